@@ -1,0 +1,51 @@
+package abi
+
+import "encoding/binary"
+
+var le = binary.LittleEndian
+
+// Next splits the first frame off a list and returns its contents. It reports
+// false when the list is empty or ends inside the frame.
+func Next(list []byte) (frame, rest []byte, ok bool) {
+	if len(list) < 4 {
+		return nil, list, false
+	}
+	end := 4 + uint64(le.Uint32(list))
+	if end > uint64(len(list)) {
+		return nil, list, false
+	}
+	return list[4:end:end], list[end:], true
+}
+
+// AppendFrame adds a frame with the given contents. A field of bytes has the same form.
+func AppendFrame[T string | []byte](dst []byte, contents T) []byte {
+	return append(le.AppendUint32(dst, uint32(len(contents))), contents...)
+}
+
+// Begin opens a frame whose length is not known yet. [End] closes it.
+func Begin(dst []byte) (out []byte, mark int) {
+	return append(dst, 0, 0, 0, 0), len(dst)
+}
+
+// End closes the frame that [Begin] opened at mark.
+func End(dst []byte, mark int) []byte {
+	le.PutUint32(dst[mark:], uint32(len(dst)-mark-4))
+	return dst
+}
+
+// fields reads consecutive fields of bytes, and leaves alone whatever follows them.
+func fields(b []byte, into ...*[]byte) (ok bool) {
+	for _, field := range into {
+		if *field, b, ok = Next(b); !ok {
+			return false
+		}
+	}
+	return true
+}
+
+func flag(set bool) byte {
+	if set {
+		return 1
+	}
+	return 0
+}

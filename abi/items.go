@@ -1,0 +1,265 @@
+package abi
+
+// Reply answers one item of a request.
+type Reply struct {
+	Status Status
+	Body   []byte
+	// Pointer is the JSON Pointer of the config value that made configure
+	// fail. It is left off the wire when empty.
+	Pointer []byte
+}
+
+// Append adds r to dst as one frame.
+func (r *Reply) Append(dst []byte) []byte {
+	dst, mark := Begin(dst)
+	dst = AppendFrame(append(dst, byte(r.Status)), r.Body)
+	if len(r.Pointer) > 0 {
+		dst = AppendFrame(dst, r.Pointer)
+	}
+	return End(dst, mark)
+}
+
+// Decode reads r from a frame's contents.
+func (r *Reply) Decode(b []byte) (ok bool) {
+	if len(b) < 1 {
+		return false
+	}
+	r.Status = Status(b[0])
+	r.Body, b, ok = Next(b[1:])
+	r.Pointer, _, _ = Next(b)
+	return ok
+}
+
+// Description is the one frame in the body of the reply to describe.
+type Description struct {
+	Version  uint32
+	Features Feature
+	Name     []byte
+}
+
+// Append adds d to dst as one frame.
+func (d *Description) Append(dst []byte) []byte {
+	dst, mark := Begin(dst)
+	dst = le.AppendUint32(le.AppendUint32(dst, d.Version), uint32(d.Features))
+	return End(AppendFrame(dst, d.Name), mark)
+}
+
+// Decode reads d from a frame's contents.
+func (d *Description) Decode(b []byte) bool {
+	if len(b) < 8 {
+		return false
+	}
+	d.Version, d.Features = le.Uint32(b), Feature(le.Uint32(b[4:]))
+	return fields(b[8:], &d.Name)
+}
+
+// Config is the item of a configure request.
+type Config struct {
+	Settings Setting
+	JSON     []byte
+}
+
+// Append adds c to dst as one frame.
+func (c *Config) Append(dst []byte) []byte {
+	dst, mark := Begin(dst)
+	return End(AppendFrame(le.AppendUint32(dst, uint32(c.Settings)), c.JSON), mark)
+}
+
+// Decode reads c from a frame's contents.
+func (c *Config) Decode(b []byte) bool {
+	if len(b) < 4 {
+		return false
+	}
+	c.Settings = Setting(le.Uint32(b))
+	return fields(b[4:], &c.JSON)
+}
+
+// Configured is the one frame in the body of the reply to configure.
+type Configured struct {
+	Fingerprint []byte // equal fingerprints promise that keys and accumulators mean the same
+	Summary     []byte // one sentence on what the plugin computes
+}
+
+// Append adds c to dst as one frame.
+func (c *Configured) Append(dst []byte) []byte {
+	dst, mark := Begin(dst)
+	return End(AppendFrame(AppendFrame(dst, c.Fingerprint), c.Summary), mark)
+}
+
+// Decode reads c from a frame's contents.
+func (c *Configured) Decode(b []byte) bool {
+	return fields(b, &c.Fingerprint, &c.Summary)
+}
+
+// Record is an item of an extract request.
+type Record struct {
+	HasArrival bool
+	HasTime    bool
+	Arrival    int64 // when the broker stored the record
+	Time       int64 // the event time that an upstream pipeline gave it
+	Source     []byte
+	Subject    []byte
+	Headers    []byte // a list of Header frames
+	Payload    []byte
+}
+
+// Append adds r to dst as one frame.
+func (r *Record) Append(dst []byte) []byte {
+	dst, mark := Begin(dst)
+	dst = append(dst, flag(r.HasArrival)|flag(r.HasTime)<<1)
+	dst = le.AppendUint64(le.AppendUint64(dst, uint64(r.Arrival)), uint64(r.Time))
+	dst = AppendFrame(AppendFrame(dst, r.Source), r.Subject)
+	return End(AppendFrame(AppendFrame(dst, r.Headers), r.Payload), mark)
+}
+
+// Decode reads r from a frame's contents.
+func (r *Record) Decode(b []byte) bool {
+	if len(b) < 17 {
+		return false
+	}
+	r.HasArrival, r.HasTime = b[0]&1 != 0, b[0]&2 != 0
+	r.Arrival, r.Time = int64(le.Uint64(b[1:])), int64(le.Uint64(b[9:]))
+	return fields(b[17:], &r.Source, &r.Subject, &r.Headers, &r.Payload)
+}
+
+// Header is one header of a record. A name with several values appears once for each.
+type Header struct {
+	Name, Value []byte
+}
+
+// Append adds h to dst as one frame.
+func (h *Header) Append(dst []byte) []byte {
+	dst, mark := Begin(dst)
+	return End(AppendFrame(AppendFrame(dst, h.Name), h.Value), mark)
+}
+
+// Decode reads h from a frame's contents.
+func (h *Header) Decode(b []byte) bool {
+	return fields(b, &h.Name, &h.Value)
+}
+
+// Output is one frame in the body of the reply for a record.
+type Output struct {
+	Kind      Kind
+	Time      int64
+	Key       []byte
+	Partition []byte
+	Value     []byte
+}
+
+// Append adds o to dst as one frame.
+func (o *Output) Append(dst []byte) []byte {
+	dst, mark := Begin(dst)
+	dst = le.AppendUint64(append(dst, byte(o.Kind)), uint64(o.Time))
+	return End(AppendFrame(AppendFrame(AppendFrame(dst, o.Key), o.Partition), o.Value), mark)
+}
+
+// Decode reads o from a frame's contents.
+func (o *Output) Decode(b []byte) bool {
+	if len(b) < 9 {
+		return false
+	}
+	o.Kind, o.Time = Kind(b[0]), int64(le.Uint64(b[1:]))
+	return fields(b[9:], &o.Key, &o.Partition, &o.Value)
+}
+
+// Group is an item of an add request.
+type Group struct {
+	Accumulator []byte // empty for a new window
+	Values      []byte // a list of Value frames, in order of ordinal
+}
+
+// Append adds g to dst as one frame.
+func (g *Group) Append(dst []byte) []byte {
+	dst, mark := Begin(dst)
+	return End(AppendFrame(AppendFrame(dst, g.Accumulator), g.Values), mark)
+}
+
+// Decode reads g from a frame's contents.
+func (g *Group) Decode(b []byte) bool {
+	return fields(b, &g.Accumulator, &g.Values)
+}
+
+// Value is an event on its way into an accumulator.
+type Value struct {
+	Time    int64
+	Ordinal uint64 // the event's place in the pipeline's input
+	Bytes   []byte
+}
+
+// Append adds v to dst as one frame.
+func (v *Value) Append(dst []byte) []byte {
+	dst, mark := Begin(dst)
+	dst = le.AppendUint64(le.AppendUint64(dst, uint64(v.Time)), v.Ordinal)
+	return End(AppendFrame(dst, v.Bytes), mark)
+}
+
+// Decode reads v from a frame's contents.
+func (v *Value) Decode(b []byte) bool {
+	if len(b) < 16 {
+		return false
+	}
+	v.Time, v.Ordinal = int64(le.Uint64(b)), le.Uint64(b[8:])
+	return fields(b[16:], &v.Bytes)
+}
+
+// Merge is an item of a merge request.
+type Merge struct {
+	Accumulators []byte // a list of frames, each holding one accumulator, earliest first
+}
+
+// Append adds m to dst as one frame.
+func (m *Merge) Append(dst []byte) []byte {
+	dst, mark := Begin(dst)
+	return End(AppendFrame(dst, m.Accumulators), mark)
+}
+
+// Decode reads m from a frame's contents.
+func (m *Merge) Decode(b []byte) bool {
+	return fields(b, &m.Accumulators)
+}
+
+// Window is an item of a finish request.
+type Window struct {
+	Start, End  int64
+	Timing      Timing
+	Final       bool
+	Key         []byte
+	Accumulator []byte
+}
+
+// Append adds w to dst as one frame.
+func (w *Window) Append(dst []byte) []byte {
+	dst, mark := Begin(dst)
+	dst = le.AppendUint64(le.AppendUint64(dst, uint64(w.Start)), uint64(w.End))
+	dst = append(dst, byte(w.Timing), flag(w.Final))
+	return End(AppendFrame(AppendFrame(dst, w.Key), w.Accumulator), mark)
+}
+
+// Decode reads w from a frame's contents.
+func (w *Window) Decode(b []byte) bool {
+	if len(b) < 18 {
+		return false
+	}
+	w.Start, w.End = int64(le.Uint64(b)), int64(le.Uint64(b[8:]))
+	w.Timing, w.Final = Timing(b[16]), b[17]&1 != 0
+	return fields(b[18:], &w.Key, &w.Accumulator)
+}
+
+// Migration is an item of a migrate request.
+type Migration struct {
+	Fingerprint []byte // under which the accumulator was written
+	Config      []byte // likewise
+	Accumulator []byte
+}
+
+// Append adds m to dst as one frame.
+func (m *Migration) Append(dst []byte) []byte {
+	dst, mark := Begin(dst)
+	return End(AppendFrame(AppendFrame(AppendFrame(dst, m.Fingerprint), m.Config), m.Accumulator), mark)
+}
+
+// Decode reads m from a frame's contents.
+func (m *Migration) Decode(b []byte) bool {
+	return fields(b, &m.Fingerprint, &m.Config, &m.Accumulator)
+}

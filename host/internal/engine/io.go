@@ -1,0 +1,56 @@
+package engine
+
+import "github.com/wasmark/wasmark/abi"
+
+// Plugin runs one operation of a configured plugin. It appends to reply
+// exactly one well-formed reply frame for each frame of request. An item that
+// fails, even by a trap, is a failed reply; an error means that the pipeline
+// cannot go on.
+type Plugin interface {
+	Call(op abi.Op, request, reply []byte) ([]byte, error)
+}
+
+// Record is one message or one row. The engine fills in the Source name of the
+// embedded record from Input.
+type Record struct {
+	abi.Record
+	Input    int    // the index of its source in the pipeline; 0 for a file
+	Position uint64 // its stream sequence, or its number in a file
+}
+
+// OutputKind says what an Output is.
+type OutputKind uint8
+
+// The kinds of output.
+const (
+	Result         OutputKind = iota // Window, Revision and Body, the result's JSON
+	LateRecord                       // Record, Reason, Time, Watermark and Events
+	RejectedRecord                   // Record and Reason; Time and Watermark where known
+	RejectedWindow                   // Window and Reason: add, merge or finish failed
+	Progress                         // Watermark, the pipeline's output watermark
+	Warning                          // Reason; for the log, and not repeated exactly after a restore
+)
+
+// Window identifies a window.
+type Window struct {
+	Key        string
+	Start, End int64
+}
+
+// Output is something that the pipeline gives out. It and its slices are valid
+// only during the call that receives it.
+type Output struct {
+	Kind OutputKind
+
+	Window   Window
+	Timing   abi.Timing
+	Revision uint64
+	Body     []byte
+
+	Record Record
+	Reason string
+	Events []int // which of the record's events were late, counted from 0
+
+	Time, Watermark       int64
+	HasTime, HasWatermark bool
+}

@@ -1,0 +1,171 @@
+// Package spec reads and checks pipeline files.
+package spec
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// Pipeline is a checked pipeline with its defaults filled in. A zero duration
+// means that the option is off.
+type Pipeline struct {
+	Name        string
+	Description string
+	Owner       string
+	Labels      map[string]string
+	Freshness   time.Duration // sla.freshness
+
+	Sources   []Source
+	Plugin    Plugin
+	Watermark Watermark
+	Window    Window
+	Late      Late
+	Rejected  Rejected
+	Emit      Emit
+	Sink      Sink
+	Linger    time.Duration // batch.linger
+	Limits    Limits
+}
+
+// Source is a stream or another pipeline's results.
+type Source struct {
+	Stream   string
+	Subjects []string
+	Pipeline string
+
+	Latest bool      // start: latest
+	Start  time.Time // zero for earliest and latest
+	Until  time.Time // zero for never
+}
+
+// Name returns the stream or the pipeline that s reads.
+func (s *Source) Name() string {
+	if s.Pipeline != "" {
+		return s.Pipeline
+	}
+	return s.Stream
+}
+
+// Plugin names a module and what to hand it.
+type Plugin struct {
+	Ref    string
+	Config json.RawMessage // an object, with its keys in the file's order
+}
+
+// Strategy is how a partition's watermark is made.
+type Strategy string
+
+// The strategies.
+const (
+	Bounded    Strategy = "bounded"
+	Punctuated Strategy = "punctuated"
+	Adaptive   Strategy = "adaptive"
+)
+
+// PartitionKind is where a record's partition comes from.
+type PartitionKind string
+
+// The places a partition can come from.
+const (
+	ByNone    PartitionKind = "none"
+	BySubject PartitionKind = "subject"
+	ByToken   PartitionKind = "token"
+	ByHeader  PartitionKind = "header"
+	ByPlugin  PartitionKind = "plugin"
+)
+
+// PartitionBy is watermark.partition_by.
+type PartitionBy struct {
+	Kind   PartitionKind
+	Token  int // counted from 1, as NATS's subject transforms do
+	Header string
+}
+
+// Watermark says how event time advances.
+type Watermark struct {
+	Strategy         Strategy
+	Lag              time.Duration
+	Completeness     float64 // adaptive: a share between 0 and 1
+	MaxLag           time.Duration
+	PartitionBy      PartitionBy
+	Partitions       []string
+	IdleTimeout      time.Duration
+	AdvanceOnSilence time.Duration
+	MaxWait          time.Duration
+	Interval         time.Duration
+	MaxFuture        time.Duration
+}
+
+// WindowType is the shape of a pipeline's windows.
+type WindowType string
+
+// The window types.
+const (
+	Tumbling WindowType = "tumbling"
+	Sliding  WindowType = "sliding"
+	Session  WindowType = "session"
+	Calendar WindowType = "calendar"
+)
+
+// Unit is the length of a calendar window.
+type Unit string
+
+// The calendar units.
+const (
+	Day   Unit = "day"
+	Week  Unit = "week"
+	Month Unit = "month"
+)
+
+// Window says how events are grouped. Fields that its type does not use are zero.
+type Window struct {
+	Type     WindowType
+	Size     time.Duration
+	Slide    time.Duration
+	Offset   time.Duration
+	Gap      time.Duration
+	Unit     Unit
+	TimeZone string // an IANA name
+}
+
+// Late says what happens behind the watermark.
+type Late struct {
+	Allowed time.Duration
+	Subject string
+}
+
+// Rejected says where rejected records go.
+type Rejected struct {
+	Subject string
+}
+
+// Emit says which results are sent.
+type Emit struct {
+	Final bool // mode: final
+	Early time.Duration
+}
+
+// Guarantee is what a sink promises across failures.
+type Guarantee string
+
+// The guarantees.
+const (
+	ExactlyOnce Guarantee = "exactly_once"
+	AtLeastOnce Guarantee = "at_least_once"
+	AtMostOnce  Guarantee = "at_most_once"
+)
+
+// Sink says where results go.
+type Sink struct {
+	Stream      string
+	Subject     string // may hold {key} as one whole token
+	Replicas    int    // 0: one, or three on a cluster
+	MinReplicas int
+	Guarantee   Guarantee
+}
+
+// Limits bounds what one pipeline may use, in bytes.
+type Limits struct {
+	Memory int64 // of each plugin instance
+	State  int64
+}
