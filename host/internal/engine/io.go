@@ -10,12 +10,17 @@ type Plugin interface {
 	Call(op abi.Op, request, reply []byte) ([]byte, error)
 }
 
-// Record is one message or one row. The engine fills in the Source name of the
-// embedded record from Input.
+// Record is one message or one row. The caller fills in all of it, the Source
+// name of the embedded record included.
 type Record struct {
 	abi.Record
 	Input    int    // the index of its source in the pipeline; 0 for a file
 	Position uint64 // its stream sequence, or its number in a file
+
+	// Redriven marks a record that was rejected before and is sent through
+	// again. It is judged against the watermark as it stands, and counts as one
+	// more record read. It moves neither the arrival clock nor any watermark.
+	Redriven bool
 }
 
 // OutputKind says what an Output is.

@@ -1,0 +1,211 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/wasmark/wasmark/abi"
+	"github.com/wasmark/wasmark/host/internal/limit"
+)
+
+// Batch is a run of input on its way to [Engine.Process]. The zero value is
+// empty and ready for use. One goroutine at a time may change a batch; Process
+// only reads it, so several engines can share one that has been extracted.
+type Batch struct {
+	entries []entry
+	request []byte // the frames of the records that the plugin gets
+	aside   []byte // the frames of those that it does not
+	reply   []byte
+	items   []item
+	ready   bool // items match entries
+}
+
+type entryKind uint8
+
+const (
+	forPlugin entryKind = iota
+	setAside
+	upstreamWatermark
+)
+
+// entry is a record or an upstream watermark message.
+type entry struct {
+	position uint64
+	arrival  int64
+	time     int64 // a record's greatest time, or the upstream watermark
+	reason   string
+	from, to int // the record's frame
+	input    int
+	first, n int32 // its items
+
+	kind                           entryKind
+	hasArrival, redriven, rejected bool
+}
+
+// item is one output of extract, of a kind that the engine knows.
+type item struct {
+	abi.Output
+	hash uint32 // of an event's key
+}
+
+// Add copies a record into the batch.
+func (b *Batch) Add(r *Record) {
+	if len(r.Payload) > limit.RecordBytes {
+		b.Reject(r, fmt.Sprintf("the record has %d bytes and the limit is %d: split it", len(r.Payload), limit.RecordBytes))
+		return
+	}
+	b.request = b.push(b.request, r, forPlugin, "")
+}
+
+// Reject adds a record that the reader could make no sense of. The plugin does not see it.
+func (b *Batch) Reject(r *Record, reason string) {
+	b.aside = b.push(b.aside, r, setAside, clip(reason))
+}
+
+func (b *Batch) push(frames []byte, r *Record, kind entryKind, reason string) []byte {
+	from := len(frames)
+	frames = r.Append(frames)
+	b.entries = append(b.entries, entry{
+		position: r.Position, arrival: r.Arrival, reason: reason, from: from, to: len(frames), input: r.Input,
+		kind: kind, hasArrival: r.HasArrival, redriven: r.Redriven, rejected: kind == setAside,
+	})
+	b.ready = false
+	return frames
+}
+
+// AddProgress adds the watermark message of an upstream pipeline. It is not a record.
+func (b *Batch) AddProgress(input int, position uint64, arrival, watermark int64) {
+	b.entries = append(b.entries, entry{
+		position: position, arrival: arrival, time: watermark, input: input, kind: upstreamWatermark, hasArrival: true,
+	})
+}
+
+// Len returns the number of records and watermark messages in the batch.
+func (b *Batch) Len() int { return len(b.entries) }
+
+// Bytes returns the size of the batch's records.
+func (b *Batch) Bytes() int { return len(b.request) + len(b.aside) }
+
+// Reset empties the batch and keeps its buffers.
+func (b *Batch) Reset() {
+	*b = Batch{entries: b.entries[:0], request: b.request[:0], aside: b.aside[:0], reply: b.reply[:0], items: b.items[:0]}
+}
+
+// Extract has the plugin turn the records into events, and checks all that can
+// be checked without an engine. It may run on any goroutine. Process calls it
+// if nobody has.
+func (b *Batch) Extract(p Plugin) error {
+	b.ready, b.items, b.reply = false, b.items[:0], b.reply[:0]
+	if len(b.request) > 0 {
+		reply, err := p.Call(abi.OpExtract, b.request, b.reply)
+		if err != nil {
+			return fmt.Errorf("extract: %w", err)
+		}
+		b.reply = reply
+	}
+	rest := b.reply
+	for i := range b.entries {
+		en := &b.entries[i]
+		if en.kind != forPlugin {
+			continue
+		}
+		var reply abi.Reply
+		var err error
+		if rest, err = nextReply(rest, &reply); err != nil {
+			return fmt.Errorf("extract: %w", err)
+		}
+		en.first = int32(len(b.items))
+		en.reason = b.decode(en, &reply)
+		if en.rejected = en.reason != ""; en.rejected {
+			b.items = b.items[:en.first]
+		}
+		en.n = int32(len(b.items)) - en.first
+	}
+	b.ready = true
+	return nil
+}
+
+// decode appends a record's items, or returns why the record is rejected.
+func (b *Batch) decode(en *entry, reply *abi.Reply) (reason string) {
+	if reply.Status != abi.StatusOK {
+		return failure(reply)
+	}
+	en.time = math.MinInt64
+	for n, list := 0, reply.Body; len(list) > 0; n++ {
+		if n == limit.EventsPerRecord {
+			return fmt.Sprintf("the record gives more than %d events: split it", limit.EventsPerRecord)
+		}
+		var it item
+		frame, rest, ok := abi.Next(list)
+		if !ok || !it.Decode(frame) {
+			return "the plugin's answer is malformed: an output is cut short"
+		}
+		list = rest
+		switch it.Kind {
+		case abi.KindEvent:
+			if len(it.Key) > limit.KeyBytes {
+				return fmt.Sprintf("the key has %d bytes and the limit is %d: use a shorter one", len(it.Key), limit.KeyBytes)
+			}
+			if !utf8.Valid(it.Key) {
+				return "the key is not valid UTF-8, so a result could not hold it: encode it as text"
+			}
+			it.hash = hashKey(it.Key)
+			fallthrough
+		case abi.KindTime, abi.KindWatermark:
+			en.time = max(en.time, it.Time)
+			fallthrough
+		case abi.KindWarning:
+			b.items = append(b.items, it)
+		}
+	}
+	return ""
+}
+
+// record gives back the record that en was made from.
+func (b *Batch) record(en *entry) Record {
+	frames := b.request
+	if en.kind == setAside {
+		frames = b.aside
+	}
+	r := Record{Input: en.input, Position: en.position, Redriven: en.redriven}
+	frame, _, _ := abi.Next(frames[en.from:en.to])
+	r.Decode(frame)
+	return r
+}
+
+var errShortReply = errors.New("the plugin answered fewer items than it was given")
+
+func nextReply(list []byte, into *abi.Reply) (rest []byte, err error) {
+	frame, rest, ok := abi.Next(list)
+	if !ok || !into.Decode(frame) {
+		return nil, errShortReply
+	}
+	return rest, nil
+}
+
+// failure words a reply that is not a success. It is never empty.
+func failure(reply *abi.Reply) string {
+	if reply.Status != abi.StatusFailed {
+		return fmt.Sprintf("the plugin answered with status %d, which this operation does not have", reply.Status)
+	}
+	if len(reply.Body) == 0 {
+		return "the plugin failed and gave no reason"
+	}
+	return clipBytes(reply.Body)
+}
+
+func clipBytes(text []byte) string {
+	return clip(string(text[:min(len(text), limit.ReasonBytes+1)]))
+}
+
+// clip makes text valid UTF-8 of at most limit.ReasonBytes.
+func clip(text string) string {
+	const more = "…"
+	if text = strings.ToValidUTF8(text, "\uFFFD"); len(text) <= limit.ReasonBytes {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit.ReasonBytes-len(more)], "") + more
+}
