@@ -1,0 +1,142 @@
+package settings
+
+import (
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/wasmark/wasmark/host/internal/limit"
+)
+
+type scope int
+
+const (
+	hosting    scope = iota // only for a command that runs a host
+	connecting              // for every command that connects
+	external                // the same, but meaningless for the embedded broker
+)
+
+// A key is one setting. Its name serves in the file, as a flag and, in upper
+// case after WASMARK_, as a variable.
+type key struct {
+	name    string
+	scope   scope
+	natsEnv string // the nats CLI's variable
+	initial string
+	usage   string
+	set     func(s *Settings, text string) error
+}
+
+var keys = []key{
+	{"nats", connecting, "NATS_URL", "", "`URL` of NATS servers, with commas between, or \"embedded\" (the default)",
+		into(parseURLs, func(s *Settings) *URLs { return &s.NATS.URL })},
+	{"context", connecting, "NATS_CONTEXT", "", "`name` or file of a nats CLI context",
+		func(*Settings, string) error { return nil }},
+	{"user", connecting, "NATS_USER", "", "NATS user `name`",
+		into(verbatim, func(s *Settings) *string { return &s.NATS.User })},
+	{"password", connecting, "NATS_PASSWORD", "", "NATS `password`",
+		into(verbatim, func(s *Settings) *Secret { return &s.NATS.Password })},
+	{"token", connecting, "NATS_TOKEN", "", "NATS `token`",
+		into(verbatim, func(s *Settings) *Secret { return &s.NATS.Token })},
+	{"creds", external, "NATS_CREDS", "", "NATS credentials `file`",
+		into(parsePath, func(s *Settings) *string { return &s.NATS.Creds })},
+	{"nkey", external, "NATS_NKEY", "", "`file` that holds an NKey seed",
+		into(parsePath, func(s *Settings) *string { return &s.NATS.NKey })},
+	{"jwt", external, "NATS_JWT", "", "NATS user `JWT`, with --seed",
+		into(verbatim, func(s *Settings) *Secret { return &s.NATS.JWT })},
+	{"seed", external, "NATS_SEED", "", "NKey `seed` that signs for --jwt",
+		into(verbatim, func(s *Settings) *Secret { return &s.NATS.Seed })},
+	{"tlscert", external, "NATS_CERT", "", "client certificate `file`",
+		into(parsePath, func(s *Settings) *string { return &s.NATS.TLSCert })},
+	{"tlskey", external, "NATS_KEY", "", "`file` that holds the client certificate's key",
+		into(parsePath, func(s *Settings) *string { return &s.NATS.TLSKey })},
+	{"tlsca", external, "NATS_CA", "", "`file` of certificate authorities to trust",
+		into(parsePath, func(s *Settings) *string { return &s.NATS.TLSCA })},
+	{"tlsfirst", external, "", "", "start TLS before the server's greeting",
+		into(parseBool, func(s *Settings) *bool { return &s.NATS.TLSFirst })},
+	{"inbox-prefix", connecting, "", "", "`subject` under which replies come back, instead of _INBOX",
+		into(parseSubject, func(s *Settings) *string { return &s.NATS.InboxPrefix })},
+	{"js-domain", external, "", "", "JetStream `domain`",
+		into(parseToken, func(s *Settings) *string { return &s.NATS.JSDomain })},
+	{"js-api-prefix", external, "", "", "`subject` under which the JetStream API is imported",
+		into(parseSubject, func(s *Settings) *string { return &s.NATS.JSAPIPrefix })},
+	{"timeout", connecting, "NATS_TIMEOUT", "5s", "`duration` to wait for a connection or a reply",
+		into(atLeast(limit.MinInterval), func(s *Settings) *time.Duration { return &s.NATS.Timeout })},
+	{"prefix", connecting, "", "WASMARK", "`name` that starts the names of the host's own streams and buckets",
+		into(parsePrefix, func(s *Settings) *string { return &s.Prefix })},
+
+	{"data-dir", hosting, "", "./wasmark-data", "`folder` where the embedded broker keeps its data",
+		into(parsePath, func(s *Settings) *string { return &s.DataDir })},
+	{"nats-listen", hosting, "", "127.0.0.1:4222", "`address` of the embedded broker; port 0 picks a free one",
+		into(parseAddress, func(s *Settings) *string { return &s.NATSListen })},
+	{"sync", hosting, "", "2m", "`duration` between the embedded broker's disk syncs, or \"always\"",
+		into(parseSync, func(s *Settings) *time.Duration { return &s.Sync })},
+	{"replicas", hosting, "", "0", "`number` of copies of the host's own data; 0 is one, or three on a cluster",
+		into(parseReplicas, func(s *Settings) *int { return &s.Replicas })},
+	{"name", hosting, "", "", "`name` of this host (default: the hostname)",
+		into(parseName, func(s *Settings) *string { return &s.Name })},
+	{"lease", hosting, "", "12s", "`duration` after which a silent host's pipelines move",
+		into(atLeast(limit.MinLease), func(s *Settings) *time.Duration { return &s.Lease })},
+	{"checkpoint-interval", hosting, "", "30s", "`duration` between checkpoints of a busy pipeline",
+		into(atLeast(limit.MinInterval), func(s *Settings) *time.Duration { return &s.CheckpointInterval })},
+	{"listen", hosting, "", "127.0.0.1:8470", "loopback `address` of the HTTP API, or \"off\"",
+		into(parseListen, func(s *Settings) *string { return &s.Listen })},
+
+	{"log-level", connecting, "", "info", "least `level` to log: debug, info, warn or error",
+		into(parseLevel, func(s *Settings) *slog.Level { return &s.LogLevel })},
+	{"log-format", connecting, "", "text", "`format` of the log: text or json",
+		into(parseFormat, func(s *Settings) *bool { return &s.LogJSON })},
+}
+
+func into[T any](parse func(string) (T, error), field func(*Settings) *T) func(*Settings, string) error {
+	return func(s *Settings, text string) (err error) {
+		*field(s), err = parse(text)
+		return err
+	}
+}
+
+func (k key) env() string {
+	return "WASMARK_" + strings.ToUpper(strings.ReplaceAll(k.name, "-", "_"))
+}
+
+// ownFlag marks our flags, so that Load leaves alone a command's own flag of
+// the same name, such as --name.
+const ownFlag = "wasmark-setting"
+
+// AddFlags adds --config and a flag for every setting.
+func AddFlags(fs *pflag.FlagSet) {
+	AddConnectionFlags(fs)
+	for _, k := range keys {
+		if k.scope == hosting {
+			k.addFlag(fs)
+		}
+	}
+}
+
+// AddConnectionFlags adds --config and the flags of a command that connects to
+// NATS but runs no host.
+func AddConnectionFlags(fs *pflag.FlagSet) {
+	key{name: "config", usage: "settings `file`"}.addFlag(fs)
+	for _, k := range keys {
+		if k.scope != hosting {
+			k.addFlag(fs)
+		}
+	}
+}
+
+// Flags are text, so that every layer goes through the same parsers.
+func (k key) addFlag(fs *pflag.FlagSet) {
+	if k.name == "tlsfirst" {
+		fs.Bool(k.name, false, k.usage)
+	} else {
+		fs.String(k.name, k.initial, k.usage)
+	}
+	fs.Lookup(k.name).Annotations = map[string][]string{ownFlag: nil}
+}
+
+func isOwn(f *pflag.Flag) bool {
+	_, ok := f.Annotations[ownFlag]
+	return ok
+}

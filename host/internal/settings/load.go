@@ -1,0 +1,215 @@
+package settings
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/knadh/koanf/providers/confmap"
+	"github.com/knadh/koanf/providers/env/v2"
+	"github.com/knadh/koanf/providers/posflag"
+	"github.com/knadh/koanf/v2"
+	"github.com/spf13/pflag"
+)
+
+// A layer is a source of settings. Later ones win.
+type layer int
+
+const (
+	fromDefault layer = iota
+	fromContext
+	fromNATSEnv
+	fromFile
+	fromEnv
+	fromFlag
+)
+
+// An entry is a setting as it was written, and where. Its fields are exported
+// because koanf copies values by reflection.
+type entry struct {
+	Text   string
+	Origin string
+	Layer  layer
+}
+
+// entries holds the winning entry of each key.
+type entries map[string]entry
+
+func (e entries) has(name string) bool { return e[name].Text != "" }
+
+// refuse words an error about the setting name, starting with where it was set.
+func (e entries) refuse(name, format string, args ...any) error {
+	where := e[name].Origin
+	if l := e[name].Layer; l == fromFile || l == fromContext || l == fromDefault {
+		where += ": " + name
+	}
+	return fmt.Errorf("%s: %w", where, fmt.Errorf(format, args...))
+}
+
+// Load reads and checks the settings. fs has been through AddFlags or
+// AddConnectionFlags, and parsed.
+func Load(fs *pflag.FlagSet) (Settings, error) {
+	file, err := readFile(configPath(fs))
+	if err != nil {
+		return Settings{}, err
+	}
+	e, err := merge(
+		variables(fromNATSEnv, func(k key) string { return k.natsEnv }),
+		confmap.Provider(file, ""),
+		variables(fromEnv, key.env),
+		flags(fs),
+	)
+	if err != nil {
+		return Settings{}, err
+	}
+	if err := e.addContext(); err != nil {
+		return Settings{}, err
+	}
+	if err := e.chooseBroker(); err != nil {
+		return Settings{}, err
+	}
+	e.chooseLogin()
+	if err := e.checkPairs(); err != nil {
+		return Settings{}, err
+	}
+	return e.parse()
+}
+
+func configPath(fs *pflag.FlagSet) string {
+	if f := fs.Lookup("config"); f != nil && isOwn(f) && f.Changed {
+		return f.Value.String()
+	}
+	return os.Getenv("WASMARK_CONFIG")
+}
+
+func merge(layers ...koanf.Provider) (entries, error) {
+	k := koanf.New(".")
+	for _, l := range layers {
+		if err := k.Load(l, nil); err != nil {
+			return nil, fmt.Errorf("read settings: %w", err)
+		}
+	}
+	e := entries{}
+	for name, v := range k.All() {
+		e[name] = v.(entry)
+	}
+	return e, nil
+}
+
+// variables skips unknown names, since other commands and container platforms
+// set variables that start the same way, and empty values, as the nats CLI does.
+func variables(l layer, variable func(key) string) koanf.Provider {
+	return env.Provider("", env.Opt{TransformFunc: func(name, text string) (string, any) {
+		i := slices.IndexFunc(keys, func(k key) bool { return variable(k) == name })
+		if i < 0 || name == "" || text == "" {
+			return "", nil
+		}
+		return keys[i].name, entry{text, name, l}
+	}})
+}
+
+func flags(fs *pflag.FlagSet) koanf.Provider {
+	return posflag.ProviderWithFlag(fs, ".", nil, func(f *pflag.Flag) (string, any) {
+		if !isOwn(f) {
+			return "", nil
+		}
+		return f.Name, entry{f.Value.String(), "--" + f.Name, fromFlag}
+	})
+}
+
+// chooseBroker leaves no URL if the broker is the embedded one, and then none
+// of the options that only another broker can use.
+func (e entries) chooseBroker() error {
+	if e.has("nats") && e["nats"].Text != "embedded" {
+		return nil
+	}
+	chosenAt := e["nats"].Layer
+	delete(e, "nats")
+	for _, k := range keys {
+		if k.scope != external || !e.has(k.name) {
+			continue
+		}
+		// The nats CLI's variables may be meant for it alone. Ours are meant for us.
+		if l := e[k.name].Layer; l >= fromFile && l >= chosenAt && e[k.name].Text != "false" {
+			return e.refuse(k.name, "the embedded broker has no use for this: name the server with --nats URL")
+		}
+		delete(e, k.name)
+	}
+	return nil
+}
+
+// logins are the ways to log in, each with the keys that make it up.
+var logins = [][]string{{"user", "password"}, {"token"}, {"creds"}, {"nkey"}, {"jwt", "seed"}}
+
+// chooseLogin keeps the logins of the highest layer that has any, so that
+// --creds replaces a context's password instead of being sent with it.
+func (e entries) chooseLogin() {
+	layerOf := func(login []string) (l layer) {
+		for _, name := range login {
+			if e.has(name) {
+				l = max(l, e[name].Layer)
+			}
+		}
+		return l
+	}
+	var top layer
+	for _, login := range logins {
+		top = max(top, layerOf(login))
+	}
+	for _, login := range logins {
+		if layerOf(login) < top {
+			for _, name := range login {
+				delete(e, name)
+			}
+		}
+	}
+	// To the nats CLI, a user without a password is a token.
+	if e.has("user") && !e.has("password") && !e.has("token") {
+		e["token"] = e["user"]
+		delete(e, "user")
+	}
+}
+
+func (e entries) checkPairs() error {
+	for _, p := range [][2]string{{"password", "user"}, {"seed", "jwt"}, {"tlscert", "tlskey"}, {"tlskey", "tlscert"}} {
+		if e.has(p[0]) && !e.has(p[1]) {
+			return e.refuse(p[0], "needs %s as well", p[1])
+		}
+	}
+	for _, p := range [][2]string{{"creds", "nkey"}, {"creds", "jwt"}, {"js-domain", "js-api-prefix"}} {
+		if e.has(p[0]) && e.has(p[1]) {
+			return e.refuse(p[0], "cannot be used with %s (from %s): keep one", p[1], e[p[1]].Origin)
+		}
+	}
+	return nil
+}
+
+func (e entries) parse() (Settings, error) {
+	var s Settings
+	var errs []error
+	for _, k := range keys {
+		if !e.has(k.name) {
+			e[k.name] = entry{k.initial, "default", fromDefault}
+		}
+		if !e.has(k.name) {
+			continue
+		}
+		if err := k.set(&s, e[k.name].Text); err != nil {
+			errs = append(errs, e.refuse(k.name, "%w", err))
+		}
+	}
+	if len(errs) > 0 {
+		return Settings{}, errors.Join(errs...)
+	}
+	if !s.Embedded() {
+		s.NATS.URLOrigin = e["nats"].Origin
+	}
+	if s.Name == "" {
+		var err error
+		if s.Name, err = os.Hostname(); err != nil {
+			return Settings{}, fmt.Errorf("read the hostname (or set --name): %w", err)
+		}
+	}
+	return s, nil
+}

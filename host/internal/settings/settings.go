@@ -1,0 +1,66 @@
+// Package settings reads a host's settings from defaults, the nats CLI's
+// context and variables, a file, WASMARK_* variables and flags, each over the
+// one before. docs/settings.md lists them for users.
+package settings
+
+import (
+	"io"
+	"log/slog"
+	"time"
+)
+
+// Settings are checked values. Printing or logging them shows no secret.
+type Settings struct {
+	NATS Connection
+
+	// The embedded broker, which runs when NATS.URL is empty.
+	DataDir    string
+	NATSListen string
+	Sync       time.Duration // 0 syncs after every write
+
+	Prefix             string // of the host's own streams and buckets
+	Replicas           int    // of the host's own data; 0 is one, or three on a cluster
+	Name               string
+	Lease              time.Duration
+	CheckpointInterval time.Duration
+	Listen             string // the HTTP API's address; empty for none
+
+	LogLevel slog.Level
+	LogJSON  bool
+}
+
+// Connection says how to reach NATS, in the terms of the nats CLI.
+type Connection struct {
+	URL       URLs
+	URLOrigin string // the layer that set URL, such as NATS_URL
+
+	User     string
+	Password Secret
+	Token    Secret
+	Creds    string // a file
+	NKey     string // a file
+	JWT      Secret
+	Seed     Secret
+
+	TLSCert  string
+	TLSKey   string
+	TLSCA    string
+	TLSFirst bool
+
+	InboxPrefix string
+	JSDomain    string
+	JSAPIPrefix string
+	Timeout     time.Duration
+}
+
+// Embedded reports whether the broker is the host's own.
+func (s Settings) Embedded() bool { return s.NATS.URL == "" }
+
+// Logger writes to w in the chosen format, from the chosen level up.
+func (s Settings) Logger(w io.Writer) *slog.Logger {
+	opts := &slog.HandlerOptions{Level: s.LogLevel}
+	if s.LogJSON {
+		return slog.New(slog.NewJSONHandler(w, opts))
+	}
+	return slog.New(slog.NewTextHandler(w, opts))
+}
