@@ -1,0 +1,52 @@
+// Package raw is the layer under package sdk: a plugin as functions over the
+// bytes of package abi. It links neither encoding/json nor fmt and converts
+// nothing, so it gives the smallest and fastest modules. Start with package
+// sdk, and come here when a profile says so.
+package raw
+
+import "github.com/wasmark/wasmark/abi"
+
+// Plugin is a plugin whose checked config has type C.
+//
+// Every function after Configure answers one item, by appending the body of
+// the reply to dst. An error fails that item alone. The item and its slices
+// are valid only during the call.
+type Plugin[C any] struct {
+	Name      string
+	Configure func(config *abi.Config) (*C, abi.Configured, error)
+
+	// Extract appends any number of [abi.Output] frames.
+	Extract func(c *C, dst []byte, record *abi.Record) ([]byte, error)
+	// Add appends the group's new accumulator.
+	Add func(c *C, dst []byte, group *abi.Group) ([]byte, error)
+	// Merge appends the one accumulator that stands for them all. It may be nil.
+	Merge func(c *C, dst []byte, merge *abi.Merge) ([]byte, error)
+	// Finish appends a JSON value, or nothing for a window without a result.
+	Finish func(c *C, dst []byte, window *abi.Window) ([]byte, error)
+	// Migrate appends the accumulator as c lays it out. It may be nil.
+	Migrate func(c *C, dst []byte, old *abi.Migration) ([]byte, error)
+}
+
+// ConfigError is an error from Configure that says which value is wrong, so
+// that the host can show its file, line and column.
+type ConfigError struct {
+	Pointer string // a JSON Pointer into the config, such as /aggregates/total
+	Message string
+}
+
+func (e *ConfigError) Error() string { return e.Message }
+
+// Instance does what a module's exports do: it answers a request with a list
+// of replies, which is valid until the next call.
+type Instance func(op abi.Op, handle uint32, request []byte) []byte
+
+// Register makes p the plugin behind the module's exports. Call it from an
+// init function, since a module's main never runs. Outside Wasm it does nothing.
+func Register[C any](p Plugin[C]) {
+	export(p.Instance())
+}
+
+// Instance returns a fresh instance of p that runs in this process.
+func (p Plugin[C]) Instance() Instance {
+	return (&instance[C]{plugin: p, configs: map[uint32]*C{}}).call
+}
