@@ -4,6 +4,8 @@ package spec
 import (
 	"encoding/json"
 	"time"
+
+	"github.com/wasmark/wasmark/abi"
 )
 
 // Pipeline is a checked pipeline with its defaults filled in. A zero duration
@@ -25,6 +27,32 @@ type Pipeline struct {
 	Sink      Sink
 	Linger    time.Duration // batch.linger
 	Limits    Limits
+}
+
+// Settings returns the facts against which the plugin checks its config.
+// arrival says whether records will have an arrival time.
+func (p *Pipeline) Settings(arrival bool) abi.Setting {
+	var settings abi.Setting
+	for _, s := range p.Sources {
+		if s.Pipeline != "" {
+			settings |= abi.SettingTimed
+		} else {
+			settings |= abi.SettingUntimed
+		}
+	}
+	if len(p.Sources) == 0 {
+		settings |= abi.SettingUntimed
+	}
+	if arrival {
+		settings |= abi.SettingArrival
+	}
+	if p.Watermark.PartitionBy.Kind == ByPlugin {
+		settings |= abi.SettingPartition
+	}
+	if p.Watermark.Strategy == Punctuated {
+		settings |= abi.SettingPunctuated
+	}
+	return settings
 }
 
 // Source is a stream or another pipeline's results.

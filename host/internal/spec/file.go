@@ -1,0 +1,144 @@
+package spec
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/wasmark/wasmark/host/internal/limit"
+)
+
+// File is a pipeline together with the place where it was written.
+type File struct {
+	Pipeline
+	Path string
+
+	root *node
+}
+
+// Errorf returns an [*Error] at the value that the JSON Pointer names, or at
+// its nearest parent that the file has.
+func (f *File) Errorf(pointer string, format string, args ...any) error {
+	var at position
+	if f.root != nil {
+		at = f.root.find(pointer).at
+	}
+	return &Error{Path: f.Path, Line: at.line, Column: at.column, Err: fmt.Errorf(format, args...)}
+}
+
+// Parse reads the pipelines in data, one for each YAML document. Its error
+// joins an [*Error] for every fault, in the order of the file.
+func Parse(filename string, data []byte) ([]*File, error) {
+	r := &report{path: filename}
+	var files []*File
+	for _, root := range readDocuments(r, data) {
+		f := &File{Path: filename, root: root}
+		readPipeline(r, root, &f.Pipeline)
+		files = append(files, f)
+	}
+	if len(files) == 0 && len(r.faults) == 0 {
+		r.add(position{1, 1}, "there is no pipeline here; a pipeline needs at least name, plugin and window")
+	}
+	if err := r.err(); err != nil {
+		return nil, err
+	}
+	for _, f := range files {
+		if size := len(f.YAML()); size > limit.PipelineBytes {
+			return nil, f.Errorf("", "written out in full, this pipeline takes %d bytes, and the limit is %s; shorten its lists or its plugin.config",
+				size, FormatBytes(limit.PipelineBytes))
+		}
+	}
+	if err := checkUnique(files); err != nil {
+		return nil, err
+	}
+	return files, nil
+}
+
+// Load reads the pipelines in files and folders. Of a folder it reads the
+// files that end in .yaml or .yml, but for tests (*.test.yaml), hidden files
+// and subfolders. Along with an error it returns the pipelines of the files
+// that had no fault.
+func Load(paths ...string) ([]*File, error) {
+	var (
+		files  []*File
+		faults []error
+		seen   = map[string]bool{}
+	)
+	for _, path := range paths {
+		names, err := list(path)
+		faults = append(faults, err)
+		for _, name := range names {
+			if clean := filepath.Clean(name); !seen[clean] {
+				seen[clean] = true
+				loaded, err := loadFile(name)
+				files, faults = append(files, loaded...), append(faults, err)
+			}
+		}
+	}
+	return files, errors.Join(append(faults, checkUnique(files))...)
+}
+
+func list(path string) ([]string, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, unreadable(path, err)
+	}
+	if !info.IsDir() {
+		return []string{path}, nil
+	}
+	entries, err := os.ReadDir(path)
+	if err != nil {
+		return nil, unreadable(path, err)
+	}
+	var names []string
+	for _, entry := range entries {
+		name := strings.ToLower(entry.Name())
+		ext := filepath.Ext(name)
+		if (ext == ".yaml" || ext == ".yml") && !strings.HasSuffix(name, ".test"+ext) && name[0] != '.' && !entry.IsDir() {
+			names = append(names, filepath.Join(path, entry.Name()))
+		}
+	}
+	if len(names) == 0 {
+		return nil, &Error{Path: path, Err: errors.New("this folder has no pipeline files (*.yaml or *.yml; subfolders are not searched)")}
+	}
+	return names, nil
+}
+
+func loadFile(path string) ([]*File, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, unreadable(path, err)
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(f, limit.PipelineBytes+1))
+	if err != nil {
+		return nil, unreadable(path, err)
+	}
+	return Parse(path, data)
+}
+
+func unreadable(path string, err error) error {
+	if inner, ok := errors.AsType[*fs.PathError](err); ok {
+		err = inner.Err
+	}
+	return &Error{Path: path, Err: err}
+}
+
+func checkUnique(files []*File) error {
+	var faults []error
+	first := map[string]*File{}
+	for _, f := range files {
+		other, taken := first[f.Name]
+		if !taken {
+			first[f.Name] = f
+			continue
+		}
+		faults = append(faults, f.Errorf("/name", "the name %q is already used at %s:%d; give each pipeline its own",
+			f.Name, other.Path, other.root.find("/name").at.line))
+	}
+	return errors.Join(faults...)
+}

@@ -1,0 +1,84 @@
+package spec
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// knownKeys lists every key of a pipeline, as dotted paths.
+var knownKeys = strings.Fields(`
+	name description owner labels sla sources plugin watermark window late rejected emit sink batch limits placement shards
+	sla.freshness
+	plugin.ref plugin.config
+	watermark.strategy watermark.lag watermark.completeness watermark.max_lag watermark.partition_by watermark.partitions
+	watermark.idle_timeout watermark.advance_on_silence watermark.max_wait watermark.interval watermark.max_future
+	window.type window.size window.slide window.offset window.gap window.unit window.time_zone
+	sink.stream sink.subject sink.replicas sink.min_replicas sink.guarantee
+	sources.stream sources.subjects sources.pipeline sources.start sources.until
+	late.allowed late.subject
+	rejected.subject
+	emit.mode emit.early
+	batch.linger
+	limits.memory limits.state limits.cpu_weight limits.cpu_max`)
+
+// unsupported lists the keys that this version refuses, with the one value, if any, that it accepts.
+var unsupported = map[string]string{
+	"placement":         "",
+	"shards":            "1",
+	"limits.cpu_weight": "",
+	"limits.cpu_max":    "",
+}
+
+// otherNames maps what other engines call a setting, and what builtin:stats takes, to our key.
+var otherNames = map[string]string{
+	"allowed_lateness": "late.allowed", "lateness": "late.allowed", "grace": "late.allowed",
+	"out_of_orderness": "watermark.lag", "max_out_of_orderness": "watermark.lag", "delay": "watermark.lag",
+	"idleness": "watermark.idle_timeout",
+	"duration": "window.size", "length": "window.size", "hop": "window.slide", "step": "window.slide", "tz": "window.time_zone",
+	"input": "sources", "output": "sink",
+	"time": "plugin.config.time", "key": "plugin.config.key", "aggregates": "plugin.config.aggregates",
+}
+
+// unknownKey explains a key that its section does not have. It also returns the key that was probably meant.
+func unknownKey(section, name string) (message, meant string) {
+	message = "unknown key " + quote(name)
+	if section != "" {
+		message += " in " + section
+	}
+	if strings.Contains(name, ".") && slices.Contains(knownKeys, joinKey(section, name)) {
+		outer, inner := splitKey(name)
+		return fmt.Sprintf("%s; write it as %s: {%s: …}", message, outer, inner), joinKey(section, outer)
+	}
+	if strings.Contains(name, ":") {
+		return message + "; put a space after the colon", ""
+	}
+	meant = SuggestKey(joinKey(section, name), knownKeys)
+	parent, right := splitKey(meant)
+	if section == "sources" && name == "subject" {
+		parent, right, meant = section, "subjects", "sources.subjects"
+	}
+	if other, ok := otherNames[name]; ok && (meant == "" || parent != section) {
+		meant = other
+		parent, right = splitKey(meant)
+	}
+	switch {
+	case meant == "":
+		return fmt.Sprintf("%s; the keys here are %s", message, strings.Join(keysOf(section), ", ")), ""
+	case parent == section:
+		return fmt.Sprintf("%s; did you mean %q?", message, right), meant
+	case parent == "":
+		return fmt.Sprintf("%s; did you mean %q at the top level? Check the indentation", message, right), meant
+	}
+	return fmt.Sprintf("%s; did you mean %q under %s?", message, right, parent), meant
+}
+
+func keysOf(section string) []string {
+	var names []string
+	for _, key := range knownKeys {
+		if parent, name := splitKey(key); parent == section {
+			names = append(names, name)
+		}
+	}
+	return names
+}
