@@ -1,0 +1,126 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/wasmark/wasmark/abi"
+	"github.com/wasmark/wasmark/host/internal/limit"
+)
+
+// BrokenError says that a plugin cannot go on: it crashes on nearly every item,
+// answers without measure, or no instance of it can be started. No item is at
+// fault, so the pipeline should pause.
+type BrokenError struct {
+	Op  abi.Op
+	Err error
+}
+
+func (e *BrokenError) Error() string { return fmt.Sprintf("%s: %v", e.Op, e.Err) }
+func (e *BrokenError) Unwrap() error { return e.Err }
+
+// Call runs op, and appends one well-formed reply frame for each frame of
+// request. An item that crashes a fresh instance on its own gets a failed reply.
+// After an error, reply is returned as it came. The error is a *BrokenError,
+// unless the Plugin is closed or the request is wrong.
+func (p *Plugin) Call(op abi.Op, request, reply []byte) ([]byte, error) {
+	health := p.healthOf(op)
+	if health == nil {
+		return reply, fmt.Errorf("call plugin: it does not offer %s", op)
+	}
+	l, err := p.lease()
+	if err != nil {
+		return reply, fmt.Errorf("call plugin: %w", err)
+	}
+	defer l.end()
+	b := batch{lease: &l, op: op, health: health, reply: reply, most: len(reply) + len(request) + limit.ReplyBytes}
+	for len(request) > 0 {
+		size, items := take(request, health.stride(), limit.CallBytes)
+		if items == 0 {
+			return reply, errors.New("call plugin: the request ends inside a frame")
+		}
+		if err := b.run(request[:size], items); p.ctx.Err() != nil {
+			return reply, fmt.Errorf("call plugin: %w", context.Cause(p.ctx))
+		} else if err != nil {
+			return reply, &BrokenError{Op: op, Err: err}
+		}
+		request = request[size:]
+	}
+	return b.reply, nil
+}
+
+func (p *Plugin) healthOf(op abi.Op) *health {
+	if op == abi.OpConfigure || op == abi.OpRelease {
+		return nil // handles are this package's to give and take
+	}
+	for i, o := range operations {
+		if o.op == op && o.feature&^p.module.features == 0 {
+			return &p.health[i]
+		}
+	}
+	return nil
+}
+
+// take measures the first frames of a list, up to both bounds. The first frame
+// is taken whatever its size.
+func take(list []byte, mostItems, mostBytes int) (size, items int) {
+	for items < mostItems {
+		frame, _, ok := abi.Next(list[size:])
+		if !ok || items > 0 && size+4+len(frame) > mostBytes {
+			break
+		}
+		size += 4 + len(frame)
+		items++
+	}
+	return size, items
+}
+
+// batch is one Call under way.
+type batch struct {
+	*lease
+	op     abi.Op
+	health *health
+	reply  []byte
+	most   int // bytes of reply
+}
+
+// run answers the items of request, in order. When they crash the guest it
+// halves them, until one is left that crashes a fresh instance alone.
+func (b *batch) run(request []byte, items int) error {
+	handle, err := b.prepare()
+	if err != nil {
+		return err
+	}
+	fresh := b.fresh
+	b.fresh = false
+	reply, err := b.instance.call(&b.caller, b.op, handle, request, items)
+	if err == nil {
+		if len(b.reply)+len(reply) > b.most {
+			return fmt.Errorf("the plugin's replies outgrow the request by more than %s", byteSize(limit.ReplyBytes))
+		}
+		b.reply = append(b.reply, reply...)
+		b.health.passed(items, budget(items, len(request))-b.instance.fuel < budget(2, len(request))/4)
+		return nil
+	}
+	b.discard()
+	c, crashed := errors.AsType[*crash](err)
+	switch {
+	case !crashed:
+		return err
+	case items > 1:
+		b.health.narrow(items / 2)
+		size, half := take(request, items/2, math.MaxInt)
+		if err := b.run(request[:size], half); err != nil {
+			return err
+		}
+		return b.run(request[size:], items-half)
+	case !fresh:
+		return b.run(request, 1)
+	case b.health.crashed(c):
+		return fmt.Errorf("nearly every item fails; on the last, %w", c)
+	}
+	b.reply = (&abi.Reply{Status: abi.StatusFailed, Body: []byte(c.Error())}).Append(b.reply)
+	return nil
+}
