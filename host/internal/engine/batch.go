@@ -3,12 +3,12 @@ package engine
 import (
 	"errors"
 	"fmt"
-	"math"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/limit"
+	"github.com/wasmark/wasmark/host/internal/window"
 )
 
 // Batch is a run of input on its way to [Engine.Process]. The zero value is
@@ -35,7 +35,7 @@ const (
 type entry struct {
 	position uint64
 	arrival  int64
-	time     int64 // a record's greatest time, or the upstream watermark
+	time     int64 // the upstream watermark
 	reason   string
 	from, to int // the record's frame
 	input    int
@@ -133,7 +133,6 @@ func (b *Batch) decode(en *entry, reply *abi.Reply) (reason string) {
 	if reply.Status != abi.StatusOK {
 		return failure(reply)
 	}
-	en.time = math.MinInt64
 	for n, list := 0, reply.Body; len(list) > 0; n++ {
 		if n == limit.EventsPerRecord {
 			return fmt.Sprintf("the record gives more than %d events: split it", limit.EventsPerRecord)
@@ -152,12 +151,9 @@ func (b *Batch) decode(en *entry, reply *abi.Reply) (reason string) {
 			if !utf8.Valid(it.Key) {
 				return "the key is not valid UTF-8, so a result could not hold it: encode it as text"
 			}
-			it.hash = hashKey(it.Key)
+			it.hash = window.Hash(it.Key)
 			fallthrough
-		case abi.KindTime, abi.KindWatermark:
-			en.time = max(en.time, it.Time)
-			fallthrough
-		case abi.KindWarning:
+		case abi.KindTime, abi.KindWatermark, abi.KindWarning:
 			b.items = append(b.items, it)
 		}
 	}

@@ -1,6 +1,11 @@
 package engine
 
-import "time"
+import (
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/watermark"
+	"github.com/wasmark/wasmark/host/internal/window"
+)
 
 // Explanation says where event time stands and what it waits for. A time that
 // is zero is not known yet, and is left out of the JSON.
@@ -10,7 +15,7 @@ type Explanation struct {
 	Clock     time.Time `json:"clock,omitzero"`     // the arrival clock
 
 	// HeldBy is the least of the partitions that are not idle, and HeldSince
-	// the arrival time at which the watermark last moved.
+	// the arrival time at which the watermark last moved, or the first came.
 	HeldBy    *Partition `json:"held_by,omitempty"`
 	HeldSince time.Time  `json:"held_since,omitzero"`
 
@@ -39,4 +44,39 @@ type DueWindow struct {
 	Start time.Time `json:"start"`
 	End   time.Time `json:"end"`
 	Needs time.Time `json:"needs_watermark"`
+}
+
+// Explain describes the pipeline's time, with up to maxPartitions of its partitions.
+func (e *Engine) Explain(maxPartitions int) Explanation {
+	t := e.tracker
+	lines, total, idle := t.Report(max(maxPartitions, 1))
+	x := Explanation{
+		Watermark: known(t.W), Finished: t.W == watermark.End, Clock: known(t.Clock),
+		PartitionCount: total, IdleCount: idle, OpenWindows: e.store.Len(),
+	}
+	for _, l := range lines {
+		source := &e.sources[l.Source]
+		x.Partitions = append(x.Partitions, Partition{
+			Source: source.Name(), Upstream: source.Pipeline != "", Name: l.Name, State: l.Standing.String(),
+			Listed: l.Listed, Watermark: known(l.Watermark), Lag: time.Duration(l.Lag),
+		})
+		if l.Spoken {
+			x.Partitions[len(x.Partitions)-1].LastArrival = known(l.Arrival)
+		}
+	}
+	if len(lines) > 0 && lines[0].Standing <= watermark.Active {
+		x.HeldBy, x.HeldSince = new(x.Partitions[0]), known(t.Moved)
+	}
+	x.Partitions = append([]Partition{}, x.Partitions[:min(max(maxPartitions, 0), len(lines))]...)
+	if w, _ := e.store.Next(); w.End != window.Never {
+		x.Next = &DueWindow{Start: known(w.Start), End: known(w.End), Needs: known(watermark.Later(w.End, e.fireDelay))}
+	}
+	return x
+}
+
+func known(t int64) time.Time {
+	if t == watermark.None || t == watermark.End {
+		return time.Time{}
+	}
+	return time.Unix(0, t).UTC()
 }

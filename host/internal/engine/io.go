@@ -18,8 +18,8 @@ type Record struct {
 	Position uint64 // its stream sequence, or its number in a file
 
 	// Redriven marks a record that was rejected before and is sent through
-	// again. It is judged against the watermark as it stands, and counts as one
-	// more record read. It moves neither the arrival clock nor any watermark.
+	// again. It arrives at the clock's time, whatever its Arrival says, and
+	// counts as one more record read.
 	Redriven bool
 }
 
@@ -28,11 +28,11 @@ type OutputKind uint8
 
 // The kinds of output.
 const (
-	Result         OutputKind = iota // Window, Revision and Body, the result's JSON
+	Result         OutputKind = iota // Window, Timing, Revision and Body, the result's JSON
 	LateRecord                       // Record, Reason, Time, Watermark and Events
 	RejectedRecord                   // Record and Reason; Time and Watermark where known
 	RejectedWindow                   // Window and Reason: add, merge or finish failed
-	Progress                         // Watermark, the pipeline's output watermark
+	Progress                         // Watermark, the pipeline's output watermark; MinInt64 while there is none
 	Warning                          // Reason; for the log, and not repeated exactly after a restore
 )
 

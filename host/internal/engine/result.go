@@ -1,0 +1,153 @@
+package engine
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"strconv"
+	"time"
+	"unicode/utf8"
+
+	"github.com/wasmark/wasmark/host/internal/window"
+)
+
+// formatter writes results as JSON. It does so by hand, and keeps the parts
+// that results share, because one step can give a million of them.
+type formatter struct {
+	opening    string // up to the key
+	generation string // from the end of the timing up to the revision
+	whole      window.Span
+
+	span   window.Span // of the last result
+	bounds []byte
+	line   []byte
+}
+
+func newFormatter(pipeline string, o Options) formatter {
+	f := formatter{
+		opening:    string(appendString([]byte(`{"pipeline":`), pipeline)) + `,"key":`,
+		generation: `","generation":` + strconv.FormatUint(o.Generation, 10) + `,"revision":`,
+		whole:      window.Span{Start: -window.Never, End: window.Never},
+	}
+	if o.HasFrom {
+		f.whole.Start = o.From
+	}
+	if o.HasUntil {
+		f.whole.End = o.Until
+	}
+	return f
+}
+
+// result returns a line that is valid until the next call.
+func (f *formatter) result(w *window.Firing[accumulator], revision uint64, replaces []window.Span, value []byte) []byte {
+	if w.Span != f.span {
+		f.span, f.bounds = w.Span, appendBounds(f.bounds[:0], w.Span)
+	}
+	b := appendString(append(f.line[:0], f.opening...), w.Key)
+	b = append(append(b, ','), f.bounds...)
+	b = append(append(b, `,"timing":"`...), w.Timing.String()...)
+	b = strconv.AppendUint(append(b, f.generation...), revision, 10)
+	b = strconv.AppendBool(append(b, `,"final":`...), w.Final)
+	if w.Start < f.whole.Start || w.End > f.whole.End {
+		b = append(b, `,"partial":true`...)
+	}
+	if len(replaces) > 0 {
+		b = append(b, `,"replaces":[`...)
+		for _, span := range replaces {
+			b = append(appendBounds(append(b, '{'), span), "},"...)
+		}
+		b[len(b)-1] = ']'
+	}
+	f.line = append(append(append(b, `,"value":`...), value...), '}')
+	return f.line
+}
+
+func appendBounds(dst []byte, s window.Span) []byte {
+	dst = appendTime(append(dst, `"start":"`...), s.Start)
+	return append(appendTime(append(dst, `","end":"`...), s.End), '"')
+}
+
+func appendTime(dst []byte, t int64) []byte {
+	return time.Unix(0, t).UTC().AppendFormat(dst, time.RFC3339Nano)
+}
+
+// appendString appends valid UTF-8 as a JSON string.
+func appendString(dst []byte, s string) []byte {
+	const hex = "0123456789abcdef"
+	dst = append(dst, '"')
+	from := 0
+	for i := range len(s) {
+		c := s[i]
+		if c >= ' ' && c != '"' && c != '\\' {
+			continue
+		}
+		dst, from = append(dst, s[from:i]...), i+1
+		switch c {
+		case '"', '\\':
+			dst = append(dst, '\\', c)
+		case '\n':
+			dst = append(dst, `\n`...)
+		case '\t':
+			dst = append(dst, `\t`...)
+		default:
+			dst = append(dst, '\\', 'u', '0', '0', hex[c>>4], hex[c&15])
+		}
+	}
+	return append(append(dst, s[from:]...), '"')
+}
+
+// appendOneLine appends a JSON value without its white space.
+func appendOneLine(dst, value []byte) ([]byte, error) {
+	if flat(value) {
+		return append(dst, value...), nil
+	}
+	if !utf8.Valid(value) {
+		return dst, errors.New("it is not UTF-8")
+	}
+	buffer := bytes.NewBuffer(dst)
+	err := json.Compact(buffer, value)
+	return buffer.Bytes(), err
+}
+
+// flat recognises the commonest result, {"name":number,…} with plain names and
+// no exponent or white space, several times faster than json.Compact.
+func flat(b []byte) bool {
+	last := len(b) - 1
+	if last < 1 || b[0] != '{' || b[last] != '}' {
+		return false
+	}
+	// The closing brace ends every run of digits, so only names need a bounds check.
+	digits := func(i int) int {
+		for b[i]-'0' <= 9 {
+			i++
+		}
+		return i
+	}
+	for i := 1; b[i] == '"'; i++ {
+		for i++; i < last && b[i] != '"'; i++ {
+			if b[i] < ' ' || b[i] > '~' || b[i] == '\\' {
+				return false
+			}
+		}
+		if i == last || b[i+1] != ':' {
+			return false
+		}
+		if i += 2; b[i] == '-' {
+			i++
+		}
+		from := i
+		if i = digits(i); i == from || b[from] == '0' && i > from+1 {
+			return false
+		}
+		if b[i] == '.' {
+			from = i + 1
+			if i = digits(from); i == from {
+				return false
+			}
+		}
+		if b[i] != ',' {
+			return i == last
+		}
+	}
+	return false
+}

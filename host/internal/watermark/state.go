@@ -1,0 +1,130 @@
+package watermark
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+)
+
+// Saved is a tracker's state as plain data.
+type Saved struct {
+	Times
+	Sources    []SavedSource
+	Partitions []*State // by source, then name
+}
+
+// SavedSource is what is kept of a source.
+type SavedSource struct {
+	Ended, Spoken bool
+	Whole         *State // set if the source itself stands in for a partition
+}
+
+// partitions yields every partition, in no fixed order.
+func (t *Tracker) partitions(yield func(*Partition) bool) {
+	for _, s := range t.sources {
+		if s.whole != nil && !yield(s.whole) {
+			return
+		}
+		for _, p := range s.partitions {
+			if !yield(p) {
+				return
+			}
+		}
+	}
+}
+
+func byName(a, b *State) int {
+	if a.Source != b.Source {
+		return a.Source - b.Source
+	}
+	return cmp.Compare(a.Name, b.Name)
+}
+
+// Save returns the tracker's state. It is valid until the tracker next changes.
+func (t *Tracker) Save() Saved {
+	saved := Saved{Times: t.Times, Sources: make([]SavedSource, len(t.sources)), Partitions: make([]*State, 0, t.count)}
+	for i, s := range t.sources {
+		saved.Sources[i] = SavedSource{Ended: s.ended, Spoken: s.spoken}
+		if s.whole != nil {
+			saved.Sources[i].Whole = &s.whole.State
+		}
+		for _, p := range s.partitions {
+			saved.Partitions = append(saved.Partitions, &p.State)
+		}
+	}
+	slices.SortFunc(saved.Partitions, byName)
+	return saved
+}
+
+var errImpossible = errors.New("its watermarks contradict each other")
+
+// Load resumes from saved, under rules that may have changed in all but the
+// sources and how they are partitioned. W stays as it was until Reconsider.
+func Load(c Config, saved Saved) (*Tracker, error) {
+	if len(saved.Sources) != len(c.Upstream) || saved.Clock == End || saved.LastRecord > saved.Clock {
+		return nil, errImpossible
+	}
+	t := blank(c, saved.Times)
+	states := slices.Clone(saved.Partitions)
+	for i, s := range saved.Sources {
+		t.sources[i].ended, t.sources[i].spoken = s.Ended, s.Spoken
+		if s.Whole != nil && t.needsWhole(i) {
+			states = append(states, s.Whole)
+		}
+	}
+	listed := make(map[string]bool, len(c.Listed))
+	for _, name := range c.Listed {
+		listed[name] = true
+	}
+	slices.SortFunc(states, func(a, b *State) int { return cmp.Compare(a.Arrival, b.Arrival) })
+	for _, s := range states {
+		if s.Source < 0 || s.Source >= len(t.sources) {
+			return nil, errImpossible
+		}
+		if err := t.load(*s, s == saved.Sources[s.Source].Whole, listed[s.Name]); err != nil {
+			return nil, err
+		}
+	}
+	t.complete()
+	if t.Started {
+		t.expire()
+	}
+	return t, nil
+}
+
+func (t *Tracker) load(s State, whole, listed bool) error {
+	from, upstream := &t.sources[s.Source], t.config.Upstream[s.Source]
+	if from.ended || s.Arrival > t.Clock || s.Watermark == End {
+		return errImpossible
+	}
+	if !whole && (upstream || !t.config.Partitioned || from.partitions[s.Name] != nil) {
+		return errImpossible
+	}
+	if s.Listed = whole || listed; !s.Listed && !s.Spoken {
+		return nil
+	}
+	if s.Disorder.Buckets = slices.Clone(s.Disorder.Buckets); !t.config.Adaptive {
+		s.Disorder = Histogram{}
+	}
+	if !s.Disorder.resume(t.quantile) {
+		return errImpossible
+	}
+	p := t.admit(s)
+	if whole {
+		from.whole = p
+	} else {
+		t.name(p)
+	}
+	if !upstream && !t.config.Adaptive {
+		t.reach(p, p.Latest) // the lag may be less than it was
+	}
+	return nil
+}
+
+// Behind reports whether the rules that Load was given allow a greater W at once.
+func (t *Tracker) Behind() bool {
+	return (t.config.Interval == 0 || t.open == 0) && t.target(t.Clock) > t.W
+}
+
+// Reconsider moves W to where the rules that Load was given allow.
+func (t *Tracker) Reconsider() { t.changed() }

@@ -1,0 +1,338 @@
+// Package watermark tracks how far event time has come: a watermark for each
+// partition, their merger into the pipeline's watermark W, and the rules that
+// run on the arrival clock. It knows nothing of windows.
+package watermark
+
+import (
+	"container/heap"
+	"slices"
+)
+
+// Config holds a pipeline's rules. Durations are nanoseconds, and zero turns an option off.
+type Config struct {
+	Upstream    []bool   // for each source, whether it is a pipeline that hands over its own watermark
+	Partitioned bool     // if not, each source has one partition, named ""
+	Listed      []string // the partitions that each source is waited for
+
+	Lag          int64
+	Punctuated   bool
+	Adaptive     bool
+	Completeness float64
+	MaxLag       int64
+
+	IdleTimeout, Silence, MaxWait, Interval int64
+}
+
+// Tracker computes W.
+//
+// W and each partition's watermark never fall. Every partition of a stream that
+// has not ended is either idle or in the heap. With an idle timeout, it is also
+// in one of the two lists, unless it is idle and listed: those are never
+// forgotten. Upstream pipelines stand apart, as a ceiling that no option lifts.
+type Tracker struct {
+	Times
+	config   Config
+	quantile quantile
+
+	sources []source
+	ceiling int64 // the least watermark of an upstream pipeline
+	open    int   // sources that have not ended
+
+	active        byWatermark
+	awake, asleep byArrival
+	count         int
+	nameBytes     int64
+}
+
+// Times is what a tracker knows besides its sources and partitions. Only the tracker changes it.
+type Times struct {
+	W          int64
+	Clock      int64 // the arrival clock
+	Started    bool  // something has arrived; until then the clock moves nothing
+	Moved      int64 // the clock when W last rose
+	LastRecord int64 // the clock at the last record
+	Greatest   int64 // the greatest watermark that any partition has had
+}
+
+type source struct {
+	ended, spoken bool
+	partitions    map[string]*Partition
+	// whole stands for the source itself: for an upstream pipeline, for a
+	// stream that is not partitioned, and for one that has no partition yet.
+	whole *Partition
+}
+
+// New returns a tracker that has seen nothing.
+func New(c Config) *Tracker {
+	t := blank(c, Times{W: None, Clock: None, Moved: None, LastRecord: None, Greatest: None})
+	t.complete()
+	return t
+}
+
+func blank(c Config, times Times) *Tracker {
+	if !slices.Contains(c.Upstream, false) {
+		c.IdleTimeout, c.Silence, c.MaxWait, c.Interval = 0, 0, 0, 0
+	}
+	if !c.Partitioned {
+		c.Listed = nil
+	}
+	t := &Tracker{Times: times, config: c, quantile: newQuantile(c.Completeness), sources: make([]source, len(c.Upstream))}
+	for i := range t.sources {
+		t.sources[i].partitions = map[string]*Partition{}
+	}
+	return t
+}
+
+// complete adds the partitions that are waited for and are not there yet.
+func (t *Tracker) complete() {
+	for i := range t.sources {
+		s := &t.sources[i]
+		if s.ended {
+			continue
+		}
+		if s.whole == nil && t.needsWhole(i) {
+			s.whole = t.admit(t.silent(i, "", true))
+		}
+		for _, name := range t.config.Listed {
+			if !t.config.Upstream[i] && s.partitions[name] == nil {
+				t.name(t.admit(t.silent(i, name, true)))
+			}
+		}
+	}
+	t.survey()
+}
+
+func (t *Tracker) needsWhole(i int) bool {
+	return t.config.Upstream[i] || !t.config.Partitioned || len(t.config.Listed) == 0 && !t.sources[i].spoken
+}
+
+func (t *Tracker) silent(source int, name string, listed bool) State {
+	return State{Source: source, Name: name, Listed: listed, Watermark: None, Latest: None, Arrival: t.Clock}
+}
+
+// admit makes a partition that takes part in the minimum.
+func (t *Tracker) admit(s State) *Partition {
+	p := &Partition{State: s}
+	if !t.config.Upstream[s.Source] {
+		t.attach(p)
+	}
+	return p
+}
+
+func (t *Tracker) attach(p *Partition) {
+	p.idle = false
+	heap.Push(&t.active, p)
+	if t.config.IdleTimeout > 0 {
+		t.awake.push(p)
+	}
+}
+
+// detach takes a stream's partition out of the heap and the lists.
+func (t *Tracker) detach(p *Partition) {
+	if !p.idle {
+		heap.Remove(&t.active, p.index)
+		if t.config.IdleTimeout > 0 {
+			t.awake.remove(p)
+		}
+	} else if !p.Listed {
+		t.asleep.remove(p)
+	}
+}
+
+func (t *Tracker) name(p *Partition) {
+	t.sources[p.Source].partitions[p.Name] = p
+	t.count++
+	t.nameBytes += int64(len(p.Name))
+}
+
+func (t *Tracker) forget(p *Partition) {
+	t.detach(p)
+	delete(t.sources[p.Source].partitions, p.Name)
+	t.count--
+	t.nameBytes -= int64(len(p.Name))
+}
+
+// survey recomputes what depends on the sources as wholes.
+func (t *Tracker) survey() {
+	t.ceiling, t.open = End, 0
+	for i, s := range t.sources {
+		if s.ended {
+			continue
+		}
+		t.open++
+		if t.config.Upstream[i] {
+			t.ceiling = min(t.ceiling, s.whole.Watermark)
+		}
+	}
+}
+
+// Len returns the number of named partitions.
+func (t *Tracker) Len() int { return t.count }
+
+// Bytes estimates the memory that the partitions take.
+func (t *Tracker) Bytes() int64 {
+	each := int64(190)
+	if t.config.Adaptive {
+		each += 4 * int64(bucket(uint64(max(t.config.MaxLag, 1))))
+	}
+	return int64(t.count)*each + t.nameBytes
+}
+
+// Follows reports whether a source's events move its watermark. Those of an
+// upstream pipeline or of a source that has ended do not.
+func (t *Tracker) Follows(source int) bool {
+	return !t.config.Upstream[source] && !t.sources[source].ended
+}
+
+// Find returns a partition of a source that the tracker follows, or nil if it is not known.
+func (t *Tracker) Find(source int, name []byte) *Partition {
+	if !t.config.Partitioned {
+		return t.sources[source].whole
+	}
+	return t.sources[source].partitions[string(name)]
+}
+
+// Join is like Find, but adds a partition that is not known.
+func (t *Tracker) Join(source int, name []byte) *Partition {
+	if p := t.Find(source, name); p != nil {
+		return p
+	}
+	if s := &t.sources[source]; s.whole != nil {
+		t.detach(s.whole)
+		s.whole = nil
+	}
+	p := t.admit(t.silent(source, string(name), false))
+	t.name(p)
+	return p
+}
+
+// Observe takes in an event time. A time that is not typical of the
+// partition's disorder leaves an adaptive lag alone.
+func (t *Tracker) Observe(p *Partition, time int64, typical bool) {
+	t.hear(p)
+	if !t.config.Punctuated {
+		if t.config.Adaptive && typical {
+			delay := min(uint64(max(p.Latest, time)-time), uint64(t.config.MaxLag))
+			p.Disorder.add(delay, t.quantile)
+		}
+		t.reach(p, time)
+	}
+	t.changed()
+}
+
+// Punctuate takes in a watermark that the plugin found in a record.
+func (t *Tracker) Punctuate(p *Partition, time int64) {
+	t.hear(p)
+	t.reach(p, time)
+	t.changed()
+}
+
+func (t *Tracker) hear(p *Partition) {
+	if !p.Spoken {
+		p.Spoken, t.sources[p.Source].spoken = true, true
+	}
+	p.Arrival = t.Clock
+	if p.idle {
+		t.detach(p)
+		t.attach(p)
+	} else if t.config.IdleTimeout > 0 && t.awake.last != p {
+		t.awake.remove(p)
+		t.awake.push(p)
+	}
+}
+
+// reach raises a partition's watermark. A shrinking lag takes effect only with
+// an event that is in order, so an event behind W never moves W.
+func (t *Tracker) reach(p *Partition, time int64) {
+	if time >= p.Latest {
+		p.Latest = time
+		p.Watermark = max(p.Watermark, min(Earlier(time, t.lag(p)), End-1))
+		t.Greatest = max(t.Greatest, p.Watermark)
+	}
+}
+
+func (t *Tracker) lag(p *Partition) int64 {
+	if !t.config.Adaptive {
+		return t.config.Lag
+	}
+	return max(t.config.Lag, min(bound(p.Disorder.cut), t.config.MaxLag))
+}
+
+// Inherit takes in the watermark of an upstream pipeline.
+func (t *Tracker) Inherit(source int, watermark int64) {
+	s := &t.sources[source]
+	if watermark == End || s.ended {
+		t.EndSource(source)
+		return
+	}
+	s.spoken, s.whole.Spoken, s.whole.Arrival = true, true, t.Clock
+	s.whole.Watermark = max(s.whole.Watermark, watermark)
+	t.survey()
+	t.changed()
+}
+
+// EndSource stops a source from holding W back. After the last one, W is End.
+func (t *Tracker) EndSource(source int) {
+	t.drop(source)
+	t.survey()
+	t.changed()
+}
+
+// EndAll ends every source at once.
+func (t *Tracker) EndAll() {
+	for i := range t.sources {
+		t.drop(i)
+	}
+	t.survey()
+	t.changed()
+}
+
+func (t *Tracker) drop(source int) {
+	s := &t.sources[source]
+	for _, p := range s.partitions {
+		t.forget(p)
+	}
+	if s.whole != nil && !t.config.Upstream[source] {
+		t.detach(s.whole)
+	}
+	s.whole, s.ended = nil, true
+}
+
+// changed moves W after news from a source.
+func (t *Tracker) changed() {
+	if t.config.Interval == 0 || t.open == 0 {
+		t.raise(t.target(t.Clock))
+	}
+}
+
+func (t *Tracker) raise(w int64) {
+	if w > t.W {
+		t.W, t.Moved = w, t.Clock
+	}
+}
+
+// target returns the W that the rules allow at an arrival time.
+func (t *Tracker) target(at int64) int64 {
+	if t.open == 0 {
+		return End
+	}
+	return min(max(t.merged(), t.floor(at)), t.ceiling, End-1)
+}
+
+// merged returns the least watermark among the streams' partitions that are not idle.
+func (t *Tracker) merged() int64 {
+	if len(t.active) == 0 {
+		if t.ceiling < End {
+			return End // an upstream pipeline is never idle, and decides alone
+		}
+		return t.Greatest
+	}
+	if len(t.active) == 1 {
+		return t.active[0].Watermark
+	}
+	for top := t.active[0]; top.rank != top.Watermark; top = t.active[0] {
+		top.rank = top.Watermark
+		heap.Fix(&t.active, 0)
+	}
+	return t.active[0].rank
+}

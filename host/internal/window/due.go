@@ -1,0 +1,46 @@
+package window
+
+import "container/heap"
+
+// byEnd is a heap of sessions. A session's end only grows, so its entry may
+// keep an old one until it comes to the top: most events cost nothing here.
+type byEnd[A any] []timed[session[A]]
+
+// top returns the session that ends first, or nil.
+func (h *byEnd[A]) top() *session[A] {
+	for len(*h) > 0 {
+		first := &(*h)[0]
+		if first.end == first.thing.End {
+			return first.thing
+		}
+		first.end = first.thing.End
+		heap.Fix(h, 0)
+	}
+	return nil
+}
+
+// due reports whether the session at the top ends by t.
+func (h *byEnd[A]) due(t int64) bool {
+	return len(*h) > 0 && (*h)[0].end <= t && h.top().End <= t
+}
+
+func (h *byEnd[A]) Len() int           { return len(*h) }
+func (h *byEnd[A]) Less(i, j int) bool { return (*h)[i].end < (*h)[j].end }
+
+func (h *byEnd[A]) Swap(i, j int) {
+	a, b := &(*h)[i], &(*h)[j]
+	*a, *b = *b, *a
+	a.thing.index, b.thing.index = int32(i), int32(j)
+}
+
+func (h *byEnd[A]) Push(x any) {
+	w := x.(*session[A])
+	w.index = int32(len(*h))
+	*h = append(*h, timed[session[A]]{w.End, w})
+}
+
+func (h *byEnd[A]) Pop() any {
+	n := len(*h) - 1
+	defer func() { (*h)[n].thing, *h = nil, (*h)[:n] }()
+	return (*h)[n].thing
+}

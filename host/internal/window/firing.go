@@ -1,0 +1,66 @@
+package window
+
+import "github.com/wasmark/wasmark/abi"
+
+// Firing asks for a window's result.
+//
+// Whether there is one is known only after the plugin has been asked, and by
+// then the store may have moved on. So revisions are handed out later: the
+// evaluator calls Send or Withhold once for each firing, in the order in which
+// it got them.
+type Firing[A any] struct {
+	Span
+	Key    string
+	Acc    *A
+	Timing abi.Timing
+	Final  bool
+
+	sent    *uint64 // nil if this is the window's only firing
+	lineage *lineage
+}
+
+// Send uses up a revision, and appends to dst the sent sessions that this result replaces.
+func (f *Firing[A]) Send(dst []Span) (revision uint64, replaces []Span) {
+	if l := f.lineage; l != nil {
+		dst, l.absorbed = appendSent(dst, l.absorbed), nil
+	}
+	if f.sent == nil {
+		return 0, dst
+	}
+	*f.sent++
+	return *f.sent - 1, dst
+}
+
+// Withhold says that the firing gave no result.
+func (f *Firing[A]) Withhold() {
+	// Without this a session that keeps growing and never gives a result would
+	// keep every one of its former selves.
+	if l := f.lineage; l != nil {
+		l.absorbed = sentLineages(appendSent(nil, l.absorbed))
+	}
+}
+
+// lineage is the record of a session that has been asked for a result, under the bounds it had then.
+type lineage struct {
+	Span
+	sent     uint64
+	absorbed []*lineage // earliest first; nil once a result has named them
+}
+
+func appendSent(dst []Span, absorbed []*lineage) []Span {
+	for _, l := range absorbed {
+		if l.sent > 0 {
+			dst = append(dst, l.Span)
+		} else {
+			dst = appendSent(dst, l.absorbed)
+		}
+	}
+	return dst
+}
+
+func sentLineages(spans []Span) (absorbed []*lineage) {
+	for _, span := range spans {
+		absorbed = append(absorbed, &lineage{Span: span, sent: 1})
+	}
+	return absorbed
+}

@@ -1,0 +1,391 @@
+package window
+
+import (
+	"math"
+
+	"github.com/wasmark/wasmark/abi"
+)
+
+// fixed stores the windows of a Grid.
+//
+// An event goes into one pane, however many windows hold it, and a window's
+// value is the merger of its panes. A pane exists from its first event until
+// the last window that holds it expires, and empty time is never visited.
+//
+// Merging sixty panes for every slide would be slow, so the mergers of blocks
+// of panes are kept. Blocks lie on a grid of their own, and a window uses
+// exactly those that fit inside it. Thus the grouping depends on the window's
+// bounds alone, and a block is only a cache, which Save leaves out. Sliding
+// aggregation with two stacks would do less work, but its grouping depends on
+// when events came, and a late one upsets it.
+//
+// Where windows do not overlap, a pane is a window and counts its own results.
+// Elsewhere a window that gives more than one result has a tally.
+type fixed[A any] struct {
+	Options[A]
+	grid     Grid
+	overlaps bool
+
+	panes   timeline[pane[A]]
+	changed timeline[pane[A]] // with Early: the panes that have changed cells
+	tallies timeline[table[A]]
+	recent  *pane[A]
+
+	fires   Span // what Next returns
+	expires int64
+
+	cells int
+	bytes int64
+
+	sources []source[A] // scratch
+	parts   []*A
+}
+
+type pane[A any] struct {
+	table[A]
+	firstEnd, lastEnd int64 // of the windows that hold it
+	block             *block[A]
+	changed           []*cell[A]
+}
+
+// block has, once it is built, a cell for each key in its panes.
+type block[A any] struct {
+	table[A]
+	built bool
+}
+
+// source is a pane or a block that is part of a window.
+type source[A any] struct {
+	*table[A]
+	block bool
+}
+
+const paneBytes = 240
+
+// NewFixed returns a store for the windows of a grid.
+func NewFixed[A any](g Grid, o Options[A]) Store[A] {
+	return &fixed[A]{Options: o, grid: g, overlaps: g.overlaps(), fires: Span{End: Never}, expires: Never}
+}
+
+func (f *fixed[A]) Range() (least, greatest int64)    { return within(f.grid.longest()) }
+func (f *fixed[A]) Boundary(t int64) int64            { return f.grid.pane(t).End }
+func (f *fixed[A]) Next() (fires Span, expires int64) { return f.fires, f.expires }
+func (f *fixed[A]) Changed() bool                     { return f.changed.first() != nil }
+func (f *fixed[A]) Len() int                          { return f.cells }
+func (f *fixed[A]) Bytes() int64                      { return f.bytes }
+
+func (f *fixed[A]) Add(e *Event) Outcome {
+	p := f.recent
+	if p == nil || e.Time < p.Start || e.Time >= p.End {
+		if p = f.paneAt(e.Time); p == nil {
+			return Refused
+		}
+	}
+	c := find(&p.index, e.Key, e.Hash)
+	if c == nil {
+		c = addCell(f, &p.table, e.Key, e.Hash)
+		f.cells++
+	}
+	f.Evaluator.Add(&c.acc, e)
+	if !c.changed {
+		f.markChanged(p, c)
+	}
+	if p.block != nil && p.block.built {
+		f.cellIn(&p.block.table, c.key, e.Hash).changed = true
+	}
+	if p.firstEnd > f.Horizon.Fired {
+		return Taken
+	}
+	last := min(p.lastEnd, f.Horizon.Fired)
+	for w := f.grid.first(max(e.Time, f.Horizon.Expired)); w.End <= last; w = f.grid.first(w.End) {
+		f.gather(w)
+		f.fire(w, c, abi.Late, false)
+	}
+	if p.firstEnd <= f.Horizon.Expired {
+		return PartlyTaken
+	}
+	return Taken
+}
+
+// paneAt returns the pane that holds t, or nil if all of its windows have expired.
+func (f *fixed[A]) paneAt(t int64) *pane[A] {
+	p := f.panes.after(t)
+	if p == nil || p.Start > t {
+		lastEnd := f.grid.last(t).End
+		if lastEnd <= f.Horizon.Expired {
+			return nil
+		}
+		p = &pane[A]{firstEnd: f.grid.first(t).End, lastEnd: lastEnd, block: f.blockAt(t)}
+		p.Span = f.grid.pane(t)
+		f.panes.insert(p.End, p)
+		f.bytes += paneBytes
+		f.plan()
+	}
+	f.recent = p
+	return p
+}
+
+func (f *fixed[A]) blockAt(t int64) *block[A] {
+	span, ok := f.grid.block(t)
+	if !ok {
+		return nil
+	}
+	if p := f.panes.after(span.Start); p != nil && p.Start < span.End {
+		return p.block
+	}
+	return &block[A]{table: table[A]{Span: span}}
+}
+
+func addCell[A any, K string | []byte](f *fixed[A], t *table[A], key K, hash uint32) *cell[A] {
+	before := t.bytes
+	c := insert(t, key, hash)
+	f.bytes += t.bytes - before
+	return c
+}
+
+func (f *fixed[A]) cellIn(t *table[A], key string, hash uint32) *cell[A] {
+	if c := find(&t.index, key, hash); c != nil {
+		return c
+	}
+	return addCell(f, t, key, hash)
+}
+
+func (f *fixed[A]) markChanged(p *pane[A], c *cell[A]) {
+	c.changed = true
+	if !f.Options.Early {
+		return
+	}
+	if p.changed == nil {
+		f.changed.insert(p.End, p)
+	}
+	p.changed = append(p.changed, c)
+}
+
+// following returns the first window that ends after t and holds one of panes.
+func (f *fixed[A]) following(t int64, panes *timeline[pane[A]]) Span {
+	w := f.grid.first(t)
+	p := panes.after(w.Start)
+	if p == nil || w.End == Never {
+		return Span{End: Never}
+	}
+	if p.Start >= w.End {
+		return f.grid.first(p.Start)
+	}
+	return w
+}
+
+func (f *fixed[A]) plan() {
+	f.fires, f.expires = f.following(f.Horizon.Fired, &f.panes), Never
+	if p := f.panes.first(); p != nil {
+		f.expires = p.lastEnd
+	}
+	if t := f.tallies.first(); t != nil {
+		f.expires = min(f.expires, t.End)
+	}
+}
+
+func (f *fixed[A]) Advance(h Horizon) {
+	f.Horizon = h
+	if h.Fired < f.fires.End && h.Expired < f.expires {
+		return
+	}
+	for w := f.fires; w.End <= h.Fired && w.End != Never; w = f.following(w.End, &f.panes) {
+		f.gather(w)
+		keys := f.sources[0].index
+		if len(f.sources) > 1 {
+			keys = index[A]{}
+			for _, s := range f.sources {
+				keys.include(s.cells)
+			}
+		}
+		for _, r := range byKey(keys.cells) {
+			f.fire(w, r.cell, abi.OnTime, w.End <= h.Expired)
+		}
+		f.expire(min(w.End, h.Expired))
+	}
+	f.expire(h.Expired)
+	f.plan()
+}
+
+func (f *fixed[A]) Early() {
+	for w := f.following(f.Horizon.Fired, &f.changed); w.End != Never; w = f.following(w.End, &f.changed) {
+		var keys index[A]
+		for p := f.changed.after(w.Start); p != nil && p.End <= w.End; p = f.changed.after(p.End) {
+			keys.include(p.changed)
+		}
+		f.gather(w)
+		for _, r := range byKey(keys.cells) {
+			f.fire(w, r.cell, abi.Early, false)
+		}
+	}
+	for p := range f.changed.all {
+		for _, c := range p.changed {
+			c.changed = false
+		}
+		p.changed = nil
+	}
+	f.changed = timeline[pane[A]]{}
+	f.plan()
+}
+
+// gather sets f.sources to the panes and blocks that make up w.
+func (f *fixed[A]) gather(w Span) {
+	f.sources = f.sources[:0]
+	for p := f.panes.after(w.Start); p != nil && p.End <= w.End; {
+		s := source[A]{table: &p.table}
+		if b := p.block; b != nil && w.Start <= b.Start && b.End <= w.End {
+			f.build(b)
+			s = source[A]{&b.table, true}
+		}
+		f.sources = append(f.sources, s)
+		p = f.panes.after(s.End)
+	}
+}
+
+func (f *fixed[A]) build(b *block[A]) {
+	if b.built {
+		return
+	}
+	b.built = true
+	for p := f.panes.after(b.Start); p != nil && p.End <= b.End; p = f.panes.after(p.End) {
+		for _, c := range p.cells {
+			f.cellIn(&b.table, c.key, hashString(c.key)).changed = true
+		}
+	}
+}
+
+// fire asks for the result of c's key in w, whose sources have been gathered.
+func (f *fixed[A]) fire(w Span, c *cell[A], timing abi.Timing, final bool) {
+	firing := Firing[A]{Span: w, Key: c.key, Acc: &c.acc, Timing: timing, Final: final, sent: &c.sent}
+	if !f.overlaps {
+		f.Evaluator.Fire(firing)
+		return
+	}
+	hash := hashString(c.key)
+	firing.sent = f.tally(w, c.key, hash, final)
+	f.parts = f.parts[:0]
+	for _, s := range f.sources {
+		if part := find(&s.index, c.key, hash); part != nil {
+			acc := &part.acc
+			if s.block && part.changed {
+				acc = f.refresh(s.Span, part, hash)
+			}
+			f.parts = append(f.parts, acc)
+		}
+	}
+	if firing.Acc = f.parts[0]; len(f.parts) > 1 {
+		firing.Acc = new(A)
+		f.Evaluator.Merge(firing.Acc, f.parts)
+		defer f.Evaluator.Release(firing.Acc)
+	}
+	f.Evaluator.Fire(firing)
+}
+
+// refresh returns the value of a block's cell that is out of date.
+func (f *fixed[A]) refresh(b Span, c *cell[A], hash uint32) *A {
+	from := len(f.parts)
+	for p := f.panes.after(b.Start); p != nil && p.End <= b.End; p = f.panes.after(p.End) {
+		if part := find(&p.index, c.key, hash); part != nil {
+			f.parts = append(f.parts, &part.acc)
+		}
+	}
+	parts := f.parts[from:]
+	f.parts = f.parts[:from]
+	if len(parts) == 1 {
+		return parts[0]
+	}
+	f.Evaluator.Merge(&c.acc, parts)
+	c.changed = false
+	return &c.acc
+}
+
+// tally returns the count of a key's results in a sliding window, or nil if the only one is being sent.
+func (f *fixed[A]) tally(w Span, key string, hash uint32, final bool) *uint64 {
+	t := f.tallies.after(w.End - 1)
+	if t == nil || t.End != w.End {
+		if final {
+			return nil
+		}
+		t = &table[A]{Span: w}
+		f.tallies.insert(w.End, t)
+		f.bytes += paneBytes
+		f.expires = min(f.expires, w.End)
+	}
+	return &f.cellIn(t, key, hash).sent
+}
+
+// expire drops what only windows that end by t need.
+func (f *fixed[A]) expire(t int64) {
+	for p := f.panes.first(); p != nil && p.lastEnd <= t; p = f.panes.first() {
+		f.panes.remove(p.End)
+		if p.changed != nil {
+			f.changed.remove(p.End)
+		}
+		f.cells -= len(p.cells)
+		f.bytes -= paneBytes
+		f.release(&p.table)
+		// No window that is left starts early enough to hold the whole block.
+		if b := p.block; b != nil && b.built {
+			f.release(&b.table)
+			*b = block[A]{table: table[A]{Span: b.Span}}
+		}
+	}
+	for w := f.tallies.first(); w != nil && w.End <= t; w = f.tallies.first() {
+		f.tallies.remove(w.End)
+		f.bytes -= paneBytes + w.bytes
+	}
+	f.recent, f.sources, f.parts = nil, nil, nil
+}
+
+func (f *fixed[A]) release(t *table[A]) {
+	f.bytes -= t.bytes
+	for _, c := range t.cells {
+		f.Evaluator.Release(&c.acc)
+	}
+}
+
+func (f *fixed[A]) Save(yield func(*Entry[A])) {
+	var e Entry[A]
+	for p := range f.panes.all {
+		for _, c := range p.cells {
+			e = Entry[A]{Span: p.Span, Key: append(e.Key[:0], c.key...), Changed: c.changed, Sent: c.sent, Acc: &c.acc}
+			yield(&e)
+		}
+	}
+	for t := range f.tallies.all {
+		for _, c := range t.cells {
+			e = Entry[A]{Span: t.Span, Key: append(e.Key[:0], c.key...), Tally: true, Sent: c.sent}
+			yield(&e)
+		}
+	}
+}
+
+func (f *fixed[A]) Load(e *Entry[A]) (*A, error) {
+	if e.Start >= e.End || e.Start == math.MinInt64 || e.End == Never || len(e.Replaces) > 0 {
+		return nil, errMisplaced
+	}
+	hash := Hash(e.Key)
+	if e.Tally {
+		if !f.overlaps || f.grid.last(e.Start) != e.Span || e.End <= f.Horizon.Expired {
+			return nil, errMisplaced
+		}
+		*f.tally(e.Span, string(e.Key), hash, false) = e.Sent
+		return nil, nil
+	}
+	// The middle finds a calendar window again even if its zone's rules have been revised.
+	least, greatest := f.Range()
+	t := min(max(e.Start+int64(uint64(e.End-e.Start)/2), least), greatest)
+	if t < e.Start || t >= e.End {
+		return nil, errMisplaced
+	}
+	p := f.paneAt(t)
+	if p == nil || find(&p.index, e.Key, hash) != nil {
+		return nil, errMisplaced
+	}
+	c := addCell(f, &p.table, e.Key, hash)
+	f.cells++
+	if c.sent = e.Sent; e.Changed {
+		f.markChanged(p, c)
+	}
+	return &c.acc, nil
+}

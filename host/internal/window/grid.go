@@ -1,0 +1,102 @@
+package window
+
+import "math"
+
+// Grid lays out windows whose bounds do not depend on the events. A bound
+// beyond an int64 is given as the nearest end of it.
+type Grid interface {
+	// first and last return the earliest and the latest window that holds t.
+	first(t int64) Span
+	last(t int64) Span
+	// pane returns the span around t that no window's start or end divides.
+	pane(t int64) Span
+	// block returns the run of panes around t whose merger is worth keeping, if windows are long enough.
+	block(t int64) (Span, bool)
+	// longest bounds the length of a window.
+	longest() int64
+	overlaps() bool
+}
+
+// blockPanes is the number of panes in a window from which blocks save work.
+const blockPanes = 16
+
+type regular struct {
+	size, slide int64
+	starts      int64 // where windows start and end, modulo slide
+	ends        int64
+	blockSize   int64
+}
+
+// Regular returns the grid of windows of one size that start every slide, at
+// offset from 1970. It needs 0 < slide ≤ size.
+func Regular(size, slide, offset int64) Grid {
+	g := &regular{size: size, slide: slide, starts: modulo(offset, slide)}
+	g.ends = modulo(g.starts-slide+size%slide, slide)
+	slides := size / slide
+	panes := slides
+	if g.starts != g.ends {
+		panes = 2*slides + 1
+	}
+	if panes >= blockPanes {
+		g.blockSize = slide * int64(math.Sqrt(float64(slides)))
+	}
+	return g
+}
+
+func (g *regular) first(t int64) Span {
+	end := around(t, g.slide, g.ends).End
+	return Span{plus(end, -g.size), end}
+}
+
+func (g *regular) last(t int64) Span {
+	start := around(t, g.slide, g.starts).Start
+	return Span{start, plus(start, g.size)}
+}
+
+func (g *regular) pane(t int64) Span {
+	a, b := around(t, g.slide, g.starts), around(t, g.slide, g.ends)
+	return Span{max(a.Start, b.Start), min(a.End, b.End)}
+}
+
+func (g *regular) block(t int64) (Span, bool) {
+	if g.blockSize == 0 {
+		return Span{}, false
+	}
+	return around(t, g.blockSize, g.starts), true
+}
+
+func (g *regular) longest() int64 { return g.size }
+func (g *regular) overlaps() bool { return g.slide < g.size }
+
+// around returns the span that holds t, among those that start at phase modulo period.
+func around(t, period, phase int64) Span {
+	into := modulo(t, period) - phase
+	if into < 0 {
+		into += period
+	}
+	return Span{plus(t, -into), plus(t, period-into)}
+}
+
+func modulo(t, period int64) int64 {
+	if t %= period; t < 0 {
+		return t + period
+	}
+	return t
+}
+
+// plus adds without wrapping round.
+func plus(t, d int64) int64 {
+	switch sum := t + d; {
+	case d > 0 && sum < t:
+		return math.MaxInt64
+	case d < 0 && sum > t:
+		return math.MinInt64
+	default:
+		return sum
+	}
+}
+
+// within returns the times that are more than margin from both ends of an int64.
+func within(margin int64) (least, greatest int64) {
+	return math.MinInt64 + margin + 2, math.MaxInt64 - margin - 2
+}

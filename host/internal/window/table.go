@@ -1,0 +1,115 @@
+package window
+
+import (
+	"hash/maphash"
+	"strings"
+	"unsafe"
+)
+
+// The seed differs from run to run, so that nobody can choose keys that
+// collide. No order that leaves this package depends on it.
+var seed = maphash.MakeSeed()
+
+// Hash returns the hash that an [Event] carries for its key.
+func Hash(key []byte) uint32 { return uint32(maphash.Bytes(seed, key)) }
+
+func hashString(key string) uint32 { return uint32(maphash.String(seed, key)) }
+
+// cell is one key's share of a table.
+type cell[A any] struct {
+	key     string
+	acc     A
+	sent    uint64 // the results sent for this key, if the table stands for a window
+	changed bool   // in a pane: since the last early results; in a block: since it was merged
+}
+
+// index finds cells by key. Unlike a Go map it takes a hash that another
+// goroutine has computed, and keeps the order of insertion.
+type index[A any] struct {
+	cells []*cell[A]
+	slots []slot // open addressing; a power of two, at most three quarters full
+}
+
+type slot struct{ hash, cell uint32 } // cell counts from 1
+
+func find[A any, K string | []byte](x *index[A], key K, hash uint32) *cell[A] {
+	if len(x.slots) == 0 {
+		return nil
+	}
+	mask := uint32(len(x.slots) - 1)
+	for i := hash & mask; x.slots[i].cell != 0; i = (i + 1) & mask {
+		if s := x.slots[i]; s.hash == hash {
+			if c := x.cells[s.cell-1]; c.key == string(key) {
+				return c
+			}
+		}
+	}
+	return nil
+}
+
+// put adds a cell whose key is not there yet.
+func (x *index[A]) put(c *cell[A], hash uint32) {
+	if x.cells = append(x.cells, c); 4*len(x.cells) > 3*len(x.slots) {
+		old := x.slots
+		x.slots = make([]slot, max(2, 2*len(old)))
+		for _, s := range old {
+			if s.cell != 0 {
+				x.place(s)
+			}
+		}
+	}
+	x.place(slot{hash, uint32(len(x.cells))})
+}
+
+func (x *index[A]) place(s slot) {
+	mask := uint32(len(x.slots) - 1)
+	i := s.hash & mask
+	for x.slots[i].cell != 0 {
+		i = (i + 1) & mask
+	}
+	x.slots[i] = s
+}
+
+// include adds those of cells whose keys are not there yet.
+func (x *index[A]) include(cells []*cell[A]) {
+	for _, c := range cells {
+		if hash := hashString(c.key); find(x, c.key, hash) == nil {
+			x.put(c, hash)
+		}
+	}
+}
+
+// table is an index that owns its cells. Cells and keys are cut from chunks,
+// and none is ever removed: a table is dropped whole.
+type table[A any] struct {
+	Span
+	index[A]
+	spare []cell[A]
+	keys  strings.Builder
+	bytes int64
+}
+
+const (
+	chunkCells = 512
+	chunkBytes = 16 << 10
+	indexBytes = 28 // a cell's pointer, and its slots at the mean load
+)
+
+func insert[A any, K string | []byte](t *table[A], key K, hash uint32) *cell[A] {
+	if len(t.spare) == 0 {
+		t.spare = make([]cell[A], min(len(t.cells)/2+1, chunkCells))
+	}
+	c := &t.spare[0]
+	t.spare = t.spare[1:]
+	if t.keys.Cap()-t.keys.Len() < len(key) {
+		size := max(len(key), min(2*t.keys.Cap(), chunkBytes))
+		t.keys.Reset()
+		t.keys.Grow(size)
+	}
+	from := t.keys.Len()
+	t.keys.WriteString(string(key))
+	c.key = t.keys.String()[from:]
+	t.put(c, hash)
+	t.bytes += int64(unsafe.Sizeof(*c)) + indexBytes + int64(len(key))
+	return c
+}

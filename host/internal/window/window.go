@@ -1,0 +1,105 @@
+// Package window keeps a pipeline's open windows and decides which of them an
+// event joins, and when each gives a result.
+//
+// It knows nothing of watermarks or plugins. Time reaches it as a [Horizon],
+// and accumulators are values of a type A that only an [Evaluator] looks into.
+package window
+
+import (
+	"errors"
+	"math"
+
+	"github.com/wasmark/wasmark/abi"
+)
+
+// Never is the end of time. No window ends there.
+const Never = math.MaxInt64
+
+// Span is the time from Start up to, but not including, End.
+type Span struct{ Start, End int64 }
+
+// Horizon says how far time has come: a window has fired if its end is at or
+// before Fired, and has expired if it is at or before Expired. Neither falls,
+// and Expired ≤ Fired.
+type Horizon struct{ Fired, Expired int64 }
+
+// Event is one value on its way into the windows of a key.
+type Event struct {
+	abi.Value
+	Key  []byte
+	Hash uint32 // Hash(Key)
+}
+
+// Outcome says how many of its windows took an event.
+type Outcome uint8
+
+// The outcomes.
+const (
+	Taken Outcome = iota
+	PartlyTaken
+	Refused
+)
+
+// Evaluator computes for a store. It may put the work off, as long as the
+// results are those of doing each call at once; so a store never reuses or
+// moves an accumulator.
+type Evaluator[A any] interface {
+	Add(into *A, e *Event)
+	// Merge sets into, which may be one of the parts, to their merger.
+	Merge(into *A, parts []*A)
+	Fire(Firing[A])
+	// Release says that the store is done with an accumulator.
+	Release(*A)
+}
+
+// Store holds the open windows of one shape.
+type Store[A any] interface {
+	// Range returns the least and greatest event time whose windows fit an int64.
+	Range() (least, greatest int64)
+	// Boundary returns the first window boundary after t, or Never.
+	Boundary(t int64) int64
+
+	// Add puts an event that is in Range into its windows, and fires again those that have fired.
+	Add(*Event) Outcome
+	// Advance fires windows, in order of end, start and key, and expires them.
+	Advance(Horizon)
+	// Early fires each window that has changed since the last call and has not fired.
+	Early()
+	// Changed reports whether Early may have something to do.
+	Changed() bool
+	// Next returns the first window still to fire, and the first end at which
+	// something expires. An end is Never if there is none.
+	Next() (fires Span, expires int64)
+
+	// Len returns the number of accumulators that hold events.
+	Len() int
+	// Bytes estimates the store's memory, apart from what accumulators point to.
+	Bytes() int64
+
+	// Save yields the store's contents in an order that depends on its events
+	// alone. The evaluator must have no work left.
+	Save(yield func(*Entry[A]))
+	// Load takes back one entry, in the order of Save, and returns the
+	// accumulator to fill in if the entry has one.
+	Load(*Entry[A]) (*A, error)
+}
+
+// Options are what every store needs.
+type Options[A any] struct {
+	Evaluator Evaluator[A]
+	Horizon   Horizon
+	Early     bool // Early will be called
+}
+
+// Entry is what a store keeps for one key in a pane, a session or a sliding window.
+type Entry[A any] struct {
+	Span
+	Key      []byte
+	Tally    bool // it only counts a sliding window's results, and has no accumulator
+	Changed  bool
+	Sent     uint64
+	Replaces []Span
+	Acc      *A // set by Save
+}
+
+var errMisplaced = errors.New("it holds a window that this pipeline cannot have")
