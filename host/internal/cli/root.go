@@ -11,6 +11,7 @@ import (
 	"runtime/debug"
 	"strings"
 	"syscall"
+	"unicode"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -35,6 +36,9 @@ func usageErrorf(format string, args ...any) error {
 
 // exitStatus ends the program with that status, and prints nothing more.
 type exitStatus int
+
+// exitInterrupted is what shells report for a program that SIGINT ended.
+const exitInterrupted exitStatus = 130
 
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
@@ -62,12 +66,23 @@ func Main(args []string) int {
 		return exitUsage
 	}
 	// A line that starts with file:line:column is one that editors can jump to.
-	if fault, ok := errors.AsType[*spec.Error](err); ok && strings.HasPrefix(err.Error(), fault.Path) {
-		fmt.Fprintln(os.Stderr, err)
-	} else {
-		fmt.Fprintln(os.Stderr, "wasmark:", err)
+	if fault, ok := errors.AsType[*spec.Error](err); !ok || !strings.HasPrefix(err.Error(), fault.Path) {
+		fmt.Fprint(os.Stderr, "wasmark: ")
+	}
+	for line := range strings.SplitSeq(err.Error(), "\n") {
+		fmt.Fprintln(os.Stderr, printable(line))
 	}
 	return exitFailure
+}
+
+// printable keeps text from a record or a plugin from steering the terminal.
+func printable(text string) string {
+	return strings.Map(func(c rune) rune {
+		if unicode.IsControl(c) {
+			return ' '
+		}
+		return c
+	}, text)
 }
 
 func newRootCommand() *cobra.Command {

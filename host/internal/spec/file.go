@@ -25,9 +25,19 @@ type File struct {
 func (f *File) Errorf(pointer string, format string, args ...any) error {
 	var at position
 	if f.root != nil {
-		at = f.root.find(pointer).at
+		n, _ := f.root.find(pointer)
+		at = n.at
 	}
 	return &Error{Path: f.Path, Line: at.line, Column: at.column, Err: fmt.Errorf(format, args...)}
+}
+
+// Has reports whether the file itself, and not a default, gives the value at a JSON Pointer.
+func (f *File) Has(pointer string) bool {
+	if f.root == nil {
+		return false
+	}
+	_, exact := f.root.find(pointer)
+	return exact
 }
 
 // Parse reads the pipelines in data, one for each YAML document. Its error
@@ -138,7 +148,7 @@ func checkUnique(files []*File) error {
 			continue
 		}
 		faults = append(faults, f.Errorf("/name", "the name %q is already used at %s:%d; give each pipeline its own",
-			f.Name, other.Path, other.root.find("/name").at.line))
+			f.Name, other.Path, other.root.child("name").at.line))
 	}
 	return errors.Join(faults...)
 }

@@ -63,18 +63,18 @@ func (n *node) child(key string) *node {
 var unescapePointer = strings.NewReplacer("~1", "/", "~0", "~")
 
 // find follows a JSON Pointer as far as it leads.
-func (n *node) find(pointer string) *node {
+func (n *node) find(pointer string) (nearest *node, exact bool) {
 	for _, step := range strings.Split(pointer, "/")[1:] {
 		next := n.child(unescapePointer.Replace(step))
 		if i, err := strconv.Atoi(step); err == nil && i >= 0 && i < len(n.items) {
 			next = n.items[i]
 		}
 		if next == nil {
-			break
+			return n, false
 		}
 		n = next
 	}
-	return n
+	return n, true
 }
 
 // describe names the value in a message.

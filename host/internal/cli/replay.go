@@ -1,0 +1,174 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wasmark/wasmark/host/internal/engine"
+	"github.com/wasmark/wasmark/host/internal/offline"
+	"github.com/wasmark/wasmark/host/internal/records"
+	"github.com/wasmark/wasmark/host/internal/registry"
+	"github.com/wasmark/wasmark/host/internal/sandbox"
+	"github.com/wasmark/wasmark/host/internal/spec"
+)
+
+func init() { commands = append(commands, newReplayCommand) }
+
+type replayFlags struct {
+	late, rejected, arrival, format, decimal, name string
+}
+
+var (
+	replayFormats = []records.Format{records.NDJSON, records.JSON, records.CSV, records.Capture}
+	decimalMarks  = map[string]records.Mark{"": 0, "point": records.Point, "comma": records.Comma}
+)
+
+func newReplayCommand() *cobra.Command {
+	var flags replayFlags
+	cmd := &cobra.Command{
+		Use:   "replay PIPELINE FILE",
+		Short: "Run a pipeline over a file of records",
+		Long: `Run a pipeline over NDJSON, JSON, CSV or a capture, through the same engine and
+plugin as serve, and without a broker. FILE may be gzipped; - is standard input.
+
+Results go to standard output, one JSON object a line, and a summary to standard
+error. The end of the file fires every open window.`,
+		Example: "  wasmark replay orders.yaml orders.ndjson\n  wasmark replay trades.yaml trades.csv --late late.ndjson --arrival received_at",
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) != 2 {
+				return fmt.Errorf("replay needs a pipeline file and one file of records (- for standard input), but got %d argument(s)", len(args))
+			}
+			return flags.check()
+		},
+		RunE: func(cmd *cobra.Command, args []string) error { return flags.run(cmd, args[0], args[1]) },
+	}
+	set := cmd.Flags()
+	set.StringVar(&flags.late, "late", "", "write late records to `FILE`")
+	set.StringVar(&flags.rejected, "rejected", "", "write rejected records to `FILE`")
+	set.StringVar(&flags.arrival, "arrival", "", "take each record's arrival time from `FIELD`")
+	set.StringVar(&flags.format, "format", "", "read the file as `FORMAT`: ndjson, json, csv or capture (default: told from the file)")
+	set.StringVar(&flags.decimal, "decimal", "", "the decimal `MARK` in a CSV file: point or comma (default: told from each column)")
+	set.StringVar(&flags.name, "name", "", "run the pipeline called `NAME`, if PIPELINE holds several")
+	return cmd
+}
+
+func (f *replayFlags) check() error {
+	if f.format != "" && !slices.Contains(replayFormats, records.Format(f.format)) {
+		return fmt.Errorf("--format %q is unknown; use ndjson, json, csv or capture", f.format)
+	}
+	if _, ok := decimalMarks[f.decimal]; !ok {
+		return fmt.Errorf("--decimal %q is unknown; use point or comma", f.decimal)
+	}
+	if f.late == "-" || f.rejected == "-" {
+		return errors.New("--late and --rejected need a file, since standard output carries the results")
+	}
+	return nil
+}
+
+func (f *replayFlags) run(cmd *cobra.Command, pipelinePath, inputPath string) (err error) {
+	ctx := cmd.Context()
+	pipeline, err := pickPipeline(pipelinePath, inputPath, f.name)
+	if err != nil {
+		return err
+	}
+	input, err := openInput(inputPath)
+	if err != nil {
+		return err
+	}
+	defer input.Close()
+	status := newReplayStatus(cmd.ErrOrStderr(), input)
+
+	rt, err := sandbox.NewRuntime(sandbox.Options{CacheDir: cacheDir()})
+	if err != nil {
+		return err
+	}
+	defer rt.Close()
+	open := func(arrival bool) (engine.Plugin, error) {
+		return registry.Open(ctx, rt, pipeline, registry.Options{Arrival: arrival, Log: slog.New(slog.NewTextHandler(status, nil))})
+	}
+	// A fault in the config should show before any file is emptied, and before waiting on a pipe.
+	plugin, err := open(true)
+	if ctx.Err() != nil {
+		return exitInterrupted
+	} else if err != nil {
+		return err
+	}
+
+	replay := offline.Replay{
+		Pipeline: pipeline,
+		Open: func(arrival bool) (engine.Plugin, error) {
+			if arrival {
+				return plugin, nil
+			}
+			return open(false)
+		},
+		Input: input, Name: input.name, Format: records.Format(f.format), Decimal: decimalMarks[f.decimal], Arrival: f.arrival,
+		Results: offline.NewLines(status.share(cmd.OutOrStdout())),
+		Warn:    status.warn, Progress: status.progress,
+	}
+	files, err := newReplayFiles(pipeline, input)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, files.close()) }()
+	if replay.Late, replay.Rejected, err = files.create(f.late, f.rejected); err != nil {
+		return err
+	}
+
+	// Otherwise a closed standard output would kill the process before the other files are flushed.
+	signal.Ignore(syscall.SIGPIPE)
+	summary, err := replay.Run(ctx)
+	if isClosedPipe(err) {
+		status.clear()
+		if f.late != "" || f.rejected != "" {
+			status.warn(fmt.Sprintf("the output was closed, so --late and --rejected cover only the first %d records", summary.Records))
+		}
+		return nil
+	}
+	status.summarize(pipeline.Name, summary, f)
+	if errors.Is(err, context.Canceled) {
+		fmt.Fprintln(status, "interrupted: the windows that were still open gave no result")
+		return exitInterrupted
+	}
+	return err
+}
+
+func pickPipeline(path, inputPath, name string) (*spec.File, error) {
+	if isYAML(inputPath) && !isYAML(path) {
+		return nil, usageErrorf("the pipeline comes first: wasmark replay %s %s", inputPath, path)
+	}
+	files, err := spec.Load(path)
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, f := range files {
+		if f.Name == name || name == "" && len(files) == 1 {
+			return f, nil
+		}
+		names = append(names, f.Name)
+	}
+	return nil, usageErrorf("%s holds %s; choose one with --name", path, strings.Join(names, ", "))
+}
+
+func isYAML(path string) bool {
+	return strings.HasSuffix(path, ".yaml") || strings.HasSuffix(path, ".yml")
+}
+
+// isClosedPipe reports whether the reader of standard output has gone, as head does.
+func isClosedPipe(err error) bool {
+	const windowsBrokenPipe, windowsNoData = syscall.Errno(109), syscall.Errno(232)
+	fault, ok := errors.AsType[*os.PathError](err)
+	return ok && fault.Path == os.Stdout.Name() && (errors.Is(fault, syscall.EPIPE) ||
+		runtime.GOOS == "windows" && (errors.Is(fault, windowsBrokenPipe) || errors.Is(fault, windowsNoData)))
+}

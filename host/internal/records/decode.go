@@ -1,0 +1,69 @@
+package records
+
+import (
+	"bufio"
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+
+	"golang.org/x/text/encoding/unicode"
+)
+
+// refused lists the starts of files that people take for data files, but that we do not read.
+var refused = []struct{ magic, message string }{
+	{"PK\x03\x04", "this is an Excel workbook or another zip archive; save the sheet as CSV, or unpack the archive"},
+	{"\xd0\xcf\x11\xe0", "this is an Excel 97-2003 workbook; save the sheet as CSV"},
+	{"PAR1", "this is a Parquet file; export it as CSV or NDJSON"},
+	{"\x28\xb5\x2f\xfd", "this file is compressed with zstd; pipe it in: zstd -dc FILE | wasmark replay PIPELINE -"},
+	{"\xfd7zX", "this file is compressed with xz; pipe it in: xz -dc FILE | wasmark replay PIPELINE -"},
+	{"BZh9", "this file is compressed with bzip2; pipe it in: bzip2 -dc FILE | wasmark replay PIPELINE -"},
+	{"\xff\xfe\x00\x00", "this file is UTF-32; save it as UTF-8"},
+	{"\x00\x00\xfe\xff", "this file is UTF-32; save it as UTF-8"},
+}
+
+// decode undoes gzip and UTF-16. UTF-8 passes untouched, valid or not, because payloads must stay as they are.
+func decode(src io.Reader) (io.Reader, error) {
+	src, start, err := peek(src)
+	if err == nil && bytes.HasPrefix(start, []byte("\x1f\x8b")) {
+		if src, err = gzip.NewReader(src); err == nil {
+			src, start, err = peek(gzipErrors{src})
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, kind := range refused {
+		if string(start) == kind.magic {
+			return nil, errors.New(kind.message)
+		}
+	}
+	if bytes.HasPrefix(start, []byte("\xff\xfe")) || bytes.HasPrefix(start, []byte("\xfe\xff")) {
+		return unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM).NewDecoder().Reader(src), nil
+	}
+	if len(start) == 4 && (start[0] == 0 && start[2] == 0 || start[1] == 0 && start[3] == 0) {
+		return nil, errors.New("this file is binary, or UTF-16 with no byte-order mark; save it as UTF-8")
+	}
+	return src, nil
+}
+
+// peek returns the first four bytes, or as many as there are, and a reader that still has them.
+func peek(src io.Reader) (io.Reader, []byte, error) {
+	buffered := bufio.NewReader(src) // larger reads pass it by
+	start, err := buffered.Peek(4)
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return buffered, start, err
+}
+
+type gzipErrors struct{ io.Reader }
+
+func (g gzipErrors) Read(p []byte) (int, error) {
+	n, err := g.Reader.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		err = fmt.Errorf("unpack gzip, which may be damaged or cut short: %w", err)
+	}
+	return n, err
+}

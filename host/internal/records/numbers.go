@@ -1,0 +1,105 @@
+package records
+
+import (
+	"bytes"
+	"fmt"
+)
+
+// Mark is what separates a number's whole part from its fraction.
+type Mark byte
+
+// The decimal marks. With neither, each column's first fraction settles it.
+const (
+	Point Mark = '.'
+	Comma Mark = ','
+)
+
+func digits(text []byte) int {
+	for i, c := range text {
+		if c < '0' || c > '9' {
+			return i
+		}
+	}
+	return len(text)
+}
+
+// isNumber reports whether text is a number as JSON spells it.
+func isNumber(text []byte) bool {
+	if len(text) > 0 && text[0] == '-' {
+		text = text[1:]
+	}
+	n := digits(text)
+	if n == 0 || n > 1 && text[0] == '0' {
+		return false
+	}
+	if text = text[n:]; len(text) > 0 && text[0] == '.' {
+		if n = digits(text[1:]); n == 0 {
+			return false
+		}
+		text = text[1+n:]
+	}
+	if len(text) > 1 && text[0]|0x20 == 'e' {
+		if text = text[1:]; len(text) > 1 && (text[0] == '+' || text[0] == '-') {
+			text = text[1:]
+		}
+		return digits(text) == len(text)
+	}
+	return len(text) == 0
+}
+
+// fits reports whether text is a number with that decimal mark, perhaps with
+// the other mark between groups of three digits.
+func (m Mark) fits(text []byte) bool {
+	text = bytes.TrimPrefix(text, []byte("-"))
+	n := digits(text)
+	if n == 0 || n > 1 && text[0] == '0' {
+		return false
+	}
+	groupable := n <= 3 && text[0] != '0'
+	text = text[n:]
+	for groupable && len(text) > 0 && text[0] == m.other() && digits(text[1:]) == 3 {
+		text = text[4:]
+	}
+	return len(text) == 0 || len(text) > 1 && text[0] == byte(m) && digits(text[1:]) == len(text)-1
+}
+
+func (m Mark) other() byte { return byte(Point + Comma - m) }
+
+// appendDecimal writes a number that has a point or a comma as JSON spells it,
+// and writes nothing for any other cell. A column keeps one decimal mark, so
+// that 1.234 never stands for two values in it.
+func (t *rows) appendDecimal(dst []byte, col *column, cell []byte) (out []byte, fault string) {
+	if digits(cell) == len(cell) || !bytes.ContainsAny(cell, ".,") {
+		return dst, ""
+	}
+	point, comma := Point.fits(cell), Comma.fits(cell)
+	if !point && !comma {
+		return dst, ""
+	}
+	if col.mark == 0 {
+		// Semicolons are what spreadsheets write where the comma is the decimal mark.
+		semicolons, hasComma := t.row.separator == ';', bytes.IndexByte(cell, ',') >= 0
+		switch {
+		case point && comma && hasComma && !semicolons:
+			return dst, fmt.Sprintf("column %q: the comma in %s could mark decimals or thousands; say which with --decimal comma or --decimal point", col.name, cell)
+		case comma && (hasComma || !point):
+			col.mark = Comma
+			t.note(fmt.Sprintf("column %q is read with a decimal comma, as in %.40s; if that is wrong, give --decimal point", col.name, cell))
+		default:
+			if col.mark = Point; comma && semicolons {
+				t.note(fmt.Sprintf("column %q is read with a decimal point, as in %s; if the point marks thousands, give --decimal comma", col.name, cell))
+			}
+		}
+	}
+	if col.mark == Point && !point || col.mark == Comma && !comma {
+		return dst, fmt.Sprintf("column %q: %.40s does not fit the column's decimal mark, %q; correct it, or give --decimal comma or --decimal point", col.name, cell, col.mark)
+	}
+	for _, c := range cell {
+		if c == byte(col.mark) {
+			dst = append(dst, '.')
+		} else if c != col.mark.other() {
+			dst = append(dst, c)
+		}
+	}
+	return dst, ""
+}
