@@ -125,9 +125,6 @@ func parseDenial(err error) *DeniedError {
 	if m == nil || !errors.Is(err, nats.ErrPermissionViolation) {
 		return nil
 	}
-	subject, err := strconv.Unquote(m[2])
-	if err != nil {
-		return nil
-	}
+	subject, _ := strconv.Unquote(m[2]) // the server wrote it with %q
 	return &DeniedError{Subject: subject, Subscribe: m[1] == "Subscription"}
 }

@@ -1,0 +1,52 @@
+GO            ?= go
+GOLANGCI_LINT ?= golangci-lint
+FUZZTIME      ?= 30s
+BENCH         ?=
+PLATFORMS     := linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64 windows-arm64
+CROSS         := $(addprefix cross-,$(PLATFORMS))
+
+.PHONY: build test race lint cross $(CROSS) fuzz generate bench conformance
+
+build:
+	$(GO) build -o bin/ ./cmd/wasmark
+
+test:
+	$(GO) test ./...
+
+# Needs a C compiler.
+race:
+	CGO_ENABLED=1 $(GO) test -race ./...
+
+# Needs golangci-lint; .ci/run has the version.
+lint:
+	@files=$$(gofmt -l .) && test -z "$$files" || { echo "gofmt would change: $$files"; exit 1; }
+	$(GO) vet ./...
+	GOOS=wasip1 GOARCH=wasm $(GO) vet ./sdk/... ./plugins/...
+	$(GO) mod tidy -diff
+	$(GOLANGCI_LINT) run ./...
+	GOOS=wasip1 GOARCH=wasm $(GOLANGCI_LINT) run --tests=false ./sdk/... ./plugins/...
+
+cross: $(CROSS)
+
+$(CROSS): cross-%:
+	CGO_ENABLED=0 GOOS=$(word 1,$(subst -, ,$*)) GOARCH=$(word 2,$(subst -, ,$*)) $(GO) build -o bin/$*/ ./cmd/wasmark
+
+# go test fuzzes one target at a time.
+fuzz:
+	@set -e; for dir in $$(grep -rl --include='*_test.go' '^func Fuzz' . | sed 's|/[^/]*$$||' | sort -u); do \
+		for target in $$(sed -n 's/^func \(Fuzz[A-Za-z0-9_]*\).*/\1/p' $$dir/*_test.go); do \
+			echo "$$dir $$target"; \
+			$(GO) test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) $$dir; \
+		done; \
+	done
+
+generate:
+	$(GO) generate ./...
+
+# make bench BENCH=-help lists the options.
+bench:
+	$(GO) run ./e2e/bench $(BENCH)
+
+# Compares replay with Flink's output on real data, which is kept beside the checkout. Needs python3.
+conformance: build
+	../shared/conformance/check $(CURDIR)/bin/wasmark

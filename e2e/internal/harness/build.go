@@ -1,0 +1,134 @@
+package harness
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// scratch holds the binaries, and the compile cache that their runs share.
+var scratch string
+
+// Main wraps the whole of a program that uses the harness:
+//
+//	func TestMain(m *testing.M) { os.Exit(harness.Main(m.Run)) }
+func Main(run func() int) int {
+	var err error
+	if scratch, err = os.MkdirTemp("", "wasmark-e2e-"); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		return 1
+	}
+	defer os.RemoveAll(scratch)
+	return run()
+}
+
+var (
+	root = sync.OnceValues(func() (string, error) {
+		out, err := exec.Command("go", "env", "GOMOD").Output()
+		return filepath.Dir(strings.TrimSpace(string(out))), err
+	})
+	wasmark    = builder("wasmark", "./cmd/wasmark")
+	natsServer = builder("nats-server", "github.com/nats-io/nats-server/v2")
+)
+
+// Root is the top folder of the checkout.
+func Root(t T) string {
+	t.Helper()
+	dir, err := root()
+	Must(t, "find the checkout", err)
+	return dir
+}
+
+// SourceFiles lists the checkout's files, relative to Root, without hidden
+// folders and what building and running leave behind.
+func SourceFiles(t T) []string {
+	t.Helper()
+	var files []string
+	Must(t, "list the checkout", fs.WalkDir(os.DirFS(Root(t)), ".", func(path string, d fs.DirEntry, err error) error {
+		switch {
+		case err != nil || path == ".":
+			return err
+		case d.IsDir() && (d.Name()[0] == '.' || slices.Contains([]string{"bin", "target", "wasmark-data"}, d.Name())):
+			return fs.SkipDir
+		case d.Type().IsRegular():
+			files = append(files, path)
+		}
+		return nil
+	}))
+	return files
+}
+
+// Binary is the path of wasmark, built once from the checkout. Set GOFLAGS=-race
+// to build it with the race detector.
+func Binary(t T) string {
+	t.Helper()
+	return wasmark(t)
+}
+
+func builder(name, pkg string) func(T) string {
+	var mu sync.Mutex
+	var built string
+	return func(t T) string {
+		t.Helper()
+		mu.Lock()
+		defer mu.Unlock()
+		if built != "" {
+			return built
+		}
+		if scratch == "" {
+			t.Fatalf("call harness.Main from TestMain")
+		}
+		// go test cannot see what the build reads, and would reuse a pass after
+		// the sources changed. It does see the folders that we list.
+		SourceFiles(t)
+		path := filepath.Join(scratch, name+ExeSuffix)
+		build := exec.Command("go", "build", "-o", path, pkg)
+		build.Dir = Root(t)
+		if out, err := build.CombinedOutput(); err != nil {
+			t.Fatalf("build %s: %v\n%s", name, err, out)
+		}
+		built = path
+		return built
+	}
+}
+
+// Command prepares a program to run apart from the user's settings and caches.
+func Command(t T, program string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(t.Context(), program, args...)
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool {
+		return strings.HasPrefix(v, "NATS_") || strings.HasPrefix(v, "WASMARK_") || strings.HasPrefix(v, "OTEL_")
+	})
+	cmd.Env = append(cmd.Env, "XDG_CONFIG_HOME="+filepath.Join(scratch, "config"), "XDG_CACHE_HOME="+filepath.Join(scratch, "cache"))
+	dieWithParent(cmd)
+	return cmd
+}
+
+// Output is what a finished command left.
+type Output struct {
+	Stdout, Stderr string
+	Code           int
+}
+
+// Run runs wasmark to its end.
+func Run(t T, args ...string) Output {
+	t.Helper()
+	return Finish(t, Command(t, Binary(t), args...))
+}
+
+// Finish runs cmd to its end. An exit code is a result, not a failure.
+func Finish(t T, cmd *exec.Cmd) Output {
+	t.Helper()
+	var stdout, stderr bytes.Buffer
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	if err := cmd.Run(); err != nil && !errors.As(err, new(*exec.ExitError)) {
+		t.Fatalf("run %s: %v", cmd, err)
+	}
+	return Output{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
+}

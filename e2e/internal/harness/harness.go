@@ -1,0 +1,87 @@
+// Package harness runs the built binary and real NATS servers as processes, for
+// tests and benchmarks. Everything listens on free loopback ports, sees none of
+// the user's settings, and is stopped when the test ends.
+package harness
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"time"
+)
+
+// T is the part of testing.T that the harness needs. The benchmarks have their own.
+type T interface {
+	Helper()
+	Fatalf(format string, args ...any)
+	Logf(format string, args ...any)
+	Failed() bool
+	Cleanup(func())
+	TempDir() string
+	Context() context.Context
+}
+
+// Patience bounds every wait. It is long because it only ends a test that has
+// already failed, perhaps on a busy machine.
+const Patience = 2 * time.Minute
+
+// Eventually polls check until it returns nil, and fails with its last error if
+// it never does.
+func Eventually(t T, check func() error) {
+	t.Helper()
+	deadline := time.Now().Add(Patience)
+	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
+		err := check()
+		if err == nil {
+			return
+		}
+		if time.Now().After(deadline) {
+			t.Fatalf("after %s: %v", Patience, err)
+		}
+		time.Sleep(pause)
+	}
+}
+
+// Must fails at an error, naming the step.
+func Must(t T, step string, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatalf("%s: %v", step, err)
+	}
+}
+
+// File writes text to a file of that name in a new folder, and returns its path.
+func File(t T, name, text string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), name)
+	Must(t, "write "+name, os.WriteFile(path, []byte(text), 0o600))
+	return path
+}
+
+// Ports come from below the range that systems use for outgoing connections, so
+// that none of those takes a port while its server is down.
+const firstPort, ports = 20_000, 12_000
+
+var (
+	portOffset = rand.IntN(ports) // apart from other test binaries
+	portsTried atomic.Int64
+)
+
+// FreeAddress is a loopback HOST:PORT that nothing listens on.
+func FreeAddress(t T) string {
+	t.Helper()
+	var address string
+	Eventually(t, func() error {
+		address = fmt.Sprintf("127.0.0.1:%d", firstPort+(portOffset+int(portsTried.Add(1)))%ports)
+		l, err := net.Listen("tcp", address)
+		if err != nil {
+			return err
+		}
+		return l.Close()
+	})
+	return address
+}
