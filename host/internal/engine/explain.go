@@ -15,7 +15,8 @@ type Explanation struct {
 	Clock     time.Time `json:"clock,omitzero"`     // the arrival clock
 
 	// HeldBy is the least of the partitions that are not idle, and HeldSince
-	// the arrival time at which the watermark last moved, or the first came.
+	// the arrival time at which partitions last raised the watermark, or that of
+	// the first record.
 	HeldBy    *Partition `json:"held_by,omitempty"`
 	HeldSince time.Time  `json:"held_since,omitzero"`
 

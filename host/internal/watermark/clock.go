@@ -21,7 +21,7 @@ func (t *Tracker) Start() {
 	if t.config.Interval > 0 {
 		at = Earlier(at, sinceMultiple(at, t.config.Interval))
 	}
-	t.raise(t.target(at))
+	t.raise(at)
 }
 
 // Record notes that a record of any kind has arrived, which ends a silence.
@@ -38,13 +38,13 @@ func (t *Tracker) Advance(now int64) {
 	if t.config.Interval > 0 {
 		multiple := Earlier(now, sinceMultiple(now, t.config.Interval))
 		if before < multiple && multiple < now {
-			t.raise(t.target(multiple))
+			t.raise(multiple)
 		}
 		moves = before < multiple && multiple == now
 	}
 	t.expire()
 	if moves {
-		t.raise(t.target(now))
+		t.raise(now)
 	}
 }
 

@@ -49,7 +49,7 @@ type Times struct {
 	W          int64
 	Clock      int64 // the arrival clock
 	Started    bool  // something has arrived; until then the clock moves nothing
-	Moved      int64 // the clock when W last rose
+	Moved      int64 // the clock when the partitions last raised W
 	LastRecord int64 // the clock at the last record
 	Greatest   int64 // the greatest watermark that any partition has had
 }
@@ -301,13 +301,16 @@ func (t *Tracker) drop(source int) {
 // changed moves W after news from a source.
 func (t *Tracker) changed() {
 	if t.config.Interval == 0 || t.open == 0 {
-		t.raise(t.target(t.Clock))
+		t.raise(t.Clock)
 	}
 }
 
-func (t *Tracker) raise(w int64) {
-	if w > t.W {
-		t.W, t.Moved = w, t.Clock
+// raise moves W to what the rules allow at an arrival time.
+func (t *Tracker) raise(at int64) {
+	if w := t.target(at); w > t.W {
+		if t.W = w; t.merged() >= w {
+			t.Moved = at
+		}
 	}
 }
 
