@@ -1,0 +1,261 @@
+package broker
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/wasmark/wasmark/host/internal/stream"
+)
+
+const (
+	// pullBytes is how much one request asks for. Half as much again can be on its way or waiting.
+	pullBytes = 2 << 20
+	pullLife  = time.Minute
+	heartbeat = 2 * time.Second
+	// consumerLife is how long the server keeps a consumer that nobody pulls from.
+	consumerLife = 20 * time.Second
+)
+
+// feed pulls from a consumer of its own that takes no acknowledgements.
+//
+// Such a consumer never delivers twice, so the feed has to notice a message
+// lost on the way, and end. The client's ordered consumer sees a gap only when
+// a later message comes; this one also checks the count in each heartbeat. It
+// leaves the restart to its reader, which must look for removed input first.
+type feed struct {
+	conn       *Conn
+	consumer   string // STREAM.NAME
+	sub        *nats.Subscription
+	reconnects uint64
+	news       chan struct{}
+
+	mu        sync.Mutex
+	from      uint64
+	delivered uint64
+	queue     []stream.Message
+	owed      int // bytes asked for and neither delivered nor given up
+	size      int // of a pull
+	pulled    bool
+	err       error
+}
+
+// Consume implements [stream.Broker].
+func (c *Conn) Consume(ctx context.Context, name string, filters []string, from uint64) (stream.Feed, error) {
+	config := jetstream.ConsumerConfig{
+		Name:              "wasmark-" + rand.Text()[:12],
+		DeliverPolicy:     jetstream.DeliverByStartSequencePolicy,
+		OptStartSeq:       from,
+		AckPolicy:         jetstream.AckNonePolicy,
+		FilterSubjects:    filters,
+		InactiveThreshold: consumerLife,
+		Replicas:          1,
+		MemoryStorage:     true,
+	}
+	f := &feed{
+		conn:       c,
+		consumer:   name + "." + config.Name,
+		reconnects: c.NC.Stats().Reconnects,
+		news:       make(chan struct{}, 1),
+		from:       from,
+		size:       pullBytes,
+	}
+	err := c.request(ctx, "CONSUMER.CREATE."+f.consumer, map[string]any{"stream_name": name, "config": config}, nil)
+	if err != nil {
+		return nil, fmt.Errorf("create a consumer: %w", err)
+	}
+	if f.sub, err = c.NC.Subscribe(c.NC.NewInbox(), f.receive); err != nil {
+		return nil, err
+	}
+	// The pulls bound what can be pending. The first one shows whether pulling is allowed.
+	err = errors.Join(f.sub.SetPendingLimits(-1, -1), c.within(ctx, requestTimeout, []string{f.pullSubject()}, f.firstPull))
+	if err != nil {
+		f.Close()
+		return nil, err
+	}
+	return f, nil
+}
+
+func (f *feed) pullSubject() string { return f.conn.APISubject("CONSUMER.MSG.NEXT." + f.consumer) }
+
+// firstPull asks for one message without waiting, which is always answered.
+func (f *feed) firstPull(ctx context.Context) error {
+	if err := f.conn.NC.PublishRequest(f.pullSubject(), f.sub.Subject, []byte(`{"batch":1,"no_wait":true}`)); err != nil {
+		return err
+	}
+	select {
+	case <-f.news:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (f *feed) Read(ctx context.Context) ([]stream.Message, error) {
+	const patience = 2*heartbeat + time.Second
+	var silence *time.Timer
+	for {
+		if messages, err := f.take(); len(messages) > 0 || err != nil {
+			return messages, err
+		}
+		if silence == nil {
+			silence = time.NewTimer(patience)
+		}
+		select {
+		case <-f.news:
+			silence.Reset(patience)
+		case <-silence.C:
+			return nil, errors.New("the consumer sends no heartbeats")
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+}
+
+// take returns what has come, and asks for more.
+func (f *feed) take() ([]stream.Message, error) {
+	f.mu.Lock()
+	messages, err, size := f.queue, f.err, f.size
+	if len(messages) > 0 {
+		f.queue = make([]stream.Message, 0, len(messages))
+		err = nil
+	}
+	pull := f.err == nil && f.owed <= size/2
+	if pull {
+		f.owed, f.pulled = f.owed+size, true
+	}
+	f.mu.Unlock()
+
+	if pull {
+		request := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%[1]d,"expires":%d,"idle_heartbeat":%d}`, size, pullLife, heartbeat)
+		if err := f.conn.NC.PublishRequest(f.pullSubject(), f.sub.Subject, request); err != nil {
+			f.fail(err)
+		}
+	}
+	if len(messages) == 0 && err == nil && f.conn.NC.Stats().Reconnects != f.reconnects {
+		err = errors.New("the connection was lost")
+	}
+	return messages, err
+}
+
+func (f *feed) fail(err error) {
+	f.mu.Lock()
+	f.err = err
+	f.mu.Unlock()
+	f.signal()
+}
+
+func (f *feed) signal() {
+	select {
+	case f.news <- struct{}{}:
+	default:
+	}
+}
+
+func (f *feed) receive(m *nats.Msg) {
+	f.mu.Lock()
+	waiting := len(f.queue) > 0
+	switch {
+	case f.err != nil:
+	case m.Reply == "":
+		f.err = f.status(m.Header)
+	default:
+		f.err = f.message(m)
+	}
+	f.mu.Unlock()
+	if !waiting {
+		f.signal()
+	}
+}
+
+var errLostOnTheWay = errors.New("a message was lost on its way from the consumer")
+
+func (f *feed) message(m *nats.Msg) error {
+	seq, count, stored, ok := parseAckSubject(m.Reply)
+	if f.delivered++; !ok || count != f.delivered {
+		return errLostOnTheWay
+	}
+	if f.pulled {
+		f.owed -= m.Size()
+	}
+	// A replica that trails starts earlier than it was asked to.
+	if seq >= f.from {
+		f.queue = append(f.queue, stream.Message{Subject: m.Subject, Header: headerOf(m.Header), Data: m.Data, Seq: seq, Time: int64(stored)})
+	}
+	return nil
+}
+
+func (f *feed) status(h nats.Header) error {
+	code, description := h.Get("Status"), h.Get("Description")
+	switch {
+	case code == "100":
+		if count, err := strconv.ParseUint(h.Get("Nats-Last-Consumer"), 10, 64); err == nil && count > f.delivered {
+			return errLostOnTheWay
+		}
+	case code == "404", code == "408", code == "409" && strings.Contains(description, "Exceeds MaxBytes"):
+		unused, _ := strconv.Atoi(h.Get("Nats-Pending-Bytes"))
+		if f.owed -= unused; code == "409" && unused >= f.size {
+			f.size *= 2
+		}
+	default:
+		return fmt.Errorf("the consumer ended: %s %s", code, description)
+	}
+	return nil
+}
+
+func (f *feed) Close() {
+	// Both fail only without a connection, and then the consumer expires by itself.
+	_ = f.sub.Unsubscribe()
+	_ = f.conn.NC.PublishRequest(f.conn.APISubject("CONSUMER.DELETE."+f.consumer), f.sub.Subject, nil)
+}
+
+// parseAckSubject reads a delivery's reply subject, without the allocations of
+// the client's Metadata. It is $JS.ACK, a domain and an account in the longer
+// form, then stream, consumer, deliveries, sequence, count, time and more.
+func parseAckSubject(subject string) (seq, count, stored uint64, ok bool) {
+	const shortDots = 8
+	skip := 5
+	if strings.Count(subject, ".") > shortDots {
+		skip += 2
+	}
+	for range skip {
+		subject = subject[strings.IndexByte(subject, '.')+1:]
+	}
+	var numbers [3]uint64
+	field := 0
+	for i := 0; i < len(subject) && field < len(numbers); i++ {
+		switch digit := subject[i] - '0'; {
+		case digit <= 9:
+			numbers[field] = numbers[field]*10 + uint64(digit)
+		case subject[i] == '.':
+			field++
+		default:
+			return 0, 0, 0, false
+		}
+	}
+	return numbers[0], numbers[1], numbers[2], field == len(numbers)
+}
+
+// headerOf sorts by name, so that a plugin sees the same bytes at every reading.
+func headerOf(h nats.Header) stream.Header {
+	if len(h) == 0 {
+		return nil
+	}
+	header := make(stream.Header, 0, len(h))
+	for name, values := range h {
+		for _, value := range values {
+			header = append(header, stream.Field{Name: name, Value: value})
+		}
+	}
+	slices.SortStableFunc(header, func(a, b stream.Field) int { return strings.Compare(a.Name, b.Name) })
+	return header
+}

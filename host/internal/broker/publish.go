@@ -1,0 +1,149 @@
+package broker
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/wasmark/wasmark/host/internal/stream"
+)
+
+// Publish implements [stream.Broker].
+func (c *Conn) Publish(ctx context.Context, name string, msgs ...stream.Message) (uint64, error) {
+	return c.exchange(ctx, msgs, func(_ int, m *nats.Msg) bool {
+		m.Header.Set(jetstream.ExpectedStreamHeader, name)
+		return true
+	})
+}
+
+// PublishAtomic implements [stream.Broker].
+func (c *Conn) PublishAtomic(ctx context.Context, name string, msgs []stream.Message) (uint64, error) {
+	seq, err := c.batch(ctx, name, msgs, false)
+	if hasCode(err, codeBatchIncomplete) {
+		// The server says why it dropped a message only if that one asks for an answer.
+		seq, err = c.batch(ctx, name, msgs, true)
+	}
+	return seq, err
+}
+
+func (c *Conn) batch(ctx context.Context, name string, msgs []stream.Message, askEach bool) (uint64, error) {
+	id := []string{rand.Text()[:16]}
+	return c.exchange(ctx, msgs, func(i int, m *nats.Msg) bool {
+		m.Header["Nats-Batch-Id"] = id
+		m.Header["Nats-Batch-Sequence"] = []string{strconv.Itoa(i + 1)}
+		last := i == len(msgs)-1
+		if last {
+			m.Header.Set("Nats-Batch-Commit", "1")
+			m.Header.Set(jetstream.ExpectedStreamHeader, name)
+		}
+		return askEach || last || i == 0
+	})
+}
+
+// exchange sends msgs without a pause and then collects the answers. prepare
+// completes each message and says whether it asks for one.
+func (c *Conn) exchange(ctx context.Context, msgs []stream.Message, prepare func(int, *nats.Msg) bool) (seq uint64, err error) {
+	subjects := make([]string, len(msgs))
+	for i := range msgs {
+		subjects[i] = msgs[i].Subject
+	}
+	err = c.within(ctx, writeTimeout, subjects, func(ctx context.Context) error {
+		out := nats.Msg{Header: nats.Header{}}
+		if len(msgs) == 1 {
+			fill(&out, &msgs[0])
+			prepare(0, &out)
+			answer, err := c.NC.RequestMsgWithContext(ctx, &out)
+			if err != nil {
+				return err
+			}
+			return readAck(answer, &seq)
+		}
+
+		inbox := c.NC.NewInbox()
+		answers, err := c.NC.SubscribeSync(inbox)
+		if err != nil {
+			return err
+		}
+		defer answers.Unsubscribe() //nolint:errcheck // fails only on a closed connection
+		asked := 0
+		for i := range msgs {
+			if fill(&out, &msgs[i]); prepare(i, &out) {
+				out.Reply = inbox
+				asked++
+			}
+			if err := c.NC.PublishMsg(&out); err != nil {
+				return err
+			}
+		}
+		for range asked {
+			answer, err := answers.NextMsgWithContext(ctx)
+			if err == nil {
+				err = readAck(answer, &seq)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return seq, classify(err)
+}
+
+// Send implements [stream.Broker].
+func (c *Conn) Send(ctx context.Context, msgs []stream.Message) error {
+	return c.within(ctx, writeTimeout, nil, func(context.Context) error {
+		out := nats.Msg{Header: nats.Header{}}
+		for i := range msgs {
+			fill(&out, &msgs[i])
+			if err := c.NC.PublishMsg(&out); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func fill(out *nats.Msg, m *stream.Message) {
+	out.Subject, out.Reply, out.Data = m.Subject, "", m.Data
+	clear(out.Header)
+	for _, f := range m.Header {
+		out.Header.Add(f.Name, f.Value)
+	}
+	if m.ID != "" {
+		out.Header.Set(jetstream.MsgIDHeader, m.ID)
+	}
+	if m.Swap {
+		out.Header.Set(jetstream.ExpectedLastSubjSeqHeader, strconv.FormatUint(m.After, 10))
+	}
+	if m.Rollup {
+		out.Header.Set(jetstream.MsgRollup, jetstream.MsgRollupSubject)
+	}
+}
+
+// readAck raises seq to the sequence in an answer. A message in the middle of a batch gets an empty one.
+func readAck(answer *nats.Msg, seq *uint64) error {
+	if len(answer.Data) == 0 {
+		return nil
+	}
+	var ack jetstream.PubAck
+	err := decodeAnswer(answer.Data, &ack)
+	*seq = max(*seq, ack.Sequence)
+	return err
+}
+
+// classify marks the failures after which a write is known not to have happened.
+func classify(err error) error {
+	_, answered := errors.AsType[*apiError](err)
+	switch {
+	case hasCode(err, codeWrongSequence), hasCode(err, codeSubjectInFlight), hasCode(err, codeBatchIncomplete), hasCode(err, codeTooManyBatches):
+		return fmt.Errorf("%w: %w", stream.ErrConflict, err)
+	case answered, errors.Is(err, nats.ErrMaxPayload):
+		return fmt.Errorf("%w: %w", stream.ErrRefused, err)
+	}
+	return err
+}

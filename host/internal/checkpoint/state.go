@@ -1,0 +1,190 @@
+package checkpoint
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/wasmark/wasmark/host/internal/commit"
+	"github.com/wasmark/wasmark/host/internal/intake"
+	"github.com/wasmark/wasmark/host/internal/stream"
+)
+
+// StateVersion is the format of the state records that this release writes.
+const StateVersion = 1
+
+// StatePrefix starts the key of a pipeline's State.
+const StatePrefix = "state."
+
+// State is a pipeline's record in the control stream.
+type State struct {
+	Version      int    `json:"version"`
+	commit.Owner        // Host is empty once the run has let go
+	Write        uint64 `json:"write"` // counts the run's writes, so that it can tell whether one landed
+
+	Generation  uint64 `json:"generation"`
+	Revision    uint64 `json:"revision"`              // of the definition in the checkpoints
+	Checkpoints []Ref  `json:"checkpoints,omitempty"` // newest first
+	// Progress is where the newest checkpoint stands. Unless Dirty is set,
+	// nothing has been sent beyond it.
+	Progress commit.Progress `json:"progress"`
+	Dirty    bool            `json:"dirty,omitempty"`
+
+	Stop *Stop `json:"stop,omitempty"`
+}
+
+// Ref points to a whole checkpoint.
+type Ref struct {
+	stream.Object
+	Cut     intake.Cut `json:"cut"` // its sequences move on while the pipeline is quiet
+	Outputs uint64     `json:"outputs"`
+}
+
+// Stop is a halt that stands, on any host, until a person answers it.
+type Stop struct {
+	Epoch uint64 `json:"epoch"`
+	Cause string `json:"cause"`
+}
+
+// Store is where all pipelines' states and checkpoints are.
+type Store struct {
+	Table   stream.Table
+	Objects stream.Objects
+}
+
+// Read returns a pipeline's state and its revision, which is 0 if it has never run.
+func (s Store) Read(ctx context.Context, pipeline string) (State, uint64, error) {
+	var state State
+	revision, err := s.Table.Get(ctx, StatePrefix+pipeline, StateVersion, &state)
+	return state, revision, err
+}
+
+// Keeper is one run's hold on a pipeline's State. Every change is a
+// compare-and-set, so all of them fail once another run has acquired it.
+type Keeper struct {
+	store    Store
+	pipeline string
+	waits    *stream.Waits
+
+	writing  sync.Mutex // held over a change, retries and all
+	revision uint64
+	writes   uint64
+	sending  uint64 // outputs up to this many may have been sent
+
+	mu    sync.Mutex
+	state State
+}
+
+// Acquire starts a new run of a pipeline on host. It fails with
+// stream.ErrFenced if a host other than that one or from holds it.
+func (s Store) Acquire(ctx context.Context, pipeline, host, from string, waits *stream.Waits) (*Keeper, error) {
+	k := &Keeper{store: s, pipeline: pipeline, waits: waits}
+	nonce := rand.Text()
+	err := waits.Retry(ctx, "acquire", func() (err error) {
+		if k.state, k.revision, err = s.Read(ctx, pipeline); err != nil || k.state.Nonce == nonce {
+			return err
+		}
+		if !slices.Contains([]string{"", host, from}, k.state.Host) {
+			return stream.ErrFenced
+		}
+		if k.revision == 0 {
+			k.state.Lineage = rand.Text()
+		}
+		k.state.Version, k.state.Write = StateVersion, 0
+		k.state.Epoch, k.state.Nonce, k.state.Host = k.state.Epoch+1, nonce, host
+		k.revision, err = s.Table.Swap(ctx, StatePrefix+pipeline, k.revision, &k.state)
+		return err
+	})
+	if k.state.Dirty {
+		k.sending = ^uint64(0)
+	}
+	return k, err
+}
+
+// State returns the record as last written. Its slices must not be changed.
+func (k *Keeper) State() State {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.state
+}
+
+// Confirm fails with stream.ErrFenced if another run has acquired the pipeline.
+// It writes, because a read could be stale.
+func (k *Keeper) Confirm(ctx context.Context) error {
+	return k.change(ctx, func(*State) {})
+}
+
+// Sending must precede a commit that takes the outputs up to a number.
+func (k *Keeper) Sending(ctx context.Context, outputs uint64) error {
+	k.writing.Lock()
+	defer k.writing.Unlock()
+	if k.sending = outputs; k.State().Dirty {
+		return nil
+	}
+	return k.write(ctx, func(s *State) { s.Dirty = true })
+}
+
+// Claimed says how many outputs had been sent when this run took the marker.
+func (k *Keeper) Claimed(outputs uint64) {
+	k.writing.Lock()
+	defer k.writing.Unlock()
+	k.sending = outputs
+}
+
+// SetStop records a halt that needs an answer, or with nil that it has had one.
+func (k *Keeper) SetStop(ctx context.Context, stop *Stop) error {
+	return k.change(ctx, func(s *State) { s.Stop = stop })
+}
+
+// Release leaves the pipeline to whichever host wants it.
+func (k *Keeper) Release(ctx context.Context) error {
+	return k.change(ctx, func(s *State) { s.Host = "" })
+}
+
+func (k *Keeper) change(ctx context.Context, edit func(*State)) error {
+	k.writing.Lock()
+	defer k.writing.Unlock()
+	return k.write(ctx, edit)
+}
+
+func (k *Keeper) write(ctx context.Context, edit func(*State)) error {
+	next := k.State()
+	edit(&next)
+	k.writes++
+	next.Write = k.writes
+	err := k.waits.Retry(ctx, "update "+k.store.Table.Stream, func() error {
+		revision, err := k.store.Table.Swap(ctx, StatePrefix+k.pipeline, k.revision, &next)
+		if err == nil {
+			k.revision = revision
+			return nil
+		}
+		found, revision, readErr := k.store.Read(ctx, k.pipeline)
+		switch {
+		case readErr != nil:
+			return errors.Join(err, halting(readErr))
+		case found.Nonce == next.Nonce:
+			if k.revision = max(k.revision, revision); found.Write == next.Write {
+				return nil
+			}
+		case found.Lineage != next.Lineage || found.Epoch >= next.Epoch:
+			return stream.ErrFenced
+		}
+		return err
+	})
+	if err == nil {
+		k.mu.Lock()
+		k.state = next
+		k.mu.Unlock()
+	}
+	return err
+}
+
+// halting returns err if it is a Halt, and otherwise nil.
+func halting(err error) error {
+	if halt, ok := errors.AsType[*stream.Halt](err); ok {
+		return halt
+	}
+	return nil
+}

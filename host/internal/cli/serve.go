@@ -1,0 +1,138 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wasmark/wasmark/host/internal/broker"
+	"github.com/wasmark/wasmark/host/internal/fleet"
+	"github.com/wasmark/wasmark/host/internal/registry"
+	"github.com/wasmark/wasmark/host/internal/sandbox"
+	"github.com/wasmark/wasmark/host/internal/settings"
+	"github.com/wasmark/wasmark/host/internal/spec"
+)
+
+func init() { commands = append(commands, newServeCommand) }
+
+func newServeCommand() *cobra.Command {
+	var reset bool
+	cmd := &cobra.Command{
+		Use:   "serve [FILE_OR_DIR...]",
+		Short: "Run a host, applying the given pipelines first",
+		Long: `Runs a host. It applies the given pipelines, and runs its share of all that
+are stored in JetStream. Without --nats it starts a broker of its own, with its
+files in --data-dir.
+
+SIGINT or SIGTERM hands the pipelines over and stops the host.`,
+		Example: "  wasmark serve pipelines/\n  wasmark serve --nats nats://localhost:4222 --creds wasmark.creds orders.yaml",
+		RunE: func(cmd *cobra.Command, paths []string) error {
+			s, err := settings.Load(cmd.Flags())
+			if err != nil {
+				return err
+			}
+			files, err := loadForServe(paths)
+			if err != nil {
+				return err
+			}
+			ctx := cmd.Context()
+			h, err := startHost(ctx, s, s.Logger(cmd.ErrOrStderr()), files, reset)
+			if err != nil {
+				if ctx.Err() != nil {
+					return nil //nolint:nilerr // a signal during the start is a clean stop too
+				}
+				return err
+			}
+			return h.serve(ctx)
+		},
+	}
+	settings.AddFlags(cmd.Flags())
+	cmd.Flags().BoolVar(&reset, "reset", false, "start a given pipeline over if it has changed so that its state cannot be kept")
+	return cmd
+}
+
+func loadForServe(paths []string) ([]*spec.File, error) {
+	if len(paths) == 0 {
+		return nil, nil
+	}
+	files, err := spec.Load(paths...)
+	for _, f := range files {
+		err = errors.Join(err, f.CheckServe())
+	}
+	return registry.InOrder(files), err
+}
+
+// runningHost is a host with all that it stands on.
+type runningHost struct {
+	*fleet.Host
+	conn *broker.Conn
+}
+
+// startHost returns once the files are applied.
+func startHost(ctx context.Context, s settings.Settings, log *slog.Logger, files []*spec.File, reset bool) (*runningHost, error) {
+	runtime, err := sandbox.NewRuntime(sandbox.Options{CacheDir: cacheDir()})
+	if err != nil {
+		return nil, err
+	}
+	conn, err := broker.Open(ctx, s, log)
+	if err != nil {
+		return nil, errors.Join(err, runtime.Close())
+	}
+	host, err := fleet.Start(ctx, fleet.Options{
+		Broker: conn, Runtime: runtime, Log: log,
+		Name: s.Name, Embedded: s.Embedded(), Prefix: s.Prefix, Replicas: s.Replicas,
+		Lease: s.Lease, CheckpointInterval: s.CheckpointInterval,
+	})
+	if err != nil {
+		conn.Close()
+		return nil, errors.Join(err, runtime.Close())
+	}
+	h := &runningHost{Host: host, conn: conn}
+	for _, f := range files {
+		if err := h.apply(ctx, f, reset); err != nil {
+			return nil, errors.Join(err, h.close())
+		}
+	}
+	log.Info("host ready", "host", host.ID, "nats", conn.URL())
+	return h, nil
+}
+
+func (h *runningHost) apply(ctx context.Context, f *spec.File, reset bool) error {
+	wasm, _, err := registry.Resolve(f.Plugin.Ref, filepath.Dir(f.Path))
+	if err != nil {
+		return f.Errorf("/plugin/ref", "plugin.ref: %w", err)
+	}
+	outcome, err := h.Apply(ctx, f, wasm, fleet.ApplyOptions{})
+	if reset && errors.Is(err, registry.ErrNeedsReset) {
+		outcome, err = h.Apply(ctx, f, wasm, fleet.ApplyOptions{Reset: true, Cascade: true})
+	}
+	if err == nil {
+		h.Log.Info("pipeline applied", "pipeline", f.Name, "outcome", outcome)
+	}
+	return err
+}
+
+// serve runs until ctx ends or the host fails.
+func (h *runningHost) serve(ctx context.Context) (err error) {
+	select {
+	case <-ctx.Done():
+		h.Log.Info("host stopping")
+	case <-h.Failed():
+	case <-h.conn.Closed():
+		err = fmt.Errorf("NATS closed the connection for good: %w", h.conn.NC.LastError())
+	}
+	if err = errors.Join(err, h.close()); err == nil {
+		h.Log.Info("host stopped")
+	}
+	return err
+}
+
+func (h *runningHost) close() error {
+	err := h.Close()
+	h.conn.Close()
+	return errors.Join(err, h.Runtime.Close())
+}

@@ -1,0 +1,125 @@
+package commit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/stream"
+)
+
+// Sinks holds a host's one Sink for each stream.
+type Sinks struct {
+	Broker stream.Broker
+	sinks  sync.Map
+}
+
+// Get returns the Sink for a stream.
+func (s *Sinks) Get(name string) *Sink {
+	sink, _ := s.sinks.LoadOrStore(name, &Sink{broker: s.Broker, name: name, turn: make(chan struct{}, 1)})
+	return sink.(*Sink)
+}
+
+// Sink is a stream that the pipelines of one host write to. They share what is
+// known about it, and their commits share batches.
+type Sink struct {
+	broker stream.Broker
+	name   string
+
+	turn   chan struct{} // held while asking about or changing the stream
+	info   stream.Info
+	infoAt time.Time
+
+	mu      sync.Mutex
+	queue   []*request
+	sending bool
+}
+
+// infoLife is how long a look at the stream stands, and so how late a pipeline
+// may notice that replicas have dropped out.
+const infoLife = 250 * time.Millisecond
+
+// Prepare creates the stream, or makes one that the host created fit for need.
+func (s *Sink) Prepare(ctx context.Context, need *Need) (stream.Info, error) {
+	return s.check(ctx, need, time.Now().Add(-infoLife), true)
+}
+
+// mark is a point in a stream's life.
+type mark struct {
+	created int64
+	last    uint64
+}
+
+// ready checks that a write may go out now, and returns a mark that precedes it.
+func (s *Sink) ready(ctx context.Context, need *Need, afresh bool) (mark, error) {
+	since := time.Now()
+	if !afresh {
+		since = since.Add(-infoLife)
+	}
+	info, err := s.check(ctx, need, since, false)
+	if err == nil {
+		err = need.Shortfall(&info)
+	}
+	return mark{info.Created, info.Last}, err
+}
+
+// check looks at the stream, unless that was done after since.
+func (s *Sink) check(ctx context.Context, need *Need, since time.Time, create bool) (stream.Info, error) {
+	select {
+	case s.turn <- struct{}{}:
+		defer func() { <-s.turn }()
+	case <-ctx.Done():
+		return stream.Info{}, context.Cause(ctx)
+	}
+	if _, edit := need.Edit(&s.info); edit != "" || !s.infoAt.After(since) {
+		err := s.refresh(ctx)
+		if errors.Is(err, stream.ErrNoStream) {
+			if !create {
+				return s.info, errSinkGone(s.name)
+			}
+			if err = s.broker.Create(ctx, need.Config()); err != nil {
+				return s.info, fmt.Errorf("create the stream: %w", err)
+			}
+			err = s.refresh(ctx)
+		}
+		if err != nil {
+			return s.info, err
+		}
+	}
+	if err := need.Refusal(&s.info); err != nil {
+		return s.info, err
+	}
+	config, edit := need.Edit(&s.info)
+	switch {
+	case edit == "":
+		return s.info, nil
+	case !s.info.Ours:
+		return s.info, fmt.Errorf("the host did not create the stream and leaves it as it is, but needs this change: %s", edit)
+	}
+	if err := s.broker.Update(ctx, config); err != nil {
+		return s.info, fmt.Errorf("%s: %w", edit, err)
+	}
+	err := s.refresh(ctx)
+	return s.info, err
+}
+
+func (s *Sink) refresh(ctx context.Context) error {
+	asked := time.Now()
+	info, err := s.broker.Info(ctx, s.name)
+	if s.infoAt = (time.Time{}); err == nil {
+		s.info, s.infoAt = info, asked
+	}
+	return err
+}
+
+// shedSince reports whether the stream has removed anything that it stored after a mark.
+func (s *Sink) shedSince(ctx context.Context, m mark) (bool, error) {
+	info, err := s.broker.Info(ctx, s.name)
+	return info.Created == m.created && info.First > m.last+1, err
+}
+
+func errSinkGone(name string) error {
+	return fmt.Errorf("stream %s has been deleted: create it again, or run `wasmark resume NAME` to have the host do it", name)
+}

@@ -1,0 +1,53 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+
+	"github.com/wasmark/wasmark/host/internal/registry"
+	"github.com/wasmark/wasmark/host/internal/runner"
+	"github.com/wasmark/wasmark/host/internal/spec"
+	"github.com/wasmark/wasmark/host/internal/stream"
+)
+
+// modules holds the bytes of the plugins that this host has stored or fetched, by digest.
+type modules struct {
+	mu    sync.Mutex // held over a fetch, so that pipelines that start together share one
+	bytes map[string][]byte
+}
+
+func (m *modules) get(digest string, fetch func() ([]byte, error)) ([]byte, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if wasm, ok := m.bytes[digest]; ok {
+		return wasm, nil
+	}
+	wasm, err := fetch()
+	if err != nil {
+		return nil, err
+	}
+	if m.bytes == nil {
+		m.bytes = map[string][]byte{}
+	}
+	m.bytes[digest] = wasm
+	return wasm, nil
+}
+
+// openStored opens the plugin that a checkpoint pins.
+func (h *Host) openStored(ctx context.Context, digest string, p *spec.Pipeline) (runner.Plugin, error) {
+	wasm, err := h.modules.get(digest, func() ([]byte, error) { return h.Registry.Module(ctx, digest) })
+	if err != nil {
+		return nil, err
+	}
+	plugin, err := registry.Open(ctx, h.Runtime, &spec.File{Pipeline: *p, Path: p.Name}, h.pluginOptions(p, wasm))
+	if err != nil {
+		return nil, errors.Join(context.Cause(ctx), &stream.Halt{Cause: err.Error(), WayOn: "mend the plugin or its config, and apply the pipeline again"})
+	}
+	return plugin, nil
+}
+
+func (h *Host) pluginOptions(p *spec.Pipeline, wasm []byte) registry.Options {
+	return registry.Options{Arrival: true, Log: h.Log.With("pipeline", p.Name), Wasm: wasm, Builtin: strings.HasPrefix(p.Plugin.Ref, "builtin:")}
+}

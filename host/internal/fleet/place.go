@@ -1,0 +1,195 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/runner"
+	"github.com/wasmark/wasmark/host/internal/stream"
+)
+
+const (
+	// stopGrace is how long a pipeline gets to commit and checkpoint when it is
+	// stopped. Cutting it short loses nothing: the next run recovers.
+	stopGrace = 20 * time.Second
+	// stuckCheck is how often a pipeline that is stopping is looked at. One that waits for the broker will not finish.
+	stuckCheck = 100 * time.Millisecond
+	// fencedPause gives the view time to show what a run that lost has run into.
+	fencedPause = 200 * time.Millisecond
+)
+
+// order is what the placement tells a slot.
+type order int
+
+const (
+	restart order = iota + 1 // the definition has changed
+	release                  // another host should run it
+	abandon                  // another host does run it
+)
+
+// slot is a pipeline that this host holds, or is trying to.
+type slot struct {
+	runner  *runner.Runner
+	defSeq  uint64
+	orders  chan order
+	ordered bool
+}
+
+func (s *slot) order(o order) {
+	if !s.ordered {
+		s.ordered = true
+		s.orders <- o
+	}
+}
+
+// place starts and stops pipelines whenever the view calls for it.
+func (h *Host) place() {
+	for signal(h.changed); ; {
+		select {
+		case <-h.changed:
+			h.reconcile()
+		case <-h.life.Done():
+			return
+		}
+	}
+}
+
+// holder returns the live host that holds a pipeline, or "".
+func (h *Host) holder(e *entry) string {
+	if !h.alive(e.host) || e.host == h.ID && e.epoch <= e.spent {
+		return ""
+	}
+	return e.host
+}
+
+func (h *Host) reconcile() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	var hosts []string
+	for id, p := range h.view.peers {
+		if h.alive(id) && !p.Leaving && (id != h.ID || !h.leaving) {
+			hosts = append(hosts, id)
+		}
+	}
+	slices.Sort(hosts)
+	holders := make(map[string]string, len(h.view.pipelines))
+	for name, e := range h.view.pipelines {
+		// A deleted pipeline is run once more, to erase its state.
+		if e.def != nil && (!e.def.Deleted || e.stored || h.holder(e) != "") {
+			holders[name] = h.holder(e)
+		}
+	}
+	wanted := assign(hosts, holders)
+
+	for name, e := range h.view.pipelines {
+		s, holder := h.slots[name], h.holder(e)
+		switch {
+		case s == nil:
+			if e.def != nil && !h.leaving && (holder == h.ID || holder == "" && wanted[name] == h.ID) {
+				h.start(name, e)
+			}
+		case s.runner.Epoch() > 0 && e.epoch > s.runner.Epoch():
+			s.order(abandon)
+		case h.leaving, e.def == nil, holder == h.ID && wanted[name] != h.ID:
+			s.order(release)
+		case e.defSeq != s.defSeq:
+			s.order(restart)
+		}
+	}
+}
+
+func (h *Host) start(name string, e *entry) {
+	s := &slot{runner: runner.New(&h.shared, e.def), defSeq: e.defSeq, orders: make(chan order, 1)}
+	h.slots[name] = s
+	from, deleted := e.host, e.def.Deleted
+	h.loops.Go(func() {
+		kept := h.tend(s, from, deleted)
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		if !kept {
+			e.spent = max(e.spent, s.runner.Epoch())
+		}
+		if delete(h.slots, name); kept && e.def != nil && !h.leaving && h.life.Err() == nil {
+			h.start(name, e)
+		}
+		h.view.announce()
+		signal(h.changed)
+	})
+}
+
+// tend runs a slot to its end, and reports whether this host still holds the pipeline.
+func (h *Host) tend(s *slot, from string, deleted bool) (kept bool) {
+	ctx, abort := context.WithCancel(h.life)
+	defer abort()
+	var err error
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		err = s.runner.Run(ctx, from)
+	}()
+
+	var o order
+	select {
+	case o = <-s.orders:
+	case <-done:
+		if errors.Is(err, stream.ErrFenced) {
+			h.Log.Debug("pipeline is another run's", "pipeline", s.runner.Status().Name)
+			_ = stream.Sleep(h.life, fencedPause) // nothing is left to do if the host ends
+		}
+		if errors.Is(err, stream.ErrFenced) || deleted && err == nil {
+			o = release
+			break
+		}
+		// It is paused, stopped or complete, and stays here to say so.
+		select {
+		case o = <-s.orders:
+		case <-h.life.Done():
+		}
+	}
+	if o == abandon {
+		h.Log.Warn("pipeline taken over by another host", "pipeline", s.runner.Status().Name)
+		abort()
+	}
+	s.runner.Stop()
+	finished := awaitStop(s.runner, done)
+	abort()
+	<-done
+	if o == release {
+		h.letGo(s.runner, finished)
+	}
+	return o == restart
+}
+
+// awaitStop waits for a run to end, and reports whether it did in time.
+func awaitStop(r *runner.Runner, done <-chan struct{}) bool {
+	grace := time.After(stopGrace)
+	for {
+		select {
+		case <-done:
+			return true
+		case <-grace:
+			return false
+		case <-time.After(stuckCheck):
+			if r.Status().Phase == runner.Waiting {
+				return false
+			}
+		}
+	}
+}
+
+func (h *Host) letGo(r *runner.Runner, finished bool) {
+	ctx, cancel := context.WithCancel(h.life)
+	defer cancel()
+	h.mu.Lock()
+	leaving := h.leaving
+	h.mu.Unlock()
+	if leaving && !finished {
+		// The broker may be away, and the end of the lease frees the pipeline as well.
+		defer time.AfterFunc(time.Second, cancel).Stop()
+	}
+	if err := r.Release(ctx); err == nil && r.Epoch() > 0 {
+		h.Log.Info("pipeline released", "pipeline", r.Status().Name)
+	}
+}

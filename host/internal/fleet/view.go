@@ -1,0 +1,126 @@
+package fleet
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/checkpoint"
+	"github.com/wasmark/wasmark/host/internal/registry"
+	"github.com/wasmark/wasmark/host/internal/stream"
+)
+
+// view is the control stream as far as this host has read it.
+type view struct {
+	seq       uint64
+	pipelines map[string]*entry
+	peers     map[string]*peer
+	next      chan struct{} // closed when the view or the slots change
+
+	now     int64 // when the broker stored this host's latest heartbeat
+	resumed int64 // likewise for the first one after a break
+}
+
+// entry is one pipeline.
+type entry struct {
+	def    *registry.Definition // nil until it is read, or if it cannot be
+	defSeq uint64
+
+	host   string // who holds it
+	epoch  uint64
+	stored bool   // it has state
+	spent  uint64 // this host has let go of runs up to this epoch
+}
+
+func newView() view {
+	return view{pipelines: map[string]*entry{}, peers: map[string]*peer{}, next: make(chan struct{})}
+}
+
+func (v *view) entry(name string) *entry {
+	if v.pipelines[name] == nil {
+		v.pipelines[name] = &entry{}
+	}
+	return v.pipelines[name]
+}
+
+func (v *view) announce() {
+	close(v.next)
+	v.next = make(chan struct{})
+}
+
+const rewatchPause = 100 * time.Millisecond
+
+// watch keeps the view up to date, for as long as the control stream is the one created at that time.
+func (h *Host) watch(created int64) error {
+	table := h.States.Table
+	filters := []string{table.Subject(registry.DefinitionPrefix + "*"), table.Subject(checkpoint.StatePrefix + "*"), table.Subject(leasePrefix + "*")}
+	for {
+		var feed stream.Feed
+		err := h.waits.Retry(h.life, "watch "+table.Stream, func() error {
+			info, err := h.Broker.Info(h.life, table.Stream)
+			if err == nil && info.Created != created {
+				return &stream.Halt{Cause: fmt.Sprintf("stream %s was deleted and created again, and the pipelines went with it", table.Stream)}
+			}
+			if err == nil {
+				feed, err = h.Broker.Consume(h.life, table.Stream, filters, h.view.seq+1)
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		for {
+			messages, err := feed.Read(h.life)
+			if err != nil {
+				break
+			}
+			h.absorb(messages)
+		}
+		feed.Close()
+		if err := stream.Sleep(h.life, rewatchPause); err != nil {
+			return err
+		}
+	}
+}
+
+func (h *Host) absorb(messages []stream.Message) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for i := range messages {
+		m := &messages[i]
+		matters, err := h.note(strings.TrimPrefix(m.Subject, h.States.Table.Subject("")), m)
+		if halt, ok := errors.AsType[*stream.Halt](err); ok {
+			h.Log.Error("ignoring a record", "cause", halt.Cause, "way_on", halt.WayOn)
+		}
+		if matters {
+			signal(h.changed)
+		}
+		h.view.seq = m.Seq
+	}
+	h.view.announce()
+}
+
+// note reports whether the record may change the placement.
+func (h *Host) note(key string, m *stream.Message) (matters bool, err error) {
+	if name, ok := strings.CutPrefix(key, registry.DefinitionPrefix); ok {
+		def := &registry.Definition{}
+		if err = stream.Decode(m, registry.DefinitionVersion, def); err != nil {
+			def = nil
+		}
+		e := h.view.entry(name)
+		e.def, e.defSeq = def, m.Seq
+		return true, err
+	}
+	if name, ok := strings.CutPrefix(key, checkpoint.StatePrefix); ok {
+		var state checkpoint.State
+		if err := stream.Decode(m, checkpoint.StateVersion, &state); err != nil {
+			return false, err
+		}
+		e := h.view.entry(name)
+		matters = e.host != state.Host || e.epoch != state.Epoch
+		e.host, e.epoch, e.stored = state.Host, state.Epoch, state.Generation > 0
+		return matters, nil
+	}
+	return h.noteLease(strings.TrimPrefix(key, leasePrefix), m)
+}

@@ -1,0 +1,159 @@
+package intake
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/stream"
+)
+
+// Source is a stream to read.
+type Source struct {
+	Stream  string
+	Filters []string  // none: the whole stream
+	Until   time.Time // zero: no end
+	Binding Binding
+	// Accept, if set, picks the messages that belong to the source. Its error halts the pipeline.
+	Accept func(*stream.Message) (bool, error)
+}
+
+// Binding ties a source to one life of its stream.
+type Binding struct {
+	Created int64  `json:"created"`
+	Origin  uint64 `json:"origin"` // the last sequence at the first start
+}
+
+// Start says where a source is first read from. The zero value is the earliest message.
+type Start struct {
+	Latest bool
+	Time   time.Time
+}
+
+// Bind ties s to its stream as it is now, and returns the cursor to start from.
+// For the latest message, it sets start.Time to the broker's.
+func (s *Source) Bind(ctx context.Context, b stream.Broker, start *Start) (Cursor, error) {
+	info, err := s.info(ctx, b)
+	if err != nil {
+		return Cursor{}, err
+	}
+	s.Binding = Binding{Created: info.Created, Origin: info.Last}
+	switch {
+	case start.Latest:
+		start.Time = time.Unix(0, info.Now)
+		return Cursor{Seq: info.Last}, nil
+	case !start.Time.IsZero():
+		m, err := b.Since(ctx, s.Stream, start.Time)
+		if errors.Is(err, stream.ErrNoMessage) {
+			return Cursor{Seq: info.Last}, nil
+		}
+		return Cursor{Seq: min(m.Seq-1, info.Last)}, err
+	}
+	return Cursor{Seq: max(info.First, 1) - 1}, nil
+}
+
+// Mend moves a cursor past input that is lost, and ties s to its stream anew if that was recreated.
+func (s *Source) Mend(ctx context.Context, b stream.Broker, at Cursor) (Cursor, error) {
+	info, err := s.info(ctx, b)
+	if err != nil {
+		return at, err
+	}
+	if info.Created != s.Binding.Created {
+		at.Seq = 0
+	}
+	s.Binding = Binding{Created: info.Created, Origin: info.Last}
+	at.Seq = min(max(at.Seq, max(info.First, 1)-1), info.Last)
+	return at, nil
+}
+
+func (s *Source) info(ctx context.Context, b stream.Broker) (stream.Info, error) {
+	info, err := b.Info(ctx, s.Stream)
+	if err == nil {
+		err = CheckRetention(&info)
+	}
+	return info, err
+}
+
+// CheckRetention refuses a stream that cannot be read a second time.
+func CheckRetention(info *stream.Info) error {
+	if info.Retention == "limits" {
+		return nil
+	}
+	return &stream.Halt{
+		Cause: fmt.Sprintf("source stream %s has %s retention, which removes messages that a recovery has to read again", info.Name, info.Retention),
+		WayOn: fmt.Sprintf("read from a stream with limits retention, for instance a copy made by `nats stream add %s_LOG --source %[1]s`", info.Name),
+	}
+}
+
+// verify checks that the stream still holds all that follows a sequence.
+func (s *Source) verify(info *stream.Info, after uint64) error {
+	switch {
+	case info.Created != s.Binding.Created:
+		return stream.Lost("source stream %s was deleted and created again at %s, so its sequences no longer mean what they did",
+			s.Stream, time.Unix(0, info.Created).UTC().Format(time.RFC3339))
+	case info.First > after+1 && after < info.Last:
+		return stream.Lost("source stream %s no longer holds sequences %d to %d, which the pipeline still needs: %s",
+			s.Stream, after+1, info.First-1, remover(info))
+	}
+	return nil
+}
+
+func remover(info *stream.Info) string {
+	if info.MaxAge == 0 && info.MaxMsgs == 0 && info.MaxBytes == 0 && info.PerSubject == 0 {
+		return "it was purged"
+	}
+	return "its retention limits removed them, or it was purged"
+}
+
+// whole reports whether s takes every message of its stream.
+func (s *Source) whole(info *stream.Info) bool {
+	return len(s.Filters) == 0 || len(info.Subjects) > 0 && len(stream.Uncovered(s.Filters, info.Subjects)) == 0
+}
+
+// pending reports whether the stream holds a message of s in (after, last].
+func (s *Source) pending(ctx context.Context, b stream.Broker, after, last uint64) (bool, error) {
+	filters := s.Filters
+	if len(filters) == 0 {
+		filters = []string{">"}
+	}
+	for _, filter := range filters {
+		m, err := b.Next(ctx, s.Stream, filter, after+1)
+		if err == nil && m.Seq <= last {
+			return true, nil
+		}
+		if err != nil && !errors.Is(err, stream.ErrNoMessage) {
+			return false, err
+		}
+	}
+	return false, nil
+}
+
+// matches reports whether a subject passes the filters of s.
+func (s *Source) matches(subject string) bool {
+	return len(s.Filters) == 0 || slices.ContainsFunc(s.Filters, func(f string) bool { return stream.Covers(f, subject) })
+}
+
+// Reach is how far back a source's retention goes. Zero means no limit.
+type Reach struct {
+	Age      time.Duration
+	Messages uint64
+}
+
+// guessedMessageBytes stands in for the mean size while a stream is empty.
+const guessedMessageBytes = 1 << 10
+
+func reachOf(info *stream.Info) Reach {
+	r := Reach{Age: info.MaxAge, Messages: uint64(info.MaxMsgs)}
+	if info.MaxBytes > 0 {
+		mean := uint64(guessedMessageBytes)
+		if info.Msgs > 0 {
+			mean = max(info.Bytes/info.Msgs, 1)
+		}
+		if fit := max(uint64(info.MaxBytes)/mean, 1); r.Messages == 0 || fit < r.Messages {
+			r.Messages = fit
+		}
+	}
+	return r
+}

@@ -1,0 +1,125 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/spec"
+	"github.com/wasmark/wasmark/host/internal/stream"
+)
+
+// DefinitionVersion is the format of the definitions that this release writes.
+const DefinitionVersion = 1
+
+// DefinitionPrefix starts the key of a pipeline's Definition.
+const DefinitionPrefix = "spec."
+
+// ErrNoPipeline says that no pipeline has the name.
+var ErrNoPipeline = errors.New("no such pipeline")
+
+// Definition is what people have asked of a pipeline. Hosts only read it. Any
+// write to it makes the pipeline's host start a new run.
+type Definition struct {
+	Version    int       `json:"version"`
+	Name       string    `json:"name"`
+	Revision   uint64    `json:"revision"` // counts the applies that changed something
+	Generation uint64    `json:"generation"`
+	Applied    time.Time `json:"applied"`
+	From       time.Time `json:"from,omitzero"` // where this generation starts, over the sources' own `start`
+
+	Spec        string              `json:"spec"`
+	Plugin      string              `json:"plugin"` // its digest
+	Fingerprint []byte              `json:"fingerprint"`
+	Summary     string              `json:"summary"`
+	Upstreams   map[string]Upstream `json:"upstreams,omitempty"`
+
+	Paused bool `json:"paused,omitempty"`
+	// Deleted definitions stay, so that the name's next life is a new generation.
+	Deleted bool    `json:"deleted,omitempty"`
+	Answer  *Answer `json:"answer,omitempty"`
+	// Redrive asks for the records rejected up to this time of the sink's to be handled again.
+	Redrive int64 `json:"redrive,omitempty"`
+}
+
+// Upstream is where a source pipeline's results are, and which generation of them is read.
+type Upstream struct {
+	Stream     string `json:"stream"`
+	Results    string `json:"results"` // a filter
+	Generation uint64 `json:"generation"`
+}
+
+// Answer is a person's answer to the halt of one run.
+type Answer struct {
+	Epoch uint64 `json:"epoch"`
+	Force bool   `json:"force,omitempty"`
+}
+
+// Pipeline parses the definition's spec.
+func (d *Definition) Pipeline() (*spec.Pipeline, error) { return ParseStored(d.Name, d.Spec) }
+
+// ParseStored parses a spec that a host has stored.
+func ParseStored(name, text string) (*spec.Pipeline, error) {
+	files, err := spec.Parse(name, []byte(text))
+	if err != nil {
+		return nil, &stream.Halt{
+			Cause: fmt.Sprintf("this release cannot read the stored spec: %v", err),
+			WayOn: "upgrade this host to the release that applied it",
+		}
+	}
+	return new(files[0].Pipeline), nil
+}
+
+// Store keeps definitions and plugins in JetStream.
+type Store struct {
+	Table   stream.Table
+	Objects stream.Objects
+}
+
+// Get returns a pipeline's definition.
+func (s Store) Get(ctx context.Context, name string) (*Definition, error) {
+	d, _, err := s.read(ctx, name)
+	if err == nil && !d.exists() {
+		err = fmt.Errorf("%w: %s", ErrNoPipeline, name)
+	}
+	return d, err
+}
+
+func (d *Definition) exists() bool { return d.Revision > 0 && !d.Deleted }
+
+func (s Store) read(ctx context.Context, name string) (*Definition, uint64, error) {
+	d := &Definition{Version: DefinitionVersion, Name: name}
+	revision, err := s.Table.Get(ctx, DefinitionPrefix+name, DefinitionVersion, d)
+	return d, revision, err
+}
+
+// Edit changes an existing pipeline's definition.
+func (s Store) Edit(ctx context.Context, name string, edit func(*Definition) error) error {
+	return s.update(ctx, name, func(d *Definition) (bool, error) {
+		if !d.exists() {
+			return false, fmt.Errorf("%w: %s", ErrNoPipeline, name)
+		}
+		return true, edit(d)
+	})
+}
+
+// update reads, edits and writes, and starts again if someone else wrote in between.
+func (s Store) update(ctx context.Context, name string, edit func(*Definition) (changed bool, err error)) error {
+	for {
+		d, revision, err := s.read(ctx, name)
+		if err != nil {
+			return fmt.Errorf("read the definition of %s: %w", name, err)
+		}
+		if changed, err := edit(d); err != nil || !changed {
+			return err
+		}
+		d.Version = DefinitionVersion
+		if _, err = s.Table.Swap(ctx, DefinitionPrefix+name, revision, d); err == nil {
+			return nil
+		}
+		if !errors.Is(err, stream.ErrConflict) {
+			return fmt.Errorf("store the definition of %s: %w", name, err)
+		}
+	}
+}

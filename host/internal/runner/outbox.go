@@ -1,0 +1,129 @@
+package runner
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/commit"
+)
+
+// The outbox holds enough to fill the next batch while one is under way.
+const (
+	outboxEntries = 2 * (commit.BatchMessages - 1)
+	outboxBytes   = 8 << 20
+)
+
+// outbox carries entries from the engine to the writer.
+type outbox struct {
+	ready chan struct{} // a step has ended, or a batch is full
+	full  chan struct{} // a batch is full, so there is no use in lingering
+
+	mu        sync.Mutex
+	entries   []commit.Entry
+	bytes     int
+	committed uint64
+	changed   chan struct{} // closed when entries are taken or committed
+}
+
+func newOutbox(committed uint64) *outbox {
+	return &outbox{ready: make(chan struct{}, 1), full: make(chan struct{}, 1), committed: committed, changed: make(chan struct{})}
+}
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// push adds an entry, and waits while the outbox is full.
+func (o *outbox) push(ctx context.Context, e commit.Entry) error {
+	o.mu.Lock()
+	o.entries = append(o.entries, e)
+	o.bytes += e.Message.Size()
+	full := o.overfull()
+	o.mu.Unlock()
+	if !full {
+		return nil
+	}
+	signal(o.ready)
+	signal(o.full)
+	return o.until(ctx, func() bool { return !o.overfull() })
+}
+
+func (o *outbox) overfull() bool { return len(o.entries) >= outboxEntries || o.bytes >= outboxBytes }
+
+// flush lets the writer have what there is.
+func (o *outbox) flush() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if len(o.entries) > 0 {
+		signal(o.ready)
+	}
+	if len(o.entries) >= commit.BatchMessages-1 {
+		signal(o.full)
+	}
+}
+
+// await waits until a number of outputs are committed.
+func (o *outbox) await(ctx context.Context, outputs uint64) error {
+	return o.until(ctx, func() bool { return o.committed >= outputs })
+}
+
+func (o *outbox) until(ctx context.Context, done func() bool) error {
+	for {
+		o.mu.Lock()
+		ok, changed := done(), o.changed
+		o.mu.Unlock()
+		if ok {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+func (o *outbox) change(edit func()) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	edit()
+	close(o.changed)
+	o.changed = make(chan struct{})
+}
+
+// deliver commits what comes into the outbox, until ctx ends or a commit cannot be made.
+func (s *session) deliver(ctx context.Context, writer *commit.Writer) error {
+	o := s.outbox
+	for {
+		select {
+		case <-o.ready:
+		case <-ctx.Done():
+			return nil
+		}
+		if linger := s.Runner.pipeline.Linger; linger > 0 {
+			select {
+			case <-time.After(linger):
+			case <-o.full:
+			case <-s.stopping.Done():
+			case <-ctx.Done():
+			}
+		}
+		var entries []commit.Entry
+		o.change(func() { entries, o.entries, o.bytes = o.entries, nil, 0 })
+		if len(entries) == 0 {
+			continue
+		}
+		outputs := entries[len(entries)-1].Tally.Outputs
+		if err := s.keeper.Sending(ctx, outputs); err != nil {
+			return err
+		}
+		if err := writer.Commit(ctx, entries); err != nil {
+			return err
+		}
+		o.change(func() { o.committed = outputs })
+	}
+}

@@ -1,0 +1,112 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"math"
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/checkpoint"
+	"github.com/wasmark/wasmark/host/internal/intake"
+	"github.com/wasmark/wasmark/host/internal/spec"
+	"github.com/wasmark/wasmark/host/internal/stream"
+)
+
+// begin starts a generation: it fixes where each source is read from.
+func (r *Runner) begin(ctx context.Context) error {
+	c := &checkpoint.Checkpoint{Cut: intake.Cut{Clock: math.MinInt64}}
+	for i, source := range r.sources(r.pipeline, nil) {
+		start := intake.Start{Latest: r.pipeline.Sources[i].Latest, Time: r.pipeline.Sources[i].Start}
+		if !r.def.From.IsZero() {
+			start = intake.Start{Time: r.def.From}
+		}
+		var cursor intake.Cursor
+		err := r.waits.Retry(ctx, "read "+source.Stream, func() (err error) {
+			if cursor, err = source.Bind(ctx, r.host.Broker, &start); errors.Is(err, stream.ErrNoStream) && start.Latest {
+				start = intake.Start{} // all that it will hold is newer than the pipeline
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		c.Bindings, c.Cut.Cursors = append(c.Bindings, source.Binding), append(c.Cut.Cursors, cursor)
+		if !start.Time.IsZero() && (c.From == nil || start.Time.UnixNano() > *c.From) {
+			c.From = new(start.Time.UnixNano())
+		}
+	}
+	r.first = true
+	return r.rebase(ctx, c)
+}
+
+// answer deals with the halt of an earlier run.
+func (r *Runner) answer(ctx context.Context, stop *checkpoint.Stop) error {
+	switch a := r.def.Answer; {
+	case a == nil || a.Epoch != stop.Epoch:
+		return stream.Lost("%s", stop.Cause)
+	case !a.Force:
+		return r.keeper.SetStop(ctx, nil)
+	}
+	c, err := r.load(ctx)
+	if err != nil {
+		return err
+	}
+	for i, source := range r.sources(r.pipeline, c.Bindings) {
+		err := r.waits.Retry(ctx, "read "+source.Stream, func() (err error) {
+			c.Cut.Cursors[i], err = source.Mend(ctx, r.host.Broker, c.Cut.Cursors[i])
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		c.Bindings[i] = source.Binding
+	}
+	r.log.Warn("pipeline forced on", "past", stop.Cause)
+	r.first, r.forced = true, true
+	return r.rebase(ctx, c)
+}
+
+func (r *Runner) load(ctx context.Context) (*checkpoint.Checkpoint, error) {
+	return r.keeper.Load(ctx, func(cause error) { r.log.Warn("falling back to an older checkpoint", "cause", cause) })
+}
+
+// changed reports whether c was made under another spec or plugin than the definition's.
+func (r *Runner) changed(c *checkpoint.Checkpoint) bool {
+	return c.Spec != r.def.Spec || c.Plugin != r.def.Plugin
+}
+
+// rebase makes c, under the current definition, the state that all later runs start from.
+func (r *Runner) rebase(ctx context.Context, c *checkpoint.Checkpoint) error {
+	c.Spec, c.Plugin = r.def.Spec, r.def.Plugin
+	if len(c.Pending) == 0 && c.Redriven < r.def.Redrive {
+		if err := r.collect(ctx, c); err != nil {
+			return err
+		}
+	}
+	return r.keeper.Rebase(ctx, c, r.def.Generation, r.def.Revision)
+}
+
+// sources returns what p reads.
+func (r *Runner) sources(p *spec.Pipeline, bindings []intake.Binding) []intake.Source {
+	sources := make([]intake.Source, len(p.Sources))
+	for i, s := range p.Sources {
+		sources[i] = intake.Source{Stream: s.Stream, Filters: s.Subjects}
+		if s.Pipeline != "" {
+			sources[i] = upstreamSource(s.Pipeline, r.def.Upstreams[s.Pipeline])
+		}
+		if sources[i].Until = s.Until; bindings != nil {
+			sources[i].Binding = bindings[i]
+		}
+	}
+	return sources
+}
+
+// earliestUntil returns the first time at which a source of p is cut off, or zero.
+func earliestUntil(p *spec.Pipeline) (until time.Time) {
+	for _, s := range p.Sources {
+		if !s.Until.IsZero() && (until.IsZero() || s.Until.Before(until)) {
+			until = s.Until
+		}
+	}
+	return until
+}

@@ -1,0 +1,164 @@
+// Package runner runs one pipeline against a broker: it recovers, reads,
+// commits and checkpoints, until it is stopped, replaced or halted.
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/checkpoint"
+	"github.com/wasmark/wasmark/host/internal/commit"
+	"github.com/wasmark/wasmark/host/internal/engine"
+	"github.com/wasmark/wasmark/host/internal/registry"
+	"github.com/wasmark/wasmark/host/internal/spec"
+	"github.com/wasmark/wasmark/host/internal/stream"
+)
+
+// Plugin is an open plugin.
+type Plugin interface {
+	engine.Plugin
+	Close()
+}
+
+// Host is what the pipelines of one host share.
+type Host struct {
+	ID     string
+	Broker stream.Broker
+	States checkpoint.Store
+	Sinks  *commit.Sinks
+	// Open opens the stored plugin with a digest for p. It is tried again unless it fails with a Halt.
+	Open               func(ctx context.Context, digest string, p *spec.Pipeline) (Plugin, error)
+	CheckpointInterval time.Duration
+	Log                *slog.Logger
+}
+
+// Runner is one run of a pipeline under one definition.
+type Runner struct {
+	host  *Host
+	def   *registry.Definition
+	log   *slog.Logger
+	waits stream.Waits
+
+	stopping context.Context
+	stop     context.CancelFunc
+
+	// Set by Run.
+	pipeline *spec.Pipeline
+	keeper   *checkpoint.Keeper
+	first    bool // this run started the generation
+	forced   bool // this run answers a halt with force
+
+	epoch   atomic.Uint64
+	mu      sync.Mutex
+	status  Status
+	current *session
+}
+
+// New returns a Runner that has not started.
+func New(host *Host, def *registry.Definition) *Runner {
+	r := &Runner{host: host, def: def, log: host.Log.With("pipeline", def.Name)}
+	r.stopping, r.stop = context.WithCancel(context.Background())
+	r.status = Status{Name: def.Name, Host: host.ID, Generation: def.Generation}
+	r.setPhase(Starting, nil)
+	r.waits.Changed = func(step string, cause error) {
+		if cause != nil {
+			r.log.Warn("pipeline waiting", "step", step, "cause", r.named(cause.Error()))
+		} else {
+			r.log.Info("pipeline resumed", "step", step)
+		}
+	}
+	return r
+}
+
+// Stop makes Run finish what it has read, take a checkpoint and return.
+func (r *Runner) Stop() { r.stop() }
+
+// Run takes the pipeline from host from, if that still holds it, and runs it.
+// It returns nil after Stop or at the end of the input, stream.ErrFenced when
+// another run has taken over, and otherwise a *stream.Halt. When ctx ends it
+// drops everything, as a crash would.
+func (r *Runner) Run(ctx context.Context, from string) error {
+	err := guarded(func() error { return r.run(ctx, from) })
+	switch halt, halted := errors.AsType[*stream.Halt](err); {
+	case err == nil, errors.Is(err, errStopped):
+		return nil
+	case ctx.Err() != nil, errors.Is(err, stream.ErrFenced):
+		return err
+	case !halted:
+		halt = &stream.Halt{Cause: err.Error(), WayOn: "mend the cause and apply the pipeline again, or run `wasmark resume NAME`"}
+		fallthrough
+	default:
+		if halt.Forceable && r.keeper.State().Stop == nil {
+			if err := r.keeper.SetStop(ctx, &checkpoint.Stop{Epoch: r.Epoch(), Cause: halt.Cause}); err != nil {
+				return err
+			}
+		}
+		r.setPhase(Stopped, halt)
+		r.log.Error("pipeline stopped", "cause", halt.Cause, "way_on", r.named(halt.WayOn))
+		return halt
+	}
+}
+
+// Epoch returns this run's number, or 0 until it holds the pipeline.
+func (r *Runner) Epoch() uint64 { return r.epoch.Load() }
+
+// Release lets go of the pipeline once Run has returned.
+func (r *Runner) Release(ctx context.Context) error {
+	if r.keeper == nil {
+		return nil
+	}
+	return r.keeper.Release(ctx)
+}
+
+var errStopped = errors.New("the pipeline was asked to stop")
+
+func (r *Runner) run(ctx context.Context, from string) (err error) {
+	keeper, err := r.host.States.Acquire(ctx, r.def.Name, r.host.ID, from, &r.waits)
+	if err != nil {
+		return err
+	}
+	r.keeper = keeper
+	r.epoch.Store(keeper.State().Epoch)
+	// Until a session runs there is nothing to finish, so a Stop ends any wait.
+	early, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(r.stopping, func() { cancel(errStopped) })()
+
+	state := r.keeper.State()
+	switch {
+	case state.Revision > r.def.Revision:
+		return stream.ErrFenced // a newer definition is on its way to this host
+	case r.def.Deleted:
+		return r.keeper.Erase(ctx)
+	case r.def.Paused:
+		r.setPhase(Paused, nil)
+		return nil
+	}
+	if r.pipeline, err = r.def.Pipeline(); err != nil {
+		return err
+	}
+	if state.Generation != r.def.Generation {
+		err = r.begin(early)
+	} else if state.Stop != nil {
+		err = r.answer(early, state.Stop)
+	}
+	for again := true; again && err == nil; {
+		again, err = r.runSession(ctx, early)
+	}
+	return err
+}
+
+// guarded turns a panic into an error, so that a broken invariant fails one pipeline and not the host.
+func guarded(do func() error) (err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = &stream.Halt{Cause: fmt.Sprintf("internal error: %v", p), WayOn: "please report it; `wasmark resume NAME` tries again from the last checkpoint"}
+		}
+	}()
+	return do()
+}

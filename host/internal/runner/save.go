@@ -1,0 +1,156 @@
+package runner
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/checkpoint"
+	"github.com/wasmark/wasmark/host/internal/commit"
+	"github.com/wasmark/wasmark/host/internal/intake"
+)
+
+// journalLimit bounds the journal, which travels in every marker. At this
+// length the pipeline takes checkpoints, and reads on only when they have cut it.
+const journalLimit = 64
+
+// saver decides when a session's next checkpoint is taken. One is under way at a time.
+type saver struct {
+	start func(func() error) // runs a task, whose error ends the session
+	last  time.Time
+	busy  chan struct{} // closed when the one under way is stored; nil without one
+	timer *time.Timer
+	armed bool
+	stale bool // the state has changed without any input
+}
+
+func (v *saver) alarm() <-chan time.Time {
+	if !v.armed {
+		return nil
+	}
+	return v.timer.C
+}
+
+func (s *session) oldest() checkpoint.Ref {
+	refs := s.keeper.State().Checkpoints
+	return refs[len(refs)-1]
+}
+
+// unsaved says what the stored checkpoints lack.
+func (s *session) unsaved() (state, position bool) {
+	refs := s.keeper.State().Checkpoints
+	oldest := &refs[len(refs)-1]
+	state = s.saver.stale || len(refs) < 2 || oldest.Outputs != s.tally.Outputs ||
+		oldest.Cut.Handled() != s.cut.Handled() || len(checkpoint.Since(s.journal, oldest.Cut)) > 0
+	return state, !slices.Equal(oldest.Cut.Cursors, s.cut.Cursors)
+}
+
+// saveIfDue starts a checkpoint when the interval is over, or sooner if the
+// retention of a source or of the sink would otherwise catch up with recovery.
+func (s *session) saveIfDue(ctx context.Context) error {
+	for len(s.journal) >= journalLimit {
+		if err := s.awaitSave(ctx); err != nil {
+			return err
+		}
+		if s.journal = checkpoint.Since(s.journal, s.oldest().Cut); len(s.journal) >= journalLimit {
+			if err := s.save(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	v := &s.saver
+	v.armed = false
+	if state, position := s.unsaved(); v.busy != nil || !state && !position {
+		return nil
+	}
+	interval, newest := s.host.CheckpointInterval, s.keeper.State().Checkpoints[0].Cut
+	if s.sinkAge > 0 {
+		interval = min(interval, s.sinkAge/intake.ReachShare)
+	}
+	for i, cursor := range s.cut.Cursors {
+		reach := s.merge.Reach(i)
+		if reach.Age > 0 {
+			interval = min(interval, reach.Age/intake.ReachShare)
+		}
+		if reach.Messages > 0 && cursor.Seq > newest.Cursors[i].Seq+reach.Messages/intake.ReachShare {
+			interval = 0
+		}
+	}
+	wait := time.Until(v.last.Add(interval))
+	switch {
+	case wait <= 0:
+		return s.save(ctx)
+	case v.timer == nil:
+		v.timer = time.NewTimer(wait)
+	default:
+		v.timer.Reset(wait)
+	}
+	v.armed = true
+	return nil
+}
+
+// save starts to store whatever is unsaved. Only the snapshot holds up the engine.
+func (s *session) save(ctx context.Context) error {
+	var store func() error
+	switch state, position := s.unsaved(); {
+	case state:
+		c, err := s.snapshot()
+		if err != nil {
+			return err
+		}
+		progress := commit.Progress{Tally: c.Tally, Route: commit.Route{Cut: c.Cut, Journal: s.journal}}
+		store = func() error { return s.store(ctx, c, progress) }
+		s.saver.stale = false
+	case position:
+		cut := s.cut
+		store = func() error { return s.keeper.Advance(ctx, cut) }
+	default:
+		return nil
+	}
+	done := make(chan struct{})
+	s.saver.busy, s.saver.last = done, time.Now()
+	s.saver.start(func() error {
+		err := store()
+		if err == nil {
+			close(done)
+		}
+		return err
+	})
+	return nil
+}
+
+func (s *session) store(ctx context.Context, c *checkpoint.Checkpoint, progress commit.Progress) error {
+	ref, err := s.keeper.Put(ctx, c)
+	if err == nil {
+		signal(s.outbox.full)
+		err = s.outbox.await(ctx, c.Outputs)
+	}
+	if err == nil {
+		err = s.keeper.Point(ctx, ref, progress)
+	}
+	if err == nil {
+		s.log.Debug("checkpoint stored", "records", c.Cut.Handled(), "outputs", c.Outputs, "bytes", len(c.Engine))
+	}
+	return err
+}
+
+func (s *session) awaitSave(ctx context.Context) error {
+	if s.saver.busy == nil {
+		return nil
+	}
+	select {
+	case <-s.saver.busy:
+		s.saver.busy = nil
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func (s *session) snapshot() (*checkpoint.Checkpoint, error) {
+	c := *s.from
+	c.Cut, c.Tally, c.Oversized = s.cut, s.tally, s.oversized
+	var err error
+	c.Engine, err = s.engine.Snapshot(nil)
+	return &c, err
+}

@@ -1,0 +1,161 @@
+package runner
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/engine"
+	"github.com/wasmark/wasmark/host/internal/stream"
+)
+
+// Phase is what a pipeline is doing.
+type Phase string
+
+// The phases.
+const (
+	Starting   Phase = "starting"
+	Recovering Phase = "recovering" // reading again what an earlier run had handled
+	Running    Phase = "running"
+	Waiting    Phase = "waiting" // for something outside; it goes on by itself
+	Paused     Phase = "paused"
+	Stopped    Phase = "stopped" // until a person acts
+	Complete   Phase = "complete"
+)
+
+// Status is a pipeline at one moment.
+type Status struct {
+	Name       string    `json:"name"`
+	Host       string    `json:"host"`
+	Generation uint64    `json:"generation"`
+	Phase      Phase     `json:"state"`
+	Since      time.Time `json:"since"`
+	Cause      string    `json:"cause,omitempty"`
+	WayOn      string    `json:"way_on,omitempty"`
+
+	Counts      engine.Counts `json:"counts"`
+	OpenWindows int           `json:"open_windows"`
+	StateBytes  int64         `json:"state_bytes"`
+	Positions   []uint64      `json:"positions"` // of each source
+
+	Time     *engine.Explanation `json:"time,omitempty"`
+	Late     []Sample            `json:"late,omitempty"` // the newest of this run, oldest first
+	Rejected []Sample            `json:"rejected,omitempty"`
+}
+
+// Sample is a late or rejected record, or a rejected window.
+type Sample struct {
+	Reason   string `json:"reason"`
+	Source   string `json:"source,omitempty"`
+	Position uint64 `json:"position,omitempty"`
+	Payload  string `json:"payload,omitempty"` // its start
+
+	Key   string    `json:"key,omitempty"`
+	Start time.Time `json:"start,omitzero"`
+	End   time.Time `json:"end,omitzero"`
+}
+
+const (
+	explainedPartitions = 50
+	samples             = 10
+	sampleBytes         = 1 << 10
+	// An engine that does not answer in this time is waiting for its sink, and the last explanation serves.
+	explainPatience = 500 * time.Millisecond
+)
+
+// Status returns what is known without asking the engine.
+func (r *Runner) Status() Status {
+	r.mu.Lock()
+	status := r.status
+	status.Positions, status.Late, status.Rejected = slices.Clone(status.Positions), slices.Clone(status.Late), slices.Clone(status.Rejected)
+	r.mu.Unlock()
+	if reason := r.waits.Reason(); reason != "" && slices.Contains([]Phase{Starting, Recovering, Running}, status.Phase) {
+		status.Phase, status.Cause = Waiting, r.named(reason)
+	}
+	return status
+}
+
+// Explain returns the Status with a fresh account of event time.
+func (r *Runner) Explain(ctx context.Context) Status {
+	r.mu.Lock()
+	s := r.current
+	r.mu.Unlock()
+	if s != nil {
+		reply := make(chan engine.Explanation, 1)
+		select {
+		case s.explains <- reply:
+			explanation := <-reply
+			r.mu.Lock()
+			r.status.Time = &explanation
+			r.mu.Unlock()
+		case <-time.After(explainPatience):
+		case <-ctx.Done():
+		}
+	}
+	return r.Status()
+}
+
+func (r *Runner) named(text string) string { return strings.ReplaceAll(text, " NAME", " "+r.def.Name) }
+
+func (r *Runner) setPhase(phase Phase, halt *stream.Halt) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.status.Phase, r.status.Since = phase, time.Now().UTC()
+	if halt != nil {
+		r.status.Cause, r.status.WayOn = halt.Cause, r.named(halt.WayOn)
+	}
+}
+
+func (s *session) started() {
+	s.setPhase(Recovering, nil)
+	s.log.Info("pipeline started", "generation", s.def.Generation, "open_windows", s.engine.OpenWindows(),
+		"to_recover", s.sent.Cut.Handled()-s.cut.Handled())
+}
+
+func (s *session) complete() {
+	s.publish(true)
+	s.setPhase(Complete, nil)
+	c := s.engine.Counts()
+	s.log.Info("pipeline complete", "records", c.Records, "results", c.Results-s.oversized, "late", c.Late, "rejected", c.Rejected)
+}
+
+// publish copies the engine's figures to the status. The last call leaves an explanation behind.
+func (s *session) publish(last bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	status := &s.status
+	status.Counts, status.OpenWindows, status.StateBytes = s.engine.Counts(), s.engine.OpenWindows(), s.engine.StateBytes()
+	status.Counts.Results -= s.oversized
+	status.Counts.RejectedWindows += s.oversized
+	status.Positions = status.Positions[:0]
+	for _, cursor := range s.cut.Cursors {
+		status.Positions = append(status.Positions, cursor.Seq)
+	}
+	if s.current = s; last {
+		s.current, status.Time = nil, new(s.engine.Explain(explainedPartitions))
+	}
+}
+
+func (s *session) sample(o *engine.Output) {
+	list, sample := &s.status.Rejected, Sample{Reason: o.Reason}
+	switch o.Kind {
+	case engine.LateRecord:
+		list = &s.status.Late
+		fallthrough
+	case engine.RejectedRecord:
+		payload := o.Record.Payload
+		sample.Source, sample.Position = string(s.sourceNames[o.Record.Input]), o.Record.Position
+		sample.Payload = string(payload[:min(len(payload), sampleBytes)])
+	case engine.RejectedWindow:
+		sample.Key, sample.Start, sample.End = o.Window.Key, time.Unix(0, o.Window.Start).UTC(), time.Unix(0, o.Window.End).UTC()
+	default:
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(*list) == 0 && o.Kind != engine.LateRecord {
+		s.log.Warn("first rejection of this run", "reason", sample.Reason, "position", sample.Position, "key", sample.Key)
+	}
+	*list = append(slices.Delete(*list, 0, max(len(*list)-samples+1, 0)), sample)
+}

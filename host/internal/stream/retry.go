@@ -1,0 +1,123 @@
+package stream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+// ErrFenced means that another run owns the pipeline now.
+var ErrFenced = errors.New("another run has taken the pipeline over")
+
+// Halt is a fault that waiting will not mend. It stops one pipeline.
+type Halt struct {
+	Cause string
+	WayOn string // what a person can do; NAME stands for the pipeline
+	// Forceable says that the pipeline can go on if someone accepts that
+	// records may be lost or results repeated.
+	Forceable bool
+}
+
+func (h *Halt) Error() string { return h.Cause }
+
+// Lost returns the Halt for a break in the promise that nothing is lost or repeated.
+func Lost(format string, args ...any) *Halt {
+	return &Halt{
+		Cause: fmt.Sprintf(format, args...),
+		WayOn: "`wasmark resume NAME --force` goes on from the last checkpoint with what is left, and may repeat results sent since; " +
+			"`wasmark apply --reset -f FILE` starts over as a new generation",
+		Forceable: true,
+	}
+}
+
+const (
+	firstPause   = 10 * time.Millisecond
+	longestPause = time.Second
+	// A step that fails for less than this is not worth a word: conflicts and
+	// short reconnections are everyday events.
+	quietFor = 200 * time.Millisecond
+)
+
+// Waits repeats steps that fail, and knows which are failing now and why. The
+// zero value is ready for use.
+type Waits struct {
+	// Changed, if set, hears when a step starts to fail, fails in a new way, or
+	// works again, for which cause is nil.
+	Changed func(step string, cause error)
+
+	mu     sync.Mutex
+	causes map[string]string
+}
+
+// Retry calls try until it succeeds, fails with a [Halt] or [ErrFenced], or ctx ends.
+func (w *Waits) Retry(ctx context.Context, step string, try func() error) error {
+	var waited time.Duration
+	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+		err := try()
+		var halt *Halt
+		if err == nil || errors.As(err, &halt) || errors.Is(err, ErrFenced) {
+			if waited > quietFor {
+				w.Note(step, nil)
+			}
+			return err
+		}
+		if waited += pause; waited > quietFor && ctx.Err() == nil {
+			w.Note(step, err)
+		}
+		if Sleep(ctx, pause) != nil {
+			w.forget(step)
+			return fmt.Errorf("%s: %w (last failure: %v)", step, context.Cause(ctx), err) //nolint:errorlint // the failure is only a remark
+		}
+	}
+}
+
+// Note records why a step is failing, or with nil that it is not.
+func (w *Waits) Note(step string, cause error) {
+	w.mu.Lock()
+	before := w.causes[step]
+	if w.causes == nil {
+		w.causes = map[string]string{}
+	}
+	if delete(w.causes, step); cause != nil {
+		w.causes[step] = cause.Error()
+	}
+	changed := before != w.causes[step]
+	w.mu.Unlock()
+	if changed && w.Changed != nil {
+		w.Changed(step, cause)
+	}
+}
+
+func (w *Waits) forget(step string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	delete(w.causes, step)
+}
+
+// Reason says which steps are failing and why, or is empty.
+func (w *Waits) Reason() string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	var lines []string
+	for _, step := range slices.Sorted(maps.Keys(w.causes)) {
+		lines = append(lines, step+": "+w.causes[step])
+	}
+	return strings.Join(lines, "; ")
+}
+
+// Sleep waits for d, or until ctx ends.
+func Sleep(ctx context.Context, d time.Duration) error {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}

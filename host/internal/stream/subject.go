@@ -1,0 +1,61 @@
+package stream
+
+import (
+	"slices"
+	"strings"
+)
+
+// Covers reports whether every subject that matches inner also matches outer.
+func Covers(outer, inner string) bool {
+	for {
+		o, outerRest, outerMore := strings.Cut(outer, ".")
+		i, innerRest, innerMore := strings.Cut(inner, ".")
+		switch {
+		case o == ">":
+			return true
+		case i == ">", o != "*" && o != i, outerMore != innerMore:
+			return false
+		case !outerMore:
+			return true
+		}
+		outer, inner = outerRest, innerRest
+	}
+}
+
+// Uncovered returns those of wanted that no single subject of have covers.
+func Uncovered(have, wanted []string) []string {
+	return slices.DeleteFunc(slices.Clone(wanted), func(w string) bool {
+		return slices.ContainsFunc(have, func(h string) bool { return Covers(h, w) })
+	})
+}
+
+// Disjoint returns filters that cover all the given ones and do not overlap,
+// as JetStream demands of a stream's subjects and of a consumer's filters.
+func Disjoint(filters []string) []string {
+	var out []string
+	for _, f := range filters {
+		for i := 0; i < len(out); i++ {
+			if both, overlap := join(out[i], f); overlap {
+				f, out, i = both, slices.Delete(out, i, i+1), -1
+			}
+		}
+		out = append(out, f)
+	}
+	return out
+}
+
+// join returns the narrowest filter that covers a and b, if they overlap.
+func join(a, b string) (string, bool) {
+	as, bs := strings.Split(a, "."), strings.Split(b, ".")
+	for i := range min(len(as), len(bs)) {
+		switch {
+		case as[i] == ">" || bs[i] == ">":
+			return strings.Join(append(as[:i], ">"), "."), true
+		case as[i] == "*" || bs[i] == "*":
+			as[i] = "*"
+		case as[i] != bs[i]:
+			return "", false
+		}
+	}
+	return strings.Join(as, "."), len(as) == len(bs)
+}
