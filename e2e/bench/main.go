@@ -1,0 +1,95 @@
+// Bench measures Wasmark beside its baselines in one run, and prints a Markdown
+// table. Every run's results are checked before its time counts.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/wasmark/wasmark/e2e/internal/harness"
+)
+
+// measurements each have a file of their own.
+var measurements = map[string]func(*bench){
+	"replay":  measureReplay,
+	"sliding": measureSliding,
+	"serve":   measureServe,
+}
+
+func main() {
+	if report := os.Getenv(usageVariable); report != "" {
+		os.Exit(runAndReport(report, os.Args[1:]))
+	}
+	b := &bench{inputs: map[string]*input{}}
+	chosen := flag.String("measure", "replay,sliding,serve", "what to measure, with commas between")
+	loads := flag.String("workloads", "tumbling", "for replay and serve: any of tumbling, many-keys and sessions")
+	flag.IntVar(&b.events, "events", 3_000_000, "events in each workload")
+	flag.IntVar(&b.runs, "runs", 5, "runs of each side, of which the best counts")
+	flag.BoolVar(&b.withFlink, "flink", true, "run Flink beside replay")
+	flag.Parse()
+
+	os.Exit(harness.Main(func() int {
+		ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+		defer stop()
+		ok := b.run(ctx, func() {
+			if b.events < 1 || b.runs < 1 {
+				b.Fatalf("-events and -runs must be at least 1")
+			}
+			b.workloads = pick(b, workloads, *loads)
+			for _, measure := range pick(b, measurements, *chosen) {
+				measure(b)
+			}
+		})
+		b.print(os.Stdout)
+		if !ok {
+			return 1
+		}
+		return 0
+	}))
+}
+
+// A bench is one run of the program.
+type bench struct {
+	session
+	table
+
+	events, runs int
+	workloads    []workload
+	withFlink    bool
+	inputs       map[string]*input
+}
+
+func pick[T any](b *bench, known map[string]T, names string) (picked []T) {
+	for name := range strings.SplitSeq(names, ",") {
+		v, ok := known[name]
+		if !ok {
+			b.Fatalf("%q is not one of %s", name, strings.Join(slices.Sorted(maps.Keys(known)), ", "))
+		}
+		picked = append(picked, v)
+	}
+	return picked
+}
+
+func (b *bench) print(w io.Writer) {
+	if len(b.rows) == 0 {
+		return
+	}
+	b.table.print(w)
+	fmt.Fprintf(w, "\n%s events, best of %d runs, on %s.\n", thousands(float64(b.events)), b.runs, hardware())
+}
+
+// rate logs one run, so that the spread behind the best can be seen.
+func (b *bench) rate(what string, took time.Duration) figure {
+	f := figure{float64(b.events) / took.Seconds(), "events/s"}
+	b.Logf("%s: %s", what, f)
+	return f
+}

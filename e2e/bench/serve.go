@@ -1,0 +1,84 @@
+package main
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/wasmark/wasmark/e2e/internal/harness"
+)
+
+const eventStream = "EVENTS"
+
+var guarantees = []string{"exactly_once", "at_least_once", "at_most_once"}
+
+// measureServe sets a host that drains a backlog against a consumer that only
+// receives it. Every run of either has a newly started broker on the same files,
+// and they take turns, so that a slow spell of the machine hits both.
+func measureServe(b *bench) {
+	for _, w := range b.workloads {
+		in := b.input(w)
+		host := harness.Serve(b)
+		until := b.fill(host, w)
+
+		var ceiling figure
+		best := map[string]figure{}
+		for run := range b.runs {
+			for _, c := range bareConsumers {
+				ceiling = faster(ceiling, b.rate(w.name+": bare consumer, "+c.name, b.consumeBare(host.DataDir, c)))
+			}
+			for _, g := range guarantees {
+				took := b.drain(host, in, g, until, fmt.Sprint(g, run))
+				best[g] = faster(best[g], b.rate(w.name+": serve, "+g, took))
+			}
+		}
+		for _, g := range guarantees {
+			b.add(fmt.Sprintf("`serve`, %s, `%s`", w.name, g), best[g], "bare no-ack consumer", ceiling)
+		}
+	}
+}
+
+// fill stores the events and stops the host. It returns a time just after the last.
+func (b *bench) fill(host *harness.Host, w workload) time.Time {
+	b.Logf("%s: filling a stream", w.name)
+	client := harness.Connect(b, host.NATS)
+	defer host.Stop()
+	defer client.NC.Close()
+	client.CreateStream(jetstream.StreamConfig{Name: eventStream, Subjects: []string{"events"}})
+	client.PublishAll(func(yield func(*nats.Msg) bool) {
+		for e := range w.events(b.events) {
+			if !yield(&nats.Msg{Subject: "events", Data: e.json()}) {
+				return
+			}
+		}
+	})
+	return client.Info(eventStream).State.LastTime.Add(time.Millisecond)
+}
+
+// drain runs the pipeline once. The id gives it its own sink and prefix, so that
+// it finds nothing of an earlier run.
+func (b *bench) drain(host *harness.Host, in *input, guarantee string, until time.Time, id string) time.Duration {
+	sink := "RESULTS_" + id
+	host.Restart("--prefix", id, harness.File(b, "pipeline.yaml", in.pipeline()+fmt.Sprintf(`sources:
+  - stream: %s
+    until: %s
+sink:
+  stream: %s
+  subject: results.%s.{key}
+  guarantee: %s
+`, eventStream, until.UTC().Format(time.RFC3339Nano), sink, id, guarantee)))
+	took := host.Await("pipeline complete").Time().Sub(host.Await("pipeline started").Time())
+
+	client := harness.Connect(b, host.NATS)
+	var got digest
+	for _, m := range client.Await(sink, "results."+id+".*", in.want.results) {
+		got.addJSON(b, m.Data)
+	}
+	in.check(b, "serve with "+guarantee, got)
+	harness.Must(b, "delete the sink", client.JS.DeleteStream(b.Context(), sink))
+	client.NC.Close()
+	host.Stop()
+	return took
+}
