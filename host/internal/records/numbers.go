@@ -77,18 +77,8 @@ func (t *rows) appendDecimal(dst []byte, col *column, cell []byte) (out []byte, 
 		return dst, ""
 	}
 	if col.mark == 0 {
-		// Semicolons are what spreadsheets write where the comma is the decimal mark.
-		semicolons, hasComma := t.row.separator == ';', bytes.IndexByte(cell, ',') >= 0
-		switch {
-		case point && comma && hasComma && !semicolons:
-			return dst, fmt.Sprintf("column %q: the comma in %s could mark decimals or thousands; say which with --decimal comma or --decimal point", col.name, cell)
-		case comma && (hasComma || !point):
-			col.mark = Comma
-			t.note(fmt.Sprintf("column %q is read with a decimal comma, as in %.40s; if that is wrong, give --decimal point", col.name, cell))
-		default:
-			if col.mark = Point; comma && semicolons {
-				t.note(fmt.Sprintf("column %q is read with a decimal point, as in %s; if the point marks thousands, give --decimal comma", col.name, cell))
-			}
+		if fault = t.settleMark(col, cell, point, comma); fault != "" {
+			return dst, fault
 		}
 	}
 	if col.mark == Point && !point || col.mark == Comma && !comma {
@@ -102,4 +92,35 @@ func (t *rows) appendDecimal(dst []byte, col *column, cell []byte) (out []byte, 
 		}
 	}
 	return dst, ""
+}
+
+// settleMark gives a column its decimal mark, from its first cell that fits one or both.
+func (t *rows) settleMark(col *column, cell []byte, point, comma bool) (fault string) {
+	written := Point
+	if bytes.IndexByte(cell, ',') >= 0 {
+		written = Comma
+	}
+	// Semicolons are what spreadsheets write where the comma is the decimal mark.
+	semicolons := t.row.separator == ';'
+	switch {
+	case !comma:
+		col.mark, t.mark = Point, Point
+		return ""
+	case !point:
+		col.mark, t.mark = Comma, Comma
+	case t.mark != 0:
+		col.mark = t.mark
+	case semicolons:
+		col.mark = written
+	case written == Point:
+		col.mark = Point
+	default:
+		return fmt.Sprintf("column %q: the comma in %s could mark decimals or thousands; say which with --decimal comma or --decimal point", col.name, cell)
+	}
+	if col.mark == Comma {
+		t.note(fmt.Sprintf("column %q, as in %.40s, is read with a decimal comma; if that is wrong, give --decimal point", col.name, cell))
+	} else if written == Comma || semicolons && t.mark == 0 {
+		t.note(fmt.Sprintf("column %q, as in %s, is read with a decimal point; if that is wrong, give --decimal comma", col.name, cell))
+	}
+	return ""
 }

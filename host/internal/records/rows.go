@@ -18,6 +18,7 @@ type rows struct {
 	columns []column
 	row     cells
 	object  []byte
+	mark    Mark // the last decimal mark that a column showed beyond doubt
 }
 
 func newRows(in *lines, opts Options) (*rows, error) {

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -38,6 +39,10 @@ func readText(r *report, data []byte) (text string, ok bool) {
 		if !utf8.ValidString(line) {
 			r.add(position{i + 1, utf8.RuneCountInString(line[:strings.IndexRune(line, utf8.RuneError)]) + 1},
 				"this character is not UTF-8; save the file as UTF-8")
+			return "", false
+		}
+		if strings.HasPrefix(line, "```") {
+			r.add(position{i + 1, 1}, "this line is a Markdown code fence, not YAML; remove it")
 			return "", false
 		}
 		content := strings.TrimLeft(line, " \t")
@@ -79,6 +84,8 @@ func checkTypography(r *report, tokens token.Tokens) {
 		case at >= 0:
 			c, _ := utf8.DecodeRuneInString(t.Value[at:])
 			r.add(positionOf(t), "%s holds a non-breaking or invisible space (%U); type an ordinary space, or put the text in quotes", quote(t.Value), c)
+		case slices.ContainsFunc(strings.Split(t.Origin, "\n"), hasInnerTab):
+			r.add(positionOf(t), "%s holds a tab, which would be lost; type a space, or put the text in quotes", quote(strings.TrimSpace(t.Origin)))
 		case strings.ContainsRune("“”„‘’‚«", first):
 			r.add(positionOf(t), `%s starts with a typographic quote, which YAML takes as text; use " or '`, quote(t.Value))
 		case strings.HasPrefix(t.Value, "– ") || strings.HasPrefix(t.Value, "— "):
@@ -86,6 +93,8 @@ func checkTypography(r *report, tokens token.Tokens) {
 		}
 	}
 }
+
+func hasInnerTab(line string) bool { return strings.Contains(strings.TrimSpace(line), "\t") }
 
 // isProse reports whether the token after these is a block of text or a description.
 func isProse(before token.Tokens) bool {

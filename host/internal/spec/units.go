@@ -137,10 +137,11 @@ func ParseBytes(text string) (int64, error) {
 
 // FormatBytes writes n exactly, as [ParseBytes] reads it.
 func FormatBytes(n int64) string {
+	best := unit{"B", 1}
 	for _, u := range byteUnits {
-		if n != 0 && n%u.size == 0 {
-			return strconv.FormatInt(n/u.size, 10) + u.name
+		if n != 0 && n%u.size == 0 && u.size > best.size {
+			best = u
 		}
 	}
-	return "0B"
+	return strconv.FormatInt(n/best.size, 10) + best.name
 }

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/goccy/go-yaml/token"
 )
 
 // YAML returns the pipeline as canonical text, which [Parse] reads back to an
@@ -164,7 +166,7 @@ func (n *node) inline() string {
 var plainSafe = regexp.MustCompile(`^[A-Za-z0-9$_]([A-Za-z0-9$_./()-]|[: ][A-Za-z0-9])*$`)
 
 func scalarYAML(text string) string {
-	if plainSafe.MatchString(text) && plainNode(text).kind == textNode {
+	if plainSafe.MatchString(text) && plainNode(text).kind == textNode && token.ToNumber(text) == nil {
 		return text
 	}
 	// Go's escapes are YAML's too, given valid UTF-8.
