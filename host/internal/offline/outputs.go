@@ -2,8 +2,8 @@ package offline
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -68,7 +68,7 @@ func (o *outputs) emit(out *engine.Output) error {
 func (o *outputs) flush() (err error) {
 	for _, to := range []Destination{o.Late, o.Rejected, o.Results} {
 		if to != nil {
-			err = errors.Join(err, to.Flush())
+			err = cmp.Or(err, to.Flush())
 		}
 	}
 	return err
