@@ -1,0 +1,40 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+)
+
+func init() { commands = append(commands, newPluginCommand) }
+
+// pluginCommands holds the constructor of every subcommand of plugin. Each file adds its own in init.
+var pluginCommands []func() *cobra.Command
+
+// A plugin project is a folder with a manifest, which has the keys name and version, and the built module.
+const (
+	pluginManifest = "plugin.yaml"
+	pluginModule   = "plugin.wasm"
+)
+
+func newPluginCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "plugin",
+		Short: "Write, build, upload and look into plugins",
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return nil
+			}
+			if meant := cmd.SuggestionsFor(args[0]); len(meant) > 0 {
+				return fmt.Errorf("plugin has no command %q; did you mean %s?", args[0], meant[0])
+			}
+			return fmt.Errorf("plugin has no command %q", args[0])
+		},
+		SuggestionsMinimumDistance: 2,
+		RunE:                       func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	for _, newCommand := range pluginCommands {
+		cmd.AddCommand(newCommand())
+	}
+	return cmd
+}
