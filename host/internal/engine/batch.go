@@ -20,6 +20,7 @@ type Batch struct {
 	aside   []byte // the frames of those that it does not
 	reply   []byte
 	items   []item
+	reasons []string
 	ready   bool // items match entries
 }
 
@@ -31,15 +32,14 @@ const (
 	upstreamWatermark
 )
 
-// entry is a record or an upstream watermark message.
+// entry is a record or an upstream watermark message. Like an item it is small
+// and has no pointers, because another core reads it.
 type entry struct {
 	position uint64
 	arrival  int64
-	time     int64 // the upstream watermark
-	reason   string
-	from, to int // the record's frame
-	input    int
-	first, n int32 // its items
+	at       int64 // where the record's frame begins, or the upstream watermark
+	input    int32
+	first, n int32 // its items; for a rejected record, first is its reason
 
 	kind                           entryKind
 	hasArrival, redriven, rejected bool
@@ -47,8 +47,28 @@ type entry struct {
 
 // item is one output of extract, of a kind that the engine knows.
 type item struct {
-	abi.Output
-	hash uint32 // of an event's key
+	time                      int64
+	at                        int // where its key begins in the reply
+	keyLen, nameLen, valueLen uint32
+	hash                      uint32 // of an event's key
+	kind                      abi.Kind
+}
+
+// Where things lie in the wire format.
+const (
+	lengthBytes = 4
+	bodyOffset  = lengthBytes + 1 + lengthBytes     // in a reply's frame
+	keyOffset   = lengthBytes + 1 + 8 + lengthBytes // in an output's frame
+)
+
+func (b *Batch) key(it *item) []byte { return b.reply[it.at:][:it.keyLen] }
+
+func (b *Batch) partition(it *item) []byte {
+	return b.reply[it.at+int(it.keyLen)+lengthBytes:][:it.nameLen]
+}
+
+func (b *Batch) value(it *item) []byte {
+	return b.reply[it.at+int(it.keyLen)+int(it.nameLen)+2*lengthBytes:][:it.valueLen]
 }
 
 // Add copies a record into the batch.
@@ -57,29 +77,33 @@ func (b *Batch) Add(r *Record) {
 		b.Reject(r, fmt.Sprintf("the record has %d bytes and the limit is %d: split it", len(r.Payload), limit.RecordBytes))
 		return
 	}
-	b.request = b.push(b.request, r, forPlugin, "")
+	b.request = b.push(b.request, r, forPlugin)
 }
 
 // Reject adds a record that the reader could make no sense of. The plugin does not see it.
 func (b *Batch) Reject(r *Record, reason string) {
-	b.aside = b.push(b.aside, r, setAside, clip(reason))
+	b.aside = b.push(b.aside, r, setAside)
+	b.refuse(&b.entries[len(b.entries)-1], clip(reason))
 }
 
-func (b *Batch) push(frames []byte, r *Record, kind entryKind, reason string) []byte {
-	from := len(frames)
-	frames = r.Append(frames)
+func (b *Batch) push(frames []byte, r *Record, kind entryKind) []byte {
 	b.entries = append(b.entries, entry{
-		position: r.Position, arrival: r.Arrival, reason: reason, from: from, to: len(frames), input: r.Input,
-		kind: kind, hasArrival: r.HasArrival, redriven: r.Redriven, rejected: kind == setAside,
+		position: r.Position, arrival: r.Arrival, at: int64(len(frames)), input: int32(r.Input),
+		kind: kind, hasArrival: r.HasArrival, redriven: r.Redriven,
 	})
 	b.ready = false
-	return frames
+	return r.Append(frames)
+}
+
+func (b *Batch) refuse(en *entry, reason string) {
+	en.rejected, en.first, en.n = true, int32(len(b.reasons)), 0
+	b.reasons = append(b.reasons, reason)
 }
 
 // AddProgress adds the watermark message of an upstream pipeline. It is not a record.
 func (b *Batch) AddProgress(input int, position uint64, arrival, watermark int64) {
 	b.entries = append(b.entries, entry{
-		position: position, arrival: arrival, time: watermark, input: input, kind: upstreamWatermark, hasArrival: true,
+		position: position, arrival: arrival, at: watermark, input: int32(input), kind: upstreamWatermark, hasArrival: true,
 	})
 }
 
@@ -114,22 +138,23 @@ func (b *Batch) Extract(p Plugin) error {
 		}
 		var reply abi.Reply
 		var err error
+		at, first := len(b.reply)-len(rest)+bodyOffset, len(b.items)
 		if rest, err = nextReply(rest, &reply); err != nil {
 			return fmt.Errorf("extract: %w", err)
 		}
-		en.first = int32(len(b.items))
-		en.reason = b.decode(en, &reply)
-		if en.rejected = en.reason != ""; en.rejected {
-			b.items = b.items[:en.first]
+		if reason := b.decode(&reply, at); reason != "" {
+			b.items = b.items[:first]
+			b.refuse(en, reason)
+		} else {
+			en.rejected, en.first, en.n = false, int32(first), int32(len(b.items)-first)
 		}
-		en.n = int32(len(b.items)) - en.first
 	}
 	b.ready = true
 	return nil
 }
 
-// decode appends a record's items, or returns why the record is rejected.
-func (b *Batch) decode(en *entry, reply *abi.Reply) (reason string) {
+// decode appends the items of a reply whose body lies at an offset, or returns why its record is rejected.
+func (b *Batch) decode(reply *abi.Reply, at int) (reason string) {
 	if reply.Status != abi.StatusOK {
 		return failure(reply)
 	}
@@ -137,23 +162,26 @@ func (b *Batch) decode(en *entry, reply *abi.Reply) (reason string) {
 		if n == limit.EventsPerRecord {
 			return fmt.Sprintf("the record gives more than %d events: split it", limit.EventsPerRecord)
 		}
-		var it item
+		var o abi.Output
 		frame, rest, ok := abi.Next(list)
-		if !ok || !it.Decode(frame) {
+		if !ok || len(frame) == 0 || abi.Kind(frame[0]) <= abi.KindWarning && !o.Decode(frame) {
 			return "the plugin's answer is malformed: an output is cut short"
 		}
-		list = rest
-		switch it.Kind {
-		case abi.KindEvent:
-			if len(it.Key) > limit.KeyBytes {
-				return fmt.Sprintf("the key has %d bytes and the limit is %d: use a shorter one", len(it.Key), limit.KeyBytes)
+		it := item{
+			kind: abi.Kind(frame[0]), time: o.Time, at: at + keyOffset,
+			keyLen: uint32(len(o.Key)), nameLen: uint32(len(o.Partition)), valueLen: uint32(len(o.Value)),
+		}
+		at, list = at+len(list)-len(rest), rest
+		if it.kind == abi.KindEvent {
+			if len(o.Key) > limit.KeyBytes {
+				return fmt.Sprintf("the key has %d bytes and the limit is %d: use a shorter one", len(o.Key), limit.KeyBytes)
 			}
-			if !utf8.Valid(it.Key) {
+			if !utf8.Valid(o.Key) {
 				return "the key is not valid UTF-8, so a result could not hold it: encode it as text"
 			}
-			it.hash = window.Hash(it.Key)
-			fallthrough
-		case abi.KindTime, abi.KindWatermark, abi.KindWarning:
+			it.hash = window.Hash(o.Key)
+		}
+		if it.kind <= abi.KindWarning {
 			b.items = append(b.items, it)
 		}
 	}
@@ -166,8 +194,8 @@ func (b *Batch) record(en *entry) Record {
 	if en.kind == setAside {
 		frames = b.aside
 	}
-	r := Record{Input: en.input, Position: en.position, Redriven: en.redriven}
-	frame, _, _ := abi.Next(frames[en.from:en.to])
+	r := Record{Input: int(en.input), Position: en.position, Redriven: en.redriven}
+	frame, _, _ := abi.Next(frames[en.at:])
 	r.Decode(frame)
 	return r
 }

@@ -51,6 +51,7 @@ type Engine struct {
 
 	event      window.Event // scratch
 	partitions []*watermark.Partition
+	hashes     []uint32
 }
 
 // rules is a pipeline as the engine needs it. Durations are nanoseconds.
@@ -158,20 +159,38 @@ func (e *Engine) Process(b *Batch) error {
 	}
 	e.catchUp()
 	for i := 0; i < len(b.entries) && e.eval.err == nil; i++ {
+		if i%lookAhead == 0 && e.store.Len() > cachedWindows {
+			e.expect(b, &b.entries[i])
+		}
 		switch en := &b.entries[i]; {
-		case en.input < 0 || en.input >= len(e.sources):
-			e.eval.err = e.noSuchInput(en.input)
+		case en.input < 0 || int(en.input) >= len(e.sources):
+			e.eval.err = e.noSuchInput(int(en.input))
 		case en.kind != upstreamWatermark:
 			e.record(b, en)
 		case e.watermark.Upstream[en.input]:
 			e.arrive(en)
-			e.tracker.Inherit(en.input, en.time)
+			e.tracker.Inherit(int(en.input), en.at)
 			e.step(false)
 		default:
 			e.eval.err = fmt.Errorf("input %d got a watermark message, but is not a pipeline", en.input)
 		}
 	}
 	return e.eval.flush()
+}
+
+// With more windows than a processor's caches hold, the store is told of events
+// in advance, so that it can wait for the memory of many at once.
+const cachedWindows, lookAhead = 20_000, 32
+
+func (e *Engine) expect(b *Batch, en *entry) {
+	if en.n == 0 {
+		return
+	}
+	e.hashes = e.hashes[:0]
+	for i := int(en.first); i < min(int(en.first)+lookAhead, len(b.items)); i++ {
+		e.hashes = append(e.hashes, b.items[i].hash)
+	}
+	e.store.Expect(e.hashes)
 }
 
 // Tick moves the arrival clock in silence. The caller must have handed over

@@ -37,8 +37,9 @@ type evaluator struct {
 	request, reply, key []byte
 	asked               []int32 // the tasks in request
 
-	kept  int64 // the size of the accumulators that the store holds
-	fired bool  // the engine clears it
+	kept    int64 // the size of the accumulators that the store holds
+	touched byte  // keeps the loads of touch alive
+	fired   bool  // the engine clears it
 }
 
 // accumulator is the plugin's state for a pane or a session.
@@ -73,7 +74,7 @@ const (
 	// Values may wait until they pass the size of their accumulators, within these bounds.
 	leastWaiting, mostWaiting = 512 << 10, 256 << 20
 	// A queue is settled at these sizes. At three stages a task, its stages fit a uint16.
-	mostTasks, mostParts, mostLoad = 4096, 64 << 10, 4 << 20
+	mostTasks, mostParts, mostLoad = 1024, 16 << 10, 4 << 20
 )
 
 func (v *evaluator) Add(into *accumulator, e *window.Event) {
@@ -190,6 +191,7 @@ func (v *evaluator) shrink() {
 
 // settle runs the queued tasks and emits the queued outputs.
 func (v *evaluator) settle() {
+	v.touch()
 	for s, st := range v.stages {
 		switch s % 3 {
 		case adding:
@@ -211,6 +213,16 @@ func (v *evaluator) settle() {
 	clear(v.parts)
 	v.tasks, v.parts, v.stages, v.load = v.tasks[:0], v.parts[:0], v.stages[:0], 0
 	v.out.reset()
+}
+
+// touch reads each task's accumulator in a tight loop, in which the processor
+// waits for many cache misses at once.
+func (v *evaluator) touch() {
+	for _, t := range v.tasks {
+		if len(t.acc.data) > 0 {
+			v.touched += t.acc.data[0]
+		}
+	}
 }
 
 func (v *evaluator) deliver() {

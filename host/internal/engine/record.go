@@ -29,26 +29,27 @@ func (e *Engine) record(b *Batch, en *entry) {
 		e.counts.Redriven++
 	}
 	if en.rejected {
-		e.reject(b, en, en.reason, nil)
+		e.reject(b, en, b.reasons[en.first], nil)
 		return
 	}
-	items := b.items[en.first : en.first+en.n]
-	follows := e.tracker.Follows(en.input)
-	named := e.recordPartition(b, en)
-	if reason, culprit := e.vet(items, en.input, named); reason != "" {
+	r := reading{b, int(en.input), b.items[en.first : en.first+en.n], e.tracker.Follows(int(en.input)), nil}
+	if e.watermark.Partitioned && e.partitionBy.Kind != spec.ByPlugin {
+		r.named = e.recordPartition(b.record(en))
+	}
+	if reason, culprit := e.vet(&r); reason != "" {
 		e.reject(b, en, reason, culprit)
 		return
 	}
 
 	var late *Output
 	events := 0
-	for i := range items {
-		it := &items[i]
+	for i := range r.items {
+		it := &r.items[i]
 		if !e.counted(it) {
 			continue
 		}
-		if it.Kind == abi.KindEvent {
-			if !e.add(it) {
+		if it.kind == abi.KindEvent {
+			if !e.add(b, it) {
 				if late == nil {
 					late = e.late(b, en, it)
 				}
@@ -56,15 +57,15 @@ func (e *Engine) record(b *Batch, en *entry) {
 			}
 			events++
 		}
-		if follows {
+		if r.follows {
 			p := e.partitions[i]
 			if p == nil {
-				p = e.tracker.Join(en.input, e.partitionOf(it, named))
+				p = e.tracker.Join(r.input, e.partitionOf(&r, it))
 			}
-			if it.Kind == abi.KindWatermark {
-				e.tracker.Punctuate(p, it.Time)
+			if it.kind == abi.KindWatermark {
+				e.tracker.Punctuate(p, it.time)
 			} else {
-				e.tracker.Observe(p, it.Time, !en.redriven)
+				e.tracker.Observe(p, it.time, !en.redriven)
 			}
 		}
 		e.step(false)
@@ -80,16 +81,25 @@ func (e *Engine) record(b *Batch, en *entry) {
 	}
 }
 
+// reading is a record that the plugin has accepted.
+type reading struct {
+	*Batch
+	input   int
+	items   []item
+	follows bool   // its times move its source's watermark
+	named   []byte // the partition that its subject or headers name
+}
+
 // counted reports whether an item's time means anything to this pipeline.
 func (e *Engine) counted(it *item) bool {
-	return it.Kind == abi.KindEvent || it.Kind == abi.KindTime || it.Kind == abi.KindWatermark && e.watermark.Punctuated
+	return it.kind == abi.KindEvent || it.kind == abi.KindTime || it.kind == abi.KindWatermark && e.watermark.Punctuated
 }
 
 // add reports whether any window took the event.
-func (e *Engine) add(it *item) bool {
+func (e *Engine) add(b *Batch, it *item) bool {
 	e.counts.Events++
 	ev := &e.event
-	ev.Time, ev.Ordinal, ev.Bytes, ev.Key, ev.Hash = it.Time, e.counts.Events, it.Value, it.Key, it.hash
+	ev.Time, ev.Ordinal, ev.Bytes, ev.Key, ev.Hash = it.time, e.counts.Events, b.value(it), b.key(it), it.hash
 	switch e.store.Add(ev) {
 	case window.Refused:
 		e.counts.LateEvents++
@@ -103,77 +113,79 @@ func (e *Engine) add(it *item) bool {
 
 // vet passes on a record's warnings, looks up its partitions into
 // e.partitions, and returns any reason to reject it. It moves nothing.
-func (e *Engine) vet(items []item, input int, named []byte) (reason string, culprit *item) {
-	follows := e.tracker.Follows(input)
-	e.partitions = e.partitions[:0]
-	unknown := 0
-	for i := range items {
-		it := &items[i]
-		var p *watermark.Partition
-		if it.Kind == abi.KindWarning {
-			e.warn(it)
-		} else if e.counted(it) && reason == "" {
-			name := e.partitionOf(it, named)
-			if follows {
-				if p = e.tracker.Find(input, name); p == nil {
-					unknown++
-				}
-			}
-			reason, culprit = e.objection(it, name, follows), it
-		}
-		e.partitions = append(e.partitions, p)
+func (e *Engine) vet(r *reading) (reason string, culprit *item) {
+	latest := e.greatest
+	if clock := e.tracker.Clock; r.follows && e.maxFuture > 0 && clock != watermark.None {
+		latest = min(latest, watermark.Later(clock, e.maxFuture))
 	}
-	if reason == "" && unknown > 0 && e.tracker.Len()+unknown > limit.Partitions && e.overcrowds(items, named) {
+	if len(r.items) > len(e.partitions) {
+		e.partitions = make([]*watermark.Partition, 2*len(r.items))
+	}
+	unknown := 0
+	for i := range r.items {
+		it := &r.items[i]
+		if it.kind == abi.KindWarning {
+			e.warn(r.key(it), r.value(it))
+		}
+		if !e.counted(it) || reason != "" {
+			continue
+		}
+		if it.time < e.least || it.time > latest {
+			reason, culprit = e.untimely(it, latest), it
+		}
+		if !r.follows {
+			continue
+		}
+		name := e.partitionOf(r, it)
+		if len(name) > limit.PartitionBytes {
+			reason, culprit = fmt.Sprintf("the partition's name has %d bytes and the limit is %d: partition by something shorter",
+				len(name), limit.PartitionBytes), it
+		}
+		if e.partitions[i] = e.tracker.Find(r.input, name); e.partitions[i] == nil {
+			unknown++
+		}
+	}
+	if reason == "" && unknown > 0 && e.tracker.Len()+unknown > limit.Partitions && e.overcrowds(r) {
 		return fmt.Sprintf("the pipeline would have more than %d partitions: partition by something with fewer values, "+
 			"or set watermark.idle_timeout so that silent ones are forgotten", limit.Partitions), nil
 	}
 	return reason, culprit
 }
 
-func (e *Engine) objection(it *item, partition []byte, follows bool) string {
-	clock := e.tracker.Clock
+// untimely returns why a time that is out of range rejects its record, if it does.
+func (e *Engine) untimely(it *item, latest int64) string {
 	switch {
-	case follows && e.maxFuture > 0 && clock != watermark.None && it.Time > watermark.Later(clock, e.maxFuture):
+	case it.time > latest && latest < e.greatest:
 		return fmt.Sprintf("the event time %s is more than %s ahead of the record's arrival at %s: "+
 			"fix the sender's clock or the time's unit, or raise watermark.max_future",
-			appendTime(nil, it.Time), time.Duration(e.maxFuture), appendTime(nil, clock))
-	case it.Time < e.least || it.Time > e.greatest:
-		if it.Kind != abi.KindWatermark {
-			return fmt.Sprintf("the event time %s has a window that reaches beyond the years 1677 to 2262: "+
-				"check the time's unit", appendTime(nil, it.Time))
-		}
+			appendTime(nil, it.time), spec.FormatDuration(time.Duration(e.maxFuture)), appendTime(nil, e.tracker.Clock))
+	case it.kind == abi.KindWatermark:
+		return "" // it has no window
 	}
-	if follows && len(partition) > limit.PartitionBytes {
-		return fmt.Sprintf("the partition's name has %d bytes and the limit is %d: partition by something shorter",
-			len(partition), limit.PartitionBytes)
-	}
-	return ""
+	return fmt.Sprintf("the event time %s is within a window's length of the ends of time, in 1677 and 2262: "+
+		"check the time's unit", appendTime(nil, it.time))
 }
 
 // overcrowds counts each unknown partition once, which is too slow for every record.
-func (e *Engine) overcrowds(items []item, named []byte) bool {
+func (e *Engine) overcrowds(r *reading) bool {
 	unknown := map[string]bool{}
-	for i := range items {
-		if e.counted(&items[i]) && e.partitions[i] == nil {
-			unknown[string(e.partitionOf(&items[i], named))] = true
+	for i := range r.items {
+		if it := &r.items[i]; e.counted(it) && e.partitions[i] == nil {
+			unknown[string(e.partitionOf(r, it))] = true
 		}
 	}
 	return e.tracker.Len()+len(unknown) > limit.Partitions
 }
 
-func (e *Engine) partitionOf(it *item, named []byte) []byte {
+func (e *Engine) partitionOf(r *reading, it *item) []byte {
 	if e.watermark.Partitioned && e.partitionBy.Kind == spec.ByPlugin {
-		return it.Partition
+		return r.partition(it)
 	}
-	return named
+	return r.named
 }
 
 // recordPartition returns the partition that a record's subject or headers name. If they name none, it is "".
-func (e *Engine) recordPartition(b *Batch, en *entry) []byte {
-	if !e.watermark.Partitioned || e.partitionBy.Kind == spec.ByPlugin {
-		return nil
-	}
-	r := b.record(en)
+func (e *Engine) recordPartition(r Record) []byte {
 	switch e.partitionBy.Kind {
 	case spec.ByToken:
 		return token(r.Subject, e.partitionBy.Token)
@@ -234,13 +246,13 @@ func (e *Engine) about(b *Batch, en *entry, it *item) *Output {
 		o.Watermark, o.HasWatermark = w, true
 	}
 	if it != nil {
-		o.Time, o.HasTime = it.Time, true
+		o.Time, o.HasTime = it.time, true
 	}
 	return o
 }
 
-func (e *Engine) warn(it *item) {
-	name := it.Key[:min(len(it.Key), limit.ReasonBytes)]
+func (e *Engine) warn(name, message []byte) {
+	name = name[:min(len(name), limit.ReasonBytes)]
 	if e.warned[string(name)] || len(e.warned) == limit.Warnings {
 		return
 	}
@@ -248,7 +260,7 @@ func (e *Engine) warn(it *item) {
 		e.warned = map[string]bool{}
 	}
 	e.warned[string(name)] = true
-	e.note(&Output{Kind: Warning, Reason: clipBytes(it.Value)})
+	e.note(&Output{Kind: Warning, Reason: clipBytes(message)})
 }
 
 func (e *Engine) note(o *Output) {

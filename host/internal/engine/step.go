@@ -8,6 +8,13 @@ import (
 // step follows each change to the tracker: windows fire and expire, then early
 // results go out, then the watermark message.
 func (e *Engine) step(early bool) {
+	if early || e.tracker.W != e.applied || e.eval.fired {
+		e.stride(early)
+	}
+}
+
+// stride is a step in which something happens. Most are not, and cost no call.
+func (e *Engine) stride(early bool) {
 	crossed := false
 	if w := e.tracker.W; w != e.applied {
 		e.applied, e.horizon = w, e.horizonAt(w)
@@ -20,10 +27,10 @@ func (e *Engine) step(early bool) {
 		e.store.Early()
 	}
 	if e.progress && (crossed || e.eval.fired) {
-		e.eval.fired = false
 		e.out.progress(e.horizon.Expired, crossed)
 		e.eval.relieve()
 	}
+	e.eval.fired = false
 }
 
 // horizonAt never goes back, so raising late.allowed reopens no window.
@@ -55,7 +62,9 @@ func (e *Engine) arrive(en *entry) (behind bool) {
 	}
 	if en.hasArrival && !en.redriven {
 		behind = en.arrival < e.tracker.Clock
-		e.advance(en.arrival)
+		if en.arrival > e.tracker.Clock {
+			e.advance(en.arrival)
+		}
 	}
 	if !e.tracker.Started && e.tracker.Clock != watermark.None {
 		e.tracker.Start()
@@ -68,6 +77,9 @@ func (e *Engine) arrive(en *entry) (behind bool) {
 // skipped, and that is why a tick at one of them changes nothing.
 func (e *Engine) advance(now int64) {
 	now = min(now, watermark.End-1)
+	if e.early == 0 && !e.tracker.Timed() {
+		e.tracker.Advance(max(now, e.tracker.Clock))
+	}
 	for e.tracker.Clock < now && e.eval.err == nil {
 		at := min(e.due(), now)
 		e.tracker.Advance(at)

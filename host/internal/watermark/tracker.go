@@ -209,7 +209,7 @@ func (t *Tracker) Join(source int, name []byte) *Partition {
 // Observe takes in an event time. A time that is not typical of the
 // partition's disorder leaves an adaptive lag alone.
 func (t *Tracker) Observe(p *Partition, time int64, typical bool) {
-	t.hear(p)
+	joined, before := t.hear(p), p.Watermark
 	if !t.config.Punctuated {
 		if t.config.Adaptive && typical {
 			delay := min(uint64(max(p.Latest, time)-time), uint64(t.config.MaxLag))
@@ -217,7 +217,9 @@ func (t *Tracker) Observe(p *Partition, time int64, typical bool) {
 		}
 		t.reach(p, time)
 	}
-	t.changed()
+	if joined || p.Watermark != before {
+		t.changed()
+	}
 }
 
 // Punctuate takes in a watermark that the plugin found in a record.
@@ -227,7 +229,9 @@ func (t *Tracker) Punctuate(p *Partition, time int64) {
 	t.changed()
 }
 
-func (t *Tracker) hear(p *Partition) {
+// hear notes an arrival, and reports whether the partition was new or idle.
+func (t *Tracker) hear(p *Partition) (joined bool) {
+	joined = p.idle || !p.Spoken
 	if !p.Spoken {
 		p.Spoken, t.sources[p.Source].spoken = true, true
 	}
@@ -239,6 +243,7 @@ func (t *Tracker) hear(p *Partition) {
 		t.awake.remove(p)
 		t.awake.push(p)
 	}
+	return joined
 }
 
 // reach raises a partition's watermark. A shrinking lag takes effect only with

@@ -2,6 +2,7 @@ package window
 
 import (
 	"math"
+	"slices"
 
 	"github.com/wasmark/wasmark/abi"
 )
@@ -39,6 +40,7 @@ type fixed[A any] struct {
 
 	sources []source[A] // scratch
 	parts   []*A
+	touched uint32 // keeps loads alive that only warm the cache
 }
 
 type pane[A any] struct {
@@ -73,6 +75,12 @@ func (f *fixed[A]) Next() (fires Span, expires int64) { return f.fires, f.expire
 func (f *fixed[A]) Changed() bool                     { return f.changed.first() != nil }
 func (f *fixed[A]) Len() int                          { return f.cells }
 func (f *fixed[A]) Bytes() int64                      { return f.bytes }
+
+func (f *fixed[A]) Expect(hashes []uint32) {
+	if f.recent != nil {
+		f.touched += f.recent.touch(hashes)
+	}
+}
 
 func (f *fixed[A]) Add(e *Event) Outcome {
 	p := f.recent
@@ -198,9 +206,7 @@ func (f *fixed[A]) Advance(h Horizon) {
 				keys.include(s.cells)
 			}
 		}
-		for _, r := range byKey(keys.cells) {
-			f.fire(w, r.cell, abi.OnTime, w.End <= h.Expired)
-		}
+		f.fireAll(w, keys.cells, abi.OnTime, w.End <= h.Expired)
 		f.expire(min(w.End, h.Expired))
 	}
 	f.expire(h.Expired)
@@ -214,9 +220,7 @@ func (f *fixed[A]) Early() {
 			keys.include(p.changed)
 		}
 		f.gather(w)
-		for _, r := range byKey(keys.cells) {
-			f.fire(w, r.cell, abi.Early, false)
-		}
+		f.fireAll(w, keys.cells, abi.Early, false)
 	}
 	for p := range f.changed.all {
 		for _, c := range p.changed {
@@ -250,6 +254,18 @@ func (f *fixed[A]) build(b *block[A]) {
 	for p := f.panes.after(b.Start); p != nil && p.End <= b.End; p = f.panes.after(p.End) {
 		for _, c := range p.cells {
 			f.cellIn(&b.table, c.key, hashString(c.key)).changed = true
+		}
+	}
+}
+
+func (f *fixed[A]) fireAll(w Span, cells []*cell[A], timing abi.Timing, final bool) {
+	// In order of key, cells lie all over memory. Touching a few first overlaps the cache misses.
+	for few := range slices.Chunk(byKey(cells), 64) {
+		for _, r := range few {
+			f.touched += r.cell.touch()
+		}
+		for _, r := range few {
+			f.fire(w, r.cell, timing, final)
 		}
 	}
 }

@@ -23,6 +23,14 @@ type cell[A any] struct {
 	changed bool   // in a pane: since the last early results; in a block: since it was merged
 }
 
+// touch brings a cell and its key into the cache.
+func (c *cell[A]) touch() uint32 {
+	if c.key == "" {
+		return 0
+	}
+	return uint32(c.key[0]) + uint32(c.sent)
+}
+
 // index finds cells by key. Unlike a Go map it takes a hash that another
 // goroutine has computed, and keeps the order of insertion.
 type index[A any] struct {
@@ -45,6 +53,29 @@ func find[A any, K string | []byte](x *index[A], key K, hash uint32) *cell[A] {
 		}
 	}
 	return nil
+}
+
+// touch brings into the cache what find is likely to read. Each level has a
+// loop of its own, so that the processor waits for many misses at once.
+func (x *index[A]) touch(hashes []uint32) (sum uint32) {
+	if len(x.slots) == 0 {
+		return 0
+	}
+	mask := uint32(len(x.slots) - 1)
+	for _, hash := range hashes {
+		sum += x.slots[hash&mask].cell
+	}
+	var room [64]*cell[A]
+	hits := room[:0]
+	for _, hash := range hashes {
+		if s := x.slots[hash&mask]; s.hash == hash && s.cell != 0 {
+			hits = append(hits, x.cells[s.cell-1])
+		}
+	}
+	for _, c := range hits {
+		sum += c.touch()
+	}
+	return sum
 }
 
 // put adds a cell whose key is not there yet.

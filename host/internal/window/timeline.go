@@ -1,11 +1,20 @@
 package window
 
-import "slices"
+import (
+	"slices"
+	"sort"
+)
 
 // timeline is a set of things in order of their distinct end times. It is a
-// sorted list cut into runs, none empty, so that input in any order costs a
-// short move for each insertion while a small set is hardly more than a slice.
-type timeline[T any] struct{ runs [][]timed[T] }
+// sorted list cut into runs, so that input in any order costs a short move for
+// each insertion, while a small set is no more than a slice. No run is empty,
+// unless the whole timeline is.
+type timeline[T any] struct {
+	earlier *[]run[T] // nil if there is one run
+	last    run[T]
+}
+
+type run[T any] []timed[T]
 
 type timed[T any] struct {
 	end   int64
@@ -14,79 +23,97 @@ type timed[T any] struct {
 
 const longestRun = 256
 
-// seek returns the place of the first end that is at least t. That is one past
-// the last thing if there is none. The timeline must not be empty.
-func (l *timeline[T]) seek(t int64) (run, i int) {
-	for high := len(l.runs) - 1; run < high; {
-		if mid := (run + high) / 2; l.runs[mid][len(l.runs[mid])-1].end < t {
-			run = mid + 1
-		} else {
-			high = mid
+// seek returns the place of the first end that is at least t, or that after the
+// last. Runs are numbered from the earliest.
+func (l *timeline[T]) seek(t int64) (r *run[T], number, i int) {
+	r = &l.last
+	if l.earlier != nil {
+		runs := *l.earlier
+		number = sort.Search(len(runs), func(n int) bool { return runs[n][len(runs[n])-1].end >= t })
+		if number < len(runs) {
+			r = &runs[number]
 		}
 	}
-	things := l.runs[run]
-	for high := len(things); i < high; {
-		if mid := (i + high) / 2; things[mid].end < t {
-			i = mid + 1
-		} else {
-			high = mid
+	// This search is for every event, and has no branch that is hard to predict.
+	things := *r
+	for n := len(things); n > 0; n /= 2 {
+		step := 0
+		if things[i+(n-1)/2].end < t {
+			step = n - n/2
 		}
+		i += step
 	}
-	return run, i
+	return r, number, i
 }
 
 // after returns the first thing that ends after t, or nil.
 func (l *timeline[T]) after(t int64) *T {
-	if len(l.runs) == 0 || t == Never {
-		return nil
-	}
-	if run, i := l.seek(t + 1); i < len(l.runs[run]) {
-		return l.runs[run][i].thing
+	if r, _, i := l.seek(t + 1); i < len(*r) && t != Never {
+		return (*r)[i].thing
 	}
 	return nil
 }
 
 func (l *timeline[T]) first() *T {
-	if len(l.runs) == 0 {
-		return nil
+	switch {
+	case l.earlier != nil:
+		return (*l.earlier)[0][0].thing
+	case len(l.last) > 0:
+		return l.last[0].thing
 	}
-	return l.runs[0][0].thing
+	return nil
 }
 
 func (l *timeline[T]) insert(end int64, thing *T) {
-	if len(l.runs) == 0 {
-		l.runs = [][]timed[T]{{{end, thing}}}
+	r, number, i := l.seek(end)
+	things := slices.Insert(*r, i, timed[T]{end, thing})
+	if *r = things; len(things) <= longestRun {
 		return
 	}
-	run, i := l.seek(end)
-	things := slices.Insert(l.runs[run], i, timed[T]{end, thing})
-	l.runs[run] = things
-	if len(things) > longestRun {
-		half := len(things) / 2
-		l.runs[run] = slices.Clone(things[:half])
-		l.runs = slices.Insert(l.runs, run+1, slices.Clone(things[half:]))
+	if l.earlier == nil {
+		l.earlier = new([]run[T])
 	}
+	half := len(things) / 2
+	*r = slices.Clone(things[half:])
+	*l.earlier = slices.Insert(*l.earlier, number, slices.Clone(things[:half]))
 }
 
 // move changes an end, which must not pass another.
 func (l *timeline[T]) move(from, to int64) {
-	run, i := l.seek(from)
-	l.runs[run][i].end = to
+	r, _, i := l.seek(from)
+	(*r)[i].end = to
 }
 
 func (l *timeline[T]) remove(end int64) {
-	run, i := l.seek(end)
-	if l.runs[run] = slices.Delete(l.runs[run], i, i+1); len(l.runs[run]) == 0 {
-		l.runs = slices.Delete(l.runs, run, run+1)
+	r, number, i := l.seek(end)
+	if *r = slices.Delete(*r, i, i+1); len(*r) > 0 || l.earlier == nil {
+		return
+	}
+	if r == &l.last {
+		number--
+		l.last = (*l.earlier)[number]
+	}
+	if *l.earlier = slices.Delete(*l.earlier, number, number+1); len(*l.earlier) == 0 {
+		l.earlier = nil
 	}
 }
 
 func (l *timeline[T]) all(yield func(*T) bool) {
-	for _, run := range l.runs {
-		for _, t := range run {
-			if !yield(t.thing) {
+	if l.earlier != nil {
+		for _, r := range *l.earlier {
+			if !r.all(yield) {
 				return
 			}
 		}
 	}
+	l.last.all(yield)
+}
+
+func (r run[T]) all(yield func(*T) bool) bool {
+	for _, t := range r {
+		if !yield(t.thing) {
+			return false
+		}
+	}
+	return true
 }
