@@ -48,7 +48,10 @@ const (
 
 	// ItemFuel is what one item may burn, besides FuelPerByte of its size. It
 	// ends an endless loop within about a second.
-	ItemFuel = 1 << 32
+	ItemFuel = 1 << 30
+
+	// StartFuel is what an instance may burn while it starts, building its tables.
+	StartFuel = 1 << 32
 
 	// FuelPerByte leaves room for a parser that works by reflection.
 	FuelPerByte = 1 << 14

@@ -1,5 +1,7 @@
 package meter
 
+import "bytes"
+
 // The places of what the rewriter adds. They are known once the code section is reached.
 
 func (w *rewriter) fuelGlobal() int       { return w.globals }
@@ -8,8 +10,8 @@ func (w *rewriter) firstReference() int   { return w.globals + 2 }
 func (w *rewriter) refillFunction() int   { return len(w.functions) + 1 }
 func (w *rewriter) firstGeneralCopy() int { return len(w.functions) + 2 }
 
-// assemble adds the rewriter's own declarations and writes the module.
-func (w *rewriter) assemble() []byte {
+// assemble adds the rewriter's own declarations, and writes the module and its outline.
+func (w *rewriter) assemble() (wasm, outline []byte) {
 	refuelType, refillType := len(w.types), len(w.types)+1
 	w.out[sectionType].add(typeFunc, 1, typeI64, 1, typeI64)
 	w.out[sectionType].add(typeFunc, 0, 0)
@@ -41,6 +43,12 @@ func (w *rewriter) assemble() []byte {
 	code.number += len(w.generalOf)
 	code.body = append(code.body, w.general...)
 
+	wasm = w.write()
+	code.body = bytes.Repeat([]byte{3, 0, opUnreachable, opEnd}, code.number)
+	return wasm, w.write()
+}
+
+func (w *rewriter) write() []byte {
 	size := len(header)
 	for _, s := range w.out {
 		size += len(s.body) + 11

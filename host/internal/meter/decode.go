@@ -31,6 +31,8 @@ const (
 	opTableGet     = 0x25
 	opTableSet     = 0x26
 	opFirstAccess  = 0x28
+	opI32Load8U    = 0x2d
+	opFirstStore   = 0x36
 	opLastAccess   = 0x3e
 	opMemorySize   = 0x3f
 	opMemoryGrow   = 0x40
@@ -39,7 +41,12 @@ const (
 	opF32Const     = 0x43
 	opF64Const     = 0x44
 	opI32Eqz       = 0x45
-	opI64LtS       = 0x53
+	opI32Eq        = 0x46
+	opI32Ne        = 0x47
+	opI64Eqz       = 0x50
+	opI64Eq        = 0x51
+	opI64Ne        = 0x52
+	opI64GeS       = 0x59
 	opI64Sub       = 0x7d
 	opI64ShrU      = 0x88
 	opI32WrapI64   = 0xa7
@@ -77,7 +84,8 @@ var unassignedVector = []uint32{
 const emptyBlock = 1<<32 - typeNone
 
 // instr is one instruction. Its first immediate is in arg if the rewriter needs
-// it, and the others are src[from:to]. Those in arg are written back in their
+// it, and the others are src[from:to]; a load or store has both of its own there,
+// and a copy of its offset in arg. Those in arg are written back in their
 // shortest form, because wazero reads some, such as a vector opcode, as one
 // byte, and would take the rest of a padded one for code that we never saw.
 type instr struct {
@@ -86,7 +94,16 @@ type instr struct {
 	from, to uint32
 }
 
-func (in instr) opens() bool { return in.op == opBlock || in.op == opLoop || in.op == opIf }
+// nesting returns by how much an instruction changes the depth of blocks.
+func (in instr) nesting() int {
+	switch in.op {
+	case opBlock, opLoop, opIf:
+		return 1
+	case opEnd:
+		return -1
+	}
+	return 0
+}
 
 // decode reads the instructions of a body into f.code, and returns an estimate
 // of the compiler's work on them.
@@ -157,7 +174,11 @@ func (f *function) decode(r *reader, locals int) (work uint64) {
 			skipVector(r, in.arg)
 		default:
 			rest = r.pos
-			skipPlain(r, op)
+			if op >= opFirstAccess && op <= opLastAccess {
+				in.arg = readOffset(r)
+			} else {
+				skipPlain(r, op)
+			}
 		}
 		if in.op == opLoop {
 			work += callWeight * uint64(f.mutable)
@@ -210,8 +231,6 @@ func (f *function) reference(r *reader) uint32 {
 func skipPlain(r *reader, op byte) {
 	switch {
 	case op >= opI32Eqz && op <= opLastNumeric:
-	case op >= opFirstAccess && op <= opLastAccess:
-		skipAccess(r)
 	case op == opI64Const:
 		r.signed(64)
 	case op == opF32Const:
@@ -228,11 +247,11 @@ func skipPlain(r *reader, op byte) {
 	}
 }
 
-func skipAccess(r *reader) {
+func readOffset(r *reader) uint32 {
 	if align := r.u32(); align > 4 {
 		r.unsupported("alignment", align)
 	}
-	r.u32()
+	return r.u32()
 }
 
 func skipMisc(r *reader, sub uint32) {
@@ -260,13 +279,13 @@ func skipMisc(r *reader, sub uint32) {
 func skipVector(r *reader, sub uint32) {
 	switch {
 	case sub < vectorConst, sub == 92, sub == 93: // loads and stores
-		skipAccess(r)
+		readOffset(r)
 	case sub == vectorConst, sub == vectorShuffle:
 		r.bytes(16)
 	case sub >= 21 && sub <= 34: // extract or replace a lane
 		r.byte()
 	case sub >= 84 && sub <= 91: // load or store a lane
-		skipAccess(r)
+		readOffset(r)
 		r.byte()
 	case sub > 255, slices.Contains(unassignedVector, sub):
 		r.unsupported("instruction 0xfd", sub)
@@ -279,6 +298,10 @@ func (f *function) appendInstr(dst []byte, in instr) []byte {
 	switch in.op {
 	case opBlock, opLoop, opIf, opI32Const:
 		return appendSigned(dst, int64(int32(in.arg)))
+	case opI64Const:
+		if in.from == in.to { // one that negate wrote
+			return append(dst, 0)
+		}
 	case opBrTable:
 		labels := f.tables[in.arg]
 		dst = appendU32(dst, len(labels)-1)

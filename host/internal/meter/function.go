@@ -1,7 +1,7 @@
 package meter
 
 import (
-	"fmt"
+	"slices"
 
 	"github.com/wasmark/wasmark/host/internal/limit"
 )
@@ -10,11 +10,12 @@ import (
 type function struct {
 	*rewriter
 	src    []byte // the body
-	locals []byte // its declaration of locals
 	code   []instr
 	tables [][]uint32 // the labels of each br_table, the default last
 
-	encoded []byte
+	changed, spare []instr
+	totals         []int64
+	encoded        []byte
 }
 
 func (f *function) rewrite(section *reader, dst []byte) []byte {
@@ -28,25 +29,48 @@ func (f *function) rewrite(section *reader, dst []byte) []byte {
 	}
 	f.src = r.buf
 	r.atMost(uint64(len(r.buf)), limit.FunctionBytes, "bytes")
-	locals := f.readLocals(r) + f.types[f.functions[index]].params
+	t := f.functions[index]
+	locals := f.types[t].params + readLocals(r)
+	declared := r.buf[:r.pos]
 	work := f.decode(r, locals)
-	f.work += work
 	r.atMost(work, limit.FunctionWork, "units of compiler work")
 	if r.err != nil {
-		section.fail("%w", fmt.Errorf("%w (in function %d)", r.err, index))
+		section.fail("%w (in function %d)", r.err, index)
+	}
+	f.work += work
+	if section.atMost(f.work, limit.ModuleWork, "units of compiler work"); section.err != nil {
 		return dst
 	}
-	section.atMost(f.work, limit.ModuleWork, "units of compiler work")
-	return f.appendMetered(dst, f.code)
+
+	d, ok := f.findDispatcher()
+	if !ok || !f.optimise {
+		return f.appendMetered(dst, declared, f.code)
+	}
+	general := uint32(f.firstGeneralCopy() + len(f.generalOf))
+	if f.changed, ok = f.specialise(f.changed[:0], &d, f.types[t].params, general); !ok {
+		return f.appendMetered(dst, declared, f.thread(&d))
+	}
+	var added int
+	f.spare, added = f.shareAddresses(f.spare[:0], simplify(f.changed), locals)
+	f.changed = probeFarthest(f.changed[:0], f.spare, locals+added)
+	dst = f.appendMetered(dst, withLocals(declared, added), f.changed)
+	f.general, f.generalOf = f.appendMetered(f.general, declared, f.thread(&d)), append(f.generalOf, t)
+	return dst
 }
 
-func (f *function) readLocals(r *reader) int {
+func readLocals(r *reader) int {
 	var n uint64
 	for range r.count(limit.FunctionLocals, "groups of locals") {
 		n += uint64(r.u32())
 		r.valueType()
 	}
 	r.atMost(n, limit.FunctionLocals, "locals")
-	f.locals = r.buf[:r.pos]
 	return int(n)
+}
+
+// withLocals adds n locals of type i32 to a declaration.
+func withLocals(declared []byte, n int) []byte {
+	r := &reader{buf: declared}
+	groups := appendU32(nil, r.u32()+1)
+	return slices.Concat(groups, declared[r.pos:], appendU32(nil, n), []byte{typeI32})
 }

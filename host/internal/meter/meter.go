@@ -5,8 +5,9 @@
 //
 //   - Every function entry and every loop header pays for all the instructions
 //     that can run before the next of either. Wasm has no other way to repeat
-//     an instruction. Charges are added last, to whatever the optimisations
-//     produced, so no optimisation can leave a cycle unpaid.
+//     an instruction. (A dispatcher's loop shares its bill with the jumps to it.)
+//     Charges are added last, to whatever the optimisations produced, so no
+//     optimisation can leave a cycle unpaid.
 //   - Bulk memory and table instructions pay by length before they run.
 //   - Nothing that the guest wrote names the counter or the refuel function.
 //   - It holds only what this package decoded: no unknown instruction, no custom
@@ -33,7 +34,9 @@ const (
 
 // Module is a rewritten module, and what the original declares.
 type Module struct {
-	Wasm    []byte
+	Wasm []byte
+	// Outline declares all that Wasm does, but each of its functions only traps.
+	Outline []byte
 	Imports []Import
 	// Exports holds the type of each export: "memory", "table", "global", or
 	// for a function its signature, as in "(i32, i32) -> (i64)".
@@ -45,6 +48,10 @@ type Module struct {
 type Import struct {
 	Module, Name, Signature string
 }
+
+// Revision tells this rewriter's output from that of others, for whoever keeps
+// it. A test derives it from the output for many modules.
+const Revision = "709e0c6b"
 
 const header = "\x00asm\x01\x00\x00\x00"
 
@@ -69,6 +76,6 @@ func rewrite(wasm []byte, optimise bool) (*Module, error) {
 		return nil, err
 	}
 	module := w.Module
-	module.Wasm = w.assemble()
+	module.Wasm, module.Outline = w.assemble()
 	return &module, nil
 }

@@ -98,9 +98,9 @@ func (w *rewriter) readSections(r *reader) error {
 		}
 		at := slices.Index(remaining, id)
 		if id >= sectionKinds {
-			r.unsupported("section", uint32(id))
+			s.unsupported("section", uint32(id))
 		} else if at < 0 {
-			r.malformed("section %d is out of order", id)
+			s.malformed("section %d is out of order", id)
 		} else {
 			remaining = remaining[at+1:]
 			w.readSection(id, s)

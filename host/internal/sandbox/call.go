@@ -115,6 +115,9 @@ func (b *batch) run(request []byte, items int) error {
 		if err := b.run(request[:size], half); err != nil {
 			return err
 		}
+		if c.spun && b.instance != nil {
+			b.discard() // a new instance is cheaper than spinning twice
+		}
 		return b.run(request[size:], items-half)
 	case !fresh:
 		return b.run(request, 1)

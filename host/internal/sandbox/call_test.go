@@ -29,6 +29,7 @@ func TestOnlyTheBadItemFails(t *testing.T) {
 		"sleep for ever": outOfFuel,
 		"sleep":          "sleep",
 		"hog":            noMemory,
+		"recurse":        noMemory,
 		"panic":          "failed: the plugin trapped (unreachable): panic: no good at 0x…",
 		"exit":           "failed: the plugin exited with status 3: giving up",
 		"wild pointer":   wild,
@@ -124,6 +125,15 @@ func TestAPluginThatAlwaysCrashesIsBroken(t *testing.T) {
 	}
 	if _, err := p.Call(abi.OpAdd, frames(""), nil); err != nil {
 		t.Errorf("another operation: %v", err)
+	}
+}
+
+func TestAPluginThatAlwaysSpinsIsBrokenSooner(t *testing.T) {
+	p := open(t, loadTiny(t, newRuntime(t, Options{}), tiny(forever(costly))), Config{})
+	ask(t, p, make([]string, limit.Crashes/spinWeight-1)...)
+	_, err := p.Call(abi.OpExtract, frames(""), nil)
+	if _, ok := errors.AsType[*BrokenError](err); !ok {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -21,8 +21,14 @@ type code struct {
 	compiled wazero.CompiledModule
 }
 
-// compile takes ownership of cache.
-func compile(ctx context.Context, cache wazero.CompilationCache, wasm []byte, trusted bool) (_ *code, err error) {
+// compile lets wazero look for the machine code in dir, and store it there, unless dir is empty.
+func compile(ctx context.Context, dir string, wasm []byte, trusted bool) (_ *code, err error) {
+	cache := wazero.NewCompilationCache()
+	if dir != "" {
+		if cache, err = wazero.NewCompilationCacheWithDir(dir); err != nil {
+			return nil, err
+		}
+	}
 	config := wazero.NewRuntimeConfig().WithCoreFeatures(api.CoreFeaturesV2).WithCompilationCache(cache)
 	c := &code{cache: cache, runtime: wazero.NewRuntimeWithConfig(ctx, config)}
 	defer func() {

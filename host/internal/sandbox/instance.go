@@ -13,6 +13,7 @@ import (
 	"github.com/tetratelabs/wazero/experimental"
 
 	"github.com/wasmark/wasmark/abi"
+	"github.com/wasmark/wasmark/host/internal/limit"
 )
 
 var emptyFrame = abi.AppendFrame(nil, "")
@@ -74,7 +75,7 @@ func (m *Module) instantiate(who *caller, memoryLimit int64) (*instance, error) 
 	if err := in.memory.reserve(); err != nil {
 		return nil, fmt.Errorf("start an instance: reserve memory: %w", err)
 	}
-	in.begin(who, budget(1, 0))
+	in.begin(who, limit.StartFuel)
 	var err error
 	in.module, err = m.code.runtime.InstantiateModule(experimental.WithMemoryAllocator(in.ctx, &in.memory),
 		m.code.compiled, wazero.NewModuleConfig().WithName("").WithStartFunctions())

@@ -30,6 +30,13 @@ func (m *Module) Name() string { return m.name }
 func (m *Module) Features() abi.Feature { return m.features }
 
 func (r *Runtime) newModule(digest string, wasm []byte, trusted bool) (*Module, error) {
+	entry := r.cache.entry(digest)
+	if outline, c, ok := entry.read(r.ctx); ok {
+		// An answer to describe proves that wazero took the cached code.
+		if m, err := r.describe(digest, outline, c); err == nil {
+			return m, nil
+		}
+	}
 	metered, err := meter.Rewrite(wasm)
 	if err != nil {
 		return nil, err
@@ -37,15 +44,26 @@ func (r *Runtime) newModule(digest string, wasm []byte, trusted bool) (*Module, 
 	if err := checkInterface(metered); err != nil {
 		return nil, err
 	}
-	m := &Module{runtime: r, digest: digest, memory: metered.Memory}
-	if m.code, err = compileCached(r.ctx, r.cacheDir, metered.Wasm, trusted); err != nil {
+	c, err := entry.compile(r.ctx, metered, trusted)
+	if err != nil {
 		return nil, err
 	}
-	if err = m.describe(); err == nil {
+	m, err := r.describe(digest, metered, c)
+	if err != nil {
+		entry.remove()
+	}
+	return m, err
+}
+
+// describe takes ownership of c.
+func (r *Runtime) describe(digest string, metered *meter.Module, c *code) (*Module, error) {
+	m := &Module{runtime: r, code: c, digest: digest, memory: metered.Memory}
+	err := m.describe()
+	if err == nil {
 		err = checkOperations(metered, m.features)
 	}
 	if err != nil {
-		return nil, errors.Join(err, m.code.close())
+		return nil, errors.Join(err, c.close())
 	}
 	return m, nil
 }

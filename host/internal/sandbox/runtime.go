@@ -27,11 +27,11 @@ type Options struct {
 
 // Runtime holds compiled modules and their instances. It is safe for concurrent use.
 type Runtime struct {
-	cacheDir string
-	quiet    time.Duration // how long an unused instance is kept
-	ctx      context.Context
-	cancel   context.CancelCauseFunc
-	running  sync.WaitGroup // guests and compilers, whose memory must not be freed under them
+	cache   cache
+	quiet   time.Duration // how long an unused instance is kept
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	running sync.WaitGroup // guests and compilers, whose memory must not be freed under them
 
 	mu    sync.Mutex
 	loads map[string]*load
@@ -48,10 +48,10 @@ type load struct {
 // NewRuntime returns an empty Runtime.
 func NewRuntime(o Options) (*Runtime, error) {
 	r := &Runtime{
-		cacheDir: o.CacheDir,
-		quiet:    30 * time.Second,
-		loads:    map[string]*load{},
-		pools:    map[*pool]struct{}{},
+		cache: cache(o.CacheDir),
+		quiet: 30 * time.Second,
+		loads: map[string]*load{},
+		pools: map[*pool]struct{}{},
 	}
 	r.ctx, r.cancel = context.WithCancelCause(context.Background())
 	return r, nil

@@ -27,7 +27,7 @@ const (
 
 // What the host's work costs a guest, in fuel.
 const (
-	hostCallFuel = 1 << 10
+	hostCallFuel = 1 << 12
 	hostByteFuel = 16
 	hostLineFuel = 1 << 11
 )

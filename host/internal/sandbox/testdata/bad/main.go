@@ -151,4 +151,8 @@ func run(handle uint32, order string) string {
 	return order
 }
 
-func recurse(n int) int { return recurse(n+1) + 1 }
+func recurse(n int) int {
+	var frame [64]int
+	frame[n%64] = n
+	return recurse(n+1) + frame[sink%64]
+}

@@ -1,0 +1,163 @@
+package meter
+
+import (
+	"cmp"
+	"math"
+)
+
+// wazero checks the bounds of every memory access, with a taken branch over some
+// fifty bytes of trap code. It leaves a check out only if the very same value
+// has already served as the address of an access that reached as far. The two
+// passes here make that the usual case.
+
+// shareAddresses keeps the i32 form of an i64 local in a local of its own. Go
+// holds pointers as i64 and wraps them for each access, which to wazero is a
+// new value every time. The new locals are numbered from first.
+func (f *function) shareAddresses(out, code []instr, first int) (_ []instr, added int) {
+	type frame struct {
+		op           byte
+		entry, exits uint64 // the sets that are current at its start, and at every branch to its end
+	}
+	const all = math.MaxUint64
+	var one [1]uint32
+	var current uint64 // the new locals that hold what they stand for
+	places := make([]uint8, first)
+	bit := func(local uint32) uint64 { return 1 << places[local] >> 1 }
+	frames := []frame{{}}
+	for at := 0; at < len(code); at++ {
+		in, top := code[at], &frames[len(frames)-1]
+		switch in.op {
+		case opLocalGet:
+			if code[at+1].op != opI32WrapI64 || places[in.arg] == 0 && added == 63 {
+				break
+			}
+			if places[in.arg] == 0 {
+				added++
+				places[in.arg] = uint8(added)
+			}
+			at++
+			local := uint32(first) + uint32(places[in.arg]) - 1
+			if current&bit(in.arg) != 0 {
+				in.arg = local
+				break
+			}
+			current |= bit(in.arg)
+			out = append(out, in, code[at])
+			in = instr{op: opLocalTee, arg: local}
+		case opLocalSet, opLocalTee:
+			current &^= bit(in.arg)
+		case opLoop:
+			current = 0
+			fallthrough
+		case opBlock, opIf:
+			frames = append(frames, frame{op: in.op, entry: current, exits: all})
+		case opElse:
+			top.op, top.exits, current = opElse, top.exits&current, top.entry
+		case opEnd:
+			if top.op == opIf {
+				current &= top.entry
+			}
+			if top.op != opLoop {
+				current &= top.exits
+			}
+			frames = frames[:len(frames)-1]
+		case opBr, opBrIf, opBrTable, opReturn, opUnreachable:
+			for _, label := range f.labels(in, &one) {
+				frames[len(frames)-1-int(label)].exits &= current
+			}
+			if in.op != opBrIf {
+				current = all
+			}
+		}
+		out = append(out, in)
+	}
+	return out, added
+}
+
+// accessBytes is the size of each load and store, from opFirstAccess on.
+var accessBytes = [...]uint64{4, 8, 4, 8, 1, 1, 2, 2, 1, 1, 2, 2, 4, 4, 4, 8, 4, 8, 1, 2, 1, 2, 4}
+
+// base is one value of a local, as the address of accesses in straight code.
+type base struct {
+	at           int // where it is first pushed
+	local        uint32
+	first, reach uint64 // the end of its first access, and of the farthest
+}
+
+// probeFarthest precedes a row of accesses through one local with a probe of the
+// farthest byte, whose check then covers them all. A row ends at any branch or
+// call, so the probe traps only where the guest was about to.
+func probeFarthest(out, code []instr, locals int) []instr {
+	var bases []base
+	var stack []int               // the top operands: an index in bases, or none
+	latest := make([]int, locals) // for each local, 1 + its index in bases
+	row := 0                      // the first base of this row
+	pop := func() (b int) {
+		if len(stack) == 0 {
+			return none
+		}
+		b, stack = stack[len(stack)-1], stack[:len(stack)-1]
+		return b
+	}
+	for at, in := range code {
+		switch op := in.op; {
+		case op == opLocalGet, op == opLocalTee:
+			if op == opLocalTee {
+				pop()
+			}
+			if op == opLocalTee || latest[in.arg] <= row {
+				bases = append(bases, base{at: at, local: in.arg})
+				latest[in.arg] = len(bases)
+			}
+			stack = append(stack, latest[in.arg]-1)
+		case op == opLocalSet:
+			pop()
+			latest[in.arg] = 0
+		case op >= opFirstAccess && op <= opLastAccess:
+			if op >= opFirstStore {
+				pop()
+			}
+			if i := pop(); i != none {
+				b, end := &bases[i], uint64(in.arg)+accessBytes[op-opFirstAccess]
+				b.first, b.reach = cmp.Or(b.first, end), max(b.reach, end)
+			}
+			if op < opFirstStore {
+				stack = append(stack, none)
+			}
+		case op == opGlobalSet, op == opDrop:
+			pop()
+		case op == opGlobalGet, op == opSelect, op >= opI32Const && op <= opLastNumeric:
+			for range operands(op) {
+				pop()
+			}
+			stack = append(stack, none)
+		default:
+			stack, row = stack[:0], len(bases)
+		}
+	}
+	done := 0
+	for _, b := range bases {
+		if b.reach > b.first && b.reach <= math.MaxInt32 {
+			out = append(out, code[done:b.at+1]...)
+			out = append(out, instr{op: opLocalGet, arg: b.local}, instr{op: opProbe, arg: uint32(b.reach - 1)})
+			done = b.at + 1
+		}
+	}
+	return append(out, code[done:]...)
+}
+
+// operands returns how many a constant, a numeric instruction, global.get or select takes.
+func operands(op byte) int {
+	switch {
+	case op == opSelect:
+		return 3
+	case op < opI32Eqz:
+		return 0
+	case op == opI32Eqz, op == opI64Eqz,
+		op >= 0x67 && op <= 0x69, op >= 0x79 && op <= 0x7b, // counting bits
+		op >= 0x8b && op <= 0x91, op >= 0x99 && op <= 0x9f, // from abs to sqrt
+		op >= opI32WrapI64: // conversions
+		return 1
+	}
+	return 2
+}
