@@ -1,0 +1,105 @@
+package spec
+
+import (
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/wasmark/wasmark/host/internal/limit"
+)
+
+// Value is a place in a YAML file that is not a pipeline, read under the same
+// rules and limits. The values of one file gather their faults together.
+type Value struct {
+	report *report
+	node   *node
+	key    *entry // nil unless it is in a map
+}
+
+// LoadValue reads a file of one YAML document. An empty file gives a null.
+func LoadValue(path string) (Value, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return Value{}, unreadable(path, err)
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(f, limit.PipelineBytes+1))
+	if err != nil {
+		return Value{}, unreadable(path, err)
+	}
+	r := &report{path: path}
+	roots := readDocuments(r, data)
+	if len(roots) > 1 {
+		r.add(roots[1].at, "a second YAML document starts here; this file takes one, so remove the ---")
+	}
+	roots = append(roots, &node{at: position{1, 1}})
+	return Value{report: r, node: roots[0]}, r.err()
+}
+
+// Failf reports a fault at v.
+func (v Value) Failf(format string, args ...any) { v.report.add(v.node.at, format, args...) }
+
+// Faults returns how many faults v's file has had so far.
+func (v Value) Faults() int { return len(v.report.faults) }
+
+// Err joins an [*Error] for every fault of v's file, in the order of the file.
+func (v Value) Err() error { return v.report.err() }
+
+// Line returns the line on which v starts.
+func (v Value) Line() int { return v.node.at.line }
+
+// Key returns the key under which v stands, or "".
+func (v Value) Key() string {
+	if v.key == nil {
+		return ""
+	}
+	return v.key.key
+}
+
+// Describe names v in a message.
+func (v Value) Describe() string { return v.node.describe() }
+
+// Text returns v as it was written, if it is a text, a number or a boolean.
+func (v Value) Text() (string, bool) {
+	return v.node.text, v.node.kind == textNode || v.node.kind == bareNode
+}
+
+// JSON returns v with its keys in order and its numbers as they were written.
+func (v Value) JSON() []byte { return v.node.appendJSON(nil) }
+
+// Items returns the items of a list.
+func (v Value) Items() (items []Value, ok bool) {
+	for _, n := range v.node.items {
+		items = append(items, Value{report: v.report, node: n})
+	}
+	return items, v.node.kind == listNode
+}
+
+// Entries returns the values of a map, in order.
+func (v Value) Entries() (values []Value, ok bool) {
+	for i, e := range v.node.entries {
+		values = append(values, Value{v.report, e.value, &v.node.entries[i]})
+	}
+	return values, v.node.kind == mapNode
+}
+
+// Fields returns the values of a map that may have only the known keys, and
+// reports any other. what names the map in a message, as in "a step".
+func (v Value) Fields(what string, known ...string) map[string]Value {
+	entries, ok := v.Entries()
+	if !ok {
+		v.Failf("%s needs keys such as %q, not %s", what, known[0]+": …", v.Describe())
+	}
+	fields := map[string]Value{}
+	for _, e := range entries {
+		if slices.Contains(known, e.Key()) {
+			fields[e.Key()] = e
+		} else if meant := Suggest(e.Key(), known); meant != "" {
+			v.report.add(e.key.at, "unknown key %s; did you mean %q?", quote(e.Key()), meant)
+		} else {
+			v.report.add(e.key.at, "unknown key %s; %s takes %s", quote(e.Key()), what, strings.Join(known, ", "))
+		}
+	}
+	return fields
+}
