@@ -29,8 +29,8 @@ type Options struct {
 	Emit func(*Output) error
 }
 
-// Engine runs one pipeline, on one goroutine at a time. Once a method has
-// failed, all that can fail give the same error.
+// Engine runs one pipeline, on one goroutine at a time. Once the plugin
+// or Emit has failed, every method that can fail gives that error.
 type Engine struct {
 	rules
 	plugin Plugin

@@ -117,7 +117,7 @@ func (d drawer) settings(p *spec.Pipeline) {
 	if p.Watermark.PartitionBy.Kind != spec.ByNone {
 		p.Watermark.Partitions = pick(d, "listed", nil, nil, []string{"x"}, []string{"x", "y"})
 	}
-	p.Late.Allowed = pick[time.Duration](d, "allowed", 0, 1, 1) * d.duration("allowed", 0, 25)
+	p.Late.Allowed = pick(d, "allowed", 0, d.duration("little", 1, 5), d.duration("much", 6, 25))
 	if p.Emit = (spec.Emit{Final: d.oneIn(6, "final")}); !p.Emit.Final {
 		p.Emit.Early = d.option("early", 9)
 	}

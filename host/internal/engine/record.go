@@ -32,7 +32,9 @@ func (e *Engine) record(b *Batch, en *entry) {
 		e.reject(b, en, b.reasons[en.first], nil)
 		return
 	}
-	r := reading{b, int(en.input), b.items[en.first : en.first+en.n], e.tracker.Follows(int(en.input)), nil}
+	var r reading
+	r.Batch, r.input, r.items = b, int(en.input), b.items[en.first:en.first+en.n]
+	r.follows = e.tracker.Follows(r.input)
 	if e.watermark.Partitioned && e.partitionBy.Kind != spec.ByPlugin {
 		r.named = e.recordPartition(b.record(en))
 	}
