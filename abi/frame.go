@@ -43,6 +43,19 @@ func fields(b []byte, into ...*[]byte) (ok bool) {
 	return true
 }
 
+// after returns the offset after the field of bytes at offset i of b, which is
+// past the end of b if the field is not all there. The items that come by the
+// million use it instead of fields, to save calls, which are dear in Wasm.
+func after(b []byte, i int64) int64 {
+	if i+4 > int64(len(b)) {
+		return i + 4
+	}
+	return i + 4 + int64(le.Uint32(b[i:i+4]))
+}
+
+// between returns the contents of the field from offset i to end.
+func between(b []byte, i, end int64) []byte { return b[i+4 : end : end] }
+
 func flag(set bool) byte {
 	if set {
 		return 1

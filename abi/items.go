@@ -114,12 +114,17 @@ func (r *Record) Append(dst []byte) []byte {
 
 // Decode reads r from a frame's contents.
 func (r *Record) Decode(b []byte) bool {
-	if len(b) < 17 {
+	source := after(b, 17)
+	subject := after(b, source)
+	headers := after(b, subject)
+	payload := after(b, headers)
+	if payload > int64(len(b)) {
 		return false
 	}
 	r.HasArrival, r.HasTime = b[0]&1 != 0, b[0]&2 != 0
 	r.Arrival, r.Time = int64(le.Uint64(b[1:])), int64(le.Uint64(b[9:]))
-	return fields(b[17:], &r.Source, &r.Subject, &r.Headers, &r.Payload)
+	r.Source, r.Subject, r.Headers, r.Payload = between(b, 17, source), between(b, source, subject), between(b, subject, headers), between(b, headers, payload)
+	return true
 }
 
 // Header is one header of a record. A name with several values appears once for each.
@@ -156,11 +161,15 @@ func (o *Output) Append(dst []byte) []byte {
 
 // Decode reads o from a frame's contents.
 func (o *Output) Decode(b []byte) bool {
-	if len(b) < 9 {
+	key := after(b, 9)
+	partition := after(b, key)
+	value := after(b, partition)
+	if value > int64(len(b)) {
 		return false
 	}
 	o.Kind, o.Time = Kind(b[0]), int64(le.Uint64(b[1:]))
-	return fields(b[9:], &o.Key, &o.Partition, &o.Value)
+	o.Key, o.Partition, o.Value = between(b, 9, key), between(b, key, partition), between(b, partition, value)
+	return true
 }
 
 // Group is an item of an add request.
@@ -177,7 +186,13 @@ func (g *Group) Append(dst []byte) []byte {
 
 // Decode reads g from a frame's contents.
 func (g *Group) Decode(b []byte) bool {
-	return fields(b, &g.Accumulator, &g.Values)
+	accumulator := after(b, 0)
+	values := after(b, accumulator)
+	if values > int64(len(b)) {
+		return false
+	}
+	g.Accumulator, g.Values = between(b, 0, accumulator), between(b, accumulator, values)
+	return true
 }
 
 // Value is an event on its way into an accumulator.
@@ -216,7 +231,12 @@ func (m *Merge) Append(dst []byte) []byte {
 
 // Decode reads m from a frame's contents.
 func (m *Merge) Decode(b []byte) bool {
-	return fields(b, &m.Accumulators)
+	accumulators := after(b, 0)
+	if accumulators > int64(len(b)) {
+		return false
+	}
+	m.Accumulators = between(b, 0, accumulators)
+	return true
 }
 
 // Window is an item of a finish request.
@@ -238,12 +258,15 @@ func (w *Window) Append(dst []byte) []byte {
 
 // Decode reads w from a frame's contents.
 func (w *Window) Decode(b []byte) bool {
-	if len(b) < 18 {
+	key := after(b, 18)
+	accumulator := after(b, key)
+	if accumulator > int64(len(b)) {
 		return false
 	}
 	w.Start, w.End = int64(le.Uint64(b)), int64(le.Uint64(b[8:]))
 	w.Timing, w.Final = Timing(b[16]), b[17]&1 != 0
-	return fields(b[18:], &w.Key, &w.Accumulator)
+	w.Key, w.Accumulator = between(b, 18, key), between(b, key, accumulator)
+	return true
 }
 
 // Migration is an item of a migrate request.

@@ -14,11 +14,11 @@ type function uint8
 const (
 	countAll function = iota
 	countOf
-	sumOf
-	avgOf
-	stddevOf
+	avgOf // up to here, an accumulator holds a count
+	sumOf // up to here, values are added up
 	minOf
-	maxOf
+	maxOf // up to here, a whole value takes the short way
+	stddevOf
 	firstOf
 	lastOf
 	topOf
@@ -44,12 +44,15 @@ var functions = [...]struct {
 // aggregate is one member of the result.
 type aggregate struct {
 	function function
-	member   string  // its name, quoted and with the colon
+	member   []byte  // what precedes its value in the result
 	of, by   *column // nil where the function has none
 	keep     int     // how many picks first, last and top hold
 
 	ofMember, byMember string // the names within top's entries
 }
+
+// numeric reports whether the aggregate takes one number from each record.
+func (a *aggregate) numeric() bool { return a.function-avgOf <= stddevOf-avgOf }
 
 func (a *aggregate) columns() []*column {
 	return slices.DeleteFunc([]*column{a.of, a.by}, func(c *column) bool { return c == nil })
@@ -75,7 +78,7 @@ func (cs *columns) parseAggregate(e *entry) (a aggregate, err error) {
 	if a.function, arguments, err = parseCall(e, strings.TrimSpace(text)); err != nil {
 		return a, err
 	}
-	a.member, a.keep = memberName(e.Name()), 1
+	a.keep = 1
 	if a.function == topOf {
 		if a.keep, err = strconv.Atoi(arguments[0]); err != nil || a.keep < 1 || a.keep > maxTop {
 			return a, e.fail("asks for the top " + strconv.Quote(arguments[0]) + ": write a number from 1 to " + strconv.Itoa(maxTop))

@@ -12,6 +12,7 @@ import (
 // all aggregates, in the config's order:
 //
 //	count        n
+//	count(F)     n, total, to which each value adds 0
 //	sum          total
 //	avg          n, total
 //	stddev       n, mean, squares
@@ -25,12 +26,17 @@ import (
 //
 // Storing a cell loses nothing, so it does not matter how values are split over calls.
 type cell struct {
-	n uint64 // for sum, min and max, only whether it is zero
+	function function
+	// While a cell is not rich, it is all in n and quick. Otherwise quick is
+	// only what a sum has yet to settle.
+	rich  bool
+	n     uint64 // for sum, min and max, only whether it is zero
+	quick int64
 
-	number     number  // the integers' sum, or the least or greatest value
-	sum, error float64 // the other numbers' sum, and what rounding took from it
-	mean       float64
-	squares    float64 // of the distances from the mean
+	number    number  // the integers' sum, or the least or greatest value
+	sum, lost float64 // the other numbers' sum, and what rounding took from it
+	mean      float64
+	squares   float64 // of the distances from the mean
 
 	picks []pick // the best first
 }
@@ -51,8 +57,6 @@ type cursor struct {
 	i     int
 	short bool
 }
-
-func (r *cursor) finished() bool { return !r.short && r.i == len(r.bytes) }
 
 func (r *cursor) tag() byte {
 	if r.i >= len(r.bytes) {
@@ -97,15 +101,23 @@ func (r *cursor) number(tag byte, n *number) bool {
 }
 
 func (c *cell) reset() {
-	c.n, c.number, c.sum, c.error, c.mean, c.squares = 0, number{}, 0, 0, 0, 0
+	c.rich, c.quick = false, 0
+	c.n, c.number, c.sum, c.lost, c.mean, c.squares = 0, number{}, 0, 0, 0, 0
 	c.picks = c.picks[:0]
 }
 
+// settle makes the cell rich, which the other methods need.
+func (c *cell) settle() {
+	c.number.whole = c.number.whole.plus(widen(c.quick))
+	c.rich, c.quick = true, 0
+}
+
 func (c *cell) load(f function, r *cursor) {
+	c.reset()
 	switch f {
-	case countAll, countOf:
+	case countAll:
 		c.n = r.word()
-	case avgOf:
+	case countOf, avgOf:
 		c.n = r.word()
 		c.loadTotal(r)
 	case sumOf, minOf, maxOf:
@@ -127,14 +139,14 @@ func (c *cell) load(f function, r *cursor) {
 func (c *cell) loadTotal(r *cursor) bool {
 	tag := r.tag()
 	if tag == tagFloats {
-		c.sum, c.error, tag = r.float(), r.float(), r.tag()
+		c.sum, c.lost, tag = r.float(), r.float(), r.tag()
 	}
 	return r.number(tag, &c.number)
 }
 
 func (c *cell) store(f function, dst []byte) []byte {
 	switch f {
-	case countAll, countOf:
+	case countAll:
 		return le.AppendUint64(dst, c.n)
 	case stddevOf:
 		return le.AppendUint64(le.AppendUint64(le.AppendUint64(dst, c.n), floatBits(c.mean)), floatBits(c.squares))
@@ -146,7 +158,7 @@ func (c *cell) store(f function, dst []byte) []byte {
 			dst = abi.AppendFrame(p.by.append(dst), p.json)
 		}
 		return dst
-	case avgOf:
+	case countOf, avgOf:
 		dst = le.AppendUint64(dst, c.n)
 	case sumOf, minOf, maxOf:
 	}
@@ -154,7 +166,7 @@ func (c *cell) store(f function, dst []byte) []byte {
 		return append(dst, tagNone)
 	}
 	if c.hasFloats() {
-		dst = le.AppendUint64(appendTagged(dst, tagFloats, floatBits(c.sum)), floatBits(c.error))
+		dst = le.AppendUint64(appendTagged(dst, tagFloats, floatBits(c.sum)), floatBits(c.lost))
 	}
 	return c.number.append(dst)
 }
@@ -167,23 +179,20 @@ func floatBits(f float64) uint64 {
 	return math.Float64bits(f)
 }
 
-func (c *cell) hasFloats() bool { return c.sum != 0 || c.error != 0 }
+func (c *cell) hasFloats() bool { return c.sum != 0 || c.lost != 0 }
 
-// addFloat is Neumaier's compensated sum.
-func (c *cell) addFloat(x float64) {
-	sum := c.sum + x
-	if math.Abs(c.sum) >= math.Abs(x) {
-		c.error += (c.sum - sum) + x
-	} else {
-		c.error += (x - sum) + c.sum
+// addFloat is a step of Neumaier's compensated sum.
+func addFloat(sum, lost, x float64) (float64, float64) {
+	next := sum + x
+	if math.Abs(sum) < math.Abs(x) {
+		sum, x = x, sum
 	}
-	c.sum = sum
+	return next, lost + ((sum - next) + x)
 }
 
 func (c *cell) total() float64 {
-	all := cell{sum: c.sum, error: c.error}
-	all.addFloat(c.number.whole.float())
-	return all.sum + all.error
+	sum, lost := addFloat(c.sum, c.lost, c.number.whole.float())
+	return sum + lost
 }
 
 // addSpread joins n values with the given mean and squares, after Chan, Golub
@@ -231,7 +240,7 @@ func (p *pick) beats(f function, o *pick) bool {
 }
 
 // add takes the aggregate's part of an event's value from r.
-func (c *cell) add(a *aggregate, event *abi.Value, r *cursor) {
+func (c *cell) add(a *aggregate, time int64, ordinal uint64, r *cursor) {
 	var n number
 	if !r.number(r.tag(), &n) {
 		return
@@ -242,7 +251,7 @@ func (c *cell) add(a *aggregate, event *abi.Value, r *cursor) {
 	case sumOf, avgOf:
 		c.n++
 		if n.float != 0 {
-			c.addFloat(n.float)
+			c.sum, c.lost = addFloat(c.sum, c.lost, n.float)
 		} else {
 			c.number.whole = c.number.whole.plus(n.whole)
 		}
@@ -251,7 +260,7 @@ func (c *cell) add(a *aggregate, event *abi.Value, r *cursor) {
 	case minOf, maxOf:
 		c.addExtreme(a.function, &n)
 	case firstOf, lastOf, topOf:
-		c.addPick(a, &pick{event.Time, event.Ordinal, n, r.frame()})
+		c.addPick(a, &pick{time, ordinal, n, r.frame()})
 	}
 }
 
@@ -266,8 +275,7 @@ func (c *cell) merge(a *aggregate, o *cell) {
 		c.n += o.n
 		c.number.whole = c.number.whole.plus(o.number.whole)
 		if o.hasFloats() {
-			c.addFloat(o.sum)
-			c.error += o.error
+			c.sum, c.lost = addFloat(c.sum, c.lost+o.lost, o.sum)
 		}
 	case stddevOf:
 		c.addSpread(o.n, o.mean, o.squares)

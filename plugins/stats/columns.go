@@ -79,7 +79,8 @@ func (cs *columns) readEnvelope(r *abi.Record) error {
 			found = append(found, h)
 		}
 	}
-	doc := append(cs.envelopeJSON[:0], '{')
+	doc := cs.envelopeJSON[:0]
+	doc = append(doc, '{')
 	for _, h := range slices.Backward(found) {
 		doc = append(appendEscaped(append(doc, `"`+headerPrefix...), h.Name), `":"`...)
 		doc = append(appendEscaped(doc, h.Value), `",`...)

@@ -33,12 +33,16 @@ type stats struct {
 	unixFormat                 string // time_format, if it names a unit
 	key                        []*column
 	filters                    []filter
+	screens                    bool // records go through screen
+	simple                     bool // extract may do without extractAny
 	aggregates                 []aggregate
+	inputs                     []aggregate // those that take something from a record
+	resultSize                 int         // the most that a result of plain cells takes
 
 	joinedKey []byte
-	value     []byte
+	event     int    // where the value that fold is at starts in its list
 	cells     []cell // one for each aggregate
-	other     cell   // what merge reads into
+	other     cell   // what an accumulator is read into
 }
 
 // entry is a value of the config, with its place.
@@ -106,7 +110,9 @@ func configure(config *abi.Config) (*stats, abi.Configured, error) {
 			return nil, abi.Configured{}, err
 		}
 	}
-	s.cells = make([]cell, len(s.aggregates))
+	s.screens = len(s.inEnvelope) > 0 || len(s.filters) > 0 || s.watermark != nil
+	s.simple = !s.screens && s.time != nil && len(s.key) == 1 && s.partition == nil &&
+		!slices.ContainsFunc(s.inputs, func(a aggregate) bool { return !a.numeric() })
 	return s, abi.Configured{Fingerprint: s.fingerprint(), Summary: []byte(s.summary())}, nil
 }
 
@@ -177,7 +183,7 @@ func (s *stats) setTimeFormat(given map[string]*entry, _ abi.Setting) (err error
 		}
 	}
 	if s.times, err = eventtime.New(format, zone); err != nil {
-		if near := nearest(format, []string{"unix_s", "unix_ms", "unix_us", "unix_ns"}); near != "" {
+		if near := nearest(format, []string{"unix_ms", "unix_us", "unix_ns", "unix_s"}); near != "" {
 			return e.fail(strconv.Quote(format) + " is unknown: did you mean " + strconv.Quote(near) + "?")
 		}
 		if !strings.Contains(format, "%") {
@@ -270,7 +276,18 @@ func (s *stats) setAggregates(given map[string]*entry, _ abi.Setting) error {
 		if err != nil {
 			return err
 		}
+		separator := ","
+		if len(s.aggregates) == 0 {
+			separator = "{"
+		}
+		a.member = []byte(separator + memberName(e.Name()))
+		a.member = slices.Grow(a.member, 8) // finish copies whole words
 		s.aggregates = append(s.aggregates, a)
+		s.cells = append(s.cells, cell{function: a.function})
+		if a.function != countAll {
+			s.inputs = append(s.inputs, a)
+		}
+		s.resultSize += len(a.member) + maxPlain
 	}
 	return nil
 }

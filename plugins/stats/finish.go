@@ -3,23 +3,74 @@ package main
 import (
 	"bytes"
 	"math"
+	"math/bits"
+	"slices"
 	"strconv"
 	"unicode/utf8"
 
 	"github.com/wasmark/wasmark/abi"
 )
 
+// maxPlain is the most that finish writes for a plain cell, with room for a whole word after it.
+const maxPlain = len("-9223372036854775808") + 8
+
 func (s *stats) finish(dst []byte, w *abi.Window) ([]byte, error) {
-	if !s.load(w.Accumulator) {
+	stored, aggregates := w.Accumulator, s.aggregates
+	if len(stored) == 0 {
+		stored, _ = s.fold(nil, nil, nil, 0)
+	}
+	if s.resultSize > cap(dst)-len(dst) {
+		dst = slices.Grow(dst, s.resultSize)
+	}
+	from, i := 0, len(dst)
+	for k := range aggregates {
+		a := &aggregates[k]
+		member := a.member
+		for j := 0; j < len(member); j += 8 {
+			put64(dst, i+j, get64(member, j))
+		}
+		i += len(member)
+
+		var n int64
+		switch f := a.function; {
+		case f == countAll && from+8 <= len(stored):
+			n, from = int64(get64(stored, from)), from+8
+		case f-sumOf <= maxOf-sumOf && from+taggedSize <= len(stored) && get8(stored, from) == tagInt:
+			n, from = int64(get64(stored, from+1)), from+taggedSize
+		default:
+			r := cursor{bytes: stored, i: from}
+			if s.other.load(f, &r); r.short {
+				return nil, errAccumulator
+			}
+			dst = slices.Grow(s.other.appendJSON(a, dst[:i]), s.resultSize)
+			from, i = r.i, len(dst)
+			continue
+		}
+		if uint64(n) >= 1e8 {
+			i = len(strconv.AppendInt(dst[:i], n, 10))
+			continue
+		}
+		digits := eightDigits(uint64(n))
+		zeros := bits.TrailingZeros64(digits|1<<56) & 56
+		put64(dst, i, (digits|0x3030303030303030)>>zeros)
+		i += 8 - zeros>>3
+	}
+	if from != len(stored) {
 		return nil, errAccumulator
 	}
-	separator := byte('{')
-	for i := range s.cells {
-		a := &s.aggregates[i]
-		dst = s.cells[i].appendJSON(a, append(append(dst, separator), a.member...))
-		separator = ','
-	}
-	return append(dst, '}'), nil
+	put8(dst, i, '}')
+	return dst[:i+1], nil
+}
+
+// eightDigits returns the digits of n, one in each byte and the first in the
+// lowest. It halves them thrice, dividing all parts by one multiplication.
+func eightDigits(n uint64) uint64 {
+	high := n * 109951163 >> 40
+	n = high | (n-high*10000)<<32
+	high = n * 10486 >> 20 & 0x7f0000007f
+	n = high | (n-high*100)<<16
+	high = n * 103 >> 10 & 0x000f000f000f000f
+	return high | (n-high*10)<<8
 }
 
 func (c *cell) appendJSON(a *aggregate, dst []byte) []byte {

@@ -91,6 +91,8 @@ const (
 	tagInt   = 1 // an int64
 	tagFloat = 2 // a float64
 	tagWide  = 3 // an integer
+
+	taggedSize = 1 + 8 // of the two short ones
 )
 
 // number is an integer or, if float is not zero, a finite float. A whole value
@@ -161,7 +163,7 @@ func appendFloat(dst []byte, f float64) []byte {
 }
 
 func appendTagged(dst []byte, tag byte, n uint64) []byte {
-	return append(dst, tag, byte(n), byte(n>>8), byte(n>>16), byte(n>>24), byte(n>>32), byte(n>>40), byte(n>>48), byte(n>>56))
+	return le.AppendUint64(append(dst, tag), n)
 }
 
 func (n *number) append(dst []byte) []byte {

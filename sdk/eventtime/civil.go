@@ -1,7 +1,6 @@
 package eventtime
 
 import (
-	"encoding/binary"
 	"errors"
 	"math"
 	"time"
@@ -26,9 +25,7 @@ type civil struct {
 // readISO reads RFC 3339 and its variants, all of which start with the year.
 func (c *civil) readISO(text []byte) bool {
 	s := scanner{text: text}
-	if c.readFull(text) {
-		s.i = len("2006-01-02T15:04:05")
-	} else if !c.readShort(&s) {
+	if !c.readToSeconds(&s) {
 		return s.done()
 	}
 	if s.take('.') || s.take(',') {
@@ -38,28 +35,8 @@ func (c *civil) readISO(text []byte) bool {
 	return s.done()
 }
 
-// readFull reads the usual start, up to the seconds, a word at a time.
-func (c *civil) readFull(text []byte) bool {
-	if len(text) < 19 || text[10] != 'T' && text[10] != ' ' {
-		return false
-	}
-	// Against a pattern of zeros each digit leaves its value and each separator nothing.
-	date := binary.LittleEndian.Uint64(text) ^ 0x2d30302d30303030       // 0000-00-
-	day := uint64(binary.LittleEndian.Uint16(text[8:])) ^ 0x3030        // 00
-	clock := binary.LittleEndian.Uint64(text[11:]) ^ 0x30303a30303a3030 // 00:00:00
-	const aboveNine, highs = 0x7676767676767676, 0x8080808080808080
-	bad := (date | (date + aboveNine) | day | (day + aboveNine) | clock | (clock + aboveNine)) & highs
-	if bad|date&0xff0000ff00000000|clock&0x0000ff0000ff0000 != 0 {
-		return false
-	}
-	date, day, clock = date*10+date>>8, day*10+day>>8, clock*10+clock>>8
-	c.year, c.month, c.day = int(date&0xff*100+date>>16&0xff), int(date>>40&0xff), int(day&0xff)
-	c.hour, c.minute, c.second = int(clock&0xff), int(clock>>24&0xff), int(clock>>48&0xff)
-	return true
-}
-
-// readShort reads any other start, and reports whether it reached the seconds.
-func (c *civil) readShort(s *scanner) bool {
+// readToSeconds reports false if the text has no seconds.
+func (c *civil) readToSeconds(s *scanner) bool {
 	c.year = s.number(4, 4)
 	separator := s.peek()
 	if s.require(s.oneOf("-/")); s.failed {
@@ -89,24 +66,26 @@ func (c *civil) readZone(s *scanner) {
 	}
 }
 
-func isLeap(year int) bool { return year%4 == 0 && (year%100 != 0 || year%400 == 0) }
-
-var daysBefore = [...]int{0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365}
+// daysSince1970 takes a year after 0. It counts years from March, which puts
+// the leap day last, and so month 13 is the next January.
+func daysSince1970(year, month, day uint32) int64 {
+	if month < 3 {
+		year, month = year-1, month+12
+	}
+	centuries := year / 100
+	return int64(year*365+year/4-centuries+centuries/4+(month*979-2919)/32+day) - 719469
+}
 
 // daysBeforeMonth takes a month from 1 to 13.
 func daysBeforeMonth(year, month int) int {
-	if month > 2 && isLeap(year) {
-		return daysBefore[month-1] + 1
-	}
-	return daysBefore[month-1]
+	return int(daysSince1970(uint32(year), uint32(month), 1) - daysSince1970(uint32(year), 1, 1))
 }
 
 func (c *civil) instant(z *zone) (int64, error) {
-	if c.month < 1 || c.month > 12 || c.day < 1 {
-		return 0, errDate
+	if c.year == 0 {
+		return 0, errRange
 	}
-	yearDay := daysBeforeMonth(c.year, c.month) + c.day
-	if c.day > 28 && yearDay > daysBeforeMonth(c.year, c.month+1) {
+	if c.month < 1 || c.month > 12 || c.day < 1 || c.day > daysBeforeMonth(c.year, c.month+1)-daysBeforeMonth(c.year, c.month) {
 		return 0, errDate
 	}
 	if c.hour > 23 || c.minute > 59 || c.second > 60 {
@@ -115,10 +94,8 @@ func (c *civil) instant(z *zone) (int64, error) {
 	if c.second == 60 { // a leap second stays in its minute
 		c.second, c.nanos = 59, 1e9-1
 	}
-	const daysTo1970 = 719162
-	years := c.year - 1
-	days := years*365 + years/4 - years/100 + years/400 + yearDay - 1 - daysTo1970
-	seconds := int64(days)*secondsPerDay + int64(c.hour*3600+c.minute*60+c.second-c.offset)
+	days := daysSince1970(uint32(c.year), uint32(c.month), uint32(c.day))
+	seconds := days*secondsPerDay + int64(c.hour*3600+c.minute*60+c.second-c.offset)
 	if !c.hasOffset && z.location != nil {
 		seconds = z.toUTC(seconds)
 	}

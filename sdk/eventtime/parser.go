@@ -11,11 +11,12 @@ import (
 	"time"
 )
 
-// Parser reads times of one format. The zero Parser is that of New("", nil).
-// One with a zone is not safe for concurrent use.
+// Parser reads times of one format. One with a location is not safe for concurrent use.
 type Parser struct {
-	unit   *unit  // of Unix numbers, if the format names one
-	layout string // strftime, with shorthands written out
+	ranges []unixRange // for ParseInt
+	iso    bool        // the format is ""
+	unit   *unit       // of Unix numbers, if the format names one
+	layout string      // strftime, with shorthands written out
 	format string
 	zone   zone
 }
@@ -40,10 +41,12 @@ func New(format string, location *time.Location) (*Parser, error) {
 	for i := range units {
 		if format == units[i].format {
 			p.unit = &units[i]
+			p.ranges = []unixRange{{0, uint64(p.unit.most) + 1, p.unit.nanos}}
 			return p, nil
 		}
 	}
 	if format == "" {
+		p.iso, p.ranges = true, rangesBySize
 		return p, nil
 	}
 	if !strings.Contains(format, "%") {
@@ -56,12 +59,9 @@ func New(format string, location *time.Location) (*Parser, error) {
 	return p, nil
 }
 
-// Parse reads a time. Spaces around it are ignored. The error says what is
-// wrong and leaves quoting the text to the caller.
-func (p *Parser) Parse(text []byte) (int64, error) {
-	if len(text) > 0 && (text[0] <= ' ' || text[len(text)-1] <= ' ') {
-		text = bytes.TrimSpace(text)
-	}
+// parse is Parse for any text.
+func (p *Parser) parse(text []byte) (int64, error) {
+	text = bytes.TrimSpace(text)
 	var c civil
 	switch {
 	case p.layout != "":
@@ -74,17 +74,15 @@ func (p *Parser) Parse(text []byte) (int64, error) {
 	return c.instant(&p.zone)
 }
 
-// ParseInt gives what Parse gives for the digits of n, and sooner.
-func (p *Parser) ParseInt(n int64) (int64, error) {
-	u := p.unit
-	if u == nil {
-		u = unitOf(n)
+// ParseInt is a short cut that gives what Parse gives for the digits of n. It
+// reports false, and leaves it to Parse, unless n is a Unix time from 1970 to 2261.
+func (p *Parser) ParseInt(n int64) (t int64, ok bool) {
+	for i := range p.ranges {
+		if r := &p.ranges[i]; uint64(n-r.from) < r.count {
+			return n * r.nanos, true
+		}
 	}
-	if p.layout == "" && -u.most <= n && n <= u.most {
-		return n * u.nanos, nil
-	}
-	var digits [20]byte
-	return p.Parse(strconv.AppendInt(digits[:0], n, 10))
+	return 0, false
 }
 
 func (p *Parser) parseUnix(text []byte) (int64, error) {

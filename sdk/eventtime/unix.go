@@ -16,20 +16,19 @@ var units = [...]unit{
 	{"unix_ns", "nanoseconds", 0, 1, math.MaxInt64},
 }
 
-func unitOf(n int64) *unit {
-	size := uint64(n)
-	if n < 0 {
-		size = -size
-	}
-	switch {
-	case size < 1e11:
-		return &units[0]
-	case size < 1e14:
-		return &units[1]
-	case size < 1e17:
-		return &units[2]
-	}
-	return &units[3]
+// unixRange is count whole numbers that are read in one unit and fit as nanoseconds.
+type unixRange struct {
+	from  int64
+	count uint64
+	nanos int64
+}
+
+// rangesBySize has the commonest first.
+var rangesBySize = []unixRange{
+	{1e11, uint64(units[1].most) + 1 - 1e11, 1e6},
+	{0, uint64(units[0].most) + 1, 1e9},
+	{1e14, uint64(units[2].most) + 1 - 1e14, 1e3},
+	{1e17, uint64(units[3].most) + 1 - 1e17, 1},
 }
 
 // decimal is a number kept as its digits, since a float would lose the nanoseconds.

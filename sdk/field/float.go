@@ -8,11 +8,40 @@ import (
 
 var powersOfTen = [...]float64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15}
 
+// Float returns a number, which may also come as a string. It is never NaN or infinite.
+func (v *Value) Float() (float64, error) {
+	if v.Kind() != Number && v.Kind() != String {
+		return 0, v.isNot("a number")
+	}
+	// Up to 15 digits and their scale are both exact as floats, so one division rounds correctly.
+	text, _ := v.Plain()
+	if len(text) > 0 && len(text) < len(powersOfTen) {
+		i, sign, digits, scale := 0, 1.0, int64(0), 0
+		if text[0] == '-' {
+			i, sign = 1, -1
+		}
+		for last := len(text) - 1; i <= last; i++ {
+			if c := text[i]; isDigit(c) {
+				if digits = digits*10 + int64(c-'0'); i == last {
+					return sign * float64(digits) / powersOfTen[scale], nil
+				}
+			} else if c == '.' && scale == 0 {
+				scale = last - i
+			} else {
+				break
+			}
+		}
+	}
+	text, _ = v.Text()
+	f, cause := parseFloat(text)
+	if cause != "" {
+		return 0, v.wrong(shorten(v.JSON()) + cause)
+	}
+	return f, nil
+}
+
 // parseFloat reads a decimal number. If it cannot, cause is the end of a sentence that says why.
 func parseFloat(text []byte) (f float64, cause string) {
-	if f, ok := parseShortFloat(text); ok {
-		return f, ""
-	}
 	text = bytes.TrimSpace(text)
 	// strconv would also take "inf", "NaN", hexadecimal and underscores.
 	for _, c := range text {
@@ -31,29 +60,4 @@ func parseFloat(text []byte) (f float64, cause string) {
 		return 0, ", beyond the greatest number, 1.8e308"
 	}
 	return 0, ", not a number"
-}
-
-// parseShortFloat reads up to 15 digits with no exponent. They and their scale
-// are both exact as floats, so one division rounds correctly.
-func parseShortFloat(text []byte) (f float64, ok bool) {
-	sign := 1.0
-	if len(text) > 0 && text[0] == '-' {
-		sign, text = -1, text[1:]
-	}
-	if len(text) == 0 || len(text) >= len(powersOfTen) {
-		return 0, false
-	}
-	var digits int64
-	scale := 0
-	for i, c := range text {
-		if isDigit(c) {
-			digits = digits*10 + int64(c-'0')
-			continue
-		}
-		if c != '.' || scale > 0 || i == len(text)-1 {
-			return 0, false
-		}
-		scale = len(text) - 1 - i
-	}
-	return sign * float64(digits) / powersOfTen[scale], true
 }

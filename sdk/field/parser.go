@@ -18,6 +18,9 @@ type parser struct {
 }
 
 func (p *parser) parse(root *node) error {
+	if len(p.doc) > maxSize {
+		return errors.New("the JSON takes 512 MiB or more: split it")
+	}
 	end := p.value(skipSpace(p.doc, 0), root, 0)
 	if end < 0 {
 		return p.explain(^end)

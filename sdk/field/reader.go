@@ -13,14 +13,22 @@ import (
 // It bounds the stack that one record can take.
 const MaxDepth = 256
 
+const (
+	// maxSize bounds a text, so that both ends of a value fit one word. It is 64 times the greatest record.
+	maxSize = 1<<29 - 1
+	// maxPadded bounds the copy that a Reader holds on to.
+	maxPadded = 16 << 10
+)
+
 // Reader reads the same fields from one object after another. The zero
 // Reader is ready for use. It must not be copied, nor used concurrently.
 type Reader struct {
 	source
-	values []*Value
-	routes []route // for each value
-	root   node
-	layout layout
+	values  []*Value
+	routes  []route // for each value
+	root    node
+	layouts layouts
+	padded  []byte // the object, where Read may not look past the original
 }
 
 // route is the two places where a path may end. They are one if it has no dot.
@@ -31,6 +39,13 @@ func (r route) found() *node {
 		return r.whole
 	}
 	return r.nested
+}
+
+// span is where the parser found a value.
+type span struct {
+	start, end int
+	kind       Kind
+	escaped    bool
 }
 
 // node is a name that some path goes through, and what the last parse found under it.
@@ -75,40 +90,31 @@ func (r *Reader) Field(path string) *Value {
 	for name := range strings.SplitSeq(path, ".") {
 		nested = nested.child(name)
 	}
-	r.reader, r.layout = r, layout{}
+	r.reader, r.layouts = r, layouts{}
 	v := &Value{source: &r.source, name: path, index: len(r.values)}
 	r.routes = append(r.routes, route{r.root.child(path), nested})
 	r.values = append(r.values, v)
 	return v
 }
 
-// Read checks that object is a JSON object, and fills in the reader's values.
-// They refer to object, and hold until the next Read. After an error they are missing.
-func (r *Reader) Read(object []byte) error {
-	r.doc = object
-	r.decoded = r.decoded[:0]
-	if r.layout.match(object) {
-		return nil
-	}
-	return r.readAnew(object)
-}
-
-func (r *Reader) readAnew(object []byte) error {
-	r.layout.current = false
-	p := parser{doc: object, scratch: r.decoded}
+// parse is Read for an object that matches no layout.
+func (r *Reader) parse() error {
+	r.layouts.current = 0
+	p := parser{doc: r.doc, scratch: r.decoded}
 	err := p.parse(&r.root)
 	r.decoded = p.scratch[:0]
 	if err == nil && r.root.kind != Object {
 		err = errors.New("the record is " + r.root.kind.String() + ", not a JSON object")
 	}
 	if err != nil {
+		r.doc = nil
 		r.root.forget()
 	}
 	for i, route := range r.routes {
-		r.values[i].span = route.found().span
+		r.values[i].set(&route.found().span)
 	}
 	if err == nil {
-		r.layout.learn(object, r.values)
+		r.layouts.learn(r.doc, r.values)
 	}
 	return err
 }
@@ -116,16 +122,19 @@ func (r *Reader) readAnew(object []byte) error {
 // lookalike returns the path in the last object that differs from the i-th
 // only in case and surrounding spaces.
 func (r *Reader) lookalike(i int) string {
-	if known := r.layout.lookalikes(); known != nil {
-		return known[i]
+	var known *ending
+	if l := &r.layouts; l.current > 0 {
+		if known = &l.endings[l.current-1]; known.alike != nil {
+			return known.alike[i]
+		}
 	}
 	p := parser{doc: r.doc, loose: true}
-	if p.parse(&r.root) != nil {
+	if r.doc == nil || p.parse(&r.root) != nil {
 		return ""
 	}
-	if r.layout.current {
+	if known != nil {
 		for _, route := range r.routes {
-			r.layout.alike = append(r.layout.alike, route.spelling())
+			known.alike = append(known.alike, route.spelling())
 		}
 	}
 	return r.routes[i].spelling()
@@ -154,5 +163,7 @@ func Parse(text []byte) (*Value, error) {
 	if err := p.parse(&root); err != nil {
 		return nil, err
 	}
-	return &Value{span: root.span, source: &source{doc: text}}, nil
+	v := &Value{source: &source{doc: text}}
+	v.set(&root.span)
+	return v, nil
 }

@@ -44,6 +44,8 @@ func expect(doc []byte, i int, c byte) int {
 
 func isDigit(c byte) bool { return c-'0' < 10 }
 
+func isHex(c byte) bool { return isDigit(c) || (c|0x20)-'a' < 6 }
+
 func skipSpace(doc []byte, i int) int {
 	const spaces uint64 = 1<<' ' | 1<<'\t' | 1<<'\n' | 1<<'\r'
 	for uint(i) < uint(len(doc)) && spaces>>doc[i]&1 != 0 {
@@ -140,7 +142,7 @@ func hex4(doc []byte, i int) (r rune) {
 		switch c := at(doc, i+k); {
 		case isDigit(c):
 			r = r<<4 | rune(c-'0')
-		case (c|0x20)-'a' < 6:
+		case isHex(c):
 			r = r<<4 | rune((c|0x20)-'a'+10)
 		default:
 			return -1

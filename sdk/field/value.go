@@ -1,9 +1,9 @@
 package field
 
 import (
-	"encoding/binary"
 	"errors"
 	"iter"
+	"slices"
 	"strconv"
 
 	"github.com/wasmark/wasmark/sdk/eventtime"
@@ -28,12 +28,19 @@ func (k Kind) String() string {
 	return [...]string{"missing", "null", "a boolean", "a number", "a string", "an array", "an object"}[k]
 }
 
-// span is where a value lies in its text. It holds no pointer, so storing one needs no write barrier.
-type span struct {
-	start, end int
-	kind       Kind
-	escaped    bool
-}
+// place is a value's kind, two flags, and where its text starts and ends,
+// without quotes. It is one word because every load and store is dear in Wasm.
+type place uint64
+
+const (
+	kindBits place = 7
+	plain    place = 8  // the text needs no decoding
+	whole    place = 16 // the value is an int64
+)
+
+func (p place) from(start, end int) place { return p | place(start)<<6 | place(end)<<35 }
+func (p place) start() int                { return int(p >> 6 & maxSize) }
+func (p place) end() int                  { return int(p >> 35) }
 
 type source struct {
 	doc     []byte
@@ -44,7 +51,8 @@ type source struct {
 // Value is a part of a JSON text. The errors of its methods name the field,
 // and are fit to reject a record with.
 type Value struct {
-	span
+	place  place
+	whole  int64
 	source *source
 	name   string
 	index  int
@@ -53,63 +61,78 @@ type Value struct {
 // Name returns the path that the value was asked for by, or its name in [Value.All].
 func (v *Value) Name() string { return v.name }
 
+func (v *Value) set(s *span) {
+	switch marks := place(s.kind); s.kind {
+	case Missing:
+		v.place = 0
+	case String:
+		if !s.escaped {
+			marks |= plain
+		}
+		v.place = marks.from(s.start+1, s.end-1)
+	case Number:
+		var ok bool
+		if v.whole, ok = parseInt(v.source.doc[s.start:s.end]); ok {
+			marks |= whole
+		}
+		fallthrough
+	case Bool:
+		marks |= plain
+		fallthrough
+	default:
+		v.place = marks.from(s.start, s.end)
+	}
+}
+
+// bounds returns where the value starts and ends, with its quotes.
+func (v *Value) bounds() (start, end int) {
+	if v.Kind() == String {
+		return v.place.start() - 1, v.place.end() + 1
+	}
+	return v.place.start(), v.place.end()
+}
+
 // Kind returns the value's type.
-func (v *Value) Kind() Kind { return v.kind }
+func (v *Value) Kind() Kind { return Kind(v.place & kindBits) }
 
 // JSON returns the value as it is written, or nil if it is missing.
 func (v *Value) JSON() []byte {
-	if v.kind == Missing {
+	if v.place == 0 {
 		return nil
 	}
-	return v.source.doc[v.start:v.end:v.end]
+	start, end := v.bounds()
+	return v.source.doc[start:end:end]
 }
 
 // Text returns the contents of a string, and a number or boolean as it is
 // written, so 7 and "7" give the same. Other kinds are an error. Bytes that
 // are not UTF-8 are left as they are.
 func (v *Value) Text() ([]byte, error) {
-	s := v.source
-	switch {
-	case v.kind == String && !v.escaped:
-		return s.doc[v.start+1 : v.end-1 : v.end-1], nil
-	case v.kind == String:
-		mark := len(s.decoded)
-		s.decoded = appendUnescaped(s.decoded, s.doc[v.start+1:v.end-1])
-		return s.decoded[mark:len(s.decoded):len(s.decoded)], nil
-	case v.kind == Number, v.kind == Bool:
-		return s.doc[v.start:v.end:v.end], nil
+	if text, ok := v.Plain(); ok {
+		return text, nil
 	}
-	return nil, v.isNot("a string or a number")
+	if v.Kind() != String {
+		return nil, v.isNot("a string or a number")
+	}
+	s, mark := v.source, len(v.source.decoded)
+	s.decoded = appendUnescaped(s.decoded, s.doc[v.place.start():v.place.end()])
+	return slices.Clip(s.decoded[mark:]), nil
+}
+
+// Plain is Text without the cost of a call. It reports false where Text would
+// have to decode escapes or give an error.
+func (v *Value) Plain() (text []byte, ok bool) {
+	p := v.place
+	return v.source.doc[p.start():p.end():p.end()], p&plain != 0
 }
 
 // Int returns the value of a JSON number that is written without a point or
 // an exponent and fits an int64. For anything else it reports false.
 func (v *Value) Int() (n int64, ok bool) {
-	if v.kind != Number {
+	if v.place&whole == 0 {
 		return 0, false
 	}
-	doc, end, size := v.source.doc, v.end, v.end-v.start
-	if end >= 8 && size <= 8 {
-		// The word that ends with the number, with leading zeros in place of what precedes it.
-		w := (binary.LittleEndian.Uint64(doc[end-8:end]) ^ zeros) & (^uint64(0) << (uint(64-8*size) & 63))
-		if digitStops(w^zeros) == 0 {
-			return eightDigits(w), true
-		}
-	} else if size > 8 && size <= 16 {
-		high := (binary.LittleEndian.Uint64(doc[v.start:]) ^ zeros) << (uint(128-8*size) & 63)
-		low := binary.LittleEndian.Uint64(doc[end-8:end]) ^ zeros
-		if digitStops(high^zeros)|digitStops(low^zeros) == 0 {
-			return eightDigits(high)*1e8 + eightDigits(low), true
-		}
-	}
-	return parseInt(doc[v.start:end])
-}
-
-// eightDigits returns the number whose digits are the bytes of w.
-func eightDigits(w uint64) int64 {
-	w = (w*10 + w>>8) & 0x00ff00ff00ff00ff
-	w = (w*100 + w>>16) & 0x0000ffff0000ffff
-	return int64(uint32(w*10000 + w>>32))
+	return v.whole, true
 }
 
 func parseInt(text []byte) (int64, bool) {
@@ -135,47 +158,36 @@ func parseInt(text []byte) (int64, bool) {
 	return 0, false
 }
 
-// Float returns a number, which may also come as a string. It is never NaN or infinite.
-func (v *Value) Float() (float64, error) {
-	if v.kind != Number && v.kind != String {
-		return 0, v.isNot("a number")
-	}
-	text, _ := v.Text()
-	f, cause := parseFloat(text)
-	if cause != "" {
-		return 0, v.wrong(shorten(v.JSON()) + cause)
-	}
-	return f, nil
-}
-
 // Time returns nanoseconds since 1970, as p reads the value. A nil p tells the
 // format from the value, and takes a time without a zone for UTC.
 func (v *Value) Time(p *eventtime.Parser) (int64, error) {
 	if p == nil {
-		p = &anyTime
+		p = anyTime
 	}
-	var t int64
-	var err error
 	if n, ok := v.Int(); ok {
-		t, err = p.ParseInt(n)
-	} else if v.kind == Number || v.kind == String {
-		text, _ := v.Text()
-		t, err = p.Parse(text)
-	} else {
-		return 0, v.isNot("a time")
+		if t, ok := p.ParseInt(n); ok {
+			return t, nil
+		}
 	}
+	text, ok := v.Plain()
+	if kind := v.Kind(); kind != Number && kind != String {
+		return 0, v.isNot("a time")
+	} else if !ok {
+		text, _ = v.Text()
+	}
+	t, err := p.Parse(text)
 	if err != nil {
 		return 0, v.wrong(shorten(v.JSON()) + ": " + err.Error())
 	}
 	return t, nil
 }
 
-var anyTime eventtime.Parser
+var anyTime, _ = eventtime.New("", nil)
 
 // Lookalike returns, for a missing value, a path that the object does have and
 // that differs only in case or surrounding spaces. Otherwise it returns "".
 func (v *Value) Lookalike() string {
-	if v.kind != Missing {
+	if v.Kind() != Missing {
 		return ""
 	}
 	return v.source.reader.lookalike(v.index)
@@ -185,20 +197,21 @@ func (v *Value) Lookalike() string {
 // An element's name is its index. Unlike Read, it allocates.
 func (v *Value) All() iter.Seq[*Value] {
 	return func(yield func(*Value) bool) {
-		if v.kind != Object && v.kind != Array {
+		if v.Kind() != Object && v.Kind() != Array {
 			return
 		}
 		p := parser{doc: v.source.doc}
-		for n, i := 0, skipSpace(p.doc, v.start+1); i < v.end-1; n++ {
+		for n, i := 0, skipSpace(p.doc, v.place.start()+1); i < v.place.end()-1; n++ {
 			name := strconv.Itoa(n)
-			if v.kind == Object {
+			if v.Kind() == Object {
 				end, _ := scanString(p.doc, i)
 				name = string(appendUnescaped(nil, p.doc[i+1:end-1]))
 				i = skipSpace(p.doc, skipSpace(p.doc, end)+1)
 			}
 			var found node
 			i = skipSpace(p.doc, skipSpace(p.doc, p.value(i, &found, 0))+1)
-			if !yield(&Value{span: found.span, source: v.source, name: name}) {
+			part := &Value{source: v.source, name: name}
+			if part.set(&found.span); !yield(part) {
 				return
 			}
 		}
@@ -206,8 +219,8 @@ func (v *Value) All() iter.Seq[*Value] {
 }
 
 func (v *Value) isNot(wanted string) error {
-	if v.kind != Missing {
-		return v.wrong(v.kind.String() + ", not " + wanted)
+	if v.Kind() != Missing {
+		return v.wrong(v.Kind().String() + ", not " + wanted)
 	}
 	if other := v.Lookalike(); other != "" {
 		return v.wrong("missing, but there is " + strconv.Quote(other) + ", which differs only in case or spaces: spell them alike")

@@ -1,14 +1,18 @@
 package raw
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
+	"slices"
 	"strconv"
 
 	"github.com/wasmark/wasmark/abi"
 )
 
 var errMalformed = errors.New("the request ends inside a frame or a field")
+
+var le = binary.LittleEndian
 
 // okHeader is the start of a reply: its length, its status and its body's length.
 const okHeader = 4 + 1 + 4
@@ -45,39 +49,44 @@ func (in *instance[C]) call(op abi.Op, handle uint32, request []byte) []byte {
 	c, p := in.configs[handle], &in.plugin
 	step, refusal := in.plan(op, handle)
 	dst := in.reply[:0]
-	for len(request) > 0 {
-		item, rest, ok := abi.Next(request)
-		if !ok {
+	for i := 0; i < len(request); {
+		start := i + 4
+		if start > len(request) || uint64(le.Uint32(request[i:start])) > uint64(len(request)-start) {
 			dst = appendFailure(dst, errMalformed)
 			break
 		}
-		request = rest
+		i = start + int(le.Uint32(request[i:start]))
+		item, mark := request[start:i], len(dst)
+		if cap(dst)-mark < okHeader {
+			dst = slices.Grow(dst, okHeader)
+		}
+		dst = dst[:mark+okHeader]
 
-		mark := len(dst)
-		dst = append(dst, 0, 0, 0, 0, byte(abi.StatusOK), 0, 0, 0, 0)
-		out, err := dst, errMalformed
+		var out []byte
+		var err error
+		whole, status := true, abi.StatusOK
 		switch step {
 		case extract:
-			if in.record.Decode(item) {
+			if whole = in.record.Decode(item); whole {
 				out, err = p.Extract(c, dst, &in.record)
 			}
 		case add:
-			if in.group.Decode(item) {
+			if whole = in.group.Decode(item); whole {
 				out, err = p.Add(c, dst, &in.group)
 			}
 		case merge:
-			if in.merge.Decode(item) {
+			if whole = in.merge.Decode(item); whole {
 				out, err = p.Merge(c, dst, &in.merge)
 			}
 		case finish:
-			if in.window.Decode(item) {
+			if whole = in.window.Decode(item); whole {
 				out, err = p.Finish(c, dst, &in.window)
 			}
 			if len(out) == len(dst) {
-				out[mark+4] = byte(abi.StatusNone)
+				status = abi.StatusNone
 			}
 		case migrate:
-			if in.migration.Decode(item) {
+			if whole = in.migration.Decode(item); whole {
 				out, err = p.Migrate(c, dst, &in.migration)
 			}
 		case describe:
@@ -86,18 +95,18 @@ func (in *instance[C]) call(op abi.Op, handle uint32, request []byte) []byte {
 			out, err = in.configure(dst, handle, item)
 		case release:
 			delete(in.configs, handle)
-			err = nil
+			out, err = dst, nil
 		case refuse:
 			err = refusal
 		}
-		if err != nil {
-			dst = appendFailure(dst[:mark], err)
+		if err != nil || !whole {
+			dst = appendFailure(dst[:mark], cmp.Or(err, errMalformed))
 			continue
 		}
 		dst = out
-		header := (*[okHeader]byte)(dst[mark:])
-		binary.LittleEndian.PutUint32(header[:], uint32(len(dst)-mark-4))
-		binary.LittleEndian.PutUint32(header[5:], uint32(len(dst)-mark-okHeader))
+		header, size := (*[okHeader]byte)(dst[mark:mark+okHeader]), uint64(len(dst)-mark-okHeader)
+		le.PutUint64(header[:], size+okHeader-4|uint64(status)<<32)
+		le.PutUint32(header[5:], uint32(size))
 	}
 	in.reply = dst
 	return dst

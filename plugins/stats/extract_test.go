@@ -1,0 +1,147 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/wasmark/wasmark/abi"
+	"github.com/wasmark/wasmark/sdk/sdktest"
+)
+
+// describe spells out what a record turns into, with times in seconds.
+func describe(h *sdktest.Host, r abi.Record) string {
+	outputs, err := h.Extract(r)
+	if err != nil {
+		return "rejected: " + err.Error()
+	}
+	var parts []string
+	for _, o := range outputs {
+		if o.Kind == abi.KindWarning {
+			parts = append(parts, "warning: "+string(o.Value))
+			continue
+		}
+		kind := []string{"event", "time", "watermark"}[o.Kind]
+		parts = append(parts, fmt.Sprintf("%s %v <%s> @%s", kind, float64(o.Time)/1e9, o.Key, o.Partition))
+	}
+	return strings.Join(parts, "; ")
+}
+
+func TestExtract(t *testing.T) {
+	const partitioned = untimed | abi.SettingPartition
+	for name, c := range map[string]struct {
+		config   string
+		settings abi.Setting
+		script   []string // a payload, then what it gives; a final … stands for the rest
+	}{
+		"filtered traffic still moves time": {`"key":"k","partition":"p","where":{"p":"A"},` + counts, partitioned, []string{
+			`{"t":1,"p":"A","k":"x"}`, "event 1 <x> @A",
+			`{"t":2,"p":"B"}`, "time 2 <> @B",
+			`{"t":12,"p":"B"}`, "time 12 <> @B",
+			`{"t":25,"p":"A","k":"x"}`, "event 25 <x> @A",
+			`{"t":26,"p":"B"}`, "time 26 <> @B",
+			`{"p":"B"}`, "",
+			`{"t":"soon","p":"B"}`, `rejected: field "t" is "soon"…`,
+		}},
+		"seconds read as milliseconds": {`"time_format":"unix_ms",` + counts, untimed, []string{
+			`{"t":1700000000}`, `warning: field "t" looks like seconds, but time_format is unix_ms, which puts it in January or February 1970: set time_format: unix_s; event 1.7e+06 <> @`,
+			`{"t":1700000000000}`, "event 1.7e+09 <> @",
+			`{"t":5000}`, "event 5 <> @",
+		}},
+		"bad records stop nothing": {`"aggregates":{"x":"sum(v)"}`, untimed, []string{
+			`{"t":1}`, "event 1 <> @",
+			`{}`, `rejected: field "t" is missing`,
+			`{"t":"soon"}`, `rejected: field "t" is "soon": not a time…`,
+			`{"T ":1}`, `rejected: field "t" is missing, but there is "T "…`,
+			`{"t":1,"v":"lots"}`, `rejected: field "v" is "lots", not a number`,
+			`{"t":1,"v":true}`, `rejected: field "v" is a boolean, not a number`,
+			`{"t":1,"v":"1,5"}`, `rejected: field "v" is "1,5", with a decimal comma…`,
+			`{"t":1,"V":1}`, `event 1 <> @; warning: field "v" is missing, but there is "V"…`,
+			`{"t":1,`, "rejected: not valid JSON…",
+			`{"t":11}`, "event 11 <> @",
+		}},
+		"keys": {`"key":"k",` + counts, untimed, []string{
+			`{"t":1,"k":7}`, "event 1 <7> @",
+			`{"t":"1","k":"7"}`, "event 1 <7> @",
+			`{"t":-1,"k":""}`, "event -1 <> @",
+			`{"t":1,"k":"NA"}`, "event 1 <NA> @",
+			`{"t":1,"k":"a|\u0062"}`, "event 1 <a|b> @",
+			`{"t":1,"k":"12345678"}`, "event 1 <12345678> @",
+			`{"t":1,"k":"1234567890abcdef"}`, "event 1 <1234567890abcdef> @",
+			`{"t":1,"k":"1234567890abcdefg"}`, "event 1 <1234567890abcdefg> @",
+			`{"t":1,"k":null}`, `rejected: field "k" is null…`,
+			`{"t":1}`, `rejected: field "k" is missing`,
+		}},
+		"joined keys": {`"key":["a","b"],` + counts, untimed, []string{
+			`{"t":1,"a":"x|","b":"y"}`, `event 1 <x\||y> @`,
+			`{"t":1,"a":"x","b":"|y"}`, `event 1 <x|\|y> @`,
+			`{"t":1,"a":"x\\","b":"y"}`, `event 1 <x\\|y> @`,
+		}},
+		"where": {`"where":{"a":[1.5,"x",null],"b":true},` + counts, untimed, []string{
+			`{"t":1,"a":"1.50","b":"true"}`, "event 1 <> @",
+			`{"t":1,"a":"NA","b":true}`, "event 1 <> @",
+			`{"t":1,"a":"X","b":true}`, "time 1 <> @",
+			`{"t":1,"a":"x","B":true}`, `warning: field "b" is missing, but there is "B"…`,
+		}},
+		"punctuation": {`"key":"k","partition":"p","watermark":"w",` + counts, partitioned | abi.SettingPunctuated, []string{
+			`{"t":5,"k":"x","p":"A"}`, "event 5 <x> @A",
+			`{"t":5,"k":"x","p":"A","w":9}`, "event 5 <x> @A; watermark 9 <> @A",
+			`{"p":"A","w":9}`, "watermark 9 <> @A",
+			`{"k":"x","p":"A","w":9}`, `rejected: field "t" is missing`,
+			`{"w":9}`, `rejected: field "p" is missing`,
+		}},
+		"punctuation alone": {`"watermark":"w",` + counts, untimed | abi.SettingPunctuated, []string{
+			`{"w":9}`, "watermark 9 <> @",
+		}},
+		"an unused partition": {`"partition":"p","time_zone":"Europe/Berlin",` + counts, untimed, []string{
+			`{"t":"1970-01-01 01:00:05"}`, "event 5 <> @",
+		}},
+	} {
+		h := open(t, `{"time":"t",`+c.config+`}`, c.settings)
+		for i := 0; i < 2*len(c.script); i += 2 { // twice, since the reader learns layouts
+			payload, want := c.script[i%len(c.script)], c.script[i%len(c.script)+1]
+			got := describe(h, abi.Record{Payload: []byte(payload)})
+			if start, cut := strings.CutSuffix(want, "…"); got != want && !(cut && strings.HasPrefix(got, start)) {
+				t.Errorf("%s: %s\n got %s\nwant %s", name, payload, got, want)
+			}
+		}
+	}
+}
+
+func TestEnvelope(t *testing.T) {
+	record := func(headers ...string) abi.Record {
+		r := abi.Record{HasArrival: true, Arrival: 3e9, Subject: []byte("a.b"), Payload: []byte(`{"t":1}`)}
+		for i := 0; i < len(headers); i += 2 {
+			r.Headers = (&abi.Header{Name: []byte(headers[i]), Value: []byte(headers[i+1])}).Append(r.Headers)
+		}
+		return r
+	}
+	upstream := record()
+	upstream.HasTime, upstream.Time = true, 7e9
+	h := open(t, `{"time":"$arrival","key":["$subject","$header.Id"],`+counts+`}`, untimed|abi.SettingArrival)
+	mixed := open(t, `{"time":"t",`+counts+`}`, untimed|abi.SettingTimed)
+	for _, c := range []struct{ got, want string }{
+		{describe(h, record("Other", "o", "Id", "\"1\"", "Id", "2")), `event 3 <a.b|"1"> @`},
+		{describe(h, record("id", "1")), `but there is "$header.id"`},
+		{describe(mixed, record()), "event 1"},
+		{describe(mixed, upstream), "event 7"},
+	} {
+		if !strings.Contains(c.got, c.want) {
+			t.Errorf("got %s, want %s", c.got, c.want)
+		}
+	}
+}
+
+// A filter that keeps everything sends each record the long way.
+func TestShortWayGivesTheSameBytes(t *testing.T) {
+	const config = `{"time":"t","key":"k","aggregates":{"n":"count","a":"sum(v)","b":"stddev(t)"}`
+	short, long := open(t, config+`}`, untimed), open(t, config+`,"where":{"none":null}}`, untimed)
+	for size := range 40 {
+		for _, v := range []string{"0", "-9223372036854775808", "1.5", "null"} {
+			r := abi.Record{Payload: fmt.Appendf(nil, `{"t":%d,"k":"%.*s","v":%s}`, 17<<(size+16), size, strings.Repeat("abcdefghijk", 4), v)}
+			if got, want := fmt.Sprint(short.Extract(r)), fmt.Sprint(long.Extract(r)); got != want {
+				t.Fatalf("%s: got %s, want %s", r.Payload, got, want)
+			}
+		}
+	}
+}

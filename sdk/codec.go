@@ -1,0 +1,356 @@
+package sdk
+
+import (
+	"bytes"
+	"encoding"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"reflect"
+	"slices"
+	"strconv"
+	"unsafe"
+)
+
+// codec stores one type. Checkpoints hold its bytes, so they never change:
+//
+//	bool, uint       a varint
+//	int              a zigzag varint
+//	float            eight bytes, little-endian
+//	string           a length, then the bytes
+//	array, struct    the parts in order; bytes in an array or slice as they are
+//	pointer          0 for nil, or 1 and the value
+//	slice, map       0 for nil, or the length plus 1 and the entries; a map's sorted by their bytes
+//	own methods      a length, then what they gave
+//
+// Equal values give equal bytes, and reading gives back an equal value that
+// shares no memory with them. The bytes name no fields; shape stands in for
+// that, and goes into the fingerprint.
+type codec struct {
+	kind  reflect.Kind // Invalid for a type with its own methods
+	parts []*codec     // the fields; or the key, if any, and the element
+	shape string       // of the outermost codec only
+}
+
+var errStored = errors.New("the bytes were not stored from this type")
+
+func newCodec(t reflect.Type) (*codec, error) {
+	p := planner{}
+	c, err := p.plan(t)
+	if err != nil {
+		return nil, err
+	}
+	c.shape = hash(p.shape)
+	return c, nil
+}
+
+type planner struct {
+	open   []reflect.Type // the types that hold the current one
+	codecs []*codec       // and theirs
+	shape  []byte
+}
+
+func (p *planner) plan(t reflect.Type) (*codec, error) {
+	if i := slices.Index(p.open, t); i >= 0 {
+		p.shape = append(p.shape, "^"+strconv.Itoa(i)...)
+		return p.codecs[i], nil
+	}
+	c := &codec{kind: t.Kind()}
+	if storesItself(t) {
+		c.kind, p.shape = reflect.Invalid, append(p.shape, "binary"...)
+		return c, nil
+	}
+	p.shape = append(p.shape, t.Kind().String()+"("...)
+	var parts []reflect.StructField
+	switch t.Kind() {
+	case reflect.Struct:
+		for i := range t.NumField() {
+			parts = append(parts, t.Field(i))
+		}
+	case reflect.Map:
+		parts = []reflect.StructField{{Type: t.Key()}, {Type: t.Elem()}}
+	case reflect.Array:
+		parts = []reflect.StructField{{Name: strconv.Itoa(t.Len()), Type: t.Elem()}}
+	case reflect.Slice, reflect.Pointer:
+		parts = []reflect.StructField{{Type: t.Elem()}}
+	case reflect.Chan, reflect.Func, reflect.Interface, reflect.UnsafePointer, reflect.Uintptr, reflect.Complex64, reflect.Complex128:
+		return nil, fmt.Errorf("type %s cannot be stored: use another, or give what holds it AppendBinary and UnmarshalBinary methods", t)
+	}
+	depth := len(p.open)
+	p.open, p.codecs = append(p.open, t), append(p.codecs, c)
+	for _, part := range parts {
+		p.shape = append(p.shape, part.Name+" "...)
+		inner, err := p.plan(part.Type)
+		if err != nil {
+			return nil, err
+		}
+		c.parts = append(c.parts, inner)
+	}
+	p.open, p.codecs, p.shape = p.open[:depth], p.codecs[:depth], append(p.shape, ')')
+	return c, nil
+}
+
+func storesItself(t reflect.Type) bool {
+	if t.Kind() == reflect.Struct && t.NumField() > 1 {
+		// Methods that may come from an embedded field, such as a time.Time, would lose the other fields.
+		for i := range t.NumField() {
+			if f := t.Field(i); f.Anonymous && (storesItself(f.Type) || f.Type.Implements(reflect.TypeFor[encoding.BinaryUnmarshaler]())) {
+				return false
+			}
+		}
+	}
+	p := reflect.PointerTo(t)
+	return p.Implements(reflect.TypeFor[encoding.BinaryUnmarshaler]()) &&
+		(p.Implements(reflect.TypeFor[encoding.BinaryAppender]()) || p.Implements(reflect.TypeFor[encoding.BinaryMarshaler]()))
+}
+
+// store appends the accumulator that pointer points to.
+func (c *codec) store(dst []byte, pointer any) ([]byte, error) {
+	w := writer{bytes: dst}
+	if c.write(&w, reflect.ValueOf(pointer).Elem()); w.err != nil {
+		return nil, fmt.Errorf("write accumulator: %w", w.err)
+	}
+	return w.bytes, nil
+}
+
+// load overwrites the accumulator that pointer points to.
+func (c *codec) load(stored []byte, pointer any) error {
+	if reflect.ValueOf(pointer).Elem().SetZero(); len(stored) == 0 {
+		c.makeMaps(reflect.ValueOf(pointer).Elem())
+		return nil
+	}
+	if err := c.decode(stored, pointer); err != nil {
+		return fmt.Errorf("read accumulator: %w", err)
+	}
+	return nil
+}
+
+// makeMaps spares Add a check for nil.
+func (c *codec) makeMaps(v reflect.Value) {
+	switch c.kind {
+	case reflect.Map:
+		v.Set(reflect.MakeMap(v.Type()))
+	case reflect.Struct:
+		for i, part := range c.parts {
+			part.makeMaps(fieldOf(v, i))
+		}
+	}
+}
+
+// decode fills in the zero value that pointer points to.
+func (c *codec) decode(stored []byte, pointer any) error {
+	r := reader{bytes: stored}
+	if c.read(&r, reflect.ValueOf(pointer).Elem()); r.err == nil && len(r.bytes) > 0 {
+		return errStored
+	}
+	return r.err
+}
+
+// fieldOf returns a field that can be read and set even if it is unexported.
+func fieldOf(v reflect.Value, i int) reflect.Value {
+	f := v.Field(i)
+	if f.CanSet() {
+		return f
+	}
+	return reflect.NewAt(f.Type(), unsafe.Pointer(f.UnsafeAddr())).Elem()
+}
+
+type writer struct {
+	bytes []byte
+	err   error
+}
+
+func (w *writer) uint(n uint64) { w.bytes = binary.AppendUvarint(w.bytes, n) }
+
+func (c *codec) write(w *writer, v reflect.Value) {
+	switch c.kind {
+	case reflect.Bool:
+		if w.uint(0); v.Bool() {
+			w.bytes[len(w.bytes)-1] = 1
+		}
+	case reflect.Int, reflect.Int8, reflect.Int16, reflect.Int32, reflect.Int64:
+		w.bytes = binary.AppendVarint(w.bytes, v.Int())
+	case reflect.Uint, reflect.Uint8, reflect.Uint16, reflect.Uint32, reflect.Uint64:
+		w.uint(v.Uint())
+	case reflect.Float32, reflect.Float64:
+		f := v.Float()
+		if math.IsNaN(f) { // Wasm leaves a NaN's bits to the processor
+			f = math.NaN()
+		}
+		w.bytes = binary.LittleEndian.AppendUint64(w.bytes, math.Float64bits(f))
+	case reflect.String:
+		w.uint(uint64(v.Len()))
+		w.bytes = append(w.bytes, v.String()...)
+	case reflect.Struct:
+		for i, part := range c.parts {
+			part.write(w, fieldOf(v, i))
+		}
+	case reflect.Array:
+		c.writeElements(w, v)
+	case reflect.Invalid:
+		w.own(v.Addr().Interface())
+	default:
+		c.writeNullable(w, v)
+	}
+}
+
+func (c *codec) writeNullable(w *writer, v reflect.Value) {
+	switch {
+	case v.IsNil():
+		w.uint(0)
+	case c.kind == reflect.Pointer:
+		w.uint(1)
+		c.parts[0].write(w, v.Elem())
+	case c.kind == reflect.Slice:
+		w.uint(uint64(v.Len()) + 1)
+		c.writeElements(w, v)
+	default:
+		w.uint(uint64(v.Len()) + 1)
+		c.writeEntries(w, v)
+	}
+}
+
+func (c *codec) writeElements(w *writer, v reflect.Value) {
+	if c.parts[0].kind == reflect.Uint8 {
+		w.bytes = append(w.bytes, v.Bytes()...)
+		return
+	}
+	for i := range v.Len() {
+		c.parts[0].write(w, v.Index(i))
+	}
+}
+
+func (c *codec) writeEntries(w *writer, v reflect.Value) {
+	key, element := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
+	entries := make([][]byte, 0, v.Len())
+	dst := w.bytes
+	w.bytes = nil
+	for entry := v.MapRange(); entry.Next(); {
+		key.SetIterKey(entry)
+		element.SetIterValue(entry)
+		start := len(w.bytes)
+		c.parts[0].write(w, key)
+		c.parts[1].write(w, element)
+		entries = append(entries, w.bytes[start:])
+	}
+	slices.SortFunc(entries, bytes.Compare)
+	for _, entry := range entries {
+		dst = append(dst, entry...)
+	}
+	w.bytes = dst
+}
+
+func (w *writer) own(value any) {
+	var stored []byte
+	var err error
+	switch value := value.(type) {
+	case encoding.BinaryAppender:
+		stored, err = value.AppendBinary(w.bytes[len(w.bytes):])
+	case encoding.BinaryMarshaler:
+		stored, err = value.MarshalBinary()
+	}
+	if err != nil {
+		w.err = err
+	}
+	var size [binary.MaxVarintLen64]byte
+	w.bytes = slices.Insert(append(w.bytes, stored...), len(w.bytes), binary.AppendUvarint(size[:0], uint64(len(stored)))...)
+}
+
+// reader gives zeros once err is set.
+type reader struct {
+	bytes []byte
+	err   error
+}
+
+func (r *reader) fail(err error) {
+	if r.bytes = nil; r.err == nil {
+		r.err = err
+	}
+}
+
+func (r *reader) uint() uint64 {
+	n, size := binary.Uvarint(r.bytes)
+	if size <= 0 {
+		r.fail(errStored)
+		return 0
+	}
+	r.bytes = r.bytes[size:]
+	return n
+}
+
+func (r *reader) take(size uint64) (taken []byte) {
+	if size > uint64(len(r.bytes)) {
+		r.fail(errStored)
+		return nil
+	}
+	taken, r.bytes = r.bytes[:size:size], r.bytes[size:]
+	return taken
+}
+
+func (c *codec) read(r *reader, v reflect.Value) {
+	switch c.kind {
+	case reflect.Bool:
+		v.SetBool(r.uint() != 0)
+	case reflect.Int, reflect.Int8, reflect.Int16, reflect.Int32, reflect.Int64:
+		n := r.uint()
+		v.SetInt(int64(n>>1) ^ -int64(n&1))
+	case reflect.Uint, reflect.Uint8, reflect.Uint16, reflect.Uint32, reflect.Uint64:
+		v.SetUint(r.uint())
+	case reflect.Float32, reflect.Float64:
+		if word := r.take(8); word != nil {
+			v.SetFloat(math.Float64frombits(binary.LittleEndian.Uint64(word)))
+		}
+	case reflect.String:
+		v.SetString(string(r.take(r.uint())))
+	case reflect.Struct:
+		for i, part := range c.parts {
+			part.read(r, fieldOf(v, i))
+		}
+	case reflect.Array:
+		c.readElements(r, v)
+	case reflect.Invalid:
+		own, _ := v.Addr().Interface().(encoding.BinaryUnmarshaler)
+		if stored := r.take(r.uint()); r.err == nil {
+			if err := own.UnmarshalBinary(stored); err != nil {
+				r.fail(err)
+			}
+		}
+	default:
+		c.readNullable(r, v)
+	}
+}
+
+func (c *codec) readNullable(r *reader, v reflect.Value) {
+	switch n := r.uint(); {
+	case n == 0:
+	case c.kind == reflect.Pointer:
+		v.Set(reflect.New(v.Type().Elem()))
+		c.parts[0].read(r, v.Elem())
+	case n-1 > uint64(len(r.bytes))+1 && (c.kind == reflect.Map || v.Type().Elem().Size() > 0):
+		r.fail(errStored) // before a damaged length is allocated
+	case c.kind == reflect.Slice:
+		v.Set(reflect.MakeSlice(v.Type(), int(n-1), int(n-1)))
+		c.readElements(r, v)
+	default:
+		v.Set(reflect.MakeMapWithSize(v.Type(), int(n-1)))
+		key, element := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
+		for range n - 1 {
+			key.SetZero()
+			element.SetZero()
+			c.parts[0].read(r, key)
+			c.parts[1].read(r, element)
+			v.SetMapIndex(key, element)
+		}
+	}
+}
+
+func (c *codec) readElements(r *reader, v reflect.Value) {
+	if c.parts[0].kind == reflect.Uint8 {
+		copy(v.Bytes(), r.take(uint64(v.Len())))
+		return
+	}
+	for i := range v.Len() {
+		c.parts[0].read(r, v.Index(i))
+	}
+}

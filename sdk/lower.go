@@ -1,0 +1,177 @@
+package sdk
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+
+	"github.com/wasmark/wasmark/abi"
+	"github.com/wasmark/wasmark/sdk/raw"
+)
+
+var errList = errors.New("the request holds a malformed list")
+
+// configured is a Plugin with a config, as package raw wants it.
+type configured[C, V, A any] struct {
+	*Plugin[C, V, A]
+	config       C
+	values, accs *codec
+
+	// These escape through reflection, so they are allocated once.
+	out        Emitter[V]
+	event      Event[V]
+	acc, later A
+}
+
+func (p Plugin[C, V, A]) lower() raw.Plugin[configured[C, V, A]] {
+	lowered := raw.Plugin[configured[C, V, A]]{
+		Name:      p.Name,
+		Configure: p.configure,
+		Extract:   (*configured[C, V, A]).extract,
+		Add:       (*configured[C, V, A]).add,
+		Finish:    (*configured[C, V, A]).finish,
+	}
+	if p.Merge != nil {
+		lowered.Merge = (*configured[C, V, A]).merge
+	}
+	if p.Migrate != nil {
+		lowered.Migrate = (*configured[C, V, A]).migrate
+	}
+	return lowered
+}
+
+func (p Plugin[C, V, A]) configure(config *abi.Config) (c *configured[C, V, A], reply abi.Configured, err error) {
+	if p.Extract == nil || p.Add == nil || p.Finish == nil {
+		return nil, reply, fmt.Errorf("plugin %s is incomplete: set its Extract, Add and Finish", p.Name)
+	}
+	c = &configured[C, V, A]{Plugin: &p}
+	if c.values, err = newCodec(reflect.TypeFor[V]()); err != nil {
+		return nil, reply, fmt.Errorf("store the values of plugin %s: %w", p.Name, err)
+	}
+	if c.accs, err = newCodec(reflect.TypeFor[A]()); err != nil {
+		return nil, reply, fmt.Errorf("store the accumulators of plugin %s: %w", p.Name, err)
+	}
+	c.out.codec = c.values
+	canonical, err := readConfig(config.JSON, &c.config)
+	if err != nil {
+		return nil, reply, err
+	}
+	setup := Setup{Settings: config.Settings, Summary: "Runs the plugin " + p.Name + ".", Fingerprint: hash(canonical)}
+	if p.Configure != nil {
+		if err := p.Configure(&c.config, &setup); err != nil {
+			return nil, reply, err
+		}
+	}
+	fingerprint := c.values.shape + "/" + c.accs.shape + "/" + setup.Fingerprint
+	return c, abi.Configured{Fingerprint: []byte(fingerprint), Summary: []byte(setup.Summary)}, nil
+}
+
+func (c *configured[C, V, A]) extract(dst []byte, r *abi.Record) ([]byte, error) {
+	c.out.Partition, c.out.dst, c.out.err = "", dst, nil
+	if err := c.Extract(&c.config, (*Record)(r), &c.out); err != nil {
+		return nil, err
+	}
+	if c.out.err != nil {
+		return nil, fmt.Errorf("write value: %w", c.out.err)
+	}
+	return c.out.dst, nil
+}
+
+func (c *configured[C, V, A]) add(dst []byte, g *abi.Group) ([]byte, error) {
+	if err := c.accs.load(g.Accumulator, &c.acc); err != nil {
+		return nil, err
+	}
+	for rest := g.Values; len(rest) > 0; {
+		var frame []byte
+		var v abi.Value
+		if frame, rest, _ = abi.Next(rest); !v.Decode(frame) {
+			return nil, errList
+		}
+		c.event = Event[V]{Time: v.Time, Ordinal: v.Ordinal}
+		if err := c.values.decode(v.Bytes, &c.event.Value); err != nil {
+			return nil, fmt.Errorf("read value: %w", err)
+		}
+		c.Add(&c.config, &c.acc, c.event)
+	}
+	return c.accs.store(dst, &c.acc)
+}
+
+func (c *configured[C, V, A]) merge(dst []byte, m *abi.Merge) ([]byte, error) {
+	into := &c.acc
+	for rest := m.Accumulators; len(rest) > 0; {
+		stored, after, ok := abi.Next(rest)
+		if !ok {
+			return nil, errList
+		}
+		if rest = after; len(stored) == 0 {
+			continue
+		}
+		if err := c.accs.load(stored, into); err != nil {
+			return nil, err
+		}
+		if into == &c.later {
+			c.Merge(&c.config, &c.acc, &c.later)
+		}
+		into = &c.later
+	}
+	if into == &c.acc {
+		return dst, nil
+	}
+	return c.accs.store(dst, &c.acc)
+}
+
+func (c *configured[C, V, A]) finish(dst []byte, w *abi.Window) ([]byte, error) {
+	if err := c.accs.load(w.Accumulator, &c.acc); err != nil {
+		return nil, err
+	}
+	result := c.Finish(&c.config, &c.acc, Window{string(w.Key), w.Start, w.End, w.Timing, w.Final})
+	if result == nil {
+		return dst, nil
+	}
+	text, err := json.Marshal(result)
+	if err != nil {
+		return nil, fmt.Errorf("write result: %w", err)
+	}
+	return append(dst, text...), nil
+}
+
+func (c *configured[C, V, A]) migrate(dst []byte, m *abi.Migration) ([]byte, error) {
+	old := Old{Fingerprint: string(m.Fingerprint), Config: m.Config, Accumulator: m.Accumulator}
+	if parts := strings.SplitN(old.Fingerprint, "/", 3); len(parts) == 3 {
+		old.shape, old.Fingerprint = parts[1], parts[2]
+	}
+	if err := c.accs.load(nil, &c.acc); err != nil {
+		return nil, err
+	}
+	if err := c.Migrate(&c.config, &c.acc, &old); err != nil {
+		return nil, err
+	}
+	return c.accs.store(dst, &c.acc)
+}
+
+// Old is an accumulator from before a change. Its slices are valid only during Migrate.
+type Old struct {
+	Fingerprint string // what Setup.Fingerprint was
+	Config      []byte // JSON
+	Accumulator []byte
+
+	shape string
+}
+
+// Decode reads the accumulator into a pointer to a type of the shape that it was stored with.
+func (o *Old) Decode(acc any) error {
+	pointer := reflect.ValueOf(acc)
+	if pointer.Kind() != reflect.Pointer || pointer.IsNil() {
+		return fmt.Errorf("read old accumulator: got a %T, and need a pointer to fill in", acc)
+	}
+	c, err := newCodec(pointer.Type().Elem())
+	if err != nil {
+		return fmt.Errorf("read old accumulator: %w", err)
+	}
+	if c.shape != o.shape {
+		return fmt.Errorf("read old accumulator: it was not stored from the shape of %s: declare the old type, with the same field names and types", pointer.Type().Elem())
+	}
+	return c.load(o.Accumulator, acc)
+}

@@ -1,0 +1,119 @@
+package raw
+
+import (
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"os"
+	"strconv"
+	"testing"
+
+	"github.com/wasmark/wasmark/abi"
+)
+
+type tally struct{ Scale int64 }
+
+func amount(b []byte) int64 {
+	if len(b) == 0 {
+		return 0
+	}
+	return int64(le.Uint64(b))
+}
+
+// reference is the plugin that abi/README.md describes.
+var reference = Plugin[tally]{
+	Name: "tally",
+	Configure: func(config *abi.Config) (*tally, abi.Configured, error) {
+		var c tally
+		if json.Unmarshal(config.JSON, &c) != nil || c.Scale < 1 {
+			return nil, abi.Configured{}, fmt.Errorf("check: %w", &ConfigError{"/scale", "scale must be positive"})
+		}
+		return &c, abi.Configured{Fingerprint: fmt.Append(nil, c.Scale), Summary: []byte("Adds amounts.")}, nil
+	},
+	Extract: func(c *tally, dst []byte, r *abi.Record) ([]byte, error) {
+		out, n := abi.Output{}, int64(0)
+		switch count, err := fmt.Sscan(string(r.Payload), &out.Time, &out.Key, &n); {
+		case len(r.Payload) == 0:
+			return dst, nil
+		case count == 1:
+			out.Kind = abi.KindTime
+		case err != nil:
+			return nil, err
+		default:
+			out.Value = le.AppendUint64(nil, uint64(n*c.Scale))
+		}
+		return out.Append(dst), nil
+	},
+	Add: func(_ *tally, dst []byte, g *abi.Group) ([]byte, error) {
+		sum := amount(g.Accumulator)
+		var v abi.Value
+		for frame, rest, _ := abi.Next(g.Values); v.Decode(frame); frame, rest, _ = abi.Next(rest) {
+			sum += amount(v.Bytes)
+		}
+		return le.AppendUint64(dst, uint64(sum)), nil
+	},
+	Merge: func(_ *tally, dst []byte, m *abi.Merge) ([]byte, error) {
+		var sum int64
+		for frame, rest, ok := abi.Next(m.Accumulators); ok; frame, rest, ok = abi.Next(rest) {
+			sum += amount(frame)
+		}
+		return le.AppendUint64(dst, uint64(sum)), nil
+	},
+	Finish: func(_ *tally, dst []byte, w *abi.Window) ([]byte, error) {
+		if sum := amount(w.Accumulator); sum != 0 {
+			dst = strconv.AppendInt(dst, sum, 10)
+		}
+		return dst, nil
+	},
+	Migrate: func(c *tally, dst []byte, old *abi.Migration) ([]byte, error) {
+		scale, err := strconv.ParseInt(string(old.Fingerprint), 10, 64)
+		return le.AppendUint64(dst, uint64(amount(old.Accumulator)/scale*c.Scale)), err
+	},
+}
+
+func TestConversation(t *testing.T) {
+	var calls []struct {
+		Note, Request string
+		Op            abi.Op
+		Handle        uint32
+		Replies       []struct {
+			Status  abi.Status
+			Body    *string
+			Pointer string
+		}
+	}
+	text, err := os.ReadFile("../../abi/testdata/conversation.json")
+	if err != nil || json.Unmarshal(text, &calls) != nil || len(calls) == 0 {
+		t.Fatalf("unreadable vectors: %v", err)
+	}
+	instance := reference.Instance()
+	for _, c := range calls {
+		request, _ := hex.DecodeString(c.Request)
+		rest := instance(c.Op, c.Handle, request)
+		for i, want := range c.Replies {
+			var frame []byte
+			var got abi.Reply
+			if frame, rest, _ = abi.Next(rest); !got.Decode(frame) || got.Status != want.Status ||
+				hex.EncodeToString(got.Pointer) != want.Pointer || want.Body != nil && hex.EncodeToString(got.Body) != *want.Body {
+				t.Errorf("%s: reply %d is %x", c.Note, i, frame)
+			}
+		}
+		if len(rest) > 0 {
+			t.Errorf("%s: %x follows the replies", c.Note, rest)
+		}
+	}
+}
+
+func TestOptionalOperations(t *testing.T) {
+	plain := reference
+	plain.Merge, plain.Migrate = nil, nil
+	instance, empty := plain.Instance(), abi.AppendFrame(nil, "")
+	description := abi.Reply{Body: (&abi.Description{Version: 1, Name: []byte("tally")}).Append(nil)}
+	if got := instance(abi.OpDescribe, 0, empty); string(got) != string(description.Append(nil)) {
+		t.Errorf("describe gives %x", got)
+	}
+	refusal := abi.Reply{Status: abi.StatusFailed, Body: []byte("plugin tally does not offer wasmark_merge")}
+	if got := instance(abi.OpMerge, 0, empty); string(got) != string(refusal.Append(nil)) {
+		t.Errorf("merge gives %q", got)
+	}
+}

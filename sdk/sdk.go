@@ -1,0 +1,92 @@
+// Package sdk makes a Wasmark plugin from a few typed functions.
+// docs/plugins.md is the guide. Build a plugin with
+//
+//	GOOS=wasip1 GOARCH=wasm go build -buildmode=c-shared -o plugin.wasm
+//
+// The host keeps all state and may drop an instance at any moment, so each
+// function's answer must follow from its arguments alone.
+package sdk
+
+import (
+	"github.com/wasmark/wasmark/abi"
+	"github.com/wasmark/wasmark/sdk/raw"
+)
+
+// Plugin has a config of type C, events that carry a V, and windows that each
+// keep an A. That starts as its zero value, but that a map, or one in a struct
+// field, is empty and not nil.
+//
+// The config is read by encoding/json, and unknown keys are refused. V and A
+// are stored compactly, unexported fields included. They may be made of
+// booleans, integers, floats, strings, arrays, slices, maps, structs and
+// pointers without cycles. A type among them whose pointer has UnmarshalBinary,
+// and AppendBinary or MarshalBinary, is stored by those methods.
+type Plugin[C, V, A any] struct {
+	Name string
+
+	// Configure checks a config and fills in its defaults. It may be nil.
+	Configure func(config *C, setup *Setup) error
+	// Extract turns a record into any number of events. An error rejects the whole record.
+	Extract func(config *C, record *Record, out *Emitter[V]) error
+	// Add puts one event into a window.
+	Add func(config *C, acc *A, event Event[V])
+	// Merge puts a later accumulator into acc. Without it, the plugin serves
+	// neither sliding nor session windows.
+	Merge func(config *C, acc, later *A)
+	// Finish returns a window's result, for encoding/json, or nil for none.
+	Finish func(config *C, acc *A, window Window) any
+	// Migrate fills in acc from one that was stored under another fingerprint. It may be nil.
+	Migrate func(config *C, acc *A, old *Old) error
+}
+
+// Register makes p the plugin behind the module's exports. Call it from an
+// init function, since a module's main never runs. Outside Wasm it does nothing.
+func Register[C, V, A any](p Plugin[C, V, A]) { raw.Register(p.lower()) }
+
+// Instance returns a fresh instance of p that runs in this process, for package sdktest.
+func (p Plugin[C, V, A]) Instance() raw.Instance { return p.lower().Instance() }
+
+// Setup is what Configure learns and says besides the config.
+type Setup struct {
+	// Settings are facts about the pipeline.
+	Settings abi.Setting
+	// Summary is one sentence on what the plugin computes.
+	Summary string
+	// Fingerprint stands for whatever gives keys and accumulators their
+	// meaning: open windows outlive a new config or version only if it stays
+	// the same. It starts as a hash of the whole config. A change to the shape
+	// of V or A is noticed whatever it says.
+	Fingerprint string
+}
+
+// ConfigError is an error from Configure that says which value is wrong.
+type ConfigError = raw.ConfigError
+
+// Record is one message or one row. Its slices are valid only during Extract.
+type Record abi.Record
+
+// Header returns the first value of the header with exactly this name.
+func (r *Record) Header(name string) (value []byte, ok bool) {
+	for frame, rest, more := abi.Next(r.Headers); more; frame, rest, more = abi.Next(rest) {
+		var h abi.Header
+		if h.Decode(frame) && string(h.Name) == name {
+			return h.Value, true
+		}
+	}
+	return nil, false
+}
+
+// Event is an event on its way into a window. Times are nanoseconds since 1970.
+type Event[V any] struct {
+	Time    int64
+	Ordinal uint64 // its place in the pipeline's input, which breaks ties in time
+	Value   V
+}
+
+// Window is the window that a result is for.
+type Window struct {
+	Key        string
+	Start, End int64
+	Timing     abi.Timing
+	Final      bool // no result will follow
+}

@@ -1,0 +1,138 @@
+package sdk_test
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/wasmark/wasmark/abi"
+	"github.com/wasmark/wasmark/sdk"
+	"github.com/wasmark/wasmark/sdk/sdktest"
+)
+
+type config struct {
+	Prefix string
+	Rules  []struct {
+		Most int `json:"at_most"`
+	}
+}
+
+type words struct{ list []string }
+
+var joiner = sdk.Plugin[config, string, words]{
+	Name: "joiner",
+	Extract: func(c *config, r *sdk.Record, out *sdk.Emitter[string]) error {
+		if region, ok := r.Header("Region"); ok {
+			out.Partition = string(region)
+			out.Time(1)
+			out.Watermark(2)
+			out.Warn("name", "message")
+		}
+		for word := range strings.FieldsSeq(string(r.Payload)) {
+			if word == "bad" {
+				return errors.New("a bad word")
+			}
+			out.Event(3, "k", c.Prefix+word)
+		}
+		return nil
+	},
+	Add:   func(_ *config, w *words, e sdk.Event[string]) { w.list = append(w.list, e.Value) },
+	Merge: func(_ *config, w, later *words) { w.list = append(w.list, later.list...) },
+	Finish: func(_ *config, w *words, window sdk.Window) any {
+		if len(w.list) == 0 {
+			return nil
+		}
+		return window.Key + ":" + strings.Join(w.list, "+")
+	},
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func TestPlugin(t *testing.T) {
+	h := must(sdktest.Open(joiner.Instance(), `{"prefix":"_"}`, abi.SettingUntimed))
+	var got []string
+	for _, r := range []abi.Record{
+		{Headers: (&abi.Header{Name: []byte("Region"), Value: []byte("eu")}).Append(nil), Payload: []byte("a")},
+		{Payload: []byte("b")},
+	} {
+		for _, o := range must(h.Extract(r)) {
+			got = append(got, fmt.Sprintf("%d %d %s %s %q", o.Kind, o.Time, o.Key, o.Partition, o.Value))
+		}
+	}
+	if want := `1 1  eu "";2 2  eu "";3 0 name eu "message";0 3 k eu "\x02_a";0 3 k  "\x02_b"`; strings.Join(got, ";") != want {
+		t.Errorf("got %s, want %s", strings.Join(got, ";"), want)
+	}
+	if outputs, err := h.Extract(abi.Record{Payload: []byte("a bad")}); err == nil || outputs != nil {
+		t.Errorf("a rejected record gives %v, %v", outputs, err)
+	}
+	add := func(text string) []byte {
+		return must(h.Add(nil, must(h.Extract(abi.Record{Payload: []byte(text)}))...))
+	}
+	merged := must(h.Merge(nil, add("a b"), add("c"), add("d")))
+	if got := must(h.Finish(abi.Window{Key: []byte("k"), Accumulator: merged})); got != `"k:_a+_b+_c+_d"` {
+		t.Errorf("got %s", got)
+	}
+	if got := must(h.Finish(abi.Window{Accumulator: must(h.Merge(nil, nil))})); got != "" {
+		t.Errorf("an empty window gives %s", got)
+	}
+}
+
+func TestConfigErrors(t *testing.T) {
+	for text, want := range map[string]sdk.ConfigError{
+		`{"prefx":1}`:            {Pointer: "/prefx", Message: `unknown key "prefx": use prefix, rules`},
+		`{"rules":[{"most":1}]}`: {Pointer: "/rules/0/most", Message: `unknown key "most": use at_most`},
+		`{"prefix":1}`:           {Pointer: "/prefix", Message: "prefix cannot take this number: write a value of type string"},
+	} {
+		_, err := sdktest.Open(joiner.Instance(), text, 0)
+		if got, ok := errors.AsType[*sdk.ConfigError](err); !ok || *got != want {
+			t.Errorf("%s: got %#v, want %v", text, err, want)
+		}
+	}
+}
+
+func TestFingerprintAndMigrate(t *testing.T) {
+	old := must(sdktest.Open(joiner.Instance(), `{"prefix":"_","rules":[]}`, 0))
+	if must(sdktest.Open(joiner.Instance(), `{"rules": [], "prefix": "_"}`, 0)).Fingerprint != old.Fingerprint {
+		t.Error("the order of keys changes the fingerprint")
+	}
+	if must(sdktest.Open(joiner.Instance(), `{}`, 0)).Fingerprint == old.Fingerprint {
+		t.Error("another config has the same fingerprint")
+	}
+	counter := sdk.Plugin[config, string, int]{
+		Extract: joiner.Extract,
+		Add:     func(_ *config, n *int, _ sdk.Event[string]) { *n++ },
+		Finish:  func(_ *config, n *int, _ sdk.Window) any { return n },
+		Migrate: func(_ *config, n *int, old *sdk.Old) error {
+			if old.Decode(n) == nil {
+				return errors.New("another shape was decoded")
+			}
+			var w words
+			err := old.Decode(&w)
+			*n = len(w.list)
+			return err
+		},
+	}
+	h := must(sdktest.Open(counter.Instance(), `{"prefix":"_","rules":[]}`, 0))
+	stored := must(old.Add(nil, must(old.Extract(abi.Record{Payload: []byte("a b")}))...))
+	migrated := must(h.Migrate(abi.Migration{Fingerprint: []byte(old.Fingerprint), Accumulator: stored}))
+	if got := must(h.Finish(abi.Window{Accumulator: migrated})); got != "2" || h.Fingerprint == old.Fingerprint {
+		t.Errorf("got %s under %s, after %s", got, h.Fingerprint, old.Fingerprint)
+	}
+}
+
+func TestResultsCatchesHiddenState(t *testing.T) {
+	impure, calls := joiner, 0
+	impure.Add = func(_ *config, w *words, _ sdk.Event[string]) {
+		calls++
+		w.list = append(w.list, fmt.Sprint(calls))
+	}
+	if _, err := must(sdktest.Open(impure.Instance(), "", 0)).Results("a b"); err == nil || !strings.Contains(err.Error(), "one by one") {
+		t.Errorf("got %v", err)
+	}
+}
