@@ -35,10 +35,10 @@ func usageErrorf(format string, args ...any) error {
 }
 
 // exitStatus ends the program with that status, and prints nothing more.
-type exitStatus int
+type exitStatus int //nolint:errname // a status, which need not be a failure
 
 // exitInterrupted is what shells report for a program that SIGINT ended.
-const exitInterrupted exitStatus = 130
+const exitInterrupted exitStatus = 130 //nolint:errname // likewise
 
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 

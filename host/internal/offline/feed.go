@@ -6,14 +6,23 @@ import (
 	"errors"
 	"io"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/wasmark/wasmark/host/internal/engine"
+	"github.com/wasmark/wasmark/host/internal/limit"
 	"github.com/wasmark/wasmark/host/internal/records"
 )
 
-// A batch is large enough to make a call into the guest cheap, and small enough to stay in a core's cache.
 const (
+	// A batch is large enough to make a call into the guest cheap, and small enough to stay in a core's cache.
 	batchRecords = 4096
-	batchBytes   = 256 << 10
+	batchBytes   = 64 << 10
+
+	// jobsPerWorker keeps the workers busy while the engine fires many windows.
+	jobsPerWorker = 8
+
+	// aheadBytes bounds the read-ahead when single records are far larger than a batch.
+	aheadBytes = 4 * limit.RecordBytes
 )
 
 // job is a batch on its way round: filled, extracted, processed, free again.
@@ -23,13 +32,16 @@ type job struct {
 	extracted chan error
 }
 
+func (j *job) weight() int64 { return int64(min(j.batch.Bytes(), aheadBytes)) }
+
 // feed turns the input into extracted batches. There is a fixed number of jobs,
-// which bounds the read-ahead, and each channel has room for all of them, so
-// the only waits are for a free job and for input.
+// and each channel has room for all of them, so the reader waits only for
+// input and for the engine to release a job or its bytes.
 type feed struct {
 	ctx     context.Context
 	reader  *records.Reader
 	stamper *stamper
+	ahead   *semaphore.Weighted
 	most    int // records in a batch
 
 	current                  *job // nil once ctx has ended
@@ -38,10 +50,11 @@ type feed struct {
 }
 
 func newFeed(ctx context.Context, r *Replay, workers int) (*feed, error) {
-	jobs := 2*workers + 2
+	jobs := jobsPerWorker * workers
 	f := &feed{
 		ctx: ctx, stamper: newStamper(&r.Pipeline.Pipeline, r.Arrival), most: cmp.Or(r.BatchRecords, batchRecords),
-		free: make(chan *job, jobs), unhandled: make(chan *job, jobs), ordered: make(chan *job, jobs),
+		ahead: semaphore.NewWeighted(aheadBytes),
+		free:  make(chan *job, jobs), unhandled: make(chan *job, jobs), ordered: make(chan *job, jobs),
 	}
 	for range jobs {
 		f.free <- &job{extracted: make(chan error, 1)}
@@ -101,9 +114,22 @@ func (f *feed) sendEarly() {
 }
 
 func (f *feed) send() {
-	f.unhandled <- f.current
-	f.ordered <- f.current
+	if f.ahead.Acquire(f.ctx, f.current.weight()) == nil {
+		f.unhandled <- f.current
+		f.ordered <- f.current
+	}
 	f.current = nil
+}
+
+// release hands back a job that the engine is done with.
+func (f *feed) release(j *job) {
+	f.ahead.Release(j.weight())
+	if j.batch.Bytes() > 4*batchBytes {
+		j.batch = engine.Batch{} // or in time every job would keep buffers of that size
+	}
+	j.batch.Reset()
+	j.notes = nil
+	f.free <- j
 }
 
 func (f *feed) takeFree() {
@@ -112,8 +138,6 @@ func (f *feed) takeFree() {
 	}
 	select {
 	case f.current = <-f.free:
-		f.current.batch.Reset()
-		f.current.notes = nil
 	case <-f.ctx.Done():
 	}
 }

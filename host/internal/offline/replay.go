@@ -92,7 +92,7 @@ func (r *Replay) run(ctx context.Context, out *outputs) error {
 		if err := r.process(eng, job, out); err != nil {
 			return err
 		}
-		feed.free <- job
+		feed.release(job)
 	}
 	if err := ctx.Err(); err != nil {
 		return err

@@ -18,6 +18,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/wasmark/wasmark/host/internal/engine"
+	"github.com/wasmark/wasmark/host/internal/limit"
 	"github.com/wasmark/wasmark/host/internal/records"
 	"github.com/wasmark/wasmark/host/internal/registry"
 	"github.com/wasmark/wasmark/host/internal/sandbox"
@@ -139,8 +140,17 @@ func TestAFailedWriteStopsTheReading(t *testing.T) {
 	if _, err := r.Run(t.Context()); !errors.Is(err, failure) || strings.Count(err.Error(), "disk full") != 1 {
 		t.Errorf("got %v", err)
 	}
-	if read := input.read.Load(); read > 12*batchBytes {
+	if read := input.read.Load(); read > 2*(2*jobsPerWorker*batchBytes+queuedChunks*chunkBytes) {
 		t.Errorf("read %d bytes ahead", read)
+	}
+}
+
+func TestLargeRecordsPassTheBoundOnReadAhead(t *testing.T) {
+	const records = 2 * aheadBytes / limit.RecordBytes
+	input := strings.Repeat(`{"ts":1,"key":1}`+strings.Repeat(" ", limit.RecordBytes-16)+"\n", records)
+	summary, err := newReplay(t, tumbling, strings.NewReader(input), io.Discard).Run(t.Context())
+	if err != nil || summary.Aggregated != records {
+		t.Errorf("got %+v, %v", summary, err)
 	}
 }
 

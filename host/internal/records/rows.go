@@ -114,7 +114,8 @@ func (t *rows) shapeFault() string {
 }
 
 func (t *rows) convert() (fault string) {
-	object := append(t.object[:0], '{')
+	object := t.object[:0]
+	object = append(object, '{')
 	for i := range t.columns {
 		col, cell := &t.columns[i], t.row.at(i)
 		if col.name == "" {
@@ -141,7 +142,8 @@ func (t *rows) convert() (fault string) {
 			return fmt.Sprintf("column %q is not UTF-8; save the file as CSV UTF-8", col.name)
 		}
 	}
-	t.object = append(object, '}')
+	object = append(object, '}')
+	t.object = object
 	return ""
 }
 

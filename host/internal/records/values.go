@@ -24,22 +24,20 @@ func (v *values) record(r *Record) error {
 	}
 	var s valueScanner
 	length := 0
-	for {
-		c, ok := v.in.byteAt(length)
-		if !ok && !errors.Is(v.in.err, io.EOF) {
-			return v.in.err
-		}
-		if !ok || s.endsBefore(c) {
+	for ended := false; !ended; {
+		if _, ok := v.in.byteAt(length); !ok {
+			if !errors.Is(v.in.err, io.EOF) {
+				return v.in.err
+			}
 			break
 		}
-		if length++; length > limit.RecordBytes {
+		var taken int
+		taken, ended = s.scan(v.in.buf[v.in.pos+length:])
+		if length += taken; length > limit.RecordBytes {
 			if r.Fault == "" {
 				r.oversized(v.in.buf[v.in.pos:])
 			}
 			v.in.pos, length = v.in.pos+length, 0
-		}
-		if s.started && s.depth == 0 && (c == '}' || c == ']') && !s.inString {
-			break
 		}
 	}
 	if r.Fault == "" {
@@ -76,32 +74,36 @@ type valueScanner struct {
 	objects                    uint64 // bit 0 is set if the innermost bracket is a brace
 }
 
-// endsBefore takes the next byte, unless it belongs to what follows the value.
-// A broken value ends where a line starts with a brace that cannot be part of it.
-func (s *valueScanner) endsBefore(c byte) bool {
-	if s.inString && c != '\n' {
-		s.inString = s.escaped || c != '"'
-		s.escaped = !s.escaped && c == '\\'
-		return false
+// scan takes the bytes of text that belong to the value. A broken value ends
+// where a line starts with a brace that cannot be part of it.
+func (s *valueScanner) scan(text []byte) (taken int, ended bool) {
+	for i, c := range text {
+		if s.inString && c != '\n' {
+			s.inString = s.escaped || c != '"'
+			s.escaped = !s.escaped && c == '\\'
+			continue
+		}
+		s.inString, s.escaped = false, false
+		switch {
+		case s.depth == 0 && s.started && (c == ',' || c == ']' || c == '\n' || c == '{'):
+			return i, true
+		case c == '"':
+			s.inString = true
+		case isSpace(c):
+			s.lineStart = s.lineStart || c == '\n'
+			continue
+		case c == '{' && s.lineStart && s.objects&1 == 1 && s.previous != ':':
+			return i, true
+		case c == '{':
+			s.depth, s.objects = s.depth+1, s.objects<<1|1
+		case c == '[':
+			s.depth, s.objects = s.depth+1, s.objects<<1
+		case c == '}' || c == ']':
+			if s.depth, s.objects = s.depth-1, s.objects>>1; s.depth <= 0 {
+				return i + 1, true
+			}
+		}
+		s.started, s.lineStart, s.previous = true, false, c
 	}
-	s.inString, s.escaped = false, false
-	switch {
-	case s.started && s.depth == 0 && (c == ',' || c == ']' || c == '\n' || c == '{'):
-		return true
-	case c == '{' && s.lineStart && s.objects&1 == 1 && s.previous != ':':
-		return true
-	case isSpace(c):
-		s.lineStart = s.lineStart || c == '\n'
-		return false
-	case c == '"':
-		s.inString = true
-	case c == '{':
-		s.depth, s.objects = s.depth+1, s.objects<<1|1
-	case c == '[':
-		s.depth, s.objects = s.depth+1, s.objects<<1
-	case (c == '}' || c == ']') && s.depth > 0:
-		s.depth, s.objects = s.depth-1, s.objects>>1
-	}
-	s.started, s.lineStart, s.previous = true, false, c
-	return false
+	return len(text), false
 }

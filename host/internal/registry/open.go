@@ -51,7 +51,7 @@ func Open(ctx context.Context, rt *sandbox.Runtime, f *spec.File, o Options) (*s
 		if f.Has("/limits/memory") {
 			pointer = "/limits/memory"
 		}
-		return nil, f.Errorf(pointer, "start %s with %s of memory: %w", f.Plugin.Ref, spec.FormatBytes(f.Limits.Memory), err)
+		return nil, f.Errorf(pointer, "%s: %w", f.Plugin.Ref, err)
 	}
 	return plugin, nil
 }

@@ -86,7 +86,7 @@ func TestOneMistakeGivesOneMessage(t *testing.T) {
 		{minimal + "sink: {replicas: 1, min_replicas: 2}", "is more than replicas (1)"},
 		{minimal + "sink: {guarantee: exactly-once}", `did you mean "exactly_once"?`},
 		{minimal + "limits: {memory: 64}", "as in 64MiB"},
-		{minimal + "limits: {memory: 5GiB}", "use from 64KiB to 4GiB"},
+		{minimal + "limits: {memory: 5GiB}", "use from 64KiB to 2GiB"},
 
 		{minimal + "sources: {stream: S}", "start each source with a dash"},
 		{minimal + "sources: [S]", `expected keys such as "stream: …"`},

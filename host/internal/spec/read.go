@@ -15,12 +15,10 @@ import (
 
 const (
 	defaultMaxFuture = time.Hour
-	defaultMemory    = 64 << 20
 	defaultState     = 1 << 30
 
 	wasmPage     = 64 << 10
-	wasmMemory   = 4 << 30 // all that a 32-bit guest can address
-	mostReplicas = 5       // JetStream's bound
+	mostReplicas = 5 // JetStream's bound
 )
 
 // A name has to be one subject token and a key-value key.
@@ -55,7 +53,7 @@ func readPipeline(r *report, root *node, p *Pipeline) {
 	p.Sink = readSink(sections["sink"])
 	p.Linger = sections["batch"].duration("linger")
 	p.Limits = Limits{
-		Memory: sections["limits"].size("memory", defaultMemory, wasmPage, wasmMemory),
+		Memory: sections["limits"].size("memory", limit.DefaultGuestMemory, wasmPage, limit.GuestMemory),
 		State:  sections["limits"].size("state", defaultState, 1<<10, 1<<50),
 	}
 }
