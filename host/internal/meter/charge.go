@@ -132,9 +132,8 @@ func (f *function) appendLengthCharge(dst []byte, shift byte) []byte {
 	return f.appendCheck(appendU32(append(dst, opI64Sub, opGlobalSet), f.fuelGlobal()))
 }
 
-// appendCheck calls the host if the balance is below zero. The call goes in the
-// else branch, because wazero takes the registers after an if from its first
-// branch, and would otherwise reload them all on the usual path too.
+// appendCheck calls the host if the balance is below zero. With the call in the
+// else branch, wazero's code is faster than with a plain if or a br_if.
 func (f *function) appendCheck(dst []byte) []byte {
 	dst = appendU32(append(dst, opGlobalGet), f.fuelGlobal())
 	dst = append(dst, opI64Const, 0, opI64GeS, opIf, typeNone, opElse)

@@ -92,13 +92,13 @@ func (f *function) labels(in instr, one *[1]uint32) []uint32 {
 	return nil
 }
 
-// thread returns the body with every forward jump made a direct branch.
+// thread overwrites out with the body, with every forward jump made a direct branch.
 //
 // The loop would pay for the whole function at each turn. Instead the function's
 // entry pays for it once, and each way back to the loop pays for the distance
 // that it may go back.
-func (f *function) thread(d *dispatcher) []instr {
-	out := append(f.changed[:0], d.code[:d.starts[0]]...)
+func (f *function) thread(out []instr, d *dispatcher) []instr {
+	out = append(out[:0], d.code[:d.starts[0]]...)
 	out[d.loop].op = opPrepaidLoop
 	starts := make([]int, d.segments())
 	var one [1]uint32
@@ -122,6 +122,5 @@ func (f *function) thread(d *dispatcher) []instr {
 			depth += in.nesting()
 		}
 	}
-	f.changed = append(out, d.code[d.starts[d.segments()]:]...)
-	return f.changed
+	return append(out, d.code[d.starts[d.segments()]:]...)
 }

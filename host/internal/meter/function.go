@@ -48,13 +48,15 @@ func (f *function) rewrite(section *reader, dst []byte) []byte {
 	}
 	general := uint32(f.firstGeneralCopy() + len(f.generalOf))
 	if f.changed, ok = f.specialise(f.changed[:0], &d, f.types[t].params, general); !ok {
-		return f.appendMetered(dst, declared, f.thread(&d))
+		f.changed = f.thread(f.changed, &d)
+		return f.appendMetered(dst, declared, f.changed)
 	}
 	var added int
 	f.spare, added = f.shareAddresses(f.spare[:0], simplify(f.changed), locals)
 	f.changed = probeFarthest(f.changed[:0], f.spare, locals+added)
 	dst = f.appendMetered(dst, withLocals(declared, added), f.changed)
-	f.general, f.generalOf = f.appendMetered(f.general, declared, f.thread(&d)), append(f.generalOf, t)
+	f.changed = f.thread(f.changed, &d)
+	f.general, f.generalOf = f.appendMetered(f.general, declared, f.changed), append(f.generalOf, t)
 	return dst
 }
 
