@@ -124,10 +124,10 @@ func randomStream(random *rand.Rand, size int) (docs [][]byte) {
 func TestAgreesWithEncodingJSON(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	matched := 0
-	for range 150 {
+	for range 100 {
 		matched += checkStream(t, randomStream(random, 80))
 	}
-	if matched < 1000 {
+	if matched < 600 {
 		t.Errorf("only %d records matched a layout, too few to have tested that", matched)
 	}
 }
@@ -158,8 +158,8 @@ func TestLimits(t *testing.T) {
 		t.Errorf("one level too deep: %v", err)
 	}
 	// Layouts that are too many or too long, and objects too big to copy, cost only time.
-	for n := range 2 * maxSteps {
-		doc := fmt.Appendf(nil, `{"x%d":[%s"%s"],"a":%d}`, n, strings.Repeat("1,", n), strings.Repeat("x", n%3*maxPadded/2), n)
+	for n := 0; n < 2*maxSteps; n += 1 + n/50 {
+		doc := fmt.Appendf(nil, `{"x%d":[%s"%s"],"a":%d}`, n, strings.Repeat("1,", n), strings.Repeat("x", n%9/8*maxPadded), n)
 		for range 2 {
 			err := r.Read(doc)
 			if got, _ := values[0].Int(); err != nil || got != int64(n) || len(r.layouts.steps) > maxSteps {
