@@ -6,7 +6,7 @@ CROSS_FLAGS   ?=
 PLATFORMS     := linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64 windows-arm64
 CROSS         := $(addprefix cross-,$(PLATFORMS))
 
-.PHONY: build test race lint cross $(CROSS) fuzz generate bench conformance
+.PHONY: build test race lint cross $(CROSS) fuzz generate chaos bench conformance
 
 build:
 	$(GO) build -o bin/ ./cmd/wasmark
@@ -44,10 +44,15 @@ fuzz:
 generate:
 	$(GO) generate ./...
 
+# Real processes under faults, for about five minutes. `make test` runs the short form. CHAOS='-seed 7' varies it.
+chaos:
+	$(GO) test -count=1 -timeout 30m -v ./e2e/chaos -long $(CHAOS)
+
 # make bench BENCH=-help lists the options.
 bench:
 	$(GO) run ./e2e/bench $(BENCH)
 
-# Compares replay with Flink's output on real data, which is kept beside the checkout. Needs python3.
+# Compares replay with Flink's output, and serve with replay, on real data, which is kept beside the checkout. Needs python3.
 conformance: build
 	../shared/conformance/check $(CURDIR)/bin/wasmark
+	CONFORMANCE_CASES=$(CURDIR)/../shared/conformance/cases $(GO) test -count=1 -run ServeAgreesWithReplay ./e2e

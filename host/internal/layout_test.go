@@ -26,6 +26,7 @@ var order = slices.Concat(pure, []string{
 	"stream", "intake", "commit", "checkpoint", "wire", "registry", "records",
 	"runner", "fleet", "offline",
 	"settings", "sandbox", "broker", "telemetry",
+	"tune", "pipetest", "doctor", "scaffold",
 	"api", "console",
 	"cli",
 })
@@ -170,7 +171,7 @@ func clockUses(file *ast.File, timeImport *ast.ImportSpec) (calls []string) {
 
 // isTestCode also covers packages that support tests, which are named like httptest.
 func isTestCode(name string) bool {
-	return strings.HasSuffix(name, "_test.go") || strings.HasSuffix(path.Dir(name), "test") || under(name, "e2e")
+	return strings.HasSuffix(name, "_test.go") || strings.HasSuffix(path.Dir(name), "test") && path.Base(path.Dir(name)) != "pipetest" || under(name, "e2e")
 }
 
 // internalPackage is the folder of host/internal that holds dir, or "".

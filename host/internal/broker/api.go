@@ -1,3 +1,5 @@
+// Package broker is the only importer of NATS: it connects, runs the embedded
+// server, and gives the rest of the host JetStream as a [stream.Broker].
 package broker
 
 import (

@@ -20,8 +20,11 @@ import (
 // Checkpoint is all that a run needs to go on from one point, the spec and the
 // plugin that made the state included.
 type Checkpoint struct {
-	Spec     string           `json:"spec"`
-	Plugin   string           `json:"plugin"` // its digest
+	Revision    uint64 `json:"revision"` // of the definition that the next three are from
+	Spec        string `json:"spec"`
+	Plugin      string `json:"plugin"` // its digest
+	Fingerprint []byte `json:"fingerprint"`
+
 	Bindings []intake.Binding `json:"bindings"`
 	From     *int64           `json:"from,omitempty"` // the arrival time at which the input was cut, if it was
 

@@ -20,9 +20,13 @@ func (k *Keeper) Put(ctx context.Context, c *Checkpoint) (Ref, error) {
 	if err != nil {
 		return Ref{}, err
 	}
-	ref := Ref{Cut: c.Cut, Outputs: c.Outputs}
+	return k.put(ctx, c, data)
+}
+
+func (k *Keeper) put(ctx context.Context, c *Checkpoint, data []byte) (Ref, error) {
+	ref := Ref{Cut: c.Cut, Outputs: c.Outputs, Plugin: c.Plugin}
 	name := k.prefix() + "." + rand.Text()
-	err = k.waits.Retry(ctx, "write a checkpoint", func() (err error) {
+	err := k.waits.Retry(ctx, "write a checkpoint", func() (err error) {
 		ref.Object, err = k.store.Objects.Put(ctx, name, data)
 		return err
 	})
@@ -59,17 +63,20 @@ func (k *Keeper) Advance(ctx context.Context, cut intake.Cut) error {
 // copies. It is how anything other than input changes a pipeline: its start, a
 // new spec or plugin, a redrive. No recovery then has to cross such a change.
 // Nothing beyond c may be on its way to the sink.
-func (k *Keeper) Rebase(ctx context.Context, c *Checkpoint, generation, revision uint64) error {
+func (k *Keeper) Rebase(ctx context.Context, c *Checkpoint, generation uint64) error {
+	data, err := c.Encode()
+	if err != nil {
+		return err
+	}
 	var refs [2]Ref
 	for i := range refs {
-		var err error
-		if refs[len(refs)-1-i], err = k.Put(ctx, c); err != nil {
+		if refs[len(refs)-1-i], err = k.put(ctx, c, data); err != nil {
 			return err
 		}
 	}
-	err := k.change(ctx, func(s *State) {
+	err = k.change(ctx, func(s *State) {
 		k.sending = c.Outputs
-		s.Generation, s.Revision, s.Checkpoints = generation, revision, refs[:]
+		s.Generation, s.Revision, s.Checkpoints = generation, c.Revision, refs[:]
 		s.Progress = commit.Progress{Tally: c.Tally, Route: commit.Route{Cut: c.Cut}}
 		s.Dirty, s.Stop = false, nil
 	})
@@ -128,7 +135,7 @@ func (k *Keeper) Load(ctx context.Context, damaged func(error)) (*Checkpoint, er
 			c, fault = Decode(data)
 		}
 		if fault == nil {
-			c.Cut.Cursors = ref.Cut.Cursors
+			c.Cut.Cursors = slices.Clone(ref.Cut.Cursors)
 			k.mu.Lock()
 			k.state.Checkpoints = k.state.Checkpoints[i:]
 			k.mu.Unlock()

@@ -40,6 +40,7 @@ type Ref struct {
 	stream.Object
 	Cut     intake.Cut `json:"cut"` // its sequences move on while the pipeline is quiet
 	Outputs uint64     `json:"outputs"`
+	Plugin  string     `json:"plugin"` // the digest of the plugin that it needs
 }
 
 // Stop is a halt that stands, on any host, until a person answers it.
@@ -68,7 +69,7 @@ type Keeper struct {
 	pipeline string
 	waits    *stream.Waits
 
-	writing  sync.Mutex // held over a change, retries and all
+	turn     chan struct{} // held over a change, retries and all
 	revision uint64
 	writes   uint64
 	sending  uint64 // outputs up to this many may have been sent
@@ -80,7 +81,7 @@ type Keeper struct {
 // Acquire starts a new run of a pipeline on host. It fails with
 // stream.ErrFenced if a host other than that one or from holds it.
 func (s Store) Acquire(ctx context.Context, pipeline, host, from string, waits *stream.Waits) (*Keeper, error) {
-	k := &Keeper{store: s, pipeline: pipeline, waits: waits}
+	k := &Keeper{store: s, pipeline: pipeline, waits: waits, turn: make(chan struct{}, 1)}
 	nonce := rand.Text()
 	err := waits.Retry(ctx, "acquire", func() (err error) {
 		if k.state, k.revision, err = s.Read(ctx, pipeline); err != nil || k.state.Nonce == nonce {
@@ -118,8 +119,7 @@ func (k *Keeper) Confirm(ctx context.Context) error {
 
 // Sending must precede a commit that takes the outputs up to a number.
 func (k *Keeper) Sending(ctx context.Context, outputs uint64) error {
-	k.writing.Lock()
-	defer k.writing.Unlock()
+	defer k.takeTurn()()
 	if k.sending = outputs; k.State().Dirty {
 		return nil
 	}
@@ -128,8 +128,7 @@ func (k *Keeper) Sending(ctx context.Context, outputs uint64) error {
 
 // Claimed says how many outputs had been sent when this run took the marker.
 func (k *Keeper) Claimed(outputs uint64) {
-	k.writing.Lock()
-	defer k.writing.Unlock()
+	defer k.takeTurn()()
 	k.sending = outputs
 }
 
@@ -143,9 +142,13 @@ func (k *Keeper) Release(ctx context.Context) error {
 	return k.change(ctx, func(s *State) { s.Host = "" })
 }
 
+func (k *Keeper) takeTurn() (done func()) {
+	k.turn <- struct{}{}
+	return func() { <-k.turn }
+}
+
 func (k *Keeper) change(ctx context.Context, edit func(*State)) error {
-	k.writing.Lock()
-	defer k.writing.Unlock()
+	defer k.takeTurn()()
 	return k.write(ctx, edit)
 }
 

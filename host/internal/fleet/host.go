@@ -80,7 +80,7 @@ func Start(ctx context.Context, o Options) (*Host, error) {
 	}
 	h.shared = runner.Host{
 		ID: h.ID, Broker: o.Broker, States: h.States, Sinks: &commit.Sinks{Broker: o.Broker},
-		Open: h.openStored, CheckpointInterval: o.CheckpointInterval, Log: o.Log,
+		Parse: registry.ParseStored, Open: h.openStored, CheckpointInterval: o.CheckpointInterval, Log: o.Log,
 	}
 	h.waits.Changed = func(step string, cause error) {
 		if cause != nil {

@@ -41,9 +41,9 @@ func (h *Host) openStored(ctx context.Context, digest string, p *spec.Pipeline) 
 	if err != nil {
 		return nil, err
 	}
-	plugin, err := registry.Open(ctx, h.Runtime, &spec.File{Pipeline: *p, Path: p.Name}, h.pluginOptions(p, wasm))
+	plugin, err := registry.Open(h.life, h.Runtime, &spec.File{Pipeline: *p, Path: p.Name}, h.pluginOptions(p, wasm))
 	if err != nil {
-		return nil, errors.Join(context.Cause(ctx), &stream.Halt{Cause: err.Error(), WayOn: "mend the plugin or its config, and apply the pipeline again"})
+		return nil, errors.Join(context.Cause(h.life), &stream.Halt{Cause: err.Error(), WayOn: "mend the plugin or its config, and apply the pipeline again"})
 	}
 	return plugin, nil
 }

@@ -33,8 +33,14 @@ const (
 type slot struct {
 	runner  *runner.Runner
 	defSeq  uint64
+	deleted bool
 	orders  chan order
 	ordered bool
+	next    *slot // set with the order to restart
+}
+
+func (h *Host) newSlot(e *entry) *slot {
+	return &slot{runner: runner.New(&h.shared, e.def), deleted: e.def.Deleted, defSeq: e.defSeq, orders: make(chan order, 1)}
 }
 
 func (s *slot) order(o order) {
@@ -88,31 +94,33 @@ func (h *Host) reconcile() {
 		switch {
 		case s == nil:
 			if e.def != nil && !h.leaving && (holder == h.ID || holder == "" && wanted[name] == h.ID) {
-				h.start(name, e)
+				h.start(name, e, h.newSlot(e))
 			}
 		case s.runner.Epoch() > 0 && e.epoch > s.runner.Epoch():
 			s.order(abandon)
 		case h.leaving, e.def == nil, holder == h.ID && wanted[name] != h.ID:
 			s.order(release)
-		case e.defSeq != s.defSeq:
+		case e.defSeq != s.defSeq && !s.ordered:
+			s.next = h.newSlot(e)
 			s.order(restart)
 		}
 	}
 }
 
-func (h *Host) start(name string, e *entry) {
-	s := &slot{runner: runner.New(&h.shared, e.def), defSeq: e.defSeq, orders: make(chan order, 1)}
+func (h *Host) start(name string, e *entry, s *slot) {
 	h.slots[name] = s
-	from, deleted := e.host, e.def.Deleted
+	from := e.host
 	h.loops.Go(func() {
-		kept := h.tend(s, from, deleted)
+		kept := h.tend(s, from)
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		if !kept {
 			e.spent = max(e.spent, s.runner.Epoch())
 		}
-		if delete(h.slots, name); kept && e.def != nil && !h.leaving && h.life.Err() == nil {
-			h.start(name, e)
+		if delete(h.slots, name); kept && !h.leaving && h.life.Err() == nil {
+			h.start(name, e, s.next)
+		} else if s.next != nil {
+			s.next.runner.Discard()
 		}
 		h.view.announce()
 		signal(h.changed)
@@ -120,7 +128,7 @@ func (h *Host) start(name string, e *entry) {
 }
 
 // tend runs a slot to its end, and reports whether this host still holds the pipeline.
-func (h *Host) tend(s *slot, from string, deleted bool) (kept bool) {
+func (h *Host) tend(s *slot, from string) (kept bool) {
 	ctx, abort := context.WithCancel(h.life)
 	defer abort()
 	var err error
@@ -138,7 +146,7 @@ func (h *Host) tend(s *slot, from string, deleted bool) (kept bool) {
 			h.Log.Debug("pipeline is another run's", "pipeline", s.runner.Status().Name)
 			_ = stream.Sleep(h.life, fencedPause) // nothing is left to do if the host ends
 		}
-		if errors.Is(err, stream.ErrFenced) || deleted && err == nil {
+		if errors.Is(err, stream.ErrFenced) || s.deleted && err == nil {
 			o = release
 			break
 		}
@@ -151,6 +159,9 @@ func (h *Host) tend(s *slot, from string, deleted bool) (kept bool) {
 	if o == abandon {
 		h.Log.Warn("pipeline taken over by another host", "pipeline", s.runner.Status().Name)
 		abort()
+	}
+	if o == restart {
+		s.next.runner.Warm(h.life)
 	}
 	s.runner.Stop()
 	finished := awaitStop(s.runner, done)

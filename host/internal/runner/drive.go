@@ -61,7 +61,7 @@ func (s *session) between(ctx context.Context) error {
 	if !ok {
 		due = math.MaxInt64
 	}
-	s.merge.SetDue(due)
+	s.merge.SetDue(max(due, s.cut.Clock+1))
 	if size, limit := s.engine.StateBytes(), s.Runner.pipeline.Limits.State; size > limit && !s.switching {
 		return errors.Join(&stream.Halt{
 			Cause: fmt.Sprintf("the state of %d open windows has grown past limits.state, which is %s", s.engine.OpenWindows(), spec.FormatBytes(limit)),
@@ -74,6 +74,7 @@ func (s *session) between(ctx context.Context) error {
 // redrive handles the records that the checkpoint carries.
 func (s *session) redrive() error {
 	var batch engine.Batch
+	before := s.engine.Counts()
 	for records := range slices.Chunk(s.from.Pending, batchRecords) {
 		batch.Reset()
 		for _, p := range records {
@@ -87,6 +88,7 @@ func (s *session) redrive() error {
 			return err
 		}
 	}
+	s.redriven(before)
 	s.saver.stale = len(s.from.Pending) > 0
 	s.from.Pending = nil
 	s.outbox.flush()

@@ -29,7 +29,7 @@ type work struct {
 }
 
 // Buffers are pooled across pipelines, so that a quiet one holds none.
-var works = sync.Pool{New: func() any { return &work{extracted: make(chan error, 1)} }}
+var works = sync.Pool{New: func() any { return &work{} }}
 
 // feed sends the merge's steps to out in order, each with its extraction under way.
 func (s *session) feed(ctx context.Context, out chan<- *work) error {
@@ -54,7 +54,8 @@ func (s *session) feed(ctx context.Context, out chan<- *work) error {
 		if w == nil {
 			w = works.Get().(*work)
 		}
-		w.Step, w.routed, ended = step, s.merge.Routed(), step.Cut.Ended()
+		w.Step, w.routed, w.extracted = step, s.merge.Routed(), make(chan error, 1)
+		ended = step.Cut.Ended()
 		next := w
 		extractions.Go(func() { next.extracted <- guarded(func() error { return next.batch.Extract(s.plugin) }) })
 		select {

@@ -43,6 +43,7 @@ func (r *Runner) begin(ctx context.Context) error {
 func (r *Runner) answer(ctx context.Context, stop *checkpoint.Stop) error {
 	switch a := r.def.Answer; {
 	case a == nil || a.Epoch != stop.Epoch:
+		r.describe(ctx)
 		return stream.Lost("%s", stop.Cause)
 	case !a.Force:
 		return r.keeper.SetStop(ctx, nil)
@@ -67,23 +68,27 @@ func (r *Runner) answer(ctx context.Context, stop *checkpoint.Stop) error {
 }
 
 func (r *Runner) load(ctx context.Context) (*checkpoint.Checkpoint, error) {
+	if c := r.rebased; c != nil {
+		r.rebased = nil
+		return c, nil
+	}
 	return r.keeper.Load(ctx, func(cause error) { r.log.Warn("falling back to an older checkpoint", "cause", cause) })
-}
-
-// changed reports whether c was made under another spec or plugin than the definition's.
-func (r *Runner) changed(c *checkpoint.Checkpoint) bool {
-	return c.Spec != r.def.Spec || c.Plugin != r.def.Plugin
 }
 
 // rebase makes c, under the current definition, the state that all later runs start from.
 func (r *Runner) rebase(ctx context.Context, c *checkpoint.Checkpoint) error {
-	c.Spec, c.Plugin = r.def.Spec, r.def.Plugin
+	if r.changed(c) {
+		if err := r.swap(ctx, c); err != nil {
+			return err
+		}
+	}
 	if len(c.Pending) == 0 && c.Redriven < r.def.Redrive {
 		if err := r.collect(ctx, c); err != nil {
 			return err
 		}
 	}
-	return r.keeper.Rebase(ctx, c, r.def.Generation, r.def.Revision)
+	r.rebased = c
+	return r.keeper.Rebase(ctx, c, r.def.Generation)
 }
 
 // sources returns what p reads.

@@ -44,7 +44,7 @@ func (r *Runner) collect(ctx context.Context, c *checkpoint.Checkpoint) error {
 				pending, bytes = append(pending, record), bytes+m.Size()
 			}
 		}
-		if err != nil && !errors.Is(err, stream.ErrNoMessage) {
+		if err != nil && !errors.Is(err, stream.ErrNoMessage) && !errors.Is(err, stream.ErrNoStream) {
 			return err
 		}
 		c.Pending, c.Redriven = pending, r.def.Redrive

@@ -22,6 +22,7 @@ import (
 // Plugin is an open plugin.
 type Plugin interface {
 	engine.Plugin
+	Fingerprint() string
 	Close()
 }
 
@@ -31,7 +32,10 @@ type Host struct {
 	Broker stream.Broker
 	States checkpoint.Store
 	Sinks  *commit.Sinks
-	// Open opens the stored plugin with a digest for p. It is tried again unless it fails with a Halt.
+	// Parse reads a stored spec.
+	Parse func(name, text string) (*spec.Pipeline, error)
+	// Open opens the stored plugin with a digest for p, to live until it is
+	// closed. It is tried again unless it fails with a Halt.
 	Open               func(ctx context.Context, digest string, p *spec.Pipeline) (Plugin, error)
 	CheckpointInterval time.Duration
 	Log                *slog.Logger
@@ -48,10 +52,13 @@ type Runner struct {
 	stop     context.CancelFunc
 
 	// Set by Run.
-	pipeline *spec.Pipeline
-	keeper   *checkpoint.Keeper
-	first    bool // this run started the generation
-	forced   bool // this run answers a halt with force
+	pipeline   *spec.Pipeline
+	keeper     *checkpoint.Keeper
+	plugin     Plugin                 // the definition's, once it is open
+	rebased    *checkpoint.Checkpoint // just stored, so that it need not be read back
+	swapFailed bool
+	first      bool // this run started the generation
+	forced     bool // this run answers a halt with force
 
 	epoch   atomic.Uint64
 	mu      sync.Mutex
@@ -83,6 +90,7 @@ func (r *Runner) Stop() { r.stop() }
 // another run has taken over, and otherwise a *stream.Halt. When ctx ends it
 // drops everything, as a crash would.
 func (r *Runner) Run(ctx context.Context, from string) error {
+	defer r.Discard()
 	err := guarded(func() error { return r.run(ctx, from) })
 	switch halt, halted := errors.AsType[*stream.Halt](err); {
 	case err == nil, errors.Is(err, errStopped):
@@ -135,12 +143,15 @@ func (r *Runner) run(ctx context.Context, from string) (err error) {
 		return stream.ErrFenced // a newer definition is on its way to this host
 	case r.def.Deleted:
 		return r.keeper.Erase(ctx)
-	case r.def.Paused:
+	case r.pipeline == nil:
+		if r.pipeline, err = r.host.Parse(r.def.Name, r.def.Spec); err != nil {
+			return err
+		}
+	}
+	if r.def.Paused {
+		r.describe(early)
 		r.setPhase(Paused, nil)
 		return nil
-	}
-	if r.pipeline, err = r.def.Pipeline(); err != nil {
-		return err
 	}
 	if state.Generation != r.def.Generation {
 		err = r.begin(early)

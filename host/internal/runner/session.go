@@ -13,7 +13,6 @@ import (
 	"github.com/wasmark/wasmark/host/internal/commit"
 	"github.com/wasmark/wasmark/host/internal/engine"
 	"github.com/wasmark/wasmark/host/internal/intake"
-	"github.com/wasmark/wasmark/host/internal/registry"
 	"github.com/wasmark/wasmark/host/internal/spec"
 	"github.com/wasmark/wasmark/host/internal/stream"
 	"github.com/wasmark/wasmark/host/internal/wire"
@@ -70,19 +69,17 @@ func (r *Runner) runSession(ctx, early context.Context) (again bool, err error) 
 		return true, r.rebase(early, c)
 	}
 
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	if s.pipeline, err = registry.ParseStored(r.def.Name, c.Spec); err != nil {
+	if s.pipeline, err = r.specOf(c); err != nil {
 		return false, err
 	}
-	err = r.waits.Retry(early, "load the plugin", func() (err error) {
-		s.plugin, err = r.host.Open(ctx, c.Plugin, s.pipeline)
-		return err
-	})
+	if c.Spec == r.def.Spec && c.Plugin == r.def.Plugin {
+		s.plugin, err = r.wanted(early)
+	} else if s.plugin, err = r.open(early, c.Plugin, s.pipeline); err == nil {
+		defer s.plugin.Close()
+	}
 	if err != nil {
 		return false, err
 	}
-	defer s.plugin.Close()
 	if err := s.restore(); err != nil {
 		return false, err
 	}
@@ -95,7 +92,7 @@ func (r *Runner) runSession(ctx, early context.Context) (again bool, err error) 
 	if err != nil {
 		return false, err
 	}
-	if err := s.run(ctx, cancel, writer); err != nil {
+	if err := s.run(ctx, writer); err != nil {
 		return false, err
 	}
 	return s.switching, nil
@@ -127,6 +124,14 @@ func (s *session) restore() (err error) {
 		}
 	}
 	c.Engine = nil
+	s.mu.Lock()
+	if s.status.Revision = c.Revision; !s.changed(c) && !s.swapFailed {
+		s.status.Revision = s.def.Revision // a change and its undoing leave the checkpoint as it was
+	}
+	if len(c.Pending) == 0 {
+		s.status.Redrive.Through = c.Redriven
+	}
+	s.mu.Unlock()
 	s.cut, s.tally, s.oversized = c.Cut, c.Tally, c.Oversized
 	for _, source := range s.pipeline.Sources {
 		s.sourceNames = append(s.sourceNames, []byte(source.Name()))
@@ -175,7 +180,9 @@ func (s *session) claim(ctx context.Context) (*commit.Writer, error) {
 }
 
 // run drives the engine until the input stops, then commits and stores what is left.
-func (s *session) run(ctx context.Context, abort context.CancelCauseFunc, writer *commit.Writer) error {
+func (s *session) run(ctx context.Context, writer *commit.Writer) error {
+	defer context.AfterFunc(ctx, s.plugin.Close)() // which ends a running call
+	ctx, abort := context.WithCancelCause(ctx)
 	var route []intake.Cut
 	s.journal, s.route = slices.Clip(s.sent.Journal), &s.sent.Route
 	if s.recovering = s.cut.Before(s.sent.Cut); s.recovering {

@@ -29,6 +29,8 @@ type Status struct {
 	Name       string    `json:"name"`
 	Host       string    `json:"host"`
 	Generation uint64    `json:"generation"`
+	Revision   uint64    `json:"revision"`             // of the definition that is running
+	SwapError  string    `json:"swap_error,omitempty"` // why a newer one is not
 	Phase      Phase     `json:"state"`
 	Since      time.Time `json:"since"`
 	Cause      string    `json:"cause,omitempty"`
@@ -39,9 +41,21 @@ type Status struct {
 	StateBytes  int64         `json:"state_bytes"`
 	Positions   []uint64      `json:"positions"` // of each source
 
+	Redrive Redrive `json:"redrive,omitzero"`
+
 	Time     *engine.Explanation `json:"time,omitempty"`
 	Late     []Sample            `json:"late,omitempty"` // the newest of this run, oldest first
 	Rejected []Sample            `json:"rejected,omitempty"`
+}
+
+// Redrive is what became of the rejected records that this run has handled again.
+type Redrive struct {
+	Through    int64  `json:"through"` // those rejected up to this time are done
+	Records    uint64 `json:"records"`
+	Aggregated uint64 `json:"aggregated"`
+	Skipped    uint64 `json:"skipped"`
+	Late       uint64 `json:"late"`
+	Rejected   uint64 `json:"rejected"`
 }
 
 // Sample is a late or rejected record, or a rejected window.
@@ -135,6 +149,19 @@ func (s *session) publish(last bool) {
 	if s.current = s; last {
 		s.current, status.Time = nil, new(s.engine.Explain(explainedPartitions))
 	}
+}
+
+func (s *session) redriven(before engine.Counts) {
+	now := s.engine.Counts()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	r := &s.status.Redrive
+	r.Through = s.from.Redriven
+	r.Records += now.Records - before.Records
+	r.Aggregated += now.Aggregated - before.Aggregated
+	r.Skipped += now.Skipped - before.Skipped
+	r.Late += now.Late - before.Late
+	r.Rejected += now.Rejected - before.Rejected
 }
 
 func (s *session) sample(o *engine.Output) {
