@@ -266,3 +266,17 @@ func FuzzResultValue(f *testing.F) {
 		}
 	})
 }
+
+func TestPartitionHeaderPrefersTheExactName(t *testing.T) {
+	for want, headers := range map[string][]string{
+		"exact": {"zone", "folded", "Zone", "exact", "Zone", "second"}, "folded": {"Other", "x", "ZONE", "folded"}, "": {"Zones", "x"},
+	} {
+		r, in := newRig(t, tens+`watermark: {partition_by: "header:Zone"}`, counter), record(event(1, "k"))
+		for h := range slices.Chunk(headers, 2) {
+			in.Headers = (&abi.Header{Name: []byte(h[0]), Value: []byte(h[1])}).Append(in.Headers)
+		}
+		if r.send(in); r.Explain(1).Partitions[0].Name != want {
+			t.Errorf("%q gave %+v", headers, r.Explain(1).Partitions)
+		}
+	}
+}
