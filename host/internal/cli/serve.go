@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"path/filepath"
 
 	"github.com/spf13/cobra"
 
+	"github.com/wasmark/wasmark/host/internal/api"
 	"github.com/wasmark/wasmark/host/internal/broker"
 	"github.com/wasmark/wasmark/host/internal/fleet"
 	"github.com/wasmark/wasmark/host/internal/registry"
@@ -26,7 +26,7 @@ func newServeCommand() *cobra.Command {
 		Short: "Run a host, applying the given pipelines first",
 		Long: `Runs a host. It applies the given pipelines, and runs its share of all that
 are stored in JetStream. Without --nats it starts a broker of its own, with its
-files in --data-dir.
+files in --data-dir. The other commands talk to it at --listen.
 
 SIGINT or SIGTERM hands the pipelines over and stops the host.`,
 		Example: "  wasmark serve pipelines/\n  wasmark serve --nats nats://localhost:4222 --creds wasmark.creds orders.yaml",
@@ -69,49 +69,71 @@ func loadForServe(paths []string) ([]*spec.File, error) {
 // runningHost is a host with all that it stands on.
 type runningHost struct {
 	*fleet.Host
-	conn *broker.Conn
+	conn   *broker.Conn
+	census *fleet.Census
+	api    *api.Server // nil with --listen off
 }
 
 // startHost returns once the files are applied.
-func startHost(ctx context.Context, s settings.Settings, log *slog.Logger, files []*spec.File, reset bool) (*runningHost, error) {
-	runtime, err := sandbox.NewRuntime(sandbox.Options{CacheDir: cacheDir()})
-	if err != nil {
+func startHost(ctx context.Context, s settings.Settings, log *slog.Logger, files []*spec.File, reset bool) (_ *runningHost, err error) {
+	h, listen := &runningHost{}, "off"
+	// The port comes first, so that a busy one fails before a broker starts or a pipeline moves.
+	if s.Listen != "" {
+		if h.api, err = api.Listen(s.Listen, s.API, log); err != nil {
+			return nil, err
+		}
+		listen = h.api.Address()
+	}
+	if err := h.join(ctx, s, log); err != nil {
+		h.closeAPI()
 		return nil, err
 	}
-	conn, err := broker.Open(ctx, s, log)
-	if err != nil {
-		return nil, errors.Join(err, runtime.Close())
+	if h.census, err = fleet.NewCensus(h.Host, h.conn); err != nil {
+		return nil, errors.Join(err, h.close())
 	}
-	host, err := fleet.Start(ctx, fleet.Options{
-		Broker: conn, Runtime: runtime, Log: log,
-		Name: s.Name, Embedded: s.Embedded(), Prefix: s.Prefix, Replicas: s.Replicas,
-		Lease: s.Lease, CheckpointInterval: s.CheckpointInterval,
-	})
-	if err != nil {
-		conn.Close()
-		return nil, errors.Join(err, runtime.Close())
-	}
-	h := &runningHost{Host: host, conn: conn}
 	for _, f := range files {
 		if err := h.apply(ctx, f, reset); err != nil {
 			return nil, errors.Join(err, h.close())
 		}
 	}
-	log.Info("host ready", "host", host.ID, "nats", conn.URL())
+	if h.api != nil {
+		h.api.Attach(api.Backend{Host: h.Host, Census: h.census, Conn: h.conn, Version: version()})
+	}
+	log.Info("host ready", "host", h.ID, "nats", h.conn.URL(), "listen", listen)
 	return h, nil
 }
 
-func (h *runningHost) apply(ctx context.Context, f *spec.File, reset bool) error {
-	wasm, _, err := registry.Resolve(f.Plugin.Ref, filepath.Dir(f.Path))
+func (h *runningHost) join(ctx context.Context, s settings.Settings, log *slog.Logger) error {
+	runtime, err := sandbox.NewRuntime(sandbox.Options{CacheDir: cacheDir()})
 	if err != nil {
-		return f.Errorf("/plugin/ref", "plugin.ref: %w", err)
+		return err
 	}
-	outcome, err := h.Apply(ctx, f, wasm, fleet.ApplyOptions{})
+	if h.conn, err = broker.Open(ctx, s, log); err != nil {
+		return errors.Join(err, runtime.Close())
+	}
+	h.Host, err = fleet.Start(ctx, fleet.Options{
+		Broker: h.conn, Runtime: runtime, Log: log,
+		Name: s.Name, Embedded: s.Embedded(), Prefix: s.Prefix, Replicas: s.Replicas,
+		Lease: s.Lease, CheckpointInterval: s.CheckpointInterval,
+	})
+	if err != nil {
+		h.conn.Close()
+		return errors.Join(err, runtime.Close())
+	}
+	return nil
+}
+
+func (h *runningHost) apply(ctx context.Context, f *spec.File, reset bool) error {
+	wasm, err := localModule(f)
+	if err != nil {
+		return err
+	}
+	applied, err := h.Apply(ctx, f, wasm, fleet.ApplyOptions{})
 	if reset && errors.Is(err, registry.ErrNeedsReset) {
-		outcome, err = h.Apply(ctx, f, wasm, fleet.ApplyOptions{Reset: true, Cascade: true})
+		applied, err = h.Apply(ctx, f, wasm, fleet.ApplyOptions{Reset: true, Cascade: true})
 	}
 	if err == nil {
-		h.Log.Info("pipeline applied", "pipeline", f.Name, "outcome", outcome)
+		h.Log.Info("pipeline applied", "pipeline", f.Name, "outcome", applied.Outcome, "revision", applied.After.Revision)
 	}
 	return err
 }
@@ -132,7 +154,17 @@ func (h *runningHost) serve(ctx context.Context) (err error) {
 }
 
 func (h *runningHost) close() error {
+	h.closeAPI()
 	err := h.Close()
+	if h.census != nil {
+		h.census.Close()
+	}
 	h.conn.Close()
 	return errors.Join(err, h.Runtime.Close())
+}
+
+func (h *runningHost) closeAPI() {
+	if h.api != nil {
+		h.api.Close()
+	}
 }

@@ -7,75 +7,11 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/wasmark/wasmark/host/internal/registry"
 	"github.com/wasmark/wasmark/host/internal/runner"
-	"github.com/wasmark/wasmark/host/internal/spec"
+	"github.com/wasmark/wasmark/host/internal/stream"
 )
-
-// ApplyOptions say how to apply a pipeline.
-type ApplyOptions struct {
-	Reset   bool
-	From    time.Time
-	Cascade bool // with Reset: the pipelines that read this one start over too
-}
-
-// Apply stores a pipeline and the module that its plugin.ref stands for. One of the hosts then runs it.
-func (h *Host) Apply(ctx context.Context, f *spec.File, wasm []byte, o ApplyOptions) (registry.Outcome, error) {
-	c, err := h.candidate(ctx, f, wasm)
-	if err != nil {
-		return "", err
-	}
-	readers := h.Readers(f.Name)
-	apply := registry.ApplyOptions{Reset: o.Reset, From: o.From, Readers: readers}
-	if o.Reset && o.Cascade {
-		apply.Readers = nil
-	}
-	outcome, err := h.Registry.Apply(ctx, c, apply)
-	if err != nil || outcome == registry.Unchanged {
-		return outcome, err
-	}
-	if outcome == registry.Reset {
-		for _, name := range readers {
-			if err := h.resetStored(ctx, name); err != nil {
-				return outcome, fmt.Errorf("reset %s, which reads %s: %w", name, f.Name, err)
-			}
-		}
-	}
-	return outcome, nil
-}
-
-// candidate has the plugin check the config, and stores the module.
-func (h *Host) candidate(ctx context.Context, f *spec.File, wasm []byte) (*registry.Candidate, error) {
-	if err := f.CheckServe(); err != nil {
-		return nil, err
-	}
-	plugin, err := registry.Open(ctx, h.Runtime, f, h.pluginOptions(&f.Pipeline, wasm))
-	if err != nil {
-		return nil, err
-	}
-	defer plugin.Close()
-	c := &registry.Candidate{File: f, Digest: registry.Digest(wasm), Fingerprint: plugin.Fingerprint(), Summary: plugin.Summary()}
-	_, err = h.modules.get(c.Digest, func() ([]byte, error) { return wasm, h.Registry.PutModule(ctx, wasm) })
-	return c, err
-}
-
-func (h *Host) resetStored(ctx context.Context, name string) error {
-	d, err := h.Registry.Get(ctx, name)
-	if err != nil {
-		return err
-	}
-	files, err := spec.Parse(name, []byte(d.Spec))
-	if err != nil {
-		return err
-	}
-	wasm, err := h.modules.get(d.Plugin, func() ([]byte, error) { return h.Registry.Module(ctx, d.Plugin) })
-	if err == nil {
-		_, err = h.Apply(ctx, files[0], wasm, ApplyOptions{Reset: true, Cascade: true})
-	}
-	return err
-}
 
 // Pause makes a pipeline take a checkpoint and read no further.
 func (h *Host) Pause(ctx context.Context, name string) error {
@@ -96,43 +32,63 @@ func (h *Host) Resume(ctx context.Context, name string, force bool) error {
 		case state.Stop != nil:
 			d.Answer = &registry.Answer{Epoch: state.Stop.Epoch, Force: force}
 		case force:
-			return fmt.Errorf("%s has not stopped over lost input or results, so there is nothing to force", name)
+			return registry.Refusef("%s has not stopped over lost input or results, so there is nothing to force", name)
 		}
 		return nil
 	})
 }
 
-// Delete removes a pipeline and its state. Its results stay in the sink.
-func (h *Host) Delete(ctx context.Context, name string) error {
-	if readers := h.Readers(name); len(readers) > 0 {
-		return fmt.Errorf("%s cannot be deleted while %s read from it", name, strings.Join(readers, ", "))
+// Delete removes a pipeline and its state, if it is at the revision expected. Its results stay in the sink.
+func (h *Host) Delete(ctx context.Context, name string, expected *uint64) error {
+	if err := h.catchUp(ctx); err != nil {
+		return err
 	}
-	return h.Registry.Edit(ctx, name, func(d *registry.Definition) error {
-		d.Deleted = true
-		return nil
-	})
+	if readers := h.Readers(name); len(readers) > 0 {
+		return registry.Refusef("%s cannot be deleted while it is read by %s: delete them first, or in the same command", name, strings.Join(readers, ", "))
+	}
+	return h.Registry.Delete(ctx, name, expected)
 }
 
-// Redrive has a pipeline handle once more the records that it has rejected so far.
-func (h *Host) Redrive(ctx context.Context, name string) error {
-	return h.Registry.Edit(ctx, name, func(d *registry.Definition) error {
+// Redrive has a pipeline handle once more the records that it has rejected so
+// far. It is done when the pipeline's status has reached the time returned.
+func (h *Host) Redrive(ctx context.Context, name string) (through int64, err error) {
+	err = h.Registry.Edit(ctx, name, func(d *registry.Definition) error {
 		p, err := d.Pipeline()
-		if err != nil {
+		switch {
+		case err != nil:
 			return err
-		}
-		if p.Rejected.Subject == "" {
-			return errors.New(name + " has no `rejected.subject`, so its rejected records were not kept")
+		case p.Rejected.Subject == "":
+			return registry.Refusef("%s has no `rejected.subject`, so its rejected records were not kept; `wasmark apply --reset` reads its source again", name)
+		case d.Paused:
+			return registry.Refusef("%s is paused: run `wasmark resume %[1]s` first", name)
 		}
 		sink, err := h.Broker.Info(ctx, p.Sink.Stream)
+		if errors.Is(err, stream.ErrNoStream) {
+			return registry.Refusef("%s has rejected nothing: its sink stream %s does not exist yet", name, p.Sink.Stream)
+		}
 		d.Redrive = max(d.Redrive, sink.Now)
+		through = d.Redrive
 		return err
 	})
+	return through, err
+}
+
+// catchUp waits until the view has every definition stored so far, through whichever host.
+func (h *Host) catchUp(ctx context.Context) error {
+	table := h.Registry.Table
+	newest, err := h.Broker.Last(ctx, table.Stream, table.Subject(registry.DefinitionPrefix+"*"))
+	if err != nil && !errors.Is(err, stream.ErrNoMessage) {
+		return fmt.Errorf("read %s: %w", table.Stream, err)
+	}
+	return h.await(ctx, func() bool { return h.view.seq >= newest.Seq })
 }
 
 // Placed is a pipeline and the host that holds it, which is "" while none does.
 type Placed struct {
 	*registry.Definition
 	Host string
+
+	seq uint64 // of the definition
 }
 
 // Pipelines returns every pipeline, by name.
@@ -141,11 +97,20 @@ func (h *Host) Pipelines() []Placed {
 	defer h.mu.Unlock()
 	var all []Placed
 	for _, name := range slices.Sorted(maps.Keys(h.view.pipelines)) {
-		if e := h.view.pipelines[name]; e.def != nil && !e.def.Deleted {
-			all = append(all, Placed{e.def, h.holder(e)})
+		if p, ok := h.placed(name); ok {
+			all = append(all, p)
 		}
 	}
 	return all
+}
+
+// placed is called under the lock.
+func (h *Host) placed(name string) (Placed, bool) {
+	e := h.view.pipelines[name]
+	if e == nil || e.def == nil || e.def.Deleted {
+		return Placed{}, false
+	}
+	return Placed{e.def, h.holder(e), e.defSeq}, true
 }
 
 // Readers names the pipelines that have a pipeline as their source.

@@ -23,14 +23,17 @@ type Candidate struct {
 	Digest      string
 	Fingerprint string
 	Summary     string
+	Migrates    bool // the plugin can take over accumulators of another fingerprint
 }
 
 // ApplyOptions say how to apply a Candidate.
 type ApplyOptions struct {
 	Reset bool      // start over as a new generation
 	From  time.Time // with Reset: the arrival time to start from
-	// Readers names the pipelines that read this one and are not being reset with it.
-	Readers []string
+	// Readers names the pipelines that read this one. With Cascade, the caller resets them next.
+	Readers  []string
+	Cascade  bool
+	Expected *uint64 // see [Definition.Expect]
 }
 
 // Outcome is what an apply did.
@@ -44,42 +47,79 @@ const (
 	Reset      Outcome = "reset"
 )
 
+// Change is what an apply did, or would do.
+type Change struct {
+	Outcome
+	Before *Definition // nil if there was none
+	After  *Definition
+}
+
+// Migrates reports whether the plugin has to convert the open windows.
+func (c *Change) Migrates() bool {
+	return c.Outcome == Configured && !bytes.Equal(c.Before.Fingerprint, c.After.Fingerprint)
+}
+
 // Apply stores c as its pipeline's definition. It refuses a change that the
 // pipeline's state, or a pipeline that reads it, would not survive.
-func (s Store) Apply(ctx context.Context, c *Candidate, o ApplyOptions) (outcome Outcome, err error) {
+func (s Store) Apply(ctx context.Context, c *Candidate, o ApplyOptions) (change Change, err error) {
 	upstreams, err := s.upstreams(ctx, c.File)
 	if err != nil {
-		return "", err
+		return Change{}, err
+	}
+	err = s.update(ctx, c.Name, func(d *Definition) (changed bool, err error) {
+		if change, err = c.change(*d, upstreams, o); err != nil || change.Outcome == Unchanged {
+			return false, err
+		}
+		if *d = *change.After; change.Before != nil {
+			err = s.remember(ctx, change.Before)
+		}
+		return true, err
+	})
+	return change, err
+}
+
+// Plan returns what Apply would do. If that is to refuse a change, the Change still has both sides.
+// A source pipeline that does not exist is taken to be applied in the same command.
+func (s Store) Plan(ctx context.Context, c *Candidate, o ApplyOptions) (Change, error) {
+	upstreams, err := s.upstreams(ctx, c.File)
+	if err != nil && !errors.Is(err, errNoUpstream) {
+		return Change{}, err
+	}
+	d, _, err := s.read(ctx, c.Name)
+	if err != nil {
+		return Change{}, err
+	}
+	return c.change(*d, upstreams, o)
+}
+
+func (c *Candidate) change(d Definition, upstreams map[string]Upstream, o ApplyOptions) (change Change, err error) {
+	if err := d.Expect(o.Expected); err != nil {
+		return Change{}, err
+	}
+	if d.exists() {
+		change.Before = new(d)
 	}
 	text := string(c.YAML())
-	err = s.update(ctx, c.Name, func(d *Definition) (bool, error) {
-		switch {
-		case !d.exists():
-			outcome = Created
-		case o.Reset && len(o.Readers) > 0:
-			return false, fmt.Errorf("%s cannot be reset while %s read from it: add --cascade to reset them too", c.Name, strings.Join(o.Readers, ", "))
-		case o.Reset:
-			outcome = Reset
-		case d.Spec == text && d.Plugin == c.Digest:
-			outcome = Unchanged
-			return false, nil
-		default:
-			outcome = Configured
-			if err := c.checkChange(d, o.Readers); err != nil {
-				return false, err
-			}
-		}
-		if outcome != Configured {
-			*d = Definition{
-				Name: c.Name, Revision: d.Revision, Generation: d.Generation + 1,
-				From: o.From, Upstreams: upstreams, Paused: d.Paused && !d.Deleted,
-			}
-		}
-		d.Revision, d.Applied = d.Revision+1, time.Now().UTC()
-		d.Spec, d.Plugin, d.Fingerprint, d.Summary = text, c.Digest, []byte(c.Fingerprint), c.Summary
-		return true, nil
-	})
-	return outcome, err
+	switch change.After = &d; {
+	case !d.exists():
+		change.Outcome = Created
+	case o.Reset && len(o.Readers) > 0 && !o.Cascade:
+		change.Outcome = Reset
+		err = Refusef("%s cannot be reset while it is read by %s: add --cascade to reset them too", c.Name, strings.Join(o.Readers, ", "))
+	case o.Reset:
+		change.Outcome, err = Reset, c.checkReaders(o.Readers)
+	case d.Spec == text && d.Plugin == c.Digest:
+		change.Outcome = Unchanged
+		return change, nil
+	default:
+		change.Outcome, err = Configured, c.checkChange(&d, o.Readers)
+	}
+	if change.Outcome != Configured {
+		d = Definition{Name: c.Name, Revision: d.Revision, Generation: d.Generation + 1, From: o.From, Upstreams: upstreams, Paused: d.Paused && !d.Deleted}
+	}
+	d.Revision, d.Applied = d.Revision+1, time.Now().UTC()
+	d.Spec, d.Plugin, d.Fingerprint, d.Summary = text, c.Digest, []byte(c.Fingerprint), c.Summary
+	return change, err
 }
 
 func (c *Candidate) checkChange(d *Definition, readers []string) error {
@@ -97,18 +137,22 @@ func (c *Candidate) checkChange(d *Definition, readers []string) error {
 		return c.Errorf("/sources", "the list of sources or an `until` has changed, %w", ErrNeedsReset)
 	case c.Watermark.PartitionBy != old.Watermark.PartitionBy:
 		return c.Errorf("/watermark/partition_by", "partition_by has changed, %w", ErrNeedsReset)
-	case !bytes.Equal(d.Fingerprint, []byte(c.Fingerprint)):
+	case !bytes.Equal(d.Fingerprint, []byte(c.Fingerprint)) && !c.Migrates:
 		return c.Errorf("/plugin", "the plugin's keys or accumulators have changed, %w", ErrNeedsReset)
-	case len(readers) == 0:
-		return nil
-	case c.Sink.Stream != old.Sink.Stream || c.Sink.Subject != old.Sink.Subject:
-		return c.Errorf("/sink", "%s read from this sink: moving it needs `wasmark apply --reset --cascade`", strings.Join(readers, ", "))
+	case len(readers) > 0 && (c.Sink.Stream != old.Sink.Stream || c.Sink.Subject != old.Sink.Subject):
+		return c.Errorf("/sink", "this sink is read by %s: moving it needs `wasmark apply --reset --cascade`", strings.Join(readers, ", "))
 	}
-	if pointer, fault := unchainable(&c.Pipeline); fault != "" {
-		return c.Errorf(pointer, "%s read from this pipeline, but it %s", strings.Join(readers, ", "), fault)
+	return c.checkReaders(readers)
+}
+
+func (c *Candidate) checkReaders(readers []string) error {
+	if pointer, fault := unchainable(&c.Pipeline); fault != "" && len(readers) > 0 {
+		return c.Errorf(pointer, "this pipeline is read by %s, but it %s", strings.Join(readers, ", "), fault)
 	}
 	return nil
 }
+
+var errNoUpstream = errors.New("apply it first, or in the same command")
 
 // upstreams looks up the pipelines that f reads.
 func (s Store) upstreams(ctx context.Context, f *spec.File) (map[string]Upstream, error) {
@@ -120,7 +164,7 @@ func (s Store) upstreams(ctx context.Context, f *spec.File) (map[string]Upstream
 		pointer := fmt.Sprintf("/sources/%d/pipeline", i)
 		d, err := s.Get(ctx, source.Pipeline)
 		if errors.Is(err, ErrNoPipeline) {
-			return nil, f.Errorf(pointer, "there is no pipeline named %s: apply it first, or in the same command", source.Pipeline)
+			return nil, f.Errorf(pointer, "there is no pipeline named %s: %w", source.Pipeline, errNoUpstream)
 		}
 		if err != nil {
 			return nil, err

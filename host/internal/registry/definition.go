@@ -104,6 +104,35 @@ func (s Store) Edit(ctx context.Context, name string, edit func(*Definition) err
 	})
 }
 
+// ErrStale marks the refusal of a change that was meant for another revision.
+var ErrStale = errors.New("someone else has changed it")
+
+// Expect fails with [ErrStale] unless revision is nil or d's own, which counts as 0 if the pipeline does not exist.
+func (d *Definition) Expect(revision *uint64) error {
+	switch {
+	case revision == nil, d.exists() && *revision == d.Revision, !d.exists() && *revision == 0:
+		return nil
+	case !d.exists():
+		return fmt.Errorf("%s does not exist, and was expected at revision %d: %w", d.Name, *revision, ErrStale)
+	}
+	return fmt.Errorf("%s is at revision %d, and was expected at %d: %w; `wasmark history %[1]s` shows how", d.Name, d.Revision, *revision, ErrStale)
+}
+
+// Delete marks a pipeline as deleted and forgets its specs, if it is at the revision expected.
+func (s Store) Delete(ctx context.Context, name string, expected *uint64) error {
+	err := s.Edit(ctx, name, func(d *Definition) error {
+		if err := d.Expect(expected); err != nil {
+			return err
+		}
+		*d = Definition{Name: name, Revision: d.Revision, Generation: d.Generation, Deleted: true}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return s.forget(ctx, name)
+}
+
 // update reads, edits and writes, and starts again if someone else wrote in between.
 func (s Store) update(ctx context.Context, name string, edit func(*Definition) (changed bool, err error)) error {
 	for {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/wasmark/wasmark/host/internal/stream"
 )
@@ -17,12 +18,21 @@ const moduleVersion = 1
 type module struct {
 	Version int `json:"version"`
 	stream.Object
+	Bytes  int       `json:"bytes,omitempty"`
+	Stored time.Time `json:"stored,omitzero"`
 }
 
-// Digest returns the name under which a module is stored.
-func Digest(wasm []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(wasm)) }
+func (m *module) digest() string { return digestPrefix + strings.TrimPrefix(m.Name, modulePrefix) }
 
-func moduleKey(digest string) string { return "module." + strings.TrimPrefix(digest, "sha256:") }
+const (
+	digestPrefix = "sha256:"
+	modulePrefix = "module."
+)
+
+// Digest returns the name under which a module is stored.
+func Digest(wasm []byte) string { return fmt.Sprintf("%s%x", digestPrefix, sha256.Sum256(wasm)) }
+
+func moduleKey(digest string) string { return modulePrefix + strings.TrimPrefix(digest, digestPrefix) }
 
 // PutModule stores a plugin's bytes. The built-in plugin is stored too, so that
 // a newer host recovers with the very code that made a checkpoint.
@@ -33,8 +43,7 @@ func (s Store) PutModule(ctx context.Context, wasm []byte) error {
 	}
 	object, err := s.Objects.Put(ctx, moduleKey(digest), wasm)
 	if err == nil {
-		record := stream.Message{Subject: s.Table.Subject(moduleKey(digest)), Data: stream.Encode(module{moduleVersion, object})}
-		_, err = s.Table.Broker.Publish(ctx, s.Table.Stream, record)
+		err = s.put(ctx, moduleKey(digest), module{moduleVersion, object, len(wasm), time.Now().UTC()})
 	}
 	if err != nil {
 		return fmt.Errorf("store the plugin: %w", err)
@@ -42,10 +51,27 @@ func (s Store) PutModule(ctx context.Context, wasm []byte) error {
 	return nil
 }
 
+// KeepModule stores a plugin's bytes again if they have been deleted. Unlike PutModule it does not read them back.
+func (s Store) KeepModule(ctx context.Context, digest string, wasm []byte) error {
+	if _, err := s.module(ctx, digest); !errors.Is(err, ErrNoPlugin) {
+		return err
+	}
+	return s.PutModule(ctx, wasm)
+}
+
+func (s Store) module(ctx context.Context, digest string) (*module, error) {
+	record := &module{}
+	revision, err := s.Table.Get(ctx, moduleKey(digest), moduleVersion, record)
+	if err == nil && revision == 0 {
+		err = fmt.Errorf("%w: %s", ErrNoPlugin, digest)
+	}
+	return record, err
+}
+
 // Module returns the bytes of the plugin with a digest.
 func (s Store) Module(ctx context.Context, digest string) ([]byte, error) {
-	var record module
-	if _, err := s.Table.Get(ctx, moduleKey(digest), moduleVersion, &record); err != nil {
+	record, err := s.module(ctx, digest)
+	if err != nil && !errors.Is(err, ErrNoPlugin) {
 		return nil, err
 	}
 	wasm, err := s.Objects.Get(ctx, record.Object)
@@ -53,7 +79,29 @@ func (s Store) Module(ctx context.Context, digest string) ([]byte, error) {
 		return nil, err
 	}
 	if Digest(wasm) != digest {
-		return nil, fmt.Errorf("plugin %s is missing from stream %s, or damaged: applying the pipeline's file stores it again", digest, s.Objects.Stream)
+		return nil, fmt.Errorf("plugin %s is missing from stream %s, or damaged: pushing it, or applying the pipeline's file, stores it again", digest, s.Objects.Stream)
 	}
 	return wasm, nil
+}
+
+// removeModule removes a plugin's bytes unless inUse objects.
+//
+// An apply stores its definition and then calls KeepModule; this takes the
+// record away and then asks inUse. So whichever comes second sees the other.
+func (s Store) removeModule(ctx context.Context, digest string, inUse func() error) error {
+	objects, err := s.Objects.Broker.Info(ctx, s.Objects.Stream)
+	if err != nil {
+		return err
+	}
+	record, err := s.module(ctx, digest)
+	if err != nil {
+		return err
+	}
+	if err := s.remove(ctx, moduleKey(digest)); err != nil {
+		return err
+	}
+	if err := inUse(); err != nil {
+		return errors.Join(err, s.put(context.WithoutCancel(ctx), moduleKey(digest), record))
+	}
+	return s.Objects.Remove(ctx, moduleKey(digest), objects.Last+1)
 }

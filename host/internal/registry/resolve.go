@@ -1,4 +1,5 @@
-// Package registry finds the module that a pipeline refers to, and opens it.
+// Package registry keeps pipelines' definitions and plugins in JetStream. It
+// also finds the module that a pipeline refers to, and opens it.
 package registry
 
 import (
@@ -15,8 +16,11 @@ import (
 	"github.com/wasmark/wasmark/plugins"
 )
 
-// Resolve returns the module for a plugin.ref: builtin:NAME, or the path of a
-// .wasm file, which counts from baseDir unless it is absolute.
+// Fetch gets a stored plugin for a command that has no broker. The command line sets it.
+var Fetch = func(ref string) ([]byte, error) { return nil, fmt.Errorf("%w: %s", ErrNoPlugin, ref) }
+
+// Resolve returns the module for a plugin.ref: builtin:NAME, a stored plugin, or
+// the path of a .wasm file, which counts from baseDir unless it is absolute.
 func Resolve(ref, baseDir string) (wasm []byte, builtin bool, err error) {
 	if name, ok := strings.CutPrefix(ref, "builtin:"); ok {
 		if wasm, ok = plugins.Builtin(name); !ok {
@@ -25,16 +29,19 @@ func Resolve(ref, baseDir string) (wasm []byte, builtin bool, err error) {
 		return wasm, true, nil
 	}
 	if path, ok := LocalPath(ref, baseDir); ok {
-		wasm, err = readModule(path)
+		if wasm, err = ReadModule(path); errors.Is(err, fs.ErrNotExist) {
+			err = fmt.Errorf("there is no file %s; a relative path counts from the pipeline file's folder", path)
+		}
 		return wasm, false, err
 	}
-	if strings.HasPrefix(ref, "sha256:") || strings.Contains(ref, "@") {
-		return nil, false, fmt.Errorf("%q names an uploaded plugin, which this version of Wasmark does not support; give the path of its .wasm file", ref)
+	if IsStored(ref) {
+		wasm, err = Fetch(ref)
+		return wasm, false, err
 	}
 	if meant := spec.Suggest(ref, []string{"builtin:stats", "stats"}); meant != "" {
 		return nil, false, fmt.Errorf("%q names no plugin; did you mean builtin:stats?", ref)
 	}
-	return nil, false, fmt.Errorf("%q names no plugin; use builtin:stats, or the path of a .wasm file, such as ./plugin.wasm", ref)
+	return nil, false, fmt.Errorf("%q names no plugin; use builtin:stats, NAME@VERSION, or the path of a .wasm file, such as ./plugin.wasm", ref)
 }
 
 // LocalPath returns the file that ref names, if it names one.
@@ -48,11 +55,10 @@ func LocalPath(ref, baseDir string) (path string, ok bool) {
 	return path, true
 }
 
-func readModule(path string) ([]byte, error) {
+// ReadModule reads a module's file, unless that is too large.
+func ReadModule(path string) ([]byte, error) {
 	f, err := os.Open(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("there is no file %s; a relative path counts from the pipeline file's folder", path)
-	} else if err != nil {
+	if err != nil {
 		return nil, err
 	}
 	defer f.Close()

@@ -172,7 +172,7 @@ func (e entries) chooseLogin() {
 }
 
 func (e entries) checkPairs() error {
-	for _, p := range [][2]string{{"password", "user"}, {"seed", "jwt"}, {"tlscert", "tlskey"}, {"tlskey", "tlscert"}} {
+	for _, p := range [][2]string{{"password", "user"}, {"seed", "jwt"}, {"tlscert", "tlskey"}, {"tlskey", "tlscert"}, {"api-cert", "api-key"}, {"api-key", "api-cert"}} {
 		if e.has(p[0]) && !e.has(p[1]) {
 			return e.refuse(p[0], "needs %s as well", p[1])
 		}
@@ -201,6 +201,12 @@ func (e entries) parse() (Settings, error) {
 	}
 	if len(errs) > 0 {
 		return Settings{}, errors.Join(errs...)
+	}
+	if s.Listen != "" && !Loopback(s.Listen) && !s.API.HasTokens() {
+		return Settings{}, e.refuse("listen", "%q can be reached from other machines, so the HTTP API needs a token: set WASMARK_API_ADMIN_TOKEN, or use 127.0.0.1:PORT", s.Listen)
+	}
+	if s.API.HasTokens() && s.API.ReadToken == s.API.AdminToken {
+		return Settings{}, e.refuse("api-read-token", "is the same as api-admin-token, so it could change everything: give each its own")
 	}
 	if !s.Embedded() {
 		s.NATS.URLOrigin = e["nats"].Origin

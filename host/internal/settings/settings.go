@@ -24,6 +24,7 @@ type Settings struct {
 	Lease              time.Duration
 	CheckpointInterval time.Duration
 	Listen             string // the HTTP API's address; empty for none
+	API                API
 
 	LogLevel slog.Level
 	LogJSON  bool
@@ -52,6 +53,19 @@ type Connection struct {
 	JSAPIPrefix string
 	Timeout     time.Duration
 }
+
+// API says who may use the HTTP API, and how it is reached.
+type API struct {
+	AdminToken Secret
+	ReadToken  Secret
+	Cert, Key  string // files
+}
+
+// HasTokens reports whether callers need a token.
+func (a API) HasTokens() bool { return a.AdminToken != "" || a.ReadToken != "" }
+
+// DefaultListen is where a host listens, and commands look for one, unless they are told otherwise.
+const DefaultListen = "127.0.0.1:8470"
 
 // Embedded reports whether the broker is the host's own.
 func (s Settings) Embedded() bool { return s.NATS.URL == "" }

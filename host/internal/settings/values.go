@@ -135,13 +135,17 @@ func parseListen(text string) (string, error) {
 	if text == "off" {
 		return "", nil
 	}
-	if _, err := parseAddress(text); err != nil {
-		return "", err
+	return parseAddress(text)
+}
+
+var bearerToken = regexp.MustCompile(`^[!-~]+$`)
+
+// parseAPIToken drops the line break that a token read from a file brings along.
+func parseAPIToken(text string) (Secret, error) {
+	if text = strings.TrimSpace(text); len(text) < limit.MinTokenBytes || !bearerToken.MatchString(text) {
+		return "", fmt.Errorf("a token needs at least %d ASCII characters, and no spaces: `openssl rand -hex 32` makes one", limit.MinTokenBytes)
 	}
-	if !Loopback(text) {
-		return "", fmt.Errorf("%q can be reached from other machines, and the HTTP API has no authentication: use 127.0.0.1:PORT, or \"off\"", text)
-	}
-	return text, nil
+	return Secret(text), nil
 }
 
 // Loopback reports whether only this machine can reach address, a HOST:PORT.

@@ -12,6 +12,7 @@ import (
 type Error struct {
 	Path         string
 	Line, Column int
+	Pointer      string // the JSON Pointer that [File.Errorf] was given
 	Err          error
 }
 

@@ -28,7 +28,7 @@ func (f *File) Errorf(pointer string, format string, args ...any) error {
 		n, _ := f.root.find(pointer)
 		at = n.at
 	}
-	return &Error{Path: f.Path, Line: at.line, Column: at.column, Err: fmt.Errorf(format, args...)}
+	return &Error{Path: f.Path, Line: at.line, Column: at.column, Pointer: pointer, Err: fmt.Errorf(format, args...)}
 }
 
 // Has reports whether the file itself, and not a default, gives the value at a JSON Pointer.

@@ -1,0 +1,151 @@
+package api
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Client calls a host's API. A refusal is a [*Problem].
+type Client struct {
+	base  string
+	token string
+	http  http.Client
+}
+
+// NewClient returns a client for a URL or HOST:PORT. The token and the file of certificate authorities may be empty.
+func NewClient(host, token, caFile string) (*Client, error) {
+	if !strings.Contains(host, "://") {
+		host = "http://" + host
+	}
+	// No error quotes the URL, in case it holds a password.
+	switch u, err := url.Parse(host); {
+	case err != nil, u.Hostname() == "", u.RawQuery != "", u.Fragment != "":
+		return nil, errors.New("the host is not a URL: write http://HOST:PORT or https://HOST:PORT")
+	case u.User != nil:
+		return nil, errors.New("the host's URL takes no credentials: put the token in WASMARK_API_TOKEN")
+	case u.Scheme != "http" && u.Scheme != "https":
+		return nil, fmt.Errorf("the host must be an http or https URL, not %s: give the address that serve has as --listen, not the broker's", u.Scheme)
+	}
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.DialContext = (&net.Dialer{Timeout: 10 * time.Second}).DialContext
+	transport.ResponseHeaderTimeout = requestPatience + 10*time.Second
+	if caFile != "" {
+		pem, err := os.ReadFile(caFile)
+		if err != nil {
+			return nil, fmt.Errorf("read WASMARK_API_CA: %w", err)
+		}
+		transport.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool()}
+		if !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, fmt.Errorf("read WASMARK_API_CA: %s holds no certificate in PEM", caFile)
+		}
+	}
+	// A redirect would turn a change into a GET that seems to succeed.
+	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	return &Client{strings.TrimSuffix(host, "/"), strings.TrimSpace(token), http.Client{Transport: transport, CheckRedirect: stay}}, nil
+}
+
+// call sends body as JSON or, if it is bytes, as a module. What it returns is never nil.
+func call[Out any](ctx context.Context, c *Client, method, path string, body any) (*Out, error) {
+	out := new(Out)
+	answer, err := c.send(ctx, method, path, body)
+	if err != nil {
+		return out, err
+	}
+	defer answer.Close()
+	data, err := io.ReadAll(answer)
+	if err == nil {
+		err = json.Unmarshal(data, out)
+	}
+	if err != nil {
+		return out, fmt.Errorf("read the answer of %s, which may not be a Wasmark host: %w", c.base, err)
+	}
+	return out, nil
+}
+
+func (c *Client) send(ctx context.Context, method, path string, body any) (_ io.ReadCloser, err error) {
+	data, isModule := body.([]byte)
+	contentType := "application/wasm"
+	if body != nil && !isModule {
+		contentType = "application/json"
+		if data, err = json.Marshal(body); err != nil {
+			return nil, err
+		}
+	}
+	request, err := http.NewRequestWithContext(ctx, method, c.base+path, bytes.NewReader(data))
+	if err != nil {
+		return nil, err
+	}
+	if body != nil {
+		request.Header.Set("Content-Type", contentType)
+	}
+	if c.token != "" {
+		request.Header.Set("Authorization", "Bearer "+c.token)
+	}
+	response, err := c.http.Do(request)
+	if err != nil {
+		return nil, c.unreachable(err)
+	}
+	if response.StatusCode == http.StatusOK {
+		return response.Body, nil
+	}
+	defer response.Body.Close()
+	return nil, c.refusal(response)
+}
+
+func (c *Client) unreachable(err error) error {
+	if inner, ok := errors.AsType[*url.Error](err); ok {
+		err = inner.Err
+	}
+	fix := "start one with `wasmark serve`, or name another with --host or WASMARK_HOST"
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		fix = "if its certificate is your own, put the path of its authority's in WASMARK_API_CA"
+	} else if errors.Is(err, http.ErrSchemeMismatch) {
+		fix = "it has no TLS, so write http://"
+	} else if strings.Contains(err.Error(), `malformed HTTP`) {
+		fix = "something else listens there: give the address that serve has as --listen, not the broker's"
+	}
+	return fmt.Errorf("no host answers at %s (%w): %s", c.base, err, fix)
+}
+
+func (c *Client) refusal(response *http.Response) error {
+	data, _ := io.ReadAll(io.LimitReader(response.Body, 1<<20)) // what did arrive will do
+	p := &Problem{}
+	if json.Unmarshal(data, p) != nil || p.Status == 0 {
+		if bytes.Contains(data, []byte("to an HTTPS server")) {
+			return fmt.Errorf("the host at %s uses TLS, so write https://", c.base)
+		}
+		return fmt.Errorf("%s answers %s, and not as this version of Wasmark would: check --host", c.base, response.Status)
+	}
+	for _, fault := range p.Errors {
+		if notInPipeline(fault) && !strings.Contains(p.Detail, fault.Message) {
+			p.Detail += fmt.Sprintf("; %s: %s", fault.Location, fault.Message)
+		}
+	}
+	return p
+}
+
+func pipelinePath(name, rest string) string { return "/v1/pipelines/" + url.PathEscape(name) + rest }
+
+// query encodes pairs of name and value, leaving out those with no value.
+func query(pairs ...string) string {
+	values := url.Values{}
+	for pair := range slices.Chunk(pairs, 2) {
+		if pair[1] != "" {
+			values.Set(pair[0], pair[1])
+		}
+	}
+	return "?" + values.Encode()
+}

@@ -1,0 +1,227 @@
+package api
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/fleet"
+	"github.com/wasmark/wasmark/host/internal/runner"
+	"github.com/wasmark/wasmark/host/internal/spec"
+)
+
+// Sentence is one statement about a pipeline. Its text may hold users' own, and is never markup.
+type Sentence struct {
+	Topic string `json:"topic" enum:"state,window,why,fix,watermark,sla,records,results"`
+	Text  string `json:"text"`
+}
+
+// The topics.
+const (
+	TopicState     = "state"
+	TopicWindow    = "window"
+	TopicWhy       = "why"
+	TopicFix       = "fix"
+	TopicWatermark = "watermark"
+	TopicSLA       = "sla"
+	TopicRecords   = "records"
+	TopicResults   = "results"
+)
+
+// account is an explanation in the making.
+type account struct {
+	*fleet.Report
+	upstream  []*fleet.Report
+	sentences []Sentence
+}
+
+func (a *account) say(topic, format string, args ...any) {
+	a.sentences = append(a.sentences, Sentence{topic, fmt.Sprintf(format, args...)})
+}
+
+// Explain puts the first report into words: its state, the next window, why that is
+// still open and what would close it, and then its figures. Each further report
+// is of the pipeline that holds the one before back. It reads no clock.
+func Explain(chain ...*fleet.Report) []Sentence {
+	a := &account{Report: chain[0], upstream: chain[1:]}
+	a.state()
+	a.window()
+	a.why()
+	a.figures()
+	return a.sentences
+}
+
+func (a *account) state() {
+	s, d := &a.Status, a.Definition
+	text := fmt.Sprintf("%s is %s", d.Name, s.Phase)
+	switch {
+	case s.Phase == fleet.Unknown:
+		text = fmt.Sprintf("The state of %s is unknown", d.Name)
+	case s.Phase == runner.Stopped:
+		text = d.Name + " has stopped"
+	}
+	if s.Host != "" {
+		text += " on host " + s.Host
+	}
+	if !s.Since.IsZero() && s.Phase != runner.Waiting {
+		text += ", since " + a.ago(s.Since)
+	}
+	a.say(TopicState, "%s.", text)
+	if s.SwapError != "" {
+		a.say(TopicState, "Revision %d could not take over, so revision %d still runs: %s", d.Revision, s.Revision, sentence(s.SwapError))
+		a.say(TopicState, "Mend it and apply again, or run `wasmark rollback %s --to %d`.", d.Name, s.Revision)
+	} else if s.Phase == runner.Running && !a.Settled {
+		a.say(TopicState, "It is about to take up the latest change.")
+	}
+}
+
+func (a *account) window() {
+	x := a.Status.Time
+	switch {
+	case x == nil:
+	case x.Finished:
+		a.say(TopicWindow, "No window is open: the input has ended, and all have fired.")
+	case x.Next == nil && x.OpenWindows > 0:
+		a.say(TopicWindow, "No window is waiting to fire. Those that have fired (%d) stay open to late events for `late.allowed`, %s.", x.OpenWindows, spec.FormatDuration(a.Pipeline.Late.Allowed))
+	case x.Next == nil:
+		a.say(TopicWindow, "No window is open.")
+	default:
+		needs := "its end"
+		if x.Next.Needs.Sub(x.Next.End) > time.Nanosecond {
+			needs = Instant(x.Next.Needs) + " (its end plus `late.allowed`, as `emit.mode` is final)"
+		}
+		gap := "there is no watermark yet"
+		if !x.Watermark.IsZero() {
+			gap = "the watermark is " + Span(x.Next.Needs.Sub(x.Watermark)) + " short"
+		}
+		a.say(TopicWindow, "[%s, %s) is still open. It fires when the watermark reaches %s, and %s.", Instant(x.Next.Start), Instant(x.Next.End), needs, gap)
+	}
+}
+
+// why names the first obstacle: the pipeline's state, then its input, then event time.
+func (a *account) why() {
+	s, name := &a.Status, a.Definition.Name
+	switch s.Phase {
+	case runner.Complete:
+	case runner.Paused:
+		a.say(TopicWhy, "%s is paused, so it reads nothing and no window closes.", name)
+		a.say(TopicFix, "Run `wasmark resume %s`.", name)
+	case runner.Recovering:
+		a.say(TopicWhy, "%s is reading again what it had handled since its last checkpoint. It goes on by itself.", name)
+	case runner.Running:
+		if !a.input() && s.Time != nil {
+			a.eventTime()
+		}
+	case runner.Waiting:
+		a.say(TopicWhy, "%s is waiting to %s", name, sentence(s.Cause))
+		a.waiting()
+	default:
+		if s.Cause != "" {
+			a.say(TopicWhy, "%s", capital(sentence(s.Cause)))
+		}
+		if s.WayOn != "" {
+			a.say(TopicFix, "%s", capital(sentence(s.WayOn)))
+		}
+	}
+}
+
+func (a *account) waiting() {
+	for _, source := range a.Pipeline.Sources {
+		if strings.Contains(a.Status.Cause, "read "+source.Stream+": the stream does not exist") {
+			a.say(TopicFix, "Create stream %s, and it goes on by itself: `wasmark publish %s PAYLOAD --create-stream %[1]s` does that.", source.Stream, exampleSubject(&source))
+			return
+		}
+	}
+	a.say(TopicFix, "It goes on by itself once that is mended, and loses nothing meanwhile.")
+}
+
+func exampleSubject(s *spec.Source) string {
+	if len(s.Subjects) == 0 {
+		return "SUBJECT"
+	}
+	return strings.NewReplacer("*", "x", ">", "x").Replace(s.Subjects[0])
+}
+
+// backlogAge is how long a message must have waited for that to be worth a word.
+const backlogAge = 2 * time.Second
+
+// input reports whether the records, rather than their times, are the obstacle.
+func (a *account) input() bool {
+	for _, b := range a.Sources {
+		if !b.Unread.IsZero() && a.Now.Sub(b.Unread) > backlogAge {
+			a.say(TopicWhy, "%s is working through a backlog: it has read stream %s up to sequence %d of %d, and the next record arrived %s.",
+				a.Definition.Name, b.Stream, b.Position, b.Last, a.ago(b.Unread))
+			a.say(TopicFix, "Windows close as it catches up, with the same results as if it had kept pace.")
+			return true
+		}
+	}
+	c, x := &a.Status.Counts, a.Status.Time
+	switch {
+	case x != nil && (!x.Watermark.IsZero() || x.HeldBy != nil && x.HeldBy.Upstream), c.Events > 0:
+		return false
+	case c.Records == 0:
+		a.nothingRead()
+	case c.Rejected > 0 && len(a.Status.Rejected) > 0:
+		a.say(TopicWhy, "No record has given an event yet, and %d of %d were rejected, the latest because: %s", c.Rejected, c.Records, sentence(a.Status.Rejected[len(a.Status.Rejected)-1].Reason))
+		a.say(TopicFix, "Mend the records or `plugin.config`.%s", a.redriveHint())
+	default:
+		a.say(TopicWhy, "No record has given an event yet: of %d, the plugin skipped %d and rejected %d.", c.Records, c.Skipped, c.Rejected)
+		a.say(TopicFix, "Check `plugin.config` against the records.%s", a.redriveHint())
+	}
+	return true
+}
+
+func (a *account) redriveHint() string {
+	if a.Pipeline.Rejected.Subject == "" || a.Status.Counts.Rejected == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" `wasmark redrive %s` then sends the rejected ones through again.", a.Definition.Name)
+}
+
+func (a *account) nothingRead() {
+	var sources []string
+	latest := false
+	for _, s := range a.Pipeline.Sources {
+		if sources, latest = append(sources, s.Name()), latest || s.Latest; len(s.Subjects) > 0 {
+			sources[len(sources)-1] += " under " + strings.Join(s.Subjects, ", ")
+		}
+	}
+	a.say(TopicWhy, "No record has been read from %s.", strings.Join(sources, " or "))
+	if latest {
+		a.say(TopicFix, "With `start: latest` it reads only what arrives after it was first applied. Publish a new record.")
+	} else {
+		a.say(TopicFix, "Publish one, or check `sources` against what is being published.")
+	}
+}
+
+func (a *account) figures() {
+	b := brief(a.Report)
+	switch {
+	case b.Watermark.IsZero():
+	case b.Behind < 0:
+		a.say(TopicWatermark, "%s, which is %s ahead of the clock.", Instant(b.Watermark), Span(-b.Behind))
+	default:
+		a.say(TopicWatermark, "%s, which is %s behind the clock.", Instant(b.Watermark), Span(b.Behind))
+	}
+	if freshness := spec.FormatDuration(a.Pipeline.Freshness); b.SLA != "" && b.Watermark.IsZero() {
+		a.say(TopicSLA, "%s: `sla.freshness` is %s, and there is no watermark %s after the apply.", capital(b.SLA), freshness, Span(a.Now.Sub(b.Applied)))
+	} else if b.SLA != "" {
+		a.say(TopicSLA, "%s: the watermark may trail the clock by %s.", capital(b.SLA), freshness)
+	}
+	c := b.Counts
+	if c == nil {
+		return
+	}
+	a.say(TopicRecords, "%d read = %d aggregated + %d skipped + %d late + %d rejected.", c.Records, c.Aggregated, c.Skipped, c.Late, c.Rejected)
+	if c.Redriven > 0 {
+		a.say(TopicRecords, "Of those, %d were rejected records read again by a redrive.", c.Redriven)
+	}
+	if c.Late > 0 && a.Pipeline.Late.Subject == "" {
+		a.say(TopicRecords, "Late records are discarded: `late.subject` would keep them, and more `watermark.lag` or `late.allowed` would count them.")
+	}
+	text := fmt.Sprintf("%d sent, and %d window(s) open", c.Results, b.OpenWindows)
+	if c.RejectedWindows > 0 {
+		text += fmt.Sprintf("; %d window(s) gave no result and were rejected", c.RejectedWindows)
+	}
+	a.say(TopicResults, "%s.", text)
+}

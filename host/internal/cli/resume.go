@@ -1,0 +1,44 @@
+package cli
+
+import (
+	"errors"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wasmark/wasmark/host/internal/api"
+	"github.com/wasmark/wasmark/host/internal/runner"
+)
+
+func init() { commands = append(commands, newResumeCommand) }
+
+func newResumeCommand() *cobra.Command {
+	var force bool
+	var timeout time.Duration
+	cmd := takesNames(&cobra.Command{
+		Use:   "resume NAME...",
+		Short: "Start paused or stopped pipelines",
+		Long: `Start paused or stopped pipelines from their last checkpoint.
+
+One that has stopped because input or results were lost stops again, unless --force
+accepts the loss. 'wasmark status NAME' says what that would cost.`,
+	}, -1)
+	cmd.Flags().BoolVar(&force, "force", false, "go on although records may be missing or results repeated")
+	addTimeoutFlag(cmd, &timeout)
+	return remoteCommand(cmd, func(r *remote, names []string) (faults error) {
+		for _, name := range names {
+			var s *api.Status
+			_, err := r.Resume(r.ctx, name, force)
+			if err == nil {
+				s, err = r.awaitStatus(name, "resumed", timeout, func(s *api.Status) bool { return isUp(&s.Pipeline) || s.State == runner.Waiting })
+			}
+			if err == nil && s.State == runner.Waiting {
+				err = r.report(s.Pipeline, "%s resumed, and is waiting to %s", name, s.Cause)
+			} else if err == nil {
+				err = r.report(s.Pipeline, "%s resumed", name)
+			}
+			faults = errors.Join(faults, err)
+		}
+		return faults
+	})
+}
