@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -13,12 +14,15 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
+	"github.com/wasmark/wasmark/host/internal/broker"
 	"github.com/wasmark/wasmark/host/internal/engine"
 	"github.com/wasmark/wasmark/host/internal/offline"
 	"github.com/wasmark/wasmark/host/internal/records"
 	"github.com/wasmark/wasmark/host/internal/registry"
 	"github.com/wasmark/wasmark/host/internal/sandbox"
+	"github.com/wasmark/wasmark/host/internal/settings"
 	"github.com/wasmark/wasmark/host/internal/spec"
 )
 
@@ -26,6 +30,7 @@ func init() { commands = append(commands, newReplayCommand) }
 
 type replayFlags struct {
 	late, rejected, arrival, format, decimal, name string
+	publish                                        bool
 }
 
 var (
@@ -42,9 +47,16 @@ func newReplayCommand() *cobra.Command {
 plugin as serve, and without a broker. FILE may be gzipped; - is standard input.
 
 Results go to standard output, one JSON object a line, and a summary to standard
-error. The end of the file fires every open window.`,
+error. The end of the file fires every open window.
+
+With --publish, results go to the pipeline's sink instead, as generation 0, and
+late and rejected records to their subjects. The broker is --nats, or the embedded
+one of a host on this machine.`,
 		Example: "  wasmark replay orders.yaml orders.ndjson\n  wasmark replay trades.yaml trades.csv --late late.ndjson --arrival received_at",
-		Args: func(_ *cobra.Command, args []string) error {
+		Args: func(cmd *cobra.Command, args []string) error {
+			if cmd.Flags().Changed("nats") && !flags.publish {
+				return errors.New("replay uses a broker only with --publish; add that, or leave out --nats")
+			}
 			if len(args) != 2 {
 				return fmt.Errorf("replay needs a pipeline file and one file of records (- for standard input), but got %d argument(s)", len(args))
 			}
@@ -53,13 +65,25 @@ error. The end of the file fires every open window.`,
 		RunE: func(cmd *cobra.Command, args []string) error { return flags.run(cmd, args[0], args[1]) },
 	}
 	set := cmd.Flags()
+	set.SortFlags = false
 	set.StringVar(&flags.late, "late", "", "write late records to `FILE`")
 	set.StringVar(&flags.rejected, "rejected", "", "write rejected records to `FILE`")
-	set.StringVar(&flags.arrival, "arrival", "", "take each record's arrival time from `FIELD`")
-	set.StringVar(&flags.format, "format", "", "read the file as `FORMAT`: ndjson, json, csv or capture (default: told from the file)")
-	set.StringVar(&flags.decimal, "decimal", "", "the decimal `MARK` in a CSV file: point or comma (default: told from each column)")
-	set.StringVar(&flags.name, "name", "", "run the pipeline called `NAME`, if PIPELINE holds several")
+	flags.addReadingFlags(set)
+	set.BoolVar(&flags.publish, "publish", false, "send the outputs to the pipeline's sink, as a backfill; the flags below say where")
+	settings.AddConnectionFlags(set)
 	return cmd
+}
+
+// addReadingFlags adds the flags that say which pipeline reads the file, and how.
+func (f *replayFlags) addReadingFlags(set *pflag.FlagSet) {
+	set.StringVar(&f.arrival, "arrival", "", "take each record's arrival time from `FIELD`")
+	set.StringVar(&f.format, "format", "", "read the file as `FORMAT`: ndjson, json, csv or capture (default: told from the file)")
+	set.StringVar(&f.decimal, "decimal", "", "the decimal `MARK` in a CSV file: point or comma (default: told from each column)")
+	set.StringVar(&f.name, "name", "", "use the pipeline called `NAME`, if PIPELINE holds several")
+}
+
+func (f *replayFlags) file(input io.Reader, name string) offline.File {
+	return offline.File{Input: input, Name: name, Format: records.Format(f.format), Decimal: decimalMarks[f.decimal], Arrival: f.arrival}
 }
 
 func (f *replayFlags) check() error {
@@ -77,7 +101,10 @@ func (f *replayFlags) check() error {
 
 func (f *replayFlags) run(cmd *cobra.Command, pipelinePath, inputPath string) (err error) {
 	ctx := cmd.Context()
-	pipeline, err := pickPipeline(pipelinePath, inputPath, f.name)
+	pipeline, err := pickPipeline(cmd, pipelinePath, inputPath, f.name)
+	if err == nil && f.publish {
+		err = offline.CheckBackfill(pipeline)
+	}
 	if err != nil {
 		return err
 	}
@@ -112,9 +139,20 @@ func (f *replayFlags) run(cmd *cobra.Command, pipelinePath, inputPath string) (e
 			}
 			return open(false)
 		},
-		Input: input, Name: input.name, Format: records.Format(f.format), Decimal: decimalMarks[f.decimal], Arrival: f.arrival,
+		File:    f.file(input, input.name),
 		Results: offline.NewLines(status.share(cmd.OutOrStdout())),
 		Warn:    status.warn, Progress: status.progress,
+	}
+	var sink *offline.Backfill
+	if f.publish {
+		conn, err := attach(cmd)
+		if err != nil {
+			return fmt.Errorf("--publish: %w", err)
+		}
+		defer conn.Close()
+		if sink, err = offline.NewBackfill(ctx, conn, &pipeline.Pipeline, input.name); err != nil {
+			return err
+		}
 	}
 	files, err := newReplayFiles(pipeline, input)
 	if err != nil {
@@ -123,6 +161,9 @@ func (f *replayFlags) run(cmd *cobra.Command, pipelinePath, inputPath string) (e
 	defer func() { err = errors.Join(err, files.close()) }()
 	if replay.Late, replay.Rejected, err = files.create(f.late, f.rejected); err != nil {
 		return err
+	}
+	if sink != nil {
+		replay.PublishTo(sink)
 	}
 
 	// Otherwise a closed standard output would kill the process before the other files are flushed.
@@ -136,6 +177,9 @@ func (f *replayFlags) run(cmd *cobra.Command, pipelinePath, inputPath string) (e
 		return nil
 	}
 	status.summarize(pipeline.Name, summary, f)
+	if sink != nil {
+		status.published(pipeline.Sink.Stream, sink)
+	}
 	if errors.Is(err, context.Canceled) {
 		fmt.Fprintln(status, "interrupted: the windows that were still open gave no result")
 		return exitInterrupted
@@ -143,9 +187,9 @@ func (f *replayFlags) run(cmd *cobra.Command, pipelinePath, inputPath string) (e
 	return err
 }
 
-func pickPipeline(path, inputPath, name string) (*spec.File, error) {
+func pickPipeline(cmd *cobra.Command, path, inputPath, name string) (*spec.File, error) {
 	if isYAML(inputPath) && !isYAML(path) {
-		return nil, usageErrorf("the pipeline comes first: wasmark replay %s %s", inputPath, path)
+		return nil, usageErrorf("the pipeline comes first: %s %s %s", cmd.CommandPath(), inputPath, path)
 	}
 	files, err := spec.Load(path)
 	if err != nil {
@@ -159,6 +203,15 @@ func pickPipeline(path, inputPath, name string) (*spec.File, error) {
 		names = append(names, f.Name)
 	}
 	return nil, usageErrorf("%s holds %s; choose one with --name", path, strings.Join(names, ", "))
+}
+
+// attach connects to the broker that the command's connection flags name.
+func attach(cmd *cobra.Command) (*broker.Conn, error) {
+	s, err := settings.Load(cmd.Flags())
+	if err != nil {
+		return nil, err
+	}
+	return broker.Attach(cmd.Context(), s, slog.New(slog.DiscardHandler))
 }
 
 func isYAML(path string) bool {

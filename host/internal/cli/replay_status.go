@@ -110,6 +110,13 @@ func (s *replayStatus) summarize(name string, sum *offline.Summary, flags *repla
 	}
 }
 
+func (s *replayStatus) published(stream string, sink *offline.Backfill) {
+	fmt.Fprintf(s, "published %s to stream %s, which drops any that it was sent within its duplicate window\n", counted(sink.Published, "message"), stream)
+	if sink.Oversized > 0 {
+		s.warn(counted(sink.Oversized, "result") + " did not fit the stream's largest message, and went as rejected windows instead")
+	}
+}
+
 // hint returns the text unless the flag that it recommends was given.
 func hint(flag, text string) string {
 	if flag != "" {

@@ -16,6 +16,14 @@ func mayStall(r io.Reader) bool {
 	return err != nil || !info.Mode().IsRegular()
 }
 
+// Interruptible returns a reader of r that stops waiting when ctx ends.
+func Interruptible(ctx context.Context, r io.Reader) io.Reader {
+	if !mayStall(r) {
+		return r
+	}
+	return newPump(ctx, r, func() {})
+}
+
 // pump reads a pipe on a goroutine of its own, so that its reader can tell when
 // it is about to wait, and can stop waiting. A read of standard input cannot be
 // interrupted, so that goroutine may outlive ctx until its read returns.

@@ -42,9 +42,6 @@ func NewReader(p *spec.Pipeline, source int, f File, note func(string)) (*Reader
 	return r, nil
 }
 
-// Format returns the format in which the file is read.
-func (r *Reader) Format() records.Format { return r.records.Format() }
-
 // HasArrival reports whether the file's records have arrival times.
 func (r *Reader) HasArrival() bool { return r.arrival }
 

@@ -4,7 +4,6 @@ package offline
 import (
 	"context"
 	"fmt"
-	"io"
 	"runtime"
 	"strings"
 	"sync"
@@ -21,11 +20,7 @@ type Replay struct {
 	// Open returns the pipeline's plugin, once it is known whether records have an arrival time.
 	Open func(arrival bool) (engine.Plugin, error)
 
-	Input   io.Reader
-	Name    string // of the input
-	Format  records.Format
-	Decimal records.Mark
-	Arrival string // the field that holds a record's arrival time, if any
+	File
 
 	Results        Destination
 	Late, Rejected Destination // nil to count them and no more
@@ -78,7 +73,11 @@ func (r *Replay) run(ctx context.Context, out *outputs) error {
 	// A file is one source. Any other would never speak, and so hold time back.
 	pipeline := r.Pipeline.Pipeline
 	pipeline.Sources = pipeline.Sources[:min(len(pipeline.Sources), 1)]
-	eng, err := engine.New(&pipeline, plugin, engine.Options{Generation: 1, Arrival: arrival, Emit: out.emit})
+	options := engine.Options{Generation: 1, Arrival: arrival, Emit: out.emit}
+	if _, ok := r.Results.(*Backfill); ok {
+		options.Generation = BackfillGeneration
+	}
+	eng, err := engine.New(&pipeline, plugin, options)
 	if err != nil {
 		return fmt.Errorf("start pipeline: %w", err)
 	}

@@ -44,7 +44,7 @@ func newReplay(t testing.TB, rest string, input io.Reader, transcript io.Writer)
 	}
 	lines := NewLines(transcript)
 	return &Replay{
-		Pipeline: files[0], Input: input, Name: "in", Results: lines, Late: lines, Rejected: lines,
+		Pipeline: files[0], File: File{Input: input, Name: "in"}, Results: lines, Late: lines, Rejected: lines,
 		Open: func(arrival bool) (engine.Plugin, error) {
 			return registry.Open(t.Context(), rt, files[0], registry.Options{Arrival: arrival})
 		},
