@@ -26,7 +26,7 @@ var order = slices.Concat(pure, []string{
 	"stream", "intake", "commit", "checkpoint", "wire", "registry", "records",
 	"runner", "fleet", "offline",
 	"settings", "sandbox", "broker", "telemetry",
-	"tune", "pipetest", "doctor", "scaffold",
+	"tune", "pipetest", "doctor", "scaffold", "demo",
 	"api", "console",
 	"cli",
 })

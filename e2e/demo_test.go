@@ -1,0 +1,38 @@
+package e2e
+
+import (
+	"bufio"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/wasmark/wasmark/e2e/internal/harness"
+)
+
+func TestDemoShowsOnTimeCorrectedAndLate(t *testing.T) {
+	t.Parallel()
+	cmd := harness.Command(t, harness.Binary(t), "demo", "--for", harness.Patience.String())
+	out, err := cmd.StdoutPipe()
+	harness.Must(t, "open the output", err)
+	harness.Must(t, "start the demo", cmd.Start())
+	missing := map[string]bool{"on time ": true, "corrected ": true, "late ": true}
+	for lines := bufio.NewScanner(out); lines.Scan(); {
+		for start := range missing {
+			if strings.HasPrefix(lines.Text(), start) {
+				if delete(missing, start); len(missing) == 0 && cmd.Process.Signal(os.Interrupt) != nil {
+					t.Skip("this system cannot interrupt the demo")
+				}
+			}
+		}
+	}
+	if err := cmd.Wait(); err != nil || len(missing) > 0 {
+		t.Errorf("it ended with %v, and never showed %v", err, missing)
+	}
+}
+
+func TestDemoEndsByItself(t *testing.T) {
+	t.Parallel()
+	if out := harness.Run(t, "demo", "--for", "100ms"); out.Code != 0 || out.Stderr != "" {
+		t.Errorf("%+v", out)
+	}
+}

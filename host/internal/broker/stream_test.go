@@ -1,0 +1,134 @@
+package broker_test
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/wasmark/wasmark/host/internal/broker"
+	"github.com/wasmark/wasmark/host/internal/stream"
+)
+
+// These tests hold a real server to what the commit protocol, and its simulation, assume.
+
+func withStream(t *testing.T) *broker.Conn {
+	t.Helper()
+	c, _ := mustOpen(t, "--data-dir="+t.TempDir())
+	if err := c.Create(t.Context(), stream.Config{Name: "S", Subjects: []string{"s.>"}, Atomic: true, Ours: true}); err != nil {
+		t.Fatal(err)
+	}
+	return c
+}
+
+func marker(after uint64) stream.Message {
+	return stream.Message{Subject: "s.marker", Swap: true, After: after, Rollup: true}
+}
+
+func TestABatchStandsOrFallsWithItsMarker(t *testing.T) {
+	c, ctx := withStream(t), t.Context()
+	result := stream.Message{Subject: "s.result"}
+	for _, step := range []struct {
+		after, seq, held uint64
+		err              error
+	}{{0, 3, 3, nil}, {0, 0, 3, stream.ErrConflict}, {3, 6, 5, nil}, {3, 0, 5, stream.ErrConflict}} {
+		seq, err := c.PublishAtomic(ctx, "S", []stream.Message{result, result, marker(step.after)})
+		if info := sure(c.Info(ctx, "S")); seq != step.seq || !errors.Is(err, step.err) || info.Msgs != step.held {
+			t.Fatalf("%+v: got %d, %v, with %d held", step, seq, err, info.Msgs)
+		}
+	}
+	if err := c.Purge(ctx, "S", "s.marker", 7); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := c.Publish(ctx, "S", marker(6)); !errors.Is(err, stream.ErrConflict) {
+		t.Errorf("a removed marker was swapped: %v", err)
+	}
+	if _, err := c.Last(ctx, "S", "s.marker"); !errors.Is(err, stream.ErrNoMessage) {
+		t.Errorf("a removed marker was read: %v", err)
+	}
+}
+
+func TestARefusedBatchSaysWhy(t *testing.T) {
+	c, ctx := withStream(t), t.Context()
+	config := sure(c.JS.Stream(ctx, "S")).CachedInfo().Config
+	config.MaxMsgSize, config.MaxMsgs, config.Discard = 500, 3, jetstream.DiscardNew
+	sure(c.JS.UpdateStream(ctx, config))
+	small := stream.Message{Subject: "s.a"}
+	for cause, batch := range map[string][]stream.Message{
+		"size exceeds":     {small, {Subject: "s.a", Data: make([]byte, 600)}, marker(0)},
+		"maximum messages": {small, small, small, marker(0)},
+	} {
+		if _, err := c.PublishAtomic(ctx, "S", batch); !errors.Is(err, stream.ErrRefused) || !strings.Contains(err.Error(), cause) {
+			t.Errorf("want %q, got %v", cause, err)
+		}
+	}
+	if info := sure(c.Info(ctx, "S")); info.Last != 0 || info.MaxSize != 500 || !info.DiscardsNew || !info.CanAtomic || !info.Ours {
+		t.Errorf("%+v", info)
+	}
+}
+
+// The server looks for its headers by searching the whole block.
+func TestAHeaderValueCannotPoseAsAnInstruction(t *testing.T) {
+	c, ctx := withStream(t), t.Context()
+	posing := stream.Message{Subject: "s.a", Header: stream.Header{{Name: "A", Value: "Nats-Rollup: all Nats-Batch-Id: x Nats-Batch-Sequence: 9 Nats-Batch-Commit: 1"}}}
+	if seq, err := c.PublishAtomic(ctx, "S", []stream.Message{posing, posing, posing, marker(0)}); err != nil || sure(c.Info(ctx, "S")).Msgs != 4 {
+		t.Errorf("got %d, %v", seq, err)
+	}
+}
+
+func TestAFeedDeliversWhatReadsFind(t *testing.T) {
+	c, ctx := withStream(t), t.Context()
+	var sent []stream.Message
+	for i := range 300 { // several pulls' worth
+		header := stream.Header{{Name: "A", Value: "2"}, {Name: "A", Value: "1"}, {Name: "Status", Value: "409"}}
+		sent = append(sent, stream.Message{Subject: fmt.Sprint("s.", i%3), Header: header, Data: make([]byte, 1+i*i%90_000)})
+	}
+	sure(c.Publish(ctx, "S", sent...))
+	feed := sure(c.Consume(ctx, "S", []string{"s.0", "s.2"}, 4))
+	defer feed.Close()
+	var got []stream.Message
+	for len(got) < 198 {
+		got = append(got, sure(feed.Read(ctx))...)
+	}
+	for i, m := range got {
+		seq := uint64(4 + i/2*3 + i%2*2)
+		if diff := cmp.Diff(sure(c.Next(ctx, "S", ">", seq)), m); diff != "" || m.Header.Get("A") != "2" {
+			t.Fatalf("message %d (-read +fed):\n%.500s", i, diff)
+		}
+	}
+	if m := sure(c.Since(ctx, "S", time.Unix(0, got[10].Time))); m.Time != got[10].Time || m.Seq > got[10].Seq {
+		t.Errorf("Since found %d", m.Seq)
+	}
+	if _, err := c.Since(ctx, "S", time.Now().Add(time.Hour)); !errors.Is(err, stream.ErrNoMessage) {
+		t.Errorf("Since in the future: %v", err)
+	}
+	if err := c.JS.DeleteStream(ctx, "S"); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := feed.Read(ctx); err == nil {
+		t.Error("the feed outlived its stream")
+	}
+}
+
+func TestObjectsAreSweptByAge(t *testing.T) {
+	c, ctx := withStream(t), t.Context()
+	if err := c.Create(ctx, stream.Config{Name: "O", Subjects: []string{stream.Private("O", ">")}, PerSubject: 1}); err != nil {
+		t.Fatal(err)
+	}
+	objects := stream.Objects{Broker: c, Stream: "O"}
+	big := []byte(strings.Repeat("0123456789", 200_000))
+	older, other, newer := sure(objects.Put(ctx, "p.1", big)), sure(objects.Put(ctx, "q.1", big[:5])), sure(objects.Put(ctx, "p.2", big))
+	if err := errors.Join(objects.Remove(ctx, "p", older.First), objects.Remove(ctx, "p", newer.First)); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := objects.Get(ctx, older); !errors.Is(err, stream.ErrNoMessage) {
+		t.Errorf("the older one: %v", err)
+	}
+	if string(sure(objects.Get(ctx, newer))) != string(big) || string(sure(objects.Get(ctx, other))) != "01234" {
+		t.Error("an object that is kept has changed")
+	}
+}
