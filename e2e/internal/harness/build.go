@@ -34,8 +34,8 @@ var (
 		out, err := exec.Command("go", "env", "GOMOD").Output()
 		return filepath.Dir(strings.TrimSpace(string(out))), err
 	})
-	wasmark    = builder("wasmark", "./cmd/wasmark")
-	natsServer = builder("nats-server", "github.com/nats-io/nats-server/v2")
+	wasmark    = builder("wasmark", "E2E_WASMARK", "./cmd/wasmark")
+	natsServer = builder("nats-server", "E2E_NATS_SERVER", "github.com/nats-io/nats-server/v2")
 )
 
 // Root is the top folder of the checkout.
@@ -72,9 +72,10 @@ func Binary(t T) string {
 	return wasmark(t)
 }
 
-func builder(name, pkg string) func(T) string {
+// builder builds a program at its first use, unless a variable gives the path of one to test instead.
+func builder(name, variable, pkg string) func(T) string {
 	var mu sync.Mutex
-	var built string
+	built := os.Getenv(variable)
 	return func(t T) string {
 		t.Helper()
 		mu.Lock()

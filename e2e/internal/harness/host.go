@@ -3,7 +3,10 @@ package harness
 import (
 	"encoding/json"
 	"fmt"
+	"path/filepath"
 	"slices"
+	"strconv"
+	"sync"
 	"time"
 )
 
@@ -41,6 +44,9 @@ func NewHost(t T, env []string, args ...string) *Host {
 	return h
 }
 
+// warm has the built-in plugin compiled once, and not by each of the first hosts at the same time.
+var warm sync.Once
+
 // Start begins a new run without waiting for it, killing any that is still going.
 // Arguments, if there are any, replace those of earlier runs.
 func (h *Host) Start(args ...string) {
@@ -51,6 +57,7 @@ func (h *Host) Start(args ...string) {
 	if len(args) > 0 {
 		h.args = args
 	}
+	warm.Do(func() { Run(h.t, "validate", filepath.Join(Root(h.t), "configs", "pipelines", "orders.yaml")) })
 	cmd := Command(h.t, Binary(h.t), append([]string{"serve"}, h.args...)...)
 	cmd.Env = append(cmd.Env, h.env...)
 	h.Process = start(h.t, cmd)
@@ -69,10 +76,14 @@ type Entry map[string]any
 
 // Text is an attribute as text, or "" if it is absent.
 func (e Entry) Text(name string) string {
-	if e[name] == nil {
+	switch v := e[name].(type) {
+	case nil:
 		return ""
+	case float64:
+		return strconv.FormatFloat(v, 'f', -1, 64)
+	default:
+		return fmt.Sprint(v)
 	}
-	return fmt.Sprint(e[name])
 }
 
 // Time is when the host wrote the line.

@@ -17,6 +17,7 @@ type Proxy struct {
 	mu    sync.Mutex
 	cut   bool
 	conns []net.Conn
+	held  map[net.Conn][]byte // by server connection; nil unless the proxy holds
 }
 
 // StartProxy forwards to a server's URL or HOST:PORT.
@@ -55,10 +56,27 @@ func (p *Proxy) forward(client net.Conn) {
 	}
 	// Whichever side ends first, for whatever reason, ends the other.
 	go func() {
-		_, _ = io.Copy(server, client)
+		_, _ = io.Copy(upstream{p, server}, client)
 		server.Close()
 	}()
 	_, _ = io.Copy(client, server)
+}
+
+// upstream is the way from a client to the server.
+type upstream struct {
+	*Proxy
+	server net.Conn
+}
+
+func (u upstream) Write(data []byte) (int, error) {
+	u.mu.Lock()
+	if u.held != nil {
+		defer u.mu.Unlock()
+		u.held[u.server] = append(u.held[u.server], data...)
+		return len(data), nil
+	}
+	u.mu.Unlock()
+	return u.server.Write(data)
 }
 
 func (p *Proxy) admit(conns ...net.Conn) bool {
@@ -88,4 +106,23 @@ func (p *Proxy) Heal() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.cut = false
+}
+
+// Hold keeps back what clients send, until Release. They still hear the server.
+func (p *Proxy) Hold() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.held = map[net.Conn][]byte{}
+}
+
+// Release ends a Hold, and returns what the server has now been sent late.
+func (p *Proxy) Release() (late []byte) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for server, data := range p.held {
+		n, _ := server.Write(data) // the client may have hung up
+		late = append(late, data[:n]...)
+	}
+	p.held = nil
+	return late
 }

@@ -56,7 +56,8 @@ type Cluster struct {
 }
 
 // StartCluster returns once the cluster can place a stream on all three servers.
-func StartCluster(t T) *Cluster {
+// Lines of jetStream override the servers' JetStream settings.
+func StartCluster(t T, jetStream ...string) *Cluster {
 	t.Helper()
 	dir := t.TempDir()
 	c := &Cluster{t: t, HostConfig: filepath.Join(dir, "host.yaml")}
@@ -71,6 +72,9 @@ func StartCluster(t T) *Cluster {
 		text, err := os.ReadFile(filepath.Join(Root(t), "configs", "cluster", name))
 		Must(t, "read the cluster's config", err)
 		moved := strings.NewReplacer(moves...).Replace(string(text))
+		if name == "jetstream.conf" {
+			moved += strings.Join(jetStream, "\n") + "\n"
+		}
 		Must(t, "write the cluster's config", os.WriteFile(filepath.Join(dir, name), []byte(moved), 0o600))
 	}
 	for _, s := range c.Servers {
