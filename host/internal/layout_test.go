@@ -24,7 +24,7 @@ var pure = []string{"limit", "watermark", "window", "spec", "lineage", "meter", 
 // order lists the packages of host/internal. Each may import those before it.
 var order = slices.Concat(pure, []string{
 	"stream", "intake", "commit", "checkpoint", "wire", "registry", "records",
-	"runner", "fleet", "offline",
+	"runner", "fleet", "catalog", "offline",
 	"settings", "sandbox", "broker", "telemetry",
 	"tune", "pipetest", "doctor", "scaffold", "demo",
 	"api", "console",

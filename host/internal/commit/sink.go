@@ -28,9 +28,10 @@ type Sink struct {
 	broker stream.Broker
 	name   string
 
-	turn   chan struct{} // held while asking about or changing the stream
-	info   stream.Info
-	infoAt time.Time
+	turn     chan struct{} // held while asking about or changing the stream
+	info     stream.Info
+	infoAt   time.Time
+	missedAt time.Time // when the stream was first found to be gone
 
 	mu      sync.Mutex
 	queue   []*request
@@ -76,8 +77,8 @@ func (s *Sink) check(ctx context.Context, need *Need, since time.Time, create bo
 	if _, edit := need.Edit(&s.info); edit != "" || !s.infoAt.After(since) {
 		err := s.refresh(ctx)
 		if errors.Is(err, stream.ErrNoStream) {
-			if !create {
-				return s.info, errSinkGone(s.name)
+			if err := s.mayCreate(create); err != nil {
+				return s.info, err
 			}
 			if err = s.broker.Create(ctx, need.Config()); err != nil {
 				return s.info, fmt.Errorf("create the stream: %w", err)
@@ -109,7 +110,7 @@ func (s *Sink) refresh(ctx context.Context) error {
 	asked := time.Now()
 	info, err := s.broker.Info(ctx, s.name)
 	if s.infoAt = (time.Time{}); err == nil {
-		s.info, s.infoAt = info, asked
+		s.info, s.infoAt, s.missedAt = info, asked, time.Time{}
 	}
 	return err
 }
@@ -120,6 +121,19 @@ func (s *Sink) shedSince(ctx context.Context, m mark) (bool, error) {
 	return info.Created == m.created && info.First > m.last+1, err
 }
 
-func errSinkGone(name string) error {
-	return fmt.Errorf("stream %s has been deleted: create it again, or run `wasmark resume NAME` to have the host do it", name)
+// recreateAfter lets someone who deleted a stream to create it otherwise go first.
+const recreateAfter = 5 * time.Second
+
+// mayCreate says why a missing stream is not to be created now, or nil.
+func (s *Sink) mayCreate(starting bool) error {
+	if s.missedAt.IsZero() {
+		s.missedAt = time.Now()
+	}
+	switch {
+	case starting, s.info.Ours && time.Since(s.missedAt) > recreateAfter:
+		return nil
+	case s.info.Ours:
+		return fmt.Errorf("stream %s has been deleted; the host creates it again in %s, unless someone else does", s.name, recreateAfter)
+	}
+	return fmt.Errorf("stream %s has been deleted, and the pipeline goes on when it is created again", s.name)
 }

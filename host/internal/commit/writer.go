@@ -1,6 +1,7 @@
 package commit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -205,7 +206,8 @@ func (w *Writer) read(ctx context.Context) (m Marker, seq uint64, err error) {
 	case errors.Is(err, stream.ErrNoMessage):
 		return m, 0, nil
 	case errors.Is(err, stream.ErrNoStream):
-		return m, 0, errSinkGone(w.home())
+		_, cause := w.Sink.ready(ctx, &w.Need, true)
+		return m, 0, cmp.Or(cause, err)
 	case err == nil:
 		err = stream.Decode(&msg, MarkerVersion, &m)
 	}

@@ -12,6 +12,8 @@ const (
 	leasePrefix  = "host."
 	// beatsPerLease lets a lease survive a few lost heartbeats.
 	beatsPerLease = 6
+	// A host looks at the others' leases when its own heartbeat comes back, and theirs may be shorter.
+	slowestBeat = 2 * time.Second
 )
 
 // lease is a host's record. One covers all of its pipelines, so that thousands cost no more than one.
@@ -40,7 +42,7 @@ func (h *Host) renew(ctx context.Context, lasts time.Duration) error {
 }
 
 func (h *Host) keepLease() {
-	ticker := time.NewTicker(h.Lease / beatsPerLease)
+	ticker := time.NewTicker(min(h.Lease/beatsPerLease, slowestBeat))
 	defer ticker.Stop()
 	for {
 		err := h.waits.Retry(h.life, "renew the lease", func() error {

@@ -56,17 +56,18 @@ type Waits struct {
 
 // Retry calls try until it succeeds, fails with a [Halt] or [ErrFenced], or ctx ends.
 func (w *Waits) Retry(ctx context.Context, step string, try func() error) error {
-	var waited time.Duration
+	began, noted := time.Now(), false
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		err := try()
 		var halt *Halt
 		if err == nil || errors.As(err, &halt) || errors.Is(err, ErrFenced) {
-			if waited > quietFor {
+			if noted {
 				w.Note(step, nil)
 			}
 			return err
 		}
-		if waited += pause; waited > quietFor && ctx.Err() == nil {
+		if time.Since(began) > quietFor && ctx.Err() == nil {
+			noted = true
 			w.Note(step, err)
 		}
 		if Sleep(ctx, pause) != nil {
