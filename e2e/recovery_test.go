@@ -191,7 +191,7 @@ func TestHostWithAnEmptyDiskResumesFromTheBroker(t *testing.T) {
 	r.purge("IN")
 	harness.Must(t, "remove the files", errors.Join(os.Remove(plugin), os.Remove(file)))
 
-	harness.NewHost(t, []string{"XDG_CACHE_HOME=" + t.TempDir()}, "--nats", r.server.URL()).Restart()
+	harness.NewHost(t, []string{"WASMARK_CACHE_DIR=" + t.TempDir()}, "--nats", r.server.URL()).Restart()
 	r.send(13, 21)
 	r.want("[0,10)=1", "[10,20)=3")
 }

@@ -13,7 +13,7 @@ import (
 	"sync"
 )
 
-// scratch holds the binaries, and the compile cache that their runs share.
+// scratch holds the binaries.
 var scratch string
 
 // Main wraps the whole of a program that uses the harness:
@@ -69,7 +69,23 @@ func SourceFiles(t T) []string {
 // to build it with the race detector.
 func Binary(t T) string {
 	t.Helper()
-	return wasmark(t)
+	path := wasmark(t)
+	warm.Do(func() {
+		Finish(t, Command(t, path, "validate", filepath.Join(Root(t), "configs", "pipelines", "orders.yaml")))
+	})
+	return path
+}
+
+// warm has the built-in plugin compiled once, and not by each of the first processes at the same time.
+var warm sync.Once
+
+// compileCache outlasts the tests, since compiling takes longer than most of them.
+func compileCache() string {
+	dir, err := os.UserCacheDir()
+	if err != nil {
+		dir = scratch
+	}
+	return filepath.Join(dir, "wasmark-tests")
 }
 
 // builder builds a program at its first use, unless a variable gives the path of one to test instead.
@@ -107,6 +123,7 @@ func Command(t T, program string, args ...string) *exec.Cmd {
 		return strings.HasPrefix(v, "NATS_") || strings.HasPrefix(v, "WASMARK_") || strings.HasPrefix(v, "OTEL_")
 	})
 	cmd.Env = append(cmd.Env, "XDG_CONFIG_HOME="+filepath.Join(scratch, "config"), "XDG_CACHE_HOME="+filepath.Join(scratch, "cache"))
+	cmd.Env = append(cmd.Env, "WASMARK_CACHE_DIR="+compileCache())
 	dieWithParent(cmd)
 	return cmd
 }

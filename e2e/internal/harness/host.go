@@ -3,10 +3,8 @@ package harness
 import (
 	"encoding/json"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strconv"
-	"sync"
 	"time"
 )
 
@@ -44,9 +42,6 @@ func NewHost(t T, env []string, args ...string) *Host {
 	return h
 }
 
-// warm has the built-in plugin compiled once, and not by each of the first hosts at the same time.
-var warm sync.Once
-
 // Start begins a new run without waiting for it, killing any that is still going.
 // Arguments, if there are any, replace those of earlier runs.
 func (h *Host) Start(args ...string) {
@@ -57,7 +52,6 @@ func (h *Host) Start(args ...string) {
 	if len(args) > 0 {
 		h.args = args
 	}
-	warm.Do(func() { Run(h.t, "validate", filepath.Join(Root(h.t), "configs", "pipelines", "orders.yaml")) })
 	cmd := Command(h.t, Binary(h.t), append([]string{"serve"}, h.args...)...)
 	cmd.Env = append(cmd.Env, h.env...)
 	h.Process = start(h.t, cmd)
