@@ -97,12 +97,16 @@ func (w *wanted) diff(got []output) (lines []string, same bool) {
 	}
 	for i := range w.patterns {
 		p := &w.patterns[i]
-		at := slices.IndexFunc(fields[next:], func(f map[string]any) bool { return len(p.differences(f)) == 0 })
+		from, to := next, len(got)
+		if len(got) == len(w.patterns) {
+			from, to = i, i+1 // nothing is missing or extra, so each is best shown against its own
+		}
+		at := slices.IndexFunc(fields[from:to], func(f map[string]any) bool { return len(p.differences(f)) == 0 })
 		if at < 0 {
 			missing = append(missing, p)
 			continue
 		}
-		gap(next + at)
+		gap(from + at)
 		lines, next = append(lines, "  "+got[next].String()), next+1
 	}
 	if gap(len(got)); first < 0 && w.count == len(got) {

@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/wasmark/wasmark/host/internal/spec"
 	"github.com/wasmark/wasmark/host/internal/watermark"
 )
@@ -116,6 +118,10 @@ func readWanted(v spec.Value, c channel) wanted {
 }
 
 func readField(v spec.Value) any {
+	if v.Key() != "value" && string(v.JSON()) == "null" {
+		v.Failf("%s: has no value; give it one, or remove it to accept any", v.Key())
+		return nil
+	}
 	switch v.Key() {
 	case "start", "end", "time", "watermark":
 		t, _ := instant(v, "")
@@ -193,7 +199,11 @@ func compare(found []string, path string, want, got any) []string {
 			return found
 		}
 	}
-	return append(found, fmt.Sprintf("%s: expected %s, got %s", path, show(want), show(got)))
+	a, b := show(want), show(got)
+	if a != b && norm.NFC.String(a) == norm.NFC.String(b) {
+		return append(found, fmt.Sprintf("%s: expected %+q, got %+q, which looks the same but spells its accents another way", path, want, got))
+	}
+	return append(found, fmt.Sprintf("%s: expected %s, got %s", path, a, b))
 }
 
 func compareMaps(found []string, path string, want, got map[string]any) []string {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"math/bits"
-	"path/filepath"
 	"strings"
 
 	"github.com/wasmark/wasmark/abi"
@@ -20,9 +19,9 @@ import (
 
 // Runner runs the tests of a suite.
 type Runner struct {
-	suite  *Suite
-	module *sandbox.Module
-	log    *slog.Logger
+	suite   *Suite
+	runtime *sandbox.Runtime
+	log     *slog.Logger
 }
 
 // NewRunner loads the suite's plugin and checks its config. log takes what the guest prints.
@@ -32,13 +31,7 @@ func NewRunner(ctx context.Context, rt *sandbox.Runtime, s *Suite, log *slog.Log
 		return nil, err
 	}
 	plugin.Close()
-	wasm, _, err := registry.Resolve(s.Pipeline.Plugin.Ref, filepath.Dir(s.Pipeline.Path))
-	if err != nil {
-		return nil, err
-	}
-	// Even the built-in plugin gets instances of its own, so that each run starts afresh.
-	module, err := rt.Load(ctx, wasm)
-	return &Runner{s, module, log}, err
+	return &Runner{s, rt, log}, nil
 }
 
 // manner is a way to run a script that must not change what it gives.
@@ -113,12 +106,11 @@ func (r *run) upset(n int) bool { return r.manner.restless && (n <= 8 || bits.On
 func (r *run) Call(op abi.Op, request, reply []byte) (_ []byte, err error) {
 	if r.calls++; r.plugin == nil || r.upset(r.calls) {
 		r.closePlugin()
-		p := r.suite.Pipeline
-		config := sandbox.Config{JSON: p.Plugin.Config, Settings: p.Settings(true), Memory: p.Limits.Memory}
+		o := registry.Options{Arrival: true}
 		if r.judged {
-			config.Log = r.log
+			o.Log = r.log
 		}
-		if r.plugin, err = r.module.Open(r.ctx, config); err != nil {
+		if r.plugin, err = registry.Open(r.ctx, r.runtime, r.suite.Pipeline, o); err != nil {
 			return nil, err
 		}
 	}

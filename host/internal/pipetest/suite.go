@@ -6,12 +6,14 @@ package pipetest
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/wasmark/wasmark/host/internal/limit"
 	"github.com/wasmark/wasmark/host/internal/spec"
 )
 
@@ -114,7 +116,16 @@ func find(root string) (files []string, err error) {
 
 // Load reads a test file and its pipeline. Its error joins a [*spec.Error] for every fault.
 func Load(path string) (*Suite, error) {
-	root, err := spec.LoadValue(path)
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(f, limit.PipelineBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	root, err := spec.ParseValue(path, data)
 	if err != nil {
 		return nil, err
 	}

@@ -1,12 +1,8 @@
 package spec
 
 import (
-	"io"
-	"os"
 	"slices"
 	"strings"
-
-	"github.com/wasmark/wasmark/host/internal/limit"
 )
 
 // Value is a place in a YAML file that is not a pipeline, read under the same
@@ -17,17 +13,8 @@ type Value struct {
 	key    *entry // nil unless it is in a map
 }
 
-// LoadValue reads a file of one YAML document. An empty file gives a null.
-func LoadValue(path string) (Value, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return Value{}, unreadable(path, err)
-	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, limit.PipelineBytes+1))
-	if err != nil {
-		return Value{}, unreadable(path, err)
-	}
+// ParseValue reads a file of one YAML document. An empty one gives a null.
+func ParseValue(path string, data []byte) (Value, error) {
 	r := &report{path: path}
 	roots := readDocuments(r, data)
 	if len(roots) > 1 {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/wasmark/wasmark/host/internal/engine"
 	"github.com/wasmark/wasmark/host/internal/limit"
 )
 
@@ -47,19 +48,19 @@ func spread(typical, enough time.Duration) []time.Duration {
 	return lags
 }
 
-// least finds the least lag of the ladder that keeps enough events. It returns nil if none does.
-func (s setup) least(ctx context.Context) (*Trial, error) {
+// least tries the least lag of the ladder at which few enough events are lost. It returns nil if there is none.
+func (s setup) least(ctx context.Context, lost func(setup, context.Context) (uint64, error)) (*Trial, error) {
 	// Whatever high ends on has been tried, so the answer holds even where
 	// sessions make a longer lag lose more.
 	low, high := 0, len(s.ladder)
 	for low < high {
 		middle := (low + high) / 2
-		c, err := s.withLag(s.ladder[middle]).count(ctx)
+		n, err := lost(s.withLag(s.ladder[middle]), ctx)
 		if err != nil {
 			return nil, err
 		}
 		const slack = 1e-12 // so that 1 in 100 meets 99%
-		if float64(c.LateEvents+c.PartlyLateEvents) <= (1-s.Completeness+slack)*float64(c.Events) {
+		if float64(n) <= (1-s.Completeness+slack)*float64(s.report.Events) {
 			high = middle
 		} else {
 			low = middle + 1
@@ -69,4 +70,22 @@ func (s setup) least(ctx context.Context) (*Trial, error) {
 		return nil, nil
 	}
 	return s.withLag(s.ladder[high]).try(ctx)
+}
+
+// missed needs only the engine's counts, and is quicker than a trial.
+func (s setup) missed(ctx context.Context) (uint64, error) {
+	e, err := s.start(func(*engine.Output) error { return nil })
+	if err != nil {
+		return 0, err
+	}
+	err = s.run(ctx, e, e.Process)
+	return e.Counts().LateEvents + e.Counts().PartlyLateEvents, err
+}
+
+func (s setup) behind(ctx context.Context) (uint64, error) {
+	t, err := s.try(ctx)
+	if err != nil {
+		return 0, err
+	}
+	return t.Behind, nil
 }

@@ -51,6 +51,8 @@ type Report struct {
 type Adaptive struct {
 	*Trial
 	MaxLag time.Duration `json:"max_lag_ns"`
+	// Fixed is the least fixed lag that meets the same aim, of few events behind the watermark.
+	Fixed *Trial `json:"fixed"`
 }
 
 // Alternative is what another partitioning would do.
@@ -98,13 +100,13 @@ func Study(ctx context.Context, in *Input, o Options) (*Report, error) {
 	r.Lags = make([]*Trial, len(lags))
 
 	tasks := []func() error{
-		func() (err error) { r.Recommended, err = own.least(ctx); return err },
+		func() (err error) { r.Recommended, err = own.least(ctx, setup.missed); return err },
 		func() (err error) { r.Current, err = own.try(ctx); return err },
 		func() error { return s.adapt(ctx, own) },
 	}
 	for i := range others {
 		other := &others[i]
-		tasks = append(tasks, func() (err error) { other.best, err = other.least(ctx); return err })
+		tasks = append(tasks, func() (err error) { other.best, err = other.least(ctx, setup.missed); return err })
 	}
 	for i, lag := range lags {
 		tasks = append(tasks, func() (err error) { r.Lags[i], err = own.withLag(lag).try(ctx); return err })
@@ -244,7 +246,11 @@ func (s *study) adapt(ctx context.Context, own setup) error {
 	}
 	w.Completeness = s.Completeness
 	t, err := own.try(ctx)
-	s.report.Adaptive = &Adaptive{t, w.MaxLag}
+	if err != nil {
+		return err
+	}
+	fixed, err := own.least(ctx, setup.behind)
+	s.report.Adaptive = &Adaptive{t, w.MaxLag, fixed}
 	return err
 }
 

@@ -85,16 +85,6 @@ func (s setup) run(ctx context.Context, e *engine.Engine, process func(*engine.B
 	return nil
 }
 
-// count is a trial that gives only the counts, and is quicker for it.
-func (s setup) count(ctx context.Context) (engine.Counts, error) {
-	e, err := s.start(func(*engine.Output) error { return nil })
-	if err != nil {
-		return engine.Counts{}, err
-	}
-	err = s.run(ctx, e, e.Process)
-	return e.Counts(), err
-}
-
 // watch follows an engine record by record.
 type watch struct {
 	Trial

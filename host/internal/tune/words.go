@@ -145,9 +145,9 @@ func (r *Report) legend() string {
 func (r *Report) outcome(t *Trial) string {
 	text := "no event is late"
 	if n := t.Missed(); t.PartlyLate > 0 {
-		text = fmt.Sprintf("%s (%s) a window", counted(n, "event misses", "events miss"), r.share(n))
+		text = fmt.Sprintf("%s a window (%s)", counted(n, "event misses", "events miss"), r.share(n))
 	} else if n > 0 {
-		text = fmt.Sprintf("%s (%s) late", counted(n, "event is", "events are"), r.share(n))
+		text = fmt.Sprintf("%s late (%s)", counted(n, "event is", "events are"), r.share(n))
 	}
 	if !t.fired {
 		return text + ", and no window fires before the sample ends"
@@ -166,8 +166,12 @@ func (r *Report) advice() []string {
 		advice[0] += fmt.Sprintf(" As the pipeline is now, %s.", r.outcome(r.Current))
 	}
 	if a := r.Adaptive; a != nil {
-		advice = append(advice, fmt.Sprintf("With strategy: adaptive, completeness: %s and max_lag: %s, the lag is %s on average, %s.",
-			percentText(r.Completeness), exact(a.MaxLag), rough(a.MeanLag), r.outcome(a.Trial)))
+		text := fmt.Sprintf("An adaptive lag (strategy: adaptive, completeness: %s, max_lag: %s) aims higher, to keep that share from falling behind the watermark at all. "+
+			"It leaves %s behind, with a mean lag of %s", percentText(r.Completeness), exact(a.MaxLag), r.share(a.Behind), rough(a.MeanLag))
+		if a.Fixed != nil {
+			text += "; the best fixed lag for that aim is " + exact(a.Fixed.Lag)
+		}
+		advice = append(advice, text+".")
 	}
 	for _, a := range r.Partitionings {
 		advice = append(advice, r.gain(a))
