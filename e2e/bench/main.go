@@ -23,6 +23,12 @@ var measurements = map[string]func(*bench){
 	"replay":  measureReplay,
 	"sliding": measureSliding,
 	"serve":   measureServe,
+
+	"guarantee": measureGuarantee,
+	"writes":    measureWrites,
+	"takeover":  measureTakeover,
+	"handover":  measureHandover,
+	"restore":   measureRestore,
 }
 
 func main() {
@@ -30,8 +36,9 @@ func main() {
 		os.Exit(runAndReport(report, os.Args[1:]))
 	}
 	b := &bench{inputs: map[string]*input{}}
-	chosen := flag.String("measure", "replay,sliding,serve", "what to measure, with commas between")
-	loads := flag.String("workloads", "tumbling", "for replay and serve: any of tumbling, many-keys and sessions")
+	chosen := flag.String("measure", "replay,sliding,serve", "what to measure, with commas between; there are also guarantee, writes, takeover, handover and restore")
+	loads := flag.String("workloads", "tumbling", "for replay, serve and guarantee: any of tumbling, many-keys and sessions")
+	replicas := flag.String("replicas", "1,3", "for writes: 1 for a single server, 3 for a cluster")
 	flag.IntVar(&b.events, "events", 3_000_000, "events in each workload")
 	flag.IntVar(&b.runs, "runs", 5, "runs of each side, of which the best counts")
 	flag.BoolVar(&b.withFlink, "flink", true, "run Flink beside replay")
@@ -45,6 +52,7 @@ func main() {
 				b.Fatalf("-events and -runs must be at least 1")
 			}
 			b.workloads = pick(b, workloads, *loads)
+			b.replicas = pick(b, map[string]int{"1": 1, "3": 3}, *replicas)
 			for _, measure := range pick(b, measurements, *chosen) {
 				measure(b)
 			}
@@ -64,6 +72,7 @@ type bench struct {
 
 	events, runs int
 	workloads    []workload
+	replicas     []int
 	withFlink    bool
 	inputs       map[string]*input
 }
@@ -84,7 +93,7 @@ func (b *bench) print(w io.Writer) {
 		return
 	}
 	b.table.print(w)
-	fmt.Fprintf(w, "\n%s events, best of %d runs, on %s.\n", thousands(float64(b.events)), b.runs, hardware())
+	fmt.Fprintf(w, "\nRuns: %d, on %s. A rate is the best run's, over %s events.\n", b.runs, hardware(), thousands(float64(b.events)))
 }
 
 // rate logs one run, so that the spread behind the best can be seen.

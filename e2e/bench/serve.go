@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/wasmark/wasmark/e2e/internal/harness"
@@ -47,13 +46,7 @@ func (b *bench) fill(host *harness.Host, w workload) time.Time {
 	defer host.Stop()
 	defer client.NC.Close()
 	client.CreateStream(jetstream.StreamConfig{Name: eventStream, Subjects: []string{"events"}})
-	client.PublishAll(func(yield func(*nats.Msg) bool) {
-		for e := range w.events(b.events) {
-			if !yield(&nats.Msg{Subject: "events", Data: e.json()}) {
-				return
-			}
-		}
-	})
+	publishEvents(client, w.events(b.events))
 	return client.Info(eventStream).State.LastTime.Add(time.Millisecond)
 }
 

@@ -59,7 +59,11 @@ func (t *table) print(w io.Writer) {
 		if r.ours.value > 0 && r.theirs.value > 0 {
 			ratio = fmt.Sprintf("%.2f", r.ours.value/r.theirs.value)
 		}
-		fmt.Fprintf(w, "| %s | %s | %s | %s | %s |\n", r.work, r.ours, r.baseline, r.theirs, ratio)
+		theirs := ""
+		if r.baseline != "" {
+			theirs = r.theirs.String()
+		}
+		fmt.Fprintf(w, "| %s | %s | %s | %s | %s |\n", r.work, r.ours, r.baseline, theirs, ratio)
 	}
 }
 

@@ -14,6 +14,8 @@ import (
 // lag covers all the disorder, so no event is late whenever watermarks are sent.
 const lag = 2000
 
+const firstTime = 1_700_000_000_000
+
 // A workload counts and sums events by key and window. Times are in milliseconds.
 type workload struct {
 	name             string
@@ -41,7 +43,7 @@ func (w workload) events(n int) iter.Seq[event] {
 	return func(yield func(event) bool) {
 		r := rand.New(rand.NewPCG(1, 1))
 		for i := range n {
-			if !yield(event{i, r.IntN(w.keys), 1_700_000_000_000 + int64(i/10) - r.Int64N(lag), r.Int64N(1000)}) {
+			if !yield(event{i, r.IntN(w.keys), firstTime + int64(i/10) - r.Int64N(lag), r.Int64N(1000)}) {
 				return
 			}
 		}
