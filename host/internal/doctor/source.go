@@ -1,0 +1,134 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/broker"
+	"github.com/wasmark/wasmark/host/internal/intake"
+	"github.com/wasmark/wasmark/host/internal/registry"
+	"github.com/wasmark/wasmark/host/internal/spec"
+	"github.com/wasmark/wasmark/host/internal/stream"
+)
+
+// source is a stream, and how the pipelines read it.
+type source struct {
+	name    string
+	filters []string
+	added   int // readers among the pipelines that are not applied yet
+}
+
+func (e *exam) sources(ctx context.Context) (sources []*source) {
+	for _, p := range e.pipelines {
+		applied, _ := e.applied(ctx, p.Name)
+		for _, from := range p.Sources {
+			if from.Pipeline != "" {
+				if from.Stream = e.sinkOf(ctx, from.Pipeline, p.Name); from.Stream == "" {
+					continue
+				}
+			}
+			i := slices.IndexFunc(sources, func(s *source) bool { return s.name == from.Stream })
+			if i < 0 {
+				i, sources = len(sources), append(sources, &source{name: from.Stream})
+			}
+			if sources[i].filters = append(sources[i].filters, from.Subjects...); applied == nil {
+				sources[i].added++
+			}
+		}
+	}
+	return sources
+}
+
+// applied returns the pipeline that the hosts have under a name, or nil, and whether that could be learned.
+func (e *exam) applied(ctx context.Context, name string) (p *spec.Pipeline, known bool) {
+	if control := e.look(ctx, e.stored.Table.Stream); control.Details == nil || e.failure != nil {
+		return nil, control.missing
+	}
+	d, err := e.stored.Get(ctx, name)
+	if err == nil {
+		p, err = d.Pipeline()
+	}
+	if e.halts("", err) {
+		return nil, false
+	}
+	return p, errors.Is(err, registry.ErrNoPipeline) || e.answered("read pipeline "+name, err)
+}
+
+// sinkOf returns the stream that a pipeline writes to, or "".
+func (e *exam) sinkOf(ctx context.Context, upstream, reader string) string {
+	if i := slices.IndexFunc(e.pipelines, func(p *spec.Pipeline) bool { return p.Name == upstream }); i >= 0 {
+		return e.pipelines[i].Sink.Stream
+	}
+	switch p, known := e.applied(ctx, upstream); {
+	case p != nil:
+		return p.Sink.Stream
+	case known:
+		e.find(Problem, "", "apply it first, or give its file too", "%s reads pipeline %s, which does not exist", reader, upstream)
+	default:
+		e.find(Warning, "", "give its file too", "%s reads pipeline %s, whose sink could not be looked up", reader, upstream)
+	}
+	return ""
+}
+
+func (e *exam) checkSource(ctx context.Context, s *source) {
+	e.reads(Problem, s.name, "find positions in "+s.name)
+	e.consumes(Problem, s.name, "read "+s.name)
+	seen := e.look(ctx, s.name)
+	if seen.missing && !slices.ContainsFunc(e.planned, func(c stream.Config) bool { return c.Name == s.name }) {
+		subjects := stream.Disjoint(s.filters)
+		if len(subjects) == 0 {
+			subjects = []string{"SUBJECTS"}
+		}
+		e.find(Problem, s.name, e.addCommand(stream.Config{Name: s.name, Subjects: subjects}), "source stream %s does not exist", s.name)
+	}
+	if d := seen.Details; d != nil && !e.halts(s.name, intake.CheckRetention(&d.Info)) {
+		e.checkFilters(s, d)
+		e.checkReach(d)
+		e.checkConsumers(d, s.added)
+	}
+}
+
+func (e *exam) checkFilters(s *source, d *broker.Details) {
+	if d.Mirror || d.Sourced || d.Transforms { // its messages may have any subject
+		return
+	}
+	subjects := slices.Clone(d.Subjects)
+	for _, c := range e.planned {
+		if c.Name == s.name {
+			subjects = append(subjects, c.Subjects...)
+		}
+	}
+	for _, filter := range s.filters {
+		if !overlapsAny(filter, subjects) {
+			e.find(Problem, s.name, "correct the source's subjects, or run: "+editCommand(s.name, "--subjects", quoted(strings.Join(append(slices.Clone(d.Subjects), filter), ","))),
+				"the filter %s matches none of the subjects of stream %s (%s)", filter, s.name, strings.Join(d.Subjects, ", "))
+		}
+	}
+}
+
+// checkReach judges whether a stream keeps its messages until a recovery has read them again.
+func (e *exam) checkReach(d *broker.Details) {
+	if d.PerSubject > 0 {
+		e.find(Problem, d.Name, editCommand(d.Name, "--max-msgs-per-subject=-1"),
+			"source stream %s keeps only the last %d of each subject, so it can remove unread messages unnoticed", d.Name, d.PerSubject)
+	}
+	if d.MaxAge == 0 {
+		return
+	}
+	// A recovery may start from the older of two checkpoints.
+	between := min(e.CheckpointInterval, d.MaxAge/intake.ReachShare)
+	outage, ample := d.MaxAge-2*between, max(e.CheckpointInterval*intake.ReachShare, 2*(e.Lease+e.CheckpointInterval))
+	fix := editCommand(d.Name, "--max-age", spec.FormatDuration(ample)) + " (or longer)"
+	keeps := fmt.Sprintf("source stream %s keeps messages for only %s", d.Name, spec.FormatDuration(d.MaxAge))
+	switch {
+	case outage <= e.Lease:
+		e.find(Problem, d.Name, fix, "%s, so input is lost before a dead host's lease of %s runs out", keeps, spec.FormatDuration(e.Lease))
+	case between < e.CheckpointInterval:
+		e.find(Warning, d.Name, fix, "%s, so checkpoints are taken every %s and not every %s, and an outage of %s can lose input", keeps,
+			spec.FormatDuration(between.Round(time.Millisecond)), spec.FormatDuration(e.CheckpointInterval), spec.FormatDuration(outage.Truncate(time.Second)))
+	}
+}
