@@ -135,7 +135,7 @@ func (r *router) applied(a *fleet.Applied, err error) (*Applied, error) {
 func outcomeOf(a *fleet.Applied) *Applied {
 	out := &Applied{Name: a.After.Name, Outcome: a.Outcome, Revision: a.After.Revision, Generation: a.After.Generation, Cascaded: a.Cascaded}
 	switch {
-	case a.Migrates():
+	case a.Migrates:
 		out.State = StateMigrated
 	case a.Outcome == registry.Configured:
 		out.State = StateKept

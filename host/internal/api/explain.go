@@ -8,6 +8,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/fleet"
 	"github.com/wasmark/wasmark/host/internal/runner"
 	"github.com/wasmark/wasmark/host/internal/spec"
+	"github.com/wasmark/wasmark/host/internal/stream"
 )
 
 // Sentence is one statement about a pipeline. Its text may hold users' own, and is never markup.
@@ -64,7 +65,7 @@ func (a *account) state() {
 		text += " on host " + s.Host
 	}
 	if !s.Since.IsZero() && s.Phase != runner.Waiting {
-		text += ", since " + a.ago(s.Since)
+		text += fmt.Sprintf(" (%s)", a.lasting(s.Since))
 	}
 	a.say(TopicState, "%s.", text)
 	if s.SwapError != "" {
@@ -126,8 +127,15 @@ func (a *account) why() {
 }
 
 func (a *account) waiting() {
+	missing := func(name string) bool {
+		return strings.Contains(a.Status.Cause, "read "+name+": "+stream.ErrNoStream.Error())
+	}
 	for _, source := range a.Pipeline.Sources {
-		if strings.Contains(a.Status.Cause, "read "+source.Stream+": the stream does not exist") {
+		if upstream, ok := a.Definition.Upstreams[source.Pipeline]; ok && missing(upstream.Stream) {
+			a.say(TopicFix, "Upstream pipeline %s creates that stream when it starts: `wasmark status %[1]s` says what keeps it.", source.Pipeline)
+			return
+		}
+		if missing(source.Stream) {
 			a.say(TopicFix, "Create stream %s, and it goes on by itself: `wasmark publish %s PAYLOAD --create-stream %[1]s` does that.", source.Stream, exampleSubject(&source))
 			return
 		}
@@ -219,9 +227,9 @@ func (a *account) figures() {
 	if c.Late > 0 && a.Pipeline.Late.Subject == "" {
 		a.say(TopicRecords, "Late records are discarded: `late.subject` would keep them, and more `watermark.lag` or `late.allowed` would count them.")
 	}
-	text := fmt.Sprintf("%d sent, and %d window(s) open", c.Results, b.OpenWindows)
+	text := fmt.Sprintf("%d sent, and %s open", c.Results, windows(uint64(b.OpenWindows)))
 	if c.RejectedWindows > 0 {
-		text += fmt.Sprintf("; %d window(s) gave no result and were rejected", c.RejectedWindows)
+		text += fmt.Sprintf("; %s rejected, with no result", windows(c.RejectedWindows))
 	}
 	a.say(TopicResults, "%s.", text)
 }

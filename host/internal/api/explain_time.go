@@ -30,7 +30,7 @@ func (a *account) eventTime() {
 	case !p.Watermark.IsZero() && !p.Watermark.Before(x.Next.Needs):
 		a.say(TopicWhy, "Every partition has passed it, and the watermark moves only every %s (`watermark.interval`).", spec.FormatDuration(a.Pipeline.Watermark.Interval))
 	case p.LastArrival.IsZero():
-		a.say(TopicWhy, "%s holds the watermark back: it has sent nothing, and has been waited for since %s.", capital(a.partition(p)), a.ago(x.HeldSince))
+		a.say(TopicWhy, "%s holds the watermark back: it has sent nothing, and the others have waited %s.", capital(a.partition(p)), a.lasting(x.HeldSince))
 		a.idleness(p, x.HeldSince)
 	case p.Watermark.IsZero():
 		a.say(TopicWhy, "%s has sent events but no watermark, and with `strategy: punctuated` only those move time.", capital(a.partition(p)))
@@ -63,8 +63,8 @@ func (a *account) othersHavePassed() bool {
 // heldBy is for a partition that trails the others.
 func (a *account) heldBy(p *engine.Partition) {
 	x := a.Status.Time
-	a.say(TopicWhy, "%s has held the watermark back since %s: its own is %s, and its last event arrived %s.",
-		capital(a.partition(p)), a.ago(x.HeldSince), Instant(p.Watermark), a.ago(p.LastArrival))
+	a.say(TopicWhy, "%s has held the watermark back %s: its own is %s, and its last event arrived %s.",
+		capital(a.partition(p)), a.lasting(x.HeldSince), Instant(p.Watermark), a.ago(p.LastArrival))
 	behind := 0
 	for _, other := range x.Partitions[1:] {
 		if other.State != "idle" && other.State != "ended" && other.Watermark.Before(x.Next.Needs) {
@@ -93,7 +93,7 @@ func (a *account) awaitsEvents(p *engine.Partition) {
 	}
 	a.say(TopicWhy, "The watermark follows the events, not the clock. The window waits for %s%s; the last event arrived %s.", a.wanted(p), from, a.ago(last))
 	if last.Sub(x.HeldSince) > quietFor {
-		a.say(TopicWhy, "Events have kept arriving, but none has moved the watermark since %s.", a.ago(x.HeldSince))
+		a.say(TopicWhy, "Events have kept arriving, but none has moved the watermark %s.", a.lasting(x.HeldSince))
 	}
 	a.silence()
 }
@@ -165,7 +165,7 @@ func (a *account) heldUpstream(p *engine.Partition) {
 	if p.Watermark.IsZero() {
 		a.say(TopicWhy, "Upstream pipeline %s holds the watermark back: it has sent none yet.", p.Source)
 	} else {
-		a.say(TopicWhy, "Upstream pipeline %s has held the watermark back since %s: the last that it sent is %s.", p.Source, a.ago(a.Status.Time.HeldSince), Instant(p.Watermark))
+		a.say(TopicWhy, "Upstream pipeline %s has held the watermark back %s: the last that it sent is %s.", p.Source, a.lasting(a.Status.Time.HeldSince), Instant(p.Watermark))
 	}
 	if len(a.upstream) == 0 {
 		a.say(TopicFix, "`wasmark status %s` says why.", p.Source)

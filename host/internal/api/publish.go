@@ -35,9 +35,6 @@ type Published struct {
 
 type publishInput struct{ Body Publication }
 
-// publishRoom is left in a message for the header that names its stream.
-const publishRoom = 64 + limit.NameBytes
-
 // publish checks every message before it stores any.
 func (r *router) publish(ctx context.Context, in *publishInput) (*Published, error) {
 	plain, err := in.Body.check()
@@ -59,7 +56,7 @@ func (r *router) publish(ctx context.Context, in *publishInput) (*Published, err
 			homeless[0], r.likelyStream(ctx, homeless[0])))
 	}
 	for i := range plain {
-		if size, most := plain[i].Size(), targets[i].MaxSize-publishRoom; size > most {
+		if size, most := wireSize(&plain[i]), targets[i].MaxSize; size > most {
 			return nil, newProblem(http.StatusRequestEntityTooLarge, fmt.Sprintf("a message on %s has %d bytes, and stream %s takes up to %d", plain[i].Subject, size, targets[i].Name, most))
 		}
 	}
@@ -68,12 +65,20 @@ func (r *router) publish(ctx context.Context, in *publishInput) (*Published, err
 			end++
 		}
 		name := targets[start].Name
-		if _, err := r.Conn.Publish(ctx, name, plain[start:end]...); err != nil {
+		if err := r.Conn.Store(ctx, plain[start:end]); err != nil {
 			return nil, fmt.Errorf("publish to %s: %w; some of these %d message(s) may be stored", name, err, len(plain))
 		}
 		out.Stored[name] += end - start
 	}
 	return out, nil
+}
+
+// wireSize is what the broker holds against its limit.
+func wireSize(m *stream.Message) int {
+	if len(m.Header) == 0 {
+		return m.Size()
+	}
+	return m.Size() + len("NATS/1.0\r\n\r\n")
 }
 
 var headerName = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")

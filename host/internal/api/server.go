@@ -37,6 +37,8 @@ type router struct {
 	Backend
 	api huma.API
 	mux *http.ServeMux
+
+	tails atomic.Int64 // being served
 }
 
 // groups holds every group of routes. Each file adds its own in init.

@@ -97,7 +97,7 @@ func brief(r *fleet.Report) Pipeline {
 		behind = r.Now.Sub(s.Time.Watermark)
 		b.Watermark, b.Behind = s.Time.Watermark, behind
 	}
-	if p.Freshness > 0 && s.Phase != runner.Complete {
+	if p.Freshness > 0 && s.Phase != runner.Complete && s.Phase != runner.Starting && s.Phase != fleet.Unknown {
 		if b.SLA = SLAMet; behind > p.Freshness {
 			b.SLA = SLAMissed
 		}

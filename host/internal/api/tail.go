@@ -17,6 +17,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/wasmark/wasmark/host/internal/commit"
+	"github.com/wasmark/wasmark/host/internal/limit"
 	"github.com/wasmark/wasmark/host/internal/registry"
 	"github.com/wasmark/wasmark/host/internal/spec"
 	"github.com/wasmark/wasmark/host/internal/stream"
@@ -72,7 +73,12 @@ func (r *router) tail(ctx context.Context, in *Tail) (*huma.StreamResponse, erro
 	if err != nil {
 		return nil, problem(err)
 	}
+	if r.tails.Add(1) > limit.Tails {
+		r.tails.Add(-1)
+		return nil, newProblem(http.StatusTooManyRequests, fmt.Sprintf("this host serves %d tails already, which is the limit: end one, or ask another host", limit.Tails))
+	}
 	return &huma.StreamResponse{Body: func(hc huma.Context) {
+		defer r.tails.Add(-1)
 		ctx, cancel := untilClose(hc.Context())
 		defer cancel()
 		hc.SetHeader("Content-Type", ndjson)

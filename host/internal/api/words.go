@@ -43,6 +43,21 @@ func (a *account) ago(t time.Time) string {
 	return "a moment ago"
 }
 
+// lasting says for how long something has been so.
+func (a *account) lasting(since time.Time) string {
+	if since.IsZero() {
+		return "from the start"
+	}
+	return "for " + strings.TrimSuffix(a.ago(since), " ago")
+}
+
+func windows(n uint64) string {
+	if n == 1 {
+		return "1 window"
+	}
+	return fmt.Sprintf("%d windows", n)
+}
+
 func (a *account) in(t time.Time) string {
 	if wait := t.Sub(a.Now); wait >= time.Second {
 		return "in " + Span(wait.Round(time.Second))

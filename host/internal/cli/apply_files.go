@@ -67,12 +67,12 @@ func (s *changeSet) load(cmd *cobra.Command, more []string) (err error) {
 		}
 	}
 	s.files = registry.InOrder(s.files)
-	return err
+	return errors.Join(err, registry.CheckTogether(s.files))
 }
 
 func loadWithInput(paths []string, input io.Reader) ([]*spec.File, error) {
 	named := slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return path == "-" })
-	files, err := spec.Load(named...)
+	files, err := registry.Load(named...)
 	if err != nil || len(named) == len(paths) {
 		return files, err
 	}

@@ -191,7 +191,7 @@ func pickPipeline(cmd *cobra.Command, path, inputPath, name string) (*spec.File,
 	if isYAML(inputPath) && !isYAML(path) {
 		return nil, usageErrorf("the pipeline comes first: %s %s %s", cmd.CommandPath(), inputPath, path)
 	}
-	files, err := spec.Load(path)
+	files, err := registry.Load(path)
 	if err != nil {
 		return nil, err
 	}

@@ -72,7 +72,7 @@ func printStatus(w io.Writer, s *api.Status) error {
 	if !inFigures {
 		fmt.Fprintln(w)
 	}
-	printLabelled(w, "Computes", s.Computes)
+	printLabelled(w, "Plugin", s.Computes)
 	printLabelled(w, "Applied", fmt.Sprintf("Revision %d, generation %d, with %s (%s).", s.Revision, s.Generation, s.Plugin, shortDigest(s.Digest)))
 	printLabelled(w, "Owner", s.Owner)
 	if err := printPartitions(w, s.Time); err != nil {

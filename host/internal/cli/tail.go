@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -36,7 +37,7 @@ replay, tune, test and publish read.`,
 				return errors.New("tail needs one pipeline's name, or else --stream or --subject")
 			case len(args) == 0 && (late || rejected):
 				return errors.New("--late and --rejected need a pipeline's name")
-			case len(args) == 1 && bytes.ContainsAny([]byte(args[0]), ".*>"):
+			case len(args) == 1 && (args[0] == "" || strings.ContainsAny(args[0], ".*>")):
 				return fmt.Errorf("%q is not a pipeline's name; for a subject, write --subject '%[1]s'", args[0])
 			}
 			return nil

@@ -8,7 +8,6 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/registry"
 	"github.com/wasmark/wasmark/host/internal/sandbox"
-	"github.com/wasmark/wasmark/host/internal/spec"
 )
 
 func init() { commands = append(commands, newValidateCommand) }
@@ -33,8 +32,8 @@ a line with its file, line and column, and makes the exit status 1.`,
 }
 
 func validate(cmd *cobra.Command, paths []string) error {
-	files, err := spec.Load(paths...)
-	faults := []error{err}
+	files, err := registry.Load(paths...)
+	faults := []error{err, registry.CheckTogether(files)}
 	rt, err := sandbox.NewRuntime(sandbox.Options{CacheDir: cacheDir()})
 	if err != nil {
 		return err

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/wasmark/wasmark/abi"
+	"github.com/wasmark/wasmark/host/internal/checkpoint"
 	"github.com/wasmark/wasmark/host/internal/registry"
 	"github.com/wasmark/wasmark/host/internal/spec"
 )
@@ -48,7 +48,12 @@ func (h *Host) Apply(ctx context.Context, f *spec.File, wasm []byte, o ApplyOpti
 	}
 	apply := registry.ApplyOptions{Reset: o.Reset, From: o.From, Readers: h.Readers(f.Name), Cascade: o.Cascade, Expected: o.Expected}
 	// Planning first keeps the module of a refused change out of the registry.
-	if a.Change, err = h.Registry.Plan(ctx, c, apply); err != nil {
+	a.Change, err = h.Registry.Plan(ctx, c, apply)
+	if a.Migrates && a.Before.Revision > 1 && h.checkpointedAs(ctx, a.Before, c.Fingerprint) {
+		c.Checkpointed = true
+		a.Change, err = h.Registry.Plan(ctx, c, apply)
+	}
+	if err != nil {
 		return a, err
 	}
 	if a.Outcome == registry.Reset {
@@ -57,12 +62,16 @@ func (h *Host) Apply(ctx context.Context, f *spec.File, wasm []byte, o ApplyOpti
 	if o.DryRun {
 		return a, nil
 	}
-	if _, err = h.modules.get(c.Digest, func() ([]byte, error) { return wasm, h.Registry.PutModule(ctx, wasm) }); err != nil {
+	if _, err = h.modules.get(c.Digest, func() ([]byte, error) { return wasm, h.Registry.PutModule(ctx, wasm) }); err == nil {
+		err = h.Registry.KeepModule(ctx, c.Digest, wasm)
+	}
+	if err != nil {
 		return a, err
 	}
 	if a.Change, err = h.Registry.Apply(ctx, c, apply); err != nil {
 		return a, err
 	}
+	// Again, in case it was deleted just before the definition came to need it.
 	if err := h.Registry.KeepModule(ctx, c.Digest, wasm); err != nil {
 		return a, err
 	}
@@ -73,6 +82,20 @@ func (h *Host) Apply(ctx context.Context, f *spec.File, wasm []byte, o ApplyOpti
 		}
 	}
 	return a, nil
+}
+
+// checkpointedAs reports whether a pipeline's newest checkpoint can be read, and has a fingerprint.
+func (h *Host) checkpointedAs(ctx context.Context, d *registry.Definition, fingerprint string) bool {
+	state, _, err := h.States.Read(ctx, d.Name)
+	if err != nil || state.Generation != d.Generation || len(state.Checkpoints) == 0 {
+		return false
+	}
+	data, err := h.States.Objects.Get(ctx, state.Checkpoints[0].Object)
+	if err != nil {
+		return false
+	}
+	c, err := checkpoint.Decode(data)
+	return err == nil && string(c.Fingerprint) == fingerprint
 }
 
 // checkSink keeps a sink's private subjects, _wasmark.STREAM.>, apart from the hosts' own.
@@ -192,7 +215,7 @@ func (h *Host) Rollback(ctx context.Context, name string, revision uint64, o App
 	}
 	a, err := h.Apply(ctx, f, wasm, o)
 	if _, placed := errors.AsType[*spec.Error](err); placed {
-		err = registry.Refusef("%s", strings.TrimSpace(err.Error()))
+		err = registry.Refusef("%s", err.Error()) // its place is in no file of the caller's
 	}
 	return a, err
 }

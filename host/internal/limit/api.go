@@ -11,6 +11,10 @@ const (
 	// PublishMessages bounds the messages of one request, which are all in flight at once.
 	PublishMessages = 1000
 
+	// Tails bounds the tails that one host serves at once. Each holds a consumer,
+	// and a stream allows 1,000 of those by default, which pipelines need too.
+	Tails = 100
+
 	// Revisions is how many of a pipeline's earlier revisions are kept to roll back to.
 	Revisions = 10
 

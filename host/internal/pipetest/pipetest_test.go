@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"github.com/wasmark/wasmark/host/internal/limit"
+	"github.com/wasmark/wasmark/host/internal/registry"
 	"github.com/wasmark/wasmark/host/internal/sandbox"
-	"github.com/wasmark/wasmark/host/internal/spec"
 )
 
 var shared *sandbox.Runtime
@@ -89,7 +89,7 @@ func TestEveryExampleHasTestsThatPass(t *testing.T) {
 			t.Errorf("%s:\n%s", path, report)
 		}
 	}
-	pipelines, err := spec.Load(filepath.Join(configs, "pipelines"))
+	pipelines, err := registry.Load(filepath.Join(configs, "pipelines"))
 	if err != nil {
 		t.Fatal(err)
 	}

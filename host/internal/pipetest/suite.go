@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/wasmark/wasmark/host/internal/limit"
+	"github.com/wasmark/wasmark/host/internal/registry"
 	"github.com/wasmark/wasmark/host/internal/spec"
 )
 
@@ -194,7 +195,7 @@ func (s *Suite) loadPipeline(root spec.Value, fields map[string]spec.Value) erro
 		root.Failf("there is no pipeline %s beside this file; rename one of them, or add \"pipeline: FILE\"", filepath.Base(path))
 		return nil
 	}
-	files, err := spec.Load(path)
+	files, err := registry.Load(path)
 	if err != nil {
 		return err
 	}

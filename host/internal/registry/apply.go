@@ -1,7 +1,6 @@
 package registry
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -24,6 +23,8 @@ type Candidate struct {
 	Fingerprint string
 	Summary     string
 	Migrates    bool // the plugin can take over accumulators of another fingerprint
+	// Checkpointed says that the state still has this fingerprint, whatever the definition has: a swap failed, or is yet to come.
+	Checkpointed bool
 }
 
 // ApplyOptions say how to apply a Candidate.
@@ -50,13 +51,13 @@ const (
 // Change is what an apply did, or would do.
 type Change struct {
 	Outcome
-	Before *Definition // nil if there was none
-	After  *Definition
+	Before   *Definition // nil if there was none
+	After    *Definition
+	Migrates bool // the plugin has to convert the open windows
 }
 
-// Migrates reports whether the plugin has to convert the open windows.
-func (c *Change) Migrates() bool {
-	return c.Outcome == Configured && !bytes.Equal(c.Before.Fingerprint, c.After.Fingerprint)
+func (c *Candidate) fits(d *Definition) bool {
+	return c.Checkpointed || string(d.Fingerprint) == c.Fingerprint
 }
 
 // Apply stores c as its pipeline's definition. It refuses a change that the
@@ -112,7 +113,7 @@ func (c *Candidate) change(d Definition, upstreams map[string]Upstream, o ApplyO
 		change.Outcome = Unchanged
 		return change, nil
 	default:
-		change.Outcome, err = Configured, c.checkChange(&d, o.Readers)
+		change.Outcome, change.Migrates, err = Configured, !c.fits(&d), c.checkChange(&d, o.Readers)
 	}
 	if change.Outcome != Configured {
 		d = Definition{Name: c.Name, Revision: d.Revision, Generation: d.Generation + 1, From: o.From, Upstreams: upstreams, Paused: d.Paused && !d.Deleted}
@@ -137,7 +138,7 @@ func (c *Candidate) checkChange(d *Definition, readers []string) error {
 		return c.Errorf("/sources", "the list of sources or an `until` has changed, %w", ErrNeedsReset)
 	case c.Watermark.PartitionBy != old.Watermark.PartitionBy:
 		return c.Errorf("/watermark/partition_by", "partition_by has changed, %w", ErrNeedsReset)
-	case !bytes.Equal(d.Fingerprint, []byte(c.Fingerprint)) && !c.Migrates:
+	case !c.fits(d) && !c.Migrates:
 		return c.Errorf("/plugin", "the plugin's keys or accumulators have changed, %w", ErrNeedsReset)
 	case len(readers) > 0 && (c.Sink.Stream != old.Sink.Stream || c.Sink.Subject != old.Sink.Subject):
 		return c.Errorf("/sink", "this sink is read by %s: moving it needs `wasmark apply --reset --cascade`", strings.Join(readers, ", "))
@@ -216,29 +217,4 @@ func (s Store) reaches(ctx context.Context, d *Definition, name string, seen map
 		}
 	}
 	return false, nil
-}
-
-// InOrder sorts files so that each comes after the pipelines it reads.
-func InOrder(files []*spec.File) []*spec.File {
-	byName := map[string]*spec.File{}
-	for _, f := range files {
-		byName[f.Name] = f
-	}
-	var sorted []*spec.File
-	var visit func(name string)
-	visit = func(name string) {
-		f := byName[name]
-		if f == nil {
-			return
-		}
-		delete(byName, name)
-		for _, source := range f.Sources {
-			visit(source.Pipeline)
-		}
-		sorted = append(sorted, f)
-	}
-	for _, f := range files {
-		visit(f.Name)
-	}
-	return sorted
 }

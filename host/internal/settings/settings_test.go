@@ -193,6 +193,9 @@ func TestRefusals(t *testing.T) {
 		{given{args: "--nats-listen 4222"}, `--nats-listen: "4222" is not an address`},
 		{given{args: "--nats-listen u:hunter2@a.test:1"}, "holds no credentials"},
 		{given{args: "--listen :8470"}, "can be reached from other machines"},
+		{given{args: "--api-admin-token hunter2-fifteen"}, "--api-admin-token: a token needs at least 16"},
+		{given{args: "--api-admin-token hunter2-sixteen! --api-read-token hunter2-sixteen!"}, "is the same as api-admin-token"},
+		{given{args: "--api-cert c"}, "--api-cert: needs api-key as well"},
 		{given{args: "--nats http://u:hunter2@a.test"}, "--nats: not a NATS URL"},
 		{given{args: "--nats nats://u:hunter2%@a.test"}, "--nats: not a NATS URL"},
 		{given{args: "--nats nats://u:1/hunter2@a.test"}, "--nats: not a NATS URL"},
@@ -247,7 +250,7 @@ func TestLimits(t *testing.T) {
 func TestSecretsDoNotPrint(t *testing.T) {
 	for _, format := range []string{"text", "json"} {
 		loaded := given{args: "--nats nats://u:hunter2@a.test:1,tls://hunter2@b.test --log-format " + format +
-			" --user u --password hunter2 --token hunter2 --jwt hunter2 --seed hunter2"}.mustLoad(t)
+			" --user u --password hunter2 --token hunter2 --jwt hunter2 --seed hunter2 --listen :8470 --api-admin-token hunter2-sixteen! --api-read-token hunter2-sixteen?"}.mustLoad(t)
 		var out bytes.Buffer
 		loaded.Logger(&out).Debug("below the level")
 		loaded.Logger(&out).Info("settings", "all", loaded, "url", loaded.NATS.URL, "password", loaded.NATS.Password)

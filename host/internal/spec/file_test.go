@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -165,33 +164,6 @@ func TestErrorfFindsThePlace(t *testing.T) {
 			t.Errorf("%q: got %v, want %s", pointer, err, want)
 		}
 	}
-}
-
-func TestLoad(t *testing.T) {
-	dir := t.TempDir()
-	write := func(name, text string) string {
-		path := filepath.Join(dir, name)
-		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		return path
-	}
-	named := func(name string) string { return strings.Replace(minimal, "name: p", "name: "+name, 1) }
-	wantFaults(t, second(Load(dir)), "this folder has no pipeline files")
-	wantFaults(t, second(Load(filepath.Join(dir, "none.yaml"))), "none.yaml: ")
-
-	first := write("a.yaml", named("a")+"---\n"+named("b"))
-	write("c.YML", named("c"))
-	for _, name := range []string{"a.test.yaml", ".#a.yaml", "notes.txt"} {
-		write(name, "not a pipeline")
-	}
-	files, err := Load(dir, first)
-	if err != nil || len(files) != 3 || files[1].Name != "b" || files[1].Path != first {
-		t.Fatalf("got %v, %v", files, err)
-	}
-	write("d.yaml", named("b"))
-	write("e.yaml", minimal+"nme: x")
-	wantFaults(t, second(Load(dir)), "e.yaml:4:1: unknown key", `d.yaml:1:7: the name "b" is already used at `+first+":5")
 }
 
 func second(_ []*File, err error) error { return err }

@@ -1,6 +1,12 @@
 package broker
 
-import "context"
+import (
+	"context"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/wasmark/wasmark/host/internal/stream"
+)
 
 // StreamsOn names the streams that take any of the subjects that match a filter.
 func (c *Conn) StreamsOn(ctx context.Context, filter string) ([]string, error) {
@@ -9,4 +15,10 @@ func (c *Conn) StreamsOn(ctx context.Context, filter string) ([]string, error) {
 	}
 	err := c.request(ctx, "STREAM.NAMES", map[string]string{"subject": filter}, &reply)
 	return reply.Streams, err
+}
+
+// Store is [Conn.Publish] for a user's messages, to which it adds no header.
+func (c *Conn) Store(ctx context.Context, msgs []stream.Message) error {
+	_, err := c.exchange(ctx, msgs, func(int, *nats.Msg) bool { return true })
+	return err
 }

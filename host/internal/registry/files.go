@@ -1,0 +1,83 @@
+package registry
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/wasmark/wasmark/host/internal/limit"
+	"github.com/wasmark/wasmark/host/internal/spec"
+)
+
+// Load reads the pipelines in files and folders. Of a folder it reads the
+// files that end in .yaml or .yml, but for tests (*.test.yaml), hidden files
+// and subfolders. Along with an error it returns the pipelines of the files
+// that had no fault.
+func Load(paths ...string) ([]*spec.File, error) {
+	var (
+		files  []*spec.File
+		faults []error
+		seen   = map[string]bool{}
+	)
+	for _, path := range paths {
+		names, err := pipelineFiles(path)
+		faults = append(faults, err)
+		for _, name := range names {
+			if clean := filepath.Clean(name); !seen[clean] {
+				seen[clean] = true
+				loaded, err := loadFile(name)
+				files, faults = append(files, loaded...), append(faults, err)
+			}
+		}
+	}
+	return files, errors.Join(append(faults, spec.CheckUnique(files))...)
+}
+
+func pipelineFiles(path string) ([]string, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, unreadable(path, err)
+	}
+	if !info.IsDir() {
+		return []string{path}, nil
+	}
+	entries, err := os.ReadDir(path)
+	if err != nil {
+		return nil, unreadable(path, err)
+	}
+	var names []string
+	for _, entry := range entries {
+		name := strings.ToLower(entry.Name())
+		ext := filepath.Ext(name)
+		if (ext == ".yaml" || ext == ".yml") && !strings.HasSuffix(name, ".test"+ext) && name[0] != '.' && !entry.IsDir() {
+			names = append(names, filepath.Join(path, entry.Name()))
+		}
+	}
+	if len(names) == 0 {
+		return nil, &spec.Error{Path: path, Err: errors.New("this folder has no pipeline files (*.yaml or *.yml; subfolders are not searched)")}
+	}
+	return names, nil
+}
+
+func loadFile(path string) ([]*spec.File, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, unreadable(path, err)
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(f, limit.PipelineBytes+1))
+	if err != nil {
+		return nil, unreadable(path, err)
+	}
+	return spec.Parse(path, data)
+}
+
+func unreadable(path string, err error) error {
+	if inner, ok := errors.AsType[*fs.PathError](err); ok {
+		err = inner.Err
+	}
+	return &spec.Error{Path: path, Err: err}
+}
