@@ -27,7 +27,7 @@ var order = slices.Concat(pure, []string{
 	"runner", "fleet", "catalog", "offline",
 	"settings", "sandbox", "broker", "telemetry",
 	"tune", "pipetest", "doctor", "scaffold", "demo",
-	"api", "console",
+	"console", "api",
 	"cli",
 })
 

@@ -31,6 +31,7 @@ const (
 	codeNoStream        = 10059
 	codeWrongSequence   = 10071
 	codeNotClustered    = 10074
+	codeLivesTooLong    = 10153
 	codeSubjectInFlight = 10164
 	codeBatchIncomplete = 10176
 	codeTooManyBatches  = 10210
@@ -147,6 +148,7 @@ func (c *Conn) Info(ctx context.Context, name string) (stream.Info, error) {
 		MaxBytes:    max(config.MaxBytes, 0),
 		MaxSize:     int(c.NC.MaxPayload()),
 		DiscardsNew: config.Discard == jetstream.DiscardNew,
+		Sparse:      config.Mirror != nil || config.AllowRollup || config.AllowMsgSchedules,
 		CanAtomic:   level >= atomicLevel,
 		Created:     in.Created.UnixNano(),
 		Now:         in.TimeStamp.UnixNano(),

@@ -41,7 +41,13 @@ func (e *DeniedError) Error() string {
 func (c *Conn) Guard(ctx context.Context, do func(context.Context) error, subjects ...string) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	w := &denialWaiter{subjects, cancel}
+	w := &denialWaiter{slices.Clip(subjects), cancel}
+	for _, subject := range subjects {
+		// A server in the domain maps the subject before it checks, and names what it mapped it to.
+		if rest, ok := strings.CutPrefix(subject, c.APISubject("")); ok {
+			w.subjects = append(w.subjects, "$JS.API."+rest)
+		}
+	}
 	if err := c.denials.add(w); err != nil {
 		return err
 	}

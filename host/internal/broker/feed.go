@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -36,6 +37,7 @@ type feed struct {
 	conn       *Conn
 	consumer   string // STREAM.NAME
 	sub        *nats.Subscription
+	batch      int // the most messages that a pull may ask for
 	reconnects uint64
 	news       chan struct{}
 
@@ -69,10 +71,19 @@ func (c *Conn) Consume(ctx context.Context, name string, filters []string, from 
 		from:       from,
 		size:       pullBytes,
 	}
-	err := c.request(ctx, "CONSUMER.CREATE."+f.consumer, map[string]any{"stream_name": name, "config": config}, nil)
+	var made jetstream.ConsumerInfo
+	create := func() error {
+		return c.request(ctx, "CONSUMER.CREATE."+f.consumer, map[string]any{"stream_name": name, "config": config}, &made)
+	}
+	err := create()
+	if hasCode(err, codeLivesTooLong) {
+		config.InactiveThreshold = 0 // it then gets the stream's limit
+		err = create()
+	}
 	if err != nil {
 		return nil, fmt.Errorf("create a consumer: %w", err)
 	}
+	f.batch = cmp.Or(made.Config.MaxRequestBatch, pullBytes)
 	if f.sub, err = c.NC.Subscribe(c.NC.NewInbox(), f.receive); err != nil {
 		return nil, err
 	}
@@ -136,7 +147,7 @@ func (f *feed) take() ([]stream.Message, error) {
 	f.mu.Unlock()
 
 	if pull {
-		request := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%[1]d,"expires":%d,"idle_heartbeat":%d}`, size, pullLife, heartbeat)
+		request := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d,"idle_heartbeat":%d}`, f.batch, size, pullLife, heartbeat)
 		if err := f.conn.NC.PublishRequest(f.pullSubject(), f.sub.Subject, request); err != nil {
 			f.fail(err)
 		}
@@ -201,7 +212,7 @@ func (f *feed) status(h nats.Header) error {
 		if count, err := strconv.ParseUint(h.Get("Nats-Last-Consumer"), 10, 64); err == nil && count > f.delivered {
 			return errLostOnTheWay
 		}
-	case code == "404", code == "408", code == "409" && strings.Contains(description, "Exceeds MaxBytes"):
+	case code == "404", code == "408", code == "409" && (description == "Message Size Exceeds MaxBytes" || description == "Batch Completed"):
 		unused, _ := strconv.Atoi(h.Get("Nats-Pending-Bytes"))
 		if f.owed -= unused; code == "409" && unused >= f.size {
 			f.size *= 2

@@ -3,6 +3,7 @@ package broker_test
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -111,6 +112,22 @@ func TestAFeedDeliversWhatReadsFind(t *testing.T) {
 	}
 	if _, err := feed.Read(ctx); err == nil {
 		t.Error("the feed outlived its stream")
+	}
+}
+
+func TestAFeedKeepsWithinAServersConsumerLimits(t *testing.T) {
+	c, _ := mustOpen(t, urlFlag(configuredServer(t, fmt.Sprintf("jetstream {store_dir: %q, limits {max_request_batch: 7}}", t.TempDir()))))
+	ctx := t.Context()
+	sure(c.JS.CreateStream(ctx, jetstream.StreamConfig{Name: "S", ConsumerLimits: jetstream.StreamConsumerLimits{InactiveThreshold: 5 * time.Second}}))
+	sure(c.Publish(ctx, "S", slices.Repeat([]stream.Message{{Subject: "S"}}, 100)...))
+	feed := sure(c.Consume(ctx, "S", nil, 1))
+	defer feed.Close()
+	for next := uint64(1); next <= 100; {
+		for _, m := range sure(feed.Read(ctx)) {
+			if next++; m.Seq != next-1 {
+				t.Fatalf("got %d for %d", m.Seq, next-1)
+			}
+		}
 	}
 }
 

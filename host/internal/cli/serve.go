@@ -15,6 +15,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/sandbox"
 	"github.com/wasmark/wasmark/host/internal/settings"
 	"github.com/wasmark/wasmark/host/internal/spec"
+	"github.com/wasmark/wasmark/host/internal/telemetry"
 )
 
 func init() { commands = append(commands, newServeCommand) }
@@ -59,36 +60,46 @@ func loadForServe(paths []string) ([]*spec.File, error) {
 	if len(paths) == 0 {
 		return nil, nil
 	}
-	files, err := spec.Load(paths...)
+	files, err := registry.Load(paths...)
 	for _, f := range files {
 		err = errors.Join(err, f.CheckServe())
 	}
-	return registry.InOrder(files), err
+	return registry.InOrder(files), errors.Join(err, registry.CheckTogether(files))
 }
 
 // runningHost is a host with all that it stands on.
 type runningHost struct {
 	*fleet.Host
-	conn   *broker.Conn
-	census *fleet.Census
-	api    *api.Server // nil with --listen off
+	conn      *broker.Conn
+	census    *fleet.Census
+	telemetry *telemetry.Telemetry
+	api       *api.Server // nil with --listen off
 }
 
 // startHost returns once the files are applied.
 func startHost(ctx context.Context, s settings.Settings, log *slog.Logger, files []*spec.File, reset bool) (_ *runningHost, err error) {
 	h, listen := &runningHost{}, "off"
+	log = telemetry.WithTraceIDs(log)
+	if h.telemetry, err = telemetry.Start(ctx, telemetry.Options{Version: version(), Host: s.Name, Log: log}); err != nil {
+		return nil, err
+	}
 	// The port comes first, so that a busy one fails before a broker starts or a pipeline moves.
 	if s.Listen != "" {
 		if h.api, err = api.Listen(s.Listen, s.API, log); err != nil {
+			h.telemetry.Close()
 			return nil, err
 		}
 		listen = h.api.Address()
 	}
 	if err := h.join(ctx, s, log); err != nil {
 		h.closeAPI()
+		h.telemetry.Close()
 		return nil, err
 	}
 	if h.census, err = fleet.NewCensus(h.Host, h.conn); err != nil {
+		return nil, errors.Join(err, h.close())
+	}
+	if err := h.telemetry.Observe(h.Metrics, h.lastSequence); err != nil {
 		return nil, errors.Join(err, h.close())
 	}
 	for _, f := range files {
@@ -98,6 +109,7 @@ func startHost(ctx context.Context, s settings.Settings, log *slog.Logger, files
 	}
 	if h.api != nil {
 		h.api.Attach(api.Backend{Host: h.Host, Census: h.census, Conn: h.conn, Version: version()})
+		h.api.ServeMetrics(h.telemetry.Handler)
 	}
 	log.Info("host ready", "host", h.ID, "nats", h.conn.URL(), "listen", listen)
 	return h, nil
@@ -112,7 +124,7 @@ func (h *runningHost) join(ctx context.Context, s settings.Settings, log *slog.L
 		return errors.Join(err, runtime.Close())
 	}
 	h.Host, err = fleet.Start(ctx, fleet.Options{
-		Broker: h.conn, Runtime: runtime, Log: log,
+		Broker: h.conn, Runtime: runtime, Log: log, Instruments: h.telemetry.Instruments,
 		Name: s.Name, Embedded: s.Embedded(), Prefix: s.Prefix, Replicas: s.Replicas,
 		Lease: s.Lease, CheckpointInterval: s.CheckpointInterval,
 	})
@@ -121,6 +133,11 @@ func (h *runningHost) join(ctx context.Context, s settings.Settings, log *slog.L
 		return errors.Join(err, runtime.Close())
 	}
 	return nil
+}
+
+func (h *runningHost) lastSequence(ctx context.Context, stream string) (uint64, error) {
+	info, err := h.conn.Info(ctx, stream)
+	return info.Last, err
 }
 
 func (h *runningHost) apply(ctx context.Context, f *spec.File, reset bool) error {
@@ -159,6 +176,7 @@ func (h *runningHost) close() error {
 	if h.census != nil {
 		h.census.Close()
 	}
+	h.telemetry.Close()
 	h.conn.Close()
 	return errors.Join(err, h.Runtime.Close())
 }

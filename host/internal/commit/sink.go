@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/wasmark/wasmark/host/internal/spec"
 	"github.com/wasmark/wasmark/host/internal/stream"
 )
 
@@ -111,6 +112,21 @@ func (s *Sink) refresh(ctx context.Context) error {
 	info, err := s.broker.Info(ctx, s.name)
 	if s.infoAt = (time.Time{}); err == nil {
 		s.info, s.infoAt, s.missedAt = info, asked, time.Time{}
+	}
+	return err
+}
+
+// anchor precedes a marker that no output goes with. If that marker were the
+// stream's oldest message, rolling it up would move the stream's first sequence,
+// which to a reader looks like retention removing what it has not read. So a
+// message that stays goes first, unless an older one is sure to.
+func (s *Sink) anchor(ctx context.Context, need *Need) error {
+	if need.Guarantee != spec.ExactlyOnce {
+		return nil
+	}
+	info, err := s.check(ctx, need, time.Now().Add(-infoLife), false)
+	if err == nil && (info.Msgs == 0 || info.MaxAge > 0 || info.MaxMsgs > 0 || info.MaxBytes > 0) {
+		_, err = s.broker.Publish(ctx, s.name, stream.Message{Subject: stream.Private(s.name, "anchor")})
 	}
 	return err
 }

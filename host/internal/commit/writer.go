@@ -66,6 +66,9 @@ func (w *Writer) Claim(ctx context.Context, usurp bool, decide func(found *Progr
 			return stream.Lost("stream %s holds results of another pipeline named %s: two sets of hosts run it, or the host's own streams were removed",
 				w.home(), w.Pipeline)
 		}
+		if err := w.Sink.anchor(ctx, &w.Need); err != nil {
+			return err
+		}
 		if m.Lineage != w.Owner.Lineage || m.Generation != w.Generation || m.Progress == nil {
 			m.Progress = nil
 			if seq, err = w.hold(ctx, seq); err != nil {
@@ -177,6 +180,9 @@ func (w *Writer) locate(ctx context.Context) error {
 		}
 		w.seq, w.progress = seq, *m.Progress
 		return nil
+	}
+	if err := w.Sink.anchor(ctx, &w.Need); err != nil {
+		return err
 	}
 	// What was read may be stale. Only a write that builds on it proves it.
 	if seq, err = w.hold(ctx, seq); err != nil {

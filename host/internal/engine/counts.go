@@ -20,6 +20,14 @@ type Counts struct {
 	Redriven   uint64 `json:"redriven"`   // records that were read for a second time
 }
 
+// Since returns what has been counted after an earlier reading.
+func (c Counts) Since(earlier Counts) Counts {
+	for i, n := range c.all() {
+		*n -= *earlier.all()[i]
+	}
+	return c
+}
+
 // all lists the counters in the order in which a snapshot holds them.
 func (c *Counts) all() []*uint64 {
 	return []*uint64{

@@ -27,9 +27,10 @@ import (
 
 // Options configure a Host.
 type Options struct {
-	Broker  stream.Broker
-	Runtime *sandbox.Runtime
-	Log     *slog.Logger
+	Broker      stream.Broker
+	Runtime     *sandbox.Runtime
+	Log         *slog.Logger
+	Instruments runner.Instruments
 
 	Name     string
 	Embedded bool // the broker runs in this process
@@ -79,7 +80,7 @@ func Start(ctx context.Context, o Options) (*Host, error) {
 		slots:    map[string]*slot{},
 	}
 	h.shared = runner.Host{
-		ID: h.ID, Broker: o.Broker, States: h.States, Sinks: &commit.Sinks{Broker: o.Broker},
+		Instruments: o.Instruments, ID: h.ID, Broker: o.Broker, States: h.States, Sinks: &commit.Sinks{Broker: o.Broker},
 		Parse: registry.ParseStored, Open: h.openStored, CheckpointInterval: o.CheckpointInterval, Log: o.Log,
 	}
 	h.waits.Changed = func(step string, cause error) {
@@ -232,6 +233,9 @@ func (h *Host) ensure(ctx context.Context, want stream.Config) (info stream.Info
 		}
 		return err
 	})
+	if halt, ok := errors.AsType[*stream.Halt](err); ok {
+		return info, fmt.Errorf("%w: %s", halt, halt.WayOn)
+	}
 	if err != nil && last != nil {
 		return info, fmt.Errorf("open the host's stream %s: %w", want.Name, last)
 	}

@@ -138,12 +138,15 @@ func (r *reader) check(ctx context.Context, messages []stream.Message) chunk {
 	if i, after := r.firstJump(messages, 0); i >= 0 {
 		c.err = r.Waits.Retry(ctx, "read "+r.Stream, func() error {
 			info, err := r.inspect(ctx, after)
-			if err != nil || info.PerSubject == 0 || !r.whole(&info) {
+			if err != nil || info.Sparse && info.PerSubject == 0 || !r.whole(&info) {
 				return err
 			}
 			if i, after := r.firstJump(messages, r.Binding.Origin); i >= 0 {
-				return stream.Lost("source stream %s no longer holds sequence %d, which the pipeline had not read: it keeps only %d messages per subject",
-					r.Stream, after+1, info.PerSubject)
+				cause := "it was deleted, expired, or purged with its subject"
+				if info.PerSubject > 0 {
+					cause = fmt.Sprintf("it keeps only %d messages per subject", info.PerSubject)
+				}
+				return stream.Lost("source stream %s no longer holds sequence %d, which the pipeline had not read: %s", r.Stream, after+1, cause)
 			}
 			return nil
 		})

@@ -9,6 +9,8 @@ import (
 	"math"
 	"slices"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/wasmark/wasmark/host/internal/checkpoint"
 	"github.com/wasmark/wasmark/host/internal/commit"
 	"github.com/wasmark/wasmark/host/internal/engine"
@@ -36,13 +38,11 @@ func (s *session) drive(ctx context.Context, steps <-chan *work) error {
 			if !ok {
 				return nil
 			}
-			if err := <-w.extracted; err != nil {
-				return err
-			}
 			if err := s.step(w); err != nil {
 				return err
 			}
 			w.batch.Reset()
+			w.ctx, w.traced = nil, w.traced[:0]
 			works.Put(w)
 		case reply := <-s.explains:
 			reply <- s.engine.Explain(explainedPartitions)
@@ -88,6 +88,7 @@ func (s *session) redrive() error {
 			return err
 		}
 	}
+	s.endFiring()
 	s.redriven(before)
 	s.saver.stale = len(s.from.Pending) > 0
 	s.from.Pending = nil
@@ -98,7 +99,16 @@ func (s *session) redrive() error {
 	return nil
 }
 
-func (s *session) step(w *work) error {
+func (s *session) step(w *work) (err error) {
+	s.stepCtx = w.ctx
+	defer func() {
+		s.endFiring()
+		endSpan(trace.SpanFromContext(w.ctx), err)
+	}()
+	if err := <-w.extracted; err != nil {
+		return err
+	}
+	s.noteLinks(w)
 	if !s.recovering {
 		if w.Journal {
 			s.journal = append(slices.Clip(s.journal), w.Cut)
@@ -146,6 +156,12 @@ func (s *session) recovered() error {
 	if s.tally.Outputs < s.sent.Outputs {
 		return diverged(fmt.Sprintf("%d outputs where %d had been sent", s.tally.Outputs, s.sent.Outputs))
 	}
+	s.publish(false)
+	s.mu.Lock()
+	if s.work.base == nil {
+		s.work.base = new(s.status.Counts)
+	}
+	s.mu.Unlock()
 	s.setPhase(Running, nil)
 	return nil
 }
@@ -157,7 +173,7 @@ func diverged(how string) error {
 // emit takes the engine's outputs.
 func (s *session) emit(o *engine.Output) error {
 	if o.Kind == engine.Warning {
-		s.log.Warn("plugin warning", "message", o.Reason)
+		s.log.WarnContext(s.stepCtx, "plugin warning", "message", o.Reason)
 		return nil
 	}
 	// The tally goes by what the engine gave, as a sink's size limit may change between runs.
@@ -174,7 +190,11 @@ func (s *session) emit(o *engine.Output) error {
 	switch {
 	case !counted:
 	case s.tally.Outputs > s.sent.Outputs:
-		return s.pushed(commit.Entry{Message: m, Tally: s.tally, Route: s.route})
+		var span trace.SpanContext
+		if s.host.Tracer != nil && o.Kind == engine.Result {
+			span = s.traceResult(o, &m)
+		}
+		return s.pushed(commit.Entry{Message: m, Tally: s.tally, Route: s.route}, span)
 	case s.tally.Outputs == s.sent.Outputs && s.tally.Hash != s.sent.Hash:
 		return diverged("other outputs than were sent")
 	}

@@ -26,6 +26,9 @@ type work struct {
 	batch     engine.Batch
 	routed    bool       // the recovery goes on after this step
 	extracted chan error // gets one value
+
+	ctx    context.Context // holds the step's span
+	traced []tracedRecord
 }
 
 // Buffers are pooled across pipelines, so that a quiet one holds none.
@@ -43,6 +46,11 @@ func (s *session) feed(ctx context.Context, out chan<- *work) error {
 		if w == nil {
 			w = works.Get().(*work)
 		}
+		if s.host.Tracer != nil {
+			if span, ok := spanOf(m); ok {
+				w.traced = append(w.traced, tracedRecord{w.batch.Len(), span})
+			}
+		}
 		headers = s.add(&w.batch, input, m, headers[:0], false)
 		return w.batch.Len() < batchRecords && w.batch.Bytes() < batchBytes
 	}
@@ -56,8 +64,11 @@ func (s *session) feed(ctx context.Context, out chan<- *work) error {
 		}
 		w.Step, w.routed, w.extracted = step, s.merge.Routed(), make(chan error, 1)
 		ended = step.Cut.Ended()
+		s.traceStep(w)
 		next := w
-		extractions.Go(func() { next.extracted <- guarded(func() error { return next.batch.Extract(s.plugin) }) })
+		extractions.Go(func() {
+			next.extracted <- guarded(func() error { return next.batch.Extract(watchedPlugin{s, &next.ctx}) })
+		})
 		select {
 		case out <- w:
 		case <-ctx.Done():

@@ -5,6 +5,8 @@ import (
 	"sync"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/wasmark/wasmark/host/internal/commit"
 )
 
@@ -21,6 +23,7 @@ type outbox struct {
 
 	mu        sync.Mutex
 	entries   []commit.Entry
+	spans     []trace.Link // some of those that made the entries
 	bytes     int
 	committed uint64
 	changed   chan struct{} // closed when entries are taken or committed
@@ -38,8 +41,11 @@ func signal(c chan<- struct{}) {
 }
 
 // push adds an entry, and waits while the outbox is full.
-func (o *outbox) push(ctx context.Context, e commit.Entry) error {
+func (o *outbox) push(ctx context.Context, e commit.Entry, span trace.SpanContext) error {
 	o.mu.Lock()
+	if n := len(o.spans); span.IsValid() && n < linksPerSpan && (n == 0 || !o.spans[n-1].SpanContext.Equal(span)) {
+		o.spans = append(o.spans, trace.Link{SpanContext: span})
+	}
 	o.entries = append(o.entries, e)
 	o.bytes += e.Message.Size()
 	full := o.overfull()
@@ -113,17 +119,14 @@ func (s *session) deliver(ctx context.Context, writer *commit.Writer) error {
 			}
 		}
 		var entries []commit.Entry
-		o.change(func() { entries, o.entries, o.bytes = o.entries, nil, 0 })
+		var spans []trace.Link
+		o.change(func() { entries, spans, o.entries, o.spans, o.bytes = o.entries, o.spans, nil, nil, 0 })
 		if len(entries) == 0 {
 			continue
 		}
-		outputs := entries[len(entries)-1].Tally.Outputs
-		if err := s.keeper.Sending(ctx, outputs); err != nil {
+		if err := s.commit(ctx, writer, entries, spans); err != nil {
 			return err
 		}
-		if err := writer.Commit(ctx, entries); err != nil {
-			return err
-		}
-		o.change(func() { o.committed = outputs })
+		o.change(func() { o.committed = entries[len(entries)-1].Tally.Outputs })
 	}
 }

@@ -7,9 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/wasmark/wasmark/host/internal/checkpoint"
 	"github.com/wasmark/wasmark/host/internal/commit"
@@ -23,11 +27,19 @@ import (
 type Plugin interface {
 	engine.Plugin
 	Fingerprint() string
+	NewTraps() uint64
 	Close()
+}
+
+// Instruments are where runs report to. Each may be nil.
+type Instruments struct {
+	Tracer                     trace.Tracer
+	CommitTime, CheckpointTime metric.Float64Histogram
 }
 
 // Host is what the pipelines of one host share.
 type Host struct {
+	Instruments
 	ID     string
 	Broker stream.Broker
 	States checkpoint.Store
@@ -64,6 +76,7 @@ type Runner struct {
 	mu      sync.Mutex
 	status  Status
 	current *session
+	work    figures
 }
 
 // New returns a Runner that has not started.
@@ -71,6 +84,7 @@ func New(host *Host, def *registry.Definition) *Runner {
 	r := &Runner{host: host, def: def, log: host.Log.With("pipeline", def.Name)}
 	r.stopping, r.stop = context.WithCancel(context.Background())
 	r.status = Status{Name: def.Name, Host: host.ID, Generation: def.Generation}
+	r.work.watermark = math.MinInt64
 	r.setPhase(Starting, nil)
 	r.waits.Changed = func(step string, cause error) {
 		if cause != nil {

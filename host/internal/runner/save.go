@@ -5,6 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/wasmark/wasmark/host/internal/checkpoint"
 	"github.com/wasmark/wasmark/host/internal/commit"
 	"github.com/wasmark/wasmark/host/internal/intake"
@@ -119,7 +122,10 @@ func (s *session) save(ctx context.Context) error {
 	return nil
 }
 
-func (s *session) store(ctx context.Context, c *checkpoint.Checkpoint, progress commit.Progress) error {
+func (s *session) store(ctx context.Context, c *checkpoint.Checkpoint, progress commit.Progress) (err error) {
+	ctx, span := s.startSpan(ctx, "checkpoint", trace.WithAttributes(attribute.Int("wasmark.checkpoint.size", len(c.Engine))))
+	defer func() { endSpan(span, err) }()
+	defer s.timed(&s.work.checkpoint, s.host.CheckpointTime, time.Now())
 	ref, err := s.keeper.Put(ctx, c)
 	if err == nil {
 		signal(s.outbox.full)
@@ -129,7 +135,7 @@ func (s *session) store(ctx context.Context, c *checkpoint.Checkpoint, progress 
 		err = s.keeper.Point(ctx, ref, progress)
 	}
 	if err == nil {
-		s.log.Debug("checkpoint stored", "records", c.Cut.Handled(), "outputs", c.Outputs, "bytes", len(c.Engine))
+		s.log.DebugContext(ctx, "checkpoint stored", "records", c.Cut.Handled(), "outputs", c.Outputs, "bytes", len(c.Engine))
 	}
 	return err
 }

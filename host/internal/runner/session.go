@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/wasmark/wasmark/host/internal/checkpoint"
 	"github.com/wasmark/wasmark/host/internal/commit"
 	"github.com/wasmark/wasmark/host/internal/engine"
@@ -51,8 +53,12 @@ type session struct {
 	journal    []intake.Cut
 	tally      commit.Tally
 	oversized  uint64
-	pushed     func(commit.Entry) error
+	pushed     func(commit.Entry, trace.SpanContext) error
 	saver      saver
+
+	stepCtx context.Context // holds the span of what the engine is doing
+	firing  trace.Span      // of the current step, from its first result on
+	links   windowLinks
 }
 
 // runSession runs from the newest checkpoint, and reports whether another session is to follow.
@@ -112,10 +118,12 @@ func (s *session) restore() (err error) {
 	if until := earliestUntil(s.pipeline); !until.IsZero() {
 		o.Until, o.HasUntil = until.UnixNano(), true
 	}
+	s.stepCtx, s.links = context.Background(), newWindowLinks(s.pipeline)
+	plugin := watchedPlugin{s, &s.stepCtx}
 	if len(c.Engine) == 0 {
-		s.engine, err = engine.New(s.pipeline, s.plugin, o)
+		s.engine, err = engine.New(s.pipeline, plugin, o)
 	} else {
-		s.engine, err = engine.Restore(s.pipeline, s.plugin, o, c.Engine)
+		s.engine, err = engine.Restore(s.pipeline, plugin, o, c.Engine)
 	}
 	if err != nil {
 		return &stream.Halt{
@@ -127,6 +135,10 @@ func (s *session) restore() (err error) {
 	s.mu.Lock()
 	if s.status.Revision = c.Revision; !s.changed(c) && !s.swapFailed {
 		s.status.Revision = s.def.Revision // a change and its undoing leave the checkpoint as it was
+	}
+	s.work.freshness, s.work.streams = s.Runner.pipeline.Freshness, nil
+	for _, source := range s.sources(s.pipeline, nil) {
+		s.work.streams = append(s.work.streams, source.Stream)
 	}
 	if len(c.Pending) == 0 {
 		s.status.Redrive.Through = c.Redriven
@@ -195,7 +207,7 @@ func (s *session) run(ctx context.Context, writer *commit.Writer) error {
 	})
 	s.first = false
 	s.outbox = newOutbox(s.sent.Outputs)
-	s.pushed = func(e commit.Entry) error { return s.outbox.push(ctx, e) }
+	s.pushed = func(e commit.Entry, span trace.SpanContext) error { return s.outbox.push(ctx, e, span) }
 
 	var tasks sync.WaitGroup
 	defer func() {

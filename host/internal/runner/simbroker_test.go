@@ -148,7 +148,7 @@ func (l simLink) Info(ctx context.Context, name string) (stream.Info, error) {
 			last := uint64(len(st.ever))
 			info = stream.Info{
 				Config: st.config, Retention: "limits", MaxSize: 1 << 20, CanAtomic: true, InSync: 1,
-				Created: st.created, Now: time.Now().UnixNano(), First: last + 1, Last: last,
+				Created: st.created, Now: time.Now().UnixNano(), First: last + 1, Last: last, Msgs: uint64(len(st.live)),
 			}
 			if info.Replicas = 1; len(st.live) > 0 {
 				info.First = st.live[0].Seq

@@ -17,6 +17,8 @@ type listPlugin struct{ mended bool }
 
 func (listPlugin) Close() {}
 
+func (listPlugin) NewTraps() uint64 { return 0 }
+
 func (listPlugin) Fingerprint() string { return "list" }
 
 func (p listPlugin) Call(op abi.Op, request, reply []byte) ([]byte, error) {

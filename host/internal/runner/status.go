@@ -84,10 +84,18 @@ func (r *Runner) Status() Status {
 	status := r.status
 	status.Positions, status.Late, status.Rejected = slices.Clone(status.Positions), slices.Clone(status.Late), slices.Clone(status.Rejected)
 	r.mu.Unlock()
-	if reason := r.waits.Reason(); reason != "" && slices.Contains([]Phase{Starting, Recovering, Running}, status.Phase) {
-		status.Phase, status.Cause = Waiting, r.named(reason)
+	if reason := r.waitReason(status.Phase); reason != "" {
+		status.Phase, status.Cause = Waiting, reason
 	}
 	return status
+}
+
+// waitReason says what a run in a phase is waiting for, or is empty.
+func (r *Runner) waitReason(phase Phase) string {
+	if phase != Starting && phase != Recovering && phase != Running {
+		return ""
+	}
+	return r.named(r.waits.Reason())
 }
 
 // Explain returns the Status with a fresh account of event time.
@@ -139,6 +147,9 @@ func (s *session) publish(last bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	status := &s.status
+	if s.work.watermark = s.engine.Watermark(); status.Counts.Records != s.engine.Counts().Records {
+		s.work.readAt = time.Now()
+	}
 	status.Counts, status.OpenWindows, status.StateBytes = s.engine.Counts(), s.engine.OpenWindows(), s.engine.StateBytes()
 	status.Counts.Results -= s.oversized
 	status.Counts.RejectedWindows += s.oversized
@@ -182,7 +193,7 @@ func (s *session) sample(o *engine.Output) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(*list) == 0 && o.Kind != engine.LateRecord {
-		s.log.Warn("first rejection of this run", "reason", sample.Reason, "position", sample.Position, "key", sample.Key)
+		s.log.WarnContext(s.stepCtx, "first rejection of this run", "reason", sample.Reason, "position", sample.Position, "key", sample.Key)
 	}
 	*list = append(slices.Delete(*list, 0, max(len(*list)-samples+1, 0)), sample)
 }

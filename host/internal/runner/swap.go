@@ -2,6 +2,7 @@ package runner
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/wasmark/wasmark/host/internal/checkpoint"
@@ -82,7 +83,7 @@ func (r *Runner) migrate(plugin Plugin, c *checkpoint.Checkpoint) ([]byte, error
 	if err != nil {
 		return nil, err
 	}
-	e, err := engine.Restore(r.pipeline, plugin, engine.Options{Arrival: true}, c.Engine)
+	e, err := engine.Restore(r.pipeline, plugin, engine.Options{Arrival: true, Emit: func(*engine.Output) error { return errors.New("a migration gives no outputs") }}, c.Engine)
 	if err == nil {
 		err = e.Migrate(c.Fingerprint, old.Plugin.Config)
 	}

@@ -106,9 +106,11 @@ func (b *batch) run(request []byte, items int) error {
 	}
 	b.discard()
 	c, crashed := errors.AsType[*crash](err)
-	switch {
-	case !crashed:
+	if !crashed {
 		return err
+	}
+	b.traps.Add(1)
+	switch {
 	case items > 1:
 		b.health.narrow(items / 2)
 		size, half := take(request, items/2, math.MaxInt)

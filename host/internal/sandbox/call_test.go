@@ -114,7 +114,7 @@ func TestLargeRequests(t *testing.T) {
 }
 
 func TestAPluginThatAlwaysCrashesIsBroken(t *testing.T) {
-	p := open(t, loadTiny(t, newRuntime(t, Options{}), tiny(w.Unreachable)), Config{})
+	p := open(t, loadTiny(t, newRuntime(t, Options{}), w.Plugin(w.Unreachable)), Config{})
 	ask(t, p, make([]string, limit.Crashes-1)...)
 	reply, err := p.Call(abi.OpExtract, frames(make([]string, 100_000)...), []byte("kept"))
 	if _, ok := errors.AsType[*BrokenError](err); !ok || !strings.Contains(err.Error(), "trapped (unreachable)") {
@@ -129,7 +129,7 @@ func TestAPluginThatAlwaysCrashesIsBroken(t *testing.T) {
 }
 
 func TestAPluginThatAlwaysSpinsIsBrokenSooner(t *testing.T) {
-	p := open(t, loadTiny(t, newRuntime(t, Options{}), tiny(forever(costly))), Config{})
+	p := open(t, loadTiny(t, newRuntime(t, Options{}), w.Plugin(w.Forever(costly))), Config{})
 	ask(t, p, make([]string, limit.Crashes/spinWeight-1)...)
 	_, err := p.Call(abi.OpExtract, frames(""), nil)
 	if _, ok := errors.AsType[*BrokenError](err); !ok {
@@ -139,7 +139,7 @@ func TestAPluginThatAlwaysSpinsIsBrokenSooner(t *testing.T) {
 
 func TestAPluginThatOftenCrashesGoesOn(t *testing.T) {
 	trapUnlessEmpty := w.Get(2) + w.Const(4) + w.Sub + w.If + w.Unreachable + w.End
-	p := open(t, loadTiny(t, newRuntime(t, Options{}), tiny(trapUnlessEmpty)), Config{})
+	p := open(t, loadTiny(t, newRuntime(t, Options{}), w.Plugin(trapUnlessEmpty)), Config{})
 	got := ask(t, p, slices.Repeat([]string{"x", "x", "x", "x", ""}, limit.Crashes)...)
 	if failed := len(slices.DeleteFunc(got, func(s string) bool { return s == "" })); failed != 4*limit.Crashes {
 		t.Errorf("%d items failed", failed)

@@ -26,8 +26,6 @@ func imported(name string) w.Func {
 	return w.Func{From: wasiModule, Name: name, Params: string(f.params), Results: string(f.results)}
 }
 
-func forever(code string) string { return w.Loop + code + w.Br(0) + w.End }
-
 // costly burns fuel in no time, since the compiler drops it.
 var costly = strings.Repeat(w.Const(0)+w.Drop, 1000)
 
@@ -38,36 +36,26 @@ func consts(values ...int) (code string) {
 	return code
 }
 
-// callTree is 64 functions from index first on, each of which calls the next twice.
-func callTree(first int) (funcs []w.Func) {
-	for i := range 63 {
-		funcs = append(funcs, w.Func{Code: strings.Repeat(w.Call(first+i+1), 2)})
-	}
-	return append(funcs, w.Func{})
-}
-
 func TestHandBuiltBadPlugins(t *testing.T) {
 	const half = 1 << 19
-	growTable := tiny(forever("\xd0\x70" + w.Const(1000) + "\xfc\x0f\x00" + w.Const(1) + w.Add + w.Eqz + w.If + w.Unreachable + w.End))
-	growTable.Sections[4] = w.Vector(w.Funcref + "\x00\x00")
 	r := newRuntime(t, Options{})
 	for name, c := range map[string]struct {
 		module w.Module
 		want   string
 	}{
-		"loop":              {tiny(forever("")), outOfFuel},
-		"endless recursion": {tiny(w.Call(0), w.Func{Code: w.Call(0)}), "failed: the plugin trapped (stack overflow)"},
-		"call tree":         {tiny(w.Call(0), callTree(0)...), outOfFuel},
-		"fill":              {tiny(forever(consts(half, 0, half) + w.MemoryFill)), outOfFuel},
-		"grow a table":      {growTable, "failed: the plugin trapped (unreachable)"},
+		"loop":              {w.Plugin(w.Forever("")), outOfFuel},
+		"endless recursion": {w.Plugin(w.Call(0), w.Func{Code: w.Call(0)}), "failed: the plugin trapped (stack overflow)"},
+		"call tree":         {w.Plugin(w.Call(0), w.CallTree(0)...), outOfFuel},
+		"fill":              {w.Plugin(w.Forever(consts(half, 0, half) + w.MemoryFill)), outOfFuel},
+		"grow a table":      {w.TableGrower(), "failed: the plugin trapped (unreachable)"},
 		"grow memory": {
-			tiny(w.Loop + w.Const(1) + w.MemoryGrow + w.Const(1) + w.Add + w.BrIf(0) + w.End + w.Unreachable),
+			w.Plugin(w.Loop + w.Const(1) + w.MemoryGrow + w.Const(1) + w.Add + w.BrIf(0) + w.End + w.Unreachable),
 			"failed: the plugin ran out of memory (limits.memory is 64MiB)",
 		},
-		"read past memory": {tiny(w.Const(-8) + "\x28\x00\x00" + w.Drop), "failed: the plugin trapped (out of bounds memory access)"},
-		"random_get":       {tiny(forever(consts(half, half)+w.Call(0)+w.Drop), imported("random_get")), outOfFuel},
-		"fd_write":         {tiny(forever(consts(1, half, half/8, 2048)+w.Call(0)+w.Drop), imported("fd_write")), outOfFuel},
-		"poll_oneoff":      {tiny(forever(consts(half, 4096, 10_000, 2048)+w.Call(0)+w.Drop), imported("poll_oneoff")), outOfFuel},
+		"read past memory": {w.Plugin(w.Const(-8) + "\x28\x00\x00" + w.Drop), "failed: the plugin trapped (out of bounds memory access)"},
+		"random_get":       {w.Plugin(w.Forever(consts(half, half)+w.Call(0)+w.Drop), imported("random_get")), outOfFuel},
+		"fd_write":         {w.Plugin(w.Forever(consts(1, half, half/8, 2048)+w.Call(0)+w.Drop), imported("fd_write")), outOfFuel},
+		"poll_oneoff":      {w.Plugin(w.Forever(consts(half, 4096, 10_000, 2048)+w.Call(0)+w.Drop), imported("poll_oneoff")), outOfFuel},
 	} {
 		if got := ask(t, open(t, loadTiny(t, r, c.module), Config{}), "")[0]; got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
@@ -93,7 +81,7 @@ func TestWASIRefusesWildArguments(t *testing.T) {
 		{"fd_prestat_get", []int{3, 2048}, badDescriptor},
 	} {
 		code := consts(4100, -1) + "\x36\x00\x00" + consts(c.args...) + w.Call(0)
-		m := tiny(code+w.Const(int(c.want))+w.Sub+w.If+w.Unreachable+w.End, imported(c.name))
+		m := w.Plugin(code+w.Const(int(c.want))+w.Sub+w.If+w.Unreachable+w.End, imported(c.name))
 		if got := ask(t, open(t, loadTiny(t, r, m), Config{}), "")[0]; got != "" {
 			t.Errorf("%s%v did not return %d: %s", c.name, c.args, c.want, got)
 		}
@@ -140,7 +128,7 @@ func spin(ctx context.Context, t *testing.T, r *Runtime, code string, funcs ...w
 	t.Helper()
 	store := func(at, value int) string { return consts(at, value) + "\x36\x00\x00" }
 	greet := store(512, 520) + store(516, 2) + store(520, 'x'|'\n'<<8) + consts(1, 512, 1, 528) + w.Call(0) + w.Drop
-	m := tiny(greet+code, append([]w.Func{imported("fd_write")}, funcs...)...)
+	m := w.Plugin(greet+code, append([]w.Func{imported("fd_write")}, funcs...)...)
 	m.Pages = 1000
 	started, done := make(chan struct{}), make(chan error, 1)
 	log := slog.New(slog.NewTextHandler(onWrite(func([]byte) { close(started) }), nil))
@@ -159,9 +147,9 @@ func spin(ctx context.Context, t *testing.T, r *Runtime, code string, funcs ...w
 func TestASpinningGuestLetsTheCollectorRunAndCanBeStopped(t *testing.T) {
 	r := newRuntime(t, Options{})
 	ctx, cancel := context.WithCancel(t.Context())
-	_, looping := spin(ctx, t, r, forever(""))
-	p, recursing := spin(t.Context(), t, r, w.Call(1), callTree(1)...)
-	_, filling := spin(t.Context(), t, r, forever(consts(4096, 0, 1<<20)+w.MemoryFill))
+	_, looping := spin(ctx, t, r, w.Forever(""))
+	p, recursing := spin(t.Context(), t, r, w.Call(1), w.CallTree(1)...)
+	_, filling := spin(t.Context(), t, r, w.Forever(consts(4096, 0, 1<<20)+w.MemoryFill))
 	runtime.GC() // were it held up, the calls would end for want of fuel, without an error
 
 	cancel()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/tetratelabs/wazero"
@@ -20,8 +21,9 @@ var emptyFrame = abi.AppendFrame(nil, "")
 
 // caller is on whose behalf a guest runs.
 type caller struct {
-	ctx context.Context
-	log *guestLog
+	ctx   context.Context
+	log   *guestLog
+	traps *atomic.Uint64 // counts the calls that crashed
 }
 
 // crash is a failure of the guest, after which its instance is useless. Its text

@@ -21,23 +21,23 @@ import (
 
 func TestLoadRefusals(t *testing.T) {
 	changed := func(name string, change func(*w.Func)) []byte {
-		m := tiny("")
+		m := w.Plugin("")
 		change(&m.Funcs[slices.IndexFunc(m.Funcs, func(f w.Func) bool { return f.Name == name })])
 		return m.Bytes()
 	}
-	with := func(f w.Func) []byte { return tiny("", f).Bytes() }
-	noMemory := tiny("")
+	with := func(f w.Func) []byte { return w.Plugin("", f).Bytes() }
+	noMemory := w.Plugin("")
 	noMemory.Pages = 0
 	r := newRuntime(t, Options{CacheDir: t.TempDir()})
 	for want, wasm := range map[string][]byte{
 		"not Wasm":                               []byte("package main"),
 		"a Wasm component":                       []byte("\x00asm\x0d\x00\x01\x00"),
 		"too big":                                make([]byte, limit.PluginBytes+1),
-		"not valid Wasm":                         tiny(w.Add).Bytes(),
+		"not valid Wasm":                         w.Plugin(w.Add).Bytes(),
 		"a missing export: wasmark_abi_v1":       w.Module{}.Bytes(),
 		"a missing export: memory":               noMemory.Bytes(),
 		"a missing export: wasmark_add":          changed("wasmark_add", func(f *w.Func) { f.Name = "" }),
-		"a missing export: wasmark_merge":        tinyDescribed(abi.Description{Version: 1, Features: abi.FeatureMerge}, "").Bytes(),
+		"a missing export: wasmark_merge":        w.PluginDescribed(abi.Description{Version: 1, Features: abi.FeatureMerge}, "").Bytes(),
 		"-buildmode=c-shared":                    with(w.Func{Name: "_start"}),
 		"a wrong signature: export wasmark_add":  changed("wasmark_add", func(f *w.Func) { f.Params = "" }),
 		"a wrong signature: export _initialize":  with(w.Func{Name: "_initialize", Params: w.I32}),
@@ -45,7 +45,7 @@ func TestLoadRefusals(t *testing.T) {
 		`not offered: "fd_write" from "env"`:     with(w.Func{From: "env", Name: "fd_write"}),
 		`not offered: "sock_open"`:               with(w.Func{From: wasiModule, Name: "sock_open"}),
 		"newer ABI: the plugin needs version 2":  changed(abi.ExportMarker, func(f *w.Func) { f.Name = "wasmark_abi_v2" }),
-		"newer ABI: the plugin needs version 3":  tinyDescribed(abi.Description{Version: 3}, "").Bytes(),
+		"newer ABI: the plugin needs version 3":  w.PluginDescribed(abi.Description{Version: 3}, "").Bytes(),
 		"start an instance: the plugin trapped":  with(w.Func{Name: "_initialize", Code: w.Unreachable}),
 		"describe: the plugin returned a buffer": changed(abi.ExportBuffer, func(f *w.Func) { f.Code = w.Const(-2) }),
 	} {
@@ -59,7 +59,7 @@ func TestLoadRefusals(t *testing.T) {
 }
 
 func TestAStartFunctionIsMetered(t *testing.T) {
-	m := tiny("", w.Func{Code: forever(costly)})
+	m := w.Plugin("", w.Func{Code: w.Forever(costly)})
 	m.Sections[8] = w.U(0)
 	if _, err := newRuntime(t, Options{}).Load(t.Context(), m.Bytes()); err == nil || !strings.Contains(err.Error(), "out of fuel") {
 		t.Errorf("got %v", err)
@@ -67,7 +67,7 @@ func TestAStartFunctionIsMetered(t *testing.T) {
 }
 
 func TestLoadCompilesOnce(t *testing.T) {
-	r, wasm := newRuntime(t, Options{}), tiny("").Bytes()
+	r, wasm := newRuntime(t, Options{}), w.Plugin("").Bytes()
 	gone, cancel := context.WithCancel(t.Context())
 	cancel()
 	_, _ = r.Load(gone, wasm) // must not spoil it for the others
@@ -95,7 +95,7 @@ func TestLoadCompilesOnce(t *testing.T) {
 func second[T any](_ T, err error) error { return err }
 
 func TestCache(t *testing.T) {
-	m := tiny(w.Get(2) + w.Const(4) + w.Sub + w.If + w.Unreachable + w.End)
+	m := w.Plugin(w.Get(2) + w.Const(4) + w.Sub + w.If + w.Unreachable + w.End)
 	// use loads the module in a new runtime, and returns the entry's file of code.
 	use := func(t *testing.T, dir string) (name string, info os.FileInfo) {
 		r := newRuntime(t, Options{CacheDir: dir})

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/limit"
@@ -57,7 +58,7 @@ func (m *Module) Open(ctx context.Context, c Config) (*Plugin, error) {
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	p := &Plugin{
-		caller: caller{ctx: ctx, log: newGuestLog(c.Log)},
+		caller: caller{ctx: ctx, log: newGuestLog(c.Log), traps: new(atomic.Uint64)},
 		module: m,
 		pool:   m.join(memory),
 		config: (&abi.Config{Settings: c.Settings, JSON: c.JSON}).Append(nil),
@@ -198,3 +199,6 @@ func (l *lease) releaseClosed() error {
 	}
 	return nil
 }
+
+// NewTraps returns how many calls have cost an instance since it was last asked.
+func (p *Plugin) NewTraps() uint64 { return p.traps.Swap(0) }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/limit"
+	w "github.com/wasmark/wasmark/host/internal/meter/wasmtest"
 )
 
 func TestOpen(t *testing.T) {
@@ -68,7 +69,7 @@ func TestSharedInstances(t *testing.T) {
 func TestQuietInstancesAreDropped(t *testing.T) {
 	r := newRuntime(t, Options{})
 	r.quiet = time.Millisecond
-	p := open(t, loadTiny(t, r, tiny("")), Config{})
+	p := open(t, loadTiny(t, r, w.Plugin("")), Config{})
 	for range 2 {
 		for idle(p) > 0 {
 			runtime.Gosched()

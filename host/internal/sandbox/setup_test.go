@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"testing"
 
@@ -20,7 +19,7 @@ var badModules = sync.OnceValues(func() (*load, error) {
 	if err != nil {
 		return nil, err
 	}
-	r, err := NewRuntime(Options{})
+	r, err := NewRuntime(Options{CacheDir: w.CacheDir()})
 	if err != nil {
 		return nil, err
 	}
@@ -90,36 +89,6 @@ func ask(t testing.TB, p *Plugin, items ...string) (bodies []string) {
 		t.Fatalf("%d replies to %d items", len(bodies), len(items))
 	}
 	return bodies
-}
-
-const i32x3 = w.I32 + w.I32 + w.I32
-
-// tiny is a hand-built plugin, whose extract runs the given code and then gives
-// one empty reply. The given functions come first.
-func tiny(extract string, first ...w.Func) w.Module {
-	return tinyDescribed(abi.Description{Version: abi.Version, Name: []byte("tiny")}, extract, first...)
-}
-
-func tinyDescribed(d abi.Description, extract string, first ...w.Func) w.Module {
-	var data []byte
-	op := func(name abi.Op, code string, body []byte) w.Func {
-		start := len(data)
-		data = (&abi.Reply{Body: body}).Append(data)
-		code += w.Const64(int64(start)<<32 | int64(len(data)-start))
-		return w.Func{Name: string(name), Params: i32x3, Results: w.I64, Code: code}
-	}
-	funcs := slices.Concat(first, []w.Func{
-		{Name: abi.ExportMarker},
-		{Name: abi.ExportBuffer, Params: w.I32, Results: w.I32, Code: w.Const(1024)},
-		op(abi.OpDescribe, "", d.Append(nil)),
-		op(abi.OpConfigure, "", (&abi.Configured{}).Append(nil)),
-		op(abi.OpRelease, "", nil),
-		op(abi.OpAdd, "", nil),
-		op(abi.OpFinish, "", nil),
-		op(abi.OpExtract, extract, nil),
-	})
-	segment := "\x00" + w.Const(0) + w.End + w.Sized(string(data))
-	return w.Module{Funcs: funcs, Pages: 16, Sections: map[byte]string{11: w.Vector(segment)}}
 }
 
 func loadTiny(t testing.TB, r *Runtime, m w.Module) *Module {

@@ -117,6 +117,7 @@ type Info struct {
 	MaxMsgs     int64
 	MaxBytes    int64
 	DiscardsNew bool // when full, it refuses messages and keeps the old ones
+	Sparse      bool // its sequences have gaps by design: it is a mirror, or takes roll-ups or schedules
 	MaxSize     int  // of one message, the server's own limit included
 	CanAtomic   bool // the server is new enough for atomic batches
 

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// headroom is left in each message for the Nats-* headers of a commit.
+	// headroom is left in each message for the Nats-* headers of a commit, and a traceparent.
 	headroom = 400
 	// headerBytes is the most that JetStream stores of a message's headers.
 	headerBytes = 1<<16 - 1
@@ -69,6 +69,9 @@ func (e *Encoder) Encode(o *engine.Output) stream.Message {
 	}
 	return stream.Message{}
 }
+
+// Fits reports whether m can take that many more bytes.
+func (e *Encoder) Fits(m *stream.Message, more int) bool { return m.Size()+more <= e.room }
 
 func (e *Encoder) with(pairs ...string) stream.Header {
 	h := slices.Clip(e.origin)
@@ -126,7 +129,11 @@ func (e *Encoder) record(subject string, o *engine.Output) stream.Message {
 		// Nats-* headers would take effect a second time.
 		var h abi.Header
 		if h.Decode(frame) && !bytes.HasPrefix(h.Name, []byte("Nats-")) && !bytes.HasPrefix(h.Name, []byte(Prefix)) {
-			m.Header = append(m.Header, stream.Field{Name: string(h.Name), Value: string(h.Value)})
+			name := string(h.Name)
+			if strings.EqualFold(name, TraceParent) || strings.EqualFold(name, TraceState) {
+				name = strings.ToLower(name)
+			}
+			m.Header = append(m.Header, stream.Field{Name: name, Value: string(h.Value)})
 		}
 	}
 	if size := m.Size(); size > headerBytes-headroom || size+len(r.Payload) > e.room {

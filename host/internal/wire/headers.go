@@ -32,6 +32,9 @@ const (
 	Start    = Prefix + "Start"
 	End      = Prefix + "End"
 	Omitted  = Prefix + "Omitted"
+
+	TraceParent = "traceparent"
+	TraceState  = "tracestate"
 )
 
 // GenerationOf returns the generation that sent m, or 0.

@@ -1,0 +1,48 @@
+package main
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/wasmark/wasmark/e2e/internal/collector"
+	"github.com/wasmark/wasmark/e2e/internal/harness"
+)
+
+// measureTracing drains one backlog with tracing off and at 1%, in turns. Every
+// record has a traceparent, one in a hundred sampled, and the collector shares the machine.
+func measureTracing(b *bench) {
+	in, otlp := b.input(tumbling), collector.Start(b)
+	plain := harness.Serve(b)
+	client := harness.Connect(b, plain.NATS)
+	client.CreateStream(jetstream.StreamConfig{Name: eventStream, Subjects: []string{"events"}})
+	client.PublishAll(func(yield func(*nats.Msg) bool) {
+		random := rand.New(rand.NewPCG(2, 2))
+		for e := range tumbling.events(b.events) {
+			parent := fmt.Sprintf("00-%016x%016x-%016x-0%d", random.Uint64(), random.Uint64(), random.Uint64(), random.IntN(100)/99)
+			if !yield(&nats.Msg{Subject: "events", Data: e.json(), Header: nats.Header{"traceparent": {parent}}}) {
+				return
+			}
+		}
+	})
+	until := client.Info(eventStream).State.LastTime.Add(time.Millisecond)
+	client.NC.Close()
+	plain.Stop()
+
+	traced := harness.NewHost(b, []string{
+		"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT=" + otlp.HTTP + "/v1/traces", "OTEL_TRACES_SAMPLER=parentbased_traceidratio", "OTEL_TRACES_SAMPLER_ARG=0.01",
+		"WASMARK_DATA_DIR=" + plain.DataDir,
+	})
+	var off, on figure
+	for run := range b.runs {
+		off = faster(off, b.rate("tracing off", b.drain(plain, in, "exactly_once", until, fmt.Sprint("off", run))))
+		on = faster(on, b.rate("tracing at 1%", b.drain(traced, in, "exactly_once", until, fmt.Sprint("on", run))))
+	}
+	if b.Logf("%d spans came", len(otlp.Spans())); len(otlp.Spans()) == 0 {
+		b.Fatalf("nothing was traced")
+	}
+	b.add("`serve`, tumbling, tracing at 1%", on, "tracing off", off)
+}

@@ -1,0 +1,178 @@
+package runner
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/wasmark/wasmark/host/internal/commit"
+	"github.com/wasmark/wasmark/host/internal/engine"
+	"github.com/wasmark/wasmark/host/internal/stream"
+	"github.com/wasmark/wasmark/host/internal/wire"
+)
+
+// linksPerSpan is the SDK's default limit.
+const linksPerSpan = 128
+
+var (
+	w3c        propagation.TraceContext
+	natsSystem = attribute.String("messaging.system", "nats")
+)
+
+// tracedRecord is a record of a batch whose producer's span was sampled.
+type tracedRecord struct {
+	index int
+	span  trace.SpanContext
+}
+
+// spanOf returns the sampled span that sent m, if there is one.
+func spanOf(m *stream.Message) (trace.SpanContext, bool) {
+	var parent, state string
+	for _, f := range m.Header {
+		switch {
+		case strings.EqualFold(f.Name, wire.TraceParent):
+			parent = f.Value
+		case strings.EqualFold(f.Name, wire.TraceState):
+			state = f.Value
+		}
+	}
+	// The last digit of the flags is odd if it was sampled. Most are not, and need no parsing.
+	const flagsEnd = 55
+	if len(parent) < flagsEnd || !strings.Contains("13579bdf", parent[flagsEnd-1:flagsEnd]) {
+		return trace.SpanContext{}, false
+	}
+	carrier := propagation.MapCarrier{wire.TraceParent: parent, wire.TraceState: state}
+	span := trace.SpanContextFromContext(w3c.Extract(context.Background(), carrier))
+	return span, span.IsValid()
+}
+
+func (r *Runner) startSpan(ctx context.Context, name string, options ...trace.SpanStartOption) (context.Context, trace.Span) {
+	if r.host.Tracer == nil {
+		return ctx, trace.SpanFromContext(context.Background())
+	}
+	return r.host.Tracer.Start(ctx, name, append(options, trace.WithAttributes(attribute.String("wasmark.pipeline", r.def.Name)))...) //nolint:spancheck // the caller ends it
+}
+
+// childSpan starts a span only under one that is being recorded.
+func (r *Runner) childSpan(ctx context.Context, name string) (context.Context, trace.Span) {
+	if !trace.SpanFromContext(ctx).IsRecording() {
+		return ctx, trace.SpanFromContext(context.Background())
+	}
+	return r.startSpan(ctx, name)
+}
+
+func endSpan(span trace.Span, err error) {
+	if err != nil {
+		span.SetStatus(codes.Error, err.Error())
+	}
+	span.End()
+}
+
+// traceStep starts the span of a batch, with links to its messages, or of a move of the clock.
+func (s *session) traceStep(w *work) {
+	if w.ctx = context.Background(); s.host.Tracer == nil {
+		return
+	}
+	if w.batch.Len() == 0 {
+		w.ctx, _ = s.startSpan(w.ctx, "tick")
+		return
+	}
+	links := make([]trace.Link, min(len(w.traced), linksPerSpan))
+	for i := range links {
+		links[i].SpanContext = w.traced[i].span
+	}
+	name, attributes := "process", []attribute.KeyValue{
+		natsSystem,
+		attribute.String("messaging.operation.type", "process"),
+		attribute.String("messaging.operation.name", "process"),
+		attribute.Int("messaging.batch.message_count", w.batch.Len()),
+	}
+	if sources := s.pipeline.Sources; len(sources) == 1 {
+		name += " " + sources[0].Name()
+		attributes = append(attributes, attribute.String("messaging.destination.name", sources[0].Name()))
+	}
+	w.ctx, _ = s.startSpan(w.ctx, name, trace.WithSpanKind(trace.SpanKindConsumer), trace.WithLinks(links...), trace.WithAttributes(attributes...))
+}
+
+// noteLinks remembers which windows the traced records of a batch go to.
+func (s *session) noteLinks(w *work) {
+	for _, record := range w.traced {
+		for key, t := range w.batch.Events(record.index) {
+			s.links.add(key, t, record.span, s.engine.Watermark())
+		}
+	}
+}
+
+// traceResult puts a span's context into a result's headers, and returns it.
+//
+// A result whose window holds sampled records gets a span that links to them.
+// It is also the child of the first, so that a parent-based sampler keeps it
+// and the way from a producer to a consumer has no gap. Any other result
+// carries the span of its firing, if that is recorded.
+func (s *session) traceResult(o *engine.Output, m *stream.Message) trace.SpanContext {
+	if s.firing == nil {
+		_, s.firing = s.childSpan(s.stepCtx, "fire")
+	}
+	sent := s.firing.SpanContext()
+	if links := s.links.of(o.Window); len(links) > 0 {
+		parent := trace.ContextWithRemoteSpanContext(context.Background(), links[0].SpanContext)
+		if sent.IsValid() {
+			links = append(links, trace.Link{SpanContext: sent})
+		}
+		template := s.pipeline.Sink.Subject
+		_, span := s.startSpan(parent, "create "+template, trace.WithSpanKind(trace.SpanKindProducer), trace.WithLinks(links...), trace.WithAttributes(
+			natsSystem,
+			attribute.String("messaging.operation.type", "create"),
+			attribute.String("messaging.operation.name", "create"),
+			attribute.String("messaging.destination.template", template),
+			attribute.String("messaging.destination.name", m.Subject),
+			attribute.String("wasmark.window.start", wire.FormatTime(o.Window.Start)),
+			attribute.String("wasmark.window.end", wire.FormatTime(o.Window.End)),
+			attribute.String("wasmark.timing", o.Timing.String()),
+		))
+		span.End()
+		sent = span.SpanContext()
+	}
+	if !sent.IsSampled() {
+		return trace.SpanContext{}
+	}
+	carrier := propagation.MapCarrier{}
+	w3c.Inject(trace.ContextWithSpanContext(context.Background(), sent), carrier)
+	// Whether a result fits the sink must not depend on tracing, so this goes into room that is always left.
+	m.Header = append(slices.Clip(m.Header), stream.Field{Name: wire.TraceParent, Value: carrier[wire.TraceParent]})
+	if state := carrier[wire.TraceState]; state != "" && s.encoder.Fits(m, len(wire.TraceState)+len(state)) {
+		m.Header = append(m.Header, stream.Field{Name: wire.TraceState, Value: state})
+	}
+	return sent
+}
+
+func (s *session) endFiring() {
+	if s.firing != nil {
+		s.firing.End()
+	}
+	s.stepCtx, s.firing = context.Background(), nil
+}
+
+// commit sends entries, in a span that links to theirs.
+func (s *session) commit(ctx context.Context, writer *commit.Writer, entries []commit.Entry, spans []trace.Link) (err error) {
+	sink := s.pipeline.Sink.Stream
+	ctx, span := s.startSpan(ctx, "commit "+sink, trace.WithSpanKind(trace.SpanKindClient), trace.WithLinks(spans...), trace.WithAttributes(
+		natsSystem,
+		attribute.String("messaging.operation.type", "send"),
+		attribute.String("messaging.operation.name", "commit"),
+		attribute.String("messaging.destination.name", sink),
+		attribute.Int("messaging.batch.message_count", len(entries)),
+	))
+	defer func() { endSpan(span, err) }()
+	defer s.timed(&s.work.commit, s.host.CommitTime, time.Now())
+	if err := s.keeper.Sending(ctx, entries[len(entries)-1].Tally.Outputs); err != nil {
+		return err
+	}
+	return writer.Commit(ctx, entries)
+}
