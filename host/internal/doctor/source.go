@@ -114,7 +114,7 @@ func (e *exam) checkFilters(s *source, d *broker.Details) {
 func (e *exam) checkReach(d *broker.Details) {
 	if d.PerSubject > 0 {
 		e.find(Problem, d.Name, editCommand(d.Name, "--max-msgs-per-subject=-1"),
-			"source stream %s keeps only the last %d of each subject, so it can remove unread messages unnoticed", d.Name, d.PerSubject)
+			"source stream %s keeps only the last %d of each subject, so it can remove messages that are still needed", d.Name, d.PerSubject)
 	}
 	if d.MaxAge == 0 {
 		return
