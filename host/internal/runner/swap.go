@@ -74,7 +74,7 @@ func (r *Runner) swap(ctx context.Context, c *checkpoint.Checkpoint) error {
 	r.log.Error("swap failed", "cause", err, "running_revision", c.Revision)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.status.SwapError = err.Error()
+	r.status.SwapError, r.status.Revision = err.Error(), c.Revision
 	return nil
 }
 
