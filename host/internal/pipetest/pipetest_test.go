@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/wasmark/wasmark/host/internal/limit"
+	"github.com/wasmark/wasmark/host/internal/meter/wasmtest"
 	"github.com/wasmark/wasmark/host/internal/registry"
 	"github.com/wasmark/wasmark/host/internal/sandbox"
 )
@@ -17,12 +18,8 @@ import (
 var shared *sandbox.Runtime
 
 func TestMain(m *testing.M) {
-	var o sandbox.Options
-	dir, err := os.UserCacheDir()
-	if err == nil {
-		o.CacheDir = filepath.Join(dir, "wasmark-tests")
-	}
-	if shared, err = sandbox.NewRuntime(o); err != nil {
+	var err error
+	if shared, err = sandbox.NewRuntime(sandbox.Options{CacheDir: wasmtest.CacheDir()}); err != nil {
 		panic(err)
 	}
 	defer shared.Close()

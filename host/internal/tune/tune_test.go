@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -13,6 +11,7 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/engine"
 	"github.com/wasmark/wasmark/host/internal/limit"
+	"github.com/wasmark/wasmark/host/internal/meter/wasmtest"
 	"github.com/wasmark/wasmark/host/internal/offline"
 	"github.com/wasmark/wasmark/host/internal/records"
 	"github.com/wasmark/wasmark/host/internal/registry"
@@ -23,12 +22,8 @@ import (
 var shared *sandbox.Runtime
 
 func TestMain(m *testing.M) {
-	var o sandbox.Options
-	dir, err := os.UserCacheDir()
-	if err == nil {
-		o.CacheDir = filepath.Join(dir, "wasmark-tests")
-	}
-	if shared, err = sandbox.NewRuntime(o); err != nil {
+	var err error
+	if shared, err = sandbox.NewRuntime(sandbox.Options{CacheDir: wasmtest.CacheDir()}); err != nil {
 		panic(err)
 	}
 	defer shared.Close()
