@@ -303,14 +303,14 @@ emit: {early: 100ms}`}
 	send := func(subject, key string, at time.Time) {
 		client.Publish(subject, fmt.Sprintf(`{"t":%d,"k":%q}`, at.UnixMicro(), key))
 	}
-	for i, pause := range []time.Duration{20, 150, 20, 400, 20, 150, 1200, 20, 400, 150} {
+	for i, pause := range []int{20, 150, 20, 400, 20, 150, 1200, 20, 400, 150} {
 		now := brokerClock(client)
 		send("in.a", "a", now)
 		if i%3 == 0 {
 			send("two.b", "b", now.Add(-200*time.Millisecond))
 			send("in.c", "a", first)
 		}
-		awaitBrokerClock(t, client, now.Add(pause*time.Millisecond))
+		awaitBrokerClock(t, client, now.Add(time.Duration(pause)*time.Millisecond))
 	}
 	send("in.a", "last", brokerClock(client).Add(500*time.Millisecond))
 	outputs := func(name string) (results, late []string) {

@@ -105,8 +105,8 @@ func (t *testRun) file(ctx context.Context, rt *sandbox.Runtime, path string) er
 	}
 	for _, test := range tests {
 		failures := runner.Run(ctx, test)
-		if ctx.Err() != nil {
-			break
+		if err := ctx.Err(); err != nil {
+			return err
 		}
 		verdict, count := "ok  ", &t.passed
 		if len(failures) > 0 {

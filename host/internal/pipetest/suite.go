@@ -189,7 +189,7 @@ func (s *Suite) loadPipeline(root spec.Value, fields map[string]spec.Value) erro
 		path = s.resolve(text(v))
 		if info, err := os.Stat(path); err != nil || info.IsDir() {
 			v.Failf("pipeline: there is no file %s; a relative path counts from the test file's folder", path)
-			return nil
+			return nil //nolint:nilerr // it is among the test file's faults
 		}
 	} else if !found {
 		root.Failf("there is no pipeline %s beside this file; rename one of them, or add \"pipeline: FILE\"", filepath.Base(path))

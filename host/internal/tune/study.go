@@ -134,11 +134,11 @@ type variant struct {
 func (s *study) prepare(ctx context.Context) (own setup, others []variant, err error) {
 	own = setup{s, *s.Pipeline, &sample{}}
 	own.pipeline.Sources, own.pipeline.Emit.Early = s.in.Sources, 0
-	plugins := make([]engine.Plugin, 1)
-	if plugins[0], err = s.Open(s.Pipeline); err != nil {
+	plugin, err := s.Open(s.Pipeline)
+	if err != nil {
 		return own, nil, err
 	}
-	samples := []*sample{own.sample}
+	plugins, samples := []engine.Plugin{plugin}, []*sample{own.sample}
 	ways := s.Partitionings
 	if len(ways) == 0 {
 		ways = likelyPartitionings(s.Pipeline)
@@ -146,7 +146,6 @@ func (s *study) prepare(ctx context.Context) (own setup, others []variant, err e
 	for _, way := range ways {
 		v := variant{setup: own, Partitioning: way}
 		if v.pipeline, err = way.apply(own.pipeline); err == nil && way.by.Kind == spec.ByPlugin {
-			var plugin engine.Plugin
 			configured := v.pipeline
 			configured.Sources, v.sample = s.Pipeline.Sources, &sample{}
 			plugin, err = s.Open(&configured)
