@@ -120,6 +120,8 @@ func aChainIsAppliedResetAndDeletedInOrder(o operator) {
 	write("b.yaml", counting("stream: ¤}", "pipeline: ¤-sum}"))
 	o.exits(1, "validate .").has("would feed itself")
 	write("b.yaml", counting())
+	o.exits(2, "diff -f a.yaml").has("there is no pipeline named ¤")
+	o.exits(1, "diff -f .").has("¤-sum would be created")
 	o.does("publish ¤.a --create-stream ¤", `{"t":1}`, `{"t":21}`)
 	o.does("apply -f . --wait").is("¤ created", "¤-sum created", "2 pipelines running")
 	o.wantResults("¤-sum", "[0,20)=1")
@@ -251,7 +253,10 @@ func aCaptureFeedsReplayAndPublish(o operator) {
 }
 
 func publishReadsFiles(o operator) {
-	o.does("publish ¤.csv --create-stream ¤ -f", harness.File(o.t, "a.csv", "\ufefft;amount\r\n1;2,5\r\n2;3,5\r\n")).has("stored 2 messages")
+	// The header's spelling and the decimal commas are read as the pipeline needs them.
+	o.piping(counting("n: count", "n: sum(amount)")).does("apply -f -")
+	o.sees("status ¤", "is waiting")
+	o.does("publish ¤.csv --create-stream ¤ -f", harness.File(o.t, "a.csv", "\ufeffExport\r\nT; Amount\r\n1;2,5\r\n2;3,5\r\n")).has("stored 2 messages")
 	o.does("tail --subject ¤.csv --no-follow").is(`¤.csv #1  {"t":1,"amount":2.5}`, `¤.csv #2  {"t":2,"amount":3.5}`)
 	o.piping("t,k\n1,a\n2,b,c,d\n").exits(1, "publish ¤.csv").has("record 2", "stored 1 message")
 	o.exits(1, "publish ¤.csv").has("holds no records")

@@ -39,10 +39,11 @@ func (o *Restart) options() (fleet.ApplyOptions, error) {
 
 // Application is a pipeline to apply.
 type Application struct {
-	Spec   string `json:"spec" doc:"One pipeline, as YAML"`
-	Wasm   []byte `json:"wasm,omitempty" doc:"The module, if plugin.ref is a file"`
-	Digest string `json:"digest,omitempty" doc:"In place of wasm: the digest of a module that was sent before"`
-	DryRun bool   `json:"dry_run,omitempty" doc:"Store nothing, and return both sides of the change"`
+	Spec    string   `json:"spec" doc:"One pipeline, as YAML"`
+	Wasm    []byte   `json:"wasm,omitempty" doc:"The module, if plugin.ref is a file"`
+	Digest  string   `json:"digest,omitempty" doc:"In place of wasm: the digest of a module that was sent before"`
+	DryRun  bool     `json:"dry_run,omitempty" doc:"Store nothing, and return both sides of the change"`
+	Pending []string `json:"pending,omitempty" doc:"In a dry run: the source pipelines that would be applied first"`
 	Restart
 }
 
@@ -90,7 +91,7 @@ func (r *router) apply(ctx context.Context, in *applyInput) (*Applied, error) {
 	if err != nil {
 		return nil, err
 	}
-	o.DryRun = in.Body.DryRun
+	o.DryRun, o.Pending = in.Body.DryRun, in.Body.Pending
 	a, err := r.Host.Apply(ctx, f, wasm, o)
 	if !o.DryRun {
 		return r.applied(&a, err)

@@ -115,7 +115,7 @@ func (c *Client) unreachable(err error) error {
 	} else if errors.Is(err, http.ErrSchemeMismatch) {
 		fix = "it has no TLS, so write http://"
 	} else if strings.Contains(err.Error(), `malformed HTTP`) {
-		fix = "something else listens there: give the address that serve has as --listen, not the broker's"
+		return fmt.Errorf("what listens at %s does not speak HTTP: give the address that serve has as --listen, not the broker's", c.base)
 	}
 	return fmt.Errorf("no host answers at %s (%w): %s", c.base, err, fix)
 }

@@ -55,16 +55,16 @@ func Explain(chain ...*fleet.Report) []Sentence {
 func (a *account) state() {
 	s, d := &a.Status, a.Definition
 	text := fmt.Sprintf("%s is %s", d.Name, s.Phase)
-	switch {
-	case s.Phase == fleet.Unknown:
+	switch s.Phase {
+	case fleet.Unknown:
 		text = fmt.Sprintf("The state of %s is unknown", d.Name)
-	case s.Phase == runner.Stopped:
+	case runner.Stopped:
 		text = d.Name + " has stopped"
 	}
 	if s.Host != "" {
 		text += " on host " + s.Host
 	}
-	if !s.Since.IsZero() && s.Phase != runner.Waiting {
+	if !s.Since.IsZero() && a.Now.Sub(s.Since) >= time.Second && s.Phase != runner.Waiting {
 		text += fmt.Sprintf(" (%s)", a.lasting(s.Since))
 	}
 	a.say(TopicState, "%s.", text)

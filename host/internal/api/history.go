@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"time"
@@ -64,10 +65,11 @@ type Rollback struct {
 
 type rollbackInput struct {
 	Named
-	Body Rollback
+	Body *Rollback
 }
 
 func (r *router) rollback(ctx context.Context, in *rollbackInput) (*Applied, error) {
+	in.Body = cmp.Or(in.Body, &Rollback{})
 	o, err := in.Body.options()
 	if err != nil {
 		return nil, err

@@ -15,7 +15,7 @@ import (
 
 // Problem is the body of every failure, as in RFC 9457. The location of a
 // fault in a pipeline is a JSON Pointer into it, and so starts with a slash.
-type Problem = huma.ErrorModel
+type Problem = huma.ErrorModel //nolint:errname // the RFC's word
 
 func newProblem(status int, detail string) *Problem {
 	return &Problem{Status: status, Title: http.StatusText(status), Detail: detail}

@@ -136,6 +136,15 @@ func (r *router) status(ctx context.Context, in *Named) (*Status, error) {
 	if err != nil {
 		return nil, r.suggest(in.Name, err)
 	}
+	s := &report.Status
+	return &Status{
+		Pipeline: brief(report), Explanation: Explain(r.chain(ctx, report)...), Computes: report.Definition.Summary,
+		Time: s.Time, Sources: report.Sources, StateBytes: s.StateBytes, Late: s.Late, Rejected: s.Rejected, Redrive: s.Redrive,
+	}, nil
+}
+
+// chain returns a report, and after each that an upstream pipeline holds back, that pipeline's.
+func (r *router) chain(ctx context.Context, report *fleet.Report) []*fleet.Report {
 	chain := []*fleet.Report{report}
 	for x := report.Status.Time; x != nil && x.HeldBy != nil && x.HeldBy.Upstream && len(chain) <= chainDepth; {
 		upstream, err := r.Census.One(ctx, x.HeldBy.Source)
@@ -144,11 +153,7 @@ func (r *router) status(ctx context.Context, in *Named) (*Status, error) {
 		}
 		chain, x = append(chain, upstream), upstream.Status.Time
 	}
-	s := &report.Status
-	return &Status{
-		Pipeline: brief(report), Explanation: Explain(chain...), Computes: report.Definition.Summary,
-		Time: s.Time, Sources: report.Sources, StateBytes: s.StateBytes, Late: s.Late, Rejected: s.Rejected, Redrive: s.Redrive,
-	}, nil
+	return chain
 }
 
 // suggest adds to a missing pipeline's error which one may have been meant.

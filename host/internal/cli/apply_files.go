@@ -123,6 +123,11 @@ func (s *changeSet) each(r *remote, dryRun bool, done func(*spec.File, *api.Appl
 		if a.Digest == "" {
 			a.Wasm = s.modules[path]
 		}
+		for _, source := range f.Sources {
+			if _, given := failed[source.Pipeline]; given && dryRun {
+				a.Pending = append(a.Pending, source.Pipeline)
+			}
+		}
 		applied, err := r.Apply(r.ctx, f, a)
 		if err == nil {
 			if err = done(f, applied); a.Wasm != nil && !dryRun {

@@ -62,6 +62,8 @@ func readPluginFile(args []string) (path string, wasm []byte, err error) {
 	switch wasm, err = registry.ReadModule(path); {
 	case errors.Is(err, fs.ErrNotExist) && filepath.Base(path) == pluginModule:
 		err = fmt.Errorf("there is no file %s: in a plugin's project, run `wasmark plugin build` first; elsewhere, name a .wasm file", path)
+	case errors.Is(err, fs.ErrNotExist):
+		err = fmt.Errorf("there is no file %s; a stored plugin goes by NAME@VERSION, as in `wasmark plugin list`", path)
 	case err == nil && len(wasm) == 0:
 		err = fmt.Errorf("%s is empty", path)
 	}

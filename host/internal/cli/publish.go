@@ -131,9 +131,15 @@ func (p *publisher) publishFile() error {
 	}
 }
 
-func (p *publisher) read(ctx context.Context, input *inputFile, q *messageQueue) error {
+func (p *publisher) read(ctx context.Context, input *inputFile, q *messageQueue) (err error) {
 	note := func(message string) { fmt.Fprintln(p.note, "warning:", escaped(message)) }
-	reader, err := records.NewReader(input, records.Options{Name: input.name, Format: records.Format(p.format), Decimal: decimalMarks[p.decimal], Note: note})
+	options := records.Options{Name: input.name, Format: records.Format(p.format), Decimal: decimalMarks[p.decimal], Note: note}
+	if p.subject != "" {
+		if options.Fields, err = p.Fields(ctx, p.subject, p.create); err != nil {
+			return err
+		}
+	}
+	reader, err := records.NewReader(input, options)
 	if err != nil {
 		return fmt.Errorf("%s: %w", input.name, err)
 	}

@@ -90,7 +90,7 @@ func (r *remote) tail(t api.Tail, raw bool) error {
 		return r.report(s, "%s", tailText(&t, s))
 	})
 	if r.ctx.Err() != nil {
-		return nil // the usual way to end
+		return nil //nolint:nilerr // Ctrl-C is the usual way to end
 	}
 	return err
 }

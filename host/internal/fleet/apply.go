@@ -17,9 +17,10 @@ import (
 type ApplyOptions struct {
 	Reset    bool
 	From     time.Time
-	Cascade  bool    // with Reset: the pipelines that read this one start over too
-	Expected *uint64 // the revision that the change is meant for; 0 for a new pipeline
-	DryRun   bool    // store nothing
+	Cascade  bool     // with Reset: the pipelines that read this one start over too
+	Expected *uint64  // the revision that the change is meant for; 0 for a new pipeline
+	DryRun   bool     // store nothing
+	Pending  []string // with DryRun: the source pipelines that would be applied first
 }
 
 // Applied is what an apply did, or would do.
@@ -48,10 +49,10 @@ func (h *Host) Apply(ctx context.Context, f *spec.File, wasm []byte, o ApplyOpti
 	}
 	apply := registry.ApplyOptions{Reset: o.Reset, From: o.From, Readers: h.Readers(f.Name), Cascade: o.Cascade, Expected: o.Expected}
 	// Planning first keeps the module of a refused change out of the registry.
-	a.Change, err = h.Registry.Plan(ctx, c, apply)
+	a.Change, err = h.Registry.Plan(ctx, c, apply, o.Pending)
 	if a.Migrates && a.Before.Revision > 1 && h.checkpointedAs(ctx, a.Before, c.Fingerprint) {
 		c.Checkpointed = true
-		a.Change, err = h.Registry.Plan(ctx, c, apply)
+		a.Change, err = h.Registry.Plan(ctx, c, apply, o.Pending)
 	}
 	if err != nil {
 		return a, err

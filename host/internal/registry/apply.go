@@ -63,7 +63,7 @@ func (c *Candidate) fits(d *Definition) bool {
 // Apply stores c as its pipeline's definition. It refuses a change that the
 // pipeline's state, or a pipeline that reads it, would not survive.
 func (s Store) Apply(ctx context.Context, c *Candidate, o ApplyOptions) (change Change, err error) {
-	upstreams, err := s.upstreams(ctx, c.File)
+	upstreams, err := s.upstreams(ctx, c.File, nil)
 	if err != nil {
 		return Change{}, err
 	}
@@ -80,10 +80,10 @@ func (s Store) Apply(ctx context.Context, c *Candidate, o ApplyOptions) (change 
 }
 
 // Plan returns what Apply would do. If that is to refuse a change, the Change still has both sides.
-// A source pipeline that does not exist is taken to be applied in the same command.
-func (s Store) Plan(ctx context.Context, c *Candidate, o ApplyOptions) (Change, error) {
-	upstreams, err := s.upstreams(ctx, c.File)
-	if err != nil && !errors.Is(err, errNoUpstream) {
+// The source pipelines in pending would be applied first, so what is stored of them does not count.
+func (s Store) Plan(ctx context.Context, c *Candidate, o ApplyOptions, pending []string) (Change, error) {
+	upstreams, err := s.upstreams(ctx, c.File, pending)
+	if err != nil {
 		return Change{}, err
 	}
 	d, _, err := s.read(ctx, c.Name)
@@ -153,19 +153,17 @@ func (c *Candidate) checkReaders(readers []string) error {
 	return nil
 }
 
-var errNoUpstream = errors.New("apply it first, or in the same command")
-
-// upstreams looks up the pipelines that f reads.
-func (s Store) upstreams(ctx context.Context, f *spec.File) (map[string]Upstream, error) {
+// upstreams looks up the pipelines that f reads, but for those to skip.
+func (s Store) upstreams(ctx context.Context, f *spec.File, skip []string) (map[string]Upstream, error) {
 	found := map[string]Upstream{}
 	for i, source := range f.Sources {
-		if source.Pipeline == "" {
+		if source.Pipeline == "" || slices.Contains(skip, source.Pipeline) {
 			continue
 		}
 		pointer := fmt.Sprintf("/sources/%d/pipeline", i)
 		d, err := s.Get(ctx, source.Pipeline)
 		if errors.Is(err, ErrNoPipeline) {
-			return nil, f.Errorf(pointer, "there is no pipeline named %s: %w", source.Pipeline, errNoUpstream)
+			return nil, f.Errorf(pointer, "there is no pipeline named %s: apply it first, or in the same command", source.Pipeline)
 		}
 		if err != nil {
 			return nil, err

@@ -51,6 +51,9 @@ func (s Store) Revision(ctx context.Context, name string, revision uint64) (*Def
 	if i := slices.IndexFunc(kept, func(d *Definition) bool { return d.Revision == revision }); i >= 0 {
 		return kept[i], nil
 	}
+	if len(kept) == 1 {
+		return nil, fmt.Errorf("%w: %s has had only revision %d", ErrNoRevision, name, kept[0].Revision)
+	}
 	return nil, fmt.Errorf("%w: of %s, revisions %d to %d are kept", ErrNoRevision, name, kept[0].Revision, kept[len(kept)-1].Revision)
 }
 

@@ -3,7 +3,7 @@ package registry
 import "fmt"
 
 // Refusal is a request that what is stored does not allow. Trying again will not help.
-type Refusal struct{ error }
+type Refusal struct{ error } //nolint:errname // like stream.Halt, it is named for what it tells the user
 
 func (r Refusal) Unwrap() error { return r.error }
 
