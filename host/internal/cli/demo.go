@@ -22,9 +22,10 @@ func newDemoCommand() *cobra.Command {
 	var length string
 	cmd := &cobra.Command{
 		Use:   "demo",
-		Short: "Run sample traffic through a pipeline, on a broker of its own",
-		Long: `Starts an embedded broker, a sample pipeline and traffic for it, and prints the
-results. It keeps nothing, and leaves other brokers and hosts alone.`,
+		Short: "Run sample traffic through pipelines, with the console, on a broker of its own",
+		Long: `Starts an embedded broker, sample pipelines and traffic for them, and prints the
+console's address and the results. Once a minute a partition stalls. It keeps
+nothing, and leaves other brokers and hosts alone.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			var limit time.Duration
@@ -65,7 +66,8 @@ func runDemo(cmd *cobra.Command, limit time.Duration) (err error) {
 		}
 		return err
 	}
-	fmt.Fprintf(out, "The broker is at %s. Times are UTC.\n\n", h.conn.URL())
+	narrator := &demo.Narrator{Out: out, Console: h.api.URL()}
+	fmt.Fprintf(out, "The console, with the whole chain of pipelines, is at %s\nThe broker is at %s. Times are UTC.\n\n", h.api.URL(), h.conn.URL())
 
 	if limit > 0 {
 		var cancel context.CancelFunc
@@ -73,8 +75,8 @@ func runDemo(cmd *cobra.Command, limit time.Duration) (err error) {
 		defer cancel()
 	}
 	group, running := errgroup.WithContext(ctx)
-	group.Go(func() error { return demo.Traffic(running, h.conn) })
-	group.Go(func() error { return demo.Narrate(running, h.conn, out) })
+	group.Go(func() error { return demo.Traffic(running, h.conn, narrator) })
+	group.Go(func() error { return narrator.Follow(running, h.conn) })
 	if err = group.Wait(); ctx.Err() != nil {
 		err = nil
 	}

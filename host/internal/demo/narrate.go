@@ -5,20 +5,45 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"sync"
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/stream"
 	"github.com/wasmark/wasmark/host/internal/wire"
 )
 
-// Intro says what the lines of Narrate will show.
+// Intro says what a Narrator's lines will show.
 const Intro = `Orders from three shops arrive out of order. A pipeline sums them per shop in
 windows of 2s by the time they were placed. It waits 500ms for stragglers, and
 corrects a result for 4s more. An order later than that goes to a side output.
 `
 
-// Narrate writes a line for each result and late record, until ctx ends.
-func Narrate(ctx context.Context, b stream.Broker, out io.Writer) error {
+// Narrator writes what happens to the first pipeline, a line at a time.
+type Narrator struct {
+	Out     io.Writer
+	Console string // its URL
+
+	mu sync.Mutex
+}
+
+func (n *Narrator) say(text string) error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	_, err := fmt.Fprintln(n.Out, text)
+	return err
+}
+
+func (n *Narrator) stalled() {
+	_ = n.say(fmt.Sprintf("\nstalled    %s has lost its link for %s. Windows wait for it, so nothing is miscounted.\n"+
+		"           See why at %s/#/pipelines/orders-per-shop\n", stalling, stallFor, n.Console)) // Follow reports a broken output
+}
+
+func (n *Narrator) resumed(orders int) {
+	_ = n.say(fmt.Sprintf("\nresumed    %s sends the %d orders that it kept, and the windows close.\n", stalling, orders)) // likewise
+}
+
+// Follow writes a line for each result and late record, until ctx ends.
+func (n *Narrator) Follow(ctx context.Context, b stream.Broker) error {
 	var waits stream.Waits
 	for from := uint64(1); ; {
 		var feed stream.Feed
@@ -31,7 +56,7 @@ func Narrate(ctx context.Context, b stream.Broker, out io.Writer) error {
 		}
 		for messages, err := feed.Read(ctx); err == nil; messages, err = feed.Read(ctx) {
 			for _, m := range messages {
-				if _, err := fmt.Fprintln(out, line(&m)); err != nil {
+				if err := n.say(line(&m)); err != nil {
 					return err
 				}
 				from = m.Seq + 1

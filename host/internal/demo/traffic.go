@@ -1,4 +1,4 @@
-// Package demo is the sample pipeline, its traffic and the running commentary of `wasmark demo`.
+// Package demo is the sample pipelines, their traffic and the running commentary of `wasmark demo`.
 package demo
 
 import (
@@ -11,10 +11,15 @@ import (
 	"github.com/wasmark/wasmark/host/internal/stream"
 )
 
-// Pipelines is the YAML of the sample pipelines.
+// Pipelines is the YAML of the sample pipelines, upstream first.
 //
-//go:embed orders.yaml
+//go:embed pipelines.yaml
 var Pipelines []byte
+
+// Systems is the YAML of what lies outside, at both ends of the pipelines.
+//
+//go:embed systems.yaml
+var Systems []byte
 
 const (
 	source = "ORDERS"
@@ -25,30 +30,62 @@ const (
 	headStart = 3 * time.Second
 	// Of each round of orders, one misses its window's first result and one misses the window.
 	round, behindAt, lateAt = 120, 70, 90
+	// Now and then one has no number for its amount.
+	faultyEvery = 400
+
+	// In each cycle one shop loses its link for longer than the SLAs allow, and then sends what it has kept.
+	cycle, stallAt, stallFor = time.Minute, 20 * time.Second, 20 * time.Second
+	stalling                 = "seoul"
 )
 
-var shops = []string{"berlin", "lagos", "seoul"}
+var shops = []string{"berlin", "lagos", stalling}
 
 // Traffic publishes made-up orders until ctx ends.
-func Traffic(ctx context.Context, b stream.Broker) error {
+func Traffic(ctx context.Context, b stream.Broker, tell *Narrator) error {
 	if err := b.Create(ctx, stream.Config{Name: source, Subjects: []string{"orders.>"}}); err != nil {
 		return fmt.Errorf("create stream %s: %w", source, err)
 	}
+	var kept []stream.Message
 	for n, at := 0, time.Now().Add(-headStart); ; n, at = n+1, at.Add(orderEvery) {
 		if err := stream.Sleep(ctx, time.Until(at)); err != nil {
 			return err
 		}
-		delay := rand.N(400 * time.Millisecond)
-		switch n % round {
-		case behindAt:
-			delay = 3 * time.Second
-		case lateAt:
-			delay = 20 * time.Second
-		}
 		shop := shops[n%len(shops)]
-		order := fmt.Appendf(nil, `{"shop":%q,"amount":%d,"created_at":%q}`, shop, 5+rand.N(95), at.Add(-delay).UTC().Format("2006-01-02T15:04:05.000Z"))
-		if _, err := b.Publish(ctx, source, stream.Message{Subject: "orders." + shop, Data: order}); err != nil {
-			return fmt.Errorf("publish an order: %w", err)
+		due := []stream.Message{order(n, shop, at)}
+		switch {
+		case shop != stalling:
+		case stalled(n):
+			if kept = append(kept, due...); len(kept) == 1 {
+				tell.stalled()
+			}
+			continue
+		case len(kept) > 0:
+			tell.resumed(len(kept))
+			due, kept = append(kept, due...), nil
+		}
+		for _, m := range due {
+			if _, err := b.Publish(ctx, source, m); err != nil {
+				return fmt.Errorf("publish an order: %w", err)
+			}
 		}
 	}
+}
+
+func stalled(n int) bool {
+	into := (time.Duration(n)*orderEvery - headStart) % cycle
+	return into >= stallAt && into < stallAt+stallFor
+}
+
+func order(n int, shop string, sent time.Time) stream.Message {
+	delay, amount := rand.N(400*time.Millisecond), fmt.Sprint(5+rand.N(95))
+	switch {
+	case n%round == behindAt:
+		delay = 3 * time.Second
+	case n%round == lateAt:
+		delay = 20 * time.Second
+	case n%faultyEvery == 0:
+		amount = `"free"`
+	}
+	placed := sent.Add(-delay).UTC().Format("2006-01-02T15:04:05.000Z")
+	return stream.Message{Subject: "orders." + shop, Data: fmt.Appendf(nil, `{"shop":%q,"amount":%s,"created_at":%q}`, shop, amount, placed)}
 }

@@ -1,0 +1,112 @@
+// The plugins page: the registry, what ?ref says of itself, and the upload.
+
+import { get } from "./api.js";
+import { h, render } from "./dom.js";
+import { ago, bytes, counted, instant } from "./format.js";
+import { empty, facts, sentence } from "./parts.js";
+import { poll } from "./poll.js";
+import { here, link, pipelineLink } from "./route.js";
+import { uploadForm } from "./upload.js";
+
+/** @import { Inspection, Plugin } from "./types.js" */
+
+const listedUsers = 20;
+
+/** @type {import("./main.js").Page} */
+export function pluginsPage(root, life) {
+  const list = h("section", { class: "card" });
+  const inspection = h("section", { class: "card padded inspection", "aria-live": "polite", hidden: true });
+  const refreshList = poll(
+    life,
+    10000,
+    async (signal) => render(list, table((await get("v1/plugins", {}, signal)).plugins)),
+    (problem) => render(list, empty("failing", problem.message)),
+  );
+  const refreshInspection = poll(
+    life,
+    60000,
+    async (signal) => {
+      const ref = here().query.get("ref");
+      inspection.hidden = !ref;
+      if (ref) render(inspection, describe(await get(`v1/plugins/${encodeURIComponent(ref)}`, {}, signal)));
+    },
+    (problem) => render(inspection, empty("unknown", "It cannot be inspected", sentence(problem.message))),
+  );
+  const upload = uploadForm((ref) => life.aborted || location.assign(link("plugins", { ref })));
+  root.append(
+    h(
+      "div",
+      { class: "page" },
+      h(
+        "header",
+        {},
+        h(
+          "div",
+          {},
+          h("h1", {}, "Plugins"),
+          h("p", { class: "muted" }, "The Wasm modules that read records and aggregate them. A version never changes."),
+        ),
+      ),
+      h("div", { class: "plugins" }, h("div", { class: "stack" }, list, inspection), upload),
+    ),
+  );
+  return () => {
+    render(inspection, h("p", { class: "muted" }, "Inspecting…"));
+    refreshList();
+    refreshInspection();
+  };
+}
+
+/** @param {Plugin[]} plugins */
+function table(plugins) {
+  if (!plugins.length) return empty("plugin", "No plugins yet", sentence("Upload one. `builtin:stats` is always there."));
+  const chosen = here().query.get("ref");
+  /** @param {Plugin} p */
+  const row = (p) =>
+    h(
+      "tr",
+      { "data-key": p.ref, "aria-current": p.ref === chosen && "true" },
+      h(
+        "th",
+        { scope: "row" },
+        h("a", { class: "name", href: link("plugins", { ref: p.ref }) }, p.ref),
+        h("small", { class: "mono" }, p.digest.slice(0, 19)),
+      ),
+      h("td", {}, p.used_by ? counted(p.used_by.length, "pipeline") : "Unused"),
+      h("td", { class: "number" }, bytes(p.bytes)),
+      h("td", { class: "number wide" }, p.pushed ? ago(p.pushed) : "–"),
+    );
+  const head = h(
+    "tr",
+    {},
+    h("th", {}, "Plugin"),
+    h("th", {}, "Used by"),
+    h("th", { class: "number" }, "Size"),
+    h("th", { class: "number wide" }, "Uploaded"),
+  );
+  return h("table", {}, h("thead", {}, head), h("tbody", {}, plugins.map(row)));
+}
+
+/** @param {Inspection} p */
+function describe(p) {
+  const users = p.used_by ?? [];
+  const links = users.slice(0, listedUsers).map((name) => h("a", { href: pipelineLink(name) }, name));
+  return [
+    h("h2", {}, p.ref),
+    facts([
+      ["Calls itself", p.name],
+      ["Digest", h("code", {}, p.digest)],
+      ["Size", bytes(p.bytes)],
+      ["Uploaded", p.pushed && `${instant(p.pushed).slice(0, 19)} UTC`],
+      ["Windows", p.merge ? "Tumbling, calendar, sliding and session" : "Tumbling and calendar only, as it cannot merge"],
+      ["Upgrades", p.migrate ? "It can migrate another version's open windows" : "It cannot migrate another version's open windows"],
+      [
+        "Used by",
+        users.length
+          ? h("span", { class: "row" }, links, users.length > listedUsers && `and ${users.length - listedUsers} more`)
+          : "No pipeline",
+      ],
+      ["To use it", h("code", {}, `plugin: {ref: "${p.ref}"}`)],
+    ]),
+  ];
+}
