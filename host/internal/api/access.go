@@ -32,7 +32,7 @@ func needs(r *http.Request) role {
 	switch {
 	case r.Method != http.MethodGet && r.Method != http.MethodHead:
 		return admin
-	case r.URL.Path == "/readyz":
+	case r.URL.Path == "/readyz", inConsole(r.URL.Path):
 		return stranger
 	}
 	return reader
