@@ -3,10 +3,11 @@ GOLANGCI_LINT ?= golangci-lint
 FUZZTIME      ?= 30s
 BENCH         ?=
 CROSS_FLAGS   ?=
+CONSOLE_TOOLS := host/internal/console/.tools
 PLATFORMS     := linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64 windows-arm64
 CROSS         := $(addprefix cross-,$(PLATFORMS))
 
-.PHONY: build test race lint cross $(CROSS) fuzz generate chaos bench conformance
+.PHONY: build test race lint lint-console cross $(CROSS) fuzz generate chaos bench conformance
 
 build:
 	$(GO) build -o bin/ ./cmd/wasmark
@@ -26,6 +27,11 @@ lint:
 	$(GO) mod tidy -diff
 	$(GOLANGCI_LINT) run ./...
 	GOOS=wasip1 GOARCH=wasm $(GOLANGCI_LINT) run --tests=false ./sdk/... ./plugins/...
+
+# Needs Node.js.
+lint-console:
+	npm --prefix $(CONSOLE_TOOLS) ci --no-audit --no-fund
+	npm --prefix $(CONSOLE_TOOLS) run lint
 
 cross: $(CROSS)
 

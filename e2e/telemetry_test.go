@@ -116,7 +116,9 @@ func TestNothingIsExportedUnlessAsked(t *testing.T) {
 	}
 	host := harness.NewHost(t, []string{endpoint, "OTEL_EXPORTER_OTLP_TRACES_PROTOCOL=thrift"})
 	host.Start()
-	host.AwaitLine("the refusal", func(line string) bool { return strings.Contains(line, `OTEL_EXPORTER_OTLP_TRACES_PROTOCOL is "thrift"`) })
+	host.AwaitLine("the refusal", func(line string) bool {
+		return strings.Contains(line, `OTEL_EXPORTER_OTLP_TRACES_PROTOCOL is "thrift"`)
+	})
 }
 
 func TestACollectorThatNeverAnswersHoldsNothingUp(t *testing.T) {

@@ -13,6 +13,8 @@ import (
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/wasmark/wasmark/host/internal/meter/wasmtest"
 )
 
 // scratch lasts for all tests, so that each module is built and compiled once.
@@ -27,7 +29,7 @@ func (m withScratch) Run() int {
 	}
 	defer os.RemoveAll(scratch)
 	// The race detector would otherwise wait a second as each command ends.
-	if err := errors.Join(os.Setenv("WASMARK_CACHE_DIR", filepath.Join(scratch, "cache")), os.Setenv("GORACE", "atexit_sleep_ms=0")); err != nil {
+	if err := errors.Join(os.Setenv("WASMARK_CACHE_DIR", wasmtest.CacheDir()), os.Setenv("GORACE", "atexit_sleep_ms=0")); err != nil {
 		panic(err)
 	}
 	return m.M.Run()
