@@ -6,7 +6,6 @@ package pipetest
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -117,12 +116,7 @@ func find(root string) (files []string, err error) {
 
 // Load reads a test file and its pipeline. Its error joins a [*spec.Error] for every fault.
 func Load(path string) (*Suite, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, limit.PipelineBytes+1))
+	data, err := registry.ReadFile(path, limit.PipelineBytes)
 	if err != nil {
 		return nil, err
 	}

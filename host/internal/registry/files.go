@@ -63,16 +63,21 @@ func pipelineFiles(path string) ([]string, error) {
 }
 
 func loadFile(path string) ([]*spec.File, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, unreadable(path, err)
-	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, limit.PipelineBytes+1))
+	data, err := ReadFile(path, limit.PipelineBytes)
 	if err != nil {
 		return nil, unreadable(path, err)
 	}
 	return spec.Parse(path, data)
+}
+
+// ReadFile reads a file up to one byte past a limit, so that the caller can tell that it is too large.
+func ReadFile(path string, most int64) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return io.ReadAll(io.LimitReader(f, most+1))
 }
 
 func unreadable(path string, err error) error {

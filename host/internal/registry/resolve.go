@@ -5,9 +5,7 @@ package registry
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"strings"
 
@@ -57,12 +55,7 @@ func LocalPath(ref, baseDir string) (path string, ok bool) {
 
 // ReadModule reads a module's file, unless that is too large.
 func ReadModule(path string) ([]byte, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	wasm, err := io.ReadAll(io.LimitReader(f, limit.PluginBytes+1))
+	wasm, err := ReadFile(path, limit.PluginBytes)
 	if err != nil {
 		return nil, err
 	}
