@@ -58,7 +58,7 @@ func runDemo(cmd *cobra.Command, limit time.Duration) (err error) {
 		LogLevel: slog.LevelError,
 	}
 	ctx, out := cmd.Context(), cmd.OutOrStdout()
-	fmt.Fprintln(out, demo.Intro)
+	fmt.Fprint(out, demo.Intro, "\n")
 	h, err := startHost(ctx, s, s.Logger(cmd.ErrOrStderr()), files, false)
 	if err != nil {
 		if ctx.Err() != nil {

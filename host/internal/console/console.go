@@ -15,7 +15,7 @@ import (
 // Prefix is where the files are, but for the page itself, which is at /.
 const Prefix = "/console/"
 
-//go:embed static
+//go:embed static/index.html static/logo.svg static/css static/js static/third-party/*.js static/third-party/*.txt static/third-party/*.woff2
 var files embed.FS
 
 // policy allows only the console's own files. Trusted Types with no policy make

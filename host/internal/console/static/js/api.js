@@ -34,7 +34,7 @@ export class Problem extends Error {
 async function request(url, init) {
   const headers = new Headers(init.headers);
   const token = sessionStorage.getItem(tokenKey);
-  // A header holds bytes, and the host compares those of UTF-8.
+  // A header takes only bytes, and a mistyped token may hold anything.
   if (token) headers.set("Authorization", `Bearer ${String.fromCharCode(...new TextEncoder().encode(token))}`);
   const response = await fetch(url, { ...init, headers }).catch((error) => {
     throw init.signal?.aborted ? error : new Problem(0, "The host does not answer");

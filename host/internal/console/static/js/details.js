@@ -88,7 +88,8 @@ function actions(node) {
     "div",
     { class: "row" },
     node.type === "pipeline" && h("a", { class: "button primary", href: pipelineLink(node.name) }, "Open the pipeline"),
-    node.type === "plugin" && h("a", { class: "button", href: link("plugins", { ref: node.name }) }, "Inspect the plugin"),
+    node.type === "plugin" &&
+      h("a", { class: "button", href: link("plugins", { ref: node.properties?.digest ?? node.name }) }, "Inspect the plugin"),
     node.id !== here().query.get("node") && h("a", { class: "button", href: lineageLink(node.id) }, icon("lineage"), "Draw from here"),
   );
 }

@@ -37,7 +37,7 @@ const paths = {
   minus: "M5 12h14",
   fit: "M4 9V4h5M15 4h5v5M20 15v5h-5M9 20H4v-5",
   upload: "M12 15V4M8 8l4-4 4 4M4 15v5h16v-5",
-  theme: `${ring}M12 3v18M12 8l5-3M12 13l8-5M12 18l9-5`,
+  theme: "M20.5 14.5A9 9 0 1 1 9.5 3.5a8 8 0 0 0 11 11z",
   leave: "M10 4H4v16h6M9 12h12M17 8l4 4-4 4",
 };
 

@@ -12,6 +12,19 @@ import { uploadForm } from "./upload.js";
 
 const listedUsers = 20;
 
+/** @type {Map<string, string>} by digest */
+const aliases = new Map();
+
+/** A module that came with a pipeline has no name, and goes by what that pipeline calls it. @param {Plugin} p @param {AbortSignal} signal */
+async function learnAlias(p, signal) {
+  if (p.ref !== p.digest || !p.used_by || aliases.has(p.digest)) return;
+  const user = await get(`v1/pipelines/${p.used_by[0]}`, {}, signal).catch(() => undefined);
+  if (user?.digest === p.digest) aliases.set(p.digest, user.plugin);
+}
+
+/** @param {Plugin} p */
+const titleOf = (p) => (p.ref === p.digest ? (aliases.get(p.digest) ?? "Unnamed") : p.ref);
+
 /** @type {import("./main.js").Page} */
 export function pluginsPage(root, life) {
   const list = h("section", { class: "card" });
@@ -19,7 +32,12 @@ export function pluginsPage(root, life) {
   const refreshList = poll(
     life,
     10000,
-    async (signal) => render(list, table((await get("v1/plugins", {}, signal)).plugins)),
+    async (signal) => {
+      /** @type {Plugin[]} */
+      const plugins = (await get("v1/plugins", {}, signal)).plugins;
+      await Promise.all(plugins.map((p) => learnAlias(p, signal)));
+      render(list, table(plugins));
+    },
     (problem) => render(list, empty("failing", problem.message)),
   );
   const refreshInspection = poll(
@@ -28,7 +46,10 @@ export function pluginsPage(root, life) {
     async (signal) => {
       const ref = here().query.get("ref");
       inspection.hidden = !ref;
-      if (ref) render(inspection, describe(await get(`v1/plugins/${encodeURIComponent(ref)}`, {}, signal)));
+      if (!ref) return;
+      const plugin = await get(`v1/plugins/${encodeURIComponent(ref)}`, {}, signal);
+      await learnAlias(plugin, signal);
+      render(inspection, describe(plugin));
     },
     (problem) => render(inspection, empty("unknown", "It cannot be inspected", sentence(problem.message))),
   );
@@ -69,7 +90,7 @@ function table(plugins) {
       h(
         "th",
         { scope: "row" },
-        h("a", { class: "name", href: link("plugins", { ref: p.ref }) }, p.ref),
+        h("a", { class: "name", href: link("plugins", { ref: p.ref }) }, titleOf(p)),
         h("small", { class: "mono" }, p.digest.slice(0, 19)),
       ),
       h("td", {}, p.used_by ? counted(p.used_by.length, "pipeline") : "Unused"),
@@ -92,7 +113,7 @@ function describe(p) {
   const users = p.used_by ?? [];
   const links = users.slice(0, listedUsers).map((name) => h("a", { href: pipelineLink(name) }, name));
   return [
-    h("h2", {}, p.ref),
+    h("h2", {}, titleOf(p)),
     facts([
       ["Calls itself", p.name],
       ["Digest", h("code", {}, p.digest)],

@@ -107,7 +107,8 @@ export function timeline({ time, behind_ns: behind = 0 }) {
       { class: "rules", "aria-hidden": "true" },
       ticks.map((t) => h("span", { class: "tick", style: at(t) }, h("span", {}, tickText(t)))),
       showsNow && h("span", { class: "rule now", style: at(now) }, h("span", {}, "Now")),
-      time.watermark && h("span", { class: "rule mark", style: at(watermark) }, h("span", {}, "Watermark")),
+      time.watermark &&
+        h("span", { class: classes("rule mark", share(watermark) < 20 && "leftmost"), style: at(watermark) }, h("span", {}, "Watermark")),
     ),
     h(
       "div",
