@@ -62,7 +62,7 @@ func runDemo(cmd *cobra.Command, limit time.Duration) (err error) {
 	h, err := startHost(ctx, s, s.Logger(cmd.ErrOrStderr()), files, false)
 	if err != nil {
 		if ctx.Err() != nil {
-			return nil //nolint:nilerr // a signal during the start is a clean stop too
+			return nil // a signal during the start is a clean stop too
 		}
 		return err
 	}

@@ -24,8 +24,9 @@ type Explanation struct {
 	PartitionCount int         `json:"partition_count"`
 	IdleCount      int         `json:"idle_count"`
 
-	OpenWindows int        `json:"open_windows"`
-	Next        *DueWindow `json:"next,omitempty"`
+	OpenWindows int          `json:"open_windows"`
+	Next        *DueWindow   `json:"next,omitempty"`
+	Windows     []OpenWindow `json:"windows,omitempty"` // those nearest to the watermark
 }
 
 // Partition is one line of an [Explanation].
@@ -53,7 +54,7 @@ func (e *Engine) Explain(maxPartitions int) Explanation {
 	lines, total, idle := t.Report(max(maxPartitions, 1))
 	x := Explanation{
 		Watermark: known(t.W), Finished: t.W == watermark.End, Clock: known(t.Clock),
-		PartitionCount: total, IdleCount: idle, OpenWindows: e.store.Len(),
+		PartitionCount: total, IdleCount: idle, OpenWindows: e.store.Len(), Windows: e.someWindows(),
 	}
 	for _, l := range lines {
 		source := &e.sources[l.Source]

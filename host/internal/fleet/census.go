@@ -99,7 +99,7 @@ func (c *Census) local(ctx context.Context, q question) map[string]*run {
 			}
 			if r.Late, r.Rejected = nil, nil; r.Time != nil {
 				r.Time = new(*r.Time)
-				r.Time.Partitions = nil
+				r.Time.Partitions, r.Time.Windows = nil, nil
 			}
 		})
 	}
