@@ -2,7 +2,6 @@ GO            ?= go
 GOLANGCI_LINT ?= golangci-lint
 FUZZTIME      ?= 30s
 BENCH         ?=
-CROSS_FLAGS   ?=
 CONSOLE_TOOLS := host/internal/console/.tools
 PLATFORMS     := linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64 windows-arm64
 CROSS         := $(addprefix cross-,$(PLATFORMS))
@@ -36,7 +35,7 @@ lint-console:
 cross: $(CROSS)
 
 $(CROSS): cross-%:
-	CGO_ENABLED=0 GOOS=$(word 1,$(subst -, ,$*)) GOARCH=$(word 2,$(subst -, ,$*)) $(GO) build $(CROSS_FLAGS) -o bin/$*/ ./cmd/wasmark
+	CGO_ENABLED=0 GOOS=$(word 1,$(subst -, ,$*)) GOARCH=$(word 2,$(subst -, ,$*)) $(GO) build -o bin/$*/ ./cmd/wasmark
 
 # go test fuzzes one target at a time.
 fuzz:

@@ -29,6 +29,9 @@ var measurements = map[string]func(*bench){
 	"takeover":  measureTakeover,
 	"handover":  measureHandover,
 	"restore":   measureRestore,
+
+	"swap":    measureSwap,
+	"tracing": measureTracing,
 }
 
 func main() {
@@ -36,7 +39,7 @@ func main() {
 		os.Exit(runAndReport(report, os.Args[1:]))
 	}
 	b := &bench{inputs: map[string]*input{}}
-	chosen := flag.String("measure", "replay,sliding,serve", "what to measure, with commas between; there are also guarantee, writes, takeover, handover and restore")
+	chosen := flag.String("measure", "replay,sliding,serve", "what to measure, with commas between; there are also guarantee, writes, takeover, handover, restore, swap, tracing and console")
 	loads := flag.String("workloads", "tumbling", "for replay, serve and guarantee: any of tumbling, many-keys and sessions")
 	replicas := flag.String("replicas", "1,3", "for writes: 1 for a single server, 3 for a cluster")
 	flag.IntVar(&b.events, "events", 3_000_000, "events in each workload")

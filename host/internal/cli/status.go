@@ -148,6 +148,7 @@ func printSamples(w io.Writer, kind string, samples []runner.Sample) {
 			fmt.Fprintf(w, "  window [%s, %s) of key %s: %s\n", api.Instant(s.Start), api.Instant(s.End), strconv.Quote(abridged(s.Key, shownSample)), escaped(s.Reason))
 			continue
 		}
-		fmt.Fprintf(w, "  %s #%d: %s\n    %s\n", escaped(s.Source), s.Position, escaped(s.Reason), escaped(abridged(s.Payload, shownSample)))
+		fmt.Fprintf(w, "  %s #%d: %s\n    %s  %s\n", escaped(s.Source), s.Position, escaped(s.Reason),
+			escaped(abridged(s.Subject, shownSample)), escaped(abridged(s.Payload, shownSample)))
 	}
 }

@@ -142,6 +142,8 @@ func (e *Engine) vet(r *reading) (reason string, culprit *item) {
 		if len(name) > limit.PartitionBytes {
 			reason, culprit = fmt.Sprintf("the partition's name has %d bytes and the limit is %d: partition by something shorter",
 				len(name), limit.PartitionBytes), it
+		} else if reason != "" && len(name) > 0 {
+			reason = clip(fmt.Sprintf("partition %q: %s", name, reason))
 		}
 		if e.partitions[i] = e.tracker.Find(r.input, name); e.partitions[i] == nil {
 			unknown++

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/wasmark/wasmark/host/internal/limit"
@@ -13,8 +14,8 @@ import (
 )
 
 // Load reads the pipelines in files and folders. Of a folder it reads the
-// files that end in .yaml or .yml, but for tests (*.test.yaml), hidden files
-// and subfolders. Along with an error it returns the pipelines of the files
+// files that end in .yaml or .yml, but for tests (*.test.yaml), hidden files,
+// subfolders and the plugin.yaml of a plugin's project. Along with an error it returns the pipelines of the files
 // that had no fault.
 func Load(paths ...string) ([]*spec.File, error) {
 	var (
@@ -48,11 +49,12 @@ func pipelineFiles(path string) ([]string, error) {
 	if err != nil {
 		return nil, unreadable(path, err)
 	}
+	project := slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == "go.mod" || e.Name() == "Cargo.toml" })
 	var names []string
 	for _, entry := range entries {
 		name := strings.ToLower(entry.Name())
 		ext := filepath.Ext(name)
-		if (ext == ".yaml" || ext == ".yml") && !strings.HasSuffix(name, ".test"+ext) && name[0] != '.' && !entry.IsDir() {
+		if (ext == ".yaml" || ext == ".yml") && !strings.HasSuffix(name, ".test"+ext) && name[0] != '.' && !entry.IsDir() && !(project && name == "plugin.yaml") {
 			names = append(names, filepath.Join(path, entry.Name()))
 		}
 	}

@@ -63,6 +63,7 @@ type Sample struct {
 	Reason   string `json:"reason"`
 	Source   string `json:"source,omitempty"`
 	Position uint64 `json:"position,omitempty"`
+	Subject  string `json:"subject,omitempty"`
 	Payload  string `json:"payload,omitempty"` // its start
 
 	Key   string    `json:"key,omitempty"`
@@ -184,7 +185,7 @@ func (s *session) sample(o *engine.Output) {
 	case engine.RejectedRecord:
 		payload := o.Record.Payload
 		sample.Source, sample.Position = string(s.sourceNames[o.Record.Input]), o.Record.Position
-		sample.Payload = string(payload[:min(len(payload), sampleBytes)])
+		sample.Subject, sample.Payload = string(o.Record.Subject), string(payload[:min(len(payload), sampleBytes)])
 	case engine.RejectedWindow:
 		sample.Key, sample.Start, sample.End = o.Window.Key, time.Unix(0, o.Window.Start).UTC(), time.Unix(0, o.Window.End).UTC()
 	default:
