@@ -4,7 +4,7 @@ import { get } from "./api.js";
 import { charts } from "./charts.js";
 import { controlButton } from "./control.js";
 import { h, render } from "./dom.js";
-import { bytes, count, counted, instant } from "./format.js";
+import { bytes, count, instant } from "./format.js";
 import { icon } from "./icons.js";
 import { empty, labelChips, notice, sentence, slaBadge, stateBadge, tab } from "./parts.js";
 import { poll } from "./poll.js";
@@ -74,12 +74,7 @@ export function pipelinePage(root, life, name) {
         h(
           "section",
           { class: "card event-time" },
-          h(
-            "header",
-            {},
-            h("h2", {}, "Event time"),
-            h("small", {}, `${counted(status.open_windows, "open window")} over all keys · ${bytes(status.state_bytes)} of state · UTC`),
-          ),
+          h("header", {}, h("h2", {}, "Event time"), h("small", {}, `${bytes(status.state_bytes)} of state · times in UTC`)),
           timeline(status),
           explanation(status),
         ),

@@ -22,6 +22,9 @@ async function learnAlias(p, signal) {
   if (user?.digest === p.digest) aliases.set(p.digest, user.plugin);
 }
 
+/** As much of it as names a plugin. @param {Plugin} p */
+const shortDigest = (p) => p.digest.slice(0, "sha256:".length + 12);
+
 /** @param {Plugin} p */
 const titleOf = (p) => (p.ref === p.digest ? (aliases.get(p.digest) ?? "Unnamed") : p.ref);
 
@@ -91,10 +94,10 @@ function table(plugins) {
         "th",
         { scope: "row" },
         h("a", { class: "name", href: link("plugins", { ref: p.ref }) }, titleOf(p)),
-        h("small", { class: "mono" }, p.digest.slice(0, 19)),
+        h("small", { class: "mono" }, shortDigest(p)),
       ),
       h("td", {}, p.used_by ? counted(p.used_by.length, "pipeline") : "Unused"),
-      h("td", { class: "number" }, bytes(p.bytes)),
+      h("td", { class: "number wide" }, bytes(p.bytes)),
       h("td", { class: "number wide" }, p.pushed ? ago(p.pushed) : "–"),
     );
   const head = h(
@@ -102,7 +105,7 @@ function table(plugins) {
     {},
     h("th", {}, "Plugin"),
     h("th", {}, "Used by"),
-    h("th", { class: "number" }, "Size"),
+    h("th", { class: "number wide" }, "Size"),
     h("th", { class: "number wide" }, "Uploaded"),
   );
   return h("table", {}, h("thead", {}, head), h("tbody", {}, plugins.map(row)));
@@ -127,7 +130,7 @@ function describe(p) {
           ? h("span", { class: "row" }, links, users.length > listedUsers && `and ${users.length - listedUsers} more`)
           : "No pipeline",
       ],
-      ["To use it", h("code", {}, `plugin: {ref: "${p.ref}"}`)],
+      ["To use it", h("code", {}, `ref: ${p.ref === p.digest ? shortDigest(p) : p.ref}`)],
     ]),
   ];
 }
