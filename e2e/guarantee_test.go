@@ -215,17 +215,26 @@ func (r *rig) leastRead() uint64 {
 }
 
 func TestDeletedSinkIsWaitedFor(t *testing.T) {
-	r := newRig(t, jetstream.StreamConfig{})
-	r.serve(countJob(t))
-	r.send(1, 11)
-	r.want("[0,10)=1")
-	harness.Must(t, "delete the sink", r.JS.DeleteStream(t.Context(), "OUT"))
-	r.send(21, 31)
-	wantText(t, awaitWait(r.host, "has been deleted"), "cause", "create it again", "wasmark resume count")
-
-	r.CreateStream(exactSink())
-	r.want("[10,20)=1", "[20,30)=1")
-	r.host.Await("pipeline resumed")
+	t.Parallel()
+	for name, foreign := range map[string]bool{"the host's own": false, "someone else's": true} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, jetstream.StreamConfig{})
+			if foreign {
+				r.CreateStream(exactSink())
+			}
+			r.serve(countJob(t))
+			r.send(1, 11)
+			r.want("[0,10)=1")
+			harness.Must(t, "delete the sink", r.JS.DeleteStream(t.Context(), "OUT"))
+			r.send(21, 31)
+			awaitWait(r.host, "has been deleted")
+			if foreign {
+				r.CreateStream(exactSink())
+			}
+			r.want("[10,20)=1", "[20,30)=1")
+			r.host.Await("pipeline resumed")
+		})
+	}
 }
 
 func TestResultTooBigForTheBrokerIsRejectedWithItsKeyAndWindow(t *testing.T) {

@@ -32,6 +32,13 @@ func (r *rig) command(args ...string) string {
 	return out.Stdout
 }
 
+// erase deletes one message of the source.
+func (r *rig) erase(seq uint64) {
+	source, err := r.JS.Stream(r.t.Context(), "IN")
+	harness.Must(r.t, "find the source", err)
+	harness.Must(r.t, "delete a record", source.DeleteMsg(r.t.Context(), seq))
+}
+
 func (r *rig) recreateSource() {
 	harness.Must(r.t, "delete the source", r.JS.DeleteStream(r.t.Context(), "IN"))
 	r.CreateStream(jetstream.StreamConfig{Name: "IN", Subjects: []string{"in.>"}})
@@ -53,6 +60,10 @@ func TestLostInputStopsThePipeline(t *testing.T) {
 			r.edit("IN", func(c *jetstream.StreamConfig) { c.MaxMsgsPerSubject = 3 })
 		}},
 		{"purge", "no longer holds sequences 3 to 4, which the pipeline still needs: it was purged", func(r *rig) { r.purge("IN") }},
+		{"deletion", "no longer holds sequence 3, which the pipeline had not read", func(r *rig) {
+			r.erase(3)
+			r.erase(4)
+		}},
 		{"new stream", "was deleted and created again", (*rig).recreateSource},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -107,13 +118,11 @@ func TestSourceRecreatedUnderARunningPipelineStopsOnlyThat(t *testing.T) {
 
 func TestInputDeletedBeforeARecoveryStopsThePipeline(t *testing.T) {
 	r := newRig(t, jetstream.StreamConfig{})
+	r.send(1, 2, 11) // a gap among these could have been there from the start, so only the results show it
 	r.serve(countJob(t))
-	r.send(1, 2, 11)
 	r.want("[0,10)=2")
 	r.host.Kill()
-	source, err := r.JS.Stream(t.Context(), "IN")
-	harness.Must(t, "find the source", err)
-	harness.Must(t, "delete a record", source.DeleteMsg(t.Context(), 2))
+	r.erase(2)
 	r.send(21)
 	r.host.Restart()
 	r.wantStop("stored input was changed", byForce)

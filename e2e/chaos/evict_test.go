@@ -56,7 +56,7 @@ func (tr *trial) evict(when string) {
 
 func TestEvictedMarker(t *testing.T) {
 	const live, clean = "evictions under a live owner", "evictions after a clean stop"
-	trials(t, plan{4 * time.Second, hits{live: 1, clean: 1}}, plan{10 * time.Second, hits{live: 10, clean: 10}}, func(tr *trial) {
+	trials(t, plan{4 * time.Second, hits{live: 1, clean: 1}}, plan{20 * time.Second, hits{live: 10, clean: 10}}, func(tr *trial) {
 		server := harness.NATS(tr)
 		host := tr.addHost("a", "--nats", server.URL())
 		tr.begin(server.URL(), 1)

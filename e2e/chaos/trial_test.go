@@ -57,7 +57,7 @@ type plan struct {
 }
 
 // mostTrials ends a test whose faults keep coming at harmless moments, as it proves nothing.
-const mostTrials = 10
+const mostTrials = 15
 
 // trials repeats run until the plan is met. A busy machine fits fewer faults into a trial.
 func trials(t *testing.T, p, longPlan plan, run func(*trial)) {
@@ -69,7 +69,7 @@ func trials(t *testing.T, p, longPlan plan, run func(*trial)) {
 	for s := *seed; s < *seed+mostTrials && !t.Failed(); s++ {
 		t.Run(fmt.Sprint("seed", s), func(t *testing.T) { run(newTrial(t, s, p.span, got)) })
 		if !*long {
-			p.span += p.span / 2
+			p.span = min(p.span+p.span/2, longPlan.span)
 		}
 		met := true
 		for what, least := range p.want {

@@ -72,7 +72,7 @@ func (tr *trial) undisturbed() []harness.Message {
 	return tr.client.Read("OUT", ">")
 }
 
-// byPipeline leaves out the markers, which name no pipeline in their headers.
+// byPipeline sets markers and anchors apart, as they name no pipeline in their headers.
 func byPipeline(msgs []harness.Message) map[string][]harness.Message {
 	split := map[string][]harness.Message{}
 	for _, m := range msgs {
