@@ -81,9 +81,13 @@ func TestLostInputStopsThePipeline(t *testing.T) {
 				r.host.Restart()
 				r.wantStop(c.cause, byForce, "wasmark apply --reset")
 			}
-			if out := harness.Run(t, "resume", "count", "--host", r.host.Listen); out.Code == 0 || !strings.Contains(out.Stderr, c.cause) {
-				t.Errorf("a plain resume gives %+v", out)
-			}
+			harness.Run(t, "resume", "count", "--host", r.host.Listen) // it may return before the loss is met again
+			harness.Eventually(t, func() error {
+				if stops := r.host.Logged("pipeline stopped"); len(stops) < 2 || !strings.Contains(stops[1].Text("cause"), c.cause) {
+					return fmt.Errorf("after a plain resume, the stops are %v", stops)
+				}
+				return nil
+			})
 			if said := r.command("status", "count"); !strings.Contains(said, "--force") {
 				t.Errorf("the status is %s", said)
 			}
