@@ -40,6 +40,7 @@ SIGINT or SIGTERM hands the pipelines over and stops the host.`,
 			if err != nil {
 				return err
 			}
+			spaceOutCollections()
 			ctx := cmd.Context()
 			h, err := startHost(ctx, s, s.Logger(cmd.ErrOrStderr()), files, reset)
 			if err != nil {
