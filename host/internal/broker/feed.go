@@ -44,6 +44,7 @@ type feed struct {
 	mu        sync.Mutex
 	from      uint64
 	delivered uint64
+	ack       string // how the deliveries' reply subjects start
 	queue     []stream.Message
 	owed      int // bytes asked for and neither delivered nor given up
 	size      int // of a pull
@@ -54,7 +55,7 @@ type feed struct {
 // Consume implements [stream.Broker].
 func (c *Conn) Consume(ctx context.Context, name string, filters []string, from uint64) (stream.Feed, error) {
 	config := jetstream.ConsumerConfig{
-		Name:              "wasmark-" + rand.Text()[:12],
+		Name:              "wasmark-" + rand.Text()[:8],
 		DeliverPolicy:     jetstream.DeliverByStartSequencePolicy,
 		OptStartSeq:       from,
 		AckPolicy:         jetstream.AckNonePolicy,
@@ -137,7 +138,7 @@ func (f *feed) take() ([]stream.Message, error) {
 	f.mu.Lock()
 	messages, err, size := f.queue, f.err, f.size
 	if len(messages) > 0 {
-		f.queue = make([]stream.Message, 0, len(messages))
+		f.queue = make([]stream.Message, 0, len(messages)+len(messages)/4)
 		err = nil
 	}
 	pull := f.err == nil && f.owed <= size/2
@@ -191,8 +192,14 @@ func (f *feed) receive(m *nats.Msg) {
 var errLostOnTheWay = errors.New("a message was lost on its way from the consumer")
 
 func (f *feed) message(m *nats.Msg) error {
-	seq, count, stored, ok := parseAckSubject(m.Reply)
-	if f.delivered++; !ok || count != f.delivered {
+	if f.delivered++; f.delivered == 1 {
+		f.ack = ackPrefix(m.Reply)
+	}
+	rest, ours := strings.CutPrefix(m.Reply, f.ack)
+	seq, rest := cutNumber(rest)
+	count, rest := cutNumber(rest)
+	stored, rest := cutNumber(rest)
+	if !ours || rest == "" || count != f.delivered {
 		return errLostOnTheWay
 	}
 	if f.pulled {
@@ -229,31 +236,30 @@ func (f *feed) Close() {
 	_ = f.conn.NC.PublishRequest(f.conn.APISubject("CONSUMER.DELETE."+f.consumer), f.sub.Subject, nil)
 }
 
-// parseAckSubject reads a delivery's reply subject, without the allocations of
-// the client's Metadata. It is $JS.ACK, a domain and an account in the longer
-// form, then stream, consumer, deliveries, sequence, count, time and more.
-func parseAckSubject(subject string) (seq, count, stored uint64, ok bool) {
+// A delivery's reply subject is $JS.ACK, a domain and an account in the longer
+// form, then stream, consumer, deliveries, sequence, count, time and more. The
+// client's Metadata would allocate for each message.
+
+// ackPrefix returns the part before the sequence, which is the same for all deliveries of a consumer.
+func ackPrefix(subject string) string {
 	const shortDots = 8
-	skip := 5
-	if strings.Count(subject, ".") > shortDots {
-		skip += 2
+	tokens, before := strings.SplitAfter(subject, "."), 5
+	if len(tokens) > shortDots+1 {
+		before += 2
 	}
-	for range skip {
-		subject = subject[strings.IndexByte(subject, '.')+1:]
-	}
-	var numbers [3]uint64
-	field := 0
-	for i := 0; i < len(subject) && field < len(numbers); i++ {
-		switch digit := subject[i] - '0'; {
-		case digit <= 9:
-			numbers[field] = numbers[field]*10 + uint64(digit)
-		case subject[i] == '.':
-			field++
-		default:
-			return 0, 0, 0, false
+	return strings.Join(tokens[:min(before, len(tokens))], "")
+}
+
+// cutNumber reads a token of digits, and returns "" as the rest if there is none.
+func cutNumber(text string) (n uint64, rest string) {
+	for i := range len(text) {
+		digit := text[i] - '0'
+		if digit > 9 {
+			return n, text[i+1:]
 		}
+		n = n*10 + uint64(digit)
 	}
-	return numbers[0], numbers[1], numbers[2], field == len(numbers)
+	return n, ""
 }
 
 // headerOf sorts by name, so that a plugin sees the same bytes at every reading.

@@ -64,7 +64,9 @@ type lane struct {
 
 	lookedAt time.Time
 	brokerAt int64 // the broker's clock then
+	// After a look that failed or found the reader behind, the next waits until then, or until it has caught up.
 	notUntil time.Time
+	catchUp  uint64
 	failing  bool
 }
 
@@ -268,6 +270,9 @@ func (m *Merge) refill(i int) {
 		}
 		select {
 		case l.chunk = <-l.chunks:
+			if l.through >= l.catchUp {
+				l.notUntil = time.Time{}
+			}
 			if l.failing {
 				l.failing = false
 				m.Waits.Note("look at "+l.Stream, nil)
@@ -375,7 +380,7 @@ func (m *Merge) look(ctx context.Context, i int) error {
 		m.Waits.Note("look at "+l.Stream, err)
 	}
 	if err != nil || h.behind {
-		l.notUntil = l.lookedAt.Add(lookPause)
+		l.notUntil, l.catchUp = l.lookedAt.Add(lookPause), h.last
 		return context.Cause(ctx)
 	}
 	l.brokerAt = h.now

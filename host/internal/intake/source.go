@@ -54,6 +54,15 @@ func (s *Source) Bind(ctx context.Context, b stream.Broker, start *Start) (Curso
 	return Cursor{Seq: max(info.First, 1) - 1}, nil
 }
 
+// Check fails if the stream has lost what follows a cursor.
+func (s *Source) Check(ctx context.Context, b stream.Broker, at Cursor) error {
+	info, err := s.info(ctx, b)
+	if err != nil || at.Ended {
+		return err
+	}
+	return s.verify(&info, at.Seq)
+}
+
 // Mend moves a cursor past input that is lost, and ties s to its stream anew if that was recreated.
 func (s *Source) Mend(ctx context.Context, b stream.Broker, at Cursor) (Cursor, error) {
 	info, err := s.info(ctx, b)

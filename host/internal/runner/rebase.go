@@ -41,12 +41,10 @@ func (r *Runner) begin(ctx context.Context) error {
 
 // answer deals with the halt of an earlier run.
 func (r *Runner) answer(ctx context.Context, stop *checkpoint.Stop) error {
-	switch a := r.def.Answer; {
-	case a == nil || a.Epoch != stop.Epoch:
+	a := r.def.Answer
+	if a == nil || a.Epoch != stop.Epoch {
 		r.describe(ctx)
 		return stream.Lost("%s", stop.Cause)
-	case !a.Force:
-		return r.keeper.SetStop(ctx, nil)
 	}
 	c, err := r.load(ctx)
 	if err != nil {
@@ -54,13 +52,20 @@ func (r *Runner) answer(ctx context.Context, stop *checkpoint.Stop) error {
 	}
 	for i, source := range r.sources(r.pipeline, c.Bindings) {
 		err := r.waits.Retry(ctx, "read "+source.Stream, func() (err error) {
+			if !a.Force { // so that a pipeline that must stop again does not pass for running first
+				return source.Check(ctx, r.host.Broker, c.Cut.Cursors[i])
+			}
 			c.Cut.Cursors[i], err = source.Mend(ctx, r.host.Broker, c.Cut.Cursors[i])
 			return err
 		})
 		if err != nil {
+			r.describe(ctx)
 			return err
 		}
 		c.Bindings[i] = source.Binding
+	}
+	if !a.Force {
+		return r.keeper.SetStop(ctx, nil)
 	}
 	r.log.Warn("pipeline forced on", "past", stop.Cause)
 	r.first, r.forced = true, true
