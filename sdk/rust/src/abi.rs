@@ -1,0 +1,126 @@
+//! The wire format between the host and a plugin. Plugins need nothing from here.
+
+pub const VERSION: u32 = 1;
+
+pub const OK: u8 = 0;
+pub const FAILED: u8 = 1;
+pub const NONE: u8 = 2;
+
+pub const EVENT: u8 = 0;
+pub const TIME: u8 = 1;
+pub const WATERMARK: u8 = 2;
+pub const WARNING: u8 = 3;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Op {
+    Describe,
+    Configure,
+    Release,
+    Extract,
+    Add,
+    Merge,
+    Finish,
+    Migrate,
+}
+
+/// Splits the first frame off a list, unless the list is empty or ends inside it.
+pub fn next<'a>(list: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let (length, rest) = list.split_first_chunk()?;
+    let (frame, rest) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)?;
+    *list = rest;
+    Some(frame)
+}
+
+/// Appends a frame of whatever `fill` appends.
+pub fn frame<T>(dst: &mut Vec<u8>, fill: impl FnOnce(&mut Vec<u8>) -> T) -> T {
+    let mark = dst.len();
+    dst.extend([0; 4]);
+    let filled = fill(dst);
+    let length = (dst.len() - mark - 4) as u32;
+    dst[mark..mark + 4].copy_from_slice(&length.to_le_bytes());
+    filled
+}
+
+trait Field<'a>: Sized {
+    fn put(self, dst: &mut Vec<u8>);
+    fn take(src: &mut &'a [u8]) -> Option<Self>;
+}
+
+impl<'a> Field<'a> for &'a [u8] {
+    fn put(self, dst: &mut Vec<u8>) {
+        frame(dst, |dst| dst.extend_from_slice(self));
+    }
+    fn take(src: &mut &'a [u8]) -> Option<Self> {
+        next(src)
+    }
+}
+
+macro_rules! integers {
+    ($($type:ty)*) => {$(
+        impl Field<'_> for $type {
+            fn put(self, dst: &mut Vec<u8>) {
+                crate::Store::write(&self, dst);
+            }
+            fn take(src: &mut &[u8]) -> Option<Self> {
+                crate::Store::read(src)
+            }
+        }
+    )*};
+}
+
+integers!(u8 u32 u64 i64);
+
+macro_rules! items {
+    ($($item:ident { $($field:ident: $type:ty),* })*) => {$(
+        #[derive(Debug, Default, PartialEq, Eq)]
+        pub struct $item<'a> { $(pub $field: $type),* }
+
+        impl<'a> $item<'a> {
+            pub fn append(&self, dst: &mut Vec<u8>) {
+                frame(dst, |dst| { $(self.$field.put(dst);)* });
+            }
+            pub fn decode(mut frame: &'a [u8]) -> Option<Self> {
+                Some($item { $($field: Field::take(&mut frame)?),* })
+            }
+        }
+    )*};
+}
+
+items! {
+    Description { version: u32, features: u32, name: &'a [u8] }
+    Config { settings: u32, json: &'a [u8] }
+    Configured { fingerprint: &'a [u8], summary: &'a [u8] }
+    Record { flags: u8, arrival: i64, time: i64, source: &'a [u8], subject: &'a [u8], headers: &'a [u8], payload: &'a [u8] }
+    Header { name: &'a [u8], value: &'a [u8] }
+    Output { kind: u8, time: i64, key: &'a [u8], partition: &'a [u8], value: &'a [u8] }
+    Group { accumulator: &'a [u8], values: &'a [u8] }
+    Value { time: i64, ordinal: u64, bytes: &'a [u8] }
+    Merge { accumulators: &'a [u8] }
+    Window { start: i64, end: i64, timing: u8, flags: u8, key: &'a [u8], accumulator: &'a [u8] }
+    Migration { fingerprint: &'a [u8], config: &'a [u8], accumulator: &'a [u8] }
+}
+
+/// Unlike the other items, it has an optional field.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Reply<'a> {
+    pub status: u8,
+    pub body: &'a [u8],
+    pub pointer: &'a [u8],
+}
+
+impl<'a> Reply<'a> {
+    pub fn append(&self, dst: &mut Vec<u8>) {
+        frame(dst, |dst| {
+            dst.push(self.status);
+            self.body.put(dst);
+            if !self.pointer.is_empty() {
+                self.pointer.put(dst);
+            }
+        });
+    }
+
+    pub fn decode(mut frame: &'a [u8]) -> Option<Self> {
+        let src = &mut frame;
+        Some(Reply { status: Field::take(src)?, body: next(src)?, pointer: next(src).unwrap_or_default() })
+    }
+}

@@ -1,0 +1,159 @@
+//! Answers the host's requests with a plugin's typed functions.
+
+use std::collections::BTreeMap;
+use std::marker::PhantomData;
+
+use crate::abi::{self, Op};
+use crate::{Emitter, Event, Old, Plugin, Record, Result, Settings, Setup, Store, Timing, Window, json, store};
+
+const MALFORMED: &str = "the request ends inside a frame or a field";
+
+/// Does what a module's exports do.
+pub struct Instance<P> {
+    configs: BTreeMap<u32, P>,
+    reply: Vec<u8>,
+    body: Vec<u8>,
+    scratch: Vec<u8>,
+}
+
+impl<P> Default for Instance<P> {
+    fn default() -> Self {
+        Instance { configs: BTreeMap::new(), reply: Vec::new(), body: Vec::new(), scratch: Vec::new() }
+    }
+}
+
+impl<P: Plugin> Instance<P> {
+    /// Returns one reply for each item of the request.
+    pub fn call(&mut self, op: Op, handle: u32, mut request: &[u8]) -> &[u8] {
+        self.reply.clear();
+        while !request.is_empty() {
+            self.body.clear();
+            let answer = match abi::next(&mut request) {
+                Some(item) => self.answer(op, handle, item),
+                None => {
+                    request = &[];
+                    Err(MALFORMED.into())
+                }
+            };
+            match &answer {
+                Ok(()) if op == Op::Finish && self.body.is_empty() => {
+                    abi::Reply { status: abi::NONE, ..Default::default() }
+                }
+                Ok(()) => abi::Reply { status: abi::OK, body: &self.body, pointer: &[] },
+                Err(error) => {
+                    let pointer = if op == Op::Configure { error.pointer.as_bytes() } else { &[] };
+                    abi::Reply { status: abi::FAILED, body: error.message.as_bytes(), pointer }
+                }
+            }
+            .append(&mut self.reply);
+        }
+        &self.reply
+    }
+
+    fn answer(&mut self, op: Op, handle: u32, item: &[u8]) -> Result<()> {
+        let dst = &mut self.body;
+        let plugin = || self.configs.get(&handle).ok_or_else(|| format!("handle {handle} is not configured"));
+        match op {
+            Op::Describe => {
+                let features = u32::from(P::MERGE.is_some()) | u32::from(P::MIGRATE.is_some()) << 1;
+                abi::Description { version: abi::VERSION, features, name: P::NAME.as_bytes() }.append(dst);
+            }
+            Op::Configure => drop(self.configs.insert(handle, configure(item, dst)?)),
+            Op::Release => drop(self.configs.remove(&handle)),
+            Op::Extract => extract(plugin()?, item, dst, &mut self.scratch)?,
+            Op::Add => add(plugin()?, item)?.write(dst),
+            Op::Merge => merge(plugin()?, item)?.iter().for_each(|acc| acc.write(dst)),
+            Op::Finish => finish(plugin()?, item, dst)?,
+            Op::Migrate => migrate(plugin()?, item)?.write(dst),
+        }
+        Ok(())
+    }
+}
+
+fn configure<P: Plugin>(item: &[u8], dst: &mut Vec<u8>) -> Result<P> {
+    let item = abi::Config::decode(item).ok_or(MALFORMED)?;
+    let config = json::parse(if matches!(item.json, b"" | b"null") { b"{}" } else { item.json })?;
+    let mut setup = Setup {
+        settings: Settings(item.settings),
+        summary: format!("Runs the plugin {}.", P::NAME),
+        fingerprint: store::hash(&canonical(&config)),
+        shapes: true,
+    };
+    let plugin = P::configure(&config, &mut setup)?;
+    if setup.shapes {
+        let (value, acc) = (store::hash(&P::Value::shape()), store::hash(&P::Accumulator::shape()));
+        setup.fingerprint.insert_str(0, &format!("{value}/{acc}/"));
+    }
+    abi::Configured { fingerprint: setup.fingerprint.as_bytes(), summary: setup.summary.as_bytes() }.append(dst);
+    Ok(plugin)
+}
+
+/// Spells a config so that spaces and the order of keys count for nothing.
+fn canonical(value: &json::Value) -> String {
+    let mut parts: Vec<_> =
+        value.all().iter().map(|v| format!("{}:{}={}", v.name().len(), v.name(), canonical(v))).collect();
+    parts.sort_unstable();
+    match value.kind() {
+        json::Kind::Object => format!("{{{}}}", parts.join(",")),
+        json::Kind::Array => format!("[{}]", parts.join(",")),
+        _ => value.json().into(),
+    }
+}
+
+fn extract<P: Plugin>(plugin: &P, item: &[u8], dst: &mut Vec<u8>, scratch: &mut Vec<u8>) -> Result<()> {
+    let abi::Record { flags, arrival, time, source, subject, headers, payload } =
+        abi::Record::decode(item).ok_or(MALFORMED)?;
+    let (arrival, time) = ((flags & 1 != 0).then_some(arrival), (flags & 2 != 0).then_some(time));
+    let mut out = Emitter { partition: String::new(), dst, scratch, value: PhantomData };
+    plugin.extract(&Record { payload, subject, source, arrival, time, headers }, &mut out)
+}
+
+fn add<P: Plugin>(plugin: &P, item: &[u8]) -> Result<P::Accumulator> {
+    let mut group = abi::Group::decode(item).ok_or(MALFORMED)?;
+    let mut acc = store::accumulator(group.accumulator)?;
+    while !group.values.is_empty() {
+        let abi::Value { time, ordinal, bytes } =
+            abi::next(&mut group.values).and_then(abi::Value::decode).ok_or(MALFORMED)?;
+        plugin.add(&mut acc, Event { time, ordinal, value: store::whole(bytes, "value")? });
+    }
+    Ok(acc)
+}
+
+fn merge<P: Plugin>(plugin: &P, item: &[u8]) -> Result<Option<P::Accumulator>> {
+    let merge = P::MERGE.ok_or_else(|| format!("plugin {} does not offer wasmark_merge", P::NAME))?;
+    let mut list = abi::Merge::decode(item).ok_or(MALFORMED)?.accumulators;
+    let mut merged = None;
+    while !list.is_empty() {
+        match (abi::next(&mut list).ok_or(MALFORMED)?, &mut merged) {
+            ([], _) => {}
+            (later, Some(acc)) => merge(plugin, acc, store::accumulator(later)?),
+            (first, None) => merged = Some(store::accumulator(first)?),
+        }
+    }
+    Ok(merged)
+}
+
+fn finish<P: Plugin>(plugin: &P, item: &[u8], dst: &mut Vec<u8>) -> Result<()> {
+    let w = abi::Window::decode(item).ok_or(MALFORMED)?;
+    let timing = match w.timing {
+        0 => Timing::Early,
+        1 => Timing::OnTime,
+        _ => Timing::Late,
+    };
+    let window = Window { key: str::from_utf8(w.key)?, start: w.start, end: w.end, timing, is_final: w.flags & 1 != 0 };
+    if let Some(result) = plugin.finish(&store::accumulator(w.accumulator)?, &window) {
+        dst.extend_from_slice(result.as_str().as_bytes());
+    }
+    Ok(())
+}
+
+fn migrate<P: Plugin>(plugin: &P, item: &[u8]) -> Result<P::Accumulator> {
+    let migrate = P::MIGRATE.ok_or_else(|| format!("plugin {} does not offer wasmark_migrate", P::NAME))?;
+    let abi::Migration { fingerprint, config, accumulator } = abi::Migration::decode(item).ok_or(MALFORMED)?;
+    let whole = String::from_utf8_lossy(fingerprint);
+    let (shape, fingerprint) = match whole.splitn(3, '/').collect::<Vec<_>>()[..] {
+        [_, shape, own] => (Some(shape), own),
+        _ => (None, &*whole),
+    };
+    migrate(plugin, &Old { fingerprint, config, accumulator, shape })
+}

@@ -1,0 +1,185 @@
+use std::marker::PhantomData;
+
+use crate::{Json, Result, Store, abi, json, store};
+
+/// A plugin with one config. Times are nanoseconds since 1970.
+pub trait Plugin: Sized {
+    const NAME: &'static str;
+
+    /// What an event carries.
+    type Value: Store;
+    /// What a window keeps. It starts as its default.
+    type Accumulator: Store + Default;
+
+    /// Without it, the plugin serves neither sliding nor session windows.
+    const MERGE: Option<Merge<Self>> = None;
+    /// Without it, open windows outlive a change only if the fingerprint stays the same.
+    const MIGRATE: Option<Migrate<Self>> = None;
+
+    /// Checks a config, which is a JSON object.
+    fn configure(config: &json::Value, setup: &mut Setup) -> Result<Self>;
+
+    /// Turns a record into any number of events. An error rejects the whole record.
+    fn extract(&self, record: &Record, out: &mut Emitter<Self::Value>) -> Result<()>;
+
+    /// Puts one event into a window.
+    fn add(&self, acc: &mut Self::Accumulator, event: Event<Self::Value>);
+
+    /// Returns a window's result, if it has one.
+    fn finish(&self, acc: &Self::Accumulator, window: &Window) -> Option<Json>;
+}
+
+/// Puts a later accumulator into an earlier one.
+pub type Merge<P> = fn(&P, &mut <P as Plugin>::Accumulator, <P as Plugin>::Accumulator);
+
+/// Makes an accumulator from one that was stored under another fingerprint.
+pub type Migrate<P> = fn(&P, &Old) -> Result<<P as Plugin>::Accumulator>;
+
+/// What `configure` learns and says besides the config.
+#[non_exhaustive]
+pub struct Setup {
+    pub settings: Settings,
+    /// One sentence on what the plugin computes.
+    pub summary: String,
+    /// Stands for whatever gives keys and accumulators their meaning: open windows outlive a new
+    /// config or version only if it stays the same. It starts as a hash of the whole config.
+    pub fingerprint: String,
+    /// Whether the shapes of `Value` and `Accumulator` count beside the fingerprint, as they do at
+    /// first. Turn it off to take over the windows of a plugin in another language.
+    pub shapes: bool,
+}
+
+/// Facts about the pipeline.
+#[derive(Clone, Copy)]
+pub struct Settings(pub(crate) u32);
+
+impl Settings {
+    /// Some source hands over event times, in [`Record::time`].
+    pub const TIMED: Self = Self(1);
+    /// Some source leaves event times to the plugin.
+    pub const UNTIMED: Self = Self(2);
+    /// Records have an arrival time.
+    pub const ARRIVAL: Self = Self(4);
+    /// The host uses the partitions that events name.
+    pub const PARTITION: Self = Self(8);
+    /// The host uses the plugin's watermarks.
+    pub const PUNCTUATED: Self = Self(16);
+
+    pub fn has(self, setting: Self) -> bool {
+        self.0 & setting.0 == setting.0
+    }
+}
+
+/// One message or one row.
+#[non_exhaustive]
+pub struct Record<'a> {
+    pub payload: &'a [u8],
+    pub subject: &'a [u8],
+    /// The stream or pipeline that it came from.
+    pub source: &'a [u8],
+    /// When the broker stored it.
+    pub arrival: Option<i64>,
+    /// The event time that an upstream pipeline gave it.
+    pub time: Option<i64>,
+    pub(crate) headers: &'a [u8],
+}
+
+impl<'a> Record<'a> {
+    /// Returns the first value of the header with exactly this name.
+    pub fn header(&self, name: &str) -> Option<&'a [u8]> {
+        let mut list = self.headers;
+        let mut headers = std::iter::from_fn(|| abi::next(&mut list)).filter_map(abi::Header::decode);
+        headers.find(|h| h.name == name.as_bytes()).map(|h| h.value)
+    }
+}
+
+/// Takes what one record turns into. A record that gives no event is skipped.
+pub struct Emitter<'a, V> {
+    /// Goes with whatever is emitted next. The host uses it under `partition_by: plugin`.
+    pub partition: String,
+    pub(crate) dst: &'a mut Vec<u8>,
+    pub(crate) scratch: &'a mut Vec<u8>,
+    pub(crate) value: PhantomData<V>,
+}
+
+impl<V: Store> Emitter<'_, V> {
+    pub fn event(&mut self, time: i64, key: &str, value: &V) {
+        value.write(self.scratch);
+        self.emit(abi::EVENT, time, key);
+    }
+
+    /// Moves the watermark as an event would, and joins no window. Emit it for a record that is
+    /// filtered out, so that such traffic does not stall time.
+    pub fn time(&mut self, time: i64) {
+        self.emit(abi::TIME, time, "");
+    }
+
+    /// Promises that no earlier event will follow in this partition.
+    pub fn watermark(&mut self, time: i64) {
+        self.emit(abi::WATERMARK, time, "");
+    }
+
+    /// Has the host log a message, once for all warnings of the same name.
+    pub fn warn(&mut self, name: &str, message: &str) {
+        self.scratch.extend_from_slice(message.as_bytes());
+        self.emit(abi::WARNING, 0, name);
+    }
+
+    fn emit(&mut self, kind: u8, time: i64, key: &str) {
+        let (key, partition) = (key.as_bytes(), self.partition.as_bytes());
+        abi::Output { kind, time, key, partition, value: self.scratch }.append(self.dst);
+        self.scratch.clear();
+    }
+}
+
+/// An event on its way into a window.
+#[non_exhaustive]
+pub struct Event<V> {
+    pub time: i64,
+    /// Its place in the pipeline's input, which breaks ties in time.
+    pub ordinal: u64,
+    pub value: V,
+}
+
+/// The window that a result is for.
+#[non_exhaustive]
+pub struct Window<'a> {
+    pub key: &'a str,
+    pub start: i64,
+    pub end: i64,
+    pub timing: Timing,
+    /// No result will follow.
+    pub is_final: bool,
+}
+
+/// When a result is sent, relative to the watermark.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Timing {
+    Early,
+    OnTime,
+    Late,
+}
+
+/// An accumulator from before a change.
+#[non_exhaustive]
+pub struct Old<'a> {
+    /// What [`Setup::fingerprint`] was.
+    pub fingerprint: &'a str,
+    pub config: &'a [u8],
+    pub accumulator: &'a [u8],
+    pub(crate) shape: Option<&'a str>,
+}
+
+impl Old<'_> {
+    /// Reads the accumulator as a type of the shape that it was stored with.
+    pub fn decode<A: Store + Default>(&self) -> Result<A> {
+        if self.shape.is_some_and(|shape| shape != store::hash(&A::shape())) {
+            return Err(format!(
+                "read old accumulator: it was not stored as {}: declare the old type, with the same field names and types",
+                A::shape()
+            )
+            .into());
+        }
+        store::accumulator(self.accumulator)
+    }
+}

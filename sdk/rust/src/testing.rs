@@ -1,0 +1,134 @@
+//! Runs a plugin in a native test, through the bytes that a host would exchange with it.
+
+use std::collections::BTreeMap;
+
+use crate::abi::{self, Op};
+use crate::instance::Instance;
+use crate::{Error, Plugin, Result, Settings};
+
+/// A configured plugin, in a pipeline that leaves event times to it.
+pub struct Host<P> {
+    pub fingerprint: String,
+    instance: Instance<P>,
+    ordinal: u64,
+}
+
+/// An event as `extract` gave it, with its place in the input.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Extracted {
+    pub time: i64,
+    pub key: String,
+    pub partition: String,
+    ordinal: u64,
+    value: Vec<u8>,
+}
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into()
+}
+
+impl<P: Plugin> Host<P> {
+    pub fn open(config: &str) -> Result<Self> {
+        let mut host = Host { fingerprint: String::new(), instance: Instance::default(), ordinal: 0 };
+        let body = host.call(Op::Configure, |dst| {
+            abi::Config { settings: Settings::UNTIMED.0, json: config.as_bytes() }.append(dst)
+        })?;
+        let configured = abi::next(&mut &body[..]).and_then(abi::Configured::decode);
+        host.fingerprint = text(configured.ok_or("configure: the reply is malformed")?.fingerprint);
+        Ok(host)
+    }
+
+    fn call(&mut self, op: Op, item: impl FnOnce(&mut Vec<u8>)) -> Result<Vec<u8>> {
+        let mut request = Vec::new();
+        item(&mut request);
+        let reply = abi::next(&mut self.instance.call(op, 1, &request)).and_then(abi::Reply::decode);
+        match reply.ok_or("the reply is malformed")? {
+            abi::Reply { status: abi::FAILED, body, pointer } => {
+                Err(Error { message: text(body), pointer: text(pointer) })
+            }
+            reply => Ok(reply.body.to_vec()),
+        }
+    }
+
+    /// Returns a record's events, or why it is rejected.
+    pub fn extract(&mut self, payload: impl AsRef<[u8]>) -> Result<Vec<Extracted>> {
+        let body =
+            self.call(Op::Extract, |dst| abi::Record { payload: payload.as_ref(), ..Default::default() }.append(dst))?;
+        let (mut list, mut events) = (&body[..], Vec::new());
+        while let Some(out) = abi::next(&mut list).and_then(abi::Output::decode) {
+            if out.kind == abi::EVENT {
+                self.ordinal += 1;
+                let (key, partition) = (text(out.key), text(out.partition));
+                events.push(Extracted {
+                    time: out.time,
+                    key,
+                    partition,
+                    ordinal: self.ordinal,
+                    value: out.value.to_vec(),
+                });
+            }
+        }
+        Ok(events)
+    }
+
+    /// Returns an accumulator with the events added. An empty one is the initial state.
+    pub fn add(&mut self, accumulator: &[u8], events: &[Extracted]) -> Result<Vec<u8>> {
+        let mut values = Vec::new();
+        for e in events {
+            abi::Value { time: e.time, ordinal: e.ordinal, bytes: &e.value }.append(&mut values);
+        }
+        self.call(Op::Add, |dst| abi::Group { accumulator, values: &values }.append(dst))
+    }
+
+    /// Returns one accumulator for several, the earliest first.
+    pub fn merge(&mut self, accumulators: &[&[u8]]) -> Result<Vec<u8>> {
+        let mut list = Vec::new();
+        for accumulator in accumulators {
+            abi::frame(&mut list, |dst| dst.extend_from_slice(accumulator));
+        }
+        self.call(Op::Merge, |dst| abi::Merge { accumulators: &list }.append(dst))
+    }
+
+    /// Returns the final result of a window as JSON, which is empty if it gives none.
+    pub fn finish(&mut self, key: &str, window: std::ops::Range<i64>, accumulator: &[u8]) -> Result<String> {
+        let window =
+            abi::Window { start: window.start, end: window.end, timing: 1, flags: 1, key: key.as_bytes(), accumulator };
+        self.call(Op::Finish, |dst| window.append(dst)).map(|body| text(&body))
+    }
+
+    /// Returns an accumulator that was stored under another fingerprint and config, as this one lays it out.
+    pub fn migrate(&mut self, fingerprint: &str, config: &str, accumulator: &[u8]) -> Result<Vec<u8>> {
+        let (fingerprint, config) = (fingerprint.as_bytes(), config.as_bytes());
+        self.call(Op::Migrate, |dst| abi::Migration { fingerprint, config, accumulator }.append(dst))
+    }
+
+    /// Puts payloads into one window for each key, just wide enough for its events, and returns the
+    /// results by key. A rejection is an error, and so is an accumulator that depends on how its
+    /// events are split over calls.
+    pub fn results(&mut self, payloads: &[impl AsRef<[u8]>]) -> Result<BTreeMap<String, String>> {
+        let mut by_key = BTreeMap::<_, Vec<_>>::new();
+        for (i, payload) in payloads.iter().enumerate() {
+            for event in self.extract(payload).map_err(|why| format!("record {}: {why}", i + 1))? {
+                by_key.entry(event.key.clone()).or_default().push(event);
+            }
+        }
+        let mut results = BTreeMap::new();
+        for (key, events) in by_key {
+            let one_by_one = events.chunks(1).try_fold(Vec::new(), |acc, event| self.add(&acc, event))?;
+            if one_by_one != self.add(&[], &events)? {
+                return Err(format!(
+                    "key {key:?}: adding events one by one gives another accumulator than adding them at once: keep all state in the accumulator"
+                )
+                .into());
+            }
+            let (first, last) =
+                events.iter().fold((i64::MAX, i64::MIN), |(first, last), e| (first.min(e.time), last.max(e.time)));
+            let result = self.finish(&key, first..last.saturating_add(1), &one_by_one)?;
+            if !result.is_empty() {
+                results.insert(key, result);
+            }
+        }
+        Ok(results)
+    }
+}
