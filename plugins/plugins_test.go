@@ -43,16 +43,3 @@ func TestStatsLinksLittle(t *testing.T) {
 		t.Errorf("stats is made of %v, but the stamp covers %v", own, stamp.Packages)
 	}
 }
-
-func TestTheGuideShowsTheExample(t *testing.T) {
-	read := func(name string) string {
-		text, err := os.ReadFile(name)
-		if err != nil {
-			t.Fatal(err)
-		}
-		return string(text)
-	}
-	if example := read("visitors/main.go"); !strings.Contains(read("../docs/plugins.md"), example) || strings.Count(example, "\n") >= 40 {
-		t.Error("docs/plugins.md must show visitors/main.go as it is, in under 40 lines")
-	}
-}

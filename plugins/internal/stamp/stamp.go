@@ -14,7 +14,10 @@ import (
 // Packages are the folders of this repository that go into the module.
 var Packages = []string{"abi", "plugins/stats", "sdk/eventtime", "sdk/field", "sdk/raw"}
 
-const sectionName = "wasmark.source"
+const (
+	sectionName = "wasmark.source"
+	notForWasm  = "abi/source.go"
+)
 
 // Section returns the custom section that ends a module built from repository.
 func Section(repository fs.FS) ([]byte, error) {
@@ -25,7 +28,7 @@ func Section(repository fs.FS) ([]byte, error) {
 			return nil, fmt.Errorf("list sources: %w", err)
 		}
 		for _, name := range names {
-			if strings.HasSuffix(name, "_test.go") {
+			if strings.HasSuffix(name, "_test.go") || name == notForWasm {
 				continue
 			}
 			source, err := fs.ReadFile(repository, name)

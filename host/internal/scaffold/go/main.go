@@ -1,4 +1,4 @@
-// Visitors counts the distinct users of each page.
+// This plugin counts the distinct users of each page.
 package main
 
 import (

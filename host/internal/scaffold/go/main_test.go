@@ -8,7 +8,7 @@ import (
 	"github.com/wasmark/wasmark/sdk/sdktest"
 )
 
-func TestVisitors(t *testing.T) {
+func TestCountsDistinctUsers(t *testing.T) {
 	host, err := sdktest.Open(plugin.Instance(), `{}`, abi.SettingUntimed)
 	if err != nil {
 		t.Fatal(err)
