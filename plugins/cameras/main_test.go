@@ -1,0 +1,114 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/wasmark/wasmark/abi"
+	"github.com/wasmark/wasmark/sdk/sdktest"
+)
+
+// windowOf puts the messages of camera a in one window, each by way of a merge.
+func windowOf(t *testing.T, payloads ...string) string {
+	t.Helper()
+	host, err := sdktest.Open(plugin.Instance(), `{"camera":"token:2"}`, abi.SettingUntimed)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var parts [][]byte
+	for _, payload := range payloads {
+		outputs, err := host.Extract(abi.Record{Subject: []byte("cameras.a"), Payload: []byte(payload)})
+		if err != nil {
+			return err.Error()
+		}
+		part, err := host.Add(nil, outputs...)
+		if parts = append(parts, part); err != nil {
+			t.Fatal(err)
+		}
+	}
+	merged, err := host.Merge(parts...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	result, err := host.Finish(abi.Window{Accumulator: merged})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return result
+}
+
+func stream(inside string) string {
+	return `<MetadataStream xmlns="` + onvifSpace + `" xmlns:n="` + notificationSpace + `" xmlns:tt="urn:vendor">` + inside + `</MetadataStream>`
+}
+
+func numbered(count int, format string) (text string) {
+	for i := range count {
+		text += fmt.Sprintf(format, i)
+	}
+	return text
+}
+
+func TestMessages(t *testing.T) {
+	const (
+		frame   = `<Frame UtcTime="2026-03-01T10:00:00.05">`
+		message = `<Message UtcTime="2026-03-01T10:00:00Z">`
+		human   = `"frames":1,"objects":[{"id":7,"class":"Human","likelihood":0.9,"box":[1,2,3,4]}]}`
+		motion  = `"frames":0,"events":[{"topic":"tns1:Motion","items":{"State":"true"}}]}`
+	)
+	nested := func(depth int) string {
+		return stream(strings.Repeat("<a>", depth-1) + strings.Repeat("</a>", depth-1))
+	}
+	for _, c := range []struct{ payload, want string }{
+		{"\ufeff" + stream(frame+`<Object ObjectId="7"><Appearance><Shape><BoundingBox left="1" top="2" right="3" bottom="4"/></Shape><Class>
+			<Type Likelihood="0.1">Animal</Type><ClassCandidate><Type>Human</Type><Likelihood>0.9</Likelihood></ClassCandidate></Class></Appearance></Object></Frame>`), human},
+		{`{"Frame":[{"@UtcTime":"2026-03-01T10:00:00.05","Object":{"@ObjectId":7,"Appearance":{"Shape":{"BoundingBox":{"@left":1,"@top":2,"@right":"3","@bottom":4}},
+			"Class":{"Type":[{"@Likelihood":0.9,"#text":"Human"}]}}}}]}`, human},
+		{stream(`<n:NotificationMessage><n:Topic>tns1:Motion</n:Topic><n:Message>` + message + `<Data><SimpleItem Name="State" Value="true"/></Data></Message></n:Message></n:NotificationMessage>`), motion},
+		{`{"Topic":"tns1:Motion","Message":{"Message":{"@UtcTime":"2026-03-01T10:00:00Z","Data":{"SimpleItem":[{"@Name":"State","@Value":true}]}}}}`, motion},
+		{stream(`<tt:Frame UtcTime="soon"/>` + frame + `<tt:Object/></Frame>` + frame + `</Frame>`), `{"camera":"a","frames":2}`},
+		{stream(frame + numbered(mostObjects, `<Object ObjectId="%d"/>`) + `</Frame>`), `{"id":63}]}`},
+		{stream(frame + numbered(mostObjects+1, `<Object ObjectId="%d"/>`) + `</Frame>`), `{"id":63}],"truncated":true}`},
+		{stream(strings.Repeat(message+`</Message>`, mostEvents)), `{}]}`},
+		{stream(strings.Repeat(message+`</Message>`, mostEvents+1)), `{}],"truncated":true}`},
+		{stream(message + `<Data>` + numbered(mostItems+1, `<SimpleItem Name="%02d"/>`) + `</Data></Message>`), `"15":""}`},
+		{stream(`<n:Topic>` + strings.Repeat("x", mostText+1) + `</n:Topic>` + message + `</Message>`), `"` + strings.Repeat("x", mostText) + `"`},
+		{nested(mostDepth), `{"cameras":null}`},
+
+		{nested(mostDepth + 1), "deeper than 32"},
+		{strings.Repeat(`{"a":`, mostDepth+1) + "1" + strings.Repeat("}", mostDepth+1), "deeper than 32"},
+		{`<Frame UtcTime="1"/>`, "no element is in the namespace"},
+		{stream(`<Frame/>`), `camera "a": the UtcTime of a Frame is ""`},
+		{stream(frame + `<Object/></Frame>`), "ObjectId"},
+		{stream(frame + `<Object ObjectId="1"><Appearance><Class><Type Likelihood="NaN"/></Class></Appearance></Object></Frame>`), "Likelihood"},
+		{stream(frame), "XML syntax error"},
+		{"hello", "neither XML nor"},
+	} {
+		if got := windowOf(t, c.payload); !strings.Contains(got, c.want) {
+			t.Errorf("%s\ngot %s, want %s", c.payload, got, c.want)
+		}
+	}
+}
+
+func TestTheLatestSightingStands(t *testing.T) {
+	const frame = `{"Frame":{"@UtcTime":%d,"Object":{"@ObjectId":1,"Appearance":{"Class":{"Type":%q}}}}}`
+	early, late := fmt.Sprintf(frame, 1, "Animal"), fmt.Sprintf(frame, 2, "Human")
+	const want = `{"cameras":[{"camera":"a","frames":2,"objects":[{"id":1,"class":"Human"}]}]}`
+	if a, b := windowOf(t, early, late), windowOf(t, late, early); a != want || b != want {
+		t.Errorf("got %s and %s", a, b)
+	}
+}
+
+func TestWhereTheCameraIsNamed(t *testing.T) {
+	record := abi.Record{Subject: []byte("site.a"), Headers: (&abi.Header{Name: []byte("Id"), Value: []byte("b")}).Append(nil), Payload: []byte(`{"Frame":{"@UtcTime":1}}`)}
+	for camera, want := range map[string]string{"": "site.a", "header:Id": "b", "token:3": "the message names no camera", "token:0": "write subject"} {
+		var outputs []abi.Output
+		host, err := sdktest.Open(plugin.Instance(), `{"camera":"`+camera+`"}`, abi.SettingUntimed)
+		if err == nil {
+			outputs, err = host.Extract(record)
+		}
+		if err != nil && !strings.HasPrefix(err.Error(), want) || err == nil && string(outputs[0].Partition) != want {
+			t.Errorf("%q: got %v, %v, want %q", camera, outputs, err, want)
+		}
+	}
+}

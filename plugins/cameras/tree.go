@@ -1,0 +1,121 @@
+package main
+
+import (
+	"bytes"
+	"encoding/xml"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/wasmark/wasmark/sdk/field"
+)
+
+const (
+	onvifSpace        = "http://www.onvif.org/ver10/schema"
+	notificationSpace = "http://docs.oasis-open.org/wsn/b-2"
+
+	mostDepth = 32 // ONVIF's own elements nest about ten deep
+)
+
+var errDepth = fmt.Errorf("the message nests deeper than %d levels", mostDepth)
+
+// node is an element of either form. XML is named as ONVIF's JSON names it: an
+// attribute is a child called @NAME, and an element of ONVIF's schema has its
+// local name. Of other namespaces only the topic of a notification has a name,
+// so a vendor's Frame is never taken for ONVIF's, whatever its prefix.
+type node struct {
+	name, text string
+	children   []*node
+}
+
+// get follows a path of names, and gives an empty node where it leads nowhere.
+func (n *node) get(path ...string) *node {
+	if len(path) == 0 {
+		return n
+	}
+	for _, child := range n.children {
+		if child.name == path[0] {
+			return child.get(path[1:]...)
+		}
+	}
+	return &node{}
+}
+
+func (n *node) add(name, text string) *node {
+	n.children = append(n.children, &node{name: name, text: text})
+	return n.children[len(n.children)-1]
+}
+
+func parse(payload []byte) (*node, error) {
+	root := &node{}
+	switch payload = bytes.TrimLeft(payload, "\ufeff \t\r\n"); {
+	case bytes.HasPrefix(payload, []byte("<")):
+		return root, root.readXML(payload)
+	case bytes.HasPrefix(payload, []byte("{")):
+		value, err := field.Parse(payload)
+		if err != nil {
+			return nil, err
+		}
+		return root, root.readJSON("", value, 1)
+	}
+	return nil, errors.New("the message is neither XML nor a JSON object")
+}
+
+func (n *node) readXML(payload []byte) error {
+	decoder, open, onvif := xml.NewDecoder(bytes.NewReader(payload)), []*node{n}, false
+	for {
+		token, err := decoder.Token()
+		switch {
+		case errors.Is(err, io.EOF) && onvif:
+			return nil
+		case errors.Is(err, io.EOF):
+			return errors.New("no element is in the namespace " + onvifSpace)
+		case err != nil:
+			return err
+		}
+		switch parent := open[len(open)-1]; t := token.(type) {
+		case xml.StartElement:
+			if len(open) > mostDepth {
+				return errDepth
+			}
+			element := parent.add("", "")
+			if t.Name.Space == onvifSpace || t.Name == (xml.Name{Space: notificationSpace, Local: "Topic"}) {
+				element.name, onvif = t.Name.Local, true
+			}
+			for _, a := range t.Attr {
+				if a.Name.Space == "" {
+					element.add("@"+a.Name.Local, a.Value)
+				}
+			}
+			open = append(open, element)
+		case xml.EndElement:
+			open = open[:len(open)-1]
+		case xml.CharData:
+			parent.text += strings.TrimSpace(string(t))
+		}
+	}
+}
+
+// readJSON adds a value under a name. A list is that element repeated.
+func (n *node) readJSON(name string, value *field.Value, depth int) error {
+	switch text, notText := value.Text(); {
+	case notText == nil && name == "#text":
+		n.text = string(text)
+	case notText == nil:
+		n.add(name, string(text))
+	case depth > mostDepth:
+		return errDepth
+	case value.Kind() == field.Object:
+		n = n.add(name, "")
+	}
+	for part := range value.All() {
+		if value.Kind() == field.Object {
+			name = part.Name()
+		}
+		if err := n.readJSON(name, part, depth+1); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,118 @@
+//! Open, high, low, close and volume of each symbol, from trades in JSON or Protobuf.
+
+mod protobuf;
+#[cfg(test)]
+mod tests;
+
+use std::borrow::Cow;
+
+use wasmark::{Emitter, Event, Json, Merge, Plugin, Record, Result, Setup, Window, json};
+
+/// Volume is counted in these parts of a unit, so that a sum is exact however it is grouped.
+const PARTS: u128 = 100_000_000;
+/// Keeps a sum of parts far from overflowing.
+const GREATEST_QUANTITY: f64 = 1e15;
+const FIELDS: [&str; 4] = ["symbol", "time", "price", "quantity"];
+
+struct Trade<'a> {
+    symbol: Cow<'a, str>,
+    time: i64,
+    price: f64,
+    quantity: f64,
+}
+
+struct Candle {
+    /// A time, the ordinal that breaks ties in it, and the price then.
+    open: (i64, u64, f64),
+    close: (i64, u64, f64),
+    high: f64,
+    low: f64,
+    volume: u128,
+    trades: u64,
+}
+
+wasmark::store!(Candle { open, close, high, low, volume, trades });
+
+struct Candles {
+    /// Where a trade in JSON has each of `FIELDS`.
+    paths: [String; 4],
+}
+
+impl Candles {
+    fn read<'a>(&'a self, payload: &'a [u8]) -> Result<Trade<'a>> {
+        // As a tag in Protobuf, a brace would start a group, which a Trade cannot have.
+        if !payload.trim_ascii_start().starts_with(b"{") {
+            return protobuf::trade(payload);
+        }
+        let [symbol, time, price, quantity] = json::fields(payload, self.paths.each_ref().map(String::as_str))?;
+        Ok(Trade { symbol: symbol.text()?, time: time.time()?, price: price.float()?, quantity: quantity.float()? })
+    }
+
+    fn merge(&self, candle: &mut Option<Candle>, other: Option<Candle>) {
+        *candle = candle.take().into_iter().chain(other).reduce(|a, b| Candle {
+            open: if a.open < b.open { a.open } else { b.open },
+            close: if a.close > b.close { a.close } else { b.close },
+            high: a.high.max(b.high),
+            low: a.low.min(b.low),
+            volume: a.volume + b.volume,
+            trades: a.trades + b.trades,
+        });
+    }
+}
+
+impl Plugin for Candles {
+    const NAME: &str = "candles";
+    /// A price, and a quantity in parts.
+    type Value = (f64, u128);
+    type Accumulator = Option<Candle>;
+
+    const MERGE: Option<Merge<Self>> = Some(Self::merge);
+
+    fn configure(config: &json::Value, setup: &mut Setup) -> Result<Self> {
+        let mut paths = FIELDS.map(String::from);
+        for (path, given) in paths.iter_mut().zip(config.only(FIELDS)?) {
+            if let Some(given) = given.present() {
+                *path = given.text()?.into();
+            }
+        }
+        setup.summary = "Gives the open, high, low, close and volume of each symbol.".into();
+        Ok(Candles { paths })
+    }
+
+    fn extract(&self, record: &Record, out: &mut Emitter<Self::Value>) -> Result<()> {
+        let Trade { symbol, time, price, quantity } = self.read(record.payload)?;
+        if symbol.is_empty() || !price.is_finite() {
+            return Err("a trade needs a symbol and a finite price".into());
+        }
+        if !(quantity > 0.0 && quantity <= GREATEST_QUANTITY) {
+            return Err(
+                format!("the quantity is {quantity}, and must be above 0 and at most {GREATEST_QUANTITY:e}").into()
+            );
+        }
+        let parts = quantity as u128 * PARTS + (quantity.fract() * PARTS as f64).round() as u128;
+        out.event(time, &symbol, &(price, parts));
+        Ok(())
+    }
+
+    fn add(&self, candle: &mut Option<Candle>, event: Event<Self::Value>) {
+        let (price, volume) = event.value;
+        let only = (event.time, event.ordinal, price);
+        self.merge(candle, Some(Candle { open: only, close: only, high: price, low: price, volume, trades: 1 }));
+    }
+
+    fn finish(&self, candle: &Option<Candle>, _: &Window) -> Option<Json> {
+        let c = candle.as_ref()?;
+        let volume = format!("{}.{:08}", c.volume / PARTS, c.volume % PARTS);
+        let volume = json::parse(volume.trim_end_matches('0').trim_end_matches('.').as_bytes()).ok();
+        Some(Json::object([
+            ("open", c.open.2.into()),
+            ("high", c.high.into()),
+            ("low", c.low.into()),
+            ("close", c.close.2.into()),
+            ("volume", volume.into()),
+            ("trades", c.trades.into()),
+        ]))
+    }
+}
+
+wasmark::export!(Candles);

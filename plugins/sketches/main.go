@@ -1,0 +1,187 @@
+// Sketches estimates distinct counts, percentiles and the commonest values, in bounded space.
+//
+// The sketches are written here because the usual libraries walk maps or draw
+// random numbers, and a plugin must give the same bytes every time.
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"strconv"
+
+	"github.com/wasmark/wasmark/sdk"
+	"github.com/wasmark/wasmark/sdk/field"
+)
+
+// These bound a window, together with the size of each sketch.
+const (
+	mostFields = 16
+	mostText   = 256 // bytes of a value that top may have to keep
+)
+
+type config struct {
+	Time        string    `json:"time"`
+	Key         string    `json:"key"`
+	Distinct    []string  `json:"distinct"`
+	Quantiles   []string  `json:"quantiles"`
+	Top         []string  `json:"top"`
+	Percentiles []float64 `json:"percentiles"`
+	K           int       `json:"k"`
+
+	reader    field.Reader
+	time, key *field.Value
+	fields    map[string]*field.Value
+}
+
+func configure(c *config, setup *sdk.Setup) error {
+	refuse := func(pointer, message string) error { return &sdk.ConfigError{Pointer: pointer, Message: message} }
+	switch count := len(c.Distinct) + len(c.Quantiles) + len(c.Top); {
+	case c.Time == "":
+		return refuse("/time", "set time to the field that holds the event time")
+	case count < 1 || count > mostFields:
+		return refuse("", fmt.Sprintf("list 1 to %d fields in all under distinct, quantiles and top", mostFields))
+	case c.K < 0 || c.K > counters:
+		return refuse("/k", fmt.Sprintf("k must be from 1 to %d", counters))
+	}
+	for i, p := range c.Percentiles {
+		if p < 0 || p > 100 {
+			return refuse("/percentiles/"+strconv.Itoa(i), "a percentile must be from 0 to 100")
+		}
+	}
+	if c.K = cmp.Or(c.K, 10); c.Percentiles == nil {
+		c.Percentiles = []float64{50, 90, 99}
+	}
+	c.time, c.fields = c.reader.Field(c.Time), map[string]*field.Value{}
+	if c.Key != "" {
+		c.key = c.reader.Field(c.Key)
+	}
+	for _, names := range [][]string{c.Distinct, c.Quantiles, c.Top} {
+		for _, name := range names {
+			c.fields[name] = c.reader.Field(name)
+		}
+	}
+	setup.Summary = fmt.Sprintf("Estimates distinct counts of %v, percentiles of %v and the commonest of %v.", c.Distinct, c.Quantiles, c.Top)
+	// Percentiles and k only say what to report, so open windows outlive a change to them.
+	setup.Fingerprint = fmt.Sprintf("%q", [][]string{{c.Key}, c.Distinct, c.Quantiles, c.Top})
+	return nil
+}
+
+// sample has a place for each field of the config, which is nil if the record has no value there.
+type sample struct {
+	hashes  []*uint64
+	numbers []*float64
+	texts   []*string
+}
+
+func read[T any](c *config, names []string, convert func(*field.Value) (T, error)) ([]*T, error) {
+	values := make([]*T, len(names))
+	for i, name := range names {
+		if v := c.fields[name]; v.Kind() != field.Missing && v.Kind() != field.Null {
+			value, err := convert(v)
+			if err != nil {
+				return nil, err
+			}
+			values[i] = &value
+		}
+	}
+	return values, nil
+}
+
+func hashOf(v *field.Value) (uint64, error) {
+	text, err := v.Text()
+	return hash(text), err
+}
+
+func textOf(v *field.Value) (string, error) {
+	text, err := v.Text()
+	if len(text) > mostText {
+		err = fmt.Errorf("field %q has %d bytes, and top takes at most %d", v.Name(), len(text), mostText)
+	}
+	return string(text), err
+}
+
+func extract(c *config, r *sdk.Record, out *sdk.Emitter[sample]) error {
+	if err := c.reader.Read(r.Payload); err != nil {
+		return err
+	}
+	var key []byte
+	var noKey error
+	if c.key != nil {
+		key, noKey = c.key.Text()
+	}
+	time, noTime := c.time.Time(nil)
+	hashes, badHash := read(c, c.Distinct, hashOf)
+	numbers, badNumber := read(c, c.Quantiles, (*field.Value).Float)
+	texts, badText := read(c, c.Top, textOf)
+	out.Event(time, string(key), sample{hashes, numbers, texts})
+	return cmp.Or(noTime, noKey, badHash, badNumber, badText)
+}
+
+type window struct {
+	count     uint64
+	distinct  []distinct
+	quantiles []quantiles
+	top       []top
+}
+
+// pair calls join with each sketch and the part in the same place. Sketches are made at their first use.
+func pair[S, P any](sketches *[]S, parts []P, join func(*S, P)) {
+	if *sketches == nil {
+		*sketches = make([]S, len(parts))
+	}
+	for i, part := range parts {
+		join(&(*sketches)[i], part)
+	}
+}
+
+func ifPresent[S, V any](add func(*S, V)) func(*S, *V) {
+	return func(sketch *S, value *V) {
+		if value != nil {
+			add(sketch, *value)
+		}
+	}
+}
+
+func add(_ *config, w *window, e sdk.Event[sample]) {
+	w.count++
+	pair(&w.distinct, e.Value.hashes, ifPresent((*distinct).add))
+	pair(&w.quantiles, e.Value.numbers, ifPresent((*quantiles).add))
+	pair(&w.top, e.Value.texts, ifPresent((*top).add))
+}
+
+func merge(_ *config, w, later *window) {
+	w.count += later.count
+	pair(&w.distinct, later.distinct, (*distinct).merge)
+	pair(&w.quantiles, later.quantiles, (*quantiles).merge)
+	pair(&w.top, later.top, (*top).merge)
+}
+
+type result struct {
+	Count     uint64                         `json:"count"`
+	Distinct  map[string]float64             `json:"distinct,omitempty"`
+	Quantiles map[string]map[string]*float64 `json:"quantiles,omitempty"`
+	Top       map[string]ranking             `json:"top,omitempty"`
+}
+
+func finish(c *config, w *window, _ sdk.Window) any {
+	r := result{w.count, map[string]float64{}, map[string]map[string]*float64{}, map[string]ranking{}}
+	for i, d := range w.distinct {
+		r.Distinct[c.Distinct[i]] = math.Round(d.estimate())
+	}
+	for i, q := range w.quantiles {
+		r.Quantiles[c.Quantiles[i]] = map[string]*float64{}
+		for _, p := range c.Percentiles {
+			r.Quantiles[c.Quantiles[i]][fmt.Sprint("p", p)] = q.percentile(p)
+		}
+	}
+	for i, t := range w.top {
+		r.Top[c.Top[i]] = t.ranking(c.K)
+	}
+	return r
+}
+
+var plugin = sdk.Plugin[config, sample, window]{Name: "sketches", Configure: configure, Extract: extract, Add: add, Merge: merge, Finish: finish}
+
+func init() { sdk.Register(plugin) }
+func main() {}

@@ -1,0 +1,89 @@
+package main
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+const (
+	accuracy = 0.01
+	growth   = (1 + accuracy) / (1 - accuracy)
+	mostBins = 1024 // of each sign, which span a factor of 7e8 at the least
+)
+
+// quantiles is a DDSketch: it counts values in bins that each reach growth
+// times as far as the last. It depends only on the values, not on their order.
+type quantiles struct {
+	negative, positive bins
+	zeros, count       uint64
+	least, greatest    float64
+}
+
+// bins is sorted. When it is full, the bin nearest to zero joins the next.
+type bins []bin
+
+type bin struct {
+	index int32 // it holds magnitudes up to growth to this power
+	count uint64
+}
+
+func (b *bins) add(more ...bin) {
+	for _, m := range more {
+		if i, found := slices.BinarySearchFunc(*b, m, func(x, y bin) int { return cmp.Compare(x.index, y.index) }); found {
+			(*b)[i].count += m.count
+		} else if *b = slices.Insert(*b, i, m); len(*b) > mostBins {
+			(*b)[1].count += (*b)[0].count
+			*b = (*b)[1:]
+		}
+	}
+}
+
+func (q *quantiles) add(x float64) {
+	q.merge(quantiles{count: 1, least: x, greatest: x})
+	if x == 0 {
+		q.zeros++
+		return
+	}
+	side := &q.positive
+	if x < 0 {
+		side = &q.negative
+	}
+	side.add(bin{int32(math.Ceil(math.Log2(math.Abs(x)) / math.Log2(growth))), 1})
+}
+
+func (q *quantiles) merge(other quantiles) {
+	if q.count == 0 {
+		q.least, q.greatest = other.least, other.greatest
+	} else if other.count > 0 {
+		q.least, q.greatest = min(q.least, other.least), max(q.greatest, other.greatest)
+	}
+	q.zeros, q.count = q.zeros+other.zeros, q.count+other.count
+	q.negative.add(other.negative...)
+	q.positive.add(other.positive...)
+}
+
+// percentile estimates the least value that p% of all are at or below. It is nil if there are none.
+func (q *quantiles) percentile(p float64) *float64 {
+	if q.count == 0 {
+		return nil
+	}
+	left := max(1, math.Ceil(p*float64(q.count)/100))
+	middle := func(b bin, sign float64) *float64 {
+		return new(min(max(sign*math.Pow(growth, float64(b.index-1))*(1+accuracy), q.least), q.greatest))
+	}
+	for _, b := range slices.Backward(q.negative) {
+		if left -= float64(b.count); left <= 0 {
+			return middle(b, -1)
+		}
+	}
+	if left -= float64(q.zeros); left <= 0 {
+		return new(0.0)
+	}
+	for _, b := range q.positive {
+		if left -= float64(b.count); left <= 0 {
+			return middle(b, 1)
+		}
+	}
+	return &q.greatest
+}
