@@ -27,14 +27,14 @@ type Restart struct {
 	IfRevision *uint64   `json:"if_revision,omitempty" doc:"Refuse unless the pipeline is at this revision; 0 if it must not exist"`
 }
 
-func (o *Restart) options() (fleet.ApplyOptions, error) {
+func (r *router) options(o *Restart) (fleet.ApplyOptions, error) {
 	if !o.Reset && (o.Cascade || !o.From.IsZero()) {
 		return fleet.ApplyOptions{}, newProblem(http.StatusUnprocessableEntity, "from and cascade need reset")
 	}
 	if !o.From.IsZero() && !time.Unix(0, o.From.UnixNano()).Equal(o.From) {
 		return fleet.ApplyOptions{}, newProblem(http.StatusUnprocessableEntity, "from must lie between the years 1678 and 2261")
 	}
-	return fleet.ApplyOptions{Reset: o.Reset, From: o.From, Cascade: o.Cascade, Expected: o.IfRevision}, nil
+	return fleet.ApplyOptions{Reset: o.Reset, From: o.From, Cascade: o.Cascade, Expected: o.IfRevision, Vet: r.Catalog.Vet}, nil
 }
 
 // Application is a pipeline to apply.
@@ -75,7 +75,7 @@ type applyInput struct {
 }
 
 func (r *router) apply(ctx context.Context, in *applyInput) (*Applied, error) {
-	o, err := in.Body.options()
+	o, err := r.options(&in.Body.Restart)
 	if err != nil {
 		return nil, err
 	}

@@ -70,7 +70,7 @@ type rollbackInput struct {
 
 func (r *router) rollback(ctx context.Context, in *rollbackInput) (*Applied, error) {
 	in.Body = cmp.Or(in.Body, &Rollback{})
-	o, err := in.Body.options()
+	o, err := r.options(&in.Body.Restart)
 	if err != nil {
 		return nil, err
 	}

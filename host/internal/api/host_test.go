@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/broker"
+	"github.com/wasmark/wasmark/host/internal/catalog"
 	"github.com/wasmark/wasmark/host/internal/fleet"
 	"github.com/wasmark/wasmark/host/internal/limit"
 	"github.com/wasmark/wasmark/host/internal/records"
@@ -43,7 +44,7 @@ func startHost(t testing.TB, conn *broker.Conn) (*fleet.Host, *Client) {
 	host := must(fleet.Start(t.Context(), fleet.Options{Broker: conn, Log: quiet, Name: "h", Prefix: "W", Lease: time.Minute, CheckpointInterval: time.Minute}))
 	census := must(fleet.NewCensus(host, conn))
 	server := must(Listen("127.0.0.1:0", settings.API{}, quiet))
-	server.Attach(Backend{Host: host, Census: census, Conn: conn})
+	server.Attach(Backend{Host: host, Census: census, Catalog: catalog.New(host, census, conn, "wasmark"), Conn: conn})
 	t.Cleanup(func() {
 		server.Close()
 		census.Close()

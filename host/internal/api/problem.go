@@ -8,6 +8,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/wasmark/wasmark/host/internal/lineage"
 	"github.com/wasmark/wasmark/host/internal/registry"
 	"github.com/wasmark/wasmark/host/internal/spec"
 	"github.com/wasmark/wasmark/host/internal/stream"
@@ -37,11 +38,12 @@ func problem(err error) *Problem {
 	switch _, refused := errors.AsType[registry.Refusal](err); {
 	case refused, errors.Is(err, registry.ErrNeedsReset):
 		status = http.StatusConflict
-	case len(faults) > 0:
+	case len(faults) > 0, errors.Is(err, lineage.ErrSelector):
 		status = http.StatusUnprocessableEntity
 	case errors.Is(err, registry.ErrStale):
 		status = http.StatusPreconditionFailed
-	case errors.Is(err, registry.ErrNoPipeline), errors.Is(err, registry.ErrNoPlugin), errors.Is(err, registry.ErrNoRevision), errors.Is(err, stream.ErrNoStream):
+	case errors.Is(err, registry.ErrNoPipeline), errors.Is(err, registry.ErrNoPlugin), errors.Is(err, registry.ErrNoRevision), errors.Is(err, stream.ErrNoStream),
+		errors.Is(err, lineage.ErrNotFound):
 		status = http.StatusNotFound
 	}
 	p := newProblem(status, err.Error())

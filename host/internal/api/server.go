@@ -19,6 +19,7 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"github.com/wasmark/wasmark/host/internal/broker"
+	"github.com/wasmark/wasmark/host/internal/catalog"
 	"github.com/wasmark/wasmark/host/internal/fleet"
 	"github.com/wasmark/wasmark/host/internal/limit"
 	"github.com/wasmark/wasmark/host/internal/settings"
@@ -28,6 +29,7 @@ import (
 type Backend struct {
 	Host    *fleet.Host
 	Census  *fleet.Census
+	Catalog *catalog.Catalog
 	Conn    *broker.Conn
 	Version string
 }

@@ -91,16 +91,13 @@ func brief(r *fleet.Report) Pipeline {
 	if s.Time != nil || s.Counts.Records > 0 {
 		b.Counts = &s.Counts
 	}
-	// Without a watermark, the SLA counts from the apply.
-	behind := r.Now.Sub(d.Applied)
-	if s.Time != nil && !s.Time.Watermark.IsZero() {
-		behind = r.Now.Sub(s.Time.Watermark)
-		b.Watermark, b.Behind = s.Time.Watermark, behind
+	if b.Watermark = r.Watermark(); !b.Watermark.IsZero() {
+		b.Behind = r.Now.Sub(b.Watermark)
 	}
-	if p.Freshness > 0 && s.Phase != runner.Complete && s.Phase != runner.Starting && s.Phase != fleet.Unknown {
-		if b.SLA = SLAMet; behind > p.Freshness {
-			b.SLA = SLAMissed
-		}
+	if judged, missed := r.Freshness(); missed {
+		b.SLA = SLAMissed
+	} else if judged {
+		b.SLA = SLAMet
 	}
 	return b
 }

@@ -17,7 +17,7 @@ func init() { commands = append(commands, newApplyCommand) }
 func newApplyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "apply -f FILE_OR_DIR...",
-		Short: "Create or change pipelines",
+		Short: "Create or change pipelines, and declare outside systems",
 		Long: `Create or change pipelines, each after those that it reads. A change keeps the
 open windows, and one that cannot is refused unless --reset starts the pipeline over.
 
@@ -38,6 +38,9 @@ every file can be read.`,
 			applied = append(applied, a)
 			return r.reportApplied(a)
 		})
+		if err == nil {
+			_, err = r.declare(set.systems, false)
+		}
 		if err == nil {
 			var stale []api.Pipeline
 			if stale, err = set.stale(r); err == nil {

@@ -25,7 +25,8 @@ type changeSet struct {
 	readRestart func() (api.Restart, error)
 
 	restart api.Restart
-	files   []*spec.File      // each after those that it reads
+	files   []*spec.File // each after those that it reads
+	systems []*spec.System
 	modules map[string][]byte // by path
 }
 
@@ -52,7 +53,7 @@ func (s *changeSet) load(cmd *cobra.Command, more []string) (err error) {
 	case err != nil:
 		return usageError{err}
 	}
-	if s.files, err = loadWithInput(paths, cmd.InOrStdin()); err != nil {
+	if s.files, s.systems, err = loadAllWithInput(paths, cmd.InOrStdin()); err != nil {
 		return err
 	}
 	if s.restart.IfRevision != nil && len(s.files) > 1 {
@@ -70,23 +71,30 @@ func (s *changeSet) load(cmd *cobra.Command, more []string) (err error) {
 	return errors.Join(err, registry.CheckTogether(s.files))
 }
 
+// loadWithInput leaves out the systems.
 func loadWithInput(paths []string, input io.Reader) ([]*spec.File, error) {
+	files, _, err := loadAllWithInput(paths, input)
+	return files, err
+}
+
+func loadAllWithInput(paths []string, input io.Reader) ([]*spec.File, []*spec.System, error) {
 	named := slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return path == "-" })
-	files, err := registry.Load(named...)
+	files, systems, err := registry.LoadAll(named...)
 	if err != nil || len(named) == len(paths) {
-		return files, err
+		return files, systems, err
 	}
 	text, err := io.ReadAll(io.LimitReader(input, limit.PipelineBytes+1))
 	if err != nil {
-		return nil, fmt.Errorf("read standard input: %w", err)
+		return nil, nil, fmt.Errorf("read standard input: %w", err)
 	}
-	piped, err := spec.Parse("standard input", text)
+	piped, declared, err := spec.ParseAll("standard input", text)
 	for _, f := range piped {
 		if i := slices.IndexFunc(files, func(other *spec.File) bool { return other.Name == f.Name }); i >= 0 {
-			return nil, f.Errorf("/name", "the name %q is already used in %s; give each pipeline its own", f.Name, files[i].Path)
+			return nil, nil, f.Errorf("/name", "the name %q is already used in %s; give each pipeline its own", f.Name, files[i].Path)
 		}
 	}
-	return append(files, piped...), err
+	systems = append(systems, declared...)
+	return append(files, piped...), systems, errors.Join(err, spec.CheckUniqueSystems(systems))
 }
 
 func modulePath(f *spec.File) string {

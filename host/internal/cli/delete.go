@@ -46,12 +46,16 @@ stay in the sink. A pipeline that others read can go only together with them.`,
 // deleteAll deletes each pipeline after those that read it.
 func (r *remote) deleteAll(doomed []api.Pipeline, outcome string) (faults error) {
 	readers := map[string][]api.Pipeline{}
+	var ids []string
 	for _, p := range doomed {
+		ids = append(ids, pipelineIDs(p.Name)...)
 		for _, upstream := range p.Upstreams {
 			readers[upstream] = append(readers[upstream], p)
 		}
 	}
-	seen := map[string]bool{}
+	// Afterwards the graph no longer knows.
+	showAffected := r.affected(ids)
+	seen, deleted := map[string]bool{}, false
 	var visit func([]api.Pipeline)
 	visit = func(pipelines []api.Pipeline) {
 		for _, p := range pipelines {
@@ -62,11 +66,14 @@ func (r *remote) deleteAll(doomed []api.Pipeline, outcome string) (faults error)
 			visit(readers[p.Name])
 			_, err := r.Delete(r.ctx, p.Name, p.Revision)
 			if err == nil {
+				deleted = true
 				err = r.report(map[string]string{"name": p.Name, "outcome": outcome}, "%s %s", p.Name, outcome)
 			}
 			faults = errors.Join(faults, err)
 		}
 	}
-	visit(doomed)
+	if visit(doomed); deleted {
+		showAffected()
+	}
 	return faults
 }

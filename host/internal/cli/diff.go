@@ -52,10 +52,14 @@ are kept. The exit status is 0 if nothing differs, 1 if something does, and 2 on
 }
 
 func (r *remote) diff(set *changeSet) (differs bool, err error) {
+	var touched []string
 	err = set.each(r, true, func(f *spec.File, a *api.Applied) error {
 		changed := a.Outcome != registry.Unchanged
 		if differs = differs || changed; !changed && !r.json {
 			return nil
+		}
+		if changed {
+			touched = append(touched, f.Name)
 		}
 		if !r.json {
 			r.printDiff(f, a)
@@ -65,11 +69,17 @@ func (r *remote) diff(set *changeSet) (differs bool, err error) {
 	if err != nil {
 		return differs, err
 	}
+	systems, err := r.declare(set.systems, true)
+	if err != nil {
+		return differs, err
+	}
 	stale, err := set.stale(r)
 	for _, p := range stale {
+		touched = append(touched, p.Name)
 		err = errors.Join(err, r.report(map[string]string{"name": p.Name, "outcome": "pruned"}, "%s would be pruned, and its open windows dropped.", p.Name))
 	}
-	return differs || len(stale) > 0, err
+	r.affected(append(pipelineIDs(touched...), systems...))()
+	return differs || len(stale)+len(systems) > 0, err
 }
 
 func (r *remote) printDiff(f *spec.File, a *api.Applied) {
@@ -77,8 +87,12 @@ func (r *remote) printDiff(f *spec.File, a *api.Applied) {
 	if a.Before != nil {
 		before, text = fmt.Sprintf("%s (revision %d)", f.Name, a.Before.Revision), pinnedSpec(a.Before)
 	}
+	r.printLines(before, text, f.Path, pinnedSpec(a.After))
+}
+
+func (r *remote) printLines(oldName, oldText, newName, newText string) {
 	// The first line repeats the next two.
-	_, lines, _ := strings.Cut(string(diff.Diff(before, []byte(text), f.Path, []byte(pinnedSpec(a.After)))), "\n")
+	_, lines, _ := strings.Cut(string(diff.Diff(oldName, []byte(oldText), newName, []byte(newText))), "\n")
 	for line := range strings.Lines(lines) {
 		fmt.Fprintln(r.out, escaped(strings.TrimSuffix(line, "\n")))
 	}

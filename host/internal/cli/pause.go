@@ -23,6 +23,7 @@ long as its retention keeps them.`,
 	}, -1)
 	addTimeoutFlag(cmd, &timeout)
 	return remoteCommand(cmd, func(r *remote, names []string) (faults error) {
+		var paused []string
 		for _, name := range names {
 			var s *api.Status
 			_, err := r.Pause(r.ctx, name)
@@ -30,10 +31,12 @@ long as its retention keeps them.`,
 				s, err = r.awaitStatus(name, "paused", timeout, func(s *api.Status) bool { return s.State == runner.Paused })
 			}
 			if err == nil {
+				paused = append(paused, name)
 				err = r.report(s.Pipeline, "%s paused", name)
 			}
 			faults = errors.Join(faults, err)
 		}
+		r.affected(pipelineIDs(paused...))()
 		return faults
 	})
 }

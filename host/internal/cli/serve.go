@@ -10,6 +10,7 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/api"
 	"github.com/wasmark/wasmark/host/internal/broker"
+	"github.com/wasmark/wasmark/host/internal/catalog"
 	"github.com/wasmark/wasmark/host/internal/fleet"
 	"github.com/wasmark/wasmark/host/internal/registry"
 	"github.com/wasmark/wasmark/host/internal/sandbox"
@@ -36,13 +37,13 @@ SIGINT or SIGTERM hands the pipelines over and stops the host.`,
 			if err != nil {
 				return err
 			}
-			files, err := loadForServe(paths)
+			files, systems, err := loadForServe(paths)
 			if err != nil {
 				return err
 			}
 			spaceOutCollections()
 			ctx := cmd.Context()
-			h, err := startHost(ctx, s, s.Logger(cmd.ErrOrStderr()), files, reset)
+			h, err := startHost(ctx, s, s.Logger(cmd.ErrOrStderr()), files, systems, reset)
 			if err != nil {
 				if ctx.Err() != nil {
 					return nil //nolint:nilerr // a signal during the start is a clean stop too
@@ -57,15 +58,12 @@ SIGINT or SIGTERM hands the pipelines over and stops the host.`,
 	return cmd
 }
 
-func loadForServe(paths []string) ([]*spec.File, error) {
-	if len(paths) == 0 {
-		return nil, nil
-	}
-	files, err := registry.Load(paths...)
+func loadForServe(paths []string) ([]*spec.File, []*spec.System, error) {
+	files, systems, err := registry.LoadAll(paths...)
 	for _, f := range files {
 		err = errors.Join(err, f.CheckServe())
 	}
-	return registry.InOrder(files), errors.Join(err, registry.CheckTogether(files))
+	return registry.InOrder(files), systems, errors.Join(err, registry.CheckTogether(files))
 }
 
 // runningHost is a host with all that it stands on.
@@ -73,12 +71,13 @@ type runningHost struct {
 	*fleet.Host
 	conn      *broker.Conn
 	census    *fleet.Census
+	catalog   *catalog.Catalog
 	telemetry *telemetry.Telemetry
 	api       *api.Server // nil with --listen off
 }
 
-// startHost returns once the files are applied.
-func startHost(ctx context.Context, s settings.Settings, log *slog.Logger, files []*spec.File, reset bool) (_ *runningHost, err error) {
+// startHost returns once the files and the systems are applied.
+func startHost(ctx context.Context, s settings.Settings, log *slog.Logger, files []*spec.File, systems []*spec.System, reset bool) (_ *runningHost, err error) {
 	h, listen := &runningHost{}, "off"
 	log = telemetry.WithTraceIDs(log)
 	if h.telemetry, err = telemetry.Start(ctx, telemetry.Options{Version: version(), Host: s.Name, Log: log}); err != nil {
@@ -103,13 +102,19 @@ func startHost(ctx context.Context, s settings.Settings, log *slog.Logger, files
 	if err := h.telemetry.Observe(h.Metrics, h.lastSequence); err != nil {
 		return nil, errors.Join(err, h.close())
 	}
+	if h.catalog = catalog.New(h.Host, h.census, h.conn, s.OpenLineage.Namespace); s.OpenLineage.URL != "" {
+		h.catalog.Announce(string(s.OpenLineage.URL), string(s.OpenLineage.APIKey), version())
+	}
+	if err := h.catalog.Declare(ctx, systems); err != nil {
+		return nil, errors.Join(err, h.close())
+	}
 	for _, f := range files {
 		if err := h.apply(ctx, f, reset); err != nil {
 			return nil, errors.Join(err, h.close())
 		}
 	}
 	if h.api != nil {
-		h.api.Attach(api.Backend{Host: h.Host, Census: h.census, Conn: h.conn, Version: version()})
+		h.api.Attach(api.Backend{Host: h.Host, Census: h.census, Catalog: h.catalog, Conn: h.conn, Version: version()})
 		h.api.ServeMetrics(h.telemetry.Handler)
 	}
 	log.Info("host ready", "host", h.ID, "nats", h.conn.URL(), "listen", listen)
@@ -146,9 +151,9 @@ func (h *runningHost) apply(ctx context.Context, f *spec.File, reset bool) error
 	if err != nil {
 		return err
 	}
-	applied, err := h.Apply(ctx, f, wasm, fleet.ApplyOptions{})
+	applied, err := h.Apply(ctx, f, wasm, fleet.ApplyOptions{Vet: h.catalog.Vet})
 	if reset && errors.Is(err, registry.ErrNeedsReset) {
-		applied, err = h.Apply(ctx, f, wasm, fleet.ApplyOptions{Reset: true, Cascade: true})
+		applied, err = h.Apply(ctx, f, wasm, fleet.ApplyOptions{Reset: true, Cascade: true, Vet: h.catalog.Vet})
 	}
 	if err == nil {
 		h.Log.Info("pipeline applied", "pipeline", f.Name, "outcome", applied.Outcome, "revision", applied.After.Revision)
@@ -174,6 +179,9 @@ func (h *runningHost) serve(ctx context.Context) (err error) {
 func (h *runningHost) close() error {
 	h.closeAPI()
 	err := h.Close()
+	if h.catalog != nil {
+		h.catalog.Close()
+	}
 	if h.census != nil {
 		h.census.Close()
 	}

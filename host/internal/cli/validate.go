@@ -32,7 +32,7 @@ a line with its file, line and column, and makes the exit status 1.`,
 }
 
 func validate(cmd *cobra.Command, paths []string) error {
-	files, err := registry.Load(paths...)
+	files, systems, err := registry.LoadAll(paths...)
 	faults := []error{err, registry.CheckTogether(files)}
 	rt, err := sandbox.NewRuntime(sandbox.Options{CacheDir: cacheDir()})
 	if err != nil {
@@ -58,6 +58,9 @@ func validate(cmd *cobra.Command, paths []string) error {
 			verdict += " for replay (serve needs sources and a sink)"
 		}
 		fmt.Fprintf(cmd.OutOrStdout(), "%s: %s %s. %s\n", f.Path, f.Name, verdict, printable(summary))
+	}
+	for _, s := range systems {
+		fmt.Fprintf(cmd.OutOrStdout(), "%s: system %s is valid.\n", s.Place.Path, escaped(s.Title()))
 	}
 	return errors.Join(faults...)
 }

@@ -17,10 +17,12 @@ import (
 type ApplyOptions struct {
 	Reset    bool
 	From     time.Time
-	Cascade  bool     // with Reset: the pipelines that read this one start over too
-	Expected *uint64  // the revision that the change is meant for; 0 for a new pipeline
-	DryRun   bool     // store nothing
-	Pending  []string // with DryRun: the source pipelines that would be applied first
+	Cascade  bool    // with Reset: the pipelines that read this one start over too
+	Expected *uint64 // the revision that the change is meant for; 0 for a new pipeline
+	// Vet, if set, may refuse a change that would otherwise be stored.
+	Vet     func(context.Context, *spec.File) error
+	DryRun  bool     // store nothing
+	Pending []string // with DryRun: the source pipelines that would be applied first
 }
 
 // Applied is what an apply did, or would do.
@@ -53,6 +55,9 @@ func (h *Host) Apply(ctx context.Context, f *spec.File, wasm []byte, o ApplyOpti
 	if a.Migrates && a.Before.Revision > 1 && h.checkpointedAs(ctx, a.Before, c.Fingerprint) {
 		c.Checkpointed = true
 		a.Change, err = h.Registry.Plan(ctx, c, apply, o.Pending)
+	}
+	if err == nil && o.Vet != nil && a.Outcome != registry.Unchanged {
+		err = o.Vet(ctx, f)
 	}
 	if err != nil {
 		return a, err

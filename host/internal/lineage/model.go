@@ -2,7 +2,11 @@
 // docs/lineage.md describes it for users.
 package lineage
 
-import "time"
+import (
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/spec"
+)
 
 // The types of node that the graph finds by itself. Package spec lists those that people declare.
 const (
@@ -65,6 +69,8 @@ type Node struct {
 
 	Logic string `json:"-"`
 	Spec  string `json:"-"`
+
+	pipeline *spec.Pipeline
 }
 
 // Edge is a flow of data.
@@ -77,7 +83,7 @@ type Edge struct {
 	To         string            `json:"to"`
 	Subjects   []string          `json:"subjects,omitempty" doc:"Absent if it carries all of them"`
 	Properties map[string]string `json:"properties,omitempty"`
-	Cycle      bool              `json:"cycle,omitempty" doc:"It lies on a cycle"`
+	Cycle      bool              `json:"cycle,omitempty" doc:"It lies on a cycle of this view"`
 
 	// Renames says that messages arrive under other subjects than they left with.
 	Renames bool `json:"-"`

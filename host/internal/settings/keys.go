@@ -23,7 +23,7 @@ const (
 type key struct {
 	name    string
 	scope   scope
-	natsEnv string // the nats CLI's variable
+	natsEnv string // the variable of the nats CLI, or of OpenLineage's clients
 	initial string
 	usage   string
 	set     func(s *Settings, text string) error
@@ -91,6 +91,12 @@ var keys = []key{
 		into(parsePath, func(s *Settings) *string { return &s.API.Cert })},
 	{"api-key", hosting, "", "", "`file` that holds that certificate's key",
 		into(parsePath, func(s *Settings) *string { return &s.API.Key })},
+	{"openlineage-url", hosting, "OPENLINEAGE_URL", "", "`URL` of an OpenLineage endpoint to tell of the pipelines' runs",
+		into(parseEndpoint, func(s *Settings) *Secret { return &s.OpenLineage.URL })},
+	{"openlineage-api-key", hosting, "OPENLINEAGE_API_KEY", "", "bearer `token` for that endpoint",
+		into(verbatim, func(s *Settings) *Secret { return &s.OpenLineage.APIKey })},
+	{"openlineage-namespace", hosting, "OPENLINEAGE_NAMESPACE", "wasmark", "`name` of the OpenLineage namespace that the pipelines are in",
+		into(verbatim, func(s *Settings) *string { return &s.OpenLineage.Namespace })},
 
 	{"log-level", connecting, "", "info", "least `level` to log: debug, info, warn or error",
 		into(parseLevel, func(s *Settings) *slog.Level { return &s.LogLevel })},

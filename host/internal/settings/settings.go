@@ -25,6 +25,7 @@ type Settings struct {
 	CheckpointInterval time.Duration
 	Listen             string // the HTTP API's address; empty for none
 	API                API
+	OpenLineage        OpenLineage
 
 	LogLevel slog.Level
 	LogJSON  bool

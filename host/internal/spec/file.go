@@ -37,30 +37,43 @@ func (f *File) Has(pointer string) bool {
 
 // Parse reads the pipelines in data, one for each YAML document. Its error
 // joins an [*Error] for every fault, in the order of the file.
+// It leaves out the systems.
 func Parse(filename string, data []byte) ([]*File, error) {
+	files, systems, err := ParseAll(filename, data)
+	if err == nil && len(files) == 0 {
+		err = systems[0].Fault(errors.New("there are only outside systems here, and no pipeline"))
+	}
+	return files, err
+}
+
+// ParseAll is [Parse] for a file that may also, or only, declare systems.
+func ParseAll(filename string, data []byte) (files []*File, systems []*System, err error) {
 	r := &report{path: filename}
-	var files []*File
 	for _, root := range readDocuments(r, data) {
+		if root.child("system") != nil {
+			systems = append(systems, readSystem(r, root))
+			continue
+		}
 		f := &File{Path: filename, root: root}
 		readPipeline(r, root, &f.Pipeline)
 		files = append(files, f)
 	}
-	if len(files) == 0 && len(r.faults) == 0 {
+	if len(files)+len(systems) == 0 && len(r.faults) == 0 {
 		r.add(position{1, 1}, "there is no pipeline here; a pipeline needs at least name, plugin and window")
 	}
 	if err := r.err(); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	for _, f := range files {
 		if size := len(f.YAML()); size > limit.PipelineBytes {
-			return nil, f.Errorf("", "written out in full, this pipeline takes %d bytes, and the limit is %s; shorten its lists or its plugin.config",
+			return nil, nil, f.Errorf("", "written out in full, this pipeline takes %d bytes, and the limit is %s; shorten its lists or its plugin.config",
 				size, FormatBytes(limit.PipelineBytes))
 		}
 	}
-	if err := CheckUnique(files); err != nil {
-		return nil, err
+	if err := errors.Join(CheckUnique(files), CheckUniqueSystems(systems)); err != nil {
+		return nil, nil, err
 	}
-	return files, nil
+	return files, systems, nil
 }
 
 // CheckUnique reports each name that several pipelines have.

@@ -1,0 +1,177 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/wasmark/wasmark/host/internal/lineage"
+	"github.com/wasmark/wasmark/host/internal/stream"
+)
+
+// listed returns every page of a list, whose items come under "streams" or "consumers".
+func listed[T any](ctx context.Context, c *Conn, suffix string) (all []T, err error) {
+	for {
+		var page struct {
+			Total              int
+			Streams, Consumers []T
+		}
+		if err := c.request(ctx, suffix, map[string]int{"offset": len(all)}, &page); err != nil {
+			return nil, err
+		}
+		if all = append(append(all, page.Streams...), page.Consumers...); len(all) >= page.Total || len(page.Streams)+len(page.Consumers) == 0 {
+			return all, nil
+		}
+	}
+}
+
+// Topology describes the streams, but for those to skip, and the consumers that are not a host's own.
+func (c *Conn) Topology(ctx context.Context, skip func(stream string) bool) (*lineage.Survey, error) {
+	infos, err := listed[surveyed](ctx, c, "STREAM.LIST")
+	if err != nil {
+		return nil, err
+	}
+	slices.SortFunc(infos, func(a, b surveyed) int { return strings.Compare(a.Config.Name, b.Config.Name) })
+	s := &lineage.Survey{Gauges: map[string]lineage.Gauge{}}
+	for i := range infos {
+		info := &infos[i]
+		if skip(info.Config.Name) {
+			continue
+		}
+		fact := info.fact(s.Gauges)
+		if info.State.Consumers > 0 {
+			if fact.Consumers, err = c.consumers(ctx, fact.Name, s.Gauges); ctx.Err() != nil {
+				return nil, context.Cause(ctx)
+			} else if err != nil && !errors.Is(err, stream.ErrNoStream) {
+				s.Notes = append(s.Notes, fmt.Sprintf("the consumers of %s are left out: %v", fact.Name, err))
+			}
+		}
+		s.Streams = append(s.Streams, fact)
+	}
+	return s, nil
+}
+
+// Copies returns what a stream mirrors and sources.
+func (c *Conn) Copies(ctx context.Context, name string) ([]lineage.Copy, error) {
+	var info surveyed
+	if err := c.request(ctx, "STREAM.INFO."+name, nil, &info); err != nil {
+		return nil, err
+	}
+	return info.fact(map[string]lineage.Gauge{}).Copies, nil
+}
+
+// surveyed is a stream's info, without the fields that the client would refuse from a newer server.
+type surveyed struct {
+	Config struct {
+		Name, Description string
+		Subjects          []string
+		Metadata          map[string]string
+		Transform         json.RawMessage `json:"subject_transform"`
+		Mirror            *copied
+		Sources           []*copied
+	}
+	State   jetstream.StreamState
+	Mirror  *copied
+	Sources []*copied
+}
+
+// copied is a mirror or a source, as it is configured or as it is doing.
+type copied struct {
+	Name       string
+	Filter     string                             `json:"filter_subject"`
+	Transforms []jetstream.SubjectTransformConfig `json:"subject_transforms"`
+	External   struct{ API string }
+	Lag        uint64
+	Active     time.Duration // negative if the origin was never heard from
+	Error      struct{ Description string }
+}
+
+func (c *copied) fact(kind string) lineage.Copy {
+	fact := lineage.Copy{Type: kind, Stream: c.Name, Cluster: c.External.API}
+	if domain, ok := strings.CutPrefix(fact.Cluster, "$JS."); ok {
+		fact.Cluster = strings.TrimSuffix(domain, ".API")
+	}
+	if c.Filter != "" {
+		fact.Subjects = []string{c.Filter}
+	}
+	for _, t := range c.Transforms {
+		fact.Subjects = append(fact.Subjects, cmp.Or(t.Source, ">"))
+		fact.Renames = fact.Renames || t.Destination != "" && t.Destination != t.Source
+	}
+	return fact
+}
+
+func (s *surveyed) fact(gauges map[string]lineage.Gauge) lineage.StreamFact {
+	config := &s.Config
+	fact := lineage.StreamFact{
+		Name: config.Name, Description: config.Description, Metadata: config.Metadata, Renames: config.Transform != nil,
+		Subjects: slices.DeleteFunc(config.Subjects, func(subject string) bool { return subject == stream.Private(config.Name, ">") }),
+	}
+	kind, configured, running := lineage.Sources, config.Sources, s.Sources
+	if config.Mirror != nil {
+		if kind, configured = lineage.Mirrors, []*copied{config.Mirror}; s.Mirror != nil {
+			running = []*copied{s.Mirror}
+		}
+	}
+	for _, c := range configured {
+		fact.Copies = append(fact.Copies, c.fact(kind))
+	}
+	own := lineage.Gauge{Count: s.State.LastSeq}
+	if s.State.Msgs > 0 {
+		own.LastActive = s.State.LastTime
+	}
+	for _, c := range running {
+		origin, gauge := c.fact(kind), lineage.Gauge{Backlog: &c.Lag}
+		if c.Active >= 0 {
+			gauge.LastActive = time.Now().Add(-c.Active).UTC()
+		}
+		if c.Error.Description != "" {
+			own.Fault = fmt.Sprintf("it cannot copy from %s: %s", c.Name, c.Error.Description)
+		}
+		gauges[origin.EdgeID(config.Name)] = gauge
+	}
+	gauges[lineage.ID(lineage.Stream, "", config.Name)] = own
+	return fact
+}
+
+func (c *Conn) consumers(ctx context.Context, name string, gauges map[string]lineage.Gauge) (facts []lineage.ConsumerFact, err error) {
+	infos, err := listed[struct {
+		Name   string
+		Config struct {
+			Description string
+			Durable     string   `json:"durable_name"`
+			Filter      string   `json:"filter_subject"`
+			Filters     []string `json:"filter_subjects"`
+			Metadata    map[string]string
+			Sourcing    bool
+		}
+		Delivered jetstream.SequenceInfo
+		Pending   uint64 `json:"num_pending"`
+		Unacked   uint64 `json:"num_ack_pending"`
+		Paused    bool
+	}](ctx, c, "CONSUMER.LIST."+name)
+	for _, info := range infos {
+		config := &info.Config
+		if config.Sourcing || config.Durable == "" && strings.HasPrefix(info.Name, "wasmark-") {
+			continue
+		}
+		if config.Filter != "" {
+			config.Filters = []string{config.Filter}
+		}
+		gauge := lineage.Gauge{Count: info.Delivered.Consumer, Backlog: new(info.Pending + info.Unacked), Paused: info.Paused}
+		if info.Delivered.Last != nil {
+			gauge.LastActive = *info.Delivered.Last
+		}
+		gauges[lineage.ConsumerID(name, info.Name)] = gauge
+		facts = append(facts, lineage.ConsumerFact{Name: info.Name, Description: config.Description, Subjects: config.Filters, Metadata: config.Metadata})
+	}
+	slices.SortFunc(facts, func(a, b lineage.ConsumerFact) int { return strings.Compare(a.Name, b.Name) })
+	return facts, err
+}
