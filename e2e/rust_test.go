@@ -54,13 +54,9 @@ func TestARustPanicRejectsOneRecordWithItsMessage(t *testing.T) {
 	t.Parallel()
 	o := operator{t: t, env: rustEnv(t), dir: t.TempDir()}
 	o.does("plugin init --lang rust --name touchy")
-	rewrite := func(file string, pairs ...string) {
-		path := filepath.Join(o.dir, file)
-		harness.Must(t, "rewrite "+file, os.Rename(variant(t, path, pairs...), path))
-	}
-	// Cargo names the module after the crate, in a folder that other tests share.
-	rewrite("Cargo.toml", `"plugin"`, `"touchy"`)
-	rewrite("src/lib.rs", "out.event(", `assert!(user.text()? != "cy", "no room for {}", user.json()); out.event(`)
+	source := filepath.Join(o.dir, "src", "lib.rs")
+	touchy := variant(t, source, "out.event(", `assert!(user.text()? != "cy", "no room for {}", user.json()); out.event(`)
+	harness.Must(t, "change the plugin", os.Rename(touchy, source))
 	o.does("plugin build")
 	o.does("replay pipeline.yaml sample.ndjson --rejected rejected.ndjson").has(`"value":2`)
 	rejected := said{o, readText(t, filepath.Join(o.dir, "rejected.ndjson"))}
