@@ -39,10 +39,14 @@ func TestOneMistakeGivesOneMessage(t *testing.T) {
 		{minimal + "sources: [{steam: S}]", `did you mean "stream"?`},
 		{"name: p\nwindow: {type: session, gap: 1s}\nplugin: {ref: x, time: t}", `did you mean "time" under plugin.config?`},
 
-		{minimal + "placement: {zone: a}", "4:1: placement is not supported by this version"},
+		{minimal + "placement: a", "4:12: placement: expected a map such as {zone: a}"},
 		{minimal + "shards: 2", "shards other than 1 is not supported by this version"},
-		{minimal + "limits: {cpu_weight: 100}", "limits.cpu_weight is not supported"},
-		{minimal + "limits: {cpu_max: 0.5}", "limits.cpu_max is not supported"},
+		{minimal + "limits: {cpu_weight: 0}", "limits.cpu_weight: expected a whole number from 1 to 10000"},
+		{minimal + "limits: {cpu_weight: 10001}", `to 10000, not "10001"`},
+		{minimal + "limits: {cpu_max: 0.009}", "limits.cpu_max: expected a number of cores from 0.01 up"},
+		{minimal + "limits: {cpu_max: 500m}", `such as 0.5, or 0 for no cap, not "500m"`},
+		{minimal + "limits: {cpu_max: inf}", `not "inf"`},
+		{minimal + "limits: {cpu_max: nan}", `not "nan"`},
 
 		{strings.TrimPrefix(minimal, "name: p\n"), "1:1: name: missing"},
 		{strings.Replace(minimal, "name: p", "name: a.b", 1), `1:7: name: "a.b" cannot name a pipeline`},

@@ -22,14 +22,6 @@ var knownKeys = strings.Fields(`
 	batch.linger
 	limits.memory limits.state limits.cpu_weight limits.cpu_max`)
 
-// unsupported lists the keys that this version refuses, with the one value, if any, that it accepts.
-var unsupported = map[string]string{
-	"placement":         "",
-	"shards":            "1",
-	"limits.cpu_weight": "",
-	"limits.cpu_max":    "",
-}
-
 // otherNames maps what other engines call a setting, and what builtin:stats takes, to our key.
 var otherNames = map[string]string{
 	"allowed_lateness": "late.allowed", "lateness": "late.allowed", "grace": "late.allowed",

@@ -27,6 +27,7 @@ type Pipeline struct {
 	Sink      Sink
 	Linger    time.Duration // batch.linger
 	Limits    Limits
+	Placement map[string]string // labels that its host must have
 }
 
 // Settings returns the facts against which the plugin checks its config.
@@ -192,8 +193,10 @@ type Sink struct {
 	Guarantee   Guarantee
 }
 
-// Limits bounds what one pipeline may use, in bytes.
+// Limits bounds what one pipeline may use.
 type Limits struct {
-	Memory int64 // of each plugin instance
-	State  int64
+	Memory    int64   // bytes of each plugin instance
+	State     int64   // bytes
+	CPUWeight int     // its share of the time in plugins, against the others' weights
+	CPUMax    float64 // cores; 0 is no cap
 }

@@ -3,6 +3,8 @@ package spec
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
+	"math"
 	"regexp"
 	"slices"
 	"strconv"
@@ -41,7 +43,7 @@ func readPipeline(r *report, root *node, p *Pipeline) {
 
 	p.Name = readName(top, "name")
 	p.Description, p.Owner = top.prose("description"), top.prose("owner")
-	p.Labels = readLabels(top)
+	p.Labels = readLabels(top, "labels", "{tier: gold}")
 	p.Freshness = sections["sla"].timer("freshness", 0)
 	p.Sources = readSources(top, p.Name)
 	p.Plugin = readPlugin(sections["plugin"])
@@ -52,10 +54,27 @@ func readPipeline(r *report, root *node, p *Pipeline) {
 	p.Emit = readEmit(sections["emit"])
 	p.Sink = readSink(sections["sink"])
 	p.Linger = sections["batch"].duration("linger")
-	p.Limits = Limits{
-		Memory: sections["limits"].size("memory", limit.DefaultGuestMemory, wasmPage, limit.GuestMemory),
-		State:  sections["limits"].size("state", defaultState, 1<<10, 1<<50),
+	p.Limits = readLimits(sections["limits"])
+	p.Placement = readLabels(top, "placement", "{zone: a}")
+}
+
+func readLimits(s section) Limits {
+	return Limits{
+		Memory:    s.size("memory", limit.DefaultGuestMemory, wasmPage, limit.GuestMemory),
+		State:     s.size("state", defaultState, 1<<10, 1<<50),
+		CPUWeight: cmp.Or(s.integer("cpu_weight", 1, limit.CPUWeight), limit.DefaultCPUWeight),
+		CPUMax:    readCPUMax(s),
 	}
+}
+
+func readCPUMax(s section) float64 {
+	want := fmt.Sprintf("a number of cores from %v up, such as 0.5, or 0 for no cap", limit.MinCPUMax)
+	text, ok := s.scalar("cpu_max", want)
+	cores, err := strconv.ParseFloat(text, 64)
+	if inRange := cores == 0 || cores >= limit.MinCPUMax && !math.IsInf(cores, 1); ok && (err != nil || !inRange) {
+		s.fail("cpu_max", "expected %s, not %s", want, quote(text))
+	}
+	return cores
 }
 
 func readName(s section, key string) string {
@@ -66,13 +85,13 @@ func readName(s section, key string) string {
 	return name
 }
 
-func readLabels(top section) map[string]string {
-	n := top.node.child("labels")
+func readLabels(top section, key, example string) map[string]string {
+	n := top.node.child(key)
 	if n == nil || n.kind == nullNode {
 		return nil
 	}
 	if n.kind != mapNode {
-		top.fail("labels", "expected a map such as {tier: gold}, not %s", n.describe())
+		top.fail(key, "expected a map such as %s, not %s", example, n.describe())
 	}
 	if len(n.entries) == 0 {
 		return nil
@@ -80,7 +99,7 @@ func readLabels(top section) map[string]string {
 	labels := map[string]string{}
 	for _, e := range n.entries {
 		if e.value.kind != textNode && e.value.kind != bareNode {
-			top.report.add(e.at, "labels: expected text for %s, as in {tier: gold}, not %s", quote(e.key), e.value.describe())
+			top.report.add(e.at, "%s: expected text for %s, as in %s, not %s", key, quote(e.key), example, e.value.describe())
 		}
 		labels[e.key] = e.value.text
 	}
@@ -159,6 +178,9 @@ func readWatermark(s section) Watermark {
 				s.fail(name, `only the adaptive strategy uses it; set "strategy: adaptive", or remove it`)
 			}
 		}
+	}
+	if w.PartitionBy.Kind == ByNone && s.has("partition_by") {
+		w.Partitions = nil // they could never speak, so waiting for them would be for ever
 	}
 	if len(w.Partitions) > 0 && w.PartitionBy.Kind == ByNone && s.sound("partition_by") {
 		s.fail("partitions", "needs partition_by, to say where a record's partition comes from: subject, token:N, header:NAME or plugin")

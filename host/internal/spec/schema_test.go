@@ -70,11 +70,7 @@ func schemaKeys(t *testing.T) map[string]schemaNode {
 
 func TestSchemaHasTheKeysOfTheParser(t *testing.T) {
 	keys := schemaKeys(t)
-	want := slices.DeleteFunc(slices.Clone(knownKeys), func(key string) bool {
-		value, limited := unsupported[key]
-		return limited && value == ""
-	})
-	slices.Sort(want)
+	want := slices.Sorted(slices.Values(knownKeys))
 	if diff := cmp.Diff(want, slices.Sorted(maps.Keys(keys))); diff != "" {
 		t.Errorf("schema.json differs from the parser (-parser +schema):\n%s", diff)
 	}

@@ -11,16 +11,15 @@ import (
 	"time"
 
 	"github.com/goccy/go-yaml/token"
+
+	"github.com/wasmark/wasmark/host/internal/limit"
 )
 
 // YAML returns the pipeline as canonical text, which [Parse] reads back to an
 // equal pipeline. Defaults other than zero are written out, so that a stored
-// pipeline keeps its meaning if they change.
+// pipeline keeps its meaning if they change. The CPU weight is the exception:
+// it only counts against other pipelines', and stored texts do not have it.
 func (p *Pipeline) YAML() []byte {
-	labels := &node{kind: mapNode}
-	for _, name := range slices.Sorted(maps.Keys(p.Labels)) {
-		labels.entries = append(labels.entries, entry{key: name, value: &node{kind: textNode, text: p.Labels[name]}})
-	}
 	sources := &node{kind: listNode}
 	for _, s := range p.Sources {
 		start := timeText(s.Start)
@@ -38,7 +37,7 @@ func (p *Pipeline) YAML() []byte {
 	}
 	w := &p.Window
 	root := newMap().str("name", p.Name).str("description", p.Description).str("owner", p.Owner).
-		nest("labels", labels).
+		labels("labels", p.Labels).
 		nest("sla", newMap().duration("freshness", p.Freshness)).
 		nest("sources", sources).
 		nest("plugin", newMap().str("ref", p.Plugin.Ref).nest("config", decodeJSON(config))).
@@ -51,8 +50,20 @@ func (p *Pipeline) YAML() []byte {
 		nest("sink", newMap().str("stream", p.Sink.Stream).str("subject", p.Sink.Subject).integer("replicas", p.Sink.Replicas).
 			integer("min_replicas", p.Sink.MinReplicas).str("guarantee", string(p.Sink.Guarantee))).
 		nest("batch", newMap().duration("linger", p.Linger)).
-		nest("limits", newMap().size("memory", p.Limits.Memory).size("state", p.Limits.State))
+		nest("limits", p.Limits.node()).
+		labels("placement", p.Placement)
 	return root.appendYAML(nil, "", "")
+}
+
+func (l *Limits) node() *node {
+	n := newMap().size("memory", l.Memory).size("state", l.State)
+	if l.CPUWeight != limit.DefaultCPUWeight {
+		n.integer("cpu_weight", l.CPUWeight)
+	}
+	if l.CPUMax > 0 {
+		n.put("cpu_max", bareNode, strconv.FormatFloat(l.CPUMax, 'f', -1, 64))
+	}
+	return n
 }
 
 func (w *Watermark) node() *node {
@@ -111,6 +122,14 @@ func (n *node) list(key string, texts []string) *node {
 		list.items = append(list.items, &node{kind: textNode, text: text})
 	}
 	return n.nest(key, list)
+}
+
+func (n *node) labels(key string, texts map[string]string) *node {
+	labels := newMap()
+	for _, name := range slices.Sorted(maps.Keys(texts)) {
+		labels.entries = append(labels.entries, entry{key: name, value: &node{kind: textNode, text: texts[name]}})
+	}
+	return n.nest(key, labels)
 }
 
 func (n *node) duration(key string, d time.Duration) *node {
