@@ -15,8 +15,11 @@ func TestDemoShowsOnTimeCorrectedAndLate(t *testing.T) {
 	out, err := cmd.StdoutPipe()
 	harness.Must(t, "open the output", err)
 	harness.Must(t, "start the demo", cmd.Start())
-	missing := map[string]bool{"on time ": true, "corrected ": true, "late ": true}
+	missing := map[string]bool{"on time ": true, "corrected ": true, "late ": true, "The console": true}
 	for lines := bufio.NewScanner(out); lines.Scan(); {
+		if _, url, ok := strings.Cut(lines.Text(), " is at http"); ok {
+			wantDemoChain(t, "http"+url)
+		}
 		for start := range missing {
 			if strings.HasPrefix(lines.Text(), start) {
 				if delete(missing, start); len(missing) == 0 && cmd.Process.Signal(os.Interrupt) != nil {
@@ -27,6 +30,16 @@ func TestDemoShowsOnTimeCorrectedAndLate(t *testing.T) {
 	}
 	if err := cmd.Wait(); err != nil || len(missing) > 0 {
 		t.Errorf("it ended with %v, and never showed %v", err, missing)
+	}
+}
+
+func wantDemoChain(t *testing.T, url string) {
+	t.Helper()
+	out := harness.Run(t, "lineage", "--host", url, "checkout+")
+	for _, name := range []string{"orders-per-shop", "revenue-per-shop", "revenue-total", "daily-close"} {
+		if !strings.Contains(out.Stdout, name) {
+			t.Errorf("%s is not downstream of checkout: %+v", name, out)
+		}
 	}
 }
 

@@ -47,6 +47,10 @@ func runDemo(cmd *cobra.Command, limit time.Duration) (err error) {
 	if err != nil {
 		return err
 	}
+	systems, err := spec.ParseSystems("demo", demo.Systems)
+	if err != nil {
+		return err
+	}
 	dir, err := os.MkdirTemp("", "wasmark-demo-")
 	if err != nil {
 		return err
@@ -59,7 +63,7 @@ func runDemo(cmd *cobra.Command, limit time.Duration) (err error) {
 	}
 	ctx, out := cmd.Context(), cmd.OutOrStdout()
 	fmt.Fprint(out, demo.Intro, "\n")
-	h, err := startHost(ctx, s, s.Logger(cmd.ErrOrStderr()), files, false)
+	h, err := startHost(ctx, s, s.Logger(cmd.ErrOrStderr()), files, systems, false)
 	if err != nil {
 		if ctx.Err() != nil {
 			return nil // a signal during the start is a clean stop too
@@ -76,6 +80,7 @@ func runDemo(cmd *cobra.Command, limit time.Duration) (err error) {
 	}
 	group, running := errgroup.WithContext(ctx)
 	group.Go(func() error { return demo.Traffic(running, h.conn, narrator) })
+	group.Go(func() error { return demo.Report(running, h.catalog) })
 	group.Go(func() error { return narrator.Follow(running, h.conn) })
 	if err = group.Wait(); ctx.Err() != nil {
 		err = nil

@@ -16,11 +16,6 @@ import (
 //go:embed pipelines.yaml
 var Pipelines []byte
 
-// Systems is the YAML of what lies outside, at both ends of the pipelines.
-//
-//go:embed systems.yaml
-var Systems []byte
-
 const (
 	source = "ORDERS"
 	sink   = "RESULTS"

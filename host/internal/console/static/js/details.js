@@ -52,11 +52,15 @@ export function details({ node, edge, logic, spec, use, affected }, nameOf) {
     section("Who is affected if it breaks", impact(affected)),
     section(
       "How it is made",
-      logic?.map((text) => h("p", {}, sentence(text))),
+      h(
+        "p",
+        { class: "logic" },
+        logic.map((text) => [sentence(text), " "]),
+      ),
       facts([
         ["Owner", node.owner],
         ["Contact", node.contact],
-        ["Read by", use.words],
+        ["Use", use.words],
         ["Writes", node.write_mode && writeModes[node.write_mode]],
         ["Cadence", node.cadence && words(node.cadence)],
         ["SLA", !!node.freshness_ns && `At most ${nanoseconds(node.freshness_ns)} behind`],
@@ -97,9 +101,9 @@ function actions(node) {
 /** @param {Impact} affected */
 export function impact({ total, nodes, owners }) {
   if (!total) return h("p", { class: "muted" }, "Nothing is known to be downstream.");
-  /** @template T @param {T[] | null} items @param {string} noun @param {(item: T) => Child} row */
+  /** @template T @param {T[]} items @param {string} noun @param {(item: T) => Child} row */
   const list = (items, noun, row) => {
-    const rows = (items ?? []).map((item) => h("li", {}, row(item)));
+    const rows = items.map((item) => h("li", {}, row(item)));
     const rest = rows.splice(listed);
     return [
       h("ul", {}, rows),
@@ -120,7 +124,7 @@ export function impact({ total, nodes, owners }) {
     ),
     h(
       "details",
-      { class: "downstream" },
+      { class: "downstream", open: total <= listed / 2 },
       h("summary", {}, `${counted(total, "node")} downstream${total > nodes.length ? `, the nearest ${nodes.length}` : ""}`),
       list(nodes, "node", (n) => [icon(n.type), h("a", { href: lineageLink(n.id) }, n.name), h("span", { class: "muted" }, n.owner)]),
     ),

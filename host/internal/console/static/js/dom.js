@@ -82,7 +82,7 @@ function match(parent, wanted) {
   while (parent.childNodes.length > wanted.length) parent.lastChild?.remove();
 }
 
-/** @param {Node} old @param {Node} next */
+/** Whether a details element is open is left to the reader. @param {Node} old @param {Node} next */
 function patch(old, next) {
   if (!(old instanceof Element && next instanceof Element)) {
     if (old.nodeValue !== next.nodeValue) old.nodeValue = next.nodeValue;
@@ -92,7 +92,7 @@ function patch(old, next) {
     if (!next.hasAttribute(name) && name !== "open") old.removeAttribute(name);
   }
   for (const { name, value } of next.attributes) {
-    if (old.getAttribute(name) === value) continue;
+    if (old.getAttribute(name) === value || name === "open") continue;
     // The policy refuses the style attribute, and allows the object.
     if (name === "style") /** @type {HTMLElement} */ (old).style.cssText = value;
     else old.setAttribute(name, value);

@@ -21,10 +21,10 @@ export function graph() {
 
   /** @param {View} view */
   function draw(view) {
-    const [before, chosen, shape] = [plan, view.chosen[0] ?? "", shapeOf(view)];
+    const { query } = here();
+    const [before, chosen, shape] = [plan, query.get("node") ?? "", shapeOf(view)];
     if (!plan || shape !== drawn.shape) plan = arrange(view, port.scroller.clientWidth, port.scroller.clientHeight);
     const { boxes, wires, width, height } = plan;
-    const { query } = here();
     const [shownNode, shownEdge] = [query.get("show"), query.get("edge")];
     const lit = (/** @type {GraphEdge} */ e) => e.id === shownEdge || e.from === shownNode || e.to === shownNode;
     const names = new Map(view.nodes.map((n) => [n.id, n.name]));
@@ -43,9 +43,9 @@ export function graph() {
       view.edges.map((e) => edgeLabel(e, wires.get(e.id), `${names.get(e.from)} to ${names.get(e.to)}`, e.id === shownEdge)),
     );
     const anchor = boxes.has(expanded) ? expanded : chosen;
-    const [from, to] = [before?.boxes.get(anchor), boxes.get(anchor) ?? { x: 0, y: 0 }];
-    if (chosen !== drawn.chosen || !from) port.open(plan, boxes.get(chosen) ?? to);
-    else if (plan !== before) port.resize(plan, from, to);
+    const start = { x: width / 2, y: 0 };
+    if (chosen !== drawn.chosen || !before) port.open(plan, boxes.get(chosen) ?? start);
+    else if (plan !== before) port.resize(plan, before.boxes.get(anchor) ?? start, boxes.get(anchor) ?? start);
     drawn = { chosen, shape };
   }
 
@@ -92,7 +92,7 @@ function nodeCard(n, box, chosen, shown) {
     {
       class: classes("node", chosen && "chosen"),
       href: amended({ show: n.id, edge: null }),
-      title: [n.name, n.reason].filter(Boolean).join("\n"),
+      title: [n.name, n.cluster, n.reason].filter(Boolean).join("\n"),
       style: box && placed(box),
       "aria-current": shown && "true",
       "data-key": n.id,
@@ -102,8 +102,8 @@ function nodeCard(n, box, chosen, shown) {
     h(
       "span",
       { class: "titles" },
-      h("bdi", { class: "name" }, n.name),
-      h("small", {}, [typeWord(n.type), n.cluster, n.owner].filter(Boolean).join(" · ")),
+      h("span", {}, h("bdi", { class: "name" }, n.name), n.cluster && h("small", {}, ` @${n.cluster}`)),
+      h("small", {}, [typeWord(n.type), n.owner].filter(Boolean).join(" · ")),
     ),
     n.health && h("span", { class: `health ${n.health}`, role: "img", "aria-label": health, title: health }, icon(n.health)),
     slaBadge(n.sla),

@@ -10,8 +10,8 @@ import { Graph, layout } from "../third-party/dagre.esm.js";
 const node = { width: 248, height: 54 };
 const more = { width: 112, height: 32 };
 const label = { width: 116, height: 20 };
-const gap = { nodesep: 20, ranksep: 28, edgesep: 12 };
-const margin = 24;
+const gap = { nodesep: 20, ranksep: 56, edgesep: 12 };
+const margin = 32;
 
 /** @param {More} m */
 export const moreKey = (m) => `more ${m.direction} ${m.node}`;
@@ -21,7 +21,19 @@ export const shapeOf = (view) => JSON.stringify([view.nodes.map((n) => n.id), vi
 
 /** A long chain is larger drawn downwards, and a wide fan drawn across. @param {View} view @param {number} width @param {number} height */
 function fitsBetterAcross(view, width, height) {
-  const levels = Map.groupBy(view.nodes, (n) => n.depth);
+  /** @type {Map<string, number>} */
+  const steps = new Map();
+  const forward = view.edges.filter((e) => !e.cycle);
+  for (let moved = true, round = 0; moved && round < view.nodes.length; round++) {
+    moved = false;
+    for (const e of forward) {
+      const least = (steps.get(e.from) ?? 0) + 1;
+      if ((steps.get(e.to) ?? 0) >= least) continue;
+      steps.set(e.to, least);
+      moved = true;
+    }
+  }
+  const levels = Map.groupBy(view.nodes, (n) => steps.get(n.id) ?? 0);
   const widest = Math.max(...[...levels.values()].map((level) => level.length));
   const across = Math.min(
     width / (levels.size * (node.width + label.width + gap.ranksep)),
@@ -40,7 +52,7 @@ function fitsBetterAcross(view, width, height) {
 export function arrange(view, width, height) {
   const across = fitsBetterAcross(view, width, height);
   const g = new Graph({ multigraph: true });
-  g.setGraph({ rankdir: across ? "LR" : "TB", ...gap, ranksep: gap.ranksep * (across ? 2 : 1), marginx: margin, marginy: margin });
+  g.setGraph({ rankdir: across ? "LR" : "TB", ...gap, marginx: margin, marginy: margin });
   // A cycle is cut where a walk from the first node closes it, so upstream goes first.
   for (const n of view.nodes.toSorted((a, b) => a.depth - b.depth)) g.setNode(n.id, { ...node });
   for (const e of view.edges) g.setEdge(e.from, e.to, { ...label, labelpos: "c" }, e.id);
@@ -66,10 +78,10 @@ function curve(from, points, to, across) {
   /** @param {Box} box @param {Point} toward */
   const port = (box, toward) => {
     // Ports lean towards their wire, so that the two directions between a pair stay apart.
-    const lean = (/** @type {number} */ offset, /** @type {number} */ side) => Math.max(-side / 3, Math.min(side / 3, offset / 4));
+    const lean = (/** @type {number} */ offset, /** @type {number} */ reach) => Math.max(-reach, Math.min(reach, offset / 4));
     return across
-      ? { x: box.x + (Math.sign(toward.x - box.x) * box.width) / 2, y: box.y + lean(toward.y - box.y, box.height) }
-      : { x: box.x + lean(toward.x - box.x, box.width), y: box.y + (Math.sign(toward.y - box.y) * box.height) / 2 };
+      ? { x: box.x + (Math.sign(toward.x - box.x) * box.width) / 2, y: box.y + lean(toward.y - box.y, box.height / 3) }
+      : { x: box.x + lean(toward.x - box.x, box.width / 10), y: box.y + (Math.sign(toward.y - box.y) * box.height) / 2 };
   };
   let at = port(from, points[0] ?? to);
   let path = `M${at.x} ${at.y}`;

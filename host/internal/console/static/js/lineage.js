@@ -7,11 +7,12 @@ import { counted } from "./format.js";
 import { graph } from "./graph.js";
 import { empty, notice, sentence } from "./parts.js";
 import { poll } from "./poll.js";
-import { amended, here, lineageLink } from "./route.js";
+import { amended, here } from "./route.js";
 
 /** @import { Detail, FleetPage, Found, View } from "./types.js" */
 
 const every = 2000;
+const wholeUpTo = 25;
 
 /** @type {import("./main.js").Page} */
 export function lineagePage(root, life) {
@@ -36,12 +37,15 @@ export function lineagePage(root, life) {
     render(caption, reason);
   }
 
-  /** Starts at the pipeline in most trouble, or else at anything. @param {AbortSignal} signal */
-  async function chooseStart(signal) {
-    const [worst] = /** @type {FleetPage} */ (await get("v1/console/fleet", {}, signal)).rows;
-    const id = worst ? `pipeline:${worst.name}` : /** @type {Found} */ (await get("v1/lineage/search", { limit: 1 }, signal)).hits[0]?.id;
-    if (id) location.replace(innerWidth > 800 ? lineageLink(id) : amended({ node: id }));
-    else
+  /** Without a node, a small graph is shown whole, and a large one from the pipeline in most trouble. @param {AbortSignal} signal */
+  async function overview(signal) {
+    const { total, hits } = /** @type {Found} */ (await get("v1/lineage/search", { limit: 1 }, signal));
+    if (total > wholeUpTo) {
+      const [worst] = /** @type {FleetPage} */ (await get("v1/console/fleet", {}, signal)).rows;
+      location.replace(amended({ node: worst ? `pipeline:${worst.name}` : hits[0]?.id }));
+    } else if (total > 0) {
+      return get("v1/lineage", {}, signal);
+    } else {
       showNoGraph(
         empty(
           "lineage",
@@ -49,6 +53,7 @@ export function lineagePage(root, life) {
           sentence("Pipelines and streams appear here by themselves. `wasmark apply -f FILE` adds one."),
         ),
       );
+    }
   }
 
   const refreshGraph = poll(
@@ -57,14 +62,14 @@ export function lineagePage(root, life) {
     async (signal) => {
       const { query } = here();
       const node = query.get("node");
-      if (!node) return chooseStart(signal);
-      view = /** @type {View} */ (await get("v1/lineage/graph", { node, expand: query.getAll("expand") }, signal));
+      view = await (node ? get("v1/lineage/graph", { node, expand: query.getAll("expand") }, signal) : overview(signal));
+      if (!view) return;
+      view = withoutOtherPlugins(view, node);
       element.classList.remove("blank");
-      const side = (/** @type {number} */ sign) => view?.nodes.filter((n) => Math.sign(n.depth) === sign).length ?? 0;
       render(
         caption,
-        h("h1", {}, nameOf(node)),
-        h("small", {}, `${counted(side(-1), "node")} upstream, ${side(1)} downstream${view.more?.length ? ", and more" : ""}`),
+        h("h1", {}, node ? nameOf(node) : "Everything"),
+        h("small", {}, node ? extent(view) : `${counted(view.nodes.length, "node")}. Click one to see how it is made.`),
         view.notes?.map((note) => notice("warning", sentence(note))),
       );
       draw(view);
@@ -110,4 +115,18 @@ export function lineagePage(root, life) {
     if (asked.graph !== before.graph) refreshGraph();
     else if (view) draw(view);
   };
+}
+
+/** One plugin often serves every pipeline, and its edges would cross all others. @param {View} view @param {string | null} chosen */
+function withoutOtherPlugins(view, chosen) {
+  const edges = view.edges.filter((e) => e.type !== "runs" || e.from === chosen || e.to === chosen);
+  const joined = new Set([chosen, ...edges.map((e) => e.from)]);
+  const nodes = view.nodes.filter((n) => n.type !== "plugin" || joined.has(n.id));
+  return { ...view, edges, nodes, more: view.more?.filter((m) => nodes.some((n) => n.id === m.node)) };
+}
+
+/** @param {View} view */
+function extent({ nodes, more }) {
+  const side = (/** @type {number} */ sign) => nodes.filter((n) => Math.sign(n.depth) === sign).length;
+  return `${side(-1)} upstream, ${side(1)} downstream${more?.length ? ", and more" : ""}`;
 }

@@ -155,7 +155,9 @@ function samples(list, kind) {
         h(
           "small",
           {},
-          s.start && s.end ? `key ${s.key ?? ""}, ${instant(s.start)} to ${instant(s.end)}` : `${s.source}, sequence ${s.position}`,
+          s.start && s.end
+            ? `key ${s.key ?? ""}, ${instant(s.start)} to ${instant(s.end)}`
+            : [s.source, `sequence ${s.position}`, s.subject].filter(Boolean).join(", "),
         ),
       ),
       s.payload && h("pre", {}, s.payload),

@@ -15,7 +15,7 @@
  * @typedef {{
  *   watermark?: string, held_by?: Partition, partitions: Partition[], partition_count: number, next?: Bounds, windows?: Bounds[]
  * }} EventTime
- * @typedef {{reason: string, source?: string, position?: number, payload?: string, key?: string, start?: string, end?: string}} Sample
+ * @typedef {{reason: string, source?: string, position?: number, subject?: string, payload?: string, key?: string, start?: string, end?: string}} Sample
  * @typedef {Pipeline & {
  *   explanation: {topic: string, text: string}[], computes?: string, time?: EventTime, state_bytes: number,
  *   late?: Sample[], rejected?: Sample[]
@@ -35,7 +35,7 @@
  *   id: string, type: string, name: string, from: string, to: string, subjects?: string[], properties?: Record<string, string>, cycle?: boolean
  * }} GraphEdge
  * @typedef {{node: string, direction: string, count: number, expand: string}} More
- * @typedef {{chosen: string[], nodes: GraphNode[], edges: GraphEdge[], more?: More[], notes?: string[]}} View
+ * @typedef {{nodes: GraphNode[], edges: GraphEdge[], more?: More[], notes?: string[]}} View
  * @typedef {{hits: (GraphNode & {field: string, text: string})[], total: number}} Found
  * @typedef {{
  *   total: number, nodes: {id: string, type: string, name: string, owner?: string}[],

@@ -14,6 +14,7 @@ export function viewport() {
   scroller.append(frame);
   let size = { width: 0, height: 0 };
   let scale = 1;
+  let zoomed = false;
 
   /** Where a point of the surface is, from the scroller's corner. @param {Point} p */
   const onScreen = (p) => ({
@@ -34,6 +35,7 @@ export function viewport() {
 
   /** @param {number} factor @param {Point} place */
   function zoomBy(factor, place = middle()) {
+    zoomed = true;
     const origin = onScreen({ x: 0, y: 0 });
     show(scale * factor, { x: (place.x - origin.x) / scale, y: (place.y - origin.y) / scale }, place);
   }
@@ -60,6 +62,14 @@ export function viewport() {
     { passive: false },
   );
 
+  // When the details open, what they are about stays in sight.
+  new ResizeObserver(() => {
+    if (!size.width) return;
+    const corner = { x: 0, y: 0 };
+    if (!zoomed) show(Math.max(fitting(), legible), corner, onScreen(corner));
+    surface.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest", inline: "nearest" });
+  }).observe(scroller, { box: "border-box" });
+
   const controls = h(
     "div",
     { class: "zoom" },
@@ -74,7 +84,7 @@ export function viewport() {
     controls,
     /** Shows as much as stays legible, around p. @param {typeof size} next @param {Point} p */
     open(next, p) {
-      size = next;
+      [size, zoomed] = [next, false];
       show(Math.max(fitting(), legible), p, middle());
     },
     /** Changes the size, while what moves from one point to another stays put. @param {typeof size} next @param {Point} from @param {Point} to */
