@@ -6,13 +6,15 @@ CONSOLE_TOOLS := host/internal/console/.tools
 PLATFORMS     := linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64 windows-arm64
 CROSS         := $(addprefix cross-,$(PLATFORMS))
 
-.PHONY: build test race lint lint-console cross $(CROSS) fuzz generate chaos bench conformance
+.PHONY: build test race lint lint-console lint-rust cross $(CROSS) fuzz generate chaos bench conformance
 
 build:
 	$(GO) build -o bin/ ./cmd/wasmark
 
 test:
-	$(GO) test ./...
+	$(GO) test -timeout 20m ./...
+	@test -d "$$(rustc --print target-libdir --target wasm32-unknown-unknown 2>/dev/null)" || echo "Skipped the Rust tests: they need cargo and the target wasm32-unknown-unknown."
+	@command -v chromium chromium-browser google-chrome >/dev/null || echo "Skipped the browser tests: they need Chromium."
 
 # Needs a C compiler.
 race:
@@ -31,6 +33,13 @@ lint:
 lint-console:
 	npm --prefix $(CONSOLE_TOOLS) ci --no-audit --no-fund
 	npm --prefix $(CONSOLE_TOOLS) run lint
+
+# Needs Rust with the target wasm32-unknown-unknown.
+lint-rust: export CARGO_TARGET_DIR ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/wasmark-ci/cargo-target
+lint-rust:
+	set -e; for crate in sdk/rust plugins/candles; do (cd $$crate; cargo fmt --check; \
+		cargo clippy --locked --all-targets -- -D warnings; cargo clippy --locked --target wasm32-unknown-unknown -- -D warnings); done
+	rustfmt --check --edition 2024 host/internal/scaffold/rust/src/lib.rs host/internal/meter/testdata/rust/guest.rs
 
 cross: $(CROSS)
 

@@ -81,7 +81,7 @@ func TestLostInputStopsThePipeline(t *testing.T) {
 				r.host.Restart()
 				r.wantStop(c.cause, byForce, "wasmark apply --reset")
 			}
-			harness.Run(t, "resume", "count", "--host", r.host.Listen) // it may return before the loss is met again
+			harness.Run(t, "resume", "count", "--host", r.host.Listen) // a gap in the middle is met again only by reading
 			harness.Eventually(t, func() error {
 				if stops := r.host.Logged("pipeline stopped"); len(stops) < 2 || !strings.Contains(stops[1].Text("cause"), c.cause) {
 					return fmt.Errorf("after a plain resume, the stops are %v", stops)

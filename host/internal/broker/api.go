@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -29,6 +30,7 @@ const (
 const (
 	codeNoMessage       = 10037
 	codeNoStream        = 10059
+	codeOverlap         = 10065
 	codeWrongSequence   = 10071
 	codeNotClustered    = 10074
 	codeLivesTooLong    = 10153
@@ -149,6 +151,8 @@ func (c *Conn) Info(ctx context.Context, name string) (stream.Info, error) {
 		MaxSize:     int(c.NC.MaxPayload()),
 		DiscardsNew: config.Discard == jetstream.DiscardNew,
 		Sparse:      config.Mirror != nil || config.AllowRollup || config.AllowMsgSchedules,
+		Indirect:    config.Mirror != nil || len(config.Sources) > 0 || config.SubjectTransform != nil,
+		Oldest:      in.State.FirstTime.UnixNano(),
 		CanAtomic:   level >= atomicLevel,
 		Created:     in.Created.UnixNano(),
 		Now:         in.TimeStamp.UnixNano(),
@@ -200,7 +204,31 @@ func (c *Conn) Create(ctx context.Context, in stream.Config) error {
 		config.Replicas = 1
 		err = c.request(ctx, "STREAM.CREATE."+in.Name, config, nil)
 	}
-	return err
+	if hasCode(err, codeNotClustered) {
+		return fmt.Errorf("%d replicas need a cluster, and this is a single server: remove `replicas` and any `min_replicas`, or use a cluster", in.Replicas)
+	}
+	return c.nameOverlap(ctx, in, err)
+}
+
+// nameOverlap adds to the server's refusal of overlapping subjects which stream has them.
+func (c *Conn) nameOverlap(ctx context.Context, in stream.Config, err error) error {
+	if !hasCode(err, codeOverlap) {
+		return err
+	}
+	for _, subject := range in.Subjects {
+		var found struct {
+			Streams []string `json:"streams"`
+		}
+		if c.request(ctx, "STREAM.NAMES", map[string]string{"subject": subject}, &found) != nil {
+			break
+		}
+		for _, other := range found.Streams {
+			if other != in.Name {
+				return fmt.Errorf("stream %s already takes %s, and a subject belongs to one stream: write to that stream, or to another subject", other, subject)
+			}
+		}
+	}
+	return fmt.Errorf("%w: another stream takes one of %s", err, strings.Join(in.Subjects, ", "))
 }
 
 // Update implements [stream.Broker].
@@ -216,7 +244,7 @@ func (c *Conn) Update(ctx context.Context, in stream.Config) error {
 	if in.Atomic {
 		info.Config["allow_atomic"], info.Config["allow_rollup_hdrs"] = stream.Encode(true), stream.Encode(true)
 	}
-	return c.request(ctx, "STREAM.UPDATE."+in.Name, info.Config, nil)
+	return c.nameOverlap(ctx, in, c.request(ctx, "STREAM.UPDATE."+in.Name, info.Config, nil))
 }
 
 // Purge implements [stream.Broker].

@@ -45,8 +45,8 @@ type Pending struct {
 	Input   int         `json:"input"`
 	Seq     uint64      `json:"seq"`
 	Arrival int64       `json:"arrival"`
-	Subject string      `json:"subject"`
-	Header  [][2]string `json:"header,omitempty"`
+	Subject []byte      `json:"subject"` // as JSON text, what is not UTF-8 would change
+	Header  [][2][]byte `json:"header,omitempty"`
 	Data    []byte      `json:"data"`
 }
 

@@ -90,7 +90,11 @@ func (k *Keeper) Rebase(ctx context.Context, c *Checkpoint, generation uint64) e
 // record stays, so that a pipeline of the same name carries on its epochs.
 func (k *Keeper) Erase(ctx context.Context) error {
 	objects := k.store.Objects
-	info, err := objects.Broker.Info(ctx, objects.Stream)
+	var info stream.Info
+	err := k.waits.Retry(ctx, "remove checkpoints", func() (err error) {
+		info, err = objects.Broker.Info(ctx, objects.Stream)
+		return err
+	})
 	if err == nil {
 		err = k.change(ctx, func(s *State) { *s = State{Version: StateVersion, Owner: s.Owner} })
 	}

@@ -27,7 +27,7 @@ type State struct {
 	Generation  uint64 `json:"generation"`
 	Revision    uint64 `json:"revision"`              // of the definition in the checkpoints
 	Checkpoints []Ref  `json:"checkpoints,omitempty"` // newest first
-	// Progress is where the newest checkpoint stands. Unless Dirty is set,
+	// Progress is where the newest checkpoint stands, or the last run came to rest. Unless Dirty is set,
 	// nothing has been sent beyond it.
 	Progress commit.Progress `json:"progress"`
 	Dirty    bool            `json:"dirty,omitempty"`
@@ -132,6 +132,16 @@ func (k *Keeper) Claimed(outputs uint64) {
 	k.sending = outputs
 }
 
+// Rest records that progress is all that has been sent, and that no more will
+// be. The next run can then do without the marker.
+func (k *Keeper) Rest(ctx context.Context, progress commit.Progress) error {
+	return k.change(ctx, func(s *State) {
+		if s.Dirty = false; s.Progress.Before(&progress) {
+			s.Progress = progress
+		}
+	})
+}
+
 // SetStop records a halt that needs an answer, or with nil that it has had one.
 func (k *Keeper) SetStop(ctx context.Context, stop *Stop) error {
 	return k.change(ctx, func(s *State) { s.Stop = stop })
@@ -167,12 +177,11 @@ func (k *Keeper) write(ctx context.Context, edit func(*State)) error {
 		switch {
 		case readErr != nil:
 			return errors.Join(err, halting(readErr))
-		case found.Nonce == next.Nonce:
-			if k.revision = max(k.revision, revision); found.Write == next.Write {
-				return nil
-			}
-		case found.Lineage != next.Lineage || found.Epoch >= next.Epoch:
-			return stream.ErrFenced
+		case found.Nonce != next.Nonce:
+			return stream.ErrFenced // if the read was stale, this costs a recovery
+		}
+		if k.revision = revision; found.Write == next.Write {
+			return nil
 		}
 		return err
 	})

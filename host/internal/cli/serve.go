@@ -131,7 +131,7 @@ func (h *runningHost) join(ctx context.Context, s settings.Settings, log *slog.L
 	}
 	h.Host, err = fleet.Start(ctx, fleet.Options{
 		Broker: h.conn, Runtime: runtime, Log: log, Instruments: h.telemetry.Instruments,
-		Name: s.Name, Embedded: s.Embedded(), Prefix: s.Prefix, Replicas: s.Replicas,
+		Name: s.Name, Labels: s.Labels, Embedded: s.Embedded(), Prefix: s.Prefix, Replicas: s.Replicas,
 		Lease: s.Lease, CheckpointInterval: s.CheckpointInterval,
 	})
 	if err != nil {

@@ -58,6 +58,9 @@ func validate(cmd *cobra.Command, paths []string) error {
 			verdict += " for replay (serve needs sources and a sink)"
 		}
 		fmt.Fprintf(cmd.OutOrStdout(), "%s: %s %s. %s\n", f.Path, f.Name, verdict, printable(summary))
+		if f.Has("/watermark/partitions/0") && len(f.Watermark.Partitions) == 0 {
+			fmt.Fprintln(cmd.ErrOrStderr(), f.Errorf("/watermark/partitions", "warning: watermark.partitions is ignored, since partition_by is none"))
+		}
 	}
 	for _, s := range systems {
 		fmt.Fprintf(cmd.OutOrStdout(), "%s: system %s is valid.\n", s.Place.Path, escaped(s.Title()))

@@ -134,7 +134,7 @@ func (s *Sink) anchor(ctx context.Context, need *Need) error {
 // shedSince reports whether the stream has removed anything that it stored after a mark.
 func (s *Sink) shedSince(ctx context.Context, m mark) (bool, error) {
 	info, err := s.broker.Info(ctx, s.name)
-	return info.Created == m.created && info.First > m.last+1, err
+	return info.Is(m.created) && info.First > m.last+1, err
 }
 
 // recreateAfter lets someone who deleted a stream to create it otherwise go first.

@@ -108,6 +108,9 @@ func (w *Writer) Commit(ctx context.Context, entries []Entry) error {
 	})
 }
 
+// Sent returns how far the commits have got, unless one may yet land.
+func (w *Writer) Sent() (p Progress, sure bool) { return w.progress, w.doubt == nil }
+
 // fit returns how many entries go into one batch with the marker.
 func (w *Writer) fit(entries []Entry) int {
 	bytes := 0

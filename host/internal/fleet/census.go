@@ -183,6 +183,9 @@ func (c *Census) report(p Placed, answer *run, silence error) *Report {
 		}
 	case p.Host == "":
 		r.Status.Cause = "no host has taken it up yet"
+		if len(p.Placement) > 0 {
+			r.Status.Cause += fmt.Sprintf("; it runs only on a host whose --labels match its placement, %s", stream.Encode(p.Placement))
+		}
 	}
 	return r
 }

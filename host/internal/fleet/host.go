@@ -33,7 +33,8 @@ type Options struct {
 	Instruments runner.Instruments
 
 	Name     string
-	Embedded bool // the broker runs in this process
+	Labels   map[string]string // for placement
+	Embedded bool              // the broker runs in this process
 	Prefix   string
 	Replicas int
 

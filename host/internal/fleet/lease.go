@@ -2,8 +2,11 @@ package fleet
 
 import (
 	"context"
+	"encoding/json"
 	"time"
 
+	"github.com/wasmark/wasmark/host/internal/checkpoint"
+	"github.com/wasmark/wasmark/host/internal/registry"
 	"github.com/wasmark/wasmark/host/internal/stream"
 )
 
@@ -18,11 +21,25 @@ const (
 
 // lease is a host's record. One covers all of its pipelines, so that thousands cost no more than one.
 type lease struct {
-	Version  int           `json:"version"`
-	Name     string        `json:"name"`
-	Lasts    time.Duration `json:"lasts_ns"`
-	Embedded bool          `json:"embedded,omitempty"`
-	Leaving  bool          `json:"leaving,omitempty"` // it is handing its pipelines over
+	Version  int               `json:"version"`
+	Name     string            `json:"name"`
+	Lasts    time.Duration     `json:"lasts_ns"`
+	Embedded bool              `json:"embedded,omitempty"`
+	Labels   map[string]string `json:"labels,omitempty"`
+	// The newest formats that it reads.
+	Definitions int  `json:"definitions"`
+	States      int  `json:"states"`
+	Leaving     bool `json:"leaving,omitempty"` // it is handing its pipelines over
+}
+
+// suits reports whether the host can run a pipeline, and may.
+func (l *lease) suits(e *entry) bool {
+	for name, value := range e.def.Placement {
+		if own, labelled := l.Labels[name]; !e.def.Deleted && (!labelled || own != value) {
+			return false
+		}
+	}
+	return e.def.Version <= l.Definitions && e.format <= l.States
 }
 
 // peer is a host as the view has it.
@@ -35,6 +52,7 @@ type peer struct {
 func (h *Host) renew(ctx context.Context, lasts time.Duration) error {
 	h.mu.Lock()
 	l := lease{Version: leaseVersion, Name: h.Name, Lasts: lasts, Embedded: h.Embedded, Leaving: h.leaving}
+	l.Labels, l.Definitions, l.States = h.Labels, registry.DefinitionVersion, checkpoint.StateVersion
 	h.mu.Unlock()
 	table := h.States.Table
 	_, err := h.Broker.Publish(ctx, table.Stream, stream.Message{Subject: table.Subject(leasePrefix + h.ID), Data: stream.Encode(l)})
@@ -74,11 +92,11 @@ func (h *Host) resign() {
 
 func (h *Host) noteLease(id string, m *stream.Message) (matters bool, err error) {
 	p := &peer{seq: m.Seq, time: m.Time}
-	if err := stream.Decode(m, leaseVersion, &p.lease); err != nil {
+	if err := json.Unmarshal(m.Data, &p.lease); err != nil {
 		return false, err
 	}
 	v, before := &h.view, h.view.peers[id]
-	matters = before == nil || !h.alive(id) || before.lease != p.lease
+	matters = before == nil || !h.alive(id) || before.Leaving != p.Leaving || before.Lasts != p.Lasts
 	if v.peers[id] = p; id != h.ID {
 		return matters, nil
 	}

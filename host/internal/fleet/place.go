@@ -3,7 +3,9 @@ package fleet
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/runner"
@@ -70,9 +72,8 @@ func (h *Host) holder(e *entry) string {
 	return e.host
 }
 
-func (h *Host) reconcile() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
+// wanted says which host should run each pipeline. Pipelines that suit the same hosts are shared out among those.
+func (h *Host) wanted() map[string]string {
 	var hosts []string
 	for id, p := range h.view.peers {
 		if h.alive(id) && !p.Leaving && (id != h.ID || !h.leaving) {
@@ -80,15 +81,29 @@ func (h *Host) reconcile() {
 		}
 	}
 	slices.Sort(hosts)
-	holders := make(map[string]string, len(h.view.pipelines))
+	groups := map[string]map[string]string{}
 	for name, e := range h.view.pipelines {
 		// A deleted pipeline is run once more, to erase its state.
-		if e.def != nil && (!e.def.Deleted || e.stored || h.holder(e) != "") {
-			holders[name] = h.holder(e)
+		if e.def == nil || e.def.Deleted && !e.stored && h.holder(e) == "" {
+			continue
 		}
+		suited := strings.Join(slices.DeleteFunc(slices.Clone(hosts), func(id string) bool { return !h.view.peers[id].suits(e) }), " ")
+		if groups[suited] == nil {
+			groups[suited] = map[string]string{}
+		}
+		groups[suited][name] = h.holder(e)
 	}
-	wanted := assign(hosts, holders)
+	wanted := make(map[string]string, len(h.view.pipelines))
+	for suited, holders := range groups {
+		maps.Copy(wanted, assign(strings.Fields(suited), holders))
+	}
+	return wanted
+}
 
+func (h *Host) reconcile() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	wanted := h.wanted()
 	for name, e := range h.view.pipelines {
 		s, holder := h.slots[name], h.holder(e)
 		switch {
@@ -110,6 +125,9 @@ func (h *Host) reconcile() {
 func (h *Host) start(name string, e *entry, s *slot) {
 	h.slots[name] = s
 	from := e.host
+	if h.alive(from) {
+		from = "" // only a dead host's pipeline is taken
+	}
 	h.loops.Go(func() {
 		kept := h.tend(s, from)
 		h.mu.Lock()

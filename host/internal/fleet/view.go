@@ -1,7 +1,7 @@
 package fleet
 
 import (
-	"errors"
+	"encoding/json"
 	"fmt"
 	"strings"
 	"time"
@@ -30,6 +30,7 @@ type entry struct {
 	host   string // who holds it
 	epoch  uint64
 	stored bool   // it has state
+	format int    // of its state
 	spent  uint64 // this host has let go of runs up to this epoch
 }
 
@@ -59,11 +60,11 @@ func (h *Host) watch(created int64) error {
 		var feed stream.Feed
 		err := h.waits.Retry(h.life, "watch "+table.Stream, func() error {
 			info, err := h.Broker.Info(h.life, table.Stream)
-			if err == nil && info.Created != created {
+			if err == nil && !info.Is(created) {
 				return &stream.Halt{Cause: fmt.Sprintf("stream %s was deleted and created again, and the pipelines went with it", table.Stream)}
 			}
-			if err == nil {
-				feed, err = h.Broker.Consume(h.life, table.Stream, filters, h.view.seq+1)
+			if err == nil { // from the start, as a broker that lost its newest messages uses their sequences again
+				feed, err = h.Broker.Consume(h.life, table.Stream, filters, 1)
 			}
 			return err
 		})
@@ -90,8 +91,8 @@ func (h *Host) absorb(messages []stream.Message) {
 	for i := range messages {
 		m := &messages[i]
 		matters, err := h.note(strings.TrimPrefix(m.Subject, h.States.Table.Subject("")), m)
-		if halt, ok := errors.AsType[*stream.Halt](err); ok {
-			h.Log.Error("ignoring a record", "cause", halt.Cause, "way_on", halt.WayOn)
+		if err != nil {
+			h.Log.Error("ignoring a record that Wasmark did not write", "subject", m.Subject, "cause", err)
 		}
 		if matters {
 			signal(h.changed)
@@ -101,11 +102,13 @@ func (h *Host) absorb(messages []stream.Message) {
 	h.view.announce()
 }
 
-// note reports whether the record may change the placement.
+// note reports whether the record may change the placement. It reads records
+// of any version, so that in a rolling upgrade all hosts agree on who runs
+// what: later formats must keep the fields that placement goes by.
 func (h *Host) note(key string, m *stream.Message) (matters bool, err error) {
 	if name, ok := strings.CutPrefix(key, registry.DefinitionPrefix); ok {
 		def := &registry.Definition{}
-		if err = stream.Decode(m, registry.DefinitionVersion, def); err != nil {
+		if err = json.Unmarshal(m.Data, def); err != nil || def.Name != name {
 			def = nil
 		}
 		e := h.view.entry(name)
@@ -113,13 +116,17 @@ func (h *Host) note(key string, m *stream.Message) (matters bool, err error) {
 		return true, err
 	}
 	if name, ok := strings.CutPrefix(key, checkpoint.StatePrefix); ok {
-		var state checkpoint.State
-		if err := stream.Decode(m, checkpoint.StateVersion, &state); err != nil {
+		var state struct {
+			Version           int
+			Host              string
+			Epoch, Generation uint64
+		}
+		if err := json.Unmarshal(m.Data, &state); err != nil {
 			return false, err
 		}
 		e := h.view.entry(name)
 		matters = e.host != state.Host || e.epoch != state.Epoch
-		e.host, e.epoch, e.stored = state.Host, state.Epoch, state.Generation > 0
+		e.host, e.epoch, e.stored, e.format = state.Host, state.Epoch, state.Generation > 0, state.Version
 		return matters, nil
 	}
 	return h.noteLease(strings.TrimPrefix(key, leasePrefix), m)

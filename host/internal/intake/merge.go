@@ -19,8 +19,8 @@ type Options struct {
 	Broker stream.Broker
 	Waits  *stream.Waits
 	Log    *slog.Logger
-	// First says that the sources were bound just now.
-	First bool
+	// Mended says that the cursors have just been moved to the oldest messages left.
+	Mended bool
 	// Patience is the longest that a silent source goes without being looked at.
 	Patience time.Duration
 }
@@ -85,7 +85,7 @@ func Open(ctx context.Context, sources []Source, from Cut, route []Cut, o Option
 		l := &lane{until: math.MaxInt64, quiet: never, assumed: from.Clock, lookedAt: time.Now()}
 		l.Source, l.Options, l.chunks = &sources[i], &m.Options, make(chan chunk, 1)
 		l.after = from.Cursors[i].Seq
-		l.settling.Store(o.First)
+		l.settling.Store(o.Mended || from.Cursors[i].Count == 0 && len(route) == 0)
 		l.reach.Store(&Reach{})
 		if !l.Until.IsZero() {
 			l.until = l.Until.UnixNano()
@@ -121,6 +121,9 @@ func (m *Merge) Routed() bool { return len(m.route) > 0 }
 // Next waits for the next step. It hands the step's messages to take, until
 // that returns false or no more are at hand.
 func (m *Merge) Next(ctx context.Context, take func(input int, msg *stream.Message) bool) (Step, error) {
+	if err := m.lookAtSilent(ctx); err != nil {
+		return Step{}, err
+	}
 	for taken := false; ; {
 		if m.Routed() && m.arrived() {
 			if !taken {
@@ -342,6 +345,22 @@ func (m *Merge) idle(ctx context.Context, p choice) (stepped bool, err error) {
 	case <-ctx.Done():
 	}
 	return false, context.Cause(ctx)
+}
+
+// lookAtSilent keeps a silent source's position ahead of its stream's retention
+// while another source keeps the merge busy.
+func (m *Merge) lookAtSilent(ctx context.Context) error {
+	for i, l := range m.lanes {
+		if len(m.lanes) == 1 || m.Routed() || !m.open(i) {
+			continue
+		}
+		if m.refill(i); len(l.messages) == 0 && l.err == nil && m.untilLook(l, math.MaxInt64) <= 0 {
+			if err := m.look(ctx, i); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // untilLook returns how long to wait before asking the broker about a lane. The

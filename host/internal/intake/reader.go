@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -31,9 +30,11 @@ type reader struct {
 
 	feed  stream.Feed
 	after uint64 // the last sequence handed on
-	// settling holds until a pipeline's very first message: a full stream sheds
-	// its oldest messages all the time, so "earliest" is whatever comes first.
+	// settling holds at a pipeline's start, until the reader is clear of the
+	// stream's oldest end. A full stream sheds messages there all the time, so of
+	// those that it held before the pipeline, "earliest" is whatever can be had.
 	settling atomic.Bool
+	begun    bool // a chunk has come
 }
 
 func (r *reader) run(ctx context.Context, wake chan<- struct{}) {
@@ -97,6 +98,9 @@ func (r *reader) dial(ctx context.Context) error {
 		return stream.Lost("source stream %s ends at sequence %d, but the pipeline has read up to %d: the broker lost messages that it had stored",
 			r.Stream, info.Last, r.after)
 	}
+	if err := r.reachable(ctx, r.Broker, &info, r.after); err != nil {
+		return err
+	}
 	if r.feed, err = r.Broker.Consume(ctx, r.Stream, stream.Disjoint(r.Filters), r.after+1); err != nil {
 		return err
 	}
@@ -132,10 +136,11 @@ func (r *reader) inspect(ctx context.Context, after uint64) (stream.Info, error)
 // harmless only if the stream, asked afterwards, still reaches back to it.
 func (r *reader) check(ctx context.Context, messages []stream.Message) chunk {
 	c := chunk{through: messages[len(messages)-1].Seq}
-	if r.settling.Swap(false) {
-		r.after = max(r.after, min(messages[0].Seq-1, r.Binding.Origin))
+	floor, err := r.settle(ctx)
+	if err != nil {
+		return chunk{through: r.after, err: err}
 	}
-	if i, after := r.firstJump(messages, 0); i >= 0 {
+	if i, after := r.firstJump(messages, floor); i >= 0 {
 		c.err = r.Waits.Retry(ctx, "read "+r.Stream, func() error {
 			info, err := r.inspect(ctx, after)
 			if err != nil || info.Sparse && info.PerSubject == 0 || !r.whole(&info) {
@@ -156,10 +161,28 @@ func (r *reader) check(ctx context.Context, messages []stream.Message) chunk {
 	}
 	r.after = c.through
 	c.messages = messages
-	if r.Accept != nil || len(r.Filters) > 1 {
-		r.sift(&c)
-	}
+	r.sift(&c)
 	return c
+}
+
+// settle returns the sequence up to which messages may be missing from the chunk that has just come.
+func (r *reader) settle(ctx context.Context) (floor uint64, err error) {
+	switch {
+	case !r.settling.Load():
+		return 0, nil
+	case r.after >= r.Binding.Origin:
+		r.settling.Store(false)
+	case r.begun: // the first chunk is a single message
+		err = r.Waits.Retry(ctx, "read "+r.Stream, func() error {
+			info, err := r.inspect(ctx, r.after)
+			r.settling.Store(err != nil || info.First > r.after)
+			return err
+		})
+	}
+	if r.begun = true; r.settling.Load() {
+		floor = r.Binding.Origin
+	}
+	return floor, err
 }
 
 // firstJump finds the first message that does not directly follow the one
@@ -177,20 +200,22 @@ func (r *reader) firstJump(messages []stream.Message, floor uint64) (index int, 
 
 // sift drops what the consumer delivered but the source does not take.
 func (r *reader) sift(c *chunk) {
-	refused := false
-	c.messages = slices.DeleteFunc(c.messages, func(m stream.Message) bool {
-		if refused || !r.matches(m.Subject) {
-			return true
-		}
-		if r.Accept == nil {
-			return false
-		}
-		ok, err := r.Accept(&m)
+	kept := 0
+	for i := range c.messages {
+		m := &c.messages[i]
+		ok, err := r.takes(m)
 		if err != nil {
-			refused, c.through, c.err = true, m.Seq-1, err
+			c.through, c.err = m.Seq-1, err
+			break
 		}
-		return !ok || refused
-	})
+		if ok {
+			if kept != i {
+				c.messages[kept] = *m
+			}
+			kept++
+		}
+	}
+	c.messages = c.messages[:kept]
 }
 
 // horizon is what the broker says lies ahead of a sequence.

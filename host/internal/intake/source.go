@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/stream"
@@ -69,7 +70,7 @@ func (s *Source) Mend(ctx context.Context, b stream.Broker, at Cursor) (Cursor, 
 	if err != nil {
 		return at, err
 	}
-	if info.Created != s.Binding.Created {
+	if !info.Is(s.Binding.Created) {
 		at.Seq = 0
 	}
 	s.Binding = Binding{Created: info.Created, Origin: info.Last}
@@ -99,7 +100,7 @@ func CheckRetention(info *stream.Info) error {
 // verify checks that the stream still holds all that follows a sequence.
 func (s *Source) verify(info *stream.Info, after uint64) error {
 	switch {
-	case info.Created != s.Binding.Created:
+	case !info.Is(s.Binding.Created):
 		return stream.Lost("source stream %s was deleted and created again at %s, so its sequences no longer mean what they did",
 			s.Stream, time.Unix(0, info.Created).UTC().Format(time.RFC3339))
 	case info.First > after+1 && after < info.Last:
@@ -139,9 +140,34 @@ func (s *Source) pending(ctx context.Context, b stream.Broker, after, last uint6
 	return false, nil
 }
 
-// matches reports whether a subject passes the filters of s.
-func (s *Source) matches(subject string) bool {
-	return len(s.Filters) == 0 || slices.ContainsFunc(s.Filters, func(f string) bool { return stream.Covers(f, subject) })
+// takes reports whether a delivered message belongs to s.
+func (s *Source) takes(m *stream.Message) (bool, error) {
+	switch {
+	// Filters that overlap were widened for the consumer.
+	case len(s.Filters) > 1 && !slices.ContainsFunc(s.Filters, func(f string) bool { return stream.Covers(f, m.Subject) }):
+		return false, nil
+	case s.Accept != nil:
+		return s.Accept(m)
+	}
+	// The stream may be a sink too, whose markers are no records and do not stay.
+	return !stream.IsPrivate(m.Subject), nil
+}
+
+// reachable says why nothing can come from s as its stream is now, or is nil.
+func (s *Source) reachable(ctx context.Context, b stream.Broker, info *stream.Info, after uint64) error {
+	for _, filter := range s.Filters {
+		if slices.ContainsFunc(info.Subjects, func(subject string) bool { return stream.Overlap(subject, filter) }) {
+			return nil
+		}
+	}
+	if len(s.Filters) == 0 || info.Indirect {
+		return nil
+	}
+	if held, err := s.pending(ctx, b, after, info.Last); held || err != nil {
+		return err
+	}
+	return fmt.Errorf("the stream takes only %s, so the source's %s can match nothing: correct `subjects`, or add them to the stream",
+		strings.Join(info.Subjects, ", "), strings.Join(s.Filters, ", "))
 }
 
 // Reach is how far back a source's retention goes. Zero means no limit.

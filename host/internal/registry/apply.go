@@ -120,6 +120,7 @@ func (c *Candidate) change(d Definition, upstreams map[string]Upstream, o ApplyO
 	}
 	d.Revision, d.Applied = d.Revision+1, time.Now().UTC()
 	d.Spec, d.Plugin, d.Fingerprint, d.Summary = text, c.Digest, []byte(c.Fingerprint), c.Summary
+	d.Placement = c.Placement
 	return change, err
 }
 
@@ -180,7 +181,9 @@ func (s Store) upstreams(ctx context.Context, f *spec.File, skip []string) (map[
 		} else if loop {
 			return nil, f.Errorf(pointer, "%s reads from %s, so this pipeline would feed itself", p.Name, f.Name)
 		}
-		found[p.Name] = Upstream{Stream: p.Sink.Stream, Results: commit.ResultFilter(p), Generation: d.Generation}
+		u := Upstream{Stream: p.Sink.Stream, Results: commit.ResultFilter(p), Generation: d.Generation}
+		u.From, u.Until = d.Bounds(p)
+		found[p.Name] = u
 	}
 	return found, nil
 }

@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,6 +34,7 @@ type Definition struct {
 	Plugin      string              `json:"plugin"` // its digest
 	Fingerprint []byte              `json:"fingerprint"`
 	Summary     string              `json:"summary"`
+	Placement   map[string]string   `json:"placement,omitempty"` // from the spec, for hosts that have not parsed it
 	Upstreams   map[string]Upstream `json:"upstreams,omitempty"`
 
 	Paused bool `json:"paused,omitempty"`
@@ -48,6 +50,27 @@ type Upstream struct {
 	Stream     string `json:"stream"`
 	Results    string `json:"results"` // a filter
 	Generation uint64 `json:"generation"`
+	// The times at which its input is cut, so that a window here can say that it is partial too.
+	From  time.Time `json:"from,omitzero"`
+	Until time.Time `json:"until,omitzero"`
+}
+
+// Bounds returns the latest time from which a source of p is read, and the
+// earliest up to which one is, those of upstream pipelines included. Either may be zero.
+func (d *Definition) Bounds(p *spec.Pipeline) (from, until time.Time) {
+	narrow := func(start, end time.Time) {
+		if start.After(from) {
+			from = start
+		}
+		if !end.IsZero() && (until.IsZero() || end.Before(until)) {
+			until = end
+		}
+	}
+	for _, s := range p.Sources {
+		narrow(cmp.Or(d.From, s.Start), s.Until)
+		narrow(d.Upstreams[s.Pipeline].From, d.Upstreams[s.Pipeline].Until)
+	}
+	return from, until
 }
 
 // Answer is a person's answer to the halt of one run.

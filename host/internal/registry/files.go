@@ -13,28 +13,39 @@ import (
 	"github.com/wasmark/wasmark/host/internal/spec"
 )
 
-// Load reads the pipelines in files and folders. Of a folder it reads the
-// files that end in .yaml or .yml, but for tests (*.test.yaml), hidden files,
-// subfolders and the plugin.yaml of a plugin's project. Along with an error it returns the pipelines of the files
-// that had no fault.
+// Load reads the pipelines in files and folders. Of a folder it reads the files
+// that end in .yaml or .yml, but for tests (*.test.yaml), hidden files,
+// subfolders and the plugin.yaml of a plugin's project. Along with an error it
+// returns the pipelines of the files that had no fault.
 func Load(paths ...string) ([]*spec.File, error) {
-	var (
-		files  []*spec.File
-		faults []error
-		seen   = map[string]bool{}
-	)
+	files, systems, err := LoadAll(paths...)
+	if err == nil && len(files) == 0 && len(systems) > 0 {
+		err = systems[0].Fault(errors.New("there are only outside systems here, and no pipeline"))
+	}
+	return files, err
+}
+
+// LoadAll is [Load] for files that may also, or only, declare outside systems.
+func LoadAll(paths ...string) (files []*spec.File, systems []*spec.System, faults error) {
+	seen := map[string]bool{}
 	for _, path := range paths {
 		names, err := pipelineFiles(path)
-		faults = append(faults, err)
+		faults = errors.Join(faults, err)
 		for _, name := range names {
-			if clean := filepath.Clean(name); !seen[clean] {
-				seen[clean] = true
-				loaded, err := loadFile(name)
-				files, faults = append(files, loaded...), append(faults, err)
+			if seen[filepath.Clean(name)] {
+				continue
 			}
+			seen[filepath.Clean(name)] = true
+			data, err := ReadFile(name, limit.PipelineBytes)
+			if err != nil {
+				faults = errors.Join(faults, unreadable(name, err))
+				continue
+			}
+			pipelines, declared, err := spec.ParseAll(name, data)
+			files, systems, faults = append(files, pipelines...), append(systems, declared...), errors.Join(faults, err)
 		}
 	}
-	return files, errors.Join(append(faults, spec.CheckUnique(files))...)
+	return files, systems, errors.Join(faults, spec.CheckUnique(files), spec.CheckUniqueSystems(systems))
 }
 
 func pipelineFiles(path string) ([]string, error) {
@@ -62,14 +73,6 @@ func pipelineFiles(path string) ([]string, error) {
 		return nil, &spec.Error{Path: path, Err: errors.New("this folder has no pipeline files (*.yaml or *.yml; subfolders are not searched)")}
 	}
 	return names, nil
-}
-
-func loadFile(path string) ([]*spec.File, error) {
-	data, err := ReadFile(path, limit.PipelineBytes)
-	if err != nil {
-		return nil, unreadable(path, err)
-	}
-	return spec.Parse(path, data)
 }
 
 // ReadFile reads a file up to one byte past a limit, so that the caller can tell that it is too large.

@@ -68,6 +68,13 @@ func (s *session) between(ctx context.Context) error {
 			WayOn: "raise `limits.state` and apply the file; if windows are not closing, `wasmark status NAME` says what holds the watermark back",
 		}, errFull)
 	}
+	// Upstream pipelines end by their watermark, with no end of their streams.
+	if s.engine.Watermark() == math.MaxInt64 && !s.cut.Ended() && s.Status().Phase == Running {
+		if err := s.outbox.await(ctx, s.tally.Outputs); err != nil {
+			return err
+		}
+		s.complete()
+	}
 	return s.saveIfDue(ctx)
 }
 
@@ -78,9 +85,9 @@ func (s *session) redrive() error {
 	for records := range slices.Chunk(s.from.Pending, batchRecords) {
 		batch.Reset()
 		for _, p := range records {
-			m := stream.Message{Subject: p.Subject, Data: p.Data, Seq: p.Seq, Time: p.Arrival}
+			m := stream.Message{Subject: string(p.Subject), Data: p.Data, Seq: p.Seq, Time: p.Arrival}
 			for _, f := range p.Header {
-				m.Header = append(m.Header, stream.Field{Name: f[0], Value: f[1]})
+				m.Header = append(m.Header, stream.Field{Name: string(f[0]), Value: string(f[1])})
 			}
 			s.add(&batch, p.Input, &m, nil, true)
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"math"
-	"time"
 
 	"github.com/wasmark/wasmark/host/internal/checkpoint"
 	"github.com/wasmark/wasmark/host/internal/intake"
@@ -15,6 +14,7 @@ import (
 // begin starts a generation: it fixes where each source is read from.
 func (r *Runner) begin(ctx context.Context) error {
 	c := &checkpoint.Checkpoint{Cut: intake.Cut{Clock: math.MinInt64}}
+	from, _ := r.def.Bounds(r.pipeline)
 	for i, source := range r.sources(r.pipeline, nil) {
 		start := intake.Start{Latest: r.pipeline.Sources[i].Latest, Time: r.pipeline.Sources[i].Start}
 		if !r.def.From.IsZero() {
@@ -31,11 +31,13 @@ func (r *Runner) begin(ctx context.Context) error {
 			return err
 		}
 		c.Bindings, c.Cut.Cursors = append(c.Bindings, source.Binding), append(c.Cut.Cursors, cursor)
-		if !start.Time.IsZero() && (c.From == nil || start.Time.UnixNano() > *c.From) {
-			c.From = new(start.Time.UnixNano())
+		if start.Time.After(from) {
+			from = start.Time
 		}
 	}
-	r.first = true
+	if !from.IsZero() {
+		c.From = new(from.UnixNano())
+	}
 	return r.rebase(ctx, c)
 }
 
@@ -68,7 +70,7 @@ func (r *Runner) answer(ctx context.Context, stop *checkpoint.Stop) error {
 		return r.keeper.SetStop(ctx, nil)
 	}
 	r.log.Warn("pipeline forced on", "past", stop.Cause)
-	r.first, r.forced = true, true
+	r.mended, r.forced = true, true
 	return r.rebase(ctx, c)
 }
 
@@ -109,14 +111,4 @@ func (r *Runner) sources(p *spec.Pipeline, bindings []intake.Binding) []intake.S
 		}
 	}
 	return sources
-}
-
-// earliestUntil returns the first time at which a source of p is cut off, or zero.
-func earliestUntil(p *spec.Pipeline) (until time.Time) {
-	for _, s := range p.Sources {
-		if !s.Until.IsZero() && (until.IsZero() || s.Until.Before(until)) {
-			until = s.Until
-		}
-	}
-	return until
 }

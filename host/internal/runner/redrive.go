@@ -78,9 +78,9 @@ func (r *Runner) original(ctx context.Context, sources []intake.Source, m *strea
 			}
 		}
 	}
-	record := checkpoint.Pending{Input: input, Seq: seq, Arrival: source.Time, Subject: subject, Data: source.Data}
+	record := checkpoint.Pending{Input: input, Seq: seq, Arrival: source.Time, Subject: []byte(subject), Data: source.Data}
 	for _, f := range source.Header {
-		record.Header = append(record.Header, [2]string{f.Name, f.Value})
+		record.Header = append(record.Header, [2][]byte{[]byte(f.Name), []byte(f.Value)})
 	}
 	return record, true, nil
 }

@@ -69,7 +69,7 @@ type Runner struct {
 	plugin     Plugin                 // the definition's, once it is open
 	rebased    *checkpoint.Checkpoint // just stored, so that it need not be read back
 	swapFailed bool
-	first      bool // this run started the generation
+	mended     bool // the cursors have just been moved past a loss
 	forced     bool // this run answers a halt with force
 
 	epoch   atomic.Uint64

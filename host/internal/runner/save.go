@@ -15,16 +15,20 @@ import (
 
 // journalLimit bounds the journal, which travels in every marker. At this
 // length the pipeline takes checkpoints, and reads on only when they have cut it.
-const journalLimit = 64
+func journalLimit(maxMessage, sources int) int {
+	const most, cutBytes, cursorBytes = 64, 50, 80
+	return max(min(maxMessage/2/(cutBytes+sources*cursorBytes), most), 1)
+}
 
 // saver decides when a session's next checkpoint is taken. One is under way at a time.
 type saver struct {
-	start func(func() error) // runs a task, whose error ends the session
-	last  time.Time
-	busy  chan struct{} // closed when the one under way is stored; nil without one
-	timer *time.Timer
-	armed bool
-	stale bool // the state has changed without any input
+	start        func(func() error) // runs a task, whose error ends the session
+	last         time.Time
+	journalLimit int
+	busy         chan struct{} // closed when the one under way is stored; nil without one
+	timer        *time.Timer
+	armed        bool
+	stale        bool // the state has changed without any input
 }
 
 func (v *saver) alarm() <-chan time.Time {
@@ -51,11 +55,11 @@ func (s *session) unsaved() (state, position bool) {
 // saveIfDue starts a checkpoint when the interval is over, or sooner if the
 // retention of a source or of the sink would otherwise catch up with recovery.
 func (s *session) saveIfDue(ctx context.Context) error {
-	for len(s.journal) >= journalLimit {
+	for len(s.journal) >= s.saver.journalLimit {
 		if err := s.awaitSave(ctx); err != nil {
 			return err
 		}
-		if s.journal = checkpoint.Since(s.journal, s.oldest().Cut); len(s.journal) >= journalLimit {
+		if s.journal = checkpoint.Since(s.journal, s.oldest().Cut); len(s.journal) >= s.saver.journalLimit {
 			if err := s.save(ctx); err != nil {
 				return err
 			}

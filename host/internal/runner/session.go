@@ -99,6 +99,7 @@ func (r *Runner) runSession(ctx, early context.Context) (again bool, err error) 
 		return false, err
 	}
 	if err := s.run(ctx, writer); err != nil {
+		s.rest(ctx, writer, err)
 		return false, err
 	}
 	return s.switching, nil
@@ -115,7 +116,7 @@ func (s *session) restore() (err error) {
 	if c.From != nil {
 		o.From, o.HasFrom = *c.From, true
 	}
-	if until := earliestUntil(s.pipeline); !until.IsZero() {
+	if _, until := s.def.Bounds(s.pipeline); !until.IsZero() {
 		o.Until, o.HasUntil = until.UnixNano(), true
 	}
 	s.stepCtx, s.links = context.Background(), newWindowLinks(s.pipeline)
@@ -175,6 +176,7 @@ func (s *session) claim(ctx context.Context) (*commit.Writer, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.saver.journalLimit = journalLimit(sink.MaxSize, len(s.pipeline.Sources))
 	s.encoder, s.sinkAge = wire.NewEncoder(s.pipeline, s.def.Generation, sink.MaxSize), sink.MaxAge
 
 	s.sent, err = w.Claim(ctx, s.forced, func(found *commit.Progress) (commit.Progress, error) {
@@ -203,9 +205,9 @@ func (s *session) run(ctx context.Context, writer *commit.Writer) error {
 	reading, stopReading := context.WithCancelCause(ctx)
 	defer context.AfterFunc(s.stopping, func() { stopReading(errStopped) })()
 	s.merge = intake.Open(reading, s.sources(s.pipeline, s.from.Bindings), s.cut, route, intake.Options{
-		Broker: s.host.Broker, Waits: &s.waits, Log: s.log, First: s.first, Patience: s.host.CheckpointInterval / 2,
+		Broker: s.host.Broker, Waits: &s.waits, Log: s.log, Mended: s.mended, Patience: s.host.CheckpointInterval / 2,
 	})
-	s.first = false
+	s.mended = false
 	s.outbox = newOutbox(s.sent.Outputs)
 	s.pushed = func(e commit.Entry, span trace.SpanContext) error { return s.outbox.push(ctx, e, span) }
 
@@ -223,7 +225,7 @@ func (s *session) run(ctx context.Context, writer *commit.Writer) error {
 			}
 		})
 	}
-	s.saver = saver{start: task, last: time.Now()}
+	s.saver.start, s.saver.last = task, time.Now()
 	task(func() error { return s.deliver(ctx, writer) })
 	steps := make(chan *work, runtime.GOMAXPROCS(0))
 	var inputErr error
@@ -244,6 +246,25 @@ func (s *session) run(ctx context.Context, writer *commit.Writer) error {
 		return cause(ctx, err)
 	}
 	return cause(ctx, s.finish(ctx, err))
+}
+
+// restWithin bounds the last write of a run that has been cut short.
+const restWithin = time.Second
+
+// rest spares the next run the need for the marker, after a session that has
+// ended without its checkpoint. Whoever empties a full sink removes the marker too.
+func (s *session) rest(ctx context.Context, writer *commit.Writer, reason error) {
+	sent, sure := writer.Sent()
+	crashed := ctx.Err() != nil && s.stopping.Err() == nil
+	if halt, _ := errors.AsType[*stream.Halt](reason); !sure || crashed || !s.keeper.State().Dirty ||
+		errors.Is(reason, stream.ErrFenced) || halt != nil && halt.Forceable {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), restWithin)
+	defer cancel()
+	if err := s.keeper.Rest(ctx, sent); err != nil {
+		s.log.Debug("the next run will need the marker", "cause", err)
+	}
 }
 
 // cause prefers the failure that ended ctx to those that followed from it.

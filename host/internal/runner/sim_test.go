@@ -144,7 +144,8 @@ func expected(t *testing.T, w *world, text string) (p *spec.Pipeline, outputs []
 	}
 	slices.SortStableFunc(items, func(a, b item) int { return cmp.Compare(a.Arrival, b.Arrival) })
 
-	encoder, until := wire.NewEncoder(p, 1, 1<<20), earliestUntil(p)
+	encoder := wire.NewEncoder(p, 1, 1<<20)
+	_, until := new(registry.Definition).Bounds(p)
 	e, err := engine.New(p, listPlugin{}, engine.Options{
 		Generation: 1, Arrival: true, Progress: p.Sink.Guarantee == spec.ExactlyOnce, Until: until.UnixNano(), HasUntil: !until.IsZero(),
 		Emit: func(o *engine.Output) error {

@@ -151,7 +151,7 @@ func (l simLink) Info(ctx context.Context, name string) (stream.Info, error) {
 				Created: st.created, Now: time.Now().UnixNano(), First: last + 1, Last: last, Msgs: uint64(len(st.live)),
 			}
 			if info.Replicas = 1; len(st.live) > 0 {
-				info.First = st.live[0].Seq
+				info.First, info.Oldest = st.live[0].Seq, st.live[0].Time
 			}
 			return nil
 		})

@@ -74,6 +74,7 @@ type world struct {
 type simHost struct {
 	Host
 	crash   context.CancelFunc
+	abort   context.CancelFunc // ends its runs, and leaves it the broker
 	runners []*Runner
 	frozen  time.Time
 	done    sync.WaitGroup
@@ -95,7 +96,8 @@ func (w *world) replace(old *simHost, first func()) {
 	}
 	w.hosts++
 	ctx, crash := context.WithCancel(w.ended)
-	h := &simHost{crash: crash}
+	running, abort := context.WithCancel(ctx)
+	h := &simHost{crash: crash, abort: abort}
 	link := simLink{w.simStore, func(call context.Context, do func(bool) error) error { return w.step(ctx, call, h, do) }}
 	h.Host = Host{
 		ID: fmt.Sprint("host", w.hosts), Broker: link, States: w.states(link), Sinks: &commit.Sinks{Broker: link},
@@ -115,7 +117,7 @@ func (w *world) replace(old *simHost, first func()) {
 			w.tasks.Go(func() {
 				defer h.done.Done()
 				state, _, _ := w.states(w.direct()).Read(ctx, r.def.Name)
-				w.ran(h, r.Run(ctx, state.Host))
+				w.ran(h, r.Run(running, state.Host))
 			})
 		}
 	})
@@ -137,12 +139,12 @@ func (w *world) after(d time.Duration) func() {
 
 // handOver stops the current host cleanly and starts another. It is called under the lock.
 func (w *world) handOver() {
-	old := w.current
+	old, grace := w.current, []time.Duration{0, 4 * time.Millisecond, time.Second}[w.random.IntN(3)]
 	w.replace(old, func() {
 		for _, r := range old.runners {
 			r.Stop()
 		}
-		defer time.AfterFunc(3*time.Second, old.crash).Stop()
+		defer time.AfterFunc(grace, old.abort).Stop()
 		old.done.Wait()
 	})
 }

@@ -5,6 +5,7 @@ package stream
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 )
 
@@ -118,6 +119,7 @@ type Info struct {
 	MaxBytes    int64
 	DiscardsNew bool // when full, it refuses messages and keeps the old ones
 	Sparse      bool // its sequences have gaps by design: it is a mirror, or takes roll-ups or schedules
+	Indirect    bool // it can hold other subjects than its own: it mirrors, sources or transforms
 	MaxSize     int  // of one message, the server's own limit included
 	CanAtomic   bool // the server is new enough for atomic batches
 
@@ -125,12 +127,28 @@ type Info struct {
 	Now     int64 // the leader's clock
 	First   uint64
 	Last    uint64
+	Oldest  int64 // when the first message was stored
 	Msgs    uint64
 	Bytes   uint64
 	InSync  int // replicas that are up to date, the leader among them
 }
 
+// createdSkew allows for the clocks of the server that creates a stream and the one that stores in it.
+const createdSkew = 10 * time.Second
+
+// Is reports whether this is still the stream that was created at a time. Some
+// servers report a later time after a restart, as does a stream restored from a
+// backup; but no new stream holds messages from before it was made.
+func (i *Info) Is(created int64) bool {
+	return i.Created == created || i.Msgs > 0 && i.Oldest < i.Created-int64(createdSkew)
+}
+
+const privatePrefix = "_wasmark."
+
+// IsPrivate reports whether a subject is one of the host's own.
+func IsPrivate(subject string) bool { return strings.HasPrefix(subject, privatePrefix) }
+
 // Private returns a subject of the host's own in a stream.
 func Private(stream, rest string) string {
-	return "_wasmark." + stream + "." + rest
+	return privatePrefix + stream + "." + rest
 }

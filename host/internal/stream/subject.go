@@ -44,6 +44,12 @@ func Disjoint(filters []string) []string {
 	return out
 }
 
+// Overlap reports whether some subject matches both filters.
+func Overlap(a, b string) bool {
+	_, overlap := join(a, b)
+	return overlap
+}
+
 // join returns the narrowest filter that covers a and b, if they overlap.
 func join(a, b string) (string, bool) {
 	as, bs := strings.Split(a, "."), strings.Split(b, ".")

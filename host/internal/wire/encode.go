@@ -128,7 +128,7 @@ func (e *Encoder) record(subject string, o *engine.Output) stream.Message {
 	for frame, rest, ok := abi.Next(r.Headers); ok; frame, rest, ok = abi.Next(rest) {
 		// Nats-* headers would take effect a second time.
 		var h abi.Header
-		if h.Decode(frame) && !bytes.HasPrefix(h.Name, []byte("Nats-")) && !bytes.HasPrefix(h.Name, []byte(Prefix)) {
+		if h.Decode(frame) && sendable(h.Name) && !bytes.HasPrefix(h.Name, []byte("Nats-")) && !bytes.HasPrefix(h.Name, []byte(Prefix)) {
 			name := string(h.Name)
 			if strings.EqualFold(name, TraceParent) || strings.EqualFold(name, TraceState) {
 				name = strings.ToLower(name)
@@ -145,6 +145,11 @@ func (e *Encoder) record(subject string, o *engine.Output) stream.Message {
 	}
 	m.Data = bytes.Clone(r.Payload)
 	return m
+}
+
+// sendable reports whether the NATS client publishes a header of that name. It reads others too.
+func sendable(name []byte) bool {
+	return len(name) > 0 && !bytes.ContainsFunc(name, func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune(`"(),/:;<=>?@[\]{}`, r) })
 }
 
 func eventList(events []int) string {
