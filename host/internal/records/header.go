@@ -17,7 +17,7 @@ import (
 type Fields struct {
 	Needed   []string // it reads these
 	Possible []string // it may read these
-	Verbatim []string // of those, the ones that name things: 1,5 is not 1.5 there
+	Verbatim []string // of those, the ones that it takes as text: 1,5 is not 1.5 there
 }
 
 const separators = ",;\t|"
@@ -143,7 +143,9 @@ type column struct {
 	name    string
 	prefix  []byte // "name":
 	numeric bool   // numbers in it may be spelt with a decimal comma or with groups
+	named   bool   // the pipeline is known to read it
 	mark    Mark
+	guess   string // the cell for which mark was guessed, until a later one proves it
 }
 
 func (h *header) columns(opts *Options) ([]column, error) {
@@ -177,6 +179,7 @@ func (h *header) columns(opts *Options) ([]column, error) {
 			name:    name,
 			prefix:  append(appendString(nil, []byte(name)), ':'),
 			numeric: (field != "" || opts.Decimal != 0) && !slices.Contains(opts.Fields.Verbatim, name),
+			named:   field != "",
 			mark:    opts.Decimal,
 		})
 	}

@@ -82,7 +82,17 @@ func (t *rows) appendDecimal(dst []byte, col *column, cell []byte) (out []byte, 
 		}
 	}
 	if col.mark == Point && !point || col.mark == Comma && !comma {
+		if !col.named {
+			return dst, ""
+		}
+		if col.guess != "" {
+			t.wrongGuess = fmt.Errorf("column %q: %.40s shows that the decimal mark is not %q, so %s above it was misread and the results so far may be wrong; run again with --decimal comma or --decimal point",
+				col.name, cell, col.mark, col.guess)
+		}
 		return dst, fmt.Sprintf("column %q: %.40s does not fit the column's decimal mark, %q; correct it, or give --decimal comma or --decimal point", col.name, cell, col.mark)
+	}
+	if point != comma {
+		col.guess = ""
 	}
 	for _, c := range cell {
 		if c == byte(col.mark) {
@@ -104,10 +114,10 @@ func (t *rows) settleMark(col *column, cell []byte, point, comma bool) (fault st
 	semicolons := t.row.separator == ';'
 	switch {
 	case !comma:
-		col.mark, t.mark = Point, Point
+		t.prove(col, Point)
 		return ""
 	case !point:
-		col.mark, t.mark = Comma, Comma
+		t.prove(col, Comma)
 	case t.mark != 0:
 		col.mark = t.mark
 	case semicolons:
@@ -117,10 +127,24 @@ func (t *rows) settleMark(col *column, cell []byte, point, comma bool) (fault st
 	default:
 		return fmt.Sprintf("column %q: the comma in %s could mark decimals or thousands; say which with --decimal comma or --decimal point", col.name, cell)
 	}
+	if point && comma {
+		col.guess = string(cell)
+	}
 	if col.mark == Comma {
 		t.note(fmt.Sprintf("column %q, as in %.40s, is read with a decimal comma; if that is wrong, give --decimal point", col.name, cell))
 	} else if written == Comma || semicolons && t.mark == 0 {
 		t.note(fmt.Sprintf("column %q, as in %s, is read with a decimal point; if that is wrong, give --decimal comma", col.name, cell))
 	}
 	return ""
+}
+
+// prove gives a column a mark that is beyond doubt, which casts doubt on any other that was guessed.
+func (t *rows) prove(col *column, mark Mark) {
+	col.mark, t.mark = mark, mark
+	for i := range t.columns {
+		if other := &t.columns[i]; other.guess != "" && other.mark != mark {
+			t.note(fmt.Sprintf("column %q, as in %s, is read with the decimal mark %q, but column %q has %q; if they are alike, say which with --decimal",
+				other.name, other.guess, other.mark, col.name, mark))
+		}
+	}
 }

@@ -122,7 +122,9 @@ func detect(in *lines, opts Options) (Format, error) {
 		return NDJSON, nil
 	case err != nil:
 		return "", err
-	case start == '[' && !namedCSV:
+	}
+	array := start == '[' && !startsWithStrayArray(in)
+	if array && !namedCSV {
 		return JSON, nil
 	}
 	broken := false // the first line starts an object, and does not end it
@@ -134,12 +136,12 @@ func detect(in *lines, opts Options) (Format, error) {
 		case i == 0 && bytes.IndexByte(text, 0) >= 0 && !namedJSON:
 			return "", errors.New("the file is binary, not text; export it as CSV or NDJSON")
 		case text[0] == '{' && (i > 0 || json.Valid(text)):
-			if start == '[' {
+			if array {
 				return JSON, nil
 			}
 			return NDJSON, nil
 		case text[0] == '{' || bytes.HasPrefix(text, []byte("[{")):
-			if broken = true; start == '[' {
+			if broken = true; array {
 				return JSON, nil
 			}
 		case broken && i == 1 && (text[0] == '"' || text[0] == '}'):
@@ -148,8 +150,26 @@ func detect(in *lines, opts Options) (Format, error) {
 			return CSV, nil
 		}
 	}
-	if namedJSON || broken && !namedCSV {
+	if namedJSON || (broken || start == '[') && !namedCSV {
 		return NDJSON, nil
 	}
 	return CSV, nil
+}
+
+// startsWithStrayArray reports whether the bracket that opens the file is just
+// part of one line among others. Arrays of objects, one after another, are pages of records.
+func startsWithStrayArray(in *lines) bool {
+	var page bool
+	for i, line := range in.ahead(2) {
+		text := bytes.TrimSpace(line.text)
+		if i == 1 {
+			return !page || text[0] == '{'
+		}
+		if _, closed := new(valueScanner).scan(text); !closed || line.long {
+			return false
+		}
+		inside := bytes.TrimSpace(text[1:])
+		page = bytes.HasPrefix(inside, []byte("{")) || bytes.HasPrefix(inside, []byte("]"))
+	}
+	return false
 }

@@ -199,6 +199,40 @@ func TestDecimalMarksAreNotGuessedInSilence(t *testing.T) {
 	expect(t, "a;k;other\n1.2.3;1,5;1,5", opts, `{"a":"1.2.3","k":"1,5","other":"1,5"}`)
 }
 
+func TestAWrongGuessOfTheMarkEndsTheFile(t *testing.T) {
+	fields := Fields{Possible: []string{"a", "b"}}
+	opts := Options{Fields: fields}
+	const guessed, first = `note: column "a", as in 1…`, `{"a":1.234,"b":0}`
+	expect(t, "a;b\n1.234;0\n2,5;0\n4.000;0", opts, guessed, first,
+		`error: record 2: column "a": 2,5 shows that the decimal mark is not '.', so 1.234 above it was misread…`)
+	expect(t, "a,b\n1.234,0\n\"2,5\",0", opts, first, "error: record 2…")
+	expect(t, "a;b\n1,234;0\n1,234.5;0", opts, guessed, first, "error: record 2…")
+	expect(t, "a;b\n1.234;0\n2,5;0", Options{Fields: fields, Decimal: Comma}, `{"a":1234,"b":0}`, `{"a":2.5,"b":0}`)
+
+	// Once a cell has proved the guess, one that does not fit is only a bad row.
+	expect(t, "a,b\n1.234,0\n2.5,0\n\"2,5\",0\n1,0", opts, first, `{"a":2.5,"b":0}`, "rejected…", `{"a":1,"b":0}`)
+	expect(t, "a,b\n1.234,\"2,5\"", opts, `note: column "a", as in 1.234, is read with the decimal mark '.', but column "b" has ','…`,
+		`note: column "b"…`, `{"a":1.234,"b":2.5}`)
+}
+
+func TestAnUnnamedColumnRejectsNoRow(t *testing.T) {
+	expect(t, "a;version\n1,5;3.4", Options{Fields: Fields{Needed: []string{"a"}}, Decimal: Comma}, `{"a":1.5,"version":3.4}`)
+}
+
+func TestAnArrayOnTheFirstLine(t *testing.T) {
+	const a, b = `{"a":1}`, `{"b":2}`
+	for _, first := range []string{"[1,2]", "[]", "[" + a + "," + a + "]", "[INFO] started"} {
+		for _, saved := range savings(t, first+"\n"+a+"\n"+b+"\n") {
+			expect(t, saved, Options{}, first, a, b)
+		}
+	}
+	expect(t, "[1,2]\n[3,4]", Options{}, "[1,2]", "[3,4]")
+	expect(t, "[id],b\nx,2", Options{Fields: Fields{Needed: []string{"b"}}}, `{"[id]":"x","b":2}`)
+	expect(t, "[]\n["+a+"]\n["+b+"]", Options{}, a, b)
+	expect(t, "["+a+"]\n200 OK", Options{}, a, "200 OK")
+	expect(t, "["+a+",\n"+b+"]", Options{}, a, b)
+}
+
 func TestBrokenRowsStopNothing(t *testing.T) {
 	good := `{"a":"x","b":1}`
 	for row, want := range map[string]string{

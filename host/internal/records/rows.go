@@ -19,6 +19,8 @@ type rows struct {
 	row     cells
 	object  []byte
 	mark    Mark // the last decimal mark that a column showed beyond doubt
+
+	wrongGuess error // ends the file, since rows that were handed on cannot be taken back
 }
 
 func newRows(in *lines, opts Options) (*rows, error) {
@@ -55,8 +57,8 @@ func (t *rows) record(r *Record) error {
 		}
 		if r.Fault = t.shapeFault(); r.Fault != "" {
 			end = first.end // a stray quote must not take the rows below with it
-		} else {
-			r.Fault = t.convert()
+		} else if r.Fault = t.convert(); t.wrongGuess != nil {
+			return fmt.Errorf("record %d: %w", r.Position+1, t.wrongGuess)
 		}
 		switch r.Payload = t.object; {
 		case r.Fault != "":
