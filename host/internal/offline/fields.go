@@ -14,6 +14,28 @@ import (
 // header. Of builtin:stats it knows which they are. Of another plugin, any word
 // may be one. needed are the fields that the host itself reads.
 func fieldsOf(p *spec.Pipeline, needed []string) records.Fields {
+	u := usesOf(p, needed)
+	return u.fields()
+}
+
+// uses is what is done with the fields that are read.
+type uses struct {
+	records.Fields          // in which Verbatim has only those that name things
+	numbers        []string // these are, or may be, taken as numbers
+}
+
+// fields leaves as written whatever nothing takes as a number.
+func (u *uses) fields() records.Fields {
+	f := u.Fields
+	for _, name := range slices.Concat(f.Needed, f.Possible) {
+		if !slices.Contains(u.numbers, name) && !slices.Contains(f.Verbatim, name) {
+			f.Verbatim = append(f.Verbatim, name)
+		}
+	}
+	return f
+}
+
+func usesOf(p *spec.Pipeline, needed []string) uses {
 	var config map[string]any
 	_ = json.Unmarshal(p.Plugin.Config, &config) // only a number out of range can fail, and it is no name
 	where, _ := config["where"].(map[string]any)
@@ -22,10 +44,13 @@ func fieldsOf(p *spec.Pipeline, needed []string) records.Fields {
 
 	if p.Plugin.Ref != "builtin:stats" {
 		all := words(config)
-		fields.Needed, fields.Possible = needed, slices.Concat(all, arguments(all), filters)
-		return fields
+		called, _ := arguments(all)
+		fields.Needed, fields.Possible = needed, slices.Concat(all, called, filters)
+		return uses{fields, slices.Concat(needed, fields.Possible)}
 	}
-	needed = slices.Concat(needed, words(config["time"]), words(config["key"]), filters, arguments(words(config["aggregates"])))
+	aggregated, numbers := arguments(words(config["aggregates"]))
+	numbers = slices.Concat(numbers, needed, words(config["time"]), words(config["watermark"]))
+	needed = slices.Concat(needed, words(config["time"]), words(config["key"]), filters, aggregated)
 	if p.Watermark.PartitionBy.Kind == spec.ByPlugin {
 		needed = append(needed, words(config["partition"])...)
 	}
@@ -35,7 +60,7 @@ func fieldsOf(p *spec.Pipeline, needed []string) records.Fields {
 		}
 	}
 	fields.Possible = words(config["watermark"])
-	return fields
+	return uses{fields, numbers}
 }
 
 // words returns the strings in a JSON value.
@@ -55,22 +80,27 @@ func words(value any) (found []string) {
 	return found
 }
 
-// arguments returns the names in calls such as top(10, shop, amount).
-func arguments(calls []string) (names []string) {
+// arguments returns the names in calls such as top(10, shop, amount), and
+// those of them that builtin:stats takes as numbers.
+func arguments(calls []string) (names, numbers []string) {
 	for _, call := range calls {
 		function, list, ok := strings.Cut(strings.TrimSuffix(strings.TrimSpace(call), ")"), "(")
 		if !ok {
 			continue
 		}
 		parts := []string{list}
-		if strings.EqualFold(strings.TrimSpace(function), "top") {
+		if function = strings.ToLower(strings.TrimSpace(function)); function == "top" {
 			parts = strings.Split(list, ",")[1:]
 		}
-		for _, name := range parts {
-			if name = strings.TrimSpace(name); name != "" && name != "*" {
-				names = append(names, name)
+		numeric := !slices.Contains([]string{"count", "first", "last"}, function)
+		for i, name := range parts {
+			if name = strings.TrimSpace(name); name == "" || name == "*" {
+				continue
+			}
+			if names = append(names, name); numeric && i == len(parts)-1 {
+				numbers = append(numbers, name)
 			}
 		}
 	}
-	return names
+	return names, numbers
 }

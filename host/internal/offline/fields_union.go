@@ -9,12 +9,14 @@ import (
 
 // FieldsOfAll returns the fields with which to read a file that several pipelines will get. None is needed.
 func FieldsOfAll(pipelines []*spec.Pipeline) records.Fields {
-	var possible, verbatim []string
+	var all uses
 	for _, p := range pipelines {
-		f := fieldsOf(p, nil)
-		possible, verbatim = append(append(possible, f.Needed...), f.Possible...), append(verbatim, f.Verbatim...)
+		u := usesOf(p, nil)
+		all.Possible = slices.Concat(all.Possible, u.Needed, u.Possible)
+		all.Verbatim, all.numbers = append(all.Verbatim, u.Verbatim...), append(all.numbers, u.numbers...)
 	}
-	slices.Sort(possible)
-	slices.Sort(verbatim)
-	return records.Fields{Possible: slices.Compact(possible), Verbatim: slices.Compact(verbatim)}
+	f := all.fields()
+	slices.Sort(f.Possible)
+	slices.Sort(f.Verbatim)
+	return records.Fields{Possible: slices.Compact(f.Possible), Verbatim: slices.Compact(f.Verbatim)}
 }

@@ -170,6 +170,19 @@ func TestFieldsOfAConfig(t *testing.T) {
 	}
 }
 
+func TestOnlyNumbersAreRespelt(t *testing.T) {
+	computing := func(aggregates string) *spec.Pipeline {
+		return &spec.Pipeline{Plugin: spec.Plugin{Ref: "builtin:stats", Config: []byte(`{"time":"t","aggregates":{` + aggregates + `}}`)}}
+	}
+	p := computing(`"a":"count(c)","b":"First(f)","c":"last(l)","d":"last(v)","e":"sum(v)","f":"top(3, id, by)"`)
+	if diff := cmp.Diff([]string{"c", "f", "l", "id"}, fieldsOf(p, nil).Verbatim); diff != "" {
+		t.Error(diff)
+	}
+	if diff := cmp.Diff([]string{"c", "f", "id"}, FieldsOfAll([]*spec.Pipeline{p, computing(`"a":"max(l)"`)}).Verbatim); diff != "" {
+		t.Error("beside a pipeline that needs a number:", diff)
+	}
+}
+
 func BenchmarkReplayTumbling(b *testing.B) {
 	const n = 1_000_000
 	path := filepath.Join(b.TempDir(), "events.ndjson")
