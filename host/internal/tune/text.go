@@ -44,14 +44,14 @@ const barWidth = 26
 func (r *Report) chart(rows []row, labelWidth int) []string {
 	var missed, wait float64
 	for _, t := range rows {
-		missed, wait = max(missed, float64(t.Missed())), max(wait, float64(t.MeanWait))
+		missed, wait = max(missed, float64(t.Missed())), max(wait, t.plottedWait())
 	}
 	line := func(label, left, right string) string {
 		return strings.TrimRight(fmt.Sprintf("  %*s  %-*s %s", labelWidth, label, barWidth+9, left, right), " ")
 	}
 	lines := []string{line("LAG", strings.ToUpper(r.missedTitle()), "MEAN WAIT")}
 	for _, t := range rows {
-		lines = append(lines, line(t.Label, bar(float64(t.Missed()), missed)+r.share(t.Missed()), bar(float64(t.MeanWait), wait)+t.wait(t.MeanWait)))
+		lines = append(lines, line(t.Label, bar(float64(t.Missed()), missed)+r.share(t.Missed()), bar(t.plottedWait(), wait)+t.wait(t.MeanWait)))
 	}
 	return lines
 }

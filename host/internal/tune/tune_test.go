@@ -214,3 +214,11 @@ func TestASampleStopsAtItsLimit(t *testing.T) {
 		}
 	}
 }
+
+func TestAnUnknownWaitHasNoBar(t *testing.T) {
+	rows := []row{{Trial: &Trial{MeanWait: time.Second, fired: true}, Label: "1s"}, {Trial: &Trial{MeanWait: time.Hour}, Label: "1h"}}
+	lines := new(Report).chart(rows, 3)
+	if strings.Count(lines[1], "█") != barWidth || strings.Contains(lines[2], "█") || !strings.HasSuffix(lines[2], " -") {
+		t.Errorf("got %q", lines)
+	}
+}

@@ -133,6 +133,14 @@ func (t *Trial) wait(d time.Duration) string {
 	return rough(d)
 }
 
+// plottedWait is what a bar shows of the mean wait, which is unknown if no window fired.
+func (t *Trial) plottedWait() float64 {
+	if !t.fired {
+		return 0
+	}
+	return float64(t.MeanWait)
+}
+
 func (r *Report) legend() string {
 	clock := "in event time"
 	if r.WaitClock == "arrival" {
