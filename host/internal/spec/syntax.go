@@ -189,7 +189,7 @@ func (b *builder) build(from ast.Node, depth int) *node {
 		}
 		return &node{kind: textNode, at: at, text: n.text}
 	case *ast.MappingNode:
-		n = b.mapping(from.Values, depth+1)
+		n = b.mapping(rejoinCalls(from), depth+1)
 		if len(n.entries) > 0 {
 			at = n.entries[0].at
 		}
