@@ -12,6 +12,7 @@ sync: 2m                    # only `always` survives a power cut
 # nats: tls://nats.example.com:4222
 # creds: /etc/wasmark/host.creds
 
+# labels: zone=a,disk=ssd   # for pipelines with a placement
 prefix: WASMARK
 lease: 12s
 checkpoint-interval: 30s

@@ -52,6 +52,8 @@ func readFile(path string) (map[string]any, error) {
 				errs = append(errs, fmt.Errorf("%s: %w", at(pair.Key), err))
 			} else if first, twice := found[name].(entry); twice {
 				errs = append(errs, fmt.Errorf("%s: %s is already set at %s: keep one", at(pair.Key), name, first.Origin))
+			} else if !single && name == "labels" {
+				errs = append(errs, fmt.Errorf("%s: labels takes one line: write it as zone=a,disk=ssd", at(pair.Key)))
 			} else if !single {
 				errs = append(errs, fmt.Errorf("%s: %s takes a single value: quote it if it starts with punctuation", at(pair.Key), name))
 			} else if text != "" {

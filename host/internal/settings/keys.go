@@ -77,6 +77,8 @@ var keys = []key{
 		into(parseReplicas, func(s *Settings) *int { return &s.Replicas })},
 	{"name", hosting, "", "", "`name` of this host (default: the hostname)",
 		into(parseName, func(s *Settings) *string { return &s.Name })},
+	{"labels", hosting, "", "", "`labels` of this host, for pipelines' placement: zone=a,disk=ssd",
+		into(parseLabels, func(s *Settings) *map[string]string { return &s.Labels })},
 	{"lease", hosting, "", "12s", "`duration` after which a silent host's pipelines move",
 		into(atLeast(limit.MinLease), func(s *Settings) *time.Duration { return &s.Lease })},
 	{"checkpoint-interval", hosting, "", "30s", "`duration` between checkpoints of a busy pipeline",

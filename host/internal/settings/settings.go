@@ -21,6 +21,7 @@ type Settings struct {
 	Prefix             string // of the host's own streams and buckets
 	Replicas           int    // of the host's own data; 0 is one, or three on a cluster
 	Name               string
+	Labels             map[string]string // what a pipeline's placement is matched against
 	Lease              time.Duration
 	CheckpointInterval time.Duration
 	Listen             string // the HTTP API's address; empty for none

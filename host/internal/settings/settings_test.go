@@ -85,7 +85,7 @@ func TestDefaults(t *testing.T) {
 		NATS:    Connection{Timeout: 5 * time.Second},
 		DataDir: "./wasmark-data", NATSListen: "127.0.0.1:4222", Sync: 2 * time.Minute,
 		Prefix: "WASMARK", Name: hostname, Lease: 12 * time.Second, CheckpointInterval: 30 * time.Second,
-		Listen: "127.0.0.1:8470",
+		Listen: "127.0.0.1:8470", OpenLineage: OpenLineage{Namespace: "wasmark"},
 	}
 	for _, g := range []given{{}, {file: "# nothing\n"}, {file: "---\nlease:\n"}, {env: "WASMARK_LEASE= WASMARK_HOST=x"}} {
 		if diff := cmp.Diff(want, g.mustLoad(t)); diff != "" {
@@ -120,11 +120,32 @@ func TestFileInAnyEncoding(t *testing.T) {
 		NATS:    Connection{URL: "a.test,tls://b.test", URLOrigin: "host.yaml:1:7", User: "me", Password: "0123", TLSFirst: true, Timeout: 5 * time.Second},
 		DataDir: "./wasmark-data", NATSListen: "127.0.0.1:4222", Prefix: "WASMARK", Replicas: 5, Name: "서울",
 		Lease: 90 * time.Second, CheckpointInterval: 24 * time.Hour, LogLevel: slog.LevelDebug, LogJSON: true,
+		OpenLineage: OpenLineage{Namespace: "wasmark"},
 	}
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(file)
 	for _, text := range []string{file, "\ufeff" + strings.ReplaceAll(file, "\n", "\r\n"), utf16} {
 		if diff := cmp.Diff(want, given{file: text}.mustLoad(t)); diff != "" {
 			t.Errorf("%q:\n%s", text, diff)
+		}
+	}
+}
+
+func TestLabels(t *testing.T) {
+	longest := strings.Repeat("x", limit.SettingNameBytes-2)
+	for g, want := range map[given]map[string]string{
+		{file: "labels: zone=a, disk=ssd"}:   {"zone": "a", "disk": "ssd"},
+		{env: "WASMARK_LABELS=a=" + longest}: {"a": longest},
+	} {
+		if diff := cmp.Diff(want, g.mustLoad(t).Labels); diff != "" {
+			t.Errorf("%+v:\n%s", g, diff)
+		}
+	}
+	for text, want := range map[string]string{
+		"zone": "NAME=VALUE", "=a": "NAME=VALUE", "zone=a disk=ssd": "NAME=VALUE", "a=1,a=2": "given twice",
+		"{zone: a}": "write it as zone=a", "ab=" + longest: "at most 255 bytes",
+	} {
+		if _, err := (given{file: "labels: " + text}).load(t); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", text, err, want)
 		}
 	}
 }
@@ -272,7 +293,7 @@ func TestACommandKeepsItsOwnFlags(t *testing.T) {
 	if err := fs.Parse([]string{"--name", "plugin"}); err != nil {
 		t.Fatal(err)
 	}
-	if got, err := Load(fs); err != nil || got != want {
+	if got, err := Load(fs); err != nil || !cmp.Equal(got, want) {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }

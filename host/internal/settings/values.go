@@ -87,6 +87,24 @@ func parseName(text string) (string, error) {
 	return text, nil
 }
 
+func parseLabels(text string) (map[string]string, error) {
+	if _, err := parseName(text); err != nil {
+		return nil, fmt.Errorf("%q is not a list of labels: use at most %d bytes of text on one line", text, limit.SettingNameBytes)
+	}
+	labels := map[string]string{}
+	for label := range strings.SplitSeq(text, ",") {
+		name, value, _ := strings.Cut(label, "=")
+		if name, value = strings.TrimSpace(name), strings.TrimSpace(value); name == "" || value == "" || strings.Contains(value, "=") {
+			return nil, fmt.Errorf("%q is not a label: write NAME=VALUE with commas between, as in zone=a,disk=ssd", label)
+		}
+		if _, twice := labels[name]; twice {
+			return nil, fmt.Errorf("the label %q is given twice: keep one", name)
+		}
+		labels[name] = value
+	}
+	return labels, nil
+}
+
 func parseReplicas(text string) (int, error) {
 	const most = 5 // JetStream's bound
 	n, err := strconv.Atoi(text)
