@@ -29,12 +29,14 @@ func (g *Graph) Select(selectors, exclude string, live Live) (*View, error) {
 			depths[node] = 0
 		}
 	}
-	excluded, err := g.union(exclude, map[int]bool{})
-	if err != nil {
-		return nil, err
-	}
-	for node := range excluded {
-		delete(depths, node)
+	for group := range strings.FieldsSeq(exclude) {
+		excluded, err := g.union(group, map[int]bool{})
+		if err != nil && !errors.Is(err, ErrNotFound) {
+			return nil, err
+		}
+		for node := range excluded {
+			delete(depths, node)
+		}
 	}
 	p := part{depths, map[int]bool{}}
 	for node := range depths {
