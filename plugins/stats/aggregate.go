@@ -38,7 +38,7 @@ var functions = [...]struct {
 	maxOf:    {"max", 1, "max(FIELD)"},
 	firstOf:  {"first", 1, "first(FIELD)"},
 	lastOf:   {"last", 1, "last(FIELD)"},
-	topOf:    {"top", 3, "top(10, FIELD, BY), in quotes if it stands within { }"},
+	topOf:    {"top", 3, "top(10, FIELD, BY)"},
 }
 
 // aggregate is one member of the result.
@@ -77,6 +77,9 @@ func (cs *columns) parseAggregate(e *entry) (a aggregate, err error) {
 	var arguments []string
 	if a.function, arguments, err = parseCall(e, strings.TrimSpace(text)); err != nil {
 		return a, err
+	}
+	if a.function == countOf && strings.HasPrefix(strings.ToLower(arguments[0]), "distinct ") {
+		return a, e.fail("counts distinct values, which stats cannot: put the field in key to count each value, or estimate with the example plugin sketches")
 	}
 	a.keep = 1
 	if a.function == topOf {

@@ -21,6 +21,8 @@ type column struct {
 	*field.Value
 	path string
 	used bool // for more than the partition or the watermark
+
+	leftOut []byte // the warning for a record without it, if it is aggregated
 }
 
 // columns reads each field once, however often the config names it. The

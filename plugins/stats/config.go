@@ -31,12 +31,14 @@ type stats struct {
 	byArrival                  bool
 	times                      *eventtime.Parser
 	unixFormat                 string // time_format, if it names a unit
+	guessesTimes               bool   // there is no time_format
 	key                        []*column
 	filters                    []filter
 	screens                    bool // records go through screen
 	simple                     bool // extract may do without extractAny
 	aggregates                 []aggregate
 	inputs                     []aggregate // those that take something from a record
+	aggregated                 []*column   // what they take, each once
 	resultSize                 int         // the most that a result of plain cells takes
 
 	joinedKey []byte
@@ -191,7 +193,7 @@ func (s *stats) setTimeFormat(given map[string]*entry, _ abi.Setting) (err error
 		}
 		return e.fail("is wrong: " + err.Error())
 	}
-	if !strings.Contains(format, "%") {
+	if s.guessesTimes = format == ""; !strings.Contains(format, "%") {
 		s.unixFormat = format
 	}
 	return nil
@@ -287,6 +289,11 @@ func (s *stats) setAggregates(given map[string]*entry, _ abi.Setting) error {
 		if a.function != countAll {
 			s.inputs = append(s.inputs, a)
 		}
+		for _, c := range a.columns() {
+			if c.leftOut == nil {
+				c.leftOut, s.aggregated = absenceWarning(c, "is left out of "+a.String()), append(s.aggregated, c)
+			}
+		}
 		s.resultSize += len(a.member) + maxPlain
 	}
 	return nil
@@ -328,6 +335,11 @@ func (s *stats) summary() string {
 	}
 	if len(conditions) > 0 {
 		text += " where " + enumerate(conditions, "and")
+	}
+	for _, c := range s.aggregated {
+		if c.looksLikeArithmetic() {
+			text += ". " + strconv.Quote(c.path) + " is taken as the name of one field, since stats does no arithmetic"
+		}
 	}
 	return text + "."
 }

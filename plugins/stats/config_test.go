@@ -69,6 +69,7 @@ func TestConfigErrors(t *testing.T) {
 		{computing(``), untimed, "/aggregates", "is empty"},
 		{computing(`"x":"summ(v)"`), untimed, "/aggregates/x", `did you mean "sum"?`},
 		{computing(`"x":"mean(v)"`), untimed, "/aggregates/x", `did you mean "avg"?`},
+		{computing(`"x":"count(DISTINCT a)"`), untimed, "/aggregates/x", "sketches"},
 		{computing(`"x":"sum"`), untimed, "/aggregates/x", "write sum(FIELD)"},
 		{computing(`"x":"top(10"`), untimed, "/aggregates/x", "write top(10, FIELD, BY)"},
 		{computing(`"x":"top(1001, a, b)"`), untimed, "/aggregates/x", "from 1 to 1000"},
@@ -112,5 +113,9 @@ func TestSummary(t *testing.T) {
 	got := open(t, `{"key":["a","b"],"where":{"s":["ok",1]},"aggregates":{"n":"count","x":"sum(v)"}}`, abi.SettingTimed).Summary
 	if want := `Computes count and sum(v) for each a and b where s is "ok" or 1.`; got != want {
 		t.Errorf("got %s, want %s", got, want)
+	}
+	got = open(t, `{"aggregates":{"x":"sum(a*b)"}}`, abi.SettingTimed).Summary
+	if !strings.Contains(got, `"a*b" is taken as the name of one field`) {
+		t.Errorf("got %s", got)
 	}
 }

@@ -4,15 +4,11 @@ import (
 	"errors"
 	"math"
 	"slices"
-	"strconv"
 	"unsafe"
 
 	"github.com/wasmark/wasmark/abi"
-	"github.com/wasmark/wasmark/sdk/eventtime"
 	"github.com/wasmark/wasmark/sdk/field"
 )
-
-const march1970 = 59 * 24 * 3600e9
 
 // An event's frame is written in place, since in Wasm each call costs as much as reading a field.
 const (
@@ -43,7 +39,7 @@ func (s *stats) extract(dst []byte, r *abi.Record) ([]byte, error) {
 	key, plain := s.key[0].Plain()
 	inputs, frame := s.inputs, len(dst)
 	value := frame + eventFixed + len(key)
-	if !ok || t < march1970 || !plain || value+len(inputs)*taggedSize > cap(dst) {
+	if !ok || doubtful(t, r) || !plain || value+len(inputs)*taggedSize > cap(dst) {
 		return s.extractAny(dst, r)
 	}
 	end := value
@@ -149,7 +145,7 @@ func (s *stats) screen(dst []byte, r *abi.Record) (_ []byte, kept bool, err erro
 	kept = true
 	for i := range s.filters {
 		if f := &s.filters[i]; !f.matches() {
-			dst, kept = warnOfSpelling(dst, f.column), false
+			dst, kept = f.warnOfMismatch(dst), false
 		}
 	}
 	if kept {
@@ -178,8 +174,8 @@ func (s *stats) screen(dst []byte, r *abi.Record) (_ []byte, kept bool, err erro
 // lacks, and the watermark, which must not make the event late.
 func (s *stats) follow(dst []byte, complete bool) (_ []byte, err error) {
 	if !complete {
-		for i := range s.inputs {
-			dst = warnOfSpelling(warnOfSpelling(dst, s.inputs[i].of), s.inputs[i].by)
+		for _, c := range s.aggregated {
+			dst = warnOfMissing(dst, c, c.leftOut)
 		}
 	}
 	if !s.punctuated() {
@@ -194,7 +190,7 @@ func (s *stats) follow(dst []byte, complete bool) (_ []byte, err error) {
 			return nil, err
 		}
 	}
-	return out.Append(s.warnOfUnit(dst, s.watermark, out.Time)), nil
+	return out.Append(s.warnOfTime(dst, s.watermark, out.Time)), nil
 }
 
 func (s *stats) punctuated() bool { return s.watermark != nil && !s.watermark.absent() }
@@ -219,8 +215,12 @@ func (s *stats) timeOf(dst []byte, r *abi.Record) ([]byte, int64, error) {
 		return dst, r.Time, nil
 	case s.time != nil:
 		t, err := s.time.Time(s.times)
-		if t < march1970 && err == nil {
-			dst = s.warnOfUnit(dst, s.time, t)
+		if err == nil && doubtful(t, r) {
+			dst = s.warnOfTime(dst, s.time, t)
+		} else if err != nil && s.guessesTimes {
+			if fix := dateFix(s.time); fix != "" {
+				err = errors.New(err.Error() + "; " + fix)
+			}
 		}
 		return dst, t, err
 	case s.byArrival && r.HasArrival:
@@ -277,34 +277,4 @@ func (s *stats) keyOf() ([]byte, error) {
 	}
 	s.joinedKey = key
 	return key, nil
-}
-
-func appendWarning(dst []byte, name, message string) []byte {
-	warning := abi.Output{Kind: abi.KindWarning, Key: []byte(name), Value: []byte(message)}
-	return warning.Append(dst)
-}
-
-// warnOfUnit notices a number that was read in too small a unit, which puts it
-// in the first weeks of 1970. In too great a unit it is out of range, and rejected.
-func (s *stats) warnOfUnit(dst []byte, c *column, t int64) []byte {
-	if s.unixFormat == "" || t >= march1970 {
-		return dst
-	}
-	text, _ := c.Text()
-	likely := eventtime.LikelyFormat(text)
-	if likely == "" {
-		return dst
-	}
-	unit := map[string]string{"unix_s": "seconds", "unix_ms": "milliseconds", "unix_us": "microseconds"}[likely]
-	return appendWarning(dst, "time unit of "+c.path, "field "+strconv.Quote(c.path)+" looks like "+unit+
-		", but time_format is "+s.unixFormat+", which puts it in January or February 1970: set time_format: "+likely)
-}
-
-// warnOfSpelling keeps a field that is spelled otherwise from being left out in silence.
-func warnOfSpelling(dst []byte, c *column) []byte {
-	if c == nil || c.Lookalike() == "" {
-		return dst
-	}
-	_, err := c.Text()
-	return appendWarning(dst, "spelling of "+c.path, err.Error())
 }

@@ -49,7 +49,7 @@ func TestExtract(t *testing.T) {
 			`{"t":5000}`, "event 5 <> @",
 		}},
 		"bad records stop nothing": {`"aggregates":{"x":"sum(v)"}`, untimed, []string{
-			`{"t":1}`, "event 1 <> @",
+			`{"t":1,"v":null}`, "event 1 <> @",
 			`{}`, `rejected: field "t" is missing`,
 			`{"t":"soon"}`, `rejected: field "t" is "soon": not a time…`,
 			`{"T ":1}`, `rejected: field "t" is missing, but there is "T "…`,
@@ -58,7 +58,32 @@ func TestExtract(t *testing.T) {
 			`{"t":1,"v":"1,5"}`, `rejected: field "v" is "1,5", with a decimal comma…`,
 			`{"t":1,"V":1}`, `event 1 <> @; warning: field "v" is missing, but there is "V"…`,
 			`{"t":1,`, "rejected: not valid JSON…",
-			`{"t":11}`, "event 11 <> @",
+			`{"t":11,"v":1}`, "event 11 <> @",
+		}},
+		"missing fields": {`"where":{"k":"paid"},"aggregates":{"x":"sum(v)","y":"max(v)","z":"top(1, id, a*b)"}`, untimed, []string{
+			`{"t":1,"k":"paid","vv":1,"id":1,"a*b":1}`, `event 1 <> @; warning: field "v" is missing from a record, which is left out of sum(v): check the name if every record should have it`,
+			`{"t":1,"k":"paid","v":1,"id":1,"a":1}`, `event 1 <> @; warning: field "a*b" is missing from a record, which is left out of top(1, id, a*b): it is taken as a name…`,
+			`{"t":1,"kk":"paid"}`, `warning: field "k" is missing from a record, which where therefore drops…`,
+			`{"t":1,"k":null}`, "time 1 <> @",
+		}},
+		"where does not compare": {`"where":{"v":">5","s":["!=x",null]},` + counts, untimed, []string{
+			`{"t":1,"v":7}`, `warning: where keeps records whose "v" is the very text ">5"…`,
+			`{"t":1,"v":">5","s":"y"}`, `warning: where keeps records whose "s" is the very text "!=x"…`,
+			`{"t":1,"v":">5"}`, "event 1 <> @",
+			`{"t":1,"v":"<=5"}`, "time 1 <> @",
+		}},
+		"dates in digits alone": {`"key":"k",` + counts, untimed, []string{
+			`{"t":20260301,"k":1}`, `warning: field "t" is read as a Unix time in 1970, but it looks like a date: if it is one, set time_format: "%Y%m%d"; event…`,
+			`{"t":2026030110,"k":1}`, `warning: field "t" is read as a Unix time in 2034, but it looks like a date: if it is one, set time_format: "%Y%m%d%H"; event…`,
+			`{"t":209912312359,"k":1}`, `warning: field "t" is read as a Unix time in 1976, but it looks like a date: if it is one, set time_format: "%Y%m%d%H%M"; event…`,
+			`{"t":"19900101","k":1}`, "warning…",
+			`{"t":20260301100000,"k":1}`, `rejected: field "t" is 20260301100000: as milliseconds…`,
+			`{"t":19891231,"k":1}`, "event…",
+			`{"t":20260231,"k":1}`, "event…",
+			`{"t":"1976-06-02","k":1}`, "event…",
+		}},
+		"digits that are said to be seconds": {`"time_format":"unix_s",` + counts, untimed, []string{
+			`{"t":20260301}`, "event…",
 		}},
 		"keys": {`"key":"k",` + counts, untimed, []string{
 			`{"t":1,"k":7}`, "event 1 <7> @",
@@ -80,6 +105,8 @@ func TestExtract(t *testing.T) {
 		"where": {`"where":{"a":[1.5,"x",null],"b":true},` + counts, untimed, []string{
 			`{"t":1,"a":"1.50","b":"true"}`, "event 1 <> @",
 			`{"t":1,"a":"NA","b":true}`, "event 1 <> @",
+			`{"t":1,"a":"x","b":"TRUE"}`, "event 1 <> @",
+			`{"t":1,"a":"x","b":"False"}`, "time 1 <> @",
 			`{"t":1,"a":"X","b":true}`, "time 1 <> @",
 			`{"t":1,"a":"x","B":true}`, `warning: field "b" is missing, but there is "B"…`,
 		}},
@@ -104,6 +131,17 @@ func TestExtract(t *testing.T) {
 			if start, cut := strings.CutSuffix(want, "…"); got != want && !(cut && strings.HasPrefix(got, start)) {
 				t.Errorf("%s: %s\n got %s\nwant %s", name, payload, got, want)
 			}
+		}
+	}
+}
+
+func TestTheAdvisedFormatReadsTheDate(t *testing.T) {
+	for _, digits := range []string{"20260301", "2026030100", "202603010000", "20260301000000"} {
+		r := abi.Record{Payload: []byte(`{"t":` + digits + `}`)}
+		_, advice, _ := strings.Cut(describe(open(t, `{"time":"t",`+counts+`}`, untimed), r), "set time_format: ")
+		format, _, _ := strings.Cut(advice, ";")
+		if got := describe(open(t, `{"time":"t","time_format":`+format+`,`+counts+`}`, untimed), r); got != "event 1.7723232e+09 <> @" {
+			t.Errorf("%s with %s: got %s", digits, format, got)
 		}
 	}
 }

@@ -1,7 +1,10 @@
 package main
 
 import (
+	"bytes"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/wasmark/wasmark/sdk/field"
 )
@@ -10,9 +13,14 @@ import (
 type filter struct {
 	*column
 	texts    []string
+	booleans [][]byte // in any case, since spreadsheets write TRUE
 	numbers  []number
 	orAbsent bool
 	phrase   string
+
+	// Warnings for a record that it drops.
+	missing, compared []byte
+	negated           bool // compared applies to text too
 }
 
 func (cs *columns) parseFilter(e *entry) (f filter, err error) {
@@ -32,6 +40,8 @@ func (cs *columns) parseFilter(e *entry) (f filter, err error) {
 		switch choice.Kind() {
 		case field.Null:
 			f.orAbsent = true
+		case field.Bool:
+			f.booleans = append(f.booleans, bytes.Clone(choice.JSON()))
 		case field.Number:
 			n, err := readNumber(choice.Value)
 			if err != nil {
@@ -43,11 +53,31 @@ func (cs *columns) parseFilter(e *entry) (f filter, err error) {
 			if err != nil {
 				return f, choice.fail("is " + choice.Kind().String() + ": write the value to keep, or a list of them; a nested field is a dotted path")
 			}
-			f.texts = append(f.texts, string(text))
+			f.addText(string(text))
 		}
 	}
 	f.phrase = f.path + " is " + enumerate(shown, "or")
+	f.missing = absenceWarning(f.column, "where therefore drops")
 	return f, nil
+}
+
+// addText cannot refuse what looks like a comparison, because ">50K" is a real category in some data.
+func (f *filter) addText(text string) {
+	f.texts = append(f.texts, text)
+	negated := strings.HasPrefix(text, "!=") || strings.HasPrefix(text, "<>")
+	if negated || strings.IndexAny(text, "<=>") == 0 {
+		f.negated = f.negated || negated
+		f.compared = appendWarning(nil, "comparison of "+f.path, "where keeps records whose "+strconv.Quote(f.path)+
+			" is the very text "+strconv.Quote(text)+", since it does not compare: list the values to keep")
+	}
+}
+
+// warnOfMismatch notices a record that may be dropped for a slip in the config.
+func (f *filter) warnOfMismatch(dst []byte) []byte {
+	if f.compared != nil && (f.negated || f.Kind() == field.Number) {
+		dst = append(dst, f.compared...)
+	}
+	return warnOfMissing(dst, f.column, f.missing)
 }
 
 func (f *filter) matches() bool {
@@ -60,6 +90,11 @@ func (f *filter) matches() bool {
 	text, _ := f.Text()
 	for _, wanted := range f.texts {
 		if wanted == string(text) {
+			return true
+		}
+	}
+	for _, wanted := range f.booleans {
+		if bytes.EqualFold(wanted, text) {
 			return true
 		}
 	}

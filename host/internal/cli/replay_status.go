@@ -89,6 +89,9 @@ func (s *replayStatus) summarize(name string, sum *offline.Summary, flags *repla
 	fmt.Fprintf(s, "%s: %s (%d aggregated, %d skipped, %d late, %d rejected), %s, %s\n", name, counted(sum.Records, "record"),
 		sum.Aggregated, sum.Skipped, sum.Late, sum.Rejected, counted(sum.Events, "event"), counted(sum.Results, "result"))
 	var advice []string
+	if sum.Skipped > 0 && sum.Events == 0 {
+		advice = append(advice, "the plugin kept no record; check plugin.config, and with builtin:stats the fields and values under where")
+	}
 	if sum.Late > 0 {
 		advice = append(advice, fmt.Sprintf("late records were up to %s behind the watermark; to count them, raise watermark.lag or late.allowed%s",
 			spec.FormatDuration(sum.MostLate), hint(flags.late, "; to see them, give --late FILE")))
