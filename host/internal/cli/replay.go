@@ -211,6 +211,10 @@ func attach(cmd *cobra.Command) (*broker.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
+	// The embedded broker on this machine need not be that host's, and a backfill cannot be taken back.
+	if s.Embedded() && os.Getenv("WASMARK_HOST") != "" {
+		return nil, errors.New("WASMARK_HOST names a host, but this needs its broker; give --nats URL or set WASMARK_NATS, or unset WASMARK_HOST to use the embedded broker on this machine")
+	}
 	return broker.Attach(cmd.Context(), s, slog.New(slog.DiscardHandler))
 }
 

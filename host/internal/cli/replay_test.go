@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -109,6 +110,25 @@ func TestClosedOutputEndsQuietly(t *testing.T) {
 	r.order(0)
 	r.order(30)
 	r.end(t, 0, "cover only the first 3 records", 1)
+}
+
+func TestANamedHostIsNotTakenForTheLocalOne(t *testing.T) {
+	if err := prepare(); err != nil {
+		t.Fatal(err)
+	}
+	local, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer local.Close()
+	address, pipeline := local.Addr().String(), examples+"/orders.yaml"
+	for _, args := range [][]string{{"replay", pipeline, examples + "/orders.ndjson", "--publish"}, {"tune", pipeline}} {
+		cmd := exec.CommandContext(t.Context(), "wasmark", args...)
+		cmd.Env = append(os.Environ(), "WASMARK_NATS=", "WASMARK_CONTEXT=", "WASMARK_HOST="+address, "WASMARK_NATS_LISTEN="+address)
+		if out, err := cmd.CombinedOutput(); err == nil || !strings.Contains(string(out), "WASMARK_HOST names a host, but this needs its broker; give --nats") {
+			t.Errorf("%s: got %v, %s", args[0], err, out)
+		}
+	}
 }
 
 func TestProgressIsWipedBeforeOtherText(t *testing.T) {
