@@ -43,7 +43,10 @@ func Open(ctx context.Context, rt *sandbox.Runtime, f *spec.File, o Options) (*s
 	if kind := f.Window.Type; (kind == spec.Sliding || kind == spec.Session) && module.Features()&abi.FeatureMerge == 0 {
 		return nil, f.Errorf("/window/type", "window.type: %s windows need a plugin that can merge accumulators, and %s cannot; add merge to it, or use tumbling windows", kind, f.Plugin.Ref)
 	}
-	plugin, err := module.Open(ctx, sandbox.Config{JSON: f.Plugin.Config, Settings: f.Settings(o.Arrival), Memory: f.Limits.Memory, Log: o.Log})
+	plugin, err := module.Open(ctx, sandbox.Config{
+		JSON: f.Plugin.Config, Settings: f.Settings(o.Arrival), Log: o.Log,
+		Memory: f.Limits.Memory, CPUWeight: f.Limits.CPUWeight, CPUMax: f.Limits.CPUMax,
+	})
 	if refusal, ok := errors.AsType[*sandbox.ConfigError](err); ok {
 		return nil, f.Errorf("/plugin/config"+refusal.Pointer, "plugin.config: %w", configError{refusal})
 	} else if err != nil {

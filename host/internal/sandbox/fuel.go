@@ -39,4 +39,11 @@ func (in *instance) spend(fuel int64) {
 	if ctx := in.caller.ctx; ctx.Err() != nil {
 		panic(context.Cause(ctx))
 	}
+	// WASI calls count too, since a loop of them seldom comes to a refuel.
+	if in.burnt += fuel; in.burnt >= fuelSlice && in.caller.turn != nil {
+		in.burnt = 0
+		if err := in.caller.turn.pause(in.caller.ctx); err != nil {
+			panic(err)
+		}
+	}
 }

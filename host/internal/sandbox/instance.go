@@ -24,6 +24,7 @@ type caller struct {
 	ctx   context.Context
 	log   *guestLog
 	traps *atomic.Uint64 // counts the calls that crashed
+	turn  *turn          // nil outside a lease
 }
 
 // crash is a failure of the guest, after which its instance is useless. Its text
@@ -52,6 +53,7 @@ type instance struct {
 
 	caller *caller
 	fuel   int64 // left for the running call
+	burnt  int64 // since the scheduler last saw it
 	output output
 	clock  uint64
 	random *rand.ChaCha8
@@ -101,7 +103,7 @@ func (in *instance) close() {
 }
 
 func (in *instance) begin(who *caller, fuel int64) {
-	in.caller, in.fuel, in.memory.refused = who, fuel, false
+	in.caller, in.fuel, in.burnt, in.memory.refused = who, fuel, 0, false
 	in.output.begin(who.log)
 }
 

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/limit"
@@ -19,6 +20,9 @@ type Config struct {
 	Settings abi.Setting
 	Memory   int64        // for each instance, in bytes; 0 means limit.DefaultGuestMemory
 	Log      *slog.Logger // takes what the guest prints; nil discards it
+
+	CPUWeight int     // 0 means limit.DefaultCPUWeight
+	CPUMax    float64 // in cores; 0 is no cap
 }
 
 // ConfigError is a plugin's refusal of its config.
@@ -39,6 +43,7 @@ type Plugin struct {
 	caller
 	module *Module
 	pool   *pool
+	share  share
 	config []byte // the configure request
 	close  func()
 
@@ -63,11 +68,17 @@ func (m *Module) Open(ctx context.Context, c Config) (*Plugin, error) {
 		pool:   m.join(memory),
 		config: (&abi.Config{Settings: c.Settings, JSON: c.JSON}).Append(nil),
 	}
+	p.share = share{scheduler: &m.runtime.scheduler, weight: cmp.Or(c.CPUWeight, limit.DefaultCPUWeight)}
+	if m.pools != nil {
+		p.share.parked = &p.pool.parked
+	}
+	m.runtime.scheduler.plugins.Add(1)
 	unwatch := context.AfterFunc(m.runtime.ctx, func() { cancel(ErrClosed) })
 	p.close = sync.OnceFunc(func() {
 		cancel(ErrClosed)
 		unwatch()
 		m.leave(p.pool)
+		m.runtime.scheduler.plugins.Add(-1)
 	})
 	context.AfterFunc(ctx, p.close)
 
@@ -83,6 +94,7 @@ func (m *Module) Open(ctx context.Context, c Config) (*Plugin, error) {
 		}
 		return nil, fmt.Errorf("open plugin: %w", err)
 	}
+	p.share.cores = c.CPUMax // only now, so that a low cap does not hold up whoever opens it
 	return p, nil
 }
 
@@ -95,9 +107,10 @@ func (p *Plugin) Summary() string { return p.summary }
 // Close ends running calls and frees the instances that no other Plugin shares.
 func (p *Plugin) Close() { p.close() }
 
-// lease is a slot of a Plugin's pool, and the instance that fills it for now.
+// lease is a turn, a slot of a Plugin's pool, and the instance that fills it for now.
 type lease struct {
 	*Plugin
+	caller   caller // the Plugin's, with the turn
 	instance *instance
 	fresh    bool // the instance was made for this lease, and has seen no item
 }
@@ -109,15 +122,39 @@ func (p *Plugin) lease() (lease, error) {
 	if err := p.module.runtime.enter(); err != nil {
 		return lease{}, err
 	}
-	in, err := p.pool.acquire(p.ctx)
+	l := lease{Plugin: p, caller: p.caller}
+	l.caller.turn = &turn{share: &p.share}
+	err := l.begin()
 	if err != nil {
+		l.caller.turn.release()
 		p.module.runtime.running.Done()
 	}
-	return lease{Plugin: p, instance: in}, err
+	return l, err
+}
+
+// begin waits in an order that holds up no other Plugin: with a shared slot
+// nobody waits for a turn, and with a turn nobody waits for a private slot.
+func (l *lease) begin() (err error) {
+	if err := l.share.awaitCap(l.ctx); err != nil {
+		return err
+	}
+	t := l.caller.turn
+	if l.share.parked != nil {
+		if err = t.take(l.ctx); err == nil {
+			l.instance, err = l.pool.acquire(l.ctx)
+			t.since = time.Now()
+		}
+	} else if l.instance, err = l.pool.acquire(l.ctx); err == nil {
+		if err = t.take(l.ctx); err != nil {
+			l.pool.release(l.instance)
+		}
+	}
+	return err
 }
 
 func (l *lease) end() {
 	l.pool.release(l.instance)
+	l.caller.turn.release()
 	l.module.runtime.running.Done()
 }
 

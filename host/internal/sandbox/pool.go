@@ -19,6 +19,7 @@ type pool struct {
 	slots      chan struct{}
 	members    int           // open Plugins, under Runtime.mu
 	departures atomic.Uint64 // Plugins closed so far
+	parked     atomic.Bool   // see share.parked
 
 	mu     sync.Mutex
 	idle   []*instance // longest idle first

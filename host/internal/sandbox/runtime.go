@@ -9,6 +9,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
 	"time"
 
@@ -33,6 +34,8 @@ type Runtime struct {
 	cancel  context.CancelCauseFunc
 	running sync.WaitGroup // guests and compilers, whose memory must not be freed under them
 
+	scheduler scheduler
+
 	mu    sync.Mutex
 	loads map[string]*load
 	pools map[*pool]struct{}
@@ -53,6 +56,7 @@ func NewRuntime(o Options) (*Runtime, error) {
 		loads: map[string]*load{},
 		pools: map[*pool]struct{}{},
 	}
+	r.scheduler.turns = runtime.GOMAXPROCS(0)
 	r.ctx, r.cancel = context.WithCancelCause(context.Background())
 	return r, nil
 }
