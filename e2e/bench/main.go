@@ -32,6 +32,7 @@ var measurements = map[string]func(*bench){
 
 	"swap":    measureSwap,
 	"tracing": measureTracing,
+	"console": measureConsole,
 }
 
 func main() {

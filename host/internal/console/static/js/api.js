@@ -25,7 +25,7 @@ export async function signIn(token) {
 export class Problem extends Error {
   /** @param {number} status @param {string} detail */
   constructor(status, detail) {
-    super(detail.charAt(0).toUpperCase() + detail.slice(1));
+    super(detail);
     this.status = status;
   }
 }
