@@ -103,7 +103,7 @@ func TestBatchesWorkersAndReadsChangeNothing(t *testing.T) {
 
 func TestPayloadsStayUnchanged(t *testing.T) {
 	var got strings.Builder
-	r := newReplay(t, tumbling, strings.NewReader("{\"ts\":1,\"key\":1}\n\xff\x00\n"), &got)
+	r := newReplay(t, tumbling, strings.NewReader("{\"ts\":1,\"key\":1,\"value\":1}\n\xff\x00\n"), &got)
 	if _, err := r.Run(t.Context()); err != nil || !strings.Contains(got.String(), `"payload_base64":"/wA="}`) {
 		t.Errorf("got %s, %v", &got, err)
 	}
@@ -111,7 +111,7 @@ func TestPayloadsStayUnchanged(t *testing.T) {
 
 func TestAFailedReadFiresNoOpenWindow(t *testing.T) {
 	failure := errors.New("disk on fire")
-	input := io.MultiReader(strings.NewReader("{\"ts\":1,\"key\":1}\n{\"ts\":20,\"key\":1}\n"), iotest.ErrReader(failure))
+	input := io.MultiReader(strings.NewReader("{\"ts\":1,\"key\":1,\"value\":1}\n{\"ts\":20,\"key\":1,\"value\":1}\n"), iotest.ErrReader(failure))
 	summary, err := newReplay(t, tumbling, input, io.Discard).Run(t.Context())
 	if !errors.Is(err, failure) || summary.Records != 2 || summary.Results != 1 {
 		t.Errorf("got %+v, %v", summary, err)
@@ -122,7 +122,7 @@ func TestAFailedReadFiresNoOpenWindow(t *testing.T) {
 type endless struct{ read atomic.Int64 }
 
 func (e *endless) Read(p []byte) (int, error) {
-	const pair = "{\"ts\":100,\"key\":1}\n{\"ts\":1,\"key\":1}\n"
+	const pair = "{\"ts\":100,\"key\":1,\"value\":1}\n{\"ts\":1,\"key\":1,\"value\":1}\n"
 	n := copy(p, strings.Repeat(pair, len(p)/len(pair)))
 	e.read.Add(int64(n))
 	return n, nil
@@ -147,7 +147,7 @@ func TestAFailedWriteStopsTheReading(t *testing.T) {
 
 func TestLargeRecordsPassTheBoundOnReadAhead(t *testing.T) {
 	const records = 2 * aheadBytes / limit.RecordBytes
-	input := strings.Repeat(`{"ts":1,"key":1}`+strings.Repeat(" ", limit.RecordBytes-16)+"\n", records)
+	input := strings.Repeat(`{"ts":1,"key":1,"value":1}`+strings.Repeat(" ", limit.RecordBytes-26)+"\n", records)
 	summary, err := newReplay(t, tumbling, strings.NewReader(input), io.Discard).Run(t.Context())
 	if err != nil || summary.Aggregated != records {
 		t.Errorf("got %+v, %v", summary, err)
