@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -46,6 +48,7 @@ type Conn struct {
 	url       string
 	apiPrefix string
 	denials   *denials
+	feeds     sync.Map // for the tap
 	closed    chan struct{}
 	embedded  *Embedded // stopped with the connection
 }
@@ -111,6 +114,7 @@ func (c *Conn) dial(ctx context.Context, o ConnectOptions, log *slog.Logger) err
 	opts = append(opts,
 		nats.Name(o.Name),
 		nats.Timeout(o.Timeout),
+		nats.SetCustomDialer(&tapDialer{net.Dialer{Timeout: o.Timeout}, &c.feeds}),
 		nats.MaxReconnects(-1),
 		nats.IgnoreAuthErrorAbort(),
 		nats.ReconnectWait(reconnectWait),

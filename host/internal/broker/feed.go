@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -10,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -34,17 +36,20 @@ const (
 // a later message comes; this one also checks the count in each heartbeat. It
 // leaves the restart to its reader, which must look for removed input first.
 type feed struct {
-	conn       *Conn
-	consumer   string // STREAM.NAME
-	sub        *nats.Subscription
-	batch      int // the most messages that a pull may ask for
-	reconnects uint64
-	news       chan struct{}
+	conn        *Conn
+	name        string // of the consumer
+	consumer    string // STREAM.NAME
+	inbox       string
+	sub         *nats.Subscription
+	batch       int // the most messages that a pull may ask for
+	reconnects  uint64
+	news        chan struct{}
+	unannounced atomic.Bool // something has come that news has not told of
 
 	mu        sync.Mutex
 	from      uint64
 	delivered uint64
-	ack       string // how the deliveries' reply subjects start
+	ack       []byte // how the deliveries' reply subjects start
 	queue     []stream.Message
 	owed      int // bytes asked for and neither delivered nor given up
 	size      int // of a pull
@@ -55,7 +60,7 @@ type feed struct {
 // Consume implements [stream.Broker].
 func (c *Conn) Consume(ctx context.Context, name string, filters []string, from uint64) (stream.Feed, error) {
 	config := jetstream.ConsumerConfig{
-		Name:              "wasmark-" + rand.Text()[:8],
+		Name:              "wasmark-" + rand.Text()[:12],
 		DeliverPolicy:     jetstream.DeliverByStartSequencePolicy,
 		OptStartSeq:       from,
 		AckPolicy:         jetstream.AckNonePolicy,
@@ -66,6 +71,8 @@ func (c *Conn) Consume(ctx context.Context, name string, filters []string, from 
 	}
 	f := &feed{
 		conn:       c,
+		name:       config.Name,
+		inbox:      c.denials.inboxPrefix + config.Name,
 		consumer:   name + "." + config.Name,
 		reconnects: c.NC.Stats().Reconnects,
 		news:       make(chan struct{}, 1),
@@ -85,9 +92,10 @@ func (c *Conn) Consume(ctx context.Context, name string, filters []string, from 
 		return nil, fmt.Errorf("create a consumer: %w", err)
 	}
 	f.batch = cmp.Or(made.Config.MaxRequestBatch, pullBytes)
-	if f.sub, err = c.NC.Subscribe(c.NC.NewInbox(), f.receive); err != nil {
+	if f.sub, err = c.NC.Subscribe(f.inbox, f.receive); err != nil {
 		return nil, err
 	}
+	c.feeds.Store(f.name, f)
 	// The pulls bound what can be pending. The first one shows whether pulling is allowed.
 	err = errors.Join(f.sub.SetPendingLimits(-1, -1), c.within(ctx, requestTimeout, []string{f.pullSubject()}, f.firstPull))
 	if err != nil {
@@ -173,41 +181,58 @@ func (f *feed) signal() {
 	}
 }
 
+// delivery is a message or a status from the consumer.
+type delivery struct {
+	subject string
+	reply   []byte // empty for a status
+	header  nats.Header
+	data    []byte
+	size    int // as the server counts it against a pull
+}
+
+// receive takes what the tap has left to the client.
 func (f *feed) receive(m *nats.Msg) {
+	f.accept(&delivery{m.Subject, []byte(m.Reply), m.Header, m.Data, m.Size()})
+	if f.unannounced.Swap(false) {
+		f.signal()
+	}
+}
+
+func (f *feed) accept(d *delivery) {
 	f.mu.Lock()
-	waiting := len(f.queue) > 0
+	defer f.mu.Unlock()
+	if len(f.queue) == 0 {
+		f.unannounced.Store(true)
+	}
 	switch {
 	case f.err != nil:
-	case m.Reply == "":
-		f.err = f.status(m.Header)
+	case len(d.reply) == 0:
+		f.err = f.status(d.header)
 	default:
-		f.err = f.message(m)
-	}
-	f.mu.Unlock()
-	if !waiting {
-		f.signal()
+		f.err = f.message(d)
 	}
 }
 
 var errLostOnTheWay = errors.New("a message was lost on its way from the consumer")
 
-func (f *feed) message(m *nats.Msg) error {
+func (f *feed) message(d *delivery) error {
 	if f.delivered++; f.delivered == 1 {
-		f.ack = ackPrefix(m.Reply)
+		_, prefix := splitAck(d.reply)
+		f.ack = bytes.Clone(prefix)
 	}
-	rest, ours := strings.CutPrefix(m.Reply, f.ack)
+	rest, ours := bytes.CutPrefix(d.reply, f.ack)
 	seq, rest := cutNumber(rest)
 	count, rest := cutNumber(rest)
 	stored, rest := cutNumber(rest)
-	if !ours || rest == "" || count != f.delivered {
+	if !ours || len(rest) == 0 || count != f.delivered {
 		return errLostOnTheWay
 	}
 	if f.pulled {
-		f.owed -= m.Size()
+		f.owed -= d.size
 	}
 	// A replica that trails starts earlier than it was asked to.
 	if seq >= f.from {
-		f.queue = append(f.queue, stream.Message{Subject: m.Subject, Header: headerOf(m.Header), Data: m.Data, Seq: seq, Time: int64(stored)})
+		f.queue = append(f.queue, stream.Message{Subject: d.subject, Header: headerOf(d.header), Data: d.data, Seq: seq, Time: int64(stored)})
 	}
 	return nil
 }
@@ -231,6 +256,8 @@ func (f *feed) status(h nats.Header) error {
 }
 
 func (f *feed) Close() {
+	f.fail(errors.New("the feed is closed")) // so that it keeps nothing that is still on its way
+	f.conn.feeds.Delete(f.name)
 	// Both fail only without a connection, and then the consumer expires by itself.
 	_ = f.sub.Unsubscribe()
 	_ = f.conn.NC.PublishRequest(f.conn.APISubject("CONSUMER.DELETE."+f.consumer), f.sub.Subject, nil)
@@ -240,26 +267,28 @@ func (f *feed) Close() {
 // form, then stream, consumer, deliveries, sequence, count, time and more. The
 // client's Metadata would allocate for each message.
 
-// ackPrefix returns the part before the sequence, which is the same for all deliveries of a consumer.
-func ackPrefix(subject string) string {
-	const shortDots = 8
-	tokens, before := strings.SplitAfter(subject, "."), 5
-	if len(tokens) > shortDots+1 {
+// splitAck returns the consumer's name, and the part before the sequence, which is the same for all its deliveries.
+func splitAck(subject []byte) (consumer, prefix []byte) {
+	const shortTokens = 9
+	tokens, before := bytes.Split(subject, []byte(".")), 5
+	if len(tokens) > shortTokens {
 		before += 2
 	}
-	return strings.Join(tokens[:min(before, len(tokens))], "")
+	if len(tokens) < before+4 || !bytes.HasPrefix(subject, []byte("$JS.ACK.")) {
+		return nil, nil
+	}
+	return tokens[before-2], subject[:len(bytes.Join(tokens[:before], []byte(".")))+1]
 }
 
-// cutNumber reads a token of digits, and returns "" as the rest if there is none.
-func cutNumber(text string) (n uint64, rest string) {
-	for i := range len(text) {
-		digit := text[i] - '0'
-		if digit > 9 {
+// cutNumber reads digits, and returns what follows the byte after them, or nil if there is none.
+func cutNumber(text []byte) (n uint64, rest []byte) {
+	for i, c := range text {
+		if c-'0' > 9 {
 			return n, text[i+1:]
 		}
-		n = n*10 + uint64(digit)
+		n = n*10 + uint64(c-'0')
 	}
-	return n, ""
+	return n, nil
 }
 
 // headerOf sorts by name, so that a plugin sees the same bytes at every reading.

@@ -82,7 +82,20 @@ func TestAHeaderValueCannotPoseAsAnInstruction(t *testing.T) {
 }
 
 func TestAFeedDeliversWhatReadsFind(t *testing.T) {
-	c, ctx := withStream(t), t.Context()
+	feedAgreesWithReads(t, withStream(t))
+
+	// Under TLS the messages come through the client, not the tap.
+	ca := issueCertificate(t, nil, "")
+	own := issueCertificate(t, ca, "127.0.0.1")
+	s := configuredServer(t, withJetStream+fmt.Sprintf("tls {cert_file: %q, key_file: %q, timeout: 60}", own.certFile, own.keyFile))
+	c, _ := mustOpen(t, urlFlag(s), "--tlsca="+ca.certFile)
+	sure(c.JS.CreateStream(t.Context(), jetstream.StreamConfig{Name: "S", Subjects: []string{"s.>"}}))
+	feedAgreesWithReads(t, c)
+}
+
+func feedAgreesWithReads(t *testing.T, c *broker.Conn) {
+	t.Helper()
+	ctx := t.Context()
 	var sent []stream.Message
 	for i := range 300 { // several pulls' worth
 		header := stream.Header{{Name: "A", Value: "2"}, {Name: "A", Value: "1"}, {Name: "Status", Value: "409"}}
