@@ -64,26 +64,24 @@ func (c *Catalog) Close() {
 	c.workers.Wait()
 }
 
-// survey is the broker's last answer, with the rates since the one before.
+// survey is the broker's last answer.
 type survey struct {
 	lineage.Survey
 	edition uint64 // grows when anything but the gauges changes
 	whole   bool   // the streams could be listed
-	at      time.Time
-	rates   map[string]*float64
+	trails  map[string]trail
 }
 
 func (c *Catalog) takeSurvey(ctx context.Context, before *survey) *survey {
-	s := &survey{at: time.Now(), rates: map[string]*float64{}, edition: before.edition}
+	s := &survey{trails: map[string]trail{}, edition: before.edition}
 	if answer, err := c.surveyor.Topology(ctx, c.host.Owns); err != nil {
 		s.Streams, s.Notes = before.Streams, []string{"mirrors, sources and other programs' consumers may be missing, since the streams cannot be listed: " + err.Error()}
 	} else {
 		s.Survey, s.whole = *answer, true
 	}
+	now := time.Now()
 	for id, gauge := range s.Gauges {
-		if old, ok := before.Gauges[id]; ok {
-			s.rates[id] = rate(old.Count, gauge.Count, s.at.Sub(before.at))
-		}
+		s.trails[id] = before.trails[id].with(now, gauge.Count)
 	}
 	if !reflect.DeepEqual(s.Streams, before.Streams) || !slices.Equal(s.Notes, before.Notes) {
 		s.edition++

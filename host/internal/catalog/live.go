@@ -12,7 +12,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/spec"
 )
 
-// pipelineFigures is the fleet's last answer, with the rates since the one before.
+// pipelineFigures is the fleet's last answer.
 type pipelineFigures struct {
 	at     time.Time
 	byName map[string]measured
@@ -20,9 +20,7 @@ type pipelineFigures struct {
 
 type measured struct {
 	lineage.Condition
-	resultRate       *float64
-	records, results uint64
-	generation       uint64 // 0 unless the counts are those of a running pipeline
+	records, results trail
 	sources          int
 }
 
@@ -30,12 +28,11 @@ func (c *Catalog) takePipelines(ctx context.Context, before *pipelineFigures) *p
 	f := &pipelineFigures{at: time.Now(), byName: map[string]measured{}}
 	for _, r := range c.census.All(ctx) {
 		s := &r.Status
-		m := measured{Condition: condition(r), records: s.Counts.Records, results: s.Counts.Results, sources: len(r.Pipeline.Sources)}
+		m := measured{Condition: condition(r), sources: len(r.Pipeline.Sources)}
 		if s.Phase != runner.Starting && s.Phase != runner.Recovering && s.Phase != fleet.Unknown {
-			m.generation = s.Generation
-		}
-		if old, elapsed := before.byName[r.Definition.Name], f.at.Sub(before.at); m.generation > 0 && old.generation == m.generation {
-			m.Throughput, m.resultRate = rate(old.records, m.records, elapsed), rate(old.results, m.results, elapsed)
+			old := before.byName[r.Definition.Name]
+			m.records, m.results = old.records.with(f.at, s.Counts.Records), old.results.with(f.at, s.Counts.Results)
+			m.Throughput = m.records.rate()
 		}
 		f.byName[r.Definition.Name] = m
 	}
@@ -112,7 +109,7 @@ func (l *live) Node(n *lineage.Node) lineage.Condition {
 }
 
 func (l *live) gauged(n *lineage.Node, gauge lineage.Gauge) lineage.Condition {
-	c := lineage.Condition{Health: lineage.Healthy, Figures: lineage.Figures{Throughput: l.survey.rates[n.ID], Backlog: gauge.Backlog, LastActive: gauge.LastActive}}
+	c := lineage.Condition{Health: lineage.Healthy, Figures: lineage.Figures{Throughput: l.survey.trails[n.ID].rate(), Backlog: gauge.Backlog, LastActive: gauge.LastActive}}
 	switch {
 	case gauge.Fault != "":
 		c.Health, c.Reason = lineage.Failing, gauge.Fault
@@ -172,11 +169,11 @@ func (l *live) Edge(e *lineage.Edge, from, to *lineage.Node) lineage.Figures {
 	case e.Type == lineage.Runs:
 		return lineage.Figures{}
 	case copied && e.Type == lineage.Mirrors:
-		return lineage.Figures{Throughput: l.survey.rates[to.ID], Backlog: gauge.Backlog, LastActive: gauge.LastActive}
+		return lineage.Figures{Throughput: l.survey.trails[to.ID].rate(), Backlog: gauge.Backlog, LastActive: gauge.LastActive}
 	case copied:
 		return lineage.Figures{Backlog: gauge.Backlog, LastActive: gauge.LastActive}
 	case from.Type == lineage.Pipeline:
-		return lineage.Figures{Throughput: l.pipelines[from.Name].resultRate, Latency: l.pipelines[from.Name].Latency}
+		return lineage.Figures{Throughput: l.pipelines[from.Name].results.rate(), Latency: l.pipelines[from.Name].Latency}
 	case to.Type == lineage.Pipeline && l.pipelines[to.Name].sources > 1:
 		return lineage.Figures{Latency: l.pipelines[to.Name].Latency} // records are not counted by source
 	case e.Type == lineage.Writes || from.Type == lineage.Consumer:

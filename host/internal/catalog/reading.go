@@ -65,11 +65,3 @@ func (r *reading[T]) renew() {
 	close(r.done)
 	r.value, r.at, r.took, r.done = value, time.Now(), time.Since(began), nil
 }
-
-// rate returns how fast a counter has grown, or nil if it started over or too long has passed.
-func rate(before, now uint64, elapsed time.Duration) *float64 {
-	if now < before || elapsed <= 0 || elapsed > uselessAfter {
-		return nil
-	}
-	return new(float64(now-before) / elapsed.Seconds())
-}

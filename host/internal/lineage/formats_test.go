@@ -101,6 +101,7 @@ func TestBadDocumentsSayWhatIsWrong(t *testing.T) {
 	}
 	for text, want := range map[string]string{
 		"{}": "a job or a dataset", `{"job":{"name":"j"}}`: "namespace", `{"dataset":{"namespace":"n","name":"j"}}`: "eventTime",
+		`{"eventTime":"2026-01-01 00:00:00+0100","dataset":{"namespace":"n","name":"j"}}`: "",
 		named(limit.LineageNameBytes): "", named(limit.LineageNameBytes + 1): "up to 1024 bytes",
 	} {
 		_, err := ParseEvent([]byte(text))

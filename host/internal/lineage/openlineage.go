@@ -87,8 +87,8 @@ func ParseEvent(data []byte) (*Event, error) {
 
 // when takes a time without a zone, which some clients send, for UTC.
 func (e *Event) when() (time.Time, error) {
-	for _, text := range []string{e.Time, e.Time + "Z"} {
-		if t, err := time.Parse(time.RFC3339Nano, strings.Replace(text, " ", "T", 1)); err == nil {
+	for _, zone := range []string{"Z07:00", "Z0700", ""} {
+		if t, err := time.Parse("2006-01-02T15:04:05"+zone, strings.Replace(e.Time, " ", "T", 1)); err == nil {
 			return t.UTC(), nil
 		}
 	}
