@@ -44,7 +44,7 @@ func spanOf(m *stream.Message) (trace.SpanContext, bool) {
 	}
 	// The last digit of the flags is odd if it was sampled. Most are not, and need no parsing.
 	const flagsEnd = 55
-	if len(parent) < flagsEnd || !strings.Contains("13579bdf", parent[flagsEnd-1:flagsEnd]) {
+	if len(parent) < flagsEnd || strings.IndexByte("13579bdf", parent[flagsEnd-1]) < 0 {
 		return trace.SpanContext{}, false
 	}
 	carrier := propagation.MapCarrier{wire.TraceParent: parent, wire.TraceState: state}

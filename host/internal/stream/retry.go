@@ -15,7 +15,7 @@ import (
 var ErrFenced = errors.New("another run has taken the pipeline over")
 
 // Halt is a fault that waiting will not mend. It stops one pipeline.
-type Halt struct {
+type Halt struct { //nolint:errname // it is what a pipeline does, and read as such
 	Cause string
 	WayOn string // what a person can do; NAME stands for the pipeline
 	// Forceable says that the pipeline can go on if someone accepts that

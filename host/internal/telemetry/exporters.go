@@ -59,7 +59,7 @@ func spanExporters(ctx context.Context) (exporters []sdktrace.SpanExporter, err 
 	names, err := chosen("TRACES", "otlp", "console")
 	for _, name := range names {
 		var exporter sdktrace.SpanExporter
-		grpc := false
+		var grpc bool
 		if name == "console" {
 			exporter, err = stdouttrace.New()
 		} else if grpc, err = overGRPC("TRACES", "grpc", "http/protobuf", "http/json"); grpc {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"net/http/httptest"
 	"os"
 	"strings"
@@ -38,7 +39,7 @@ func TestEveryOneOfThousandsOfPipelinesHasItsSeries(t *testing.T) {
 	}
 	scrape := func() map[string]bool {
 		page, lines := httptest.NewRecorder(), map[string]bool{}
-		telemetry.Handler.ServeHTTP(page, httptest.NewRequest("GET", "/metrics", nil))
+		telemetry.Handler.ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/metrics", nil))
 		for line := range strings.SplitSeq(page.Body.String(), "\n") {
 			lines[line] = true
 		}
