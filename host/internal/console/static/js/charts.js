@@ -75,7 +75,7 @@ function chart(title, series, format, now, span) {
     return h(
       "span",
       { class: `series-${i}` },
-      h("strong", {}, value === undefined ? "–" : format(value)),
+      h("strong", {}, value === undefined ? "n/a" : format(value)),
       h("span", { class: "key" }, s.name),
     );
   }

@@ -62,6 +62,12 @@ export function arrange(view, width, height) {
     g.setEdge(m.direction === "up" ? key : m.node, m.direction === "up" ? m.node : key, { width: 1, height: 1, labelpos: "c" }, key);
   }
   layout(g);
+  // dagre puts siblings last first, so the drawing is mirrored.
+  const all = [...g.nodes().map((id) => g.node(id)), ...g.edges().flatMap((e) => [g.edge(e), ...g.edge(e).points])];
+  for (const p of new Set(all)) {
+    if (across) p.y = g.graph().height - p.y;
+    else p.x = g.graph().width - p.x;
+  }
 
   /** @type {Plan} */
   const plan = { width: g.graph().width, height: g.graph().height, boxes: new Map(), wires: new Map() };

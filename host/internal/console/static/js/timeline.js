@@ -52,7 +52,7 @@ export function timeline({ time, behind_ns: behind = 0 }) {
       "div",
       { class: "rules", "aria-hidden": "true" },
       ticks(from, to).map(({ t, text }) => rule("tick", t, text)),
-      showsNow && rule("rule now", now, axis(now) - axis(watermark) < 0 ? "" : "Now"),
+      showsNow && rule("rule now", now, "Now"),
       time.watermark && rule(classes("rule mark", axis(watermark) < 15 && "leftmost"), watermark, "Watermark"),
     ),
     h(

@@ -20,7 +20,7 @@
  *   explanation: {topic: string, text: string}[], computes?: string, time?: EventTime, state_bytes: number,
  *   late?: Sample[], rejected?: Sample[]
  * }} Status
- * @typedef {{sequence: number, subject: string, payload?: string, payload_base64?: string}} Message
+ * @typedef {{sequence: number, payload?: string, payload_base64?: string}} Message
  *
  * @typedef {{ref: string, digest: string, bytes: number, pushed?: string, used_by?: string[]}} Plugin
  * @typedef {Plugin & {name: string, merge: boolean, migrate: boolean, created?: boolean}} Inspection
