@@ -44,14 +44,25 @@ const reservedReply = "_R_.wasmark-doctor"
 // Permissions finds a way to learn the user's permissions.
 func (s *Survey) Permissions(ctx context.Context) (*Permissions, error) {
 	var reply struct {
-		Data *server.UserInfo `json:"data"`
+		Server server.ServerInfo `json:"server"`
+		Data   *server.UserInfo  `json:"data"`
 	}
 	err := s.within(ctx, requestTimeout, []string{UserInfoSubject}, func(ctx context.Context) error {
-		msg, err := s.NC.RequestWithContext(ctx, UserInfoSubject, nil)
+		answers, err := s.NC.SubscribeSync(s.NC.NewInbox())
 		if err != nil {
 			return err
 		}
-		return json.Unmarshal(msg.Data, &reply)
+		defer answers.Unsubscribe() //nolint:errcheck // fails only on a closed connection
+		err = s.NC.PublishRequest(UserInfoSubject, answers.Subject, nil)
+		// A server beyond a leaf link may answer too, and first, about another user.
+		for err == nil && reply.Server.ID != s.NC.ConnectedServerId() {
+			var msg *nats.Msg
+			if msg, err = answers.NextMsgWithContext(ctx); err == nil {
+				reply.Data = nil
+				err = json.Unmarshal(msg.Data, &reply)
+			}
+		}
+		return err
 	})
 	p := &Permissions{survey: s, Probed: err != nil || reply.Data == nil}
 	if p.Probed {

@@ -33,24 +33,38 @@ type tracedRecord struct {
 
 // spanOf returns the sampled span that sent m, if there is one.
 func spanOf(m *stream.Message) (trace.SpanContext, bool) {
-	var parent, state string
-	for _, f := range m.Header {
-		switch {
-		case strings.EqualFold(f.Name, wire.TraceParent):
-			parent = f.Value
-		case strings.EqualFold(f.Name, wire.TraceState):
-			state = f.Value
-		}
-	}
+	parent := headerInAnyCase(m.Header, wire.TraceParent)
 	// The last digit of the flags is odd if it was sampled. Most are not, and need no parsing.
 	const flagsEnd = 55
 	if len(parent) < flagsEnd || strings.IndexByte("13579bdf", parent[flagsEnd-1]) < 0 {
 		return trace.SpanContext{}, false
 	}
-	carrier := propagation.MapCarrier{wire.TraceParent: parent, wire.TraceState: state}
-	span := trace.SpanContextFromContext(w3c.Extract(context.Background(), carrier))
+	span := trace.SpanContextFromContext(w3c.Extract(context.Background(), &carrier{parent, headerInAnyCase(m.Header, wire.TraceState)}))
 	return span, span.IsValid()
 }
+
+func headerInAnyCase(h stream.Header, name string) string {
+	for i := range h {
+		if f := &h[i]; len(f.Name) == len(name) && (f.Name == name || strings.EqualFold(f.Name, name)) {
+			return f.Value
+		}
+	}
+	return ""
+}
+
+// carrier holds the two headers of a trace context, without the cost of a map.
+type carrier struct{ parent, state string }
+
+func (c *carrier) field(name string) *string {
+	if name == wire.TraceParent {
+		return &c.parent
+	}
+	return &c.state
+}
+
+func (c *carrier) Get(name string) string { return *c.field(name) }
+func (c *carrier) Set(name, value string) { *c.field(name) = value }
+func (c *carrier) Keys() []string         { return w3c.Fields() }
 
 func (r *Runner) startSpan(ctx context.Context, name string, options ...trace.SpanStartOption) (context.Context, trace.Span) {
 	if r.host.Tracer == nil {
@@ -83,21 +97,26 @@ func (s *session) traceStep(w *work) {
 		w.ctx, _ = s.startSpan(w.ctx, "tick")
 		return
 	}
-	links := make([]trace.Link, min(len(w.traced), linksPerSpan))
-	for i := range links {
-		links[i].SpanContext = w.traced[i].span
+	name, sources := "process", s.pipeline.Sources
+	if len(sources) == 1 {
+		name += " " + sources[0].Name()
 	}
-	name, attributes := "process", []attribute.KeyValue{
+	var span trace.Span
+	if w.ctx, span = s.startSpan(w.ctx, name, trace.WithSpanKind(trace.SpanKindConsumer)); !span.IsRecording() {
+		return
+	}
+	for _, record := range w.traced[:min(len(w.traced), linksPerSpan)] {
+		span.AddLink(trace.Link{SpanContext: record.span})
+	}
+	span.SetAttributes(
 		natsSystem,
 		attribute.String("messaging.operation.type", "process"),
 		attribute.String("messaging.operation.name", "process"),
 		attribute.Int("messaging.batch.message_count", w.batch.Len()),
+	)
+	if len(sources) == 1 {
+		span.SetAttributes(attribute.String("messaging.destination.name", sources[0].Name()))
 	}
-	if sources := s.pipeline.Sources; len(sources) == 1 {
-		name += " " + sources[0].Name()
-		attributes = append(attributes, attribute.String("messaging.destination.name", sources[0].Name()))
-	}
-	w.ctx, _ = s.startSpan(w.ctx, name, trace.WithSpanKind(trace.SpanKindConsumer), trace.WithLinks(links...), trace.WithAttributes(attributes...))
 }
 
 // noteLinks remembers which windows the traced records of a batch go to.
@@ -125,16 +144,12 @@ func (s *session) traceResult(o *engine.Output, m *stream.Message) trace.SpanCon
 		if sent.IsValid() {
 			links = append(links, trace.Link{SpanContext: sent})
 		}
-		template := s.pipeline.Sink.Subject
-		_, span := s.startSpan(parent, "create "+template, trace.WithSpanKind(trace.SpanKindProducer), trace.WithLinks(links...), trace.WithAttributes(
+		_, span := s.startSpan(parent, "create "+s.pipeline.Sink.Subject, trace.WithSpanKind(trace.SpanKindProducer), trace.WithLinks(links...), trace.WithAttributes(
 			natsSystem,
 			attribute.String("messaging.operation.type", "create"),
 			attribute.String("messaging.operation.name", "create"),
-			attribute.String("messaging.destination.template", template),
 			attribute.String("messaging.destination.name", m.Subject),
-			attribute.String("wasmark.window.start", wire.FormatTime(o.Window.Start)),
-			attribute.String("wasmark.window.end", wire.FormatTime(o.Window.End)),
-			attribute.String("wasmark.timing", o.Timing.String()),
+			attribute.String("wasmark.event_time", m.Header.Get(wire.Time)),
 		))
 		span.End()
 		sent = span.SpanContext()
@@ -142,12 +157,12 @@ func (s *session) traceResult(o *engine.Output, m *stream.Message) trace.SpanCon
 	if !sent.IsSampled() {
 		return trace.SpanContext{}
 	}
-	carrier := propagation.MapCarrier{}
-	w3c.Inject(trace.ContextWithSpanContext(context.Background(), sent), carrier)
+	var c carrier
+	w3c.Inject(trace.ContextWithSpanContext(context.Background(), sent), &c)
 	// Whether a result fits the sink must not depend on tracing, so this goes into room that is always left.
-	m.Header = append(slices.Clip(m.Header), stream.Field{Name: wire.TraceParent, Value: carrier[wire.TraceParent]})
-	if state := carrier[wire.TraceState]; state != "" && s.encoder.Fits(m, len(wire.TraceState)+len(state)) {
-		m.Header = append(m.Header, stream.Field{Name: wire.TraceState, Value: state})
+	m.Header = append(slices.Clip(m.Header), stream.Field{Name: wire.TraceParent, Value: c.parent})
+	if c.state != "" && s.encoder.Fits(m, len(wire.TraceState)+len(c.state)) {
+		m.Header = append(m.Header, stream.Field{Name: wire.TraceState, Value: c.state})
 	}
 	return sent
 }
