@@ -13,7 +13,7 @@ import (
 
 const (
 	flinkUnavailable = 69 // the exit code of flink/run on a machine that cannot run it
-	flinkLeastRuns   = 3  // the first two warm the JVM up
+	flinkLeastRuns   = 5  // the first two warm the JVM up
 )
 
 var flinkSeconds = regexp.MustCompile(` seconds=([0-9.]+)`)
