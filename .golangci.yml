@@ -68,6 +68,10 @@ linters:
     generated: strict
     presets:
       - std-error-handling
+    rules:
+      # It does not count go:wasmexport as a use.
+      - path: export_wasip1\.go
+        linters: [unused]
 
 formatters:
   enable:

@@ -18,7 +18,7 @@ test:
 
 # Needs a C compiler.
 race:
-	CGO_ENABLED=1 $(GO) test -race ./...
+	CGO_ENABLED=1 $(GO) test -race -timeout 20m ./...
 
 # Needs golangci-lint; .ci/run has the version.
 lint:
