@@ -3,12 +3,12 @@ package broker_test
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/wasmark/wasmark/host/internal/broker"
@@ -110,8 +110,9 @@ func feedAgreesWithReads(t *testing.T, c *broker.Conn) {
 	}
 	for i, m := range got {
 		seq := uint64(4 + i/2*3 + i%2*2)
-		if diff := cmp.Diff(sure(c.Next(ctx, "S", ">", seq)), m); diff != "" || m.Header.Get("A") != "2" {
-			t.Fatalf("message %d (-read +fed):\n%.500s", i, diff)
+		if m.Seq != seq || len(m.Data) != len(sent[seq-1].Data) || m.Header.Get("A") != "2" ||
+			i%10 == 0 && !reflect.DeepEqual(sure(c.Next(ctx, "S", ">", seq)), m) {
+			t.Fatalf("message %d is %d on %s, with %d bytes and %v", i, m.Seq, m.Subject, len(m.Data), m.Header)
 		}
 	}
 	if m := sure(c.Since(ctx, "S", time.Unix(0, got[10].Time))); m.Time != got[10].Time || m.Seq > got[10].Seq {

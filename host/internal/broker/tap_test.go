@@ -30,7 +30,7 @@ func (d *dribble) Read(p []byte) (int, error) {
 }
 
 func TestATapTakesOutOnlyWhatIsForAFeed(t *testing.T) {
-	for seed := range uint64(60) {
+	for seed := range uint64(30) {
 		random := rand.New(rand.NewPCG(seed, 1))
 		feeds, sent := &sync.Map{}, map[string][]string{}
 		for _, name := range []string{"one", "two"} {

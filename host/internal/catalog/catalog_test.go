@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -27,8 +28,11 @@ func TestARateEvensOutBursts(t *testing.T) {
 
 func TestOnlyAQuickReadingIsWaitedFor(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var takes time.Duration
-		r := reading[int]{life: t.Context(), take: func(_ context.Context, before *int) *int { time.Sleep(takes); return new(*before + 1) }}
+		var takes atomic.Int64
+		r := reading[int]{life: t.Context(), take: func(_ context.Context, before *int) *int {
+			time.Sleep(time.Duration(takes.Load()))
+			return new(*before + 1)
+		}}
 		for i, step := range []struct {
 			after, takes time.Duration
 			want         int
@@ -37,7 +41,7 @@ func TestOnlyAQuickReadingIsWaitedFor(t *testing.T) {
 			{9 * time.Second, time.Second, 2}, {2 * time.Second, time.Second, 2}, {2 * time.Second, time.Second, 3}, {uselessAfter, time.Second, 4},
 		} {
 			time.Sleep(step.after) // of the bubble's clock
-			if takes = step.takes; *r.get(t.Context()) != step.want {
+			if takes.Store(int64(step.takes)); *r.get(t.Context()) != step.want {
 				t.Fatalf("step %d did not give reading %d", i, step.want)
 			}
 		}
