@@ -17,6 +17,7 @@ const never = math.MinInt64
 // Options is what a Merge works with.
 type Options struct {
 	Broker stream.Broker
+	Hubs   *Hubs
 	Waits  *stream.Waits
 	Log    *slog.Logger
 	// Mended says that the cursors have just been moved to the oldest messages left.

@@ -18,6 +18,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/checkpoint"
 	"github.com/wasmark/wasmark/host/internal/commit"
 	"github.com/wasmark/wasmark/host/internal/engine"
+	"github.com/wasmark/wasmark/host/internal/intake"
 	"github.com/wasmark/wasmark/host/internal/registry"
 	"github.com/wasmark/wasmark/host/internal/spec"
 	"github.com/wasmark/wasmark/host/internal/stream"
@@ -44,6 +45,7 @@ type Host struct {
 	Broker stream.Broker
 	States checkpoint.Store
 	Sinks  *commit.Sinks
+	Hubs   intake.Hubs
 	// Parse reads a stored spec.
 	Parse func(name, text string) (*spec.Pipeline, error)
 	// Open opens the stored plugin with a digest for p, to live until it is
