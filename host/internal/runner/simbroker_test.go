@@ -246,8 +246,9 @@ type simFeed struct {
 	from    uint64
 }
 
-func (f *simFeed) Read(ctx context.Context) (msgs []stream.Message, err error) {
+func (f *simFeed) Read(ctx context.Context) ([]stream.Message, error) {
 	for {
+		var msgs []stream.Message
 		var grown chan struct{}
 		err := f.link.with(f.name, func(st *simStream) error {
 			grown = f.link.grown
