@@ -10,8 +10,8 @@ func (t *Tracker) Timed() bool {
 }
 
 // Start begins the rules of the arrival clock at its present time, which is
-// that of the first input. Before it they rest, or the moment at which a host
-// first looked at an empty stream would shape the output.
+// that of the first input, or StartBy. Before it they rest, or the moment at
+// which a host first looked at an empty stream would shape the output.
 func (t *Tracker) Start() {
 	t.Started, t.Moved = true, t.Clock
 	for p := range t.partitions {
@@ -31,6 +31,10 @@ func (t *Tracker) Record() { t.LastRecord = t.Clock }
 func (t *Tracker) Advance(now int64) {
 	before := t.Clock
 	t.Clock = now
+	if !t.Started && t.config.StartBy != 0 && now >= t.config.StartBy {
+		t.Start()
+		return
+	}
 	if !t.Started || !t.Timed() {
 		return
 	}
@@ -86,8 +90,11 @@ func (t *Tracker) silenceBegins() int64 {
 // partition goes idle, W jumps, or W creeps up to need. It is after the clock,
 // and End if there is none.
 func (t *Tracker) Due(need int64) int64 {
-	if !t.Started || t.open == 0 {
+	if t.open == 0 || !t.Started && t.config.StartBy == 0 {
 		return End
+	}
+	if !t.Started {
+		return max(t.config.StartBy, Later(t.Clock, 1))
 	}
 	at := int64(End)
 	silence := t.silenceBegins()

@@ -42,6 +42,9 @@ func (t *Tracker) Report(n int) (worst []Line, total, idle int) {
 		}
 	}
 	for p := range t.partitions {
+		if s := &t.sources[p.Source]; p == s.whole && t.config.Upstream[p.Source] && len(s.partitions) > 0 {
+			continue // its shards stand for it
+		}
 		total++
 		line := Line{State: p.State, Standing: Active}
 		if p.idle {

@@ -97,10 +97,10 @@ func (t *Tracker) load(s State, whole, listed bool) error {
 	if from.ended || s.Arrival > t.Clock || s.Watermark == End {
 		return errImpossible
 	}
-	if !whole && (upstream || !t.config.Partitioned || from.partitions[s.Name] != nil) {
+	if !whole && (!upstream && !t.config.Partitioned || from.partitions[s.Name] != nil) {
 		return errImpossible
 	}
-	if s.Listed = whole || listed; !s.Listed && !s.Spoken {
+	if s.Listed = whole || upstream || listed; !s.Listed && !s.Spoken {
 		return nil
 	}
 	if s.Disorder.Buckets = slices.Clone(s.Disorder.Buckets); !t.config.Adaptive {

@@ -21,6 +21,9 @@ type Config struct {
 	MaxLag       int64
 
 	IdleTimeout, Silence, MaxWait, Interval int64
+
+	// StartBy is an arrival time at which MaxWait takes effect even if nothing has arrived.
+	StartBy int64
 }
 
 // Tracker computes W.
@@ -59,6 +62,7 @@ type source struct {
 	partitions    map[string]*Partition
 	// whole stands for the source itself: for an upstream pipeline, for a
 	// stream that is not partitioned, and for one that has no partition yet.
+	// The partitions of an upstream pipeline are its shards that have not ended.
 	whole *Partition
 }
 
@@ -72,6 +76,9 @@ func New(c Config) *Tracker {
 func blank(c Config, times Times) *Tracker {
 	if !slices.Contains(c.Upstream, false) {
 		c.IdleTimeout, c.Silence, c.MaxWait, c.Interval = 0, 0, 0, 0
+	}
+	if c.MaxWait == 0 {
+		c.StartBy = 0
 	}
 	if !c.Partitioned {
 		c.Listed = nil
@@ -146,7 +153,9 @@ func (t *Tracker) name(p *Partition) {
 }
 
 func (t *Tracker) forget(p *Partition) {
-	t.detach(p)
+	if !t.config.Upstream[p.Source] {
+		t.detach(p)
+	}
 	delete(t.sources[p.Source].partitions, p.Name)
 	t.count--
 	t.nameBytes -= int64(len(p.Name))
@@ -261,19 +270,6 @@ func (t *Tracker) lag(p *Partition) int64 {
 		return t.config.Lag
 	}
 	return max(t.config.Lag, min(bound(p.Disorder.cut), t.config.MaxLag))
-}
-
-// Inherit takes in the watermark of an upstream pipeline.
-func (t *Tracker) Inherit(source int, watermark int64) {
-	s := &t.sources[source]
-	if watermark == End || s.ended {
-		t.EndSource(source)
-		return
-	}
-	s.spoken, s.whole.Spoken, s.whole.Arrival = true, true, t.Clock
-	s.whole.Watermark = max(s.whole.Watermark, watermark)
-	t.survey()
-	t.changed()
 }
 
 // EndSource stops a source from holding W back. After the last one, W is End.

@@ -1,0 +1,46 @@
+package watermark
+
+import "strconv"
+
+// Inherit takes in the watermark of an upstream pipeline.
+func (t *Tracker) Inherit(source int, watermark int64) {
+	s := &t.sources[source]
+	if watermark == End || s.ended {
+		t.EndSource(source)
+		return
+	}
+	s.spoken = true
+	t.told(s.whole, watermark)
+	t.survey()
+	t.changed()
+}
+
+// InheritShard takes in the watermark of one of an upstream pipeline's shards.
+// The pipeline's own is the least of them, and the first to speak tells how
+// many there are, so those that have not been heard from count as well.
+func (t *Tracker) InheritShard(source, shard, shards int, watermark int64) {
+	s := &t.sources[source]
+	if shards > 1 && !s.ended {
+		if len(s.partitions) == 0 {
+			for i := range shards {
+				t.name(t.admit(t.silent(source, strconv.Itoa(i), true)))
+			}
+		}
+		switch p := s.partitions[strconv.Itoa(shard)]; {
+		case p == nil: // it has ended
+		case watermark == End:
+			t.forget(p)
+		default:
+			t.told(p, watermark)
+		}
+		watermark = End
+		for _, p := range s.partitions {
+			watermark = min(watermark, p.Watermark)
+		}
+	}
+	t.Inherit(source, watermark)
+}
+
+func (t *Tracker) told(p *Partition, watermark int64) {
+	p.Spoken, p.Arrival, p.Watermark = true, t.Clock, max(p.Watermark, watermark)
+}
