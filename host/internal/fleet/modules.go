@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/wasmark/wasmark/host/internal/registry"
 	"github.com/wasmark/wasmark/host/internal/runner"
@@ -12,7 +13,10 @@ import (
 	"github.com/wasmark/wasmark/host/internal/stream"
 )
 
-// modules holds the bytes of the plugins that this host has stored or fetched, by digest.
+// moduleLife is long enough for all of a host's pipelines to start from one fetch.
+const moduleLife = time.Minute
+
+// modules holds the bytes of the plugins that this host has lately stored or fetched, by digest.
 type modules struct {
 	mu    sync.Mutex // held over a fetch, so that pipelines that start together share one
 	bytes map[string][]byte
@@ -32,6 +36,11 @@ func (m *modules) get(digest string, fetch func() ([]byte, error)) ([]byte, erro
 		m.bytes = map[string][]byte{}
 	}
 	m.bytes[digest] = wasm
+	time.AfterFunc(moduleLife, func() {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		delete(m.bytes, digest)
+	})
 	return wasm, nil
 }
 
@@ -41,7 +50,9 @@ func (h *Host) openStored(ctx context.Context, digest string, p *spec.Pipeline) 
 	if err != nil {
 		return nil, err
 	}
-	plugin, err := registry.Open(h.life, h.Runtime, &spec.File{Pipeline: *p, Path: p.Name}, h.pluginOptions(p, wasm))
+	o := h.pluginOptions(p, wasm)
+	o.Digest = digest
+	plugin, err := registry.Open(h.life, h.Runtime, &spec.File{Pipeline: *p, Path: p.Name}, o)
 	if err != nil {
 		return nil, errors.Join(context.Cause(h.life), &stream.Halt{Cause: err.Error(), WayOn: "mend the plugin or its config, and apply the pipeline again"})
 	}

@@ -46,6 +46,10 @@ const (
 	// GuestMemory bounds that setting, so that a pointer is positive as an i32.
 	GuestMemory = 2 << 30
 
+	// SharedConfigs bounds the configs of the pipelines that share an instance, to
+	// this part of its memory: about 200 small ones in the default.
+	SharedConfigs = 256
+
 	// ItemFuel is what one item may burn, besides FuelPerByte of its size. It
 	// ends an endless loop within about a second.
 	ItemFuel = 1 << 30

@@ -19,7 +19,8 @@ type Options struct {
 	// Wasm is the module, if the caller has it already. Otherwise it comes from
 	// [Resolve], with paths counted from the pipeline file's folder.
 	Wasm    []byte
-	Builtin bool // Wasm is a built-in plugin, so pipelines may share its instances
+	Digest  string // of Wasm, if the caller has that too
+	Builtin bool   // Wasm is a built-in plugin, so pipelines may share its instances
 }
 
 // Open loads and configures a pipeline's plugin, which lives until it is closed
@@ -32,11 +33,7 @@ func Open(ctx context.Context, rt *sandbox.Runtime, f *spec.File, o Options) (*s
 			return nil, f.Errorf("/plugin/ref", "plugin.ref: %w", err)
 		}
 	}
-	load := rt.Load
-	if o.Builtin {
-		load = rt.LoadShared
-	}
-	module, err := load(ctx, o.Wasm)
+	module, err := rt.LoadSource(ctx, sandbox.Source{Wasm: o.Wasm, Digest: o.Digest, Trusted: o.Builtin})
 	if err != nil {
 		return nil, f.Errorf("/plugin/ref", "plugin.ref: load %s: %w", f.Plugin.Ref, err)
 	}
@@ -44,7 +41,7 @@ func Open(ctx context.Context, rt *sandbox.Runtime, f *spec.File, o Options) (*s
 		return nil, f.Errorf("/window/type", "window.type: %s windows need a plugin that can merge accumulators, and %s cannot; add merge to it, or use tumbling windows", kind, f.Plugin.Ref)
 	}
 	plugin, err := module.Open(ctx, sandbox.Config{
-		JSON: f.Plugin.Config, Settings: f.Settings(o.Arrival), Log: o.Log,
+		JSON: f.Plugin.Config, Settings: f.Settings(o.Arrival), Log: o.Log, Shared: o.Builtin,
 		Memory: f.Limits.Memory, CPUWeight: f.Limits.CPUWeight, CPUMax: f.Limits.CPUMax,
 	})
 	if refusal, ok := errors.AsType[*sandbox.ConfigError](err); ok {

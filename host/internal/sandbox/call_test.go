@@ -41,7 +41,7 @@ func TestOnlyTheBadItemFails(t *testing.T) {
 		"two replies":    miscounted,
 	} {
 		t.Run(order, func(t *testing.T) {
-			p := open(t, bad(t).private, Config{Memory: 16 << 20})
+			p := open(t, bad(t), Config{Memory: 16 << 20})
 			got := ask(t, p, "a", "b", "c", order, "d")
 			if diff := cmp.Diff([]string{"a", "b", "c", want, "d"}, got); diff != "" {
 				t.Error(diff)
@@ -55,9 +55,9 @@ func TestBatchingChangesNoReply(t *testing.T) {
 	for i := range 24 {
 		items = append(items, []string{"panic", fmt.Sprint(i), "leak", "exit", "wild length", "b", "c"}[i*i%7])
 	}
-	want := ask(t, open(t, bad(t).private, Config{}), items...)
+	want := ask(t, open(t, bad(t), Config{}), items...)
 	for _, size := range []int{1, 5} {
-		p := open(t, bad(t).private, Config{})
+		p := open(t, bad(t), Config{})
 		var got []string
 		for chunk := range slices.Chunk(items, size) {
 			got = append(got, ask(t, p, chunk...)...)
@@ -73,7 +73,7 @@ func TestNothingIsLostToALeakOrASlowBatch(t *testing.T) {
 		"leak": {4, 5000}, // 80 MiB in all, and 20 in each call
 		"work": {1, 40},
 	} {
-		p := open(t, bad(t).private, Config{Memory: 16 << 20})
+		p := open(t, bad(t), Config{Memory: 16 << 20})
 		items := slices.Repeat([]string{order}, c.items)
 		for range c.calls {
 			if got := ask(t, p, items...); !slices.Equal(got, items) {
@@ -96,7 +96,7 @@ func TestABatchNeverHasTheFuelOfOneItem(t *testing.T) {
 }
 
 func TestLargeRequests(t *testing.T) {
-	p := open(t, bad(t).private, Config{})
+	p := open(t, bad(t), Config{})
 	record := strings.Repeat("x", limit.RecordBytes)
 	items := append(slices.Repeat([]string{record[:100<<10]}, 700), record, "a", record)
 	if !slices.Equal(ask(t, p, items...), items) {
@@ -106,7 +106,7 @@ func TestLargeRequests(t *testing.T) {
 		t.Errorf("a batch of %d was too large for the guest", 2*width)
 	}
 
-	small := open(t, bad(t).private, Config{Memory: 6 << 20})
+	small := open(t, bad(t), Config{Memory: 6 << 20})
 	want := []string{"failed: the plugin ran out of memory (limits.memory is 6MiB)", "a"}
 	if diff := cmp.Diff(want, ask(t, small, record, "a")); diff != "" {
 		t.Error(diff)
@@ -147,7 +147,7 @@ func TestAPluginThatOftenCrashesGoesOn(t *testing.T) {
 }
 
 func TestRepliesAreBounded(t *testing.T) {
-	l, err := open(t, bad(t).private, Config{}).lease()
+	l, err := open(t, bad(t), Config{}).lease()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -163,7 +163,7 @@ func TestRepliesAreBounded(t *testing.T) {
 }
 
 func TestCallChecksItsArguments(t *testing.T) {
-	p := open(t, bad(t).private, Config{})
+	p := open(t, bad(t), Config{})
 	for _, c := range []struct {
 		op            abi.Op
 		request, want string
@@ -183,7 +183,7 @@ func TestCallChecksItsArguments(t *testing.T) {
 }
 
 func TestConcurrentCalls(t *testing.T) {
-	p := open(t, bad(t).private, Config{})
+	p := open(t, bad(t), Config{})
 	var calls sync.WaitGroup
 	for i := range 4 * cap(p.pool.slots) {
 		calls.Go(func() {

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"container/heap"
 	"context"
 	"runtime"
 	"slices"
@@ -35,11 +36,12 @@ type scheduler struct {
 
 	mu      sync.Mutex
 	held    int
-	waiting []*turn // in order of arrival
+	line    line
+	tickets uint64
 	clock   float64
 }
 
-// share is one Plugin's account. The scheduler's lock guards the last three fields.
+// share is one Plugin's account. The scheduler's lock guards the fields from held on.
 type share struct {
 	scheduler *scheduler
 	weight    int
@@ -53,6 +55,9 @@ type share struct {
 	held    int
 	virtual float64   // seconds; nanoseconds at weight 1 would overflow an int64
 	paidAt  time.Time // when the cap will have covered what it has used
+	waiting []*turn   // in order of arrival
+	ticket  uint64    // orders it among shares of equal virtual time
+	place   int       // in the line, while it has calls waiting
 }
 
 // turn is one call's claim on a core.
@@ -87,8 +92,8 @@ func (a *share) awaitCap(ctx context.Context) error {
 func (t *turn) take(ctx context.Context) error {
 	a, s := t.share, t.share.scheduler
 	s.mu.Lock()
-	a.virtual = max(a.virtual, s.clock-headStart)
-	s.waiting = append(s.waiting, t)
+	a.advance(0)
+	s.enqueue(t)
 	s.dispatch()
 	return t.awaitAndUnlock(ctx)
 }
@@ -125,18 +130,18 @@ func (t *turn) pause(ctx context.Context) error {
 		}
 		return t.take(ctx)
 	}
-	switch rival := s.first(a); {
-	case rival == nil || rival.share.virtual >= a.virtual:
+	switch rival := s.line.first(a); {
+	case rival == nil || rival.virtual >= a.virtual:
 		s.clock = max(s.clock, a.virtual)
 	case a.parked == nil:
 		t.drop()
-		s.waiting = append(s.waiting, t)
+		s.enqueue(t)
 		s.dispatch()
 		return t.awaitAndUnlock(ctx)
 	case a.parked.CompareAndSwap(false, true):
 		defer a.parked.Store(false)
 		t.drop()
-		s.waiting = append(s.waiting, t)
+		s.enqueue(t)
 		s.grant(rival) // even past turns, since no other call of this pool can give way
 		return t.awaitAndUnlock(ctx)
 	}
@@ -168,7 +173,7 @@ func (t *turn) release() {
 func (t *turn) charge() {
 	a, now := t.share, time.Now()
 	elapsed := now.Sub(t.since)
-	a.virtual = max(a.virtual, a.scheduler.clock-headStart) + elapsed.Seconds()*limit.DefaultCPUWeight/float64(a.weight)
+	a.advance(elapsed)
 	if a.cores > 0 {
 		if earliest := t.since.Add(-burst); a.paidAt.Before(earliest) {
 			a.paidAt = earliest
@@ -179,45 +184,56 @@ func (t *turn) charge() {
 	t.unasked += elapsed
 }
 
+func (a *share) advance(used time.Duration) {
+	a.virtual = max(a.virtual, a.scheduler.clock-headStart) + used.Seconds()*limit.DefaultCPUWeight/float64(a.weight)
+	if len(a.waiting) > 0 {
+		heap.Fix(&a.scheduler.line, a.place)
+	}
+}
+
 func (t *turn) drop() {
 	t.held, t.granted = false, nil
 	t.share.held--
 	t.share.scheduler.held--
 }
 
-// first returns the waiting call with the least virtual time, leaving out one share's.
-func (s *scheduler) first(except *share) (least *turn) {
-	for _, t := range s.waiting {
-		if t.share != except && (least == nil || t.share.virtual < least.share.virtual) {
-			least = t
-		}
-	}
-	return least
-}
-
 func (s *scheduler) dispatch() {
-	for len(s.waiting) > 0 {
-		a := s.waiting[0].share
-		if alone := a.held == s.held && s.first(a) == nil; !alone && s.held >= s.turns {
+	for len(s.line) > 0 {
+		a := s.line[0]
+		if alone := a.held == s.held && len(s.line) == 1; !alone && s.held >= s.turns {
 			return
 		}
-		s.grant(s.first(nil))
+		s.grant(a)
 	}
 }
 
-func (s *scheduler) grant(t *turn) {
+// grant gives a turn to the share's longest waiting call.
+func (s *scheduler) grant(a *share) {
+	t := a.waiting[0]
 	s.remove(t)
-	s.clock = max(s.clock, t.share.virtual)
+	s.clock = max(s.clock, a.virtual)
 	s.held++
-	t.share.held++
+	a.held++
 	t.held = true
 	if t.granted != nil {
 		close(t.granted)
 	}
 }
 
+func (s *scheduler) enqueue(t *turn) {
+	a := t.share
+	if a.waiting = append(a.waiting, t); len(a.waiting) == 1 {
+		s.tickets++
+		a.ticket = s.tickets
+		heap.Push(&s.line, a)
+	}
+}
+
 func (s *scheduler) remove(t *turn) {
-	if i := slices.Index(s.waiting, t); i >= 0 {
-		s.waiting = slices.Delete(s.waiting, i, i+1)
+	a := t.share
+	if i := slices.Index(a.waiting, t); i >= 0 {
+		if a.waiting = slices.Delete(a.waiting, i, i+1); len(a.waiting) == 0 {
+			heap.Remove(&s.line, a.place)
+		}
 	}
 }

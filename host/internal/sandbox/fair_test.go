@@ -31,8 +31,8 @@ func simulate(t *testing.T, name string, f func(m *machine)) {
 		synctest.Test(t, func(t *testing.T) {
 			m := &machine{T: t, scheduler: scheduler{turns: 2}}
 			t.Cleanup(func() {
-				if m.calls.Wait(); m.held != 0 || len(m.waiting) != 0 {
-					t.Errorf("%d turns are left held, and %d wanted", m.held, len(m.waiting))
+				if m.calls.Wait(); m.held != 0 || len(m.line) != 0 {
+					t.Errorf("%d turns are left held, and %d wanted", m.held, len(m.line))
 				}
 			})
 			f(m)
@@ -176,14 +176,15 @@ func TestSpinningGuestsGiveWay(t *testing.T) {
 
 func TestSharesChangeNoResult(t *testing.T) {
 	request := frames("work", "a", "panic", "work")
-	want, err := open(t, bad(t).private, Config{}).Call(abi.OpExtract, request, nil)
+	want, err := open(t, bad(t), Config{}).Call(abi.OpExtract, request, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
 	var calls sync.WaitGroup
-	for _, m := range []*Module{bad(t).private, bad(t).shared} {
+	for _, shared := range []bool{false, true} {
 		for _, c := range []Config{{CPUWeight: 1}, {CPUWeight: 10_000, CPUMax: 0.5}} {
-			p := open(t, m, c)
+			c.Shared = shared
+			p := open(t, bad(t), c)
 			for range 4 {
 				calls.Go(func() {
 					if got, err := p.Call(abi.OpExtract, request, nil); err != nil || !slices.Equal(got, want) {
@@ -207,7 +208,7 @@ func TestCloseEndsTheWaitForACap(t *testing.T) {
 
 // BenchmarkShares counts the work that plugins get done, not what they are charged.
 func BenchmarkShares(b *testing.B) {
-	m, cores := bad(b).private, runtime.GOMAXPROCS(0)
+	m, cores := bad(b), runtime.GOMAXPROCS(0)
 	work := frames("work")
 	// beside keeps some plugins busy while f runs, and returns the calls that each made in a second.
 	beside := func(f func(), callers int, configs ...Config) []float64 {

@@ -106,11 +106,11 @@ func TestWASIIsComplete(t *testing.T) {
 }
 
 func TestAGuestSeesNothingOfTheWorld(t *testing.T) {
-	first := ask(t, open(t, bad(t).private, Config{}), "world", "random")
+	first := ask(t, open(t, bad(t), Config{}), "world", "random")
 	if first[0] != "true [] 0 1970" {
 		t.Errorf("no files, environment, arguments, year: %s", first[0])
 	}
-	if second := ask(t, open(t, bad(t).private, Config{}), "world", "random"); !slices.Equal(first, second) {
+	if second := ask(t, open(t, bad(t), Config{}), "world", "random"); !slices.Equal(first, second) {
 		t.Errorf("one instance saw %q and another %q", first, second)
 	}
 }
@@ -176,7 +176,7 @@ func TestALogFloodIsCut(t *testing.T) {
 		defer mu.Unlock()
 		lines = append(lines, bytes.Clone(line))
 	}), nil))
-	if got := ask(t, open(t, bad(t).private, Config{Log: log}), "flood")[0]; got != "flood" {
+	if got := ask(t, open(t, bad(t), Config{Log: log}), "flood")[0]; got != "flood" {
 		t.Fatal(got)
 	}
 	if len(lines) <= limit.LogLines || len(lines) > 10*limit.LogLines {

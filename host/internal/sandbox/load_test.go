@@ -76,14 +76,14 @@ func TestLoadCompilesOnce(t *testing.T) {
 	for i := range modules {
 		loads.Go(func() {
 			var err error
-			if modules[i], err = []func(context.Context, []byte) (*Module, error){r.Load, r.LoadShared}[i%2](t.Context(), wasm); err != nil {
+			if modules[i], err = r.LoadSource(t.Context(), Source{Wasm: wasm, Trusted: i%2 == 0}); err != nil {
 				t.Error(err)
 			}
 		})
 	}
 	loads.Wait()
 	for _, m := range modules {
-		if m.code != modules[0].code || m.Name() != "tiny" || m.Digest() != fmt.Sprintf("sha256:%x", sha256.Sum256(wasm)) {
+		if m != modules[0] || m.Name() != "tiny" || m.Digest() != fmt.Sprintf("sha256:%x", sha256.Sum256(wasm)) {
 			t.Errorf("got %+v", m)
 		}
 	}
@@ -166,12 +166,13 @@ func TestCache(t *testing.T) {
 var statsConfig = Config{
 	JSON:     []byte(`{"time":"ts","key":"key","aggregates":{"n":"count"}}`),
 	Settings: abi.SettingUntimed,
+	Shared:   true,
 }
 
 func openStats(t testing.TB, r *Runtime) *Plugin {
 	t.Helper()
 	wasm, _ := plugins.Builtin("stats")
-	m, err := r.LoadShared(t.Context(), wasm)
+	m, err := r.LoadSource(t.Context(), Source{Wasm: wasm, Trusted: true})
 	if err != nil {
 		t.Fatal(err)
 	}

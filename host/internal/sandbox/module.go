@@ -3,21 +3,27 @@ package sandbox
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/limit"
 	"github.com/wasmark/wasmark/host/internal/meter"
 )
 
-// Module is a compiled plugin. It lives as long as its Runtime.
+// Module is a compiled plugin. It can be opened until its Runtime is closed.
 type Module struct {
 	runtime  *Runtime
 	code     *code
 	digest   string
 	name     string
 	features abi.Feature
-	memory   int64           // what an instance starts with
-	pools    map[int64]*pool // by memory limit, under runtime.mu; nil unless instances are shared
+	memory   int64 // what an instance starts with
+
+	// Under runtime.mu.
+	shared  []*pool
+	plugins int       // that are open
+	usedAt  time.Time // of the last Load or Close
 }
 
 // Digest returns "sha256:" and the hash of the bytes that were loaded.
@@ -29,26 +35,26 @@ func (m *Module) Name() string { return m.name }
 // Features returns the optional operations that the plugin offers.
 func (m *Module) Features() abi.Feature { return m.features }
 
-func (r *Runtime) newModule(digest string, wasm []byte, trusted bool) (*Module, error) {
-	entry := r.cache.entry(digest)
+func (r *Runtime) newModule(s Source) (*Module, error) {
+	entry := r.cache.entry(s.Digest)
 	if outline, c, ok := entry.read(r.ctx); ok {
 		// An answer to describe proves that wazero took the cached code.
-		if m, err := r.describe(digest, outline, c); err == nil {
+		if m, err := r.describe(s.Digest, outline, c); err == nil {
 			return m, nil
 		}
 	}
-	metered, err := meter.Rewrite(wasm)
+	metered, err := meter.Rewrite(s.Wasm)
 	if err != nil {
 		return nil, err
 	}
 	if err := checkInterface(metered); err != nil {
 		return nil, err
 	}
-	c, err := entry.compile(r.ctx, metered, trusted)
+	c, err := entry.compile(r.ctx, metered, s.Trusted)
 	if err != nil {
 		return nil, err
 	}
-	m, err := r.describe(digest, metered, c)
+	m, err := r.describe(s.Digest, metered, c)
 	if err != nil {
 		entry.remove()
 	}
@@ -94,30 +100,37 @@ func (m *Module) describe() error {
 }
 
 // join returns the pool for a new Plugin, which calls leave when it is closed.
-func (m *Module) join(memory int64) *pool {
+func (m *Module) join(c *Config) *pool {
 	r := m.runtime
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	p := m.pools[memory]
-	if p == nil {
-		p = newPool(memory, r.quiet)
+	var p *pool
+	if i := slices.IndexFunc(m.shared, func(p *pool) bool { return p.admits(c) }); i >= 0 {
+		p = m.shared[i]
+	} else {
+		p = newPool(c.Memory, r.scheduler.turns+1)
 		r.pools[p] = struct{}{}
-		if m.pools != nil {
-			m.pools[memory] = p
+		if c.Shared {
+			m.shared = append(m.shared, p)
 		}
 	}
 	p.members++
+	p.configs += c.bulk()
+	m.plugins++
 	return p
 }
 
-func (m *Module) leave(p *pool) {
+func (m *Module) leave(p *pool, c *Config) {
 	r := m.runtime
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	m.plugins--
+	m.usedAt = time.Now()
 	p.departures.Add(1)
+	p.configs -= c.bulk()
 	if p.members--; p.members == 0 {
 		delete(r.pools, p)
-		delete(m.pools, p.memory)
+		m.shared = slices.DeleteFunc(m.shared, func(q *pool) bool { return q == p })
 		p.close()
 	}
 }

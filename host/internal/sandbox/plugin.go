@@ -20,6 +20,7 @@ type Config struct {
 	Settings abi.Setting
 	Memory   int64        // for each instance, in bytes; 0 means limit.DefaultGuestMemory
 	Log      *slog.Logger // takes what the guest prints; nil discards it
+	Shared   bool         // the module is trusted to serve other Plugins from the same instances
 
 	CPUWeight int     // 0 means limit.DefaultCPUWeight
 	CPUMax    float64 // in cores; 0 is no cap
@@ -56,20 +57,20 @@ type Plugin struct {
 // Open configures the module. The Plugin is closed when ctx ends, which also
 // ends its running calls. If the plugin refuses the config, the error is a *ConfigError.
 func (m *Module) Open(ctx context.Context, c Config) (*Plugin, error) {
-	memory := cmp.Or(c.Memory, limit.DefaultGuestMemory)
-	if memory < m.memory || memory > limit.GuestMemory {
+	c.Memory = cmp.Or(c.Memory, limit.DefaultGuestMemory)
+	if c.Memory < m.memory || c.Memory > limit.GuestMemory {
 		return nil, fmt.Errorf("open plugin: limits.memory is %s, and must be between the %s that the plugin starts with and %s",
-			byteSize(memory), byteSize(m.memory), byteSize(limit.GuestMemory))
+			byteSize(c.Memory), byteSize(m.memory), byteSize(limit.GuestMemory))
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	p := &Plugin{
 		caller: caller{ctx: ctx, log: newGuestLog(c.Log), traps: new(atomic.Uint64)},
 		module: m,
-		pool:   m.join(memory),
+		pool:   m.join(&c),
 		config: (&abi.Config{Settings: c.Settings, JSON: c.JSON}).Append(nil),
 	}
 	p.share = share{scheduler: &m.runtime.scheduler, weight: cmp.Or(c.CPUWeight, limit.DefaultCPUWeight)}
-	if m.pools != nil {
+	if c.Shared {
 		p.share.parked = &p.pool.parked
 	}
 	m.runtime.scheduler.plugins.Add(1)
@@ -77,7 +78,7 @@ func (m *Module) Open(ctx context.Context, c Config) (*Plugin, error) {
 	p.close = sync.OnceFunc(func() {
 		cancel(ErrClosed)
 		unwatch()
-		m.leave(p.pool)
+		m.leave(p.pool, &c)
 		m.runtime.scheduler.plugins.Add(-1)
 	})
 	context.AfterFunc(ctx, p.close)
@@ -97,6 +98,9 @@ func (m *Module) Open(ctx context.Context, c Config) (*Plugin, error) {
 	p.share.cores = c.CPUMax // only now, so that a low cap does not hold up whoever opens it
 	return p, nil
 }
+
+// Module returns what the Plugin was opened from.
+func (p *Plugin) Module() *Module { return p.module }
 
 // Fingerprint is equal for configs under which keys and accumulators mean the same.
 func (p *Plugin) Fingerprint() string { return p.fingerprint }

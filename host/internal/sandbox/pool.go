@@ -2,34 +2,44 @@ package sandbox
 
 import (
 	"context"
-	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/wasmark/wasmark/host/internal/limit"
 )
 
-// pool holds the instances of one Plugin, or of all that share a module.
+// pool holds the instances of one Plugin, or of several that share them.
 //
 // An instance is either idle or belongs to the holder of a slot, and a holder
 // makes one only when it has none. So there are never more instances than slots.
 type pool struct {
 	memory     int64
-	quiet      time.Duration
 	slots      chan struct{}
 	members    int           // open Plugins, under Runtime.mu
+	configs    int64         // the sum of their bulks, likewise
 	departures atomic.Uint64 // Plugins closed so far
 	parked     atomic.Bool   // see share.parked
 
 	mu     sync.Mutex
 	idle   []*instance // longest idle first
-	timer  *time.Timer // nil unless a sweep is due
 	closed bool
 }
 
-func newPool(memory int64, quiet time.Duration) *pool {
-	return &pool{memory: memory, quiet: quiet, slots: make(chan struct{}, runtime.GOMAXPROCS(0)+1)}
+func newPool(memory int64, slots int) *pool {
+	return &pool{memory: memory, slots: make(chan struct{}, slots)}
 }
+
+// admits reports whether a shared pool has room for one more Plugin. Few enough
+// share an instance that their configs take little of anyone's memory, and that
+// the guest's collector, which the caller of the moment pays for, is soon done.
+func (p *pool) admits(c *Config) bool {
+	return c.Shared && c.Memory == p.memory && p.configs+c.bulk() <= p.memory/limit.SharedConfigs
+}
+
+// bulk is what a config counts for in a shared instance, which keeps more than its text.
+func (c *Config) bulk() int64 { return int64(len(c.JSON)) + 1<<10 }
 
 // acquire takes a slot, and with it the instance that was used last, or nil.
 func (p *pool) acquire(ctx context.Context) (*instance, error) {
@@ -63,20 +73,13 @@ func (p *pool) release(in *instance) {
 	}
 	in.idleSince = time.Now()
 	p.idle = append(p.idle, in)
-	if p.timer == nil {
-		p.timer = time.AfterFunc(p.quiet, p.sweep)
-	}
 }
 
-func (p *pool) sweep() {
+// sweep drops the instances that have been idle since a time.
+func (p *pool) sweep(since time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.timer = nil
-	for len(p.idle) > 0 {
-		if wait := p.quiet - time.Since(p.idle[0].idleSince); wait > 0 {
-			p.timer = time.AfterFunc(wait, p.sweep)
-			return
-		}
+	for len(p.idle) > 0 && !p.idle[0].idleSince.After(since) {
 		p.idle[0].close()
 		p.idle = slices.Delete(p.idle, 0, 1)
 	}
@@ -85,9 +88,6 @@ func (p *pool) sweep() {
 func (p *pool) close() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.timer != nil {
-		p.timer.Stop()
-	}
 	for _, in := range p.idle {
 		in.close()
 	}

@@ -9,7 +9,9 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 
@@ -26,79 +28,78 @@ type Options struct {
 	CacheDir string
 }
 
+// quiet is how long an unused instance or module is kept.
+const quiet = 30 * time.Second
+
 // Runtime holds compiled modules and their instances. It is safe for concurrent use.
 type Runtime struct {
 	cache   cache
-	quiet   time.Duration // how long an unused instance is kept
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
 	running sync.WaitGroup // guests and compilers, whose memory must not be freed under them
 
 	scheduler scheduler
 
-	mu    sync.Mutex
-	loads map[string]*load
-	pools map[*pool]struct{}
+	mu      sync.Mutex
+	loads   map[string]*load
+	pools   map[*pool]struct{}
+	sweeper *time.Timer
 }
 
-// load is the one attempt to compile a digest. Its results are set before done is closed.
+// load is the one attempt to compile a digest. Its results are set, under the
+// Runtime's lock, before done is closed.
 type load struct {
-	done            chan struct{}
-	private, shared *Module
-	err             error
+	done   chan struct{}
+	module *Module
+	err    error
 }
 
 // NewRuntime returns an empty Runtime.
 func NewRuntime(o Options) (*Runtime, error) {
-	r := &Runtime{
-		cache: cache(o.CacheDir),
-		quiet: 30 * time.Second,
-		loads: map[string]*load{},
-		pools: map[*pool]struct{}{},
-	}
+	r := &Runtime{cache: cache(o.CacheDir), loads: map[string]*load{}, pools: map[*pool]struct{}{}}
 	r.scheduler.turns = runtime.GOMAXPROCS(0)
 	r.ctx, r.cancel = context.WithCancelCause(context.Background())
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.sweeper = time.AfterFunc(quiet, func() { r.sweep(time.Now().Add(-quiet)) })
 	return r, nil
 }
 
+// Source is a module's bytes, and what is known about them.
+type Source struct {
+	Wasm    []byte
+	Digest  string // spares hashing Wasm, which takes longer than opening a plugin
+	Trusted bool   // it may be compiled on all cores
+}
+
 // Load checks, meters, compiles and describes a module, once for each digest.
-// Every Plugin opened from it has instances of its own.
 func (r *Runtime) Load(ctx context.Context, wasm []byte) (*Module, error) {
-	l, err := r.load(ctx, wasm, false)
-	if err != nil {
-		return nil, err
-	}
-	return l.private, nil
+	return r.LoadSource(ctx, Source{Wasm: wasm})
 }
 
-// LoadShared is Load for a trusted module: its Plugins share instances if they
-// ask for the same memory.
-func (r *Runtime) LoadShared(ctx context.Context, wasm []byte) (*Module, error) {
-	l, err := r.load(ctx, wasm, true)
-	if err != nil {
-		return nil, err
-	}
-	return l.shared, nil
-}
-
-func (r *Runtime) load(ctx context.Context, wasm []byte, trusted bool) (*load, error) {
-	if len(wasm) > limit.PluginBytes {
-		return nil, fmt.Errorf("load plugin: too big: %d bytes, and the limit is %d", len(wasm), limit.PluginBytes)
+// LoadSource is Load for a caller who knows more than the bytes.
+func (r *Runtime) LoadSource(ctx context.Context, s Source) (*Module, error) {
+	if len(s.Wasm) > limit.PluginBytes {
+		return nil, fmt.Errorf("load plugin: too big: %d bytes, and the limit is %d", len(s.Wasm), limit.PluginBytes)
 	}
 	if err := r.enter(); err != nil {
 		return nil, fmt.Errorf("load plugin: %w", err)
 	}
 	defer r.running.Done()
 
-	digest := fmt.Sprintf("sha256:%x", sha256.Sum256(wasm))
+	if s.Digest == "" {
+		s.Digest = fmt.Sprintf("sha256:%x", sha256.Sum256(s.Wasm))
+	}
 	r.mu.Lock()
-	l := r.loads[digest]
+	l := r.loads[s.Digest]
 	if l == nil {
 		l = &load{done: make(chan struct{})}
-		r.loads[digest] = l
+		r.loads[s.Digest] = l
 		// The work outlives a caller who gives up, since others may wait for it.
-		own := bytes.Clone(wasm)
-		r.running.Go(func() { r.finish(l, digest, own, trusted) })
+		s.Wasm = bytes.Clone(s.Wasm)
+		r.running.Go(func() { r.finish(l, s) })
+	} else if l.module != nil {
+		l.module.usedAt = time.Now()
 	}
 	r.mu.Unlock()
 
@@ -106,23 +107,40 @@ func (r *Runtime) load(ctx context.Context, wasm []byte, trusted bool) (*load, e
 	case <-ctx.Done():
 		return nil, fmt.Errorf("load plugin: %w", context.Cause(ctx))
 	case <-l.done:
-		return l, l.err
+		return l.module, l.err
 	}
 }
 
-func (r *Runtime) finish(l *load, digest string, wasm []byte, trusted bool) {
+func (r *Runtime) finish(l *load, s Source) {
 	defer close(l.done)
-	m, err := r.newModule(digest, wasm, trusted)
+	m, err := r.newModule(s)
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	if err != nil {
 		l.err = fmt.Errorf("load plugin: %w", err)
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		delete(r.loads, digest)
+		delete(r.loads, s.Digest)
 		return
 	}
-	shared := *m
-	shared.pools = map[int64]*pool{}
-	l.private, l.shared = m, &shared
+	l.module, m.usedAt = m, time.Now()
+}
+
+// sweep drops the instances and modules that have not been used since a time.
+//
+// A module is only forgotten. wazero frees its code once nothing refers to it,
+// so whoever has just loaded it can still open it.
+func (r *Runtime) sweep(since time.Time) {
+	r.mu.Lock()
+	pools := slices.Collect(maps.Keys(r.pools))
+	maps.DeleteFunc(r.loads, func(_ string, l *load) bool {
+		return l.module != nil && l.module.plugins == 0 && !l.module.usedAt.After(since)
+	})
+	if r.ctx.Err() == nil {
+		r.sweeper.Reset(quiet / 3)
+	}
+	r.mu.Unlock()
+	for _, p := range pools {
+		p.sweep(since)
+	}
 }
 
 // enter holds up Close until the caller calls r.running.Done.
@@ -140,6 +158,7 @@ func (r *Runtime) enter() error {
 func (r *Runtime) Close() error {
 	r.mu.Lock()
 	r.cancel(ErrClosed)
+	r.sweeper.Stop()
 	r.mu.Unlock()
 	r.running.Wait()
 
@@ -150,7 +169,7 @@ func (r *Runtime) Close() error {
 	}
 	var errs []error
 	for _, l := range r.loads {
-		errs = append(errs, l.private.code.close())
+		errs = append(errs, l.module.code.close())
 	}
 	clear(r.pools)
 	clear(r.loads)

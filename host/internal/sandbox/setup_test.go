@@ -13,8 +13,8 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// badModules compiles testdata/bad once, in a Runtime that lasts as long as the tests.
-var badModules = sync.OnceValues(func() (*load, error) {
+// badModule compiles testdata/bad once, in a Runtime that lasts as long as the tests.
+var badModule = sync.OnceValues(func() (*Module, error) {
 	wasm, err := w.BuildGo("./testdata/bad")
 	if err != nil {
 		return nil, err
@@ -23,16 +23,16 @@ var badModules = sync.OnceValues(func() (*load, error) {
 	if err != nil {
 		return nil, err
 	}
-	return r.load(context.Background(), wasm, true)
+	return r.LoadSource(context.Background(), Source{Wasm: wasm, Trusted: true})
 })
 
-func bad(t testing.TB) *load {
+func bad(t testing.TB) *Module {
 	t.Helper()
-	l, err := badModules()
+	m, err := badModule()
 	if err != nil {
 		t.Fatal(err)
 	}
-	return l
+	return m
 }
 
 func newRuntime(t testing.TB, o Options) *Runtime {
