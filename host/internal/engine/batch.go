@@ -42,6 +42,7 @@ type entry struct {
 	first, n int32 // its items; for a rejected record, first is its reason
 
 	kind                           entryKind
+	shard, shards                  uint8 // of an upstream watermark
 	hasArrival, redriven, rejected bool
 }
 
@@ -102,7 +103,13 @@ func (b *Batch) refuse(en *entry, reason string) {
 
 // AddProgress adds the watermark message of an upstream pipeline. It is not a record.
 func (b *Batch) AddProgress(input int, position uint64, arrival, watermark int64) {
+	b.AddShardProgress(input, 0, 1, position, arrival, watermark)
+}
+
+// AddShardProgress is AddProgress for one of an upstream pipeline's shards.
+func (b *Batch) AddShardProgress(input int, shard, shards uint8, position uint64, arrival, watermark int64) {
 	b.entries = append(b.entries, entry{
+		shard: shard, shards: shards,
 		position: position, arrival: arrival, at: watermark, input: int32(input), kind: upstreamWatermark, hasArrival: true,
 	})
 }

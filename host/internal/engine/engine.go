@@ -19,6 +19,9 @@ type Options struct {
 	Arrival    bool // records carry arrival times; false turns the options of the arrival clock off
 	Progress   bool // give Progress outputs
 
+	// StartBy is an arrival time from which max_wait moves the watermark even if nothing has arrived, or 0.
+	StartBy int64
+
 	// The input is cut at these times: a window that starts before From or
 	// ends after Until says that it is partial.
 	From, Until       int64
@@ -87,6 +90,7 @@ func rulesOf(p *spec.Pipeline, o Options) rules {
 	if o.Arrival {
 		r.watermark.IdleTimeout, r.watermark.Silence = int64(w.IdleTimeout), int64(w.AdvanceOnSilence)
 		r.watermark.MaxWait, r.watermark.Interval = int64(w.MaxWait), int64(w.Interval)
+		r.watermark.StartBy = o.StartBy
 		r.maxFuture, r.early = int64(w.MaxFuture), int64(p.Emit.Early)
 	}
 	if p.Window.Type == spec.Session {
@@ -169,7 +173,7 @@ func (e *Engine) Process(b *Batch) error {
 			e.record(b, en)
 		case e.watermark.Upstream[en.input]:
 			e.arrive(en)
-			e.tracker.Inherit(int(en.input), en.at)
+			e.tracker.InheritShard(int(en.input), int(en.shard), int(en.shards), en.at)
 			e.step(false)
 		default:
 			e.eval.err = fmt.Errorf("input %d got a watermark message, but is not a pipeline", en.input)
