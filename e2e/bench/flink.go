@@ -20,10 +20,15 @@ var flinkSeconds = regexp.MustCompile(` seconds=([0-9.]+)`)
 
 // flink gives the rate of the best run in one JVM, from the first line read to
 // the last result, and that JVM's peak memory. Both are zero without Flink.
+// It runs once for each input.
 func (b *bench) flink(in *input) (speed, peak figure) {
-	if !b.withFlink {
-		return figure{}, figure{}
+	if b.withFlink && in.flinkSpeed.value == 0 {
+		in.flinkSpeed, in.flinkPeak = b.runFlink(in)
 	}
+	return in.flinkSpeed, in.flinkPeak
+}
+
+func (b *bench) runFlink(in *input) (speed, peak figure) {
 	results := filepath.Join(b.TempDir(), "results.tsv")
 	args := []string{filepath.Join(harness.Root(b), "e2e", "bench", "flink", "run"), "--input", in.path, "--output", results, "--periodic"}
 	for name, value := range map[string]int64{

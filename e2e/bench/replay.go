@@ -1,6 +1,12 @@
 package main
 
-import "github.com/wasmark/wasmark/e2e/internal/harness"
+import (
+	"crypto/sha256"
+	"io"
+	"os"
+
+	"github.com/wasmark/wasmark/e2e/internal/harness"
+)
 
 // measureReplay sets the whole life of a replay process against warm Flink,
 // whose time leaves out starting the JVM and the job.
@@ -14,26 +20,45 @@ func measureReplay(b *bench) {
 	}
 }
 
-// replay gives the best rate, and the greatest peak memory, with the plugin
-// already compiled.
+// replay runs a workload on builtin:stats.
 func (b *bench) replay(in *input) (speed, peak figure) {
-	pipeline := harness.File(b, "pipeline.yaml", in.pipeline())
-	one := harness.File(b, "one.ndjson", string(event{ts: 1_700_000_000_000}.json()))
-	if out := harness.Run(b, "replay", pipeline, one); out.Code != 0 {
+	return b.replayFile(in, harness.File(b, "pipeline.yaml", in.pipeline()))
+}
+
+// replayFile gives the best rate, and the greatest peak memory, with the plugin
+// already compiled. The pipeline must give the workload's results.
+func (b *bench) replayFile(in *input, pipeline string, flags ...string) (speed, peak figure) {
+	args := func(events string) []string { return append([]string{"replay", pipeline, events}, flags...) }
+	if out := harness.Run(b, args(harness.File(b, "one.ndjson", string(event{ts: firstTime}.json())))...); out.Code != 0 {
 		b.Fatalf("warm the compile cache: %s", out.Stderr)
 	}
 	var rss int64
+	var checked string // reading millions of results takes longer than a run, so a run that repeats checked bytes is spared
 	for range b.runs {
-		u, stdout := b.measure(harness.Command(b, harness.Binary(b), "replay", pipeline, in.path))
+		u, stdout := b.measure(harness.Command(b, harness.Binary(b), args(in.path)...))
 		if u.Code != 0 {
 			b.Fatalf("replay exited with %d:\n%s", u.Code, u.Stderr)
 		}
-		var got digest
-		for line := range fileLines(b, stdout) {
-			got.addJSON(b, line)
+		if sum := fileSum(b, stdout); sum != checked {
+			var got digest
+			for line := range fileLines(b, stdout) {
+				got.addJSON(b, line)
+			}
+			in.check(b, "replay", got)
+			checked = sum
 		}
-		in.check(b, "replay", got)
+		harness.Must(b, "remove the results", os.Remove(stdout)) // or the disk would be busy with them during the next run
 		speed, rss = faster(speed, b.rate(in.name+": replay", u.Wall)), max(rss, u.PeakRSS)
 	}
 	return speed, memory(rss)
+}
+
+func fileSum(t harness.T, path string) string {
+	f, err := os.Open(path)
+	harness.Must(t, "open results", err)
+	defer f.Close()
+	sum := sha256.New()
+	_, err = io.Copy(sum, f)
+	harness.Must(t, "read results", err)
+	return string(sum.Sum(nil))
 }

@@ -83,6 +83,8 @@ type input struct {
 	workload
 	path string
 	want digest
+
+	flinkSpeed, flinkPeak figure // once measured
 }
 
 func (b *bench) input(w workload) *input {
