@@ -78,16 +78,22 @@ func Open(ctx context.Context, sources []Source, from Cut, route []Cut, o Option
 	m.shown = m.position()
 	ctx, cancel := context.WithCancel(ctx)
 	var readers sync.WaitGroup
+	var leaves []func()
 	m.stop = func() {
 		cancel()
 		readers.Wait()
+		for _, leave := range leaves {
+			leave()
+		}
 	}
 	for i := range sources {
 		l := &lane{until: math.MaxInt64, quiet: never, assumed: from.Clock, lookedAt: time.Now()}
 		l.Source, l.Options, l.chunks = &sources[i], &m.Options, make(chan chunk, 1)
 		l.after = from.Cursors[i].Seq
 		l.settling.Store(o.Mended || from.Cursors[i].Count == 0 && len(route) == 0)
-		l.reach.Store(&Reach{})
+		var leave func()
+		l.hub, leave = o.Hubs.join(l.Stream, &o)
+		leaves = append(leaves, leave)
 		if !l.Until.IsZero() {
 			l.until = l.Until.UnixNano()
 		}
@@ -106,15 +112,12 @@ func (m *Merge) Close() { m.stop() }
 // silence; math.MaxInt64 asks for none. It may be called from any goroutine.
 func (m *Merge) SetDue(at int64) {
 	if m.due.Swap(at) != at {
-		select {
-		case m.wake <- struct{}{}:
-		default:
-		}
+		stream.Signal(m.wake)
 	}
 }
 
 // Reach returns how far back a source's retention goes. It may be called from any goroutine.
-func (m *Merge) Reach(input int) Reach { return *m.lanes[input].reach.Load() }
+func (m *Merge) Reach(input int) Reach { return *m.lanes[input].hub.reach.Load() }
 
 // Routed reports whether cuts of the route are still ahead.
 func (m *Merge) Routed() bool { return len(m.route) > 0 }
@@ -309,8 +312,8 @@ const (
 	lookPause = 100 * time.Millisecond
 	// boundedPatience applies to a stream with a size limit, which can fill at any speed.
 	boundedPatience = time.Second
-	// ReachShare is the part of a source's retention that may pass between two checkpoints.
-	ReachShare = 8
+	// forever is a wait that only news ends.
+	forever = 100 * 365 * 24 * time.Hour
 )
 
 // idle does one thing towards a step while no message can be handed over: it
@@ -326,7 +329,7 @@ func (m *Merge) idle(ctx context.Context, p choice) (stepped bool, err error) {
 	if m.position() != m.shown {
 		return true, nil
 	}
-	next, wait := -1, time.Duration(math.MaxInt64)
+	next, wait := -1, forever
 	for i, l := range m.lanes {
 		if !m.open(i) || len(l.messages) > 0 {
 			continue
@@ -338,10 +341,12 @@ func (m *Merge) idle(ctx context.Context, p choice) (stepped bool, err error) {
 	if wait <= 0 {
 		return false, m.look(ctx, next)
 	}
-	timer := time.NewTimer(wait)
-	defer timer.Stop()
+	var alarm <-chan time.Time
+	if wait < forever {
+		alarm = time.After(wait)
+	}
 	select {
-	case <-timer.C:
+	case <-alarm:
 	case <-m.wake:
 	case <-ctx.Done():
 	}
@@ -367,15 +372,16 @@ func (m *Merge) lookAtSilent(ctx context.Context) error {
 // untilLook returns how long to wait before asking the broker about a lane. The
 // host's clock only times the question; the answer is the broker's.
 func (m *Merge) untilLook(l *lane, want int64) time.Duration {
-	patience := m.Patience
-	if reach := l.reach.Load(); reach.Messages > 0 {
+	reach, seat := l.hub.reach.Load(), l.seat.Load()
+	patience, needless := reach.patience(m.Patience), m.Routed() || want == math.MaxInt64 || l.quiet >= want
+	switch {
+	case seat != nil && (needless || !seat.live.Load()):
+		return forever // its pass keeps watch
+	case seat == nil && reach.Messages > 0:
 		patience = min(patience, boundedPatience)
 	}
-	if reach := l.reach.Load(); reach.Age > 0 {
-		patience = min(patience, reach.Age/ReachShare)
-	}
 	switch {
-	case m.Routed() || want == math.MaxInt64 || l.quiet >= want:
+	case needless:
 	case l.brokerAt == 0 || want <= l.brokerAt-int64(margin):
 		patience = 0
 	default:

@@ -1,7 +1,9 @@
 package intake
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"sync/atomic"
@@ -22,13 +24,21 @@ type chunk struct {
 type reader struct {
 	*Source
 	*Options
+	hub    *hub
 	chunks chan chunk // holds one, which bounds the read-ahead
-	reach  atomic.Pointer[Reach]
 	// clear is a sequence up to which the merge has found nothing left to read.
 	// Without it, retention passing over other subjects would look like a loss.
 	clear atomic.Uint64
 
-	feed  stream.Feed
+	// It has a seat in a shared pass, or a consumer of its own, or neither.
+	seat atomic.Pointer[seat]
+	feed stream.Feed
+	// recall ends a wait for its own consumer, so that it asks for a seat.
+	recall     atomic.Pointer[context.CancelCauseFunc]
+	delivered  bool         // by that consumer
+	aloneUntil atomic.Int64 // after it has fallen behind
+	gapless    bool         // it takes every sequence, so any jump is a loss
+
 	after uint64 // the last sequence handed on
 	// settling holds at a pipeline's start, until the reader is clear of the
 	// stream's oldest end. A full stream sheds messages there all the time, so of
@@ -42,40 +52,65 @@ func (r *reader) run(ctx context.Context, wake chan<- struct{}) {
 	for {
 		var c chunk
 		c.err = r.Waits.Retry(ctx, "read "+r.Stream, func() error {
-			if r.feed != nil {
+			if r.feed != nil || r.seat.Load() != nil {
 				return nil
 			}
 			return r.dial(ctx)
 		})
 		if c.err == nil {
-			messages, err := r.feed.Read(ctx)
-			if err != nil {
+			var err error
+			if c, err = r.read(ctx); err != nil {
 				r.Log.Debug("reopening the consumer", "stream", r.Stream, "cause", err)
 				r.hangUp()
-				if stream.Sleep(ctx, redialPause) != nil {
+				stream.Signal(wake) // the merge watches a source without a seat by itself
+				if errors.Is(err, errOverflow) {
+					r.aloneUntil.Store(time.Now().Add(aloneFor).UnixNano())
+				} else if !errors.Is(err, errRegroup) && stream.Sleep(ctx, redialPause) != nil {
 					return
 				}
 				continue
 			}
-			c = r.check(ctx, messages)
+			c = r.check(ctx, c)
 		}
 		select {
 		case r.chunks <- c:
 		case <-ctx.Done():
 			return
 		}
-		select {
-		case wake <- struct{}{}:
-		default:
-		}
-		if c.err != nil {
+		if stream.Signal(wake); c.err != nil {
 			return
 		}
 	}
 }
 
+func (r *reader) read(ctx context.Context) (chunk, error) {
+	if seat := r.seat.Load(); seat != nil {
+		return seat.read(ctx)
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	r.recall.Store(&cancel)
+	if r.delivered && r.mayShare(r.after) {
+		return chunk{}, errRegroup
+	}
+	messages, err := r.feed.Read(ctx)
+	if err != nil {
+		return chunk{}, cmp.Or(context.Cause(ctx), err)
+	}
+	r.delivered = true
+	return chunk{messages: messages, through: messages[len(messages)-1].Seq}, nil
+}
+
+func (r *reader) overflowed() bool { return time.Now().UnixNano() < r.aloneUntil.Load() }
+
+func (r *reader) mayShare(after uint64) bool { return !r.overflowed() && r.hub.welcomes(after) }
+
 const (
 	redialPause = 50 * time.Millisecond
+	// aloneFor is the least time that a reader which has lost its seat stays away.
+	aloneFor = 10 * time.Second
+	// Seated readers look at their stream on this beat, so that their questions merge.
+	lookBeat = 10 * time.Millisecond
 	// A leader that has just been deposed may answer with an old state, for
 	// about as long as an election takes.
 	deposedFor = 10 * time.Second
@@ -101,8 +136,20 @@ func (r *reader) dial(ctx context.Context) error {
 	if err := r.reachable(ctx, r.Broker, &info, r.after); err != nil {
 		return err
 	}
-	if r.feed, err = r.Broker.Consume(ctx, r.Stream, stream.Disjoint(r.Filters), r.after+1); err != nil {
+	r.gapless = r.whole(&info) && (!info.Sparse || info.PerSubject > 0)
+	if seat := r.hub.admit(r, &info); seat != nil {
+		r.seat.Store(seat)
+		if err = seat.placed(ctx); err != nil {
+			r.hangUp()
+		}
 		return err
+	}
+	if r.feed, err = r.Broker.Consume(ctx, r.Stream, stream.Disjoint(r.Filters), r.after+1); err != nil {
+		r.hub.count(&r.hub.alone, -1)
+		return err
+	}
+	if info.Last-r.after > near { // there is no use in asking for a seat again at once
+		r.aloneUntil.Store(time.Now().Add(aloneFor).UnixNano())
 	}
 	// The consumer may be on a stream that was recreated a moment ago.
 	if _, err = r.inspect(ctx, unread); err != nil {
@@ -114,33 +161,42 @@ func (r *reader) dial(ctx context.Context) error {
 func (r *reader) hangUp() {
 	if r.feed != nil {
 		r.feed.Close()
-		r.feed = nil
+		r.feed, r.delivered = nil, false
+		r.hub.count(&r.hub.alone, -1)
+	}
+	if seat := r.seat.Swap(nil); seat != nil {
+		seat.close()
 	}
 }
 
 // inspect looks at the stream and checks that all after a sequence is still there.
 func (r *reader) inspect(ctx context.Context, after uint64) (stream.Info, error) {
-	info, err := r.info(ctx, r.Broker)
+	info, err := r.hub.info(ctx)
 	if err != nil {
 		return info, err
 	}
-	r.reach.Store(new(reachOf(&info)))
+	return info, r.verify(&info, r.needsAfter(after))
+}
+
+// needsAfter returns the sequence beyond which a reader at after must get every message.
+func (r *reader) needsAfter(after uint64) uint64 {
 	if r.settling.Load() {
 		after = max(after, r.Binding.Origin)
 	}
-	return info, r.verify(&info, max(after, r.clear.Load()))
+	return max(after, r.clear.Load())
 }
 
-// check makes a chunk of delivered messages. A consumer passes over removed
+// check vets delivered messages. A consumer passes over removed
 // messages as silently as over other subjects, so a jump in the sequences is
 // harmless only if the stream, asked afterwards, still reaches back to it.
-func (r *reader) check(ctx context.Context, messages []stream.Message) chunk {
-	c := chunk{through: messages[len(messages)-1].Seq}
+func (r *reader) check(ctx context.Context, c chunk) chunk {
+	messages := c.messages
 	floor, err := r.settle(ctx)
 	if err != nil {
 		return chunk{through: r.after, err: err}
 	}
-	if i, after := r.firstJump(messages, floor); i >= 0 {
+	// A pass has made sure of that already.
+	if i, after := r.firstJump(messages, floor); i >= 0 && (r.feed != nil || r.gapless) {
 		c.err = r.Waits.Retry(ctx, "read "+r.Stream, func() error {
 			info, err := r.inspect(ctx, after)
 			if err != nil || info.Sparse && info.PerSubject == 0 || !r.whole(&info) {
@@ -227,6 +283,12 @@ type horizon struct {
 
 // look asks the broker whether anything follows a sequence. It runs on the merge's goroutine.
 func (r *reader) look(ctx context.Context, after uint64) (horizon, error) {
+	seat := r.seat.Load()
+	if seat != nil {
+		if err := stream.Sleep(ctx, time.Until(time.Now().Truncate(lookBeat).Add(lookBeat))); err != nil {
+			return horizon{}, err
+		}
+	}
 	info, err := r.inspect(ctx, unread)
 	if err != nil {
 		return horizon{}, err
@@ -235,14 +297,20 @@ func (r *reader) look(ctx context.Context, after uint64) (horizon, error) {
 	if info.Last < after {
 		return h, fmt.Errorf("stream %s ends at %d, before %d", r.Stream, info.Last, after)
 	}
-	if info.Last == after {
-		return h, nil
+	if seat != nil {
+		after = seat.clearTo(after)
 	}
-	if h.behind, err = r.pending(ctx, r.Broker, after, info.Last); err != nil || h.behind {
-		return h, err
+	if after < info.Last {
+		if h.behind, err = r.pending(ctx, r.Broker, after, info.Last); err != nil || h.behind {
+			return h, err
+		}
+		if _, err = r.inspect(ctx, after); err != nil {
+			return h, err
+		}
 	}
-	if _, err = r.inspect(ctx, after); err == nil {
-		r.clear.Store(info.Last)
+	r.clear.Store(info.Last)
+	if recall := r.recall.Load(); seat == nil && recall != nil && r.mayShare(info.Last) {
+		(*recall)(errRegroup)
 	}
-	return h, err
+	return h, nil
 }

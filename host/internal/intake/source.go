@@ -36,7 +36,7 @@ type Start struct {
 // Bind ties s to its stream as it is now, and returns the cursor to start from.
 // For the latest message, it sets start.Time to the broker's.
 func (s *Source) Bind(ctx context.Context, b stream.Broker, start *Start) (Cursor, error) {
-	info, err := s.info(ctx, b)
+	info, err := sourceInfo(ctx, b, s.Stream)
 	if err != nil {
 		return Cursor{}, err
 	}
@@ -57,7 +57,7 @@ func (s *Source) Bind(ctx context.Context, b stream.Broker, start *Start) (Curso
 
 // Check fails if the stream has lost what follows a cursor.
 func (s *Source) Check(ctx context.Context, b stream.Broker, at Cursor) error {
-	info, err := s.info(ctx, b)
+	info, err := sourceInfo(ctx, b, s.Stream)
 	if err != nil || at.Ended {
 		return err
 	}
@@ -66,7 +66,7 @@ func (s *Source) Check(ctx context.Context, b stream.Broker, at Cursor) error {
 
 // Mend moves a cursor past input that is lost, and ties s to its stream anew if that was recreated.
 func (s *Source) Mend(ctx context.Context, b stream.Broker, at Cursor) (Cursor, error) {
-	info, err := s.info(ctx, b)
+	info, err := sourceInfo(ctx, b, s.Stream)
 	if err != nil {
 		return at, err
 	}
@@ -78,8 +78,8 @@ func (s *Source) Mend(ctx context.Context, b stream.Broker, at Cursor) (Cursor, 
 	return at, nil
 }
 
-func (s *Source) info(ctx context.Context, b stream.Broker) (stream.Info, error) {
-	info, err := b.Info(ctx, s.Stream)
+func sourceInfo(ctx context.Context, b stream.Broker, name string) (stream.Info, error) {
+	info, err := b.Info(ctx, name)
 	if err == nil {
 		err = CheckRetention(&info)
 	}
@@ -122,13 +122,16 @@ func (s *Source) whole(info *stream.Info) bool {
 	return len(s.Filters) == 0 || len(info.Subjects) > 0 && len(stream.Uncovered(s.Filters, info.Subjects)) == 0
 }
 
+func (s *Source) filters() []string {
+	if len(s.Filters) == 0 {
+		return []string{">"}
+	}
+	return s.Filters
+}
+
 // pending reports whether the stream holds a message of s in (after, last].
 func (s *Source) pending(ctx context.Context, b stream.Broker, after, last uint64) (bool, error) {
-	filters := s.Filters
-	if len(filters) == 0 {
-		filters = []string{">"}
-	}
-	for _, filter := range filters {
+	for _, filter := range s.filters() {
 		m, err := b.Next(ctx, s.Stream, filter, after+1)
 		if err == nil && m.Seq <= last {
 			return true, nil
@@ -174,6 +177,17 @@ func (s *Source) reachable(ctx context.Context, b stream.Broker, info *stream.In
 type Reach struct {
 	Age      time.Duration
 	Messages uint64
+}
+
+// ReachShare is the part of a source's retention that may pass between two checkpoints.
+const ReachShare = 8
+
+// patience shortens the time between two looks at a stream to suit its age limit.
+func (r *Reach) patience(longest time.Duration) time.Duration {
+	if r.Age > 0 {
+		return min(longest, r.Age/ReachShare)
+	}
+	return longest
 }
 
 // guessedMessageBytes stands in for the mean size while a stream is empty.

@@ -106,6 +106,7 @@ func (w *world) replace(old *simHost, first func()) {
 		},
 		Parse: parseOnce, CheckpointInterval: 700 * time.Millisecond, Log: slog.New(slog.DiscardHandler),
 	}
+	h.Hubs.ShareFrom = 1 + w.random.IntN(3) // with three, the two pipelines read alone
 	for _, def := range w.defs {
 		h.runners = append(h.runners, New(&h.Host, def))
 	}

@@ -111,6 +111,14 @@ func (w *Waits) Reason() string {
 	return strings.Join(lines, "; ")
 }
 
+// Signal puts a token into a channel that holds one, unless it has one already.
+func Signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
 // Sleep waits for d, or until ctx ends.
 func Sleep(ctx context.Context, d time.Duration) error {
 	timer := time.NewTimer(d)
