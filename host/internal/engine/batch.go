@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -20,6 +21,7 @@ type Batch struct {
 	aside   []byte // the frames of those that it does not
 	reply   []byte
 	items   []item
+	hashes  []uint32 // of the items' keys
 	reasons []string
 	ready   bool // items match entries
 }
@@ -51,7 +53,6 @@ type item struct {
 	time                      int64
 	at                        int // where its key begins in the reply
 	keyLen, nameLen, valueLen uint32
-	hash                      uint32 // of an event's key
 	kind                      abi.Kind
 }
 
@@ -122,7 +123,7 @@ func (b *Batch) Bytes() int { return len(b.request) + len(b.aside) }
 
 // Reset empties the batch and keeps its buffers.
 func (b *Batch) Reset() {
-	*b = Batch{entries: b.entries[:0], request: b.request[:0], aside: b.aside[:0], reply: b.reply[:0], items: b.items[:0]}
+	*b = Batch{entries: b.entries[:0], request: b.request[:0], aside: b.aside[:0], reply: b.reply[:0], items: b.items[:0], hashes: b.hashes[:0]}
 }
 
 // Extract has the plugin turn the records into events, and checks all that can
@@ -156,6 +157,10 @@ func (b *Batch) Extract(p Plugin) error {
 			en.rejected, en.first, en.n = false, int32(first), int32(len(b.items)-first)
 		}
 	}
+	b.hashes = slices.Grow(b.hashes[:0], len(b.items))
+	for i := range b.items {
+		b.hashes = append(b.hashes, window.Hash(b.key(&b.items[i])))
+	}
 	b.ready = true
 	return nil
 }
@@ -186,7 +191,6 @@ func (b *Batch) decode(reply *abi.Reply, at int) (reason string) {
 			if !utf8.Valid(o.Key) {
 				return "the key is not valid UTF-8, so a result could not hold it: encode it as text"
 			}
-			it.hash = window.Hash(o.Key)
 		}
 		if it.kind <= abi.KindWarning {
 			b.items = append(b.items, it)

@@ -38,8 +38,8 @@ func (v *evaluator) askAdd(t *task) (again bool) {
 		return false
 	}
 	request, group := abi.Begin(v.request)
-	request, list := abi.Begin(abi.AppendFrame(request, t.acc.data))
-	for room := max(requestBytes, len(t.acc.data)); t.at != 0 && len(request)-list < room; {
+	request, list := abi.Begin(abi.AppendFrame(request, t.acc.data()))
+	for room := max(requestBytes, len(t.acc.data())); t.at != 0 && len(request)-list < room; {
 		link := v.values[t.at-1:]
 		frame := link[linkBytes:]
 		request = append(request, frame[:4+binary.LittleEndian.Uint32(frame)]...)
@@ -54,10 +54,10 @@ func (v *evaluator) askMerge(t *task) bool {
 	request, list := abi.Begin(request)
 	for _, p := range v.parts[t.at : t.at+t.n] {
 		if p.failed {
-			v.set(t.acc, p.data, true)
+			v.set(t.acc, p.data(), true)
 			return false
 		}
-		request = abi.AppendFrame(request, p.data)
+		request = abi.AppendFrame(request, p.data())
 	}
 	v.request = abi.End(abi.End(request, list), merge)
 	return false
@@ -66,11 +66,11 @@ func (v *evaluator) askMerge(t *task) bool {
 func (v *evaluator) askFinish(t *task) bool {
 	p := &v.out.queue[t.at]
 	if t.acc.failed {
-		v.out.fail(p, string(t.acc.data))
+		v.out.fail(p, string(t.acc.data()))
 		return false
 	}
 	v.key = append(v.key[:0], p.Key...)
-	w := abi.Window{Start: p.Start, End: p.End, Timing: p.Timing, Final: p.Final, Key: v.key, Accumulator: t.acc.data}
+	w := abi.Window{Start: p.Start, End: p.End, Timing: p.Timing, Final: p.Final, Key: v.key, Accumulator: t.acc.data()}
 	v.request = w.Append(v.request)
 	return false
 }
@@ -101,13 +101,8 @@ func (v *evaluator) call(op abi.Op) error {
 }
 
 func (v *evaluator) set(a *accumulator, data []byte, failed bool) {
-	before := cap(a.data)
-	if before > 4*len(data)+64 {
-		a.data = nil
-	}
-	a.data, a.failed = append(a.data[:0], data...), failed
-	if !a.released {
-		v.kept += int64(cap(a.data) - before)
+	if grown := a.set(data, failed); !a.released {
+		v.kept += int64(grown)
 	}
 }
 

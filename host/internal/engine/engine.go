@@ -54,7 +54,6 @@ type Engine struct {
 
 	event      window.Event // scratch
 	partitions []*watermark.Partition
-	hashes     []uint32
 }
 
 // rules is a pipeline as the engine needs it. Durations are nanoseconds.
@@ -163,10 +162,12 @@ func (e *Engine) Process(b *Batch) error {
 	}
 	e.catchUp()
 	for i := 0; i < len(b.entries) && e.eval.err == nil; i++ {
-		if i%lookAhead == 0 && e.store.Len() > cachedWindows {
-			e.expect(b, &b.entries[i])
+		en := &b.entries[i]
+		if i%lookAhead == 0 && en.n > 0 {
+			coming := b.hashes[en.first:]
+			e.store.Expect(coming[:min(len(coming), lookAhead)])
 		}
-		switch en := &b.entries[i]; {
+		switch {
 		case en.input < 0 || int(en.input) >= len(e.sources):
 			e.eval.err = e.noSuchInput(int(en.input))
 		case en.kind != upstreamWatermark:
@@ -182,20 +183,8 @@ func (e *Engine) Process(b *Batch) error {
 	return e.eval.flush()
 }
 
-// With more windows than a processor's caches hold, the store is told of events
-// in advance, so that it can wait for the memory of many at once.
-const cachedWindows, lookAhead = 20_000, 32
-
-func (e *Engine) expect(b *Batch, en *entry) {
-	if en.n == 0 {
-		return
-	}
-	e.hashes = e.hashes[:0]
-	for i := int(en.first); i < min(int(en.first)+lookAhead, len(b.items)); i++ {
-		e.hashes = append(e.hashes, b.items[i].hash)
-	}
-	e.store.Expect(e.hashes)
-}
+// lookAhead is how many events the store is told of in advance, so that it can wait for the memory of all at once.
+const lookAhead = 32
 
 // Tick moves the arrival clock in silence. The caller must have handed over
 // every record stored up to now. A time behind the clock moves nothing.

@@ -37,18 +37,9 @@ type evaluator struct {
 	request, reply, key []byte
 	asked               []int32 // the tasks in request
 
-	kept    int64 // the size of the accumulators that the store holds
+	kept    int64 // the memory that the store's accumulators point to
 	touched byte  // keeps the loads of touch alive
 	fired   bool  // the engine clears it
-}
-
-// accumulator is the plugin's state for a pane or a session.
-type accumulator struct {
-	data        []byte // if failed, the reason
-	head, tail  uint32 // its waiting values: offsets in evaluator.values, plus 1
-	wrote, used uint16 // stages, counted from 1; 0 outside a queue
-
-	listed, failed, released bool
 }
 
 type task struct {
@@ -88,7 +79,7 @@ func (v *evaluator) Add(into *accumulator, e *window.Event) {
 		if !into.listed {
 			into.listed = true
 			v.listed = append(v.listed, into)
-			v.listedBytes += len(into.data)
+			v.listedBytes += len(into.data())
 		}
 	}
 	into.tail = at
@@ -116,7 +107,7 @@ func (v *evaluator) Merge(into *accumulator, parts []*accumulator) {
 	s := v.queue(task{acc: into, at: uint32(len(v.parts)), n: uint32(len(parts))}, merging, max(after, into.used))
 	for _, p := range parts {
 		p.used = max(p.used, s)
-		v.load += len(p.data)
+		v.load += len(p.data())
 	}
 	into.wrote, into.used = s, s
 	v.parts = append(v.parts, parts...)
@@ -127,14 +118,14 @@ func (v *evaluator) Fire(f window.Firing[accumulator]) {
 	a := f.Acc
 	v.seal(a)
 	a.used = max(a.used, v.queue(task{acc: a, at: v.out.reserve(&f)}, finishing, a.wrote))
-	v.load += len(a.data)
+	v.load += len(a.data())
 	v.fired = true
 	v.relieve()
 }
 
 func (v *evaluator) Release(a *accumulator) {
 	a.released = true
-	v.kept -= int64(cap(a.data))
+	v.kept -= int64(cap(a.large))
 }
 
 // queue puts t in the first stage of its kind after a given one, and returns that stage.
@@ -219,8 +210,8 @@ func (v *evaluator) settle() {
 // waits for many cache misses at once.
 func (v *evaluator) touch() {
 	for _, t := range v.tasks {
-		if len(t.acc.data) > 0 {
-			v.touched += t.acc.data[0]
+		if len(t.acc.large) > 0 {
+			v.touched += t.acc.large[0]
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"strconv"
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/watermark"
@@ -34,7 +35,8 @@ type Partition struct {
 	Source      string        `json:"source,omitempty"`
 	Upstream    bool          `json:"upstream,omitempty"` // the source is a pipeline
 	Name        string        `json:"name"`
-	State       string        `json:"state"` // waiting (has no watermark yet), active, idle or ended
+	Shard       *int          `json:"shard,omitempty"` // if the line is a whole shard, of this pipeline or the upstream one
+	State       string        `json:"state"`           // waiting (has no watermark yet), active, idle or ended
 	Listed      bool          `json:"listed,omitempty"`
 	Watermark   time.Time     `json:"watermark,omitzero"`
 	Lag         time.Duration `json:"lag_ns"`
@@ -62,8 +64,12 @@ func (e *Engine) Explain(maxPartitions int) Explanation {
 			Source: source.Name(), Upstream: source.Pipeline != "", Name: l.Name, State: l.Standing.String(),
 			Listed: l.Listed, Watermark: known(l.Watermark), Lag: time.Duration(l.Lag),
 		})
+		p := &x.Partitions[len(x.Partitions)-1]
 		if l.Spoken {
-			x.Partitions[len(x.Partitions)-1].LastArrival = known(l.Arrival)
+			p.LastArrival = known(l.Arrival)
+		}
+		if shard, err := strconv.Atoi(l.Name); p.Upstream && err == nil {
+			p.Name, p.Shard = "shard "+l.Name, &shard
 		}
 	}
 	if len(lines) > 0 && lines[0].Standing <= watermark.Active {
@@ -81,4 +87,12 @@ func known(t int64) time.Time {
 		return time.Time{}
 	}
 	return time.Unix(0, t).UTC()
+}
+
+// Plus returns what two shards have done together.
+func (c Counts) Plus(other Counts) Counts {
+	for i, n := range c.all() {
+		*n += *other.all()[i]
+	}
+	return c
 }

@@ -15,6 +15,9 @@ type OpenWindow struct {
 // About as many windows as can be told apart on a time axis.
 const shownFired, shownWaiting = 6, 24
 
+// ShownWindows is the most open windows that an [Explanation] lists.
+const ShownWindows = shownFired + shownWaiting
+
 // someWindows returns the open windows nearest to the watermark, in order of end.
 func (e *Engine) someWindows() (windows []OpenWindow) {
 	for _, w := range window.Open(e.store, shownFired, shownWaiting) {

@@ -37,7 +37,7 @@ func (e *Engine) Migrate(fingerprint, config []byte) (err error) {
 		if err != nil || en.Tally || en.Acc.failed {
 			return
 		}
-		item := abi.Migration{Fingerprint: fingerprint, Config: config, Accumulator: en.Acc.data}
+		item := abi.Migration{Fingerprint: fingerprint, Config: config, Accumulator: en.Acc.data()}
 		if request, asked = item.Append(request), append(asked, en.Acc); len(request) >= requestBytes {
 			err = send()
 		}

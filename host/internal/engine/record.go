@@ -51,7 +51,7 @@ func (e *Engine) record(b *Batch, en *entry) {
 			continue
 		}
 		if it.kind == abi.KindEvent {
-			if !e.add(b, it) {
+			if !e.add(b, it, b.hashes[int(en.first)+i]) {
 				if late == nil {
 					late = e.late(b, en, it)
 				}
@@ -98,10 +98,10 @@ func (e *Engine) counted(it *item) bool {
 }
 
 // add reports whether any window took the event.
-func (e *Engine) add(b *Batch, it *item) bool {
+func (e *Engine) add(b *Batch, it *item, hash uint32) bool {
 	e.counts.Events++
 	ev := &e.event
-	ev.Time, ev.Ordinal, ev.Bytes, ev.Key, ev.Hash = it.time, e.counts.Events, b.value(it), b.key(it), it.hash
+	ev.Time, ev.Ordinal, ev.Bytes, ev.Key, ev.Hash = it.time, e.counts.Events, b.value(it), b.key(it), hash
 	switch e.store.Add(ev) {
 	case window.Refused:
 		e.counts.LateEvents++

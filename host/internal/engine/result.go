@@ -8,6 +8,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/window"
 )
 
@@ -18,9 +19,17 @@ type formatter struct {
 	generation string // from the end of the timing up to the revision
 	whole      window.Span
 
-	span   window.Span // of the last result
-	bounds []byte
+	last   middle
+	middle []byte // last, as text
 	line   []byte
+}
+
+// middle is what a result says after its key, and mostly shares with the one before.
+type middle struct {
+	window.Span
+	revision uint64
+	timing   abi.Timing
+	final    bool
 }
 
 func newFormatter(pipeline string, o Options) formatter {
@@ -40,17 +49,10 @@ func newFormatter(pipeline string, o Options) formatter {
 
 // result returns a line that is valid until the next call.
 func (f *formatter) result(w *window.Firing[accumulator], revision uint64, replaces []window.Span, value []byte) []byte {
-	if w.Span != f.span {
-		f.span, f.bounds = w.Span, appendBounds(f.bounds[:0], w.Span)
+	if m := (middle{w.Span, revision, w.Timing, w.Final}); m != f.last {
+		f.last, f.middle = m, f.appendMiddle(f.middle[:0], m)
 	}
-	b := appendString(append(f.line[:0], f.opening...), w.Key)
-	b = append(append(b, ','), f.bounds...)
-	b = append(append(b, `,"timing":"`...), w.Timing.String()...)
-	b = strconv.AppendUint(append(b, f.generation...), revision, 10)
-	b = strconv.AppendBool(append(b, `,"final":`...), w.Final)
-	if w.Start < f.whole.Start || w.End > f.whole.End {
-		b = append(b, `,"partial":true`...)
-	}
+	b := append(appendString(append(f.line[:0], f.opening...), w.Key), f.middle...)
 	if len(replaces) > 0 {
 		b = append(b, `,"replaces":[`...)
 		for _, span := range replaces {
@@ -60,6 +62,17 @@ func (f *formatter) result(w *window.Firing[accumulator], revision uint64, repla
 	}
 	f.line = append(append(append(b, `,"value":`...), value...), '}')
 	return f.line
+}
+
+func (f *formatter) appendMiddle(b []byte, m middle) []byte {
+	b = appendBounds(append(b, ','), m.Span)
+	b = append(append(b, `,"timing":"`...), m.timing.String()...)
+	b = strconv.AppendUint(append(b, f.generation...), m.revision, 10)
+	b = strconv.AppendBool(append(b, `,"final":`...), m.final)
+	if m.Start < f.whole.Start || m.End > f.whole.End {
+		b = append(b, `,"partial":true`...)
+	}
+	return b
 }
 
 func appendBounds(dst []byte, s window.Span) []byte {

@@ -43,7 +43,7 @@ func (e *Engine) Snapshot(dst []byte) ([]byte, error) {
 	e.out.shrink()
 	e.event, e.partitions = window.Event{}, nil
 
-	w := encoder(append(slices.Grow(dst, int(e.eval.kept)+16*e.store.Len()), snapshotMagic...))
+	w := encoder(append(slices.Grow(dst, int(e.eval.kept)+40*e.store.Len()), snapshotMagic...))
 	w.uint(snapshotVersion)
 	e.saveShape(&w)
 	for _, n := range e.counts.all() {
@@ -195,7 +195,7 @@ func (e *Engine) saveWindows(w *encoder) {
 			}
 		}
 		if !en.Tally {
-			w.bytes(en.Acc.data)
+			w.bytes(en.Acc.data())
 		}
 	})
 }

@@ -1,7 +1,6 @@
 package offline
 
 import (
-	"bufio"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -87,13 +86,13 @@ func (s *Summary) noteRejection(out *engine.Output) {
 
 // Lines is a Destination that writes one JSON object a line.
 type Lines struct {
-	w   *bufio.Writer
+	w   *writeBehind
 	enc *json.Encoder
 }
 
 // NewLines returns a Destination that writes to w.
 func NewLines(w io.Writer) *Lines {
-	l := &Lines{w: bufio.NewWriterSize(w, 64<<10)}
+	l := &Lines{w: &writeBehind{w: w}}
 	l.enc = json.NewEncoder(l.w)
 	l.enc.SetEscapeHTML(false)
 	return l
@@ -119,7 +118,8 @@ func (l *Lines) Write(out *engine.Output) error {
 	switch out.Kind {
 	case engine.Result:
 		_, _ = l.w.Write(out.Body) // its error stays, for the next call to return
-		return l.w.WriteByte('\n')
+		_, err := l.w.Write([]byte{'\n'})
+		return err
 	case engine.RejectedWindow:
 		return l.enc.Encode(windowLine{out.Window.Key, timeText(out.Window.Start), timeText(out.Window.End), out.Reason})
 	}

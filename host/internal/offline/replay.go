@@ -83,9 +83,9 @@ func (r *Replay) run(ctx context.Context, out *outputs) error {
 	}
 	defer func() { out.summary.Counts = eng.Counts() }()
 
-	group.Go(feed.read)
+	feed.plugin = plugin
 	for range workers {
-		group.Go(func() { feed.extract(plugin) })
+		group.Go(feed.work)
 	}
 	for job := range feed.ordered {
 		if err := r.process(eng, job, out); err != nil {

@@ -13,13 +13,6 @@ import (
 // value is the merger of its panes. A pane exists from its first event until
 // the last window that holds it expires, and empty time is never visited.
 //
-// Merging sixty panes for every slide would be slow, so the mergers of blocks
-// of panes are kept. Blocks lie on a grid of their own, and a window uses
-// exactly those that fit inside it. Thus the grouping depends on the window's
-// bounds alone, and a block is only a cache, which Save leaves out. Sliding
-// aggregation with two stacks would do less work, but its grouping depends on
-// when events came, and a late one upsets it.
-//
 // Where windows do not overlap, a pane is a window and counts its own results.
 // Elsewhere a window that gives more than one result has a tally.
 type fixed[A any] struct {
@@ -48,18 +41,6 @@ type pane[A any] struct {
 	firstEnd, lastEnd int64 // of the windows that hold it
 	block             *block[A]
 	changed           []*cell[A]
-}
-
-// block has, once it is built, a cell for each key in its panes.
-type block[A any] struct {
-	table[A]
-	built bool
-}
-
-// source is a pane or a block that is part of a window.
-type source[A any] struct {
-	*table[A]
-	block bool
 }
 
 const paneBytes = 240
@@ -106,8 +87,7 @@ func (f *fixed[A]) Add(e *Event) Outcome {
 	}
 	last := min(p.lastEnd, f.Horizon.Fired)
 	for w := f.grid.first(max(e.Time, f.Horizon.Expired)); w.End <= last; w = f.grid.first(w.End) {
-		f.gather(w)
-		f.fire(w, c, abi.Late, false)
+		f.fire(w, []*cell[A]{c}, abi.Late, false)
 	}
 	if p.firstEnd <= f.Horizon.Expired {
 		return PartlyTaken
@@ -131,17 +111,6 @@ func (f *fixed[A]) paneAt(t int64) *pane[A] {
 	}
 	f.recent = p
 	return p
-}
-
-func (f *fixed[A]) blockAt(t int64) *block[A] {
-	span, ok := f.grid.block(t)
-	if !ok {
-		return nil
-	}
-	if p := f.panes.after(span.Start); p != nil && p.Start < span.End {
-		return p.block
-	}
-	return &block[A]{table: table[A]{Span: span}}
 }
 
 func addCell[A any, K string | []byte](f *fixed[A], t *table[A], key K, hash uint32) *cell[A] {
@@ -198,15 +167,11 @@ func (f *fixed[A]) Advance(h Horizon) {
 		return
 	}
 	for w := f.fires; w.End <= h.Fired && w.End != Never; w = f.following(w.End, &f.panes) {
-		f.gather(w)
-		keys := f.sources[0].index
-		if len(f.sources) > 1 {
-			keys = index[A]{}
-			for _, s := range f.sources {
-				keys.include(s.cells)
-			}
+		if final := w.End <= h.Expired; f.overlaps {
+			f.fireEveryKey(w, final)
+		} else {
+			f.fire(w, f.panes.after(w.Start).cells, abi.OnTime, final)
 		}
-		f.fireAll(w, keys.cells, abi.OnTime, w.End <= h.Expired)
 		f.expire(min(w.End, h.Expired))
 	}
 	f.expire(h.Expired)
@@ -219,8 +184,7 @@ func (f *fixed[A]) Early() {
 		for p := f.changed.after(w.Start); p != nil && p.End <= w.End; p = f.changed.after(p.End) {
 			keys.include(p.changed)
 		}
-		f.gather(w)
-		f.fireAll(w, keys.cells, abi.Early, false)
+		f.fire(w, keys.cells, abi.Early, false)
 	}
 	for p := range f.changed.all {
 		for _, c := range p.changed {
@@ -232,102 +196,26 @@ func (f *fixed[A]) Early() {
 	f.plan()
 }
 
-// gather sets f.sources to the panes and blocks that make up w.
-func (f *fixed[A]) gather(w Span) {
-	f.sources = f.sources[:0]
-	for p := f.panes.after(w.Start); p != nil && p.End <= w.End; {
-		s := source[A]{table: &p.table}
-		if b := p.block; b != nil && w.Start <= b.Start && b.End <= w.End {
-			f.build(b)
-			s = source[A]{&b.table, true}
-		}
-		f.sources = append(f.sources, s)
-		p = f.panes.after(s.End)
+// fire asks for the results of the keys of cells in w, in order of key.
+func (f *fixed[A]) fire(w Span, cells []*cell[A], timing abi.Timing, final bool) {
+	if f.overlaps {
+		f.gather(w)
 	}
-}
-
-func (f *fixed[A]) build(b *block[A]) {
-	if b.built {
-		return
-	}
-	b.built = true
-	for p := f.panes.after(b.Start); p != nil && p.End <= b.End; p = f.panes.after(p.End) {
-		for _, c := range p.cells {
-			f.cellIn(&b.table, c.key, hashString(c.key)).changed = true
-		}
-	}
-}
-
-func (f *fixed[A]) fireAll(w Span, cells []*cell[A], timing abi.Timing, final bool) {
 	// In order of key, cells lie all over memory. Touching a few first overlaps the cache misses.
 	for few := range slices.Chunk(byKey(cells), 64) {
 		for _, r := range few {
-			f.touched += r.cell.touch()
+			f.touched += cells[r.at].touch()
 		}
 		for _, r := range few {
-			f.fire(w, r.cell, timing, final)
-		}
-	}
-}
-
-// fire asks for the result of c's key in w, whose sources have been gathered.
-func (f *fixed[A]) fire(w Span, c *cell[A], timing abi.Timing, final bool) {
-	firing := Firing[A]{Span: w, Key: c.key, Acc: &c.acc, Timing: timing, Final: final, sent: &c.sent}
-	if !f.overlaps {
-		f.Evaluator.Fire(firing)
-		return
-	}
-	hash := hashString(c.key)
-	firing.sent = f.tally(w, c.key, hash, final)
-	f.parts = f.parts[:0]
-	for _, s := range f.sources {
-		if part := find(&s.index, c.key, hash); part != nil {
-			acc := &part.acc
-			if s.block && part.changed {
-				acc = f.refresh(s.Span, part, hash)
+			c := cells[r.at]
+			firing := Firing[A]{Span: w, Key: c.key, Acc: &c.acc, Timing: timing, Final: final, sent: &c.sent}
+			if f.overlaps {
+				f.fireMerger(firing, c.hash, f.partsOf(c))
+			} else {
+				f.Evaluator.Fire(firing)
 			}
-			f.parts = append(f.parts, acc)
 		}
 	}
-	if firing.Acc = f.parts[0]; len(f.parts) > 1 {
-		firing.Acc = new(A)
-		f.Evaluator.Merge(firing.Acc, f.parts)
-		defer f.Evaluator.Release(firing.Acc)
-	}
-	f.Evaluator.Fire(firing)
-}
-
-// refresh returns the value of a block's cell that is out of date.
-func (f *fixed[A]) refresh(b Span, c *cell[A], hash uint32) *A {
-	from := len(f.parts)
-	for p := f.panes.after(b.Start); p != nil && p.End <= b.End; p = f.panes.after(p.End) {
-		if part := find(&p.index, c.key, hash); part != nil {
-			f.parts = append(f.parts, &part.acc)
-		}
-	}
-	parts := f.parts[from:]
-	f.parts = f.parts[:from]
-	if len(parts) == 1 {
-		return parts[0]
-	}
-	f.Evaluator.Merge(&c.acc, parts)
-	c.changed = false
-	return &c.acc
-}
-
-// tally returns the count of a key's results in a sliding window, or nil if the only one is being sent.
-func (f *fixed[A]) tally(w Span, key string, hash uint32, final bool) *uint64 {
-	t := f.tallies.after(w.End - 1)
-	if t == nil || t.End != w.End {
-		if final {
-			return nil
-		}
-		t = &table[A]{Span: w}
-		f.tallies.insert(w.End, t)
-		f.bytes += paneBytes
-		f.expires = min(f.expires, w.End)
-	}
-	return &f.cellIn(t, key, hash).sent
 }
 
 // expire drops what only windows that end by t need.

@@ -6,14 +6,14 @@ import (
 	"slices"
 )
 
-// ranked is a cell with eight telling bytes of its key, so that sorting seldom has to visit it.
-type ranked[A any] struct {
+// ranked is a cell's place in a list, with eight telling bytes of its key, so that sorting seldom has to visit it.
+type ranked struct {
 	rank uint64
-	cell *cell[A]
+	at   int
 }
 
-// byKey returns cells in bytewise order of their keys.
-func byKey[A any](cells []*cell[A]) []ranked[A] {
+// byKey returns the places of cells in bytewise order of their keys.
+func byKey[A any](cells []*cell[A]) []ranked {
 	if len(cells) == 0 {
 		return nil
 	}
@@ -25,27 +25,27 @@ func byKey[A any](cells []*cell[A]) []ranked[A] {
 		}
 		shared = shared[:n]
 	}
-	list := make([]ranked[A], len(cells))
+	list := make([]ranked, len(cells))
 	for i, c := range cells {
 		var next [8]byte
 		copy(next[:], c.key[len(shared):])
-		list[i] = ranked[A]{binary.BigEndian.Uint64(next[:]), c}
+		list[i] = ranked{binary.BigEndian.Uint64(next[:]), i}
 	}
-	sortRanked(list, 56)
+	sortRanked(list, 56, func(a, b ranked) int {
+		if a.rank != b.rank {
+			return cmp.Compare(a.rank, b.rank)
+		}
+		return cmp.Compare(cells[a.at].key, cells[b.at].key)
+	})
 	return list
 }
 
 // sortRanked sorts in place by the rank's byte at shift, then each group by the
 // bytes below it. With half a million keys this takes a third of the time that
 // comparing does.
-func sortRanked[A any](list []ranked[A], shift int) {
+func sortRanked(list []ranked, shift int, compare func(a, b ranked) int) {
 	if len(list) < 48 || shift < 0 {
-		slices.SortFunc(list, func(a, b ranked[A]) int {
-			if a.rank != b.rank {
-				return cmp.Compare(a.rank, b.rank)
-			}
-			return cmp.Compare(a.cell.key, b.cell.key)
-		})
+		slices.SortFunc(list, compare)
 		return
 	}
 	var next, ends [256]int
@@ -65,7 +65,7 @@ func sortRanked[A any](list []ranked[A], shift int) {
 			next[home]++
 		}
 		if end-from > 1 {
-			sortRanked(list[from:end], shift-8)
+			sortRanked(list[from:end], shift-8, compare)
 		}
 		from = end
 	}

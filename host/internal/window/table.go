@@ -13,14 +13,13 @@ var seed = maphash.MakeSeed()
 // Hash returns the hash that an [Event] carries for its key.
 func Hash(key []byte) uint32 { return uint32(maphash.Bytes(seed, key)) }
 
-func hashString(key string) uint32 { return uint32(maphash.String(seed, key)) }
-
 // cell is one key's share of a table.
 type cell[A any] struct {
 	key     string
+	hash    uint32
+	changed bool // in a pane: since the last early results; in a block: since it was merged
 	acc     A
 	sent    uint64 // the results sent for this key, if the table stands for a window
-	changed bool   // in a pane: since the last early results; in a block: since it was merged
 }
 
 // touch brings a cell and its key into the cache.
@@ -55,10 +54,13 @@ func find[A any, K string | []byte](x *index[A], key K, hash uint32) *cell[A] {
 	return nil
 }
 
+// cachedCells is about as many as a core's own cache holds.
+const cachedCells = 8 << 10
+
 // touch brings into the cache what find is likely to read. Each level has a
 // loop of its own, so that the processor waits for many misses at once.
 func (x *index[A]) touch(hashes []uint32) (sum uint32) {
-	if len(x.slots) == 0 {
+	if len(x.cells) <= cachedCells {
 		return 0
 	}
 	mask := uint32(len(x.slots) - 1)
@@ -79,7 +81,7 @@ func (x *index[A]) touch(hashes []uint32) (sum uint32) {
 }
 
 // put adds a cell whose key is not there yet.
-func (x *index[A]) put(c *cell[A], hash uint32) {
+func (x *index[A]) put(c *cell[A]) {
 	if x.cells = append(x.cells, c); 4*len(x.cells) > 3*len(x.slots) {
 		old := x.slots
 		x.slots = make([]slot, max(2, 2*len(old)))
@@ -89,7 +91,7 @@ func (x *index[A]) put(c *cell[A], hash uint32) {
 			}
 		}
 	}
-	x.place(slot{hash, uint32(len(x.cells))})
+	x.place(slot{c.hash, uint32(len(x.cells))})
 }
 
 func (x *index[A]) place(s slot) {
@@ -104,8 +106,8 @@ func (x *index[A]) place(s slot) {
 // include adds those of cells whose keys are not there yet.
 func (x *index[A]) include(cells []*cell[A]) {
 	for _, c := range cells {
-		if hash := hashString(c.key); find(x, c.key, hash) == nil {
-			x.put(c, hash)
+		if find(x, c.key, c.hash) == nil {
+			x.put(c)
 		}
 	}
 }
@@ -139,8 +141,8 @@ func insert[A any, K string | []byte](t *table[A], key K, hash uint32) *cell[A] 
 	}
 	from := t.keys.Len()
 	t.keys.WriteString(string(key))
-	c.key = t.keys.String()[from:]
-	t.put(c, hash)
+	c.key, c.hash = t.keys.String()[from:], hash
+	t.put(c)
 	t.bytes += int64(unsafe.Sizeof(*c)) + indexBytes + int64(len(key))
 	return c
 }

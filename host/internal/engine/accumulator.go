@@ -1,0 +1,39 @@
+package engine
+
+import "slices"
+
+// accumulator is the plugin's state for a pane or a session.
+type accumulator struct {
+	head, tail  uint32 // its waiting values: offsets in evaluator.values, plus 1
+	wrote, used uint16 // stages, counted from 1; 0 outside a queue
+
+	listed, failed, released bool
+
+	// A few numbers fit in small, which spares an allocation and a cache miss.
+	size  uint8 // of what is in small
+	small [24]byte
+	large []byte
+}
+
+// data returns the plugin's bytes or, if it failed, the reason.
+func (a *accumulator) data() []byte {
+	if a.large != nil {
+		return a.large
+	}
+	return a.small[:a.size]
+}
+
+// set copies data, and returns how much more memory the accumulator points to.
+func (a *accumulator) set(data []byte, failed bool) (grown int) {
+	before := cap(a.large)
+	switch {
+	case len(data) <= len(a.small):
+		a.size, a.large = uint8(copy(a.small[:], data)), nil
+	case before > 4*len(data):
+		a.large = slices.Clone(data)
+	default:
+		a.large = append(a.large[:0], data...)
+	}
+	a.failed = failed
+	return cap(a.large) - before
+}

@@ -1,0 +1,162 @@
+package window
+
+import (
+	"slices"
+
+	"github.com/wasmark/wasmark/abi"
+)
+
+// This file is the part of fixed that only overlapping windows need.
+//
+// Merging sixty panes for every slide would be slow, so the mergers of blocks
+// of panes are kept. Blocks lie on a grid of their own, and a window uses
+// exactly those that fit inside it. Thus the grouping depends on the window's
+// bounds alone, and a block is only a cache, which Save leaves out. Sliding
+// aggregation with two stacks would do less work, but its grouping depends on
+// when events came, and a late one upsets it.
+
+// block has, once it is built, a cell for each key in its panes.
+type block[A any] struct {
+	table[A]
+	built bool
+}
+
+// source is a pane or a block that is part of a window.
+type source[A any] struct {
+	*table[A]
+	block bool
+}
+
+func (f *fixed[A]) blockAt(t int64) *block[A] {
+	span, ok := f.grid.block(t)
+	if !ok {
+		return nil
+	}
+	if p := f.panes.after(span.Start); p != nil && p.Start < span.End {
+		return p.block
+	}
+	return &block[A]{table: table[A]{Span: span}}
+}
+
+// gather sets f.sources to the panes and blocks that make up w.
+func (f *fixed[A]) gather(w Span) {
+	f.sources = f.sources[:0]
+	for p := f.panes.after(w.Start); p != nil && p.End <= w.End; {
+		s := source[A]{table: &p.table}
+		if b := p.block; b != nil && w.Start <= b.Start && b.End <= w.End {
+			f.build(b)
+			s = source[A]{&b.table, true}
+		}
+		f.sources = append(f.sources, s)
+		p = f.panes.after(s.End)
+	}
+}
+
+func (f *fixed[A]) build(b *block[A]) {
+	if b.built {
+		return
+	}
+	b.built = true
+	for p := f.panes.after(b.Start); p != nil && p.End <= b.End; p = f.panes.after(p.End) {
+		for _, c := range p.cells {
+			f.cellIn(&b.table, c.key, c.hash).changed = true
+		}
+	}
+}
+
+// fireEveryKey gives a window's on-time results. It reads each source once, from
+// first cell to last, which is far cheaper than looking for every key in each.
+func (f *fixed[A]) fireEveryKey(w Span, final bool) {
+	f.gather(w)
+	type link struct {
+		part *A
+		next int // counted from 1
+	}
+	cells := 0
+	for _, s := range f.sources {
+		cells += len(s.cells)
+	}
+	links := make([]link, 0, cells)
+	var keys table[int] // the first link of each
+	for _, s := range slices.Backward(f.sources) {
+		for _, c := range s.cells {
+			k := find(&keys.index, c.key, c.hash)
+			if k == nil {
+				k = insert(&keys, c.key, c.hash)
+			}
+			links = append(links, link{f.valueOf(s, c), k.acc})
+			k.acc = len(links)
+		}
+	}
+	for _, r := range byKey(keys.cells) {
+		k := keys.cells[r.at]
+		f.parts = f.parts[:0]
+		for i := k.acc; i != 0; i = links[i-1].next {
+			f.parts = append(f.parts, links[i-1].part)
+		}
+		f.fireMerger(Firing[A]{Span: w, Key: k.key, Timing: abi.OnTime, Final: final}, k.hash, f.parts)
+	}
+}
+
+// partsOf returns what the gathered sources hold for the key of c, earliest first.
+func (f *fixed[A]) partsOf(c *cell[A]) []*A {
+	f.parts = f.parts[:0]
+	for _, s := range f.sources {
+		if part := find(&s.index, c.key, c.hash); part != nil {
+			value := f.valueOf(s, part)
+			f.parts = append(f.parts, value)
+		}
+	}
+	return f.parts
+}
+
+func (f *fixed[A]) valueOf(s source[A], c *cell[A]) *A {
+	if s.block && c.changed {
+		return f.refresh(s.Span, c)
+	}
+	return &c.acc
+}
+
+// refresh returns the value of a block's cell that is out of date.
+func (f *fixed[A]) refresh(b Span, c *cell[A]) *A {
+	from := len(f.parts)
+	for p := f.panes.after(b.Start); p != nil && p.End <= b.End; p = f.panes.after(p.End) {
+		if part := find(&p.index, c.key, c.hash); part != nil {
+			f.parts = append(f.parts, &part.acc)
+		}
+	}
+	parts := f.parts[from:]
+	f.parts = f.parts[:from]
+	if len(parts) == 1 {
+		return parts[0]
+	}
+	f.Evaluator.Merge(&c.acc, parts)
+	c.changed = false
+	return &c.acc
+}
+
+// fireMerger asks for the result of a key whose events lie in parts.
+func (f *fixed[A]) fireMerger(firing Firing[A], hash uint32, parts []*A) {
+	firing.Acc, firing.sent = parts[0], f.tally(firing.Span, firing.Key, hash, firing.Final)
+	if len(parts) > 1 {
+		firing.Acc = new(A)
+		f.Evaluator.Merge(firing.Acc, parts)
+		defer f.Evaluator.Release(firing.Acc)
+	}
+	f.Evaluator.Fire(firing)
+}
+
+// tally returns the count of a key's results in a sliding window, or nil if the only one is being sent.
+func (f *fixed[A]) tally(w Span, key string, hash uint32, final bool) *uint64 {
+	t := f.tallies.after(w.End - 1)
+	if t == nil || t.End != w.End {
+		if final {
+			return nil
+		}
+		t = &table[A]{Span: w}
+		f.tallies.insert(w.End, t)
+		f.bytes += paneBytes
+		f.expires = min(f.expires, w.End)
+	}
+	return &f.cellIn(t, key, hash).sent
+}
