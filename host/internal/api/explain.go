@@ -2,6 +2,7 @@ package api
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -46,8 +47,12 @@ func (a *account) say(topic, format string, args ...any) {
 func Explain(chain ...*fleet.Report) []Sentence {
 	a := &account{Report: chain[0], upstream: chain[1:]}
 	a.state()
-	a.window()
-	a.why()
+	if a.Shards != nil {
+		a.sharded()
+	} else {
+		a.window()
+		a.why()
+	}
 	a.figures()
 	return a.sentences
 }
@@ -61,7 +66,9 @@ func (a *account) state() {
 	case runner.Stopped:
 		text = d.Name + " has stopped"
 	}
-	if s.Host != "" {
+	if a.Shards != nil {
+		text += a.spread()
+	} else if s.Host != "" {
 		text += " on host " + s.Host
 	}
 	if !s.Since.IsZero() && a.Now.Sub(s.Since) >= time.Second && s.Phase != runner.Waiting {
@@ -127,12 +134,20 @@ func (a *account) why() {
 }
 
 func (a *account) waiting() {
+	if a.Status.WayOn != "" {
+		a.say(TopicFix, "%s", capital(sentence(a.Status.WayOn)))
+		return
+	}
 	missing := func(name string) bool {
 		return strings.Contains(a.Status.Cause, "read "+name+": "+stream.ErrNoStream.Error())
 	}
 	for _, source := range a.Pipeline.Sources {
 		if upstream, ok := a.Definition.Upstreams[source.Pipeline]; ok && missing(upstream.Stream) {
 			a.say(TopicFix, "Upstream pipeline %s creates that stream when it starts: `wasmark status %[1]s` says what keeps it.", source.Pipeline)
+			return
+		}
+		if missing(source.Stream) && source.Sharded != nil {
+			a.say(TopicFix, "Create stream %s with a subject transform that writes `{{partition(%d,…)}}` where its subjects have `{shard}`, and it goes on by itself.", source.Stream, a.Pipeline.Shards)
 			return
 		}
 		if missing(source.Stream) {
@@ -165,6 +180,8 @@ func (a *account) input() bool {
 	}
 	c, x := &a.Status.Counts, a.Status.Time
 	switch {
+	case c.Records == 0 && a.Status.Shard != nil:
+		a.emptyShard()
 	case x != nil && (!x.Watermark.IsZero() || x.HeldBy != nil && x.HeldBy.Upstream), c.Events > 0:
 		return false
 	case c.Records == 0:
@@ -186,16 +203,23 @@ func (a *account) redriveHint() string {
 	return fmt.Sprintf(" `wasmark redrive %s` then sends the rejected ones through again.", a.Definition.Name)
 }
 
-func (a *account) nothingRead() {
+// reads words the sources of the pipeline, or of the shard.
+func (a *account) reads() string {
 	var sources []string
-	latest := false
 	for _, s := range a.Pipeline.Sources {
-		if sources, latest = append(sources, s.Name()), latest || s.Latest; len(s.Subjects) > 0 {
+		if shard := a.Status.Shard; shard != nil {
+			s.Subjects = s.SubjectsOf(*shard)
+		}
+		if sources = append(sources, s.Name()); len(s.Subjects) > 0 {
 			sources[len(sources)-1] += " under " + strings.Join(s.Subjects, ", ")
 		}
 	}
-	a.say(TopicWhy, "No record has been read from %s.", strings.Join(sources, " or "))
-	if latest {
+	return strings.Join(sources, " or ")
+}
+
+func (a *account) nothingRead() {
+	a.say(TopicWhy, "No record has been read from %s.", a.reads())
+	if slices.ContainsFunc(a.Pipeline.Sources, func(s spec.Source) bool { return s.Latest }) {
 		a.say(TopicFix, "With `start: latest` it reads only what arrives after it was first applied. Publish a new record.")
 	} else {
 		a.say(TopicFix, "Publish one, or check `sources` against what is being published.")

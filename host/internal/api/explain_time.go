@@ -162,10 +162,14 @@ func (a *account) bound() bool {
 
 // heldUpstream passes on the upstream pipeline's own obstacle, since no setting here can help.
 func (a *account) heldUpstream(p *engine.Partition) {
+	holder := "Upstream pipeline " + p.Source
+	if p.Shard != nil {
+		holder = fmt.Sprintf("Shard %d of upstream pipeline %s", *p.Shard, p.Source)
+	}
 	if p.Watermark.IsZero() {
-		a.say(TopicWhy, "Upstream pipeline %s holds the watermark back: it has sent none yet.", p.Source)
+		a.say(TopicWhy, "%s holds the watermark back: it has sent none yet.", holder)
 	} else {
-		a.say(TopicWhy, "Upstream pipeline %s has held the watermark back %s: the last that it sent is %s.", p.Source, a.lasting(a.Status.Time.HeldSince), Instant(p.Watermark))
+		a.say(TopicWhy, "%s has held the watermark back %s: the last that it sent is %s.", holder, a.lasting(a.Status.Time.HeldSince), Instant(p.Watermark))
 	}
 	if len(a.upstream) == 0 {
 		a.say(TopicFix, "`wasmark status %s` says why.", p.Source)
@@ -175,11 +179,25 @@ func (a *account) heldUpstream(p *engine.Partition) {
 	if allowed := up.Pipeline.Late.Allowed; allowed > 0 {
 		a.say(TopicWhy, "What %s sends trails its own watermark by its `late.allowed`, %s.", p.Source, spec.FormatDuration(allowed))
 	}
-	if up.why(); len(up.sentences) == 0 && up.Status.Phase == runner.Running {
-		up.say(TopicWhy, "No window is waiting, and only newer events move the watermark.")
-		up.say(TopicFix, "With `watermark.advance_on_silence`, it moves on when they stop.")
+	place := p.Source
+	if shard := up.holder(p.Shard); shard != nil {
+		up, place = shard, fmt.Sprintf("shard %d of %s", *shard.Status.Shard, p.Source)
 	}
-	for _, s := range up.sentences {
-		a.say(s.Topic, "In %s: %s", p.Source, s.Text)
+	up.standstill()
+	a.quote(place, up)
+}
+
+// standstill is like why, but also has an answer when no window is waiting.
+func (a *account) standstill() {
+	if a.why(); len(a.sentences) == 0 && a.Status.Phase == runner.Running {
+		a.say(TopicWhy, "No window is waiting, and only newer events move the watermark.")
+		a.say(TopicFix, "With `watermark.advance_on_silence`, it moves on when they stop.")
+	}
+}
+
+// quote says what another account does, as being about a place.
+func (a *account) quote(place string, other *account) {
+	for _, s := range other.sentences {
+		a.say(s.Topic, "In %s: %s", place, s.Text)
 	}
 }

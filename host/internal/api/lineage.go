@@ -71,7 +71,7 @@ func (r *router) detail(ctx context.Context, id string, get func(*lineage.Graph,
 	if err == nil && d.Node.Type == lineage.Pipeline {
 		for _, p := range r.Host.Pipelines() {
 			if p.Name == d.Node.Name {
-				d.Spec = revisionOf(ctx, p.Definition).Spec
+				d.Spec = revisionOf(ctx, p).Spec
 			}
 		}
 	}

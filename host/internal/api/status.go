@@ -33,11 +33,12 @@ type Pipeline struct {
 	Digest      string            `json:"digest" doc:"The module that it is pinned to"`
 	Revision    uint64            `json:"revision" doc:"Counts the applies that changed it"`
 	Generation  uint64            `json:"generation"`
+	ShardCount  int               `json:"shard_count,omitempty" doc:"With shards, the state is that of the one in most trouble, the watermark the least, and the figures sums"`
 	Applied     time.Time         `json:"applied"`
 
 	State           runner.Phase `json:"state" enum:"starting,recovering,running,waiting,paused,stopped,complete,unknown"`
 	Settled         bool         `json:"settled" doc:"The state takes account of the latest apply, pause, resume or redrive"`
-	Host            string       `json:"host,omitempty"`
+	Host            string       `json:"host,omitempty" doc:"With shards, all their hosts, with commas between"`
 	Since           time.Time    `json:"since,omitzero"`
 	Cause           string       `json:"cause,omitempty"`
 	WayOn           string       `json:"way_on,omitempty"`
@@ -62,6 +63,17 @@ type Status struct {
 	Late        []runner.Sample     `json:"late,omitempty"`
 	Rejected    []runner.Sample     `json:"rejected,omitempty"`
 	Redrive     runner.Redrive      `json:"redrive,omitzero" doc:"What became of the records that this run has redriven"`
+	Shards      []Shard             `json:"shards,omitempty"`
+}
+
+// Shard is one of a pipeline's shards.
+type Shard struct {
+	Shard  int                 `json:"shard"`
+	State  runner.Phase        `json:"state" enum:"starting,recovering,running,waiting,paused,stopped,complete,unknown"`
+	Host   string              `json:"host,omitempty"`
+	Cause  string              `json:"cause,omitempty"`
+	Counts engine.Counts       `json:"counts"`
+	Time   *engine.Explanation `json:"time,omitempty"`
 }
 
 // PipelineList is the pipelines, by name.
@@ -79,7 +91,7 @@ func brief(r *fleet.Report) Pipeline {
 	d, p, s := r.Definition, r.Pipeline, &r.Status
 	b := Pipeline{
 		Name: d.Name, Description: p.Description, Owner: p.Owner, Labels: p.Labels, Plugin: p.Plugin.Ref, Digest: d.Plugin,
-		Revision: d.Revision, Generation: d.Generation, Applied: d.Applied,
+		Revision: d.Revision, Generation: d.Generation, Applied: d.Applied, ShardCount: d.Shards,
 		State: s.Phase, Settled: r.Settled, Host: s.Host, Since: s.Since, Cause: s.Cause, WayOn: s.WayOn,
 		RunningRevision: s.Revision, SwapError: s.SwapError, OpenWindows: s.OpenWindows,
 	}
@@ -134,9 +146,14 @@ func (r *router) status(ctx context.Context, in *Named) (*Status, error) {
 		return nil, r.suggest(in.Name, err)
 	}
 	s := &report.Status
+	var shards []Shard
+	for i, shard := range report.Shards {
+		own := &shard.Status
+		shards = append(shards, Shard{Shard: i, State: own.Phase, Host: own.Host, Cause: own.Cause, Counts: own.Counts, Time: own.Time})
+	}
 	return &Status{
 		Pipeline: brief(report), Explanation: Explain(r.chain(ctx, report)...), Computes: report.Definition.Summary,
-		Time: s.Time, Sources: report.Sources, StateBytes: s.StateBytes, Late: s.Late, Rejected: s.Rejected, Redrive: s.Redrive,
+		Time: s.Time, Sources: report.Sources, StateBytes: s.StateBytes, Late: s.Late, Rejected: s.Rejected, Redrive: s.Redrive, Shards: shards,
 	}, nil
 }
 

@@ -35,7 +35,7 @@ type announcer struct {
 	runs              map[string]*announced
 }
 
-// announced is a run whose START the endpoint has. A run is one revision on one host, without a break.
+// announced is a run whose START the endpoint has. A run is one revision, or one shard of it, on one host, without a break.
 type announced struct {
 	lineage.Announcement
 	revision uint64
@@ -73,11 +73,13 @@ func (a *announcer) run() {
 
 func (a *announcer) round(ctx context.Context) error {
 	here := map[string]bool{}
-	for _, p := range a.host.Pipelines() {
-		if r := a.host.Runner(p.Name); r != nil {
-			here[p.Name] = true
-			if err := a.follow(ctx, p.Definition, r.Status()); err != nil {
-				return err
+	for _, d := range a.host.Pipelines() {
+		for _, key := range d.Keys() {
+			if r := a.host.Runner(key); r != nil {
+				here[key] = true
+				if err := a.follow(ctx, d.For(key), r.Status()); err != nil {
+					return err
+				}
 			}
 		}
 	}
@@ -98,7 +100,7 @@ func (a *announcer) endAllBut(ctx context.Context, kept map[string]bool) error {
 
 func (a *announcer) follow(ctx context.Context, d *registry.Definition, s runner.Status) error {
 	last := map[runner.Phase]string{runner.Paused: lineage.Complete, runner.Complete: lineage.Complete, runner.Stopped: lineage.Fail}[s.Phase]
-	run := a.runs[d.Name]
+	run := a.runs[d.Key()]
 	if run == nil || run.revision != d.Revision || run.ended && last == "" && s.Phase != runner.Starting {
 		if run != nil {
 			if err := a.end(ctx, run, lineage.Complete, ""); err != nil {
@@ -114,7 +116,7 @@ func (a *announcer) follow(ctx context.Context, d *registry.Definition, s runner
 		if err := a.send(ctx, run, lineage.Start, ""); err != nil {
 			return err
 		}
-		a.runs[d.Name] = run
+		a.runs[d.Key()] = run
 	}
 	if last == "" {
 		return nil

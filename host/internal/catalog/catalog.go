@@ -114,7 +114,7 @@ func (c *Catalog) Graph(ctx context.Context) *lineage.Graph {
 	}
 	for _, p := range c.host.Pipelines() {
 		facts.Pipelines = append(facts.Pipelines, lineage.Deployed{
-			Pipeline: c.census.Parsed(p.Definition), Digest: p.Plugin, Summary: p.Summary, Revision: p.Revision, Generation: p.Generation,
+			Pipeline: c.census.Parsed(p), Digest: p.Plugin, Summary: p.Summary, Revision: p.Revision, Generation: p.Generation,
 		})
 	}
 	c.graph, c.basis = lineage.Build(facts), now
@@ -125,7 +125,7 @@ func (c *Catalog) Graph(ctx context.Context) *lineage.Graph {
 func (c *Catalog) Vet(ctx context.Context, f *spec.File) error {
 	var others []*spec.Pipeline
 	for _, p := range c.host.Pipelines() {
-		others = append(others, c.census.Parsed(p.Definition))
+		others = append(others, c.census.Parsed(p))
 	}
 	known := map[string][]lineage.Copy{}
 	source, way := lineage.Loop(&f.Pipeline, others, func(stream string) []lineage.Copy {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -47,6 +48,12 @@ func newListCommand() *cobra.Command {
 
 func listRow(p *api.Pipeline) []string {
 	row := []string{p.Name, string(p.State), "", "", "", "", "", "", p.Host, ""}
+	if p.ShardCount > 0 {
+		row[8] = fmt.Sprintf("%d shards", p.ShardCount)
+		if hosts := strings.Count(p.Host, ",") + 1; p.Host != "" {
+			row[8] += " on " + counted(uint64(hosts), "host")
+		}
+	}
 	if !p.Watermark.IsZero() {
 		row[2] = api.Span(p.Behind)
 	}
@@ -61,6 +68,6 @@ func listRow(p *api.Pipeline) []string {
 	} else if p.SLA == api.SLAMissed {
 		note = "SLA missed"
 	}
-	row[len(row)-1] = abridged(cmp.Or(p.Cause, note), 70)
+	row[len(row)-1] = abridged(cmp.Or(p.Cause, note), 100)
 	return row
 }

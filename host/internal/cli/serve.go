@@ -132,7 +132,8 @@ func (h *runningHost) join(ctx context.Context, s settings.Settings, log *slog.L
 	h.Host, err = fleet.Start(ctx, fleet.Options{
 		Broker: h.conn, Runtime: runtime, Log: log, Instruments: h.telemetry.Instruments,
 		Name: s.Name, Labels: s.Labels, Embedded: s.Embedded(), Prefix: s.Prefix, Replicas: s.Replicas,
-		Lease: s.Lease, CheckpointInterval: s.CheckpointInterval,
+		Capacity: fleet.Capacity{MaxPipelines: s.MaxPipelines, MaxMemory: s.MaxMemory},
+		Lease:    s.Lease, CheckpointInterval: s.CheckpointInterval,
 	})
 	if err != nil {
 		h.conn.Close()

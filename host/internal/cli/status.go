@@ -13,7 +13,6 @@ import (
 	"golang.org/x/term"
 
 	"github.com/wasmark/wasmark/host/internal/api"
-	"github.com/wasmark/wasmark/host/internal/engine"
 	"github.com/wasmark/wasmark/host/internal/runner"
 )
 
@@ -24,9 +23,9 @@ func newStatusCommand() *cobra.Command {
 		Use:   "status NAME",
 		Short: "Say how a pipeline is doing, and why its next window is still open",
 		Long: `Say which window is due next, what it waits for, and which setting would close it.
-Then come the watermark, the SLA, what became of every record, each partition, and
-the newest late and rejected records. Any host will do: it asks the one that runs
-the pipeline.`,
+Then come the watermark, the SLA, what became of every record, each partition or
+shard, and the newest late and rejected records. Any host will do: it asks those
+that run the pipeline.`,
 		Example: "  wasmark status orders-per-5m\n  wasmark status orders-per-5m --json | jq .time.held_by",
 	}, 1), func(r *remote, args []string) error {
 		s, err := r.Status(r.ctx, args[0])
@@ -75,7 +74,11 @@ func printStatus(w io.Writer, s *api.Status) error {
 	printLabelled(w, "Plugin", s.Computes)
 	printLabelled(w, "Applied", fmt.Sprintf("Revision %d, generation %d, with %s (%s).", s.Revision, s.Generation, s.Plugin, shortDigest(s.Digest)))
 	printLabelled(w, "Owner", s.Owner)
-	if err := printPartitions(w, s.Time); err != nil {
+	table := printPartitions
+	if s.Shards != nil {
+		table = printShards
+	}
+	if err := table(w, s); err != nil {
 		return err
 	}
 	printSamples(w, "rejected", s.Rejected)
@@ -112,7 +115,26 @@ func folded(text string, width int) (lines []string) {
 	return append(lines, line+piece)
 }
 
-func printPartitions(w io.Writer, x *engine.Explanation) error {
+const holdsWatermark = "<- holds the watermark"
+
+func printShards(w io.Writer, s *api.Status) error {
+	rows := [][]string{{"SHARD", "STATE", "WATERMARK", "OPEN", "RECORDS", "RESULTS", "HOST", ""}}
+	for _, shard := range s.Shards {
+		row := []string{strconv.Itoa(shard.Shard), string(shard.State), "", "", "", "", shard.Host, ""}
+		if x := shard.Time; x != nil {
+			copy(row[2:], []string{instantCell(x.Watermark), strconv.Itoa(x.OpenWindows), strconv.FormatUint(shard.Counts.Records, 10), strconv.FormatUint(shard.Counts.Results, 10)})
+		}
+		if x := s.Time; x != nil && x.HeldBy != nil && *x.HeldBy.Shard == shard.Shard {
+			row[len(row)-1] = holdsWatermark
+		}
+		rows = append(rows, row)
+	}
+	fmt.Fprintln(w)
+	return printRows(w, rows)
+}
+
+func printPartitions(w io.Writer, s *api.Status) error {
+	x := s.Time
 	if x == nil || len(x.Partitions) == 0 || x.PartitionCount == 1 && x.Partitions[0].Name == "" {
 		return nil
 	}
@@ -120,7 +142,7 @@ func printPartitions(w io.Writer, x *engine.Explanation) error {
 	for i, p := range x.Partitions[:min(len(x.Partitions), shownPartitions)] {
 		row := []string{p.Source, abridged(p.Name, 40), p.State, instantCell(p.Watermark), api.Span(p.Lag), instantCell(p.LastArrival.Truncate(time.Second)), ""}
 		if i == 0 && x.HeldBy != nil {
-			row[len(row)-1] = "<- holds the watermark"
+			row[len(row)-1] = holdsWatermark
 		}
 		rows = append(rows, row)
 	}

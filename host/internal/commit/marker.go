@@ -55,12 +55,12 @@ type Marker struct {
 	Progress *Progress `json:"progress,omitempty"`
 }
 
-// MarkerSubject returns where a stream keeps a pipeline's marker.
-func MarkerSubject(streamName, pipeline string) string {
-	return stream.Private(streamName, "marker."+pipeline)
+// MarkerSubject returns where a stream keeps the marker of a pipeline, or of one of its shards.
+func MarkerSubject(streamName, key string) string {
+	return stream.Private(streamName, "marker."+key)
 }
 
-// WatermarkSubject returns where a sink carries a pipeline's watermark messages.
+// WatermarkSubject returns where a sink carries a pipeline's watermark messages, of all its shards.
 func WatermarkSubject(streamName, pipeline string) string {
 	return stream.Private(streamName, "watermark."+pipeline)
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/broker"
+	"github.com/wasmark/wasmark/host/internal/fleet"
 	"github.com/wasmark/wasmark/host/internal/intake"
 	"github.com/wasmark/wasmark/host/internal/registry"
 	"github.com/wasmark/wasmark/host/internal/spec"
@@ -19,7 +20,8 @@ import (
 type source struct {
 	name    string
 	filters []string
-	added   int // readers among the pipelines that are not applied yet
+	added   int              // readers among the pipelines that are not applied yet
+	sharded []*spec.Pipeline // its readers that have shards, each with this source alone
 }
 
 func (e *exam) sources(ctx context.Context) (sources []*source) {
@@ -35,8 +37,13 @@ func (e *exam) sources(ctx context.Context) (sources []*source) {
 			if i < 0 {
 				i, sources = len(sources), append(sources, &source{name: from.Stream})
 			}
+			if from.Sharded != nil {
+				one := *p
+				one.Sources = []spec.Source{from}
+				sources[i].sharded = append(sources[i].sharded, &one)
+			}
 			if sources[i].filters = append(sources[i].filters, from.Subjects...); applied == nil {
-				sources[i].added++
+				sources[i].added += max(p.Shards, 1)
 			}
 		}
 	}
@@ -83,10 +90,15 @@ func (e *exam) checkSource(ctx context.Context, s *source) {
 		if len(subjects) == 0 {
 			subjects = []string{"SUBJECTS"}
 		}
-		e.find(Problem, s.name, e.addCommand(stream.Config{Name: s.name, Subjects: subjects}), "source stream %s does not exist", s.name)
+		fix := e.addCommand(stream.Config{Name: s.name, Subjects: subjects})
+		if len(s.sharded) > 0 {
+			fix = "create it with " + splitting(s.sharded[0])
+		}
+		e.find(Problem, s.name, fix, "source stream %s does not exist", s.name)
 	}
 	if d := seen.Details; d != nil && !e.halts(s.name, intake.CheckRetention(&d.Info)) {
 		e.checkFilters(s, d)
+		e.checkSplit(ctx, s)
 		e.checkReach(d)
 		e.checkConsumers(d, s.added)
 	}
@@ -106,6 +118,20 @@ func (e *exam) checkFilters(s *source, d *broker.Details) {
 		if !overlapsAny(filter, subjects) {
 			e.find(Problem, s.name, "correct the source's subjects, or run: "+editCommand(s.name, "--subjects", quoted(strings.Join(append(slices.Clone(d.Subjects), filter), ","))),
 				"the filter %s matches none of the subjects of stream %s (%s)", filter, s.name, strings.Join(d.Subjects, ", "))
+		}
+	}
+}
+
+func splitting(p *spec.Pipeline) string {
+	return fmt.Sprintf("a subject transform that writes {{partition(%d,…)}} where %s has {shard}", p.Shards, p.Sources[0].Sharded[0])
+}
+
+// checkSplit goes by what the stream holds, since the split may also be made by a server's mapping or by the publisher.
+func (e *exam) checkSplit(ctx context.Context, s *source) {
+	for _, p := range s.sharded {
+		if stray := fleet.FindStray(ctx, e.stored.Table.Broker, p, p.Sources[0].Start); stray != nil {
+			e.find(Problem, s.name, "set `shards` to the number of partitions, or give the stream "+splitting(p),
+				"stream %s holds records that none of the %d shards of %s reads, such as one on %s", s.name, p.Shards, p.Name, stray.Subject)
 		}
 	}
 }

@@ -90,18 +90,22 @@ func (h *Host) Apply(ctx context.Context, f *spec.File, wasm []byte, o ApplyOpti
 	return a, nil
 }
 
-// checkpointedAs reports whether a pipeline's newest checkpoint can be read, and has a fingerprint.
+// checkpointedAs reports whether the newest checkpoint of a pipeline, or of each of its shards, can be read and has a fingerprint.
 func (h *Host) checkpointedAs(ctx context.Context, d *registry.Definition, fingerprint string) bool {
-	state, _, err := h.States.Read(ctx, d.Name)
-	if err != nil || state.Generation != d.Generation || len(state.Checkpoints) == 0 {
-		return false
+	for _, key := range d.Keys() {
+		state, _, err := h.States.Read(ctx, key)
+		if err != nil || state.Generation != d.Generation || len(state.Checkpoints) == 0 {
+			return false
+		}
+		data, err := h.States.Objects.Get(ctx, state.Checkpoints[0].Object)
+		if err != nil {
+			return false
+		}
+		if c, err := checkpoint.Decode(data); err != nil || string(c.Fingerprint) != fingerprint {
+			return false
+		}
 	}
-	data, err := h.States.Objects.Get(ctx, state.Checkpoints[0].Object)
-	if err != nil {
-		return false
-	}
-	c, err := checkpoint.Decode(data)
-	return err == nil && string(c.Fingerprint) == fingerprint
+	return true
 }
 
 // checkSink keeps a sink's private subjects, _wasmark.STREAM.>, apart from the hosts' own.
@@ -140,10 +144,7 @@ func (h *Host) candidate(ctx context.Context, f *spec.File, wasm []byte) (*regis
 		return nil, err
 	}
 	defer plugin.Close()
-	module, err := h.Runtime.Load(ctx, wasm)
-	if err != nil {
-		return nil, err
-	}
+	module := plugin.Module()
 	return &registry.Candidate{
 		File: f, Digest: module.Digest(), Fingerprint: plugin.Fingerprint(), Summary: plugin.Summary(),
 		Migrates: module.Features()&abi.FeatureMigrate != 0,

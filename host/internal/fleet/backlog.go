@@ -24,6 +24,9 @@ func (c *Census) measure(ctx context.Context, r *Report) {
 	broker := c.host.Broker
 	for i, source := range r.Pipeline.Sources[:min(len(r.Pipeline.Sources), len(r.Status.Positions))] {
 		b, filters := Backlog{Source: source.Name(), Stream: source.Stream, Position: r.Status.Positions[i]}, source.Subjects
+		if shard := r.Status.Shard; shard != nil {
+			filters = source.SubjectsOf(*shard)
+		}
 		if upstream, ok := r.Definition.Upstreams[source.Pipeline]; ok {
 			b.Stream, filters = upstream.Stream, []string{upstream.Results, commit.WatermarkSubject(upstream.Stream, source.Pipeline)}
 		} else if len(filters) == 0 {

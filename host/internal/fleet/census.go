@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -35,6 +36,9 @@ type Report struct {
 	Settled bool
 	Now     time.Time
 	Sources []Backlog // only in the report on one pipeline
+	// Shards has a report on each shard, in order. The rest of this one then sums them up.
+	Shards []*Report
+	Stray  *Stray // only in the report on one pipeline
 }
 
 // Census tells how the pipelines are doing, wherever they run, and tells other hosts how this one's are.
@@ -57,7 +61,7 @@ type question struct {
 	Name string `json:"name,omitempty"`
 }
 
-// run is a host's answer about one pipeline.
+// run is a host's answer about one pipeline or shard.
 type run struct {
 	runner.Status
 	DefinitionSeq uint64 `json:"definition_seq"`
@@ -83,18 +87,18 @@ func (c *Census) local(ctx context.Context, q question) map[string]*run {
 	h := c.host
 	runs, runners := map[string]*run{}, map[string]*runner.Runner{}
 	h.mu.Lock()
-	for name, s := range h.slots {
-		if q.Name == "" || q.Name == name {
-			runs[name], runners[name] = &run{DefinitionSeq: s.defSeq}, s.runner
+	for key, s := range h.slots {
+		if name, _ := registry.SplitKey(key); q.Name == "" || q.Name == name {
+			runs[key], runners[key] = &run{DefinitionSeq: s.defSeq}, s.runner
 		}
 	}
 	h.mu.Unlock()
 
 	// All at once, since each engine that waits for its sink takes a while to give up on.
 	var asking sync.WaitGroup
-	for name, r := range runs {
+	for key, r := range runs {
 		asking.Go(func() {
-			if r.Status = runners[name].Explain(ctx); q.Name != "" {
+			if r.Status = runners[key].Explain(ctx); q.Name != "" {
 				return
 			}
 			if r.Late, r.Rejected = nil, nil; r.Time != nil {
@@ -130,62 +134,111 @@ func (c *Census) catchUp(ctx context.Context) {
 	_ = c.host.catchUp(ctx) // the view as it is will do
 }
 
+// placed is a pipeline or a shard, and where the view has it.
+type placed struct {
+	def          *registry.Definition
+	seq          uint64 // of the definition
+	host         string // "" while none holds it
+	cause, wayOn string // what keeps every host from it
+}
+
+// placements returns, for each of the names that is a pipeline, all its shards or the pipeline itself.
+func (h *Host) placements(names []string) (all [][]placed) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	obstacles := sync.OnceValue(h.obstacles)
+	for _, name := range names {
+		p := h.view.pipelines[name]
+		if !p.exists() {
+			continue
+		}
+		var runs []placed
+		for _, key := range p.def.Keys() {
+			e := h.view.runs[key]
+			run := placed{def: e.def, seq: p.defSeq, host: h.holder(e)}
+			if run.host == "" {
+				run.cause, run.wayOn = obstacles()(e)
+			}
+			runs = append(runs, run)
+		}
+		all = append(all, runs)
+	}
+	return all
+}
+
 // One reports on a pipeline in full.
 func (c *Census) One(ctx context.Context, name string) (*Report, error) {
 	c.catchUp(ctx)
-	c.host.mu.Lock()
-	p, ok := c.host.placed(name)
-	c.host.mu.Unlock()
-	if !ok {
+	reports := c.take(ctx, question{name}, []string{name})
+	if len(reports) == 0 {
 		return nil, fmt.Errorf("%w: %s", registry.ErrNoPipeline, name)
 	}
-	runs, err := c.ask(ctx, p.Host, question{name})
-	r := c.report(p, runs[name], err)
-	c.measure(ctx, r)
+	r := reports[0]
+	from, _ := r.Definition.Bounds(r.Pipeline)
+	ctx, cancel := context.WithTimeout(ctx, brokerPatience)
+	defer cancel()
+	r.Stray = FindStray(ctx, c.host.Broker, r.Pipeline, from)
 	return r, nil
 }
 
-// All reports on every pipeline in brief, by name, with one question to each host.
+// All reports on every pipeline in brief, by name.
 func (c *Census) All(ctx context.Context) []*Report {
 	c.catchUp(ctx)
+	var names []string
+	for _, d := range c.host.Pipelines() {
+		names = append(names, d.Name)
+	}
+	return c.take(ctx, question{}, names)
+}
+
+// take reports on pipelines, with one question to each host.
+func (c *Census) take(ctx context.Context, q question, names []string) []*Report {
 	type answer struct {
 		runs map[string]*run
 		err  error
 	}
-	pipelines, answers := c.host.Pipelines(), map[string]*answer{}
+	pipelines, answers := c.host.placements(names), map[string]*answer{}
 	var asking sync.WaitGroup
-	for _, p := range pipelines {
-		if answers[p.Host] == nil {
+	for _, p := range slices.Concat(pipelines...) {
+		if answers[p.host] == nil {
 			a := &answer{}
-			answers[p.Host] = a
-			asking.Go(func() { a.runs, a.err = c.ask(ctx, p.Host, question{}) })
+			answers[p.host] = a
+			asking.Go(func() { a.runs, a.err = c.ask(ctx, p.host, q) })
 		}
 	}
 	asking.Wait()
 	reports := make([]*Report, len(pipelines))
-	for i, p := range pipelines {
-		a := answers[p.Host]
-		reports[i] = c.report(p, a.runs[p.Name], a.err)
+	for i, runs := range pipelines {
+		parts := make([]*Report, len(runs))
+		for j, p := range runs {
+			a := answers[p.host]
+			if parts[j] = c.report(p, a.runs[p.def.Key()], a.err); q.Name != "" {
+				asking.Go(func() { c.measure(ctx, parts[j]) })
+			}
+		}
+		asking.Wait()
+		if reports[i] = parts[0]; runs[0].def.Shards > 0 {
+			reports[i] = Combine(parts)
+		}
 	}
 	return reports
 }
 
-func (c *Census) report(p Placed, answer *run, silence error) *Report {
-	r := &Report{Definition: p.Definition, Pipeline: c.Parsed(p.Definition), Now: time.Now()}
-	r.Status = runner.Status{Name: p.Name, Host: p.Host, Generation: p.Generation, Phase: runner.Starting}
+func (c *Census) report(p placed, answer *run, silence error) *Report {
+	r := &Report{Definition: p.def, Pipeline: c.Parsed(p.def), Now: time.Now()}
+	r.Status = runner.Status{Name: p.def.Name, Shard: p.def.Shard, Host: p.host, Generation: p.def.Generation, Phase: runner.Starting}
 	switch {
 	case answer != nil:
 		r.Status, r.Settled = answer.Status, answer.DefinitionSeq >= p.seq
 	case silence != nil:
-		r.Status.Phase, r.Status.Cause = Unknown, fmt.Sprintf("ask host %s: %v", p.Host, silence)
+		r.Status.Phase, r.Status.Cause = Unknown, fmt.Sprintf("ask host %s: %v", p.host, silence)
 		if !errors.Is(silence, stream.ErrDenied) {
 			r.Status.WayOn = fmt.Sprintf("if that host is down, another takes its pipelines over when its lease of about %s runs out", spec.FormatDuration(c.host.Lease))
 		}
-	case p.Host == "":
+	case p.cause != "":
+		r.Status.Phase, r.Status.Cause, r.Status.WayOn = runner.Waiting, p.cause, p.wayOn
+	case p.host == "":
 		r.Status.Cause = "no host has taken it up yet"
-		if len(p.Placement) > 0 {
-			r.Status.Cause += fmt.Sprintf("; it runs only on a host whose --labels match its placement, %s", stream.Encode(p.Placement))
-		}
 	}
 	return r
 }

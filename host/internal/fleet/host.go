@@ -34,7 +34,8 @@ type Options struct {
 
 	Name     string
 	Labels   map[string]string // for placement
-	Embedded bool              // the broker runs in this process
+	Capacity Capacity
+	Embedded bool // the broker runs in this process
 	Prefix   string
 	Replicas int
 
@@ -61,8 +62,11 @@ type Host struct {
 
 	mu      sync.Mutex
 	view    view
-	slots   map[string]*slot
+	slots   map[string]*slot // by key
 	leaving bool
+
+	outOfMemory bool
+	weighed     int // the number of slots when memory was last looked at
 }
 
 // Start joins the hosts on the broker, and returns once it knows what they run.
@@ -79,6 +83,9 @@ func Start(ctx context.Context, o Options) (*Host, error) {
 		beat:     make(chan struct{}, 1),
 		view:     newView(),
 		slots:    map[string]*slot{},
+	}
+	if h.Capacity.MaxMemory == 0 {
+		h.Capacity.MaxMemory = defaultMaxMemory()
 	}
 	h.shared = runner.Host{
 		Instruments: o.Instruments, ID: h.ID, Broker: o.Broker, States: h.States, Sinks: &commit.Sinks{Broker: o.Broker},
@@ -131,8 +138,8 @@ func (h *Host) Close() error {
 	h.mu.Lock()
 	h.leaving = true
 	h.mu.Unlock()
-	signal(h.beat)
-	signal(h.changed)
+	stream.Signal(h.beat)
+	stream.Signal(h.changed)
 
 	ctx, cancel := context.WithTimeout(context.Background(), closeWithin)
 	defer cancel()
@@ -164,13 +171,6 @@ func (h *Host) await(ctx context.Context, done func() bool) error {
 		case <-h.life.Done():
 			return context.Cause(h.life)
 		}
-	}
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
 	}
 }
 

@@ -30,6 +30,9 @@ type lease struct {
 	Definitions int  `json:"definitions"`
 	States      int  `json:"states"`
 	Leaving     bool `json:"leaving,omitempty"` // it is handing its pipelines over
+
+	Capacity
+	OutOfMemory bool `json:"out_of_memory,omitempty"` // it uses MaxMemory or more
 }
 
 // suits reports whether the host can run a pipeline, and may.
@@ -53,6 +56,7 @@ func (h *Host) renew(ctx context.Context, lasts time.Duration) error {
 	h.mu.Lock()
 	l := lease{Version: leaseVersion, Name: h.Name, Lasts: lasts, Embedded: h.Embedded, Leaving: h.leaving}
 	l.Labels, l.Definitions, l.States = h.Labels, registry.DefinitionVersion, checkpoint.StateVersion
+	l.Capacity, l.OutOfMemory = h.Capacity, h.outOfMemory
 	h.mu.Unlock()
 	table := h.States.Table
 	_, err := h.Broker.Publish(ctx, table.Stream, stream.Message{Subject: table.Subject(leasePrefix + h.ID), Data: stream.Encode(l)})
@@ -63,6 +67,7 @@ func (h *Host) keepLease() {
 	ticker := time.NewTicker(min(h.Lease/beatsPerLease, slowestBeat))
 	defer ticker.Stop()
 	for {
+		h.weigh()
 		err := h.waits.Retry(h.life, "renew the lease", func() error {
 			ctx, cancel := context.WithTimeout(h.life, max(h.Lease/beatsPerLease, time.Second))
 			defer cancel()
@@ -96,7 +101,7 @@ func (h *Host) noteLease(id string, m *stream.Message) (matters bool, err error)
 		return false, err
 	}
 	v, before := &h.view, h.view.peers[id]
-	matters = before == nil || !h.alive(id) || before.Leaving != p.Leaving || before.Lasts != p.Lasts
+	matters = before == nil || !h.alive(id) || before.Leaving != p.Leaving || before.Lasts != p.Lasts || before.OutOfMemory != p.OutOfMemory
 	if v.peers[id] = p; id != h.ID {
 		return matters, nil
 	}

@@ -12,8 +12,8 @@ func (c *Census) Edition(ctx context.Context) (edition uint64) {
 	c.catchUp(ctx)
 	c.host.mu.Lock()
 	defer c.host.mu.Unlock()
-	for _, e := range c.host.view.pipelines {
-		edition = max(edition, e.defSeq)
+	for _, p := range c.host.view.pipelines {
+		edition = max(edition, p.defSeq)
 	}
 	return edition
 }

@@ -25,12 +25,19 @@ func (h *Host) Pause(ctx context.Context, name string) error {
 // stopped so as not to lose or repeat anything goes on all the same.
 func (h *Host) Resume(ctx context.Context, name string, force bool) error {
 	return h.Registry.Edit(ctx, name, func(d *registry.Definition) error {
-		state, _, err := h.States.Read(ctx, name)
+		halted := map[string]uint64{}
+		for _, key := range d.Keys() {
+			state, _, err := h.States.Read(ctx, key)
+			if err != nil {
+				return err
+			}
+			if state.Stop != nil {
+				halted[key] = state.Stop.Epoch
+			}
+		}
 		switch d.Paused, d.Answer = false, nil; {
-		case err != nil:
-			return err
-		case state.Stop != nil:
-			d.Answer = &registry.Answer{Epoch: state.Stop.Epoch, Force: force}
+		case len(halted) > 0:
+			d.Answer = &registry.Answer{Epochs: halted, Force: force}
 		case force:
 			return registry.Refusef("%s has not stopped over lost input or results, so there is nothing to force", name)
 		}
@@ -83,34 +90,17 @@ func (h *Host) catchUp(ctx context.Context) error {
 	return h.await(ctx, func() bool { return h.view.seq >= newest.Seq })
 }
 
-// Placed is a pipeline and the host that holds it, which is "" while none does.
-type Placed struct {
-	*registry.Definition
-	Host string
-
-	seq uint64 // of the definition
-}
-
-// Pipelines returns every pipeline, by name.
-func (h *Host) Pipelines() []Placed {
+// Pipelines returns the definition of every pipeline, by name.
+func (h *Host) Pipelines() []*registry.Definition {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	var all []Placed
+	var all []*registry.Definition
 	for _, name := range slices.Sorted(maps.Keys(h.view.pipelines)) {
-		if p, ok := h.placed(name); ok {
-			all = append(all, p)
+		if p := h.view.pipelines[name]; p.exists() {
+			all = append(all, p.def)
 		}
 	}
 	return all
-}
-
-// placed is called under the lock.
-func (h *Host) placed(name string) (Placed, bool) {
-	e := h.view.pipelines[name]
-	if e == nil || e.def == nil || e.def.Deleted {
-		return Placed{}, false
-	}
-	return Placed{e.def, h.holder(e), e.defSeq}, true
 }
 
 // Readers names the pipelines that have a pipeline as their source.
@@ -118,11 +108,11 @@ func (h *Host) Readers(name string) []string {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	var readers []string
-	for reader, e := range h.view.pipelines {
-		if e.def == nil || e.def.Deleted {
+	for reader, p := range h.view.pipelines {
+		if !p.exists() {
 			continue
 		}
-		if _, reads := e.def.Upstreams[name]; reads {
+		if _, reads := p.def.Upstreams[name]; reads {
 			readers = append(readers, reader)
 		}
 	}
@@ -130,11 +120,11 @@ func (h *Host) Readers(name string) []string {
 	return readers
 }
 
-// Runner returns this host's run of a pipeline, or nil.
-func (h *Host) Runner(name string) *runner.Runner {
+// Runner returns this host's run of a pipeline or a shard, or nil.
+func (h *Host) Runner(key string) *runner.Runner {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if s := h.slots[name]; s != nil {
+	if s := h.slots[key]; s != nil {
 		return s.runner
 	}
 	return nil

@@ -3,9 +3,6 @@ package fleet
 import (
 	"context"
 	"errors"
-	"maps"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/runner"
@@ -31,7 +28,7 @@ const (
 	abandon                  // another host does run it
 )
 
-// slot is a pipeline that this host holds, or is trying to.
+// slot is a pipeline or a shard that this host holds, or is trying to.
 type slot struct {
 	runner  *runner.Runner
 	defSeq  uint64
@@ -42,7 +39,7 @@ type slot struct {
 }
 
 func (h *Host) newSlot(e *entry) *slot {
-	return &slot{runner: runner.New(&h.shared, e.def), deleted: e.def.Deleted, defSeq: e.defSeq, orders: make(chan order, 1)}
+	return &slot{runner: runner.New(&h.shared, e.def), deleted: e.def.Deleted, defSeq: e.of.defSeq, orders: make(chan order, 1)}
 }
 
 func (s *slot) order(o order) {
@@ -54,7 +51,7 @@ func (s *slot) order(o order) {
 
 // place starts and stops pipelines whenever the view calls for it.
 func (h *Host) place() {
-	for signal(h.changed); ; {
+	for stream.Signal(h.changed); ; {
 		select {
 		case <-h.changed:
 			h.reconcile()
@@ -72,58 +69,30 @@ func (h *Host) holder(e *entry) string {
 	return e.host
 }
 
-// wanted says which host should run each pipeline. Pipelines that suit the same hosts are shared out among those.
-func (h *Host) wanted() map[string]string {
-	var hosts []string
-	for id, p := range h.view.peers {
-		if h.alive(id) && !p.Leaving && (id != h.ID || !h.leaving) {
-			hosts = append(hosts, id)
-		}
-	}
-	slices.Sort(hosts)
-	groups := map[string]map[string]string{}
-	for name, e := range h.view.pipelines {
-		// A deleted pipeline is run once more, to erase its state.
-		if e.def == nil || e.def.Deleted && !e.stored && h.holder(e) == "" {
-			continue
-		}
-		suited := strings.Join(slices.DeleteFunc(slices.Clone(hosts), func(id string) bool { return !h.view.peers[id].suits(e) }), " ")
-		if groups[suited] == nil {
-			groups[suited] = map[string]string{}
-		}
-		groups[suited][name] = h.holder(e)
-	}
-	wanted := make(map[string]string, len(h.view.pipelines))
-	for suited, holders := range groups {
-		maps.Copy(wanted, assign(strings.Fields(suited), holders))
-	}
-	return wanted
-}
-
 func (h *Host) reconcile() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	wanted := h.wanted()
-	for name, e := range h.view.pipelines {
-		s, holder := h.slots[name], h.holder(e)
+	for key, e := range h.view.runs {
+		s, holder := h.slots[key], h.holder(e)
 		switch {
 		case s == nil:
-			if e.def != nil && !h.leaving && (holder == h.ID || holder == "" && wanted[name] == h.ID) {
-				h.start(name, e, h.newSlot(e))
+			if e.def != nil && !h.leaving && (holder == h.ID || holder == "" && wanted[key] == h.ID && (e.def.Deleted || h.hasRoom())) {
+				h.start(key, e, h.newSlot(e))
 			}
 		case s.runner.Epoch() > 0 && e.epoch > s.runner.Epoch():
 			s.order(abandon)
-		case h.leaving, e.def == nil, holder == h.ID && wanted[name] != h.ID:
+		case h.leaving, e.def == nil, holder == h.ID && wanted[key] != h.ID:
 			s.order(release)
-		case e.defSeq != s.defSeq && !s.ordered:
+		case e.of.defSeq != s.defSeq && !s.ordered:
 			s.next = h.newSlot(e)
 			s.order(restart)
 		}
 	}
 }
 
-func (h *Host) start(name string, e *entry, s *slot) {
-	h.slots[name] = s
+func (h *Host) start(key string, e *entry, s *slot) {
+	h.slots[key] = s
 	from := e.host
 	if h.alive(from) {
 		from = "" // only a dead host's pipeline is taken
@@ -135,13 +104,13 @@ func (h *Host) start(name string, e *entry, s *slot) {
 		if !kept {
 			e.spent = max(e.spent, s.runner.Epoch())
 		}
-		if delete(h.slots, name); kept && !h.leaving && h.life.Err() == nil {
-			h.start(name, e, s.next)
+		if delete(h.slots, key); kept && !h.leaving && h.life.Err() == nil {
+			h.start(key, e, s.next)
 		} else if s.next != nil {
 			s.next.runner.Discard()
 		}
 		h.view.announce()
-		signal(h.changed)
+		stream.Signal(h.changed)
 	})
 }
 
@@ -161,7 +130,7 @@ func (h *Host) tend(s *slot, from string) (kept bool) {
 	case o = <-s.orders:
 	case <-done:
 		if errors.Is(err, stream.ErrFenced) {
-			h.Log.Debug("pipeline is another run's", "pipeline", s.runner.Status().Name)
+			s.runner.Log().Debug("pipeline is another run's")
 			_ = stream.Sleep(h.life, fencedPause) // nothing is left to do if the host ends
 		}
 		if errors.Is(err, stream.ErrFenced) || s.deleted && err == nil {
@@ -175,7 +144,7 @@ func (h *Host) tend(s *slot, from string) (kept bool) {
 		}
 	}
 	if o == abandon {
-		h.Log.Warn("pipeline taken over by another host", "pipeline", s.runner.Status().Name)
+		s.runner.Log().Warn("pipeline taken over by another host")
 		abort()
 	}
 	if o == restart {
@@ -219,6 +188,6 @@ func (h *Host) letGo(r *runner.Runner, finished bool) {
 		defer time.AfterFunc(time.Second, cancel).Stop()
 	}
 	if err := r.Release(ctx); err == nil && r.Epoch() > 0 {
-		h.Log.Info("pipeline released", "pipeline", r.Status().Name)
+		r.Log().Info("pipeline released")
 	}
 }

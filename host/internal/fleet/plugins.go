@@ -58,13 +58,15 @@ func (h *Host) checkCheckpoints(ctx context.Context, plugin registry.Plugin) err
 		if p.Revision == 1 {
 			continue
 		}
-		state, _, err := h.States.Read(ctx, p.Name)
-		if err != nil {
-			return fmt.Errorf("read the state of %s: %w", p.Name, err)
-		}
-		needs := func(ref checkpoint.Ref) bool { return ref.Plugin == plugin.Digest }
-		if state.Generation == p.Generation && slices.ContainsFunc(state.Checkpoints, needs) {
-			return registry.Refusef("%s is in use by the checkpoint of %s, which has not taken up revision %d yet: `wasmark status %[2]s` says why", plugin.Ref, p.Name, p.Revision)
+		for _, key := range p.Keys() {
+			state, _, err := h.States.Read(ctx, key)
+			if err != nil {
+				return fmt.Errorf("read the state of %s: %w", key, err)
+			}
+			needs := func(ref checkpoint.Ref) bool { return ref.Plugin == plugin.Digest }
+			if state.Generation == p.Generation && slices.ContainsFunc(state.Checkpoints, needs) {
+				return registry.Refusef("%s is in use by the checkpoint of %s, which has not taken up revision %d yet: `wasmark status %[2]s` says why", plugin.Ref, p.Name, p.Revision)
+			}
 		}
 	}
 	return nil

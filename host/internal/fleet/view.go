@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/checkpoint"
+	"github.com/wasmark/wasmark/host/internal/limit"
 	"github.com/wasmark/wasmark/host/internal/registry"
 	"github.com/wasmark/wasmark/host/internal/stream"
 )
@@ -14,7 +15,8 @@ import (
 // view is the control stream as far as this host has read it.
 type view struct {
 	seq       uint64
-	pipelines map[string]*entry
+	pipelines map[string]*pipeline // by name
+	runs      map[string]*entry    // by key
 	peers     map[string]*peer
 	next      chan struct{} // closed when the view or the slots change
 
@@ -22,10 +24,19 @@ type view struct {
 	resumed int64 // likewise for the first one after a break
 }
 
-// entry is one pipeline.
-type entry struct {
+// pipeline is a name that has, or has had, a definition or a state.
+type pipeline struct {
 	def    *registry.Definition // nil until it is read, or if it cannot be
 	defSeq uint64
+	keys   []string // of its entries, those of earlier generations included
+}
+
+func (p *pipeline) exists() bool { return p != nil && p.def != nil && !p.def.Deleted }
+
+// entry is what is placed on a host: a pipeline, or one of its shards.
+type entry struct {
+	of  *pipeline
+	def *registry.Definition // the pipeline's, as it applies here
 
 	host   string // who holds it
 	epoch  uint64
@@ -35,14 +46,42 @@ type entry struct {
 }
 
 func newView() view {
-	return view{pipelines: map[string]*entry{}, peers: map[string]*peer{}, next: make(chan struct{})}
+	return view{pipelines: map[string]*pipeline{}, runs: map[string]*entry{}, peers: map[string]*peer{}, next: make(chan struct{})}
 }
 
-func (v *view) entry(name string) *entry {
+func (v *view) pipeline(name string) *pipeline {
 	if v.pipelines[name] == nil {
-		v.pipelines[name] = &entry{}
+		v.pipelines[name] = &pipeline{}
 	}
 	return v.pipelines[name]
+}
+
+func (v *view) entry(key string) *entry {
+	if v.runs[key] == nil {
+		name, _ := registry.SplitKey(key)
+		e := &entry{of: v.pipeline(name)}
+		if e.of.keys = append(e.of.keys, key); e.of.def != nil {
+			e.def = e.of.def.For(key)
+		}
+		v.runs[key] = e
+	}
+	return v.runs[key]
+}
+
+// define takes in a pipeline's definition, which is nil if it cannot be read.
+func (v *view) define(name string, def *registry.Definition, seq uint64) {
+	p := v.pipeline(name)
+	p.def, p.defSeq = def, seq
+	for _, key := range p.keys {
+		if v.runs[key].def = nil; def != nil {
+			v.runs[key].def = def.For(key)
+		}
+	}
+	if def != nil {
+		for _, key := range def.Keys() {
+			v.entry(key)
+		}
+	}
 }
 
 func (v *view) announce() {
@@ -95,7 +134,7 @@ func (h *Host) absorb(messages []stream.Message) {
 			h.Log.Error("ignoring a record that Wasmark did not write", "subject", m.Subject, "cause", err)
 		}
 		if matters {
-			signal(h.changed)
+			stream.Signal(h.changed)
 		}
 		h.view.seq = m.Seq
 	}
@@ -108,14 +147,13 @@ func (h *Host) absorb(messages []stream.Message) {
 func (h *Host) note(key string, m *stream.Message) (matters bool, err error) {
 	if name, ok := strings.CutPrefix(key, registry.DefinitionPrefix); ok {
 		def := &registry.Definition{}
-		if err = json.Unmarshal(m.Data, def); err != nil || def.Name != name {
+		if err = json.Unmarshal(m.Data, def); err != nil || def.Name != name || def.Shards < 0 || def.Shards > limit.Shards {
 			def = nil
 		}
-		e := h.view.entry(name)
-		e.def, e.defSeq = def, m.Seq
+		h.view.define(name, def, m.Seq)
 		return true, err
 	}
-	if name, ok := strings.CutPrefix(key, checkpoint.StatePrefix); ok {
+	if run, ok := strings.CutPrefix(key, checkpoint.StatePrefix); ok {
 		var state struct {
 			Version           int
 			Host              string
@@ -124,7 +162,7 @@ func (h *Host) note(key string, m *stream.Message) (matters bool, err error) {
 		if err := json.Unmarshal(m.Data, &state); err != nil {
 			return false, err
 		}
-		e := h.view.entry(name)
+		e := h.view.entry(run)
 		matters = e.host != state.Host || e.epoch != state.Epoch
 		e.host, e.epoch, e.stored, e.format = state.Host, state.Epoch, state.Generation > 0, state.Version
 		return matters, nil

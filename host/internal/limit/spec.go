@@ -24,6 +24,10 @@ const (
 	// subject have to fit there too.
 	PipelineSubjectBytes = 1 << 10
 
+	// Shards bounds the shards of a pipeline. Each sends its own watermark
+	// messages, which every reader of the results has to get through.
+	Shards = 64
+
 	// Duration bounds every duration in a pipeline, so that the sum of a size
 	// and an allowed lateness still fits in int64 nanoseconds.
 	Duration = 36500 * 24 * time.Hour

@@ -204,7 +204,9 @@ func (b *builder) pipeline(p Deployed) {
 		Properties: properties("plugin", p.Plugin.Ref, "digest", p.Digest, "guarantee", string(p.Sink.Guarantee),
 			"revision", strconv.FormatUint(p.Revision, 10), "generation", strconv.FormatUint(p.Generation, 10)),
 	})
-	n.pipeline = p.Pipeline
+	if n.pipeline = p.Pipeline; p.Shards > 0 {
+		n.Properties["shards"] = strconv.Itoa(p.Shards)
+	}
 	if !p.Emit.Final && (p.Late.Allowed > 0 || p.Emit.Early > 0) {
 		n.WriteMode = "upsert"
 	}

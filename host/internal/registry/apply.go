@@ -120,7 +120,10 @@ func (c *Candidate) change(d Definition, upstreams map[string]Upstream, o ApplyO
 	}
 	d.Revision, d.Applied = d.Revision+1, time.Now().UTC()
 	d.Spec, d.Plugin, d.Fingerprint, d.Summary = text, c.Digest, []byte(c.Fingerprint), c.Summary
-	d.Placement = c.Placement
+	d.Placement, d.Shards = c.Placement, c.Shards
+	if d.Shards > 0 && change.Outcome != Configured {
+		d.Began = d.Applied
+	}
 	return change, err
 }
 
@@ -133,6 +136,8 @@ func (c *Candidate) checkChange(d *Definition, readers []string) error {
 		return a.Stream == b.Stream && a.Pipeline == b.Pipeline && a.Until.Equal(b.Until)
 	}
 	switch {
+	case c.Shards != old.Shards:
+		return c.Errorf("/shards", "going from %d to %d shards moves keys between them, %w", max(old.Shards, 1), max(c.Shards, 1), ErrNeedsReset)
 	case c.Window != old.Window:
 		return c.Errorf("/window", "the window has changed, %w", ErrNeedsReset)
 	case !slices.EqualFunc(c.Sources, old.Sources, sameSource):

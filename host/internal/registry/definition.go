@@ -28,13 +28,15 @@ type Definition struct {
 	Revision   uint64    `json:"revision"` // counts the applies that changed something
 	Generation uint64    `json:"generation"`
 	Applied    time.Time `json:"applied"`
-	From       time.Time `json:"from,omitzero"` // where this generation starts, over the sources' own `start`
+	Began      time.Time `json:"began,omitzero"` // when this generation was applied, if it has shards
+	From       time.Time `json:"from,omitzero"`  // where this generation starts, over the sources' own `start`
 
 	Spec        string              `json:"spec"`
 	Plugin      string              `json:"plugin"` // its digest
 	Fingerprint []byte              `json:"fingerprint"`
 	Summary     string              `json:"summary"`
 	Placement   map[string]string   `json:"placement,omitempty"` // from the spec, for hosts that have not parsed it
+	Shards      int                 `json:"shards,omitempty"`    // likewise
 	Upstreams   map[string]Upstream `json:"upstreams,omitempty"`
 
 	Paused bool `json:"paused,omitempty"`
@@ -43,6 +45,9 @@ type Definition struct {
 	Answer  *Answer `json:"answer,omitempty"`
 	// Redrive asks for the records rejected up to this time of the sink's to be handled again.
 	Redrive int64 `json:"redrive,omitempty"`
+
+	// Shard is set in what [Definition.For] returns for a shard.
+	Shard *int `json:"-"`
 }
 
 // Upstream is where a source pipeline's results are, and which generation of them is read.
@@ -73,10 +78,10 @@ func (d *Definition) Bounds(p *spec.Pipeline) (from, until time.Time) {
 	return from, until
 }
 
-// Answer is a person's answer to the halt of one run.
+// Answer is a person's answer to the halts that stood when it was given.
 type Answer struct {
-	Epoch uint64 `json:"epoch"`
-	Force bool   `json:"force,omitempty"`
+	Epochs map[string]uint64 `json:"epochs"` // of the runs that halted, by their [Definition.Key]
+	Force  bool              `json:"force,omitempty"`
 }
 
 // Pipeline parses the definition's spec.

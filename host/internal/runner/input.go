@@ -93,7 +93,8 @@ func (s *session) add(b *engine.Batch, input int, m *stream.Message, headers []b
 	if s.pipeline.Sources[input].Pipeline != "" {
 		if r.Time, r.HasTime = wire.TimeOf(m, wire.Time); !r.HasTime {
 			watermark, _ := wire.TimeOf(m, wire.Watermark)
-			b.AddProgress(input, m.Seq, m.Time, watermark)
+			shard, shards, _ := wire.ShardOf(m)
+			b.AddShardProgress(input, shard, shards, m.Seq, m.Time, watermark)
 			return headers
 		}
 	}
@@ -120,7 +121,8 @@ func upstreamSource(name string, u registry.Upstream) intake.Source {
 			}
 			_, result := wire.TimeOf(m, wire.Time)
 			_, watermark := wire.TimeOf(m, wire.Watermark)
-			return generation == u.Generation && (result || watermark), nil
+			_, _, placed := wire.ShardOf(m)
+			return generation == u.Generation && (result || watermark && placed), nil
 		},
 	}
 }

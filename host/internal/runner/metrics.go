@@ -16,6 +16,7 @@ import (
 // when the run goes live, so that no recovery counts a record twice.
 type Metrics struct {
 	Name      string
+	Shard     *int
 	Phase     Phase
 	Freshness time.Duration
 
@@ -69,7 +70,7 @@ func (r *Runner) Metrics() Metrics {
 		phase = Waiting
 	}
 	m := Metrics{
-		Name: status.Name, Phase: phase, Freshness: w.freshness,
+		Name: status.Name, Shard: status.Shard, Phase: phase, Freshness: w.freshness,
 		Watermark: w.watermark, OpenWindows: status.OpenWindows, StateBytes: status.StateBytes,
 		Plugin: w.plugin.load(), Commit: w.commit.load(), Checkpoint: w.checkpoint.load(), Traps: w.traps.Load(),
 	}

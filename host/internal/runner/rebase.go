@@ -44,7 +44,7 @@ func (r *Runner) begin(ctx context.Context) error {
 // answer deals with the halt of an earlier run.
 func (r *Runner) answer(ctx context.Context, stop *checkpoint.Stop) error {
 	a := r.def.Answer
-	if a == nil || a.Epoch != stop.Epoch {
+	if a == nil || a.Epochs[r.def.Key()] != stop.Epoch {
 		r.describe(ctx)
 		return stream.Lost("%s", stop.Cause)
 	}
@@ -103,6 +103,9 @@ func (r *Runner) sources(p *spec.Pipeline, bindings []intake.Binding) []intake.S
 	sources := make([]intake.Source, len(p.Sources))
 	for i, s := range p.Sources {
 		sources[i] = intake.Source{Stream: s.Stream, Filters: s.Subjects}
+		if r.def.Shard != nil {
+			sources[i].Filters = s.SubjectsOf(*r.def.Shard)
+		}
 		if s.Pipeline != "" {
 			sources[i] = upstreamSource(s.Pipeline, r.def.Upstreams[s.Pipeline])
 		}

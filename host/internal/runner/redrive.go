@@ -57,7 +57,8 @@ func (r *Runner) collect(ctx context.Context, c *checkpoint.Checkpoint) error {
 func (r *Runner) original(ctx context.Context, sources []intake.Source, m *stream.Message) (checkpoint.Pending, bool, error) {
 	input, inputErr := strconv.Atoi(m.Header.Get(wire.Input))
 	seq, seqErr := strconv.ParseUint(m.Header.Get(wire.Position), 10, 64)
-	if inputErr != nil || seqErr != nil || input < 0 || input >= len(sources) ||
+	shard, _, _ := wire.ShardOf(m)
+	if r.def.Shard != nil && *r.def.Shard != int(shard) || inputErr != nil || seqErr != nil || input < 0 || input >= len(sources) ||
 		m.Header.Get(wire.Pipeline) != r.def.Name || wire.GenerationOf(m) != r.def.Generation {
 		return checkpoint.Pending{}, false, nil //nolint:nilerr // a rejected window, or somebody else's message
 	}

@@ -55,7 +55,7 @@ type Host struct {
 	Log                *slog.Logger
 }
 
-// Runner is one run of a pipeline under one definition.
+// Runner is one run of a pipeline, or of one of its shards, under one definition.
 type Runner struct {
 	host  *Host
 	def   *registry.Definition
@@ -84,8 +84,11 @@ type Runner struct {
 // New returns a Runner that has not started.
 func New(host *Host, def *registry.Definition) *Runner {
 	r := &Runner{host: host, def: def, log: host.Log.With("pipeline", def.Name)}
+	if def.Shard != nil {
+		r.log = r.log.With("shard", *def.Shard)
+	}
 	r.stopping, r.stop = context.WithCancel(context.Background())
-	r.status = Status{Name: def.Name, Host: host.ID, Generation: def.Generation}
+	r.status = Status{Name: def.Name, Shard: def.Shard, Host: host.ID, Generation: def.Generation}
 	r.work.watermark = math.MinInt64
 	r.setPhase(Starting, nil)
 	r.waits.Changed = func(step string, cause error) {
@@ -97,6 +100,9 @@ func New(host *Host, def *registry.Definition) *Runner {
 	}
 	return r
 }
+
+// Log returns a logger that names the pipeline and the shard.
+func (r *Runner) Log() *slog.Logger { return r.log }
 
 // Stop makes Run finish what it has read, take a checkpoint and return.
 func (r *Runner) Stop() { r.stop() }
@@ -142,7 +148,7 @@ func (r *Runner) Release(ctx context.Context) error {
 var errStopped = errors.New("the pipeline was asked to stop")
 
 func (r *Runner) run(ctx context.Context, from string) (err error) {
-	keeper, err := r.host.States.Acquire(ctx, r.def.Name, r.host.ID, from, &r.waits)
+	keeper, err := r.host.States.Acquire(ctx, r.def.Key(), r.host.ID, from, &r.waits)
 	if err != nil {
 		return err
 	}

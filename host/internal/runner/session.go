@@ -113,6 +113,9 @@ func (s *session) restore() (err error) {
 		Progress:   s.pipeline.Sink.Guarantee == spec.ExactlyOnce,
 		Emit:       s.emit,
 	}
+	if s.def.Shard != nil { // one that no key falls to would otherwise hold its readers back for good
+		o.StartBy = s.def.Began.UnixNano()
+	}
 	if c.From != nil {
 		o.From, o.HasFrom = *c.From, true
 	}
@@ -162,7 +165,7 @@ func (s *session) claim(ctx context.Context) (*commit.Writer, error) {
 		Sink:       s.host.Sinks.Get(need.Stream),
 		Need:       need,
 		Control:    s.host.States.Table.Stream,
-		Pipeline:   s.def.Name,
+		Pipeline:   s.def.Key(),
 		Owner:      state.Owner,
 		Generation: s.def.Generation,
 		Waits:      &s.waits,
@@ -178,6 +181,9 @@ func (s *session) claim(ctx context.Context) (*commit.Writer, error) {
 	}
 	s.saver.journalLimit = journalLimit(sink.MaxSize, len(s.pipeline.Sources))
 	s.encoder, s.sinkAge = wire.NewEncoder(s.pipeline, s.def.Generation, sink.MaxSize), sink.MaxAge
+	if s.def.Shard != nil {
+		s.encoder.AsShard(*s.def.Shard)
+	}
 
 	s.sent, err = w.Claim(ctx, s.forced, func(found *commit.Progress) (commit.Progress, error) {
 		switch {

@@ -27,6 +27,7 @@ const (
 // Status is a pipeline at one moment.
 type Status struct {
 	Name       string    `json:"name"`
+	Shard      *int      `json:"shard,omitempty"`
 	Host       string    `json:"host"`
 	Generation uint64    `json:"generation"`
 	Revision   uint64    `json:"revision"`             // of the definition that is running

@@ -70,6 +70,9 @@ func (r *Runner) startSpan(ctx context.Context, name string, options ...trace.Sp
 	if r.host.Tracer == nil {
 		return ctx, trace.SpanFromContext(context.Background())
 	}
+	if r.def.Shard != nil {
+		options = append(options, trace.WithAttributes(attribute.Int("wasmark.shard", *r.def.Shard)))
+	}
 	return r.host.Tracer.Start(ctx, name, append(options, trace.WithAttributes(attribute.String("wasmark.pipeline", r.def.Name)))...) //nolint:spancheck // the caller ends it
 }
 

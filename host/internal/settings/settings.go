@@ -22,6 +22,8 @@ type Settings struct {
 	Replicas           int    // of the host's own data; 0 is one, or three on a cluster
 	Name               string
 	Labels             map[string]string // what a pipeline's placement is matched against
+	MaxPipelines       int
+	MaxMemory          int64 // bytes; 0 is worked out from the machine
 	Lease              time.Duration
 	CheckpointInterval time.Duration
 	Listen             string // the HTTP API's address; empty for none

@@ -105,6 +105,23 @@ func parseLabels(text string) (map[string]string, error) {
 	return labels, nil
 }
 
+func parseCount(text string) (int, error) {
+	const most = 1_000_000
+	n, err := strconv.Atoi(text)
+	if err != nil || n < 0 || n > most {
+		return 0, fmt.Errorf("%q is not a whole number from 0 to %d", text, most)
+	}
+	return n, nil
+}
+
+func parseSize(text string) (int64, error) {
+	n, err := spec.ParseBytes(text)
+	if err == nil && n == 0 {
+		err = fmt.Errorf("%s leaves room for nothing: give a size such as 2GiB", text)
+	}
+	return n, err
+}
+
 func parseReplicas(text string) (int, error) {
 	const most = 5 // JetStream's bound
 	n, err := strconv.Atoi(text)

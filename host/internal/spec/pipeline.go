@@ -28,6 +28,7 @@ type Pipeline struct {
 	Linger    time.Duration // batch.linger
 	Limits    Limits
 	Placement map[string]string // labels that its host must have
+	Shards    int               // 0 for a pipeline that runs as one
 }
 
 // Settings returns the facts against which the plugin checks its config.
@@ -59,7 +60,8 @@ func (p *Pipeline) Settings(arrival bool) abi.Setting {
 // Source is a stream or another pipeline's results.
 type Source struct {
 	Stream   string
-	Subjects []string
+	Subjects []string // of all shards together: * stands where Sharded has {shard}
+	Sharded  []string // the subjects as written, in a pipeline that has shards
 	Pipeline string
 
 	Latest bool      // start: latest

@@ -45,7 +45,8 @@ func readPipeline(r *report, root *node, p *Pipeline) {
 	p.Description, p.Owner = top.prose("description"), top.prose("owner")
 	p.Labels = readLabels(top, "labels", "{tier: gold}")
 	p.Freshness = sections["sla"].timer("freshness", 0)
-	p.Sources = readSources(top, p.Name)
+	p.Shards = readShards(top)
+	p.Sources = readSources(top, p)
 	p.Plugin = readPlugin(sections["plugin"])
 	p.Watermark = readWatermark(sections["watermark"])
 	p.Window = readWindow(sections["window"])
@@ -106,7 +107,7 @@ func readLabels(top section, key, example string) map[string]string {
 	return labels
 }
 
-func readSources(top section, own string) []Source {
+func readSources(top section, p *Pipeline) []Source {
 	n := top.node.child("sources")
 	if n == nil || n.kind == nullNode {
 		return nil
@@ -129,13 +130,16 @@ func readSources(top section, own string) []Source {
 			s.fail("pipeline", "a source is a stream or a pipeline, not both; start the second with a dash of its own")
 		case s.has("subjects"):
 			s.fail("subjects", "a pipeline's results are read whole; remove subjects")
-		case source.Pipeline == own:
+		case source.Pipeline == p.Name:
 			s.fail("pipeline", "a pipeline cannot read its own results; name another")
 		case slices.ContainsFunc(sources, func(other Source) bool { return other.Pipeline == source.Pipeline }):
 			s.fail("pipeline", "%s is listed twice, so its results would count twice; remove one", source.Pipeline)
 		}
 		if !source.Until.IsZero() && !source.Until.After(source.Start) {
 			s.fail("until", "must be after start")
+		}
+		if top.sound("shards") {
+			source.split(s, p.Shards)
 		}
 		sources = append(sources, source)
 	}

@@ -35,8 +35,6 @@ func (s section) open(key string, n *node) section {
 			if parent, name := splitKey(meant); meant != "" && (parent != key || n.child(name) == nil) {
 				s.faulty["missing "+meant] = true
 			}
-		} else if path == "shards" && e.value.text != "1" {
-			s.report.add(e.at, "shards other than 1 is not supported by this version of Wasmark; remove it")
 		}
 	}
 	return inner

@@ -26,6 +26,9 @@ func (p *Pipeline) YAML() []byte {
 		if s.Latest {
 			start = "latest"
 		}
+		if s.Sharded != nil {
+			s.Subjects = s.Sharded
+		}
 		sources.items = append(sources.items, newMap().str("stream", s.Stream).list("subjects", s.Subjects).
 			str("pipeline", s.Pipeline).str("start", start).str("until", timeText(s.Until)))
 	}
@@ -51,7 +54,8 @@ func (p *Pipeline) YAML() []byte {
 			integer("min_replicas", p.Sink.MinReplicas).str("guarantee", string(p.Sink.Guarantee))).
 		nest("batch", newMap().duration("linger", p.Linger)).
 		nest("limits", p.Limits.node()).
-		labels("placement", p.Placement)
+		labels("placement", p.Placement).
+		integer("shards", p.Shards)
 	return root.appendYAML(nil, "", "")
 }
 

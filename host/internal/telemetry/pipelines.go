@@ -12,7 +12,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/runner"
 )
 
-// point reports one value of an instrument, with at most one label besides the pipeline's name.
+// point reports one value of an instrument, with at most one label besides the pipeline and its shard.
 type point func(value float64, label ...string)
 
 // reading is one pipeline at one collection.
@@ -102,14 +102,17 @@ func (t *Telemetry) Observe(pipelines func() []runner.Metrics, last func(ctx con
 		defer cancel()
 		r := reading{last: onceEach(func(stream string) (uint64, error) { return last(ctx, stream) })}
 		for _, r.Metrics = range pipelines() {
-			name := attribute.String("pipeline", r.Name)
-			named := metric.WithAttributeSet(attribute.NewSet(name))
+			run := []attribute.KeyValue{attribute.String("pipeline", r.Name)}
+			if r.Shard != nil {
+				run = append(run, attribute.Int("shard", *r.Shard))
+			}
+			named := metric.WithAttributeSet(attribute.NewSet(run...))
 			for i, in := range instruments {
 				in.read(&r, func(value float64, label ...string) {
 					if len(label) == 0 {
 						o.ObserveFloat64(made[i], value, named)
 					} else {
-						o.ObserveFloat64(made[i], value, metric.WithAttributes(name, attribute.String(label[0], label[1])))
+						o.ObserveFloat64(made[i], value, metric.WithAttributes(append(run, attribute.String(label[0], label[1]))...))
 					}
 				})
 			}

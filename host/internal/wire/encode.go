@@ -29,6 +29,7 @@ type Encoder struct {
 	generation uint64
 	room       int
 	origin     stream.Header
+	shard      string // its fields in a watermark message
 
 	before, after string // the result subject around its key
 	keyed         bool
@@ -43,6 +44,12 @@ func NewEncoder(p *spec.Pipeline, generation uint64, maxSize int) *Encoder {
 	e.origin = stream.Header{{Name: Pipeline, Value: p.Name}, {Name: Generation, Value: strconv.FormatUint(generation, 10)}}
 	e.before, e.after, e.keyed = strings.Cut(p.Sink.Subject, "{key}")
 	return e
+}
+
+// AsShard makes every message say which of the pipeline's shards it is from.
+func (e *Encoder) AsShard(shard int) {
+	e.origin = e.with(Shard, strconv.Itoa(shard), Shards, strconv.Itoa(e.p.Shards))
+	e.shard = fmt.Sprintf(`"shard":%d,"shards":%d,`, shard, e.p.Shards)
 }
 
 // Encode returns the message for o, which has no subject if o is not published.
@@ -171,6 +178,6 @@ func (e *Encoder) watermark(at int64) stream.Message {
 	return stream.Message{
 		Subject: commit.WatermarkSubject(e.p.Sink.Stream, e.p.Name),
 		Header:  e.with(Watermark, text),
-		Data:    fmt.Appendf(nil, `{"version":%d,"pipeline":%q,"generation":%d,"watermark":%q}`, watermarkVersion, e.p.Name, e.generation, text),
+		Data:    fmt.Appendf(nil, `{"version":%d,"pipeline":%q,"generation":%d,%s"watermark":%q}`, watermarkVersion, e.p.Name, e.generation, e.shard, text),
 	}
 }

@@ -21,6 +21,8 @@ const (
 	Generation = Prefix + "Generation"
 	Time       = Prefix + "Time"
 	Watermark  = Prefix + "Watermark"
+	Shard      = Prefix + "Shard"
+	Shards     = Prefix + "Shards"
 
 	Reason   = Prefix + "Reason"
 	Source   = Prefix + "Source"
@@ -41,6 +43,17 @@ const (
 func GenerationOf(m *stream.Message) uint64 {
 	generation, _ := strconv.ParseUint(m.Header.Get(Generation), 10, 64)
 	return generation
+}
+
+// ShardOf returns the shard that sent m and how many there are, which is 0 of 1
+// for a pipeline without shards. It reports whether the headers are possible.
+func ShardOf(m *stream.Message) (shard, shards uint8, ok bool) {
+	if m.Header.Get(Shard) == "" {
+		return 0, 1, true
+	}
+	n, errN := strconv.ParseUint(m.Header.Get(Shard), 10, 8)
+	of, errOf := strconv.ParseUint(m.Header.Get(Shards), 10, 8)
+	return uint8(n), uint8(of), errN == nil && errOf == nil && n < of
 }
 
 // FormatTime returns a time as headers hold it.

@@ -106,6 +106,7 @@ function heading(s, changed) {
         { class: "row" },
         s.owner && h("a", { class: "chip", href: link("pipelines", { q: s.owner }) }, `Owner: ${s.owner}`),
         h("span", { class: "chip" }, `${s.plugin}, revision ${s.revision}`),
+        s.shard_count !== undefined && h("span", { class: "chip" }, `${s.shard_count} shards`),
         labelChips(s.labels),
       ),
     ),

@@ -5,6 +5,7 @@
  * @typedef {{
  *   name: string, description?: string, owner?: string, labels?: Record<string, string>, plugin: string, revision: number,
  *   generation: number, applied: string, state: string, settled: boolean, host?: string, cause?: string, way_on?: string,
+ *   shard_count?: number,
  *   watermark?: string, behind_ns?: number, sla?: string, open_windows: number, counts?: Counts
  * }} Pipeline
  * @typedef {Pipeline & {group: string, trouble?: string}} FleetRow
