@@ -8,7 +8,7 @@ name: visits
 description: Page views per visit
 
 sources:
-  - stream: CLICKS
+  - stream: VIEWS
 
 plugin:
   ref: builtin:stats

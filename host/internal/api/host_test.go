@@ -153,24 +153,14 @@ func storePaused(t testing.TB, host *fleet.Host, client *Client, n int) {
 	var waits stream.Waits
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	err := waits.Retry(ctx, "place", func() error {
-		for _, p := range host.Pipelines() {
-			if p.Host == "" {
-				return fmt.Errorf("%s has no host", p.Name)
+	err := waits.Retry(ctx, "pause", func() error {
+		for _, p := range must(client.List(ctx, "")) {
+			if p.State != runner.Paused || p.Host == "" {
+				return fmt.Errorf("%s is %s on host %q", p.Name, p.State, p.Host)
 			}
 		}
 		return nil
 	})
-	if err == nil {
-		err = waits.Retry(ctx, "pause", func() error {
-			for _, p := range must(client.List(ctx, "")) {
-				if p.State != runner.Paused {
-					return fmt.Errorf("%s is %s", p.Name, p.State)
-				}
-			}
-			return nil
-		})
-	}
 	if err != nil {
 		t.Fatal(err)
 	}

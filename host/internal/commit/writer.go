@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/wasmark/wasmark/host/internal/spec"
 	"github.com/wasmark/wasmark/host/internal/stream"
@@ -142,6 +143,11 @@ func (w *Writer) send(ctx context.Context, entries []Entry) error {
 		}
 	}
 
+	if w.failed {
+		var cancel context.CancelFunc
+		ctx, cancel = outliving(ctx)
+		defer cancel()
+	}
 	var seq uint64
 	switch b := w.Sink.broker; w.Need.Guarantee {
 	case spec.AtLeastOnce:
@@ -169,6 +175,18 @@ func (w *Writer) send(ctx context.Context, entries []Entry) error {
 	w.seq, w.progress, w.doubt = seq, next, nil
 	w.limit = min(w.limit+w.limit/8+1, BatchMessages)
 	return nil
+}
+
+// answerWithin is how long a write that is being tried again may outlive its run.
+const answerWithin = 500 * time.Millisecond
+
+// outliving returns a context that ends a little after ctx. A pipeline that waits
+// for its sink is stopped without grace, and a refusal that it did not stay to
+// hear would leave it in doubt of what the sink holds.
+func outliving(ctx context.Context) (context.Context, context.CancelFunc) {
+	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(answerWithin, cancel) })
+	return longer, func() { stop(); cancel() }
 }
 
 // locate finds out where the marker stands after a failed write.

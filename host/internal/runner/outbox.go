@@ -8,6 +8,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/wasmark/wasmark/host/internal/commit"
+	"github.com/wasmark/wasmark/host/internal/stream"
 )
 
 // The outbox holds enough to fill the next batch while one is under way.
@@ -33,13 +34,6 @@ func newOutbox(committed uint64) *outbox {
 	return &outbox{ready: make(chan struct{}, 1), full: make(chan struct{}, 1), committed: committed, changed: make(chan struct{})}
 }
 
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
 // push adds an entry, and waits while the outbox is full.
 func (o *outbox) push(ctx context.Context, e commit.Entry, span trace.SpanContext) error {
 	o.mu.Lock()
@@ -53,8 +47,8 @@ func (o *outbox) push(ctx context.Context, e commit.Entry, span trace.SpanContex
 	if !full {
 		return nil
 	}
-	signal(o.ready)
-	signal(o.full)
+	stream.Signal(o.ready)
+	stream.Signal(o.full)
 	return o.until(ctx, func() bool { return !o.overfull() })
 }
 
@@ -65,10 +59,10 @@ func (o *outbox) flush() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if len(o.entries) > 0 {
-		signal(o.ready)
+		stream.Signal(o.ready)
 	}
 	if len(o.entries) >= commit.BatchMessages-1 {
-		signal(o.full)
+		stream.Signal(o.full)
 	}
 }
 

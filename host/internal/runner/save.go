@@ -11,6 +11,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/checkpoint"
 	"github.com/wasmark/wasmark/host/internal/commit"
 	"github.com/wasmark/wasmark/host/internal/intake"
+	"github.com/wasmark/wasmark/host/internal/stream"
 )
 
 // journalLimit bounds the journal, which travels in every marker. At this
@@ -132,7 +133,7 @@ func (s *session) store(ctx context.Context, c *checkpoint.Checkpoint, progress 
 	defer s.timed(&s.work.checkpoint, s.host.CheckpointTime, time.Now())
 	ref, err := s.keeper.Put(ctx, c)
 	if err == nil {
-		signal(s.outbox.full)
+		stream.Signal(s.outbox.full)
 		err = s.outbox.await(ctx, c.Outputs)
 	}
 	if err == nil {

@@ -84,7 +84,7 @@ func TestDefaults(t *testing.T) {
 	want := Settings{
 		NATS:    Connection{Timeout: 5 * time.Second},
 		DataDir: "./wasmark-data", NATSListen: "127.0.0.1:4222", Sync: 2 * time.Minute,
-		Prefix: "WASMARK", Name: hostname, Lease: 12 * time.Second, CheckpointInterval: 30 * time.Second,
+		Prefix: "WASMARK", Name: hostname, MaxPipelines: 10_000, Lease: 12 * time.Second, CheckpointInterval: 30 * time.Second,
 		Listen: "127.0.0.1:8470", OpenLineage: OpenLineage{Namespace: "wasmark"},
 	}
 	for _, g := range []given{{}, {file: "# nothing\n"}, {file: "---\nlease:\n"}, {env: "WASMARK_LEASE= WASMARK_HOST=x"}} {
@@ -119,7 +119,7 @@ func TestFileInAnyEncoding(t *testing.T) {
 	want := Settings{
 		NATS:    Connection{URL: "a.test,tls://b.test", URLOrigin: "host.yaml:1:7", User: "me", Password: "0123", TLSFirst: true, Timeout: 5 * time.Second},
 		DataDir: "./wasmark-data", NATSListen: "127.0.0.1:4222", Prefix: "WASMARK", Replicas: 5, Name: "서울",
-		Lease: 90 * time.Second, CheckpointInterval: 24 * time.Hour, LogLevel: slog.LevelDebug, LogJSON: true,
+		MaxPipelines: 10_000, Lease: 90 * time.Second, CheckpointInterval: 24 * time.Hour, LogLevel: slog.LevelDebug, LogJSON: true,
 		OpenLineage: OpenLineage{Namespace: "wasmark"},
 	}
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(file)
