@@ -37,7 +37,7 @@ lint-console:
 # Needs Rust with the target wasm32-unknown-unknown.
 lint-rust: export CARGO_TARGET_DIR ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/wasmark-ci/cargo-target
 lint-rust:
-	set -e; for crate in sdk/rust plugins/candles; do (cd $$crate; cargo fmt --check; \
+	set -e; for crate in sdk/rust plugins/candles e2e/bench/testdata/rust; do (cd $$crate; cargo fmt --check; \
 		cargo clippy --locked --all-targets -- -D warnings; cargo clippy --locked --target wasm32-unknown-unknown -- -D warnings); done
 	rustfmt --check --edition 2024 host/internal/scaffold/rust/src/lib.rs host/internal/meter/testdata/rust/guest.rs
 

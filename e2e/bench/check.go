@@ -58,9 +58,9 @@ func (in *input) check(t harness.T, side string, got digest) {
 }
 
 // expected computes the results in the plainest way, with all events in hand.
-func (w workload) expected(n int) digest {
+func (w workload) expected(events iter.Seq[event]) digest {
 	byKey := make([][]event, w.keys)
-	for e := range w.events(n) {
+	for e := range events {
 		byKey[e.key] = append(byKey[e.key], e)
 	}
 	var d digest

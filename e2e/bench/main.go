@@ -20,9 +20,18 @@ import (
 
 // measurements each have a file of their own.
 var measurements = map[string]func(*bench){
-	"replay":  measureReplay,
-	"sliding": measureSliding,
-	"serve":   measureServe,
+	"replay":     measureReplay,
+	"rust":       measureRust,
+	"sliding":    measureSliding,
+	"serve":      measureServe,
+	"latency":    measureLatency,
+	"start":      measureStart,
+	"windows":    measureWindows,
+	"scaling":    measureScaling,
+	"density":    measureDensity,
+	"uploaded":   measureUploaded,
+	"neighbours": measureNeighbours,
+	"shards":     measureShards,
 
 	"guarantee": measureGuarantee,
 	"writes":    measureWrites,
@@ -35,13 +44,16 @@ var measurements = map[string]func(*bench){
 	"console": measureConsole,
 }
 
+// headline is the table of docs/performance.md.
+const headline = "replay,rust,sliding,serve,latency,start,windows,scaling,density,uploaded,neighbours,shards"
+
 func main() {
 	if report := os.Getenv(usageVariable); report != "" {
 		os.Exit(runAndReport(report, os.Args[1:]))
 	}
 	b := &bench{inputs: map[string]*input{}}
-	chosen := flag.String("measure", "replay,sliding,serve", "what to measure, with commas between; there are also guarantee, writes, takeover, handover, restore, swap, tracing and console")
-	loads := flag.String("workloads", "tumbling", "for replay, serve and guarantee: any of tumbling, many-keys and sessions")
+	chosen := flag.String("measure", headline, "what to measure, with commas between; there are also guarantee, writes, takeover, handover, restore, swap, tracing and console")
+	loads := flag.String("workloads", "tumbling,many-keys,sessions", "for replay and guarantee")
 	replicas := flag.String("replicas", "1,3", "for writes: 1 for a single server, 3 for a cluster")
 	flag.IntVar(&b.events, "events", 3_000_000, "events in each workload")
 	flag.IntVar(&b.runs, "runs", 5, "runs of each side, of which the best counts")
@@ -101,8 +113,10 @@ func (b *bench) print(w io.Writer) {
 }
 
 // rate logs one run, so that the spread behind the best can be seen.
-func (b *bench) rate(what string, took time.Duration) figure {
-	f := figure{float64(b.events) / took.Seconds(), "events/s"}
+func (b *bench) rate(what string, took time.Duration) figure { return b.rateOf(what, b.events, took) }
+
+func (b *bench) rateOf(what string, events int, took time.Duration) figure {
+	f := figure{float64(events) / took.Seconds(), "events/s"}
 	b.Logf("%s: %s", what, f)
 	return f
 }

@@ -30,15 +30,17 @@ func (b *bench) eventServer() (*harness.Server, *harness.Client) {
 	return server, client
 }
 
-// closer is a record that fires every window of the workloads.
-var closer = string(event{ts: firstTime + 24*time.Hour.Milliseconds()}.json())
+// A record of closerTime, such as closer, fires every window of the workloads.
+const closerTime = firstTime + 24*60*60*1000
+
+var closer = string(event{ts: closerTime}.json())
 
 func measureTakeover(b *bench) { b.takeover("`kill -9`", (*harness.Process).Kill) }
 func measureHandover(b *bench) { b.takeover("a clean stop", (*harness.Process).Stop) }
 
 // takeover times the gap in results when the owner of a pipeline goes, at default settings.
 func (b *bench) takeover(how string, end func(*harness.Process)) {
-	want := tumbling.expected(takeoverEvents)
+	want := tumbling.expected(tumbling.events(takeoverEvents))
 	b.addWorst("Takeover after "+how, func() time.Duration {
 		server, client := b.eventServer()
 		defer server.Kill()
@@ -79,11 +81,7 @@ func measureRestore(b *bench) {
 	server, client := b.eventServer()
 	defer server.Kill()
 	defer client.NC.Close()
-	publishEvents(client, func(yield func(event) bool) {
-		for i := 0; i < openWindows && yield(event{id: i, key: i, ts: firstTime, value: int64(i % 1000)}); {
-			i++
-		}
-	})
+	publishEvents(client, simultaneous(openWindows))
 	// Its rejection shows that all before it has been read.
 	client.Publish("events", "not JSON")
 	host := harness.Serve(b, "--nats", server.URL(), b.hosted(tumbling, "RESULTS", ""))
@@ -110,7 +108,7 @@ func (b *bench) addWorst(work string, run func() time.Duration) {
 		b.Logf("%s: %s", work, took.Round(time.Millisecond))
 		worst = max(worst, took)
 	}
-	b.add(work+", worst run", figure{float64(worst.Milliseconds()), "ms"}, "", figure{})
+	b.add(work+", worst run", millis(worst), "", figure{})
 }
 
 func publishEvents(client *harness.Client, events iter.Seq[event]) {

@@ -15,8 +15,10 @@ func measureReplay(b *bench) {
 		in := b.input(w)
 		speed, peak := b.replay(in)
 		flinkSpeed, flinkPeak := b.flink(in)
-		b.add("`replay`, "+w.name, speed, "warm Flink", flinkSpeed)
-		b.add("`replay`, "+w.name+", peak memory", peak, "Flink's JVM", flinkPeak)
+		b.add("`replay`, "+w.name, speed, "warm Flink", flinkSpeed).atLeast(w.goal)
+		if row := b.add("`replay`, "+w.name+", peak memory", peak, "Flink's JVM", flinkPeak); w == tumbling {
+			row.atMost(0.25)
+		}
 	}
 }
 
@@ -48,7 +50,7 @@ func (b *bench) replayFile(in *input, pipeline string, flags ...string) (speed, 
 			checked = sum
 		}
 		harness.Must(b, "remove the results", os.Remove(stdout)) // or the disk would be busy with them during the next run
-		speed, rss = faster(speed, b.rate(in.name+": replay", u.Wall)), max(rss, u.PeakRSS)
+		speed, rss = faster(speed, b.rateOf(in.name+": replay", in.count, u.Wall)), max(rss, u.PeakRSS)
 	}
 	return speed, memory(rss)
 }

@@ -17,26 +17,17 @@ var guarantees = []string{"exactly_once", "at_least_once", "at_most_once"}
 // receives it. Every run of either has a newly started broker on the same files,
 // and they take turns, so that a slow spell of the machine hits both.
 func measureServe(b *bench) {
-	for _, w := range b.workloads {
-		in := b.input(w)
-		host := harness.Serve(b)
-		until := b.fill(host, w)
-
-		var ceiling figure
-		best := map[string]figure{}
-		for run := range b.runs {
-			for _, c := range bareConsumers {
-				ceiling = faster(ceiling, b.rate(w.name+": bare consumer, "+c.name, b.consumeBare(host.DataDir, c)))
-			}
-			for _, g := range guarantees {
-				took := b.drain(host, in, g, until, fmt.Sprint(g, run))
-				best[g] = faster(best[g], b.rate(w.name+": serve, "+g, took))
-			}
+	in := b.input(tumbling)
+	host := harness.Serve(b)
+	until := b.fill(host, tumbling)
+	var ours, ceiling figure
+	for run := range b.runs {
+		for _, c := range bareConsumers {
+			ceiling = faster(ceiling, b.rate("bare consumer, "+c.name, b.consumeBare(host.DataDir, c)))
 		}
-		for _, g := range guarantees {
-			b.add(fmt.Sprintf("`serve`, %s, `%s`", w.name, g), best[g], "bare no-ack consumer", ceiling)
-		}
+		ours = faster(ours, b.rate("serve", b.drain(host, in, "exactly_once", until, fmt.Sprint("run", run))))
 	}
+	b.add("`serve` draining a backlog, exactly-once", ours, "bare no-ack consumer", ceiling).atLeast(0.75)
 }
 
 // fill stores the events and stops the host. It returns a time just after the last.

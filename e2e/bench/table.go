@@ -3,10 +3,12 @@ package main
 import (
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"regexp"
 	"runtime"
 	"strconv"
+	"time"
 )
 
 // A figure is a measured value. The zero figure stands for one that was not measured.
@@ -24,9 +26,14 @@ func faster(a, b figure) figure {
 
 func memory(bytes int64) figure { return figure{float64(bytes) / (1 << 20), "MiB"} }
 
+func millis(d time.Duration) figure { return figure{1e3 * d.Seconds(), "ms"} }
+
 func (f figure) String() string {
 	if f.value == 0 {
 		return "not measured"
+	}
+	if f.value < 10 && f.value != math.Trunc(f.value) {
+		return fmt.Sprintf("%.1f %s", f.value, f.unit)
 	}
 	return thousands(f.value) + " " + f.unit
 }
@@ -44,16 +51,42 @@ type row struct {
 	ours     figure
 	baseline string
 	theirs   figure
+	goal     string
 }
 
-type table struct{ rows []row }
+// aim notes a goal, and whether it is met. A row that lacks its baseline cannot tell.
+func (r *row) aim(goal string, met bool) {
+	switch r.goal = goal; {
+	case r.ours.value == 0, r.baseline != "" && r.theirs.value == 0:
+	case met:
+		r.goal += ": met"
+	default:
+		r.goal += ": **missed**"
+	}
+}
 
-func (t *table) add(work string, ours figure, baseline string, theirs figure) {
-	t.rows = append(t.rows, row{work, ours, baseline, theirs})
+func (r *row) atLeast(ratio float64) {
+	r.aim(fmt.Sprint("at least ", ratio), r.ours.value >= ratio*r.theirs.value)
+}
+
+func (r *row) atMost(ratio float64) {
+	r.aim(fmt.Sprint("at most ", ratio), r.ours.value <= ratio*r.theirs.value)
+}
+
+func (r *row) under(value float64) {
+	r.aim(fmt.Sprint("under ", figure{value, r.ours.unit}), r.ours.value < value)
+}
+
+type table struct{ rows []*row }
+
+func (t *table) add(work string, ours figure, baseline string, theirs figure) *row {
+	r := &row{work: work, ours: ours, baseline: baseline, theirs: theirs}
+	t.rows = append(t.rows, r)
+	return r
 }
 
 func (t *table) print(w io.Writer) {
-	fmt.Fprintln(w, "| Work | Wasmark | Baseline | Its figure | Ratio |\n| --- | ---: | --- | ---: | ---: |")
+	fmt.Fprintln(w, "| Work | Wasmark | Baseline | Its figure | Ratio | Goal |\n| --- | ---: | --- | ---: | ---: | --- |")
 	for _, r := range t.rows {
 		ratio := ""
 		if r.ours.value > 0 && r.theirs.value > 0 {
@@ -63,7 +96,7 @@ func (t *table) print(w io.Writer) {
 		if r.baseline != "" {
 			theirs = r.theirs.String()
 		}
-		fmt.Fprintf(w, "| %s | %s | %s | %s | %s |\n", r.work, r.ours, r.baseline, theirs, ratio)
+		fmt.Fprintf(w, "| %s | %s | %s | %s | %s | %s |\n", r.work, r.ours, r.baseline, theirs, ratio, r.goal)
 	}
 }
 

@@ -61,3 +61,12 @@ func runAndReport(report string, args []string) int {
 	}
 	return 0
 }
+
+// cores returns a host's use of the processor during do.
+func (b *bench) cores(host *harness.Host, do func()) figure {
+	began, before := time.Now(), host.Usage().CPU
+	do()
+	f := figure{100 * (host.Usage().CPU - before).Seconds() / time.Since(began).Seconds(), "% of a core"}
+	b.Logf("the host took %s, and holds %s", f, memory(host.Usage().Resident))
+	return f
+}

@@ -21,15 +21,16 @@ type workload struct {
 	name             string
 	keys             int
 	size, slide, gap int64
+	goal             float64 // replay's rate, in Flink's
 }
 
 var (
-	tumbling  = workload{name: "tumbling", keys: 1000, size: 10_000}
+	tumbling  = workload{name: "tumbling", keys: 1000, size: 10_000, goal: 1.5}
 	sliding   = workload{name: "sliding", keys: 1000, size: 60_000, slide: 1000}
 	workloads = map[string]workload{
 		"tumbling":  tumbling,
-		"many-keys": {name: "many-keys", keys: 1_000_000, size: 60_000},
-		"sessions":  {name: "sessions", keys: 1000, gap: 300},
+		"many-keys": {name: "many-keys", keys: 1_000_000, size: 60_000, goal: 1.5},
+		"sessions":  {name: "sessions", keys: 1000, gap: 300, goal: 3},
 	}
 )
 
@@ -56,8 +57,15 @@ func (e event) json() []byte {
 	return fmt.Appendf(nil, `{"id":%d,"key":"%s","ts":%d,"value":%d,"site":"seoul-2","status":"ok"}`, e.id, keyName(e.key), e.ts, e.value)
 }
 
+// stats and module are values for the key `plugin`. Both count and sum.
+const stats = `{ref: "builtin:stats", config: {time: ts, key: key, aggregates: {n: count, total: sum(value)}}}`
+
+func module(path string) string { return fmt.Sprintf("{ref: %q}", path) }
+
 // pipeline is the workload as a pipeline file, without sources or a sink.
-func (w workload) pipeline() string {
+func (w workload) pipeline() string { return w.pipelineOn(stats) }
+
+func (w workload) pipelineOn(plugin string) string {
 	window := fmt.Sprintf("type: tumbling, size: %dms", w.size)
 	if w.gap > 0 {
 		window = fmt.Sprintf("type: session, gap: %dms", w.gap)
@@ -65,43 +73,41 @@ func (w workload) pipeline() string {
 		window = fmt.Sprintf("type: sliding, size: %dms, slide: %dms", w.size, w.slide)
 	}
 	return fmt.Sprintf(`name: %s
-plugin:
-  ref: builtin:stats
-  config:
-    time: ts
-    key: key
-    aggregates:
-      n: count
-      total: sum(value)
+plugin: %s
 watermark: {lag: %dms}
 window: {%s}
-`, w.name, lag, window)
+`, w.name, plugin, lag, window)
 }
 
 // An input is a workload made ready: its events in a file, and the right results.
 type input struct {
 	workload
-	path string
-	want digest
+	count int
+	path  string
+	want  digest
 
 	flinkSpeed, flinkPeak figure // once measured
 }
 
 func (b *bench) input(w workload) *input {
-	if b.inputs[w.name] != nil {
-		return b.inputs[w.name]
+	if b.inputs[w.name] == nil {
+		b.inputs[w.name] = b.write(w, w.events(b.events))
 	}
-	b.Logf("%s: writing %d events", w.name, b.events)
-	in := &input{workload: w, path: filepath.Join(b.TempDir(), "events.ndjson"), want: w.expected(b.events)}
+	return b.inputs[w.name]
+}
+
+func (b *bench) write(w workload, events iter.Seq[event]) *input {
+	b.Logf("%s: writing the events", w.name)
+	in := &input{workload: w, path: filepath.Join(b.TempDir(), "events.ndjson"), want: w.expected(events)}
 	f, err := os.Create(in.path)
 	harness.Must(b, "create the events", err)
 	defer f.Close()
 	out := bufio.NewWriterSize(f, 1<<20)
-	for e := range w.events(b.events) {
+	for e := range events {
+		in.count++
 		fmt.Fprintf(out, "%s\n", e.json())
 	}
 	harness.Must(b, "write the events", out.Flush())
 	harness.Must(b, "sync the events", f.Sync()) // or the disk would be busy during a run
-	b.inputs[w.name] = in
 	return in
 }
