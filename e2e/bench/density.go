@@ -5,7 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"strings"
+	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -71,21 +72,21 @@ type denseFleet struct {
 }
 
 func (b *bench) startFleet(pipelines int, plugin string) *denseFleet {
-	var specs strings.Builder
+	specs := b.TempDir()
 	for i := range pipelines {
-		fmt.Fprintf(&specs, `---
-name: p%d
+		spec := fmt.Appendf(nil, `name: p%d
 sources: [{stream: IN, subjects: [in.p%[1]d]}]
 plugin: %s
 window: {type: tumbling, size: %ds}
 sink: {stream: OUT, subject: out.p%[1]d}
 `, i, plugin, denseWindow)
+		harness.Must(b, "write a pipeline", os.WriteFile(filepath.Join(specs, fmt.Sprintf("p%d.yaml", i)), spec, 0o600))
 	}
 	host := harness.Serve(b)
 	d := &denseFleet{bench: b, host: host, client: harness.Connect(b, host.NATS), pipelines: pipelines}
 	d.client.CreateStream(jetstream.StreamConfig{Name: "IN", Subjects: []string{"in.*"}})
 	host.Stop()
-	d.restart(harness.File(b, "fleet.yaml", specs.String()))
+	d.restart(specs)
 	return d
 }
 

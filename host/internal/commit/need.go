@@ -65,7 +65,7 @@ func (n *Need) Refusal(info *stream.Info) error {
 func (n *Need) Edit(info *stream.Info) (stream.Config, string) {
 	c, flags := info.Config, ""
 	if missing := stream.Uncovered(c.Subjects, n.Subjects); len(missing) > 0 {
-		c.Subjects = stream.Disjoint(slices.Concat(c.Subjects, missing))
+		c.Subjects = stream.Extend(c.Subjects, missing)
 		flags += " --subjects '" + strings.Join(c.Subjects, ",") + "'"
 	}
 	if n.Guarantee == spec.ExactlyOnce && !c.Atomic {
@@ -76,6 +76,19 @@ func (n *Need) Edit(info *stream.Info) (stream.Config, string) {
 		return c, ""
 	}
 	return c, "nats stream edit " + n.Stream + flags
+}
+
+// foldFrom is how many alike subjects a sink lists before a wildcard takes their
+// place. At each change, a server compares every subject of a stream with every other.
+const foldFrom = 100
+
+// folded returns the need with wildcards where it would add to many alike subjects of a stream.
+func (n *Need) folded(info *stream.Info) *Need {
+	wide := &Need{Sink: n.Sink}
+	for _, subject := range stream.Uncovered(info.Subjects, n.Subjects) {
+		wide.Subjects = append(wide.Subjects, stream.Fold(subject, info.Subjects, foldFrom))
+	}
+	return wide
 }
 
 // Shortfall returns why too few replicas would get a write, or nil.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -100,10 +101,15 @@ func (s *Sink) check(ctx context.Context, need *Need, since time.Time, create bo
 	case !s.info.Ours:
 		return s.info, fmt.Errorf("the host did not create the stream and leaves it as it is, but needs this change: %s", edit)
 	}
-	if err := s.broker.Update(ctx, config); err != nil {
+	wide, _ := need.folded(&s.info).Edit(&s.info)
+	err := s.broker.Update(ctx, wide)
+	if err != nil && !slices.Equal(wide.Subjects, config.Subjects) { // another stream may have a subject under the wildcard
+		err = s.broker.Update(ctx, config)
+	}
+	if err != nil {
 		return s.info, fmt.Errorf("%s: %w", edit, err)
 	}
-	err := s.refresh(ctx)
+	err = s.refresh(ctx)
 	return s.info, err
 }
 

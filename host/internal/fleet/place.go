@@ -17,6 +17,8 @@ const (
 	stuckCheck = 100 * time.Millisecond
 	// fencedPause gives the view time to show what a run that lost has run into.
 	fencedPause = 200 * time.Millisecond
+
+	restShare, longestRest = 20, 250 * time.Millisecond
 )
 
 // order is what the placement tells a slot.
@@ -54,7 +56,10 @@ func (h *Host) place() {
 	for stream.Signal(h.changed); ; {
 		select {
 		case <-h.changed:
+			began := time.Now()
 			h.reconcile()
+			// It looks at every pipeline, so while thousands change it lets their changes gather.
+			_ = stream.Sleep(h.life, min(restShare*time.Since(began), longestRest)) // the next turn sees the end
 		case <-h.life.Done():
 			return
 		}

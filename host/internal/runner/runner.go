@@ -53,6 +53,8 @@ type Host struct {
 	Open               func(ctx context.Context, digest string, p *spec.Pipeline) (Plugin, error)
 	CheckpointInterval time.Duration
 	Log                *slog.Logger
+
+	gate gate
 }
 
 // Runner is one run of a pipeline, or of one of its shards, under one definition.
@@ -73,6 +75,7 @@ type Runner struct {
 	swapFailed bool
 	mended     bool // the cursors have just been moved past a loss
 	forced     bool // this run answers a halt with force
+	leaveGate  func()
 
 	epoch   atomic.Uint64
 	mu      sync.Mutex
@@ -148,6 +151,10 @@ func (r *Runner) Release(ctx context.Context) error {
 var errStopped = errors.New("the pipeline was asked to stop")
 
 func (r *Runner) run(ctx context.Context, from string) (err error) {
+	if r.leaveGate, err = r.host.gate.enter(ctx, r.stopping); err != nil {
+		return err
+	}
+	defer r.leaveGate()
 	keeper, err := r.host.States.Acquire(ctx, r.def.Key(), r.host.ID, from, &r.waits)
 	if err != nil {
 		return err

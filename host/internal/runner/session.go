@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"runtime"
 	"slices"
 	"sync"
@@ -232,6 +233,9 @@ func (s *session) run(ctx context.Context, writer *commit.Writer) error {
 		})
 	}
 	s.saver.start, s.saver.last = task, time.Now()
+	if s.host.gate.crowded() { // or pipelines that start together would checkpoint together ever after
+		s.saver.last = s.saver.last.Add(-rand.N(s.host.CheckpointInterval))
+	}
 	task(func() error { return s.deliver(ctx, writer) })
 	steps := make(chan *work, runtime.GOMAXPROCS(0))
 	var inputErr error
@@ -241,6 +245,7 @@ func (s *session) run(ctx context.Context, writer *commit.Writer) error {
 	})
 
 	s.started()
+	s.leaveGate()
 	err := s.drive(ctx, steps)
 	if err == nil {
 		err = inputErr

@@ -13,6 +13,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/limit"
@@ -39,6 +40,7 @@ type Runtime struct {
 	running sync.WaitGroup // guests and compilers, whose memory must not be freed under them
 
 	scheduler scheduler
+	hashed    atomic.Pointer[Source]
 
 	mu      sync.Mutex
 	loads   map[string]*load
@@ -69,7 +71,7 @@ func NewRuntime(o Options) (*Runtime, error) {
 type Source struct {
 	Wasm    []byte
 	Digest  string // spares hashing Wasm, which takes longer than opening a plugin
-	Trusted bool   // it may be compiled on all cores
+	Trusted bool   // it may be compiled on all cores, and Wasm never changes
 }
 
 // Load checks, meters, compiles and describes a module, once for each digest.
@@ -88,7 +90,7 @@ func (r *Runtime) LoadSource(ctx context.Context, s Source) (*Module, error) {
 	defer r.running.Done()
 
 	if s.Digest == "" {
-		s.Digest = fmt.Sprintf("sha256:%x", sha256.Sum256(s.Wasm))
+		s.Digest = r.digest(s)
 	}
 	r.mu.Lock()
 	l := r.loads[s.Digest]
@@ -109,6 +111,17 @@ func (r *Runtime) LoadSource(ctx context.Context, s Source) (*Module, error) {
 	case <-l.done:
 		return l.module, l.err
 	}
+}
+
+// digest remembers the last trusted module's, as thousands of pipelines may be applied with it.
+func (r *Runtime) digest(s Source) string {
+	if last := r.hashed.Load(); last != nil && bytes.Equal(last.Wasm, s.Wasm) {
+		return last.Digest
+	}
+	if s.Digest = fmt.Sprintf("sha256:%x", sha256.Sum256(s.Wasm)); s.Trusted {
+		r.hashed.Store(&s)
+	}
+	return s.Digest
 }
 
 func (r *Runtime) finish(l *load, s Source) {

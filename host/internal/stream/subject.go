@@ -31,8 +31,11 @@ func Uncovered(have, wanted []string) []string {
 
 // Disjoint returns filters that cover all the given ones and do not overlap,
 // as JetStream demands of a stream's subjects and of a consumer's filters.
-func Disjoint(filters []string) []string {
-	var out []string
+func Disjoint(filters []string) []string { return Extend(nil, filters) }
+
+// Extend is [Disjoint] for filters that are added to some which do not overlap.
+func Extend(disjoint, filters []string) []string {
+	out := slices.Clone(disjoint)
 	for _, f := range filters {
 		for i := 0; i < len(out); i++ {
 			if both, overlap := join(out[i], f); overlap {
@@ -42,6 +45,19 @@ func Disjoint(filters []string) []string {
 		out = append(out, f)
 	}
 	return out
+}
+
+// Fold returns a filter with * for one of its tokens, never the first, if that
+// covers many of have. Otherwise it returns the filter as it is.
+func Fold(filter string, have []string, many int) string {
+	tokens := strings.Split(filter, ".")
+	for i := len(tokens) - 1; i > 0; i-- {
+		wide := strings.Join(slices.Replace(slices.Clone(tokens), i, i+1, "*"), ".")
+		if Covers(wide, filter) && len(have)-len(Uncovered([]string{wide}, have)) >= many {
+			return wide
+		}
+	}
+	return filter
 }
 
 // Overlap reports whether some subject matches both filters.
