@@ -135,7 +135,7 @@ func (r *router) pipelineFollower(ctx context.Context, in *Tail) (*follower, err
 	if err != nil {
 		return nil, r.suggest(in.Pipeline, err)
 	}
-	p := r.Census.Parsed(d)
+	p := d.Described()
 	filter := map[string]string{"results": commit.ResultFilter(p), "late": p.Late.Subject, "rejected": p.Rejected.Subject}[in.Output]
 	if filter == "" {
 		return nil, registry.Refusef("%s has no `%s.subject`, so those records are only counted: `wasmark status %[1]s` shows the newest", d.Name, in.Output)

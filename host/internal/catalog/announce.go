@@ -108,7 +108,7 @@ func (a *announcer) follow(ctx context.Context, d *registry.Definition, s runner
 			}
 		}
 		run = &announced{revision: d.Revision, Announcement: lineage.Announcement{
-			RunID: uuid.Must(uuid.NewV7()).String(), Pipeline: a.census.Parsed(d), Upstreams: map[string]string{}, Namespace: a.namespace, Version: a.version,
+			RunID: uuid.Must(uuid.NewV7()).String(), Pipeline: d.Described(), Upstreams: map[string]string{}, Namespace: a.namespace, Version: a.version,
 		}}
 		for name, upstream := range d.Upstreams {
 			run.Upstreams[name] = upstream.Stream + "/" + upstream.Results

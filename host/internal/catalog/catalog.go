@@ -114,7 +114,7 @@ func (c *Catalog) Graph(ctx context.Context) *lineage.Graph {
 	}
 	for _, p := range c.host.Pipelines() {
 		facts.Pipelines = append(facts.Pipelines, lineage.Deployed{
-			Pipeline: c.census.Parsed(p), Digest: p.Plugin, Summary: p.Summary, Revision: p.Revision, Generation: p.Generation,
+			Pipeline: p.Described(), Digest: p.Plugin, Summary: p.Summary, Revision: p.Revision, Generation: p.Generation,
 		})
 	}
 	c.graph, c.basis = lineage.Build(facts), now
@@ -124,8 +124,8 @@ func (c *Catalog) Graph(ctx context.Context) *lineage.Graph {
 // Vet refuses a pipeline that would feed itself. It looks past a stream only if it may read that stream's info.
 func (c *Catalog) Vet(ctx context.Context, f *spec.File) error {
 	var others []*spec.Pipeline
-	for _, p := range c.host.Pipelines() {
-		others = append(others, c.census.Parsed(p))
+	for _, p := range c.host.Unordered() {
+		others = append(others, p.Described())
 	}
 	known := map[string][]lineage.Copy{}
 	source, way := lineage.Loop(&f.Pipeline, others, func(stream string) []lineage.Copy {

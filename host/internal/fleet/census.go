@@ -46,14 +46,6 @@ type Census struct {
 	host *Host
 	link Link
 	stop func()
-
-	mu     sync.Mutex
-	parsed map[string]parsedSpec // by name, as parsing thousands takes longer than asking about them
-}
-
-type parsedSpec struct {
-	revision uint64
-	pipeline *spec.Pipeline
 }
 
 // question asks for one pipeline in full or, without a name, for all in brief.
@@ -69,7 +61,7 @@ type run struct {
 
 // NewCensus starts to answer for h.
 func NewCensus(h *Host, link Link) (c *Census, err error) {
-	c = &Census{host: h, link: link, parsed: map[string]parsedSpec{}}
+	c = &Census{host: h, link: link}
 	c.stop, err = link.Answer(HostSubject(h.Prefix, h.ID), func(data []byte) []byte {
 		var q question
 		if json.Unmarshal(data, &q) != nil {
@@ -225,7 +217,7 @@ func (c *Census) take(ctx context.Context, q question, names []string) []*Report
 }
 
 func (c *Census) report(p placed, answer *run, silence error) *Report {
-	r := &Report{Definition: p.def, Pipeline: c.Parsed(p.def), Now: time.Now()}
+	r := &Report{Definition: p.def, Pipeline: p.def.Described(), Now: time.Now()}
 	r.Status = runner.Status{Name: p.def.Name, Shard: p.def.Shard, Host: p.host, Generation: p.def.Generation, Phase: runner.Starting}
 	switch {
 	case answer != nil:
@@ -241,22 +233,4 @@ func (c *Census) report(p placed, answer *run, silence error) *Report {
 		r.Status.Cause = "no host has taken it up yet"
 	}
 	return r
-}
-
-// Parsed returns a definition's spec, which must not be changed. One that this release cannot read has only a name.
-func (c *Census) Parsed(d *registry.Definition) *spec.Pipeline {
-	c.mu.Lock()
-	cached := c.parsed[d.Name]
-	c.mu.Unlock()
-	if cached.revision == d.Revision {
-		return cached.pipeline
-	}
-	p, err := d.Pipeline()
-	if err != nil {
-		p = &spec.Pipeline{Name: d.Name}
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.parsed[d.Name] = parsedSpec{d.Revision, p}
-	return p
 }

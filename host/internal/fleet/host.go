@@ -89,7 +89,7 @@ func Start(ctx context.Context, o Options) (*Host, error) {
 	}
 	h.shared = runner.Host{
 		Instruments: o.Instruments, ID: h.ID, Broker: o.Broker, States: h.States, Sinks: &commit.Sinks{Broker: o.Broker},
-		Parse: registry.ParseStored, Open: h.openStored, CheckpointInterval: o.CheckpointInterval, Log: o.Log,
+		Parse: h.parse, Open: h.openStored, CheckpointInterval: o.CheckpointInterval, Log: o.Log,
 	}
 	h.waits.Changed = func(step string, cause error) {
 		if cause != nil {

@@ -1,15 +1,16 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/wasmark/wasmark/host/internal/registry"
 	"github.com/wasmark/wasmark/host/internal/runner"
+	"github.com/wasmark/wasmark/host/internal/spec"
 	"github.com/wasmark/wasmark/host/internal/stream"
 )
 
@@ -92,15 +93,33 @@ func (h *Host) catchUp(ctx context.Context) error {
 
 // Pipelines returns the definition of every pipeline, by name.
 func (h *Host) Pipelines() []*registry.Definition {
+	all := h.Unordered()
+	slices.SortFunc(all, func(a, b *registry.Definition) int { return cmp.Compare(a.Name, b.Name) })
+	return all
+}
+
+// Unordered is Pipelines for a caller who runs at each of thousands of applies.
+func (h *Host) Unordered() []*registry.Definition {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	var all []*registry.Definition
-	for _, name := range slices.Sorted(maps.Keys(h.view.pipelines)) {
-		if p := h.view.pipelines[name]; p.exists() {
+	all := make([]*registry.Definition, 0, len(h.view.pipelines))
+	for _, p := range h.view.pipelines {
+		if p.exists() {
 			all = append(all, p.def)
 		}
 	}
 	return all
+}
+
+// parse shares with the view the spec that a pipeline has now.
+func (h *Host) parse(name, text string) (*spec.Pipeline, error) {
+	d := &registry.Definition{Name: name, Spec: text}
+	h.mu.Lock()
+	if p := h.view.pipelines[name]; p.exists() && p.def.Spec == text {
+		d = p.def
+	}
+	h.mu.Unlock()
+	return d.Pipeline()
 }
 
 // Readers names the pipelines that have a pipeline as their source.

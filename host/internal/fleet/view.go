@@ -71,7 +71,9 @@ func (v *view) entry(key string) *entry {
 // define takes in a pipeline's definition, which is nil if it cannot be read.
 func (v *view) define(name string, def *registry.Definition, seq uint64) {
 	p := v.pipeline(name)
-	p.def, p.defSeq = def, seq
+	if p.def, p.defSeq = def, seq; def != nil {
+		def.Freeze()
+	}
 	for _, key := range p.keys {
 		if v.runs[key].def = nil; def != nil {
 			v.runs[key].def = def.For(key)

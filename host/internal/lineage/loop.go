@@ -12,15 +12,8 @@ import (
 //
 // It builds no graph, since it runs at each of thousands of applies.
 func Loop(p *spec.Pipeline, others []*spec.Pipeline, copies func(stream string) []Copy) (source int, way []string) {
-	s := &loopSearch{
-		goal: p, copies: copies, byName: map[string]*spec.Pipeline{p.Name: p}, writers: map[string][]*spec.Pipeline{p.Sink.Stream: {p}},
-		seen: map[[2]string]bool{},
-	}
-	for _, other := range others {
-		if other.Name != p.Name {
-			s.byName[other.Name], s.writers[other.Sink.Stream] = other, append(s.writers[other.Sink.Stream], other)
-		}
-	}
+	all := slices.DeleteFunc(slices.Clone(others), func(other *spec.Pipeline) bool { return other.Name == p.Name })
+	s := &loopSearch{goal: p, all: append(all, p), copies: copies, seen: map[[2]string]bool{}}
 	for i := range p.Sources {
 		if way = s.source(&p.Sources[i]); way != nil {
 			return i, append(way, p.Name)
@@ -31,11 +24,10 @@ func Loop(p *spec.Pipeline, others []*spec.Pipeline, copies func(stream string) 
 
 // loopSearch goes upstream. Each method returns the way from the goal to what it was given, or nil.
 type loopSearch struct {
-	goal    *spec.Pipeline
-	copies  func(string) []Copy
-	byName  map[string]*spec.Pipeline
-	writers map[string][]*spec.Pipeline
-	seen    map[[2]string]bool // a stream and a filter, or a pipeline and ""
+	goal   *spec.Pipeline
+	copies func(string) []Copy
+	all    []*spec.Pipeline
+	seen   map[[2]string]bool // a stream and a filter, or a pipeline and ""
 }
 
 func (s *loopSearch) first(name, filter string) bool {
@@ -48,7 +40,7 @@ func (s *loopSearch) pipeline(p *spec.Pipeline) []string {
 	if p == s.goal {
 		return []string{p.Name}
 	}
-	if p == nil || !s.first(p.Name, "") {
+	if !s.first(p.Name, "") {
 		return nil
 	}
 	for i := range p.Sources {
@@ -61,7 +53,11 @@ func (s *loopSearch) pipeline(p *spec.Pipeline) []string {
 
 func (s *loopSearch) source(source *spec.Source) []string {
 	if source.Pipeline != "" {
-		return s.pipeline(s.byName[source.Pipeline])
+		i := slices.IndexFunc(s.all, func(p *spec.Pipeline) bool { return p.Name == source.Pipeline })
+		if i < 0 {
+			return nil
+		}
+		return s.pipeline(s.all[i])
 	}
 	return s.stream(source.Stream, source.Subjects, everything)
 }
@@ -76,8 +72,8 @@ func (s *loopSearch) stream(name string, subjects []string, within string) []str
 		if !ok || !s.first(name, filter) {
 			continue
 		}
-		for _, writer := range s.writers[name] {
-			if slices.ContainsFunc(outputs(writer), func(out string) bool { _, ok := meet(out, filter); return ok }) {
+		for _, writer := range s.all {
+			if writer.Sink.Stream == name && slices.ContainsFunc(outputs(writer), func(out string) bool { _, ok := meet(out, filter); return ok }) {
 				if way := s.pipeline(writer); way != nil {
 					return append(way, "stream "+name)
 				}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/spec"
@@ -48,6 +49,8 @@ type Definition struct {
 
 	// Shard is set in what [Definition.For] returns for a shard.
 	Shard *int `json:"-"`
+
+	parsed func() (*spec.Pipeline, error)
 }
 
 // Upstream is where a source pipeline's results are, and which generation of them is read.
@@ -84,8 +87,27 @@ type Answer struct {
 	Force  bool              `json:"force,omitempty"`
 }
 
+// Freeze has the spec parsed only once. Neither d nor what [Definition.Pipeline] returns may be changed afterwards.
+func (d *Definition) Freeze() {
+	d.parsed = sync.OnceValues(func() (*spec.Pipeline, error) { return ParseStored(d.Name, d.Spec) })
+}
+
 // Pipeline parses the definition's spec.
-func (d *Definition) Pipeline() (*spec.Pipeline, error) { return ParseStored(d.Name, d.Spec) }
+func (d *Definition) Pipeline() (*spec.Pipeline, error) {
+	if d.parsed != nil {
+		return d.parsed()
+	}
+	return ParseStored(d.Name, d.Spec)
+}
+
+// Described is Pipeline for those who only describe. A spec that this release cannot read has only a name.
+func (d *Definition) Described() *spec.Pipeline {
+	p, err := d.Pipeline()
+	if err != nil {
+		return &spec.Pipeline{Name: d.Name}
+	}
+	return p
+}
 
 // ParseStored parses a spec that a host has stored.
 func ParseStored(name, text string) (*spec.Pipeline, error) {
