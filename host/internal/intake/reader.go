@@ -51,12 +51,9 @@ func (r *reader) run(ctx context.Context, wake chan<- struct{}) {
 	defer r.hangUp()
 	for {
 		var c chunk
-		c.err = r.Waits.Retry(ctx, "read "+r.Stream, func() error {
-			if r.feed != nil || r.seat.Load() != nil {
-				return nil
-			}
-			return r.dial(ctx)
-		})
+		if r.feed == nil && r.seat.Load() == nil {
+			c.err = r.Waits.Retry(ctx, "read "+r.Stream, func() error { return r.dial(ctx) })
+		}
 		if c.err == nil {
 			var err error
 			if c, err = r.read(ctx); err != nil {

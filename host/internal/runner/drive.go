@@ -112,7 +112,12 @@ func (s *session) step(w *work) (err error) {
 		s.endFiring()
 		endSpan(trace.SpanFromContext(w.ctx), err)
 	}()
-	if err := <-w.extracted; err != nil {
+	if w.extracted == nil {
+		err = s.extract(w)
+	} else {
+		err = <-w.extracted
+	}
+	if err != nil {
 		return err
 	}
 	s.noteLinks(w)

@@ -18,6 +18,8 @@ import (
 const (
 	batchRecords = 1024
 	batchBytes   = 256 << 10
+	// A batch below this size is extracted in less time than a goroutine takes to start and grow its stack.
+	smallBytes = 2 << 10
 )
 
 // work is a step on its way from the merge to the engine.
@@ -25,7 +27,7 @@ type work struct {
 	intake.Step
 	batch     engine.Batch
 	routed    bool       // the recovery goes on after this step
-	extracted chan error // gets one value
+	extracted chan error // gets one value; nil for a small batch, which is left to drive
 
 	ctx    context.Context // holds the step's span
 	traced []tracedRecord
@@ -34,7 +36,7 @@ type work struct {
 // Buffers are pooled across pipelines, so that a quiet one holds none.
 var works = sync.Pool{New: func() any { return &work{} }}
 
-// feed sends the merge's steps to out in order, each with its extraction under way.
+// feed sends the merge's steps to out in order, each but the small ones with its extraction under way.
 func (s *session) feed(ctx context.Context, out chan<- *work) error {
 	var extractions sync.WaitGroup
 	defer extractions.Wait()
@@ -62,13 +64,13 @@ func (s *session) feed(ctx context.Context, out chan<- *work) error {
 		if w == nil {
 			w = works.Get().(*work)
 		}
-		w.Step, w.routed, w.extracted = step, s.merge.Routed(), make(chan error, 1)
+		w.Step, w.routed, w.extracted = step, s.merge.Routed(), nil
 		ended = step.Cut.Ended()
 		s.traceStep(w)
-		next := w
-		extractions.Go(func() {
-			next.extracted <- guarded(func() error { return next.batch.Extract(watchedPlugin{s, &next.ctx}) })
-		})
+		if next := w; w.batch.Bytes() >= smallBytes {
+			w.extracted = make(chan error, 1)
+			extractions.Go(func() { next.extracted <- guarded(func() error { return s.extract(next) }) })
+		}
 		select {
 		case out <- w:
 		case <-ctx.Done():
@@ -77,6 +79,8 @@ func (s *session) feed(ctx context.Context, out chan<- *work) error {
 	}
 	return nil
 }
+
+func (s *session) extract(w *work) error { return w.batch.Extract(watchedPlugin{s, &w.ctx}) }
 
 // add puts a message into a batch, and returns the buffer that it used for headers.
 func (s *session) add(b *engine.Batch, input int, m *stream.Message, headers []byte, redriven bool) []byte {

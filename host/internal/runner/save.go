@@ -28,6 +28,7 @@ type saver struct {
 	journalLimit int
 	busy         chan struct{} // closed when the one under way is stored; nil without one
 	timer        *time.Timer
+	due          time.Time // what the timer is set for
 	armed        bool
 	stale        bool // the state has changed without any input
 }
@@ -84,16 +85,16 @@ func (s *session) saveIfDue(ctx context.Context) error {
 			interval = 0
 		}
 	}
-	wait := time.Until(v.last.Add(interval))
-	switch {
+	due := v.last.Add(interval)
+	switch wait := time.Until(due); {
 	case wait <= 0:
 		return s.save(ctx)
 	case v.timer == nil:
 		v.timer = time.NewTimer(wait)
-	default:
+	case !due.Equal(v.due):
 		v.timer.Reset(wait)
 	}
-	v.armed = true
+	v.armed, v.due = true, due
 	return nil
 }
 
