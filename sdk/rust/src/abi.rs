@@ -24,6 +24,7 @@ pub enum Op {
 }
 
 /// Splits the first frame off a list, unless the list is empty or ends inside it.
+#[inline(always)]
 pub fn next<'a>(list: &mut &'a [u8]) -> Option<&'a [u8]> {
     let (length, rest) = list.split_first_chunk()?;
     let (frame, rest) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)?;
@@ -32,9 +33,10 @@ pub fn next<'a>(list: &mut &'a [u8]) -> Option<&'a [u8]> {
 }
 
 /// Appends a frame of whatever `fill` appends.
+#[inline(always)]
 pub fn frame<T>(dst: &mut Vec<u8>, fill: impl FnOnce(&mut Vec<u8>) -> T) -> T {
     let mark = dst.len();
-    dst.extend([0; 4]);
+    dst.extend_from_slice(&[0; 4]);
     let filled = fill(dst);
     let length = (dst.len() - mark - 4) as u32;
     dst[mark..mark + 4].copy_from_slice(&length.to_le_bytes());
@@ -47,9 +49,16 @@ trait Field<'a>: Sized {
 }
 
 impl<'a> Field<'a> for &'a [u8] {
+    #[inline(always)]
     fn put(self, dst: &mut Vec<u8>) {
-        frame(dst, |dst| dst.extend_from_slice(self));
+        (self.len() as u32).put(dst);
+        if let Some(word) = self.first_chunk::<8>().filter(|_| self.len() == 8) {
+            dst.extend_from_slice(word); // most values are one number, which this copies without a call
+        } else {
+            dst.extend_from_slice(self);
+        }
     }
+    #[inline(always)]
     fn take(src: &mut &'a [u8]) -> Option<Self> {
         next(src)
     }
@@ -76,9 +85,11 @@ macro_rules! items {
         pub struct $item<'a> { $(pub $field: $type),* }
 
         impl<'a> $item<'a> {
+            #[inline(always)]
             pub fn append(&self, dst: &mut Vec<u8>) {
                 frame(dst, |dst| { $(self.$field.put(dst);)* });
             }
+            #[inline(always)]
             pub fn decode(mut frame: &'a [u8]) -> Option<Self> {
                 Some($item { $($field: Field::take(&mut frame)?),* })
             }
@@ -117,6 +128,16 @@ impl<'a> Reply<'a> {
                 self.pointer.put(dst);
             }
         });
+    }
+
+    /// Appends an OK reply whose body is whatever `fill` appends, and also returns the body's length.
+    #[inline(always)]
+    pub fn append_ok<T>(dst: &mut Vec<u8>, fill: impl FnOnce(&mut Vec<u8>) -> T) -> (T, usize) {
+        frame(dst, |dst| {
+            OK.put(dst);
+            let body = dst.len() + 4;
+            (frame(dst, fill), dst.len() - body)
+        })
     }
 
     pub fn decode(mut frame: &'a [u8]) -> Option<Self> {

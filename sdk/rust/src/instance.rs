@@ -12,61 +12,75 @@ const MALFORMED: &str = "the request ends inside a frame or a field";
 pub struct Instance<P> {
     configs: BTreeMap<u32, P>,
     reply: Vec<u8>,
-    body: Vec<u8>,
     scratch: Vec<u8>,
 }
 
 impl<P> Default for Instance<P> {
     fn default() -> Self {
-        Instance { configs: BTreeMap::new(), reply: Vec::new(), body: Vec::new(), scratch: Vec::new() }
+        Instance { configs: BTreeMap::new(), reply: Vec::new(), scratch: Vec::new() }
     }
 }
 
 impl<P: Plugin> Instance<P> {
     /// Returns one reply for each item of the request.
-    pub fn call(&mut self, op: Op, handle: u32, mut request: &[u8]) -> &[u8] {
-        self.reply.clear();
+    pub fn call(&mut self, op: Op, handle: u32, request: &[u8]) -> &[u8] {
+        let Instance { configs, reply, scratch } = self;
+        let batch = Batch { op, request, reply };
+        match (op, configs.get(&handle)) {
+            (Op::Describe, _) => batch.answer(|_, dst| {
+                let features = u32::from(P::MERGE.is_some()) | u32::from(P::MIGRATE.is_some()) << 1;
+                abi::Description { version: abi::VERSION, features, name: P::NAME.as_bytes() }.append(dst);
+                Ok(())
+            }),
+            (Op::Configure, _) => {
+                batch.answer(|item, dst| configure(item, dst).map(|p| drop(configs.insert(handle, p))))
+            }
+            (Op::Release, _) => batch.answer(|_, _| {
+                configs.remove(&handle);
+                Ok(())
+            }),
+            (_, None) => batch.answer(|_, _| Err(format!("handle {handle} is not configured").into())),
+            (Op::Extract, Some(p)) => batch.answer(|item, dst| extract(p, item, dst, scratch)),
+            (Op::Add, Some(p)) => batch.answer(|item, dst| add(p, item).map(|acc| acc.write(dst))),
+            (Op::Merge, Some(p)) => {
+                batch.answer(|item, dst| merge(p, item).map(|acc| acc.iter().for_each(|acc| acc.write(dst))))
+            }
+            (Op::Finish, Some(p)) => batch.answer(|item, dst| finish(p, item, dst)),
+            (Op::Migrate, Some(p)) => batch.answer(|item, dst| migrate(p, item).map(|acc| acc.write(dst))),
+        }
+    }
+}
+
+struct Batch<'a, 'r> {
+    op: Op,
+    request: &'a [u8],
+    reply: &'r mut Vec<u8>,
+}
+
+impl<'r> Batch<'_, 'r> {
+    /// Has `body` write each reply's body in place. A reply that is not OK is written again.
+    #[inline(never)]
+    fn answer(self, mut body: impl FnMut(&[u8], &mut Vec<u8>) -> Result<()>) -> &'r [u8] {
+        let Batch { op, mut request, reply } = self;
+        reply.clear();
         while !request.is_empty() {
-            self.body.clear();
-            let answer = match abi::next(&mut request) {
-                Some(item) => self.answer(op, handle, item),
-                None => {
-                    request = &[];
-                    Err(MALFORMED.into())
-                }
-            };
-            match &answer {
-                Ok(()) if op == Op::Finish && self.body.is_empty() => {
-                    abi::Reply { status: abi::NONE, ..Default::default() }
-                }
-                Ok(()) => abi::Reply { status: abi::OK, body: &self.body, pointer: &[] },
-                Err(error) => {
+            let (mark, item) = (reply.len(), abi::next(&mut request));
+            if item.is_none() {
+                request = &[];
+            }
+            let answer = abi::Reply::append_ok(reply, |dst| body(item.ok_or(MALFORMED)?, dst));
+            let other = match &answer {
+                (Ok(()), 0) if op == Op::Finish => abi::Reply { status: abi::NONE, ..Default::default() },
+                (Ok(()), _) => continue,
+                (Err(error), _) => {
                     let pointer = if op == Op::Configure { error.pointer.as_bytes() } else { &[] };
                     abi::Reply { status: abi::FAILED, body: error.message.as_bytes(), pointer }
                 }
-            }
-            .append(&mut self.reply);
+            };
+            reply.truncate(mark);
+            other.append(reply);
         }
-        &self.reply
-    }
-
-    fn answer(&mut self, op: Op, handle: u32, item: &[u8]) -> Result<()> {
-        let dst = &mut self.body;
-        let plugin = || self.configs.get(&handle).ok_or_else(|| format!("handle {handle} is not configured"));
-        match op {
-            Op::Describe => {
-                let features = u32::from(P::MERGE.is_some()) | u32::from(P::MIGRATE.is_some()) << 1;
-                abi::Description { version: abi::VERSION, features, name: P::NAME.as_bytes() }.append(dst);
-            }
-            Op::Configure => drop(self.configs.insert(handle, configure(item, dst)?)),
-            Op::Release => drop(self.configs.remove(&handle)),
-            Op::Extract => extract(plugin()?, item, dst, &mut self.scratch)?,
-            Op::Add => add(plugin()?, item)?.write(dst),
-            Op::Merge => merge(plugin()?, item)?.iter().for_each(|acc| acc.write(dst)),
-            Op::Finish => finish(plugin()?, item, dst)?,
-            Op::Migrate => migrate(plugin()?, item)?.write(dst),
-        }
-        Ok(())
+        reply
     }
 }
 

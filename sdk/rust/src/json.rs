@@ -8,23 +8,22 @@
 
 use std::borrow::Cow;
 
-use crate::{Error, Result, scan, time};
+use crate::{Error, Result, scan, time, words};
 
 /// How deep objects and arrays may nest, the outermost included. It bounds the stack that one record can take.
 pub const MAX_DEPTH: usize = 256;
 
 /// Checks that `object` is a JSON object, and returns the value at each path. The path `a.b` is the
 /// member `b` of `a`, unless the object has a member named `a.b`. Where a name is repeated, the last counts.
+#[inline]
 pub fn fields<'a, const N: usize>(object: &'a [u8], paths: [&'a str; N]) -> Result<[Value<'a>; N]> {
     let (mut named, mut nested) = ([""; N], [""; N]);
-    let text = scan::walk(utf8(object)?, &mut |name, value| {
-        let name = scan::unescape(name.unwrap_or_default());
+    let text = scan::walk(utf8(object)?, |name, value| {
+        let name = name.map(scan::Name::decoded).unwrap_or_default();
         for (i, path) in paths.iter().enumerate() {
-            match path.strip_prefix(&*name) {
-                Some("") => named[i] = value,
-                Some(rest) if rest.starts_with('.') && !name.contains('.') => {
-                    nested[i] = rest[1..].split('.').fold(value, member)
-                }
+            match path.as_bytes().get(name.len()) {
+                None if name == *path => named[i] = value,
+                Some(b'.') => nested[i] = within(path, &name, value).unwrap_or(nested[i]),
                 _ => {}
             }
         }
@@ -40,24 +39,31 @@ pub fn fields<'a, const N: usize>(object: &'a [u8], paths: [&'a str; N]) -> Resu
 
 /// Checks that `text` is JSON of any kind, and returns it as one value.
 pub fn parse(text: &[u8]) -> Result<Value<'_>> {
-    Ok(Value { name: "".into(), text: scan::walk(utf8(text)?, &mut |_, _| {})? })
+    Ok(Value { name: "".into(), text: scan::walk(utf8(text)?, |_, _| {})? })
 }
 
 fn utf8(text: &[u8]) -> Result<&str> {
     str::from_utf8(text).map_err(|e| format!("invalid JSON: byte {} is not UTF-8", e.valid_up_to() + 1).into())
 }
 
+/// Follows the rest of a path into the value of a member, if the path starts with its name.
+#[inline(never)]
+fn within<'a>(path: &str, name: &str, value: &'a str) -> Option<&'a str> {
+    let (first, rest) = path.split_once('.')?;
+    (first == name).then(|| rest.split('.').fold(value, member))
+}
+
 fn member<'a>(object: &'a str, wanted: &str) -> &'a str {
     let mut found = "";
     parts(object, &mut |name, value| {
-        if name.is_some_and(|name| scan::unescape(name) == wanted) {
+        if name.is_some_and(|name| name.decoded() == wanted) {
             found = value;
         }
     });
     found
 }
 
-fn parts<'a>(checked: &'a str, visit: scan::Visit<'a, '_>) {
+fn parts<'a>(checked: &'a str, visit: &mut dyn FnMut(Option<scan::Name<'a>>, &'a str)) {
     if checked.starts_with(['{', '[']) {
         scan::walk(checked, visit).expect("the text has been checked");
     }
@@ -111,10 +117,17 @@ impl<'a> Value<'a> {
     }
 
     /// Returns the contents of a string, and a number or boolean as it is written.
+    #[inline]
     pub fn text(&self) -> Result<Cow<'a, str>> {
+        match self.text.strip_prefix('"') {
+            Some(rest) => Ok(scan::unescape(&rest[..rest.len() - 1])),
+            None => self.bare().map(Cow::from),
+        }
+    }
+
+    fn bare(&self) -> Result<&'a str> {
         match self.kind() {
-            Kind::String => Ok(scan::unescape(&self.text[1..self.text.len() - 1])),
-            Kind::Number | Kind::Bool => Ok(self.text.into()),
+            Kind::String | Kind::Number | Kind::Bool => Ok(self.text),
             Kind::Missing => Err(self.error("is missing")),
             Kind::Null => Err(self.error("is null")),
             Kind::Array | Kind::Object => Err(self.error("holds several values, where one belongs")),
@@ -123,17 +136,30 @@ impl<'a> Value<'a> {
 
     /// Returns a number, which may also come as a string. It is never NaN or infinite.
     pub fn float(&self) -> Result<f64> {
+        if let Some(n) = words::natural(self.text.as_bytes()) {
+            return Ok(n as f64);
+        }
         let number = self.text()?.trim().parse::<f64>().ok();
         number.filter(|n| n.is_finite()).ok_or_else(|| self.misfit("not a number such as 12.5"))
     }
 
     /// Returns a whole number, which may also come as a string.
+    #[inline]
     pub fn int(&self) -> Result<i64> {
+        words::natural(self.text.as_bytes()).map_or_else(|| self.any_int(), Ok)
+    }
+
+    fn any_int(&self) -> Result<i64> {
         self.text()?.trim().parse().map_err(|_| self.misfit("not a whole number of 64 bits"))
     }
 
     /// Returns nanoseconds since 1970, as [`time::parse`] reads the value.
+    #[inline]
     pub fn time(&self) -> Result<i64> {
+        time::whole(self.text).map_or_else(|| self.any_time(), Ok)
+    }
+
+    fn any_time(&self) -> Result<i64> {
         time::parse(&self.text()?).map_err(|why| self.misfit(&why.message))
     }
 
@@ -141,7 +167,7 @@ impl<'a> Value<'a> {
     pub fn all(&self) -> Vec<Value<'a>> {
         let mut all = Vec::new();
         parts(self.text, &mut |name, text| {
-            all.push(Value { name: name.map_or_else(|| all.len().to_string().into(), scan::unescape), text });
+            all.push(Value { name: name.map_or_else(|| all.len().to_string().into(), scan::Name::decoded), text });
         });
         all
     }

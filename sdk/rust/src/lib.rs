@@ -18,6 +18,7 @@ mod scan;
 mod store;
 pub mod testing;
 pub mod time;
+mod words;
 
 pub use error::{Error, Result};
 pub use plugin::{Emitter, Event, Merge, Migrate, Old, Plugin, Record, Settings, Setup, Timing, Window};

@@ -1,6 +1,6 @@
 //! Reads times as records spell them.
 
-use crate::Result;
+use crate::{Result, words};
 
 const NOT_A_TIME: &str = "not a time: write RFC 3339, such as 2026-03-01T10:00:00Z, or a Unix number";
 const SECOND: i128 = 1_000_000_000;
@@ -11,6 +11,9 @@ const SECOND: i128 = 1_000_000_000;
 /// unit is told from their size: seconds below 1e11, milliseconds below 1e14, microseconds below
 /// 1e17, and then nanoseconds.
 pub fn parse(text: &str) -> Result<i64> {
+    if let Some(nanos) = whole(text) {
+        return Ok(nanos);
+    }
     let text = text.trim().as_bytes();
     let nanos = match text {
         [b'0'..=b'9', _, _, b'0'..=b'9', b'-' | b'/', ..] => civil(Cursor(text)),
@@ -19,11 +22,23 @@ pub fn parse(text: &str) -> Result<i64> {
     nanos.ok_or(NOT_A_TIME)?.try_into().map_err(|_| "outside the years 1678 to 2261: check its unit".into())
 }
 
+/// Is a short way to what [`parse`] gives for most Unix numbers, and gives nothing for the rest.
+#[inline(always)]
+pub(crate) fn whole(text: &str) -> Option<i64> {
+    const MOST: i64 = i64::MAX / 1_000_000_000;
+    match words::natural(text.as_bytes())? {
+        n @ ..MOST => Some(n.wrapping_mul(1_000_000_000)),
+        n @ 100_000_000_000.. if n < MOST * 1000 => Some(n.wrapping_mul(1_000_000)),
+        n @ 100_000_000_000_000.. if n < MOST * 1_000_000 => Some(n.wrapping_mul(1000)),
+        _ => None,
+    }
+}
+
 struct Cursor<'a>(&'a [u8]);
 
 impl<'a> Cursor<'a> {
     fn take(&mut self, any: &[u8]) -> Option<u8> {
-        let (&first, rest) = self.0.split_first().filter(|(first, _)| any.contains(first))?;
+        let (&first, rest) = self.0.split_first().filter(|(first, _)| any.iter().any(|byte| byte == *first))?;
         self.0 = rest;
         Some(first)
     }
