@@ -1,6 +1,7 @@
 package main
 
 import (
+	"os/exec"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -34,6 +35,7 @@ func measureNeighbours(b *bench) {
 	}
 	client.Publish("spins", spins...)
 
+	_ = exec.Command("sync").Run() // or the disk would be busy with the backlog
 	p := probe{bench: b, client: client, keys: 10, rate: 1000}
 	p.start(host)
 	alone := p.run(neighbourWindows)

@@ -49,6 +49,7 @@ type Conn struct {
 	apiPrefix string
 	denials   *denials
 	feeds     sync.Map // for the tap
+	pulls     pulls
 	closed    chan struct{}
 	embedded  *Embedded // stopped with the connection
 }

@@ -21,8 +21,6 @@ import (
 )
 
 const (
-	// pullBytes is how much one request asks for. Half as much again can be on its way or waiting.
-	pullBytes = 2 << 20
 	pullLife  = time.Minute
 	heartbeat = 2 * time.Second
 	// consumerLife is how long the server keeps a consumer that nobody pulls from.
@@ -51,8 +49,9 @@ type feed struct {
 	delivered uint64
 	ack       []byte // how the deliveries' reply subjects start
 	queue     []stream.Message
-	owed      int // bytes asked for and neither delivered nor given up
-	size      int // of a pull
+	owed      int  // bytes asked for and neither delivered nor given up
+	least     int  // that a pull must ask for, to fit the messages that have been met
+	newest    bool // the queue ends with the newest message of a stream that is not the host's own
 	pulled    bool
 	err       error
 }
@@ -77,7 +76,7 @@ func (c *Conn) Consume(ctx context.Context, name string, filters []string, from 
 		reconnects: c.NC.Stats().Reconnects,
 		news:       make(chan struct{}, 1),
 		from:       from,
-		size:       pullBytes,
+		least:      leastPull,
 	}
 	var made jetstream.ConsumerInfo
 	create := func() error {
@@ -91,7 +90,7 @@ func (c *Conn) Consume(ctx context.Context, name string, filters []string, from 
 	if err != nil {
 		return nil, fmt.Errorf("create a consumer: %w", err)
 	}
-	f.batch = cmp.Or(made.Config.MaxRequestBatch, pullBytes)
+	f.batch = cmp.Or(made.Config.MaxRequestBatch, mostPull)
 	if f.sub, err = c.NC.Subscribe(f.inbox, f.receive); err != nil {
 		return nil, err
 	}
@@ -109,11 +108,13 @@ func (f *feed) pullSubject() string { return f.conn.APISubject("CONSUMER.MSG.NEX
 
 // firstPull asks for one message without waiting, which is always answered.
 func (f *feed) firstPull(ctx context.Context) error {
+	began := time.Now()
 	if err := f.conn.NC.PublishRequest(f.pullSubject(), f.sub.Subject, []byte(`{"batch":1,"no_wait":true}`)); err != nil {
 		return err
 	}
 	select {
 	case <-f.news:
+		f.conn.pulls.answered(time.Since(began))
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
@@ -144,8 +145,11 @@ func (f *feed) Read(ctx context.Context) ([]stream.Message, error) {
 // take returns what has come, and asks for more.
 func (f *feed) take() ([]stream.Message, error) {
 	f.mu.Lock()
-	messages, err, size := f.queue, f.err, f.size
+	messages, err, size := f.queue, f.err, max(f.conn.pulls.size(f), f.least)
 	if len(messages) > 0 {
+		if f.newest {
+			f.conn.pulls.caughtUp(f)
+		}
 		f.queue = make([]stream.Message, 0, len(messages)+len(messages)/4)
 		err = nil
 	}
@@ -232,22 +236,24 @@ func (f *feed) message(d *delivery) error {
 	}
 	// A replica that trails starts earlier than it was asked to.
 	if seq >= f.from {
+		f.newest = rest[0] == '0' && !stream.IsPrivate(d.subject) // what follows is how many are pending
 		f.queue = append(f.queue, stream.Message{Subject: d.subject, Header: headerOf(d.header), Data: d.data, Seq: seq, Time: int64(stored)})
 	}
 	return nil
 }
 
 func (f *feed) status(h nats.Header) error {
+	const tooLarge = "Message Size Exceeds MaxBytes"
 	code, description := h.Get("Status"), h.Get("Description")
 	switch {
 	case code == "100":
 		if count, err := strconv.ParseUint(h.Get("Nats-Last-Consumer"), 10, 64); err == nil && count > f.delivered {
 			return errLostOnTheWay
 		}
-	case code == "404", code == "408", code == "409" && (description == "Message Size Exceeds MaxBytes" || description == "Batch Completed"):
+	case code == "404", code == "408", code == "409" && (description == tooLarge || description == "Batch Completed"):
 		unused, _ := strconv.Atoi(h.Get("Nats-Pending-Bytes"))
-		if f.owed -= unused; code == "409" && unused >= f.size {
-			f.size *= 2
+		if f.owed -= unused; description == tooLarge {
+			f.least = max(f.least, min(2*unused, unused+mostPull))
 		}
 	default:
 		return fmt.Errorf("the consumer ended: %s %s", code, description)

@@ -122,7 +122,7 @@ func startHost(ctx context.Context, s settings.Settings, log *slog.Logger, files
 }
 
 func (h *runningHost) join(ctx context.Context, s settings.Settings, log *slog.Logger) error {
-	runtime, err := sandbox.NewRuntime(sandbox.Options{CacheDir: cacheDir()})
+	runtime, err := sandbox.NewRuntime(sandbox.Options{CacheDir: cacheDir(), Crowded: lendThreads})
 	if err != nil {
 		return err
 	}

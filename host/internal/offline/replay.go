@@ -77,7 +77,7 @@ func (r *Replay) run(ctx context.Context, out *outputs) error {
 	if _, ok := r.Results.(*Backfill); ok {
 		options.Generation = BackfillGeneration
 	}
-	eng, err := engine.New(&pipeline, plugin, options)
+	eng, err := engine.New(&pipeline, &halving{Plugin: plugin, alone: workers == 1}, options)
 	if err != nil {
 		return fmt.Errorf("start pipeline: %w", err)
 	}

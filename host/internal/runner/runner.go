@@ -29,6 +29,8 @@ type Plugin interface {
 	engine.Plugin
 	Fingerprint() string
 	NewTraps() uint64
+	// Hush asks busy neighbours to leave the cores to a commit.
+	Hush() (done func())
 	Close()
 }
 

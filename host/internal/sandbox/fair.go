@@ -29,6 +29,7 @@ const (
 //
 // A call runs only while it holds a turn. Nobody waits while a turn is free, or
 // while no other share holds or wants one; only the latter takes held past turns.
+// The exception is the [room] that is kept for light shares.
 // The clock is the greatest virtual time at which a share was first in line.
 type scheduler struct {
 	turns   int
@@ -39,6 +40,7 @@ type scheduler struct {
 	line    line
 	tickets uint64
 	clock   float64
+	room
 }
 
 // share is one Plugin's account. The scheduler's lock guards the fields from held on.
@@ -55,6 +57,7 @@ type share struct {
 	held    int
 	virtual float64   // seconds; nanoseconds at weight 1 would overflow an int64
 	paidAt  time.Time // when the cap will have covered what it has used
+	lightAt time.Time // likewise for heavyCores
 	waiting []*turn   // in order of arrival
 	ticket  uint64    // orders it among shares of equal virtual time
 	place   int       // in the line, while it has calls waiting
@@ -66,6 +69,7 @@ type turn struct {
 	held    bool          // under the scheduler's lock
 	granted chan struct{} // closed when a wait is over
 	since   time.Time     // from when it has not been charged
+	asked   time.Time     // when it last got in line
 	unasked time.Duration // run since the last courtesy
 }
 
@@ -94,6 +98,11 @@ func (t *turn) take(ctx context.Context) error {
 	s.mu.Lock()
 	a.advance(0)
 	s.enqueue(t)
+	if !a.heavy(t.asked) {
+		if s.light, s.lightAt = a, t.asked; s.held < s.turns {
+			s.grant(a)
+		}
+	}
 	s.dispatch()
 	return t.awaitAndUnlock(ctx)
 }
@@ -121,7 +130,8 @@ func (t *turn) pause(ctx context.Context) error {
 	a, s := t.share, t.share.scheduler
 	s.mu.Lock()
 	t.charge()
-	if a.parked == nil && a.paidAt.After(t.since) {
+	s.doubt(a)
+	if a.parked == nil && (a.paidAt.After(t.since) || s.crowds(a, s.held-1)) {
 		t.drop()
 		s.dispatch()
 		s.mu.Unlock()
@@ -180,6 +190,7 @@ func (t *turn) charge() {
 		}
 		a.paidAt = a.paidAt.Add(time.Duration(float64(elapsed) / a.cores))
 	}
+	a.weigh(t.since, now)
 	t.since = now
 	t.unasked += elapsed
 }
@@ -200,7 +211,7 @@ func (t *turn) drop() {
 func (s *scheduler) dispatch() {
 	for len(s.line) > 0 {
 		a := s.line[0]
-		if alone := a.held == s.held && len(s.line) == 1; !alone && s.held >= s.turns {
+		if alone := a.held == s.held && len(s.line) == 1; !alone && s.held >= s.turns || s.crowds(a, s.held) {
 			return
 		}
 		s.grant(a)
@@ -211,6 +222,10 @@ func (s *scheduler) dispatch() {
 func (s *scheduler) grant(a *share) {
 	t := a.waiting[0]
 	s.remove(t)
+	// Or a share that is starved would pass for light.
+	if resumed := !t.since.IsZero(); resumed || a.heavy(t.asked) {
+		a.weigh(t.asked, time.Now())
+	}
 	s.clock = max(s.clock, a.virtual)
 	s.held++
 	a.held++
@@ -222,6 +237,7 @@ func (s *scheduler) grant(a *share) {
 
 func (s *scheduler) enqueue(t *turn) {
 	a := t.share
+	t.asked = time.Now()
 	if a.waiting = append(a.waiting, t); len(a.waiting) == 1 {
 		s.tickets++
 		a.ticket = s.tickets

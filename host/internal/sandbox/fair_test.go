@@ -127,6 +127,33 @@ func TestShares(t *testing.T) {
 		synctest.Wait()
 		m.expect(map[*guest]float64{g: 1, m.flood(m.guest(10_000, 0, nil), 2, endless): 1})
 	})
+	simulate(t, "busy shares leave a core while a quiet one is about", func(m *machine) {
+		a, b, quiet := m.flood(m.guest(100, 0, nil), 3, endless), m.flood(m.guest(300, 0, nil), 3, 10), m.guest(100, 0, nil)
+		time.Sleep(time.Second)
+		m.calls.Go(func() {
+			for range 20 {
+				_ = quiet.call(m.Context(), 1)
+				time.Sleep(99 * step)
+			}
+		})
+		m.expect(map[*guest]float64{a: 0.25, b: 0.75})
+		time.Sleep(remembered)
+		m.expect(map[*guest]float64{a: 0.5, b: 1.5})
+	})
+	simulate(t, "commits that never end take half of a busy share's time", func(m *machine) {
+		busy, quiet := m.flood(m.guest(100, 0, nil), 1, endless), &Plugin{share: share{scheduler: &m.scheduler, weight: 100}}
+		time.Sleep(time.Second)
+		m.calls.Go(func() {
+			for m.Context().Err() == nil {
+				t := &turn{share: &quiet.share}
+				_ = t.take(m.Context())
+				t.release()
+				quiet.Hush()
+				time.Sleep(step / 4)
+			}
+		})
+		m.expect(map[*guest]float64{busy: 0.53})
+	})
 	simulate(t, "a quiet call runs within a slice", func(m *machine) {
 		m.flood(m.guest(10_000, 0, nil), 3, endless)
 		m.flood(m.guest(100, 0, nil), 3, endless)
