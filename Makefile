@@ -2,23 +2,24 @@ GO            ?= go
 GOLANGCI_LINT ?= golangci-lint
 FUZZTIME      ?= 30s
 BENCH         ?=
+TESTFLAGS     ?=
 CONSOLE_TOOLS := host/internal/console/.tools
 PLATFORMS     := linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64 windows-arm64
 CROSS         := $(addprefix cross-,$(PLATFORMS))
 
-.PHONY: build test race lint lint-console lint-rust cross $(CROSS) fuzz generate chaos bench conformance
+.PHONY: build test simulate lint lint-console lint-rust cross $(CROSS) fuzz generate chaos bench conformance
 
 build:
 	$(GO) build -o bin/ ./cmd/wasmark
 
 test:
-	$(GO) test -timeout 20m ./...
+	$(GO) test -timeout 20m $(TESTFLAGS) ./...
 	@test -d "$$(rustc --print target-libdir --target wasm32-unknown-unknown 2>/dev/null)" || echo "Skipped the Rust tests: they need cargo and the target wasm32-unknown-unknown."
 	@command -v chromium chromium-browser google-chrome >/dev/null || echo "Skipped the browser tests: they need Chromium."
 
-# Needs a C compiler.
-race:
-	CGO_ENABLED=1 $(GO) test -race -timeout 20m ./...
+# All the schedules. With TESTFLAGS=-race, `make test` runs only a sample.
+simulate:
+	$(GO) test ./host/internal/runner
 
 # Needs golangci-lint; .ci/run has the version.
 lint:

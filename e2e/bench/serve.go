@@ -11,8 +11,6 @@ import (
 
 const eventStream = "EVENTS"
 
-var guarantees = []string{"exactly_once", "at_least_once", "at_most_once"}
-
 // measureServe sets a host that drains a backlog against a consumer that only
 // receives it. Every run of either has a newly started broker on the same files,
 // and they take turns, so that a slow spell of the machine hits both.
