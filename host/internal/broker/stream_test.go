@@ -102,6 +102,10 @@ func feedAgreesWithReads(t *testing.T, c *broker.Conn) {
 		sent = append(sent, stream.Message{Subject: fmt.Sprint("s.", i%3), Header: header, Data: make([]byte, 1+i*i%90_000)})
 	}
 	sure(c.Publish(ctx, "S", sent...))
+	// Beside a feed that has caught up, a pull starts out smaller than these messages.
+	live := sure(c.Consume(ctx, "S", nil, 300))
+	defer live.Close()
+	sure(live.Read(ctx))
 	feed := sure(c.Consume(ctx, "S", []string{"s.0", "s.2"}, 4))
 	defer feed.Close()
 	var got []stream.Message

@@ -78,19 +78,6 @@ func (n *Need) Edit(info *stream.Info) (stream.Config, string) {
 	return c, "nats stream edit " + n.Stream + flags
 }
 
-// foldFrom is how many alike subjects a sink lists before a wildcard takes their
-// place. At each change, a server compares every subject of a stream with every other.
-const foldFrom = 100
-
-// folded returns the need with wildcards where it would add to many alike subjects of a stream.
-func (n *Need) folded(info *stream.Info) *Need {
-	wide := &Need{Sink: n.Sink}
-	for _, subject := range stream.Uncovered(info.Subjects, n.Subjects) {
-		wide.Subjects = append(wide.Subjects, stream.Fold(subject, info.Subjects, foldFrom))
-	}
-	return wide
-}
-
 // Shortfall returns why too few replicas would get a write, or nil.
 func (n *Need) Shortfall(info *stream.Info) error {
 	switch {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -94,23 +93,38 @@ func (s *Sink) check(ctx context.Context, need *Need, since time.Time, create bo
 	if err := need.Refusal(&s.info); err != nil {
 		return s.info, err
 	}
-	config, edit := need.Edit(&s.info)
+	_, edit := need.Edit(&s.info)
 	switch {
 	case edit == "":
 		return s.info, nil
 	case !s.info.Ours:
 		return s.info, fmt.Errorf("the host did not create the stream and leaves it as it is, but needs this change: %s", edit)
 	}
-	wide, _ := need.folded(&s.info).Edit(&s.info)
-	err := s.broker.Update(ctx, wide)
-	if err != nil && !slices.Equal(wide.Subjects, config.Subjects) { // another stream may have a subject under the wildcard
-		err = s.broker.Update(ctx, config)
-	}
-	if err != nil {
+	config, _ := need.Edit(s.fold(ctx, need))
+	if err := s.broker.Update(ctx, config); err != nil {
 		return s.info, fmt.Errorf("%s: %w", edit, err)
 	}
-	err = s.refresh(ctx)
+	err := s.refresh(ctx)
 	return s.info, err
+}
+
+// foldFrom is how many alike subjects a sink lists before a wildcard takes their
+// place. At each change, a server compares every subject of a stream with every other.
+const foldFrom = 100
+
+// fold gives the stream a wildcard wherever need would add to many alike subjects, and returns it as it then is.
+func (s *Sink) fold(ctx context.Context, need *Need) *stream.Info {
+	info := s.info
+	for _, subject := range stream.Uncovered(info.Subjects, need.Subjects) {
+		if wildcard := stream.Fold(subject, info.Subjects, foldFrom); wildcard != subject {
+			wide := info.Config
+			wide.Subjects = stream.Extend(wide.Subjects, []string{wildcard})
+			if s.broker.Update(ctx, wide) == nil { // another stream may have a subject under it
+				info.Config = wide
+			}
+		}
+	}
+	return &info
 }
 
 func (s *Sink) refresh(ctx context.Context) error {
