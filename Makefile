@@ -4,6 +4,7 @@ FUZZTIME      ?= 30s
 BENCH         ?=
 TESTFLAGS     ?=
 CONSOLE_TOOLS := host/internal/console/.tools
+GUEST         := GOOS=wasip1 GOARCH=wasm GOFLAGS=-trimpath
 PLATFORMS     := linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64 windows-arm64
 CROSS         := $(addprefix cross-,$(PLATFORMS))
 
@@ -25,10 +26,10 @@ simulate:
 lint:
 	@files=$$(gofmt -l .) && test -z "$$files" || { echo "gofmt would change: $$files"; exit 1; }
 	$(GO) vet ./...
-	GOOS=wasip1 GOARCH=wasm $(GO) vet ./sdk/... ./plugins/...
+	$(GUEST) $(GO) vet ./sdk/... ./plugins/...
 	$(GO) mod tidy -diff
 	$(GOLANGCI_LINT) run ./...
-	GOOS=wasip1 GOARCH=wasm $(GOLANGCI_LINT) run --tests=false ./sdk/... ./plugins/...
+	$(GUEST) $(GOLANGCI_LINT) run --tests=false ./sdk/... ./plugins/...
 
 # Needs Node.js.
 lint-console:

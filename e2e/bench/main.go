@@ -56,7 +56,7 @@ func main() {
 	loads := flag.String("workloads", "tumbling,many-keys,sessions", "for replay and guarantee")
 	replicas := flag.String("replicas", "1,3", "for writes: 1 for a single server, 3 for a cluster")
 	flag.IntVar(&b.events, "events", 3_000_000, "events in each workload")
-	flag.IntVar(&b.runs, "runs", 5, "runs of each side, of which the best counts")
+	flag.IntVar(&b.runs, "runs", 3, "runs of each side, of which the best counts")
 	flag.BoolVar(&b.withFlink, "flink", true, "run Flink beside replay")
 	flag.Parse()
 

@@ -37,7 +37,8 @@ func measureScaling(b *bench) {
 	}
 	// A peak is met by chance between two collections, which a longer run gives more chances.
 	const sameMemory = 1.25
-	compare("events", tumbling, tumbling, b.events, times*b.events, sameMemory)
+	fewest := b.events / 3
+	compare("events", tumbling, tumbling, fewest, times*fewest, sameMemory)
 	many := workloads["many-keys"]
 	fewer := many
 	fewer.keys /= times

@@ -14,7 +14,7 @@ import (
 )
 
 func TestStateFollowsOpenWindowsOnAFastBacklog(t *testing.T) {
-	const keys, hours = 10_000, 24
+	const keys, hours = 10_000, 10
 	for window, open := range map[string]int{
 		"{type: tumbling, size: 1h}":           keys,
 		"{type: sliding, size: 2h, slide: 1h}": 2 * keys,

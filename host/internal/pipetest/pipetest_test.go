@@ -99,7 +99,7 @@ func TestEveryExampleHasTestsThatPass(t *testing.T) {
 
 func TestAnImpurePluginIsCaught(t *testing.T) {
 	wasm := filepath.Join(t.TempDir(), "impure.wasm")
-	build := exec.Command("go", "build", "-buildmode=c-shared", "-buildvcs=false", "-o", wasm, "./testdata/impure")
+	build := exec.Command("go", "build", "-buildmode=c-shared", "-buildvcs=false", "-trimpath", "-o", wasm, "./testdata/impure")
 	build.Env = append(os.Environ(), "GOOS=wasip1", "GOARCH=wasm", "GOFLAGS=")
 	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)

@@ -67,6 +67,7 @@ type share struct {
 type turn struct {
 	share   *share
 	held    bool          // under the scheduler's lock
+	resumes bool          // it has given way in the middle of its call; likewise
 	granted chan struct{} // closed when a wait is over
 	since   time.Time     // from when it has not been charged
 	asked   time.Time     // when it last got in line
@@ -203,7 +204,7 @@ func (a *share) advance(used time.Duration) {
 }
 
 func (t *turn) drop() {
-	t.held, t.granted = false, nil
+	t.held, t.granted, t.resumes = false, nil, true
 	t.share.held--
 	t.share.scheduler.held--
 }
@@ -223,7 +224,7 @@ func (s *scheduler) grant(a *share) {
 	t := a.waiting[0]
 	s.remove(t)
 	// Or a share that is starved would pass for light.
-	if resumed := !t.since.IsZero(); resumed || a.heavy(t.asked) {
+	if t.resumes || a.heavy(t.asked) {
 		a.weigh(t.asked, time.Now())
 	}
 	s.clock = max(s.clock, a.virtual)
