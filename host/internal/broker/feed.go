@@ -178,12 +178,7 @@ func (f *feed) fail(err error) {
 	f.signal()
 }
 
-func (f *feed) signal() {
-	select {
-	case f.news <- struct{}{}:
-	default:
-	}
-}
+func (f *feed) signal() { stream.Signal(f.news) }
 
 // delivery is a message or a status from the consumer.
 type delivery struct {
