@@ -1,7 +1,6 @@
 package main
 
 import (
-	"os/exec"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -35,7 +34,6 @@ func measureNeighbours(b *bench) {
 	}
 	client.Publish("spins", spins...)
 
-	_ = exec.Command("sync").Run() // or the disk would be busy with the backlog
 	p := probe{bench: b, client: client, keys: 10, rate: 1000}
 	p.start(host)
 	alone := p.run(neighbourWindows)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"os/exec"
 	"slices"
 	"time"
 
@@ -29,6 +30,8 @@ type probe struct {
 
 // start applies the pipeline, and returns once it has given results.
 func (p *probe) start(host *harness.Host) {
+	// An atomic batch goes through files, and stalls while the disk works off what was written before.
+	_ = exec.CommandContext(p.Context(), "sync").Run()
 	p.client.CreateStream(jetstream.StreamConfig{Name: probeStream, Subjects: []string{probeSubject}})
 	w := workload{name: "orders", size: probeWindow.Milliseconds()}
 	p.apply(host, w.pipeline()+route(probeStream, probeSink, w.name))
