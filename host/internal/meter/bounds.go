@@ -3,12 +3,40 @@ package meter
 import (
 	"cmp"
 	"math"
+	"slices"
 )
 
 // wazero checks the bounds of every memory access, with a taken branch over some
 // fifty bytes of trap code. It leaves a check out only if the very same value
-// has already served as the address of an access that reached as far. The two
+// has already served as the address of an access that reached as far. The
 // passes here make that the usual case.
+
+// frameSum is how Go finds an argument or a result, after local.get $SP.
+var frameSum = [...]byte{opI64ExtendU, opI64Const, opI64Add, opI32WrapI64}
+
+// foldOffsets moves, in place, the constant of a frameSum into the access that
+// it is for. This is the one change that a guest could notice: a sum of 4 GiB or
+// more traps, where it wrapped. No stack pointer comes near that.
+func (f *function) foldOffsets(code []instr) []instr {
+	var stack operandStack // marked with the place after a frameSum
+	for at, in := range code {
+		if after, _ := stack.step(in.op); after != none {
+			sum := code[after-len(frameSum) : after]
+			r := reader{buf: f.src[sum[1].from:sum[1].to]}
+			if n := r.signed(64); n >= 0 && n+int64(in.arg) < pageBytes && n < pageBytes {
+				code[at] = instr{op: in.op, arg: in.arg + uint32(n)}
+				for i := range sum {
+					sum[i] = instr{op: opNop}
+				}
+			}
+		}
+		if first := at + 1 - len(frameSum); in.op == opI32WrapI64 && first > 0 && code[first-1].op == opLocalGet &&
+			slices.EqualFunc(code[first:at+1], frameSum[:], func(in instr, op byte) bool { return in.op == op }) {
+			stack.mark(at + 1)
+		}
+	}
+	return slices.DeleteFunc(code, func(in instr) bool { return in.op == opNop })
+}
 
 // shareAddresses keeps the i32 form of an i64 local in a local of its own. Go
 // holds pointers as i64 and wraps them for each access, which to wazero is a
@@ -89,50 +117,24 @@ type base struct {
 // call, so the probe traps only where the guest was about to.
 func probeFarthest(out, code []instr, locals int) []instr {
 	var bases []base
-	var stack []int               // the top operands: an index in bases, or none
+	var stack operandStack        // marked with indexes in bases
 	latest := make([]int, locals) // for each local, 1 + its index in bases
 	row := 0                      // the first base of this row
-	pop := func() (b int) {
-		if len(stack) == 0 {
-			return none
-		}
-		b, stack = stack[len(stack)-1], stack[:len(stack)-1]
-		return b
-	}
 	for at, in := range code {
-		switch op := in.op; {
-		case op == opLocalGet, op == opLocalTee:
-			if op == opLocalTee {
-				pop()
-			}
-			if op == opLocalTee || latest[in.arg] <= row {
+		switch address, straight := stack.step(in.op); {
+		case !straight:
+			row = len(bases)
+		case address != none:
+			b, end := &bases[address], uint64(in.arg)+accessBytes[in.op-opFirstAccess]
+			b.first, b.reach = cmp.Or(b.first, end), max(b.reach, end)
+		case in.op == opLocalSet:
+			latest[in.arg] = 0
+		case in.op == opLocalGet, in.op == opLocalTee:
+			if in.op == opLocalTee || latest[in.arg] <= row {
 				bases = append(bases, base{at: at, local: in.arg})
 				latest[in.arg] = len(bases)
 			}
-			stack = append(stack, latest[in.arg]-1)
-		case op == opLocalSet:
-			pop()
-			latest[in.arg] = 0
-		case op >= opFirstAccess && op <= opLastAccess:
-			if op >= opFirstStore {
-				pop()
-			}
-			if i := pop(); i != none {
-				b, end := &bases[i], uint64(in.arg)+accessBytes[op-opFirstAccess]
-				b.first, b.reach = cmp.Or(b.first, end), max(b.reach, end)
-			}
-			if op < opFirstStore {
-				stack = append(stack, none)
-			}
-		case op == opGlobalSet, op == opDrop:
-			pop()
-		case op == opGlobalGet, op == opSelect, op >= opI32Const && op <= opLastNumeric:
-			for range operands(op) {
-				pop()
-			}
-			stack = append(stack, none)
-		default:
-			stack, row = stack[:0], len(bases)
+			stack.mark(latest[in.arg] - 1)
 		}
 	}
 	done := 0
@@ -144,20 +146,4 @@ func probeFarthest(out, code []instr, locals int) []instr {
 		}
 	}
 	return append(out, code[done:]...)
-}
-
-// operands returns how many a constant, a numeric instruction, global.get or select takes.
-func operands(op byte) int {
-	switch {
-	case op == opSelect:
-		return 3
-	case op < opI32Eqz:
-		return 0
-	case op == opI32Eqz, op == opI64Eqz,
-		op >= 0x67 && op <= 0x69, op >= 0x79 && op <= 0x7b, // counting bits
-		op >= 0x8b && op <= 0x91, op >= 0x99 && op <= 0x9f, // from abs to sqrt
-		op >= opI32WrapI64: // conversions
-		return 1
-	}
-	return 2
 }

@@ -47,7 +47,12 @@ const (
 	opI64Eq        = 0x51
 	opI64Ne        = 0x52
 	opI64GeS       = 0x59
+	opI32And       = 0x71
+	opI32Or        = 0x72
+	opI64Add       = 0x7c
 	opI64Sub       = 0x7d
+	opI64And       = 0x83
+	opI64Or        = 0x84
 	opI64ShrU      = 0x88
 	opI32WrapI64   = 0xa7
 	opI64ExtendU   = 0xad
@@ -299,7 +304,7 @@ func (f *function) appendInstr(dst []byte, in instr) []byte {
 	case opBlock, opLoop, opIf, opI32Const:
 		return appendSigned(dst, int64(int32(in.arg)))
 	case opI64Const:
-		if in.from == in.to { // one that negate wrote
+		if in.from == in.to { // a 0 that this package wrote
 			return append(dst, 0)
 		}
 	case opBrTable:
@@ -313,6 +318,9 @@ func (f *function) appendInstr(dst []byte, in instr) []byte {
 		dst = appendU32(dst, in.arg)
 	}
 	if in.from == in.to {
+		if in.op >= opFirstAccess && in.op <= opLastAccess { // one that foldOffsets wrote
+			return appendU32(append(dst, 0), in.arg)
+		}
 		return dst
 	}
 	return append(dst, f.src[in.from:in.to]...)

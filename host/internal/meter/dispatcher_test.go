@@ -95,7 +95,12 @@ func (s shape) condition() string {
 	return code
 }
 
-func (s shape) address() string { return w.Get(pointer+s.IntN(2)) + wrap }
+func (s shape) address() string {
+	if s.IntN(3) == 0 {
+		return w.Get(steps) + extend + w.Const64(int64(s.IntN(32)-1)) + "\x7c" + wrap
+	}
+	return w.Get(pointer+s.IntN(2)) + wrap
+}
 
 // statements writes code at a depth within a segment, from whose start top is the loop's label.
 func (s shape) statements(top, depth int) (code string) {

@@ -9,6 +9,8 @@ import (
 // function rewrites one body after another, and reuses its buffers.
 type function struct {
 	*rewriter
+	callees *callees
+
 	src    []byte // the body
 	code   []instr
 	tables [][]uint32 // the labels of each br_table, the default last
@@ -42,6 +44,10 @@ func (f *function) rewrite(section *reader, dst []byte) []byte {
 		return dst
 	}
 
+	f.code, f.spare = shieldAnds(f.spare[:0], f.code), f.code
+	if f.optimise {
+		f.code, f.spare = f.callees.cutDeadEnds(f.spare[:0], f.code), f.code
+	}
 	d, ok := f.findDispatcher()
 	if !ok || !f.optimise {
 		return f.appendMetered(dst, declared, f.code)
@@ -52,7 +58,7 @@ func (f *function) rewrite(section *reader, dst []byte) []byte {
 		return f.appendMetered(dst, declared, f.changed)
 	}
 	var added int
-	f.spare, added = f.shareAddresses(f.spare[:0], simplify(f.changed), locals)
+	f.spare, added = f.shareAddresses(f.spare[:0], simplify(f.foldOffsets(f.changed)), locals)
 	f.changed = probeFarthest(f.changed[:0], f.spare, locals+added)
 	dst = f.appendMetered(dst, withLocals(declared, added), f.changed)
 	f.changed = f.thread(f.changed, &d)

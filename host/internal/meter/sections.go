@@ -154,7 +154,7 @@ func (w *rewriter) readSection(id byte, r *reader) {
 		out.number = int(n)
 	case sectionCode:
 		out.body = make([]byte, 0, len(r.buf)+len(r.buf)/4)
-		f := &function{rewriter: w}
+		f := &function{rewriter: w, callees: newCallees(w, *r)}
 		each(limit.ModuleEntries, "functions", f.rewrite)
 	case sectionData:
 		out.body = make([]byte, 0, len(r.buf))

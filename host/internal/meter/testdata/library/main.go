@@ -39,13 +39,21 @@ func deep(n int) int {
 	return deep(n-1) + n%7
 }
 
-func pick(list []string, i int) (s string) {
+func attempt(f func() string) (s string) {
 	defer func() {
 		if err, ok := recover().(error); ok {
 			s = err.Error()
 		}
 	}()
-	return list[i]
+	return f()
+}
+
+//go:noinline
+func flagged(flags, mask int) string {
+	if flags&mask > 0 {
+		return "set"
+	}
+	return "clear"
 }
 
 //go:wasmexport run
@@ -66,7 +74,8 @@ func run(n int32) uint64 {
 	slices.Sort(lines)
 	hash := fnv.New64()
 	for i := range len(lines) + 2 {
-		hash.Write([]byte(pick(lines, i)))
+		hash.Write([]byte(attempt(func() string { return lines[i] })))
+		hash.Write([]byte(attempt(func() string { return grow(i%3).left.label + flagged(i, 2) })))
 	}
 	return hash.Sum64() + uint64(deep(int(n)*100))
 }
