@@ -38,9 +38,15 @@ pub fn frame<T>(dst: &mut Vec<u8>, fill: impl FnOnce(&mut Vec<u8>) -> T) -> T {
     let mark = dst.len();
     dst.extend_from_slice(&[0; 4]);
     let filled = fill(dst);
-    let length = (dst.len() - mark - 4) as u32;
-    dst[mark..mark + 4].copy_from_slice(&length.to_le_bytes());
+    close(dst, mark);
     filled
+}
+
+/// Writes the length of the frame that runs from `mark` to the end.
+#[inline(always)]
+pub(crate) fn close(dst: &mut [u8], mark: usize) {
+    let (length, contents) = dst[mark..].split_first_chunk_mut().expect("a frame starts with its length");
+    *length = (contents.len() as u32).to_le_bytes();
 }
 
 trait Field<'a>: Sized {
@@ -52,11 +58,7 @@ impl<'a> Field<'a> for &'a [u8] {
     #[inline(always)]
     fn put(self, dst: &mut Vec<u8>) {
         (self.len() as u32).put(dst);
-        if let Some(word) = self.first_chunk::<8>().filter(|_| self.len() == 8) {
-            dst.extend_from_slice(word); // most values are one number, which this copies without a call
-        } else {
-            dst.extend_from_slice(self);
-        }
+        dst.extend_from_slice(self);
     }
     #[inline(always)]
     fn take(src: &mut &'a [u8]) -> Option<Self> {
@@ -67,6 +69,7 @@ impl<'a> Field<'a> for &'a [u8] {
 macro_rules! integers {
     ($($type:ty)*) => {$(
         impl Field<'_> for $type {
+            #[inline(always)]
             fn put(self, dst: &mut Vec<u8>) {
                 crate::Store::write(&self, dst);
             }
@@ -133,11 +136,14 @@ impl<'a> Reply<'a> {
     /// Appends an OK reply whose body is whatever `fill` appends, and also returns the body's length.
     #[inline(always)]
     pub fn append_ok<T>(dst: &mut Vec<u8>, fill: impl FnOnce(&mut Vec<u8>) -> T) -> (T, usize) {
-        frame(dst, |dst| {
-            OK.put(dst);
-            let body = dst.len() + 4;
-            (frame(dst, fill), dst.len() - body)
-        })
+        // The frame's length, the status and the body's length.
+        let mark = dst.len();
+        dst.extend_from_slice(&[0, 0, 0, 0, OK, 0, 0, 0, 0]);
+        let filled = fill(dst);
+        let (head, body) = dst[mark..].split_first_chunk_mut::<9>().expect("fill only appends");
+        head[..4].copy_from_slice(&(body.len() as u32 + 5).to_le_bytes());
+        head[5..].copy_from_slice(&(body.len() as u32).to_le_bytes());
+        (filled, body.len())
     }
 
     pub fn decode(mut frame: &'a [u8]) -> Option<Self> {

@@ -12,19 +12,18 @@ const MALFORMED: &str = "the request ends inside a frame or a field";
 pub struct Instance<P> {
     configs: BTreeMap<u32, P>,
     reply: Vec<u8>,
-    scratch: Vec<u8>,
 }
 
 impl<P> Default for Instance<P> {
     fn default() -> Self {
-        Instance { configs: BTreeMap::new(), reply: Vec::new(), scratch: Vec::new() }
+        Instance { configs: BTreeMap::new(), reply: Vec::new() }
     }
 }
 
 impl<P: Plugin> Instance<P> {
     /// Returns one reply for each item of the request.
     pub fn call(&mut self, op: Op, handle: u32, request: &[u8]) -> &[u8] {
-        let Instance { configs, reply, scratch } = self;
+        let Instance { configs, reply } = self;
         let batch = Batch { op, request, reply };
         match (op, configs.get(&handle)) {
             (Op::Describe, _) => batch.answer(|_, dst| {
@@ -40,7 +39,7 @@ impl<P: Plugin> Instance<P> {
                 Ok(())
             }),
             (_, None) => batch.answer(|_, _| Err(format!("handle {handle} is not configured").into())),
-            (Op::Extract, Some(p)) => batch.answer(|item, dst| extract(p, item, dst, scratch)),
+            (Op::Extract, Some(p)) => batch.answer(|item, dst| extract(p, item, dst)),
             (Op::Add, Some(p)) => batch.answer(|item, dst| add(p, item).map(|acc| acc.write(dst))),
             (Op::Merge, Some(p)) => {
                 batch.answer(|item, dst| merge(p, item).map(|acc| acc.iter().for_each(|acc| acc.write(dst))))
@@ -114,11 +113,11 @@ fn canonical(value: &json::Value) -> String {
     }
 }
 
-fn extract<P: Plugin>(plugin: &P, item: &[u8], dst: &mut Vec<u8>, scratch: &mut Vec<u8>) -> Result<()> {
+fn extract<P: Plugin>(plugin: &P, item: &[u8], dst: &mut Vec<u8>) -> Result<()> {
     let abi::Record { flags, arrival, time, source, subject, headers, payload } =
         abi::Record::decode(item).ok_or(MALFORMED)?;
     let (arrival, time) = ((flags & 1 != 0).then_some(arrival), (flags & 2 != 0).then_some(time));
-    let mut out = Emitter { partition: String::new(), dst, scratch, value: PhantomData };
+    let mut out = Emitter { partition: String::new(), dst, value: PhantomData };
     plugin.extract(&Record { payload, subject, source, arrival, time, headers }, &mut out)
 }
 

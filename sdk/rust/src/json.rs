@@ -8,7 +8,7 @@
 
 use std::borrow::Cow;
 
-use crate::{Error, Result, scan, time, words};
+use crate::{Error, Result, compact, scan, time, words};
 
 /// How deep objects and arrays may nest, the outermost included. It bounds the stack that one record can take.
 pub const MAX_DEPTH: usize = 256;
@@ -17,24 +17,49 @@ pub const MAX_DEPTH: usize = 256;
 /// member `b` of `a`, unless the object has a member named `a.b`. Where a name is repeated, the last counts.
 #[inline]
 pub fn fields<'a, const N: usize>(object: &'a [u8], paths: [&'a str; N]) -> Result<[Value<'a>; N]> {
-    let (mut named, mut nested) = ([""; N], [""; N]);
-    let text = scan::walk(utf8(object)?, |name, value| {
-        let name = name.map(scan::Name::decoded).unwrap_or_default();
-        for (i, path) in paths.iter().enumerate() {
-            match path.as_bytes().get(name.len()) {
-                None if name == *path => named[i] = value,
-                Some(b'.') => nested[i] = within(path, &name, value).unwrap_or(nested[i]),
-                _ => {}
-            }
-        }
-    })?;
-    if !text.starts_with('{') {
-        return Err("the JSON is not an object: send one object for each record".into());
+    let mut found = Found::NOTHING;
+    // In memory, what has been found takes no registers from the loop.
+    let noted = std::hint::black_box(&mut found);
+    if compact::members(object, |name, value| noted.note(&paths, name, value)).is_none() {
+        found = Found::scan(object, paths)?;
     }
     Ok(std::array::from_fn(|i| Value {
         name: paths[i].into(),
-        text: if named[i].is_empty() { nested[i] } else { named[i] },
+        text: if found.named[i].is_empty() { found.nested[i] } else { found.named[i] },
     }))
+}
+
+/// For each path, the member of that very name and the value that its dots lead to.
+struct Found<'a, const N: usize> {
+    named: [&'a str; N],
+    nested: [&'a str; N],
+}
+
+impl<'a, const N: usize> Found<'a, N> {
+    const NOTHING: Self = Found { named: [""; N], nested: [""; N] };
+
+    #[inline(always)]
+    fn note(&mut self, paths: &[&str; N], name: &str, value: &'a str) {
+        for (i, path) in paths.iter().enumerate() {
+            if name == *path {
+                self.named[i] = value;
+            } else if path.bytes().any(|byte| byte == b'.') && path.as_bytes().get(name.len()) == Some(&b'.') {
+                self.nested[i] = within(path, name, value).unwrap_or(self.nested[i]);
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn scan(object: &'a [u8], paths: [&str; N]) -> Result<Self> {
+        let mut found = Self::NOTHING;
+        let text = scan::walk(utf8(object)?, |name, value| {
+            found.note(&paths, &name.map(scan::Name::decoded).unwrap_or_default(), value);
+        })?;
+        if !text.starts_with('{') {
+            return Err("the JSON is not an object: send one object for each record".into());
+        }
+        Ok(found)
+    }
 }
 
 /// Checks that `text` is JSON of any kind, and returns it as one value.

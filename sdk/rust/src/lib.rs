@@ -6,6 +6,7 @@
 
 #[doc(hidden)]
 pub mod abi;
+mod compact;
 mod error;
 #[doc(hidden)]
 pub mod export;

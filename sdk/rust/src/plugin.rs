@@ -98,37 +98,46 @@ pub struct Emitter<'a, V> {
     /// Goes with whatever is emitted next. The host uses it under `partition_by: plugin`.
     pub partition: String,
     pub(crate) dst: &'a mut Vec<u8>,
-    pub(crate) scratch: &'a mut Vec<u8>,
     pub(crate) value: PhantomData<V>,
 }
 
 impl<V: Store> Emitter<'_, V> {
     pub fn event(&mut self, time: i64, key: &str, value: &V) {
-        value.write(self.scratch);
-        self.emit(abi::EVENT, time, key);
+        self.emit(abi::EVENT, time, key, |dst| value.write(dst));
     }
 
     /// Moves the watermark as an event would, and joins no window. Emit it for a record that is
     /// filtered out, so that such traffic does not stall time.
     pub fn time(&mut self, time: i64) {
-        self.emit(abi::TIME, time, "");
+        self.emit(abi::TIME, time, "", |_| {});
     }
 
     /// Promises that no earlier event will follow in this partition.
     pub fn watermark(&mut self, time: i64) {
-        self.emit(abi::WATERMARK, time, "");
+        self.emit(abi::WATERMARK, time, "", |_| {});
     }
 
     /// Has the host log a message, once for all warnings of the same name.
     pub fn warn(&mut self, name: &str, message: &str) {
-        self.scratch.extend_from_slice(message.as_bytes());
-        self.emit(abi::WARNING, 0, name);
+        self.emit(abi::WARNING, 0, name, |dst| dst.extend_from_slice(message.as_bytes()));
     }
 
-    fn emit(&mut self, kind: u8, time: i64, key: &str) {
-        let (key, partition) = (key.as_bytes(), self.partition.as_bytes());
-        abi::Output { kind, time, key, partition, value: self.scratch }.append(self.dst);
-        self.scratch.clear();
+    /// Writes an [`abi::Output`] in few appends, since each costs as much as reading a field.
+    #[inline(always)]
+    fn emit(&mut self, kind: u8, time: i64, key: &str, value: impl FnOnce(&mut Vec<u8>)) {
+        let (dst, mut head) = (&mut *self.dst, [0; 17]);
+        let mark = dst.len();
+        head[4] = kind;
+        head[5..13].copy_from_slice(&time.to_le_bytes());
+        head[13..].copy_from_slice(&(key.len() as u32).to_le_bytes());
+        dst.extend_from_slice(&head);
+        dst.extend_from_slice(key.as_bytes());
+        dst.extend_from_slice(&(self.partition.len() as u32).to_le_bytes());
+        if !self.partition.is_empty() {
+            dst.extend_from_slice(self.partition.as_bytes());
+        }
+        abi::frame(dst, value);
+        abi::close(dst, mark);
     }
 }
 

@@ -14,8 +14,17 @@ pub struct Json(String);
 
 impl Json {
     pub fn object<'a>(members: impl IntoIterator<Item = (&'a str, Json)>) -> Json {
-        let members: Vec<_> = members.into_iter().map(|(name, value)| Json::from(name).0 + ":" + &value.0).collect();
-        Json(format!("{{{}}}", members.join(",")))
+        let mut text = String::with_capacity(64);
+        text.push('{');
+        for (name, value) in members {
+            if text.len() > 1 {
+                text.push(',');
+            }
+            quote(&mut text, name);
+            text.push(':');
+            text.push_str(&value.0);
+        }
+        Json(text + "}")
     }
 
     pub fn array(elements: impl IntoIterator<Item = Json>) -> Json {
@@ -49,16 +58,22 @@ impl From<f64> for Json {
 
 impl From<&str> for Json {
     fn from(text: &str) -> Json {
-        let mut quoted = String::from('"');
-        for c in text.chars() {
-            match c {
-                '"' | '\\' => quoted.extend(['\\', c]),
-                ..' ' => write!(quoted, "\\u{:04x}", u32::from(c)).expect("a String takes any text"),
-                _ => quoted.push(c),
-            }
-        }
-        Json(quoted + "\"")
+        let mut quoted = String::with_capacity(text.len() + 2);
+        quote(&mut quoted, text);
+        Json(quoted)
     }
+}
+
+fn quote(dst: &mut String, text: &str) {
+    dst.push('"');
+    for c in text.chars() {
+        match c {
+            '"' | '\\' => dst.extend(['\\', c]),
+            ..' ' => write!(dst, "\\u{:04x}", u32::from(c)).expect("a String takes any text"),
+            _ => dst.push(c),
+        }
+    }
+    dst.push('"');
 }
 
 impl<T: Into<Json>> From<Option<T>> for Json {

@@ -35,6 +35,12 @@ pub fn walk<'a>(text: &'a str, visit: impl FnMut(Option<Name<'a>>, &'a str)) -> 
     if s.at < text.len() { Err(s.fault("the end")) } else { Ok(value) }
 }
 
+/// Returns the end of the value that starts at `at`, in a member of the outermost object.
+pub fn after_member_value(text: &str, at: usize) -> Option<usize> {
+    let mut s = Scanner { text, at };
+    if matches!(s.peek(), b'{' | b'[') { s.after_parts(2) } else { s.scalar().map(|()| s.at) }.ok()
+}
+
 #[derive(Clone, Copy)]
 struct Scanner<'a> {
     text: &'a str,

@@ -48,6 +48,7 @@ macro_rules! store {
 macro_rules! numbers {
     ($($type:ident)*) => {$(
         impl Store for $type {
+            #[inline(always)]
             fn write(&self, dst: &mut Vec<u8>) {
                 dst.extend_from_slice(&self.to_le_bytes());
             }

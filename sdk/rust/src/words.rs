@@ -18,32 +18,38 @@ fn word(text: &[u8], at: usize) -> u64 {
 /// Returns the place of the first byte whose high bit `stops` sets. It must set that of a zero, and
 /// may set any after the first.
 #[inline(always)]
-fn find(text: &[u8], mut at: usize, stops: impl Fn(u64) -> u64) -> usize {
-    loop {
-        let found = stops(word(text, at)) & HIGH;
-        if found != 0 {
-            return at.wrapping_add(found.trailing_zeros() as usize / 8);
-        }
+pub fn find(word: impl Fn(usize) -> u64, mut at: usize, stops: impl Fn(u64) -> u64) -> usize {
+    // Most need one word, and then do not pay to enter a loop.
+    let mut found = stops(word(at)) & HIGH;
+    while found == 0 {
         at = at.wrapping_add(8);
+        found = stops(word(at)) & HIGH;
     }
+    at.wrapping_add(found.trailing_zeros() as usize / 8)
 }
 
 /// Returns the place of the next quote, backslash or control character, or of the end.
 #[inline(always)]
 pub fn after_plain(text: &[u8], at: usize) -> usize {
+    find(|at| word(text, at), at, |word| no_ascii_text(word) & !word)
+}
+
+/// Marks a quote, a backslash, a control character or a byte beyond ASCII.
+#[inline(always)]
+pub fn no_ascii_text(word: u64) -> u64 {
     let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit);
     // With bit 1 flipped, a quote is the one character just above the controls.
-    find(text, at, |word| (below(word ^ (ONES * 2), 0x21) | below(word ^ (ONES * 0x5c), 1)) & !word)
+    below(word ^ (ONES * 2), 0x21) | below(word ^ (ONES * 0x5c), 1) | word
 }
 
 /// Returns the place of the next byte that is no digit, or of the end.
 #[inline(always)]
 pub fn after_digits(text: &[u8], at: usize) -> usize {
-    find(text, at, no_digits)
+    find(|at| word(text, at), at, no_digits)
 }
 
 #[inline(always)]
-fn no_digits(word: u64) -> u64 {
+pub fn no_digits(word: u64) -> u64 {
     let values = word ^ (ONES * 0x30);
     values.wrapping_add(ONES * (0x80 - 10)) | values
 }
@@ -51,29 +57,32 @@ fn no_digits(word: u64) -> u64 {
 /// Reads a text of 1 to 18 digits and nothing else.
 #[inline(always)]
 pub fn natural(text: &[u8]) -> Option<i64> {
-    if !(1..=18).contains(&text.len()) {
-        return None;
-    }
-    let (mut n, mut rest) = (0u64, text);
-    while let Some((eight, more)) = rest.split_first_chunk() {
-        let mut w = u64::from_le_bytes(*eight);
-        if no_digits(w) & HIGH != 0 {
-            return None;
+    let (Some(head), Some(tail)) = (text.first_chunk(), text.last_chunk()) else {
+        let digit =
+            |n: i64, byte: &u8| byte.is_ascii_digit().then(|| n.wrapping_mul(10).wrapping_add((byte & 0x0f).into()));
+        return text.iter().try_fold(0, digit).filter(|_| !text.is_empty());
+    };
+    // The words overlap. Shifting the first up drops what the next one has too, and leaves leading zeros.
+    let (head, tail) = (u64::from_le_bytes(*head), u64::from_le_bytes(*tail));
+    let leading = |count: usize| eight_digits(head.unbounded_shl(64u32.wrapping_sub((count as u32).wrapping_mul(8))));
+    let (high, middle) = match text.len() {
+        length @ ..=16 => (leading(length.wrapping_sub(8)), head),
+        length @ ..=18 => {
+            let middle = word(text, length - 16);
+            (leading(length - 16).wrapping_mul(100_000_000).wrapping_add(eight_digits(middle)), middle)
         }
-        // Each step joins neighbours: digits into pairs, pairs into fours, fours into eight.
-        w = (w & (ONES * 0x0f)).wrapping_mul(10 << 8 | 1) >> 8;
-        w = (w & 0x00ff_00ff_00ff_00ff).wrapping_mul(100 << 16 | 1) >> 16;
-        w = (w & 0x0000_ffff_0000_ffff).wrapping_mul(10_000 << 32 | 1) >> 32;
-        (n, rest) = (n.wrapping_mul(100_000_000).wrapping_add(w), more);
-    }
-    for byte in rest {
-        let digit = byte.wrapping_sub(b'0');
-        if digit > 9 {
-            return None;
-        }
-        n = n.wrapping_mul(10).wrapping_add(digit.into());
-    }
-    Some(n as i64)
+        _ => return None,
+    };
+    let digits = (no_digits(head) | no_digits(middle) | no_digits(tail)) & HIGH == 0;
+    digits.then(|| high.wrapping_mul(100_000_000).wrapping_add(eight_digits(tail)) as i64)
+}
+
+/// Each step joins neighbours: digits into pairs, pairs into fours, fours into eight.
+#[inline(always)]
+fn eight_digits(mut w: u64) -> u64 {
+    w = (w & (ONES * 0x0f)).wrapping_mul(10 << 8 | 1) >> 8;
+    w = (w & 0x00ff_00ff_00ff_00ff).wrapping_mul(100 << 16 | 1) >> 16;
+    (w & 0x0000_ffff_0000_ffff).wrapping_mul(10_000 << 32 | 1) >> 32
 }
 
 #[cfg(test)]
