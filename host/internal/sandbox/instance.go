@@ -49,6 +49,7 @@ type instance struct {
 	module    api.Module
 	memory    memory
 	functions map[string]api.Function
+	grown     string // the one of them whose stack may be large
 	stack     [3]uint64
 
 	caller *caller
@@ -134,16 +135,10 @@ func (in *instance) end(err error) error {
 // call runs op on a request of that many items. The reply has been checked, and
 // lies in the guest's memory until the next call.
 func (in *instance) call(who *caller, op abi.Op, handle uint32, request []byte, items int) ([]byte, error) {
-	fuel := budget(items, len(request))
-	in.begin(who, fuel)
+	in.begin(who, budget(items, len(request)))
 	reply, err := in.exchange(op, handle, request)
 	if err == nil {
 		err = checkReply(op, reply, items)
-	}
-	// A wazero function keeps the stack that it grew, which is outside the
-	// memory limit. Only a call that burnt much fuel can have grown much.
-	if fuel-in.fuel > 2*fuelSlice {
-		clear(in.functions)
 	}
 	return reply, in.end(err)
 }
@@ -190,7 +185,15 @@ func (in *instance) invoke(export string, a, b, c uint64) (uint64, error) {
 		in.functions[export] = f
 	}
 	in.stack = [3]uint64{a, b, c}
+	before := in.fuel
 	err := f.CallWithStack(in.ctx, in.stack[:])
+	// A wazero function keeps the stack that it grew, which is outside the memory
+	// limit. Only a call that burnt much fuel can have grown much, and only the
+	// last such is kept, because making a function anew costs as much as 20 records.
+	if before-in.fuel > 2*fuelSlice && in.grown != export {
+		delete(in.functions, in.grown)
+		in.grown = export
+	}
 	return in.stack[0], err
 }
 
