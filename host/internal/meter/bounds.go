@@ -15,8 +15,8 @@ import (
 var frameSum = [...]byte{opI64ExtendU, opI64Const, opI64Add, opI32WrapI64}
 
 // foldOffsets moves, in place, the constant of a frameSum into the access that
-// it is for. This is the one change that a guest could notice: a sum of 4 GiB or
-// more traps, where it wrapped. No stack pointer comes near that.
+// it is for. A sum of 4 GiB or more then traps, where it wrapped, but no
+// stack pointer comes near that.
 func (f *function) foldOffsets(code []instr) []instr {
 	var stack operandStack // marked with the place after a frameSum
 	for at, in := range code {
@@ -115,7 +115,12 @@ type base struct {
 // probeFarthest precedes a row of accesses through one local with a probe of the
 // farthest byte, whose check then covers them all. A row ends at any branch or
 // call, so the probe traps only where the guest was about to.
-func probeFarthest(out, code []instr, locals int) []instr {
+//
+// A row through Go's stack pointer probes the function's whole frame, which
+// exists, so that later rows need no check. That leaves out the push of a return
+// address, for which the pointer has moved.
+func probeFarthest(out, code []instr, locals, sp int) []instr {
+	var frame uint64
 	var bases []base
 	var stack operandStack        // marked with indexes in bases
 	latest := make([]int, locals) // for each local, 1 + its index in bases
@@ -127,6 +132,9 @@ func probeFarthest(out, code []instr, locals int) []instr {
 		case address != none:
 			b, end := &bases[address], uint64(in.arg)+accessBytes[in.op-opFirstAccess]
 			b.first, b.reach = cmp.Or(b.first, end), max(b.reach, end)
+			if int(b.local) == sp {
+				frame = max(frame, end)
+			}
 		case in.op == opLocalSet:
 			latest[in.arg] = 0
 		case in.op == opLocalGet, in.op == opLocalTee:
@@ -139,6 +147,9 @@ func probeFarthest(out, code []instr, locals int) []instr {
 	}
 	done := 0
 	for _, b := range bases {
+		if int(b.local) == sp && b.reach > 8 {
+			b.reach = frame
+		}
 		if b.reach > b.first && b.reach <= math.MaxInt32 {
 			out = append(out, code[done:b.at+1]...)
 			out = append(out, instr{op: opLocalGet, arg: b.local}, instr{op: opProbe, arg: uint32(b.reach - 1)})

@@ -47,7 +47,8 @@ func randomDispatcher(seed uint64, name string) w.Func {
 	if s.IntN(4) == 0 {
 		s.Shuffle(len(s.table), func(i, j int) { s.table[i], s.table[j] = s.table[j], s.table[i] })
 	}
-	code := s.odd(w.Const(1)+w.Set(pc)) + w.Block + w.Loop + strings.Repeat(w.Block, s.segments) + w.Get(pc)
+	code := []string{"", "\x23\x00" + w.Set(steps)}[s.IntN(2)] // as Go fetches its stack pointer
+	code += s.odd(w.Const(1)+w.Set(pc)) + w.Block + w.Loop + strings.Repeat(w.Block, s.segments) + w.Get(pc)
 	table := slices.Clone(s.table)
 	if s.odd("x") != "" {
 		table[s.IntN(len(table))] = s.segments + 1 // out of the loop
@@ -145,8 +146,10 @@ func (s shape) statements(top, depth int) (code string) {
 
 const shapes = 600
 
+var oneGlobal = map[byte]string{sectionGlobal: w.Vector(w.I32 + "\x01" + w.Const(0) + w.End)}
+
 func randomDispatchers() []byte {
-	m := w.Module{Pages: 1}
+	m := w.Module{Pages: 1, Sections: oneGlobal}
 	for seed := range uint64(shapes) {
 		m.Funcs = append(m.Funcs, randomDispatcher(seed, fmt.Sprint(seed)))
 	}

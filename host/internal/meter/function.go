@@ -45,25 +45,49 @@ func (f *function) rewrite(section *reader, dst []byte) []byte {
 	}
 
 	f.code, f.spare = shieldAnds(f.spare[:0], f.code), f.code
-	if f.optimise {
-		f.code, f.spare = f.callees.cutDeadEnds(f.spare[:0], f.code), f.code
-	}
-	d, ok := f.findDispatcher()
-	if !ok || !f.optimise {
+	if !f.optimise {
 		return f.appendMetered(dst, declared, f.code)
+	}
+	f.code, f.spare = f.callees.cutDeadEnds(f.spare[:0], f.code), f.code
+	d, ok := f.findDispatcher()
+	switch {
+	case !ok && stackPointer(f.code) == none:
+		return f.appendMetered(dst, declared, f.code)
+	case !ok: // Go leaves the loop out of a function that never jumps
+		return f.appendTuned(dst, declared, locals, f.code)
 	}
 	general := uint32(f.firstGeneralCopy() + len(f.generalOf))
 	if f.changed, ok = f.specialise(f.changed[:0], &d, f.types[t].params, general); !ok {
 		f.changed = f.thread(f.changed, &d)
 		return f.appendMetered(dst, declared, f.changed)
 	}
-	var added int
-	f.spare, added = f.shareAddresses(f.spare[:0], simplify(f.foldOffsets(f.changed)), locals)
-	f.changed = probeFarthest(f.changed[:0], f.spare, locals+added)
-	dst = f.appendMetered(dst, withLocals(declared, added), f.changed)
+	dst = f.appendTuned(dst, declared, locals, f.changed)
 	f.changed = f.thread(f.changed, &d)
 	f.general, f.generalOf = f.appendMetered(f.general, declared, f.changed), append(f.generalOf, t)
 	return dst
+}
+
+// appendTuned is appendMetered for code that is worth a pass over its memory accesses, which it overwrites.
+func (f *function) appendTuned(dst, declared []byte, locals int, code []instr) []byte {
+	var added int
+	f.spare, added = f.shareAddresses(f.spare[:0], simplify(f.foldOffsets(code)), locals)
+	f.changed = probeFarthest(f.changed[:0], f.spare, locals+added, stackPointer(f.code))
+	return f.appendMetered(dst, withLocals(declared, added), f.changed)
+}
+
+// stackPointer returns the local that holds it, if a body begins as Go's do, or else none.
+func stackPointer(code []instr) int {
+	if len(code) < 3 || code[0].op != opGlobalGet || code[1].op != opLocalSet {
+		return none
+	}
+	at := 2
+	for code[at].op == opBlock || code[at].op == opLoop {
+		at++
+	}
+	if code[at].op != opLocalGet || code[at+1].op != opBrTable {
+		return none
+	}
+	return int(code[1].arg)
 }
 
 func readLocals(r *reader) int {

@@ -34,7 +34,7 @@ func TestOnlyACallThatCannotGiveZeroIsADeadEnd(t *testing.T) {
 				function("f", w.Block+call(itself)+w.BrIf(0)+w.Const(5)+w.Return+w.End+w.Const(7)),
 				function("", c.code), function("", w.Const(1)), function("", w.Get(0)),
 			},
-			Sections: map[byte]string{sectionGlobal: w.Vector(w.I32 + "\x01" + w.Const(0) + w.End)},
+			Sections: oneGlobal,
 		}.Bytes()
 		rewritten := mustRewrite(t, wasm, true)
 		if cut := len(rewritten) > len(mustRewrite(t, wasm, false)); cut != c.dead {
