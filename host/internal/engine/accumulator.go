@@ -1,6 +1,9 @@
 package engine
 
-import "slices"
+import (
+	"slices"
+	"unsafe"
+)
 
 // accumulator is the plugin's state for a pane or a session.
 type accumulator struct {
@@ -12,28 +15,36 @@ type accumulator struct {
 	// A few numbers fit in small, which spares an allocation and a cache miss.
 	size  uint8 // of what is in small
 	small [24]byte
-	large []byte
+	large *[]byte
 }
 
 // data returns the plugin's bytes or, if it failed, the reason.
 func (a *accumulator) data() []byte {
 	if a.large != nil {
-		return a.large
+		return *a.large
 	}
 	return a.small[:a.size]
 }
 
+// outside returns how much memory the accumulator points to.
+func (a *accumulator) outside() int {
+	if a.large == nil {
+		return 0
+	}
+	return int(unsafe.Sizeof(*a.large)) + cap(*a.large)
+}
+
 // set copies data, and returns how much more memory the accumulator points to.
 func (a *accumulator) set(data []byte, failed bool) (grown int) {
-	before := cap(a.large)
+	before := a.outside()
 	switch {
 	case len(data) <= len(a.small):
 		a.size, a.large = uint8(copy(a.small[:], data)), nil
-	case before > 4*len(data):
-		a.large = slices.Clone(data)
+	case a.large == nil || cap(*a.large) > 4*len(data):
+		a.large = new(slices.Clone(data))
 	default:
-		a.large = append(a.large[:0], data...)
+		*a.large = append((*a.large)[:0], data...)
 	}
 	a.failed = failed
-	return cap(a.large) - before
+	return a.outside() - before
 }

@@ -3,10 +3,18 @@ package engine
 import (
 	"encoding/binary"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/wasmark/wasmark/abi"
 )
+
+// call is a request to the plugin, and its reply.
+type call struct {
+	request, reply []byte
+	asked          []int32 // the tasks in request
+	wait           func() ([]byte, error)
+}
 
 // run does the tasks of one stage. ask appends a task's item to the request, if
 // it has one, and says whether the task must be asked again after the reply.
@@ -20,15 +28,48 @@ func (v *evaluator) run(op abi.Op, st stage, ask func(*task) (again bool)) {
 		if !again {
 			i = v.tasks[i].next
 		}
-		if len(v.asked) > 0 && (again || i < 0 || len(v.request) >= requestBytes) {
-			if err := v.call(op); err != nil {
-				v.err = fmt.Errorf("%s: %w", opName(op), err)
-			} else if op == abi.OpFinish {
-				v.deliver()
+		switch last := again || i < 0; {
+		case len(v.asked) == 0:
+		case v.begin != nil && (len(v.begun) > 0 && last || len(v.request) >= begunBytes && !last):
+			v.beginCall(op)
+			if last || len(v.begun) == mostBegun {
+				v.awaitCalls(op)
 			}
-			v.request, v.asked = v.request[:0], v.asked[:0]
+		case last || len(v.request) >= requestBytes:
+			reply, err := v.plugin.Call(op, v.request, v.reply[:0])
+			v.conclude(op, &v.call, reply, err)
 		}
 	}
+	v.awaitCalls(op)
+}
+
+func (v *evaluator) beginCall(op abi.Op) {
+	n := len(v.begun)
+	v.wait = v.begin(op, v.request, v.reply[:0])
+	v.begun = slices.Grow(v.begun, 1)[:n+1]
+	v.begun[n], v.call = v.call, v.begun[n]
+}
+
+func (v *evaluator) awaitCalls(op abi.Op) {
+	for i := range v.begun {
+		reply, err := v.begun[i].wait()
+		v.conclude(op, &v.begun[i], reply, err)
+	}
+	v.begun = v.begun[:0]
+}
+
+// conclude takes the outcome of a call, and leaves it empty.
+func (v *evaluator) conclude(op abi.Op, c *call, reply []byte, err error) {
+	if v.err == nil && err == nil {
+		err = v.distribute(op, c.asked, reply)
+	}
+	if v.err == nil && err != nil {
+		v.err = fmt.Errorf("%s: %w", opName(op), err)
+	}
+	if op == abi.OpFinish {
+		v.deliver()
+	}
+	*c = call{request: c.request[:0], reply: reply, asked: c.asked[:0]}
 }
 
 // askAdd cuts a long list of values short, so that whether a guest has the
@@ -65,25 +106,21 @@ func (v *evaluator) askMerge(t *task) bool {
 
 func (v *evaluator) askFinish(t *task) bool {
 	p := &v.out.queue[t.at]
-	if t.acc.failed {
-		v.out.fail(p, string(t.acc.data()))
-		return false
+	w := abi.Window{Start: p.Start, End: p.End, Timing: p.Timing, Final: p.Final, Key: v.out.key(p), Accumulator: v.out.text[p.from:p.to]}
+	if t.acc != nil {
+		if w.Accumulator = t.acc.data(); t.acc.failed {
+			v.out.fail(p, string(w.Accumulator))
+			return false
+		}
 	}
-	v.key = append(v.key[:0], p.Key...)
-	w := abi.Window{Start: p.Start, End: p.End, Timing: p.Timing, Final: p.Final, Key: v.key, Accumulator: t.acc.data()}
 	v.request = w.Append(v.request)
 	return false
 }
 
-// call sends the request, and hands each reply to its task.
-func (v *evaluator) call(op abi.Op) error {
-	rest, err := v.plugin.Call(op, v.request, v.reply[:0])
-	if err != nil {
-		return err
-	}
-	v.reply = rest
+// distribute hands each reply to its task.
+func (v *evaluator) distribute(op abi.Op, asked []int32, rest []byte) (err error) {
 	finish := op == abi.OpFinish
-	for _, i := range v.asked {
+	for _, i := range asked {
 		var reply abi.Reply
 		if rest, err = nextReply(rest, &reply); err != nil {
 			return err

@@ -30,6 +30,10 @@ type Options struct {
 	// Emit gets every output in order. It may block, and an error ends the
 	// engine. It must not call the engine.
 	Emit func(*Output) error
+
+	// Begin, unless nil, takes the plugin's larger jobs in parts, while the engine
+	// prepares and reads the others. None is under way when a method returns.
+	Begin Begin
 }
 
 // Engine runs one pipeline, on one goroutine at a time. Once the plugin
@@ -114,7 +118,7 @@ func New(p *spec.Pipeline, plugin Plugin, o Options) (*Engine, error) {
 func assemble(p *spec.Pipeline, plugin Plugin, o Options) *Engine {
 	e := &Engine{rules: rulesOf(p, o), plugin: plugin}
 	e.out = outbox{emit: o.Emit, counts: &e.counts, format: newFormatter(p.Name, o)}
-	e.eval = evaluator{plugin: plugin, out: &e.out}
+	e.eval = evaluator{plugin: plugin, begin: o.Begin, out: &e.out}
 	return e
 }
 

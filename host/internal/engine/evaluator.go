@@ -21,6 +21,7 @@ import (
 // Between calls to the engine there are no tasks, but values may be waiting.
 type evaluator struct {
 	plugin Plugin
+	begin  Begin // may be nil
 	out    *outbox
 	err    error // the first; after it nothing is queued or emitted
 
@@ -34,8 +35,8 @@ type evaluator struct {
 	parts  []*accumulator // of merge tasks
 	load   int            // the size of the accumulators that tasks read
 
-	request, reply, key []byte
-	asked               []int32 // the tasks in request
+	call         // being filled
+	begun []call // oldest first; past its length lie spare buffers
 
 	kept    int64 // the memory that the store's accumulators point to
 	touched byte  // keeps the loads of touch alive
@@ -43,10 +44,10 @@ type evaluator struct {
 }
 
 type task struct {
-	acc  *accumulator
-	at   uint32 // add: the first value; merge: the first part; finish: the place in the outbox
-	n    uint32 // merge: the number of parts
-	next int32  // in its stage, or -1
+	acc  *accumulator // finish: nil if the outbox has a copy
+	at   uint32       // add: the first value; merge: the first part; finish: the place in the outbox
+	n    uint32       // merge: the number of parts
+	next int32        // in its stage, or -1
 }
 
 type stage struct{ first, last int32 }
@@ -62,6 +63,8 @@ const (
 	linkBytes = 4
 	// A request ends at the first item that takes it past this size.
 	requestBytes = 256 << 10
+	// A call that is begun elsewhere takes a plugin longer than a core takes to wake.
+	begunBytes, mostBegun = 24 << 10, 16
 	// Values may wait until they pass the size of their accumulators, within these bounds.
 	leastWaiting, mostWaiting = 512 << 10, 256 << 20
 	// A queue is settled at these sizes. At three stages a task, its stages fit a uint16.
@@ -117,15 +120,20 @@ func (v *evaluator) Merge(into *accumulator, parts []*accumulator) {
 func (v *evaluator) Fire(f window.Firing[accumulator]) {
 	a := f.Acc
 	v.seal(a)
-	a.used = max(a.used, v.queue(task{acc: a, at: v.out.reserve(&f)}, finishing, a.wrote))
-	v.load += len(a.data())
+	if a.wrote == 0 && a.large == nil && !a.failed {
+		// Copied now, it need not be fetched again, as it would be when a million windows fire.
+		v.queue(task{at: v.out.reserve(&f, a.data())}, finishing, 0)
+	} else {
+		a.used = max(a.used, v.queue(task{acc: a, at: v.out.reserve(&f, nil)}, finishing, a.wrote))
+		v.load += len(a.data())
+	}
 	v.fired = true
 	v.relieve()
 }
 
 func (v *evaluator) Release(a *accumulator) {
 	a.released = true
-	v.kept -= int64(cap(a.large))
+	v.kept -= int64(a.outside())
 }
 
 // queue puts t in the first stage of its kind after a given one, and returns that stage.
@@ -147,7 +155,11 @@ func (v *evaluator) queue(t task, kind, after uint16) uint16 {
 
 // relieve settles a queue that has grown large.
 func (v *evaluator) relieve() {
-	if len(v.tasks) >= mostTasks || len(v.out.queue) >= mostTasks || len(v.parts) >= mostParts || v.load >= mostLoad {
+	most := mostTasks
+	if v.begin != nil {
+		most *= 4 // so that several calls are under way at once
+	}
+	if len(v.tasks) >= most || len(v.out.queue) >= most || len(v.parts) >= mostParts || v.load >= mostLoad {
 		v.settle()
 	}
 }
@@ -177,7 +189,7 @@ func (v *evaluator) flush() error {
 
 // shrink frees the buffers of an evaluator that has just folded.
 func (v *evaluator) shrink() {
-	*v = evaluator{plugin: v.plugin, out: v.out, err: v.err, kept: v.kept}
+	*v = evaluator{plugin: v.plugin, begin: v.begin, out: v.out, err: v.err, kept: v.kept}
 }
 
 // settle runs the queued tasks and emits the queued outputs.
@@ -195,7 +207,9 @@ func (v *evaluator) settle() {
 	}
 	v.deliver()
 	for _, t := range v.tasks {
-		t.acc.wrote, t.acc.used = 0, 0
+		if t.acc != nil {
+			t.acc.wrote, t.acc.used = 0, 0
+		}
 	}
 	for _, p := range v.parts {
 		p.used = 0
@@ -210,8 +224,8 @@ func (v *evaluator) settle() {
 // waits for many cache misses at once.
 func (v *evaluator) touch() {
 	for _, t := range v.tasks {
-		if len(t.acc.large) > 0 {
-			v.touched += t.acc.large[0]
+		if t.acc != nil && t.acc.large != nil {
+			v.touched += (*t.acc.large)[0]
 		}
 	}
 }

@@ -10,6 +10,9 @@ type Plugin interface {
 	Call(op abi.Op, request, reply []byte) ([]byte, error)
 }
 
+// Begin starts a [Plugin.Call] elsewhere, and returns what waits for its outcome.
+type Begin func(op abi.Op, request, reply []byte) (wait func() ([]byte, error))
+
 // Record is one message or one row. The caller fills in all of it, the Source
 // name of the embedded record included.
 type Record struct {

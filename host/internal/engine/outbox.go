@@ -17,7 +17,7 @@ type outbox struct {
 
 	queue []pending
 	done  int       // how many of queue have been delivered
-	text  []byte    // the values and reasons of the rest
+	text  []byte    // what they keep
 	spare []*Output // delivered notes, for reuse
 
 	sent     bool // a result has gone out since the last watermark message
@@ -28,7 +28,8 @@ type outbox struct {
 type pending struct {
 	window.Firing[accumulator]
 	note     *Output
-	from, to int // in text
+	keyAt    int // in text
+	from, to int // likewise: any copy of the accumulator, then the value or the reason
 	state    pendingState
 }
 
@@ -44,10 +45,15 @@ const (
 )
 
 // reserve keeps a place for the result of a firing.
-func (o *outbox) reserve(f *window.Firing[accumulator]) uint32 {
-	o.queue = append(o.queue, pending{Firing: *f})
+func (o *outbox) reserve(f *window.Firing[accumulator], acc []byte) uint32 {
+	at := len(o.text)
+	o.text = append(append(o.text, f.Key...), acc...)
+	o.queue = append(o.queue, pending{Firing: *f, keyAt: at, from: at + len(f.Key), to: len(o.text)})
 	return uint32(len(o.queue) - 1)
 }
+
+// key returns a copy of p's key, which is nearer at hand than the store's.
+func (o *outbox) key(p *pending) []byte { return o.text[p.keyAt:][:len(p.Key)] }
 
 func (o *outbox) answer(p *pending, reply *abi.Reply) {
 	switch reply.Status {
@@ -132,7 +138,7 @@ func (o *outbox) complete(p *pending) *Output {
 		o.counts.Results++
 		o.sent = true
 		out.Revision, o.replaces = p.Send(o.replaces[:0])
-		out.Kind, out.Body = Result, o.format.result(&p.Firing, out.Revision, o.replaces, o.text[p.from:p.to])
+		out.Kind, out.Body = Result, o.format.result(&p.Firing, o.key(p), out.Revision, o.replaces, o.text[p.from:p.to])
 		return out
 	}
 	if p.Withhold(); p.state == withheld {

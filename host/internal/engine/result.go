@@ -34,7 +34,7 @@ type middle struct {
 
 func newFormatter(pipeline string, o Options) formatter {
 	f := formatter{
-		opening:    string(appendString([]byte(`{"pipeline":`), pipeline)) + `,"key":`,
+		opening:    string(appendString([]byte(`{"pipeline":`), []byte(pipeline))) + `,"key":`,
 		generation: `","generation":` + strconv.FormatUint(o.Generation, 10) + `,"revision":`,
 		whole:      window.Span{Start: -window.Never, End: window.Never},
 	}
@@ -48,11 +48,11 @@ func newFormatter(pipeline string, o Options) formatter {
 }
 
 // result returns a line that is valid until the next call.
-func (f *formatter) result(w *window.Firing[accumulator], revision uint64, replaces []window.Span, value []byte) []byte {
+func (f *formatter) result(w *window.Firing[accumulator], key []byte, revision uint64, replaces []window.Span, value []byte) []byte {
 	if m := (middle{w.Span, revision, w.Timing, w.Final}); m != f.last {
 		f.last, f.middle = m, f.appendMiddle(f.middle[:0], m)
 	}
-	b := append(appendString(append(f.line[:0], f.opening...), w.Key), f.middle...)
+	b := append(appendString(append(f.line[:0], f.opening...), key), f.middle...)
 	if len(replaces) > 0 {
 		b = append(b, `,"replaces":[`...)
 		for _, span := range replaces {
@@ -85,12 +85,11 @@ func appendTime(dst []byte, t int64) []byte {
 }
 
 // appendString appends valid UTF-8 as a JSON string.
-func appendString(dst []byte, s string) []byte {
+func appendString(dst, s []byte) []byte {
 	const hex = "0123456789abcdef"
 	dst = append(dst, '"')
 	from := 0
-	for i := range len(s) {
-		c := s[i]
+	for i, c := range s {
 		if c >= ' ' && c != '"' && c != '\\' {
 			continue
 		}

@@ -77,7 +77,10 @@ func (r *Replay) run(ctx context.Context, out *outputs) error {
 	if _, ok := r.Results.(*Backfill); ok {
 		options.Generation = BackfillGeneration
 	}
-	eng, err := engine.New(&pipeline, &halving{Plugin: plugin, alone: workers == 1}, options)
+	if workers > 1 {
+		options.Begin = inBackground(plugin)
+	}
+	eng, err := engine.New(&pipeline, plugin, options)
 	if err != nil {
 		return fmt.Errorf("start pipeline: %w", err)
 	}

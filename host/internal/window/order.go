@@ -31,7 +31,7 @@ func byKey[A any](cells []*cell[A]) []ranked {
 		copy(next[:], c.key[len(shared):])
 		list[i] = ranked{binary.BigEndian.Uint64(next[:]), i}
 	}
-	sortRanked(list, 56, func(a, b ranked) int {
+	sortRanked(list, make([]ranked, len(list)), 56, func(a, b ranked) int {
 		if a.rank != b.rank {
 			return cmp.Compare(a.rank, b.rank)
 		}
@@ -40,32 +40,34 @@ func byKey[A any](cells []*cell[A]) []ranked {
 	return list
 }
 
-// sortRanked sorts in place by the rank's byte at shift, then each group by the
+// sortRanked sorts by the rank's byte at shift, then each group by the
 // bytes below it. With half a million keys this takes a third of the time that
 // comparing does.
-func sortRanked(list []ranked, shift int, compare func(a, b ranked) int) {
-	if len(list) < 48 || shift < 0 {
+func sortRanked(list, spare []ranked, shift int, compare func(a, b ranked) int) {
+	if len(list) < 12 || shift < 0 {
 		slices.SortFunc(list, compare)
 		return
 	}
-	var next, ends [256]int
+	var next, ends [256]uint32
+	least, most := 255, 0
 	for _, r := range list {
-		ends[byte(r.rank>>shift)]++
+		b := int(byte(r.rank >> shift))
+		ends[b]++
+		least, most = min(least, b), max(most, b)
 	}
-	for b := 1; b < len(ends); b++ {
+	for b := least + 1; b <= most; b++ {
 		next[b] = ends[b-1]
 		ends[b] += next[b]
 	}
-	from := 0
-	for b, end := range ends {
-		for next[b] < end {
-			i := next[b]
-			home := byte(list[i].rank >> shift)
-			list[i], list[next[home]] = list[next[home]], list[i]
-			next[home]++
-		}
+	for _, r := range spare[:copy(spare, list)] {
+		b := byte(r.rank >> shift)
+		list[next[b]] = r
+		next[b]++
+	}
+	var from uint32
+	for _, end := range ends[least : most+1] {
 		if end-from > 1 {
-			sortRanked(list[from:end], shift-8, compare)
+			sortRanked(list[from:end], spare, shift-8, compare)
 		}
 		from = end
 	}
