@@ -37,11 +37,12 @@ type Embedded struct {
 	lock   *flock.Flock
 	url    string
 	stop   sync.Once
+	closed chan struct{}
 }
 
 // StartEmbedded returns once the broker has recovered its streams and listens.
 func StartEmbedded(o EmbeddedOptions, log *slog.Logger) (*Embedded, error) {
-	e := &Embedded{}
+	e := &Embedded{closed: make(chan struct{})}
 	if err := e.start(o, log); err != nil {
 		e.Close()
 		return nil, fmt.Errorf("start the embedded broker: %w", err)
@@ -75,6 +76,7 @@ func (e *Embedded) start(o EmbeddedOptions, log *slog.Logger) error {
 		return errors.New("it accepts no connections: --log-level debug shows its log")
 	}
 	e.url = localURL(e.server.Addr().String())
+	go trickle(e.closed)
 	return nil
 }
 
@@ -154,6 +156,7 @@ func (e *Embedded) URL() string { return e.url }
 // Close flushes the streams, stops the server and frees the data folder.
 func (e *Embedded) Close() {
 	e.stop.Do(func() {
+		close(e.closed)
 		if e.server != nil {
 			e.server.Shutdown()
 			e.server.WaitForShutdown()
