@@ -29,8 +29,8 @@ type Plugin interface {
 	engine.Plugin
 	Fingerprint() string
 	NewTraps() uint64
-	// Hush asks busy neighbours to leave the cores to a commit.
-	Hush() (done func())
+	// Committing lets the plugin's scheduler make room for a commit, or hold it back.
+	Committing() (done func())
 	Close()
 }
 

@@ -17,8 +17,8 @@ type listPlugin struct{ mended bool }
 
 func (listPlugin) Close() {}
 
-func (listPlugin) NewTraps() uint64 { return 0 }
-func (listPlugin) Hush() func()     { return func() {} }
+func (listPlugin) NewTraps() uint64   { return 0 }
+func (listPlugin) Committing() func() { return func() {} }
 
 func (listPlugin) Fingerprint() string { return "list" }
 

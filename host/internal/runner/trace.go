@@ -189,7 +189,7 @@ func (s *session) commit(ctx context.Context, writer *commit.Writer, entries []c
 	))
 	defer func() { endSpan(span, err) }()
 	defer s.timed(&s.work.commit, s.host.CommitTime, time.Now())
-	defer s.plugin.Hush()()
+	defer s.plugin.Committing()()
 	if err := s.keeper.Sending(ctx, entries[len(entries)-1].Tally.Outputs); err != nil {
 		return err
 	}

@@ -17,12 +17,15 @@ const (
 	// It puts one that wakes first in line, and keeps it from saving up more.
 	headStart = 0.001
 
-	// burst is for how long a capped share may save up.
+	// burst is for how long an allowance may be saved up.
 	burst = 100 * time.Millisecond
 
 	// courtesy is how often guests that fill every core let other goroutines
 	// run. Go would take 10 ms, at each step of a quiet pipeline.
 	courtesy = time.Millisecond
+
+	// shortCall is more than a guest takes to burn one slice of fuel.
+	shortCall = time.Millisecond
 )
 
 // scheduler divides the cores among Plugins, by start-time fair queuing.
@@ -55,19 +58,25 @@ type share struct {
 	parked *atomic.Bool
 
 	held    int
-	virtual float64   // seconds; nanoseconds at weight 1 would overflow an int64
-	paidAt  time.Time // when the cap will have covered what it has used
-	lightAt time.Time // likewise for heavyCores
-	waiting []*turn   // in order of arrival
-	ticket  uint64    // orders it among shares of equal virtual time
-	place   int       // in the line, while it has calls waiting
+	virtual float64 // seconds; nanoseconds at weight 1 would overflow an int64
+	over    debt    // against the cap
+	load    debt    // against heavyCores
+	waiting []*turn // in order of arrival
+	ticket  uint64  // orders it among shares of equal virtual time
+	place   int     // in the line, while it has calls waiting
 }
 
 // turn is one call's claim on a core.
 type turn struct {
-	share   *share
-	held    bool          // under the scheduler's lock
-	resumes bool          // it has given way in the middle of its call; likewise
+	share    *share
+	uncapped bool // it is for a commit, not for time in the guest
+
+	// The scheduler's lock guards these.
+	held    bool
+	paused  bool // it has burnt a slice of fuel
+	resumes bool // it has given way in the middle of its call
+	ahead   bool // its share was not behind the clock when it last got in line
+
 	granted chan struct{} // closed when a wait is over
 	since   time.Time     // from when it has not been charged
 	asked   time.Time     // when it last got in line
@@ -80,13 +89,13 @@ func (a *share) awaitCap(ctx context.Context) error {
 		return nil
 	}
 	a.scheduler.mu.Lock()
-	debt := time.Until(a.paidAt)
+	left := a.over.left(time.Now())
 	a.scheduler.mu.Unlock()
-	if debt <= 0 {
+	if left <= 0 {
 		return nil
 	}
 	select {
-	case <-time.After(debt):
+	case <-time.After(left):
 		return nil
 	case <-ctx.Done():
 		return context.Cause(ctx)
@@ -130,9 +139,10 @@ func (t *turn) awaitAndUnlock(ctx context.Context) (err error) {
 func (t *turn) pause(ctx context.Context) error {
 	a, s := t.share, t.share.scheduler
 	s.mu.Lock()
+	t.paused = true
 	t.charge()
 	s.doubt(a)
-	if a.parked == nil && (a.paidAt.After(t.since) || s.crowds(a, s.held-1)) {
+	if a.parked == nil && (a.over.left(t.since) > 0 || s.crowds(a, s.held-1)) {
 		t.drop()
 		s.dispatch()
 		s.mu.Unlock()
@@ -185,13 +195,15 @@ func (t *turn) charge() {
 	a, now := t.share, time.Now()
 	elapsed := now.Sub(t.since)
 	a.advance(elapsed)
-	if a.cores > 0 {
-		if earliest := t.since.Add(-burst); a.paidAt.Before(earliest) {
-			a.paidAt = earliest
-		}
-		a.paidAt = a.paidAt.Add(time.Duration(float64(elapsed) / a.cores))
+	if a.cores > 0 && !t.uncapped {
+		a.over.incur(t.since, now, a.cores, burst)
 	}
-	a.weigh(t.since, now)
+	if t.paused || t.uncapped {
+		a.weigh(t.since, now)
+	} else { // the call was short, whatever else had its core meanwhile
+		a.weigh(now.Add(-min(elapsed, shortCall)), now)
+	}
+	a.scheduler.announce(a, now)
 	t.since = now
 	t.unasked += elapsed
 }
@@ -223,8 +235,9 @@ func (s *scheduler) dispatch() {
 func (s *scheduler) grant(a *share) {
 	t := a.waiting[0]
 	s.remove(t)
-	// Or a share that is starved would pass for light.
-	if t.resumes || a.heavy(t.asked) {
+	// Or a share that is starved would pass for light. One that asks for less than
+	// its part is not starved, and if its waits counted it could never become light again.
+	if t.resumes || t.ahead && a.heavy(t.asked) {
 		a.weigh(t.asked, time.Now())
 	}
 	s.clock = max(s.clock, a.virtual)
@@ -238,7 +251,7 @@ func (s *scheduler) grant(a *share) {
 
 func (s *scheduler) enqueue(t *turn) {
 	a := t.share
-	t.asked = time.Now()
+	t.asked, t.ahead = time.Now(), a.virtual >= s.clock
 	if a.waiting = append(a.waiting, t); len(a.waiting) == 1 {
 		s.tickets++
 		a.ticket = s.tickets

@@ -140,6 +140,21 @@ func TestShares(t *testing.T) {
 		time.Sleep(remembered)
 		m.expect(map[*guest]float64{a: 0.5, b: 1.5})
 	})
+	simulate(t, "a share that was once taken for busy becomes quiet again, though it waits", func(m *machine) {
+		a, b, quiet := m.flood(m.guest(100, 0, nil), 3, endless), m.flood(m.guest(100, 0, nil), 3, endless), m.guest(100, 0, nil)
+		time.Sleep(time.Second + step/10)
+		m.mu.Lock()
+		quiet.load.paidAt = time.Now().Add(remembered)
+		m.mu.Unlock()
+		m.calls.Go(func() {
+			for m.Context().Err() == nil {
+				_ = quiet.call(m.Context(), 0)
+				time.Sleep(2*step + step/10)
+			}
+		})
+		time.Sleep(remembered)
+		m.expect(map[*guest]float64{a: 0.5, b: 0.5})
+	})
 	simulate(t, "commits that never end take half of a busy share's time", func(m *machine) {
 		busy, quiet := m.flood(m.guest(100, 0, nil), 1, endless), &Plugin{share: share{scheduler: &m.scheduler, weight: 100}}
 		time.Sleep(time.Second)
@@ -148,12 +163,50 @@ func TestShares(t *testing.T) {
 				t := &turn{share: &quiet.share}
 				_ = t.take(m.Context())
 				t.release()
-				quiet.Hush()
+				quiet.Committing()
 				time.Sleep(step / 4)
 			}
 		})
-		m.expect(map[*guest]float64{busy: 0.53})
+		time.Sleep(time.Second) // for what had been saved up
+		m.expect(map[*guest]float64{busy: 0.5})
 	})
+	for name, c := range map[string]struct {
+		ownBroker bool
+		takes     time.Duration
+		other     float64
+	}{
+		"counts as a call beside a quiet share": {true, 10 * step, 0.5},
+		"keeps no turn for ever":                {true, time.Hour, 0.95},
+		"to another machine takes no turn":      {false, 10 * step, 1},
+	} {
+		simulate(t, "a busy share's commit "+name, func(m *machine) {
+			m.ownBroker = c.ownBroker
+			other, quiet := m.flood(m.guest(100, 0, nil), 1, endless), m.guest(100, 0, nil)
+			busy := &Plugin{caller: caller{ctx: m.Context()}, share: share{scheduler: &m.scheduler, weight: 100}}
+			time.Sleep(time.Second)
+			_ = quiet.call(m.Context(), 1)
+			m.calls.Go(func() {
+				for m.Context().Err() == nil {
+					time.Sleep(99 * step)
+					_ = quiet.call(m.Context(), 1)
+				}
+			})
+			m.calls.Go(func() {
+				for m.Context().Err() == nil {
+					m.mu.Lock()
+					busy.share.load.paidAt = time.Now().Add(remembered)
+					m.mu.Unlock()
+					done := busy.Committing()
+					select {
+					case <-time.After(c.takes):
+					case <-m.Context().Done():
+					}
+					done()
+				}
+			})
+			m.expect(map[*guest]float64{other: c.other})
+		})
+	}
 	simulate(t, "a quiet call runs within a slice", func(m *machine) {
 		m.flood(m.guest(10_000, 0, nil), 3, endless)
 		m.flood(m.guest(100, 0, nil), 3, endless)
@@ -170,7 +223,7 @@ func TestShares(t *testing.T) {
 		synctest.Wait()
 		g, start := m.guest(100, 0.01, nil), time.Now()
 		inLine := g.call(gone, 1)
-		g.paidAt = start.Add(time.Hour)
+		g.over.paidAt = start.Add(time.Hour)
 		if overCap := g.awaitCap(gone); inLine == nil || overCap == nil || time.Since(start) > 0 {
 			m.Errorf("got %v and %v after %v", inLine, overCap, time.Since(start))
 		}
@@ -226,7 +279,7 @@ func TestSharesChangeNoResult(t *testing.T) {
 
 func TestCloseEndsTheWaitForACap(t *testing.T) {
 	p := open(t, loadTiny(t, newRuntime(t, Options{}), w.Plugin("")), Config{CPUMax: 0.01})
-	p.share.paidAt = time.Now().Add(time.Hour)
+	p.share.over.paidAt = time.Now().Add(time.Hour)
 	time.AfterFunc(time.Millisecond, p.Close)
 	if _, err := p.Call(abi.OpExtract, frames(""), nil); !errors.Is(err, ErrClosed) {
 		t.Errorf("got %v", err)

@@ -29,6 +29,8 @@ type Options struct {
 	CacheDir string
 	// Crowded, if set, is called about once a second while busy Plugins are held back for quiet ones.
 	Crowded func()
+	// OwnBroker says that the broker runs on the same cores.
+	OwnBroker bool
 }
 
 // quiet is how long an unused instance or module is kept.
@@ -61,7 +63,7 @@ type load struct {
 // NewRuntime returns an empty Runtime.
 func NewRuntime(o Options) (*Runtime, error) {
 	r := &Runtime{cache: cache(o.CacheDir), loads: map[string]*load{}, pools: map[*pool]struct{}{}}
-	r.scheduler.turns, r.scheduler.crowded = runtime.GOMAXPROCS(0), o.Crowded
+	r.scheduler.turns, r.scheduler.crowded, r.scheduler.ownBroker = runtime.GOMAXPROCS(0), o.Crowded, o.OwnBroker
 	r.ctx, r.cancel = context.WithCancelCause(context.Background())
 	r.mu.Lock()
 	defer r.mu.Unlock()
