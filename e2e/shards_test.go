@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/nats-io/nats.go"
@@ -126,4 +127,47 @@ func TestAnotherNumberOfShardsNeedsAReset(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+func TestBothWaysOfChangingTheNumberOfShards(t *testing.T) {
+	const keys = 30
+	r := splitRig(t, 2)
+	r.serve(chainFile(t, shardedStage("split", 2, "")))
+	o := newOperator(t, r.host, "split")
+	send := func(second int) {
+		for key := range keys {
+			r.Publish(fmt.Sprint("in.k", key), fmt.Sprintf(`{"t":%d,"k":"k%d"}`, second, key))
+		}
+	}
+	// Each generation gives the first window once for each key.
+	wantLast := func(generation, count int, partial bool) {
+		t.Helper()
+		seen := map[string]bool{}
+		for _, m := range r.Await("OUT", "OUT.split.*", (generation-1)*keys)[(generation-2)*keys:] {
+			v := resultOf(t, m.Data)
+			if seen[v.Key] || v.Generation != generation || !strings.Contains(m.Data, fmt.Sprintf(`{"n":%d,`, count)) || strings.Contains(m.Data, "partial") != partial {
+				t.Errorf("generation %d gave %s", generation, m.Data)
+			}
+			seen[v.Key] = true
+		}
+	}
+	send(1)
+
+	o.does("pause ¤")
+	o.sees("status ¤", "paused as 2 shards")
+	r.edit("IN", func(c *jetstream.StreamConfig) {
+		c.SubjectTransform.Destination = "in.{{partition(3,1)}}.{{wildcard(1)}}"
+	})
+	changed := r.Info("IN").State.LastTime.Add(time.Nanosecond)
+	send(2)
+	send(15)
+	o.piping(shardedStage("split", 3, "")).does("apply -f - --reset --from", changed.Format(time.RFC3339Nano))
+	o.does("resume ¤")
+	wantLast(2, 1, true)
+
+	r.CreateStream(jetstream.StreamConfig{Name: "AGAIN", Sources: []*jetstream.StreamSource{{
+		Name: "IN", SubjectTransforms: []jetstream.SubjectTransformConfig{{Source: "in.*.*", Destination: "in.{{partition(4,2)}}.{{wildcard(2)}}"}},
+	}}})
+	o.piping(strings.Replace(shardedStage("split", 4, ""), "stream: IN", "stream: AGAIN", 1)).does("apply -f - --reset --wait")
+	wantLast(3, 2, false)
 }

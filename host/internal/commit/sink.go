@@ -100,9 +100,10 @@ func (s *Sink) check(ctx context.Context, need *Need, since time.Time, create bo
 	case !s.info.Ours:
 		return s.info, fmt.Errorf("the host did not create the stream and leaves it as it is, but needs this change: %s", edit)
 	}
-	config, _ := need.Edit(s.fold(ctx, need))
-	if err := s.broker.Update(ctx, config); err != nil {
-		return s.info, fmt.Errorf("%s: %w", edit, err)
+	if config, edit := need.Edit(s.fold(ctx, need)); edit != "" {
+		if err := s.broker.Update(ctx, config); err != nil {
+			return s.info, fmt.Errorf("%s: %w", edit, err)
+		}
 	}
 	err := s.refresh(ctx)
 	return s.info, err

@@ -150,6 +150,7 @@ func (t *rows) convert() (fault string) {
 }
 
 // appendString writes UTF-8 text as a JSON string, without the allocations of encoding/json.
+// The engine has one too, which spells line ends otherwise. Each spelling is promised to users.
 func appendString(dst, text []byte) []byte {
 	const hex = "0123456789abcdef"
 	dst = append(dst, '"')

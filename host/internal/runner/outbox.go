@@ -124,3 +124,14 @@ func (s *session) deliver(ctx context.Context, writer *commit.Writer) error {
 		o.change(func() { o.committed = entries[len(entries)-1].Tally.Outputs })
 	}
 }
+
+func (s *session) commit(ctx context.Context, writer *commit.Writer, entries []commit.Entry, spans []trace.Link) (err error) {
+	ctx, span := s.traceCommit(ctx, len(entries), spans)
+	defer func() { endSpan(span, err) }()
+	defer s.timed(&s.work.commit, s.host.CommitTime, time.Now())
+	defer s.plugin.Committing()()
+	if err := s.keeper.Sending(ctx, entries[len(entries)-1].Tally.Outputs); err != nil {
+		return err
+	}
+	return writer.Commit(ctx, entries)
+}

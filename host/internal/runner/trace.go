@@ -4,14 +4,12 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/wasmark/wasmark/host/internal/commit"
 	"github.com/wasmark/wasmark/host/internal/engine"
 	"github.com/wasmark/wasmark/host/internal/stream"
 	"github.com/wasmark/wasmark/host/internal/wire"
@@ -177,21 +175,14 @@ func (s *session) endFiring() {
 	s.stepCtx, s.firing = context.Background(), nil
 }
 
-// commit sends entries, in a span that links to theirs.
-func (s *session) commit(ctx context.Context, writer *commit.Writer, entries []commit.Entry, spans []trace.Link) (err error) {
+// traceCommit starts the span of a commit, which links to those of its entries.
+func (s *session) traceCommit(ctx context.Context, entries int, links []trace.Link) (context.Context, trace.Span) {
 	sink := s.pipeline.Sink.Stream
-	ctx, span := s.startSpan(ctx, "commit "+sink, trace.WithSpanKind(trace.SpanKindClient), trace.WithLinks(spans...), trace.WithAttributes(
+	return s.startSpan(ctx, "commit "+sink, trace.WithSpanKind(trace.SpanKindClient), trace.WithLinks(links...), trace.WithAttributes(
 		natsSystem,
 		attribute.String("messaging.operation.type", "send"),
 		attribute.String("messaging.operation.name", "commit"),
 		attribute.String("messaging.destination.name", sink),
-		attribute.Int("messaging.batch.message_count", len(entries)),
+		attribute.Int("messaging.batch.message_count", entries),
 	))
-	defer func() { endSpan(span, err) }()
-	defer s.timed(&s.work.commit, s.host.CommitTime, time.Now())
-	defer s.plugin.Committing()()
-	if err := s.keeper.Sending(ctx, entries[len(entries)-1].Tally.Outputs); err != nil {
-		return err
-	}
-	return writer.Commit(ctx, entries)
 }
