@@ -26,7 +26,7 @@ func measureLatency(b *bench) {
 	defer client.NC.Close()
 	p := probe{bench: b, client: client, keys: latencyKeys, rate: latencyRate}
 	p.start(host)
-	ours := p.run(latencyWindows)
+	ours := p.typical(latencyWindows)
 	bare := b.bareBatches(client, client.Read(probeSink, probeSink+".orders."+keyName(0))[0])
 	b.Logf("a window's results: %s\na bare atomic batch: %s", ours, bare)
 	b.add(fmt.Sprintf("From a window's closing record to its %d results, at %s records/s, p99", latencyKeys, thousands(latencyRate)),

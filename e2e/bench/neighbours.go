@@ -10,8 +10,8 @@ import (
 
 const (
 	neighbourWindows = 500
-	// floodBacklog is more than the flooded pipeline gets through while the probe runs.
-	floodBacklog = 4_000_000
+	// floodBacklog is more than the flooded pipeline gets through in one of the probe's runs.
+	floodBacklog = 2_000_000
 	// One record in this many spins. With many more, the plugin would count as broken and be stopped.
 	spinEvery = 10
 )
@@ -26,7 +26,7 @@ func measureNeighbours(b *bench) {
 	flooded, spinning := tumbling, tumbling
 	flooded.name, flooded.size, spinning.name = "flooded", 1000, "spinning"
 	client.CreateStream(jetstream.StreamConfig{Name: eventStream, Subjects: []string{"events"}})
-	publishEvents(client, flooded.events(floodBacklog))
+	publishEvents(client, flooded.events(b.runs*floodBacklog))
 	client.CreateStream(jetstream.StreamConfig{Name: "SPINS", Subjects: []string{"spins"}})
 	var spins []string
 	for i := range 10_000 {
@@ -36,17 +36,17 @@ func measureNeighbours(b *bench) {
 
 	p := probe{bench: b, client: client, keys: 10, rate: 1000}
 	p.start(host)
-	alone := p.run(neighbourWindows)
+	alone := p.typical(neighbourWindows)
 
 	b.apply(host, spinning.pipelineOn(b.goPlugin())+route("SPINS", "OTHERS", spinning.name))
 	b.apply(host, flooded.pipeline()+route(eventStream, "OTHERS", flooded.name))
 	began, spun := time.Now(), len(host.Logged("plugin output"))
 	var crowded latencies
-	busy := b.cores(host, func() { crowded = p.run(neighbourWindows) })
+	busy := b.cores(host, func() { crowded = p.typical(neighbourWindows) })
 	spun = len(host.Logged("plugin output")) - spun
 	flood := client.Info("OTHERS").State
 	b.Logf("alone: %s\ncrowded: %s\nmeanwhile: %s, %d spins, %d results of the flood", alone, crowded, busy, spun, flood.Msgs)
-	if spun == 0 || flood.LastTime.Before(began.Add(neighbourWindows*probeWindow)) {
+	if spun == 0 || flood.LastTime.Before(began.Add(time.Duration(b.runs)*neighbourWindows*probeWindow)) {
 		b.Fatalf("the neighbours were not busy to the end")
 	}
 	ours, theirs := crowded.percentile(99), alone.percentile(99)

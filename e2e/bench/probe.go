@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os/exec"
 	"slices"
@@ -89,6 +90,17 @@ func (p *probe) run(windows int) (times latencies) {
 		times = append(times, took)
 	}
 	return times
+}
+
+// typical makes the benchmark's number of runs, and returns the one whose p99 is in the middle.
+func (p *probe) typical(windows int) latencies {
+	runs := make([]latencies, p.runs)
+	for i := range runs {
+		runs[i] = p.run(windows)
+		p.Logf("run %d: %s", i+1, runs[i])
+	}
+	slices.SortFunc(runs, func(a, b latencies) int { return cmp.Compare(a.percentile(99).value, b.percentile(99).value) })
+	return runs[len(runs)/2]
 }
 
 func (p *probe) check(window int, results []harness.Message) {
