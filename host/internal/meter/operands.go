@@ -16,8 +16,8 @@ func (s *operandStack) pop() int {
 }
 
 // step applies an instruction, whose result has no mark, and returns the mark of
-// its address if it is a load or a store. Anything that may branch, call or trap
-// other than by its bounds is not straight, and all marks are forgotten.
+// its address if it is a load or a store. Only accesses, variables and arithmetic
+// are straight. At anything else all marks are forgotten.
 func (s *operandStack) step(op byte) (address int, straight bool) {
 	address = none
 	switch {
