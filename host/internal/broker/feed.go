@@ -43,6 +43,7 @@ type feed struct {
 	reconnects  uint64
 	news        chan struct{}
 	unannounced atomic.Bool // something has come that news has not told of
+	fetching    func() (done func())
 
 	mu        sync.Mutex
 	from      uint64
@@ -51,8 +52,9 @@ type feed struct {
 	queue     []stream.Message
 	owed      int  // bytes asked for and neither delivered nor given up
 	least     int  // that a pull must ask for, to fit the messages that have been met
-	newest    bool // the queue ends with the newest message of a stream that is not the host's own
+	behind    bool // the last delivery said that more are pending
 	pulled    bool
+	fetched   func() // from fetching, while the piece is on its way
 	err       error
 }
 
@@ -121,6 +123,8 @@ func (f *feed) firstPull(ctx context.Context) error {
 	}
 }
 
+func (f *feed) Pace(fetching func() (done func())) { f.fetching = fetching }
+
 func (f *feed) Read(ctx context.Context) ([]stream.Message, error) {
 	const patience = 2*heartbeat + time.Second
 	var silence *time.Timer
@@ -147,18 +151,27 @@ func (f *feed) take() ([]stream.Message, error) {
 	f.mu.Lock()
 	messages, err, size := f.queue, f.err, max(f.conn.pulls.size(f), f.least)
 	if len(messages) > 0 {
-		if f.newest {
+		if !f.behind && !stream.IsPrivate(messages[len(messages)-1].Subject) {
 			f.conn.pulls.caughtUp(f)
 		}
 		f.queue = make([]stream.Message, 0, len(messages)+len(messages)/4)
 		err = nil
 	}
 	pull := f.err == nil && f.owed <= size/2
+	paced := pull && f.behind && f.fetching != nil
 	if pull {
 		f.owed, f.pulled = f.owed+size, true
+		f.endFetch()
 	}
 	f.mu.Unlock()
 
+	if paced {
+		done := f.fetching()
+		f.mu.Lock()
+		f.fetched = done
+		f.checkFetch() // the backlog may have ended meanwhile
+		f.mu.Unlock()
+	}
 	if pull {
 		request := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d,"idle_heartbeat":%d}`, f.batch, size, pullLife, heartbeat)
 		if err := f.conn.NC.PublishRequest(f.pullSubject(), f.sub.Subject, request); err != nil {
@@ -171,9 +184,24 @@ func (f *feed) take() ([]stream.Message, error) {
 	return messages, err
 }
 
+// checkFetch ends the fetch if no more is to come. It and endFetch need the lock.
+func (f *feed) checkFetch() {
+	if f.owed <= 0 || !f.behind || f.err != nil {
+		f.endFetch()
+	}
+}
+
+func (f *feed) endFetch() {
+	if f.fetched != nil {
+		f.fetched()
+		f.fetched = nil
+	}
+}
+
 func (f *feed) fail(err error) {
 	f.mu.Lock()
 	f.err = err
+	f.endFetch()
 	f.mu.Unlock()
 	f.signal()
 }
@@ -210,6 +238,7 @@ func (f *feed) accept(d *delivery) {
 	default:
 		f.err = f.message(d)
 	}
+	f.checkFetch()
 }
 
 var errLostOnTheWay = errors.New("a message was lost on its way from the consumer")
@@ -229,9 +258,9 @@ func (f *feed) message(d *delivery) error {
 	if f.pulled {
 		f.owed -= d.size
 	}
+	f.behind = rest[0] != '0' // what follows is how many are pending
 	// A replica that trails starts earlier than it was asked to.
 	if seq >= f.from {
-		f.newest = rest[0] == '0' && !stream.IsPrivate(d.subject) // what follows is how many are pending
 		f.queue = append(f.queue, stream.Message{Subject: d.subject, Header: headerOf(d.header), Data: d.data, Seq: seq, Time: int64(stored)})
 	}
 	return nil

@@ -24,6 +24,8 @@ type Options struct {
 	Mended bool
 	// Patience is the longest that a silent source goes without being looked at.
 	Patience time.Duration
+	// Fetching, if set, paces a backlog that is not shared: see [stream.Feed].
+	Fetching func() (done func())
 }
 
 // Step is a stretch of the merged input: the messages just handed over, or a

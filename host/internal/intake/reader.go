@@ -145,6 +145,7 @@ func (r *reader) dial(ctx context.Context) error {
 		r.hub.count(&r.hub.alone, -1)
 		return err
 	}
+	r.feed.Pace(r.Fetching)
 	if info.Last-r.after > near { // there is no use in asking for a seat again at once
 		r.aloneUntil.Store(time.Now().Add(aloneFor).UnixNano())
 	}

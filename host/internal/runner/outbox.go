@@ -129,9 +129,11 @@ func (s *session) commit(ctx context.Context, writer *commit.Writer, entries []c
 	ctx, span := s.traceCommit(ctx, len(entries), spans)
 	defer func() { endSpan(span, err) }()
 	defer s.timed(&s.work.commit, s.host.CommitTime, time.Now())
-	defer s.plugin.Committing()()
-	if err := s.keeper.Sending(ctx, entries[len(entries)-1].Tally.Outputs); err != nil {
-		return err
+	err = s.keeper.Sending(ctx, entries[len(entries)-1].Tally.Outputs)
+	for err == nil && len(entries) > 0 {
+		n, done := s.plugin.Committing(len(entries))
+		err, entries = writer.Commit(ctx, entries[:n]), entries[n:]
+		done()
 	}
-	return writer.Commit(ctx, entries)
+	return err
 }

@@ -29,8 +29,9 @@ type Plugin interface {
 	engine.Plugin
 	Fingerprint() string
 	NewTraps() uint64
-	// Committing lets the plugin's scheduler make room for a commit, or hold it back.
-	Committing() (done func())
+	// These let the plugin's scheduler make room for the broker's work, or hold it back.
+	Fetching() (done func())
+	Committing(outputs int) (now int, done func())
 	Close()
 }
 

@@ -212,7 +212,8 @@ func (s *session) run(ctx context.Context, writer *commit.Writer) error {
 	reading, stopReading := context.WithCancelCause(ctx)
 	defer context.AfterFunc(s.stopping, func() { stopReading(errStopped) })()
 	s.merge = intake.Open(reading, s.sources(s.pipeline, s.from.Bindings), s.cut, route, intake.Options{
-		Broker: s.host.Broker, Hubs: &s.host.Hubs, Waits: &s.waits, Log: s.log, Mended: s.mended, Patience: s.host.CheckpointInterval / 2,
+		Broker: s.host.Broker, Hubs: &s.host.Hubs, Waits: &s.waits, Log: s.log,
+		Mended: s.mended, Patience: s.host.CheckpointInterval / 2, Fetching: s.plugin.Fetching,
 	})
 	s.mended = false
 	s.outbox = newOutbox(s.sent.Outputs)

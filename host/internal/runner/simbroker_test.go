@@ -246,6 +246,8 @@ type simFeed struct {
 	from    uint64
 }
 
+func (*simFeed) Pace(func() func()) {}
+
 func (f *simFeed) Read(ctx context.Context) ([]stream.Message, error) {
 	for {
 		var msgs []stream.Message

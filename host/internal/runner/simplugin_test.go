@@ -17,8 +17,11 @@ type listPlugin struct{ mended bool }
 
 func (listPlugin) Close() {}
 
-func (listPlugin) NewTraps() uint64   { return 0 }
-func (listPlugin) Committing() func() { return func() {} }
+func (listPlugin) NewTraps() uint64 { return 0 }
+func (listPlugin) Fetching() func() { return func() {} }
+
+// Committing splits long commits, as the scheduler may.
+func (listPlugin) Committing(outputs int) (int, func()) { return min(outputs, 7), func() {} }
 
 func (listPlugin) Fingerprint() string { return "list" }
 

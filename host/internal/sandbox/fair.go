@@ -69,7 +69,7 @@ type share struct {
 // turn is one call's claim on a core.
 type turn struct {
 	share    *share
-	uncapped bool // it is for a commit, not for time in the guest
+	uncapped bool // it is for the broker's work, not for time in the guest
 
 	// The scheduler's lock guards these.
 	held    bool
@@ -109,7 +109,7 @@ func (t *turn) take(ctx context.Context) error {
 	a.advance(0)
 	s.enqueue(t)
 	if !a.heavy(t.asked) {
-		if s.light, s.lightAt = a, t.asked; s.held < s.turns {
+		if s.noteLight(a, t.asked); s.held < s.turns {
 			s.grant(a)
 		}
 	}
@@ -141,7 +141,6 @@ func (t *turn) pause(ctx context.Context) error {
 	s.mu.Lock()
 	t.paused = true
 	t.charge()
-	s.doubt(a)
 	if a.parked == nil && (a.over.left(t.since) > 0 || s.crowds(a, s.held-1)) {
 		t.drop()
 		s.dispatch()
@@ -151,7 +150,8 @@ func (t *turn) pause(ctx context.Context) error {
 		}
 		return t.take(ctx)
 	}
-	switch rival := s.line.first(a); {
+	s.dispatch() // the room that kept a turn free may no longer be owed
+	switch rival := s.line.first(func(b *share) bool { return b == a || s.crowds(b, s.held-1) }); {
 	case rival == nil || rival.virtual >= a.virtual:
 		s.clock = max(s.clock, a.virtual)
 	case a.parked == nil:
@@ -223,8 +223,11 @@ func (t *turn) drop() {
 
 func (s *scheduler) dispatch() {
 	for len(s.line) > 0 {
-		a := s.line[0]
-		if alone := a.held == s.held && len(s.line) == 1; !alone && s.held >= s.turns || s.crowds(a, s.held) {
+		if alone := len(s.line) == 1 && s.line[0].held == s.held; !alone && s.held >= s.turns {
+			return
+		}
+		a := s.line.first(func(a *share) bool { return s.crowds(a, s.held) })
+		if a == nil {
 			return
 		}
 		s.grant(a)

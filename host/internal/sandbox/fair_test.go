@@ -140,6 +140,18 @@ func TestShares(t *testing.T) {
 		time.Sleep(remembered)
 		m.expect(map[*guest]float64{a: 0.5, b: 1.5})
 	})
+	simulate(t, "room is kept while a quiet call crosses a slice, and another share sets out on much work", func(m *machine) {
+		a, quiet := m.flood(m.guest(100, 0, nil), 3, endless), m.guest(100, 0, nil)
+		time.Sleep(time.Second)
+		m.calls.Go(func() {
+			for range 5 {
+				_ = quiet.call(m.Context(), 2)
+				time.Sleep(498 * step)
+			}
+		})
+		time.Sleep(10 * step)
+		m.expect(map[*guest]float64{a: 0.5, m.flood(m.guest(100, 0, nil), 3, endless): 0.5})
+	})
 	simulate(t, "a share that was once taken for busy becomes quiet again, though it waits", func(m *machine) {
 		a, b, quiet := m.flood(m.guest(100, 0, nil), 3, endless), m.flood(m.guest(100, 0, nil), 3, endless), m.guest(100, 0, nil)
 		time.Sleep(time.Second + step/10)
@@ -163,7 +175,7 @@ func TestShares(t *testing.T) {
 				t := &turn{share: &quiet.share}
 				_ = t.take(m.Context())
 				t.release()
-				quiet.Committing()
+				quiet.Committing(1)
 				time.Sleep(step / 4)
 			}
 		})
@@ -174,12 +186,14 @@ func TestShares(t *testing.T) {
 		ownBroker bool
 		takes     time.Duration
 		other     float64
+		outputs   int // of a thousand; 0 is a fetch
 	}{
-		"counts as a call beside a quiet share": {true, 10 * step, 0.5},
-		"keeps no turn for ever":                {true, time.Hour, 0.95},
-		"to another machine takes no turn":      {false, 10 * step, 1},
+		"commit counts as a call beside a quiet share": {true, 10 * step, 0.5, crowdedCommit},
+		"commit keeps no turn for ever":                {true, time.Hour, 0.95, crowdedCommit},
+		"commit to another machine takes no turn":      {false, 10 * step, 1, 1000},
+		"fetch counts as a call beside a quiet share":  {true, 10 * step, 0.5, 0},
 	} {
-		simulate(t, "a busy share's commit "+name, func(m *machine) {
+		simulate(t, "a busy share's "+name, func(m *machine) {
 			m.ownBroker = c.ownBroker
 			other, quiet := m.flood(m.guest(100, 0, nil), 1, endless), m.guest(100, 0, nil)
 			busy := &Plugin{caller: caller{ctx: m.Context()}, share: share{scheduler: &m.scheduler, weight: 100}}
@@ -196,7 +210,13 @@ func TestShares(t *testing.T) {
 					m.mu.Lock()
 					busy.share.load.paidAt = time.Now().Add(remembered)
 					m.mu.Unlock()
-					done := busy.Committing()
+					var outputs int
+					var done func()
+					if c.outputs == 0 {
+						done = busy.Fetching()
+					} else if outputs, done = busy.Committing(1000); outputs != c.outputs {
+						m.Errorf("it may write %d outputs, want %d", outputs, c.outputs)
+					}
 					select {
 					case <-time.After(c.takes):
 					case <-m.Context().Done():
@@ -214,6 +234,15 @@ func TestShares(t *testing.T) {
 		for range 10 {
 			time.Sleep(100*step + step/3)
 			m.within(2*step, quiet, 1)
+		}
+	})
+	simulate(t, "a quiet call does not give way to one that may not run", func(m *machine) {
+		m.flood(m.guest(10_000, 0, nil), 1, endless)
+		m.flood(m.guest(100, 0, nil), 2, endless)
+		quiet := m.guest(100, 0, nil)
+		for range 10 {
+			time.Sleep(300*step + step/3)
+			m.within(6*step, quiet, 5)
 		}
 	})
 	simulate(t, "waiting ends with the context", func(m *machine) {

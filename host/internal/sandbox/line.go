@@ -29,15 +29,19 @@ func (l *line) Pop() any {
 	return a
 }
 
-// first returns the share at the front, leaving one out, or nil.
-func (l *line) first(except *share) *share {
-	switch s := *l; {
-	case len(s) > 0 && s[0] != except:
-		return s[0]
-	case len(s) > 2 && l.Less(2, 1):
-		return s[2]
-	case len(s) > 1:
-		return s[1]
+// first returns the foremost share that is not passed over, or nil.
+func (l *line) first(passOver func(*share) bool) *share { return l.firstFrom(0, passOver) }
+
+func (l *line) firstFrom(place int, passOver func(*share) bool) *share {
+	if place >= len(*l) {
+		return nil
 	}
-	return nil
+	if a := (*l)[place]; !passOver(a) {
+		return a
+	}
+	a, b := l.firstFrom(2*place+1, passOver), l.firstFrom(2*place+2, passOver)
+	if a == nil || b != nil && l.Less(b.place, a.place) {
+		return b
+	}
+	return a
 }
