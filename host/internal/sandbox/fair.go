@@ -83,6 +83,16 @@ type turn struct {
 	unasked time.Duration // run since the last courtesy
 }
 
+// close stops keeping room for the share. Every apply opens a Plugin for a moment, which would pass for a quiet pipeline.
+func (a *share) close() {
+	s := a.scheduler
+	s.plugins.Add(-1)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.forget(a)
+	s.dispatch()
+}
+
 // awaitCap waits until the share has paid for what it has used.
 func (a *share) awaitCap(ctx context.Context) error {
 	if a.cores == 0 {

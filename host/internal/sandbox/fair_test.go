@@ -140,6 +140,13 @@ func TestShares(t *testing.T) {
 		time.Sleep(remembered)
 		m.expect(map[*guest]float64{a: 0.5, b: 1.5})
 	})
+	simulate(t, "no room is kept for a share that is closed", func(m *machine) {
+		busy, passing := m.flood(m.guest(100, 0, nil), 2, endless), m.guest(100, 0, nil)
+		time.Sleep(time.Second)
+		_ = passing.call(m.Context(), 1)
+		passing.close()
+		m.expect(map[*guest]float64{busy: 2})
+	})
 	simulate(t, "room is kept while a quiet call crosses a slice, and another share sets out on much work", func(m *machine) {
 		a, quiet := m.flood(m.guest(100, 0, nil), 3, endless), m.guest(100, 0, nil)
 		time.Sleep(time.Second)

@@ -79,7 +79,7 @@ func (m *Module) Open(ctx context.Context, c Config) (*Plugin, error) {
 		cancel(ErrClosed)
 		unwatch()
 		m.leave(p.pool, &c)
-		m.runtime.scheduler.plugins.Add(-1)
+		p.share.close()
 	})
 	context.AfterFunc(ctx, p.close)
 
