@@ -34,13 +34,23 @@ func (b *bench) replay(in *input) (speed, peak figure) {
 // replayFile gives the best rate, and the greatest peak memory, with the plugin
 // already compiled. The pipeline must give the workload's results.
 func (b *bench) replayFile(in *input, pipeline string, flags ...string) (speed, peak figure) {
+	run := b.replayer(in, pipeline, flags...)
+	var rss int64
+	for range b.runs {
+		u := run()
+		speed, rss = faster(speed, b.rateOf(in.name+": replay", in.count, u.Wall)), max(rss, u.PeakRSS)
+	}
+	return speed, memory(rss)
+}
+
+// replayer compiles the plugin, and returns a function that makes one checked run.
+func (b *bench) replayer(in *input, pipeline string, flags ...string) func() usage {
 	args := func(events string) []string { return append([]string{"replay", pipeline, events}, flags...) }
 	if out := harness.Run(b, args(harness.File(b, "one.ndjson", string(event{ts: firstTime}.json())))...); out.Code != 0 {
 		b.Fatalf("warm the compile cache: %s", out.Stderr)
 	}
-	var rss int64
 	var checked string // reading millions of results takes longer than a run, so a run that repeats checked bytes is spared
-	for range b.runs {
+	return func() usage {
 		u, stdout := b.measure(harness.Command(b, harness.Binary(b), args(in.path)...))
 		if u.Code != 0 {
 			b.Fatalf("replay exited with %d:\n%s", u.Code, u.Stderr)
@@ -54,9 +64,8 @@ func (b *bench) replayFile(in *input, pipeline string, flags ...string) (speed, 
 			checked = sum
 		}
 		harness.Must(b, "remove the results", os.Remove(stdout)) // or the disk would be busy with them during the next run
-		speed, rss = faster(speed, b.rateOf(in.name+": replay", in.count, u.Wall)), max(rss, u.PeakRSS)
+		return u
 	}
-	return speed, memory(rss)
 }
 
 func fileSum(t harness.T, path string) string {

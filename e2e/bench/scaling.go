@@ -1,9 +1,11 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"iter"
 	"os"
+	"time"
 
 	"github.com/wasmark/wasmark/e2e/internal/harness"
 )
@@ -20,8 +22,7 @@ func simultaneous(keys int) iter.Seq[event] {
 // measureWindows takes what a process grows by when the same events fall into a million windows and not into one.
 func measureWindows(b *bench) {
 	w := workload{name: "windows", keys: openWindows, size: 60_000}
-	_, one := b.replayOnce(w, simultaneous(1))
-	_, many := b.replayOnce(w, simultaneous(openWindows))
+	one, many := b.peakOf(w, simultaneous(1)), b.peakOf(w, simultaneous(openWindows))
 	each := figure{(many.value - one.value) * (1 << 20) / openWindows, "bytes"}
 	b.add(fmt.Sprintf("%s open windows of count and sum, peak memory for each", thousands(openWindows)), each, "", figure{}).under(200)
 }
@@ -30,10 +31,17 @@ func measureWindows(b *bench) {
 func measureScaling(b *bench) {
 	const times = 10
 	compare := func(what string, small, large workload, smallCount, largeCount int, memoryGoal float64) {
-		smallTime, smallPeak := b.replayOnce(small, small.events(smallCount))
-		largeTime, largePeak := b.replayOnce(large, large.events(largeCount))
-		b.add("Ten times the "+what+", time", largeTime, "a tenth of them", smallTime).atMost(times)
-		b.add("Ten times the "+what+", peak memory", largePeak, "a tenth of them", smallPeak).atMost(memoryGoal)
+		few, many := b.series(small, smallCount), b.series(large, largeCount)
+		// The best of short runs would beat the best of long ones by luck alone. So both get as long, in turns, and the means count.
+		around := max(largeCount/smallCount/2, 1)
+		for range b.runs {
+			few.repeat(around)
+			many.repeat(1)
+			few.repeat(around)
+		}
+		b.add("Ten times the "+what+", time", many.mean(), "a tenth of them", few.mean()).atMost(times)
+		b.add("Ten times the "+what+", peak memory", memory(many.peak), "a tenth of them", memory(few.peak)).atMost(memoryGoal)
+		harness.Must(b, "remove the events", errors.Join(os.Remove(few.path), os.Remove(many.path)))
 	}
 	// A peak is met by chance between two collections, which a longer run gives more chances.
 	const sameMemory = 1.25
@@ -45,10 +53,33 @@ func measureScaling(b *bench) {
 	compare("keys", fewer, many, b.events, b.events, times)
 }
 
-// replayOnce is replay on events that no other measurement needs. It returns the best time.
-func (b *bench) replayOnce(w workload, events iter.Seq[event]) (took, peak figure) {
+// series is runs of replay on one input.
+type series struct {
+	path  string
+	run   func() usage
+	runs  int
+	total time.Duration
+	peak  int64
+}
+
+func (b *bench) series(w workload, count int) *series {
+	in := b.write(w, w.events(count))
+	return &series{path: in.path, run: b.replayer(in, harness.File(b, "pipeline.yaml", in.pipeline()))}
+}
+
+func (s *series) repeat(times int) {
+	for range times {
+		u := s.run()
+		s.runs, s.total, s.peak = s.runs+1, s.total+u.Wall, max(s.peak, u.PeakRSS)
+	}
+}
+
+func (s *series) mean() figure { return millis(s.total / time.Duration(s.runs)) }
+
+// peakOf is the peak memory of replay on events that no other measurement needs.
+func (b *bench) peakOf(w workload, events iter.Seq[event]) figure {
 	in := b.write(w, events)
-	speed, peak := b.replay(in)
+	_, peak := b.replay(in)
 	harness.Must(b, "remove the events", os.Remove(in.path))
-	return figure{1e3 * float64(in.count) / speed.value, "ms"}, peak
+	return peak
 }
