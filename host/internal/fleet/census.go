@@ -24,23 +24,6 @@ type Link interface {
 // HostSubject returns where a host answers the others. No stream takes it.
 func HostSubject(prefix, id string) string { return stream.Private(prefix, "host."+id) }
 
-// Unknown is the phase of a pipeline whose host does not answer.
-const Unknown runner.Phase = "unknown"
-
-// Report is a pipeline as it was applied and as it runs.
-type Report struct {
-	Definition *registry.Definition
-	Pipeline   *spec.Pipeline
-	Status     runner.Status
-	// Settled says that Status is of a run that began after the latest apply, pause, resume or redrive.
-	Settled bool
-	Now     time.Time
-	Sources []Backlog // only in the report on one pipeline
-	// Shards has a report on each shard, in order. The rest of this one then sums them up.
-	Shards []*Report
-	Stray  *Stray // only in the report on one pipeline
-}
-
 // Census tells how the pipelines are doing, wherever they run, and tells other hosts how this one's are.
 type Census struct {
 	host *Host
@@ -124,6 +107,17 @@ func (c *Census) catchUp(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, brokerPatience)
 	defer cancel()
 	_ = c.host.catchUp(ctx) // the view as it is will do
+}
+
+// Edition returns a number that grows whenever a pipeline's definition changes, through whichever host.
+func (c *Census) Edition(ctx context.Context) (edition uint64) {
+	c.catchUp(ctx)
+	c.host.mu.Lock()
+	defer c.host.mu.Unlock()
+	for _, p := range c.host.view.pipelines {
+		edition = max(edition, p.defSeq)
+	}
+	return edition
 }
 
 // placed is a pipeline or a shard, and where the view has it.

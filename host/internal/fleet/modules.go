@@ -17,31 +17,35 @@ import (
 const moduleLife = time.Minute
 
 // modules holds the bytes of the plugins that this host has lately stored or fetched, by digest.
-type modules struct {
-	mu    sync.Mutex // held over a fetch, so that pipelines that start together share one
-	bytes map[string][]byte
+type modules struct{ fetches sync.Map }
+
+type moduleFetch struct {
+	done chan struct{} // closed when the rest is set
+	wasm []byte
+	err  error
 }
 
+// get shares one fetch among the pipelines that start together. A slow one holds up no other plugin.
 func (m *modules) get(digest string, fetch func() ([]byte, error)) ([]byte, error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if wasm, ok := m.bytes[digest]; ok {
-		return wasm, nil
+	f := &moduleFetch{done: make(chan struct{})}
+	defer close(f.done)
+	for {
+		found, shared := m.fetches.LoadOrStore(digest, f)
+		if !shared {
+			break
+		}
+		// A failure is not shared, as the other caller's context may have caused it.
+		other := found.(*moduleFetch)
+		if <-other.done; other.err == nil {
+			return other.wasm, nil
+		}
 	}
-	wasm, err := fetch()
-	if err != nil {
-		return nil, err
+	if f.wasm, f.err = fetch(); f.err != nil {
+		m.fetches.Delete(digest)
+	} else {
+		time.AfterFunc(moduleLife, func() { m.fetches.Delete(digest) })
 	}
-	if m.bytes == nil {
-		m.bytes = map[string][]byte{}
-	}
-	m.bytes[digest] = wasm
-	time.AfterFunc(moduleLife, func() {
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		delete(m.bytes, digest)
-	})
-	return wasm, nil
+	return f.wasm, f.err
 }
 
 // openStored opens the plugin that a checkpoint pins.
