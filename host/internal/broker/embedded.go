@@ -76,7 +76,9 @@ func (e *Embedded) start(o EmbeddedOptions, log *slog.Logger) error {
 		return errors.New("it accepts no connections: --log-level debug shows its log")
 	}
 	e.url = localURL(e.server.Addr().String())
-	go trickle(e.closed)
+	if o.Sync > 0 {
+		go trickle(e.closed)
+	}
 	return nil
 }
 

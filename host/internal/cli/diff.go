@@ -40,9 +40,7 @@ are kept. The exit status is 0 if nothing differs, 1 if something does, and 2 on
 		case usage:
 			return err
 		case err != nil:
-			for line := range strings.SplitSeq(err.Error(), "\n") {
-				fmt.Fprintln(r.note, escaped(line))
-			}
+			printError(r.note, err)
 			return exitStatus(exitDiffFailed)
 		case differs:
 			return exitStatus(exitDiffers)

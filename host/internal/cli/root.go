@@ -11,7 +11,6 @@ import (
 	"runtime/debug"
 	"strings"
 	"syscall"
-	"unicode"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -69,20 +68,8 @@ func Main(args []string) int {
 	if fault, ok := errors.AsType[*spec.Error](err); !ok || !strings.HasPrefix(err.Error(), fault.Path) {
 		fmt.Fprint(os.Stderr, "wasmark: ")
 	}
-	for line := range strings.SplitSeq(err.Error(), "\n") {
-		fmt.Fprintln(os.Stderr, printable(line))
-	}
+	printError(os.Stderr, err)
 	return exitFailure
-}
-
-// printable keeps text from a record or a plugin from steering the terminal.
-func printable(text string) string {
-	return strings.Map(func(c rune) rune {
-		if unicode.IsControl(c) {
-			return ' '
-		}
-		return c
-	}, text)
 }
 
 func newRootCommand() *cobra.Command {

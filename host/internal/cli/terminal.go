@@ -34,6 +34,17 @@ func escaped(text string) string {
 	return b.String()
 }
 
+// printable is escaped for prose, in which a tab or a line break is only a space.
+func printable(text string) string {
+	return escaped(strings.NewReplacer("\t", " ", "\r", " ", "\n", " ").Replace(text))
+}
+
+func printError(w io.Writer, err error) {
+	for line := range strings.SplitSeq(err.Error(), "\n") {
+		fmt.Fprintln(w, printable(line))
+	}
+}
+
 // abridged returns at most the first n characters of text.
 func abridged(text string, n int) string {
 	for i := range text {

@@ -28,9 +28,12 @@ func (v *evaluator) run(op abi.Op, st stage, ask func(*task) (again bool)) {
 		if !again {
 			i = v.tasks[i].next
 		}
-		switch last := again || i < 0; {
+		// A call is begun elsewhere if there is more to do meanwhile, or if earlier ones were, since replies are taken in order.
+		last := again || i < 0
+		overlaps, follows := !last && len(v.request) >= begunBytes, last && len(v.begun) > 0
+		switch {
 		case len(v.asked) == 0:
-		case v.begin != nil && (len(v.begun) > 0 && last || len(v.request) >= begunBytes && !last):
+		case v.begin != nil && (overlaps || follows):
 			v.beginCall(op)
 			if last || len(v.begun) == mostBegun {
 				v.awaitCalls(op)

@@ -41,6 +41,7 @@ impl<'a, const N: usize> Found<'a, N> {
     #[inline(always)]
     fn note(&mut self, paths: &[&str; N], name: &str, value: &'a str) {
         for (i, path) in paths.iter().enumerate() {
+            // The first test for a dot is not needed, but lets the compiler drop the branch for a literal path with none.
             if name == *path {
                 self.named[i] = value;
             } else if path.bytes().any(|byte| byte == b'.') && path.as_bytes().get(name.len()) == Some(&b'.') {
