@@ -209,6 +209,9 @@ func (f *fixed[A]) fire(w Span, cells []*cell[A], timing abi.Timing, final bool)
 		for _, r := range few {
 			c := cells[r.at]
 			firing := Firing[A]{Span: w, Key: c.key, Acc: &c.acc, Timing: timing, Final: final, sent: &c.sent}
+			if final && c.sent == 0 && !f.Options.Early {
+				firing.sent = nil // its only firing; fetching the cell again to count it costs a tenth with many keys
+			}
 			if f.overlaps {
 				f.fireMerger(firing, c.hash, f.partsOf(c))
 			} else {
