@@ -51,6 +51,7 @@ type share struct {
 	scheduler *scheduler
 	weight    int
 	cores     float64 // 0 is no cap
+	opening   bool    // a Plugin that is opened only to check a config must not pass for a quiet pipeline
 
 	// parked is nil unless the Plugin shares its instances. Their pool has one
 	// slot more than there are turns, so one call may wait with an instance in
@@ -83,16 +84,6 @@ type turn struct {
 	unasked time.Duration // run since the last courtesy
 }
 
-// close stops keeping room for the share. Every apply opens a Plugin for a moment, which would pass for a quiet pipeline.
-func (a *share) close() {
-	s := a.scheduler
-	s.plugins.Add(-1)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.forget(a)
-	s.dispatch()
-}
-
 // awaitCap waits until the share has paid for what it has used.
 func (a *share) awaitCap(ctx context.Context) error {
 	if a.cores == 0 {
@@ -119,7 +110,10 @@ func (t *turn) take(ctx context.Context) error {
 	a.advance(0)
 	s.enqueue(t)
 	if !a.heavy(t.asked) {
-		if s.noteLight(a, t.asked); s.held < s.turns {
+		if !a.opening {
+			s.noteLight(a, t.asked)
+		}
+		if s.held < s.turns {
 			s.grant(a)
 		}
 	}

@@ -140,13 +140,6 @@ func TestShares(t *testing.T) {
 		time.Sleep(remembered)
 		m.expect(map[*guest]float64{a: 0.5, b: 1.5})
 	})
-	simulate(t, "no room is kept for a share that is closed", func(m *machine) {
-		busy, passing := m.flood(m.guest(100, 0, nil), 2, endless), m.guest(100, 0, nil)
-		time.Sleep(time.Second)
-		_ = passing.call(m.Context(), 1)
-		passing.close()
-		m.expect(map[*guest]float64{busy: 2})
-	})
 	simulate(t, "room is kept while a quiet call crosses a slice, and another share sets out on much work", func(m *machine) {
 		a, quiet := m.flood(m.guest(100, 0, nil), 3, endless), m.guest(100, 0, nil)
 		time.Sleep(time.Second)
@@ -287,6 +280,18 @@ func TestSpinningGuestsGiveWay(t *testing.T) {
 		if err := <-done; !errors.Is(err, ErrClosed) {
 			t.Errorf("%s: the other call had to wait until this one ended with %v", name, err)
 		}
+	}
+}
+
+func TestRoomIsKeptForCallsAndNotForOpening(t *testing.T) {
+	r := newRuntime(t, Options{})
+	p := open(t, loadTiny(t, r, w.Plugin("")), Config{})
+	if r.scheduler.lights[0].share != nil {
+		t.Error("room is kept for a Plugin that has only been opened")
+	}
+	p.share.load = debt{} // however long the opening took
+	if ask(t, p, ""); r.scheduler.lights[0].share != &p.share {
+		t.Error("no room is kept after a call")
 	}
 }
 

@@ -52,7 +52,7 @@ func (a *share) weigh(from, to time.Time) {
 	}
 }
 
-// forget stops keeping room for a share.
+// forget stops keeping room for a share that has turned out to be heavy.
 func (r *room) forget(a *share) {
 	if r.lights[1].share == a {
 		r.lights[1] = lightCall{}
