@@ -25,8 +25,9 @@ func init() { commands = append(commands, newPublishCommand) }
 // publisher is one run of publish.
 type publisher struct {
 	*remote
-	subject, file, format, decimal, create string
-	headerFlags                            []string
+	formatFlags
+	subject, file, create string
+	headerFlags           []string
 
 	headers map[string][]string
 	total   api.Published
@@ -51,8 +52,7 @@ A capture brings its own subjects and headers, so SUBJECT may be left out.`,
 	flags.StringVarP(&p.file, "file", "f", "", "publish the records of `FILE`; - is standard input")
 	flags.StringArrayVarP(&p.headerFlags, "header", "H", nil, "add a header, `NAME:VALUE`, to every message")
 	flags.StringVar(&p.create, "create-stream", "", "if no stream takes the subject, create one called `NAME`")
-	flags.StringVar(&p.format, "format", "", "read the file as `FORMAT`: ndjson, json, csv or capture (default: told from the file)")
-	flags.StringVar(&p.decimal, "decimal", "", "the decimal `MARK` in a CSV file: point or comma (default: told from each column)")
+	p.add(flags)
 	return remoteCommand(cmd, func(r *remote, args []string) error {
 		p.remote, p.total.Stored = r, map[string]int{}
 		if len(args) > 1 {
@@ -63,7 +63,7 @@ A capture brings its own subjects and headers, so SUBJECT may be left out.`,
 }
 
 func (p *publisher) check(args []string) error {
-	if err := (&replayFlags{format: p.format, decimal: p.decimal}).check(); err != nil {
+	if err := p.formatFlags.check(); err != nil {
 		return err
 	}
 	switch {

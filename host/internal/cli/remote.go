@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"strings"
 	"time"
@@ -13,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wasmark/wasmark/host/internal/api"
+	"github.com/wasmark/wasmark/host/internal/broker"
 	"github.com/wasmark/wasmark/host/internal/settings"
 )
 
@@ -104,4 +107,17 @@ func takesNames(cmd *cobra.Command, most int) *cobra.Command {
 	}
 	cmd.ValidArgsFunction = completeFromHost(most, pipelineNames)
 	return cmd
+}
+
+// attach connects to the broker that the command's connection flags name.
+func attach(cmd *cobra.Command) (*broker.Conn, error) {
+	s, err := settings.Load(cmd.Flags())
+	if err != nil {
+		return nil, err
+	}
+	// The embedded broker on this machine need not be that host's, and a backfill cannot be taken back.
+	if s.Embedded() && os.Getenv("WASMARK_HOST") != "" {
+		return nil, errors.New("WASMARK_HOST names a host, but this needs its broker; give --nats URL or set WASMARK_NATS, or unset WASMARK_HOST to use the embedded broker on this machine")
+	}
+	return broker.Attach(cmd.Context(), s, slog.New(slog.DiscardHandler))
 }

@@ -4,39 +4,28 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"os"
 	"os/signal"
 	"runtime"
-	"slices"
-	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
-	"github.com/wasmark/wasmark/host/internal/broker"
 	"github.com/wasmark/wasmark/host/internal/engine"
 	"github.com/wasmark/wasmark/host/internal/offline"
-	"github.com/wasmark/wasmark/host/internal/records"
 	"github.com/wasmark/wasmark/host/internal/registry"
 	"github.com/wasmark/wasmark/host/internal/sandbox"
 	"github.com/wasmark/wasmark/host/internal/settings"
-	"github.com/wasmark/wasmark/host/internal/spec"
 )
 
 func init() { commands = append(commands, newReplayCommand) }
 
 type replayFlags struct {
-	late, rejected, arrival, format, decimal, name string
-	publish                                        bool
+	readingFlags
+	late, rejected string
+	publish        bool
 }
-
-var (
-	replayFormats = []records.Format{records.NDJSON, records.JSON, records.CSV, records.Capture}
-	decimalMarks  = map[string]records.Mark{"": 0, "point": records.Point, "comma": records.Comma}
-)
 
 func newReplayCommand() *cobra.Command {
 	var flags replayFlags
@@ -68,35 +57,17 @@ one of a host on this machine.`,
 	set.SortFlags = false
 	set.StringVar(&flags.late, "late", "", "write late records to `FILE`")
 	set.StringVar(&flags.rejected, "rejected", "", "write rejected records to `FILE`")
-	flags.addReadingFlags(set)
+	flags.add(set)
 	set.BoolVar(&flags.publish, "publish", false, "send the outputs to the pipeline's sink, as a backfill; the flags below say where")
 	settings.AddConnectionFlags(set)
 	return cmd
 }
 
-// addReadingFlags adds the flags that say which pipeline reads the file, and how.
-func (f *replayFlags) addReadingFlags(set *pflag.FlagSet) {
-	set.StringVar(&f.arrival, "arrival", "", "take each record's arrival time from `FIELD`")
-	set.StringVar(&f.format, "format", "", "read the file as `FORMAT`: ndjson, json, csv or capture (default: told from the file)")
-	set.StringVar(&f.decimal, "decimal", "", "the decimal `MARK` in a CSV file: point or comma (default: told from each column)")
-	set.StringVar(&f.name, "name", "", "use the pipeline called `NAME`, if PIPELINE holds several")
-}
-
-func (f *replayFlags) file(input io.Reader, name string) offline.File {
-	return offline.File{Input: input, Name: name, Format: records.Format(f.format), Decimal: decimalMarks[f.decimal], Arrival: f.arrival}
-}
-
 func (f *replayFlags) check() error {
-	if f.format != "" && !slices.Contains(replayFormats, records.Format(f.format)) {
-		return fmt.Errorf("--format %q is unknown; use ndjson, json, csv or capture", f.format)
-	}
-	if _, ok := decimalMarks[f.decimal]; !ok {
-		return fmt.Errorf("--decimal %q is unknown; use point or comma", f.decimal)
-	}
 	if f.late == "-" || f.rejected == "-" {
 		return errors.New("--late and --rejected need a file, since standard output carries the results")
 	}
-	return nil
+	return f.readingFlags.check()
 }
 
 func (f *replayFlags) run(cmd *cobra.Command, pipelinePath, inputPath string) (err error) {
@@ -185,41 +156,6 @@ func (f *replayFlags) run(cmd *cobra.Command, pipelinePath, inputPath string) (e
 		return exitInterrupted
 	}
 	return err
-}
-
-func pickPipeline(cmd *cobra.Command, path, inputPath, name string) (*spec.File, error) {
-	if isYAML(inputPath) && !isYAML(path) {
-		return nil, usageErrorf("the pipeline comes first: %s %s %s", cmd.CommandPath(), inputPath, path)
-	}
-	files, err := registry.Load(path)
-	if err != nil {
-		return nil, err
-	}
-	var names []string
-	for _, f := range files {
-		if f.Name == name || name == "" && len(files) == 1 {
-			return f, nil
-		}
-		names = append(names, f.Name)
-	}
-	return nil, usageErrorf("%s holds %s; choose one with --name", path, strings.Join(names, ", "))
-}
-
-// attach connects to the broker that the command's connection flags name.
-func attach(cmd *cobra.Command) (*broker.Conn, error) {
-	s, err := settings.Load(cmd.Flags())
-	if err != nil {
-		return nil, err
-	}
-	// The embedded broker on this machine need not be that host's, and a backfill cannot be taken back.
-	if s.Embedded() && os.Getenv("WASMARK_HOST") != "" {
-		return nil, errors.New("WASMARK_HOST names a host, but this needs its broker; give --nats URL or set WASMARK_NATS, or unset WASMARK_HOST to use the embedded broker on this machine")
-	}
-	return broker.Attach(cmd.Context(), s, slog.New(slog.DiscardHandler))
-}
-
-func isYAML(path string) bool {
-	return strings.HasSuffix(path, ".yaml") || strings.HasSuffix(path, ".yml")
 }
 
 // isClosedPipe reports whether the reader of standard output has gone, as head does.

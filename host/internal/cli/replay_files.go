@@ -6,43 +6,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"sync/atomic"
 
 	"github.com/wasmark/wasmark/host/internal/offline"
 	"github.com/wasmark/wasmark/host/internal/registry"
 	"github.com/wasmark/wasmark/host/internal/spec"
 )
-
-// inputFile is a file of records that knows how much of it has been read.
-type inputFile struct {
-	*os.File
-	name string
-	info fs.FileInfo
-	read atomic.Int64
-}
-
-func openInput(path string) (_ *inputFile, err error) {
-	in := &inputFile{File: os.Stdin, name: "standard input"}
-	if path != "-" {
-		in.name = path
-		if in.File, err = os.Open(path); err != nil {
-			return nil, err
-		}
-	}
-	if in.info, err = in.Stat(); err == nil && in.info.IsDir() {
-		err = fmt.Errorf("%s is a folder; name one file of records, or join several: cat FILES | wasmark replay PIPELINE -", in.name)
-	}
-	if err != nil {
-		return nil, errors.Join(err, in.Close())
-	}
-	return in, nil
-}
-
-func (in *inputFile) Read(p []byte) (int, error) {
-	n, err := in.File.Read(p)
-	in.read.Add(int64(n))
-	return n, err
-}
 
 // replayFiles creates a replay's output files, and keeps them off the files that it already uses.
 type replayFiles struct {

@@ -3,11 +3,8 @@ package cli
 import (
 	"fmt"
 	"io"
-	"os"
 	"sync"
 	"time"
-
-	"golang.org/x/term"
 
 	"github.com/wasmark/wasmark/host/internal/engine"
 	"github.com/wasmark/wasmark/host/internal/offline"
@@ -30,11 +27,6 @@ type replayStatus struct {
 
 func newReplayStatus(out io.Writer, input *inputFile) *replayStatus {
 	return &replayStatus{out: out, terminal: isTerminal(out), input: input, drawn: time.Now()}
-}
-
-func isTerminal(w io.Writer) bool {
-	f, ok := w.(*os.File)
-	return ok && term.IsTerminal(int(f.Fd()))
 }
 
 func (s *replayStatus) progress(c engine.Counts) {
@@ -126,11 +118,4 @@ func hint(flag, text string) string {
 		return ""
 	}
 	return text
-}
-
-func counted(n uint64, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

@@ -31,7 +31,7 @@ const (
 )
 
 type tuneFlags struct {
-	reading            replayFlags // how to read FILE
+	reading            readingFlags
 	completeness, html string
 	lags, partitionBy  []string
 	json               bool
@@ -74,7 +74,7 @@ broker of a host on this machine. It changes nothing.`,
 	set.IntVar(&f.options.Records, "sample", 0, "study `N` records: the first of a file (default: all), or the newest of the streams (default: 100000)")
 	set.BoolVar(&f.json, "json", false, "print the report as JSON")
 	set.StringVar(&f.html, "html", "", "also write the report, with plots, to `FILE`")
-	f.reading.addReadingFlags(set)
+	f.reading.add(set)
 	settings.AddConnectionFlags(set)
 	return cmd
 }
