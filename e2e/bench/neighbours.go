@@ -45,11 +45,18 @@ func measureNeighbours(b *bench) {
 	busy := b.cores(host, func() { crowded = p.typical(neighbourWindows) })
 	spun = len(host.Logged("plugin output")) - spun
 	flood := client.Info("OTHERS").State
-	b.Logf("alone: %s\ncrowded: %s\nmeanwhile: %s, %d spins, %d results of the flood", alone, crowded, busy, spun, flood.Msgs)
+	b.Logf("crowded: %s\nmeanwhile: %s, %d spins, %d results of the flood in %s", crowded, busy, spun, flood.Msgs, time.Since(began))
 	if spun == 0 || flood.LastTime.Before(began.Add(time.Duration(b.runs)*neighbourWindows*probeWindow)) {
 		b.Fatalf("the neighbours were not busy to the end")
 	}
+	// A bad spell of the disk would make the goal easy, so the better of before and after counts.
+	if out := harness.Run(b, "pause", "--host", host.Listen, flooded.name, spinning.name); out.Code != 0 {
+		b.Fatalf("pause the neighbours: %+v", out)
+	}
+	again := p.typical(neighbourWindows)
+	b.Logf("alone, before: %s\nand after: %s", alone, again)
 	ours, theirs := crowded.percentile(99), alone.percentile(99)
+	theirs.value = min(theirs.value, again.percentile(99).value)
 	b.add("A pipeline beside a flooded one and a spinning one, p99 latency", ours, "alone", theirs).
 		aim("at most 2, or 10 ms more", ours.value <= max(2*theirs.value, theirs.value+10))
 }
