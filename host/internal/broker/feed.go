@@ -50,9 +50,9 @@ type feed struct {
 	delivered uint64
 	ack       []byte // how the deliveries' reply subjects start
 	queue     []stream.Message
-	owed      int  // bytes asked for and neither delivered nor given up
-	least     int  // that a pull must ask for, to fit the messages that have been met
-	behind    bool // the last delivery said that more are pending
+	owed      int    // bytes asked for and neither delivered nor given up
+	least     int    // that a pull must ask for, to fit the messages that have been met
+	behind    uint64 // at least so many bytes were pending at the last delivery
 	pulled    bool
 	fetched   func() // from fetching, while the piece is on its way
 	err       error
@@ -151,14 +151,14 @@ func (f *feed) take() ([]stream.Message, error) {
 	f.mu.Lock()
 	messages, err, size := f.queue, f.err, max(f.conn.pulls.size(f), f.least)
 	if len(messages) > 0 {
-		if !f.behind && !stream.IsPrivate(messages[len(messages)-1].Subject) {
+		if f.behind == 0 && !stream.IsPrivate(messages[len(messages)-1].Subject) {
 			f.conn.pulls.caughtUp(f)
 		}
 		f.queue = make([]stream.Message, 0, len(messages)+len(messages)/4)
 		err = nil
 	}
 	pull := f.err == nil && f.owed <= size/2
-	paced := pull && f.behind && f.fetching != nil
+	paced, filled := pull && f.behind > 0 && f.fetching != nil, f.behind > uint64(max(f.owed, 0)+size)
 	if pull {
 		f.owed, f.pulled = f.owed+size, true
 		f.endFetch()
@@ -173,10 +173,7 @@ func (f *feed) take() ([]stream.Message, error) {
 		f.mu.Unlock()
 	}
 	if pull {
-		request := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d,"idle_heartbeat":%d}`, f.batch, size, pullLife, heartbeat)
-		if err := f.conn.NC.PublishRequest(f.pullSubject(), f.sub.Subject, request); err != nil {
-			f.fail(err)
-		}
+		f.pull(size, filled)
 	}
 	if len(messages) == 0 && err == nil && f.conn.NC.Stats().Reconnects != f.reconnects {
 		err = errors.New("the connection was lost")
@@ -184,9 +181,21 @@ func (f *feed) take() ([]stream.Message, error) {
 	return messages, err
 }
 
+// pull asks for more. An expiry and heartbeats each make the server read its clock for every message,
+// so a pull that the backlog will fill has neither. If the backlog is removed, the silence ends the feed.
+func (f *feed) pull(size int, filled bool) {
+	request := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d`, f.batch, size)
+	if !filled {
+		request = fmt.Appendf(request, `,"expires":%d,"idle_heartbeat":%d`, pullLife, heartbeat)
+	}
+	if err := f.conn.NC.PublishRequest(f.pullSubject(), f.sub.Subject, append(request, '}')); err != nil {
+		f.fail(err)
+	}
+}
+
 // checkFetch ends the fetch if no more is to come. It and endFetch need the lock.
 func (f *feed) checkFetch() {
-	if f.owed <= 0 || !f.behind || f.err != nil {
+	if f.owed <= 0 || f.behind == 0 || f.err != nil {
 		f.endFetch()
 	}
 }
@@ -258,7 +267,8 @@ func (f *feed) message(d *delivery) error {
 	if f.pulled {
 		f.owed -= d.size
 	}
-	f.behind = rest[0] != '0' // what follows is how many are pending
+	pending, _ := cutNumber(rest)
+	f.behind = pending * uint64(len(f.ack)) // the server counts each one's reply subject
 	// A replica that trails starts earlier than it was asked to.
 	if seq >= f.from {
 		f.queue = append(f.queue, stream.Message{Subject: d.subject, Header: headerOf(d.header), Data: d.data, Seq: seq, Time: int64(stored)})

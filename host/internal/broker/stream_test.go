@@ -144,6 +144,33 @@ func feedAgreesWithReads(t *testing.T, c *broker.Conn) {
 	}
 }
 
+func TestAFeedHearsHeartbeatsAfterABacklog(t *testing.T) {
+	c, ctx := withStream(t), t.Context()
+	const backlog = 10_000
+	sure(c.Publish(ctx, "S", slices.Repeat([]stream.Message{{Subject: "s.0"}}, backlog)...))
+	pulls := sure(c.NC.SubscribeSync("$JS.API.CONSUMER.MSG.NEXT.>"))
+	live := sure(c.Consume(ctx, "S", nil, backlog)) // which makes the pulls small
+	defer live.Close()
+	sure(live.Read(ctx))
+	feed := sure(c.Consume(ctx, "S", nil, 1))
+	defer feed.Close()
+	for got := 0; got < backlog; {
+		got += len(sure(feed.Read(ctx)))
+	}
+	if err := c.NC.Flush(); err != nil {
+		t.Fatal(err)
+	}
+	bare, last := 0, ""
+	for waiting, _, _ := pulls.Pending(); waiting > 0; waiting-- {
+		if last = string(sure(pulls.NextMsgWithContext(ctx)).Data); !strings.Contains(last, "heartbeat") && strings.Contains(last, "max_bytes") {
+			bare++
+		}
+	}
+	if bare == 0 || !strings.Contains(last, "heartbeat") {
+		t.Errorf("%d pulls had no heartbeats, and the last was %s", bare, last)
+	}
+}
+
 func TestAFeedKeepsWithinAServersConsumerLimits(t *testing.T) {
 	c, _ := mustOpen(t, urlFlag(configuredServer(t, fmt.Sprintf("jetstream {store_dir: %q, limits {max_request_batch: 7}}", t.TempDir()))))
 	ctx := t.Context()
