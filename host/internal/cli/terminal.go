@@ -12,11 +12,14 @@ import (
 	"golang.org/x/term"
 )
 
-// escaped shows the characters that could steer a terminal, or reorder a line,
-// instead of sending them. It writes them as JSON does, so JSON keeps its meaning.
+// steers reports whether a character could steer a terminal, or reorder a line.
+func steers(c rune) bool {
+	return unicode.In(c, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
+}
+
+// escaped shows such characters instead of sending them. It writes them as JSON does, so JSON keeps its meaning.
 func escaped(text string) string {
-	unsafe := func(c rune) bool { return unicode.In(c, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp) }
-	if utf8.ValidString(text) && !strings.ContainsFunc(text, unsafe) {
+	if utf8.ValidString(text) && !strings.ContainsFunc(text, steers) {
 		return text
 	}
 	var b strings.Builder
@@ -28,7 +31,7 @@ func escaped(text string) string {
 			b.WriteString(`\n`)
 		case c == '\t':
 			b.WriteString(`\t`)
-		case unsafe(c):
+		case steers(c):
 			fmt.Fprintf(&b, `\u%04x`, c)
 		default:
 			b.WriteRune(c)
@@ -37,9 +40,14 @@ func escaped(text string) string {
 	return b.String()
 }
 
-// printable is escaped for prose, in which a tab or a line break is only a space.
+// printable is for prose: it has a space where escaped would have an escape.
 func printable(text string) string {
-	return escaped(strings.NewReplacer("\t", " ", "\r", " ", "\n", " ").Replace(text))
+	return strings.Map(func(c rune) rune {
+		if steers(c) {
+			return ' '
+		}
+		return c
+	}, text)
 }
 
 func printError(w io.Writer, err error) {
