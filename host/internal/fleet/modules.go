@@ -27,7 +27,7 @@ type moduleFetch struct {
 
 // get shares one fetch among the pipelines that start together. A slow one holds up no other plugin.
 func (m *modules) get(digest string, fetch func() ([]byte, error)) ([]byte, error) {
-	f := &moduleFetch{done: make(chan struct{})}
+	f := &moduleFetch{done: make(chan struct{}), err: errors.New("the fetch did not return")}
 	defer close(f.done)
 	for {
 		found, shared := m.fetches.LoadOrStore(digest, f)
@@ -40,11 +40,14 @@ func (m *modules) get(digest string, fetch func() ([]byte, error)) ([]byte, erro
 			return other.wasm, nil
 		}
 	}
-	if f.wasm, f.err = fetch(); f.err != nil {
-		m.fetches.Delete(digest)
-	} else {
-		time.AfterFunc(moduleLife, func() { m.fetches.Delete(digest) })
-	}
+	defer func() { // also after a panic, which stops only one pipeline
+		if f.err != nil {
+			m.fetches.Delete(digest)
+		} else {
+			time.AfterFunc(moduleLife, func() { m.fetches.Delete(digest) })
+		}
+	}()
+	f.wasm, f.err = fetch()
 	return f.wasm, f.err
 }
 

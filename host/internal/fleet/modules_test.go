@@ -30,5 +30,10 @@ func TestAFetchIsSharedAndHoldsUpNoOtherPlugin(t *testing.T) {
 		want("slow", "c", "b", time.Second)
 		time.Sleep(moduleLife + time.Second)
 		want("slow", "d", "d", moduleLife+2*time.Second)
+		func() {
+			defer func() { _ = recover() }()
+			_, _ = m.get("broken", func() ([]byte, error) { panic("a bug") })
+		}()
+		want("broken", "e", "e", moduleLife+2*time.Second)
 	})
 }
