@@ -158,22 +158,15 @@ func (f *feed) take() ([]stream.Message, error) {
 		err = nil
 	}
 	pull := f.err == nil && f.owed <= size/2
-	paced, filled := pull && f.behind > 0 && f.fetching != nil, f.behind > uint64(max(f.owed, 0)+size)
+	backlog, filled := f.behind > 0, f.behind > uint64(max(f.owed, 0)+size)
 	if pull {
 		f.owed, f.pulled = f.owed+size, true
 		f.endFetch()
 	}
 	f.mu.Unlock()
 
-	if paced {
-		done := f.fetching()
-		f.mu.Lock()
-		f.fetched = done
-		f.checkFetch() // the backlog may have ended meanwhile
-		f.mu.Unlock()
-	}
 	if pull {
-		f.pull(size, filled)
+		f.pull(size, backlog, filled)
 	}
 	if len(messages) == 0 && err == nil && f.conn.NC.Stats().Reconnects != f.reconnects {
 		err = errors.New("the connection was lost")
@@ -181,9 +174,17 @@ func (f *feed) take() ([]stream.Message, error) {
 	return messages, err
 }
 
-// pull asks for more. An expiry and heartbeats each make the server read its clock for every message,
-// so a pull that the backlog will fill has neither. If the backlog is removed, the silence ends the feed.
-func (f *feed) pull(size int, filled bool) {
+// pull asks for more, and for a backlog waits for its turn first. An expiry and heartbeats each make the server
+// read its clock for every message, so a pull that the backlog will fill has neither.
+// If the backlog is removed, the silence ends the feed.
+func (f *feed) pull(size int, backlog, filled bool) {
+	if backlog && f.fetching != nil {
+		done := f.fetching()
+		f.mu.Lock()
+		f.fetched = done
+		f.checkFetch() // the backlog may have ended meanwhile
+		f.mu.Unlock()
+	}
 	request := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d`, f.batch, size)
 	if !filled {
 		request = fmt.Appendf(request, `,"expires":%d,"idle_heartbeat":%d`, pullLife, heartbeat)

@@ -145,14 +145,15 @@ func feedAgreesWithReads(t *testing.T, c *broker.Conn) {
 }
 
 func TestAFeedHearsHeartbeatsAfterABacklog(t *testing.T) {
-	c, ctx := withStream(t), t.Context()
+	c, _ := mustOpen(t, "--data-dir="+t.TempDir())
+	ctx := t.Context()
+	// Each delivery carries the stream's name. This long one makes the backlog more than the largest pull.
 	const backlog = 10_000
-	sure(c.Publish(ctx, "S", slices.Repeat([]stream.Message{{Subject: "s.0"}}, backlog)...))
+	name := strings.Repeat("L", 240)
+	sure(c.JS.CreateStream(ctx, jetstream.StreamConfig{Name: name, Subjects: []string{"long"}}))
+	sure(c.Publish(ctx, name, slices.Repeat([]stream.Message{{Subject: "long"}}, backlog)...))
 	pulls := sure(c.NC.SubscribeSync("$JS.API.CONSUMER.MSG.NEXT.>"))
-	live := sure(c.Consume(ctx, "S", nil, backlog)) // which makes the pulls small
-	defer live.Close()
-	sure(live.Read(ctx))
-	feed := sure(c.Consume(ctx, "S", nil, 1))
+	feed := sure(c.Consume(ctx, name, nil, 1))
 	defer feed.Close()
 	for got := 0; got < backlog; {
 		got += len(sure(feed.Read(ctx)))
