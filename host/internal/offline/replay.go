@@ -77,8 +77,10 @@ func (r *Replay) run(ctx context.Context, out *outputs) error {
 	if _, ok := r.Results.(*Backfill); ok {
 		options.Generation = BackfillGeneration
 	}
+	feed.plugin = plugin
+	crew := &crew{feed, make(chan func(), queuedCalls)}
 	if workers > 1 {
-		options.Begin = inBackground(plugin)
+		options.Begin = crew.begin
 	}
 	eng, err := engine.New(&pipeline, plugin, options)
 	if err != nil {
@@ -86,15 +88,20 @@ func (r *Replay) run(ctx context.Context, out *outputs) error {
 	}
 	defer func() { out.summary.Counts = eng.Counts() }()
 
-	feed.plugin = plugin
-	for range workers {
-		group.Go(feed.work)
+	if !feed.stalls {
+		workers-- // this goroutine is one
 	}
-	for job := range feed.ordered {
+	for range workers {
+		group.Go(crew.help)
+	}
+	for job := await(crew, feed.ordered); job != nil; job = await(crew, feed.ordered) {
+		if err := await(crew, job.extracted); err != nil {
+			return err
+		}
 		if err := r.process(eng, job, out); err != nil {
 			return err
 		}
-		feed.release(job)
+		feed.ahead.release(job)
 	}
 	if err := ctx.Err(); err != nil {
 		return err
@@ -106,9 +113,6 @@ func (r *Replay) run(ctx context.Context, out *outputs) error {
 }
 
 func (r *Replay) process(eng *engine.Engine, job *job, out *outputs) error {
-	if err := <-job.extracted; err != nil {
-		return err
-	}
 	for _, note := range job.notes {
 		r.Warn(note)
 	}

@@ -2,6 +2,7 @@ package offline
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -68,6 +69,33 @@ func events(n, keys, disorder, broken int) []byte {
 	return data
 }
 
+// onDisk returns an input that cannot stall, which the engine's goroutine reads too.
+func onDisk(t *testing.T, data []byte) io.Reader {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "input")
+	if err := os.WriteFile(path, data, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { f.Close() })
+	return f
+}
+
+func TestAnInterruptEndsAReplayWithItsReadAheadFull(t *testing.T) {
+	input := events(1500, 5, 200, 97)
+	for workers, input := range map[int]io.Reader{1: onDisk(t, input), 2: onDisk(t, input), 3: bytes.NewReader(input)} {
+		ctx, cancel := context.WithCancel(t.Context())
+		r := newReplay(t, tumbling, input, io.Discard)
+		r.Workers, r.BatchRecords, r.Progress = workers, 1, func(engine.Counts) { cancel() }
+		if summary, err := r.Run(ctx); !errors.Is(err, context.Canceled) || summary.Records > uint64(1+workers*jobsPerWorker) {
+			t.Errorf("%d workers: got %v after %d records", workers, err, summary.Records)
+		}
+	}
+}
+
 func TestBatchesWorkersAndReadsChangeNothing(t *testing.T) {
 	input := events(1500, 5, 200, 97)
 	for _, rest := range []string{
@@ -92,7 +120,10 @@ func TestBatchesWorkersAndReadsChangeNothing(t *testing.T) {
 		for _, c := range []struct {
 			workers, batch int
 			input          io.Reader
-		}{{1, 1, bytes.NewReader(input)}, {4, 3, bytes.NewReader(input)}, {3, 200, bytes.NewReader(input)}, {2, 0, iotest.OneByteReader(bytes.NewReader(input))}} {
+		}{
+			{1, 1, bytes.NewReader(input)}, {4, 3, bytes.NewReader(input)}, {2, 0, iotest.OneByteReader(bytes.NewReader(input))},
+			{1, 7, onDisk(t, input)}, {3, 200, onDisk(t, input)},
+		} {
 			got, gotSummary := run(c.workers, c.batch, c.input)
 			if diff := cmp.Diff(want, got) + cmp.Diff(summary, gotSummary); diff != "" {
 				t.Errorf("%s\n%d workers, batches of %d: %.2000s", rest, c.workers, c.batch, diff)
