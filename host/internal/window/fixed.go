@@ -230,7 +230,9 @@ func (f *fixed[A]) expire(t int64) {
 		}
 		f.cells -= len(p.cells)
 		f.bytes -= paneBytes
-		f.release(&p.table)
+		if f.release(&p.table); f.recent != nil && f.recent.lastEnd > t {
+			f.recent.inherit(&p.index)
+		}
 		// No window that is left starts early enough to hold the whole block.
 		if b := p.block; b != nil && b.built {
 			f.release(&b.table)

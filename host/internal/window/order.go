@@ -12,6 +12,9 @@ type ranked struct {
 	at   int
 }
 
+// mostSpare bounds the memory that sorting needs beside the list.
+const mostSpare = 64 << 10
+
 // byKey returns the places of cells in bytewise order of their keys.
 func byKey[A any](cells []*cell[A]) []ranked {
 	if len(cells) == 0 {
@@ -31,7 +34,7 @@ func byKey[A any](cells []*cell[A]) []ranked {
 		copy(next[:], c.key[len(shared):])
 		list[i] = ranked{binary.BigEndian.Uint64(next[:]), i}
 	}
-	sortRanked(list, make([]ranked, len(list)), 56, func(a, b ranked) int {
+	sortRanked(list, make([]ranked, min(len(list), mostSpare)), 56, func(a, b ranked) int {
 		if a.rank != b.rank {
 			return cmp.Compare(a.rank, b.rank)
 		}
@@ -59,10 +62,22 @@ func sortRanked(list, spare []ranked, shift int, compare func(a, b ranked) int) 
 		next[b] = ends[b-1]
 		ends[b] += next[b]
 	}
-	for _, r := range spare[:copy(spare, list)] {
-		b := byte(r.rank >> shift)
-		list[next[b]] = r
-		next[b]++
+	if len(list) <= len(spare) {
+		for _, r := range spare[:copy(spare, list)] {
+			b := byte(r.rank >> shift)
+			list[next[b]] = r
+			next[b]++
+		}
+	}
+	// Otherwise groups are filled by swapping, which is slower.
+	for group := least; group <= most; group++ {
+		for next[group] < ends[group] {
+			for i := next[group]; i < ends[group]; i++ {
+				b := byte(list[i].rank >> shift)
+				list[i], list[next[b]] = list[next[b]], list[i]
+				next[b]++
+			}
+		}
 	}
 	var from uint32
 	for _, end := range ends[least : most+1] {

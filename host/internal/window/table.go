@@ -2,6 +2,7 @@ package window
 
 import (
 	"hash/maphash"
+	"slices"
 	"strings"
 	"unsafe"
 )
@@ -83,15 +84,33 @@ func (x *index[A]) touch(hashes []uint32) (sum uint32) {
 // put adds a cell whose key is not there yet.
 func (x *index[A]) put(c *cell[A]) {
 	if x.cells = append(x.cells, c); 4*len(x.cells) > 3*len(x.slots) {
-		old := x.slots
-		x.slots = make([]slot, max(2, 2*len(old)))
-		for _, s := range old {
-			if s.cell != 0 {
-				x.place(s)
-			}
-		}
+		x.moveTo(make([]slot, max(2, 2*len(x.slots))))
+		x.cells = slices.Grow(x.cells, 3*len(x.slots)/4+1-len(x.cells)) // append's small steps would leave more garbage
 	}
 	x.place(slot{c.hash, uint32(len(x.cells))})
+}
+
+func (x *index[A]) moveTo(empty []slot) {
+	old := x.slots
+	x.slots = empty
+	for _, s := range old {
+		if s.cell != 0 {
+			x.place(s)
+		}
+	}
+}
+
+// inherit takes the arrays of a large index that is done with, so that a steady load
+// does not grow them anew for each window. Arrays that were mostly empty are let go.
+func (x *index[A]) inherit(old *index[A]) {
+	if len(old.cells) <= max(cachedCells, len(old.slots)/4) || len(old.slots) <= len(x.slots) {
+		return
+	}
+	clear(old.cells)
+	clear(old.slots)
+	x.cells = append(old.cells[:0], x.cells...)
+	x.moveTo(old.slots)
+	*old = index[A]{}
 }
 
 func (x *index[A]) place(s slot) {

@@ -1,0 +1,63 @@
+package window
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+)
+
+type keyCount struct {
+	key string
+	n   int
+}
+
+// counter keeps what each window fires, by the window's start.
+type counter map[int64][]keyCount
+
+func (counter) Add(n *int, _ *Event) { *n++ }
+func (counter) Merge(*int, []*int)   {}
+func (counter) Release(*int)         {}
+func (c counter) Fire(f Firing[int]) { c[f.Start] = append(c[f.Start], keyCount{f.Key, *f.Acc}) }
+
+// Large windows hand their index on to the next, and are sorted in place.
+func TestLargeWindowsFireEachKeyOnceAndInOrder(t *testing.T) {
+	const size = 10
+	r := rand.New(rand.NewPCG(1, 2))
+	got, want := counter{}, map[int64]map[string]int{}
+	store := NewFixed(Regular(size, size, 0), Options[int]{Evaluator: got, Horizon: Horizon{math.MinInt64, math.MinInt64}})
+	add := func(start int64, events int) {
+		if want[start] == nil {
+			want[start] = map[string]int{}
+		}
+		for range events {
+			key := fmt.Appendf(nil, "k%d", r.IntN(4*mostSpare))
+			e := Event{Key: key, Hash: Hash(key)}
+			e.Time = start
+			store.Add(&e)
+			want[start][string(key)]++
+		}
+	}
+	for i, events := range []int{2 * mostSpare, 3 * cachedCells, 5, 3 * cachedCells, 3 * cachedCells} {
+		start := int64(i * size)
+		add(start, events)
+		add(start+size, 1000)
+		store.Advance(Horizon{start + size, start + size})
+	}
+	store.Advance(Horizon{Never, Never})
+
+	for start, counts := range want {
+		var sorted []keyCount
+		for _, key := range slices.Sorted(maps.Keys(counts)) {
+			sorted = append(sorted, keyCount{key, counts[key]})
+		}
+		if !slices.Equal(got[start], sorted) {
+			t.Errorf("the window at %d fired %d results, which are not the %d expected", start, len(got[start]), len(sorted))
+		}
+	}
+	if store.Len() != 0 || store.Bytes() != 0 {
+		t.Errorf("%d cells and %d bytes are left", store.Len(), store.Bytes())
+	}
+}
