@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/watermark"
@@ -21,7 +22,7 @@ type outbox struct {
 	spare []*Output // delivered notes, for reuse
 
 	sent     bool // a result has gone out since the last watermark message
-	output   Output
+	result   Output
 	replaces []window.Span
 }
 
@@ -46,10 +47,12 @@ const (
 
 // reserve keeps a place for the result of a firing.
 func (o *outbox) reserve(f *window.Firing[accumulator], acc []byte) uint32 {
-	at := len(o.text)
+	n, at := len(o.queue), len(o.text)
 	o.text = append(append(o.text, f.Key...), acc...)
-	o.queue = append(o.queue, pending{Firing: *f, keyAt: at, from: at + len(f.Key), to: len(o.text)})
-	return uint32(len(o.queue) - 1)
+	o.queue = slices.Grow(o.queue, 1)[:n+1] // reset has cleared it
+	p := &o.queue[n]
+	p.Firing, p.keyAt, p.from, p.to = *f, at, at+len(f.Key), len(o.text)
+	return uint32(n)
 }
 
 // key returns a copy of p's key, which is nearer at hand than the store's.
@@ -132,11 +135,11 @@ func (o *outbox) complete(p *pending) *Output {
 		o.sent = o.sent && p.note.Kind != Progress
 		return p.note
 	}
-	out := &o.output
-	*out = Output{Window: Window{p.Key, p.Start, p.End}, Timing: p.Timing}
 	if p.state == answered {
 		o.counts.Results++
 		o.sent = true
+		out := &o.result
+		out.Window, out.Timing = Window{p.Key, p.Start, p.End}, p.Timing
 		out.Revision, o.replaces = p.Send(o.replaces[:0])
 		out.Kind, out.Body = Result, o.format.result(&p.Firing, o.key(p), out.Revision, o.replaces, o.text[p.from:p.to])
 		return out
@@ -145,8 +148,7 @@ func (o *outbox) complete(p *pending) *Output {
 		return nil
 	}
 	o.counts.RejectedWindows++
-	out.Kind, out.Reason = RejectedWindow, string(o.text[p.from:p.to])
-	return out
+	return &Output{Kind: RejectedWindow, Window: Window{p.Key, p.Start, p.End}, Timing: p.Timing, Reason: string(o.text[p.from:p.to])}
 }
 
 func (o *outbox) reset() {
