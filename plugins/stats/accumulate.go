@@ -13,21 +13,22 @@ var errAccumulator = errors.New("the accumulator or event was not written under 
 // valueHeader is the time, ordinal and length that precede the bytes of an abi.Value.
 const valueHeader = 8 + 8 + 4
 
-func (s *stats) add(dst []byte, g *abi.Group) ([]byte, error) {
-	return s.fold(dst, g.Accumulator, g.Values, valueHeader)
-}
-
 func (s *stats) merge(dst []byte, m *abi.Merge) ([]byte, error) {
-	return s.fold(dst, nil, m.Accumulators, 0)
+	s.merging = true
+	dst, err := s.add(dst, &abi.Group{Values: m.Accumulators})
+	s.merging = false
+	return dst, err
 }
 
-// fold appends the accumulator that stands for part, an accumulator, and for
-// list: frames of values if header is valueHeader, or else of accumulators.
+// add appends the accumulator that stands for a group. While merging, the group's values are accumulators.
 //
 // Whole numbers are dealt with in place, without the calls that are dear in
 // Wasm. The rest goes to the methods of cell. Every cell is zero between calls.
-func (s *stats) fold(dst, part, list []byte, header int) ([]byte, error) {
-	cells := s.cells
+func (s *stats) add(dst []byte, g *abi.Group) ([]byte, error) {
+	cells, part, list, header := s.cells, g.Accumulator, g.Values, valueHeader
+	if s.merging {
+		header = 0
+	}
 	i, end, isValue := 0, len(part), false
 	for next := 0; ; {
 		if i < end || isValue {

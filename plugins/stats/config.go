@@ -42,7 +42,8 @@ type stats struct {
 	resultSize                 int         // the most that a result of plain cells takes
 
 	joinedKey []byte
-	event     int    // where the value that fold is at starts in its list
+	merging   bool
+	event     int    // where the value that add is at starts in its list
 	cells     []cell // one for each aggregate
 	other     cell   // what an accumulator is read into
 }

@@ -17,7 +17,7 @@ const maxPlain = len("-9223372036854775808") + 8
 func (s *stats) finish(dst []byte, w *abi.Window) ([]byte, error) {
 	stored, aggregates := w.Accumulator, s.aggregates
 	if len(stored) == 0 {
-		stored, _ = s.fold(nil, nil, nil, 0)
+		stored, _ = s.add(nil, &abi.Group{})
 	}
 	if s.resultSize > cap(dst)-len(dst) {
 		dst = slices.Grow(dst, s.resultSize)
