@@ -8,8 +8,11 @@ import (
 )
 
 const (
-	// jobsPerWorker evens out the engine's pace. More gain nothing, even while a million windows fire.
+	// jobsPerWorker evens out the engine's pace.
 	jobsPerWorker = 8
+	// fileJobs gives the other cores work while the engine fires many windows. At other times few of them
+	// are in use, since the engine's goroutine extracts only when it has caught up. That is not so for a pipe.
+	fileJobs = 64
 	// aheadBytes stops the reading when single records are far larger than a batch.
 	aheadBytes = 3 * limit.RecordBytes
 )

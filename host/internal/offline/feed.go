@@ -34,9 +34,12 @@ type feed struct {
 }
 
 func newFeed(ctx context.Context, r *Replay, workers int) (*feed, error) {
-	jobs := jobsPerWorker * workers
+	jobs, stalls := jobsPerWorker*workers, mayStall(r.Input)
+	if !stalls {
+		jobs = max(jobs, fileJobs)
+	}
 	f := &feed{
-		ctx: ctx, stalls: mayStall(r.Input), most: cmp.Or(r.BatchRecords, batchRecords),
+		ctx: ctx, stalls: stalls, most: cmp.Or(r.BatchRecords, batchRecords),
 		ahead: newReadAhead(jobs), ordered: make(chan *job, jobs), stamper: newStamper(&r.Pipeline.Pipeline, r.Arrival),
 	}
 	input := r.Input
