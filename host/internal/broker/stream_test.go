@@ -151,7 +151,9 @@ func TestAFeedHearsHeartbeatsAfterABacklog(t *testing.T) {
 	const backlog = 10_000
 	name := strings.Repeat("L", 240)
 	sure(c.JS.CreateStream(ctx, jetstream.StreamConfig{Name: name, Subjects: []string{"long"}}))
-	sure(c.Publish(ctx, name, slices.Repeat([]stream.Message{{Subject: "long"}}, backlog)...))
+	for range backlog / 100 { // each write has a deadline
+		sure(c.Publish(ctx, name, slices.Repeat([]stream.Message{{Subject: "long"}}, 100)...))
+	}
 	pulls := sure(c.NC.SubscribeSync("$JS.API.CONSUMER.MSG.NEXT.>"))
 	feed := sure(c.Consume(ctx, name, nil, 1))
 	defer feed.Close()
