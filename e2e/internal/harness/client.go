@@ -97,7 +97,13 @@ func (c *Client) PublishAll(msgs iter.Seq[*nats.Msg]) {
 			}
 		}
 	}
+	reached := false
 	for m := range msgs {
+		if !reached {
+			c.publishFirst(m)
+			reached = true
+			continue
+		}
 		// A retry would put the message behind those sent after it.
 		ack, err := c.JS.PublishMsgAsync(m, jetstream.WithRetryAttempts(0))
 		if err != nil {
@@ -108,6 +114,16 @@ func (c *Client) PublishAll(msgs iter.Seq[*nats.Msg]) {
 		}
 	}
 	settle(0)
+}
+
+// publishFirst waits for a stream to listen: in a cluster, a server hears of a new leader's subjects only after a while.
+func (c *Client) publishFirst(m *nats.Msg) {
+	c.t.Helper()
+	ctx, cancel := context.WithTimeout(c.t.Context(), Patience)
+	defer cancel()
+	const pause = 50 * time.Millisecond
+	_, err := c.JS.PublishMsg(ctx, m, jetstream.WithRetryWait(pause), jetstream.WithRetryAttempts(int(Patience/2/pause)))
+	Must(c.t, "publish to "+m.Subject, err)
 }
 
 // A Message is a stored message.

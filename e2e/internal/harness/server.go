@@ -1,6 +1,8 @@
 package harness
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -84,7 +86,12 @@ func StartCluster(t T, jetStream ...string) *Cluster {
 	client := Connect(t, c.URL())
 	defer client.NC.Close()
 	client.CreateStream(jetstream.StreamConfig{Name: "PROBE", Replicas: len(c.Servers), Storage: jetstream.MemoryStorage})
-	Must(t, "delete the probe", client.JS.DeleteStream(t.Context(), "PROBE"))
+	client.retry("delete the probe", func(ctx context.Context) error {
+		if err := client.JS.DeleteStream(ctx, "PROBE"); !errors.Is(err, jetstream.ErrStreamNotFound) {
+			return err
+		}
+		return nil
+	})
 	return c
 }
 
