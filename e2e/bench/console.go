@@ -85,16 +85,11 @@ sources: [{stream: SOURCE}]
 plugin: {ref: "builtin:stats", config: {time: t, aggregates: {n: count}}}
 window: {type: tumbling, size: 10s}
 sink: {stream: OUT, subject: out.pNUMBER}`))
-	command := func(args ...string) {
-		if out := harness.Run(b, append(args, "--host", host.Listen)...); out.Code != 0 {
-			b.Fatalf("%s: %+v", args[0], out)
-		}
-	}
-	command("pause", "pNUMBER")
+	b.command(host, "pause", "pNUMBER")
 	client := harness.Connect(b, host.NATS)
 	stored := client.Await("WASMARK_CONTROL", "_wasmark.WASMARK_CONTROL.spec.pNUMBER", 1)
 	seed := stored[len(stored)-1]
-	command("delete", "pNUMBER")
+	b.command(host, "delete", "pNUMBER")
 
 	var systems strings.Builder
 	client.PublishAll(func(yield func(*nats.Msg) bool) {
@@ -113,7 +108,7 @@ sink: {stream: OUT, subject: out.pNUMBER}`))
 				reads = fmt.Sprintf("system: s%d-%d", i, step)
 			}
 			if (i+1)%250 == 0 {
-				command("apply", "-f", harness.File(b, "systems.yaml", systems.String()))
+				b.command(host, "apply", "-f", harness.File(b, "systems.yaml", systems.String()))
 				systems.Reset()
 			}
 		}

@@ -50,9 +50,7 @@ func measureNeighbours(b *bench) {
 		b.Fatalf("the neighbours were not busy to the end")
 	}
 	// A bad spell of the disk would make the goal easy, so the better of before and after counts.
-	if out := harness.Run(b, "pause", "--host", host.Listen, flooded.name, spinning.name); out.Code != 0 {
-		b.Fatalf("pause the neighbours: %+v", out)
-	}
+	b.command(host, "pause", flooded.name, spinning.name)
 	again := p.typical(neighbourWindows)
 	b.Logf("alone, before: %s\nand after: %s", alone, again)
 	ours, theirs := crowded.percentile(99), alone.percentile(99)

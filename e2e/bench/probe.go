@@ -48,8 +48,13 @@ func route(source, sink, name string) string {
 }
 
 func (b *bench) apply(host *harness.Host, pipelines string) {
-	if out := harness.Run(b, "apply", "--wait", "--host", host.Listen, "-f", harness.File(b, "pipelines.yaml", pipelines)); out.Code != 0 {
-		b.Fatalf("apply: %+v", out)
+	b.command(host, "apply", "--wait", "-f", harness.File(b, "pipelines.yaml", pipelines))
+}
+
+// command runs one of wasmark's against a host, and fails unless it succeeds.
+func (b *bench) command(host *harness.Host, args ...string) {
+	if out := harness.Run(b, append(args, "--host", host.Listen)...); out.Code != 0 {
+		b.Fatalf("%s: %+v", args[0], out)
 	}
 }
 
