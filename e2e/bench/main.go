@@ -109,7 +109,7 @@ func (b *bench) print(w io.Writer) {
 		return
 	}
 	b.table.print(w)
-	fmt.Fprintf(w, "\nRuns: %d, on %s. A rate is the best run's, over %s events.\n", b.runs, hardware(), thousands(float64(b.events)))
+	fmt.Fprintf(w, "\nRuns: %d, on %s. A rate is the best run's (for tracing, that of all runs), over %s events.\n", b.runs, hardware(), thousands(float64(b.events)))
 }
 
 // rate logs one run, so that the spread behind the best can be seen.

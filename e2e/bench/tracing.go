@@ -46,11 +46,13 @@ func measureTracing(b *bench) {
 		"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT=" + otlp.URL + "/v1/traces", "OTEL_TRACES_SAMPLER=parentbased_traceidratio", "OTEL_TRACES_SAMPLER_ARG=0.01",
 		"WASMARK_DATA_DIR=" + plain.DataDir,
 	})
-	var off, on figure
+	// The difference is less than that between two best runs, so all runs count.
+	var withoutTracing, withTracing time.Duration
 	for run := range b.runs {
-		off = faster(off, b.rate("tracing off", b.drain(plain, in, "exactly_once", until, fmt.Sprint("off", run))))
-		on = faster(on, b.rate("tracing at 1%", b.drain(traced, in, "exactly_once", until, fmt.Sprint("on", run))))
+		withoutTracing += b.drain(plain, in, "exactly_once", until, fmt.Sprint("off", run))
+		withTracing += b.drain(traced, in, "exactly_once", until, fmt.Sprint("on", run))
 	}
+	off, on := b.rateOf("tracing off", b.runs*in.count, withoutTracing), b.rateOf("tracing at 1%", b.runs*in.count, withTracing)
 	if b.Logf("%d bytes of spans came", exported.Load()); exported.Load() == 0 {
 		b.Fatalf("nothing was traced")
 	}
