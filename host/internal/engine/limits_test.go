@@ -210,6 +210,23 @@ func TestAnErrorEndsTheEngine(t *testing.T) {
 	}
 }
 
+// The encoder turns a result that is too large into a rejection, and a backfill's message ids cover each output's reason.
+func TestAChangeToOneOutputDoesNotReachTheNext(t *testing.T) {
+	results := 0
+	e, err := engine.New(pipeline(t, tens), counter, engine.Options{Emit: func(o *engine.Output) error {
+		if results++; o.Kind != engine.Result || o.Reason != "" {
+			t.Errorf("output %d has kind %v and reason %q", results, o.Kind, o.Reason)
+		}
+		o.Kind, o.Reason = engine.RejectedWindow, "too large"
+		return nil
+	}})
+	must(t, err)
+	must(t, e.Process(workload(t, 20, 3, 1)[0]))
+	if must(t, e.Finish()); results < 2 {
+		t.Errorf("%d results came", results)
+	}
+}
+
 func TestShortReplyIsAnError(t *testing.T) {
 	var b engine.Batch
 	b.Add(record())

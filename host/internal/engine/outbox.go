@@ -22,7 +22,7 @@ type outbox struct {
 	spare []*Output // delivered notes, for reuse
 
 	sent     bool // a result has gone out since the last watermark message
-	result   Output
+	output   Output
 	replaces []window.Span
 }
 
@@ -135,11 +135,11 @@ func (o *outbox) complete(p *pending) *Output {
 		o.sent = o.sent && p.note.Kind != Progress
 		return p.note
 	}
+	out := &o.output
+	*out = Output{Window: Window{p.Key, p.Start, p.End}, Timing: p.Timing} // emit may have changed any field
 	if p.state == answered {
 		o.counts.Results++
 		o.sent = true
-		out := &o.result
-		out.Window, out.Timing = Window{p.Key, p.Start, p.End}, p.Timing
 		out.Revision, o.replaces = p.Send(o.replaces[:0])
 		out.Kind, out.Body = Result, o.format.result(&p.Firing, o.key(p), out.Revision, o.replaces, o.text[p.from:p.to])
 		return out
@@ -148,7 +148,8 @@ func (o *outbox) complete(p *pending) *Output {
 		return nil
 	}
 	o.counts.RejectedWindows++
-	return &Output{Kind: RejectedWindow, Window: Window{p.Key, p.Start, p.End}, Timing: p.Timing, Reason: string(o.text[p.from:p.to])}
+	out.Kind, out.Reason = RejectedWindow, string(o.text[p.from:p.to])
+	return out
 }
 
 func (o *outbox) reset() {
