@@ -90,7 +90,11 @@ func TestAnInterruptEndsAReplayWithItsReadAheadFull(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		r := newReplay(t, tumbling, input, io.Discard)
 		r.Workers, r.BatchRecords, r.Progress = workers, 1, func(engine.Counts) { cancel() }
-		if summary, err := r.Run(ctx); !errors.Is(err, context.Canceled) || summary.Records > 1+fileJobs {
+		ahead := fileJobs
+		if mayStall(input) {
+			ahead = workers * jobsPerWorker
+		}
+		if summary, err := r.Run(ctx); !errors.Is(err, context.Canceled) || summary.Records > uint64(1+ahead) {
 			t.Errorf("%d workers: got %v after %d records", workers, err, summary.Records)
 		}
 	}
