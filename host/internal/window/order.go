@@ -68,16 +68,8 @@ func sortRanked(list, spare []ranked, shift int, compare func(a, b ranked) int) 
 			list[next[b]] = r
 			next[b]++
 		}
-	}
-	// Otherwise groups are filled by swapping, which is slower.
-	for group := least; group <= most; group++ {
-		for next[group] < ends[group] {
-			for i := next[group]; i < ends[group]; i++ {
-				b := byte(list[i].rank >> shift)
-				list[i], list[next[b]] = list[next[b]], list[i]
-				next[b]++
-			}
-		}
+	} else {
+		swapIntoGroups(list, shift, &next, &ends)
 	}
 	var from uint32
 	for _, end := range ends[least : most+1] {
@@ -85,5 +77,18 @@ func sortRanked(list, spare []ranked, shift int, compare func(a, b ranked) int) 
 			sortRanked(list[from:end], spare, shift-8, compare)
 		}
 		from = end
+	}
+}
+
+// swapIntoGroups needs no spare list, and is slower. Each swap puts one element at the next place of its group.
+func swapIntoGroups(list []ranked, shift int, next, ends *[256]uint32) {
+	for group, end := range ends {
+		for next[group] < end {
+			for i := next[group]; i < end; i++ {
+				b := byte(list[i].rank >> shift)
+				list[i], list[next[b]] = list[next[b]], list[i]
+				next[b]++
+			}
+		}
 	}
 }
