@@ -28,6 +28,8 @@ const (
 
 // JetStream's error codes.
 const (
+	codeAccountFull     = 10002
+	codeServerFull      = 10023
 	codeNoMessage       = 10037
 	codeNoStream        = 10059
 	codeOverlap         = 10065
@@ -36,6 +38,7 @@ const (
 	codeLivesTooLong    = 10153
 	codeSubjectInFlight = 10164
 	codeBatchIncomplete = 10176
+	codeBatchTooLarge   = 10199
 	codeTooManyBatches  = 10210
 )
 
@@ -153,6 +156,7 @@ func (c *Conn) Info(ctx context.Context, name string) (stream.Info, error) {
 		Sparse:      config.Mirror != nil || config.AllowRollup || config.AllowMsgSchedules,
 		Indirect:    config.Mirror != nil || len(config.Sources) > 0 || config.SubjectTransform != nil,
 		Oldest:      in.State.FirstTime.UnixNano(),
+		Newest:      in.State.LastTime.UnixNano(),
 		CanAtomic:   level >= atomicLevel,
 		Created:     in.Created.UnixNano(),
 		Now:         in.TimeStamp.UnixNano(),
@@ -161,6 +165,12 @@ func (c *Conn) Info(ctx context.Context, name string) (stream.Info, error) {
 		Msgs:        in.State.Msgs,
 		Bytes:       in.State.Bytes,
 		InSync:      1,
+	}
+	if config.Mirror != nil {
+		info.Mirror = &stream.Mirror{Origin: config.Mirror.Name, Silence: -1}
+		if in.Mirror != nil {
+			info.Mirror.Lag, info.Mirror.Silence = in.Mirror.Lag, in.Mirror.Active
+		}
 	}
 	if config.MaxMsgSize > 0 {
 		info.MaxSize = min(info.MaxSize, int(config.MaxMsgSize))
@@ -262,9 +272,23 @@ func (c *Conn) Next(ctx context.Context, name, filter string, from uint64) (stre
 	return c.get(ctx, name, map[string]any{"next_by_subj": filter, "seq": from})
 }
 
+// Find implements [stream.Broker].
+func (c *Conn) Find(ctx context.Context, name, filter string, from uint64) (stream.Stamp, error) {
+	m, err := c.Next(ctx, name, filter, from)
+	return stream.Stamp{Seq: m.Seq, Time: m.Time}, err
+}
+
 // Since implements [stream.Broker].
-func (c *Conn) Since(ctx context.Context, name string, t time.Time) (stream.Message, error) {
-	return c.get(ctx, name, map[string]any{"next_by_subj": ">", "start_time": t.UTC()})
+func (c *Conn) Since(ctx context.Context, name string, t time.Time) (stream.Stamp, error) {
+	m, err := c.get(ctx, name, map[string]any{"next_by_subj": ">", "start_time": t.UTC()})
+	return stream.Stamp{Seq: m.Seq, Time: m.Time}, err
+}
+
+// Usage implements [stream.Broker].
+func (c *Conn) Usage(ctx context.Context, _ string) (stream.Usage, error) {
+	var account jetstream.AccountInfo
+	err := c.request(ctx, "INFO", nil, &account)
+	return stream.Usage{Used: int64(account.Store), Limit: max(account.Limits.MaxStore, 0)}, err
 }
 
 // get asks the leader. The client's own calls prefer a direct get, which any replica may answer.

@@ -142,6 +142,10 @@ func classify(err error) error {
 	switch {
 	case hasCode(err, codeWrongSequence), hasCode(err, codeSubjectInFlight), hasCode(err, codeBatchIncomplete), hasCode(err, codeTooManyBatches):
 		return fmt.Errorf("%w: %w", stream.ErrConflict, err)
+	case hasCode(err, codeAccountFull), hasCode(err, codeServerFull):
+		return fmt.Errorf("%w: %w: %w", stream.ErrRefused, stream.ErrStorageFull, err)
+	case hasCode(err, codeBatchTooLarge):
+		return fmt.Errorf("%w: %w: %w", stream.ErrRefused, stream.ErrBatchTooLarge, err)
 	case answered, errors.Is(err, nats.ErrMaxPayload):
 		return fmt.Errorf("%w: %w", stream.ErrRefused, err)
 	}

@@ -13,8 +13,20 @@ import (
 	"github.com/wasmark/wasmark/host/internal/window"
 )
 
+// Rules is a version of the rules that decide an engine's outputs. A recovery
+// has to give the outputs that the run before it gave, so a change to any
+// output makes a new version, and the engine keeps the old ones.
+type Rules int
+
+// The versions of the rules.
+const (
+	FirstRules  Rules = 1
+	NewestRules Rules = 2
+)
+
 // Options are the facts about a run that its pipeline file does not hold.
 type Options struct {
+	Rules      Rules // 0 means NewestRules
 	Generation uint64
 	Arrival    bool // records carry arrival times; false turns the options of the arrival clock off
 	Progress   bool // give Progress outputs

@@ -38,7 +38,7 @@ func (c *Census) measure(ctx context.Context, r *Report) {
 		}
 		b.Last, r.Now = info.Last, time.Unix(0, info.Now)
 		for _, filter := range filters {
-			m, err := broker.Next(ctx, b.Stream, filter, b.Position+1)
+			m, err := broker.Find(ctx, b.Stream, filter, b.Position+1)
 			stored := time.Unix(0, m.Time).UTC()
 			if err == nil && (source.Until.IsZero() || stored.Before(source.Until)) && (b.Unread.IsZero() || stored.Before(b.Unread)) {
 				b.Unread = stored

@@ -132,7 +132,7 @@ func (s *Source) filters() []string {
 // pending reports whether the stream holds a message of s in (after, last].
 func (s *Source) pending(ctx context.Context, b stream.Broker, after, last uint64) (bool, error) {
 	for _, filter := range s.filters() {
-		m, err := b.Next(ctx, s.Stream, filter, after+1)
+		m, err := b.Find(ctx, s.Stream, filter, after+1)
 		if err == nil && m.Seq <= last {
 			return true, nil
 		}

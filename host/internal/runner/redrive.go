@@ -25,8 +25,9 @@ func (r *Runner) collect(ctx context.Context, c *checkpoint.Checkpoint) error {
 	return r.waits.Retry(ctx, "read rejected records", func() error {
 		var pending []checkpoint.Pending
 		bytes, through := 0, c.Redriven
-		m, err := r.host.Broker.Since(ctx, sink, time.Unix(0, c.Redriven+1))
-		for next := m.Seq; err == nil && subject != ""; next = m.Seq + 1 {
+		var m stream.Message
+		first, err := r.host.Broker.Since(ctx, sink, time.Unix(0, c.Redriven+1))
+		for next := first.Seq; err == nil && subject != ""; next = m.Seq + 1 {
 			if m, err = r.host.Broker.Next(ctx, sink, subject, next); err != nil || m.Time > r.def.Redrive {
 				break
 			}

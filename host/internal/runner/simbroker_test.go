@@ -192,11 +192,19 @@ func (l simLink) Next(ctx context.Context, name, filter string, from uint64) (st
 	})
 }
 
-func (l simLink) Since(ctx context.Context, name string, t time.Time) (stream.Message, error) {
-	return l.read(ctx, name, func(st *simStream, _ bool) (stream.Message, error) {
+func (l simLink) Since(ctx context.Context, name string, t time.Time) (stream.Stamp, error) {
+	m, err := l.read(ctx, name, func(st *simStream, _ bool) (stream.Message, error) {
 		return st.first(func(m stream.Message) bool { return m.Time >= t.UnixNano() })
 	})
+	return stream.Stamp{Seq: m.Seq, Time: m.Time}, err
 }
+
+func (l simLink) Find(ctx context.Context, name, filter string, from uint64) (stream.Stamp, error) {
+	m, err := l.Next(ctx, name, filter, from)
+	return stream.Stamp{Seq: m.Seq, Time: m.Time}, err
+}
+
+func (l simLink) Usage(context.Context, string) (stream.Usage, error) { return stream.Usage{}, nil }
 
 // Publish has a step in the middle too, so that a part of the messages can be stored.
 func (l simLink) Publish(ctx context.Context, name string, msgs ...stream.Message) (seq uint64, err error) {

@@ -21,8 +21,10 @@ type Broker interface {
 	Last(ctx context.Context, stream, subject string) (Message, error)
 	// Next returns the first message that matches filter, from sequence from on.
 	Next(ctx context.Context, stream, filter string, from uint64) (Message, error)
-	// Since returns the first message stored at or after a time.
-	Since(ctx context.Context, stream string, t time.Time) (Message, error)
+	// Find is Next for a caller that does not need the message's content.
+	Find(ctx context.Context, stream, filter string, from uint64) (Stamp, error)
+	// Since finds the first message stored at or after a time.
+	Since(ctx context.Context, stream string, t time.Time) (Stamp, error)
 	// Consume delivers the messages that match any filter, or all of them when
 	// there is none, from sequence from on. It skips removed ones in silence.
 	Consume(ctx context.Context, stream string, filters []string, from uint64) (Feed, error)
@@ -36,6 +38,22 @@ type Broker interface {
 	Send(ctx context.Context, msgs []Message) error
 	// Purge removes the messages that match filter and lie before a sequence.
 	Purge(ctx context.Context, stream, filter string, before uint64) error
+
+	// Usage says how much file storage is used by the streams that share a limit with this one.
+	Usage(ctx context.Context, stream string) (Usage, error)
+}
+
+// Stamp identifies a stored message. The sequence alone does not: a stream
+// that has lost its newest messages gives their sequences to other ones.
+type Stamp struct {
+	Seq  uint64 `json:"seq"`
+	Time int64  `json:"time"`
+}
+
+// Usage is an amount of JetStream's file storage, in the bytes of one replica.
+type Usage struct {
+	Used  int64
+	Limit int64 // 0 if it is not known: a server does not tell clients its own limit
 }
 
 // Feed is a running consumer.
@@ -56,6 +74,10 @@ var (
 	ErrConflict  = errors.New("the write met another one")
 	ErrRefused   = errors.New("the broker refused the write")
 	ErrDenied    = errors.New("permission denied")
+
+	// These two say why a write was refused, and come with ErrRefused.
+	ErrStorageFull   = errors.New("JetStream's storage is full") // the server's or the account's, not one stream's
+	ErrBatchTooLarge = errors.New("the batch has too many messages")
 )
 
 // Message is a message to store, or a stored one.
@@ -131,9 +153,19 @@ type Info struct {
 	First   uint64
 	Last    uint64
 	Oldest  int64 // when the first message was stored
+	Newest  int64 // when the message at Last was stored
 	Msgs    uint64
 	Bytes   uint64
 	InSync  int // replicas that are up to date, the leader among them
+
+	Mirror *Mirror // nil unless the stream is one
+}
+
+// Mirror says how well a mirror keeps up with its origin.
+type Mirror struct {
+	Origin  string
+	Lag     uint64        // messages that it knows it lacks
+	Silence time.Duration // since it last heard from the origin; negative if it never has
 }
 
 // createdSkew allows for the clocks of the server that creates a stream and the one that stores in it.
