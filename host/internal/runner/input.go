@@ -69,7 +69,7 @@ func (s *session) feed(ctx context.Context, out chan<- *work) error {
 		s.traceStep(w)
 		if next := w; w.batch.Bytes() >= smallBytes {
 			w.extracted = make(chan error, 1)
-			extractions.Go(func() { next.extracted <- guarded(func() error { return s.extract(next) }) })
+			extractions.Go(func() { next.extracted <- stream.Guard(func() error { return s.extract(next) }) })
 		}
 		select {
 		case out <- w:

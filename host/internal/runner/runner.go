@@ -5,7 +5,6 @@ package runner
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"math"
 	"sync"
@@ -119,7 +118,7 @@ func (r *Runner) Stop() { r.stop() }
 // drops everything, as a crash would.
 func (r *Runner) Run(ctx context.Context, from string) error {
 	defer r.Discard()
-	err := guarded(func() error { return r.run(ctx, from) })
+	err := stream.Guard(func() error { return r.run(ctx, from) })
 	switch halt, halted := errors.AsType[*stream.Halt](err); {
 	case err == nil, errors.Is(err, errStopped):
 		return nil
@@ -194,14 +193,4 @@ func (r *Runner) run(ctx context.Context, from string) (err error) {
 		again, err = r.runSession(ctx, early)
 	}
 	return err
-}
-
-// guarded turns a panic into an error, so that a broken invariant fails one pipeline and not the host.
-func guarded(do func() error) (err error) {
-	defer func() {
-		if p := recover(); p != nil {
-			err = &stream.Halt{Cause: fmt.Sprintf("internal error: %v", p), WayOn: "please report it; `wasmark resume NAME` tries again from the last checkpoint"}
-		}
-	}()
-	return do()
 }

@@ -228,7 +228,7 @@ func (s *session) run(ctx context.Context, writer *commit.Writer) error {
 	}()
 	task := func(do func() error) {
 		tasks.Go(func() {
-			if err := guarded(do); err != nil {
+			if err := stream.Guard(do); err != nil {
 				abort(err)
 			}
 		})
@@ -242,7 +242,7 @@ func (s *session) run(ctx context.Context, writer *commit.Writer) error {
 	var inputErr error
 	tasks.Go(func() {
 		defer close(steps)
-		inputErr = guarded(func() error { return s.feed(reading, steps) })
+		inputErr = stream.Guard(func() error { return s.feed(reading, steps) })
 	})
 
 	s.started()

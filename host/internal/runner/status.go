@@ -38,6 +38,7 @@ type Status struct {
 	WayOn      string    `json:"way_on,omitempty"`
 
 	Counts      engine.Counts `json:"counts"`
+	Queued      uint64        `json:"queued,omitempty"` // results that are made but not yet stored in the sink; Counts leaves them out
 	OpenWindows int           `json:"open_windows"`
 	StateBytes  int64         `json:"state_bytes"`
 	Positions   []uint64      `json:"positions"` // of each source

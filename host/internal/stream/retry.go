@@ -57,7 +57,7 @@ type Waits struct {
 // Retry calls try until it succeeds, fails with a [Halt] or [ErrFenced], or ctx ends.
 func (w *Waits) Retry(ctx context.Context, step string, try func() error) error {
 	began, noted := time.Now(), false
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+	for pauses := NewBackoff(firstPause, longestPause); ; {
 		err := try()
 		var halt *Halt
 		if err == nil || errors.As(err, &halt) || errors.Is(err, ErrFenced) {
@@ -70,7 +70,7 @@ func (w *Waits) Retry(ctx context.Context, step string, try func() error) error 
 			noted = true
 			w.Note(step, err)
 		}
-		if Sleep(ctx, pause) != nil {
+		if pauses.Wait(ctx) != nil {
 			w.forget(step)
 			return fmt.Errorf("%s: %w (last failure: %v)", step, context.Cause(ctx), err) //nolint:errorlint // the failure is only a remark
 		}
