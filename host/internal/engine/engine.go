@@ -66,6 +66,7 @@ type Engine struct {
 	overdue  bool           // a restore under other settings has left a step to take
 
 	least, greatest int64 // the event times that windows can hold
+	newest          int64 // the greatest time of an event or bare time so far, or watermark.None
 	warned          map[string]bool
 
 	event      window.Event // scratch
@@ -128,7 +129,7 @@ func New(p *spec.Pipeline, plugin Plugin, o Options) (*Engine, error) {
 }
 
 func assemble(p *spec.Pipeline, plugin Plugin, o Options) *Engine {
-	e := &Engine{rules: rulesOf(p, o), plugin: plugin}
+	e := &Engine{rules: rulesOf(p, o), plugin: plugin, newest: watermark.None}
 	e.out = outbox{emit: o.Emit, counts: &e.counts, format: newFormatter(p.Name, o)}
 	e.eval = evaluator{plugin: plugin, begin: o.Begin, out: &e.out}
 	return e
@@ -241,6 +242,9 @@ func (e *Engine) Clock() int64 { return e.tracker.Clock }
 
 // Watermark returns W, which is math.MinInt64 while there is none and math.MaxInt64 after the end.
 func (e *Engine) Watermark() int64 { return e.tracker.W }
+
+// GreatestTime returns the greatest event time that the engine has read, if it has read any.
+func (e *Engine) GreatestTime() (int64, bool) { return e.newest, e.newest != watermark.None }
 
 // Counts returns what the pipeline has done so far.
 func (e *Engine) Counts() Counts { return e.counts }

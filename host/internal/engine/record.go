@@ -50,6 +50,9 @@ func (e *Engine) record(b *Batch, en *entry) {
 		if !e.counted(it) {
 			continue
 		}
+		if it.kind != abi.KindWatermark {
+			e.newest = max(e.newest, it.time)
+		}
 		if it.kind == abi.KindEvent {
 			if !e.add(b, it, b.hashes[int(en.first)+i]) {
 				if late == nil {

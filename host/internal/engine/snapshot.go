@@ -97,6 +97,7 @@ func (e *Engine) restore(snapshot []byte) error {
 	if e.loadWindows(r); r.err != nil {
 		return damaged(r.err)
 	}
+	e.newest = tracker.Latest()
 	e.overdue = tracker.Behind() || e.horizonAt(tracker.W) != h
 	return nil
 }

@@ -128,3 +128,13 @@ func (t *Tracker) Behind() bool {
 
 // Reconsider moves W to where the rules that Load was given allow.
 func (t *Tracker) Reconsider() { t.changed() }
+
+// Latest returns the greatest event time that the partitions still tell of, or None.
+// It visits every partition.
+func (t *Tracker) Latest() int64 {
+	latest := t.Greatest
+	for p := range t.partitions {
+		latest = max(latest, p.Latest, p.Watermark)
+	}
+	return latest
+}
