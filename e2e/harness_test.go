@@ -52,6 +52,26 @@ func TestHarnessFaultsReachTheClient(t *testing.T) {
 	}
 }
 
+func TestHarnessTakesAStreamBack(t *testing.T) {
+	t.Parallel()
+	server := harness.NATS(t)
+	client := harness.Connect(t, server.URL())
+	client.CreateStream(jetstream.StreamConfig{Name: "A"})
+	client.Publish("A", "kept")
+	backup, putBack := client.Backup("A"), server.SaveStreams("A")
+
+	for name, goBack := range map[string]func(){
+		"a restore":   func() { client.Restore(backup) },
+		"a power cut": func() { server.Kill(); putBack(); server.Restart() },
+	} {
+		client.Publish("A", "lost")
+		goBack()
+		if got := client.Read("A", ">"); len(got) != 1 || got[0].Data != "kept" || client.Info("A").State.LastSeq != 1 {
+			t.Errorf("after %s the stream holds %+v", name, got)
+		}
+	}
+}
+
 func TestExampleClusterOutlivesALeader(t *testing.T) {
 	t.Parallel()
 	cluster := harness.StartCluster(t)

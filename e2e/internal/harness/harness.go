@@ -71,12 +71,19 @@ var (
 	portsTried atomic.Int64
 )
 
-// FreeAddress is a loopback HOST:PORT that nothing listens on.
+// FreeAddress is a loopback HOST:PORT that nothing listens on, and that no other test is given until this one ends.
 func FreeAddress(t T) string {
 	t.Helper()
 	var address string
 	Eventually(t, func() error {
 		address = fmt.Sprintf("127.0.0.1:%d", firstPort+(portOffset+int(portsTried.Add(1)))%ports)
+		// The UDP port of the same number serves as a lock between test binaries. It stays taken while the
+		// TCP port is free: before its server starts, and during a restart.
+		lock, err := net.ListenPacket("udp", address)
+		if err != nil {
+			return err
+		}
+		t.Cleanup(func() { lock.Close() })
 		l, err := net.Listen("tcp", address)
 		if err != nil {
 			return err

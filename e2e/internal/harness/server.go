@@ -1,8 +1,6 @@
 package harness
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -12,21 +10,28 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// A Server is a nats-server process with JetStream, of the version in go.mod.
+// A Server is a nats-server process with JetStream, by default of the version in go.mod.
 // Its Process is the latest run; its data and ports outlast a restart.
 type Server struct {
 	*Process
 	Name    string
 	Address string // HOST:PORT for clients
 
-	t      T
-	config string
+	t       T
+	config  string
+	version string // empty for the default
 }
 
 // NATS starts a single server. Lines of config are added to its own.
 func NATS(t T, config ...string) *Server {
 	t.Helper()
-	s := &Server{t: t, Name: "single", Address: FreeAddress(t)}
+	return NATSVersion(t, "", config...)
+}
+
+// NATSVersion is NATS with a released server, such as v2.10.27, which is built once on each machine.
+func NATSVersion(t T, version string, config ...string) *Server {
+	t.Helper()
+	s := &Server{t: t, Name: "single", Address: FreeAddress(t), version: version}
 	s.config = File(t, "nats.conf", fmt.Sprintf("server_name: %s\nlisten: %s\njetstream {store_dir: data}\n%s\n",
 		s.Name, s.Address, strings.Join(config, "\n")))
 	s.Restart()
@@ -43,10 +48,18 @@ func (s *Server) Restart() {
 	if s.Process != nil {
 		s.Kill()
 	}
-	cmd := Command(s.t, natsServer(s.t), "-c", s.config)
+	cmd := Command(s.t, s.program(), "-c", s.config)
 	cmd.Dir = filepath.Dir(s.config)
 	s.Process = start(s.t, cmd)
 	s.AwaitLine("that it listens", func(line string) bool { return strings.Contains(line, "Listening for client connections") })
+}
+
+func (s *Server) program() string {
+	s.t.Helper()
+	if s.version == "" {
+		return natsServer(s.t)
+	}
+	return natsServerOfVersion(s.t, s.version)
 }
 
 // A Cluster is the three servers of configs/cluster, moved to free ports.
@@ -86,12 +99,7 @@ func StartCluster(t T, jetStream ...string) *Cluster {
 	client := Connect(t, c.URL())
 	defer client.NC.Close()
 	client.CreateStream(jetstream.StreamConfig{Name: "PROBE", Replicas: len(c.Servers), Storage: jetstream.MemoryStorage})
-	client.retry("delete the probe", func(ctx context.Context) error {
-		if err := client.JS.DeleteStream(ctx, "PROBE"); !errors.Is(err, jetstream.ErrStreamNotFound) {
-			return err
-		}
-		return nil
-	})
+	client.DeleteStream("PROBE")
 	return c
 }
 
