@@ -31,7 +31,8 @@ type fleetRow struct {
 	rank    int
 }
 
-func triage(p Pipeline) fleetRow {
+// triage puts a pipeline in its group. The stall is what [fleet.Report.Stall] says of it.
+func triage(p Pipeline, stall string) fleetRow {
 	trouble := func(rank int, words string) fleetRow { return fleetRow{p, "trouble", capital(words), rank} }
 	switch c := p.Counts; {
 	case p.State == runner.Stopped:
@@ -41,23 +42,25 @@ func triage(p Pipeline) fleetRow {
 	case p.State == runner.Waiting:
 		return trouble(2, "waiting to "+p.Cause)
 	case p.State == runner.Paused:
-		return fleetRow{p, "paused", "", 7}
+		return fleetRow{p, "paused", "", 8}
 	case p.State == runner.Complete:
-		return fleetRow{p, "complete", "", 9}
+		return fleetRow{p, "complete", "", 10}
 	case p.SwapError != "":
 		return trouble(3, "the latest revision could not take over")
 	case p.SLA == SLAMissed:
 		return trouble(4, "its results are older than its SLA allows")
+	case stall != "":
+		return trouble(5, stall)
 	case c != nil && c.Rejected > c.Records/2:
-		return trouble(5, "most of its records are rejected")
+		return trouble(6, "most of its records are rejected")
 	case c != nil && c.Late > c.Records/2:
-		return trouble(6, "most of its records are late")
+		return trouble(7, "most of its records are late")
 	}
-	return fleetRow{p, "healthy", "", 8}
+	return fleetRow{p, "healthy", "", 9}
 }
 
-// pageOf takes pipelines in order of name. Every word of text must be in a name, an owner or a label.
-func pageOf(pipelines []Pipeline, text, group string, page int) fleetPage {
+// pageOf takes rows in order of name. Every word of text must be in a name, an owner or a label.
+func pageOf(rows []fleetRow, text, group string, page int) fleetPage {
 	fold := cases.Fold()
 	words := strings.Fields(fold.String(text))
 	matches := func(p *Pipeline) bool {
@@ -69,12 +72,12 @@ func pageOf(pipelines []Pipeline, text, group string, page int) fleetPage {
 		return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(all, word) })
 	}
 	f := fleetPage{Groups: map[string]int{}, Rows: []fleetRow{}}
-	for _, p := range pipelines {
-		if len(words) > 0 && !matches(&p) {
+	for _, row := range rows {
+		if len(words) > 0 && !matches(&row.Pipeline) {
 			continue
 		}
-		row := triage(p)
-		if f.Groups[row.Group]++; group == "" || group == row.Group {
+		f.Groups[row.Group]++
+		if group == "" || group == row.Group {
 			f.Rows = append(f.Rows, row)
 		}
 	}
@@ -86,11 +89,11 @@ func pageOf(pipelines []Pipeline, text, group string, page int) fleetPage {
 }
 
 func (r *router) fleetPage(w http.ResponseWriter, req *http.Request) {
-	var pipelines []Pipeline
+	var rows []fleetRow
 	for _, report := range r.Census.All(req.Context()) {
-		pipelines = append(pipelines, brief(report))
+		rows = append(rows, triage(brief(report), report.Stall()))
 	}
 	q := req.URL.Query()
 	page, _ := strconv.Atoi(q.Get("page")) // what is not a number gives the first page
-	writeJSON(w, pageOf(pipelines, q.Get("q"), q.Get("group"), page))
+	writeJSON(w, pageOf(rows, q.Get("q"), q.Get("group"), page))
 }

@@ -23,25 +23,31 @@ func TestFleetIsSortedByTroubleAndFiltered(t *testing.T) {
 		{Name: "h", State: runner.Waiting},
 		{Name: "i", State: fleet.Unknown},
 		{Name: "j", State: runner.Stopped, Owner: "Straße", Labels: map[string]string{"tier": "gold"}},
+		{Name: "k", State: runner.Running},
+	}
+	stalls := map[string]string{"k": "a partition has stalled"}
+	var rows []fleetRow
+	for _, p := range pipelines {
+		rows = append(rows, triage(p, stalls[p.Name]))
 	}
 	for _, c := range []struct{ text, group, want string }{
-		{"", "", "jihgfedcba"},
-		{"", "trouble", "jihgfed"},
+		{"", "", "jihgfkedcba"},
+		{"", "trouble", "jihgfked"},
 		{"STRASSE", "", "jb"},
 		{"tier=gold straße", "", "j"},
 		{"straße", "healthy", "b"},
 		{"nothing", "", ""},
 	} {
 		got := ""
-		for _, row := range pageOf(pipelines, c.text, c.group, 1).Rows {
+		for _, row := range pageOf(rows, c.text, c.group, 1).Rows {
 			got += row.Name
 		}
 		if got != c.want {
 			t.Errorf("%q in group %q: got %q, want %q", c.text, c.group, got, c.want)
 		}
 	}
-	want := map[string]int{"trouble": 7, "paused": 1, "healthy": 1, "complete": 1}
-	if diff := cmp.Diff(want, pageOf(pipelines, "", "paused", 1).Groups); diff != "" {
+	want := map[string]int{"trouble": 8, "paused": 1, "healthy": 1, "complete": 1}
+	if diff := cmp.Diff(want, pageOf(rows, "", "paused", 1).Groups); diff != "" {
 		t.Errorf("groups (-want +got):\n%s", diff)
 	}
 }
@@ -56,7 +62,7 @@ func TestFleetPagesEndWhereThePipelinesDo(t *testing.T) {
 		{fleetPageRows + 1, -1, "1 of 2 has 50"},
 		{fleetPageRows + 1, 9, "2 of 2 has 1"},
 	} {
-		f := pageOf(make([]Pipeline, c.pipelines), "", "", c.page)
+		f := pageOf(make([]fleetRow, c.pipelines), "", "", c.page)
 		if got := fmt.Sprintf("%d of %d has %d", f.Page, f.Pages, len(f.Rows)); got != c.want {
 			t.Errorf("page %d of %d pipelines: %s, want %s", c.page, c.pipelines, got, c.want)
 		}
