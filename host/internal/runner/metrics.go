@@ -13,10 +13,12 @@ import (
 )
 
 // Metrics is what a run has done, and where it stands. Its counts start at 0
-// when the run goes live, so that no recovery counts a record twice.
+// when the run goes live, so that no recovery counts a record twice. They go
+// back for a while if the run has to start again from a checkpoint.
 type Metrics struct {
 	Name      string
 	Shard     *int
+	Run       uint64 // differs between any two runs of this process
 	Phase     Phase
 	Freshness time.Duration
 
@@ -51,6 +53,7 @@ type figures struct {
 	traps                      atomic.Uint64
 
 	// Guarded by the Runner's lock.
+	run       uint64
 	base      *engine.Counts // when the run went live
 	watermark int64
 	freshness time.Duration
@@ -61,6 +64,8 @@ type figures struct {
 // restingAfter is how long a running pipeline goes without a record before it counts as caught up.
 const restingAfter = time.Second
 
+var runsNumbered atomic.Uint64
+
 // Metrics returns the run's figures.
 func (r *Runner) Metrics() Metrics {
 	r.mu.Lock()
@@ -69,8 +74,11 @@ func (r *Runner) Metrics() Metrics {
 	if r.waitReason(phase) != "" {
 		phase = Waiting
 	}
+	if w.run == 0 {
+		w.run = runsNumbered.Add(1)
+	}
 	m := Metrics{
-		Name: status.Name, Shard: status.Shard, Phase: phase, Freshness: w.freshness,
+		Name: status.Name, Shard: status.Shard, Run: w.run, Phase: phase, Freshness: w.freshness,
 		Watermark: w.watermark, OpenWindows: status.OpenWindows, StateBytes: status.StateBytes,
 		Plugin: w.plugin.load(), Commit: w.commit.load(), Checkpoint: w.checkpoint.load(), Traps: w.traps.Load(),
 	}
