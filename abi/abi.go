@@ -16,6 +16,10 @@ const (
 	ExportBuffer = "wasmark_buffer"
 )
 
+// ExportMemoryLimit is an optional export, through which the host tells a new
+// instance how many bytes its memory may grow to.
+const ExportMemoryLimit = "wasmark_memory_limit"
+
 // Op is an operation that a plugin offers. Its value is the export's name.
 type Op string
 
