@@ -34,18 +34,26 @@ func (o ConnectOptions) security() ([]nats.Option, error) {
 func (o ConnectOptions) keyLogin() (nats.Option, error) {
 	jwt := func() (string, error) { return string(o.JWT), nil }
 	switch {
+	case o.CredsContent != "":
+		content := []byte(o.CredsContent)
+		if err := checkCreds(o.Creds, content); err != nil {
+			return nil, err
+		}
+		return nats.UserCredentialBytes(content), nil
 	case o.Creds != "":
-		if err := checkCreds(o.Creds); err != nil {
+		content, err := os.ReadFile(o.Creds)
+		if err != nil {
 			return nil, fmt.Errorf("creds: %w", err)
 		}
-		return nats.UserCredentials(o.Creds), nil
+		defer clear(content)
+		return nats.UserCredentials(o.Creds), checkCreds(o.Creds, content)
 	case o.Seed != "":
 		if _, err := nkeys.FromSeed([]byte(o.Seed)); err != nil {
 			return nil, errors.New("seed: not an NKey seed, which starts with SU")
 		}
 		return nats.UserJWTAndSeed(string(o.JWT), string(o.Seed)), nil
 	case o.NKey != "":
-		nkey, err := nats.NkeyOptionFromSeed(o.NKey)
+		nkey, err := o.nkeyLogin()
 		if err != nil {
 			return nil, fmt.Errorf("nkey: read a user's seed from %s: %w", o.NKey, err)
 		}
@@ -64,17 +72,24 @@ func (o ConnectOptions) keyLogin() (nats.Option, error) {
 	return nil, nil
 }
 
+func (o ConnectOptions) nkeyLogin() (nats.Option, error) {
+	if o.NKeyContent == "" {
+		return nats.NkeyOptionFromSeed(o.NKey)
+	}
+	pair, err := nkeys.ParseDecoratedUserNKey([]byte(o.NKeyContent))
+	if err != nil {
+		return nil, err
+	}
+	public, err := pair.PublicKey()
+	return nats.Nkey(public, pair.Sign), err
+}
+
 // checkCreds stops the client from sending the server a file that is not a
 // credentials file, as it would if it found no JWT in it.
-func checkCreds(path string) error {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return err
-	}
-	defer clear(data)
-	jwt, _ := nkeys.ParseDecoratedJWT(data)
-	if _, err := nkeys.ParseDecoratedUserNKey(data); err != nil || jwt == string(data) {
-		return fmt.Errorf("%s does not hold a user's JWT and seed (a file with only a seed goes in --nkey)", path)
+func checkCreds(name string, content []byte) error {
+	jwt, _ := nkeys.ParseDecoratedJWT(content)
+	if _, err := nkeys.ParseDecoratedUserNKey(content); err != nil || jwt == string(content) {
+		return fmt.Errorf("creds: %s does not hold a user's JWT and seed (a file with only a seed goes in --nkey)", name)
 	}
 	return nil
 }

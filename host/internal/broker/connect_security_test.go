@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"encoding/base64"
 	"encoding/pem"
 	"fmt"
 	"net"
@@ -25,11 +26,23 @@ func sure[T any](v T, err error) T {
 	return v
 }
 
+func embedded(content []byte) string {
+	return "data:;base64," + base64.StdEncoding.EncodeToString(content)
+}
+
+// contextFlag names a nats CLI context that has a server and one more field.
+func contextFlag(t *testing.T, url, field, value string) string {
+	t.Helper()
+	return "--context=" + tempFile(t, fmt.Sprintf(`{"url": %q, %q: %q}`, url, field, value))
+}
+
 func TestConnectWithNKey(t *testing.T) {
 	user := sure(nkeys.CreateUser())
 	s := configuredServer(t, withJetStream+fmt.Sprintf("authorization {users: [{nkey: %s}]}", sure(user.PublicKey())))
 	seed := tempFile(t, string(sure(user.Seed())))
 	mustOpen(t, urlFlag(s), "NATS_NKEY="+seed)
+	mustOpen(t, contextFlag(t, s.ClientURL(), "nkey", embedded(sure(user.Seed()))))
+	mustRefuse(t, "seed from the embedded data", contextFlag(t, s.ClientURL(), "nkey", embedded([]byte("hunter2"))))
 	mustRefuse(t, "refused the credentials", urlFlag(s), "--nkey="+tempFile(t, string(sure(sure(nkeys.CreateUser()).Seed()))))
 	mustRefuse(t, "nkey: read a user's seed", urlFlag(s), "--nkey="+tempFile(t, "hunter2"))
 	mustRefuse(t, "goes in --nkey", urlFlag(s), "--creds="+seed)
@@ -49,6 +62,12 @@ func TestConnectInOperatorMode(t *testing.T) {
 	userClaims := jwt.NewUserClaims(sure(user.PublicKey()))
 	token := sure(userClaims.Encode(account))
 	mustOpen(t, urlFlag(s), "NATS_CREDS="+tempFile(t, string(sure(jwt.FormatUserConfig(token, seed)))))
+	creds := sure(jwt.FormatUserConfig(token, seed))
+	t.Setenv("MY_CREDS", string(creds))
+	for _, reference := range []string{embedded(creds), "env://MY_CREDS", "file://" + tempFile(t, string(creds))} {
+		mustOpen(t, contextFlag(t, s.ClientURL(), "creds", reference))
+	}
+	mustRefuse(t, "creds: the embedded data does not hold", contextFlag(t, s.ClientURL(), "creds", embedded(seed)))
 	mustOpen(t, urlFlag(s), "NATS_JWT="+token, "NATS_SEED="+string(seed))
 	mustOpen(t, urlFlag(s), "--jwt="+token, "--nkey="+tempFile(t, string(seed)))
 	mustRefuse(t, "refused the credentials", urlFlag(s), "--jwt="+token)

@@ -6,7 +6,7 @@ const (
 	// SettingsBytes bounds a settings or context file, which is read whole.
 	SettingsBytes = 64 << 10
 
-	// PrefixBytes bounds the prefix of the host's own streams and buckets, whose
+	// PrefixBytes bounds the prefix of the host's own streams, whose
 	// names become the names of folders.
 	PrefixBytes = 64
 

@@ -59,11 +59,11 @@ func (c natsContext) fill(e entries) error {
 	}
 	for field, name := range contextFields {
 		text := c.text(field)
-		if field == "creds" {
+		if field == "creds" || field == "nkey" && strings.HasPrefix(text, "file://") {
 			text = os.ExpandEnv(text)
 		}
 		if _, set := e[name]; !set && text != "" {
-			e[name] = entry{text, c.origin, fromContext}
+			e[name] = entry{Text: text, Origin: c.origin, Layer: fromContext}
 		}
 	}
 	return nil
@@ -101,6 +101,9 @@ func readContext(name string) (natsContext, error) {
 		path = filepath.Join(dir, "context", name+".json")
 	}
 	data, err := readBounded(path)
+	if err != nil && mayBeSecret(name) {
+		return natsContext{}, errors.New("no context can be read under this name, which is not shown because it may hold a secret: `nats context ls` lists them")
+	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return natsContext{}, fmt.Errorf("there is no context %q at %s: `nats context ls` lists them", name, path)
 	}

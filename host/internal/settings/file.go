@@ -24,6 +24,9 @@ func readFile(path string) (map[string]any, error) {
 	if path == "" {
 		return found, nil
 	}
+	if err := checkShowable(path); err != nil {
+		return nil, fmt.Errorf("read settings: %w", err)
+	}
 	data, err := readBounded(path)
 	if err != nil {
 		return nil, fmt.Errorf("read settings: %w", err)
@@ -57,7 +60,7 @@ func readFile(path string) (map[string]any, error) {
 			} else if !single {
 				errs = append(errs, fmt.Errorf("%s: %s takes a single value: quote it if it starts with punctuation", at(pair.Key), name))
 			} else if text != "" {
-				found[name] = entry{text, at(pair.Value), fromFile}
+				found[name] = entry{Text: text, Origin: at(pair.Value), Layer: fromFile}
 			}
 		}
 	}
@@ -84,7 +87,7 @@ func checkKey(name string) error {
 	if near := spec.Suggest(name, names); near != "" {
 		return fmt.Errorf("unknown setting %q: did you mean %q?", name, near)
 	}
-	if strings.ContainsAny(name, ":= ") {
+	if strings.ContainsAny(name, ":= ") || mayBeSecret(name) {
 		return errors.New("expected `key: value`, with a space after the colon") // the rest may be a secret
 	}
 	return fmt.Errorf("unknown setting %q: `wasmark serve --help` lists the settings", name)

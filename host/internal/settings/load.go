@@ -31,6 +31,8 @@ type entry struct {
 	Text   string
 	Origin string
 	Layer  layer
+	// Content is set if a reference stands for a file. Text then describes the reference.
+	Content Secret
 }
 
 // entries holds the winning entry of each key.
@@ -73,6 +75,10 @@ func Load(fs *pflag.FlagSet) (Settings, error) {
 	if err := e.checkPairs(); err != nil {
 		return Settings{}, err
 	}
+	if err := e.resolveReferences(); err != nil {
+		return Settings{}, err
+	}
+	e.addOpenLineageVariables()
 	return e.parse()
 }
 
@@ -105,7 +111,7 @@ func variables(l layer, variable func(key) string) koanf.Provider {
 		if i < 0 || name == "" || text == "" {
 			return "", nil
 		}
-		return keys[i].name, entry{text, name, l}
+		return keys[i].name, entry{Text: text, Origin: name, Layer: l}
 	}})
 }
 
@@ -114,7 +120,7 @@ func flags(fs *pflag.FlagSet) koanf.Provider {
 		if !isOwn(f) {
 			return "", nil
 		}
-		return f.Name, entry{f.Value.String(), "--" + f.Name, fromFlag}
+		return f.Name, entry{Text: f.Value.String(), Origin: "--" + f.Name, Layer: fromFlag}
 	})
 }
 
@@ -190,9 +196,9 @@ func (e entries) parse() (Settings, error) {
 	var errs []error
 	for _, k := range keys {
 		if !e.has(k.name) {
-			e[k.name] = entry{k.initial, "default", fromDefault}
+			e[k.name] = entry{Text: k.initial, Origin: "default", Layer: fromDefault}
 		}
-		if !e.has(k.name) {
+		if !e.has(k.name) || e[k.name].Content != "" {
 			continue
 		}
 		if err := k.set(&s, e[k.name].Text); err != nil {
@@ -201,6 +207,16 @@ func (e entries) parse() (Settings, error) {
 	}
 	if len(errs) > 0 {
 		return Settings{}, errors.Join(errs...)
+	}
+	if creds := e["creds"]; creds.Content != "" {
+		s.NATS.Creds, s.NATS.CredsContent = creds.Text, creds.Content
+	}
+	if nkey := e["nkey"]; nkey.Content != "" {
+		s.NATS.NKey, s.NATS.NKeyContent = nkey.Text, nkey.Content
+	}
+	var err error
+	if s.OpenLineage.URL, err = eventsURL(s.OpenLineage.URL, e["openlineage-endpoint"].Text); err != nil {
+		return Settings{}, e.refuse("openlineage-endpoint", "%w", err)
 	}
 	if s.Listen != "" && !Loopback(s.Listen) && !s.API.HasTokens() {
 		return Settings{}, e.refuse("listen", "%q can be reached from other machines, so the HTTP API needs a token: set WASMARK_API_ADMIN_TOKEN, or use 127.0.0.1:PORT", s.Listen)
@@ -212,7 +228,6 @@ func (e entries) parse() (Settings, error) {
 		s.NATS.URLOrigin = e["nats"].Origin
 	}
 	if s.Name == "" {
-		var err error
 		if s.Name, err = os.Hostname(); err != nil {
 			return Settings{}, fmt.Errorf("read the hostname (or set --name): %w", err)
 		}

@@ -18,7 +18,7 @@ type Settings struct {
 	NATSListen string
 	Sync       time.Duration // 0 syncs after every write
 
-	Prefix             string // of the host's own streams and buckets
+	Prefix             string // of the host's own streams
 	Replicas           int    // of the host's own data; 0 is one, or three on a cluster
 	Name               string
 	Labels             map[string]string // what a pipeline's placement is matched against
@@ -46,6 +46,9 @@ type Connection struct {
 	NKey     string // a file
 	JWT      Secret
 	Seed     Secret
+
+	// These are set if a reference stands for the file. Creds or NKey then only describes it.
+	CredsContent, NKeyContent Secret
 
 	TLSCert  string
 	TLSKey   string

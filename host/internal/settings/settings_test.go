@@ -30,7 +30,7 @@ type given struct {
 func (g given) load(t *testing.T) (Settings, error) {
 	t.Helper()
 	for _, v := range os.Environ() {
-		if name, _, _ := strings.Cut(v, "="); strings.HasPrefix(name, "NATS_") || strings.HasPrefix(name, "WASMARK_") {
+		if name, _, _ := strings.Cut(v, "="); strings.HasPrefix(name, "NATS_") || strings.HasPrefix(name, "WASMARK_") || strings.HasPrefix(name, "OPENLINEAGE_") {
 			t.Setenv(name, "")
 		}
 	}

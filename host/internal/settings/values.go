@@ -75,7 +75,7 @@ func parseSubject(text string) (string, error) {
 
 func parsePrefix(text string) (string, error) {
 	if !prefix.MatchString(text) || len(text) > limit.PrefixBytes {
-		return "", fmt.Errorf("%q cannot start a bucket's name: use at most %d letters, digits, - and _", text, limit.PrefixBytes)
+		return "", fmt.Errorf("%q cannot start a stream's name: use at most %d letters, digits, - and _", text, limit.PrefixBytes)
 	}
 	return text, nil
 }
