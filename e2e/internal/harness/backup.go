@@ -21,6 +21,9 @@ func (s *Server) SaveStreams(streams ...string) (putBack func()) {
 // SaveStreams is Server.SaveStreams for the embedded broker.
 func (h *Host) SaveStreams(streams ...string) (putBack func()) {
 	h.t.Helper()
+	if h.standIn != nil {
+		h.t.Fatalf("this test uses the files of the embedded broker: list it in harness.Needs")
+	}
 	return saveStreams(h.t, h.DataDir, streams)
 }
 

@@ -2,8 +2,10 @@ package harness
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -79,19 +81,19 @@ func Binary(t T) string {
 // warm has the built-in plugin compiled once, and not by each of the first processes at the same time.
 var warm sync.Once
 
-// compileCache outlasts the tests, since compiling takes longer than most of them.
+// compileCacheVariable names a folder for compiled plugins, which `make test` shares among the test binaries of one run.
+const compileCacheVariable = "TEST_COMPILE_CACHE"
+
+// compileCache is shared by the tests, since compiling takes longer than most of them. It is empty when a run begins,
+// so that no run depends on an earlier one.
 func compileCache() string {
-	dir, err := os.UserCacheDir()
-	if err != nil {
-		dir = scratch
-	}
-	return filepath.Join(dir, "wasmark-tests")
+	return cmp.Or(os.Getenv(compileCacheVariable), filepath.Join(scratch, "compiled"))
 }
 
 // builder builds a program at its first use, unless a variable gives the path of one to test instead.
 func builder(name, variable, pkg string) func(T) string {
 	var mu sync.Mutex
-	built := os.Getenv(variable)
+	var built string
 	return func(t T) string {
 		t.Helper()
 		mu.Lock()
@@ -105,12 +107,12 @@ func builder(name, variable, pkg string) func(T) string {
 		// go test cannot see what the build reads, and would reuse a pass after
 		// the sources changed. It does see the folders that we list.
 		SourceFiles(t)
-		path := filepath.Join(scratch, name+ExeSuffix)
-		build := exec.Command("go", "build", "-o", path, pkg)
-		build.Dir = Root(t)
-		if out, err := build.CombinedOutput(); err != nil {
-			t.Fatalf("build %s: %v\n%s", name, err, out)
+		built = os.Getenv(variable)
+		if built != "" {
+			return built
 		}
+		path := filepath.Join(scratch, name+ExeSuffix)
+		Must(t, "build "+name, runTool(Root(t), nil, "go", "build", "-o", path, pkg))
 		built = path
 		return built
 	}
@@ -143,6 +145,11 @@ func Run(t T, args ...string) Output {
 // Finish runs cmd to its end. An exit code is a result, not a failure.
 func Finish(t T, cmd *exec.Cmd) Output {
 	t.Helper()
+	if input, ok := cmd.Stdin.(*strings.Reader); ok {
+		text, err := io.ReadAll(input)
+		Must(t, "read the command's input", err)
+		cmd.Stdin = strings.NewReader(withSuiteGuarantee(t, string(text)))
+	}
 	var stdout, stderr bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	if err := cmd.Run(); err != nil && !errors.As(err, new(*exec.ExitError)) {

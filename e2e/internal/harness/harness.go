@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync/atomic"
+	"testing"
 	"time"
 )
 
@@ -54,11 +55,20 @@ func Must(t T, step string, err error) {
 	}
 }
 
+// skipOutsideCI skips a test for want of something that CI must provide, and so fails it there.
+func skipOutsideCI(t *testing.T, format string, args ...any) {
+	t.Helper()
+	if os.Getenv("CI") == "true" {
+		t.Fatalf(format, args...)
+	}
+	t.Skipf(format, args...)
+}
+
 // File writes text to a file of that name in a new folder, and returns its path.
 func File(t T, name, text string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), name)
-	Must(t, "write "+name, os.WriteFile(path, []byte(text), 0o600))
+	Must(t, "write "+name, os.WriteFile(path, []byte(withSuiteGuarantee(t, text)), 0o600))
 	return path
 }
 

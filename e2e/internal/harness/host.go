@@ -1,10 +1,12 @@
 package harness
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -14,9 +16,12 @@ type Host struct {
 	NATS    string // the broker's URL
 	Listen  string // the HTTP API's address
 	DataDir string
+	Binary  string // what the next run executes, if not the checkout's wasmark
+	Node    *Node  // where the next run executes, if not beside the test
 
 	t         T
 	env, args []string
+	standIn   *Server // takes the place of the embedded broker in a run on an older server
 }
 
 // Serve starts a host with these arguments after `serve`, and waits until it is
@@ -32,6 +37,7 @@ func Serve(t T, args ...string) *Host {
 // NewHost prepares a host with extra NAME=value variables, but does not start it.
 func NewHost(t T, env []string, args ...string) *Host {
 	t.Helper()
+	Require(t, need(t))
 	h := &Host{t: t, args: args, DataDir: t.TempDir()}
 	h.env = slices.Concat([]string{
 		"WASMARK_LOG_FORMAT=json",
@@ -52,9 +58,22 @@ func (h *Host) Start(args ...string) {
 	if len(args) > 0 {
 		h.args = args
 	}
-	cmd := Command(h.t, Binary(h.t), append([]string{"serve"}, h.args...)...)
+	cmd := h.Node.command(h.t, cmp.Or(h.Binary, Binary(h.t)), append([]string{"serve"}, h.args...)...)
 	cmd.Env = append(cmd.Env, h.env...)
+	if suiteVersion != "" && need(h.t) != EmbeddedBroker && !h.namesAServer() {
+		if h.standIn == nil {
+			h.standIn = NATS(h.t)
+		}
+		cmd.Env = append(cmd.Env, "WASMARK_NATS="+h.standIn.URL())
+	}
 	h.Process = start(h.t, cmd)
+}
+
+func (h *Host) namesAServer() bool {
+	return slices.ContainsFunc(slices.Concat(h.args, h.env), func(setting string) bool {
+		name, _, _ := strings.Cut(setting, "=")
+		return slices.Contains([]string{"--nats", "--config", "--context", "WASMARK_NATS", "NATS_URL", "NATS_CONTEXT"}, name)
+	})
 }
 
 // Restart is Start, and waits until the host is ready.

@@ -16,6 +16,7 @@ type Server struct {
 	*Process
 	Name    string
 	Address string // HOST:PORT for clients
+	Node    *Node  // nil if it runs beside the test
 
 	t       T
 	config  string
@@ -25,12 +26,13 @@ type Server struct {
 // NATS starts a single server. Lines of config are added to its own.
 func NATS(t T, config ...string) *Server {
 	t.Helper()
-	return NATSVersion(t, "", config...)
+	return NATSVersion(t, suiteVersion, config...)
 }
 
 // NATSVersion is NATS with a released server, such as v2.10.27, which is built once on each machine.
 func NATSVersion(t T, version string, config ...string) *Server {
 	t.Helper()
+	Require(t, need(t))
 	s := &Server{t: t, Name: "single", Address: FreeAddress(t), version: version}
 	s.config = File(t, "nats.conf", fmt.Sprintf("server_name: %s\nlisten: %s\njetstream {store_dir: data}\n%s\n",
 		s.Name, s.Address, strings.Join(config, "\n")))
@@ -48,7 +50,7 @@ func (s *Server) Restart() {
 	if s.Process != nil {
 		s.Kill()
 	}
-	cmd := Command(s.t, s.program(), "-c", s.config)
+	cmd := s.Node.command(s.t, s.program(), "-c", s.config)
 	cmd.Dir = filepath.Dir(s.config)
 	s.Process = start(s.t, cmd)
 	s.AwaitLine("that it listens", func(line string) bool { return strings.Contains(line, "Listening for client connections") })
@@ -74,14 +76,28 @@ type Cluster struct {
 // Lines of jetStream override the servers' JetStream settings.
 func StartCluster(t T, jetStream ...string) *Cluster {
 	t.Helper()
+	return startCluster(t, func(string) *Node { return nil }, jetStream)
+}
+
+// StartCluster is harness.StartCluster with each server on a new node of the same name.
+func (n *Network) StartCluster() *Cluster {
+	n.t.Helper()
+	return startCluster(n.t, n.AddNode, nil)
+}
+
+func startCluster(t T, nodeFor func(server string) *Node, jetStream []string) *Cluster {
+	t.Helper()
+	Require(t, need(t))
 	dir := t.TempDir()
 	c := &Cluster{t: t, HostConfig: filepath.Join(dir, "host.yaml")}
 	var moves []string
 	for i := 1; i <= 3; i++ {
-		s := &Server{t: t, Name: fmt.Sprint("n", i), Address: FreeAddress(t)}
+		s := &Server{t: t, Name: fmt.Sprint("n", i), version: suiteVersion}
+		s.Node = nodeFor(s.Name)
+		s.Address = s.Node.freeAddress(t)
 		s.config = filepath.Join(dir, s.Name+".conf")
 		c.Servers = append(c.Servers, s)
-		moves = append(moves, fmt.Sprint("127.0.0.1:422", i), s.Address, fmt.Sprint("127.0.0.1:622", i), FreeAddress(t))
+		moves = append(moves, fmt.Sprint("127.0.0.1:422", i), s.Address, fmt.Sprint("127.0.0.1:622", i), s.Node.freeAddress(t))
 	}
 	for _, name := range []string{"jetstream.conf", "routes.conf", "n1.conf", "n2.conf", "n3.conf", "host.yaml"} {
 		text, err := os.ReadFile(filepath.Join(Root(t), "configs", "cluster", name))
