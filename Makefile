@@ -8,15 +8,38 @@ GUEST         := GOOS=wasip1 GOARCH=wasm GOFLAGS=-trimpath
 PLATFORMS     := linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64 windows-arm64
 CROSS         := $(addprefix cross-,$(PLATFORMS))
 
-.PHONY: build test simulate lint lint-console lint-rust cross $(CROSS) fuzz generate chaos bench conformance
+# Without the checkout's path in what is compiled, a copy of it, or of the released commit, builds from the same cache.
+export GOFLAGS := $(shell $(GO) env GOFLAGS) -trimpath
+
+# The end-to-end tests of one run share their programs, and all its tests share a compile cache that starts empty.
+E2E_PROGRAMS := E2E_WASMARK=$(CURDIR)/bin/e2e/wasmark$(shell $(GO) env GOEXE) E2E_NATS_SERVER=$(CURDIR)/bin/e2e/nats-server$(shell $(GO) env GOEXE)
+GO_TEST      := rm -rf bin/e2e/compiled && $(E2E_PROGRAMS) TEST_COMPILE_CACHE=$(CURDIR)/bin/e2e/compiled $(GO) test
+
+.PHONY: build e2e-programs test test-old-servers test-old-servers-short repro simulate lint lint-console lint-rust cross $(CROSS) fuzz generate chaos bench conformance
 
 build:
 	$(GO) build -o bin/ ./cmd/wasmark
 
-test:
-	$(GO) test -timeout 20m $(TESTFLAGS) ./...
+e2e-programs:
+	$(GO) build -o bin/e2e/ ./cmd/wasmark github.com/nats-io/nats-server/v2
+
+test: e2e-programs
+	$(GO_TEST) -timeout 30m $(TESTFLAGS) ./...
 	@test -d "$$(rustc --print target-libdir --target wasm32-unknown-unknown 2>/dev/null)" || echo "Skipped the Rust tests: they need cargo and the target wasm32-unknown-unknown."
 	@command -v chromium chromium-browser google-chrome >/dev/null || echo "Skipped the browser tests: they need Chromium."
+	@git cat-file -e f36e0ec 2>/dev/null || echo "Skipped the upgrade tests: they need the released commit in git's history."
+	@unshare --net --mount nft --version >/dev/null 2>&1 || echo "Skipped the partitions and full disks: they need Linux, root, iproute2 and nftables."
+
+# The end-to-end tests on the oldest NATS server that the manual names for each guarantee, without those that start no server.
+OLD_SERVER_TESTS = -skip 'Rust(Unit|Panic)|InstalledBinary|Demo'
+test-old-servers: e2e-programs
+	export E2E_NATS_VERSION=v2.12.1; $(GO_TEST) -count=1 -timeout 30m $(OLD_SERVER_TESTS) $(TESTFLAGS) ./e2e
+	export E2E_NATS_VERSION=v2.10.27 E2E_GUARANTEE=at_least_once; $(GO_TEST) -count=1 -timeout 30m $(OLD_SERVER_TESTS) $(TESTFLAGS) ./e2e
+	export E2E_NATS_VERSION=v2.10.27 E2E_GUARANTEE=at_most_once; $(GO_TEST) -count=1 -timeout 30m $(OLD_SERVER_TESTS) $(TESTFLAGS) ./e2e
+
+# The tests that depend most on the server.
+test-old-servers-short: OLD_SERVER_TESTS = -run 'AtLeastOnce|AtMostOnce|Restart|Redrive|StartAndUntil|LostInput|DeadHost|Checkpoint|ShardsNeeds'
+test-old-servers-short: test-old-servers
 
 # All the schedules. With TESTFLAGS=-race, `make test` runs only a sample.
 simulate:
@@ -60,9 +83,10 @@ fuzz:
 generate:
 	$(GO) generate ./...
 
-# Real processes under faults, for about five minutes. `make test` runs the short form. CHAOS='-seed 7' varies it.
-chaos:
-	$(GO) test -count=1 -timeout 30m -v ./e2e/chaos -long $(CHAOS)
+# Real processes under faults, for about 15 minutes. `make test` runs the short form. CHAOS='-seed 7' varies it.
+# Partitions and full disks need Linux, root, iproute2 and nftables.
+chaos: e2e-programs
+	$(GO_TEST) -count=1 -timeout 60m -v ./e2e/chaos -long $(CHAOS)
 
 # make bench BENCH=-help lists the options.
 bench:
@@ -72,3 +96,18 @@ bench:
 conformance: build
 	../shared/conformance/check $(CURDIR)/bin/wasmark
 	CONFORMANCE_CASES=$(CURDIR)/../shared/conformance/cases $(GO) test -count=1 -run ServeAgreesWithReplay ./e2e
+
+# Scripts that reproduce reported faults, which are kept beside the checkout. Needs python3, iproute2 and nftables.
+# rig.py and lib.py are their libraries. state_memory_multiple.py asks for a bound on memory that the host does not have.
+REPRO_DIR  := ../shared/repro
+REPRO      ?= $(filter-out %/rig.py %/lib.py %/state_memory_multiple.py,$(wildcard $(REPRO_DIR)/*.py $(REPRO_DIR)/outside/*.py))
+REPRO_JOBS ?= 3
+repro: export WASMARK_BIN = $(CURDIR)/bin/wasmark
+repro: build
+ifeq ($(wildcard $(REPRO_DIR)),)
+	@echo "Skipped the scripts: there is no $(REPRO_DIR)."
+else
+	@# The scripts run with no route out, so they fetch their servers first.
+	cd $(REPRO_DIR) && python3 -B -c 'import rig; rig.nats_server("v2.10.27")'
+	@printf '%s\n' $(REPRO) | xargs -n 1 -P $(REPRO_JOBS) .ci/repro
+endif
