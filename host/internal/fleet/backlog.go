@@ -15,6 +15,8 @@ type Backlog struct {
 	Last     uint64 `json:"last"` // the stream's newest sequence, on any subject
 	// Unread is when the oldest message that the pipeline has yet to read was stored.
 	Unread time.Time `json:"oldest_unread,omitzero"`
+
+	index int // of the source in the pipeline
 }
 
 // measure adds to a report what the broker knows, its clock included. It leaves out what it cannot learn.
@@ -23,7 +25,7 @@ func (c *Census) measure(ctx context.Context, r *Report) {
 	defer cancel()
 	broker := c.host.Broker
 	for i, source := range r.Pipeline.Sources[:min(len(r.Pipeline.Sources), len(r.Status.Positions))] {
-		b, filters := Backlog{Source: source.Name(), Stream: source.Stream, Position: r.Status.Positions[i]}, source.Subjects
+		b, filters := Backlog{Source: source.Name(), Stream: source.Stream, Position: r.Status.Positions[i], index: i}, source.Subjects
 		if shard := r.Status.Shard; shard != nil {
 			filters = source.SubjectsOf(*shard)
 		}

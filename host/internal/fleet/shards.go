@@ -65,9 +65,11 @@ func (r *Report) Alike() bool {
 
 // addBacklogs keeps, of each source, the backlog of the shard that is furthest behind.
 func (r *Report) addBacklogs(backlogs []Backlog) {
-	for i, b := range backlogs {
-		if i == len(r.Sources) {
-			r.Sources = append(r.Sources, b)
+	for _, b := range backlogs {
+		// A shard's list lacks the sources that it could not look up.
+		i, found := slices.BinarySearchFunc(r.Sources, b.index, func(other Backlog, index int) int { return other.index - index })
+		if !found {
+			r.Sources = slices.Insert(r.Sources, i, b)
 		} else if oldest := r.Sources[i].Unread; !b.Unread.IsZero() && (oldest.IsZero() || b.Unread.Before(oldest)) {
 			r.Sources[i] = b
 		}
