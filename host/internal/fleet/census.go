@@ -78,7 +78,7 @@ func (c *Census) local(ctx context.Context, q question) map[string]*run {
 			}
 			if r.Late, r.Rejected = nil, nil; r.Time != nil {
 				r.Time = new(*r.Time)
-				r.Time.Partitions, r.Time.Windows = nil, nil
+				r.Time.Partitions, r.Time.Windows = leadingPartition(r.Time.Partitions), nil
 			}
 		})
 	}
@@ -221,8 +221,12 @@ func (c *Census) report(p placed, answer *run, silence error) *Report {
 		if !errors.Is(silence, stream.ErrDenied) {
 			r.Status.WayOn = fmt.Sprintf("if that host is down, another takes its pipelines over when its lease of about %s runs out", spec.FormatDuration(c.host.Lease))
 		}
+	case p.cause != "" && p.def.Paused:
+		// No host has to take it up for it to read nothing.
+		r.Status.Phase, r.Settled = runner.Paused, true
 	case p.cause != "":
 		r.Status.Phase, r.Status.Cause, r.Status.WayOn = runner.Waiting, p.cause, p.wayOn
+		r.Settled = true
 	case p.host == "":
 		r.Status.Cause = "no host has taken it up yet"
 	}
