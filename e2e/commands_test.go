@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/wasmark/wasmark/e2e/internal/harness"
 )
 
@@ -23,6 +25,8 @@ func TestCommands(t *testing.T) {
 		"prune":      pruneDeletesOnlyWhatIsLabelled,
 		"rollback":   rollbackAndPreconditions,
 		"pause":      pauseHoldsUntilResume,
+		"homeless":   aPipelineWithoutAHostIsPausedResumedAndDeleted,
+		"ended":      aCompletePipelineIsNotCalledRunning,
 		"redrive":    redriveCountsEachRecordOnce,
 		"capture":    aCaptureFeedsReplayAndPublish,
 		"files":      publishReadsFiles,
@@ -128,7 +132,7 @@ func aChainIsAppliedResetAndDeletedInOrder(o operator) {
 
 	o.exits(1, "apply -f b.yaml --reset").has("read by ¤-sum", "--cascade")
 	o.piping(counting("", "late: {allowed: 1s}")).exits(1, "apply -f - --reset --cascade").has("emit.mode: final")
-	o.does("apply -f b.yaml --reset --cascade").is("¤ reset (generation 2), and with it ¤-sum")
+	o.does("apply -f b.yaml --reset --cascade --wait").is("¤ reset (generation 2), and with it ¤-sum", "2 pipelines running")
 	o.does("tail ¤-sum -n 2").has(`"generation":2`)
 
 	o.exits(1, "delete ¤").has("read by ¤-sum")
@@ -173,11 +177,42 @@ func pauseHoldsUntilResume(o operator) {
 	o.sees("status ¤", "1 read")
 	o.does("pause ¤").is("¤ paused")
 	o.does("publish ¤.a", `{"t":2}`, `{"t":11}`)
-	o.piping(counting("", "owner: me")).exits(1, "apply -f - --wait").has("¤ configured", "it is paused")
+	o.piping(counting("", "owner: me")).exits(1, "apply -f - --wait").has("¤ configured", "takes effect when it is resumed", "not running revision 2: it is paused")
 	o.does("status ¤").has("still open", "wasmark resume ¤", "1 read")
 	o.exits(1, "resume ¤ --force").has("nothing to force")
 	o.does("resume ¤").is("¤ resumed")
 	o.wantResults("¤", "[0,10)=2")
+}
+
+func aPipelineWithoutAHostIsPausedResumedAndDeleted(o operator) {
+	o.piping(counting("", "placement: {tier: none}")).does("apply -f -")
+	o.does("pause ¤").is("¤ paused")
+	o.does("status ¤ --json").has(`"state":"paused"`)
+	o.does("resume ¤").has("¤ resumed, and is waiting to find a host")
+	o.does("delete ¤").is("¤ deleted")
+	o.exits(1, "status ¤")
+}
+
+func aCompletePipelineIsNotCalledRunning(o operator) {
+	ended := o.piping(counting("stream: ¤}", "stream: ¤, until: 2020-01-01T00:00:00Z}"))
+	o.start(ended.input, `{"t":1}`)
+	o.sees("status ¤ --json", `"state":"complete"`)
+	ended.does("apply -f - --wait").is("¤ unchanged", "1 pipeline complete")
+}
+
+func TestAResetWarnsOfWhatTheSourceHasShed(t *testing.T) {
+	t.Parallel()
+	server := harness.NATS(t)
+	harness.Connect(t, server.URL()).CreateStream(jetstream.StreamConfig{Name: "short", Subjects: []string{"short.*"}, MaxMsgs: 2})
+	o := newOperator(t, harness.Serve(t, "--nats", server.URL()), "short").piping(counting())
+	o.does("publish ¤.a", `{"t":1}`, `{"t":2}`)
+	o.does("apply -f -")
+	o.exits(1, "diff -f - --reset").has("!warning")
+
+	o.does("publish ¤.a", `{"t":3}`)
+	const warning = "warning: ¤: stream ¤ no longer holds the messages that it stored before"
+	o.exits(1, "diff -f - --reset").has(warning, "partial")
+	o.does("apply -f - --reset").has(warning, "¤ reset (generation 2)")
 }
 
 // misread is counting with a time format that rejects RFC 3339, and mended is the same without.

@@ -55,14 +55,15 @@ func TestPluginRegistry(t *testing.T) {
 	o.exits(1, "plugin delete scaled@1.10").has("in use by ¤")
 
 	// A swap that fails leaves the old version running, and its plugin in use.
-	o.piping(scaledBy("scaled@2", "0")).exits(1, "apply -f - --wait").has("still runs revision 1", "nothing scales to 0")
+	o.piping(scaledBy("scaled@2", "0")).exits(1, "apply -f - --wait").has("!migrated", "still runs revision 1", "nothing scales to 0")
 	o.does("status ¤").has("Revision 2 could not take over", "wasmark rollback ¤ --to 1")
+	o.does("resume ¤").has("resumed under revision 1, since revision 2 could not take over")
 	o.exits(1, "plugin delete scaled@1.10").has("in use by the checkpoint of ¤")
 	o.does("rollback ¤ --to 1 --wait").has("open windows kept")
 
 	tenfold := o.piping(scaledBy("scaled@2", "10"))
-	tenfold.exits(1, "diff -f -").has("would migrate")
-	tenfold.does("apply -f - --wait").has("open windows migrated")
+	tenfold.exits(1, "diff -f -").has("would try to migrate")
+	tenfold.does("apply -f - --wait").has("takes over if its plugin can migrate", "1 pipeline running")
 	o.does("publish ¤.a 3 11")
 	o.wantResults("¤", "[0,10)=30")
 

@@ -61,8 +61,10 @@ type Applied struct {
 	Outcome    registry.Outcome `json:"outcome" enum:"created,configured,unchanged,reset"`
 	Revision   uint64           `json:"revision"`
 	Generation uint64           `json:"generation"`
-	State      string           `json:"state,omitempty" enum:"kept,migrated,dropped,needs_reset" doc:"What becomes of the open windows"`
+	State      string           `json:"state,omitempty" enum:"kept,migrated,dropped,needs_reset" doc:"What is to become of the open windows. A migration comes later, and swap_error in the status says if it failed"`
 	Cascaded   []string         `json:"cascaded,omitempty" doc:"The pipelines that start over with it"`
+	Paused     bool             `json:"paused,omitempty" doc:"The change takes effect when the pipeline is resumed"`
+	Warnings   []string         `json:"warnings,omitempty" doc:"What the change costs, or does not do"`
 
 	Refusal string    `json:"refusal,omitempty" doc:"In a dry run: why the change needs a reset"`
 	Before  *Revision `json:"before,omitempty" doc:"In a dry run"`
@@ -130,11 +132,15 @@ func (r *router) applied(a *fleet.Applied, err error) (*Applied, error) {
 	if a.Outcome != registry.Unchanged {
 		r.Host.Log.Info("pipeline applied", "pipeline", a.After.Name, "outcome", a.Outcome, "revision", a.After.Revision)
 	}
+	for _, warning := range a.Warnings {
+		r.Host.Log.Warn("pipeline applied with a warning", "pipeline", a.After.Name, "warning", warning)
+	}
 	return outcomeOf(a), nil
 }
 
 func outcomeOf(a *fleet.Applied) *Applied {
 	out := &Applied{Name: a.After.Name, Outcome: a.Outcome, Revision: a.After.Revision, Generation: a.After.Generation, Cascaded: a.Cascaded}
+	out.Paused, out.Warnings = a.After.Paused, a.Warnings
 	switch {
 	case a.Migrates:
 		out.State = StateMigrated

@@ -9,6 +9,7 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/api"
 	"github.com/wasmark/wasmark/host/internal/registry"
+	"github.com/wasmark/wasmark/host/internal/runner"
 	"github.com/wasmark/wasmark/host/internal/spec"
 )
 
@@ -55,16 +56,29 @@ every file can be read.`,
 }
 
 func (r *remote) reportApplied(a *api.Applied) error {
+	r.printWarnings(a)
 	detail := ""
 	switch {
 	case a.Outcome == registry.Reset && len(a.Cascaded) > 0:
 		detail = fmt.Sprintf(" (generation %d), and with it %s", a.Generation, strings.Join(a.Cascaded, ", "))
 	case a.Outcome == registry.Reset:
 		detail = fmt.Sprintf(" (generation %d)", a.Generation)
+	case a.State == api.StateMigrated:
+		detail = fmt.Sprintf(" (revision %d, which takes over if its plugin can migrate the open windows)", a.Revision)
 	case a.Outcome == registry.Configured:
 		detail = fmt.Sprintf(" (revision %d, open windows %s)", a.Revision, a.State)
 	}
+	if a.Paused && a.Outcome != registry.Unchanged {
+		detail += "; it is paused, so this takes effect when it is resumed"
+	}
 	return r.report(a, "%s %s%s", a.Name, a.Outcome, detail)
+}
+
+// printWarnings writes to standard error, under --json too.
+func (r *remote) printWarnings(a *api.Applied) {
+	for _, warning := range a.Warnings {
+		fmt.Fprintln(r.note, escaped(fmt.Sprintf("warning: %s: %s", a.Name, warning)))
+	}
 }
 
 // addWaitFlags returns what waits for the pipelines to run, if --wait asks for that.
@@ -76,12 +90,31 @@ func addWaitFlags(cmd *cobra.Command) func(*remote, []*api.Applied) error {
 		if !*wait {
 			return nil
 		}
-		err := r.awaitRunning(applied, timeout)
+		up, err := r.awaitRunning(applied, timeout)
 		if err == nil && !r.json {
-			fmt.Fprintf(r.out, "%s running\n", counted(uint64(len(applied)), "pipeline"))
+			fmt.Fprintln(r.out, countUp(up))
 		}
 		return err
 	}
+}
+
+// countUp says how many of the pipelines are running, and how many have already read all their input.
+func countUp(up []*api.Pipeline) string {
+	var running, complete uint64
+	for _, p := range up {
+		if p.State == runner.Complete {
+			complete++
+		} else {
+			running++
+		}
+	}
+	switch {
+	case complete == 0:
+		return counted(running, "pipeline") + " running"
+	case running == 0:
+		return counted(complete, "pipeline") + " complete"
+	}
+	return fmt.Sprintf("%s running, and %d complete", counted(running, "pipeline"), complete)
 }
 
 // addRestartFlags returns what reads the flags that start a pipeline over.

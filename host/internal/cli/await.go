@@ -48,12 +48,16 @@ func (r *remote) awaitStatus(name, effect string, timeout time.Duration, reached
 	return s, err
 }
 
-// awaitRunning fails unless each pipeline comes to run under the revision that was applied.
-func (r *remote) awaitRunning(applied []*api.Applied, timeout time.Duration) error {
-	pending := slices.Clone(applied)
+// awaitRunning fails unless each pipeline comes to run under the revision that was applied,
+// and so do those that were reset with it. It returns them as they then were.
+func (r *remote) awaitRunning(applied []*api.Applied, timeout time.Duration) (up []*api.Pipeline, err error) {
+	pending, err := r.withCascaded(applied)
+	if err != nil {
+		return nil, err
+	}
 	var faults []error
 	current := map[string]*api.Pipeline{}
-	_, err := r.poll(timeout, func() (bool, error) {
+	_, err = r.poll(timeout, func() (bool, error) {
 		pipelines, err := r.List(r.ctx, "")
 		if err != nil {
 			return false, err
@@ -65,17 +69,38 @@ func (r *remote) awaitRunning(applied []*api.Applied, timeout time.Duration) err
 		pending = slices.DeleteFunc(pending, func(a *api.Applied) bool {
 			over, err := rolledOut(a, current[a.Name])
 			faults = append(faults, err)
+			if over && err == nil {
+				up = append(up, current[a.Name])
+			}
 			return over
 		})
 		return len(pending) == 0, nil
 	})
 	if err != nil {
-		return errors.Join(append(faults, err)...)
+		return nil, errors.Join(append(faults, err)...)
 	}
 	for _, a := range pending {
 		faults = append(faults, fmt.Errorf("%s is not running revision %d after %s: %s", a.Name, a.Revision, timeout, stateOf(current[a.Name])))
 	}
-	return errors.Join(faults...)
+	return up, errors.Join(faults...)
+}
+
+// withCascaded adds the pipelines that were reset along with those applied, at the revision that they have now.
+func (r *remote) withCascaded(applied []*api.Applied) ([]*api.Applied, error) {
+	all := slices.Clone(applied)
+	for _, a := range applied {
+		for _, name := range a.Cascaded {
+			if slices.ContainsFunc(all, func(other *api.Applied) bool { return other.Name == name }) {
+				continue
+			}
+			s, err := r.Status(r.ctx, name)
+			if err != nil {
+				return nil, err
+			}
+			all = append(all, &api.Applied{Name: name, Revision: s.Revision})
+		}
+	}
+	return all, nil
 }
 
 // rolledOut reports whether waiting is over for a pipeline, and with an error that it was in vain.

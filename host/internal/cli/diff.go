@@ -59,6 +59,7 @@ func (r *remote) diff(set *changeSet) (differs bool, err error) {
 		if changed {
 			touched = append(touched, f.Name)
 		}
+		r.printWarnings(a)
 		if !r.json {
 			r.printDiff(f, a)
 		}
@@ -106,7 +107,7 @@ func verdictOn(a *api.Applied) string {
 	case api.StateKept:
 		return a.Name + " would be configured, and keep its open windows."
 	case api.StateMigrated:
-		return a.Name + " would be configured, and the plugin would migrate its open windows."
+		return a.Name + " would be configured, and the plugin would try to migrate its open windows."
 	case api.StateNeedsReset:
 		return a.Name + " would be refused: " + a.Refusal + "."
 	case api.StateDropped:

@@ -17,6 +17,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/api"
 	"github.com/wasmark/wasmark/host/internal/broker"
 	"github.com/wasmark/wasmark/host/internal/settings"
+	"github.com/wasmark/wasmark/host/internal/stream"
 )
 
 // remote is one run of a command that talks to a host.
@@ -73,14 +74,13 @@ func (r *remote) report(value any, format string, args ...any) error {
 // poll calls check, less and less often, until it is done or fails, or the time is up.
 func (r *remote) poll(timeout time.Duration, check func() (done bool, err error)) (done bool, err error) {
 	deadline := time.Now().Add(timeout)
-	for pause := 10 * time.Millisecond; ; pause = min(pause*3/2, time.Second) {
+	pauses := stream.NewBackoff(10*time.Millisecond, time.Second)
+	for {
 		if done, err = check(); done || err != nil || time.Now().After(deadline) {
 			return done, err
 		}
-		select {
-		case <-time.After(min(pause, time.Until(deadline))):
-		case <-r.ctx.Done():
-			return false, r.ctx.Err()
+		if err := stream.Sleep(r.ctx, min(pauses.Next(), time.Until(deadline))); err != nil {
+			return false, err
 		}
 	}
 }

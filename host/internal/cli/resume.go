@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -32,13 +33,24 @@ accepts the loss. 'wasmark status NAME' says what that would cost.`,
 			if err == nil {
 				s, err = r.awaitStatus(name, "resumed", timeout, func(s *api.Status) bool { return isUp(&s.Pipeline) || s.State == runner.Waiting })
 			}
-			if err == nil && s.State == runner.Waiting {
-				err = r.report(s.Pipeline, "%s resumed, and is waiting to %s", name, s.Cause)
-			} else if err == nil {
-				err = r.report(s.Pipeline, "%s resumed", name)
+			if err == nil {
+				err = r.report(s.Pipeline, "%s resumed%s", name, afterResume(&s.Pipeline))
 			}
 			faults = errors.Join(faults, err)
 		}
 		return faults
 	})
+}
+
+// afterResume says how a resumed pipeline differs from one that runs as it was applied, or is empty.
+func afterResume(p *api.Pipeline) string {
+	switch {
+	case p.State == runner.Waiting:
+		return ", and is waiting to " + p.Cause
+	case p.SwapError != "":
+		return fmt.Sprintf(" under revision %d, since revision %d could not take over: %s", p.RunningRevision, p.Revision, p.SwapError)
+	case p.State == runner.Complete:
+		return ", and is complete"
+	}
+	return ""
 }

@@ -29,6 +29,7 @@ type ApplyOptions struct {
 type Applied struct {
 	registry.Change
 	Cascaded []string // the pipelines that started over with it
+	Warnings []string // what the change costs, or does not do
 }
 
 // Apply stores a pipeline and its plugin. One of the hosts then runs it.
@@ -62,8 +63,10 @@ func (h *Host) Apply(ctx context.Context, f *spec.File, wasm []byte, o ApplyOpti
 	if err != nil {
 		return a, err
 	}
+	a.Warnings = h.Registry.Warnings(ctx, a.Change)
 	if a.Outcome == registry.Reset {
 		a.Cascaded = h.downstream(f.Name)
+		a.Warnings = append(a.Warnings, h.cascadeWarnings(ctx, a.Cascaded)...)
 	}
 	if o.DryRun {
 		return a, nil
@@ -168,6 +171,21 @@ func (h *Host) downstream(name string) []string {
 	visit(name)
 	slices.Reverse(order)
 	return order
+}
+
+// cascadeWarnings is for the streams that pipelines downstream read beside their source pipelines.
+func (h *Host) cascadeWarnings(ctx context.Context, names []string) (warnings []string) {
+	for _, name := range names {
+		d, err := h.Registry.Get(ctx, name)
+		if err != nil {
+			continue // resetting it meets the same error
+		}
+		d.Generation, d.From = d.Generation+1, time.Time{}
+		for _, warning := range h.Registry.RereadWarnings(ctx, d) {
+			warnings = append(warnings, fmt.Sprintf("for %s, which is downstream, %s", name, warning))
+		}
+	}
+	return warnings
 }
 
 // startOver resets one pipeline as it is stored.

@@ -135,6 +135,8 @@ func (c *Candidate) checkChange(d *Definition, readers []string) error {
 	sameSource := func(a, b spec.Source) bool {
 		return a.Stream == b.Stream && a.Pipeline == b.Pipeline && a.Until.Equal(b.Until)
 	}
+	// Whether a key has the same number under another pattern is known only to whoever splits the stream.
+	sameSplit := func(a, b spec.Source) bool { return sameSet(a.Sharded, b.Sharded) }
 	switch {
 	case c.Shards != old.Shards:
 		return c.Errorf("/shards", "going from %d to %d shards moves keys between them, %w", max(old.Shards, 1), max(c.Shards, 1), ErrNeedsReset)
@@ -142,6 +144,8 @@ func (c *Candidate) checkChange(d *Definition, readers []string) error {
 		return c.Errorf("/window", "the window has changed, %w", ErrNeedsReset)
 	case !slices.EqualFunc(c.Sources, old.Sources, sameSource):
 		return c.Errorf("/sources", "the list of sources or an `until` has changed, %w", ErrNeedsReset)
+	case !slices.EqualFunc(c.Sources, old.Sources, sameSplit):
+		return c.Errorf("/sources", "other `subjects` can move keys between the shards, %w", ErrNeedsReset)
 	case c.Watermark.PartitionBy != old.Watermark.PartitionBy:
 		return c.Errorf("/watermark/partition_by", "partition_by has changed, %w", ErrNeedsReset)
 	case !c.fits(d) && !c.Migrates:
