@@ -2,6 +2,8 @@ package watermark
 
 import (
 	"cmp"
+	"container/heap"
+	"maps"
 	"slices"
 )
 
@@ -25,42 +27,113 @@ type Line struct {
 	Lag      int64
 }
 
+// examined bounds the partitions of each kind that a report looks at, since it
+// runs on the goroutine that handles the records.
+const examined = 1000
+
 // Report lists up to n partitions, the one that holds W back first, and counts
-// all of them and the idle ones.
+// all of them and the idle ones. Its cost does not grow with their number. So if
+// there are more than it examines, only the first line is sure to be the worst.
 func (t *Tracker) Report(n int) (worst []Line, total, idle int) {
-	order := func(a, b Line) int {
-		return cmp.Or(cmp.Compare(a.Standing, b.Standing), cmp.Compare(a.Watermark, b.Watermark), byName(&a.State, &b.State))
-	}
-	trim := func() {
-		slices.SortFunc(worst, order)
-		worst = worst[:min(n, len(worst))]
-	}
+	var ended []Line
 	for i, s := range t.sources {
-		if s.ended {
+		own := len(s.partitions)
+		switch {
+		case s.ended:
 			total++
-			worst = append(worst, Line{State: State{Source: i, Watermark: None, Arrival: None}, Standing: Ended})
+			ended = append(ended, Line{State: State{Source: i, Watermark: None, Arrival: None}, Standing: Ended})
+		case t.config.Upstream[i]:
+			total += max(own, 1) // its shards stand for it, if it has any
+		default:
+			if s.whole != nil {
+				own++
+			}
+			total += own
+			idle += own
 		}
 	}
-	for p := range t.partitions {
-		if s := &t.sources[p.Source]; p == s.whole && t.config.Upstream[p.Source] && len(s.partitions) > 0 {
-			continue // its shards stand for it
+	idle -= len(t.active)
+
+	candidates := t.candidates()
+	slices.SortFunc(candidates, func(a, b *Partition) int {
+		if a.standing() == b.standing() && a.Watermark == b.Watermark {
+			return byName(&a.State, &b.State)
 		}
-		total++
-		line := Line{State: p.State, Standing: Active}
-		if p.idle {
-			idle++
-			line.Standing = Idle
-		} else if p.Watermark == None {
-			line.Standing = Waiting
-		}
+		return cmp.Or(cmp.Compare(a.standing(), b.standing()), cmp.Compare(a.Watermark, b.Watermark))
+	})
+	for _, p := range candidates[:min(n, len(candidates))] {
+		line := Line{State: p.State, Standing: p.standing()}
 		if !t.config.Upstream[p.Source] {
 			line.Lag = t.lag(p)
 		}
 		line.Listed = p.Listed && p != t.sources[p.Source].whole
-		if worst = append(worst, line); len(worst)/2 > n {
-			trim()
+		worst = append(worst, line)
+	}
+	worst = append(worst, ended...)
+	return worst[:min(n, len(worst))], total, idle
+}
+
+func (p *Partition) standing() Standing {
+	switch {
+	case p.idle:
+		return Idle
+	case p.Watermark == None:
+		return Waiting
+	}
+	return Active
+}
+
+// candidates returns the partitions that a report chooses from.
+func (t *Tracker) candidates() []*Partition {
+	found := t.lowestRanks()
+	for p, n := t.asleep.first, 0; p != nil && n < examined; p, n = p.next, n+1 {
+		found = append(found, p)
+	}
+	for i, s := range t.sources {
+		if s.whole != nil && (s.whole.idle || t.config.Upstream[i] && len(s.partitions) == 0) {
+			found = append(found, s.whole)
+		}
+		if t.config.Upstream[i] {
+			found = slices.AppendSeq(found, maps.Values(s.partitions))
+			continue
+		}
+		for _, name := range t.config.Listed[:min(examined, len(t.config.Listed))] {
+			if p := s.partitions[name]; p != nil && p.idle {
+				found = append(found, p)
+			}
 		}
 	}
-	trim()
-	return worst, total, idle
+	return found
+}
+
+// lowestRanks returns the partitions nearest to the top of the heap, the one with the least watermark among them.
+func (t *Tracker) lowestRanks() (found []*Partition) {
+	if len(t.active) <= examined {
+		return slices.Clone(t.active)
+	}
+	t.merged() // which brings the top's rank up to date
+	next := &byRank{t.active[0]}
+	for len(found) < examined {
+		p := heap.Pop(next).(*Partition)
+		found = append(found, p)
+		for child := 2*p.index + 1; child <= 2*p.index+2 && child < len(t.active); child++ {
+			heap.Push(next, t.active[child])
+		}
+	}
+	return found
+}
+
+// byRank is a heap like byWatermark, but one that leaves its partitions unchanged.
+type byRank []*Partition
+
+func (h byRank) Len() int           { return len(h) }
+func (h byRank) Less(i, j int) bool { return h[i].rank < h[j].rank }
+func (h byRank) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
+func (h *byRank) Push(x any)        { *h = append(*h, x.(*Partition)) }
+
+func (h *byRank) Pop() any {
+	last := len(*h) - 1
+	p := (*h)[last]
+	*h = (*h)[:last]
+	return p
 }
