@@ -52,7 +52,7 @@ func TestUntilInTheFutureEndsASilentSource(t *testing.T) {
 	client.Publish("in.a", eventsAt(1, 2, 11)...)
 	until := brokerClock(client).Add(time.Second)
 	harness.Serve(t, "--nats", server.URL(), timeJob{name: "j", sources: "{stream: IN, until: " + until.UTC().Format(time.RFC3339Nano) + "}"}.file(t))
-	if last := wantCounts(t, client, "j", 0, "[0,10)=2", "[10,20)=1")[1]; last.Time.Before(until) {
+	if last := wantCounts(t, client, "j", 0, "[0,10)=2", "[10,20)=1 partial")[1]; last.Time.Before(until) {
 		t.Errorf("the last window fired at %s, before %s", last.Time, until)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/nats-io/nats.go"
@@ -45,6 +46,22 @@ func TestASecondStageKeepsTheFirstOnesResults(t *testing.T) {
 	client.Publish("in.a", eventsAt(1, 55, 61)...)
 	wantCounts(t, client, "minutes", 0, "[0,60)=2")
 	wantNoLate(t, client, "minutes")
+}
+
+// The second stage has no window that its start cuts, and the partial window of
+// the first stage gives no result. Only the watermark messages can tell of it.
+func TestAWindowThatCoversPartialTimeUpstreamIsPartial(t *testing.T) {
+	t.Parallel()
+	server := harness.NATS(t)
+	client := inputClient(t, server.URL())
+	start := brokerClock(client).Add(-time.Minute).Truncate(time.Minute)
+	base := int(start.Unix())
+	first := strings.Replace(chainStage("first", "", "20s, offset: 10s", ""), "stream: IN", "stream: IN, start: "+start.UTC().Format(time.RFC3339), 1)
+	harness.Serve(t, "--nats", server.URL(), chainFile(t, first, chainStage("second", "first", "1m", ""), chainStage("third", "second", "1m", "")))
+	client.Publish("in.a", eventsAt(base+15, base+75, base+200)...)
+	wantCounts(t, client, "first", base, "[10,30)=1", "[70,90)=1")
+	wantCounts(t, client, "second", base, "[0,60)=1 partial", "[60,120)=1")
+	wantCounts(t, client, "third", base, "[0,60)=1 partial", "[60,120)=1")
 }
 
 func TestThreeStagesGiveTheHourlySumsOfOne(t *testing.T) {

@@ -54,7 +54,8 @@ func TestServeAgreesWithReplay(t *testing.T) {
 
 		var served strings.Builder
 		for _, m := range client.Read("OUT", "out."+c.Name()+".results") {
-			served.WriteString(m.Data + "\n")
+			// The windows that the until closes say partial, and those that a file's end closes do not.
+			served.WriteString(strings.Replace(m.Data, `,"partial":true`, "", 1) + "\n")
 		}
 		if diff := cmp.Diff(replayed.Stdout, served.String()); diff != "" {
 			t.Errorf("%s: results (-replay +serve):\n%.2000s", c.Name(), diff)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/limit"
+	"github.com/wasmark/wasmark/host/internal/watermark"
 	"github.com/wasmark/wasmark/host/internal/window"
 )
 
@@ -24,6 +25,8 @@ type Batch struct {
 	hashes  []uint32 // of the items' keys
 	reasons []string
 	ready   bool // items match entries
+
+	partialUntil []int64 // of the upstream watermark messages
 }
 
 type entryKind uint8
@@ -41,7 +44,7 @@ type entry struct {
 	arrival  int64
 	at       int64 // where the record's frame begins, or the upstream watermark
 	input    int32
-	first, n int32 // its items; for a rejected record, first is its reason
+	first, n int32 // its items; for a rejected record, first is its reason, and for a watermark its partialUntil
 
 	kind                           entryKind
 	shard, shards                  uint8 // of an upstream watermark
@@ -102,17 +105,28 @@ func (b *Batch) refuse(en *entry, reason string) {
 	b.reasons = append(b.reasons, reason)
 }
 
-// AddProgress adds the watermark message of an upstream pipeline. It is not a record.
-func (b *Batch) AddProgress(input int, position uint64, arrival, watermark int64) {
-	b.AddShardProgress(input, 0, 1, position, arrival, watermark)
+// WatermarkMessage is an upstream pipeline's Progress output, as a reader gets it.
+type WatermarkMessage struct {
+	Input         int
+	Position      uint64
+	Arrival       int64
+	Shard, Shards uint8 // Shards is 0 or 1 if the pipeline has none
+
+	Watermark       int64
+	PartialUntil    int64
+	HasPartialUntil bool
 }
 
-// AddShardProgress is AddProgress for one of an upstream pipeline's shards.
-func (b *Batch) AddShardProgress(input int, shard, shards uint8, position uint64, arrival, watermark int64) {
+// AddProgress adds the watermark message of an upstream pipeline. It is not a record.
+func (b *Batch) AddProgress(m WatermarkMessage) {
+	if !m.HasPartialUntil {
+		m.PartialUntil = watermark.None
+	}
 	b.entries = append(b.entries, entry{
-		shard: shard, shards: shards,
-		position: position, arrival: arrival, at: watermark, input: int32(input), kind: upstreamWatermark, hasArrival: true,
+		kind: upstreamWatermark, input: int32(m.Input), position: m.Position, arrival: m.Arrival, hasArrival: true,
+		shard: m.Shard, shards: m.Shards, at: m.Watermark, first: int32(len(b.partialUntil)),
 	})
+	b.partialUntil = append(b.partialUntil, m.PartialUntil)
 }
 
 // Len returns the number of records and watermark messages in the batch.
@@ -123,7 +137,10 @@ func (b *Batch) Bytes() int { return len(b.request) + len(b.aside) }
 
 // Reset empties the batch and keeps its buffers.
 func (b *Batch) Reset() {
-	*b = Batch{entries: b.entries[:0], request: b.request[:0], aside: b.aside[:0], reply: b.reply[:0], items: b.items[:0], hashes: b.hashes[:0]}
+	*b = Batch{
+		entries: b.entries[:0], request: b.request[:0], aside: b.aside[:0], reply: b.reply[:0],
+		items: b.items[:0], hashes: b.hashes[:0], partialUntil: b.partialUntil[:0],
+	}
 }
 
 // Extract has the plugin turn the records into events, and checks all that can

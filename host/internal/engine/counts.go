@@ -20,10 +20,10 @@ type Counts struct {
 	Redriven   uint64 `json:"redriven"`   // records that were read for a second time
 }
 
-// Since returns what has been counted after an earlier reading.
+// Since returns what has been counted after an earlier reading. A count that has gone back since then gives 0.
 func (c Counts) Since(earlier Counts) Counts {
 	for i, n := range c.all() {
-		*n -= *earlier.all()[i]
+		*n -= min(*n, *earlier.all()[i])
 	}
 	return c
 }

@@ -4,6 +4,7 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -20,7 +21,9 @@ type Rules int
 
 // The versions of the rules.
 const (
-	FirstRules  Rules = 1
+	FirstRules Rules = 1
+	// NewestRules mark every result that may lack records as partial, and thin
+	// out watermark messages in silence.
 	NewestRules Rules = 2
 )
 
@@ -34,8 +37,9 @@ type Options struct {
 	// StartBy is an arrival time from which max_wait moves the watermark even if nothing has arrived, or 0.
 	StartBy int64
 
-	// The input is cut at these times: a window that starts before From or
-	// ends after Until says that it is partial.
+	// The input is cut at these times. Events before From may be missing, and
+	// a source that ends does so at Until, though its stream may go on. A
+	// result says partial if its window may lack records for either reason.
 	From, Until       int64
 	HasFrom, HasUntil bool
 
@@ -60,13 +64,16 @@ type Engine struct {
 	out     outbox
 	counts  Counts
 
+	coverage coverage
+
 	applied  int64          // the W that horizon was made from
 	horizon  window.Horizon // Expired is also the output watermark
-	boundary int64          // with Progress: the next that the output watermark will cross
+	boundary int64          // with Progress: the output watermark at which the next message is due
+	silent   bool           // boundary lies beyond every window that holds an event, and may have been put off
 	overdue  bool           // a restore under other settings has left a step to take
 
 	least, greatest int64 // the event times that windows can hold
-	newest          int64 // the greatest time of an event or bare time so far, or watermark.None
+	newest          int64 // the greatest time that a record has given so far, or watermark.None
 	warned          map[string]bool
 
 	event      window.Event // scratch
@@ -75,13 +82,16 @@ type Engine struct {
 
 // rules is a pipeline as the engine needs it. Durations are nanoseconds.
 type rules struct {
+	version     Rules
 	sources     []spec.Source // at least one
 	shape       spec.Window
 	partitionBy spec.PartitionBy
 	watermark   watermark.Config
 
 	arrival, progress, final bool
+	hasUntil, sharded        bool
 	maxFuture, early         int64
+	spacing, freshness       int64 // how far apart windows start, and sla.freshness
 	// How far W must be beyond a window's end for it to fire, and to expire.
 	fireDelay, expireDelay int64
 }
@@ -89,6 +99,8 @@ type rules struct {
 func rulesOf(p *spec.Pipeline, o Options) rules {
 	w := &p.Watermark
 	r := rules{sources: p.Sources, shape: p.Window, partitionBy: w.PartitionBy, arrival: o.Arrival, progress: o.Progress}
+	r.version, r.hasUntil, r.sharded = cmp.Or(o.Rules, NewestRules), o.HasUntil, p.Shards > 1
+	r.spacing, r.freshness = windowSpacing(p.Window), int64(p.Freshness)
 	if len(r.sources) == 0 {
 		r.sources = []spec.Source{{}}
 	}
@@ -130,7 +142,8 @@ func New(p *spec.Pipeline, plugin Plugin, o Options) (*Engine, error) {
 
 func assemble(p *spec.Pipeline, plugin Plugin, o Options) *Engine {
 	e := &Engine{rules: rulesOf(p, o), plugin: plugin, newest: watermark.None}
-	e.out = outbox{emit: o.Emit, counts: &e.counts, format: newFormatter(p.Name, o)}
+	e.coverage = newCoverage(&e.rules, o)
+	e.out = outbox{emit: o.Emit, counts: &e.counts, coverage: &e.coverage, format: newFormatter(p.Name, o)}
 	e.eval = evaluator{plugin: plugin, begin: o.Begin, out: &e.out}
 	return e
 }
@@ -140,6 +153,9 @@ func (e *Engine) open(t *watermark.Tracker, h window.Horizon) (err error) {
 	if e.plugin == nil || e.out.emit == nil {
 		return errors.New("it needs a plugin and an Emit function")
 	}
+	if e.version < FirstRules || e.version > NewestRules {
+		return fmt.Errorf("this host does not know version %d of the rules for outputs, so upgrade it", e.version)
+	}
 	e.store, err = newStore(e.shape, window.Options[accumulator]{Evaluator: &e.eval, Horizon: h, Early: e.early > 0})
 	if err != nil {
 		return err
@@ -148,7 +164,7 @@ func (e *Engine) open(t *watermark.Tracker, h window.Horizon) (err error) {
 	e.least, e.greatest = e.store.Range()
 	e.boundary = window.Never
 	if e.progress {
-		e.boundary = e.store.Boundary(h.Expired)
+		e.planMessage()
 	}
 	return nil
 }
@@ -191,6 +207,7 @@ func (e *Engine) Process(b *Batch) error {
 			e.record(b, en)
 		case e.watermark.Upstream[en.input]:
 			e.arrive(en)
+			e.inheritPartial(b, en)
 			e.tracker.InheritShard(int(en.input), int(en.shard), int(en.shards), en.at)
 			e.step(false)
 		default:
@@ -220,6 +237,7 @@ func (e *Engine) EndInput(i int) error {
 		return e.noSuchInput(i)
 	}
 	e.catchUp()
+	e.noteCut()
 	e.tracker.EndSource(i)
 	e.step(false)
 	return e.eval.flush()
@@ -228,6 +246,7 @@ func (e *Engine) EndInput(i int) error {
 // Finish ends the input: every open window fires and expires in one step.
 func (e *Engine) Finish() error {
 	e.catchUp()
+	e.noteCut()
 	e.tracker.EndAll()
 	e.step(false)
 	return e.eval.flush()
@@ -243,7 +262,8 @@ func (e *Engine) Clock() int64 { return e.tracker.Clock }
 // Watermark returns W, which is math.MinInt64 while there is none and math.MaxInt64 after the end.
 func (e *Engine) Watermark() int64 { return e.tracker.W }
 
-// GreatestTime returns the greatest event time that the engine has read, if it has read any.
+// GreatestTime returns the greatest event time that the engine has read, if it has
+// read any. A snapshot taken under FirstRules keeps only a close lower bound.
 func (e *Engine) GreatestTime() (int64, bool) { return e.newest, e.newest != watermark.None }
 
 // Counts returns what the pipeline has done so far.

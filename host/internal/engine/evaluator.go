@@ -25,10 +25,10 @@ type evaluator struct {
 	out    *outbox
 	err    error // the first; after it nothing is queued or emitted
 
-	values      []byte         // a link to the next, then a Value frame, for each
-	listed      []*accumulator // all that have had a value since the last fold
-	listedBytes int            // their size at the time
-	waiting     int            // how many of them have values waiting
+	values      []byte   // a link to the next, then a Value frame, for each
+	listed      []placed // all that have had a value since the last fold
+	listedBytes int      // their size at the time
+	waiting     int      // how many of them have values waiting
 
 	tasks  []task
 	stages []stage
@@ -37,6 +37,8 @@ type evaluator struct {
 
 	call         // being filled
 	begun []call // oldest first; past its length lie spare buffers
+
+	failures failures
 
 	kept    int64 // the memory that the store's accumulators point to
 	touched byte  // keeps the loads of touch alive
@@ -81,7 +83,7 @@ func (v *evaluator) Add(into *accumulator, e *window.Event) {
 		v.waiting++
 		if !into.listed {
 			into.listed = true
-			v.listed = append(v.listed, into)
+			v.listed = append(v.listed, placed{into, e.Place})
 			v.listedBytes += len(into.data())
 		}
 	}
@@ -134,6 +136,9 @@ func (v *evaluator) Fire(f window.Firing[accumulator]) {
 func (v *evaluator) Release(a *accumulator) {
 	a.released = true
 	v.kept -= int64(a.outside())
+	if a.failed {
+		v.failures.remove(a)
+	}
 }
 
 // queue puts t in the first stage of its kind after a given one, and returns that stage.
@@ -168,10 +173,13 @@ func (v *evaluator) relieve() {
 func (v *evaluator) fold() {
 	for _, a := range v.listed {
 		a.listed = false
-		v.seal(a)
+		v.seal(a.accumulator)
 		v.relieve()
 	}
 	v.settle()
+	if v.failures.unlisted {
+		v.reportFailures()
+	}
 	clear(v.listed)
 	v.values, v.listed, v.listedBytes = v.values[:0], v.listed[:0], 0
 }
@@ -184,12 +192,15 @@ func (v *evaluator) flush() error {
 	} else {
 		v.settle()
 	}
+	if v.failures.unlisted {
+		v.fold()
+	}
 	return v.err
 }
 
 // shrink frees the buffers of an evaluator that has just folded.
 func (v *evaluator) shrink() {
-	*v = evaluator{plugin: v.plugin, begin: v.begin, out: v.out, err: v.err, kept: v.kept}
+	*v = evaluator{plugin: v.plugin, begin: v.begin, out: v.out, err: v.err, failures: v.failures, kept: v.kept}
 }
 
 // settle runs the queued tasks and emits the queued outputs.
@@ -209,6 +220,7 @@ func (v *evaluator) settle() {
 	for _, t := range v.tasks {
 		if t.acc != nil {
 			t.acc.wrote, t.acc.used = 0, 0
+			v.failures.unlisted = v.failures.unlisted || v.failures.isNew(t.acc)
 		}
 	}
 	for _, p := range v.parts {

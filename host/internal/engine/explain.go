@@ -28,6 +28,9 @@ type Explanation struct {
 	OpenWindows int          `json:"open_windows"`
 	Next        *DueWindow   `json:"next,omitempty"`
 	Windows     []OpenWindow `json:"windows,omitempty"` // those nearest to the watermark
+
+	FailedCount int            `json:"failed_count,omitempty"` // open windows that will give no result
+	Failed      []FailedWindow `json:"failed,omitempty"`       // the first of them
 }
 
 // Partition is one line of an [Explanation].
@@ -57,6 +60,7 @@ func (e *Engine) Explain(maxPartitions int) Explanation {
 	x := Explanation{
 		Watermark: known(t.W), Finished: t.W == watermark.End, Clock: known(t.Clock),
 		PartitionCount: total, IdleCount: idle, OpenWindows: e.store.Len(), Windows: e.someWindows(),
+		FailedCount: e.eval.failures.count(), Failed: e.eval.failures.first(),
 	}
 	for _, l := range lines {
 		source := &e.sources[l.Source]

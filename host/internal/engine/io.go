@@ -35,7 +35,7 @@ const (
 	LateRecord                       // Record, Reason, Time, Watermark and Events
 	RejectedRecord                   // Record and Reason; Time and Watermark where known
 	RejectedWindow                   // Window and Reason: add, merge or finish failed
-	Progress                         // Watermark, the pipeline's output watermark; MinInt64 while there is none
+	Progress                         // Watermark, the pipeline's output watermark or MinInt64 while there is none; PartialUntil
 	Warning                          // Reason; for the log, and not repeated exactly after a restore
 )
 
@@ -61,4 +61,9 @@ type Output struct {
 
 	Time, Watermark       int64
 	HasTime, HasWatermark bool
+
+	// Of the windows that end after the previous Progress, those that end by
+	// this time may lack records, whether or not they give a result.
+	PartialUntil    int64
+	HasPartialUntil bool
 }

@@ -8,6 +8,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/engine"
@@ -16,7 +17,8 @@ import (
 
 // The model follows docs/time.md in the plainest way, to judge the engine. It
 // keeps every window apart, calls the plugin at once, and visits every
-// nanosecond of the arrival clock, so it suits only very small times.
+// multiple of a unit on the arrival clock, and the nanosecond after it. So all
+// times must be small multiples of that unit.
 
 const (
 	minusInfinity = math.MinInt64
@@ -26,11 +28,14 @@ const (
 type model struct {
 	p        *spec.Pipeline
 	o        engine.Options
+	unit     int64
 	calendar func(t int64) span // for calendar windows
 
 	w, output         int64
 	clock, lastRecord int64
 	greatest          int64
+	newest            int64  // the greatest time in any record
+	missing           []span // times for which records may be missing
 	started           bool
 	ended             []bool
 	partitions        map[partitionID]*modelPartition
@@ -70,7 +75,7 @@ type piece struct {
 	failed bool
 }
 
-func newModel(p *spec.Pipeline, o engine.Options) *model {
+func newModel(p *spec.Pipeline, o engine.Options, unit int64) *model {
 	own := *p
 	if !o.Arrival {
 		own.Emit.Early, own.Watermark.MaxFuture = 0, 0
@@ -80,7 +85,8 @@ func newModel(p *spec.Pipeline, o engine.Options) *model {
 		w.IdleTimeout, w.AdvanceOnSilence, w.MaxWait, w.Interval = 0, 0, 0, 0
 	}
 	m := &model{
-		p: &own, o: o, w: minusInfinity, output: minusInfinity, greatest: minusInfinity, lastRecord: minusInfinity,
+		p: &own, o: o, unit: unit, newest: minusInfinity,
+		w: minusInfinity, output: minusInfinity, greatest: minusInfinity, lastRecord: minusInfinity,
 		ended: make([]bool, len(p.Sources)), partitions: map[partitionID]*modelPartition{},
 	}
 	for i := range p.Sources {
@@ -163,7 +169,8 @@ func (m *model) step(move, early bool) {
 		}
 	}
 	if m.o.Progress && (m.sent || m.crosses(before, m.output)) {
-		m.lines = append(m.lines, fmt.Sprint("progress ", m.output))
+		until, partial := m.partialUntil()
+		m.lines = append(m.lines, fmt.Sprint("progress ", m.output, partial, until))
 	}
 	m.sent = false
 }
@@ -175,12 +182,108 @@ func (m *model) crosses(from, to int64) bool {
 	if m.calendar != nil {
 		return m.calendar(from).end <= to
 	}
-	for t := from + 1; t <= to; t++ {
-		if m.isBoundary(t) {
+	for t := m.nextUnit(from); t <= to; t += m.unit {
+		if m.isMessageTime(t) {
 			return true
 		}
 	}
 	return false
+}
+
+func (m *model) nextUnit(t int64) int64 { return t + m.unit - (t%m.unit+m.unit)%m.unit }
+
+func (m *model) isMessageTime(t int64) bool {
+	rules := m.p.Watermark
+	if m.o.Rules == engine.FirstRules || rules.AdvanceOnSilence == 0 && rules.MaxWait == 0 {
+		return m.isBoundary(t)
+	}
+	silence := time.Duration(infinity)
+	if m.newest != minusInfinity {
+		silence = time.Duration(t - m.lastEnd(m.newest))
+	}
+	var period time.Duration
+	switch {
+	case silence > time.Hour:
+		period = 15 * time.Minute
+	case silence > 15*time.Minute:
+		period = 5 * time.Minute
+	case silence > 5*time.Minute:
+		period = time.Minute
+	case silence > time.Minute:
+		period = 30 * time.Second
+	case silence > 10*time.Second:
+		period = 5 * time.Second
+	case silence > time.Second:
+		period = time.Second
+	}
+	if m.p.Shards > 0 {
+		period = min(period, time.Minute)
+	}
+	if w := m.p.Window; period <= cmp.Or(w.Slide, w.Size, w.Gap) {
+		return m.isBoundary(t)
+	}
+	return t%int64(period) == 0
+}
+
+// lastEnd returns the end of the last window that a lone event at t would join.
+func (m *model) lastEnd(t int64) int64 {
+	if m.p.Window.Type == spec.Session {
+		return t + int64(m.p.Window.Gap)
+	}
+	start := m.nextUnit(t) - m.unit
+	if m.calendar != nil {
+		return m.calendar(start).end
+	}
+	for !m.isStart(start) {
+		start -= m.unit
+	}
+	return start + int64(m.p.Window.Size)
+}
+
+// incomplete returns the times for which records may be missing, but for those after Until.
+func (m *model) incomplete() []span {
+	spans := slices.DeleteFunc(slices.Clone(m.missing), func(s span) bool { return s.start >= s.end })
+	if m.o.HasFrom {
+		spans = append(spans, span{minusInfinity, m.o.From})
+	}
+	return spans
+}
+
+func (m *model) partial(w span, final bool) bool {
+	if m.o.HasFrom && w.start < m.o.From || m.o.HasUntil && w.end > m.o.Until {
+		return true
+	}
+	if m.o.Rules == engine.FirstRules {
+		return false
+	}
+	expires := w.end + int64(m.p.Watermark.Lag+m.p.Late.Allowed)
+	if m.p.Window.Type == spec.Session {
+		w, expires = span{w.start - int64(m.p.Window.Gap), w.end + 1}, expires+1
+	}
+	return m.o.HasUntil && !final && expires > m.o.Until ||
+		slices.ContainsFunc(m.incomplete(), func(s span) bool { return s.start < w.end && w.start < s.end })
+}
+
+func (m *model) partialUntil() (until int64, partial bool) {
+	until = minusInfinity
+	if m.o.HasFrom {
+		until = m.o.From
+	}
+	reached := int64(minusInfinity) // by the spans that begin before the output watermark, and those that they touch
+	for _, s := range slices.SortedFunc(slices.Values(m.missing), func(a, b span) int { return cmp.Compare(a.start, b.start) }) {
+		begun := s.start < m.output || s.start == m.output && m.p.Window.Type == spec.Session
+		if s.start < s.end && (begun || reached != minusInfinity && s.start <= reached) {
+			reached = max(reached, s.end)
+		}
+	}
+	until = max(until, reached)
+	switch {
+	case m.o.Rules == engine.FirstRules || until == minusInfinity:
+		return 0, false
+	case until == infinity:
+		return until, true
+	}
+	return m.lastEnd(until - 1), true
 }
 
 func (m *model) isBoundary(t int64) bool {
@@ -223,7 +326,7 @@ func (m *model) fire(w *modelWindow, timing abi.Timing) {
 		m.counts.RejectedWindows++
 		m.lines = append(m.lines, fmt.Sprintf("rejected window %q %v", w.key, w.span))
 	case status == abi.StatusOK:
-		partial := m.o.HasFrom && w.start < m.o.From || m.o.HasUntil && w.end > m.o.Until
+		partial := m.partial(w.span, final)
 		m.lines = append(m.lines, resultLine(m.p, w.key, w.span, timing.String(), w.revision, final, partial, w.replaces, value))
 		m.counts.Results++
 		w.revision++
@@ -245,7 +348,11 @@ func (m *model) multiple(period int64) bool { return period > 0 && m.clock%perio
 func (m *model) tick(now int64) {
 	rules := m.p.Watermark
 	for m.o.Arrival && m.started && m.clock < now {
-		m.clock++
+		if m.clock%m.unit == 0 {
+			m.clock++
+		} else {
+			m.clock = m.nextUnit(m.clock)
+		}
 		maps.DeleteFunc(m.partitions, func(_ partitionID, p *modelPartition) bool {
 			return !p.listed && rules.IdleTimeout > 0 && m.clock >= p.arrival+10*int64(rules.IdleTimeout)
 		})
@@ -262,7 +369,7 @@ func (m *model) arrive(at int64) {
 		p.arrival = at
 	}
 	for m.p.Watermark.Interval > 0 && !m.multiple(int64(m.p.Watermark.Interval)) {
-		m.clock--
+		m.clock -= m.unit
 	}
 	m.step(true, false)
 	m.clock = at
@@ -271,6 +378,9 @@ func (m *model) arrive(at int64) {
 func (m *model) news() { m.step(m.p.Watermark.Interval == 0, false) }
 
 func (m *model) end(sources ...int) {
+	if m.o.HasUntil {
+		m.missing = append(m.missing, span{minusInfinity, infinity})
+	}
 	for _, i := range sources {
 		m.ended[i] = true
 		maps.DeleteFunc(m.partitions, func(id partitionID, _ *modelPartition) bool { return id.source == i })
@@ -287,6 +397,9 @@ func (m *model) apply(in input) {
 	case progressInput:
 		m.arrive(in.Arrival)
 		if p := m.partitions[partitionID{in.Source, ""}]; p != nil {
+			if in.Partial {
+				m.missing = append(m.missing, span{p.watermark, in.PartialUntil})
+			}
 			p.watermark = max(p.watermark, in.Watermark)
 		}
 		m.news()
@@ -321,7 +434,11 @@ func (m *model) record(in input) {
 	var late []int
 	var lateTime, lateW int64
 	for _, o := range outputs {
+		m.newest = max(m.newest, o.Time)
 		if o.Kind == abi.KindEvent {
+			if in.Partial && m.upstream(in.Source) {
+				m.missing = append(m.missing, span{o.Time, o.Time + 1})
+			}
 			if m.counts.Events++; !m.event(o) {
 				if m.counts.LateEvents++; late == nil {
 					lateTime, lateW = o.Time, m.w
@@ -375,13 +492,13 @@ func (m *model) event(o abi.Output) (taken bool) {
 		spans = []span{m.calendar(o.Time)}
 	} else {
 		size := int64(m.p.Window.Size)
-		for start := o.Time - size + 1; start <= o.Time; start++ {
+		for start := o.Time - size + m.unit; start <= o.Time; start += m.unit {
 			if m.isStart(start) {
 				spans = append(spans, span{start, start + size})
 			}
 		}
 		for pane = o.Time; !m.isBoundary(pane); {
-			pane--
+			pane -= m.unit
 		}
 	}
 	for _, s := range spans {

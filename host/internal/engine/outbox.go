@@ -12,9 +12,10 @@ import (
 // outbox keeps outputs in the order in which the engine decided on them, while
 // the plugin works out the results among them in another.
 type outbox struct {
-	emit   func(*Output) error
-	counts *Counts
-	format formatter
+	emit     func(*Output) error
+	counts   *Counts
+	coverage *coverage
+	format   formatter
 
 	queue []pending
 	done  int       // how many of queue have been delivered
@@ -32,6 +33,7 @@ type pending struct {
 	keyAt    int // in text
 	from, to int // likewise: any copy of the accumulator, then the value or the reason
 	state    pendingState
+	partial  bool // judged when the window fires, since more may be missing by the time of delivery
 }
 
 type pendingState uint8
@@ -52,6 +54,7 @@ func (o *outbox) reserve(f *window.Firing[accumulator], acc []byte) uint32 {
 	o.queue = slices.Grow(o.queue, 1)[:n+1] // reset has cleared it
 	p := &o.queue[n]
 	p.Firing, p.keyAt, p.from, p.to = *f, at, at+len(f.Key), len(o.text)
+	p.partial = o.coverage.partial(f.Span, f.Final)
 	return uint32(n)
 }
 
@@ -98,9 +101,12 @@ func (o *outbox) note(note *Output) {
 }
 
 // progress queues the watermark message that ends a step.
-func (o *outbox) progress(w int64, crossed bool) {
+func (o *outbox) progress(w, partialUntil int64, crossed bool) {
 	note := o.blank()
 	note.Kind, note.Watermark, note.HasWatermark = Progress, w, w != watermark.None
+	if partialUntil != watermark.None {
+		note.PartialUntil, note.HasPartialUntil = partialUntil, true
+	}
 	if o.note(note); !crossed {
 		o.queue[len(o.queue)-1].state = notedIfSent
 	}
@@ -141,7 +147,7 @@ func (o *outbox) complete(p *pending) *Output {
 		o.counts.Results++
 		o.sent = true
 		out.Revision, o.replaces = p.Send(o.replaces[:0])
-		out.Kind, out.Body = Result, o.format.result(&p.Firing, o.key(p), out.Revision, o.replaces, o.text[p.from:p.to])
+		out.Kind, out.Body = Result, o.format.result(p, o.key(p), out.Revision, o.replaces, o.text[p.from:p.to])
 		return out
 	}
 	if p.Withhold(); p.state == withheld {
@@ -159,6 +165,6 @@ func (o *outbox) reset() {
 
 // shrink frees the buffers of an empty outbox.
 func (o *outbox) shrink() {
-	*o = outbox{emit: o.emit, counts: o.counts, format: o.format}
+	*o = outbox{emit: o.emit, counts: o.counts, coverage: o.coverage, format: o.format}
 	o.format.line = nil
 }

@@ -34,6 +34,8 @@ type input struct {
 	Position           uint64
 	Arrival, Watermark int64
 	Redriven           bool
+	Partial            bool // an upstream result says partial, or a watermark message has PartialUntil
+	PartialUntil       int64
 	Subject, Header    string
 	Outputs            []abi.Output
 }
@@ -45,9 +47,15 @@ func (in input) addTo(b *engine.Batch) {
 	if in.Header != "" {
 		r.Headers = (&abi.Header{Name: []byte("Zone"), Value: []byte(in.Header)}).Append(nil)
 	}
+	if in.Partial {
+		r.Payload = partialResult(r.Payload)
+	}
 	switch in.Kind {
 	case progressInput:
-		b.AddProgress(in.Source, in.Position, in.Arrival, in.Watermark)
+		b.AddProgress(engine.WatermarkMessage{
+			Input: in.Source, Position: in.Position, Arrival: in.Arrival,
+			Watermark: in.Watermark, PartialUntil: in.PartialUntil, HasPartialUntil: in.Partial,
+		})
 	case unreadableInput:
 		b.Reject(r, "unreadable")
 	case failingInput:
@@ -134,7 +142,9 @@ func (d drawer) scenario() scenario {
 	s := scenario{p: p, o: engine.Options{
 		Generation: 1, Arrival: !d.oneIn(5, "no arrival"), Progress: d.oneIn(2, "progress"),
 		From: d.origin, Until: d.origin + 30*d.unit, HasFrom: d.oneIn(4, "from"), HasUntil: d.oneIn(4, "until"),
+		Rules: pick(d, "rules", engine.NewestRules, engine.NewestRules, engine.NewestRules, engine.FirstRules),
 	}}
+	p.Shards = pick(d, "shards", 0, 0, 0, 2)
 	clock, faulty := d.origin+int64(d.duration("start", -40, 10)), d.oneIn(5, "faulty")
 	for i := range 1 + d.number("tens", 0, 7)*10 + d.number("ones", 0, 9) {
 		if clock += int64(d.duration("pause", 0, 3)); d.oneIn(20, "silence") {
@@ -153,6 +163,9 @@ func (d drawer) scenario() scenario {
 		default:
 			d.record(&in, faulty)
 			in.Redriven = d.oneIn(30, "redriven") && i > 0
+		}
+		if d.oneIn(12, "partial") {
+			in.Partial, in.PartialUntil = true, in.Watermark+int64(d.duration("partial until", -10, 5))
 		}
 		if in.Kind != tickInput && d.oneIn(20, "straggler") {
 			in.Arrival -= int64(d.duration("straggle", 1, 5))
@@ -219,7 +232,7 @@ func (got *outcome) emit(p *spec.Pipeline, o *engine.Output) error {
 	case engine.RejectedWindow:
 		line = fmt.Sprintf("rejected window %q %v", o.Window.Key, span{o.Window.Start, o.Window.End})
 	case engine.Progress:
-		line = fmt.Sprint("progress ", o.Watermark)
+		line = fmt.Sprint("progress ", o.Watermark, o.HasPartialUntil, o.PartialUntil)
 	}
 	got.Lines = append(got.Lines, line)
 	got.Exact = append(got.Exact, fmt.Sprintf("%s %s %q %q %d %d", line, o.Body, o.Reason, o.Record.Payload, o.Time, o.Watermark))
@@ -310,7 +323,19 @@ func TestEngineMatchesTheModel(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		d := drawer{T: t, unit: 1}
 		s := d.scenario()
-		s.judge(d, newModel(s.p, s.o))
+		s.judge(d, newModel(s.p, s.o, d.unit))
+	})
+}
+
+// Silence thins out watermark messages only once it has lasted for seconds, or for hours.
+func TestLongSilencesMatchTheModel(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		d := drawer{T: t}
+		d.unit = int64(pick(d, "unit", 250*time.Millisecond, time.Second, 5*time.Second, time.Minute))
+		s := d.scenario()
+		s.o.Arrival, s.o.Progress = true, true
+		s.p.Watermark.AdvanceOnSilence = d.duration("silence", 1, 10)
+		s.judge(d, newModel(s.p, s.o, d.unit))
 	})
 }
 
@@ -324,7 +349,7 @@ func TestCalendarWindowsMatchTheModel(t *testing.T) {
 		d := drawer{T: t, unit: hour, origin: time.Date(2018, 11, 3, 0, 0, 0, 0, time.UTC).UnixNano()}
 		s := d.scenario()
 		s.p.Window, s.o.Arrival = spec.Window{Type: spec.Calendar, Unit: spec.Day, TimeZone: zone.String()}, false
-		m := newModel(s.p, s.o)
+		m := newModel(s.p, s.o, d.unit)
 		m.calendar = func(t int64) span {
 			w := span{t, t}
 			for day(w.start-hour) == day(t) {
@@ -345,6 +370,9 @@ func TestBatchesTicksAndRestartsChangeNothing(t *testing.T) {
 		s := d.scenario()
 		if w := &s.p.Watermark; d.oneIn(3, "adaptive") {
 			w.Strategy, w.Completeness, w.MaxLag = spec.Adaptive, pick(d, "completeness", 0.1, 0.5, 0.9, 1), w.Lag+d.duration("max_lag", 1, 30)
+		}
+		if d.oneIn(4, "start by") {
+			s.o.StartBy = s.inputs[0].Arrival - int64(d.duration("before the first", -5, 60))
 		}
 		if d.oneIn(8, "calendar") {
 			s.p.Window = spec.Window{Type: spec.Calendar, Unit: pick(d, "unit", spec.Day, spec.Week, spec.Month)}

@@ -43,6 +43,7 @@ func (e *Engine) record(b *Batch, en *entry) {
 		return
 	}
 
+	partial := e.watermark.Upstream[r.input] && isPartialResult(b.record(en).Payload)
 	var late *Output
 	events := 0
 	for i := range r.items {
@@ -50,10 +51,13 @@ func (e *Engine) record(b *Batch, en *entry) {
 		if !e.counted(it) {
 			continue
 		}
-		if it.kind != abi.KindWatermark {
-			e.newest = max(e.newest, it.time)
+		if it.time > e.newest {
+			e.noteTime(it.time)
 		}
 		if it.kind == abi.KindEvent {
+			if partial {
+				e.noteMissing(window.Span{Start: it.time, End: it.time + 1})
+			}
 			if !e.add(b, it, b.hashes[int(en.first)+i]) {
 				if late == nil {
 					late = e.late(b, en, it)

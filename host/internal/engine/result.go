@@ -17,7 +17,6 @@ import (
 type formatter struct {
 	opening    string // up to the key
 	generation string // from the end of the timing up to the revision
-	whole      window.Span
 
 	last   middle
 	middle []byte // last, as text
@@ -30,26 +29,19 @@ type middle struct {
 	revision uint64
 	timing   abi.Timing
 	final    bool
+	partial  bool
 }
 
 func newFormatter(pipeline string, o Options) formatter {
-	f := formatter{
+	return formatter{
 		opening:    string(appendString([]byte(`{"pipeline":`), []byte(pipeline))) + `,"key":`,
 		generation: `","generation":` + strconv.FormatUint(o.Generation, 10) + `,"revision":`,
-		whole:      window.Span{Start: -window.Never, End: window.Never},
 	}
-	if o.HasFrom {
-		f.whole.Start = o.From
-	}
-	if o.HasUntil {
-		f.whole.End = o.Until
-	}
-	return f
 }
 
 // result returns a line that is valid until the next call.
-func (f *formatter) result(w *window.Firing[accumulator], key []byte, revision uint64, replaces []window.Span, value []byte) []byte {
-	if m := (middle{w.Span, revision, w.Timing, w.Final}); m != f.last {
+func (f *formatter) result(w *pending, key []byte, revision uint64, replaces []window.Span, value []byte) []byte {
+	if m := (middle{w.Span, revision, w.Timing, w.Final, w.partial}); m != f.last {
 		f.last, f.middle = m, f.appendMiddle(f.middle[:0], m)
 	}
 	b := append(appendString(append(f.line[:0], f.opening...), key), f.middle...)
@@ -69,7 +61,7 @@ func (f *formatter) appendMiddle(b []byte, m middle) []byte {
 	b = append(append(b, `,"timing":"`...), m.timing.String()...)
 	b = strconv.AppendUint(append(b, f.generation...), m.revision, 10)
 	b = strconv.AppendBool(append(b, `,"final":`...), m.final)
-	if m.Start < f.whole.Start || m.End > f.whole.End {
+	if m.partial {
 		b = append(b, `,"partial":true`...)
 	}
 	return b

@@ -3,6 +3,7 @@ package engine_test
 import (
 	"bytes"
 	"encoding/binary"
+	"encoding/json"
 	"flag"
 	"fmt"
 	"os"
@@ -44,7 +45,7 @@ func (p native) Call(op abi.Op, request, out []byte) ([]byte, error) {
 		case abi.OpExtract:
 			var r abi.Record
 			r.Decode(frame)
-			reason, bad := bytes.CutPrefix(r.Payload, []byte("bad "))
+			reason, bad := bytes.CutPrefix(unwrapped(r.Payload), []byte("bad "))
 			body, ok = append(body[:0], reason...), !bad
 		case abi.OpAdd:
 			var g abi.Group
@@ -76,6 +77,28 @@ func (p native) Call(op abi.Op, request, out []byte) ([]byte, error) {
 		out = (&abi.Reply{Status: status, Body: body}).Append(out)
 	}
 	return out, nil
+}
+
+// upstreamResult is a payload that passes for an upstream pipeline's result, and holds a native plugin's reply.
+type upstreamResult struct {
+	Partial bool   `json:"partial"`
+	Value   []byte `json:"value"`
+}
+
+func partialResult(payload []byte) []byte {
+	wrapped, _ := json.Marshal(upstreamResult{Partial: true, Value: payload})
+	return wrapped
+}
+
+func unwrapped(payload []byte) []byte {
+	if !bytes.HasPrefix(payload, []byte(`{"partial"`)) {
+		return payload
+	}
+	var r upstreamResult
+	if err := json.Unmarshal(payload, &r); err != nil {
+		panic(err)
+	}
+	return r.Value
 }
 
 func frames(list []byte) func(func([]byte) bool) {

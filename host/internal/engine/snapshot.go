@@ -18,9 +18,12 @@ import (
 // A snapshot is the magic bytes, a version, the shape that it fits, counts,
 // watermarks, the horizon and the store's entries, then a CRC-32C of all that.
 // Every later release must open it, so testdata/snapshots keeps samples.
+//
+// Version 2 adds, after the horizon, the greatest event time and the times for
+// which records may be missing. FirstRules need neither, and write version 1.
 const (
 	snapshotMagic   = "WMKE"
-	snapshotVersion = 1
+	snapshotVersion = 2
 	checksumBytes   = 4
 )
 
@@ -33,8 +36,8 @@ var (
 	ErrIncompatible = errors.New("the saved state does not fit the pipeline")
 )
 
-// Snapshot appends the engine's state to dst. It emits nothing, and the same
-// input gives the same bytes. It also frees the engine's buffers.
+// Snapshot appends the engine's state to dst. It emits nothing but warnings, and
+// the same input gives the same bytes. It also frees the engine's buffers.
 func (e *Engine) Snapshot(dst []byte) ([]byte, error) {
 	if e.eval.fold(); e.eval.err != nil {
 		return nil, fmt.Errorf("snapshot: %w", e.eval.err)
@@ -44,13 +47,21 @@ func (e *Engine) Snapshot(dst []byte) ([]byte, error) {
 	e.event, e.partitions = window.Event{}, nil
 
 	w := encoder(append(slices.Grow(dst, int(e.eval.kept)+40*e.store.Len()), snapshotMagic...))
-	w.uint(snapshotVersion)
+	version := uint64(snapshotVersion)
+	if e.version == FirstRules {
+		version = 1
+	}
+	w.uint(version)
 	e.saveShape(&w)
 	for _, n := range e.counts.all() {
 		w.uint(*n)
 	}
 	saveTracker(&w, e.tracker.Save())
 	w.ints(e.horizon.Fired, e.horizon.Expired)
+	if version >= 2 {
+		w.ints(e.newest)
+		e.coverage.save(&w)
+	}
 	e.saveWindows(&w)
 	return binary.LittleEndian.AppendUint32(w, crc32.Checksum(w[len(dst):], castagnoli)), nil
 }
@@ -68,7 +79,7 @@ func Restore(p *spec.Pipeline, plugin Plugin, o Options, snapshot []byte) (*Engi
 }
 
 func (e *Engine) restore(snapshot []byte) error {
-	r, err := unseal(snapshot)
+	r, version, err := unseal(snapshot)
 	if err != nil {
 		return err
 	}
@@ -84,6 +95,11 @@ func (e *Engine) restore(snapshot []byte) error {
 	if h.Expired > h.Fired || h.Fired > saved.W {
 		r.fail(errGarbled)
 	}
+	if version >= 2 {
+		r.ints(&e.newest)
+		e.loadCoverage(r)
+	}
+	e.noteEarlierCut(saved.Sources)
 	tracker, err := watermark.Load(e.watermark, saved)
 	if err := cmp.Or(r.err, err); err != nil {
 		return damaged(err)
@@ -94,32 +110,36 @@ func (e *Engine) restore(snapshot []byte) error {
 	if err := e.open(tracker, h); err != nil {
 		return err
 	}
-	if e.loadWindows(r); r.err != nil {
+	latest := e.loadWindows(r)
+	if r.err != nil {
 		return damaged(r.err)
 	}
-	e.newest = tracker.Latest()
+	if version == 1 {
+		e.noteTime(max(latest, tracker.Latest()))
+	}
 	e.overdue = tracker.Behind() || e.horizonAt(tracker.W) != h
 	return nil
 }
 
 func damaged(cause error) error { return fmt.Errorf("%w: %w", ErrDamaged, cause) }
 
-func unseal(snapshot []byte) (*decoder, error) {
+func unseal(snapshot []byte) (r *decoder, version uint64, err error) {
 	end := len(snapshot) - checksumBytes
 	if end < len(snapshotMagic) || !bytes.HasPrefix(snapshot, []byte(snapshotMagic)) {
-		return nil, damaged(errors.New("it does not begin as a snapshot does"))
+		return nil, 0, damaged(errors.New("it does not begin as a snapshot does"))
 	}
 	if crc32.Checksum(snapshot[:end], castagnoli) != binary.LittleEndian.Uint32(snapshot[end:]) {
-		return nil, damaged(errors.New("its checksum is wrong"))
+		return nil, 0, damaged(errors.New("its checksum is wrong"))
 	}
-	r := &decoder{rest: snapshot[len(snapshotMagic):end]}
-	switch version := r.uint(); {
+	r = &decoder{rest: snapshot[len(snapshotMagic):end]}
+	version = r.uint()
+	switch {
 	case version > snapshotVersion:
-		return nil, fmt.Errorf("%w: it has format %d and this host reads up to %d, so upgrade the host", ErrNewer, version, snapshotVersion)
+		return nil, 0, fmt.Errorf("%w: it has format %d and this host reads up to %d, so upgrade the host", ErrNewer, version, snapshotVersion)
 	case version == 0:
-		return nil, damaged(errGarbled)
+		return nil, 0, damaged(errGarbled)
 	}
-	return r, nil
+	return r, version, nil
 }
 
 func saveTracker(w *encoder, t watermark.Saved) {
@@ -201,7 +221,9 @@ func (e *Engine) saveWindows(w *encoder) {
 	})
 }
 
-func (e *Engine) loadWindows(r *decoder) {
+// loadWindows returns the greatest time that an event in the windows must have reached.
+func (e *Engine) loadWindows(r *decoder) (latest int64) {
+	latest = watermark.None
 	var en window.Entry[accumulator]
 	for len(r.rest) > 0 {
 		var moved, history, failed bool
@@ -226,6 +248,15 @@ func (e *Engine) loadWindows(r *decoder) {
 			r.fail(err)
 		} else if acc != nil {
 			e.eval.set(acc, r.bytes(), failed)
+			if failed {
+				e.eval.failures.add(placed{acc, en.Place})
+			}
+			if e.shape.Type == spec.Session {
+				latest = max(latest, en.End-int64(e.shape.Gap))
+			} else {
+				latest = max(latest, en.Start)
+			}
 		}
 	}
+	return latest
 }

@@ -68,6 +68,9 @@ func TestStoredSnapshotsOpen(t *testing.T) {
 		}
 		unbroken := newRig(t, yaml, tracer)
 		unbroken.feed(0, 40)
+		_, err := unbroken.Snapshot(nil) // which warns of the windows that have failed so far
+		must(t, err)
+		unbroken.outputs = nil
 		want := append(unbroken.feed(40, 60), unbroken.finish()...)
 		paths, err := filepath.Glob("testdata/snapshots/" + name + "-v*.bin")
 		must(t, err)
@@ -79,6 +82,37 @@ func TestStoredSnapshotsOpen(t *testing.T) {
 			if diff := cmp.Diff(want, append(r.feed(40, 60), r.finish()...)) + cmp.Diff(unbroken.Counts(), r.Counts()); diff != "" {
 				t.Errorf("%s: -unbroken +restored:\n%s", path, diff)
 			}
+		}
+	}
+}
+
+// A released host can go on from a snapshot that was taken under its rules.
+func TestFirstRulesWriteTheFirstFormat(t *testing.T) {
+	for name, yaml := range samples {
+		r := newRig(t, yaml, tracer)
+		r.options.Rules = engine.FirstRules
+		var err error
+		r.Engine, err = engine.New(pipeline(t, yaml), tracer, r.options)
+		must(t, err)
+		r.feed(0, 40)
+		got, err := r.Snapshot(nil)
+		must(t, err)
+		want, err := os.ReadFile("testdata/snapshots/" + name + "-v1.bin")
+		must(t, err)
+		if !bytes.Equal(got, want) {
+			t.Errorf("the %s snapshot differs from the stored one", name)
+		}
+	}
+}
+
+func TestTheGreatestTimeSurvivesASnapshot(t *testing.T) {
+	for _, version := range []string{"v1", "v2"} {
+		stored, err := os.ReadFile("testdata/snapshots/session-" + version + ".bin")
+		must(t, err)
+		r, err := restoreRig(t, samples["session"], stored)
+		must(t, err)
+		if got, ok := r.GreatestTime(); !ok || got != int64(36*time.Second) {
+			t.Errorf("%s gives %d, %t", version, got, ok)
 		}
 	}
 }

@@ -20,14 +20,14 @@ func (e *Engine) stride(early bool) {
 		e.applied, e.horizon = w, e.horizonAt(w)
 		e.store.Advance(e.horizon)
 		if crossed = e.progress && e.horizon.Expired >= e.boundary; crossed {
-			e.boundary = e.store.Boundary(e.horizon.Expired)
+			e.planMessage()
 		}
 	}
 	if early {
 		e.store.Early()
 	}
 	if e.progress && (crossed || e.eval.fired) {
-		e.out.progress(e.horizon.Expired, crossed)
+		e.out.progress(e.horizon.Expired, e.partialUntil(e.horizon.Expired), crossed)
 		e.eval.relieve()
 	}
 	e.eval.fired = false
@@ -104,12 +104,13 @@ func (e *Engine) due() int64 {
 }
 
 // NextDue returns the earliest arrival time at which a Tick could give an
-// output or make W jump. In between, max_wait and advance_on_silence let W
-// creep with the clock to no other effect, and any Tick brings it up to date.
+// output, make W jump or keep it within sla.freshness. In between, max_wait and
+// advance_on_silence let W creep with the clock to no other effect, and any Tick
+// brings it up to date.
 func (e *Engine) NextDue() (at int64, ok bool) {
 	if e.overdue {
 		return e.tracker.Clock, true
 	}
-	at = e.due()
+	at = min(e.due(), e.freshnessDue())
 	return at, at != watermark.End
 }

@@ -22,13 +22,13 @@ import (
 // followed by what it gave on indented lines. Times are seconds or RFC 3339,
 // and T@A is a time T that arrives at A.
 //
-//	options [progress] [no-arrival] [from=T] [until=T]
-//	event T[@A] [key=K] [partition=P] [input=N] [times=N] [redriven]
+//	options [progress] [no-arrival] [from=T] [until=T] [start-by=A] [first-rules]
+//	event T[@A] [key=K] [partition=P] [input=N] [times=N] [redriven] [partial]
 //	time T[@A] …       a bare time
 //	punctuate T[@A] …  a watermark from the plugin
 //	skip @A            a record that gives nothing
 //	bad [@A]           a record that the plugin rejects
-//	upstream T@A …     a watermark message
+//	upstream T@A [partial-until=T] [shard=N shards=N] …  a watermark message
 //	tick A | end N | finish | restart [YAML that replaces a top-level setting] | due | counts | explain
 func TestTranscripts(t *testing.T) {
 	paths, err := filepath.Glob("testdata/*.txt")
@@ -87,6 +87,11 @@ func (p *player) play(line string) {
 		o.Progress, o.Arrival = args["progress"] != "", args["no-arrival"] == ""
 		o.From, o.HasFrom = p.time(args["from"])
 		o.Until, o.HasUntil = p.time(args["until"])
+		o.StartBy, _ = p.time(args["start-by"])
+		o.Rules = engine.NewestRules
+		if args["first-rules"] != "" {
+			o.Rules = engine.FirstRules
+		}
 		return
 	}
 	var err error
@@ -131,12 +136,18 @@ func (p *player) batch(command, when string, args map[string]string) *engine.Bat
 	var known bool
 	o.Kind, known = map[string]abi.Kind{"event": abi.KindEvent, "time": abi.KindTime, "punctuate": abi.KindWatermark}[command]
 	r := record(o)
+	if args["partial"] != "" {
+		r.Payload = partialResult(r.Payload)
+	}
 	r.Input, r.Redriven = p.number(cmp.Or(args["input"], "0")), args["redriven"] != ""
 	r.Arrival, r.HasArrival = p.time(arrivalText)
 	b := new(engine.Batch)
 	switch {
 	case command == "upstream":
-		b.AddProgress(r.Input, 0, r.Arrival, o.Time)
+		m := engine.WatermarkMessage{Input: r.Input, Arrival: r.Arrival, Watermark: o.Time}
+		m.PartialUntil, m.HasPartialUntil = p.time(args["partial-until"])
+		m.Shard, m.Shards = uint8(p.number(cmp.Or(args["shard"], "0"))), uint8(p.number(cmp.Or(args["shards"], "1")))
+		b.AddProgress(m)
 		return b
 	case command == "skip":
 		r.Payload = nil
@@ -204,7 +215,11 @@ func (p *player) emit(o *engine.Output) error {
 	case engine.RejectedRecord:
 		p.say("rejected: record %d: %s", o.Record.Position, o.Reason)
 	case engine.Progress:
-		p.say("watermark message %s", show(o.Watermark))
+		line := "watermark message " + show(o.Watermark)
+		if o.HasPartialUntil {
+			line += ", partial until " + show(o.PartialUntil)
+		}
+		p.say("%s", line)
 	default:
 		return fmt.Errorf("unexpected output %+v", o)
 	}
@@ -220,6 +235,9 @@ func (p *player) number(text string) int {
 func (p *player) time(text string) (t int64, ok bool) {
 	if text == "" {
 		return 0, false
+	}
+	if text == "∞" {
+		return infinity, true
 	}
 	if at, err := time.Parse(time.RFC3339, text); err == nil {
 		return at.UnixNano(), true

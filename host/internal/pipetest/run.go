@@ -188,7 +188,7 @@ func (r *run) do(a *action) error {
 	case sendRecord:
 		offline.AddTo(&r.batch, &a.record)
 	case sendWatermark:
-		r.batch.AddProgress(a.record.Input, 0, a.record.Arrival, a.time)
+		r.batch.AddProgress(engine.WatermarkMessage{Input: a.record.Input, Arrival: a.record.Arrival, Watermark: a.time})
 	}
 	if a.kind <= sendWatermark && r.batch.Len() < r.manner.batch {
 		return nil

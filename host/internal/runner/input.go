@@ -96,9 +96,7 @@ func (s *session) add(b *engine.Batch, input int, m *stream.Message, headers []b
 	}
 	if s.pipeline.Sources[input].Pipeline != "" {
 		if r.Time, r.HasTime = wire.TimeOf(m, wire.Time); !r.HasTime {
-			watermark, _ := wire.TimeOf(m, wire.Watermark)
-			shard, shards, _ := wire.ShardOf(m)
-			b.AddShardProgress(input, shard, shards, m.Seq, m.Time, watermark)
+			b.AddProgress(wire.WatermarkOf(m, input))
 			return headers
 		}
 	}

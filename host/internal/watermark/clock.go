@@ -9,6 +9,9 @@ func (t *Tracker) Timed() bool {
 	return c.IdleTimeout|c.Silence|c.MaxWait|c.Interval != 0
 }
 
+// FollowsClock reports whether W can go on rising with the arrival clock while nothing arrives.
+func (t *Tracker) FollowsClock() bool { return t.config.Silence|t.config.MaxWait != 0 }
+
 // Start begins the rules of the arrival clock at its present time, which is
 // that of the first input, or StartBy. Before it they rest, or the moment at
 // which a host first looked at an empty stream would shape the output.

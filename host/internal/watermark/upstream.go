@@ -41,6 +41,22 @@ func (t *Tracker) InheritShard(source, shard, shards int, watermark int64) {
 	t.Inherit(source, watermark)
 }
 
+// Inherited returns the last watermark that an upstream pipeline, or one of its
+// shards, has sent. It is None before the first, and End once the source has ended.
+func (t *Tracker) Inherited(source, shard, shards int) int64 {
+	s := &t.sources[source]
+	if s.ended {
+		return End
+	}
+	if shards <= 1 || len(s.partitions) == 0 {
+		return s.whole.Watermark
+	}
+	if p := s.partitions[strconv.Itoa(shard)]; p != nil {
+		return p.Watermark
+	}
+	return End
+}
+
 func (t *Tracker) told(p *Partition, watermark int64) {
 	p.Spoken, p.Arrival, p.Watermark = true, t.Clock, max(p.Watermark, watermark)
 }

@@ -52,6 +52,7 @@ func NewFixed[A any](g Grid, o Options[A]) Store[A] {
 
 func (f *fixed[A]) Range() (least, greatest int64)    { return within(f.grid.longest()) }
 func (f *fixed[A]) Boundary(t int64) int64            { return f.grid.pane(t).End }
+func (f *fixed[A]) LastEnd(t int64) int64             { return f.grid.last(t).End }
 func (f *fixed[A]) Next() (fires Span, expires int64) { return f.fires, f.expires }
 func (f *fixed[A]) Changed() bool                     { return f.changed.first() != nil }
 func (f *fixed[A]) Len() int                          { return f.cells }
@@ -75,6 +76,7 @@ func (f *fixed[A]) Add(e *Event) Outcome {
 		c = addCell(f, &p.table, e.Key, e.Hash)
 		f.cells++
 	}
+	e.Place = Place{c.key, &p.Span}
 	f.Evaluator.Add(&c.acc, e)
 	if !c.changed {
 		f.markChanged(p, c)
@@ -296,5 +298,6 @@ func (f *fixed[A]) Load(e *Entry[A]) (*A, error) {
 	if c.sent = e.Sent; e.Changed {
 		f.markChanged(p, c)
 	}
+	e.Place = Place{c.key, &p.Span}
 	return &c.acc, nil
 }

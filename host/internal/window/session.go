@@ -54,6 +54,7 @@ func NewSessions[A any](gap int64, o Options[A]) Store[A] {
 
 func (s *sessions[A]) Range() (least, greatest int64) { return within(s.gap) }
 func (s *sessions[A]) Boundary(t int64) int64         { return around(t, s.gap, 0).End }
+func (s *sessions[A]) LastEnd(t int64) int64          { return plus(t, s.gap) }
 func (s *sessions[A]) Expect([]uint32)                {}
 func (s *sessions[A]) Changed() bool                  { return len(s.changed) > 0 }
 func (s *sessions[A]) Len() int                       { return len(s.waiting) + len(s.fired) }
@@ -86,6 +87,7 @@ func (s *sessions[A]) Add(e *Event) Outcome {
 	default:
 		w = s.open(k, e.Key, span)
 	}
+	e.Place = Place{w.owner.key, &w.Span}
 	s.Evaluator.Add(&w.acc, e)
 	if w.End <= s.Horizon.Fired {
 		s.fire(w, abi.Late, false)
@@ -269,5 +271,6 @@ func (s *sessions[A]) Load(e *Entry[A]) (*A, error) {
 	if e.Changed && w.End > s.Horizon.Fired {
 		s.markChanged(w)
 	}
+	e.Place = Place{w.owner.key, &w.Span}
 	return &w.acc, nil
 }

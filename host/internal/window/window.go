@@ -28,6 +28,14 @@ type Event struct {
 	abi.Value
 	Key  []byte
 	Hash uint32 // Hash(Key)
+
+	Place Place // of the accumulator that takes it; the store sets this before it calls Evaluator.Add
+}
+
+// Place says which key and which pane or session an accumulator belongs to.
+type Place struct {
+	Key  string
+	Span *Span // the store's own, so it follows a session as that grows
 }
 
 // Outcome says how many of its windows took an event.
@@ -58,6 +66,8 @@ type Store[A any] interface {
 	Range() (least, greatest int64)
 	// Boundary returns the first window boundary after t, or Never.
 	Boundary(t int64) int64
+	// LastEnd returns the end of the last window that a lone event at t would join.
+	LastEnd(t int64) int64
 
 	// Expect is a hint that events with these hashes are about to be added.
 	Expect(hashes []uint32)
@@ -101,7 +111,8 @@ type Entry[A any] struct {
 	Changed  bool
 	Sent     uint64
 	Replaces []Span
-	Acc      *A // set by Save
+	Acc      *A    // set by Save
+	Place    Place // set by Load, if it returns an accumulator
 }
 
 var errMisplaced = errors.New("it holds a window that this pipeline cannot have")

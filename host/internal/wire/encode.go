@@ -71,7 +71,7 @@ func (e *Encoder) Encode(o *engine.Output) stream.Message {
 	case engine.RejectedRecord:
 		return e.record(e.p.Rejected.Subject, o)
 	case engine.Progress:
-		return e.watermark(o.Watermark)
+		return e.watermark(o)
 	case engine.Warning:
 	}
 	return stream.Message{}
@@ -173,11 +173,26 @@ func eventList(events []int) string {
 // watermarkVersion is the format of the watermark message's body.
 const watermarkVersion = 1
 
-func (e *Encoder) watermark(at int64) stream.Message {
-	text := FormatTime(at)
+func (e *Encoder) watermark(o *engine.Output) stream.Message {
+	text := FormatTime(o.Watermark)
+	pairs, partial := []string{Watermark, text}, ""
+	if o.HasPartialUntil {
+		until := FormatTime(o.PartialUntil)
+		pairs, partial = append(pairs, PartialUntil, until), fmt.Sprintf(`,"partial_until":%q`, until)
+	}
 	return stream.Message{
 		Subject: commit.WatermarkSubject(e.p.Sink.Stream, e.p.Name),
-		Header:  e.with(Watermark, text),
-		Data:    fmt.Appendf(nil, `{"version":%d,"pipeline":%q,"generation":%d,%s"watermark":%q}`, watermarkVersion, e.p.Name, e.generation, e.shard, text),
+		Header:  e.with(pairs...),
+		Data: fmt.Appendf(nil, `{"version":%d,"pipeline":%q,"generation":%d,%s"watermark":%q%s}`,
+			watermarkVersion, e.p.Name, e.generation, e.shard, text, partial),
 	}
+}
+
+// WatermarkOf reads the watermark message that a pipeline's source has delivered.
+func WatermarkOf(m *stream.Message, input int) engine.WatermarkMessage {
+	w := engine.WatermarkMessage{Input: input, Position: m.Seq, Arrival: m.Time}
+	w.Shard, w.Shards, _ = ShardOf(m)
+	w.Watermark, _ = TimeOf(m, Watermark)
+	w.PartialUntil, w.HasPartialUntil = TimeOf(m, PartialUntil)
+	return w
 }

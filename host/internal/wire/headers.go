@@ -24,6 +24,8 @@ const (
 	Shard      = Prefix + "Shard"
 	Shards     = Prefix + "Shards"
 
+	PartialUntil = Prefix + "Partial-Until"
+
 	Reason   = Prefix + "Reason"
 	Source   = Prefix + "Source"
 	Input    = Prefix + "Source-Index"

@@ -25,6 +25,26 @@ func TestTokens(t *testing.T) {
 	}
 }
 
+func TestAWatermarkMessageTellsItsReaderOfPartialWindows(t *testing.T) {
+	e := NewEncoder(&spec.Pipeline{Name: "p", Shards: 3, Sink: spec.Sink{Stream: "OUT"}}, 1, 1<<20)
+	e.AsShard(2)
+	const opening = `{"version":1,"pipeline":"p","generation":1,"shard":2,"shards":3,"watermark":"1970-01-01T00:00:10Z"`
+	for body, o := range map[string]engine.Output{
+		opening + `}`: {Kind: engine.Progress, Watermark: 10e9},
+		opening + `,"partial_until":"1970-01-01T00:00:30Z"}`: {Kind: engine.Progress, Watermark: 10e9, PartialUntil: 30e9, HasPartialUntil: true},
+	} {
+		m := e.Encode(&o)
+		got := WatermarkOf(&m, 1)
+		if !got.HasPartialUntil {
+			got.PartialUntil = 0
+		}
+		want := engine.WatermarkMessage{Input: 1, Shard: 2, Shards: 3, Watermark: 10e9, PartialUntil: o.PartialUntil, HasPartialUntil: o.HasPartialUntil}
+		if got != want || string(m.Data) != body {
+			t.Errorf("got %+v and %s, want %+v and %s", got, m.Data, want, body)
+		}
+	}
+}
+
 func FuzzTextStaysText(f *testing.F) {
 	for _, seed := range []string{"", " a ", "a\r\nNats-Rollup: all", "100%", "%41", "\xff", "서울", strings.Repeat(".", 200)} {
 		f.Add(seed)
