@@ -84,7 +84,11 @@ func threeStages(t *testing.T, kills bool) {
 		chainStage("hours", "minutes", "1h", sideOutputs("hours")),
 		chainStage("direct", "", "1h", lag+sideOutputs("direct")),
 	)
-	host := harness.Serve(t, "--nats", server.URL(), "--lease", "1s", "--checkpoint-interval", "200ms", file)
+	args := []string{"--nats", server.URL(), "--checkpoint-interval", "200ms", file}
+	if kills {
+		args = append(args, "--lease", "3s") // each restart waits for the killed host's to run out
+	}
+	host := harness.Serve(t, args...)
 
 	random := rand.New(rand.NewPCG(4, 9))
 	sums := map[string]float64{}

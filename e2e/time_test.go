@@ -289,6 +289,18 @@ func TestProcessingTimeWindowsFollowTheBrokersClock(t *testing.T) {
 
 func TestReadingAgainRepeatsALiveRunWithItsPauses(t *testing.T) {
 	t.Parallel()
+	// A broker that stalls while it stores a record makes a straggler, and a second reading may then differ.
+	const attempts = 5
+	for range attempts {
+		if readLiveAndAgain(t) {
+			return
+		}
+	}
+	t.Errorf("each of %d live runs had a straggler", attempts)
+}
+
+// readLiveAndAgain compares a live run with a second reading, unless the live run had a straggler.
+func readLiveAndAgain(t *testing.T) (compared bool) {
 	server := harness.NATS(t)
 	client := inputClient(t, server.URL())
 	client.CreateStream(jetstream.StreamConfig{Name: "TWO", Subjects: []string{"two.>"}})
@@ -333,17 +345,19 @@ emit: {early: 100ms}`}
 	}
 
 	var status struct{ Counts struct{ Stragglers int } }
-	if newOperator(t, host, "live").does("status live --json").decode(&status); status.Counts.Stragglers > 0 {
-		t.Skip("the broker stalled while it stored a record, which is the one case in which a second reading may differ")
+	newOperator(t, host, "live").does("status live --json").decode(&status)
+	host.Stop()
+	if status.Counts.Stragglers > 0 {
+		return false
 	}
 
-	host.Stop()
 	job.name = "again"
 	host.Restart("--nats", server.URL(), job.file(t))
 	resultsAgain, lateAgain := outputs("again")
 	if diff := cmp.Diff(append(results, late...), append(resultsAgain, lateAgain...)); diff != "" {
 		t.Errorf("outputs (-live +again):\n%s", diff)
 	}
+	return true
 }
 
 func TestTuneSamplesTheNewestMessagesOfEverySource(t *testing.T) {

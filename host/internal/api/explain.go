@@ -47,6 +47,7 @@ func (a *account) say(topic, format string, args ...any) {
 func Explain(chain ...*fleet.Report) []Sentence {
 	a := &account{Report: chain[0], upstream: chain[1:]}
 	a.state()
+	a.failedWindows()
 	if a.Shards != nil {
 		a.sharded()
 	} else {
@@ -155,7 +156,7 @@ func (a *account) waiting() {
 			return
 		}
 	}
-	a.say(TopicFix, "It goes on by itself once that is mended, and loses nothing meanwhile.")
+	a.say(TopicFix, "It goes on by itself once that is mended, provided that its sources keep the unread records until then.")
 }
 
 func exampleSubject(s *spec.Source) string {
@@ -235,6 +236,9 @@ func (a *account) figures() {
 	default:
 		a.say(TopicWatermark, "%s, which is %s behind the clock.", Instant(b.Watermark), Span(b.Behind))
 	}
+	if x := a.Status.Time; x != nil && !x.NextMessage.IsZero() {
+		a.say(TopicWatermark, "The input is silent, so it moves in larger steps. The next watermark message is for %s.", Instant(x.NextMessage))
+	}
 	if freshness := spec.FormatDuration(a.Pipeline.Freshness); b.SLA != "" && b.Watermark.IsZero() {
 		a.say(TopicSLA, "%s: `sla.freshness` is %s, and there is no watermark %s after the apply.", capital(b.SLA), freshness, Span(a.Now.Sub(b.Applied)))
 	} else if b.SLA != "" {
@@ -256,4 +260,7 @@ func (a *account) figures() {
 		text += fmt.Sprintf("; %s rejected, with no result", windows(c.RejectedWindows))
 	}
 	a.say(TopicResults, "%s.", text)
+	if queued := a.Status.Queued; queued > 0 && a.Status.Phase == runner.Waiting {
+		a.say(TopicResults, "Made, but not yet stored in the sink: %d more.", queued)
+	}
 }

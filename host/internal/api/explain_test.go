@@ -89,8 +89,17 @@ func TestEachObstacleGetsItsOwnWayOn(t *testing.T) {
 		"silence, far from the end": {
 			waitingOn(spec.Watermark{AdvanceOnSilence: time.Second}, active("", 3, 18)), []string{"closes it in 5s", "none has moved the watermark for 17s"},
 		},
-		"silence that never comes": {waitingOn(spec.Watermark{AdvanceOnSilence: time.Second}, active("", 3, 3)), []string{"keep ending the silence"}},
-		"max_wait":                 {waitingOn(spec.Watermark{MaxWait: time.Minute}, active("", 3, 3)), []string{"closes the window in 50s", "!advance_on_silence"}},
+		"silence that never comes": {silent(func(r *report, _ *times) {
+			r.Pipeline.Watermark.AdvanceOnSilence, r.Status.Counts.Skipped = time.Second, 5
+		}), []string{"keep ending the silence"}},
+		"a clock that stands": {
+			waitingOn(spec.Watermark{AdvanceOnSilence: time.Second}, active("", 3, 3)),
+			[]string{"the arrival clock stands at 2026-03-01T10:00:03Z", "!keep ending the silence"},
+		},
+		"failed window": {silent(func(_ *report, x *times) {
+			x.FailedCount, x.Failed = 12, []engine.FailedWindow{{Key: "hot", Start: at(0), End: at(10), Reason: "add: out of memory"}}
+		}), []string{`10:00:10Z) of key "hot" has failed`, "add: out of memory.", "12 open windows have failed", "`--reset`"}},
+		"max_wait": {waitingOn(spec.Watermark{MaxWait: time.Minute}, active("", 3, 3)), []string{"closes the window in 50s", "!advance_on_silence"}},
 		"never spoke": {
 			waitingOn(spec.Watermark{}, unheard, active("a", 15, 15)),
 			[]string{"there is no watermark yet", `Partition "b" holds the watermark back: it has sent nothing`, "idle_timeout: 1m", "watermark.partitions"},
@@ -147,6 +156,28 @@ func TestAChainIsFollowedToItsCause(t *testing.T) {
 		if !strings.Contains(got, want) {
 			t.Errorf("want %q in\n%s", want, got)
 		}
+	}
+}
+
+func TestASilentUpstreamSaysWhenItsNextMessageIsDue(t *testing.T) {
+	reader := waitingOn(spec.Watermark{}, engine.Partition{Source: "up", Upstream: true, Watermark: at(3), LastArrival: at(3)})
+	upstream := silent(func(r *fleet.Report, x *engine.Explanation) {
+		r.Pipeline.Watermark.AdvanceOnSilence, x.Next, x.NextMessage = time.Second, nil, at(900)
+	})
+	if got := said("why fix", reader, upstream); !strings.Contains(got, "The next is for 2026-03-01T10:15:00Z") || strings.Contains(got, "only newer events") {
+		t.Error(got)
+	}
+}
+
+func TestResultsThatWaitForTheSinkAreNotCalledSent(t *testing.T) {
+	r := silent(func(r *fleet.Report, _ *engine.Explanation) { r.Status.Counts.Results, r.Status.Queued = 16, 984 })
+	const sent = "results: 16 sent, and 1 window open."
+	if got := said("results", r); got != sent {
+		t.Errorf("while it runs: %s", got)
+	}
+	r.Status.Phase = runner.Waiting
+	if got := said("results", r); got != sent+"\nresults: Made, but not yet stored in the sink: 984 more." {
+		t.Errorf("while it waits: %s", got)
 	}
 }
 

@@ -145,6 +145,8 @@ func (a *account) silence() {
 		greatest := slices.MaxFunc(x.Partitions, func(p, q engine.Partition) int { return p.Watermark.Compare(q.Watermark) }).Watermark
 		if fires := a.lastArrival().Add(max(after, x.Next.Needs.Sub(greatest))); a.Now.Sub(fires) < quietFor {
 			a.say(TopicFix, "If no more records arrive, `watermark.advance_on_silence` (%s) closes it %s.", spec.FormatDuration(after), a.in(fires))
+		} else if c := &a.Status.Counts; c.Skipped+c.Rejected == 0 {
+			a.say(TopicFix, "`watermark.advance_on_silence` (%s) has not closed it yet, since the arrival clock stands at %s. That clock waits for a mirror which trails its origin.", spec.FormatDuration(after), Instant(x.Clock))
 		} else {
 			a.say(TopicFix, "`watermark.advance_on_silence` (%s) has not closed it, since records that give no event keep ending the silence. `watermark.max_wait` takes no notice of them.", spec.FormatDuration(after))
 		}
@@ -189,7 +191,17 @@ func (a *account) heldUpstream(p *engine.Partition) {
 
 // standstill is like why, but also has an answer when no window is waiting.
 func (a *account) standstill() {
-	if a.why(); len(a.sentences) == 0 && a.Status.Phase == runner.Running {
+	a.why()
+	if len(a.sentences) > 0 || a.Status.Phase != runner.Running {
+		return
+	}
+	switch x, w := a.Status.Time, &a.Pipeline.Watermark; {
+	case x != nil && !x.NextMessage.IsZero():
+		a.say(TopicWhy, "The input is silent, so watermark messages have become rare. The next is for %s.", Instant(x.NextMessage))
+		a.say(TopicFix, "Any record with a current event time brings them back to their usual pace.")
+	case w.AdvanceOnSilence > 0 || w.MaxWait > 0:
+		a.say(TopicWhy, "No window is waiting. The watermark moves with newer events or, if none come, with the clock.")
+	default:
 		a.say(TopicWhy, "No window is waiting, and only newer events move the watermark.")
 		a.say(TopicFix, "With `watermark.advance_on_silence`, it moves on when they stop.")
 	}

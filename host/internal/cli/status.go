@@ -149,7 +149,7 @@ func printPartitions(w io.Writer, s *api.Status) error {
 	fmt.Fprintln(w)
 	err := printRows(w, rows)
 	if more := x.PartitionCount - shownPartitions; more > 0 {
-		fmt.Fprintf(w, "and %d more, further on or idle (%d of all %d are idle)\n", more, x.IdleCount, x.PartitionCount)
+		fmt.Fprintf(w, "and %d more (%d of all %d are idle)\n", more, x.IdleCount, x.PartitionCount)
 	}
 	return err
 }

@@ -21,6 +21,10 @@ type Explanation struct {
 	HeldBy    *Partition `json:"held_by,omitempty"`
 	HeldSince time.Time  `json:"held_since,omitzero"`
 
+	// NextMessage is the output watermark at which the next watermark message goes
+	// out, while the pipeline is silent. The watermark may stand still until then.
+	NextMessage time.Time `json:"next_watermark_message,omitzero"`
+
 	Partitions     []Partition `json:"partitions"` // worst first
 	PartitionCount int         `json:"partition_count"`
 	IdleCount      int         `json:"idle_count"`
@@ -61,6 +65,9 @@ func (e *Engine) Explain(maxPartitions int) Explanation {
 		Watermark: known(t.W), Finished: t.W == watermark.End, Clock: known(t.Clock),
 		PartitionCount: total, IdleCount: idle, OpenWindows: e.store.Len(), Windows: e.someWindows(),
 		FailedCount: e.eval.failures.count(), Failed: e.eval.failures.first(),
+	}
+	if e.silent && t.W != watermark.None {
+		x.NextMessage = known(e.boundary)
 	}
 	for _, l := range lines {
 		source := &e.sources[l.Source]
