@@ -13,7 +13,10 @@ import (
 	"github.com/wasmark/wasmark/e2e/internal/harness"
 )
 
-func TestMain(m *testing.M) { os.Exit(harness.Main(m.Run)) }
+func TestMain(m *testing.M) {
+	harness.Needs = needs
+	os.Exit(harness.Main(m.Run))
+}
 
 // A fault that the harness failed to cause would let other tests pass for nothing.
 func TestHarnessFaultsReachTheClient(t *testing.T) {

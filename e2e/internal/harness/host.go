@@ -66,7 +66,7 @@ func (h *Host) Start(args ...string) {
 		}
 		cmd.Env = append(cmd.Env, "WASMARK_NATS="+h.standIn.URL())
 	}
-	h.Process = start(h.t, cmd)
+	h.Process = start(h.t, "wasmark", cmd)
 }
 
 func (h *Host) namesAServer() bool {

@@ -6,7 +6,6 @@ import (
 	"math"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"sync"
 	"syscall"
@@ -17,6 +16,7 @@ import (
 // whose end is shown if the test fails.
 type Process struct {
 	t      T
+	name   string
 	cmd    *exec.Cmd
 	exited chan struct{} // closed once the log is complete too
 
@@ -24,7 +24,7 @@ type Process struct {
 	lines []string
 }
 
-func start(t T, cmd *exec.Cmd) *Process {
+func start(t T, name string, cmd *exec.Cmd) *Process {
 	t.Helper()
 	r, w, err := os.Pipe()
 	Must(t, "make a pipe", err)
@@ -32,7 +32,7 @@ func start(t T, cmd *exec.Cmd) *Process {
 	cmd.Stdout, cmd.Stderr = w, w
 	Must(t, "start "+cmd.Path, cmd.Start())
 
-	p := &Process{t: t, cmd: cmd, exited: make(chan struct{})}
+	p := &Process{t: t, name: name, cmd: cmd, exited: make(chan struct{})}
 	go func() {
 		defer close(p.exited)
 		defer r.Close()
@@ -56,7 +56,7 @@ func start(t T, cmd *exec.Cmd) *Process {
 }
 
 func (p *Process) String() string {
-	return fmt.Sprintf("%s[%d]", filepath.Base(p.cmd.Path), p.cmd.Process.Pid)
+	return fmt.Sprintf("%s[%d]", p.name, p.cmd.Process.Pid)
 }
 
 // Lines is the log so far.

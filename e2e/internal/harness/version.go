@@ -22,11 +22,11 @@ type Feature string
 // The features.
 const (
 	// EmbeddedBroker is never lacking. The test keeps its embedded broker, and its pipelines their guarantee.
-	EmbeddedBroker Feature = "the embedded broker"
-	ExactlyOnce    Feature = "exactly_once, and so atomic batches"
-	Chains         Feature = "the watermark messages of exactly_once, for one pipeline to read another"
-	NoLossInACrash Feature = "at_least_once or exactly_once, so that a crash loses no result"
-	MessageTTL     Feature = "the per-message TTL of NATS 2.11"
+	EmbeddedBroker      Feature = "the embedded broker"
+	ExactlyOnce         Feature = "exactly_once, and so atomic batches"
+	Chains              Feature = "the watermark messages of exactly_once, for one pipeline to read another"
+	AcknowledgedResults Feature = "acknowledged results, so that neither a crash nor a sink that refuses them loses any"
+	MessageTTL          Feature = "the per-message TTL of NATS 2.11"
 )
 
 // Needs says which tests need a feature, by the name of a test or a subtest. Set it before the tests run.
@@ -37,7 +37,7 @@ func (f Feature) lacking() bool {
 	switch f {
 	case ExactlyOnce, Chains:
 		return suiteGuarantee != "" && suiteGuarantee != "exactly_once"
-	case NoLossInACrash:
+	case AcknowledgedResults:
 		return suiteGuarantee == "at_most_once"
 	case MessageTTL:
 		return strings.HasPrefix(suiteVersion, "v2.10.")
@@ -74,12 +74,12 @@ func Require(t T, feature Feature) {
 }
 
 var (
-	sinkLine       = regexp.MustCompile(`(?m)^sink: \{.*\}$`)
+	sinks          = regexp.MustCompile(`(?m)^sink:( \{.*\}$|(\n  .*)+)`)
 	pipelineSource = regexp.MustCompile(`(?m)^sources: .*\bpipeline: `)
 )
 
-// withSuiteGuarantee adds suiteGuarantee to the sinks of the pipelines in text. Tests write a sink on one line, and
-// the guarantee goes at its end, so that the lines and columns in error messages stay the same.
+// withSuiteGuarantee adds suiteGuarantee to the sinks of the pipelines in text. It goes at the end of a sink, so
+// that the lines and columns in error messages stay the same.
 func withSuiteGuarantee(t T, text string) string {
 	t.Helper()
 	if suiteGuarantee == "" || need(t) == EmbeddedBroker {
@@ -91,10 +91,13 @@ func withSuiteGuarantee(t T, text string) string {
 	}
 	// A test may have read a file back and given it a guarantee of its own, so first take out what was added then.
 	added := ", guarantee: " + suiteGuarantee + " }"
-	return sinkLine.ReplaceAllStringFunc(strings.ReplaceAll(text, added, "}"), func(sink string) string {
-		if strings.Contains(sink, "guarantee:") {
+	return sinks.ReplaceAllStringFunc(strings.ReplaceAll(text, added, "}"), func(sink string) string {
+		switch {
+		case strings.Contains(sink, "guarantee:"):
 			return sink
+		case strings.HasPrefix(sink, "sink: {"):
+			return strings.TrimSuffix(sink, "}") + added
 		}
-		return strings.TrimSuffix(sink, "}") + added
+		return sink + "\n  guarantee: " + suiteGuarantee
 	})
 }

@@ -1,0 +1,23 @@
+package e2e
+
+import "github.com/wasmark/wasmark/e2e/internal/harness"
+
+// needs lists the tests that `make test-old-servers` cannot run as they are under every server and guarantee.
+var needs = map[string]harness.Feature{
+	"TestADataFolderOfTheFirstFormatsOpensWhole": harness.EmbeddedBroker,
+
+	"TestForeignSinkIsNotAlteredAndTheCauseGivesTheChange": harness.ExactlyOnce,
+	"TestServerTooOldForAtomicBatchesStopsExactlyOnce":     harness.ExactlyOnce,
+
+	// These apply an example's own files, which the harness does not change.
+	"TestCamerasExample":              harness.ExactlyOnce,
+	"TestCandlesExampleFeedsARanking": harness.Chains,
+
+	"TestABlockedSinkIsNotTakenForIdleness":                   harness.AcknowledgedResults,
+	"TestAFullSinkCanBeEmptiedWhileItsPipelineIsPaused":       harness.AcknowledgedResults,
+	"TestFullSinkStopsTheReadingUntilThereIsRoom":             harness.AcknowledgedResults,
+	"TestDeletedSinkIsWaitedFor":                              harness.AcknowledgedResults,
+	"TestSwapsUnderLoadLoseAndRepeatNothing":                  harness.AcknowledgedResults,
+	"TestADenialNamesItsSubjectAndEndsWhenItIsGranted/result": harness.AcknowledgedResults,
+	"TestADenialNamesItsSubjectAndEndsWhenItIsGranted/marker": harness.ExactlyOnce,
+}
