@@ -13,6 +13,7 @@ import (
 	"github.com/klauspost/compress/s2"
 
 	"github.com/wasmark/wasmark/host/internal/commit"
+	"github.com/wasmark/wasmark/host/internal/engine"
 	"github.com/wasmark/wasmark/host/internal/intake"
 	"github.com/wasmark/wasmark/host/internal/stream"
 )
@@ -20,13 +21,19 @@ import (
 // Checkpoint is all that a run needs to go on from one point, the spec and the
 // plugin that made the state included.
 type Checkpoint struct {
+	// Whose it is. Version 1 lacks these two.
+	Lineage    string `json:"lineage,omitempty"`
+	Generation uint64 `json:"generation,omitempty"`
+
+	Rules engine.Rules `json:"rules"` // under which a run goes on from here
+
 	Revision    uint64 `json:"revision"` // of the definition that the next three are from
 	Spec        string `json:"spec"`
 	Plugin      string `json:"plugin"` // its digest
 	Fingerprint []byte `json:"fingerprint"`
 
 	Bindings []intake.Binding `json:"bindings"`
-	From     *int64           `json:"from,omitempty"` // the arrival time at which the input was cut, if it was
+	From     *int64           `json:"from,omitempty"` // windows that start before this time may lack records
 
 	Cut intake.Cut `json:"cut"`
 	commit.Tally
@@ -56,7 +63,7 @@ type Pending struct {
 const (
 	magic = "WMCP"
 	// Version is the format of the checkpoints that this release writes.
-	Version = 1
+	Version = 2
 )
 
 var (
@@ -100,9 +107,12 @@ func Decode(data []byte) (*Checkpoint, error) {
 		return nil, fmt.Errorf("%w: its head is cut short", ErrDamaged)
 	}
 	split := 4 + int(le.Uint32(plain))
-	c := &Checkpoint{Engine: plain[split:]}
+	c := &Checkpoint{Rules: engine.FirstRules, Engine: plain[split:]} // version 1 does not name its rules
 	if err := json.Unmarshal(plain[4:split], c); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
+	}
+	if c.Rules > engine.NewestRules {
+		return nil, stream.Newer("the checkpoint's set of rules", int(c.Rules), int(engine.NewestRules))
 	}
 	return c, nil
 }

@@ -3,9 +3,9 @@ package checkpoint
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/wasmark/wasmark/host/internal/commit"
 	"github.com/wasmark/wasmark/host/internal/intake"
@@ -13,7 +13,8 @@ import (
 )
 
 // StateVersion is the format of the state records that this release writes.
-const StateVersion = 1
+// Version 2 only adds fields. It keeps the pipeline from hosts that could not read its checkpoints.
+const StateVersion = 2
 
 // StatePrefix starts the key of a pipeline's State.
 const StatePrefix = "state."
@@ -31,6 +32,9 @@ type State struct {
 	// nothing has been sent beyond it.
 	Progress commit.Progress `json:"progress"`
 	Dirty    bool            `json:"dirty,omitempty"`
+	// NewMarker says that the next run overwrites the marker without heeding
+	// it, as the pipeline has been forced on or its marker has moved.
+	NewMarker bool `json:"new_marker,omitempty"`
 
 	Stop *Stop `json:"stop,omitempty"`
 }
@@ -38,15 +42,29 @@ type State struct {
 // Ref points to a whole checkpoint.
 type Ref struct {
 	stream.Object
-	Cut     intake.Cut `json:"cut"` // its sequences move on while the pipeline is quiet
-	Outputs uint64     `json:"outputs"`
-	Plugin  string     `json:"plugin"` // the digest of the plugin that it needs
+	Cut          intake.Cut   `json:"cut"` // its sequences move on while the pipeline is quiet
+	commit.Tally              // version 1 lacks the hash
+	Plugin       string       `json:"plugin"`        // the digest of the plugin that it needs
+	Sink         stream.Stamp `json:"sink,omitzero"` // a position in the sink that follows its outputs
 }
 
 // Stop is a halt that stands, on any host, until a person answers it.
 type Stop struct {
 	Epoch uint64 `json:"epoch"`
 	Cause string `json:"cause"`
+
+	// Version 1 lacks these.
+	WayOn    string      `json:"way_on,omitempty"`
+	Risk     stream.Risk `json:"risk,omitempty"`
+	Revision uint64      `json:"revision,omitempty"` // of the definition that halted
+}
+
+// Halt returns the halt as its run met it.
+func (s *Stop) Halt() *stream.Halt {
+	if s.Risk == "" {
+		return stream.LostInput("%s", s.Cause)
+	}
+	return &stream.Halt{Cause: s.Cause, WayOn: s.WayOn, Risk: s.Risk}
 }
 
 // Store is where all pipelines' states and checkpoints are.
@@ -73,6 +91,11 @@ type Keeper struct {
 	revision uint64
 	writes   uint64
 	sending  uint64 // outputs up to this many may have been sent
+
+	// storageLimit is how much storage was in use when an upload was refused for want of it, at storageLimitAt.
+	// One upload is under way at a time.
+	storageLimit   int64
+	storageLimitAt time.Time
 
 	mu    sync.Mutex
 	state State
@@ -127,16 +150,21 @@ func (k *Keeper) Sending(ctx context.Context, outputs uint64) error {
 }
 
 // Claimed says how many outputs had been sent when this run took the marker.
-func (k *Keeper) Claimed(outputs uint64) {
+func (k *Keeper) Claimed(ctx context.Context, outputs uint64) error {
 	defer k.takeTurn()()
 	k.sending = outputs
+	if !k.State().NewMarker {
+		return nil
+	}
+	return k.write(ctx, func(s *State) { s.NewMarker = false })
 }
 
 // Rest records that progress is all that has been sent, and that no more will
 // be. The next run can then do without the marker.
 func (k *Keeper) Rest(ctx context.Context, progress commit.Progress) error {
 	return k.change(ctx, func(s *State) {
-		if s.Dirty = false; s.Progress.Before(&progress) {
+		s.Dirty = false
+		if s.Progress.Before(&progress) {
 			s.Progress = progress
 		}
 	})
@@ -176,7 +204,10 @@ func (k *Keeper) write(ctx context.Context, edit func(*State)) error {
 		found, revision, readErr := k.store.Read(ctx, k.pipeline)
 		switch {
 		case readErr != nil:
-			return errors.Join(err, halting(readErr))
+			if halt := stream.AsHalt(readErr); halt != nil {
+				return halt
+			}
+			return err
 		case found.Nonce != next.Nonce:
 			return stream.ErrFenced // if the read was stale, this costs a recovery
 		}
@@ -191,12 +222,4 @@ func (k *Keeper) write(ctx context.Context, edit func(*State)) error {
 		k.mu.Unlock()
 	}
 	return err
-}
-
-// halting returns err if it is a Halt, and otherwise nil.
-func halting(err error) error {
-	if halt, ok := errors.AsType[*stream.Halt](err); ok {
-		return halt
-	}
-	return nil
 }

@@ -2,6 +2,7 @@ package commit
 
 import (
 	"context"
+	"errors"
 
 	"github.com/wasmark/wasmark/host/internal/stream"
 )
@@ -28,7 +29,7 @@ type request struct {
 // other pipelines gather and then go as one.
 func (s *Sink) append(ctx context.Context, msgs []stream.Message, alone bool) (uint64, error) {
 	if alone {
-		return s.broker.PublishAtomic(ctx, s.name, msgs)
+		return s.publishBatch(ctx, msgs)
 	}
 	r := &request{msgs: msgs, done: make(chan struct{})}
 	s.mu.Lock()
@@ -53,7 +54,11 @@ func (s *Sink) drain(ctx context.Context) {
 		if len(group) == 0 {
 			return
 		}
-		seq, err := s.broker.PublishAtomic(ctx, s.name, msgs)
+		var seq uint64
+		err := stream.Guard(func() (err error) {
+			seq, err = s.publishBatch(ctx, msgs)
+			return err
+		})
 		seq -= uint64(len(msgs))
 		for _, r := range group {
 			seq += uint64(len(r.msgs))
@@ -61,6 +66,26 @@ func (s *Sink) drain(ctx context.Context) {
 			close(r.done)
 		}
 	}
+}
+
+// publishBatch stores one batch, and learns from a refusal how large the server lets them be.
+func (s *Sink) publishBatch(ctx context.Context, msgs []stream.Message) (uint64, error) {
+	seq, err := s.broker.PublishAtomic(ctx, s.name, msgs)
+	if errors.Is(err, stream.ErrBatchTooLarge) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.batchLimit = min(s.batchLimit, halved(len(msgs)))
+	}
+	return seq, err
+}
+
+// halved returns the size to try after a batch was refused. The least is one output and the marker.
+func halved(messages int) int { return max(messages/2, 2) }
+
+func (s *Sink) largestBatch() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.batchLimit
 }
 
 // gather takes the requests that fit into one batch, oldest first.
@@ -72,7 +97,7 @@ func (s *Sink) gather() (group []*request, msgs []stream.Message) {
 		for j := range r.msgs {
 			bytes += r.msgs[j].Size()
 		}
-		if i > 0 && (len(msgs)+len(r.msgs) > BatchMessages || bytes > batchBytes) {
+		if i > 0 && (len(msgs)+len(r.msgs) > s.batchLimit || bytes > batchBytes) {
 			break
 		}
 		group, msgs = append(group, r), append(msgs, r.msgs...)

@@ -28,6 +28,9 @@ type Route struct {
 type Progress struct {
 	Tally
 	Route
+	// Sink is a position in the sink that follows those outputs. It shows
+	// whether the sink has gone back, where no marker there can.
+	Sink stream.Stamp `json:"sink,omitzero"`
 }
 
 // Before reports whether q is further on than p.

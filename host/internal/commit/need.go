@@ -48,8 +48,8 @@ func (n *Need) Refusal(info *stream.Info) error {
 		return nil
 	case !info.CanAtomic:
 		return &stream.Halt{
-			Cause: "the NATS server is too old for atomic batches, which exactly-once commits need",
-			WayOn: "upgrade it to 2.12 or later and run `wasmark resume NAME`, or set `sink.guarantee: at_least_once`",
+			Cause: "the NATS server is too old for atomic batches, which exactly-once commits need: they came in 2.12.0, and work from 2.12.1 on",
+			WayOn: "upgrade it to 2.12.1 or later and run `wasmark resume NAME`, or set `sink.guarantee: at_least_once`",
 		}
 	case info.Retention != "limits":
 		return &stream.Halt{

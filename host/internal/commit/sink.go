@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/spec"
@@ -19,7 +20,7 @@ type Sinks struct {
 
 // Get returns the Sink for a stream.
 func (s *Sinks) Get(name string) *Sink {
-	sink, _ := s.sinks.LoadOrStore(name, &Sink{broker: s.Broker, name: name, turn: make(chan struct{}, 1)})
+	sink, _ := s.sinks.LoadOrStore(name, &Sink{broker: s.Broker, name: name, turn: make(chan struct{}, 1), batchLimit: BatchMessages})
 	return sink.(*Sink)
 }
 
@@ -33,10 +34,18 @@ type Sink struct {
 	info     stream.Info
 	infoAt   time.Time
 	missedAt time.Time // when the stream was first found to be gone
+	usage    stream.Usage
+	usageAt  time.Time
 
-	mu      sync.Mutex
-	queue   []*request
-	sending bool
+	rewinds atomic.Uint64 // how often the stream has been found to have gone back
+
+	mu           sync.Mutex
+	queue        []*request
+	sending      bool
+	batchLimit   int          // messages, lowered if the server takes fewer than the default
+	newest       stream.Stamp // the furthest write of this host's
+	brokerTime   int64
+	brokerTimeAt time.Time
 }
 
 // infoLife is how long a look at the stream stands, and so how late a pipeline
@@ -64,17 +73,69 @@ func (s *Sink) ready(ctx context.Context, need *Need, afresh bool) (mark, error)
 	if err == nil {
 		err = need.Shortfall(&info)
 	}
+	if err == nil {
+		err = s.checkStorage(ctx, &info)
+	}
 	return mark{info.Created, info.Last}, err
+}
+
+const (
+	// A sink below this size cannot be what fills the storage.
+	largeSink = 1 << 20
+	usageLife = time.Second
+)
+
+// checkStorage keeps a sink that has no size limit from taking the last of the storage.
+func (s *Sink) checkStorage(ctx context.Context, info *stream.Info) error {
+	if info.Bytes < largeSink || info.MaxBytes > 0 {
+		return nil
+	}
+	if err := s.takeTurn(ctx); err != nil {
+		return err
+	}
+	defer s.endTurn()
+	if time.Since(s.usageAt) > usageLife {
+		usage, err := s.broker.Usage(ctx, s.name)
+		if err != nil { // then the limit is not known, and the write itself will tell
+			usage = stream.Usage{}
+		}
+		s.usage, s.usageAt = usage, time.Now()
+	}
+	if s.usage.Admits(int64(info.Bytes), 0) {
+		return nil
+	}
+	return fmt.Errorf("JetStream's storage is nearly full, and the rest is kept for other pipelines: give stream %s a limit, purge it, or add storage", s.name)
+}
+
+func (s *Sink) takeTurn(ctx context.Context) error {
+	select {
+	case s.turn <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func (s *Sink) endTurn() { <-s.turn }
+
+// look refreshes what is known of the stream if that is older than age, and changes nothing.
+func (s *Sink) look(ctx context.Context, age time.Duration) error {
+	if err := s.takeTurn(ctx); err != nil {
+		return err
+	}
+	defer s.endTurn()
+	if time.Since(s.infoAt) < age {
+		return nil
+	}
+	return s.refresh(ctx)
 }
 
 // check looks at the stream, unless that was done after since.
 func (s *Sink) check(ctx context.Context, need *Need, since time.Time, create bool) (stream.Info, error) {
-	select {
-	case s.turn <- struct{}{}:
-		defer func() { <-s.turn }()
-	case <-ctx.Done():
-		return stream.Info{}, context.Cause(ctx)
+	if err := s.takeTurn(ctx); err != nil {
+		return stream.Info{}, err
 	}
+	defer s.endTurn()
 	if _, edit := need.Edit(&s.info); edit != "" || !s.infoAt.After(since) {
 		err := s.refresh(ctx)
 		if errors.Is(err, stream.ErrNoStream) {
@@ -130,8 +191,9 @@ func (s *Sink) fold(ctx context.Context, need *Need) *stream.Info {
 
 func (s *Sink) refresh(ctx context.Context) error {
 	asked := time.Now()
-	info, err := s.broker.Info(ctx, s.name)
-	if s.infoAt = (time.Time{}); err == nil {
+	info, err := s.lookAtHistory(ctx)
+	s.infoAt = time.Time{}
+	if err == nil {
 		s.info, s.infoAt, s.missedAt = info, asked, time.Time{}
 	}
 	return err

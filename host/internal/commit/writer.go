@@ -16,6 +16,7 @@ type Entry struct {
 	Message stream.Message // with no subject, the output is only counted
 	Tally   Tally          // of the outputs up to and with this one
 	Route   *Route         // to the end of the step that gave it
+	Result  bool           // and not a late record, a rejection or a watermark
 }
 
 // Writer commits for one run of one pipeline. It is not safe for concurrent use.
@@ -31,6 +32,9 @@ type Entry struct {
 //     that finds none therefore first writes a placeholder, then confirms that
 //     nobody has taken the pipeline since it did, and only then replaces that
 //     very placeholder.
+//   - A sink that goes back takes its marker with it, so the marker still
+//     counts what the sink has got. Where the marker is gone too, the position
+//     of the last commit shows that it went back.
 //
 // The weaker guarantees keep the same marker in the host's control stream, and
 // write it after the outputs (at least once) or before them (at most once).
@@ -44,10 +48,13 @@ type Writer struct {
 	Waits      *stream.Waits
 	// Confirm fails with stream.ErrFenced if another run has started since this one.
 	Confirm func(context.Context) error
+	// Stored hears of entries as soon as the sink has them.
+	Stored func([]Entry)
 
 	seq      uint64 // of the marker
 	progress Progress
-	limit    int // messages a batch, lowered while the broker refuses them
+	limit    int    // messages a batch, lowered while the sink has no room for them
+	rewinds  uint64 // what the sink's count was when this run last made sure of its outputs
 
 	failed bool // the marker may not be at seq
 	// After a write whose outcome is unknown, doubt marks the sink as it was before.
@@ -59,13 +66,18 @@ type Writer struct {
 // usurp is set, it halts on a marker that was made from some other state.
 func (w *Writer) Claim(ctx context.Context, usurp bool, decide func(found *Progress) (Progress, error)) (Progress, error) {
 	err := w.Waits.Retry(ctx, "claim "+w.home(), func() error {
+		w.rewinds = w.Sink.rewinds.Load()
 		m, seq, err := w.read(ctx)
 		if err != nil {
 			return err
 		}
 		if m.Lineage != w.Owner.Lineage && m.Generation >= w.Generation && !usurp {
-			return stream.Lost("stream %s holds results of another pipeline named %s: two sets of hosts run it, or the host's own streams were removed",
+			return stream.LostOutput("stream %s holds results of another pipeline named %s: two sets of hosts run it, or the host's own streams were removed",
 				w.home(), w.Pipeline)
+		}
+		if m.Generation > w.Generation && !usurp {
+			return stream.LostOutput("stream %s holds results of generation %d, but the pipeline is at generation %d: stream %s has lost its newest messages",
+				w.home(), m.Generation, w.Generation, w.Control)
 		}
 		if err := w.Sink.anchor(ctx, &w.Need); err != nil {
 			return err
@@ -79,11 +91,36 @@ func (w *Writer) Claim(ctx context.Context, usurp bool, decide func(found *Progr
 		if w.progress, err = decide(m.Progress); err != nil {
 			return err
 		}
-		w.seq, err = w.Sink.broker.Publish(ctx, w.home(), w.marker(seq, &w.progress))
-		return err
+		return w.rewrite(ctx, seq)
 	})
 	w.limit = BatchMessages
 	return w.progress, err
+}
+
+// rewrite replaces the message at seq with a marker of the present progress.
+func (w *Writer) rewrite(ctx context.Context, seq uint64) (err error) {
+	if w.seq, err = w.Sink.broker.Publish(ctx, w.home(), w.marker(seq, &w.progress)); err != nil {
+		return err
+	}
+	w.wrote()
+	return nil
+}
+
+// wrote notes where the sink stands, now that the marker is known to be at w.seq.
+func (w *Writer) wrote() {
+	if w.Need.Guarantee == spec.ExactlyOnce {
+		w.progress.Sink = w.Sink.position(w.seq)
+	}
+	w.Sink.watch(w.progress.Sink)
+}
+
+// Verify checks, between commits, that the sink still has what this run has
+// sent. It is content with a look at the sink that is no older than age.
+func (w *Writer) Verify(ctx context.Context, age time.Duration) error {
+	if w.Sink.look(ctx, age) != nil || w.Sink.rewinds.Load() == w.rewinds {
+		return nil //nolint:nilerr // a sink that is away holds nothing up until there is something to write
+	}
+	return w.Waits.Retry(ctx, "write to "+w.Need.Stream, func() error { return w.locate(ctx) })
 }
 
 // Commit sends entries, which must follow those sent before, and waits until
@@ -96,8 +133,13 @@ func (w *Writer) Commit(ctx context.Context, entries []Entry) error {
 			}
 		}
 		for {
-			for len(entries) > 0 && entries[0].Tally.Outputs <= w.progress.Outputs {
-				entries = entries[1:]
+			stored := 0
+			for stored < len(entries) && entries[stored].Tally.Outputs <= w.progress.Outputs {
+				stored++
+			}
+			if stored > 0 {
+				w.Stored(entries[:stored])
+				entries = entries[stored:]
 			}
 			if len(entries) == 0 {
 				return nil
@@ -114,9 +156,10 @@ func (w *Writer) Sent() (p Progress, sure bool) { return w.progress, w.doubt == 
 
 // fit returns how many entries go into one batch with the marker.
 func (w *Writer) fit(entries []Entry) int {
-	bytes := 0
+	bytes, limit := 0, min(w.limit, w.Sink.largestBatch())
 	for i := range entries {
-		if bytes += entries[i].Message.Size(); i > 0 && (i+1 >= w.limit || bytes > batchBytes) {
+		bytes += entries[i].Message.Size()
+		if i > 0 && (i+1 >= limit || bytes > batchBytes) {
 			return i
 		}
 	}
@@ -128,9 +171,12 @@ func (w *Writer) send(ctx context.Context, entries []Entry) error {
 	if err != nil {
 		return err
 	}
+	if w.Sink.rewinds.Load() != w.rewinds {
+		w.failed = true
+		return errors.New("the stream has lost its newest messages")
+	}
 	last := &entries[len(entries)-1]
 	next := Progress{Tally: last.Tally, Route: *last.Route}
-	marker := w.marker(w.seq, &next)
 	msgs := make([]stream.Message, 0, len(entries)+1)
 	for i := range entries {
 		m, t := entries[i].Message, entries[i].Tally
@@ -148,33 +194,46 @@ func (w *Writer) send(ctx context.Context, entries []Entry) error {
 		ctx, cancel = outliving(ctx)
 		defer cancel()
 	}
-	var seq uint64
+	// A batch fails as a whole, so after a failure this pipeline goes alone
+	// and the others are not held up by its fault.
+	alone := w.failed || w.Need.Guarantee != spec.ExactlyOnce
+	seq, err := w.write(ctx, msgs, &next, alone)
+	w.failed = err != nil
+	switch {
+	case err == nil:
+		w.seq, w.progress, w.doubt = seq, next, nil
+		w.limit = min(2*w.limit, BatchMessages)
+		w.wrote()
+	case errors.Is(err, stream.ErrRefused):
+		if alone { // a sink that is nearly full may have room for fewer
+			w.limit = halved(len(msgs))
+		}
+	case !errors.Is(err, stream.ErrConflict) && !errors.Is(err, stream.ErrDenied) && w.doubt == nil:
+		w.doubt = &before
+	}
+	return err
+}
+
+// write stores outputs and the marker for next as the guarantee has it, and returns the marker's sequence.
+func (w *Writer) write(ctx context.Context, msgs []stream.Message, next *Progress, alone bool) (seq uint64, err error) {
 	switch b := w.Sink.broker; w.Need.Guarantee {
 	case spec.AtLeastOnce:
-		if _, err = b.Publish(ctx, w.Need.Stream, msgs...); err == nil {
-			seq, err = b.Publish(ctx, w.Control, marker)
+		if seq, err = b.Publish(ctx, w.Need.Stream, msgs...); err != nil {
+			return 0, err
 		}
+		next.Sink = w.progress.Sink
+		if seq > 0 {
+			next.Sink = w.Sink.position(seq)
+		}
+		return b.Publish(ctx, w.Control, w.marker(w.seq, next))
 	case spec.AtMostOnce:
-		if seq, err = b.Publish(ctx, w.Control, marker); err == nil {
+		if seq, err = b.Publish(ctx, w.Control, w.marker(w.seq, next)); err == nil {
 			w.Waits.Note("send to "+w.Need.Stream, b.Send(ctx, msgs))
 		}
+		return seq, err
 	default:
-		// A batch fails as a whole, so after a failure this pipeline goes alone
-		// and the others are not held up by its fault.
-		seq, err = w.Sink.append(ctx, append(msgs, marker), w.failed || w.limit < BatchMessages)
+		return w.Sink.append(ctx, append(msgs, w.marker(w.seq, next)), alone)
 	}
-
-	if w.failed = err != nil; w.failed {
-		if errors.Is(err, stream.ErrRefused) {
-			w.limit = max(len(msgs)/2, 2)
-		} else if !errors.Is(err, stream.ErrConflict) && !errors.Is(err, stream.ErrDenied) && w.doubt == nil {
-			w.doubt = &before
-		}
-		return err
-	}
-	w.seq, w.progress, w.doubt = seq, next, nil
-	w.limit = min(w.limit+w.limit/8+1, BatchMessages)
-	return nil
 }
 
 // answerWithin is how long a write that is being tried again may outlive its run.
@@ -189,8 +248,14 @@ func outliving(ctx context.Context) (context.Context, context.CancelFunc) {
 	return longer, func() { stop(); cancel() }
 }
 
-// locate finds out where the marker stands after a failed write.
+// locate finds out where the marker stands, after a failed write or a sign that the sink has gone back.
 func (w *Writer) locate(ctx context.Context) error {
+	rewinds := w.Sink.rewinds.Load()
+	if w.Need.Guarantee == spec.AtLeastOnce && rewinds != w.rewinds {
+		if lost, err := w.Sink.WentBack(ctx, w.progress.Sink); lost || err != nil {
+			return cmp.Or(err, ErrSinkWentBack)
+		}
+	}
 	m, seq, err := w.read(ctx)
 	if err != nil {
 		return err
@@ -200,29 +265,51 @@ func (w *Writer) locate(ctx context.Context) error {
 			w.doubt = nil
 		}
 		w.seq, w.progress = seq, *m.Progress
-		return nil
+		w.wrote()
+	} else if err := w.restore(ctx, &m, seq); err != nil {
+		return err
+	}
+	w.rewinds = rewinds
+	return nil
+}
+
+// restore puts this run's marker back in place of m, which is at seq, unless outputs have been lost with it.
+// What was read may be stale. Only a write that builds on it proves it, so every way through here begins with one.
+func (w *Writer) restore(ctx context.Context, m *Marker, seq uint64) (err error) {
+	exact, older := w.Need.Guarantee == spec.ExactlyOnce, m.Progress != nil && m.Lineage == w.Owner.Lineage && m.Generation == w.Generation
+	if exact && older { // it says what the sink has kept, which the next run needs to know
+		if _, err := w.Sink.broker.Publish(ctx, w.home(), w.marker(seq, m.Progress)); err != nil {
+			return err
+		}
+		return cmp.Or(w.Confirm(ctx), ErrSinkWentBack)
 	}
 	if err := w.Sink.anchor(ctx, &w.Need); err != nil {
 		return err
 	}
-	// What was read may be stale. Only a write that builds on it proves it.
 	if seq, err = w.hold(ctx, seq); err != nil {
 		return err
 	}
-	if m.Progress != nil {
-		return stream.Lost("stream %s has lost results that it had acknowledged, or another set of hosts writes to it under this pipeline's name", w.home())
+	if m.Progress != nil && !older {
+		return stream.LostOutput("stream %s has lost results that it had acknowledged, or another set of hosts writes to it under this pipeline's name", w.home())
 	}
-	if w.doubt != nil && w.Need.Guarantee == spec.ExactlyOnce {
-		shed, err := w.Sink.shedSince(ctx, *w.doubt)
-		if err != nil {
+	if exact {
+		if err := w.checkWithoutMarker(ctx); err != nil {
 			return err
-		}
-		if shed {
-			return stream.Lost("a write to %s got no answer, and the stream has since removed what would show whether it was stored", w.home())
 		}
 	}
 	w.doubt = nil
-	w.seq, err = w.Sink.broker.Publish(ctx, w.home(), w.marker(seq, &w.progress))
+	return w.rewrite(ctx, seq)
+}
+
+// checkWithoutMarker fails if the sink's contents may differ from this run's progress.
+func (w *Writer) checkWithoutMarker(ctx context.Context) error {
+	if err := w.Sink.CheckUnmarked(ctx, w.progress.Sink); err != nil || w.doubt == nil {
+		return err
+	}
+	shed, err := w.Sink.shedSince(ctx, *w.doubt)
+	if err == nil && shed {
+		return stream.LostOutput("a write to %s got no answer, and the stream has since removed what would show whether it was stored", w.home())
+	}
 	return err
 }
 

@@ -2,13 +2,28 @@
 // which it can repeat after a crash. It notices input that has gone missing.
 package intake
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/wasmark/wasmark/host/internal/stream"
+)
 
 // Cursor says how far one source has been handled.
 type Cursor struct {
 	Seq   uint64 `json:"seq"`   // no message of the source up to here is left
 	Count uint64 `json:"count"` // messages handled
 	Ended bool   `json:"ended,omitempty"`
+	// Time is when the stream had reached Seq, which proves that it has not
+	// gone back since. It is 0 in what the first release stored.
+	Time int64 `json:"time,omitempty"`
+}
+
+func (c *Cursor) position() stream.Stamp { return stream.Stamp{Seq: c.Seq, Time: c.Time} }
+
+// moveTo moves c to a position, unless it is there or further on already.
+func (c *Cursor) moveTo(position stream.Stamp) {
+	position = c.position().Further(position)
+	c.Seq, c.Time = position.Seq, position.Time
 }
 
 // Cut is a point in the merged input.

@@ -124,7 +124,7 @@ func (h *hub) admit(r *reader, info *stream.Info) *seat {
 	defer h.mu.Unlock()
 	s := newSeat(r, info.Created)
 	p := h.passFor(s)
-	if !h.shared() || h.alone < mostAlone && (r.overflowed() || p == nil && info.Last-r.after > near) {
+	if !h.shared() || h.alone < mostAlone && (r.overflowed() || p == nil && info.Last-r.after.Seq > near) {
 		h.alone++
 		return nil
 	}
@@ -141,13 +141,14 @@ func (h *hub) admit(r *reader, info *stream.Info) *seat {
 func (h *hub) welcomes(after uint64) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.shared() && !slices.ContainsFunc(h.passes, func(p *pass) bool { return p.position > after && p.position-after > abreast })
+	return h.shared() && !slices.ContainsFunc(h.passes, func(p *pass) bool { return p.position.Seq > after+abreast })
 }
 
 // passFor returns the pass that will come to a seat's next message soonest, or nil.
 func (h *hub) passFor(s *seat) (best *pass) {
 	for _, p := range h.passes {
-		if p.created == s.created && p.position <= s.after && s.after-p.position <= near && (best == nil || p.position > best.position) {
+		at := p.position.Seq
+		if p.created == s.created && at <= s.after.Seq && s.after.Seq-at <= near && (best == nil || at > best.position.Seq) {
 			best = p
 		}
 	}
@@ -174,13 +175,24 @@ func (h *hub) launch() {
 	if len(h.waiting) == 0 || time.Now().Before(h.nextPass) {
 		return
 	}
-	created, first := h.waiting[0].created, h.waiting[0].after
+	waiting := slices.Clone(h.waiting)
+	if err := stream.Guard(func() error { h.seatCohort(); return nil }); err != nil {
+		h.waiting = nil
+		for _, s := range waiting {
+			s.err = err
+			s.nudge()
+		}
+	}
+}
+
+func (h *hub) seatCohort() {
+	created, first := h.waiting[0].created, h.waiting[0].after.Seq
 	var cohort []*seat
 	from := first
 	h.waiting = slices.DeleteFunc(h.waiting, func(s *seat) bool {
-		together := s.created == created && max(s.after, first)-min(s.after, first) <= near
+		together := s.created == created && max(s.after.Seq, first)-min(s.after.Seq, first) <= near
 		if together {
-			cohort, from = append(cohort, s), min(from, s.after)
+			cohort, from = append(cohort, s), min(from, s.after.Seq)
 		}
 		return together
 	})

@@ -1,8 +1,8 @@
 package intake
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"log/slog"
 	"math"
 	"sync"
@@ -22,6 +22,8 @@ type Options struct {
 	Log    *slog.Logger
 	// Mended says that the cursors have just been moved to the oldest messages left.
 	Mended bool
+	// PartialBefore is the arrival time before which windows are marked as partial. See [RemovedError].
+	PartialBefore int64
 	// Patience is the longest that a silent source goes without being looked at.
 	Patience time.Duration
 	// Fetching, if set, paces a backlog that is not shared: see [stream.Feed].
@@ -71,6 +73,8 @@ type lane struct {
 	notUntil time.Time
 	catchUp  uint64
 	failing  bool
+
+	mirror mirrorClock
 }
 
 // Open starts reading at from. The merge first passes through the cuts of route.
@@ -91,7 +95,12 @@ func Open(ctx context.Context, sources []Source, from Cut, route []Cut, o Option
 	for i := range sources {
 		l := &lane{until: math.MaxInt64, quiet: never, assumed: from.Clock, lookedAt: time.Now()}
 		l.Source, l.Options, l.chunks = &sources[i], &m.Options, make(chan chunk, 1)
-		l.after = from.Cursors[i].Seq
+		l.input, l.after = i, from.Cursors[i].position()
+		l.clear.Store(&stream.Stamp{})
+		l.created.Store(l.Binding.Created)
+		if len(route) > 0 {
+			l.routeEnd = route[len(route)-1].Cursors[i].position()
+		}
 		l.settling.Store(o.Mended || from.Cursors[i].Count == 0 && len(route) == 0)
 		var leave func()
 		l.hub, leave = o.Hubs.join(l.Stream, &o)
@@ -120,6 +129,13 @@ func (m *Merge) SetDue(at int64) {
 
 // Reach returns how far back a source's retention goes. It may be called from any goroutine.
 func (m *Merge) Reach(input int) Reach { return *m.lanes[input].hub.reach.Load() }
+
+// Binding returns a source's binding, with the time of creation that its stream
+// reports now. A restore changes that. It may be called from any goroutine.
+func (m *Merge) Binding(input int) Binding {
+	l := m.lanes[input]
+	return Binding{Created: l.created.Load(), Origin: l.Binding.Origin}
+}
 
 // Routed reports whether cuts of the route are still ahead.
 func (m *Merge) Routed() bool { return len(m.route) > 0 }
@@ -191,8 +207,9 @@ func (m *Merge) arrived() bool {
 func (m *Merge) pass() {
 	for i, c := range m.route[0].Cursors {
 		own := &m.cut.Cursors[i]
-		own.Seq, own.Ended = max(own.Seq, c.Seq), own.Ended || c.Ended
-		m.lanes[i].clear.Store(max(m.lanes[i].clear.Load(), c.Seq))
+		own.moveTo(c.position())
+		own.Ended = own.Ended || c.Ended
+		m.lanes[i].markClear(c.position())
 	}
 	m.tick(m.route[0].Clock)
 	m.route = m.route[1:]
@@ -267,19 +284,20 @@ func (m *Merge) pick() choice {
 }
 
 func (m *Merge) deleted(i int) error {
-	return stream.Lost("%d messages up to sequence %d have been deleted from source stream %s, and the recovery has to read them again",
+	return stream.LostInput("%d messages up to sequence %d have been deleted from source stream %s, and the recovery has to read them again",
 		m.route[0].Cursors[i].Count-m.cut.Cursors[i].Count, m.route[0].Cursors[i].Seq, m.lanes[i].Stream)
 }
 
 func (m *Merge) refill(i int) {
 	l, cursor := m.lanes[i], &m.cut.Cursors[i]
 	for len(l.messages) == 0 {
-		if cursor.Seq = max(cursor.Seq, l.through); l.err != nil {
+		cursor.moveTo(l.through)
+		if l.err != nil {
 			return
 		}
 		select {
 		case l.chunk = <-l.chunks:
-			if l.through >= l.catchUp {
+			if l.through.Seq >= l.catchUp {
 				l.notUntil = time.Time{}
 			}
 			if l.failing {
@@ -296,7 +314,7 @@ func (m *Merge) hand(p choice, take func(int, *stream.Message) bool) bool {
 	l, cursor := m.lanes[p.input], &m.cut.Cursors[p.input]
 	msg := &l.messages[0]
 	l.messages = l.messages[1:]
-	cursor.Seq, cursor.Count = msg.Seq, cursor.Count+1
+	cursor.Seq, cursor.Time, cursor.Count = msg.Seq, msg.Time, cursor.Count+1
 	m.cut.Clock = max(m.cut.Clock, p.at)
 	for _, other := range m.lanes {
 		if other.assumed = max(other.assumed, p.at); other == l || len(other.messages) > 0 {
@@ -394,27 +412,33 @@ func (m *Merge) untilLook(l *lane, want int64) time.Duration {
 
 func (m *Merge) look(ctx context.Context, i int) error {
 	l, cursor := m.lanes[i], &m.cut.Cursors[i]
-	h, err := l.look(ctx, cursor.Seq)
+	h, err := l.look(ctx, cursor.position())
 	l.lookedAt = time.Now()
-	var halt *stream.Halt
-	if errors.As(err, &halt) {
+	halted := stream.AsHalt(err) != nil
+	if halted {
 		// The reader may have fetched what the stream has lost since.
-		if m.refill(i); len(l.messages) == 0 && cursor.Seq < h.last || h.last == 0 {
+		m.refill(i)
+		if len(l.messages) == 0 && cursor.Seq < h.end.Seq || h.end.Seq == 0 {
 			return err
 		}
 	}
-	if halt == nil && ctx.Err() == nil {
-		l.failing = err != nil
-		m.Waits.Note("look at "+l.Stream, err)
+	if !halted && ctx.Err() == nil {
+		trouble := cmp.Or(err, h.trouble)
+		l.failing = trouble != nil
+		m.Waits.Note("look at "+l.Stream, trouble)
 	}
 	if err != nil || h.behind {
-		l.notUntil, l.catchUp = l.lookedAt.Add(lookPause), h.last
+		l.notUntil, l.catchUp = l.lookedAt.Add(lookPause), h.end.Seq
 		return context.Cause(ctx)
 	}
+	if h.mirrored { // its clock moves in steps, so asking again at once is no use
+		l.notUntil, l.catchUp = l.lookedAt.Add(mirrorLookPause), h.end.Seq+1
+	}
 	l.brokerAt = h.now
-	l.quiet = max(l.quiet, h.now-int64(margin))
-	if m.refill(i); len(l.messages) == 0 {
-		cursor.Seq = max(cursor.Seq, h.last)
+	l.quiet = max(l.quiet, h.clock-int64(margin))
+	m.refill(i)
+	if len(l.messages) == 0 {
+		cursor.moveTo(h.end)
 	}
 	return nil
 }

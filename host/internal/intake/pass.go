@@ -22,10 +22,10 @@ type pass struct {
 	stop    context.CancelFunc
 
 	// The rest is under the hub's lock.
-	position uint64 // the last sequence dealt
-	ready    bool   // it has its consumer
-	goal     uint64 // the stream's last sequence at that time
-	live     bool   // it has got there
+	position stream.Stamp // of the last message dealt
+	ready    bool         // it has its consumer
+	goal     uint64       // the stream's last sequence at that time
+	live     bool         // it has got there
 	seats    map[*seat]int
 	seating  seating
 	found    []*seat
@@ -49,11 +49,11 @@ const (
 
 func (h *hub) startPass(created int64, after uint64) *pass {
 	ctx, stop := context.WithCancel(context.Background())
-	p := &pass{hub: h, created: created, began: time.Now(), stop: stop, position: after, nudged: after, seats: map[*seat]int{}}
+	p := &pass{hub: h, created: created, began: time.Now(), stop: stop, position: stream.Stamp{Seq: after}, nudged: after, seats: map[*seat]int{}}
 	h.passes = append(h.passes, p)
 	for _, task := range []func(context.Context) error{func(ctx context.Context) error { return p.read(ctx, after) }, p.watch} {
 		go func() {
-			err := task(ctx)
+			err := stream.Guard(func() error { return task(ctx) })
 			h.mu.Lock()
 			defer h.mu.Unlock()
 			p.dissolve(err)
@@ -149,7 +149,8 @@ func (p *pass) read(ctx context.Context, after uint64) error {
 func (p *pass) begin(info *stream.Info) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.ready, p.goal = true, info.Last; p.position >= p.goal || info.Msgs == 0 {
+	p.ready, p.goal = true, info.Last
+	if p.position.Seq >= p.goal || info.Msgs == 0 {
 		p.arrive()
 	}
 	for s := range p.seats {
@@ -161,7 +162,7 @@ func (p *pass) begin(info *stream.Info) {
 func (p *pass) deal(messages []stream.Message, first uint64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	from := p.position
+	from := p.position.Seq
 	for i := range messages {
 		m := &messages[i]
 		p.ejectBefore(min(first, m.Seq))
@@ -171,17 +172,17 @@ func (p *pass) deal(messages []stream.Message, first uint64) {
 			m.Data = bytes.Clone(m.Data) // or a few queued messages would pin the buffers of many
 		}
 		for _, s := range p.found {
-			if s.pass == p && m.Seq > s.after && !s.give(m) {
+			if s.pass == p && m.Seq > s.after.Seq && !s.give(m) {
 				s.eject(errOverflow)
 			}
 		}
-		p.position = m.Seq
+		p.position = m.Stamp()
 	}
-	if p.position >= p.goal {
+	if p.position.Seq >= p.goal {
 		p.arrive()
 	}
-	if held := p.reach.Load().Messages; held > 0 && p.position-p.nudged > held/ReachShare/2 {
-		p.nudged = p.position
+	if held := p.reach.Load().Messages; held > 0 && p.position.Seq-p.nudged > held/ReachShare/2 {
+		p.nudged = p.position.Seq
 		p.nudge(func(int) bool { return true })
 	}
 	p.weigh(messages[len(messages)-1].Time)
@@ -190,11 +191,11 @@ func (p *pass) deal(messages []stream.Message, first uint64) {
 
 // ejectBefore ejects the seats that may need a message which the pass has not dealt and which lies before first.
 func (p *pass) ejectBefore(first uint64) {
-	if first <= p.position+1 {
+	if first <= p.position.Seq+1 {
 		return
 	}
 	for s := range p.seats {
-		if s.reader.needsAfter(s.through())+1 < first {
+		if s.reader.needsAfter(s.through().Seq)+1 < first {
 			s.eject(errRegroup)
 		}
 	}
@@ -202,7 +203,7 @@ func (p *pass) ejectBefore(first uint64) {
 
 func (p *pass) nudge(group func(int) bool) {
 	for s, n := range p.seats {
-		if group(n) && s.through() > s.told {
+		if group(n) && s.through().Seq > s.told {
 			s.nudge()
 		}
 	}
@@ -224,7 +225,7 @@ func (p *pass) weigh(stored int64) {
 // merge hands the seats to a pass that this one has met on its way from a sequence.
 func (p *pass) merge(from uint64) {
 	i := slices.IndexFunc(p.passes, func(other *pass) bool {
-		return other != p && other.ready && other.created == p.created && from <= other.position && other.position <= p.position
+		return other != p && other.ready && other.created == p.created && from <= other.position.Seq && other.position.Seq <= p.position.Seq
 	})
 	if i < 0 {
 		return
@@ -257,13 +258,24 @@ func (p *pass) watch(ctx context.Context) error {
 				return err
 			}
 		}
-		p.mu.Lock()
-		if group == 0 && p.ready && p.position == before {
-			p.ejectBefore(info.First)
-			p.arrive() // what it was to reach has been deleted
-		}
-		before = p.position
-		p.nudge(func(n int) bool { return n == group })
-		p.mu.Unlock()
+		before = p.review(group, &info, before)
 	}
+}
+
+// review tells one group of seats how far the pass has got, and returns that
+// sequence. For group 0, info is fresh, and the pass has stalled if it is still at before.
+func (p *pass) review(group int, info *stream.Info, before uint64) uint64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if group == 0 && p.ready && p.position.Seq == before {
+		p.ejectBefore(info.First)
+		for s := range p.seats {
+			if s.reader.mayLackNext(info, s.through().Seq) {
+				s.eject(errRegroup)
+			}
+		}
+		p.arrive() // what it was to reach has been deleted
+	}
+	p.nudge(func(n int) bool { return n == group })
+	return p.position.Seq
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"sync/atomic"
 	"time"
 
@@ -15,7 +14,7 @@ import (
 // chunk is what a reader hands to the merge.
 type chunk struct {
 	messages []stream.Message
-	through  uint64 // nothing else of the source lies up to this sequence
+	through  stream.Stamp // nothing else of the source lies up to here
 	err      error
 }
 
@@ -24,11 +23,14 @@ type chunk struct {
 type reader struct {
 	*Source
 	*Options
+	input  int // the source's index
 	hub    *hub
 	chunks chan chunk // holds one, which bounds the read-ahead
-	// clear is a sequence up to which the merge has found nothing left to read.
+	// clear is a position up to which the merge has found nothing left to read.
 	// Without it, retention passing over other subjects would look like a loss.
-	clear atomic.Uint64
+	clear    atomic.Pointer[stream.Stamp]
+	routeEnd stream.Stamp // how far an earlier run has read, if this one recovers
+	created  atomic.Int64 // Binding.Created, or the later time that the same stream reports
 
 	// It has a seat in a shared pass, or a consumer of its own, or neither.
 	seat atomic.Pointer[seat]
@@ -37,9 +39,9 @@ type reader struct {
 	recall     atomic.Pointer[context.CancelCauseFunc]
 	delivered  bool         // by that consumer
 	aloneUntil atomic.Int64 // after it has fallen behind
-	gapless    bool         // it takes every sequence, so any jump is a loss
+	takesAll   bool         // it takes every sequence, so any jump is a loss
 
-	after uint64 // the last sequence handed on
+	after stream.Stamp // of the last message handed on
 	// settling holds at a pipeline's start, until the reader is clear of the
 	// stream's oldest end. A full stream sheds messages there all the time, so of
 	// those that it held before the pipeline, "earliest" is whatever can be had.
@@ -47,35 +49,48 @@ type reader struct {
 	begun    bool // a chunk has come
 }
 
+// run hands chunks to the merge until ctx ends, or until one that has an error.
 func (r *reader) run(ctx context.Context, wake chan<- struct{}) {
 	defer r.hangUp()
 	for {
 		var c chunk
-		if r.feed == nil && r.seat.Load() == nil {
-			c.err = r.Waits.Retry(ctx, "read "+r.Stream, func() error { return r.dial(ctx) })
-		}
-		if c.err == nil {
-			var err error
-			if c, err = r.read(ctx); err != nil {
-				r.Log.Debug("reopening the consumer", "stream", r.Stream, "cause", err)
-				r.hangUp()
-				stream.Signal(wake) // the merge watches a source without a seat by itself
-				if errors.Is(err, errOverflow) {
-					r.aloneUntil.Store(time.Now().Add(aloneFor).UnixNano())
-				} else if !errors.Is(err, errRegroup) && stream.Sleep(ctx, redialPause) != nil {
-					return
-				}
-				continue
-			}
-			c = r.check(ctx, c)
+		if err := stream.Guard(func() error { c = r.next(ctx, wake); return nil }); err != nil {
+			c.err = err
 		}
 		select {
 		case r.chunks <- c:
 		case <-ctx.Done():
 			return
 		}
-		if stream.Signal(wake); c.err != nil {
+		stream.Signal(wake)
+		if c.err != nil {
 			return
+		}
+	}
+}
+
+// next waits for a chunk, and opens a new consumer whenever one fails.
+func (r *reader) next(ctx context.Context, wake chan<- struct{}) chunk {
+	for {
+		if r.feed == nil && r.seat.Load() == nil {
+			if err := r.Waits.Retry(ctx, "read "+r.Stream, func() error { return r.dial(ctx) }); err != nil {
+				return chunk{err: err}
+			}
+		}
+		c, err := r.read(ctx)
+		switch {
+		case err == nil:
+			return r.check(ctx, c)
+		case stream.AsHalt(err) != nil:
+			return chunk{err: err}
+		}
+		r.Log.Debug("reopening the consumer", "stream", r.Stream, "cause", err)
+		r.hangUp()
+		stream.Signal(wake) // the merge watches a source without a seat by itself
+		if errors.Is(err, errOverflow) {
+			r.aloneUntil.Store(time.Now().Add(aloneFor).UnixNano())
+		} else if !errors.Is(err, errRegroup) && stream.Sleep(ctx, redialPause) != nil {
+			return chunk{err: context.Cause(ctx)}
 		}
 	}
 }
@@ -87,7 +102,7 @@ func (r *reader) read(ctx context.Context) (chunk, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	r.recall.Store(&cancel)
-	if r.delivered && r.mayShare(r.after) {
+	if r.delivered && r.mayShare(r.after.Seq) {
 		return chunk{}, errRegroup
 	}
 	messages, err := r.feed.Read(ctx)
@@ -95,7 +110,7 @@ func (r *reader) read(ctx context.Context) (chunk, error) {
 		return chunk{}, cmp.Or(context.Cause(ctx), err)
 	}
 	r.delivered = true
-	return chunk{messages: messages, through: messages[len(messages)-1].Seq}, nil
+	return chunk{messages: messages, through: messages[len(messages)-1].Stamp()}, nil
 }
 
 func (r *reader) overflowed() bool { return time.Now().UnixNano() < r.aloneUntil.Load() }
@@ -111,49 +126,57 @@ const (
 	// A leader that has just been deposed may answer with an old state, for
 	// about as long as an election takes.
 	deposedFor = 10 * time.Second
-	// unread is a sequence that no stream reaches, for a look that checks only the stream's identity.
-	unread = math.MaxUint64 - 1
 )
 
 func (r *reader) dial(ctx context.Context) error {
-	r.after = max(r.after, r.clear.Load())
+	r.after = r.after.Further(*r.clear.Load())
+	reached := r.after.Further(r.routeEnd)
 	info, err := r.inspect(ctx, r.after)
-	if err == nil && info.Last < r.after {
+	if err == nil && info.Last < reached.Seq && info.Mirror == nil {
 		if err = stream.Sleep(ctx, deposedFor); err == nil {
 			info, err = r.inspect(ctx, r.after)
 		}
 	}
+	switch {
+	case err != nil:
+		return err
+	case info.Last < reached.Seq && info.Mirror != nil:
+		return fmt.Errorf("the mirror has yet to fetch the messages up to sequence %d from %s again", reached.Seq, info.Mirror.Origin)
+	case info.Last < reached.Seq:
+		return r.wentBack(&info, reached)
+	}
+	if err := r.reachable(ctx, r.Broker, &info, r.after.Seq); err != nil {
+		return err
+	}
+	if err := r.checkNext(ctx, &info, r.after.Seq); err != nil {
+		return err
+	}
+	r.takesAll = r.gapless(&info)
+	if err = r.subscribe(ctx, &info); err == nil {
+		// Only now, or the stream could be replaced between the check and the making of the consumer.
+		err = r.prove(ctx, reached)
+	}
 	if err != nil {
-		return err
+		r.hangUp()
 	}
-	if info.Last < r.after {
-		return stream.Lost("source stream %s ends at sequence %d, but the pipeline has read up to %d: the broker lost messages that it had stored",
-			r.Stream, info.Last, r.after)
-	}
-	if err := r.reachable(ctx, r.Broker, &info, r.after); err != nil {
-		return err
-	}
-	r.gapless = r.whole(&info) && (!info.Sparse || info.PerSubject > 0)
-	if seat := r.hub.admit(r, &info); seat != nil {
+	return err
+}
+
+// subscribe gets the reader a seat, or a consumer of its own.
+func (r *reader) subscribe(ctx context.Context, info *stream.Info) (err error) {
+	if seat := r.hub.admit(r, info); seat != nil {
 		r.seat.Store(seat)
-		if err = seat.placed(ctx); err != nil {
-			r.hangUp()
-		}
-		return err
+		return seat.placed(ctx)
 	}
-	if r.feed, err = r.Broker.Consume(ctx, r.Stream, stream.Disjoint(r.Filters), r.after+1); err != nil {
+	if r.feed, err = r.Broker.Consume(ctx, r.Stream, stream.Disjoint(r.Filters), r.after.Seq+1); err != nil {
 		r.hub.count(&r.hub.alone, -1)
 		return err
 	}
 	r.feed.Pace(r.Fetching)
-	if info.Last-r.after > near { // there is no use in asking for a seat again at once
+	if info.Last-r.after.Seq > near { // there is no use in asking for a seat again at once
 		r.aloneUntil.Store(time.Now().Add(aloneFor).UnixNano())
 	}
-	// The consumer may be on a stream that was recreated a moment ago.
-	if _, err = r.inspect(ctx, unread); err != nil {
-		r.hangUp()
-	}
-	return err
+	return nil
 }
 
 func (r *reader) hangUp() {
@@ -167,91 +190,6 @@ func (r *reader) hangUp() {
 	}
 }
 
-// inspect looks at the stream and checks that all after a sequence is still there.
-func (r *reader) inspect(ctx context.Context, after uint64) (stream.Info, error) {
-	info, err := r.hub.info(ctx)
-	if err != nil {
-		return info, err
-	}
-	return info, r.verify(&info, r.needsAfter(after))
-}
-
-// needsAfter returns the sequence beyond which a reader at after must get every message.
-func (r *reader) needsAfter(after uint64) uint64 {
-	if r.settling.Load() {
-		after = max(after, r.Binding.Origin)
-	}
-	return max(after, r.clear.Load())
-}
-
-// check vets delivered messages. A consumer passes over removed
-// messages as silently as over other subjects, so a jump in the sequences is
-// harmless only if the stream, asked afterwards, still reaches back to it.
-func (r *reader) check(ctx context.Context, c chunk) chunk {
-	messages := c.messages
-	floor, err := r.settle(ctx)
-	if err != nil {
-		return chunk{through: r.after, err: err}
-	}
-	// A pass has made sure of that already.
-	if i, after := r.firstJump(messages, floor); i >= 0 && (r.feed != nil || r.gapless) {
-		c.err = r.Waits.Retry(ctx, "read "+r.Stream, func() error {
-			info, err := r.inspect(ctx, after)
-			if err != nil || info.Sparse && info.PerSubject == 0 || !r.whole(&info) {
-				return err
-			}
-			if i, after := r.firstJump(messages, r.Binding.Origin); i >= 0 {
-				cause := "it was deleted, expired, or purged with its subject"
-				if info.PerSubject > 0 {
-					cause = fmt.Sprintf("it keeps only %d messages per subject", info.PerSubject)
-				}
-				return stream.Lost("source stream %s no longer holds sequence %d, which the pipeline had not read: %s", r.Stream, after+1, cause)
-			}
-			return nil
-		})
-		if c.err != nil {
-			messages, c.through = messages[:i], after
-		}
-	}
-	r.after = c.through
-	c.messages = messages
-	r.sift(&c)
-	return c
-}
-
-// settle returns the sequence up to which messages may be missing from the chunk that has just come.
-func (r *reader) settle(ctx context.Context) (floor uint64, err error) {
-	switch {
-	case !r.settling.Load():
-		return 0, nil
-	case r.after >= r.Binding.Origin:
-		r.settling.Store(false)
-	case r.begun: // the first chunk is a single message
-		err = r.Waits.Retry(ctx, "read "+r.Stream, func() error {
-			info, err := r.inspect(ctx, r.after)
-			r.settling.Store(err != nil || info.First > r.after)
-			return err
-		})
-	}
-	if r.begun = true; r.settling.Load() {
-		floor = r.Binding.Origin
-	}
-	return floor, err
-}
-
-// firstJump finds the first message that does not directly follow the one
-// before, leaving out jumps that end by floor. It returns -1 if there is none.
-func (r *reader) firstJump(messages []stream.Message, floor uint64) (index int, after uint64) {
-	after, floor = r.after, max(floor, r.clear.Load())
-	for i := range messages {
-		if after = max(after, floor); messages[i].Seq > after+1 {
-			return i, after
-		}
-		after = messages[i].Seq
-	}
-	return -1, 0
-}
-
 // sift drops what the consumer delivered but the source does not take.
 func (r *reader) sift(c *chunk) {
 	kept := 0
@@ -259,7 +197,7 @@ func (r *reader) sift(c *chunk) {
 		m := &c.messages[i]
 		ok, err := r.takes(m)
 		if err != nil {
-			c.through, c.err = m.Seq-1, err
+			c.through, c.err = stream.Stamp{}, err
 			break
 		}
 		if ok {
@@ -270,45 +208,4 @@ func (r *reader) sift(c *chunk) {
 		}
 	}
 	c.messages = c.messages[:kept]
-}
-
-// horizon is what the broker says lies ahead of a sequence.
-type horizon struct {
-	now    int64
-	last   uint64
-	behind bool // a message of the source is yet to be delivered
-}
-
-// look asks the broker whether anything follows a sequence. It runs on the merge's goroutine.
-func (r *reader) look(ctx context.Context, after uint64) (horizon, error) {
-	seat := r.seat.Load()
-	if seat != nil {
-		if err := stream.Sleep(ctx, time.Until(time.Now().Truncate(lookBeat).Add(lookBeat))); err != nil {
-			return horizon{}, err
-		}
-	}
-	info, err := r.inspect(ctx, unread)
-	if err != nil {
-		return horizon{}, err
-	}
-	h := horizon{now: info.Now, last: info.Last}
-	if info.Last < after {
-		return h, fmt.Errorf("stream %s ends at %d, before %d", r.Stream, info.Last, after)
-	}
-	if seat != nil {
-		after = seat.clearTo(after)
-	}
-	if after < info.Last {
-		if h.behind, err = r.pending(ctx, r.Broker, after, info.Last); err != nil || h.behind {
-			return h, err
-		}
-		if _, err = r.inspect(ctx, after); err != nil {
-			return h, err
-		}
-	}
-	r.clear.Store(info.Last)
-	if recall := r.recall.Load(); seat == nil && recall != nil && r.mayShare(info.Last) {
-		(*recall)(errRegroup)
-	}
-	return h, nil
 }

@@ -34,10 +34,10 @@ type seat struct {
 	live    atomic.Bool // its pass has caught up with the stream
 
 	// The rest is under the hub's lock.
-	pass  *pass  // nil while it waits for one, and after an error
-	after uint64 // it wants nothing up to here
-	given uint64 // it has been given nothing beyond here
-	told  uint64 // what through() was at the last read
+	pass  *pass        // nil while it waits for one, and after an error
+	after stream.Stamp // it wants nothing up to here
+	given uint64       // it has been given nothing beyond here
+	told  uint64       // what through() was at the last read
 	queue []stream.Message
 	bytes int
 	due   bool // read has something to return, if only that the pass has moved on
@@ -45,14 +45,14 @@ type seat struct {
 }
 
 func newSeat(r *reader, created int64) *seat {
-	return &seat{reader: r, filters: r.filters(), created: created, news: make(chan struct{}, 1), after: r.after, given: r.after, told: r.after}
+	return &seat{reader: r, filters: r.filters(), created: created, news: make(chan struct{}, 1), after: r.after, given: r.after.Seq, told: r.after.Seq}
 }
 
-func (s *seat) through() uint64 {
+func (s *seat) through() stream.Stamp {
 	if s.pass == nil {
 		return s.after
 	}
-	return max(s.after, s.pass.position)
+	return s.after.Further(s.pass.position)
 }
 
 // give queues a message, or reports that there is no room.
@@ -61,7 +61,7 @@ func (s *seat) give(m *stream.Message) bool {
 	if s.bytes >= seatCeiling || s.bytes >= seatFloor && h.queued >= hubBytes {
 		return false
 	}
-	s.queue, s.after, s.given = append(s.queue, *m), m.Seq, m.Seq
+	s.queue, s.after, s.given = append(s.queue, *m), m.Stamp(), m.Seq
 	s.bytes += size
 	h.queued += size
 	s.nudge()
@@ -97,7 +97,7 @@ func (s *seat) await(ctx context.Context, ready func() bool) error {
 
 // placed waits until the seat is in a pass that has its consumer.
 func (s *seat) placed(ctx context.Context) error {
-	return s.await(ctx, func() bool { return s.pass != nil && s.pass.ready || s.after > s.told })
+	return s.await(ctx, func() bool { return s.pass != nil && s.pass.ready || s.after.Seq > s.told })
 }
 
 // read waits for news. A seat that is lost first gives up all that it has.
@@ -105,7 +105,7 @@ func (s *seat) read(ctx context.Context) (c chunk, err error) {
 	err = s.await(ctx, func() bool {
 		due := s.due
 		if due {
-			c, s.told = chunk{messages: s.queue, through: s.through()}, s.through()
+			c, s.told = chunk{messages: s.queue, through: s.through()}, s.through().Seq
 			s.empty()
 		}
 		return due
@@ -118,15 +118,15 @@ func (s *seat) empty() {
 	s.queue, s.bytes, s.due = nil, 0, false
 }
 
-// clearTo returns a sequence up to which nothing of the source follows after.
-func (s *seat) clearTo(after uint64) uint64 {
+// clearTo returns a position up to which nothing of the source follows after.
+func (s *seat) clearTo(after stream.Stamp) stream.Stamp {
 	h := s.reader.hub
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if s.given > after {
+	if s.given > after.Seq {
 		return after
 	}
-	return max(after, s.through())
+	return after.Further(s.through())
 }
 
 // eject takes the seat out of its pass.

@@ -34,48 +34,68 @@ type Start struct {
 }
 
 // Bind ties s to its stream as it is now, and returns the cursor to start from.
-// For the latest message, it sets start.Time to the broker's.
+// It sets start.Time to the arrival time before which records are left out, if
+// any are: by the choice of start, or because the stream has removed them.
 func (s *Source) Bind(ctx context.Context, b stream.Broker, start *Start) (Cursor, error) {
 	info, err := sourceInfo(ctx, b, s.Stream)
 	if err != nil {
 		return Cursor{}, err
 	}
 	s.Binding = Binding{Created: info.Created, Origin: info.Last}
+	var at Cursor
 	switch {
 	case start.Latest:
 		start.Time = time.Unix(0, info.Now)
-		return Cursor{Seq: info.Last}, nil
+		at.moveTo(info.End())
+		return at, nil
 	case !start.Time.IsZero():
-		m, err := b.Since(ctx, s.Stream, start.Time)
-		if errors.Is(err, stream.ErrNoMessage) {
-			return Cursor{Seq: info.Last}, nil
+		position, err := positionAt(ctx, b, &info, start.Time.UnixNano()-1)
+		if err != nil {
+			return Cursor{}, err
 		}
-		return Cursor{Seq: min(m.Seq-1, info.Last)}, err
+		at.moveTo(position)
 	}
-	return Cursor{Seq: max(info.First, 1) - 1}, nil
-}
-
-// Check fails if the stream has lost what follows a cursor.
-func (s *Source) Check(ctx context.Context, b stream.Broker, at Cursor) error {
-	info, err := sourceInfo(ctx, b, s.Stream)
-	if err != nil || at.Ended {
-		return err
+	var missing int64
+	if info.First > 1 && at.Seq < info.First {
+		at.moveTo(front(&info))
+		missing = removedBefore(&info)
 	}
-	return s.verify(&info, at.Seq)
-}
-
-// Mend moves a cursor past input that is lost, and ties s to its stream anew if that was recreated.
-func (s *Source) Mend(ctx context.Context, b stream.Broker, at Cursor) (Cursor, error) {
-	info, err := sourceInfo(ctx, b, s.Stream)
-	if err != nil {
-		return at, err
+	if info.PerSubject > 0 && info.HasGaps() {
+		missing = max(missing, info.End().Time)
 	}
-	if !info.Is(s.Binding.Created) {
-		at.Seq = 0
+	if missing > 0 && time.Unix(0, missing).After(start.Time) {
+		start.Time = time.Unix(0, missing)
 	}
-	s.Binding = Binding{Created: info.Created, Origin: info.Last}
-	at.Seq = min(max(at.Seq, max(info.First, 1)-1), info.Last)
 	return at, nil
+}
+
+// positionAt returns the position that a stream had reached at a time.
+func positionAt(ctx context.Context, b stream.Broker, info *stream.Info, t int64) (stream.Stamp, error) {
+	next, err := b.Since(ctx, info.Name, time.Unix(0, t+1))
+	if errors.Is(err, stream.ErrNoMessage) || err == nil && next.Seq > info.Last {
+		return info.End(), nil
+	}
+	return stream.Stamp{Seq: next.Seq - 1, Time: t}, err
+}
+
+// front returns the position just before a stream's oldest message.
+func front(info *stream.Info) stream.Stamp {
+	if info.Msgs == 0 {
+		return info.End()
+	}
+	return stream.Stamp{Seq: info.First - 1, Time: info.Oldest - 1}
+}
+
+// startAllowance is how much more a stream with limits is expected to remove before a reader gets its first messages.
+const startAllowance = time.Second
+
+// removedBefore returns an arrival time that follows all that a stream has removed from its front.
+func removedBefore(info *stream.Info) int64 {
+	t := front(info).Time + 1
+	if hasLimits(info) {
+		t += int64(startAllowance)
+	}
+	return t
 }
 
 func sourceInfo(ctx context.Context, b stream.Broker, name string) (stream.Info, error) {
@@ -97,29 +117,14 @@ func CheckRetention(info *stream.Info) error {
 	}
 }
 
-// verify checks that the stream still holds all that follows a sequence.
-func (s *Source) verify(info *stream.Info, after uint64) error {
-	switch {
-	case !info.Is(s.Binding.Created):
-		return stream.Lost("source stream %s was deleted and created again at %s, so its sequences no longer mean what they did",
-			s.Stream, time.Unix(0, info.Created).UTC().Format(time.RFC3339))
-	case info.First > after+1 && after < info.Last:
-		return stream.Lost("source stream %s no longer holds sequences %d to %d, which the pipeline still needs: %s",
-			s.Stream, after+1, info.First-1, remover(info))
-	}
-	return nil
-}
-
-func remover(info *stream.Info) string {
-	if info.MaxAge == 0 && info.MaxMsgs == 0 && info.MaxBytes == 0 && info.PerSubject == 0 {
-		return "it was purged"
-	}
-	return "its retention limits removed them, or it was purged"
-}
-
 // whole reports whether s takes every message of its stream.
 func (s *Source) whole(info *stream.Info) bool {
 	return len(s.Filters) == 0 || len(info.Subjects) > 0 && len(stream.Uncovered(s.Filters, info.Subjects)) == 0
+}
+
+// gapless reports whether s gets a message at every sequence, so that any gap is a loss.
+func (s *Source) gapless(info *stream.Info) bool {
+	return s.whole(info) && (!info.Sparse || info.PerSubject > 0)
 }
 
 func (s *Source) filters() []string {

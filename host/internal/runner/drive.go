@@ -8,6 +8,7 @@ import (
 	"hash/crc32"
 	"math"
 	"slices"
+	"time"
 
 	"go.opentelemetry.io/otel/trace"
 
@@ -47,6 +48,8 @@ func (s *session) drive(ctx context.Context, steps <-chan *work) error {
 		case reply := <-s.explains:
 			reply <- s.engine.Explain(explainedPartitions)
 		case <-s.saver.alarm():
+		case <-s.saveNow:
+			s.saver.stale, s.saver.last = true, time.Time{}
 		case <-s.saver.busy:
 			s.saver.busy = nil
 		case <-ctx.Done():
@@ -70,7 +73,7 @@ func (s *session) between(ctx context.Context) error {
 	}
 	// Upstream pipelines end by their watermark, with no end of their streams.
 	if s.engine.Watermark() == math.MaxInt64 && !s.cut.Ended() && s.Status().Phase == Running {
-		if err := s.outbox.await(ctx, s.tally.Outputs); err != nil {
+		if _, err := s.outbox.await(ctx, s.tally.Outputs); err != nil {
 			return err
 		}
 		s.complete()
@@ -166,7 +169,7 @@ func (s *session) advance(w *work) error {
 // recovered checks that the route has given all that earlier runs sent.
 func (s *session) recovered() error {
 	if s.tally.Outputs < s.sent.Outputs {
-		return diverged(fmt.Sprintf("%d outputs where %d had been sent", s.tally.Outputs, s.sent.Outputs))
+		return s.diverged(fmt.Sprintf("%d outputs where %d had been sent", s.tally.Outputs, s.sent.Outputs))
 	}
 	s.publish(false)
 	s.mu.Lock()
@@ -178,8 +181,11 @@ func (s *session) recovered() error {
 	return nil
 }
 
-func diverged(how string) error {
-	return stream.Lost("reading the input again from the last checkpoint gave %s: the plugin is not a pure function of its input, or stored input was changed", how)
+func (s *session) diverged(how string) error {
+	if s.onStandby() {
+		return changeBlocked(s.def.Revision, "the old plugin broke, and the new one gave "+how)
+	}
+	return stream.LostInput("reading the input again from the last checkpoint gave %s: the plugin is not a pure function of its input, or stored input was changed", how)
 }
 
 // emit takes the engine's outputs.
@@ -199,16 +205,22 @@ func (s *session) emit(o *engine.Output) error {
 		s.oversized++
 	}
 	s.sample(o)
+	result := o.Kind == engine.Result
 	switch {
 	case !counted:
 	case s.tally.Outputs > s.sent.Outputs:
 		var span trace.SpanContext
-		if s.host.Tracer != nil && o.Kind == engine.Result {
+		if s.host.Tracer != nil && result {
 			span = s.traceResult(o, &m)
 		}
-		return s.pushed(commit.Entry{Message: m, Tally: s.tally, Route: s.route}, span)
+		if result {
+			s.queued.Add(1)
+		}
+		return s.pushed(commit.Entry{Message: m, Tally: s.tally, Route: s.route, Result: result}, span)
 	case s.tally.Outputs == s.sent.Outputs && s.tally.Hash != s.sent.Hash:
-		return diverged("other outputs than were sent")
+		return s.diverged("other outputs than were sent")
+	case result:
+		s.countSent(1)
 	}
 	return nil
 }

@@ -27,11 +27,15 @@ type outbox struct {
 	spans     []trace.Link // some of those that made the entries
 	bytes     int
 	committed uint64
+	sink      stream.Stamp  // a position that follows the committed outputs
 	changed   chan struct{} // closed when entries are taken or committed
 }
 
-func newOutbox(committed uint64) *outbox {
-	return &outbox{ready: make(chan struct{}, 1), full: make(chan struct{}, 1), committed: committed, changed: make(chan struct{})}
+func newOutbox(sent commit.Progress) *outbox {
+	return &outbox{
+		ready: make(chan struct{}, 1), full: make(chan struct{}, 1), changed: make(chan struct{}),
+		committed: sent.Outputs, sink: sent.Sink,
+	}
 }
 
 // push adds an entry, and waits while the outbox is full.
@@ -66,9 +70,13 @@ func (o *outbox) flush() {
 	}
 }
 
-// await waits until a number of outputs are committed.
-func (o *outbox) await(ctx context.Context, outputs uint64) error {
-	return o.until(ctx, func() bool { return o.committed >= outputs })
+// await waits until a number of outputs are committed, and returns a position in the sink that follows them.
+func (o *outbox) await(ctx context.Context, outputs uint64) (sink stream.Stamp, err error) {
+	err = o.until(ctx, func() bool {
+		sink = o.sink
+		return o.committed >= outputs
+	})
+	return sink, err
 }
 
 func (o *outbox) until(ctx context.Context, done func() bool) error {
@@ -96,11 +104,19 @@ func (o *outbox) change(edit func()) {
 }
 
 // deliver commits what comes into the outbox, until ctx ends or a commit cannot be made.
-func (s *session) deliver(ctx context.Context, writer *commit.Writer) error {
+func (s *session) deliver(ctx context.Context) error {
 	o := s.outbox
+	// Without this, a pipeline that has nothing to send would not notice that its sink has gone back.
+	verify := time.NewTicker(s.host.CheckpointInterval)
+	defer verify.Stop()
 	for {
 		select {
 		case <-o.ready:
+		case <-verify.C:
+			if err := s.writer.Verify(ctx, s.host.CheckpointInterval); err != nil {
+				return err
+			}
+			continue
 		case <-ctx.Done():
 			return nil
 		}
@@ -118,21 +134,22 @@ func (s *session) deliver(ctx context.Context, writer *commit.Writer) error {
 		if len(entries) == 0 {
 			continue
 		}
-		if err := s.commit(ctx, writer, entries, spans); err != nil {
+		if err := s.commit(ctx, entries, spans); err != nil {
 			return err
 		}
-		o.change(func() { o.committed = entries[len(entries)-1].Tally.Outputs })
+		sent, _ := s.writer.Sent()
+		o.change(func() { o.committed, o.sink = sent.Outputs, sent.Sink })
 	}
 }
 
-func (s *session) commit(ctx context.Context, writer *commit.Writer, entries []commit.Entry, spans []trace.Link) (err error) {
+func (s *session) commit(ctx context.Context, entries []commit.Entry, spans []trace.Link) (err error) {
 	ctx, span := s.traceCommit(ctx, len(entries), spans)
 	defer func() { endSpan(span, err) }()
 	defer s.timed(&s.work.commit, s.host.CommitTime, time.Now())
 	err = s.keeper.Sending(ctx, entries[len(entries)-1].Tally.Outputs)
 	for err == nil && len(entries) > 0 {
 		n, done := s.plugin.Committing(len(entries))
-		err, entries = writer.Commit(ctx, entries[:n]), entries[n:]
+		err, entries = s.writer.Commit(ctx, entries[:n]), entries[n:]
 		done()
 	}
 	return err

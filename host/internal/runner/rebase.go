@@ -2,90 +2,26 @@ package runner
 
 import (
 	"context"
-	"errors"
-	"math"
+	"slices"
 
 	"github.com/wasmark/wasmark/host/internal/checkpoint"
+	"github.com/wasmark/wasmark/host/internal/engine"
 	"github.com/wasmark/wasmark/host/internal/intake"
 	"github.com/wasmark/wasmark/host/internal/spec"
 	"github.com/wasmark/wasmark/host/internal/stream"
 )
 
-// begin starts a generation: it fixes where each source is read from.
-func (r *Runner) begin(ctx context.Context) error {
-	c := &checkpoint.Checkpoint{Cut: intake.Cut{Clock: math.MinInt64}}
-	from, _ := r.def.Bounds(r.pipeline)
-	for i, source := range r.sources(r.pipeline, nil) {
-		start := intake.Start{Latest: r.pipeline.Sources[i].Latest, Time: r.pipeline.Sources[i].Start}
-		if !r.def.From.IsZero() {
-			start = intake.Start{Time: r.def.From}
-		}
-		var cursor intake.Cursor
-		err := r.waits.Retry(ctx, "read "+source.Stream, func() (err error) {
-			if cursor, err = source.Bind(ctx, r.host.Broker, &start); errors.Is(err, stream.ErrNoStream) && start.Latest {
-				start = intake.Start{} // all that it will hold is newer than the pipeline
-			}
-			return err
-		})
-		if err != nil {
-			return err
-		}
-		c.Bindings, c.Cut.Cursors = append(c.Bindings, source.Binding), append(c.Cut.Cursors, cursor)
-		if start.Time.After(from) {
-			from = start.Time
-		}
-	}
-	if !from.IsZero() {
-		c.From = new(from.UnixNano())
-	}
-	return r.rebase(ctx, c)
+// base returns what a rebase keeps of the state when nothing has been sent in this run.
+func (r *Runner) base() checkpoint.Base {
+	state := r.keeper.State()
+	return checkpoint.Base{Sink: state.Progress.Sink, NewMarker: state.NewMarker}
 }
 
-// answer deals with the halt of an earlier run.
-func (r *Runner) answer(ctx context.Context, stop *checkpoint.Stop) error {
-	a := r.def.Answer
-	if a == nil || a.Epochs[r.def.Key()] != stop.Epoch {
-		r.describe(ctx)
-		return stream.Lost("%s", stop.Cause)
-	}
-	c, err := r.load(ctx)
-	if err != nil {
-		return err
-	}
-	for i, source := range r.sources(r.pipeline, c.Bindings) {
-		err := r.waits.Retry(ctx, "read "+source.Stream, func() (err error) {
-			if !a.Force { // so that a pipeline that must stop again does not pass for running first
-				return source.Check(ctx, r.host.Broker, c.Cut.Cursors[i])
-			}
-			c.Cut.Cursors[i], err = source.Mend(ctx, r.host.Broker, c.Cut.Cursors[i])
-			return err
-		})
-		if err != nil {
-			r.describe(ctx)
-			return err
-		}
-		c.Bindings[i] = source.Binding
-	}
-	if !a.Force {
-		return r.keeper.SetStop(ctx, nil)
-	}
-	r.log.Warn("pipeline forced on", "past", stop.Cause)
-	r.mended, r.forced = true, true
-	return r.rebase(ctx, c)
-}
-
-func (r *Runner) load(ctx context.Context) (*checkpoint.Checkpoint, error) {
-	if c := r.rebased; c != nil {
-		r.rebased = nil
-		return c, nil
-	}
-	return r.keeper.Load(ctx, func(cause error) { r.log.Warn("falling back to an older checkpoint", "cause", cause) })
-}
-
-// rebase makes c, under the current definition, the state that all later runs start from.
-func (r *Runner) rebase(ctx context.Context, c *checkpoint.Checkpoint) error {
+// rebase makes c, under the current definition and the newest rules, the state that all later runs start from.
+func (r *Runner) rebase(ctx context.Context, c *checkpoint.Checkpoint, base checkpoint.Base) error {
+	c.Rules = engine.NewestRules
 	if r.changed(c) {
-		if err := r.swap(ctx, c); err != nil {
+		if err := r.change(ctx, c, &base); err != nil {
 			return err
 		}
 	}
@@ -94,8 +30,66 @@ func (r *Runner) rebase(ctx context.Context, c *checkpoint.Checkpoint) error {
 			return err
 		}
 	}
-	r.rebased = c
-	return r.keeper.Rebase(ctx, c, r.def.Generation)
+	r.loaded = c
+	return r.keeper.Rebase(ctx, c, base)
+}
+
+// change moves c to the definition, and draws the consequences for its sources and its sink.
+func (r *Runner) change(ctx context.Context, c *checkpoint.Checkpoint, base *checkpoint.Base) error {
+	if c.Spec == "" { // it is the first of its generation
+		return r.swap(ctx, c)
+	}
+	old, err := r.specOf(c)
+	if err != nil {
+		return err
+	}
+	if err := r.swap(ctx, c); err != nil || r.swapFailed {
+		return err
+	}
+	if old.Sink.Stream != r.pipeline.Sink.Stream || old.Sink.Guarantee != r.pipeline.Sink.Guarantee {
+		*base = checkpoint.Base{NewMarker: true} // one from an earlier time may still lie there
+	}
+	if slices.EqualFunc(old.Sources, r.pipeline.Sources, sameSubjects) {
+		return nil
+	}
+	// The open windows have the records of some subjects for only a part of their time.
+	read := c.Cut.Clock
+	for _, cursor := range c.Cut.Cursors {
+		read = max(read, cursor.Time)
+	}
+	if read <= 0 {
+		return nil
+	}
+	return r.markPartial(c, read+1)
+}
+
+func sameSubjects(a, b spec.Source) bool {
+	covers := func(wide, narrow []string) bool {
+		return len(wide) == 0 || len(narrow) > 0 && len(stream.Uncovered(wide, narrow)) == 0
+	}
+	return covers(a.Subjects, b.Subjects) && covers(b.Subjects, a.Subjects)
+}
+
+// markPartial makes a window say `partial` if it may lack records that arrived
+// before a time. That is any that starts before then, and any that is open.
+func (r *Runner) markPartial(c *checkpoint.Checkpoint, missingBefore int64) error {
+	if len(c.Engine) > 0 {
+		p, err := r.specOf(c)
+		if err != nil {
+			return err
+		}
+		e, err := engine.Restore(p, nil, engine.Options{Rules: c.Rules, Arrival: true, Emit: noOutputs}, c.Engine)
+		if err != nil {
+			return unrestorable(err)
+		}
+		if greatest, ok := e.GreatestTime(); ok {
+			missingBefore = max(missingBefore, greatest+1)
+		}
+	}
+	if c.From == nil || *c.From < missingBefore {
+		c.From = &missingBefore
+	}
+	return nil
 }
 
 // sources returns what p reads.
@@ -109,7 +103,8 @@ func (r *Runner) sources(p *spec.Pipeline, bindings []intake.Binding) []intake.S
 		if s.Pipeline != "" {
 			sources[i] = upstreamSource(s.Pipeline, r.def.Upstreams[s.Pipeline])
 		}
-		if sources[i].Until = s.Until; bindings != nil {
+		sources[i].Until = s.Until
+		if bindings != nil {
 			sources[i].Binding = bindings[i]
 		}
 	}

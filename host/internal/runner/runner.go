@@ -38,6 +38,10 @@ type Plugin interface {
 type Instruments struct {
 	Tracer                     trace.Tracer
 	CommitTime, CheckpointTime metric.Float64Histogram
+	// RunEnded gets the last figures of each run, which no collection may have seen.
+	RunEnded func(Metrics)
+	// NoPropagation keeps trace context from being read from records and written to results.
+	NoPropagation bool
 }
 
 // Host is what the pipelines of one host share.
@@ -69,16 +73,21 @@ type Runner struct {
 	stopping context.Context
 	stop     context.CancelFunc
 
-	// Set by Run.
-	pipeline   *spec.Pipeline
-	keeper     *checkpoint.Keeper
-	plugin     Plugin                 // the definition's, once it is open
-	rebased    *checkpoint.Checkpoint // just stored, so that it need not be read back
-	swapFailed bool
-	mended     bool // the cursors have just been moved past a loss
-	forced     bool // this run answers a halt with force
-	leaveGate  func()
+	saveNow chan struct{}
 
+	// Set by Run.
+	pipeline       *spec.Pipeline
+	keeper         *checkpoint.Keeper
+	plugin         Plugin                 // the definition's, once it is open
+	loaded         *checkpoint.Checkpoint // the newest, until a session takes it
+	swapFailed     bool
+	mended         bool          // the cursors have just been moved past a loss
+	forced         bool          // this run answers a halt with force
+	sinkWentBack   bool          // so the marker has to be claimed, whatever the state says
+	startAllowance time.Duration // see runLive
+	leaveGate      func()
+
+	queued  atomic.Int64 // results that the sink has yet to store
 	epoch   atomic.Uint64
 	mu      sync.Mutex
 	status  Status
@@ -88,7 +97,7 @@ type Runner struct {
 
 // New returns a Runner that has not started.
 func New(host *Host, def *registry.Definition) *Runner {
-	r := &Runner{host: host, def: def, log: host.Log.With("pipeline", def.Name)}
+	r := &Runner{host: host, def: def, log: host.Log.With("pipeline", def.Name), saveNow: make(chan struct{}, 1)}
 	if def.Shard != nil {
 		r.log = r.log.With("shard", *def.Shard)
 	}
@@ -112,31 +121,42 @@ func (r *Runner) Log() *slog.Logger { return r.log }
 // Stop makes Run finish what it has read, take a checkpoint and return.
 func (r *Runner) Stop() { r.stop() }
 
+// CheckpointNow has a running pipeline take a checkpoint although nothing has
+// changed. It is for when the host's streams may have lost the last one.
+func (r *Runner) CheckpointNow() { stream.Signal(r.saveNow) }
+
 // Run takes the pipeline from host from, if that still holds it, and runs it.
 // It returns nil after Stop or at the end of the input, stream.ErrFenced when
 // another run has taken over, and otherwise a *stream.Halt. When ctx ends it
 // drops everything, as a crash would.
 func (r *Runner) Run(ctx context.Context, from string) error {
+	if r.host.RunEnded != nil {
+		defer func() { r.host.RunEnded(r.Metrics()) }()
+	}
 	defer r.Discard()
 	err := stream.Guard(func() error { return r.run(ctx, from) })
-	switch halt, halted := errors.AsType[*stream.Halt](err); {
+	switch {
 	case err == nil, errors.Is(err, errStopped):
 		return nil
+	case errors.Is(err, commit.ErrSinkWentBack):
+		r.log.Warn("the sink has lost results that it had acknowledged; recovering")
+		return err
 	case ctx.Err() != nil, errors.Is(err, stream.ErrFenced):
 		return err
-	case !halted:
-		halt = &stream.Halt{Cause: err.Error(), WayOn: "mend the cause and apply the pipeline again, or run `wasmark resume NAME`"}
-		fallthrough
-	default:
-		if halt.Forceable && r.keeper.State().Stop == nil {
-			if err := r.keeper.SetStop(ctx, &checkpoint.Stop{Epoch: r.Epoch(), Cause: halt.Cause}); err != nil {
-				return err
-			}
-		}
-		r.setPhase(Stopped, halt)
-		r.log.Error("pipeline stopped", "cause", halt.Cause, "way_on", r.named(halt.WayOn))
-		return halt
 	}
+	halt := stream.AsHalt(err)
+	if halt == nil {
+		halt = &stream.Halt{Cause: err.Error(), WayOn: "mend the cause and apply the pipeline again, which keeps the open windows, or run `wasmark resume NAME`"}
+	}
+	if halt.Risk != "" && r.keeper.State().Stop == nil {
+		stop := &checkpoint.Stop{Epoch: r.Epoch(), Cause: halt.Cause, WayOn: halt.WayOn, Risk: halt.Risk, Revision: r.def.Revision}
+		if err := r.keeper.SetStop(ctx, stop); err != nil {
+			return err
+		}
+	}
+	r.setPhase(Stopped, halt)
+	r.log.Error("pipeline stopped", "cause", halt.Cause, "way_on", r.named(halt.WayOn))
+	return halt
 }
 
 // Epoch returns this run's number, or 0 until it holds the pipeline.
@@ -168,29 +188,8 @@ func (r *Runner) run(ctx context.Context, from string) (err error) {
 	defer cancel(nil)
 	defer context.AfterFunc(r.stopping, func() { cancel(errStopped) })()
 
-	state := r.keeper.State()
-	switch {
-	case state.Revision > r.def.Revision:
-		return stream.ErrFenced // a newer definition is on its way to this host
-	case r.def.Deleted:
-		return r.keeper.Erase(ctx)
-	case r.pipeline == nil:
-		if r.pipeline, err = r.host.Parse(r.def.Name, r.def.Spec); err != nil {
-			return err
-		}
-	}
-	if r.def.Paused {
-		r.describe(early)
-		r.setPhase(Paused, nil)
-		return nil
-	}
-	if state.Generation != r.def.Generation {
-		err = r.begin(early)
-	} else if state.Stop != nil {
-		err = r.answer(early, state.Stop)
-	}
-	for again := true; again && err == nil; {
-		again, err = r.runSession(ctx, early)
+	for done := false; !done && err == nil; {
+		done, err = r.act(ctx, early, nextAction(r.situation()))
 	}
 	return err
 }

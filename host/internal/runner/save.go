@@ -2,6 +2,7 @@ package runner
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -17,7 +18,7 @@ import (
 // journalLimit bounds the journal, which travels in every marker. At this
 // length the pipeline takes checkpoints, and reads on only when they have cut it.
 func journalLimit(maxMessage, sources int) int {
-	const most, cutBytes, cursorBytes = 64, 50, 80
+	const most, cutBytes, cursorBytes = 64, 50, 110
 	return max(min(maxMessage/2/(cutBytes+sources*cursorBytes), most), 1)
 }
 
@@ -31,6 +32,9 @@ type saver struct {
 	due          time.Time // what the timer is set for
 	armed        bool
 	stale        bool // the state has changed without any input
+
+	// noRoom is the ErrNoRoom that the last checkpoint met, or nil. It is set before busy is closed.
+	noRoom error
 }
 
 func (v *saver) alarm() <-chan time.Time {
@@ -54,6 +58,9 @@ func (s *session) unsaved() (state, position bool) {
 	return state, !slices.Equal(oldest.Cut.Cursors, s.cut.Cursors)
 }
 
+// leastRoomPause keeps a pipeline whose checkpoints find no room from taking one after another.
+const leastRoomPause = 5 * time.Second
+
 // saveIfDue starts a checkpoint when the interval is over, or sooner if the
 // retention of a source or of the sink would otherwise catch up with recovery.
 func (s *session) saveIfDue(ctx context.Context) error {
@@ -62,14 +69,20 @@ func (s *session) saveIfDue(ctx context.Context) error {
 			return err
 		}
 		if s.journal = checkpoint.Since(s.journal, s.oldest().Cut); len(s.journal) >= s.saver.journalLimit {
-			if err := s.save(ctx); err != nil {
+			if err := s.saveAndWait(ctx); err != nil {
 				return err
 			}
 		}
 	}
 	v := &s.saver
 	v.armed = false
-	if state, position := s.unsaved(); v.busy != nil || !state && !position {
+	for i, binding := range s.from.Bindings {
+		if now := s.merge.Binding(i); now != binding {
+			s.from.Bindings, v.stale = slices.Clone(s.from.Bindings), true
+			s.from.Bindings[i] = now
+		}
+	}
+	if state, position := s.unsaved(); v.busy != nil || !state && !position && v.noRoom == nil {
 		return nil
 	}
 	interval, newest := s.host.CheckpointInterval, s.keeper.State().Checkpoints[0].Cut
@@ -84,6 +97,9 @@ func (s *session) saveIfDue(ctx context.Context) error {
 		if reach.Messages > 0 && cursor.Seq > newest.Cursors[i].Seq+reach.Messages/intake.ReachShare {
 			interval = 0
 		}
+	}
+	if v.noRoom != nil {
+		interval = max(interval, leastRoomPause)
 	}
 	due := v.last.Add(interval)
 	switch wait := time.Until(due); {
@@ -101,6 +117,7 @@ func (s *session) saveIfDue(ctx context.Context) error {
 // save starts to store whatever is unsaved. Only the snapshot holds up the engine.
 func (s *session) save(ctx context.Context) error {
 	var store func() error
+	s.saver.stale, s.saver.noRoom = s.saver.stale || s.saver.noRoom != nil, nil
 	switch state, position := s.unsaved(); {
 	case state:
 		c, err := s.snapshot()
@@ -119,13 +136,26 @@ func (s *session) save(ctx context.Context) error {
 	done := make(chan struct{})
 	s.saver.busy, s.saver.last = done, time.Now()
 	s.saver.start(func() error {
-		err := store()
-		if err == nil {
-			close(done)
+		// Without room the pipeline reads on, as that may close windows and so make the next one smaller.
+		if err := store(); errors.Is(err, checkpoint.ErrNoRoom) {
+			s.saver.noRoom = err
+		} else if err != nil {
+			return err
 		}
-		return err
+		close(done)
+		return nil
 	})
 	return nil
+}
+
+// saveAndWait stores whatever is unsaved, and waits for room if there is none.
+func (s *session) saveAndWait(ctx context.Context) error {
+	return s.keeper.UntilRoom(ctx, func() error {
+		if err := errors.Join(s.save(ctx), s.awaitSave(ctx)); err != nil {
+			return err
+		}
+		return s.saver.noRoom
+	})
 }
 
 func (s *session) store(ctx context.Context, c *checkpoint.Checkpoint, progress commit.Progress) (err error) {
@@ -135,7 +165,7 @@ func (s *session) store(ctx context.Context, c *checkpoint.Checkpoint, progress 
 	ref, err := s.keeper.Put(ctx, c)
 	if err == nil {
 		stream.Signal(s.outbox.full)
-		err = s.outbox.await(ctx, c.Outputs)
+		progress.Sink, err = s.outbox.await(ctx, c.Outputs)
 	}
 	if err == nil {
 		err = s.keeper.Point(ctx, ref, progress)

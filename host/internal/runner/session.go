@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"runtime"
 	"slices"
@@ -40,6 +41,7 @@ type session struct {
 
 	plugin   Plugin
 	merge    *intake.Merge
+	writer   *commit.Writer
 	outbox   *outbox
 	sinkAge  time.Duration
 	explains chan chan engine.Explanation
@@ -62,53 +64,43 @@ type session struct {
 	links   windowLinks
 }
 
-// runSession runs from the newest checkpoint, and reports whether another session is to follow.
-func (r *Runner) runSession(ctx, early context.Context) (again bool, err error) {
-	c, err := r.load(early)
+// runSession runs from the loaded checkpoint, and reports whether it has come to
+// the end of the input. If switching, it goes only as far as the marker, and then rebases.
+func (r *Runner) runSession(ctx, early context.Context, switching bool) (ended bool, err error) {
+	s := &session{Runner: r, from: r.loaded, switching: switching, explains: make(chan chan engine.Explanation)}
+	r.loaded = nil
+	if s.pipeline, err = r.specOf(s.from); err != nil {
+		return false, err
+	}
+	release, err := s.openPlugin(early)
 	if err != nil {
 		return false, err
 	}
-	s := &session{Runner: r, from: c, explains: make(chan chan engine.Explanation)}
-	s.switching = r.changed(c) || c.Redriven < r.def.Redrive
-	state := r.keeper.State()
-	atRest := !state.Dirty && c.Outputs == state.Progress.Outputs && !c.Cut.Before(state.Progress.Cut)
-	if atRest && (r.changed(c) || s.switching && len(c.Pending) == 0) {
-		return true, r.rebase(early, c)
-	}
-
-	if s.pipeline, err = r.specOf(c); err != nil {
-		return false, err
-	}
-	if c.Spec == r.def.Spec && c.Plugin == r.def.Plugin {
-		s.plugin, err = r.wanted(early)
-	} else if s.plugin, err = r.open(early, c.Plugin, s.pipeline); err == nil {
-		defer s.plugin.Close()
-	}
-	if err != nil {
-		return false, err
-	}
+	defer release()
 	if err := s.restore(); err != nil {
 		return false, err
 	}
 	defer s.publish(true)
-	if atRest && c.Cut.Ended() && len(c.Pending) == 0 {
-		s.complete()
-		return false, nil
-	}
-	writer, err := s.claim(early)
-	if err != nil {
+	if s.writer, err = s.claim(early); err != nil {
 		return false, err
 	}
-	if err := s.run(ctx, writer); err != nil {
-		s.rest(ctx, writer, err)
+	switch {
+	case s.tally.Outputs > s.sent.Outputs:
+		return false, s.stepBack(early)
+	case s.tally.Outputs == s.sent.Outputs && s.tally.Hash != s.sent.Hash:
+		return false, stream.LostOutput("the checkpoint and the marker in stream %s count different outputs: one of them was restored from a backup", s.pipeline.Sink.Stream)
+	}
+	if err := s.run(ctx); err != nil {
+		s.rest(ctx, err)
 		return false, err
 	}
-	return s.switching, nil
+	return !switching, nil
 }
 
 func (s *session) restore() (err error) {
 	c := s.from
 	o := engine.Options{
+		Rules:      c.Rules,
 		Generation: s.def.Generation,
 		Arrival:    true,
 		Progress:   s.pipeline.Sink.Guarantee == spec.ExactlyOnce,
@@ -131,14 +123,13 @@ func (s *session) restore() (err error) {
 		s.engine, err = engine.Restore(s.pipeline, plugin, o, c.Engine)
 	}
 	if err != nil {
-		return &stream.Halt{
-			Cause: fmt.Sprintf("restore the checkpoint: %v", err),
-			WayOn: "apply the spec that the pipeline had before, or start over with `wasmark apply --reset -f FILE`",
-		}
+		return unrestorable(err)
 	}
 	c.Engine = nil
 	s.mu.Lock()
-	if s.status.Revision = c.Revision; !s.changed(c) && !s.swapFailed {
+	s.status.Counts.Results = s.engine.Counts().Results - c.Oversized
+	s.status.Revision = c.Revision
+	if !s.changed(c) && !s.swapFailed {
 		s.status.Revision = s.def.Revision // a change and its undoing leave the checkpoint as it was
 	}
 	s.work.freshness, s.work.streams = s.Runner.pipeline.Freshness, nil
@@ -156,67 +147,35 @@ func (s *session) restore() (err error) {
 	return nil
 }
 
-// claim takes the marker, and with it learns how far earlier runs have got.
-func (s *session) claim(ctx context.Context) (*commit.Writer, error) {
-	// How safely to write does not shape any output, so the newest wish counts.
-	need := commit.NeedOf(s.pipeline)
-	need.Replicas, need.MinReplicas = s.Runner.pipeline.Sink.Replicas, s.Runner.pipeline.Sink.MinReplicas
-	state := s.keeper.State()
-	w := &commit.Writer{
-		Sink:       s.host.Sinks.Get(need.Stream),
-		Need:       need,
-		Control:    s.host.States.Table.Stream,
-		Pipeline:   s.def.Key(),
-		Owner:      state.Owner,
-		Generation: s.def.Generation,
-		Waits:      &s.waits,
-		Confirm:    s.keeper.Confirm,
+func unrestorable(err error) error {
+	return &stream.Halt{
+		Cause: fmt.Sprintf("restore the checkpoint: %v", err),
+		WayOn: "apply the spec that the pipeline had before, or start over with `wasmark apply --reset -f FILE`",
 	}
-	var sink stream.Info
-	err := s.waits.Retry(ctx, "prepare "+need.Stream, func() (err error) {
-		sink, err = w.Sink.Prepare(ctx, &need)
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	s.saver.journalLimit = journalLimit(sink.MaxSize, len(s.pipeline.Sources))
-	s.encoder, s.sinkAge = wire.NewEncoder(s.pipeline, s.def.Generation, sink.MaxSize), sink.MaxAge
-	if s.def.Shard != nil {
-		s.encoder.AsShard(*s.def.Shard)
-	}
-
-	s.sent, err = w.Claim(ctx, s.forced, func(found *commit.Progress) (commit.Progress, error) {
-		switch {
-		case state.Dirty && found == nil:
-			return commit.Progress{}, stream.Lost("the marker that counts this pipeline's results is gone from stream %s, and results may have been sent since the last checkpoint: "+
-				"the stream's limits removed it, or it was purged, before the pipeline could recover from a crash", need.Stream)
-		case state.Dirty && state.Progress.Before(found):
-			return *found, nil
-		}
-		return state.Progress, nil
-	})
-	s.keeper.Claimed(s.sent.Outputs)
-	return w, err
 }
 
 // run drives the engine until the input stops, then commits and stores what is left.
-func (s *session) run(ctx context.Context, writer *commit.Writer) error {
+func (s *session) run(ctx context.Context) error {
 	defer context.AfterFunc(ctx, s.plugin.Close)() // which ends a running call
 	ctx, abort := context.WithCancelCause(ctx)
 	var route []intake.Cut
 	s.journal, s.route = slices.Clip(s.sent.Journal), &s.sent.Route
-	if s.recovering = s.cut.Before(s.sent.Cut); s.recovering {
+	s.recovering = s.cut.Before(s.sent.Cut)
+	if s.recovering {
 		route = append(slices.Clone(checkpoint.Since(s.sent.Journal, s.cut)), s.sent.Cut)
 	}
 	reading, stopReading := context.WithCancelCause(ctx)
 	defer context.AfterFunc(s.stopping, func() { stopReading(errStopped) })()
+	partialBefore := int64(math.MinInt64)
+	if s.from.From != nil {
+		partialBefore = *s.from.From
+	}
 	s.merge = intake.Open(reading, s.sources(s.pipeline, s.from.Bindings), s.cut, route, intake.Options{
 		Broker: s.host.Broker, Hubs: &s.host.Hubs, Waits: &s.waits, Log: s.log,
-		Mended: s.mended, Patience: s.host.CheckpointInterval / 2, Fetching: s.plugin.Fetching,
+		Mended: s.mended, PartialBefore: partialBefore, Patience: s.host.CheckpointInterval / 2, Fetching: s.plugin.Fetching,
 	})
 	s.mended = false
-	s.outbox = newOutbox(s.sent.Outputs)
+	s.outbox = newOutbox(s.sent)
 	s.pushed = func(e commit.Entry, span trace.SpanContext) error { return s.outbox.push(ctx, e, span) }
 
 	var tasks sync.WaitGroup
@@ -225,6 +184,7 @@ func (s *session) run(ctx context.Context, writer *commit.Writer) error {
 		stopReading(nil)
 		tasks.Wait()
 		s.merge.Close()
+		s.queued.Store(0)
 	}()
 	task := func(do func() error) {
 		tasks.Go(func() {
@@ -237,7 +197,7 @@ func (s *session) run(ctx context.Context, writer *commit.Writer) error {
 	if s.host.gate.crowded() { // or pipelines that start together would checkpoint together ever after
 		s.saver.last = s.saver.last.Add(-rand.N(s.host.CheckpointInterval))
 	}
-	task(func() error { return s.deliver(ctx, writer) })
+	task(func() error { return s.deliver(ctx) })
 	steps := make(chan *work, runtime.GOMAXPROCS(0))
 	var inputErr error
 	tasks.Go(func() {
@@ -265,11 +225,11 @@ const restWithin = time.Second
 
 // rest spares the next run the need for the marker, after a session that has
 // ended without its checkpoint. Whoever empties a full sink removes the marker too.
-func (s *session) rest(ctx context.Context, writer *commit.Writer, reason error) {
-	sent, sure := writer.Sent()
+func (s *session) rest(ctx context.Context, reason error) {
+	sent, sure := s.writer.Sent()
 	crashed := ctx.Err() != nil && s.stopping.Err() == nil
-	if halt, _ := errors.AsType[*stream.Halt](reason); !sure || crashed || !s.keeper.State().Dirty ||
-		errors.Is(reason, stream.ErrFenced) || halt != nil && halt.Forceable {
+	if halt := stream.AsHalt(reason); !sure || crashed || !s.keeper.State().Dirty ||
+		errors.Is(reason, stream.ErrFenced) || halt != nil && halt.Risk != "" {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), restWithin)
@@ -294,17 +254,18 @@ func (s *session) finish(ctx context.Context, reason error) error {
 	}
 	if reason == nil && s.switching {
 		c, err := s.snapshot()
-		if err == nil {
-			err = s.outbox.await(ctx, c.Outputs)
-		}
 		if err != nil {
 			return err
 		}
-		return s.rebase(ctx, c)
+		sink, err := s.outbox.await(ctx, c.Outputs)
+		if err != nil {
+			return err
+		}
+		return s.rebase(ctx, c, checkpoint.Base{Sink: sink})
 	}
 	// Two, as the one to fall back on must not lie before input that is lost or about to expire.
 	for range 2 {
-		if err := errors.Join(s.save(ctx), s.awaitSave(ctx)); err != nil {
+		if err := s.saveAndWait(ctx); err != nil {
 			return err
 		}
 		if errors.Is(reason, errStopped) {

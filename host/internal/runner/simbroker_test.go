@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -17,6 +18,9 @@ type simStore struct {
 	mu      sync.Mutex
 	streams map[string]*simStream
 	grown   chan struct{}
+
+	storage     int64 // the limit for all streams together, or 0
+	hideStorage bool  // as a server does with its own limit
 }
 
 type simStream struct {
@@ -26,6 +30,8 @@ type simStream struct {
 	ever    []stream.Message // removed ones too
 	ids     map[string]bool
 	full    bool
+	rewinds int // each ends the stream's consumers
+	mirror  func() *stream.Mirror
 }
 
 func newSimStore() *simStore {
@@ -64,9 +70,46 @@ func (s *simStore) remove(name string, gone func(stream.Message) bool) error {
 	})
 }
 
+// backUp returns a function that takes a stream back to what it holds now.
+func (s *simStore) backUp(name string) (restore func()) {
+	var saved simStream
+	_ = s.with(name, func(st *simStream) error {
+		saved = simStream{live: slices.Clone(st.live), ever: slices.Clone(st.ever), ids: maps.Clone(st.ids)}
+		return nil
+	})
+	return func() {
+		_ = s.with(name, func(st *simStream) error {
+			st.live, st.ever, st.ids = saved.live, saved.ever, map[string]bool{}
+			maps.Copy(st.ids, saved.ids)
+			st.rewinds++
+			s.wake()
+			return nil
+		})
+	}
+}
+
+func (s *simStore) wake() {
+	close(s.grown)
+	s.grown = make(chan struct{})
+}
+
+func sizeOf(msgs []stream.Message) (bytes int64) {
+	for _, m := range msgs {
+		bytes += int64(m.Size())
+	}
+	return bytes
+}
+
+func (s *simStore) used() (bytes int64) {
+	for _, st := range s.streams {
+		bytes += sizeOf(st.live)
+	}
+	return bytes
+}
+
 func (st *simStream) last(subject string) (stream.Message, error) {
 	for _, m := range slices.Backward(st.live) {
-		if m.Subject == subject {
+		if m.Subject == subject || strings.HasSuffix(subject, "*") && stream.Covers(subject, m.Subject) {
 			return m, nil
 		}
 	}
@@ -86,6 +129,9 @@ func (s *simStore) append(name string, msgs ...stream.Message) (seq uint64, err 
 		if st.full {
 			return errors.Join(stream.ErrRefused, errors.New("maximum bytes exceeded"))
 		}
+		if s.storage > 0 && s.used()+sizeOf(msgs) > s.storage {
+			return errors.Join(stream.ErrRefused, stream.ErrStorageFull)
+		}
 		for _, m := range msgs {
 			if last, _ := st.last(m.Subject); m.Swap && last.Seq != m.After {
 				return stream.ErrConflict
@@ -104,8 +150,7 @@ func (s *simStore) append(name string, msgs ...stream.Message) (seq uint64, err 
 			}
 			st.live, st.ever, seq = append(st.live, m), append(st.ever, m), m.Seq
 		}
-		close(s.grown)
-		s.grown = make(chan struct{})
+		s.wake()
 		return nil
 	})
 	return seq, err
@@ -150,8 +195,18 @@ func (l simLink) Info(ctx context.Context, name string) (stream.Info, error) {
 				Config: st.config, Retention: "limits", MaxSize: 1 << 20, CanAtomic: true, InSync: 1,
 				Created: st.created, Now: time.Now().UnixNano(), First: last + 1, Last: last, Msgs: uint64(len(st.live)),
 			}
-			if info.Replicas = 1; len(st.live) > 0 {
+			info.Replicas, info.Sparse = 1, st.config.Atomic || st.mirror != nil
+			if len(st.live) > 0 {
 				info.First, info.Oldest = st.live[0].Seq, st.live[0].Time
+			}
+			if last > 0 {
+				info.Newest = st.ever[last-1].Time
+			}
+			if l.storage > 0 {
+				info.Bytes = uint64(sizeOf(st.live))
+			}
+			if st.mirror != nil {
+				info.Mirror = st.mirror()
 			}
 			return nil
 		})
@@ -204,7 +259,18 @@ func (l simLink) Find(ctx context.Context, name, filter string, from uint64) (st
 	return stream.Stamp{Seq: m.Seq, Time: m.Time}, err
 }
 
-func (l simLink) Usage(context.Context, string) (stream.Usage, error) { return stream.Usage{}, nil }
+func (l simLink) Usage(ctx context.Context, name string) (stream.Usage, error) {
+	return through(ctx, l, func(bool) (usage stream.Usage, err error) {
+		err = l.with(name, func(*simStream) error {
+			usage.Used = l.used()
+			if !l.hideStorage {
+				usage.Limit = l.storage
+			}
+			return nil
+		})
+		return usage, err
+	})
+}
 
 // Publish has a step in the middle too, so that a part of the messages can be stored.
 func (l simLink) Publish(ctx context.Context, name string, msgs ...stream.Message) (seq uint64, err error) {
@@ -219,7 +285,7 @@ func (l simLink) Publish(ctx context.Context, name string, msgs ...stream.Messag
 func (l simLink) PublishAtomic(ctx context.Context, name string, msgs []stream.Message) (uint64, error) {
 	return through(ctx, l, func(bool) (uint64, error) {
 		if len(msgs) > simBatchLimit {
-			return 0, errors.Join(stream.ErrRefused, errors.New("the batch is too large"))
+			return 0, errors.Join(stream.ErrRefused, stream.ErrBatchTooLarge)
 		}
 		return l.append(name, msgs...)
 	})
@@ -243,7 +309,11 @@ func (l simLink) Purge(ctx context.Context, name, filter string, before uint64) 
 
 func (l simLink) Consume(ctx context.Context, name string, filters []string, from uint64) (stream.Feed, error) {
 	return through(ctx, l, func(bool) (stream.Feed, error) {
-		return &simFeed{l, name, filters, from}, nil
+		feed := &simFeed{link: l, name: name, filters: filters, from: from}
+		return feed, l.with(name, func(st *simStream) error {
+			feed.rewinds = st.rewinds
+			return nil
+		})
 	})
 }
 
@@ -252,6 +322,7 @@ type simFeed struct {
 	name    string
 	filters []string
 	from    uint64
+	rewinds int
 }
 
 func (*simFeed) Pace(func() func()) {}
@@ -261,6 +332,9 @@ func (f *simFeed) Read(ctx context.Context) ([]stream.Message, error) {
 		var msgs []stream.Message
 		var grown chan struct{}
 		err := f.link.with(f.name, func(st *simStream) error {
+			if st.rewinds != f.rewinds {
+				return errors.New("the consumer is gone")
+			}
 			grown = f.link.grown
 			for _, m := range st.live {
 				if m.Seq >= f.from && len(msgs) < 5 && (len(f.filters) == 0 || len(stream.Uncovered(f.filters, []string{m.Subject})) == 0) {

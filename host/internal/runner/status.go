@@ -2,10 +2,11 @@ package runner
 
 import (
 	"context"
+	"regexp"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/wasmark/wasmark/host/internal/commit"
 	"github.com/wasmark/wasmark/host/internal/engine"
 	"github.com/wasmark/wasmark/host/internal/stream"
 )
@@ -86,6 +87,7 @@ func (r *Runner) Status() Status {
 	r.mu.Lock()
 	status := r.status
 	status.Positions, status.Late, status.Rejected = slices.Clone(status.Positions), slices.Clone(status.Late), slices.Clone(status.Rejected)
+	status.Queued = uint64(max(r.queued.Load(), 0))
 	r.mu.Unlock()
 	if reason := r.waitReason(status.Phase); reason != "" {
 		status.Phase, status.Cause = Waiting, reason
@@ -121,7 +123,12 @@ func (r *Runner) Explain(ctx context.Context) Status {
 	return r.Status()
 }
 
-func (r *Runner) named(text string) string { return strings.ReplaceAll(text, " NAME", " "+r.def.Name) }
+var commandWithName = regexp.MustCompile("(`wasmark [a-z]+ )NAME\\b")
+
+// named fills the pipeline's name into the commands that a text suggests.
+func (r *Runner) named(text string) string {
+	return commandWithName.ReplaceAllString(text, "${1}"+r.def.Name)
+}
 
 func (r *Runner) setPhase(phase Phase, halt *stream.Halt) {
 	r.mu.Lock()
@@ -135,7 +142,7 @@ func (r *Runner) setPhase(phase Phase, halt *stream.Halt) {
 func (s *session) started() {
 	s.setPhase(Recovering, nil)
 	s.log.Info("pipeline started", "generation", s.def.Generation, "open_windows", s.engine.OpenWindows(),
-		"to_recover", s.sent.Cut.Handled()-s.cut.Handled())
+		"to_recover", max(s.sent.Cut.Handled(), s.cut.Handled())-s.cut.Handled())
 }
 
 func (s *session) complete() {
@@ -150,19 +157,41 @@ func (s *session) publish(last bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	status := &s.status
-	if s.work.watermark = s.engine.Watermark(); status.Counts.Records != s.engine.Counts().Records {
+	s.work.watermark = s.engine.Watermark()
+	if status.Counts.Records != s.engine.Counts().Records {
 		s.work.readAt = time.Now()
 	}
+	sent := status.Counts.Results // see countSent
 	status.Counts, status.OpenWindows, status.StateBytes = s.engine.Counts(), s.engine.OpenWindows(), s.engine.StateBytes()
-	status.Counts.Results -= s.oversized
+	status.Counts.Results = sent
 	status.Counts.RejectedWindows += s.oversized
 	status.Positions = status.Positions[:0]
 	for _, cursor := range s.cut.Cursors {
 		status.Positions = append(status.Positions, cursor.Seq)
 	}
-	if s.current = s; last {
+	s.current = s
+	if last {
 		s.current, status.Time = nil, new(s.engine.Explain(explainedPartitions))
 	}
+}
+
+// countSent counts results that are in the sink. The engine's own count includes those that are only queued.
+func (s *session) countSent(results int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.status.Counts.Results += uint64(results)
+}
+
+// stored hears from the writer of entries that the sink has taken.
+func (s *session) stored(entries []commit.Entry) {
+	results := 0
+	for i := range entries {
+		if entries[i].Result {
+			results++
+		}
+	}
+	s.countSent(results)
+	s.queued.Add(-int64(results))
 }
 
 func (s *session) redriven(before engine.Counts) {

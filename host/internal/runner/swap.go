@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/checkpoint"
 	"github.com/wasmark/wasmark/host/internal/engine"
 	"github.com/wasmark/wasmark/host/internal/spec"
@@ -58,7 +59,7 @@ func (r *Runner) changed(c *checkpoint.Checkpoint) bool {
 func (r *Runner) swap(ctx context.Context, c *checkpoint.Checkpoint) error {
 	plugin, err := r.wanted(ctx)
 	state := c.Engine
-	if err == nil && len(state) > 0 && plugin.Fingerprint() != string(c.Fingerprint) {
+	if err == nil && len(state) > 0 && !abi.Compatible(plugin.Fingerprint(), string(c.Fingerprint)) {
 		state, err = r.migrate(plugin, c)
 	}
 	switch {
@@ -83,7 +84,7 @@ func (r *Runner) migrate(plugin Plugin, c *checkpoint.Checkpoint) ([]byte, error
 	if err != nil {
 		return nil, err
 	}
-	e, err := engine.Restore(r.pipeline, plugin, engine.Options{Arrival: true, Emit: func(*engine.Output) error { return errors.New("a migration gives no outputs") }}, c.Engine)
+	e, err := engine.Restore(r.pipeline, plugin, engine.Options{Rules: c.Rules, Arrival: true, Emit: noOutputs}, c.Engine)
 	if err == nil {
 		err = e.Migrate(c.Fingerprint, old.Plugin.Config)
 	}
@@ -91,6 +92,14 @@ func (r *Runner) migrate(plugin Plugin, c *checkpoint.Checkpoint) ([]byte, error
 		return nil, fmt.Errorf("the new plugin cannot take over the open windows: %w", err)
 	}
 	return e.Snapshot(nil)
+}
+
+// noOutputs is Emit for an engine that is only restored to be read or converted.
+func noOutputs(o *engine.Output) error {
+	if o.Kind == engine.Warning {
+		return nil
+	}
+	return errors.New("an output was given outside a run")
 }
 
 // specOf returns the pipeline that c was made under.
@@ -106,12 +115,24 @@ func (r *Runner) describe(ctx context.Context) {
 	if r.keeper.State().Generation != r.def.Generation {
 		return
 	}
-	s := &session{Runner: r}
-	var err error
-	if s.from, err = r.load(ctx); err == nil {
-		s.pipeline, err = r.specOf(s.from)
+	c, err := r.load(ctx)
+	if err == nil {
+		_, err = r.restoreForStatus(c)
 	}
-	if err == nil && s.restore() == nil {
-		s.publish(true)
+	if err != nil {
+		r.log.Debug("the checkpoint cannot be described", "cause", err)
 	}
+}
+
+// restoreForStatus publishes the figures of a checkpoint. The session that it returns cannot run.
+func (r *Runner) restoreForStatus(c *checkpoint.Checkpoint) (s *session, err error) {
+	s = &session{Runner: r, from: c}
+	if s.pipeline, err = r.specOf(c); err != nil {
+		return nil, err
+	}
+	if err := s.restore(); err != nil {
+		return nil, err
+	}
+	s.publish(true)
+	return s, nil
 }

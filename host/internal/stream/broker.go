@@ -50,12 +50,6 @@ type Stamp struct {
 	Time int64  `json:"time"`
 }
 
-// Usage is an amount of JetStream's file storage, in the bytes of one replica.
-type Usage struct {
-	Used  int64
-	Limit int64 // 0 if it is not known: a server does not tell clients its own limit
-}
-
 // Feed is a running consumer.
 type Feed interface {
 	// Read waits for at least one message. After an error the feed is useless.
@@ -96,6 +90,9 @@ type Message struct {
 	After  uint64
 	Rollup bool // remove the subject's earlier messages
 }
+
+// Stamp returns where and when m was stored.
+func (m *Message) Stamp() Stamp { return Stamp{Seq: m.Seq, Time: m.Time} }
 
 // Size returns about how many bytes m's headers and data take on the wire.
 func (m *Message) Size() int {

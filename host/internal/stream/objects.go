@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // Objects keeps byte strings of any size in a stream, a chunk on each subject.
@@ -79,4 +80,37 @@ func (o Objects) Remove(ctx context.Context, prefix string, before uint64) error
 
 func (o Objects) subject(name string, chunk int) string {
 	return Private(o.Stream, name+"."+strconv.Itoa(chunk))
+}
+
+// Delete removes one object, or what has been stored of it.
+func (o Objects) Delete(ctx context.Context, name string) error {
+	info, err := o.Broker.Info(ctx, o.Stream)
+	if err != nil {
+		return err
+	}
+	return o.Remove(ctx, name, info.Last+1)
+}
+
+// List returns the objects named by prefix and one more token, oldest first. It includes those whose put was cut short.
+func (o Objects) List(ctx context.Context, prefix string) ([]Object, error) {
+	var objects []Object
+	for from := uint64(1); ; {
+		first, err := o.Broker.Next(ctx, o.Stream, o.subject(prefix+".*", 0), from)
+		if errors.Is(err, ErrNoMessage) {
+			return objects, nil
+		}
+		if err != nil {
+			return nil, err
+		}
+		from = first.Seq + 1
+		stem := strings.TrimSuffix(first.Subject, "0")
+		last, err := o.Broker.Last(ctx, o.Stream, stem+"*")
+		if err != nil {
+			return nil, err
+		}
+		if index, err := strconv.Atoi(strings.TrimPrefix(last.Subject, stem)); err == nil {
+			name := strings.TrimPrefix(strings.TrimSuffix(stem, "."), Private(o.Stream, ""))
+			objects = append(objects, Object{Name: name, Chunks: index + 1, First: first.Seq})
+		}
+	}
 }

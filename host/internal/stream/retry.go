@@ -11,30 +11,6 @@ import (
 	"time"
 )
 
-// ErrFenced means that another run owns the pipeline now.
-var ErrFenced = errors.New("another run has taken the pipeline over")
-
-// Halt is a fault that waiting will not mend. It stops one pipeline.
-type Halt struct { //nolint:errname // it is what a pipeline does, and read as such
-	Cause string
-	WayOn string // what a person can do; NAME stands for the pipeline
-	// Forceable says that the pipeline can go on if someone accepts that
-	// records may be lost or results repeated.
-	Forceable bool
-}
-
-func (h *Halt) Error() string { return h.Cause }
-
-// Lost returns the Halt for a break in the promise that nothing is lost or repeated.
-func Lost(format string, args ...any) *Halt {
-	return &Halt{
-		Cause: fmt.Sprintf(format, args...),
-		WayOn: "`wasmark resume NAME --force` goes on from the last checkpoint with what is left, and may repeat results sent since; " +
-			"`wasmark apply --reset -f FILE` starts over as a new generation",
-		Forceable: true,
-	}
-}
-
 const (
 	firstPause   = 10 * time.Millisecond
 	longestPause = time.Second
