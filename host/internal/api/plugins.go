@@ -7,6 +7,8 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/danielgtaylor/huma/v2"
+
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/registry"
 	"github.com/wasmark/wasmark/host/internal/sandbox"
@@ -15,7 +17,7 @@ import (
 func init() {
 	groups = append(groups, func(r *router) {
 		operation(r, "GET /v1/plugins", "list-plugins", "List the plugins", r.plugins)
-		operation(r, "PUT /v1/plugins/{ref}", "push-plugin", "Check a module, and store it as NAME@VERSION", r.push)
+		operation(r, "PUT /v1/plugins/{ref}", "push-plugin", "Check a module, and store it as NAME@VERSION", r.push, r.refuseEmptyModule)
 		operation(r, "GET /v1/plugins/{ref}", "inspect-plugin", "Say what a plugin is and offers", r.inspect)
 		operation(r, "GET /v1/plugins/{ref}/module", "get-module", "Return a plugin's module", r.module)
 		operation(r, "DELETE /v1/plugins/{ref}", "delete-plugin", "Remove a plugin that is not in use", r.deletePlugin)
@@ -80,6 +82,15 @@ func (r *router) plugins(ctx context.Context, _ *struct{}) (*PluginList, error) 
 type pushInput struct {
 	Referenced
 	RawBody []byte `contentType:"application/wasm"`
+}
+
+// refuseEmptyModule names the cause, where huma would only say that a body is required.
+func (r *router) refuseEmptyModule(ctx huma.Context, next func(huma.Context)) {
+	if ctx.Header("Content-Length") != "0" {
+		next(ctx)
+		return
+	}
+	_ = huma.WriteErr(r.api, ctx, http.StatusBadRequest, "the module is empty: check that its build succeeded") // the caller has gone
 }
 
 func (r *router) push(ctx context.Context, in *pushInput) (*Inspection, error) {

@@ -153,12 +153,14 @@ func schemaName(t reflect.Type, hint string) string {
 
 // ready gives no cause, since it needs no token. The log has it.
 func (r *router) ready(w http.ResponseWriter, _ *http.Request) {
-	if r.Host.Trouble() != "" || !r.Conn.NC.IsConnected() {
+	if !r.reachesJetStream() {
 		writeProblem(w, http.StatusServiceUnavailable, "the host cannot reach JetStream")
 		return
 	}
 	fmt.Fprintln(w, "ready")
 }
+
+func (r *router) reachesJetStream() bool { return r.Host.Trouble() == "" && r.Conn.NC.IsConnected() }
 
 // Close gives the requests under way a moment to finish.
 func (s *Server) Close() {
@@ -180,9 +182,11 @@ const (
 type reply[T any] struct{ Body *T }
 
 // operation registers "METHOD /path", whose handler returns the reply's body, or an error for [problem].
-func operation[In, Out any](r *router, route, id, summary string, handle func(context.Context, *In) (*Out, error)) {
+// The checks run before the request is read.
+func operation[In, Out any](r *router, route, id, summary string, handle func(context.Context, *In) (*Out, error), checks ...func(huma.Context, func(huma.Context))) {
 	method, path, _ := strings.Cut(route, " ")
 	op := huma.Operation{OperationID: id, Method: method, Path: path, Summary: summary, MaxBodyBytes: limit.RequestBytes, BodyReadTimeout: uploadPatience}
+	op.Middlewares = checks
 	huma.Register(r.api, op, func(ctx context.Context, in *In) (*reply[Out], error) {
 		ctx, cancel := context.WithTimeout(ctx, requestPatience)
 		defer cancel()

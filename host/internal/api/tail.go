@@ -136,13 +136,18 @@ func (r *router) pipelineFollower(ctx context.Context, in *Tail) (*follower, err
 		return nil, r.suggest(in.Pipeline, err)
 	}
 	p := d.Described()
-	filter := map[string]string{"results": commit.ResultFilter(p), "late": p.Late.Subject, "rejected": p.Rejected.Subject}[in.Output]
+	filter := outputFilter(p, in.Output)
 	if filter == "" {
 		return nil, registry.Refusef("%s has no `%s.subject`, so those records are only counted: `wasmark status %[1]s` shows the newest", d.Name, in.Output)
 	}
 	// Other pipelines may share the subject.
 	wants := func(m *stream.Message) bool { return m.Header.Get(wire.Pipeline) == d.Name }
 	return &follower{broker: r.Conn, stream: p.Sink.Stream, filter: filter, wants: wants}, nil
+}
+
+// outputFilter returns the subjects of a pipeline's results, late or rejected records. It is empty if they are not kept.
+func outputFilter(p *spec.Pipeline, output string) string {
+	return map[string]string{"results": commit.ResultFilter(p), "late": p.Late.Subject, "rejected": p.Rejected.Subject}[output]
 }
 
 // seek fixes the start, and the end if there is one, before the caller hears that the tail has begun.
