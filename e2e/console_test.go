@@ -51,12 +51,20 @@ sink: {stream: ELSE, subject: else}`,
 	return strings.ReplaceAll(strings.Join(documents, "\n---\n"), "MARKUP", `"`+markup+`"`)
 }
 
-// consoleTest is one step of TestConsole. The steps share a host and a tab.
+// consoleTest is one step of TestConsole. The steps share a host and a browser.
 type consoleTest struct {
 	browser.Page
 	*testing.T
 	url    string
 	client *harness.Client
+	host   *harness.Host
+	// brokerLink lies between the host and its broker.
+	brokerLink *harness.Proxy
+}
+
+type consoleStep struct {
+	name string
+	run  func(consoleTest)
 }
 
 func TestConsole(t *testing.T) {
@@ -65,18 +73,32 @@ func TestConsole(t *testing.T) {
 		t.Skip("the console's tests need chromium on PATH")
 	}
 	tab := browser.Start(t)
+	server := harness.NATS(t)
+	brokerLink := harness.StartProxy(t, server.URL())
 	host := harness.NewHost(t, []string{"WASMARK_API_ADMIN_TOKEN=" + consoleAdmin, "WASMARK_API_READ_TOKEN=" + consoleReader})
-	host.Restart(harness.File(t, "world.yaml", consoleWorld()))
-	client := harness.Connect(t, host.NATS)
+	host.Restart("--nats", brokerLink.URL())
+	client := harness.Connect(t, server.URL())
 	client.CreateStream(jetstream.StreamConfig{Name: "IN", Subjects: []string{"in.>"}})
 	marked := func(second int) string { return fmt.Sprintf(`{"t":%d,"k":%q}`, second, markup) }
 	client.Publish("in.east", marked(1), marked(12), marked(25), marked(35))
 	client.Publish("in.west", marked(14), marked(2), markup)
 
-	for _, step := range []struct {
-		name string
-		run  func(consoleTest)
-	}{
+	run := func(steps []consoleStep) {
+		for _, step := range steps {
+			if !t.Run(step.name, func(t *testing.T) {
+				c := consoleTest{tab.Page(t), t, "http://" + host.Listen, client, host, brokerLink}
+				step.run(c)
+				c.noMarkup()
+			}) {
+				t.FailNow()
+			}
+		}
+	}
+	setup := consoleTest{T: t, client: client, host: host}
+
+	// These go on in one tab, each from where the last has left it.
+	setup.apply(consoleWorld())
+	run([]consoleStep{
 		{"asks for a token", consoleTest.tokens},
 		{"searches and draws", consoleTest.searchAndDraw},
 		{"shows details", consoleTest.details},
@@ -84,25 +106,57 @@ func TestConsole(t *testing.T) {
 		{"pauses and resumes", consoleTest.fleet},
 		{"uploads", consoleTest.upload},
 		{"fits a phone in the dark", consoleTest.narrow},
-		{"keeps the page through an outage", func(c consoleTest) {
-			c.visit("pipelines")
-			c.See("tbody tr", "another")
-			host.Stop()
-			c.See(".outage", "does not answer")
-			c.See("tbody tr", "another")
-			host.Restart()
-			c.Until(`!document.querySelector(".outage").textContent`)
-			c.ExpectError("Failed to load resource")
-		}},
-	} {
-		if !t.Run(step.name, func(t *testing.T) {
-			c := consoleTest{tab.Page(t), t, "http://" + host.Listen, client}
-			step.run(c)
-			c.noMarkup()
-		}) {
-			return
-		}
+	})
+	tab.Page(t).Open("about:blank")
+
+	// Each of these opens tabs of its own.
+	setup.startLiveWorld()
+	run([]consoleStep{
+		{"opens on the newest results", consoleTest.newestResults},
+		{"accounts for every result", consoleTest.resultGaps},
+		{"reads late and rejected records from the sink", consoleTest.keptRecords},
+		{"resumes one pipeline on a double click", consoleTest.doubleClick},
+		{"pauses a pipeline that has no host", consoleTest.pauseWithoutHost},
+		{"finds out what came of a lost reply", consoleTest.lostReply},
+		{"says why a resume fails", consoleTest.resumeNeedsForce},
+		{"names an upload after its file", consoleTest.uploadName},
+		{"says why a file is no module", consoleTest.uploadSize},
+		{"keeps the selection in the search", consoleTest.searchSelection},
+		{"agrees on who uses a plugin", consoleTest.usedBy},
+		{"tells clusters apart", consoleTest.clusters},
+		{"lists a stalled partition as trouble", consoleTest.stalledPartition},
+		{"keeps seven tabs live", consoleTest.sevenTabs},
+		{"warns of a frozen host on every page", consoleTest.frozenHost},
+		{"warns of a host without its broker", consoleTest.hostWithoutBroker},
+		{"keeps the warning through a restart", consoleTest.restart},
+	})
+}
+
+// command runs wasmark against the host, with the admin token.
+func (c consoleTest) command(args ...string) {
+	c.Helper()
+	cmd := harness.Command(c.T, harness.Binary(c.T), append(args, "--host", c.host.Listen)...)
+	cmd.Env = append(cmd.Env, "WASMARK_API_TOKEN="+consoleAdmin)
+	if out := harness.Finish(c.T, cmd); out.Code != 0 {
+		c.Fatalf("wasmark %v: %+v", args, out)
 	}
+}
+
+func (c consoleTest) apply(documents string) {
+	c.Helper()
+	c.command("apply", "-f", harness.File(c.T, "world.yaml", documents))
+}
+
+// newTab opens a page of the console in another tab, signed in as the admin.
+func (c consoleTest) newTab(fragment string) consoleTest {
+	c.Helper()
+	c.Page = c.NewTab(c.T)
+	c.Do(chromedp.Navigate(c.url + "/#/" + fragment))
+	c.See("#token:focus")
+	browser.Eval[any](c.Page, fmt.Sprintf(`document.querySelector("#token").value = %q`, consoleAdmin))
+	c.Type(kb.Enter)
+	c.See(`button[aria-label="Sign out"]`)
+	return c
 }
 
 // visit follows a link within the console.
@@ -142,7 +196,7 @@ func (c consoleTest) tokens() {
 
 func (c consoleTest) searchAndDraw() {
 	c.Type("/" + kb.Backspace + "db-") // chromedp types a character even if the page has taken its key
-	c.See("[role=option]", "db-eu")
+	c.See("#hits:not([aria-busy=true]) [role=option]", "db-eu")
 	c.Type(kb.ArrowDown)
 	c.See("[role=option][aria-selected=true]", "db-us")
 	c.Type(strings.Repeat(kb.Backspace, 3) + "東京")
@@ -224,17 +278,21 @@ func (c consoleTest) fleet() {
 func (c consoleTest) upload() {
 	c.visit("plugins")
 	c.See("tbody tr", "builtin:stats", "2 pipelines")
-	choose := func(path string) { c.Do(chromedp.SetUploadFiles(chromedp.CSS("#module"), []string{path})) }
-	choose(harness.File(c.T, "mine.wasm", markup))
+	c.chooseFile(harness.File(c.T, "mine.wasm", markup))
 	c.Click("#version")
 	c.Type("1.0.0" + kb.Enter)
 	c.See(".outcome .failing", "mine@1.0.0 is refused")
 	c.ExpectError("422")
 
-	choose(filepath.Join(harness.Root(c.T), "plugins", "stats.wasm"))
+	c.chooseFile(filepath.Join(harness.Root(c.T), "plugins", "stats.wasm"))
 	c.Click("button", "Upload")
-	c.See("tbody tr[aria-current]", "mine@1.0.0")
-	c.See(".inspection", "mine@1.0.0", "sliding and session")
+	c.See("tbody tr[aria-current]", "stats@1.0.0")
+	c.See(".inspection", "stats@1.0.0", "sliding and session")
+}
+
+func (c consoleTest) chooseFile(path string) {
+	c.Helper()
+	c.Do(chromedp.SetUploadFiles(chromedp.CSS("#module"), []string{path}))
 }
 
 func (c consoleTest) narrow() {

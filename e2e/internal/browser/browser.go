@@ -31,8 +31,9 @@ func Path() string {
 type Browser struct {
 	ctx context.Context
 
-	mu     sync.Mutex
-	errors []string
+	mu      sync.Mutex
+	errors  []string
+	excused []string
 }
 
 // Start runs Chromium until the test ends.
@@ -48,10 +49,21 @@ func Start(t harness.T) *Browser {
 	})
 	ctx, stop := chromedp.NewExecAllocator(t.Context(), options...)
 	t.Cleanup(stop)
-	ctx, closeTab := chromedp.NewContext(ctx)
+	return openTab(t, ctx)
+}
+
+// NewTab opens another tab until the test ends. It is visible, and shares the browser's connections.
+func (b *Browser) NewTab(t harness.T) Page {
+	t.Helper()
+	return openTab(t, b.ctx).Page(t)
+}
+
+func openTab(t harness.T, parent context.Context) *Browser { //nolint:revive // t comes first, as in the harness
+	t.Helper()
+	ctx, closeTab := chromedp.NewContext(parent)
 	t.Cleanup(closeTab)
 	_, err := chromedp.Call(ctx, emulation.SetFocusEmulationEnabled, emulation.SetFocusEmulationEnabledParams{Enabled: true})
-	harness.Must(t, "start Chromium", err)
+	harness.Must(t, "open a tab in Chromium", err)
 	b, messages := &Browser{ctx: ctx}, chromedp.Console(ctx)
 	go func() {
 		for m, err := range messages {
@@ -59,13 +71,26 @@ func Start(t harness.T) *Browser {
 				return
 			}
 			if m.Type == chromedp.ConsoleError || m.IsException() {
-				b.mu.Lock()
-				b.errors = append(b.errors, m.Text+" at "+m.URL)
-				b.mu.Unlock()
+				b.log(m.Text + " at " + m.URL)
 			}
 		}
 	}()
 	return b
+}
+
+func (b *Browser) log(text string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !slices.ContainsFunc(b.excused, func(excuse string) bool { return strings.Contains(text, excuse) }) {
+		b.errors = append(b.errors, text)
+	}
+}
+
+// Excuse lets the tab log any number of errors that hold text from now on.
+func (b *Browser) Excuse(text string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.excused = append(b.excused, text)
 }
 
 // A Page is the browser's tab in the hands of one test.
@@ -161,16 +186,45 @@ func (p Page) See(selector string, texts ...string) {
 	p.Until(All(selector, texts...) + ".some(e => e.checkVisibility())")
 }
 
-// Click waits as See does, and then clicks the element with the mouse.
-func (p Page) Click(selector string, texts ...string) {
+// clickGuard finds the middle of an element, and swallows the next click unless it lands there.
+const clickGuard = `(e => {
+	if (!e) return [];
+	e.scrollIntoView({block: "center", inline: "center"});
+	window.clickLanded = false;
+	window.onclickGuard ??= event => {
+		if (!window.clickTarget) return;
+		window.clickLanded = window.clickTarget.contains(event.target);
+		window.clickTarget = null;
+		if (!window.clickLanded) { event.preventDefault(); event.stopImmediatePropagation(); }
+	};
+	addEventListener("click", window.onclickGuard, {capture: true});
+	window.clickTarget = e;
+	const r = e.getBoundingClientRect();
+	return [r.x + r.width / 2, r.y + r.height / 2];
+})`
+
+// Click waits as See does, clicks the element with the mouse, and returns where. A live
+// page can move the element just before the click, which is then swallowed and made again.
+func (p Page) Click(selector string, texts ...string) (x, y float64) {
 	p.t.Helper()
-	p.See(selector, texts...)
-	at := Eval[[]float64](p, `(e => {
-		e.scrollIntoView({block: "center", inline: "center"});
-		const r = e.getBoundingClientRect();
-		return [r.x + r.width / 2, r.y + r.height / 2];
-	})(`+All(selector, texts...)+".find(e => e.checkVisibility()))")
-	p.Do(chromedp.MouseClickXY(at[0], at[1]))
+	harness.Eventually(p.t, func() error {
+		p.t.Helper()
+		p.See(selector, texts...)
+		at := Eval[[]float64](p, clickGuard+"("+All(selector, texts...)+".find(e => e.checkVisibility()))")
+		if len(at) == 0 {
+			return fmt.Errorf("%s has gone", selector)
+		}
+		x, y = at[0], at[1]
+		p.Do(chromedp.MouseClickXY(x, y))
+		// A click that reloads the page takes the guard with it, and can make the question fail.
+		ctx, cancel := context.WithTimeout(p.ctx, harness.Patience)
+		defer cancel()
+		if missed, err := chromedp.Run(ctx, chromedp.Evaluate[bool]("window.clickLanded === false")); err == nil && missed {
+			return fmt.Errorf("clicks miss %s", selector)
+		}
+		return nil
+	})
+	return x, y
 }
 
 // Type sends keys to whatever has the focus.

@@ -1,28 +1,36 @@
-// Pausing and resuming a pipeline.
+// Pausing and resuming a pipeline, and finding out what came of it.
 
-import { get, post, session } from "./api.js";
+import { get, isRefusal, post, session } from "./api.js";
 import { impact } from "./details.js";
+import { ask } from "./dialog.js";
 import { h, render } from "./dom.js";
+import { asSentence } from "./format.js";
 import { icon } from "./icons.js";
 import { notice, sentence } from "./parts.js";
+import { poll } from "./poll.js";
 
-/** @import { Child } from "./dom.js" */
-/** @import { Detail, Pipeline } from "./types.js" */
+/** @import { Detail, Pipeline, Status } from "./types.js" */
+/** @typedef {"Pause" | "Resume"} Verb */
+
+// A second click at one place within this many milliseconds is taken for part of the first.
+const doubleClick = 700;
+// A resumed pipeline is watched until it has gone on for this many looks, or for at most this long.
+const [steadyLooks, longestWatch] = [3, 60e3];
+
+/** @type {Set<string>} the pipelines with a request under way */
+const requested = new Set();
+let lastClick = { name: "", x: 0, y: 0, at: Number.NEGATIVE_INFINITY };
 
 /** @param {Pipeline} p @param {() => unknown} changed */
 export function controlButton(p, changed) {
   if (p.state === "complete") return null;
-  const halted = p.state === "paused" || p.state === "stopped";
-  const verb = halted ? "Resume" : "Pause";
+  const verb = p.state === "paused" || p.state === "stopped" ? "Resume" : "Pause";
   const allowed = session.role === "admin";
-  const onclick = async () => {
-    if (!halted && !(await confirmPause(p.name))) return;
-    try {
-      await post(`v1/pipelines/${p.name}/${verb.toLowerCase()}`);
-    } catch (error) {
-      await ask(`${p.name} is unchanged`, notice("failing", sentence(/** @type {Error} */ (error).message)));
-    }
-    changed();
+  /** @param {MouseEvent} event */
+  const onclick = async (event) => {
+    if (repeatsClick(event, p.name) || requested.has(p.name)) return;
+    if (verb === "Pause" && !(await confirmPause(p.name))) return;
+    await send(verb, p.name, changed);
   };
   const attributes = {
     type: "button",
@@ -30,8 +38,18 @@ export function controlButton(p, changed) {
     disabled: !allowed,
     title: !allowed && "This needs the admin token",
     "aria-label": `${verb} ${p.name}`,
+    "aria-busy": requested.has(p.name) && "true",
   };
-  return h("button", attributes, icon(halted ? "play" : "pause"), h("span", {}, verb));
+  return h("button", attributes, icon(verb === "Resume" ? "play" : "pause"), h("span", {}, verb));
+}
+
+/** After the first click of a double click, another pipeline's row may have moved under the pointer. @param {MouseEvent} event @param {string} name */
+function repeatsClick(event, name) {
+  if (event.detail === 0) return false; // from the keyboard
+  const before = lastClick;
+  lastClick = { name, x: event.clientX, y: event.clientY, at: event.timeStamp };
+  const samePlace = Math.hypot(lastClick.x - before.x, lastClick.y - before.y) < 8;
+  return event.detail > 1 || (samePlace && name !== before.name && lastClick.at - before.at < doubleClick);
 }
 
 /** @param {string} name */
@@ -45,26 +63,66 @@ function confirmPause(name) {
   return ask(`Pause ${name}?`, [h("p", {}, effect), h("h3", {}, "Who is affected"), affected], "Pause");
 }
 
-/** @param {string} title @param {Child} body @param {string} [action] @returns {Promise<boolean>} whether the action was chosen */
-function ask(title, body, action) {
-  const dialog = h("dialog", { "aria-labelledby": "question" }, h("h2", { id: "question" }, title), body);
-  dialog.append(
-    h(
-      "footer",
-      {},
-      h("button", { type: "button", autofocus: true, onclick: () => dialog.close() }, action ? "Cancel" : "Close"),
-      action && h("button", { type: "button", class: "primary", onclick: () => dialog.close("yes") }, action),
-    ),
+/** @param {Verb} verb @param {string} name @param {() => unknown} changed */
+async function send(verb, name, changed) {
+  requested.add(name);
+  const failure = await post(`v1/pipelines/${name}/${verb.toLowerCase()}`).then(
+    () => undefined,
+    (/** @type {Error} */ error) => error,
   );
-  document.body.append(dialog);
-  dialog.showModal();
+  requested.delete(name);
+  changed();
+  if (failure && isRefusal(failure)) await ask(`${name} is unchanged`, notice("failing", sentence(failure.message)));
+  else if (failure) await findOut(verb, name, failure);
+  else if (verb === "Resume") watchResume(name);
+}
+
+/** @param {Status} status */
+const whyStopped = ({ cause, way_on }) => [
+  cause && notice("failing", sentence(asSentence(cause))),
+  way_on && h("p", {}, sentence(asSentence(way_on))),
+];
+
+/** The host accepts every resume, and only the pipeline's next run finds that it cannot go on. @param {string} name */
+function watchResume(name) {
+  const watching = new AbortController();
+  const life = AbortSignal.any([watching.signal, AbortSignal.timeout(longestWatch)]);
+  let looks = 0;
+  /** @param {AbortSignal} signal */
+  async function look(signal) {
+    const status = /** @type {Status} */ (await get(`v1/pipelines/${name}`, {}, signal));
+    if (!status.settled || status.state === "starting" || status.state === "recovering") return;
+    looks++;
+    if (status.state === "stopped" || looks === steadyLooks) watching.abort();
+    if (status.state === "stopped") ask(`${name} could not resume`, whyStopped(status));
+  }
+  poll(life, 1000, look, () => watching.abort())();
+}
+
+/**
+ * Without a reply, the request may or may not have been stored, and a host that was frozen may
+ * yet store it. So the dialog shows the pipeline's state for as long as it is open.
+ * @param {Verb} verb @param {string} name @param {Error} failure
+ */
+async function findOut(verb, name, failure) {
+  const done = verb === "Pause" ? "paused" : "resumed";
+  const title = h("span", {}, `It is not known whether ${name} has ${done}`);
+  const outcome = h("div", { class: "stack", role: "status" }, notice("busy", "Finding out…"));
+  /** @param {AbortSignal} signal */
+  async function look(signal) {
+    const status = /** @type {Status} */ (await get(`v1/pipelines/${name}`, {}, signal));
+    const { state, settled } = status;
+    const hasPaused = state === "paused";
+    // A pipeline that waits for a host is never settled, and is not paused either.
+    if (!settled && state !== "waiting") return;
+    const happened = verb === "Pause" ? hasPaused : !hasPaused && state !== "stopped";
+    render(title, `${name} has ${happened ? "" : "not "}${done}`);
+    if (happened) render(outcome, notice("ok", `The request did arrive, and the pipeline is ${state}.`));
+    else if (state === "stopped") render(outcome, whyStopped(status));
+    else render(outcome, notice("warning", `The pipeline is still ${state}. It is safe to try again.`));
+  }
   const open = new AbortController();
-  addEventListener("hashchange", () => dialog.close(), { signal: open.signal });
-  return new Promise((resolve) => {
-    dialog.onclose = () => {
-      open.abort();
-      dialog.remove();
-      resolve(dialog.returnValue === "yes");
-    };
-  });
+  poll(open.signal, 1000, look, (problem) => render(outcome, notice("failing", sentence(problem.message))))();
+  await ask(title, [h("p", {}, "The request was not confirmed. ", sentence(asSentence(failure.message))), outcome]);
+  open.abort();
 }

@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 import { ago, count, counted, nanoseconds, rate, words } from "./format.js";
 import { icon } from "./icons.js";
-import { badge, facts, healthWord, labelChips, notice, sentence, slaBadge, typeTile, typeWord } from "./parts.js";
+import { badge, facts, healthWord, labelChips, notice, sentence, slaBadge, titleOf, typeTile, typeWord } from "./parts.js";
 import { amended, here, lineageLink, link, pipelineLink } from "./route.js";
 
 /** @import { Child } from "./dom.js" */
@@ -34,7 +34,7 @@ export function details({ node, edge, logic, spec, use, affected }, nameOf) {
           "small",
           {},
           edge
-            ? `${words(edge.type)}${edge.cycle ? ", on a cycle" : ""} · moved by ${node.name}`
+            ? `${words(edge.type)}${edge.cycle ? ", on a cycle" : ""} · moved by ${titleOf(node)}`
             : [typeWord(node.type), node.cluster].filter(Boolean).join(" · "),
         ),
       ),
@@ -126,7 +126,7 @@ export function impact({ total, nodes, owners }) {
       "details",
       { class: "downstream", open: total <= listed / 2 },
       h("summary", {}, `${counted(total, "node")} downstream${total > nodes.length ? `, the nearest ${nodes.length}` : ""}`),
-      list(nodes, "node", (n) => [icon(n.type), h("a", { href: lineageLink(n.id) }, n.name), h("span", { class: "muted" }, n.owner)]),
+      list(nodes, "node", (n) => [icon(n.type), h("a", { href: lineageLink(n.id) }, titleOf(n)), h("span", { class: "muted" }, n.owner)]),
     ),
   );
 }

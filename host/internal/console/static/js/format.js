@@ -47,5 +47,8 @@ export function ago(time) {
   return ms < 2000 ? "just now" : `${duration(ms)} ago`;
 }
 
+/** Gives one of the host's causes a capital and a full stop. @param {string} text */
+export const asSentence = (text) => text.charAt(0).toUpperCase() + text.slice(1) + (/[.?]$/.test(text) ? "" : ".");
+
 /** Turns near_real_time into "Near real time". @param {string} name */
 export const words = (name) => name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");

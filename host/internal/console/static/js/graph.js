@@ -4,7 +4,7 @@ import { classes, h, render, svg } from "./dom.js";
 import { count, nanoseconds, rate } from "./format.js";
 import { icon } from "./icons.js";
 import { arrange, moreKey, shapeOf } from "./layout.js";
-import { healthWord, slaBadge, typeTile, typeWord } from "./parts.js";
+import { healthWord, slaBadge, titleOf, typeTile, typeWord } from "./parts.js";
 import { amended, here } from "./route.js";
 import { viewport } from "./viewport.js";
 
@@ -27,7 +27,7 @@ export function graph() {
     const { boxes, wires, width, height } = plan;
     const [shownNode, shownEdge] = [query.get("show"), query.get("edge")];
     const lit = (/** @type {GraphEdge} */ e) => e.id === shownEdge || e.from === shownNode || e.to === shownNode;
-    const names = new Map(view.nodes.map((n) => [n.id, n.name]));
+    const names = new Map(view.nodes.map((n) => [n.id, titleOf(n)]));
     const more = view.more ?? [];
     render(
       port.surface,
@@ -84,6 +84,13 @@ const placed = (box) => ({
   height: `${box.height}px`,
 });
 
+/** Drops the scheme of a URL, and then the middle of what is still too long for a node. @param {string} cluster */
+function shortened(cluster) {
+  const most = 24;
+  const letters = [...(cluster.length > most ? cluster.replace(/^\w+:\/\//, "") : cluster)];
+  return letters.length > most ? [...letters.slice(0, most / 2), "…", ...letters.slice(1 - most / 2)].join("") : letters.join("");
+}
+
 /** @param {GraphNode} n @param {Box | undefined} box @param {boolean} chosen @param {boolean} shown */
 function nodeCard(n, box, chosen, shown) {
   const health = n.health && healthWord(n.health);
@@ -102,7 +109,9 @@ function nodeCard(n, box, chosen, shown) {
     h(
       "span",
       { class: "titles" },
-      h("span", {}, h("bdi", { class: "name" }, n.name), n.cluster && h("small", {}, ` @${n.cluster}`)),
+      h("bdi", { class: "name" }, n.name),
+      // On a line of its own, since it may be all that tells two nodes apart and a long name would push it out.
+      n.cluster && h("small", { class: "cluster" }, `@${shortened(n.cluster)}`),
       h("small", {}, [typeWord(n.type), n.owner].filter(Boolean).join(" · ")),
     ),
     n.health && h("span", { class: `health ${n.health}`, role: "img", "aria-label": health, title: health }, icon(n.health)),

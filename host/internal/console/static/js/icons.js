@@ -15,6 +15,7 @@ const paths = {
   cdc: `${drum}M9 15h6M13 13l2 2-2 2`,
   topic: "M4 6h16M4 12h16M4 18h10",
   job: `${ring}M10 8.5v7l6-3.5z`,
+  function: "M17 4c-4 0-5 2-5 8s-1 8-5 8M8 11h8",
   table: `${frame}M3 10h18M10 10v10`,
   view: "M2 12c5-9 15-9 20 0c-5 9-15 9-20 0M9.5 12a2.5 2.5 0 1 0 5 0a2.5 2.5 0 1 0-5 0",
   dashboard: `${frame}M8 16v-3M12 16V8M16 16v-5`,

@@ -5,7 +5,7 @@ import { details } from "./details.js";
 import { h, render } from "./dom.js";
 import { counted } from "./format.js";
 import { graph } from "./graph.js";
-import { empty, notice, sentence } from "./parts.js";
+import { empty, notice, sentence, titleOf } from "./parts.js";
 import { poll } from "./poll.js";
 import { amended, here } from "./route.js";
 
@@ -27,7 +27,11 @@ export function lineagePage(root, life) {
   let detail;
   let asked = { graph: "", detail: "" };
 
-  const nameOf = (/** @type {string} */ id) => view?.nodes.find((n) => n.id === id)?.name ?? id;
+  /** @param {string} id */
+  function nameOf(id) {
+    const node = view?.nodes.find((n) => n.id === id);
+    return node ? titleOf(node) : id;
+  }
   const showDetail = () => detail && render(panel, details(detail, nameOf));
 
   /** @param {HTMLElement} reason */

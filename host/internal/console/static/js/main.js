@@ -1,12 +1,14 @@
 // The shell: the bar, and the page that the URL names.
 
-import { forgetToken, hasToken, session, signIn } from "./api.js";
+import { forgetToken, get, hasToken, Problem, session, signIn } from "./api.js";
 import { h, render } from "./dom.js";
 import { fleetPage } from "./fleet.js";
 import { lineagePage } from "./lineage.js";
-import { empty, iconButton, notice } from "./parts.js";
+import { outageBanner } from "./outage.js";
+import { empty, iconButton } from "./parts.js";
 import { pipelinePage } from "./pipeline.js";
 import { pluginsPage } from "./plugins.js";
+import { poll } from "./poll.js";
 import { here, link } from "./route.js";
 import { searchBox } from "./search.js";
 import { tokenPage } from "./token.js";
@@ -33,7 +35,6 @@ function missingPage(root) {
 
 const nav = h("nav", { "aria-label": "Sections" });
 const account = h("span", { class: "account" });
-const outage = h("div", { class: "outage", role: "status" });
 const main = h("main", { tabindex: -1 });
 let shown = { path: "", life: new AbortController(), update: /** @type {() => unknown} */ (() => {}) };
 
@@ -88,23 +89,26 @@ function applyTheme() {
   document.documentElement.style.colorScheme = localStorage.getItem(themeKey) ?? "";
 }
 
-/** @param {string} cause */
-function showOutage(cause) {
-  render(outage, cause && notice("warning", `${cause}. What you see may be out of date; the console keeps trying.`));
+let started = false;
+
+/**
+ * Runs on every page, so that a silent host is noticed however seldom the page itself asks for anything.
+ * @param {AbortSignal} signal
+ */
+async function checkHost(signal) {
+  if (!started) {
+    await signIn();
+    if (!signal.aborted) start();
+  } else if (!(await get("console/session", {}, signal)).ready) {
+    // Such a host still answers, from what it last knew.
+    throw new Problem(503, "The host cannot reach JetStream");
+  }
 }
 
-async function start() {
-  try {
-    await signIn();
-  } catch (error) {
-    showOutage(/** @type {Error} */ (error).message);
-    setTimeout(start, 2000);
-    return;
-  }
-  showOutage("");
+function start() {
+  started = true;
   addEventListener("hashchange", navigate);
   addEventListener("signedin", sessionChanged);
-  addEventListener("outage", (event) => showOutage(/** @type {CustomEvent} */ (event).detail));
   addEventListener("unauthorized", () => {
     forgetToken();
     session.role = "stranger";
@@ -113,23 +117,24 @@ async function start() {
   sessionChanged();
 }
 
+const bar = h(
+  "header",
+  { class: "bar" },
+  h(
+    "a",
+    { class: "brand", href: link("lineage") },
+    h("img", { src: "console/logo.svg", alt: "Wasmark" }),
+    h("span", { "aria-hidden": "true" }, "Wasmark"),
+  ),
+  nav,
+  searchBox(),
+  h("span", { class: "tools" }, account, iconButton("Switch between light and dark", "theme", switchTheme)),
+);
+
 applyTheme();
 document.body.append(
   h("button", { class: "skip", type: "button", onclick: () => main.focus() }, "Skip to the page"),
-  h(
-    "header",
-    { class: "bar" },
-    h(
-      "a",
-      { class: "brand", href: link("lineage") },
-      h("img", { src: "console/logo.svg", alt: "Wasmark" }),
-      h("span", { "aria-hidden": "true" }, "Wasmark"),
-    ),
-    nav,
-    searchBox(),
-    h("span", { class: "tools" }, account, iconButton("Switch between light and dark", "theme", switchTheme)),
-  ),
-  outage,
+  h("div", { class: "top" }, bar, outageBanner),
   main,
 );
-start();
+poll(new AbortController().signal, 2000, checkHost)();

@@ -27,6 +27,9 @@ export const typeTile = (type) => h("span", { class: "tile", "data-type": type }
 /** @param {string} type */
 export const typeWord = (type) => (type === "cdc" ? "CDC" : words(type));
 
+/** A node's name, with its cluster if it has one. Its ID is TYPE:NAME or TYPE:NAME@CLUSTER. @param {{id: string, type: string, name: string}} node */
+export const titleOf = ({ id, type, name }) => (id.startsWith(`${type}:${name}@`) ? id.slice(type.length + 1) : name);
+
 /** @param {Record<string, string>} [labels] */
 export const labelChips = (labels = {}) => Object.entries(labels).map(([key, value]) => h("span", { class: "chip" }, `${key}=${value}`));
 

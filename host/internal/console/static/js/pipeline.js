@@ -1,18 +1,19 @@
-// One pipeline's page. ?tab chooses its results, late or rejected samples, or its spec.
+// One pipeline's page. ?tab chooses its results, its late or rejected records, or its spec.
 
 import { get } from "./api.js";
 import { charts } from "./charts.js";
 import { controlButton } from "./control.js";
 import { h, render } from "./dom.js";
-import { bytes, count, instant } from "./format.js";
+import { bytes, count } from "./format.js";
 import { icon } from "./icons.js";
+import { outputCount, outputList } from "./outputs.js";
 import { empty, labelChips, notice, sentence, slaBadge, stateBadge, tab } from "./parts.js";
-import { poll } from "./poll.js";
+import { loadOnce, poll } from "./poll.js";
 import { amended, here, lineageLink, link } from "./route.js";
-import { tail } from "./tail.js";
 import { timeline } from "./timeline.js";
 
-/** @import { Sample, Status } from "./types.js" */
+/** @import { Kind } from "./outputs.js" */
+/** @import { Status } from "./types.js" */
 
 /** @type {Record<string, string>} */
 const topics = {
@@ -38,28 +39,34 @@ export function pipelinePage(root, life, name) {
   /** @type {Status | undefined} */
   let status;
   let shown = { key: "", life: new AbortController() };
+  /** @type {((status: Status) => void) | undefined} */
+  let updateList;
   life.addEventListener("abort", () => shown.life.abort());
 
   function showOutput() {
     if (!status) return;
     const chosen = here().query.get("tab") ?? "results";
-    const { results = 0, late = 0, rejected = 0 } = status.counts ?? {};
+    const current = status;
+    // A count is not known until the pipeline's state is loaded.
+    const tally = (/** @type {Kind} */ kind) => current.counts && count(outputCount(current, kind));
     render(
       tabs,
-      tab(amended({ tab: null }), chosen === "results", "Results", count(results)),
-      tab(amended({ tab: "late" }), chosen === "late", "Late", count(late)),
-      tab(amended({ tab: "rejected" }), chosen === "rejected", "Rejected", count(rejected)),
+      tab(amended({ tab: null }), chosen === "results", "Results", tally("results")),
+      tab(amended({ tab: "late" }), chosen === "late", "Late", tally("late")),
+      tab(amended({ tab: "rejected" }), chosen === "rejected", "Rejected", tally("rejected")),
       tab(amended({ tab: "spec" }), chosen === "spec", "Spec"),
     );
-    const key = `${chosen} ${status.revision}`;
+    const key = `${chosen} ${status.generation} ${status.revision}`;
     if (key !== shown.key) {
       shown.life.abort();
       shown = { key, life: new AbortController() };
       output.replaceChildren();
+      updateList = undefined;
       if (chosen === "spec") showSpec(output, path, shown.life.signal);
-      else if (chosen === "results") tail(output, status, shown.life.signal);
+      else if (chosen === "results" || chosen === "late" || chosen === "rejected")
+        updateList = outputList(output, chosen, status, shown.life.signal);
     }
-    if (chosen === "late" || chosen === "rejected") render(output, samples(status[chosen] ?? [], chosen));
+    updateList?.(status);
   }
 
   const refresh = poll(
@@ -86,7 +93,10 @@ export function pipelinePage(root, life, name) {
       [status, outputs.hidden, shown.key] = [undefined, true, ""];
       shown.life.abort();
       render(header);
-      render(overview, empty("unknown", "There is no such pipeline", sentence(problem.message)));
+      render(
+        overview,
+        empty("unknown", problem.status === 404 ? "There is no such pipeline" : "It cannot be shown", sentence(problem.message)),
+      );
     },
   );
   refresh();
@@ -141,41 +151,18 @@ function explanation(status) {
   return h("div", { class: "explanation" }, column(true), column(false));
 }
 
-/** @param {Sample[]} list oldest first @param {string} kind */
-function samples(list, kind) {
-  if (!list.length) return empty("ok", `Nothing ${kind} since the pipeline last started`);
-  /** @param {Sample} s */
-  const item = (s) =>
-    h(
-      "li",
-      {},
-      h(
-        "div",
-        { class: "row" },
-        h("strong", {}, s.reason),
-        h(
-          "small",
-          {},
-          s.start && s.end
-            ? `key ${s.key ?? ""}, ${instant(s.start)} to ${instant(s.end)}`
-            : [s.source, `sequence ${s.position}`, s.subject].filter(Boolean).join(", "),
-        ),
-      ),
-      s.payload && h("pre", {}, s.payload),
-    );
-  return h("ul", { class: "samples" }, list.toReversed().map(item));
-}
-
-/** @param {HTMLElement} root @param {string} path @param {AbortSignal} signal */
-async function showSpec(root, path, signal) {
-  try {
-    const { spec, redacted } = (await get(`${path}/revisions`, {}, signal)).revisions.at(-1);
-    render(
-      root,
-      redacted && notice("paused", sentence("The read token does not show `plugin.config`.")),
-      h("pre", { class: "spec" }, spec),
-    );
-  } catch (error) {
-    if (!signal.aborted) render(root, notice("failing", /** @type {Error} */ (error).message));
-  }
+/** @param {HTMLElement} root @param {string} path @param {AbortSignal} life */
+function showSpec(root, path, life) {
+  loadOnce(
+    life,
+    async (signal) => {
+      const { spec, redacted } = (await get(`${path}/revisions`, {}, signal)).revisions.at(-1);
+      render(
+        root,
+        redacted && notice("paused", sentence("The read token does not show `plugin.config`.")),
+        h("pre", { class: "spec" }, spec),
+      );
+    },
+    (error) => render(root, notice("failing", error.message)),
+  );
 }

@@ -1,10 +1,10 @@
 // The plugins page: the registry, what ?ref says of itself, and the upload.
 
-import { get } from "./api.js";
+import { get, timeouts } from "./api.js";
 import { h, render } from "./dom.js";
-import { ago, bytes, counted, instant } from "./format.js";
+import { ago, bytes, count, counted, instant } from "./format.js";
 import { empty, facts, sentence } from "./parts.js";
-import { poll } from "./poll.js";
+import { loadOnce, poll } from "./poll.js";
 import { here, link, pipelineLink } from "./route.js";
 import { uploadForm } from "./upload.js";
 
@@ -32,30 +32,54 @@ const titleOf = (p) => (p.ref === p.digest ? (aliases.get(p.digest) ?? "Unnamed"
 export function pluginsPage(root, life) {
   const list = h("section", { class: "card" });
   const inspection = h("section", { class: "card padded inspection", "aria-live": "polite", hidden: true });
+  /** @type {Plugin[] | undefined} */
+  let plugins;
+  /** @type {Inspection | undefined} */
+  let inspected;
+  let inspecting = new AbortController();
+
+  /** A module never changes, but who uses it does. The panel takes that from the list, so that the two agree. */
+  function showInspection() {
+    if (!inspected) return;
+    const { digest } = inspected;
+    const listed = plugins?.find((p) => p.digest === digest);
+    render(inspection, describe({ ...inspected, used_by: plugins ? listed?.used_by : inspected.used_by }));
+  }
+
   const refreshList = poll(
     life,
-    10000,
+    4000,
     async (signal) => {
       /** @type {Plugin[]} */
-      const plugins = (await get("v1/plugins", {}, signal)).plugins;
-      await Promise.all(plugins.map((p) => learnAlias(p, signal)));
+      const latest = (await get("v1/plugins", {}, signal)).plugins;
+      await Promise.all(latest.map((p) => learnAlias(p, signal)));
+      if (signal.aborted) return;
+      const isInspected = (/** @type {Plugin} */ p) => p.ref === inspected?.ref;
+      const deleted = plugins?.some(isInspected) && !latest.some(isInspected);
+      plugins = latest;
       render(list, table(plugins));
+      if (deleted) inspect();
+      else showInspection();
     },
     (problem) => render(list, empty("failing", problem.message)),
   );
-  const refreshInspection = poll(
-    life,
-    60000,
-    async (signal) => {
-      const ref = here().query.get("ref");
-      inspection.hidden = !ref;
-      if (!ref) return;
-      const plugin = await get(`v1/plugins/${encodeURIComponent(ref)}`, {}, signal);
-      await learnAlias(plugin, signal);
-      render(inspection, describe(plugin));
-    },
-    (problem) => render(inspection, empty("unknown", "It cannot be inspected", sentence(problem.message))),
-  );
+
+  function inspect() {
+    const ref = here().query.get("ref");
+    inspecting.abort();
+    [inspecting, inspected, inspection.hidden] = [new AbortController(), undefined, !ref];
+    if (!ref) return;
+    render(inspection, h("p", { class: "muted" }, "Inspecting…"));
+    loadOnce(
+      AbortSignal.any([life, inspecting.signal]),
+      async (signal) => {
+        inspected = await get(`v1/plugins/${encodeURIComponent(ref)}`, {}, signal, timeouts.compile);
+        showInspection();
+      },
+      (error) => render(inspection, empty("unknown", "It cannot be inspected", sentence(error.message))),
+    );
+  }
+
   const upload = uploadForm((ref) => life.aborted || location.assign(link("plugins", { ref })));
   root.append(
     h(
@@ -75,9 +99,8 @@ export function pluginsPage(root, life) {
     ),
   );
   return () => {
-    render(inspection, h("p", { class: "muted" }, "Inspecting…"));
     refreshList();
-    refreshInspection();
+    inspect();
   };
 }
 
@@ -114,7 +137,9 @@ function table(plugins) {
 /** @param {Inspection} p */
 function describe(p) {
   const users = p.used_by ?? [];
-  const links = users.slice(0, listedUsers).map((name) => h("a", { href: pipelineLink(name) }, name));
+  const links = users.map((name) => h("a", { href: pipelineLink(name) }, name));
+  const rest = links.splice(listedUsers);
+  const more = rest.length > 0 && h("details", {}, h("summary", {}, `and ${count(rest.length)} more`), h("div", { class: "row" }, rest));
   return [
     h("h2", {}, titleOf(p)),
     facts([
@@ -124,12 +149,7 @@ function describe(p) {
       ["Uploaded", p.pushed && `${instant(p.pushed).slice(0, 19)} UTC`],
       ["Windows", p.merge ? "Tumbling, calendar, sliding and session" : "Tumbling and calendar only, as it cannot merge"],
       ["Upgrades", p.migrate ? "It can migrate another version's open windows" : "It cannot migrate another version's open windows"],
-      [
-        "Used by",
-        users.length
-          ? h("span", { class: "row" }, links, users.length > listedUsers && `and ${users.length - listedUsers} more`)
-          : "No pipeline",
-      ],
+      ["Used by", users.length ? [h("div", { class: "row" }, links), more] : "No pipeline"],
       ["To use it", h("code", {}, `ref: ${p.ref === p.digest ? shortDigest(p) : p.ref}`)],
     ]),
   ];

@@ -13,6 +13,8 @@ export function searchBox() {
   /** @type {Found} */
   let found = { hits: [], total: 0 };
   let active = 0;
+  // Whether an arrow key has been pressed since the text last changed.
+  let steered = false;
   let asking = new AbortController();
   let answered = Promise.resolve();
 
@@ -40,10 +42,13 @@ export function searchBox() {
     asking.abort();
     asking = new AbortController();
     const { signal } = asking;
+    [active, steered, list.ariaBusy] = [0, false, "true"];
+    draw();
     /** @param {Found} answer @param {string} summary */
     const show = (answer, summary) => {
       if (signal.aborted) return;
-      [found, active, popup.hidden, input.ariaExpanded] = [answer, 0, false, "true"];
+      active = selectionIn(answer);
+      [found, popup.hidden, input.ariaExpanded, list.ariaBusy] = [answer, false, "true", "false"];
       render(foot, summary);
       draw();
     };
@@ -53,8 +58,16 @@ export function searchBox() {
     );
   }
 
+  /** The hit that the arrows chose stays chosen when an answer comes, and if it is gone, its place does. @param {Found} answer */
+  function selectionIn({ hits }) {
+    if (!steered || !hits.length) return 0;
+    const same = hits.findIndex((hit) => hit.id === found.hits[active]?.id);
+    return same >= 0 ? same : Math.max(Math.min(active, hits.length - 1), 0);
+  }
+
   function close() {
     asking.abort();
+    found = { hits: [], total: 0 };
     [popup.hidden, input.ariaExpanded] = [true, "false"];
     input.removeAttribute("aria-activedescendant");
   }
@@ -104,11 +117,14 @@ export function searchBox() {
     if (event.key === "Escape") {
       input.blur();
     } else if (event.key === "Enter") {
+      const { signal } = asking;
       await answered;
-      choose(active);
-    } else if ((event.key === "ArrowDown" || event.key === "ArrowUp") && found.hits.length) {
+      if (!signal.aborted) choose(active);
+    } else if (event.key === "ArrowDown" || event.key === "ArrowUp") {
       event.preventDefault();
-      active = (active + (event.key === "ArrowDown" ? 1 : found.hits.length - 1)) % found.hits.length;
+      const [next, total] = [active + (event.key === "ArrowDown" ? 1 : -1), found.hits.length];
+      // Before the first answer there is no list to go round, and the steps are only counted.
+      [active, steered] = [total ? (next + total) % total : Math.max(next, 0), true];
       draw();
     }
   }

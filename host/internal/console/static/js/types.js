@@ -1,7 +1,7 @@
 // What the host sends. Times are RFC 3339, and a figure that is absent is not known.
 
 /**
- * @typedef {{records: number, aggregated: number, skipped: number, late: number, rejected: number, results: number}} Counts
+ * @typedef {{records: number, aggregated: number, skipped: number, late: number, rejected: number, rejected_windows: number, results: number}} Counts
  * @typedef {{
  *   name: string, description?: string, owner?: string, labels?: Record<string, string>, plugin: string, revision: number,
  *   generation: number, applied: string, state: string, settled: boolean, host?: string, cause?: string, way_on?: string,
@@ -21,7 +21,9 @@
  *   explanation: {topic: string, text: string}[], computes?: string, time?: EventTime, state_bytes: number,
  *   late?: Sample[], rejected?: Sample[]
  * }} Status
- * @typedef {{sequence: number, payload?: string, payload_base64?: string}} Message
+ * @typedef {Sample & {sequence: number, timing?: string, revision?: number, partial?: boolean, value?: string}} OutputRow
+ * @typedef {{skipped: number, estimated?: boolean, removed?: boolean}} Gap
+ * @typedef {{rows: OutputRow[], position: string, restarted?: boolean, gap?: Gap, per_subject?: number, unreadable?: string}} OutputPage
  *
  * @typedef {{ref: string, digest: string, bytes: number, pushed?: string, used_by?: string[]}} Plugin
  * @typedef {Plugin & {name: string, merge: boolean, migrate: boolean, created?: boolean}} Inspection
