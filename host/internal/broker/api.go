@@ -3,6 +3,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -28,18 +29,24 @@ const (
 
 // JetStream's error codes.
 const (
-	codeAccountFull     = 10002
-	codeServerFull      = 10023
-	codeNoMessage       = 10037
-	codeNoStream        = 10059
-	codeOverlap         = 10065
-	codeWrongSequence   = 10071
-	codeNotClustered    = 10074
-	codeLivesTooLong    = 10153
-	codeSubjectInFlight = 10164
-	codeBatchIncomplete = 10176
-	codeBatchTooLarge   = 10199
-	codeTooManyBatches  = 10210
+	codeAccountFull      = 10002
+	codeServerFull       = 10023
+	codeTooManyConsumers = 10026
+	codeTooManyStreams   = 10027
+	codeNoMessage        = 10037
+	codeNoStorage        = 10047
+	codeNoStream         = 10059
+	codeOverlap          = 10065
+	codeWrongSequence    = 10071
+	codeNotClustered     = 10074
+	codeStoreFailed      = 10077
+	codeNeedsMaxBytes    = 10113
+	codeNoTier           = 10120
+	codeLivesTooLong     = 10153
+	codeSubjectInFlight  = 10164
+	codeBatchIncomplete  = 10176
+	codeBatchTooLarge    = 10199
+	codeTooManyBatches   = 10210
 )
 
 // ownerKey marks, in a stream's metadata, that the host created it.
@@ -117,6 +124,12 @@ func hasCode(err error, code int) bool {
 	return ok && e.code == code
 }
 
+// lacksStorage reports whether the server or the account had no room. A stream's own limits do not count.
+func lacksStorage(err error) bool {
+	return hasCode(err, codeAccountFull) || hasCode(err, codeServerFull) || hasCode(err, codeNoStorage) ||
+		hasCode(err, codeStoreFailed) && strings.Contains(err.Error(), "no space left")
+}
+
 // A replica counts as in sync while it is heard from (leaders send a heartbeat
 // each second) and trails by no more than a few batches.
 const (
@@ -126,6 +139,13 @@ const (
 
 // atomicLevel is the JetStream API level of nats-server 2.12, which brought atomic batches.
 const atomicLevel = 2
+
+// canAtomic leaves out 2.12.0. That release checks every message of a batch as if it had the
+// subject of the last one, and so refuses each batch that ends in a marker.
+func canAtomic(level int, version string) bool {
+	release, _, _ := strings.Cut(version, "-")
+	return level >= atomicLevel && release != "2.12.0"
+}
 
 // Info implements [stream.Broker].
 func (c *Conn) Info(ctx context.Context, name string) (stream.Info, error) {
@@ -157,7 +177,7 @@ func (c *Conn) Info(ctx context.Context, name string) (stream.Info, error) {
 		Indirect:    config.Mirror != nil || len(config.Sources) > 0 || config.SubjectTransform != nil,
 		Oldest:      in.State.FirstTime.UnixNano(),
 		Newest:      in.State.LastTime.UnixNano(),
-		CanAtomic:   level >= atomicLevel,
+		CanAtomic:   canAtomic(level, config.Metadata["_nats.ver"]),
 		Created:     in.Created.UnixNano(),
 		Now:         in.TimeStamp.UnixNano(),
 		First:       in.State.FirstSeq,
@@ -179,6 +199,11 @@ func (c *Conn) Info(ctx context.Context, name string) (stream.Info, error) {
 		return info, &stream.Halt{Cause: "the NATS server is older than 2.10, and does not tell its time", WayOn: "upgrade it to 2.12 or later"}
 	}
 	if in.Cluster != nil {
+		if here := c.NC.ConnectedClusterName(); in.Cluster.Name == "" || in.Cluster.Name == here {
+			c.inOtherCluster.Delete(name)
+		} else {
+			c.inOtherCluster.Store(name, true)
+		}
 		if in.Cluster.Leader == "" {
 			return info, errors.New("the stream has no leader")
 		}
@@ -206,10 +231,12 @@ func (c *Conn) Create(ctx context.Context, in stream.Config) error {
 	if in.Ours {
 		config.Metadata = map[string]string{ownerKey: "true"}
 	}
-	if in.Replicas == 0 {
-		config.Replicas = 3
+	account, err := c.Account(ctx)
+	if err != nil {
+		return err
 	}
-	err := c.request(ctx, "STREAM.CREATE."+in.Name, config, nil)
+	config.Replicas = cmp.Or(in.Replicas, account.DefaultReplicas())
+	err = c.request(ctx, "STREAM.CREATE."+in.Name, config, nil)
 	if in.Replicas == 0 && hasCode(err, codeNotClustered) {
 		config.Replicas = 1
 		err = c.request(ctx, "STREAM.CREATE."+in.Name, config, nil)
@@ -217,7 +244,10 @@ func (c *Conn) Create(ctx context.Context, in stream.Config) error {
 	if hasCode(err, codeNotClustered) {
 		return fmt.Errorf("%d replicas need a cluster, and this is a single server: remove `replicas` and any `min_replicas`, or use a cluster", in.Replicas)
 	}
-	return c.nameOverlap(ctx, in, err)
+	if err == nil && in.Replicas == 0 && !account.Standalone && account.DefaultReplicas() == 1 {
+		c.log.Warn("the stream was created with one replica", "stream", in.Name, "cause", account.Offer())
+	}
+	return c.nameOverlap(ctx, in, account.explainLimit(config.Replicas, err))
 }
 
 // nameOverlap adds to the server's refusal of overlapping subjects which stream has them.
@@ -260,52 +290,4 @@ func (c *Conn) Update(ctx context.Context, in stream.Config) error {
 // Purge implements [stream.Broker].
 func (c *Conn) Purge(ctx context.Context, name, filter string, before uint64) error {
 	return c.request(ctx, "STREAM.PURGE."+name, jetstream.StreamPurgeRequest{Subject: filter, Sequence: before}, nil)
-}
-
-// Last implements [stream.Broker].
-func (c *Conn) Last(ctx context.Context, name, subject string) (stream.Message, error) {
-	return c.get(ctx, name, map[string]any{"last_by_subj": subject})
-}
-
-// Next implements [stream.Broker].
-func (c *Conn) Next(ctx context.Context, name, filter string, from uint64) (stream.Message, error) {
-	return c.get(ctx, name, map[string]any{"next_by_subj": filter, "seq": from})
-}
-
-// Find implements [stream.Broker].
-func (c *Conn) Find(ctx context.Context, name, filter string, from uint64) (stream.Stamp, error) {
-	m, err := c.Next(ctx, name, filter, from)
-	return stream.Stamp{Seq: m.Seq, Time: m.Time}, err
-}
-
-// Since implements [stream.Broker].
-func (c *Conn) Since(ctx context.Context, name string, t time.Time) (stream.Stamp, error) {
-	m, err := c.get(ctx, name, map[string]any{"next_by_subj": ">", "start_time": t.UTC()})
-	return stream.Stamp{Seq: m.Seq, Time: m.Time}, err
-}
-
-// Usage implements [stream.Broker].
-func (c *Conn) Usage(ctx context.Context, _ string) (stream.Usage, error) {
-	var account jetstream.AccountInfo
-	err := c.request(ctx, "INFO", nil, &account)
-	return stream.Usage{Used: int64(account.Store), Limit: max(account.Limits.MaxStore, 0)}, err
-}
-
-// get asks the leader. The client's own calls prefer a direct get, which any replica may answer.
-func (c *Conn) get(ctx context.Context, name string, query map[string]any) (stream.Message, error) {
-	var reply struct {
-		Message struct {
-			Subject string    `json:"subject"`
-			Seq     uint64    `json:"seq"`
-			Header  []byte    `json:"hdrs"`
-			Data    []byte    `json:"data"`
-			Time    time.Time `json:"time"`
-		} `json:"message"`
-	}
-	if err := c.request(ctx, "STREAM.MSG.GET."+name, query, &reply); err != nil {
-		return stream.Message{}, err
-	}
-	m := &reply.Message
-	header, _ := nats.DecodeHeadersMsg(m.Header) // a consumer, too, delivers such a message without headers
-	return stream.Message{Subject: m.Subject, Header: headerOf(header), Data: m.Data, Seq: m.Seq, Time: m.Time.UnixNano()}, nil
 }

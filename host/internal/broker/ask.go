@@ -16,7 +16,7 @@ const moreHeader = "Wasmark-More"
 // Answer answers the questions on a subject, several at a time, until stop is called.
 func (c *Conn) Answer(subject string, answer func(question []byte) []byte) (stop func(), err error) {
 	sub, err := c.NC.Subscribe(subject, func(m *nats.Msg) {
-		go func() {
+		go guarded(c.log, "answer another host", func() {
 			const headerRoom = 64
 			rest, size := s2.Encode(nil, answer(m.Data)), int(c.NC.MaxPayload())-headerRoom
 			// If a part cannot be sent, the one who asked times out and says so.
@@ -24,7 +24,7 @@ func (c *Conn) Answer(subject string, answer func(question []byte) []byte) (stop
 				_ = m.RespondMsg(&nats.Msg{Header: nats.Header{moreHeader: {"1"}}, Data: rest[:size]})
 			}
 			_ = m.Respond(rest)
-		}()
+		})
 	})
 	if err != nil {
 		return nil, fmt.Errorf("subscribe to %s: %w", subject, err)

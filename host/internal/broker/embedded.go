@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -9,6 +10,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -33,26 +35,32 @@ type EmbeddedOptions struct {
 // Embedded is a NATS server in this process, with JetStream on files. The host
 // reaches it over TCP like any client, which is faster than the in-process pipe.
 type Embedded struct {
-	server *server.Server
-	lock   *flock.Flock
-	url    string
-	stop   sync.Once
-	closed chan struct{}
+	dir  string
+	url  string
+	log  *slog.Logger
+	lock *flock.Flock
+	life context.Context
+	end  context.CancelFunc
+
+	mu      sync.Mutex // held while the server is restarted or stopped
+	options *server.Options
+	server  atomic.Pointer[server.Server]
+	trouble atomic.Pointer[diskError] // set from a failed write until the restart
 }
 
 // StartEmbedded returns once the broker has recovered its streams and listens.
 func StartEmbedded(o EmbeddedOptions, log *slog.Logger) (*Embedded, error) {
-	e := &Embedded{closed: make(chan struct{})}
-	if err := e.start(o, log); err != nil {
+	e := &Embedded{dir: o.DataDir, log: log}
+	e.life, e.end = context.WithCancel(context.Background())
+	if err := e.start(o); err != nil {
 		e.Close()
 		return nil, fmt.Errorf("start the embedded broker: %w", err)
 	}
 	return e, nil
 }
 
-func (e *Embedded) start(o EmbeddedOptions, log *slog.Logger) error {
-	opts, err := o.serverOptions()
-	if err != nil {
+func (e *Embedded) start(o EmbeddedOptions) (err error) {
+	if e.options, err = o.serverOptions(); err != nil {
 		return err
 	}
 	// The server listens only after it has recovered its streams. Trying the
@@ -63,23 +71,42 @@ func (e *Embedded) start(o EmbeddedOptions, log *slog.Logger) error {
 	if e.lock, err = lockDataDir(o.DataDir); err != nil {
 		return err
 	}
-	if e.server, err = server.NewServer(opts); err != nil {
+	if err := e.run(); err != nil {
 		return err
 	}
-	logger := &serverLog{log: log.With("component", "nats-server")}
-	e.server.SetLoggerV2(logger, false, false, false)
-	e.server.Start()
+	address := e.server.Load().Addr().(*net.TCPAddr)
+	e.url, e.options.Port = localURL(address.String()), address.Port // a restart keeps the port
+	go e.watchDisk()
+	if o.Sync > 0 {
+		go guarded(e.log, "write to disk in the background", func() { trickle(e.life.Done()) })
+	}
+	return nil
+}
+
+// run starts a server, and returns once it listens.
+func (e *Embedded) run() error {
+	s, err := server.NewServer(e.options.Clone())
+	if err != nil {
+		return err
+	}
+	logger := &serverLog{log: e.log.With("component", "nats-server"), writeFailed: e.writeFailed}
+	s.SetLoggerV2(logger, false, false, false)
+	e.server.Store(s)
+	s.Start()
 	if fatal := logger.fatal.Load(); fatal != nil {
 		return errors.New(*fatal)
 	}
-	if !e.server.ReadyForConnections(defaultTimeout) {
+	if !s.ReadyForConnections(defaultTimeout) {
 		return errors.New("it accepts no connections: --log-level debug shows its log")
 	}
-	e.url = localURL(e.server.Addr().String())
-	if o.Sync > 0 {
-		go trickle(e.closed)
-	}
 	return nil
+}
+
+func (e *Embedded) shutDown() {
+	if s := e.server.Load(); s != nil {
+		s.Shutdown()
+		s.WaitForShutdown()
+	}
 }
 
 func (o EmbeddedOptions) serverOptions() (*server.Options, error) {
@@ -157,14 +184,11 @@ func (e *Embedded) URL() string { return e.url }
 
 // Close flushes the streams, stops the server and frees the data folder.
 func (e *Embedded) Close() {
-	e.stop.Do(func() {
-		close(e.closed)
-		if e.server != nil {
-			e.server.Shutdown()
-			e.server.WaitForShutdown()
-		}
-		if e.lock != nil {
-			_ = e.lock.Close() // at worst the lock lasts until the process ends
-		}
-	})
+	e.end()
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.shutDown()
+	if e.lock != nil {
+		_ = e.lock.Close() // at worst the lock lasts until the process ends
+	}
 }

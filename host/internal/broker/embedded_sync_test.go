@@ -12,7 +12,7 @@ func TestEmbeddedSync(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if c := e.server.JetStreamConfig(); c.SyncAlways != (sync == 0) || sync != 0 && c.SyncInterval != sync {
+		if c := e.server.Load().JetStreamConfig(); c.SyncAlways != (sync == 0) || sync != 0 && c.SyncInterval != sync {
 			t.Errorf("sync %s gave %+v", sync, c)
 		}
 		e.Close()

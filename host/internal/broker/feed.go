@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
@@ -23,8 +22,6 @@ import (
 const (
 	pullLife  = time.Minute
 	heartbeat = 2 * time.Second
-	// consumerLife is how long the server keeps a consumer that nobody pulls from.
-	consumerLife = 20 * time.Second
 )
 
 // feed pulls from a consumer of its own that takes no acknowledgements.
@@ -39,7 +36,8 @@ type feed struct {
 	consumer    string // STREAM.NAME
 	inbox       string
 	sub         *nats.Subscription
-	batch       int // the most messages that a pull may ask for
+	batch       int  // the most messages that a pull may ask for
+	own         bool // it reads the host's own subjects
 	reconnects  uint64
 	news        chan struct{}
 	unannounced atomic.Bool // something has come that news has not told of
@@ -60,45 +58,37 @@ type feed struct {
 
 // Consume implements [stream.Broker].
 func (c *Conn) Consume(ctx context.Context, name string, filters []string, from uint64) (stream.Feed, error) {
-	config := jetstream.ConsumerConfig{
-		Name:              "wasmark-" + rand.Text()[:12],
-		DeliverPolicy:     jetstream.DeliverByStartSequencePolicy,
-		OptStartSeq:       from,
-		AckPolicy:         jetstream.AckNonePolicy,
-		FilterSubjects:    filters,
-		InactiveThreshold: consumerLife,
-		Replicas:          1,
-		MemoryStorage:     true,
+	// The host's own subjects stay readable on a full disk, so that it can still say what is wrong.
+	own := len(filters) > 0 && stream.IsPrivate(filters[0])
+	if err := c.DiskTrouble(); err != nil && !own {
+		return nil, err
+	}
+	reconnects := c.NC.Stats().Reconnects
+	made, err := c.createConsumer(ctx, name, jetstream.ConsumerConfig{
+		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: from, FilterSubjects: filters,
+	})
+	if err != nil {
+		return nil, err
 	}
 	f := &feed{
 		conn:       c,
-		name:       config.Name,
-		inbox:      c.denials.inboxPrefix + config.Name,
-		consumer:   name + "." + config.Name,
-		reconnects: c.NC.Stats().Reconnects,
+		name:       made.Name,
+		inbox:      c.denials.inboxPrefix + made.Name,
+		consumer:   name + "." + made.Name,
+		batch:      cmp.Or(made.MaxRequestBatch, mostPull),
+		own:        own,
+		reconnects: reconnects,
 		news:       make(chan struct{}, 1),
 		from:       from,
-		least:      leastPull,
 	}
-	var made jetstream.ConsumerInfo
-	create := func() error {
-		return c.request(ctx, "CONSUMER.CREATE."+f.consumer, map[string]any{"stream_name": name, "config": config}, &made)
-	}
-	err := create()
-	if hasCode(err, codeLivesTooLong) {
-		config.InactiveThreshold = 0 // it then gets the stream's limit
-		err = create()
-	}
-	if err != nil {
-		return nil, fmt.Errorf("create a consumer: %w", err)
-	}
-	f.batch = cmp.Or(made.Config.MaxRequestBatch, mostPull)
 	if f.sub, err = c.NC.Subscribe(f.inbox, f.receive); err != nil {
 		return nil, err
 	}
 	c.feeds.Store(f.name, f)
 	// The pulls bound what can be pending. The first one shows whether pulling is allowed.
-	err = errors.Join(f.sub.SetPendingLimits(-1, -1), c.within(ctx, requestTimeout, []string{f.pullSubject()}, f.firstPull))
+	err = errors.Join(f.sub.SetPendingLimits(-1, -1), c.within(ctx, requestTimeout, []string{f.pullSubject()}, func(ctx context.Context) error {
+		return untilConsumerAnswers(ctx, f.firstPull)
+	}))
 	if err != nil {
 		f.Close()
 		return nil, err
@@ -116,11 +106,17 @@ func (f *feed) firstPull(ctx context.Context) error {
 	}
 	select {
 	case <-f.news:
-		f.conn.pulls.answered(time.Since(began))
-		return nil
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if errors.Is(f.err, errNoConsumer) {
+		f.err = nil
+		return errNoConsumer
+	}
+	f.conn.pulls.answered(time.Since(began))
+	return nil
 }
 
 func (f *feed) Pace(fetching func() (done func())) { f.fetching = fetching }
@@ -148,8 +144,12 @@ func (f *feed) Read(ctx context.Context) ([]stream.Message, error) {
 
 // take returns what has come, and asks for more.
 func (f *feed) take() ([]stream.Message, error) {
+	if err := f.conn.DiskTrouble(); err != nil && !f.own {
+		return nil, err
+	}
 	f.mu.Lock()
-	messages, err, size := f.queue, f.err, max(f.conn.pulls.size(f), f.least)
+	usual := f.conn.pulls.size(f)
+	messages, err, size := f.queue, f.err, max(usual, f.least)
 	if len(messages) > 0 {
 		if f.behind == 0 && !stream.IsPrivate(messages[len(messages)-1].Subject) {
 			f.conn.pulls.caughtUp(f)
@@ -157,7 +157,7 @@ func (f *feed) take() ([]stream.Message, error) {
 		f.queue = make([]stream.Message, 0, len(messages)+len(messages)/4)
 		err = nil
 	}
-	pull := f.err == nil && f.owed <= size/2
+	pull := f.err == nil && f.owed <= usual/2 // pulls that were enlarged for large messages do not overlap
 	backlog, filled := f.behind > 0, f.behind > uint64(max(f.owed, 0)+size)
 	if pull {
 		f.owed, f.pulled = f.owed+size, true
@@ -184,6 +184,9 @@ func (f *feed) pull(size int, backlog, filled bool) {
 		f.fetched = done
 		f.checkFetch() // the backlog may have ended meanwhile
 		f.mu.Unlock()
+	}
+	if backlog {
+		f.conn.pulls.askedForBacklog()
 	}
 	request := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d`, f.batch, size)
 	if !filled {
@@ -229,7 +232,12 @@ type delivery struct {
 
 // receive takes what the tap has left to the client.
 func (f *feed) receive(m *nats.Msg) {
-	f.accept(&delivery{m.Subject, []byte(m.Reply), m.Header, m.Data, m.Size()})
+	if err := stream.Guard(func() error {
+		f.accept(&delivery{m.Subject, []byte(m.Reply), m.Header, m.Data, m.Size()})
+		return nil
+	}); err != nil {
+		f.fail(err)
+	}
 	if f.unannounced.Swap(false) {
 		f.signal()
 	}
@@ -291,7 +299,7 @@ func (f *feed) status(h nats.Header) error {
 			f.least = max(f.least, min(2*unused, unused+mostPull))
 		}
 	default:
-		return fmt.Errorf("the consumer ended: %s %s", code, description)
+		return consumerEnded(h)
 	}
 	return nil
 }
@@ -299,9 +307,8 @@ func (f *feed) status(h nats.Header) error {
 func (f *feed) Close() {
 	f.fail(errors.New("the feed is closed")) // so that it keeps nothing that is still on its way
 	f.conn.feeds.Delete(f.name)
-	// Both fail only without a connection, and then the consumer expires by itself.
-	_ = f.sub.Unsubscribe()
-	_ = f.conn.NC.PublishRequest(f.conn.APISubject("CONSUMER.DELETE."+f.consumer), f.sub.Subject, nil)
+	_ = f.sub.Unsubscribe() // fails only on a closed connection
+	f.conn.deleteConsumer(f.consumer, f.sub.Subject)
 }
 
 // A delivery's reply subject is $JS.ACK, a domain and an account in the longer

@@ -5,7 +5,9 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -14,28 +16,57 @@ import (
 )
 
 // Publish implements [stream.Broker].
+//
+// A stream that republishes passes a message's headers on, and another stream
+// refuses a copy that expects to be stored in this one. So only the host's own
+// messages name their stream, and for the others the answer is checked.
 func (c *Conn) Publish(ctx context.Context, name string, msgs ...stream.Message) (uint64, error) {
-	return c.exchange(ctx, msgs, func(_ int, m *nats.Msg) bool {
-		m.Header.Set(jetstream.ExpectedStreamHeader, name)
+	if err := c.completeBatches(ctx, name); err != nil {
+		return 0, err
+	}
+	return c.exchange(ctx, name, msgs, func(_ int, m *nats.Msg) bool {
+		if stream.IsPrivate(m.Subject) {
+			m.Header.Set(jetstream.ExpectedStreamHeader, name)
+		}
 		return true
 	})
 }
 
 // PublishAtomic implements [stream.Broker].
 func (c *Conn) PublishAtomic(ctx context.Context, name string, msgs []stream.Message) (uint64, error) {
-	seq, err := c.batch(ctx, name, msgs, false)
-	if hasCode(err, codeBatchIncomplete) {
-		// The server says why it dropped a message only if that one asks for an answer.
-		seq, err = c.batch(ctx, name, msgs, true)
+	if err := c.completeBatches(ctx, name); err != nil {
+		return 0, err
+	}
+	if err := c.checkRoom(ctx, name, msgs); err != nil {
+		return 0, err
+	}
+	b := &sentBatch{msgs: msgs}
+	seq, err := c.sendBatch(ctx, name, b)
+	if err != nil && !errors.Is(err, stream.ErrRefused) && !errors.Is(err, stream.ErrConflict) && !errors.Is(err, stream.ErrDenied) {
+		b.msgs = slices.Clone(msgs)
+		c.batchGuard(name).noteUnanswered(b)
 	}
 	return seq, err
 }
 
-func (c *Conn) batch(ctx context.Context, name string, msgs []stream.Message, askEach bool) (uint64, error) {
-	id := []string{rand.Text()[:16]}
-	return c.exchange(ctx, msgs, func(i int, m *nats.Msg) bool {
-		m.Header["Nats-Batch-Id"] = id
-		m.Header["Nats-Batch-Sequence"] = []string{strconv.Itoa(i + 1)}
+// sendBatch gives b a new id for each try.
+func (c *Conn) sendBatch(ctx context.Context, name string, b *sentBatch) (uint64, error) {
+	seq, err := c.tryBatch(ctx, name, b, false)
+	if hasCode(err, codeBatchIncomplete) {
+		// The server says why it dropped a message only if that one asks for an answer.
+		seq, err = c.tryBatch(ctx, name, b, true)
+	}
+	return seq, err
+}
+
+const batchIDHeader, batchSequenceHeader = "Nats-Batch-Id", "Nats-Batch-Sequence"
+
+func (c *Conn) tryBatch(ctx context.Context, name string, b *sentBatch, askEach bool) (uint64, error) {
+	b.id, b.sentAt = rand.Text()[:16], time.Now()
+	id, msgs := []string{b.id}, b.msgs
+	return c.exchange(ctx, name, msgs, func(i int, m *nats.Msg) bool {
+		m.Header[batchIDHeader] = id
+		m.Header[batchSequenceHeader] = []string{strconv.Itoa(i + 1)}
 		last := i == len(msgs)-1
 		if last {
 			m.Header.Set("Nats-Batch-Commit", "1")
@@ -45,9 +76,12 @@ func (c *Conn) batch(ctx context.Context, name string, msgs []stream.Message, as
 	})
 }
 
-// exchange sends msgs without a pause and then collects the answers. prepare
-// completes each message and says whether it asks for one.
-func (c *Conn) exchange(ctx context.Context, msgs []stream.Message, prepare func(int, *nats.Msg) bool) (seq uint64, err error) {
+// exchange sends msgs without a pause and then collects the answers, which must come from the
+// named stream, if there is a name. prepare completes each message and says whether it asks for one.
+func (c *Conn) exchange(ctx context.Context, name string, msgs []stream.Message, prepare func(int, *nats.Msg) bool) (seq uint64, err error) {
+	if err := c.DiskTrouble(); err != nil {
+		return 0, fmt.Errorf("%w: %w", stream.ErrRefused, err)
+	}
 	subjects := make([]string, len(msgs))
 	for i := range msgs {
 		subjects[i] = msgs[i].Subject
@@ -61,7 +95,7 @@ func (c *Conn) exchange(ctx context.Context, msgs []stream.Message, prepare func
 			if err != nil {
 				return err
 			}
-			return readAck(answer, &seq)
+			return readAck(answer, name, &seq)
 		}
 
 		inbox := c.NC.NewInbox()
@@ -83,7 +117,7 @@ func (c *Conn) exchange(ctx context.Context, msgs []stream.Message, prepare func
 		for range asked {
 			answer, err := answers.NextMsgWithContext(ctx)
 			if err == nil {
-				err = readAck(answer, &seq)
+				err = readAck(answer, name, &seq)
 			}
 			if err != nil {
 				return err
@@ -91,7 +125,7 @@ func (c *Conn) exchange(ctx context.Context, msgs []stream.Message, prepare func
 		}
 		return nil
 	})
-	return seq, classify(err)
+	return seq, c.blameDisk(classify(err))
 }
 
 // Send implements [stream.Broker].
@@ -126,12 +160,15 @@ func fill(out *nats.Msg, m *stream.Message) {
 }
 
 // readAck raises seq to the sequence in an answer. A message in the middle of a batch gets an empty one.
-func readAck(answer *nats.Msg, seq *uint64) error {
+func readAck(answer *nats.Msg, name string, seq *uint64) error {
 	if len(answer.Data) == 0 {
 		return nil
 	}
 	var ack jetstream.PubAck
 	err := decodeAnswer(answer.Data, &ack)
+	if err == nil && name != "" && ack.Stream != name {
+		return fmt.Errorf("%w: its subject belongs to stream %s and not to %s", stream.ErrRefused, ack.Stream, name)
+	}
 	*seq = max(*seq, ack.Sequence)
 	return err
 }
@@ -142,7 +179,7 @@ func classify(err error) error {
 	switch {
 	case hasCode(err, codeWrongSequence), hasCode(err, codeSubjectInFlight), hasCode(err, codeBatchIncomplete), hasCode(err, codeTooManyBatches):
 		return fmt.Errorf("%w: %w", stream.ErrConflict, err)
-	case hasCode(err, codeAccountFull), hasCode(err, codeServerFull):
+	case lacksStorage(err):
 		return fmt.Errorf("%w: %w: %w", stream.ErrRefused, stream.ErrStorageFull, err)
 	case hasCode(err, codeBatchTooLarge):
 		return fmt.Errorf("%w: %w: %w", stream.ErrRefused, stream.ErrBatchTooLarge, err)

@@ -8,7 +8,7 @@ import (
 
 func TestPullsAreSmallOnlyBesideALiveFeed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var p pulls
+		p := pulls{most: mostPull}
 		live, behind := &feed{}, &feed{}
 		want := func(when string, f *feed, size int) {
 			t.Helper()
@@ -26,5 +26,30 @@ func TestPullsAreSmallOnlyBesideALiveFeed(t *testing.T) {
 		want("a near broker", behind, leastPull)
 		time.Sleep(liveFor + 1)
 		want("alone again", behind, mostPull)
+	})
+}
+
+func TestPullsShrinkAfterALostConnectionAndGrowAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := pulls{most: cautiousPull}
+		want := func(when string, size int) {
+			t.Helper()
+			if got := p.size(&feed{}); got != size {
+				t.Errorf("%s: %d bytes, want %d", when, got, size)
+			}
+		}
+		p.askedForBacklog()
+		time.Sleep(blameFor)
+		p.disconnected()
+		want("lost while idle", cautiousPull)
+		for _, size := range []int{256 << 10, 64 << 10, smallestPull, smallestPull} {
+			p.askedForBacklog()
+			p.disconnected()
+			want("lost after a pull", size)
+		}
+		time.Sleep(regrowAfter)
+		want("later", 2*smallestPull)
+		time.Sleep(1000 * regrowAfter)
+		want("much later", cautiousPull)
 	})
 }

@@ -208,3 +208,54 @@ func TestObjectsAreSweptByAge(t *testing.T) {
 		t.Error("an object that is kept has changed")
 	}
 }
+
+func TestResultsCanBeRepublishedIntoAnotherStream(t *testing.T) {
+	c, ctx := withStream(t), t.Context()
+	sure(c.JS.CreateStream(ctx, jetstream.StreamConfig{Name: "OUT", Subjects: []string{"out.>"}, RePublish: &jetstream.RePublish{Source: "out.>", Destination: "s.>"}}))
+	sure(c.Publish(ctx, "OUT", stream.Message{Subject: "out.a", ID: "1"}, stream.Message{Subject: "out.b", ID: "2"}))
+	pollUntil(t, "both copies are stored", func() bool { return sure(c.Info(ctx, "S")).Msgs == 2 })
+
+	if _, err := c.Publish(ctx, "OUT", stream.Message{Subject: "s.a"}); !errors.Is(err, stream.ErrRefused) || !strings.Contains(err.Error(), "belongs to stream S") {
+		t.Errorf("a message that another stream took: %v", err)
+	}
+}
+
+func TestFeedsFitASmallMaxPending(t *testing.T) {
+	// One feed is never dropped at 2 MiB. Below that, or with several, the pulls have to shrink first.
+	for config, mayDrop := range map[string]bool{"max_pending: 2MB": false, "max_pending: 100KB\nmax_payload: 64KB": true} {
+		s := configuredServer(t, withJetStream+config)
+		c, _ := mustOpen(t, urlFlag(s))
+		ctx := t.Context()
+		mustCreate(t, c, stream.Config{Name: "S", Subjects: []string{"s"}})
+		const backlog = 3000
+		for range backlog / 100 {
+			sure(c.Publish(ctx, "S", slices.Repeat([]stream.Message{{Subject: "s", Data: make([]byte, 5000)}}, 100)...))
+		}
+		next := uint64(1)
+		pollUntil(t, "the backlog is read", func() bool {
+			feed, err := c.Consume(ctx, "S", nil, next)
+			if err != nil {
+				return false
+			}
+			defer feed.Close()
+			for next <= backlog && err == nil {
+				var got []stream.Message
+				got, err = feed.Read(ctx)
+				next += uint64(len(got))
+			}
+			return next > backlog
+		})
+		if drops := s.NumSlowConsumers(); drops > 3 || drops > 0 && !mayDrop {
+			t.Errorf("%s: the server dropped the connection %d times", config, drops)
+		}
+	}
+}
+
+func TestAPanicInAnAnswerIsLogged(t *testing.T) {
+	c, log := mustOpen(t)
+	defer sure(c.Answer("question", func([]byte) []byte { panic("on purpose") }))()
+	if err := c.NC.PublishRequest("question", c.NC.NewInbox(), nil); err != nil {
+		t.Fatal(err)
+	}
+	log.await(t, "on purpose")
+}

@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 
 	"github.com/nats-io/nats.go"
+
+	"github.com/wasmark/wasmark/host/internal/stream"
 )
 
 // tap sits between a socket and the NATS client, takes out the messages that
@@ -41,10 +43,11 @@ const (
 type tapDialer struct {
 	net.Dialer
 	feeds *sync.Map
+	next  *nextTarget
 }
 
 func (d *tapDialer) Dial(network, address string) (net.Conn, error) {
-	conn, err := d.Dialer.Dial(network, address)
+	conn, err := d.Dialer.Dial(network, d.next.address(address))
 	if err != nil {
 		return nil, err
 	}
@@ -59,7 +62,16 @@ func (t *tap) Write(p []byte) (int, error) {
 	return t.Conn.Write(p)
 }
 
+// Read runs on the client's goroutine. After a panic, the client reconnects.
 func (t *tap) Read(p []byte) (n int, err error) {
+	err = stream.Guard(func() error {
+		n, err = t.read(p)
+		return err
+	})
+	return n, err
+}
+
+func (t *tap) read(p []byte) (n int, err error) {
 	for t.pass == 0 && !t.opaque.Load() {
 		missing := t.sift()
 		t.wake()

@@ -19,6 +19,6 @@ func (c *Conn) StreamsOn(ctx context.Context, filter string) ([]string, error) {
 
 // Store is [Conn.Publish] for a user's messages, to which it adds no header.
 func (c *Conn) Store(ctx context.Context, msgs []stream.Message) error {
-	_, err := c.exchange(ctx, msgs, func(int, *nats.Msg) bool { return true })
+	_, err := c.exchange(ctx, "", msgs, func(int, *nats.Msg) bool { return true })
 	return err
 }

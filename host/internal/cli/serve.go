@@ -129,6 +129,7 @@ func (h *runningHost) join(ctx context.Context, s settings.Settings, log *slog.L
 	if h.conn, err = broker.Open(ctx, s, log); err != nil {
 		return errors.Join(err, runtime.Close())
 	}
+	h.conn.FollowMajority(fleet.OwnStreams(s.Prefix, s.Replicas)[0].Name)
 	h.Host, err = fleet.Start(ctx, fleet.Options{
 		Broker: h.conn, Runtime: runtime, Log: log, Instruments: h.telemetry.Instruments,
 		Name: s.Name, Labels: s.Labels, Embedded: s.Embedded(), Prefix: s.Prefix, Replicas: s.Replicas,

@@ -36,7 +36,8 @@ type exam struct {
 	account *broker.Account // nil if the user may not see it
 	streams map[string]*sighting
 	planned []stream.Config // the subjects that streams are yet to get
-	creates int             // streams that hosts are yet to create
+	creates map[string]int  // streams that hosts are yet to create, by tier
+	gauged  map[string]bool // the tiers whose storage has been judged
 	needs   []need
 
 	findings []Finding
@@ -53,11 +54,14 @@ type sighting struct {
 func Examine(ctx context.Context, survey *broker.Survey, h Host, pipelines []*spec.Pipeline) (*Report, error) {
 	e := &exam{
 		Host: h, survey: survey, pipelines: pipelines, own: fleet.OwnStreams(h.Prefix, h.Replicas),
-		streams: map[string]*sighting{}, findings: []Finding{},
+		streams: map[string]*sighting{}, creates: map[string]int{}, gauged: map[string]bool{}, findings: []Finding{},
 	}
 	e.stored.Table = stream.Table{Broker: survey, Stream: e.own[0].Name}
 	if account, err := survey.Account(ctx); e.answered("look at the account", err) {
-		e.account = &account
+		e.account = account
+	}
+	if err := survey.DiskTrouble(); err != nil {
+		e.find(Problem, "", "make room on that disk or mend it; the broker then goes on by itself", "%v", err)
 	}
 	e.checkHosts(ctx)
 	for _, s := range e.sinks() {

@@ -115,6 +115,8 @@ func fit(c config) config {
 
 func TestStreams(t *testing.T) {
 	source, second := in(config{}), pipeline("b", "stream: IN", "stream: OUT")
+	republishing := fit(config{RePublish: &jetstream.RePublish{Source: "out.*.*", Destination: "copy.{{wildcard(2)}}.$1"}})
+	copies := config{Name: "COPY", Subjects: []string{"copy.key.a"}}
 	for name, c := range map[string]struct {
 		limits    string
 		streams   []config
@@ -170,7 +172,15 @@ func TestStreams(t *testing.T) {
 			streams: []config{source}, pipelines: []string{pipeline("a", "stream: IN", "stream: OUT, replicas: 3, min_replicas: 2")},
 			want: []string{"problem: …in no cluster", "problem: sink.min_replicas is 2"},
 		},
-		"reserved name": {streams: []config{source}, pipelines: []string{pipeline("a", "stream: IN", "stream: W_CONTROL")}, want: []string{"problem: …themselves"}},
+		"republished into a stream": {
+			streams: []config{source, republishing, copies},
+			want:    []string{"warning: sink stream OUT republishes into stream COPY…=> let COPY source OUT instead"},
+		},
+		"republished at least once": {
+			streams: []config{source, republishing, copies}, pipelines: []string{pipeline("a", "stream: IN", "stream: OUT, guarantee: at_least_once")},
+		},
+		"republished to subscribers": {streams: []config{source, republishing}},
+		"reserved name":              {streams: []config{source}, pipelines: []string{pipeline("a", "stream: IN", "stream: W_CONTROL")}, want: []string{"problem: …themselves"}},
 
 		"own streams made wrongly": {
 			streams: []config{source, {Name: "W_CONTROL", Subjects: []string{"x"}, MaxAge: time.Hour}, {Name: "W_OBJECTS", DenyPurge: true}},
@@ -191,6 +201,50 @@ func TestStreams(t *testing.T) {
 			}
 			want(t, examine(t, start(t, c.limits, "", c.streams...), c.pipelines...), c.want...)
 		})
+	}
+}
+
+func TestNoFixEditsABucket(t *testing.T) {
+	admin := start(t, "", "", in(config{}))
+	js, err := jetstream.New(admin)
+	must(t, err)
+	_, err = js.CreateKeyValue(t.Context(), jetstream.KeyValueConfig{Bucket: "prices", TTL: 10 * time.Second})
+	must(t, err)
+
+	const copyIt = "=> leave the bucket as it is…nats stream add LOG_KV_prices --defaults --source KV_prices"
+	asSource := examine(t, admin, pipeline("a", "stream: KV_prices, subjects: ['$KV.prices.>', other]", "stream: OUT"))
+	want(t, asSource, "problem: the filter other matches none", "problem: …only the last 1…"+copyIt, "problem: …for only 10s…"+copyIt)
+	asSink := examine(t, admin, pipeline("a", "stream: IN", "stream: KV_prices"))
+	want(t, asSink, "problem: …KV_prices…bucket…=> write to another stream")
+	if got := strings.Join(slices.Concat(asSource, asSink), "\n"); strings.Contains(got, "stream edit") {
+		t.Errorf("a fix edits the bucket:\n%s", got)
+	}
+}
+
+func TestAMirrorThatCannotReadItsOriginIsNamed(t *testing.T) {
+	admin := start(t, "", "", config{Name: "COPY", Mirror: &jetstream.StreamSource{Name: "GONE"}})
+	var got []string
+	for deadline := time.Now().Add(time.Minute); len(got) == 0 && time.Now().Before(deadline); {
+		got = examine(t, admin, pipeline("a", "stream: COPY", "stream: OUT"))
+	}
+	want(t, got, "warning: source stream COPY mirrors GONE and cannot read it: stream not found…=> check stream GONE")
+}
+
+func TestStorageThatIsNearlyFullIsNamed(t *testing.T) {
+	admin := start(t, "max_file: 1MB", "", in(config{}), fit(config{}))
+	js, err := jetstream.New(admin)
+	must(t, err)
+	for _, step := range []struct {
+		bytes int
+		want  []string
+	}{
+		{800_000, nil},
+		{100_000, []string{"warning: the account has used 85% of JetStream's file storage (0.9 of 1.0 MiB)"}},
+		{140_000, []string{"problem: the account has used 99%"}},
+	} {
+		_, err := js.Publish(t.Context(), "in.a", make([]byte, step.bytes))
+		must(t, err)
+		want(t, examine(t, admin, plain), step.want...)
 	}
 }
 

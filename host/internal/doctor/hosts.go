@@ -42,6 +42,7 @@ func (e *exam) checkHosts(ctx context.Context) {
 			e.checkConsumers(seen.Details, 1)
 		}
 		e.checkWrites(seen.Details, true, size)
+		e.checkStorage(ctx, want.Name, seen.Replicas)
 	}
 }
 

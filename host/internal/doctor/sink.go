@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -61,8 +60,8 @@ func (e *exam) checkSink(ctx context.Context, s *sink) {
 	}
 	e.calls(grows, "STREAM.UPDATE."+name, "add later pipelines' subjects to "+name+", if a host creates it")
 	if a := e.account; a != nil {
-		e.halts(name, s.Refusal(&stream.Info{CanAtomic: a.CanAtomic, Retention: "limits"}))
-		replicas := cmp.Or(s.Replicas, 3)
+		e.halts(name, s.Refusal(&stream.Info{CanAtomic: a.CanAtomic && e.streamsCanAtomic(ctx, s), Retention: "limits"}))
+		replicas := e.replicas(s.Replicas)
 		if a.Standalone {
 			replicas = 1
 		}
@@ -70,6 +69,22 @@ func (e *exam) checkSink(ctx context.Context, s *sink) {
 			e.find(Problem, name, "lower it, or set sink.replicas on a cluster of that size", "sink.min_replicas is %d, but stream %s would have %d", s.MinReplicas, name, replicas)
 		}
 	}
+}
+
+// streamsCanAtomic judges the servers by the streams that they have. Through a leaf node, only a stream tells their version.
+func (e *exam) streamsCanAtomic(ctx context.Context, s *sink) bool {
+	names := []string{e.own[0].Name}
+	for _, p := range s.writers {
+		for _, source := range p.Sources {
+			if source.Stream != "" {
+				names = append(names, source.Stream)
+			}
+		}
+	}
+	return !slices.ContainsFunc(names, func(name string) bool {
+		d := e.look(ctx, name).Details
+		return d != nil && !d.CanAtomic
+	})
 }
 
 func (e *exam) sinkPermissions(s *sink) {
@@ -87,7 +102,7 @@ func (e *exam) sinkPermissions(s *sink) {
 			}
 		}
 	}
-	e.consumes(Warning, name, "read "+name+", for tail")
+	e.consumes(Warning, name, "read "+name+", for tail, and for large messages through a leaf node")
 }
 
 func (e *exam) checkExistingSink(ctx context.Context, s *sink, d *broker.Details) {
@@ -101,7 +116,10 @@ func (e *exam) checkExistingSink(ctx context.Context, s *sink, d *broker.Details
 		fault{exact && d.AsyncPersist, "persists asynchronously, and so takes no atomic batches"}) || refused {
 		return
 	}
-	if config, edit := s.Edit(&d.Info); edit != "" {
+	if config, edit := s.Edit(&d.Info); edit != "" && d.Bucket {
+		e.find(Problem, d.Name, "write to another stream, or set `sink.guarantee: at_least_once` and use only subjects under "+strings.Join(d.Subjects, ", "),
+			"sink stream %s holds a bucket, and the change that these pipelines need would break it", d.Name)
+	} else if edit != "" {
 		var lacks, flags []string
 		if missing := stream.Uncovered(d.Subjects, s.Subjects); len(missing) > 0 {
 			e.checkOverlap(ctx, d.Name, stream.Uncovered(d.Subjects, config.Subjects))
@@ -128,6 +146,28 @@ func (e *exam) checkExistingSink(ctx context.Context, s *sink, d *broker.Details
 	}
 	e.checkWrites(d, s.Guarantee != spec.AtMostOnce, leastMessage)
 	e.checkSideOutputs(ctx, s, d)
+	e.checkRepublish(ctx, s, d)
+	e.checkStorage(ctx, d.Name, d.Replicas)
+}
+
+// checkRepublish looks for a stream that would refuse what the sink sends on.
+// The copies keep the headers of an atomic batch, but the batch's marker does not go with them.
+func (e *exam) checkRepublish(ctx context.Context, s *sink, d *broker.Details) {
+	if d.RepublishFrom == "" || !slices.ContainsFunc(s.writers, func(p *spec.Pipeline) bool {
+		outputs := slices.DeleteFunc(commit.NeedOf(p).Subjects, stream.IsPrivate)
+		return p.Sink.Guarantee == spec.ExactlyOnce && overlapsAny(d.RepublishFrom, outputs)
+	}) {
+		return
+	}
+	takers, err := e.survey.StreamsOn(ctx, d.RepublishTo)
+	if !e.answered("find the streams on "+d.RepublishTo, err) {
+		e.find(Warning, d.Name, "let any such stream source "+d.Name+" instead, or set `sink.guarantee: at_least_once`",
+			"sink stream %s republishes to %s, and a stream on those subjects would refuse exactly-once results", d.Name, d.RepublishTo)
+	}
+	for _, taker := range takers {
+		e.find(Warning, d.Name, fmt.Sprintf("let %s source %s instead, or set `sink.guarantee: at_least_once`", taker, d.Name),
+			"sink stream %s republishes into stream %s, which refuses exactly-once results because they carry the headers of an atomic batch", d.Name, taker)
+	}
 }
 
 func (e *exam) fewerReplicas(d *broker.Details, wanted int, setting string) {

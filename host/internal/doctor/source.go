@@ -100,6 +100,7 @@ func (e *exam) checkSource(ctx context.Context, s *source) {
 		e.checkFilters(s, d)
 		e.checkSplit(ctx, s)
 		e.checkReach(d)
+		e.checkMirror(d)
 		e.checkConsumers(d, s.added)
 	}
 }
@@ -116,8 +117,11 @@ func (e *exam) checkFilters(s *source, d *broker.Details) {
 	}
 	for _, filter := range s.filters {
 		if !overlapsAny(filter, subjects) {
-			e.find(Problem, s.name, "correct the source's subjects, or run: "+editCommand(s.name, "--subjects", quoted(strings.Join(append(slices.Clone(d.Subjects), filter), ","))),
-				"the filter %s matches none of the subjects of stream %s (%s)", filter, s.name, strings.Join(d.Subjects, ", "))
+			fix := "correct the source's subjects"
+			if !d.Bucket {
+				fix += ", or run: " + editCommand(s.name, "--subjects", quoted(strings.Join(append(slices.Clone(d.Subjects), filter), ",")))
+			}
+			e.find(Problem, s.name, fix, "the filter %s matches none of the subjects of stream %s (%s)", filter, s.name, strings.Join(d.Subjects, ", "))
 		}
 	}
 }
@@ -136,10 +140,48 @@ func (e *exam) checkSplit(ctx context.Context, s *source) {
 	}
 }
 
+// keepLonger returns edit, unless the stream holds a bucket. Its history and its time to live are those limits.
+func keepLonger(d *broker.Details, edit string) string {
+	if !d.Bucket {
+		return edit
+	}
+	return fmt.Sprintf("leave the bucket as it is, and read from a copy that keeps every change: nats stream add %s --defaults --source %s",
+		quoted("LOG_"+d.Name), quoted(d.Name))
+}
+
+// A mirror hears from its origin every second, and trails it by a few messages even when all is well.
+const (
+	mirrorSilence = 10 * time.Second
+	mirrorLag     = 1000
+)
+
+// checkMirror says why a pipeline that reads a mirror would wait.
+func (e *exam) checkMirror(d *broker.Details) {
+	m := d.Info.Mirror
+	if m == nil {
+		return
+	}
+	var fault string
+	switch {
+	case d.MirrorError != "":
+		fault = "cannot read it: " + d.MirrorError
+	case m.Silence < 0 && time.Duration(d.Now-d.Created) > mirrorSilence:
+		fault = "has not heard from it"
+	case m.Silence > mirrorSilence:
+		fault = "has not heard from it for " + spec.FormatDuration(m.Silence.Truncate(time.Second))
+	case m.Lag >= mirrorLag:
+		fault = fmt.Sprintf("is %d messages behind it", m.Lag)
+	default:
+		return
+	}
+	e.find(Warning, d.Name, fmt.Sprintf("check stream %s and the link to it: nats stream info %s", m.Origin, quoted(d.Name)),
+		"source stream %s mirrors %s and %s; pipelines wait for the mirror to catch up", d.Name, m.Origin, fault)
+}
+
 // checkReach judges whether a stream keeps its messages until a recovery has read them again.
 func (e *exam) checkReach(d *broker.Details) {
 	if d.PerSubject > 0 {
-		e.find(Problem, d.Name, editCommand(d.Name, "--max-msgs-per-subject=-1"),
+		e.find(Problem, d.Name, keepLonger(d, editCommand(d.Name, "--max-msgs-per-subject=-1")),
 			"source stream %s keeps only the last %d of each subject, so it can remove messages that are still needed", d.Name, d.PerSubject)
 	}
 	if d.MaxAge == 0 {
@@ -148,7 +190,7 @@ func (e *exam) checkReach(d *broker.Details) {
 	// A recovery may start from the older of two checkpoints.
 	between := min(e.CheckpointInterval, d.MaxAge/intake.ReachShare)
 	outage, ample := d.MaxAge-2*between, max(e.CheckpointInterval*intake.ReachShare, 2*(e.Lease+e.CheckpointInterval))
-	fix := editCommand(d.Name, "--max-age", spec.FormatDuration(ample)) + " (or longer)"
+	fix := keepLonger(d, editCommand(d.Name, "--max-age", spec.FormatDuration(ample))+" (or longer)")
 	keeps := fmt.Sprintf("source stream %s keeps messages for only %s", d.Name, spec.FormatDuration(d.MaxAge))
 	switch {
 	case outage <= e.Lease:

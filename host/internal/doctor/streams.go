@@ -13,9 +13,7 @@ import (
 // addCommand returns the `nats` command that creates a stream as a host would.
 func (e *exam) addCommand(c stream.Config) string {
 	command := fmt.Sprintf("nats stream add %s --defaults --subjects %s", quoted(c.Name), quoted(strings.Join(c.Subjects, ",")))
-	if c.Replicas == 0 && e.account != nil && !e.account.Standalone {
-		c.Replicas = 3
-	}
+	c.Replicas = e.replicas(c.Replicas)
 	if c.Replicas > 1 {
 		command += fmt.Sprint(" --replicas ", c.Replicas)
 	}
@@ -25,7 +23,7 @@ func (e *exam) addCommand(c stream.Config) string {
 	if c.Atomic {
 		command += " --allow-batch --allow-rollup"
 	}
-	if e.account != nil && e.account.NeedsMaxBytes {
+	if e.tier(c.Replicas).NeedsMaxBytes {
 		command += " --max-bytes SIZE"
 	}
 	return command
@@ -44,20 +42,7 @@ func (e *exam) checkCreation(ctx context.Context, c stream.Config, seen *sightin
 	}
 	e.calls(Problem, request, "create "+c.Name+"; or else run: "+e.addCommand(c))
 	e.checkOverlap(ctx, c.Name, c.Subjects)
-	a := e.account
-	if e.creates++; a == nil {
-		return
-	}
-	if a.NeedsMaxBytes {
-		e.find(Problem, c.Name, e.addCommand(c), "a host cannot create stream %s, since the account demands a size limit", c.Name)
-	}
-	if a.MaxStreams > 0 && a.Streams+e.creates > a.MaxStreams {
-		e.find(Problem, c.Name, fmt.Sprintf("raise the account's max_streams to %d or more", a.Streams+e.creates),
-			"a host cannot create stream %s, since the account may have only %d", c.Name, a.MaxStreams)
-	}
-	if a.Standalone && c.Replicas > 1 {
-		e.find(Problem, c.Name, "ask for one replica, or use a cluster", "stream %s is to have %d replicas, but the server is in no cluster", c.Name, c.Replicas)
-	}
+	e.checkRoomFor(c)
 }
 
 // checkOverlap looks for other streams that have, or are to get, any of the subjects that a stream is to get.
@@ -76,8 +61,11 @@ func (e *exam) checkOverlap(ctx context.Context, name string, subjects []string)
 		}
 		for _, other := range others {
 			if other != name {
-				e.find(Problem, name, fmt.Sprintf("choose another subject, or narrow those of %s: %s", other, editCommand(other, "--subjects SUBJECTS")),
-					"stream %s needs the subject %s, which overlaps those of stream %s", name, subject, other)
+				fix := "choose another subject"
+				if d, err := e.survey.Details(ctx, other); err != nil || !d.Bucket {
+					fix += fmt.Sprintf(", or narrow those of %s: %s", other, editCommand(other, "--subjects SUBJECTS"))
+				}
+				e.find(Problem, name, fix, "stream %s needs the subject %s, which overlaps those of stream %s", name, subject, other)
 			}
 		}
 	}
@@ -133,10 +121,7 @@ func (e *exam) sizeFix(d *broker.Details) string {
 
 // checkConsumers judges a stream's room for more consumers than it has.
 func (e *exam) checkConsumers(d *broker.Details, more int) {
-	ofAccount := 0
-	if e.account != nil {
-		ofAccount = e.account.MaxConsumers
-	}
+	ofAccount := e.consumerLimit(d.Replicas)
 	total := d.Consumers + more
 	const cause = "stream %s would have up to %d consumers, and %s allows %d"
 	if d.MaxConsumers > 0 && total > d.MaxConsumers {

@@ -1,0 +1,73 @@
+package broker
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/wasmark/wasmark/host/internal/stream"
+)
+
+// consumerLife is how long the server keeps a consumer that nobody pulls from.
+const consumerLife = 20 * time.Second
+
+// createConsumer makes a pull consumer that is kept in memory, takes no
+// acknowledgements and expires when it is left alone. config says what it delivers.
+func (c *Conn) createConsumer(ctx context.Context, name string, config jetstream.ConsumerConfig) (made jetstream.ConsumerConfig, err error) {
+	config.Name = "wasmark-" + rand.Text()[:12]
+	config.AckPolicy, config.MemoryStorage, config.Replicas, config.InactiveThreshold = jetstream.AckNonePolicy, true, 1, consumerLife
+	var reply jetstream.ConsumerInfo
+	for {
+		err = c.request(ctx, "CONSUMER.CREATE."+name+"."+config.Name, map[string]any{"stream_name": name, "config": config}, &reply)
+		if hasCode(err, codeTooManyConsumers) {
+			c.lookups.closeAll() // makes room for the caller's next try
+		}
+		if hasCode(err, codeLivesTooLong) && config.InactiveThreshold != 0 {
+			config.InactiveThreshold = 0 // it then gets the stream's limit
+			continue
+		}
+		// An account with tiered limits may have no room for a single replica, and yet have some in the stream's own tier.
+		if config.Replicas == 1 && (hasCode(err, codeNoTier) || hasCode(err, codeTooManyConsumers) && c.tiered) {
+			if info, err := c.Info(ctx, name); err == nil && info.Replicas > 1 {
+				config.Replicas = info.Replicas
+				continue
+			}
+		}
+		if err != nil {
+			return made, fmt.Errorf("create a consumer: %w", err)
+		}
+		return reply.Config, nil
+	}
+}
+
+// errNoConsumer is the status "no responders" to a pull.
+var errNoConsumer = errors.New("the consumer is gone")
+
+// untilConsumerAnswers repeats a new consumer's first pull while nobody hears it. On a cluster and through
+// a leaf node, the answer that a consumer was created can come sooner than its interest in pulls.
+func untilConsumerAnswers(ctx context.Context, pull func(context.Context) error) error {
+	for pauses := stream.NewBackoff(time.Millisecond, 100*time.Millisecond); ; {
+		if err := pull(ctx); !errors.Is(err, errNoConsumer) || pauses.Wait(ctx) != nil {
+			return err
+		}
+	}
+}
+
+// consumerEnded returns the error for a status after which a consumer delivers nothing.
+func consumerEnded(status nats.Header) error {
+	if status.Get("Status") == "503" {
+		return errNoConsumer
+	}
+	return fmt.Errorf("the consumer ended: %s %s", status.Get("Status"), status.Get("Description"))
+}
+
+// deleteConsumer does not wait for the answer, which goes to inbox. It fails
+// only without a connection, and then the consumer expires by itself.
+func (c *Conn) deleteConsumer(consumer, inbox string) {
+	_ = c.NC.PublishRequest(c.APISubject("CONSUMER.DELETE."+consumer), inbox, nil)
+}
