@@ -8,19 +8,27 @@ GUEST         := GOOS=wasip1 GOARCH=wasm GOFLAGS=-trimpath
 PLATFORMS     := linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64 windows-arm64
 CROSS         := $(addprefix cross-,$(PLATFORMS))
 
+# The oldest NATS server that the manual names for each guarantee.
+OLDEST_exactly_once  := v2.12.1
+OLDEST_at_least_once := v2.10.27
+OLDEST_at_most_once  := v2.10.27
+GUARANTEES           := exactly_once at_least_once at_most_once
+OLD_SERVER_RUNS      := $(addprefix test-old-server-,$(GUARANTEES))
+
 # Without the checkout's path in what is compiled, a copy of it, or of the released commit, builds from the same cache.
 export GOFLAGS := $(shell $(GO) env GOFLAGS) -trimpath
 
 # The end-to-end tests of one run share their programs, and all its tests share a compile cache that starts empty.
 E2E_PROGRAMS := E2E_WASMARK=$(CURDIR)/bin/e2e/wasmark$(shell $(GO) env GOEXE) E2E_NATS_SERVER=$(CURDIR)/bin/e2e/nats-server$(shell $(GO) env GOEXE)
-GO_TEST      := rm -rf bin/e2e/compiled && $(E2E_PROGRAMS) TEST_COMPILE_CACHE=$(CURDIR)/bin/e2e/compiled $(GO) test
+GO_TEST      := $(E2E_PROGRAMS) TEST_COMPILE_CACHE=$(CURDIR)/bin/e2e/compiled $(GO) test
 
-.PHONY: build e2e-programs test test-old-servers test-old-servers-short repro simulate lint lint-console lint-rust cross $(CROSS) fuzz generate chaos bench conformance
+.PHONY: build e2e-programs test test-old-servers test-old-servers-short $(OLD_SERVER_RUNS) compile-old-servers repro simulate lint lint-console lint-rust cross $(CROSS) fuzz generate chaos bench conformance
 
 build:
 	$(GO) build -o bin/ ./cmd/wasmark
 
 e2e-programs:
+	rm -rf bin/e2e/compiled
 	$(GO) build -o bin/e2e/ ./cmd/wasmark github.com/nats-io/nats-server/v2
 
 test: e2e-programs
@@ -30,12 +38,18 @@ test: e2e-programs
 	@git cat-file -e f36e0ec 2>/dev/null || echo "Skipped the upgrade tests: they need the released commit in git's history."
 	@unshare --net --mount nft --version >/dev/null 2>&1 || echo "Skipped the partitions and full disks: they need Linux, root, iproute2 and nftables."
 
-# The end-to-end tests on the oldest NATS server that the manual names for each guarantee, without those that start no server.
+# The end-to-end tests on the oldest server for each guarantee, without those that start no server.
+# With -j3 the three runs go side by side.
 OLD_SERVER_TESTS = -skip 'Rust(Unit|Panic)|InstalledBinary|Demo'
-test-old-servers: e2e-programs
-	export E2E_NATS_VERSION=v2.12.1; $(GO_TEST) -count=1 -timeout 30m $(OLD_SERVER_TESTS) $(TESTFLAGS) ./e2e
-	export E2E_NATS_VERSION=v2.10.27 E2E_GUARANTEE=at_least_once; $(GO_TEST) -count=1 -timeout 30m $(OLD_SERVER_TESTS) $(TESTFLAGS) ./e2e
-	export E2E_NATS_VERSION=v2.10.27 E2E_GUARANTEE=at_most_once; $(GO_TEST) -count=1 -timeout 30m $(OLD_SERVER_TESTS) $(TESTFLAGS) ./e2e
+test-old-servers: $(OLD_SERVER_RUNS)
+
+$(OLD_SERVER_RUNS): test-old-server-%: e2e-programs
+	E2E_GUARANTEE=$* E2E_NATS_VERSION=$(OLDEST_$*) $(GO_TEST) -count=1 -timeout 30m $(OLD_SERVER_TESTS) $(TESTFLAGS) ./e2e
+
+# Fills Go's cache, so that the tests have only to link these servers.
+compile-old-servers:
+	set -e; for version in $(sort $(foreach guarantee,$(GUARANTEES),$(OLDEST_$(guarantee)))); do \
+		GOBIN=$(CURDIR)/bin/nats-$$version $(GO) install github.com/nats-io/nats-server/v2@$$version; done
 
 # The tests that depend most on the server.
 test-old-servers-short: OLD_SERVER_TESTS = -run 'AtLeastOnce|AtMostOnce|Restart|Redrive|StartAndUntil|LostInput|DeadHost|Checkpoint|ShardsNeeds'
@@ -101,7 +115,7 @@ conformance: build
 # rig.py and lib.py are their libraries. state_memory_multiple.py asks for a bound on memory that the host does not have.
 REPRO_DIR  := ../shared/repro
 REPRO      ?= $(filter-out %/rig.py %/lib.py %/state_memory_multiple.py,$(wildcard $(REPRO_DIR)/*.py $(REPRO_DIR)/outside/*.py))
-REPRO_JOBS ?= 3
+REPRO_JOBS ?= 4
 repro: export WASMARK_BIN = $(CURDIR)/bin/wasmark
 repro: build
 ifeq ($(wildcard $(REPRO_DIR)),)

@@ -19,7 +19,7 @@ func goEnv(t *testing.T) []string {
 	harness.Must(t, "ask go for its folders", err)
 	cache, root, _ := strings.Cut(strings.TrimSpace(string(out)), "\n")
 	path := filepath.Join(root, "bin") + string(filepath.ListSeparator) + os.Getenv("PATH")
-	return []string{"GOCACHE=" + cache, "PATH=" + path, "GOPROXY=off", "GOFLAGS=-buildvcs=false"}
+	return []string{"GOCACHE=" + cache, "PATH=" + path, "GOPROXY=off", "GOFLAGS=-buildvcs=false -trimpath"}
 }
 
 func TestFromInitToResultsOnJetStream(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 )
 
 // scratch holds the binaries.
@@ -142,6 +143,9 @@ func Run(t T, args ...string) Output {
 	return Finish(t, Command(t, Binary(t), args...))
 }
 
+// longestCommand fails a test whose command waits for something that never comes. It allows for a build with empty caches.
+const longestCommand = 3 * Patience
+
 // Finish runs cmd to its end. An exit code is a result, not a failure.
 func Finish(t T, cmd *exec.Cmd) Output {
 	t.Helper()
@@ -152,7 +156,13 @@ func Finish(t T, cmd *exec.Cmd) Output {
 	}
 	var stdout, stderr bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	if err := cmd.Run(); err != nil && !errors.As(err, new(*exec.ExitError)) {
+	Must(t, "start "+cmd.String(), cmd.Start())
+	overdue := time.AfterFunc(longestCommand, func() { _ = cmd.Process.Kill() }) // it may have just ended
+	err := cmd.Wait()
+	if !overdue.Stop() {
+		t.Fatalf("%s was still running after %s:\n%s%s", cmd, longestCommand, &stdout, &stderr)
+	}
+	if err != nil && !errors.As(err, new(*exec.ExitError)) {
 		t.Fatalf("run %s: %v", cmd, err)
 	}
 	return Output{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}

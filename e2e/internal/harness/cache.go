@@ -53,7 +53,8 @@ func runTool(dir string, env []string, program string, args ...string) error {
 func natsServerOfVersion(t T, version string) string {
 	t.Helper()
 	dir := cached(t, "nats-server-"+version, func(dir string) error {
-		return runTool(dir, []string{"GOBIN=" + dir, "GOFLAGS="}, "go", "install", "github.com/nats-io/nats-server/v2@"+version)
+		// With -trimpath it shares the compiled standard library with the Makefile's builds.
+		return runTool(dir, []string{"GOBIN=" + dir, "GOFLAGS=-trimpath"}, "go", "install", "github.com/nats-io/nats-server/v2@"+version)
 	})
 	return filepath.Join(dir, "nats-server"+ExeSuffix)
 }

@@ -1,11 +1,14 @@
 package harness
 
 import (
+	"cmp"
 	"os"
 	"path"
 	"regexp"
 	"strings"
 )
+
+const defaultGuarantee = "exactly_once"
 
 // Two variables run the same tests on an older NATS server.
 var (
@@ -13,7 +16,7 @@ var (
 	// gets a server of this version too, unless its test needs the EmbeddedBroker.
 	suiteVersion = os.Getenv("E2E_NATS_VERSION")
 	// suiteGuarantee, such as at_least_once, is given to every pipeline whose sink names no guarantee.
-	suiteGuarantee = os.Getenv("E2E_GUARANTEE")
+	suiteGuarantee = cmp.Or(os.Getenv("E2E_GUARANTEE"), defaultGuarantee)
 )
 
 // A Feature is something that a test needs, and that a run on an older server may lack.
@@ -36,7 +39,7 @@ var Needs map[string]Feature
 func (f Feature) lacking() bool {
 	switch f {
 	case ExactlyOnce, Chains:
-		return suiteGuarantee != "" && suiteGuarantee != "exactly_once"
+		return suiteGuarantee != defaultGuarantee
 	case AcknowledgedResults:
 		return suiteGuarantee == "at_most_once"
 	case MessageTTL:
@@ -82,7 +85,7 @@ var (
 // that the lines and columns in error messages stay the same.
 func withSuiteGuarantee(t T, text string) string {
 	t.Helper()
-	if suiteGuarantee == "" || need(t) == EmbeddedBroker {
+	if suiteGuarantee == defaultGuarantee || need(t) == EmbeddedBroker {
 		return text
 	}
 	Require(t, need(t))
