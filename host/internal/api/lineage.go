@@ -10,7 +10,7 @@ import (
 
 func init() {
 	groups = append(groups, func(r *router) {
-		operation(r, "GET /v1/lineage", "select-lineage", "Return the part of the lineage graph that dbt's selectors pick", r.selectLineage)
+		operation(r, "GET /v1/lineage", "select-lineage", "Return the part of the lineage graph that the selectors pick", r.selectLineage)
 		operation(r, "GET /v1/lineage/search", "search-lineage", "Find nodes by name, subject, owner or label", r.searchLineage)
 		operation(r, "GET /v1/lineage/graph", "draw-lineage", "Return what is upstream and downstream of a node, capped", r.drawLineage)
 		operation(r, "GET /v1/lineage/node", "get-node", "Say how a node is made, and who depends on it", r.nodeDetail)

@@ -22,7 +22,9 @@ func newLineageCommand() *cobra.Command {
 		Short: "Show where data comes from and where it goes",
 		Long: `Show the part of the lineage graph that the selectors pick, or all of it. As in dbt,
 +NAME adds what is upstream, NAME+ what is downstream, and a number limits the steps.
-NAME may hold * and ?, or be TYPE:NAME, type:TYPE, owner:OWNER or label:KEY=VALUE.`,
+NAME may hold *, ? and [a-z], or be TYPE:NAME, type:TYPE, owner:OWNER or label:KEY=VALUE.
+For an imported dbt project it may also use dbt's methods, such as source:raw, path:models/marts
+or config.materialized:view, except those that need dbt's state or pick tests.`,
 		Example: `  wasmark lineage +orders-per-5m+
   wasmark lineage stream:ORDERS+2 --format mermaid
   wasmark lineage owner:payments+ --exclude type:plugin --format dot | dot -Tsvg > lineage.svg`,

@@ -75,6 +75,8 @@ type Imported struct {
 	Reads  []string `json:"reads,omitempty"`  // keys
 	Writes []string `json:"writes,omitempty"` // keys
 	FedBy  []string `json:"fed_by,omitempty"` // IDs
+
+	DBT *Selectable `json:"dbt,omitempty"`
 }
 
 type builder struct {
@@ -334,7 +336,11 @@ func (b *builder) imports(imports []*Import, same map[string]*Node) map[string]*
 				b.named[n.Name] = append(b.named[n.Name], n)
 			}
 		}
-		if keys[m.Key] = n; m.Type != Stream {
+		if from.Origin == FromDBT {
+			n.dbt = append(n.dbt, newDBTResource(from.Name, m))
+		}
+		keys[m.Key] = n
+		if m.Type != Stream {
 			n.fill(&m.Node).fill(&Node{Origin: from.Origin, Spec: m.Code})
 		}
 	})

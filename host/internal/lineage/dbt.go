@@ -24,6 +24,8 @@ type Manifest struct {
 	Exposures      map[string]dbtNode `json:"exposures"`
 	Metrics        map[string]dbtNode `json:"metrics"`
 	SemanticModels map[string]dbtNode `json:"semantic_models"`
+	SavedQueries   map[string]dbtNode `json:"saved_queries"`
+	Functions      map[string]dbtNode `json:"functions"`
 	Groups         map[string]dbtNode `json:"groups"`
 }
 
@@ -40,14 +42,22 @@ type dbtNode struct {
 		Name  string `json:"name"`
 		Email any    `json:"email"`
 	} `json:"owner,omitzero"`
-	Config struct {
-		Materialized string         `json:"materialized,omitempty"`
-		UniqueKey    any            `json:"unique_key,omitempty"`
-		Meta         map[string]any `json:"meta,omitempty"`
-	} `json:"config"`
+	Config    map[string]any `json:"config,omitempty"`
 	DependsOn struct {
 		Nodes []string `json:"nodes"`
 	} `json:"depends_on"`
+
+	FQN           []string `json:"fqn,omitempty"`
+	Path          string   `json:"original_file_path,omitempty"`
+	PatchPath     string   `json:"patch_path,omitempty"`
+	Access        string   `json:"access,omitempty"`
+	Version       any      `json:"version,omitempty"` // a number or a text
+	LatestVersion any      `json:"latest_version,omitempty"`
+}
+
+func (d *dbtNode) configText(key string) string {
+	text, _ := d.Config[key].(string)
+	return text
 }
 
 // decode words JSON's errors for the person who wrote or chose the file.
@@ -97,7 +107,8 @@ func texts(value any) (all []string) {
 }
 
 func (d *dbtNode) meta(key string) []string {
-	for _, meta := range []map[string]any{d.Config.Meta, d.Meta, d.SourceMeta} {
+	configured, _ := d.Config["meta"].(map[string]any)
+	for _, meta := range []map[string]any{configured, d.Meta, d.SourceMeta} {
 		if meta[key] != nil {
 			return texts(meta[key])
 		}
@@ -119,13 +130,13 @@ func (m *Manifest) Import() (*Import, error) {
 		groups[m.Groups[id].Name] = m.Groups[id]
 	}
 	result := &Import{Origin: FromDBT, Name: m.Metadata.Project}
-	for _, nodes := range []map[string]dbtNode{m.Sources, m.Nodes, m.SemanticModels, m.Metrics, m.Exposures} {
+	for _, nodes := range []map[string]dbtNode{m.Sources, m.Functions, m.Nodes, m.SemanticModels, m.Metrics, m.SavedQueries, m.Exposures} {
 		for _, id := range slices.Sorted(maps.Keys(nodes)) {
 			d, parts := nodes[id], strings.SplitN(id, ".", 3)
 			if len(parts) < 3 || parts[2] == "" || len(id) > limit.LineageNameBytes {
 				return nil, fmt.Errorf("%.100q in the manifest is not a unique_id such as model.shop.orders, of up to %d bytes", id, limit.LineageNameBytes)
 			}
-			owner, made := d.Owner, d.Config.Materialized
+			owner, made := d.Owner, d.configText("materialized")
 			if d.Group != "" {
 				owner = groups[d.Group].Owner
 			}
@@ -143,16 +154,20 @@ func (m *Manifest) Import() (*Import, error) {
 				n.Cadence = ""
 			case parts[0] == "exposure":
 				n.Type, n.Cadence = "dashboard", ""
-			case parts[0] == "metric" || parts[0] == "semantic_model":
+			case parts[0] == "function":
+				n.Type, n.Cadence = "function", ""
+			case parts[0] == "metric" || parts[0] == "semantic_model" || parts[0] == "saved_query":
 				n.Type, n.Name, n.Cadence = Dataset, parts[0]+"."+n.Name, ""
 			case made == "view" || made == "ephemeral" || made == "materialized_view":
 				n.Type, n.Cadence = "view", ""
-			case made == "incremental" && d.Config.UniqueKey == nil:
+			case made == "incremental" && d.Config["unique_key"] == nil:
 				n.WriteMode = "append"
 			case made == "incremental" || made == "snapshot":
 				n.WriteMode = "upsert"
 			}
-			result.Nodes = append(result.Nodes, Imported{Node: n, Key: id, Code: clipped(d.Code), Reads: d.DependsOn.Nodes, FedBy: d.meta("wasmark")})
+			result.Nodes = append(result.Nodes, Imported{
+				Node: n, Key: id, Code: clipped(d.Code), Reads: d.DependsOn.Nodes, FedBy: d.meta("wasmark"), DBT: d.selectable(parts[0]),
+			})
 		}
 	}
 	return result, nil

@@ -71,6 +71,7 @@ type Node struct {
 	Spec  string `json:"-"`
 
 	pipeline *spec.Pipeline
+	dbt      []*dbtResource // one for each imported project that has it
 }
 
 // Edge is a flow of data.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/wasmark/wasmark/host/internal/spec"
 )
@@ -15,9 +16,18 @@ import (
 // ErrSelector marks a selector that cannot be read.
 var ErrSelector = errors.New("write NAME, +NAME, NAME+, 2+NAME+1 or @NAME, with a space for \"or\" and a comma for \"and\"")
 
+// unsupportedMethodError is an [ErrSelector] for one of dbt's methods.
+type unsupportedMethodError struct{ method, why string }
+
+func (e unsupportedMethodError) Error() string {
+	return fmt.Sprintf("dbt's method %s: is not supported, because it %s; `dbt ls` gives the names that it picks", e.method, e.why)
+}
+
+func (e unsupportedMethodError) Is(target error) bool { return target == ErrSelector }
+
 var selectorPattern = regexp.MustCompile(`^(@?)(?:(\d{0,6})(\+))?([^+@].*?)(?:(\+)(\d{0,6}))?$`)
 
-// Select returns the nodes that dbt's selectors pick, or all if there is none, and the edges between them.
+// Select returns the nodes that the selectors pick, or all if there is none, and the edges between them.
 func (g *Graph) Select(selectors, exclude string, live Live) (*View, error) {
 	named := map[int]bool{}
 	depths, err := g.union(selectors, named)
@@ -72,7 +82,7 @@ func (g *Graph) union(selectors string, named map[int]bool) (map[int]int, error)
 
 func (g *Graph) term(term string, named map[int]bool) (map[int]int, error) {
 	m := selectorPattern.FindStringSubmatch(term)
-	if m == nil || m[1] != "" && m[3] != "" {
+	if m == nil || !utf8.ValidString(term) || m[1] != "" && m[3] != "" {
 		return nil, fmt.Errorf("%q is not a selector: %w", term, ErrSelector)
 	}
 	starts, err := g.matching(m[4])
@@ -122,21 +132,23 @@ func (g *Graph) matching(pattern string) (places []place, err error) {
 		"label":   labelTexts,
 		"tag":     labelTexts,
 	}[method]
+	inDBT := func(*dbtResource) bool { return false }
 	if fields == nil {
 		value, fields = pattern, func(n *Node) []string { return []string{n.Name, n.ID, n.ID[len(n.Type)+1:]} }
+		inDBT = dbtMatcher(pattern)
 	}
-	glob, err := regexp.Compile("^" + strings.NewReplacer(`\*`, ".*", `\?`, ".").Replace(regexp.QuoteMeta(value)) + "$")
-	if err != nil {
-		return nil, fmt.Errorf("%q is not a selector: %w", pattern, ErrSelector)
-	}
-	names := make([]string, len(g.nodes))
+	wanted, names := newGlob(value), make([]string, len(g.nodes))
 	for i, n := range g.nodes {
-		if names[i] = n.Name; slices.ContainsFunc(fields(n), glob.MatchString) {
+		names[i] = n.Name
+		if slices.ContainsFunc(fields(n), wanted.matches) || slices.ContainsFunc(n.dbt, inDBT) {
 			places = append(places, whole(i))
 		}
 	}
 	if len(places) > 0 {
 		return places, nil
+	}
+	if why := unsupportedMethods[method]; why != "" && method != pattern {
+		return nil, unsupportedMethodError{method, why}
 	}
 	if meant := spec.Suggest(pattern, names); meant != "" {
 		return nil, fmt.Errorf("%q is %w; did you mean %q?", pattern, ErrNotFound, meant)
