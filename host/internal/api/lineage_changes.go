@@ -23,6 +23,7 @@ func init() {
 		// These take others' formats, which hold much that we do not read.
 		r.mux.HandleFunc("PUT /v1/lineage/dbt", document(r.importManifest))
 		r.mux.HandleFunc("POST /api/v1/lineage", document(r.receiveEvent))
+		r.mux.HandleFunc("POST /api/v1/lineage/batch", document(r.receiveBatch))
 	})
 }
 

@@ -104,6 +104,28 @@ func TestFiguresAndEventsDecideHealth(t *testing.T) {
 	wantProblem(t, post("/api/v1/lineage", `{}`), http.StatusUnprocessableEntity, "a job or a dataset")
 }
 
+func TestABatchStoresItsGoodEventsAndNamesTheOthers(t *testing.T) {
+	_, client := startHost(t, startBroker(t))
+	post := func(body string) (*batchReport, error) {
+		return call[batchReport](t.Context(), client, http.MethodPost, "/api/v1/lineage/batch", json.RawMessage(body))
+	}
+	const event = `{"eventTime":"2026-03-01T10:00:00Z","job":{"namespace":"n","name":%q}}`
+	report := must(post("[" + fmt.Sprintf(event, "a") + ",{}," + fmt.Sprintf(event, "b") + "]"))
+	if report.Status != "partial_success" || report.Summary.Successful != 2 || len(report.Failed) != 1 ||
+		report.Failed[0].Index != 1 || !strings.Contains(report.Failed[0].Reason, "a job or a dataset") {
+		t.Errorf("got %+v", report)
+	}
+	if nodes := must(client.Lineage(t.Context(), "type:job", "")).Nodes; len(nodes) != 2 {
+		t.Errorf("the graph has %+v", nodes)
+	}
+	_, err := post(fmt.Sprintf(event, "a"))
+	wantProblem(t, err, http.StatusUnprocessableEntity, "a JSON array")
+	atLimit := "[{}" + strings.Repeat(",{}", limit.LineageBatchEvents-1)
+	must(post(atLimit + "]"))
+	_, err = post(atLimit + ",{}]")
+	wantProblem(t, err, http.StatusUnprocessableEntity, "the limit is 10000")
+}
+
 // BenchmarkLineage asks over HTTP about 5,000 paused pipelines, which all read one stream and write to another, and 15,000 dbt models.
 func BenchmarkLineage(b *testing.B) {
 	host, client := startHost(b, startBroker(b))

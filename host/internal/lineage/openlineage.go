@@ -2,6 +2,7 @@ package lineage
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -83,6 +84,17 @@ func ParseEvent(data []byte) (*Event, error) {
 	}
 	_, err := e.when()
 	return e, err
+}
+
+// SplitBatch returns the events of a batch, each still to be parsed.
+func SplitBatch(data []byte) (events []json.RawMessage, err error) {
+	if err := decode(data, &events); err != nil {
+		return nil, fmt.Errorf("read the batch, which is a JSON array of OpenLineage events: %w", err)
+	}
+	if len(events) > limit.LineageBatchEvents {
+		return nil, fmt.Errorf("the batch has %d events, and the limit is %d", len(events), limit.LineageBatchEvents)
+	}
+	return events, nil
 }
 
 // when takes a time without a zone, which some clients send, for UTC.
