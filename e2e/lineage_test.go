@@ -95,6 +95,53 @@ func TestLineageWithoutLeaveToListStreams(t *testing.T) {
 	harness.Must(t, "run", lacking(t, host, 0, []string{"lineage", "+count+"}, "← IN (stream)", "→ OUT (stream)", "streams cannot be listed", "$JS.API.STREAM.LIST"))
 }
 
+func TestAStreamOnADeadServerLeavesTheRestOfTheGraph(t *testing.T) {
+	t.Parallel()
+	cluster := harness.StartCluster(t)
+	client := harness.Connect(t, cluster.URL())
+	client.CreateStream(jetstream.StreamConfig{Name: "IN", Replicas: 3})
+	client.CreateStream(jetstream.StreamConfig{Name: "COPY", Replicas: 3, Mirror: &jetstream.StreamSource{Name: "IN"}})
+	client.CreateStream(jetstream.StreamConfig{Name: "ALONE", Replicas: 1, Sources: []*jetstream.StreamSource{{Name: "IN"}}})
+	before, after := harness.Serve(t, "--nats", cluster.URL()), harness.Serve(t, "--nats", cluster.URL())
+	harness.Eventually(t, func() error { return lacking(t, before, 0, []string{"lineage", "IN+"}, "→ ALONE (stream") })
+	cluster.Leader("ALONE").Kill()
+
+	harness.Eventually(t, func() error {
+		return lacking(t, after, 0, []string{"lineage", "IN+", "ALONE"}, "→ COPY (stream", "ALONE (stream, failing", "the stream ALONE does not answer")
+	})
+	harness.Eventually(t, func() error {
+		return lacking(t, before, 0, []string{"lineage", "IN+"}, "→ ALONE (stream, failing", "the stream ALONE does not answer")
+	})
+}
+
+func TestLineageFollowsARestoreOfTheControlStream(t *testing.T) {
+	t.Parallel()
+	server := harness.NATS(t)
+	host, client := harness.Serve(t, "--nats", server.URL()), harness.Connect(t, server.URL())
+	declare := func(names ...string) {
+		t.Helper()
+		for _, name := range names {
+			file := harness.File(t, "system.yaml", "{system: "+name+", type: job}")
+			harness.Eventually(t, func() error { return lacking(t, host, 0, []string{"apply", "-f", file}) })
+		}
+	}
+	declare("kept", "forgotten")
+	backup := client.Backup("WASMARK_CONTROL")
+	declare("lost1", "lost2", "lost3")
+	harness.Must(t, "forget", lacking(t, host, 0, []string{"lineage", "forget", "forgotten"}))
+	harness.Must(t, "look", lacking(t, host, 0, []string{"lineage"}, "lost3"))
+
+	client.Restore(backup)
+	declare("new")
+	harness.Eventually(t, func() error {
+		out := harness.Run(t, "lineage", "--host", host.Listen)
+		if got := strings.Fields(strings.ReplaceAll(out.Stdout, "(job)", "")); !slices.Equal(got, []string{"forgotten", "kept", "new"}) {
+			return fmt.Errorf("the graph is %+v", out)
+		}
+		return nil
+	})
+}
+
 func TestRunsReachAnOpenLineageEndpointThatWasStuck(t *testing.T) {
 	t.Parallel()
 	var (

@@ -6,54 +6,95 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/wasmark/wasmark/host/internal/lineage"
 	"github.com/wasmark/wasmark/host/internal/stream"
 )
 
-// listed returns every page of a list, whose items come under "streams" or "consumers".
-func listed[T any](ctx context.Context, c *Conn, suffix string) (all []T, err error) {
-	for {
+const (
+	// listTimeout outlasts the 4 s for which a cluster waits for each stream or consumer of a list, before it answers without some.
+	listTimeout = 4*time.Second + requestTimeout
+	// listsAtOnce keeps streams with a silent consumer from adding up their 4 s.
+	listsAtOnce = 16
+)
+
+// listed returns every page of a list, whose items come under "streams" or "consumers", and the names of the items that did not answer.
+func listed[T any](ctx context.Context, c *Conn, suffix string) (all []T, missing []string, err error) {
+	subject := c.APISubject(suffix)
+	for offset := 0; ; {
 		var page struct {
-			Total              int
+			Total, Limit       int
 			Streams, Consumers []T
+			Missing            []string
 		}
-		if err := c.request(ctx, suffix, map[string]int{"offset": len(all)}, &page); err != nil {
-			return nil, err
+		err := c.within(ctx, listTimeout, []string{subject}, func(ctx context.Context) error {
+			msg, err := c.NC.RequestWithContext(ctx, subject, stream.Encode(map[string]int{"offset": offset}))
+			if err != nil {
+				return err
+			}
+			return decodeAnswer(msg.Data, &page)
+		})
+		if err != nil {
+			return nil, nil, err
 		}
-		if all = append(append(all, page.Streams...), page.Consumers...); len(all) >= page.Total || len(page.Streams)+len(page.Consumers) == 0 {
-			return all, nil
+		all, missing = append(append(all, page.Streams...), page.Consumers...), append(missing, page.Missing...)
+		// A page stands for Limit items, however many of them answered.
+		offset += page.Limit
+		if offset >= page.Total || page.Limit == 0 {
+			slices.Sort(missing)
+			return all, missing, nil
 		}
 	}
 }
 
 // Topology describes the streams, but for those to skip, and the consumers that are not a host's own.
 func (c *Conn) Topology(ctx context.Context, skip func(stream string) bool) (*lineage.Survey, error) {
-	infos, err := listed[surveyed](ctx, c, "STREAM.LIST")
+	infos, missing, err := listed[surveyed](ctx, c, "STREAM.LIST")
 	if err != nil {
 		return nil, err
 	}
+	infos = slices.DeleteFunc(infos, func(info surveyed) bool { return skip(info.Config.Name) })
 	slices.SortFunc(infos, func(a, b surveyed) int { return strings.Compare(a.Config.Name, b.Config.Name) })
-	s := &lineage.Survey{Gauges: map[string]lineage.Gauge{}}
+
+	consumers := make([]consumerList, len(infos))
+	var lists errgroup.Group
+	lists.SetLimit(listsAtOnce)
 	for i := range infos {
-		info := &infos[i]
-		if skip(info.Config.Name) {
-			continue
+		if infos[i].State.Consumers > 0 {
+			lists.Go(func() error {
+				return stream.Guard(func() error {
+					consumers[i] = c.consumers(ctx, infos[i].Config.Name)
+					return nil
+				})
+			})
 		}
-		fact := info.fact(s.Gauges)
-		if info.State.Consumers > 0 {
-			if fact.Consumers, err = c.consumers(ctx, fact.Name, s.Gauges); ctx.Err() != nil {
-				return nil, context.Cause(ctx)
-			} else if err != nil && !errors.Is(err, stream.ErrNoStream) {
-				s.Notes = append(s.Notes, fmt.Sprintf("the consumers of %s are left out: %v", fact.Name, err))
-			}
-		}
+	}
+	if err := lists.Wait(); err != nil {
+		return nil, err
+	}
+
+	s := &lineage.Survey{Gauges: map[string]lineage.Gauge{}}
+	for i, list := range consumers {
+		fact := infos[i].fact(s.Gauges)
+		fact.Consumers = list.facts
+		maps.Copy(s.Gauges, list.gauges)
 		s.Streams = append(s.Streams, fact)
+		if list.err != nil && !errors.Is(list.err, stream.ErrNoStream) {
+			s.Notes = append(s.Notes, fmt.Sprintf("the consumers of %s are left out: %v", fact.Name, list.err))
+		}
+		for _, name := range list.missing {
+			s.AddSilentConsumer(fact.Name, name)
+		}
+	}
+	for _, name := range slices.DeleteFunc(missing, skip) {
+		s.AddSilentStream(name)
 	}
 	return s, nil
 }
@@ -141,8 +182,20 @@ func (s *surveyed) fact(gauges map[string]lineage.Gauge) lineage.StreamFact {
 	return fact
 }
 
-func (c *Conn) consumers(ctx context.Context, name string, gauges map[string]lineage.Gauge) (facts []lineage.ConsumerFact, err error) {
-	infos, err := listed[struct {
+// consumerList is what a stream says of its consumers.
+type consumerList struct {
+	facts   []lineage.ConsumerFact
+	gauges  map[string]lineage.Gauge
+	missing []string
+	err     error
+}
+
+func isOwnConsumer(name string) bool { return strings.HasPrefix(name, "wasmark-") }
+
+func (c *Conn) consumers(ctx context.Context, name string) consumerList {
+	var facts []lineage.ConsumerFact
+	gauges := map[string]lineage.Gauge{}
+	infos, missing, err := listed[struct {
 		Name   string
 		Config struct {
 			Description string
@@ -159,7 +212,7 @@ func (c *Conn) consumers(ctx context.Context, name string, gauges map[string]lin
 	}](ctx, c, "CONSUMER.LIST."+name)
 	for _, info := range infos {
 		config := &info.Config
-		if config.Sourcing || config.Durable == "" && strings.HasPrefix(info.Name, "wasmark-") {
+		if config.Sourcing || config.Durable == "" && isOwnConsumer(info.Name) {
 			continue
 		}
 		if config.Filter != "" {
@@ -173,5 +226,5 @@ func (c *Conn) consumers(ctx context.Context, name string, gauges map[string]lin
 		facts = append(facts, lineage.ConsumerFact{Name: info.Name, Description: config.Description, Subjects: config.Filters, Metadata: config.Metadata})
 	}
 	slices.SortFunc(facts, func(a, b lineage.ConsumerFact) int { return strings.Compare(a.Name, b.Name) })
-	return facts, err
+	return consumerList{facts, gauges, slices.DeleteFunc(missing, isOwnConsumer), err}
 }

@@ -20,7 +20,7 @@ import (
 const (
 	announceEvery    = time.Second
 	announcePatience = 10 * time.Second
-	longestSilence   = time.Minute // between tries at an endpoint that fails
+	longestSilence   = time.Minute // on average, between tries at an endpoint that fails
 	farewellPatience = 500 * time.Millisecond
 )
 
@@ -52,22 +52,25 @@ func (c *Catalog) Announce(endpoint, key, version string) {
 
 func (a *announcer) run() {
 	defer a.client.CloseIdleConnections()
-	pause := announceEvery
+	// Without jitter, all hosts would come back to an endpoint that has been away at the same moment.
+	retries := stream.NewBackoff(2*announceEvery, longestSilence)
+	pause, failing := announceEvery, false
 	for stream.Sleep(a.life, pause) == nil {
-		switch err := a.round(a.life); {
+		switch err := stream.Guard(func() error { return a.round(a.life) }); {
 		case err == nil:
-			pause = announceEvery
+			pause, failing = announceEvery, false
+			retries.Reset()
 		case a.life.Err() == nil:
-			if pause == announceEvery {
+			if !failing {
 				a.host.Log.Warn("the OpenLineage endpoint takes no events; pipelines go on", "cause", err)
 			}
-			pause = min(2*pause, longestSilence)
+			pause, failing = retries.Next(), true
 		}
 	}
-	if pause == announceEvery {
+	if !failing {
 		ctx, cancel := context.WithTimeout(context.Background(), farewellPatience)
 		defer cancel()
-		_ = a.endAllBut(ctx, nil) // the host is leaving
+		_ = stream.Guard(func() error { return a.endAllBut(ctx, nil) }) // the host is leaving
 	}
 }
 

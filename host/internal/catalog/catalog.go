@@ -53,8 +53,8 @@ func New(host *fleet.Host, census *fleet.Census, surveyor Surveyor, namespace st
 	c := &Catalog{host: host, census: census, surveyor: surveyor, namespace: namespace}
 	c.life, c.end = context.WithCancel(context.Background())
 	c.store.open(host.Registry.Table, host.Registry.Objects)
-	c.survey = reading[survey]{take: c.takeSurvey, life: c.life}
-	c.pipelines = reading[pipelineFigures]{take: c.takePipelines, life: c.life}
+	c.survey = reading[survey]{take: c.takeSurvey, life: c.life, log: host.Log}
+	c.pipelines = reading[pipelineFigures]{take: c.takePipelines, life: c.life, log: host.Log}
 	return c
 }
 
@@ -77,6 +77,7 @@ func (c *Catalog) takeSurvey(ctx context.Context, before *survey) *survey {
 	if answer, err := c.surveyor.Topology(ctx, c.host.Owns); err != nil {
 		s.Streams, s.Notes = before.Streams, []string{"mirrors, sources and other programs' consumers may be missing, since the streams cannot be listed: " + err.Error()}
 	} else {
+		answer.FillIn(before.Streams)
 		s.Survey, s.whole = *answer, true
 	}
 	now := time.Now()

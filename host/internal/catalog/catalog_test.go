@@ -3,6 +3,7 @@ package catalog
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -46,6 +47,15 @@ func TestOnlyAQuickReadingIsWaitedFor(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAReadingThatPanicsKeepsItsLastValue(t *testing.T) {
+	var logged strings.Builder
+	r := reading[int]{life: t.Context(), log: slog.New(slog.NewTextHandler(&logged, nil)), value: new(7)}
+	r.take = func(context.Context, *int) *int { panic("a bug") }
+	if got := *r.get(t.Context()); got != 7 || !strings.Contains(logged.String(), "a bug") {
+		t.Errorf("got %d, and the log has %q", got, &logged)
+	}
 }
 
 // vacant is a broker that has no record, and stores nothing.

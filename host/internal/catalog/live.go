@@ -50,6 +50,9 @@ func condition(r *fleet.Report) lineage.Condition {
 	case (s.Phase == runner.Running || s.Phase == runner.Complete) && s.SwapError == "":
 		c = lineage.Condition{Health: lineage.Healthy}
 	}
+	if stall := r.Stall(); stall != "" && c.Health == lineage.Healthy {
+		c.Health, c.Reason = lineage.Warning, stall
+	}
 	if watermark := r.Watermark(); !watermark.IsZero() && s.Phase != runner.Complete {
 		c.Latency = new(max(r.Now.Sub(watermark), 0))
 	}
@@ -144,7 +147,7 @@ func (l *live) outside(n *lineage.Node) lineage.Condition {
 	c := lineage.Condition{Figures: l.sent(n.ID)}
 	l.store.mu.RLock()
 	run := l.store.get(keyOf(lineage.FromOpenLineage, lineage.ID(lineage.Job, n.Cluster, n.Name))).Run
-	produced := l.store.produced[lineage.Title(n.Cluster, n.Name)]
+	produced := l.store.lastProduced(lineage.Title(n.Cluster, n.Name))
 	l.store.mu.RUnlock()
 	if run != nil {
 		produced = run.Time

@@ -2,8 +2,11 @@ package catalog
 
 import (
 	"context"
+	"log/slog"
 	"sync"
 	"time"
+
+	"github.com/wasmark/wasmark/host/internal/stream"
 )
 
 // reading is a measurement that is taken when someone asks, and shared by all who do.
@@ -14,6 +17,7 @@ import (
 type reading[T any] struct {
 	take func(ctx context.Context, before *T) *T
 	life context.Context
+	log  *slog.Logger
 
 	mu    sync.Mutex
 	value *T
@@ -59,7 +63,14 @@ func (r *reading[T]) renew() {
 	ctx, cancel := context.WithTimeout(r.life, takePatience)
 	defer cancel()
 	began := time.Now()
-	value := r.take(ctx, r.value) // only this goroutine writes it
+	value := r.value // only this goroutine writes it
+	err := stream.Guard(func() error {
+		value = r.take(ctx, value)
+		return nil
+	})
+	if err != nil {
+		r.log.Error("the lineage graph could not be brought up to date; pipelines go on", "cause", err)
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	close(r.done)

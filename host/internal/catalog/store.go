@@ -4,13 +4,11 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"reflect"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -35,7 +33,8 @@ type record struct {
 	Run     *lineage.RunState `json:"run,omitempty"`
 	Figures *lineage.Figures  `json:"figures,omitempty"`
 
-	fault string // why it cannot be read
+	stamp stream.Stamp // of its message
+	fault string       // why it cannot be read
 }
 
 func (r *record) empty() bool {
@@ -59,105 +58,68 @@ type store struct {
 	table   stream.Table
 	objects stream.Objects
 
-	turn chan struct{} // held while catching up
-	seq  uint64
+	turn     chan struct{} // held while catching up
+	position position
 
 	mu       sync.RWMutex
 	records  map[string]*record
-	produced map[string]time.Time // when a job last completed a dataset, by title
-	edition  uint64               // grows when anything but figures and runs changes
+	produced map[string]map[string]time.Time // when a dataset was last completed: by its title, and then by the key of the job
+	edition  uint64                          // grows when anything but figures and runs changes
 }
 
 func (s *store) open(table stream.Table, objects stream.Objects) {
 	s.table, s.objects, s.turn = table, objects, make(chan struct{}, 1)
-	s.records, s.produced = map[string]*record{}, map[string]time.Time{}
+	s.records, s.produced = map[string]*record{}, map[string]map[string]time.Time{}
 }
 
-// catchUp reads what has been stored since the last call.
-func (s *store) catchUp(ctx context.Context) (edition uint64, err error) {
-	select {
-	case s.turn <- struct{}{}:
-		err = s.readNew(ctx)
-		<-s.turn
-	case <-ctx.Done():
-		err = ctx.Err()
-	}
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	return s.edition, err
-}
-
-// fewRecords are read one by one, which costs the broker less than a consumer.
-const fewRecords = 32
-
-func (s *store) readNew(ctx context.Context) error {
-	broker, name, filter := s.table.Broker, s.table.Stream, s.table.Subject(keyPrefix+">")
-	for range fewRecords {
-		m, err := broker.Next(ctx, name, filter, s.seq+1)
-		if errors.Is(err, stream.ErrNoMessage) {
-			return nil
-		}
-		if err == nil {
-			err = s.absorb(ctx, &m)
-		}
-		if err != nil {
-			return fmt.Errorf("read %s: %w", name, err)
-		}
-	}
-	newest, err := broker.Last(ctx, name, filter)
-	if err != nil {
-		return fmt.Errorf("read %s: %w", name, err)
-	}
-	feed, err := broker.Consume(ctx, name, []string{filter}, s.seq+1)
-	if err != nil {
-		return fmt.Errorf("read %s: %w", name, err)
-	}
-	defer feed.Close()
-	for s.seq < newest.Seq {
-		messages, err := feed.Read(ctx)
-		for i := 0; err == nil && i < len(messages); i++ {
-			err = s.absorb(ctx, &messages[i])
-		}
-		if err != nil {
-			return fmt.Errorf("read %s: %w", name, err)
-		}
-	}
-	return nil
-}
-
-func (s *store) absorb(ctx context.Context, m *stream.Message) error {
-	r := &record{}
-	fault := stream.Decode(m, recordVersion, r)
-	if fault == nil && r.Object != nil {
-		data, err := s.objects.Get(ctx, *r.Object)
-		if err != nil && !errors.Is(err, stream.ErrNoMessage) {
-			return err
-		}
-		if fault = err; err == nil {
-			fault = json.Unmarshal(data, &r.Import)
-		}
-	}
-	if fault != nil {
-		r = &record{fault: "a stored record is left out: " + fault.Error()}
-	}
-	key := strings.TrimPrefix(m.Subject, s.table.Subject(""))
+// put sets or, if r is empty, removes a record.
+func (s *store) put(key string, r *record) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if old := s.get(key); old.fault != r.fault || !reflect.DeepEqual(old.System, r.System) || !reflect.DeepEqual(old.Import, r.Import) {
+	old := s.get(key)
+	if old.fault != r.fault || !reflect.DeepEqual(old.System, r.System) || !reflect.DeepEqual(old.Import, r.Import) {
 		s.edition++
 	}
-	if s.records[key], s.seq = r, m.Seq; r.empty() {
-		delete(s.records, key)
-	}
-	if r.Run != nil && r.Import != nil {
-		for _, n := range r.Import.Nodes {
-			_, output := slices.BinarySearch(r.Import.Nodes[0].Writes, n.Key)
-			if title := lineage.Title(n.Cluster, n.Name); output && r.Run.Completed.After(s.produced[title]) {
-				s.produced[title] = r.Run.Completed
-			}
+	for _, title := range old.outputs() {
+		delete(s.produced[title], key)
+		if len(s.produced[title]) == 0 {
+			delete(s.produced, title)
 		}
 	}
-	return nil
+	for _, title := range r.outputs() {
+		if s.produced[title] == nil {
+			s.produced[title] = map[string]time.Time{}
+		}
+		s.produced[title][key] = r.Run.Completed
+	}
+	if r.empty() {
+		delete(s.records, key)
+	} else {
+		s.records[key] = r
+	}
+}
+
+// outputs returns the titles of the datasets that a job writes.
+func (r *record) outputs() (titles []string) {
+	if r.Run == nil || r.Import == nil {
+		return nil
+	}
+	for _, n := range r.Import.Nodes {
+		if _, written := slices.BinarySearch(r.Import.Nodes[0].Writes, n.Key); written {
+			titles = append(titles, lineage.Title(n.Cluster, n.Name))
+		}
+	}
+	return titles
+}
+
+// lastProduced returns when any job last completed a dataset. It is called under the lock.
+func (s *store) lastProduced(title string) (last time.Time) {
+	for _, completed := range s.produced[title] {
+		if completed.After(last) {
+			last = completed
+		}
+	}
+	return last
 }
 
 // get is called under the lock, and never returns nil.
@@ -187,6 +149,7 @@ func (s *store) facts() *lineage.Facts {
 
 // update reads, edits and writes a record, and starts again if someone else wrote in between.
 func (s *store) update(ctx context.Context, key string, edit func(*record) (changed bool, err error)) error {
+	retries := stream.NewBackoff(time.Millisecond, 100*time.Millisecond)
 	for {
 		r := &record{}
 		revision, err := s.table.Get(ctx, key, recordVersion, r)
@@ -204,6 +167,9 @@ func (s *store) update(ctx context.Context, key string, edit func(*record) (chan
 			return registry.Refusef("stored, this would take %d bytes, and the limit is %s: give it fewer edges or shorter texts", size, spec.FormatBytes(limit.LineageRecordBytes))
 		}
 		if _, err = s.table.Swap(ctx, key, revision, r); !errors.Is(err, stream.ErrConflict) {
+			return err
+		}
+		if err := retries.Wait(ctx); err != nil {
 			return err
 		}
 	}
