@@ -67,7 +67,7 @@ func (vacant) Next(context.Context, string, string, uint64) (stream.Message, err
 
 func TestLimitsOnWhatIsStored(t *testing.T) {
 	c := &Catalog{}
-	c.store.open(stream.Table{Broker: vacant{}}, stream.Objects{})
+	c.store.open(t.Context(), stream.Table{Broker: vacant{}}, stream.Objects{})
 	for i := range limit.LineageRecords - 1 {
 		c.store.records[fmt.Sprint(i)] = nil
 	}

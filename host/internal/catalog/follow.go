@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sort"
 	"strings"
 
 	"github.com/wasmark/wasmark/host/internal/stream"
@@ -21,8 +22,13 @@ import (
 // each key, and a later write removes it. The store then goes back to an earlier
 // message. Each key that it passes must come again further on. If one does not,
 // its write was lost and not replaced, and the store reads everything anew.
+//
+// A read that stops before the end has passed over the messages that later ones
+// replaced, without learning their keys. A restore could bring those back unseen,
+// so such a read is repeated.
 type position struct {
-	recent []readMessage // the last messages read, oldest first
+	recent  []readMessage // the last messages read, oldest first
+	settled uint64        // the sequence up to which no read has to be repeated
 
 	expected map[string]bool // keys that must come again before the end of the stream
 	stale    map[string]bool // while reading anew: keys that have not come yet
@@ -49,24 +55,31 @@ func (p *position) advance(m readMessage) {
 	delete(p.stale, m.key)
 }
 
-// catchUp reads what has been stored since the last call.
+// catchUp reads what has been stored since the last call. If ctx ends first, the
+// read goes on behind the answer, since a long one would otherwise never finish.
 func (s *store) catchUp(ctx context.Context) (edition uint64, err error) {
+	done := make(chan error, 1)
 	select {
 	case s.turn <- struct{}{}:
-		err = stream.Guard(func() error { return s.follow(ctx) })
-		<-s.turn
-		if err != nil {
-			err = fmt.Errorf("read %s: %w", s.table.Stream, err)
-		}
+		go func() {
+			done <- stream.Guard(func() error { return s.follow(s.life) })
+			<-s.turn
+		}()
+	case <-ctx.Done():
+	}
+	select {
+	case err = <-done:
 	case <-ctx.Done():
 		err = ctx.Err()
+	}
+	if err != nil {
+		err = fmt.Errorf("read %s: %w", s.table.Stream, err)
 	}
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return s.edition, err
 }
 
-// follow may be cut short at any point. The next call goes on from there.
 func (s *store) follow(ctx context.Context) error {
 	if err := s.checkPosition(ctx); err != nil {
 		return err
@@ -84,19 +97,20 @@ func (s *store) follow(ctx context.Context) error {
 	for key := range s.position.stale {
 		s.put(key, &record{})
 	}
-	s.position.stale = nil
+	s.position.stale, s.position.settled = nil, s.position.seq()
 	return nil
 }
 
 func (s *store) filter() string { return s.table.Subject(keyPrefix + ">") }
 
-// checkPosition goes back, in steps that double, to a message that the stream still holds.
+// checkPosition goes back, in steps that double, to a settled message that the stream still holds.
 func (s *store) checkPosition(ctx context.Context) error {
 	p := &s.position
 	if len(p.recent) == 0 {
 		return nil
 	}
-	for i, step := len(p.recent)-1, 1; ; i, step = max(i-step, 0), 2*step {
+	settled := sort.Search(len(p.recent), func(i int) bool { return p.recent[i].Seq > p.settled })
+	for i, step := settled-1, 1; i >= 0; i, step = min(max(i-step, 0), i-1), 2*step {
 		found, err := s.table.Broker.Find(ctx, s.table.Stream, s.filter(), p.recent[i].Seq)
 		if err != nil && !errors.Is(err, stream.ErrNoMessage) {
 			return err
@@ -108,14 +122,12 @@ func (s *store) checkPosition(ctx context.Context) error {
 				}
 				p.expected[m.key] = true
 			}
-			p.recent = slices.Clip(p.recent[:i+1])
-			return nil
-		}
-		if i == 0 {
-			s.startAnew()
+			p.recent, p.settled = slices.Clip(p.recent[:i+1]), found.Seq
 			return nil
 		}
 	}
+	s.startAnew()
+	return nil
 }
 
 // startAnew goes back to the start of the stream. The records stay until it is known which of them are gone.
@@ -170,7 +182,10 @@ func (s *store) readMany(ctx context.Context) error {
 	}
 	defer feed.Close()
 	for s.position.seq() < newest.Seq {
-		messages, err := feed.Read(ctx)
+		// The newest message never comes if the stream has just gone back.
+		patient, cancel := context.WithTimeout(ctx, storePatience)
+		messages, err := feed.Read(patient)
+		cancel()
 		for i := 0; err == nil && i < len(messages); i++ {
 			err = s.absorb(ctx, &messages[i])
 		}

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/lineage"
@@ -48,9 +49,9 @@ func (f *faultyTable) Find(ctx context.Context, name, filter string, from uint64
 	return stream.Stamp{Seq: m.Seq, Time: m.Time}, err
 }
 
-func openOn(table *faultyTable) *store {
+func openOn(table stream.Broker) *store {
 	s := &store{}
-	s.open(stream.Table{Broker: table}, stream.Objects{})
+	s.open(context.Background(), stream.Table{Broker: table}, stream.Objects{})
 	return s
 }
 
@@ -93,6 +94,36 @@ func TestAStoreFollowsAStreamThatGoesBackAndGrowsAgain(t *testing.T) {
 			}
 		}
 	}
+}
+
+// slowTable takes a second of the bubble's clock for each read.
+type slowTable struct{ *faultyTable }
+
+func (s slowTable) Next(ctx context.Context, name, filter string, from uint64) (stream.Message, error) {
+	if err := stream.Sleep(ctx, time.Second); err != nil {
+		return stream.Message{}, err
+	}
+	return s.faultyTable.Next(ctx, name, filter, from)
+}
+
+func TestAReadOutlastsTheRequestThatStartedIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const records = 20
+		table := &faultyTable{}
+		for i := range records {
+			table.write(fmt.Sprint(keyPrefix, i), record{System: &spec.System{}})
+		}
+		s := openOn(slowTable{table})
+		for range records {
+			patient, cancel := context.WithTimeout(t.Context(), storePatience)
+			_, err := s.catchUp(patient)
+			cancel()
+			if err == nil && len(s.records) == records {
+				return
+			}
+		}
+		t.Error("no request ever got all the records")
+	})
 }
 
 func TestReplacingTheNewestRecordDoesNotCostAWholeRead(t *testing.T) {

@@ -57,6 +57,7 @@ func keyOf(kind, name string) string {
 type store struct {
 	table   stream.Table
 	objects stream.Objects
+	life    context.Context
 
 	turn     chan struct{} // held while catching up
 	position position
@@ -67,8 +68,8 @@ type store struct {
 	edition  uint64                          // grows when anything but figures and runs changes
 }
 
-func (s *store) open(table stream.Table, objects stream.Objects) {
-	s.table, s.objects, s.turn = table, objects, make(chan struct{}, 1)
+func (s *store) open(life context.Context, table stream.Table, objects stream.Objects) {
+	s.life, s.table, s.objects, s.turn = life, table, objects, make(chan struct{}, 1)
 	s.records, s.produced = map[string]*record{}, map[string]map[string]time.Time{}
 }
 
