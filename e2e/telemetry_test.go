@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -114,11 +115,79 @@ func TestNothingIsExportedUnlessAsked(t *testing.T) {
 			t.Errorf("with %v, something was traced or exported", env)
 		}
 	}
-	host := harness.NewHost(t, []string{endpoint, "OTEL_EXPORTER_OTLP_TRACES_PROTOCOL=thrift"})
-	host.Start()
-	host.AwaitLine("the refusal", func(line string) bool {
-		return strings.Contains(line, `OTEL_EXPORTER_OTLP_TRACES_PROTOCOL is "thrift"`)
+}
+
+func TestWithoutPropagatorsSpansStayInTheHost(t *testing.T) {
+	t.Parallel()
+	otlp := collector.Start(t)
+	host := harness.NewHost(t, []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + otlp.HTTP, "OTEL_PROPAGATORS=none", "OTEL_EXPORTER_OTLP_PROTOCOL=thrift", "OTEL_BSP_SCHEDULE_DELAY=50"}, countJob(t))
+	host.Restart()
+	host.Await("an OpenTelemetry setting is ignored", "variable", "OTEL_EXPORTER_OTLP_PROTOCOL")
+	client := inputClient(t, host.NATS)
+	parent := nats.Header{"traceparent": {fmt.Sprintf("00-%032x-%016x-01", 1, 1)}}
+	client.PublishAll(slices.Values([]*nats.Msg{{Subject: "in.a", Data: []byte(eventsAt(1)[0]), Header: parent}}))
+	client.Publish("in.a", eventsAt(11)...)
+	if header := client.Await("OUT", "out.count.a", 1)[0].Header; header.Get("traceparent") != "" {
+		t.Errorf("the result has the headers %v", header)
+	}
+	harness.Eventually(t, func() error {
+		if !slices.ContainsFunc(otlp.Spans(), func(span *spanpb.Span) bool { return span.GetName() == "commit OUT" }) {
+			return errors.New("the span of the commit has not come")
+		}
+		return nil
 	})
+	for _, span := range otlp.Spans() {
+		if slices.Contains(linksOf(span), fmt.Sprintf("%032x-%016x", 1, 1)) {
+			t.Errorf("span %q links to the producer's", span.GetName())
+		}
+	}
+}
+
+// metricsWith waits until /metrics has each of the lines, and returns the page.
+func metricsWith(t *testing.T, host *harness.Host, lines ...string) (page string) {
+	t.Helper()
+	harness.Eventually(t, func() error {
+		reply, err := http.Get("http://" + host.Listen + "/metrics")
+		if err != nil {
+			return err
+		}
+		defer reply.Body.Close()
+		body, err := io.ReadAll(reply.Body)
+		page = string(body)
+		for _, want := range lines {
+			if !strings.Contains(page, "\n"+want+"\n") {
+				return fmt.Errorf("no %s in\n%s", want, page)
+			}
+		}
+		return err
+	})
+	return page
+}
+
+func TestCountersGoOnThroughPauseApplyAndReset(t *testing.T) {
+	t.Parallel()
+	host := harness.Serve(t, countJob(t))
+	client := inputClient(t, host.NATS)
+	run := func(args ...string) {
+		t.Helper()
+		harness.Must(t, "run", lacking(t, host, 0, args))
+	}
+	want := func(records, results int) {
+		t.Helper()
+		metricsWith(t, host, fmt.Sprint(`wasmark_records_total{outcome="aggregated",pipeline="count"} `, records), fmt.Sprint(`wasmark_results_total{pipeline="count"} `, results))
+	}
+	// Nothing asks for metrics during the first two runs.
+	client.Publish("in.a", eventsAt(1, 2, 11)...)
+	client.Await("OUT", "out.count.a", 1)
+	run("pause", "count")
+	run("resume", "count")
+	client.Publish("in.a", eventsAt(21)...)
+	client.Await("OUT", "out.count.a", 2)
+	run("apply", "-f", countJob(t, "owner: me"))
+	client.Publish("in.a", eventsAt(31)...)
+	want(5, 3)
+	run("apply", "--reset", "-f", countJob(t))
+	want(10, 6)
 }
 
 func TestACollectorThatNeverAnswersHoldsNothingUp(t *testing.T) {
@@ -146,31 +215,16 @@ func TestMetricsCountRecordsAndServeTheAlertRules(t *testing.T) {
 	client := inputClient(t, host.NATS)
 	client.Publish("in.a", append(eventsAt(1, 2, 11, 3), "{")...)
 	wantWindows(t, client, "[0,10)=2")
-	var page string
-	harness.Eventually(t, func() error {
-		reply, err := http.Get("http://" + host.Listen + "/metrics")
-		if err != nil {
-			return err
-		}
-		defer reply.Body.Close()
-		body, err := io.ReadAll(reply.Body)
-		page = string(body)
-		for _, want := range []string{
-			`wasmark_records_total{outcome="aggregated",pipeline="count"} 3`,
-			`wasmark_records_total{outcome="late",pipeline="count"} 1`,
-			`wasmark_records_total{outcome="rejected",pipeline="count"} 1`,
-			`wasmark_results_total{pipeline="count"} 1`,
-			`wasmark_open_windows{pipeline="count"} 1`,
-			`wasmark_backlog{pipeline="count"} 0`,
-			`wasmark_sla_freshness_seconds{pipeline="count"} 120`,
-			`wasmark_pipeline_state{pipeline="count",state="running"} 1`,
-		} {
-			if !strings.Contains(page, "\n"+want+"\n") {
-				return fmt.Errorf("no %s in\n%s", want, page)
-			}
-		}
-		return err
-	})
+	page := metricsWith(t, host,
+		`wasmark_records_total{outcome="aggregated",pipeline="count"} 3`,
+		`wasmark_records_total{outcome="late",pipeline="count"} 1`,
+		`wasmark_records_total{outcome="rejected",pipeline="count"} 1`,
+		`wasmark_results_total{pipeline="count"} 1`,
+		`wasmark_open_windows{pipeline="count"} 1`,
+		`wasmark_backlog{pipeline="count"} 0`,
+		`wasmark_sla_freshness_seconds{pipeline="count"} 120`,
+		`wasmark_pipeline_state{pipeline="count",state="running"} 1`,
+	)
 	for _, file := range []string{"configs/alerts.yaml", "docs/telemetry.md"} {
 		names := regexp.MustCompile(`wasmark_[a-z_]+`).FindAllString(readText(t, filepath.Join(harness.Root(t), file)), -1)
 		if len(names) == 0 {

@@ -197,7 +197,7 @@ func (s *store) readMany(ctx context.Context) error {
 }
 
 func (s *store) absorb(ctx context.Context, m *stream.Message) error {
-	read := readMessage{stream.Stamp{Seq: m.Seq, Time: m.Time}, strings.TrimPrefix(m.Subject, s.table.Subject(""))}
+	read := readMessage{m.Stamp(), strings.TrimPrefix(m.Subject, s.table.Subject(""))}
 	s.mu.RLock()
 	held := s.get(read.key)
 	s.mu.RUnlock()

@@ -46,7 +46,7 @@ func (f *faultyTable) Next(_ context.Context, _, _ string, from uint64) (stream.
 
 func (f *faultyTable) Find(ctx context.Context, name, filter string, from uint64) (stream.Stamp, error) {
 	m, err := f.Next(ctx, name, filter, from)
-	return stream.Stamp{Seq: m.Seq, Time: m.Time}, err
+	return m.Stamp(), err
 }
 
 func openOn(table stream.Broker) *store {

@@ -99,9 +99,7 @@ func startHost(ctx context.Context, s settings.Settings, log *slog.Logger, files
 	if h.census, err = fleet.NewCensus(h.Host, h.conn); err != nil {
 		return nil, errors.Join(err, h.close())
 	}
-	if err := h.telemetry.Observe(h.Metrics, h.lastSequence); err != nil {
-		return nil, errors.Join(err, h.close())
-	}
+	h.telemetry.Observe(h.Metrics, h.lastSequence)
 	if h.catalog = catalog.New(h.Host, h.census, h.conn, s.OpenLineage.Namespace); s.OpenLineage.URL != "" {
 		h.catalog.Announce(string(s.OpenLineage.URL), string(s.OpenLineage.APIKey), version())
 	}

@@ -2,6 +2,7 @@ package runner
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
@@ -11,6 +12,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/wasmark/wasmark/host/internal/engine"
+	"github.com/wasmark/wasmark/host/internal/sandbox"
 	"github.com/wasmark/wasmark/host/internal/stream"
 	"github.com/wasmark/wasmark/host/internal/wire"
 )
@@ -85,14 +87,37 @@ func (r *Runner) childSpan(ctx context.Context, name string) (context.Context, t
 func endSpan(span trace.Span, err error) {
 	if err != nil {
 		span.SetStatus(codes.Error, err.Error())
+		span.SetAttributes(attribute.String("error.type", errorType(err)))
 	}
 	span.End()
 }
 
+// errorType gives a failure one of a few names, by which spans can be grouped.
+func errorType(err error) string {
+	_, broken := errors.AsType[*sandbox.BrokenError](err)
+	switch {
+	case broken:
+		return "plugin_broken"
+	case errors.Is(err, stream.ErrFenced):
+		return "fenced"
+	case stream.AsHalt(err) != nil:
+		return "pipeline_stopped"
+	case errors.Is(err, context.Canceled), errors.Is(err, errStopped):
+		return "canceled"
+	case errors.Is(err, context.DeadlineExceeded):
+		return "timeout"
+	}
+	return "_OTHER" // the semantic conventions' name for the rest
+}
+
 // traceStep starts the span of a batch, with links to its messages, or of a move of the clock.
 func (s *session) traceStep(w *work) {
-	if w.ctx = context.Background(); s.host.Tracer == nil {
+	w.ctx = context.Background()
+	if s.host.Tracer == nil {
 		return
+	}
+	if s.host.NoPropagation {
+		w.traced = w.traced[:0]
 	}
 	if w.batch.Len() == 0 {
 		w.ctx, _ = s.startSpan(w.ctx, "tick")
@@ -157,6 +182,9 @@ func (s *session) traceResult(o *engine.Output, m *stream.Message) trace.SpanCon
 	}
 	if !sent.IsSampled() {
 		return trace.SpanContext{}
+	}
+	if s.host.NoPropagation {
+		return sent
 	}
 	var c carrier
 	w3c.Inject(trace.ContextWithSpanContext(context.Background(), sent), &c)

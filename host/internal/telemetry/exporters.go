@@ -3,89 +3,122 @@ package telemetry
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"os"
+	"errors"
+	"log/slog"
+	"math"
 	"slices"
-	"strings"
+	"time"
 
 	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetricgrpc"
 	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetrichttp"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
+	"go.opentelemetry.io/otel/exporters/stdout/stdoutmetric"
 	"go.opentelemetry.io/otel/exporters/stdout/stdouttrace"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 )
 
-// The Go SDK reads endpoints, headers, samplers and limits by itself. It leaves these variables to the program.
-
-func variable(name string) string { return strings.ToLower(strings.TrimSpace(os.Getenv(name))) }
-
-func disabled() bool { return variable("OTEL_SDK_DISABLED") == "true" }
+// The Go SDK reads endpoints, headers, samplers and limits by itself. It leaves the choice of exporters to the program.
 
 // chosen returns the exporters asked for. The specification's default is otlp,
 // which here counts only once an endpoint is set.
-func chosen(signal string, known ...string) ([]string, error) {
-	name := "OTEL_" + signal + "_EXPORTER"
-	list := variable(name)
-	if list == "" && cmp.Or(variable("OTEL_EXPORTER_OTLP_"+signal+"_ENDPOINT"), variable("OTEL_EXPORTER_OTLP_ENDPOINT")) != "" {
-		list = "otlp"
-	}
-	names := strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == ' ' })
-	for _, exporter := range names {
-		if exporter != "none" && !slices.Contains(known, exporter) {
-			return nil, fmt.Errorf("%s names %q: use %s or none", name, exporter, strings.Join(known, ", "))
-		}
-	}
+func chosen(log *slog.Logger, signal string, known ...string) []string {
+	names := listOf(log, "OTEL_"+signal+"_EXPORTER", append(known, "none")...)
 	if slices.Contains(names, "none") {
-		return nil, nil
+		return nil
 	}
-	return names, nil
+	if len(names) == 0 && otlpVariable(signal, "ENDPOINT") != "" {
+		return []string{"otlp"}
+	}
+	return names
 }
 
-func overGRPC(signal string, protocols ...string) (bool, error) {
-	for _, name := range []string{"OTEL_EXPORTER_OTLP_" + signal + "_PROTOCOL", "OTEL_EXPORTER_OTLP_PROTOCOL"} {
-		switch protocol := variable(name); {
-		case slices.Contains(protocols, protocol):
-			return protocol == "grpc", nil
-		case protocol != "":
-			return false, fmt.Errorf("%s is %q: for %s, use %s", name, protocol, strings.ToLower(signal), strings.Join(protocols, " or "))
-		}
-	}
-	return false, nil
+// otlpVariable returns a setting of the OTLP exporter for one signal, or else that for all of them.
+func otlpVariable(signal, setting string) string {
+	return cmp.Or(variable("OTEL_EXPORTER_OTLP_"+signal+"_"+setting), variable("OTEL_EXPORTER_OTLP_"+setting))
 }
 
-func spanExporters(ctx context.Context) (exporters []sdktrace.SpanExporter, err error) {
-	names, err := chosen("TRACES", "otlp", "console")
-	for _, name := range names {
+func spanExporters(ctx context.Context, log *slog.Logger) (exporters []sdktrace.SpanExporter, err error) {
+	for _, name := range chosen(log, "TRACES", "otlp", "console") {
 		var exporter sdktrace.SpanExporter
-		var grpc bool
-		if name == "console" {
+		switch {
+		case name == "console":
 			exporter, err = stdouttrace.New()
-		} else if grpc, err = overGRPC("TRACES", "grpc", "http/protobuf", "http/json"); grpc {
+		case otlpVariable("TRACES", "PROTOCOL") == "grpc":
 			exporter, err = otlptracegrpc.New(ctx)
-		} else if err == nil {
+		default:
 			exporter, err = otlptracehttp.New(ctx)
+		}
+		if err != nil {
+			return nil, err
+		}
+		exporters = append(exporters, splittingExporter{exporter})
+	}
+	return exporters, nil
+}
+
+// metricExporters returns those to which metrics are pushed. /metrics is served in any case.
+func metricExporters(ctx context.Context, log *slog.Logger) (exporters []sdkmetric.Exporter, err error) {
+	for _, name := range chosen(log, "METRICS", "otlp", "console", "prometheus") {
+		var exporter sdkmetric.Exporter
+		switch protocol := otlpVariable("METRICS", "PROTOCOL"); {
+		case name == "prometheus":
+			continue
+		case name == "console":
+			exporter, err = stdoutmetric.New()
+		case protocol == "grpc":
+			exporter, err = otlpmetricgrpc.New(ctx)
+		default:
+			if protocol == "http/json" {
+				warnIgnored(log, "OTEL_EXPORTER_OTLP_METRICS_PROTOCOL", "metrics cannot be sent as http/json, so they go as http/protobuf")
+			}
+			exporter, err = otlpmetrichttp.New(ctx)
 		}
 		if err != nil {
 			return nil, err
 		}
 		exporters = append(exporters, exporter)
 	}
-	return exporters, err
+	return exporters, nil
 }
 
-// metricExporter returns nil unless metrics are to be pushed. /metrics is served in any case.
-func metricExporter(ctx context.Context) (sdkmetric.Exporter, error) {
-	names, err := chosen("METRICS", "otlp", "prometheus")
-	if !slices.Contains(names, "otlp") {
-		return nil, err
+// By default a gRPC receiver refuses the whole of a request of over 4 MiB. These keep a request at about half of that.
+const (
+	pointsPerRequest    = 8192 // one takes up to 250 bytes, with the longest name of a pipeline
+	spanBytesPerRequest = 2 << 20
+)
+
+func periodicReaderOptions() (options []sdkmetric.PeriodicReaderOption) {
+	if variable("OTEL_METRIC_EXPORT_MAX_BATCH_SIZE") == "" {
+		options = append(options, sdkmetric.WithMaxExportBatchSize(pointsPerRequest))
 	}
-	switch grpc, err := overGRPC("METRICS", "grpc", "http/protobuf"); {
-	case err != nil:
-		return nil, err
-	case grpc:
-		return otlpmetricgrpc.New(ctx)
+	if variable("OTEL_METRIC_EXPORT_TIMEOUT") == "0" { // no limit, which the SDK does not know
+		options = append(options, sdkmetric.WithTimeout(math.MaxInt32*time.Millisecond))
 	}
-	return otlpmetrichttp.New(ctx)
+	return options
+}
+
+// splittingExporter splits a batch of spans by size. The SDK goes by their number, but one may have 128 links, each with a trace state.
+type splittingExporter struct{ sdktrace.SpanExporter }
+
+func (e splittingExporter) ExportSpans(ctx context.Context, spans []sdktrace.ReadOnlySpan) (err error) {
+	first, size := 0, 0
+	for i, span := range spans {
+		size += estimatedBytes(span)
+		if size >= spanBytesPerRequest || i == len(spans)-1 {
+			err = errors.Join(err, e.SpanExporter.ExportSpans(ctx, spans[first:i+1]))
+			first, size = i+1, 0
+		}
+	}
+	return err
+}
+
+func estimatedBytes(span sdktrace.ReadOnlySpan) int {
+	const spanBytes, linkBytes = 1 << 10, 40
+	size := spanBytes + len(span.Status().Description)
+	for _, link := range span.Links() {
+		size += linkBytes + len(link.SpanContext.TraceState().String())
+	}
+	return size
 }
