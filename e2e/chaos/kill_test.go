@@ -76,9 +76,11 @@ func TestKilledStreamLeader(t *testing.T) {
 	})
 }
 
+var replicatedStreams = []string{"OUT", "IN", "WASMARK_CONTROL", "WASMARK_OBJECTS"}
+
 // awaitReplicas waits until the cluster can lose another server.
 func (tr *trial) awaitReplicas() {
-	for _, name := range []string{"IN", "OUT", "WASMARK_CONTROL", "WASMARK_OBJECTS"} {
+	for _, name := range replicatedStreams {
 		tr.during(func() error {
 			for _, r := range tr.client.Info(name).Cluster.Replicas {
 				if !r.Current {

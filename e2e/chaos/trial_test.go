@@ -82,6 +82,14 @@ func trials(t *testing.T, p, longPlan plan, run func(*trial)) {
 	t.Errorf("the trials came to %v, want at least %v", got, p.want)
 }
 
+// skipUnlessLong leaves a test to `make chaos`.
+func skipUnlessLong(t *testing.T) {
+	t.Helper()
+	if !*long {
+		t.Skip("this test runs only with -long")
+	}
+}
+
 func newTrial(t *testing.T, seed uint64, span time.Duration, got hits) *trial {
 	return &trial{
 		T: t, span: span, hits: got,
@@ -102,10 +110,16 @@ func (tr *trial) hit(what string) {
 	}
 }
 
-// addHost starts a host, whose settings are hasty unless args say otherwise.
-func (tr *trial) addHost(name string, args ...string) *harness.Host {
+// newHost prepares a host, whose lease and checkpoint interval are short unless args say otherwise.
+func (tr *trial) newHost(name string, args ...string) *harness.Host {
 	h := harness.NewHost(tr, []string{"WASMARK_NAME=" + name, "WASMARK_LEASE=1s", "WASMARK_CHECKPOINT_INTERVAL=700ms"}, args...)
 	tr.hosts[name] = h
+	return h
+}
+
+// addHost is newHost, and starts the host.
+func (tr *trial) addHost(name string, args ...string) *harness.Host {
+	h := tr.newHost(name, args...)
 	tr.restart(h)
 	return h
 }
@@ -125,16 +139,20 @@ func (tr *trial) begin(url string, replicas int) {
 		Name: "OUT", Subjects: []string{"out.>", "_wasmark.OUT.>"}, Replicas: replicas,
 		AllowAtomicPublish: true, AllowRollup: true, Duplicates: duplicateWindow,
 	})
-	harness.Eventually(tr, func() (err error) {
-		tr.sink, err = tr.client.JS.Stream(tr.Context(), "OUT")
-		return err
-	})
+	tr.findSink()
 	tr.until = time.Now().Add(tr.span)
 	tr.file = harness.File(tr, "pipelines.yaml", pipelinesYAML(tr.until))
 	// This host only stores the pipelines, and leaves again.
 	h := harness.Serve(tr, "--nats", url, "--lease", "1s", tr.file)
 	tr.runs = append(tr.runs, *h)
 	h.Stop()
+}
+
+func (tr *trial) findSink() {
+	harness.Eventually(tr, func() (err error) {
+		tr.sink, err = tr.client.JS.Stream(tr.Context(), "OUT")
+		return err
+	})
 }
 
 func (tr *trial) flow() {
@@ -194,6 +212,18 @@ func (tr *trial) commitOf(p pipeline) *harness.Host {
 		return m.Progress.Outputs > before.Progress.Outputs
 	})
 	return cmp.Or(tr.hosts[m.hostName()], tr.hosts["a"])
+}
+
+// awaitInput waits until the source has stored so many more records.
+func (tr *trial) awaitInput(records uint64) {
+	tr.Helper()
+	want := tr.client.Info("IN").State.LastSeq + records
+	tr.during(func() error {
+		if stored := tr.client.Info("IN").State.LastSeq; stored < want {
+			return fmt.Errorf("the source has %d records, want %d", stored, want)
+		}
+		return nil
+	})
 }
 
 // busyHost returns a host that is committing now.

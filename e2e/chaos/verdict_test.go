@@ -12,8 +12,8 @@ import (
 	"github.com/wasmark/wasmark/e2e/internal/harness"
 )
 
-// judge lets the pipelines complete, and holds the sink to an undisturbed run.
-func (tr *trial) judge() {
+// awaitCompletion waits until every pipeline has reached its `until`, and returns what each logged then.
+func (tr *trial) awaitCompletion() map[string]harness.Entry {
 	summaries := map[string]harness.Entry{}
 	tr.eventually(func() error {
 		for _, e := range tr.logged("pipeline complete") {
@@ -24,6 +24,12 @@ func (tr *trial) judge() {
 		}
 		return nil
 	})
+	return summaries
+}
+
+// judge lets the pipelines complete, and holds the sink to an undisturbed run.
+func (tr *trial) judge() {
+	summaries := tr.awaitCompletion()
 	if stops := tr.logged("pipeline stopped"); len(stops) > 0 {
 		tr.Errorf("a pipeline stopped: %v", stops[0])
 	}
@@ -64,11 +70,16 @@ func (tr *trial) collect() {
 
 // undisturbed has one host, which shares no state with the others, fill the sink anew.
 func (tr *trial) undisturbed() []harness.Message {
-	harness.Must(tr, "delete the sink", tr.client.JS.DeleteStream(tr.Context(), "OUT"))
-	h := harness.Serve(tr, "--nats", tr.url, "--prefix", "CALM", tr.file)
-	for _, p := range pipelines {
-		h.Await("pipeline complete", "pipeline", p.name)
+	// A host that has yet to learn of a takeover would write to the new sink. One that is alone may hold the broker.
+	if len(tr.hosts) > 1 {
+		for _, h := range tr.hosts {
+			h.Kill()
+		}
 	}
+	tr.client.DeleteStream("OUT")
+	calm := newTrial(tr.T, 0, 0, nil)
+	calm.addHost("calm", "--nats", tr.url, "--prefix", "CALM", "--lease", "12s", "--checkpoint-interval", "30s", tr.file)
+	calm.awaitCompletion()
 	return tr.client.Read("OUT", ">")
 }
 
