@@ -258,7 +258,9 @@ func TestTodaysHostFinishesWhatAKilledReleasedHostBegan(t *testing.T) {
 	u.apply(today)
 	u.sendUpTo(150)
 	upgraded, undisturbed := u.finish()
-	u.wantSameResults(upgraded, undisturbed, lastReleased)
+	if u.wantSameResults(upgraded, undisturbed, lastReleased) == 0 {
+		t.Error("the released host sent no result that today's rules mark as partial")
+	}
 }
 
 func TestTwoReleasedHostsAreReplacedOneByOne(t *testing.T) {
