@@ -8,14 +8,14 @@ import (
 
 func TestAFullHostTakesNoMoreAndSaysSo(t *testing.T) {
 	r := newRig(t, jetstream.StreamConfig{})
-	r.serve("--name", "small", "--max-pipelines", "1", chainFile(t, chainStage("first", "", "10s", "")))
+	r.serve("--lease", "1h", "--name", "small", "--max-pipelines", "1", chainFile(t, chainStage("first", "", "10s", "")))
 	o := newOperator(t, r.host, "second")
 	o.sees("status first", "is running")
 	o.piping(chainStage("second", "", "10s", "")).does("apply -f -")
 	o.sees("status ¤", "are full", "has reached its --max-pipelines of 1")
 	o.sees("status first", "is running")
 
-	r.serve("--name", "starved", "--max-memory", "1MiB")
+	r.serve("--lease", "1h", "--name", "starved", "--max-memory", "1MiB")
 	o.sees("status ¤", "are full", "has reached its --max-memory of 1MiB")
 
 	o.does("delete first")
@@ -24,10 +24,10 @@ func TestAFullHostTakesNoMoreAndSaysSo(t *testing.T) {
 
 func TestLabelsKeepAPipelineOnChosenHosts(t *testing.T) {
 	r := newRig(t, jetstream.StreamConfig{})
-	r.serve("--name", "west", "--labels", "zone=west", chainFile(t, chainStage("orders", "", "10s", "placement: {zone: east}")))
+	r.serve("--lease", "1h", "--name", "west", "--labels", "zone=west", chainFile(t, chainStage("orders", "", "10s", "placement: {zone: east}")))
 	o := newOperator(t, r.host, "orders")
 	o.sees("status ¤", "none has the labels", `"zone":"east"`)
-	r.serve("--name", "east", "--labels", "zone=east")
+	r.serve("--lease", "1h", "--name", "east", "--labels", "zone=east")
 	o.sees("status ¤", "is running on host east-")
 	r.host.Stop()
 	o.sees("status ¤", "none has the labels")

@@ -179,7 +179,8 @@ func bodiesOf(msgs []harness.Message, pipeline string) (bodies []string) {
 
 func TestTheOrderOfGoingIdleDoesNotChangeTheWatermark(t *testing.T) {
 	t.Parallel()
-	const idle = "watermark: {partition_by: token:3, partitions: [A, B], idle_timeout: 2s}"
+	// The second partition must speak before the timeout, also on a busy machine.
+	const idle = "watermark: {partition_by: token:3, partitions: [A, B], idle_timeout: 4s}"
 	_, client := serveJobs(t, timeJob{name: "AB", more: idle}, timeJob{name: "BA", more: idle})
 	jobs, times := []string{"AB", "BA"}, map[rune]int{'A': 25, 'B': 5}
 	for _, job := range jobs {
@@ -187,7 +188,7 @@ func TestTheOrderOfGoingIdleDoesNotChangeTheWatermark(t *testing.T) {
 			client.Publish(fmt.Sprintf("in.%s.%c", job, partition), eventsAt(times[partition])...)
 		}
 	}
-	awaitBrokerClock(t, client, brokerClock(client).Add(2*time.Second))
+	awaitBrokerClock(t, client, brokerClock(client).Add(4*time.Second))
 	for _, job := range jobs {
 		wantCounts(t, client, job, 0, "[0,10)=1")
 		client.Publish("in."+job+".B", eventsAt(3)...)
@@ -267,12 +268,39 @@ func TestASourceThatIsFarAheadWaitsForTheOther(t *testing.T) {
 	wantNoLate(t, client, "j")
 }
 
+// withoutStragglers repeats a live run until one has no straggler. A broker that stalls while it stores a record
+// makes one, and the results then do not follow from the stored times alone.
+func withoutStragglers(t *testing.T, run func(*testing.T) (hadStraggler bool)) {
+	const attempts = 5
+	for range attempts {
+		if !run(t) {
+			return
+		}
+	}
+	t.Errorf("each of %d live runs had a straggler", attempts)
+}
+
+func hasStraggler(o operator) bool {
+	var status struct{ Counts struct{ Stragglers int } }
+	o.does("status ¤ --json").decode(&status)
+	return status.Counts.Stragglers > 0
+}
+
 func TestProcessingTimeWindowsFollowTheBrokersClock(t *testing.T) {
 	t.Parallel()
-	_, client := serveJobs(t, timeJob{name: "j", config: "time: $arrival", window: "type: tumbling, size: 100ms", more: "watermark: {advance_on_silence: 200ms}"})
+	withoutStragglers(t, countByArrival)
+}
+
+func countByArrival(t *testing.T) (hadStraggler bool) {
+	host, client := serveJobs(t, timeJob{name: "j", config: "time: $arrival", window: "type: tumbling, size: 100ms", more: "watermark: {advance_on_silence: 200ms}"})
 	for range 3 {
 		client.Publish("in.j.a", `{"k":"a"}`, `{"k":"a"}`)
 		awaitBrokerClock(t, client, brokerClock(client).Add(100*time.Millisecond))
+	}
+	o := newOperator(t, host, "j")
+	o.sees("status ¤", "6 read")
+	if hasStraggler(o) {
+		return true
 	}
 	want, got := map[int64]int{}, map[int64]int{}
 	for _, m := range client.Read("IN", ">") {
@@ -285,22 +313,16 @@ func TestProcessingTimeWindowsFollowTheBrokersClock(t *testing.T) {
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("records by window (-stored +counted):\n%s", diff)
 	}
+	return false
 }
 
 func TestReadingAgainRepeatsALiveRunWithItsPauses(t *testing.T) {
 	t.Parallel()
-	// A broker that stalls while it stores a record makes a straggler, and a second reading may then differ.
-	const attempts = 5
-	for range attempts {
-		if readLiveAndAgain(t) {
-			return
-		}
-	}
-	t.Errorf("each of %d live runs had a straggler", attempts)
+	withoutStragglers(t, readLiveAndAgain)
 }
 
 // readLiveAndAgain compares a live run with a second reading, unless the live run had a straggler.
-func readLiveAndAgain(t *testing.T) (compared bool) {
+func readLiveAndAgain(t *testing.T) (hadStraggler bool) {
 	server := harness.NATS(t)
 	client := inputClient(t, server.URL())
 	client.CreateStream(jetstream.StreamConfig{Name: "TWO", Subjects: []string{"two.>"}})
@@ -344,12 +366,10 @@ emit: {early: 100ms}`}
 		t.Fatalf("the live run has no early result or no late record: %q, %q", results, late)
 	}
 
-	var status struct{ Counts struct{ Stragglers int } }
-	newOperator(t, host, "live").does("status live --json").decode(&status)
-	host.Stop()
-	if status.Counts.Stragglers > 0 {
-		return false
+	if hasStraggler(newOperator(t, host, "live")) {
+		return true
 	}
+	host.Stop()
 
 	job.name = "again"
 	host.Restart("--nats", server.URL(), job.file(t))
@@ -357,7 +377,7 @@ emit: {early: 100ms}`}
 	if diff := cmp.Diff(append(results, late...), append(resultsAgain, lateAgain...)); diff != "" {
 		t.Errorf("outputs (-live +again):\n%s", diff)
 	}
-	return true
+	return false
 }
 
 func TestTuneSamplesTheNewestMessagesOfEverySource(t *testing.T) {

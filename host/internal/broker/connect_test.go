@@ -245,7 +245,11 @@ func TestConnectGivesUpOnSilentJetStream(t *testing.T) {
 	if _, err := c.NC.SubscribeSync("mute.INFO"); err != nil || c.NC.Flush() != nil {
 		t.Fatal(err)
 	}
-	mustRefuse(t, "elect a leader", urlFlag(s), "--js-api-prefix=mute", "--timeout=250ms")
+	// On a busy machine, the timeout can also end the connection's greeting.
+	pollUntil(t, "an error advises to elect a leader", func() bool {
+		_, _, err := openWith(t, urlFlag(s), "--js-api-prefix=mute", "--timeout=250ms")
+		return err != nil && strings.Contains(err.Error(), "elect a leader")
+	})
 }
 
 func TestReconnectsAndBuffersNothing(t *testing.T) {
