@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -26,10 +27,14 @@ type lookup struct {
 	created    int64  // of the stream
 	reconnects uint64 // of the connection, when the lookup was made
 	from       uint64
-	through    uint64 // it has delivered every match from `from` up to here
+	through    uint64 // it has looked this far, and found no match from `from` on
 	delivered  uint64
-	pulling    bool
+	batch      uint64 // the most messages that a pull may ask for
+	owed       uint64 // messages that the last pull may still bring
 }
+
+// mostSkipped is how many headers a lookup without a filter reads to reach a sequence, in place of a new lookup.
+const mostSkipped = 1000
 
 // lookUp answers a query through a consumer. info must be fresh.
 func (c *Conn) lookUp(ctx context.Context, q query, info *stream.Info) (m stream.Message, err error) {
@@ -53,12 +58,17 @@ func (c *Conn) lookUp(ctx context.Context, q query, info *stream.Info) (m stream
 		}
 		return answer(ctx)
 	})
-	if err != nil || m.Seq != 0 {
+	switch {
+	case err == nil && m.Seq == 0:
+		c.lookups.keep(q, l)
+		return m, stream.ErrNoMessage
+	case err == nil && q.filter == ">" && l.owed == 0:
+		l.from = m.Seq + 1
+		c.lookups.keep(q, l)
+	default:
 		l.close()
-		return m, err
 	}
-	c.lookups.keep(q, l)
-	return m, stream.ErrNoMessage
+	return m, err
 }
 
 func (c *Conn) newLookup(ctx context.Context, q query, info *stream.Info) (*lookup, error) {
@@ -79,7 +89,7 @@ func (c *Conn) newLookup(ctx context.Context, q query, info *stream.Info) (*look
 	if err != nil {
 		return nil, err
 	}
-	l.consumer = q.stream + "." + made.Name
+	l.consumer, l.batch = q.stream+"."+made.Name, uint64(cmp.Or(made.MaxRequestBatch, mostSkipped))
 	l.sub, err = c.NC.SubscribeSync(c.NC.NewInbox())
 	return l, err
 }
@@ -91,12 +101,16 @@ func (l *lookup) answer(ctx context.Context, q query, last uint64) (found stream
 	// A pull is short, since its heartbeats go on after the answer. A busy server needs longer ones to send any.
 	const beat = 5 * time.Millisecond
 	for life := 4 * beat; l.through < last && (found.Seq == 0 || q.last); {
-		if !l.pulling {
-			request := fmt.Appendf(nil, `{"batch":1,"expires":%d,"idle_heartbeat":%d}`, life, beat)
+		if l.owed == 0 {
+			l.owed = 1
+			if l.through > 0 && l.through < q.from && q.filter == ">" {
+				l.owed = min(q.from-l.through, l.batch)
+			}
+			request := fmt.Appendf(nil, `{"batch":%d,"expires":%d,"idle_heartbeat":%d}`, l.owed, life, beat)
 			if err := l.conn.NC.PublishRequest(l.pullSubject(), l.sub.Subject, request); err != nil {
 				return found, err
 			}
-			l.pulling, life = true, min(2*life, time.Second)
+			life = min(2*life, time.Second)
 		}
 		m, err := l.sub.NextMsgWithContext(ctx)
 		if err != nil {
@@ -112,8 +126,8 @@ func (l *lookup) answer(ctx context.Context, q query, last uint64) (found stream
 		if l.delivered++; err != nil || meta.Sequence.Consumer != l.delivered {
 			return found, errLostOnTheWay
 		}
-		l.pulling, l.through = false, meta.Sequence.Stream
-		if l.through >= q.from { // a replica that trails starts earlier than it was asked to
+		l.owed, l.through = max(l.owed, 1)-1, meta.Sequence.Stream
+		if l.through >= q.from { // a lookup that is used again starts earlier, as does a replica that trails
 			found = stream.Message{Subject: m.Subject, Header: headerOf(m.Header), Data: m.Data, Seq: l.through, Time: meta.Timestamp.UnixNano()}
 		}
 	}
@@ -128,9 +142,9 @@ func (l *lookup) status(h nats.Header) error {
 		}
 		l.through, _ = strconv.ParseUint(h.Get("Nats-Last-Stream"), 10, 64) // without it, the query times out
 	case "408":
-		l.pulling = false
+		l.owed = 0
 	default:
-		l.pulling = false
+		l.owed = 0
 		if l.delivered > 0 {
 			return errLostOnTheWay // trying again would pass over what it has delivered
 		}
@@ -149,8 +163,9 @@ const (
 	mostIdleLookups = 64
 )
 
-// idleLookups keeps the lookups that found nothing. The reader of a silent source
-// asks again up to ten times a second, and on a cluster each new consumer is a
+// idleLookups keeps the lookups that can answer a later question. The reader of a
+// silent source asks up to ten times a second whether a message has come, and whether
+// the one at its position is still the same. On a cluster, each new consumer is a
 // write to the metadata of all servers.
 type idleLookups struct {
 	mu   sync.Mutex
@@ -170,7 +185,11 @@ func (p *idleLookups) take(q query, info *stream.Info) *lookup {
 	defer p.mu.Unlock()
 	key := lookupKey{q.stream, q.filter}
 	l, ok := p.idle[key]
-	if !ok || !q.stampOnly || q.from < l.from || q.from > l.through+1 ||
+	reach := uint64(1)
+	if q.filter == ">" {
+		reach = mostSkipped
+	}
+	if !ok || !q.stampOnly || q.from < l.from || q.from > l.through+reach ||
 		l.created != info.Created || l.through > info.Last || l.reconnects != l.conn.NC.Stats().Reconnects {
 		return nil
 	}
@@ -180,14 +199,19 @@ func (p *idleLookups) take(q query, info *stream.Info) *lookup {
 	return l.lookup
 }
 
-// keep holds on to a lookup that has found nothing for q, or closes it.
+// keep holds on to a lookup that has answered q, in place of any earlier one for its filter, or closes it.
 func (p *idleLookups) keep(q query, l *lookup) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	key := lookupKey{q.stream, q.filter}
-	if _, taken := p.idle[key]; taken || !q.stampOnly || q.from == 0 || len(p.idle) >= mostIdleLookups {
+	earlier, replaces := p.idle[key]
+	if !q.stampOnly || q.from == 0 || !replaces && len(p.idle) >= mostIdleLookups {
 		l.close()
 		return
+	}
+	if replaces {
+		earlier.expiry.Stop()
+		earlier.close()
 	}
 	if p.idle == nil {
 		p.idle = map[lookupKey]idleLookup{}

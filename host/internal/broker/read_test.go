@@ -3,6 +3,7 @@ package broker_test
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -65,8 +66,8 @@ func TestReadingLargeMessagesLeavesALeafLinkUp(t *testing.T) {
 			if links := sure(leaf.Leafz(nil)).Leafs; len(links) != 1 || links[0].ID != link {
 				t.Error("the link was cut")
 			}
-			pollUntil(t, "no consumer is left", func() bool {
-				return sure(c.JS.Stream(ctx, "S")).CachedInfo().State.Consumers <= 1 // the one that found nothing stays a while
+			pollUntil(t, "only the two consumers of Find are left, which stay a while", func() bool {
+				return sure(c.JS.Stream(ctx, "S")).CachedInfo().State.Consumers <= 2
 			})
 		})
 	}
@@ -168,6 +169,24 @@ func TestWatchingASilentSubjectIsCheap(t *testing.T) {
 	sure(c.JS.UpdateStream(ctx, jetstream.StreamConfig{Name: "S", Subjects: []string{"s.>"}, MaxMsgSize: 512 << 10}))
 	if got := watch(c); strings.Contains(got, "CONSUMER") {
 		t.Errorf("with a limit on the size of messages, four questions took %s", got)
+	}
+}
+
+func TestCheckingLaterPositionsThroughALeafTakesOneConsumer(t *testing.T) {
+	c, _ := throughLeaf(t, "jetstream {domain: hub}", "", "--js-domain=hub")
+	ctx := t.Context()
+	got := requestsOf(t, c, func() {
+		for _, more := range []int{1, 1, 500, 7} {
+			seq := sure(c.Publish(ctx, "S", slices.Repeat([]stream.Message{{Subject: "s.a"}}, more)...))
+			want := stream.Stamp{Seq: seq, Time: sure(c.Info(ctx, "S")).Newest}
+			sure(c.Publish(ctx, "S", stream.Message{Subject: "s.later"}))
+			if found := sure(c.Find(ctx, "S", ">", seq)); found != want {
+				t.Errorf("found %v, want %v", found, want)
+			}
+		}
+	})
+	if n := strings.Count(got, "CONSUMER.CREATE"); n != 1 {
+		t.Errorf("four questions took %d consumers", n)
 	}
 }
 
