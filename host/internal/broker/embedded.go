@@ -42,10 +42,10 @@ type Embedded struct {
 	life context.Context
 	end  context.CancelFunc
 
-	mu      sync.Mutex // held while the server is restarted or stopped
+	mu      sync.Mutex // held while the server is repaired or stopped
 	options *server.Options
 	server  atomic.Pointer[server.Server]
-	trouble atomic.Pointer[diskError] // set from a failed write until the restart
+	trouble atomic.Pointer[diskError] // set from a failed write until the streams are opened again
 }
 
 // StartEmbedded returns once the broker has recovered its streams and listens.

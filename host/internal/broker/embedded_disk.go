@@ -7,21 +7,24 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/wasmark/wasmark/host/internal/stream"
 )
 
 // After one failed write, nats-server refuses all further writes to that stream
-// until it is restarted. And it sets its storage limit once, from the space
-// that is free when it starts. So the host watches the disk, and restarts the
-// embedded server when that would let it store again.
+// until it opens the stream again. And it sets its storage limit once, from the
+// space that is free when it starts. So the host watches the disk, and reopens
+// the streams or restarts the server when that would let it store again.
 
 const (
 	diskCheckEvery = time.Second
 	// leastRoom is the free space below which a disk counts as full. A server
 	// that starts with none cannot open its streams, which then seem to be gone.
 	leastRoom = 8 << 20
-	// longestRestartPause spaces out restarts while writes fail although the disk seems well.
-	longestRestartPause = time.Minute
+	// longestRepairPause spaces out repairs while writes fail although the disk seems well.
+	longestRepairPause = time.Minute
 )
 
 // diskError says that the embedded broker cannot store anything at present.
@@ -78,22 +81,22 @@ func (c *Conn) blameDisk(err error) error {
 }
 
 func (e *Embedded) watchDisk() {
-	restarts := stream.NewBackoff(diskCheckEvery, longestRestartPause)
+	repairs := stream.NewBackoff(diskCheckEvery, longestRepairPause)
 	for pause := diskCheckEvery; stream.Sleep(e.life, pause) == nil; {
-		restarted := false
-		guarded(e.log, "watch the disk", func() { restarted = e.restartIfThatHelps() })
-		if restarted {
-			pause = restarts.Next()
+		tried := false
+		guarded(e.log, "watch the disk", func() { tried = e.repairIfThatHelps() })
+		if tried {
+			pause = repairs.Next()
 			continue
 		}
 		pause = diskCheckEvery
 		if e.trouble.Load() == nil {
-			restarts.Reset()
+			repairs.Reset()
 		}
 	}
 }
 
-func (e *Embedded) restartIfThatHelps() (tried bool) {
+func (e *Embedded) repairIfThatHelps() (tried bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	free, err := freeSpace(e.dir)
@@ -101,28 +104,63 @@ func (e *Embedded) restartIfThatHelps() (tried bool) {
 		return false
 	}
 	// The server's own rule is three quarters of the room. The limit never falls, so that what was stored still fits.
-	before := e.storage()
-	limit := max(before.Limit, e.options.JetStreamMaxStore, (free+before.Used)/4*3)
-	atLimit := before.Used > before.Limit-leastRoom/8
-	if e.trouble.Load() == nil && (!atLimit || limit < before.Used+leastRoom) {
-		return false
-	}
-	if err := tryWriting(e.dir); err != nil {
+	before := e.stats()
+	used := int64(before.Store)
+	limit := max(before.Config.MaxStore, e.options.JetStreamMaxStore, (free+used)/4*3)
+	outgrown := used > before.Config.MaxStore-leastRoom/8 && limit >= used+leastRoom
+	running := e.server.Load().JetStreamEnabled() // it turns JetStream off after some failures
+	if running && !outgrown && e.trouble.Load() == nil || tryWriting(e.dir) != nil {
 		return false
 	}
 
-	e.log.Warn("the disk has room again; restarting the embedded broker", "data_dir", e.dir)
-	if stats, err := e.server.Load().Jsz(nil); err == nil {
-		limit = max(limit, int64(stats.ReservedStore)) // or streams with a size limit would not open
+	// The server would reserve room a second time for a reopened stream that has a size limit.
+	if running && !outgrown && before.ReservedStore+before.ReservedMemory == 0 {
+		e.log.Warn("the disk can be written again; reopening the embedded broker's streams", "data_dir", e.dir)
+		err = e.reopenStreams()
+		if err == nil && e.stats().Streams >= before.Streams || e.life.Err() != nil {
+			return true
+		}
+		e.log.Error("not every stream was reopened", "error", err)
 	}
-	e.shutDown()
-	e.trouble.Store(nil)
-	e.options.JetStreamMaxStore = limit
-	if err := e.run(); err != nil {
+	e.log.Warn("the disk has room; restarting the embedded broker", "data_dir", e.dir)
+	if err := e.restart(limit); err != nil {
 		e.log.Error("the embedded broker did not start again", "error", err)
 		e.trouble.Store(&diskError{e.dir, err})
 	}
 	return true
+}
+
+// reopenStreams closes every stream and recovers it from its files. Clients stay connected.
+// It turns JetStream off and on for the account: a server that does so for itself answers each request twice afterwards.
+func (e *Embedded) reopenStreams() error {
+	account := e.server.Load().GlobalAccount()
+	// A stream that is yet to be recovered would be reported as missing, so meanwhile requests go to nobody.
+	const requests = jetstream.DefaultAPIPrefix + ">"
+	if err := account.AddMapping(requests, "_wasmark.reopening.>"); err != nil {
+		return err
+	}
+	defer account.RemoveMapping(requests)
+	for pauses := stream.NewBackoff(10*time.Millisecond, time.Second); ; {
+		if err := pauses.Wait(e.life); err != nil {
+			return err
+		}
+		if e.stats().API.Inflight == 0 {
+			break
+		}
+	}
+	if err := account.DisableJetStream(); err != nil {
+		return err
+	}
+	e.trouble.Store(nil)
+	return account.EnableJetStream(nil, nil)
+}
+
+// restart replaces the server with one that has a storage limit. Clients have to connect again.
+func (e *Embedded) restart(limit int64) error {
+	e.options.JetStreamMaxStore = max(limit, int64(e.stats().ReservedStore)) // or streams with a size limit would not open
+	e.shutDown()
+	e.trouble.Store(nil)
+	return e.run()
 }
 
 // tryWriting finds what free space does not show, such as a quota or a disk that has become read-only.
@@ -136,12 +174,17 @@ func tryWriting(dir string) error {
 	return errors.Join(err, file.Sync(), file.Close(), os.Remove(path))
 }
 
-// storage returns the server's own figures, which are zero while it is down.
-func (e *Embedded) storage() stream.Usage {
+// stats returns the server's own figures, which are zero while it is down.
+func (e *Embedded) stats() *server.JSInfo {
 	stats, err := e.server.Load().Jsz(nil)
 	if err != nil {
-		return stream.Usage{}
+		return &server.JSInfo{}
 	}
+	return stats
+}
+
+func (e *Embedded) storage() stream.Usage {
+	stats := e.stats()
 	return stream.Usage{Used: int64(stats.Store), Limit: stats.Config.MaxStore}
 }
 

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sys/unix"
 
 	"github.com/wasmark/wasmark/host/internal/broker"
@@ -65,9 +66,14 @@ func awaitWrite(t *testing.T, c *broker.Conn) (seq uint64) {
 }
 
 func TestEmbeddedGoesOnWhenAFullDiskHasRoomAgain(t *testing.T) {
+	t.Run("no size limit", func(t *testing.T) { fillAndFreeTheDisk(t, 0) })
+	t.Run("a size limit that fits once", func(t *testing.T) { fillAndFreeTheDisk(t, smallDiskBytes/2) })
+}
+
+func fillAndFreeTheDisk(t *testing.T, maxBytes int64) {
 	dir, ctx := smallDisk(t), t.Context()
 	c, _ := mustOpen(t, "--data-dir="+dir)
-	mustCreate(t, c, stream.Config{Name: "S", Subjects: []string{"s.>"}, Atomic: true})
+	sure(c.JS.CreateStream(ctx, jetstream.StreamConfig{Name: "S", Subjects: []string{"s.>"}, AllowAtomicPublish: true, AllowRollup: true, MaxBytes: maxBytes}))
 	sure(c.Publish(ctx, "S", stream.Message{Subject: "s.a"}))
 	if usage := sure(c.Usage(ctx, "S")); usage.Used == 0 || usage.Limit > smallDiskBytes/4*3 || usage.Limit < smallDiskBytes/2 {
 		t.Errorf("the usage is %+v", usage)
@@ -88,6 +94,12 @@ func TestEmbeddedGoesOnWhenAFullDiskHasRoomAgain(t *testing.T) {
 	free()
 	if seq, info := awaitWrite(t, c), sure(c.Info(ctx, "S")); seq != 1+stored+2 || info.Msgs != seq || info.Created != created {
 		t.Errorf("after %d acknowledged messages, the batch ends at %d in %+v", 1+stored, seq, info)
+	}
+	if usage, held := sure(c.Usage(ctx, "S")), sure(c.Info(ctx, "S")).Bytes; usage.Used != int64(held) {
+		t.Errorf("the usage is %+v, with %d bytes held", usage, held)
+	}
+	if maxBytes == 0 && c.NC.Stats().Reconnects > 0 {
+		t.Error("clients lost their connections")
 	}
 }
 
