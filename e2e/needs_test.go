@@ -7,6 +7,8 @@ var needs = map[string]harness.Feature{
 	"TestADataFolderOfTheFirstFormatsOpensWhole": harness.EmbeddedBroker,
 
 	"TestForeignSinkIsNotAlteredAndTheCauseGivesTheChange": harness.ExactlyOnce,
+	"TestExactlyOnceIsRefusedOnTheServerWithBrokenBatches": harness.ExactlyOnce,
+	"TestExactlyOnceRunsOnTheNextServer":                   harness.ExactlyOnce,
 	"TestServerTooOldForAtomicBatchesStopsExactlyOnce":     harness.ExactlyOnce,
 
 	// These apply an example's own files, which the harness does not change.

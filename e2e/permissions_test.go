@@ -11,7 +11,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/nats-io/nats.go/jetstream"
@@ -29,11 +28,13 @@ const (
 	userInfo    = "$SYS.REQ.USER.INFO"
 )
 
+// exampleNames turns the names in the manual's example into those of sideJob.
+var exampleNames = strings.NewReplacer("ORDERS", "IN", "RESULTS", "OUT", "results.orders", "out.count", "results.", "out.")
+
 // clusterPage returns docs/cluster.md with the names of sideJob in it.
 func clusterPage(t *testing.T) string {
 	t.Helper()
-	return strings.NewReplacer("ORDERS", "IN", "RESULTS", "OUT", "results.orders", "out.count", "results.", "out.").
-		Replace(readText(t, filepath.Join(harness.Root(t), "docs", "cluster.md")))
+	return exampleNames.Replace(readText(t, filepath.Join(harness.Root(t), "docs", "cluster.md")))
 }
 
 func sideJob(t *testing.T) string {
@@ -177,6 +178,20 @@ func TestAHostRunsWithExactlyTheDocumentedPermissions(t *testing.T) {
 	wantNoViolation(t, r.server)
 }
 
+// Users have copied the first release's list into their servers' configs. The other tests show that the manual's list is enough.
+func TestPipelinesNeedNoPermissionThatTheFirstReleaseDidNotList(t *testing.T) {
+	first := exampleNames.Replace(readText(t, filepath.Join("testdata", "first-permissions.conf")))
+	firstPublish, firstSubscribe, _ := strings.Cut(first, "subscribe:")
+	publish, subscribe, _ := strings.Cut(string(documentedGrants(t).withoutGroup(forTools)), "subscribe:")
+	for needed, listed := range map[string]string{publish: firstPublish, subscribe: firstSubscribe} {
+		for _, subject := range regexp.MustCompile(`".*"`).FindAllString(needed, -1) {
+			if !strings.Contains(listed, subject) {
+				t.Errorf("the manual asks for %s", subject)
+			}
+		}
+	}
+}
+
 // createAsDocumented creates the streams of the page's `nats stream add` commands, with one replica.
 func createAsDocumented(r *rig, prefix string) {
 	page := strings.ReplaceAll(clusterPage(r.t), "WASMARK", prefix)
@@ -209,11 +224,7 @@ func TestAHostReachesADomainThroughALeafNode(t *testing.T) {
 	leaf := harness.NATS(t, "server_name: leaf", "jetstream {store_dir: data, domain: edge}",
 		`leafnodes {remotes: [{url: "nats://admin:admin@`+link+`"}]}`,
 		usersConfig(map[string]grants{"host": remote(documented), "short": remote(documented.without(pull))}))
-	atLeaf := harness.Connect(t, leaf.URL())
-	harness.Eventually(t, func() error {
-		_, err := atLeaf.NC.Request("$JS.hub.API.INFO", nil, time.Second)
-		return err
-	})
+	awaitHub(t, leaf)
 
 	args := []string{"--js-domain", "hub", "-f", sideJob(t)}
 	wantDiagnosis(t, diagnosis(t, loginAt(leaf, "short", args...)...), "problem publish $JS.hub.API.CONSUMER.MSG.NEXT.IN.*")
