@@ -112,6 +112,6 @@ func (e *exam) checkUsage(tier broker.Tier, usage stream.Usage) {
 	}
 	const mebibyte = 1 << 20
 	e.find(severity, "", "give streams a limit of age or size, or add storage; `nats stream report` shows what takes the room",
-		"%s has used %d%% of JetStream's file storage (%.1f of %.1f MiB), and pipelines wait once it is full",
+		"%s has used %d%% of JetStream's file storage (%.1f of %.1f MiB), and pipelines wait as it runs out",
 		nameOf(tier), percent, float64(usage.Used)/mebibyte, float64(usage.Limit)/mebibyte)
 }

@@ -93,7 +93,7 @@ func (e *exam) sinkPermissions(s *sink) {
 		e.reads(Problem, name, "read the markers in "+name)
 		e.publishes(stream.Private(name, ">"), "write markers and watermarks to "+name)
 	} else {
-		e.reads(Warning, name, "read "+name+", for redrive and tail")
+		e.reads(Warning, name, "read "+name+", for redrive and tail, and to notice results that it has lost")
 	}
 	for _, p := range s.writers {
 		for _, output := range [][2]string{{commit.ResultFilter(p), "results"}, {p.Late.Subject, "late records"}, {p.Rejected.Subject, "rejected records"}} {
