@@ -50,6 +50,8 @@ type Pipeline struct {
 	SLA         string         `json:"sla,omitempty" enum:"met,missed"`
 	OpenWindows int            `json:"open_windows"`
 	Counts      *engine.Counts `json:"counts,omitempty" doc:"Absent until its state is loaded"`
+
+	FailedWindows int `json:"failed_windows,omitempty" doc:"Open windows that the plugin has failed on, and that will give no result"`
 }
 
 // Status is a pipeline in full.
@@ -102,6 +104,9 @@ func brief(r *fleet.Report) Pipeline {
 	}
 	if s.Time != nil || s.Counts.Records > 0 {
 		b.Counts = &s.Counts
+	}
+	if s.Time != nil {
+		b.FailedWindows = s.Time.FailedCount
 	}
 	if b.Watermark = r.Watermark(); !b.Watermark.IsZero() {
 		b.Behind = r.Now.Sub(b.Watermark)

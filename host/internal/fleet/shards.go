@@ -36,6 +36,7 @@ func Combine(shards []*Report) *Report {
 		}
 		s.Revision, s.Counts = min(s.Revision, own.Revision), s.Counts.Plus(own.Counts)
 		s.OpenWindows, s.StateBytes = s.OpenWindows+own.OpenWindows, s.StateBytes+own.StateBytes
+		s.Queued += own.Queued
 		s.Late, s.Rejected = append(s.Late, own.Late...), append(s.Rejected, own.Rejected...)
 		a, b := &s.Redrive, own.Redrive
 		a.Through, a.Records, a.Aggregated = min(a.Through, b.Through), a.Records+b.Records, a.Aggregated+b.Aggregated
@@ -94,6 +95,7 @@ func combineTimes(shards []*Report) *engine.Explanation {
 		}
 		x.Partitions, x.Windows = append(x.Partitions, line), append(x.Windows, own.Windows...)
 		x.Clock, x.OpenWindows = later(x.Clock, own.Clock), x.OpenWindows+own.OpenWindows
+		x.FailedCount, x.Failed = x.FailedCount+own.FailedCount, append(x.Failed, own.Failed...)
 		if own.Next != nil && (x.Next == nil || own.Next.Needs.Before(x.Next.Needs)) {
 			x.Next = own.Next
 		}
@@ -106,6 +108,7 @@ func combineTimes(shards []*Report) *engine.Explanation {
 	slices.SortFunc(x.Windows, func(a, b engine.OpenWindow) int { return cmp.Or(a.End.Compare(b.End), a.Start.Compare(b.Start)) })
 	x.Windows = slices.CompactFunc(x.Windows, func(a, b engine.OpenWindow) bool { return a.End.Equal(b.End) && a.Start.Equal(b.Start) })
 	x.Windows = x.Windows[:min(len(x.Windows), engine.ShownWindows)]
+	x.Failed = x.Failed[:min(len(x.Failed), engine.ShownFailures)]
 	least := x.Partitions[0]
 	if x.Watermark, x.Finished = least.Watermark, ended(least) > 0; !x.Finished {
 		x.HeldBy = &least

@@ -4,6 +4,9 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/wasmark/wasmark/host/internal/engine"
+	"github.com/wasmark/wasmark/host/internal/runner"
 )
 
 func TestBacklogsOfShardsAreCombinedBySource(t *testing.T) {
@@ -18,5 +21,14 @@ func TestBacklogsOfShardsAreCombinedBySource(t *testing.T) {
 	}).Sources
 	if want := []Backlog{backlog(0, 20), backlog(1, 10)}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestQueuedResultsAndFailedWindowsOfShardsAddUp(t *testing.T) {
+	shard := func(n int) *Report {
+		return &Report{Status: runner.Status{Queued: uint64(n), Time: &engine.Explanation{FailedCount: n}}}
+	}
+	if got := Combine([]*Report{shard(1), shard(2)}).Status; got.Queued != 3 || got.Time.FailedCount != 3 {
+		t.Errorf("%d results are queued, and %d windows have failed", got.Queued, got.Time.FailedCount)
 	}
 }
