@@ -71,10 +71,7 @@ func (h *Host) Apply(ctx context.Context, f *spec.File, wasm []byte, o ApplyOpti
 	if o.DryRun {
 		return a, nil
 	}
-	if _, err = h.modules.get(c.Digest, func() ([]byte, error) { return wasm, h.Registry.PutModule(ctx, wasm) }); err == nil {
-		err = h.Registry.KeepModule(ctx, c.Digest, wasm)
-	}
-	if err != nil {
+	if err := h.storeModule(ctx, c.Digest, wasm); err != nil {
 		return a, err
 	}
 	if a.Change, err = h.Registry.Apply(ctx, c, apply); err != nil {
@@ -93,6 +90,17 @@ func (h *Host) Apply(ctx context.Context, f *spec.File, wasm []byte, o ApplyOpti
 	return a, nil
 }
 
+// storeModule stores a plugin. If this host has lately stored or fetched it, it only checks that it is still there.
+func (h *Host) storeModule(ctx context.Context, digest string, wasm []byte) error {
+	if _, err := h.modules.get(digest, func() ([]byte, error) { return wasm, h.Registry.PutModule(ctx, wasm) }); err != nil {
+		return err
+	}
+	if held, err := h.Registry.HasModule(ctx, digest); held || err != nil {
+		return err
+	}
+	return h.Registry.PutModule(ctx, wasm)
+}
+
 // checkpointedAs reports whether the newest checkpoint of a pipeline, or of each of its shards, can be read and has a fingerprint.
 func (h *Host) checkpointedAs(ctx context.Context, d *registry.Definition, fingerprint string) bool {
 	for _, key := range d.Keys() {
@@ -104,7 +112,7 @@ func (h *Host) checkpointedAs(ctx context.Context, d *registry.Definition, finge
 		if err != nil {
 			return false
 		}
-		if c, err := checkpoint.Decode(data); err != nil || string(c.Fingerprint) != fingerprint {
+		if c, err := checkpoint.Decode(data); err != nil || !abi.Compatible(string(c.Fingerprint), fingerprint) {
 			return false
 		}
 	}

@@ -21,8 +21,9 @@ func (h *Host) wanted() map[string]string {
 	groups := map[group]map[string]string{}
 	for key, e := range h.view.runs {
 		holder := h.holder(e)
-		// A deleted pipeline is run once more, to erase its state.
-		if e.def == nil || e.def.Deleted && !e.stored && holder == "" {
+		// A deleted pipeline is run once more, to erase its state or to take it from a dead host.
+		released := e.host == "" || e.host == h.ID && holder == ""
+		if e.def == nil || e.def.Deleted && !e.stored && released {
 			continue
 		}
 		g := group{hosts: strings.Join(h.suited(hosts, e), " "), erasing: e.def.Deleted}

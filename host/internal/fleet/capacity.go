@@ -12,6 +12,7 @@ import (
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/prometheus/procfs"
 
+	"github.com/wasmark/wasmark/host/internal/registry"
 	"github.com/wasmark/wasmark/host/internal/spec"
 	"github.com/wasmark/wasmark/host/internal/stream"
 )
@@ -35,7 +36,7 @@ func (l *lease) room(held int) int {
 // hasRoom is this host's own last word, as the view may trail what it has just taken.
 func (h *Host) hasRoom() bool { return !h.outOfMemory && len(h.slots) < h.Capacity.most() }
 
-// weigh looks at the memory in use, for the next heartbeat.
+// weigh looks at the memory in use, and tells the other hosts if it has passed the limit either way.
 func (h *Host) weigh() {
 	h.mu.Lock()
 	was, shed := h.outOfMemory, len(h.slots) < h.weighed
@@ -57,6 +58,7 @@ func (h *Host) weigh() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.outOfMemory = out
+	stream.Signal(h.beat)
 	stream.Signal(h.changed)
 }
 
@@ -96,6 +98,9 @@ func (h *Host) obstacles() func(*entry) (cause, wayOn string) {
 	}
 	return func(e *entry) (string, string) {
 		suited := h.suited(hosts, e)
+		if len(suited) == 0 && h.storageFull {
+			return "find a host: " + stream.ErrStorageFull.Error() + ", so a host that has just started cannot store its lease", registry.MakeRoom
+		}
 		if len(suited) == 0 && len(e.def.Placement) > 0 {
 			return fmt.Sprintf("find a host: none has the labels of its placement, %s", stream.Encode(e.def.Placement)),
 				"start a host with those --labels, or change `placement`"

@@ -39,18 +39,25 @@ type question struct {
 // run is a host's answer about one pipeline or shard.
 type run struct {
 	runner.Status
-	DefinitionSeq uint64 `json:"definition_seq"`
+	DefinitionSeq  uint64 `json:"definition_seq"`
+	DefinitionTime int64  `json:"definition_time,omitempty"` // older releases do not send it
+}
+
+// follows reports whether the run is under a definition or a later one.
+// A higher sequence with an earlier time is from before the control stream was rewound.
+func (r *run) follows(def stream.Stamp) bool {
+	return r.DefinitionSeq >= def.Seq && (r.DefinitionTime == 0 || r.DefinitionTime >= def.Time)
 }
 
 // NewCensus starts to answer for h.
 func NewCensus(h *Host, link Link) (c *Census, err error) {
 	c = &Census{host: h, link: link}
-	c.stop, err = link.Answer(HostSubject(h.Prefix, h.ID), func(data []byte) []byte {
+	c.stop, err = link.Answer(HostSubject(h.Prefix, h.ID), func(data []byte) (answer []byte) {
 		var q question
-		if json.Unmarshal(data, &q) != nil {
-			return nil
+		if json.Unmarshal(data, &q) == nil {
+			h.guard("answer another host", func() { answer = stream.Encode(c.local(h.life, q)) })
 		}
-		return stream.Encode(c.local(h.life, q))
+		return answer
 	})
 	return c, err
 }
@@ -64,7 +71,7 @@ func (c *Census) local(ctx context.Context, q question) map[string]*run {
 	h.mu.Lock()
 	for key, s := range h.slots {
 		if name, _ := registry.SplitKey(key); q.Name == "" || q.Name == name {
-			runs[key], runners[key] = &run{DefinitionSeq: s.defSeq}, s.runner
+			runs[key], runners[key] = &run{DefinitionSeq: s.defStamp.Seq, DefinitionTime: s.defStamp.Time}, s.runner
 		}
 	}
 	h.mu.Unlock()
@@ -72,18 +79,26 @@ func (c *Census) local(ctx context.Context, q question) map[string]*run {
 	// All at once, since each engine that waits for its sink takes a while to give up on.
 	var asking sync.WaitGroup
 	for key, r := range runs {
-		asking.Go(func() {
-			if r.Status = runners[key].Explain(ctx); q.Name != "" {
+		r.Phase = Unknown
+		c.alongside(&asking, func() {
+			r.Status = runners[key].Explain(ctx)
+			if q.Name != "" {
 				return
 			}
-			if r.Late, r.Rejected = nil, nil; r.Time != nil {
+			r.Late, r.Rejected = nil, nil
+			if r.Time != nil {
 				r.Time = new(*r.Time)
-				r.Time.Partitions, r.Time.Windows = leadingPartition(r.Time.Partitions), nil
+				r.Time.Partitions, r.Time.Windows, r.Time.Failed = leadingPartition(r.Time.Partitions), nil, nil
 			}
 		})
 	}
 	asking.Wait()
 	return runs
+}
+
+// alongside runs a part of a report on a goroutine of its own. After a panic, the report lacks that part.
+func (c *Census) alongside(group *sync.WaitGroup, part func()) {
+	group.Go(func() { c.host.guard("report on pipelines", part) })
 }
 
 func (c *Census) ask(ctx context.Context, host string, q question) (runs map[string]*run, err error) {
@@ -110,22 +125,19 @@ func (c *Census) catchUp(ctx context.Context) {
 }
 
 // Edition returns a number that grows whenever a pipeline's definition changes, through whichever host.
-func (c *Census) Edition(ctx context.Context) (edition uint64) {
+func (c *Census) Edition(ctx context.Context) uint64 {
 	c.catchUp(ctx)
 	c.host.mu.Lock()
 	defer c.host.mu.Unlock()
-	for _, p := range c.host.view.pipelines {
-		edition = max(edition, p.defSeq)
-	}
-	return edition
+	return c.host.view.edition
 }
 
 // placed is a pipeline or a shard, and where the view has it.
 type placed struct {
 	def          *registry.Definition
-	seq          uint64 // of the definition
-	host         string // "" while none holds it
-	cause, wayOn string // what keeps every host from it
+	stamp        stream.Stamp // of the definition
+	host         string       // "" while none holds it
+	cause, wayOn string       // what keeps every host from it
 }
 
 // placements returns, for each of the names that is a pipeline, all its shards or the pipeline itself.
@@ -141,7 +153,7 @@ func (h *Host) placements(names []string) (all [][]placed) {
 		var runs []placed
 		for _, key := range p.def.Keys() {
 			e := h.view.runs[key]
-			run := placed{def: e.def, seq: p.defSeq, host: h.holder(e)}
+			run := placed{def: e.def, stamp: p.stamp, host: h.holder(e)}
 			if run.host == "" {
 				run.cause, run.wayOn = obstacles()(e)
 			}
@@ -189,7 +201,12 @@ func (c *Census) take(ctx context.Context, q question, names []string) []*Report
 		if answers[p.host] == nil {
 			a := &answer{}
 			answers[p.host] = a
-			asking.Go(func() { a.runs, a.err = c.ask(ctx, p.host, q) })
+			asking.Go(func() {
+				a.err = stream.Guard(func() (err error) {
+					a.runs, err = c.ask(ctx, p.host, q)
+					return err
+				})
+			})
 		}
 	}
 	asking.Wait()
@@ -199,7 +216,7 @@ func (c *Census) take(ctx context.Context, q question, names []string) []*Report
 		for j, p := range runs {
 			a := answers[p.host]
 			if parts[j] = c.report(p, a.runs[p.def.Key()], a.err); q.Name != "" {
-				asking.Go(func() { c.measure(ctx, parts[j]) })
+				c.alongside(&asking, func() { c.measure(ctx, parts[j]) })
 			}
 		}
 		asking.Wait()
@@ -215,7 +232,7 @@ func (c *Census) report(p placed, answer *run, silence error) *Report {
 	r.Status = runner.Status{Name: p.def.Name, Shard: p.def.Shard, Host: p.host, Generation: p.def.Generation, Phase: runner.Starting}
 	switch {
 	case answer != nil:
-		r.Status, r.Settled = answer.Status, answer.DefinitionSeq >= p.seq
+		r.Status, r.Settled = answer.Status, answer.follows(p.stamp)
 	case silence != nil:
 		r.Status.Phase, r.Status.Cause = Unknown, fmt.Sprintf("ask host %s: %v", p.host, silence)
 		if !errors.Is(silence, stream.ErrDenied) {

@@ -65,6 +65,11 @@ type Host struct {
 	slots   map[string]*slot // by key
 	leaving bool
 
+	stopReading   context.CancelFunc // ends the latest reading to have come to the end, so that another begins
+	heartbeatLost bool               // the control stream was rewound, and has not been read again yet
+	objectRewinds uint64
+	storageFull   bool // the latest heartbeat was refused for that
+
 	outOfMemory bool
 	weighed     int // the number of slots when memory was last looked at
 }
@@ -83,6 +88,8 @@ func Start(ctx context.Context, o Options) (*Host, error) {
 		beat:     make(chan struct{}, 1),
 		view:     newView(),
 		slots:    map[string]*slot{},
+
+		stopReading: func() {},
 	}
 	if h.Capacity.MaxMemory == 0 {
 		h.Capacity.MaxMemory = defaultMaxMemory()
@@ -98,26 +105,31 @@ func Start(ctx context.Context, o Options) (*Host, error) {
 			o.Log.Info("host resumed", "step", step)
 		}
 	}
-	var created int64
-	for i, config := range own {
-		info, err := h.ensure(ctx, config)
-		if err != nil {
-			return nil, err
-		}
-		if i == 0 {
-			created = info.Created
-		}
+	control, err := h.ensure(ctx, own[0])
+	if err != nil {
+		return nil, err
+	}
+	stored, err := h.ensure(ctx, own[1])
+	if err != nil {
+		return nil, err
 	}
 
 	h.life, h.end = context.WithCancelCause(context.WithoutCancel(ctx))
-	h.loops.Go(h.keepLease)
-	h.loops.Go(func() { h.end(h.watch(created)) })
-	if err := h.await(ctx, func() bool { return h.view.now != 0 }); err != nil {
+	h.weigh()
+	h.startLoop("renew the lease", h.keepLease)
+	h.startLoop("watch "+table.Stream, func() { h.watch(control.Created) })
+	// A host also starts while the storage is full, so that people can delete pipelines through it.
+	err = h.await(ctx, func() bool { return h.view.readings > 0 && (h.storageFull || h.view.now != 0) })
+	if err != nil {
 		h.end(err)
 		h.loops.Wait()
 		return nil, err
 	}
-	h.loops.Go(h.place)
+	h.startLoop("place pipelines", h.place)
+	h.startPeriodic("measure memory", h.weigh)
+	h.startPeriodic("remove dead hosts", h.buryPeers)
+	watch := &objectWatch{host: h, last: stored.End()}
+	h.startPeriodic("watch "+objects.Stream, watch.look)
 	return h, nil
 }
 

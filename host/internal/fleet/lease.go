@@ -1,22 +1,16 @@
 package fleet
 
 import (
-	"context"
 	"encoding/json"
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/checkpoint"
-	"github.com/wasmark/wasmark/host/internal/registry"
 	"github.com/wasmark/wasmark/host/internal/stream"
 )
 
 const (
 	leaseVersion = 1
 	leasePrefix  = "host."
-	// beatsPerLease lets a lease survive a few lost heartbeats.
-	beatsPerLease = 6
-	// A host looks at the others' leases when its own heartbeat comes back, and theirs may be shorter.
-	slowestBeat = 2 * time.Second
 )
 
 // lease is a host's record. One covers all of its pipelines, so that thousands cost no more than one.
@@ -42,7 +36,12 @@ func (l *lease) suits(e *entry) bool {
 			return false
 		}
 	}
-	return e.def.Version <= l.Definitions && e.format <= l.States
+	format := e.format
+	if e.stamp.Seq == 0 && e.def.Generation > 1 {
+		// The view may have forgotten a state from the name's earlier life, which older hosts cannot read.
+		format = checkpoint.StateVersion
+	}
+	return e.def.Version <= l.Definitions && format <= l.States
 }
 
 // peer is a host as the view has it.
@@ -52,63 +51,24 @@ type peer struct {
 	time int64
 }
 
-func (h *Host) renew(ctx context.Context, lasts time.Duration) error {
-	h.mu.Lock()
-	l := lease{Version: leaseVersion, Name: h.Name, Lasts: lasts, Embedded: h.Embedded, Leaving: h.leaving}
-	l.Labels, l.Definitions, l.States = h.Labels, registry.DefinitionVersion, checkpoint.StateVersion
-	l.Capacity, l.OutOfMemory = h.Capacity, h.outOfMemory
-	h.mu.Unlock()
-	table := h.States.Table
-	_, err := h.Broker.Publish(ctx, table.Stream, stream.Message{Subject: table.Subject(leasePrefix + h.ID), Data: stream.Encode(l)})
-	return err
-}
-
-func (h *Host) keepLease() {
-	ticker := time.NewTicker(min(h.Lease/beatsPerLease, slowestBeat))
-	defer ticker.Stop()
-	for {
-		h.weigh()
-		err := h.waits.Retry(h.life, "renew the lease", func() error {
-			ctx, cancel := context.WithTimeout(h.life, max(h.Lease/beatsPerLease, time.Second))
-			defer cancel()
-			return h.renew(ctx, h.Lease)
-		})
-		if err != nil {
-			return
-		}
-		h.buryPeers()
-		select {
-		case <-ticker.C:
-		case <-h.beat:
-		case <-h.life.Done():
-			return
-		}
-	}
-}
-
-// resign ends the lease now. If that fails, it runs out.
-func (h *Host) resign() {
-	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
-	defer cancel()
-	if err := h.renew(ctx, 0); err != nil {
-		h.Log.Debug("the lease is left to run out", "cause", err)
-	}
-}
-
 func (h *Host) noteLease(id string, m *stream.Message) (matters bool, err error) {
 	p := &peer{seq: m.Seq, time: m.Time}
 	if err := json.Unmarshal(m.Data, &p.lease); err != nil {
 		return false, err
 	}
 	v, before := &h.view, h.view.peers[id]
+	if before != nil && m.Seq <= before.seq && m.Time <= before.time {
+		return false, nil // a rewound stream has brought back an old heartbeat, which says nothing of the host now
+	}
 	matters = before == nil || !h.alive(id) || before.Leaving != p.Leaving || before.Lasts != p.Lasts || before.OutOfMemory != p.OutOfMemory
-	if v.peers[id] = p; id != h.ID {
+	v.peers[id] = p
+	if id != h.ID {
 		return matters, nil
 	}
-	if v.now != 0 && m.Time-v.now > int64(h.Lease/2) {
+	if v.refused || v.now != 0 && m.Time-v.now > int64(h.Lease/2) {
 		v.resumed = m.Time
 	}
-	v.now = m.Time
+	v.now, v.refused = m.Time, false
 	for id := range v.peers {
 		matters = matters || !h.alive(id)
 	}
@@ -117,7 +77,7 @@ func (h *Host) noteLease(id string, m *stream.Message) (matters bool, err error)
 
 // alive judges a lease by the broker's clock alone, and only as far as this
 // host's own heartbeats get through. After a break, the others get half a lease
-// to come back too: the broker may have been away for everyone.
+// to come back too: the broker may have been away, or full, for everyone.
 func (h *Host) alive(id string) bool {
 	p := h.view.peers[id]
 	switch {
@@ -133,21 +93,26 @@ func (h *Host) alive(id string) bool {
 
 // buryPeers removes the records of dead hosts. A host without a record counts as dead.
 func (h *Host) buryPeers() {
-	dead := map[string]uint64{}
-	h.mu.Lock()
-	for id, p := range h.view.peers {
-		if h.view.now != 0 && !h.alive(id) {
-			dead[id] = p.seq
-			delete(h.view.peers, id)
-		}
-	}
-	h.mu.Unlock()
 	table := h.States.Table
-	for id, seq := range dead {
+	for id, seq := range h.dropDeadPeers() {
 		h.Log.Info("host gone", "host", id)
 		// Bounded by seq, so that a heartbeat of a host that has come back stays.
 		if err := h.Broker.Purge(h.life, table.Stream, table.Subject(leasePrefix+id), seq+1); err != nil {
 			h.Log.Debug("a dead host's record stays", "host", id, "cause", err)
 		}
 	}
+}
+
+// dropDeadPeers takes the dead hosts out of the view, and returns the sequence of each one's last heartbeat.
+func (h *Host) dropDeadPeers() map[string]uint64 {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	dead := map[string]uint64{}
+	for id, p := range h.view.peers {
+		if h.view.now != 0 && !h.alive(id) {
+			dead[id] = p.seq
+			delete(h.view.peers, id)
+		}
+	}
+	return dead
 }

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/wasmark/wasmark/host/internal/registry"
 	"github.com/wasmark/wasmark/host/internal/runner"
@@ -16,9 +14,15 @@ import (
 
 // Pause makes a pipeline take a checkpoint and read no further.
 func (h *Host) Pause(ctx context.Context, name string) error {
-	return h.Registry.Edit(ctx, name, func(d *registry.Definition) error {
-		d.Paused = true
-		return nil
+	return retryForRoom(ctx, func() error {
+		err := h.Registry.Edit(ctx, name, func(d *registry.Definition) error {
+			d.Paused = true
+			return nil
+		})
+		if errors.Is(err, stream.ErrStorageFull) {
+			return errors.Join(err, h.removeFallbacks(ctx, name))
+		}
+		return err
 	})
 }
 
@@ -79,16 +83,6 @@ func (h *Host) Redrive(ctx context.Context, name string) (through int64, err err
 		return err
 	})
 	return through, err
-}
-
-// catchUp waits until the view has every definition stored so far, through whichever host.
-func (h *Host) catchUp(ctx context.Context) error {
-	table := h.Registry.Table
-	newest, err := h.Broker.Last(ctx, table.Stream, table.Subject(registry.DefinitionPrefix+"*"))
-	if err != nil && !errors.Is(err, stream.ErrNoMessage) {
-		return fmt.Errorf("read %s: %w", table.Stream, err)
-	}
-	return h.await(ctx, func() bool { return h.view.seq >= newest.Seq })
 }
 
 // Pipelines returns the definition of every pipeline, by name.

@@ -51,6 +51,17 @@ func (m *modules) get(digest string, fetch func() ([]byte, error)) ([]byte, erro
 	return f.wasm, f.err
 }
 
+// cached returns a plugin's bytes if they are here, and otherwise nil.
+func (m *modules) cached(digest string) []byte {
+	found, ok := m.fetches.Load(digest)
+	if !ok {
+		return nil
+	}
+	f := found.(*moduleFetch)
+	<-f.done
+	return f.wasm
+}
+
 // openStored opens the plugin that a checkpoint pins.
 func (h *Host) openStored(ctx context.Context, digest string, p *spec.Pipeline) (runner.Plugin, error) {
 	wasm, err := h.modules.get(digest, func() ([]byte, error) { return h.Registry.Module(ctx, digest) })
@@ -67,5 +78,7 @@ func (h *Host) openStored(ctx context.Context, digest string, p *spec.Pipeline) 
 }
 
 func (h *Host) pluginOptions(p *spec.Pipeline, wasm []byte) registry.Options {
-	return registry.Options{Arrival: true, Log: h.Log.With("pipeline", p.Name), Wasm: wasm, Builtin: strings.HasPrefix(p.Plugin.Ref, "builtin:")}
+	return registry.Options{Arrival: true, Log: h.Log.With("pipeline", p.Name), Wasm: wasm, Builtin: isBuiltin(p)}
 }
+
+func isBuiltin(p *spec.Pipeline) bool { return strings.HasPrefix(p.Plugin.Ref, "builtin:") }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/wasmark/wasmark/host/internal/registry"
 	"github.com/wasmark/wasmark/host/internal/runner"
 	"github.com/wasmark/wasmark/host/internal/stream"
 )
@@ -17,6 +18,8 @@ const (
 	stuckCheck = 100 * time.Millisecond
 	// fencedPause gives the view time to show what a run that lost has run into.
 	fencedPause = 200 * time.Millisecond
+	// failedPause keeps a bug from starting one run after another.
+	failedPause = time.Second
 
 	restShare, longestRest = 20, 250 * time.Millisecond
 )
@@ -28,20 +31,23 @@ const (
 	restart order = iota + 1 // the definition has changed
 	release                  // another host should run it
 	abandon                  // another host does run it
+	discard                  // the state record has lost the run's epoch
 )
 
 // slot is a pipeline or a shard that this host holds, or is trying to.
 type slot struct {
-	runner  *runner.Runner
-	defSeq  uint64
-	deleted bool
-	orders  chan order
-	ordered bool
-	next    *slot // set with the order to restart
+	runner   *runner.Runner
+	key      string
+	defStamp stream.Stamp
+	deleted  bool
+	orders   chan order
+	ordered  bool
+	next     *slot // set with the order to restart
+	disowned bool  // the state record has lost its epoch, which another run will get
 }
 
 func (h *Host) newSlot(e *entry) *slot {
-	return &slot{runner: runner.New(&h.shared, e.def), deleted: e.def.Deleted, defSeq: e.of.defSeq, orders: make(chan order, 1)}
+	return &slot{runner: runner.New(&h.shared, e.def), key: e.def.Key(), deleted: e.def.Deleted, defStamp: e.of.stamp, orders: make(chan order, 1)}
 }
 
 func (s *slot) order(o order) {
@@ -89,7 +95,7 @@ func (h *Host) reconcile() {
 			s.order(abandon)
 		case h.leaving, e.def == nil, holder == h.ID && wanted[key] != h.ID:
 			s.order(release)
-		case e.of.defSeq != s.defSeq && !s.ordered:
+		case e.of.stamp != s.defStamp && !s.ordered:
 			s.next = h.newSlot(e)
 			s.order(restart)
 		}
@@ -103,20 +109,38 @@ func (h *Host) start(key string, e *entry, s *slot) {
 		from = "" // only a dead host's pipeline is taken
 	}
 	h.loops.Go(func() {
-		kept := h.tend(s, from)
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		if !kept {
-			e.spent = max(e.spent, s.runner.Epoch())
+		var kept bool
+		tended := h.guard("run "+key, func() { kept = h.tend(s, from) })
+		if !tended {
+			h.pauseAbout(failedPause)
 		}
-		if delete(h.slots, key); kept && !h.leaving && h.life.Err() == nil {
-			h.start(key, e, s.next)
-		} else if s.next != nil {
-			s.next.runner.Discard()
-		}
-		h.view.announce()
-		stream.Signal(h.changed)
+		h.guard("end the run of "+key, func() {
+			h.mu.Lock()
+			defer h.mu.Unlock()
+			// A run that failed has not let go of the pipeline, so the placement starts another.
+			if tended && !kept && !s.disowned {
+				e.spent = max(e.spent, s.runner.Epoch())
+			}
+			h.endSlot(key, e, kept)
+		})
 	})
+}
+
+// endSlot removes a slot whose run has ended, and starts its successor if the host has kept the pipeline.
+func (h *Host) endSlot(key string, e *entry, kept bool) {
+	next := h.slots[key].next
+	delete(h.slots, key)
+	h.view.announce()
+	stream.Signal(h.changed)
+	if kept && !h.leaving && h.life.Err() == nil {
+		h.start(key, e, next)
+		return
+	}
+	name, _ := registry.SplitKey(key)
+	h.forgetDeleted(name)
+	if next != nil {
+		next.runner.Discard()
+	}
 }
 
 // tend runs a slot to its end, and reports whether this host still holds the pipeline.
@@ -127,7 +151,13 @@ func (h *Host) tend(s *slot, from string) (kept bool) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		err = s.runner.Run(ctx, from)
+		err = stream.Guard(func() error {
+			if s.deleted {
+				name, _ := registry.SplitKey(s.key)
+				h.freeCheckpoints(ctx, name, []string{s.key})
+			}
+			return s.runner.Run(ctx, from)
+		})
 	}()
 
 	var o order
@@ -136,7 +166,8 @@ func (h *Host) tend(s *slot, from string) (kept bool) {
 	case <-done:
 		if errors.Is(err, stream.ErrFenced) {
 			s.runner.Log().Debug("pipeline is another run's")
-			_ = stream.Sleep(h.life, fencedPause) // nothing is left to do if the host ends
+			h.overtakeState(s)
+			h.pauseAbout(fencedPause)
 		}
 		if errors.Is(err, stream.ErrFenced) || s.deleted && err == nil {
 			o = release
@@ -148,12 +179,16 @@ func (h *Host) tend(s *slot, from string) (kept bool) {
 		case <-h.life.Done():
 		}
 	}
-	if o == abandon {
+	switch o {
+	case abandon:
 		s.runner.Log().Warn("pipeline taken over by another host")
 		abort()
-	}
-	if o == restart {
-		s.next.runner.Warm(h.life)
+	case discard:
+		s.runner.Log().Warn("run ended, since the pipeline's state record has gone back to before it began")
+		abort()
+	case restart:
+		h.guard("load the plugin of "+s.key, func() { s.next.runner.Warm(h.life) })
+	case release:
 	}
 	s.runner.Stop()
 	finished := awaitStop(s.runner, done)

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/commit"
 	"github.com/wasmark/wasmark/host/internal/spec"
 )
@@ -57,7 +58,7 @@ type Change struct {
 }
 
 func (c *Candidate) fits(d *Definition) bool {
-	return c.Checkpointed || string(d.Fingerprint) == c.Fingerprint
+	return c.Checkpointed || abi.Compatible(string(d.Fingerprint), c.Fingerprint)
 }
 
 // Apply stores c as its pipeline's definition. It refuses a change that the

@@ -180,12 +180,29 @@ func (s Store) Delete(ctx context.Context, name string, expected *uint64) error 
 	if err != nil {
 		return err
 	}
-	return s.forget(ctx, name)
+	if err := s.ForgetHistory(ctx, name); err != nil {
+		return fmt.Errorf("%s is deleted, but: %w", name, err)
+	}
+	return nil
+}
+
+// Overtake raises a definition's revision above that of a state, if the state's is the higher, and
+// reports whether it did. The generation follows likewise, since the state of the earlier one is gone.
+func (s Store) Overtake(ctx context.Context, name string, revision, generation uint64) (raised bool, err error) {
+	err = s.update(ctx, name, func(d *Definition) (bool, error) {
+		raised = d.Revision > 0 && d.Revision < revision
+		d.Revision = revision + 1
+		if d.Generation < generation {
+			d.Generation = generation + 1
+		}
+		return raised, nil
+	})
+	return raised && err == nil, err
 }
 
 // update reads, edits and writes, and starts again if someone else wrote in between.
 func (s Store) update(ctx context.Context, name string, edit func(*Definition) (changed bool, err error)) error {
-	for {
+	for pauses := conflictPauses(); ; {
 		d, revision, err := s.read(ctx, name)
 		if err != nil {
 			return fmt.Errorf("read the definition of %s: %w", name, err)
@@ -198,7 +215,10 @@ func (s Store) update(ctx context.Context, name string, edit func(*Definition) (
 			return nil
 		}
 		if !errors.Is(err, stream.ErrConflict) {
-			return fmt.Errorf("store the definition of %s: %w", name, err)
+			return writeFailure("store the definition of "+name, err)
+		}
+		if err := pauses.Wait(ctx); err != nil {
+			return err
 		}
 	}
 }

@@ -18,12 +18,13 @@ func historyKey(name, slot string) string { return "history." + name + "." + slo
 // form a ring, in which the newest takes the place of the oldest.
 func (s Store) remember(ctx context.Context, d *Definition) error {
 	if err := s.put(ctx, historyKey(d.Name, strconv.FormatUint(d.Revision%limit.Revisions, 10)), d); err != nil {
-		return fmt.Errorf("keep revision %d of %s: %w", d.Revision, d.Name, err)
+		return writeFailure(fmt.Sprintf("keep revision %d of %s", d.Revision, d.Name), err)
 	}
 	return nil
 }
 
-func (s Store) forget(ctx context.Context, name string) error {
+// ForgetHistory removes a pipeline's earlier revisions.
+func (s Store) ForgetHistory(ctx context.Context, name string) error {
 	if err := s.remove(ctx, historyKey(name, "*")); err != nil {
 		return fmt.Errorf("remove the history of %s: %w", name, err)
 	}

@@ -46,7 +46,7 @@ func (s Store) PutModule(ctx context.Context, wasm []byte) error {
 		err = s.put(ctx, moduleKey(digest), module{moduleVersion, object, len(wasm), time.Now().UTC()})
 	}
 	if err != nil {
-		return fmt.Errorf("store the plugin: %w", err)
+		return writeFailure("store the plugin", err)
 	}
 	return nil
 }
@@ -57,6 +57,18 @@ func (s Store) KeepModule(ctx context.Context, digest string, wasm []byte) error
 		return err
 	}
 	return s.PutModule(ctx, wasm)
+}
+
+// HasModule reports whether a plugin's record and the end of its bytes are stored. It does not read the rest.
+func (s Store) HasModule(ctx context.Context, digest string) (bool, error) {
+	record, err := s.module(ctx, digest)
+	if errors.Is(err, ErrNoPlugin) {
+		return false, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	return s.Objects.Holds(ctx, record.Object)
 }
 
 func (s Store) module(ctx context.Context, digest string) (*module, error) {

@@ -75,7 +75,7 @@ func CheckTag(name, version string) error {
 // Push stores a module under ref, which has passed [CheckTag]. It succeeds, with created false, if ref is that module already.
 func (s Store) Push(ctx context.Context, ref string, wasm []byte) (created bool, err error) {
 	digest := Digest(wasm)
-	for {
+	for pauses := conflictPauses(); ; {
 		var t tag
 		revision, err := s.Table.Get(ctx, tagKey(ref), tagVersion, &t)
 		if err != nil {
@@ -92,7 +92,10 @@ func (s Store) Push(ctx context.Context, ref string, wasm []byte) (created bool,
 			return true, s.KeepModule(ctx, digest, wasm)
 		}
 		if !errors.Is(err, stream.ErrConflict) {
-			return false, fmt.Errorf("store %s: %w", ref, err)
+			return false, writeFailure("store "+ref, err)
+		}
+		if err := pauses.Wait(ctx); err != nil {
+			return false, err
 		}
 	}
 }
