@@ -29,6 +29,7 @@ func (h *Host) leaseMessage(lasts time.Duration) stream.Message {
 	l := lease{Version: leaseVersion, Name: h.Name, Lasts: lasts, Embedded: h.Embedded, Leaving: h.leaving}
 	l.Labels, l.Definitions, l.States = h.Labels, registry.DefinitionVersion, checkpoint.StateVersion
 	l.Capacity, l.OutOfMemory = h.Capacity, h.outOfMemory
+	l.limitTo(h.share)
 	h.mu.Unlock()
 	m := stream.Message{Subject: h.States.Table.Subject(leasePrefix + h.ID), Data: stream.Encode(l)}
 	padding := heartbeatBytes - (len(m.Subject)+len(m.Data))%heartbeatBytes

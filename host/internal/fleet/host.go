@@ -72,6 +72,7 @@ type Host struct {
 
 	outOfMemory bool
 	weighed     int // the number of slots when memory was last looked at
+	share       int // see limitShare
 }
 
 // Start joins the hosts on the broker, and returns once it knows what they run.
@@ -119,7 +120,7 @@ func Start(ctx context.Context, o Options) (*Host, error) {
 	h.startLoop("renew the lease", h.keepLease)
 	h.startLoop("watch "+table.Stream, func() { h.watch(control.Created) })
 	// A host also starts while the storage is full, so that people can delete pipelines through it.
-	err = h.await(ctx, func() bool { return h.view.readings > 0 && (h.storageFull || h.view.now != 0) })
+	err = h.await(ctx, func() bool { return h.view.readings > 0 && (h.storageFull || h.view.now != 0 && h.shareIsStated()) })
 	if err != nil {
 		h.end(err)
 		h.loops.Wait()

@@ -83,6 +83,7 @@ func (h *Host) holder(e *entry) string {
 func (h *Host) reconcile() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	h.limitShare()
 	wanted := h.wanted()
 	for key, e := range h.view.runs {
 		s, holder := h.slots[key], h.holder(e)
