@@ -179,7 +179,7 @@ func pauseHoldsUntilResume(o operator) {
 	o.does("publish ¤.a", `{"t":2}`, `{"t":11}`)
 	o.piping(counting("", "owner: me")).exits(1, "apply -f - --wait").has("¤ configured", "takes effect when it is resumed", "not running revision 2: it is paused")
 	o.does("status ¤").has("still open", "wasmark resume ¤", "1 read")
-	o.exits(1, "resume ¤ --force").has("nothing to force")
+	o.exits(1, "resume ¤ --force").has("nothing to force", "apply the fix, which goes on with the open windows")
 	o.does("resume ¤").is("¤ resumed")
 	o.wantResults("¤", "[0,10)=2")
 }

@@ -19,6 +19,8 @@ func init() {
 type Accepted struct {
 	Name    string `json:"name"`
 	Through int64  `json:"through,omitempty" doc:"Of a redrive: it is done when the status has this redrive.through"`
+
+	Warnings []string `json:"warnings,omitempty" doc:"Of a resume with force: what that may cost"`
 }
 
 // accepted logs the request, so that the log explains why a pipeline changed state.
@@ -36,11 +38,16 @@ func (r *router) pause(ctx context.Context, in *Named) (*Accepted, error) {
 
 type resumeInput struct {
 	Named
-	Force bool `query:"force" doc:"Go on although input or results were lost"`
+	Force bool `query:"force" doc:"Go on although input or results were lost, or a change cannot finish the recovery before it"`
 }
 
 func (r *router) resume(ctx context.Context, in *resumeInput) (*Accepted, error) {
-	return r.accepted(in.Name, "resume requested", r.Host.Resume(ctx, in.Name, in.Force))
+	warnings, err := r.Host.Resume(ctx, in.Name, in.Force)
+	a, err := r.accepted(in.Name, "resume requested", err)
+	if err == nil {
+		a.Warnings = warnings
+	}
+	return a, err
 }
 
 func (r *router) redrive(ctx context.Context, in *Named) (*Accepted, error) {

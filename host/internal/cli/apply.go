@@ -56,7 +56,7 @@ every file can be read.`,
 }
 
 func (r *remote) reportApplied(a *api.Applied) error {
-	r.printWarnings(a)
+	r.printWarnings(a.Name, a.Warnings)
 	detail := ""
 	switch {
 	case a.Outcome == registry.Reset && len(a.Cascaded) > 0:
@@ -75,9 +75,9 @@ func (r *remote) reportApplied(a *api.Applied) error {
 }
 
 // printWarnings writes to standard error, under --json too.
-func (r *remote) printWarnings(a *api.Applied) {
-	for _, warning := range a.Warnings {
-		fmt.Fprintln(r.note, escaped(fmt.Sprintf("warning: %s: %s", a.Name, warning)))
+func (r *remote) printWarnings(name string, warnings []string) {
+	for _, warning := range warnings {
+		fmt.Fprintln(r.note, escaped(fmt.Sprintf("warning: %s: %s", name, warning)))
 	}
 }
 

@@ -59,7 +59,7 @@ func (r *remote) diff(set *changeSet) (differs bool, err error) {
 		if changed {
 			touched = append(touched, f.Name)
 		}
-		r.printWarnings(a)
+		r.printWarnings(a.Name, a.Warnings)
 		if !r.json {
 			r.printDiff(f, a)
 		}

@@ -22,15 +22,17 @@ func newResumeCommand() *cobra.Command {
 		Long: `Start paused or stopped pipelines from their last checkpoint.
 
 One that has stopped because input or results were lost stops again, unless --force
-accepts the loss. 'wasmark status NAME' says what that would cost.`,
+accepts the loss. 'wasmark status NAME' says what that would cost. One that its plugin
+or config has stopped needs no resume: apply the fix, which goes on with the open windows.`,
 	}, -1)
 	cmd.Flags().BoolVar(&force, "force", false, "go on although records may be missing or results repeated")
 	addTimeoutFlag(cmd, &timeout)
 	return remoteCommand(cmd, func(r *remote, names []string) (faults error) {
 		for _, name := range names {
 			var s *api.Status
-			_, err := r.Resume(r.ctx, name, force)
+			accepted, err := r.Resume(r.ctx, name, force)
 			if err == nil {
+				r.printWarnings(name, accepted.Warnings)
 				s, err = r.awaitStatus(name, "resumed", timeout, func(s *api.Status) bool { return isUp(&s.Pipeline) || s.State == runner.Waiting })
 			}
 			if err == nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/wasmark/wasmark/host/internal/registry"
 	"github.com/wasmark/wasmark/host/internal/runner"
@@ -26,39 +27,41 @@ func (h *Host) Pause(ctx context.Context, name string) error {
 	})
 }
 
-// Resume starts a pipeline that is paused or stopped. With force, one that has
-// stopped so as not to lose or repeat anything goes on all the same.
-func (h *Host) Resume(ctx context.Context, name string, force bool) error {
-	return h.Registry.Edit(ctx, name, func(d *registry.Definition) error {
+// Resume starts a pipeline that is paused or stopped. With force, one that has stopped so as
+// not to lose or repeat anything goes on all the same, and the warnings say what that costs.
+func (h *Host) Resume(ctx context.Context, name string, force bool) (warnings []string, err error) {
+	err = h.Registry.Edit(ctx, name, func(d *registry.Definition) error {
 		halted := map[string]uint64{}
+		warnings = nil
 		for _, key := range d.Keys() {
 			state, _, err := h.States.Read(ctx, key)
 			if err != nil {
 				return err
 			}
-			if state.Stop != nil {
-				halted[key] = state.Stop.Epoch
+			if state.Stop == nil {
+				continue
+			}
+			halted[key] = state.Stop.Epoch
+			if cost := costOfForce(name, state.Stop.Halt()); force && !slices.Contains(warnings, cost) {
+				warnings = append(warnings, cost)
 			}
 		}
-		switch d.Paused, d.Answer = false, nil; {
+		d.Paused, d.Answer = false, nil
+		switch {
 		case len(halted) > 0:
 			d.Answer = &registry.Answer{Epochs: halted, Force: force}
 		case force:
-			return registry.Refusef("%s has not stopped over lost input or results, so there is nothing to force", name)
+			return registry.Refusef("%s has not stopped over lost input or results, so there is nothing to force. "+
+				"If its plugin or config is at fault, apply the fix, which goes on with the open windows; `wasmark status %[1]s` says more", name)
 		}
 		return nil
 	})
+	return warnings, err
 }
 
-// Delete removes a pipeline and its state, if it is at the revision expected. Its results stay in the sink.
-func (h *Host) Delete(ctx context.Context, name string, expected *uint64) error {
-	if err := h.catchUp(ctx); err != nil {
-		return err
-	}
-	if readers := h.Readers(name); len(readers) > 0 {
-		return registry.Refusef("%s cannot be deleted while it is read by %s: delete them first, or in the same command", name, strings.Join(readers, ", "))
-	}
-	return h.Registry.Delete(ctx, name, expected)
+// costOfForce is a halt's way on, for someone who has chosen force over a reset.
+func costOfForce(name string, halt *stream.Halt) string {
+	return strings.NewReplacer("; "+stream.OrReset, "", "resume NAME", "resume "+name).Replace(halt.WayOn)
 }
 
 // Redrive has a pipeline handle once more the records that it has rejected so
