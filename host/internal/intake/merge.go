@@ -148,13 +148,22 @@ func (m *Merge) Next(ctx context.Context, take func(input int, msg *stream.Messa
 	}
 	for taken := false; ; {
 		if m.Routed() && m.arrived() {
-			if !taken {
-				m.pass()
+			if taken {
+				return m.step(false), nil
 			}
+			if p, ok := m.routedEnd(m.route[0].Clock); ok {
+				return m.end(p), nil
+			}
+			m.pass()
 			return m.step(false), nil
 		}
 		p := m.pick()
 		ready := p.blocker < 0 && p.input >= 0
+		if ready && m.Routed() {
+			if end, ok := m.routedEnd(p.at); ok {
+				p = end
+			}
+		}
 		switch {
 		case ready && !p.broken && !p.ends:
 			taken = true
@@ -171,9 +180,7 @@ func (m *Merge) Next(ctx context.Context, take func(input int, msg *stream.Messa
 			}
 			return m.step(true), nil
 		case ready:
-			m.tick(p.at)
-			m.cut.Cursors[p.input].Ended = true
-			return m.step(true), nil
+			return m.end(p), nil
 		default:
 			if stepped, err := m.idle(ctx, p); err != nil || stepped {
 				return m.step(false), err
@@ -185,6 +192,25 @@ func (m *Merge) Next(ctx context.Context, take func(input int, msg *stream.Messa
 func (m *Merge) step(journal bool) Step {
 	m.shown = m.position()
 	return Step{Cut: m.cut.Clone(), Journal: journal}
+}
+
+func (m *Merge) end(p choice) Step {
+	m.tick(p.at)
+	m.cut.Cursors[p.input].Ended = true
+	return m.step(true)
+}
+
+// routedEnd finds the first end of a source that the route passes over before a
+// time. A whole journal has a cut at each end. But a recovery from a restored
+// checkpoint can start before the journal does, and must not put the end off.
+func (m *Merge) routedEnd(before int64) (p choice, ok bool) {
+	p = choice{input: -1, at: before, ends: true, blocker: -1}
+	for i, l := range m.lanes {
+		if m.route[0].Cursors[i].Ended && !m.cut.Cursors[i].Ended && !m.open(i) && l.until < p.at {
+			p.input, p.at = i, l.until
+		}
+	}
+	return p, p.input >= 0
 }
 
 func (m *Merge) position() (sum uint64) {
