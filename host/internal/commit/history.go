@@ -79,8 +79,12 @@ func (s *Sink) lacks(ctx context.Context, info *stream.Info, position stream.Sta
 	if replaced(info, position) {
 		return false, nil
 	}
+	if s.unreadable.Load() {
+		return info.Last < position.Seq, nil
+	}
 	history, err := stream.CheckHistory(ctx, s.broker, info, position)
-	if errors.Is(err, stream.ErrDenied) { // the weaker guarantees run without permission to read the sink
+	if errors.Is(err, stream.ErrDenied) {
+		s.unreadable.Store(true)
 		return false, nil
 	}
 	return history == stream.WentBack, err

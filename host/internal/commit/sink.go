@@ -38,6 +38,8 @@ type Sink struct {
 	usageAt  time.Time
 
 	rewinds atomic.Uint64 // how often the stream has been found to have gone back
+	// unreadable says that the host may not read the stream's messages, which the weaker guarantees can do without.
+	unreadable atomic.Bool
 
 	mu           sync.Mutex
 	queue        []*request
