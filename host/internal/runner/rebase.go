@@ -2,8 +2,10 @@ package runner
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
+	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/checkpoint"
 	"github.com/wasmark/wasmark/host/internal/engine"
 	"github.com/wasmark/wasmark/host/internal/intake"
@@ -78,7 +80,7 @@ func (r *Runner) markPartial(c *checkpoint.Checkpoint, missingBefore int64) erro
 		if err != nil {
 			return err
 		}
-		e, err := engine.Restore(p, nil, engine.Options{Rules: c.Rules, Arrival: true, Emit: noOutputs}, c.Engine)
+		e, err := engine.Restore(p, noPlugin{}, engine.Options{Rules: c.Rules, Arrival: true, Emit: noOutputs}, c.Engine)
 		if err != nil {
 			return unrestorable(err)
 		}
@@ -90,6 +92,13 @@ func (r *Runner) markPartial(c *checkpoint.Checkpoint, missingBefore int64) erro
 		c.From = &missingBefore
 	}
 	return nil
+}
+
+// noPlugin serves an engine that is only restored to be read.
+type noPlugin struct{}
+
+func (noPlugin) Call(op abi.Op, _, _ []byte) ([]byte, error) {
+	return nil, fmt.Errorf("%s was called outside a run", op)
 }
 
 // sources returns what p reads.
