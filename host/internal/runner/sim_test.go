@@ -35,6 +35,11 @@ type scenario struct {
 	seed  uint64
 	specs []string
 	input []simRecord
+
+	end      time.Duration
+	clockLag time.Duration // by which the arrival clock may trail at the end
+	anyOrder bool          // of the outputs
+	prepare  func(*world)  // if set, it runs before the first host starts
 }
 
 type simRecord struct {
@@ -46,7 +51,7 @@ type simRecord struct {
 func newScenario(seed uint64, guarantee spec.Guarantee, stragglers bool) *scenario {
 	random := rand.New(rand.NewPCG(seed, 1))
 	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
-	s := &scenario{seed: seed}
+	s := &scenario{seed: seed, end: simEnd}
 	for _, name := range []string{"p", "q"} {
 		until := pick("", ", until: 2000-01-01T00:00:05Z", ", until: 2000-01-01T00:00:02Z")
 		s.specs = append(s.specs, fmt.Sprintf(`name: %s
@@ -63,12 +68,12 @@ batch: {linger: %[9]s}
 			pick("{type: tumbling, size: 500ms}", "{type: sliding, size: 1s, slide: 400ms}", "{type: session, gap: 200ms}"),
 			pick("0s", "400ms"), pick("{mode: updates}", "{mode: final}", "{early: 600ms}"), guarantee, pick("0s", "50ms")))
 	}
-	for id, at := 0, time.Duration(0); at < simInput; id++ {
-		at += time.Duration([]int{0, 1, 30, 90, 150, 700}[random.IntN(6)]) * time.Millisecond / time.Duration(1+random.IntN(3))
+	for id, now := 0, time.Duration(0); now < simInput; id++ {
+		now += time.Duration([]int{0, 1, 30, 90, 150, 700}[random.IntN(6)]) * time.Millisecond / time.Duration(1+random.IntN(3))
 		r := simRecord{stream: pick("A", "A", "B")}
-		r.Subject, r.Time = r.stream+pick(".in", ".in", ".in", ".other"), simEpoch.Add(at).UnixNano()+1
+		r.Subject, r.Time = r.stream+pick(".in", ".in", ".in", ".other"), simEpoch.Add(now).UnixNano()+1
 		r.Data = fmt.Appendf(nil, "%s%s %s %d %d", pick("", "", "", "", "", "", "!"), pick("a", "b", "c", "d", "e"), pick("x", "y"),
-			at.Milliseconds()-int64(random.IntN(900)), id)
+			now.Milliseconds()-int64(random.IntN(900)), id)
 		if stragglers && random.IntN(4) == 0 {
 			r.held = time.Duration(random.IntN(900)) * time.Millisecond
 		}
@@ -91,12 +96,17 @@ func (s *scenario) play(t *testing.T, plan func(step int) fault, meanwhile func(
 		}
 		for _, name := range []string{"A", "B"} {
 			w.create(stream.Config{Name: name, Subjects: []string{name + ".>"}})
-			w.tasks.Go(func() { s.publish(w, name) })
 		}
 		w.create(stream.Config{Name: simControl, PerSubject: 1})
 		w.create(stream.Config{Name: simObjects, PerSubject: 1})
 		for i, text := range s.specs {
 			w.defs = append(w.defs, &registry.Definition{Name: []string{"p", "q"}[i], Revision: 1, Generation: 1, Spec: text})
+		}
+		if s.prepare != nil {
+			s.prepare(w)
+		}
+		for _, name := range []string{"A", "B"} {
+			w.tasks.Go(func() { s.publish(w, name) })
 		}
 		w.mu.Lock()
 		w.replace(nil, func() {})
@@ -104,7 +114,7 @@ func (s *scenario) play(t *testing.T, plan func(step int) fault, meanwhile func(
 		if meanwhile != nil {
 			meanwhile(w)
 		}
-		time.Sleep(time.Until(simEpoch.Add(simEnd)))
+		at(s.end)
 		end()
 		w.tasks.Wait()
 		time.Sleep(time.Second) // for a batch that outlives its writers
@@ -122,7 +132,7 @@ func (s *scenario) publish(w *world, name string) {
 }
 
 // expected drives an engine straight from the stored input, with no runner.
-func expected(t *testing.T, w *world, text string) (p *spec.Pipeline, outputs []string) {
+func (s *scenario) expected(t *testing.T, w *world, text string) (p *spec.Pipeline, outputs []string) {
 	t.Helper()
 	p, err := parseOnce("sim", text)
 	must(t, err)
@@ -169,7 +179,7 @@ func expected(t *testing.T, w *world, text string) (p *spec.Pipeline, outputs []
 		}
 		must(t, e.EndInput(it.Input))
 	}
-	must(t, e.Tick(simEpoch.Add(simEnd-time.Second/2).UnixNano()))
+	must(t, e.Tick(simEpoch.Add(s.end-s.clockLag-time.Second/2).UnixNano()))
 	return p, outputs
 }
 
@@ -197,8 +207,15 @@ func (s *scenario) judge(t *testing.T, w *world, label string) (whole bool) {
 			t.Fatalf("%s: halted: %v", label, halt)
 		}
 	}
+	s.compare(t, w, label, whole)
+	return whole
+}
+
+// compare fails unless the sink has the expected outputs or, if they need not be whole, the first of them.
+func (s *scenario) compare(t *testing.T, w *world, label string, whole bool) {
+	t.Helper()
 	for _, text := range s.specs {
-		p, want := expected(t, w, text)
+		p, want := s.expected(t, w, text)
 		var got []string
 		for _, m := range sunk(w, p.Name) {
 			got = append(got, describe(m))
@@ -208,6 +225,12 @@ func (s *scenario) judge(t *testing.T, w *world, label string) (whole bool) {
 			want = slices.DeleteFunc(want, func(line string) bool { return !slices.Contains(got, line) && w.steps > w.struck[none] })
 			slices.Sort(got)
 			slices.Sort(want)
+		}
+		if s.anyOrder && whole {
+			slices.Sort(got)
+			slices.Sort(want)
+		} else if s.anyOrder {
+			continue
 		}
 		// Watermark messages go on for as long as silence moves the watermark.
 		for len(got) > len(want) && strings.HasPrefix(got[len(got)-1], "_wasmark.") {
@@ -223,7 +246,15 @@ func (s *scenario) judge(t *testing.T, w *world, label string) (whole bool) {
 			}
 		}
 	}
-	return whole
+}
+
+func calm(int) fault { return none }
+
+// seeds calls play with a number of seeds, or with fewer under the race detector.
+func seeds(n uint64, play func(seed uint64, label string)) {
+	for i := range max(n/simThinning, 8) {
+		play(*firstSeed+i, fmt.Sprintf("-sim.seed %d", *firstSeed+i))
+	}
 }
 
 func TestEachFaultAtEveryStep(t *testing.T) {
@@ -238,14 +269,14 @@ func TestEachFaultAtEveryStep(t *testing.T) {
 		return none
 	}, nil), "undisturbed")
 	schedules := 0
-	for at := 1; at <= steps; at++ {
+	for chosen := 1; chosen <= steps; chosen++ {
 		for f := none + 1; f < faultKinds; f++ {
-			if (at+int(f))%simThinning != 0 {
+			if (chosen+int(f))%simThinning != 0 {
 				continue
 			}
-			label := fmt.Sprintf("fault %d at step %d", f, at)
+			label := fmt.Sprintf("fault %d at step %d", f, chosen)
 			w := s.play(t, func(step int) fault {
-				if step == at {
+				if step == chosen {
 					return f
 				}
 				return none
@@ -296,19 +327,29 @@ func TestStormsOfFaults(t *testing.T) {
 func outcomes(t *testing.T, w *world, name string) (aggregated, late, rejected []string) {
 	t.Helper()
 	for _, m := range sunk(w, name) {
-		fields := strings.Fields(string(m.Data))
 		switch {
 		case strings.HasSuffix(m.Subject, ".late"):
-			late = append(late, fields[3])
+			late = append(late, idOf(m))
 		case strings.HasSuffix(m.Subject, ".rejected"):
-			rejected = append(rejected, fields[3])
-		case strings.Contains(m.Subject, ".results."):
-			var r struct{ Value string }
-			must(t, json.Unmarshal(m.Data, &r))
-			aggregated = append(aggregated, strings.Fields(r.Value)...)
+			rejected = append(rejected, idOf(m))
 		}
 	}
+	for _, r := range resultsOf(t, w, name) {
+		aggregated = append(aggregated, strings.Fields(r.Value)...)
+	}
 	return aggregated, late, rejected
+}
+
+func resultsOf(t *testing.T, w *world, name string) (results []listResult) {
+	t.Helper()
+	for _, m := range sunk(w, name) {
+		if strings.Contains(m.Subject, ".results.") {
+			var r listResult
+			must(t, json.Unmarshal(m.Data, &r))
+			results = append(results, r)
+		}
+	}
+	return results
 }
 
 // accountable makes the first pipeline one whose outputs name each record once, and drops the other.
@@ -323,9 +364,17 @@ rejected: {subject: out.p.rejected}
 sink: {stream: OUT, subject: "out.p.results.{key}"}
 `}
 	for _, r := range s.input {
-		ids = append(ids, strings.Fields(string(r.Data))[3])
+		ids = append(ids, idOf(r.Message))
 	}
 	return ids
+}
+
+func idOf(record stream.Message) string { return strings.Fields(string(record.Data))[3] }
+
+// record returns one of stream A whose event time is its arrival.
+func record(arrival time.Duration, key, id string) simRecord {
+	data := fmt.Appendf(nil, "%s x %d %s", key, arrival.Milliseconds(), id)
+	return simRecord{stream: "A", Message: stream.Message{Subject: "A.in", Time: simEpoch.Add(arrival).UnixNano() + 1, Data: data}}
 }
 
 func sameIDs(t *testing.T, seed uint64, w *world, got, want []string) {
@@ -365,16 +414,11 @@ func TestRedriveHandlesEachRecordOnce(t *testing.T) {
 		s := newScenario(seed, spec.ExactlyOnce, false)
 		want := s.accountable()
 		w := s.play(t, storm(seed, evict), func(w *world) {
-			edit := func(change func(*registry.Definition)) {
-				w.mu.Lock()
-				defer w.mu.Unlock()
-				w.edit(change)
-			}
 			time.Sleep(simInput / 2)
-			edit(func(d *registry.Definition) { d.Plugin = "mended" })
+			w.apply(func(d *registry.Definition) { d.Plugin = "mended" })
 			for _, pause := range []time.Duration{time.Second, time.Second, 3 * time.Second} {
 				time.Sleep(pause)
-				edit(func(d *registry.Definition) { d.Redrive = time.Now().UnixNano() - 1 })
+				w.apply(func(d *registry.Definition) { d.Redrive = time.Now().UnixNano() - 1 })
 			}
 		})
 		aggregated, late, _ := outcomes(t, w, "p")

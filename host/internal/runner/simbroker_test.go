@@ -21,16 +21,18 @@ type simStore struct {
 
 	storage     int64 // the limit for all streams together, or 0
 	hideStorage bool  // as a server does with its own limit
+
+	lost []stream.Message // by streams that went back
 }
 
 type simStream struct {
 	config  stream.Config
 	created int64
 	live    []stream.Message
-	ever    []stream.Message // removed ones too
-	ids     map[string]bool
-	full    bool
-	rewinds int // each ends the stream's consumers
+	ever    []stream.Message  // removed ones too
+	ids     map[string]uint64 // their sequences
+	refusal error             // of every write
+	rewinds int               // each ends the stream's consumers
 	mirror  func() *stream.Mirror
 }
 
@@ -51,7 +53,7 @@ func (s *simStore) create(c stream.Config) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.streams[c.Name] == nil {
-		s.streams[c.Name] = &simStream{config: c, created: time.Now().UnixNano(), ids: map[string]bool{}}
+		s.streams[c.Name] = &simStream{config: c, created: time.Now().UnixNano(), ids: map[string]uint64{}}
 	}
 }
 
@@ -79,7 +81,8 @@ func (s *simStore) backUp(name string) (restore func()) {
 	})
 	return func() {
 		_ = s.with(name, func(st *simStream) error {
-			st.live, st.ever, st.ids = saved.live, saved.ever, map[string]bool{}
+			s.lost = append(s.lost, st.ever[len(saved.ever):]...)
+			st.live, st.ever, st.ids = saved.live, saved.ever, map[string]uint64{}
 			maps.Copy(st.ids, saved.ids)
 			st.rewinds++
 			s.wake()
@@ -126,8 +129,8 @@ func (st *simStream) first(match func(stream.Message) bool) (stream.Message, err
 // append stores all of msgs or none. One that has a time keeps it.
 func (s *simStore) append(name string, msgs ...stream.Message) (seq uint64, err error) {
 	err = s.with(name, func(st *simStream) error {
-		if st.full {
-			return errors.Join(stream.ErrRefused, errors.New("maximum bytes exceeded"))
+		if st.refusal != nil {
+			return st.refusal
 		}
 		if s.storage > 0 && s.used()+sizeOf(msgs) > s.storage {
 			return errors.Join(stream.ErrRefused, stream.ErrStorageFull)
@@ -138,10 +141,11 @@ func (s *simStore) append(name string, msgs ...stream.Message) (seq uint64, err 
 			}
 		}
 		for _, m := range msgs {
-			if m.ID != "" && st.ids[m.ID] {
+			if first, repeated := st.ids[m.ID]; repeated && m.ID != "" {
+				seq = first
 				continue
 			}
-			st.ids[m.ID] = true
+			st.ids[m.ID] = uint64(len(st.ever)) + 1
 			if m.Rollup || st.config.PerSubject == 1 {
 				st.live = slices.DeleteFunc(st.live, func(old stream.Message) bool { return old.Subject == m.Subject })
 			}

@@ -2,6 +2,7 @@ package runner
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"strconv"
 	"strings"
@@ -11,9 +12,32 @@ import (
 )
 
 // listPlugin reads "KEY PARTITION MILLISECONDS ID", and gives the ids in each
-// window in the order it got them, so that any slip shows in a result. Like a
-// plugin before and after its fix, it takes records that start with "!" only if mended.
-type listPlugin struct{ mended bool }
+// window in the order it got them, so that any slip shows in a result. It also
+// reads the results of a pipeline that has this plugin.
+type listPlugin struct {
+	mended bool   // it takes records that start with "!"
+	format string // starts every accumulator, and is a part of the fingerprint
+	remark string // ends every result
+	// It crashes in this operation, if the request has the id "poison" in it.
+	crashesIn abi.Op
+	// It refuses to migrate.
+	stubborn bool
+}
+
+// pluginNamed returns the plugin that a digest stands for.
+func pluginNamed(digest string) listPlugin {
+	switch kind, detail, _ := strings.Cut(digest, " "); kind {
+	case "mended":
+		return listPlugin{mended: true}
+	case "crashing":
+		return listPlugin{crashesIn: abi.Op(detail)}
+	case "new-format":
+		return listPlugin{format: "2:", crashesIn: abi.Op(detail), stubborn: detail == "refusing"}
+	case "impure":
+		return listPlugin{remark: time.Now().String()}
+	}
+	return listPlugin{}
+}
 
 func (listPlugin) Close() {}
 
@@ -23,9 +47,13 @@ func (listPlugin) Fetching() func() { return func() {} }
 // Committing splits long commits, as the scheduler may.
 func (listPlugin) Committing(outputs int) (int, func()) { return min(outputs, 7), func() {} }
 
-func (listPlugin) Fingerprint() string { return "list" }
+func (p listPlugin) Fingerprint() string { return p.format + "list" }
 
 func (p listPlugin) Call(op abi.Op, request, reply []byte) ([]byte, error) {
+	if op == p.crashesIn && bytes.Contains(request, []byte("poison")) {
+		time.Sleep(100 * time.Millisecond) // meanwhile a part of the step's outputs can be committed
+		return nil, fmt.Errorf("the plugin keeps crashing in %s", op)
+	}
 	for item, rest, ok := abi.Next(request); ok; item, rest, ok = abi.Next(rest) {
 		var r abi.Reply
 		switch op { //nolint:exhaustive // the runner calls no other
@@ -36,7 +64,7 @@ func (p listPlugin) Call(op abi.Op, request, reply []byte) ([]byte, error) {
 		case abi.OpAdd:
 			var g abi.Group
 			g.Decode(item)
-			r.Body = bytes.Clone(g.Accumulator)
+			r.Body = append([]byte(p.format), p.ids(g.Accumulator)...)
 			for frame, rest, ok := abi.Next(g.Values); ok; frame, rest, ok = abi.Next(rest) {
 				var v abi.Value
 				v.Decode(frame)
@@ -45,20 +73,48 @@ func (p listPlugin) Call(op abi.Op, request, reply []byte) ([]byte, error) {
 		case abi.OpMerge:
 			var m abi.Merge
 			m.Decode(item)
+			r.Body = []byte(p.format)
 			for frame, rest, ok := abi.Next(m.Accumulators); ok; frame, rest, ok = abi.Next(rest) {
-				r.Body = append(r.Body, frame...)
+				r.Body = append(r.Body, p.ids(frame)...)
 			}
 		case abi.OpFinish:
 			var w abi.Window
 			w.Decode(item)
-			r.Body = fmt.Appendf(nil, "%q", w.Accumulator)
+			r.Body = fmt.Appendf(nil, "%q", string(p.ids(w.Accumulator))+p.remark)
+		case abi.OpMigrate:
+			var m abi.Migration
+			m.Decode(item)
+			r.Body = append([]byte(p.format), m.Accumulator...)
+			if p.stubborn {
+				r = abi.Reply{Status: abi.StatusFailed, Body: []byte("it does not know that format")}
+			}
 		}
 		reply = r.Append(reply)
 	}
 	return reply, nil
 }
 
+func (p listPlugin) ids(accumulator []byte) []byte {
+	ids, ok := bytes.CutPrefix(accumulator, []byte(p.format))
+	if !ok && len(accumulator) > 0 {
+		return []byte("unreadable ")
+	}
+	return ids
+}
+
+// listResult is the part of a result that the simulation reads.
+type listResult struct {
+	Key, Value string
+	End        time.Time
+	Generation uint64
+}
+
 func (p listPlugin) extract(payload string) abi.Reply {
+	var upstream listResult
+	if payload[0] == '{' && json.Unmarshal([]byte(payload), &upstream) == nil {
+		event := abi.Output{Time: upstream.End.UnixNano() - 1, Key: []byte(upstream.Key), Value: []byte(upstream.Value)}
+		return abi.Reply{Body: event.Append(nil)}
+	}
 	if p.mended {
 		payload = strings.TrimPrefix(payload, "!")
 	}

@@ -24,6 +24,7 @@ type crowd struct {
 	consumers, made atomic.Int64
 	questions       atomic.Int64
 	failing         atomic.Bool
+	panics          bool
 	readers         sync.WaitGroup
 }
 
@@ -56,6 +57,9 @@ func (c *crowd) Consume(ctx context.Context, name string, filters []string, from
 	feed, err := c.simLink.Consume(ctx, name, filters, from)
 	if err != nil {
 		return nil, err
+	}
+	if c.panics {
+		feed = panickingFeed{feed}
 	}
 	c.consumers.Add(1)
 	c.made.Add(1)
@@ -169,4 +173,28 @@ func TestAPurgeStopsOnlyTheReadersThatLostSomething(t *testing.T) {
 			t.Errorf("%d readers caught up through %d consumers", len(readers), made)
 		}
 	})
+}
+
+type panickingFeed struct{ stream.Feed }
+
+func (panickingFeed) Read(context.Context) ([]stream.Message, error) { panic("a bug") }
+
+func TestAPanicInAConsumerHaltsItsReadersAndNotTheProcess(t *testing.T) {
+	t.Parallel()
+	for _, shareFrom := range []int{1, 100} {
+		synctest.Test(t, func(t *testing.T) {
+			c := newCrowd(*firstSeed)
+			c.panics, c.hubs.ShareFrom = true, shareFrom
+			ctx, end := context.WithTimeout(t.Context(), time.Minute)
+			defer end()
+			readers := []*crowdReader{c.read(ctx, 0, time.Time{}), c.read(ctx, 0, time.Time{})}
+			c.readers.Wait()
+			time.Sleep(time.Second)
+			for _, r := range readers {
+				if halt := stream.AsHalt(r.err); halt == nil || halt.Cause != "internal error: a bug" {
+					t.Errorf("sharing from %d readers, one ended with %v", shareFrom, r.err)
+				}
+			}
+		})
+	}
 }

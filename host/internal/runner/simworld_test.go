@@ -50,7 +50,8 @@ const (
 	reapply  // the definitions change in a way that changes no result
 	damage   // the newest checkpoints are damaged, and the host crashes
 	fillSink
-	evict // the sink's retention removes all that it holds
+	fillStorage // no stream takes a write for a while
+	evict       // the sink's retention removes all that it holds
 	faultKinds
 )
 
@@ -66,7 +67,7 @@ type world struct {
 	steps   int
 	struck  [faultKinds]int
 	defs    []*registry.Definition
-	hosts   int
+	hosts   []*simHost
 	current *simHost
 	halts   []error
 }
@@ -94,21 +95,23 @@ func (w *world) replace(old *simHost, first func()) {
 	if w.current != old || w.ended.Err() != nil {
 		return
 	}
-	w.hosts++
 	ctx, crash := context.WithCancel(w.ended)
 	running, abort := context.WithCancel(ctx)
 	h := &simHost{crash: crash, abort: abort}
+	w.hosts = append(w.hosts, h)
 	link := simLink{w.simStore, func(call context.Context, do func(bool) error) error { return w.step(ctx, call, h, do) }}
 	h.Host = Host{
-		ID: fmt.Sprint("host", w.hosts), Broker: link, States: w.states(link), Sinks: &commit.Sinks{Broker: link},
+		ID: fmt.Sprint("host", len(w.hosts)), Broker: link, States: w.states(link), Sinks: &commit.Sinks{Broker: link},
 		Open: func(_ context.Context, digest string, _ *spec.Pipeline) (Plugin, error) {
-			return listPlugin{mended: digest == "mended"}, nil
+			return pluginNamed(digest), nil
 		},
 		Parse: parseOnce, CheckpointInterval: 700 * time.Millisecond, Log: slog.New(slog.DiscardHandler),
 	}
 	h.Hubs.ShareFrom = 1 + w.random.IntN(3) // with three, the two pipelines read alone
 	for _, def := range w.defs {
-		h.runners = append(h.runners, New(&h.Host, def))
+		for _, key := range def.Keys() {
+			h.runners = append(h.runners, New(&h.Host, def.For(key)))
+		}
 	}
 	w.current = h
 	h.done.Add(len(h.runners))
@@ -117,7 +120,7 @@ func (w *world) replace(old *simHost, first func()) {
 		for _, r := range h.runners {
 			w.tasks.Go(func() {
 				defer h.done.Done()
-				state, _, _ := w.states(w.direct()).Read(ctx, r.def.Name)
+				state, _, _ := w.states(w.direct()).Read(ctx, r.def.Key())
 				w.ran(h, r.Run(running, state.Host))
 			})
 		}
@@ -160,6 +163,77 @@ func (w *world) edit(change func(*registry.Definition)) {
 	}
 	w.handOver()
 }
+
+// apply is edit for a test's own goroutine. It forgets the halts so far.
+func (w *world) apply(change func(*registry.Definition)) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.halts = nil
+	w.edit(change)
+}
+
+// resume answers the halts that stand, as `wasmark resume` does, and forgets them.
+func (w *world) resume(force bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for i, old := range w.defs {
+		def := *old
+		def.Answer = &registry.Answer{Epochs: map[string]uint64{}, Force: force}
+		if stop := w.state(def.Name).Stop; stop != nil {
+			def.Answer.Epochs[def.Name] = stop.Epoch
+		}
+		w.defs[i] = &def
+	}
+	w.halts = nil
+	w.handOver()
+}
+
+// restart hands over to a new host.
+func (w *world) restart() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.handOver()
+}
+
+func (w *world) crash() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.strike(crashBefore, w.current)
+}
+
+// endReplacedHosts does what the loss of their leases would.
+func (w *world) endReplacedHosts() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, h := range w.hosts[:len(w.hosts)-1] {
+		h.crash()
+	}
+}
+
+func (w *world) state(key string) checkpoint.State {
+	state, _, _ := w.states(w.direct()).Read(w.ended, key)
+	return state
+}
+
+// status returns what the current host says of its first pipeline, or of a later one.
+func (w *world) status(index int) Status {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.current.runners[index].Status()
+}
+
+// halted returns the newest halt, or nil.
+func (w *world) halted() *stream.Halt {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(w.halts) == 0 {
+		return nil
+	}
+	return stream.AsHalt(w.halts[len(w.halts)-1])
+}
+
+// at waits until a time of the simulation.
+func at(d time.Duration) { time.Sleep(time.Until(simEpoch.Add(d))) }
 
 var errTimeout = errors.New("no answer")
 
@@ -225,25 +299,34 @@ func (w *world) strike(f fault, h *simHost) {
 	case reapply:
 		w.edit(func(d *registry.Definition) { d.Spec += "\n" })
 	case fillSink:
-		fill := func(full bool) {
-			_ = w.with(simSink, func(st *simStream) error {
-				st.full = full
-				return nil
-			})
-		}
-		fill(true)
-		w.tasks.Go(func() {
-			w.after(2 * time.Second)()
-			fill(false)
-		})
+		w.fill(errors.New("maximum bytes exceeded"), simSink)
+	case fillStorage:
+		w.fill(stream.ErrStorageFull, simSink, simControl, simObjects)
 	case evict:
 		_ = w.remove(simSink, func(stream.Message) bool { return true })
 	}
 }
 
+// fill has streams refuse all writes for two seconds.
+func (w *world) fill(why error, streams ...string) {
+	set := func(refusal error) {
+		for _, name := range streams {
+			_ = w.with(name, func(st *simStream) error {
+				st.refusal = refusal
+				return nil
+			})
+		}
+	}
+	set(errors.Join(stream.ErrRefused, why))
+	w.tasks.Go(func() {
+		w.after(2 * time.Second)()
+		set(nil)
+	})
+}
+
 func (w *world) damageCheckpoints() {
 	for _, def := range w.defs {
-		state, _, _ := w.states(w.direct()).Read(w.ended, def.Name)
+		state := w.state(def.Keys()[0])
 		_ = w.with(simObjects, func(st *simStream) error {
 			for i, m := range st.live {
 				if len(state.Checkpoints) == 2 && strings.Contains(m.Subject, state.Checkpoints[0].Name) {

@@ -51,9 +51,9 @@ func (s *stored) resume(t *testing.T) (results []string) {
 	synctest.Test(t, func(t *testing.T) {
 		time.Sleep(s.At)
 		ended, end := context.WithCancel(t.Context())
-		w := &world{simStore: newSimStore(), ended: ended, random: rand.New(rand.NewPCG(1, 1)), plan: func(int) fault { return none }}
+		w := &world{simStore: newSimStore(), ended: ended, random: rand.New(rand.NewPCG(1, 1)), plan: calm}
 		for name, from := range s.Streams {
-			st := &simStream{config: from.Config, created: from.Created, ever: make([]stream.Message, from.Last), ids: map[string]bool{}}
+			st := &simStream{config: from.Config, created: from.Created, ever: make([]stream.Message, from.Last), ids: map[string]uint64{}}
 			for _, m := range from.Messages {
 				st.live = append(st.live, stream.Message{Seq: m.Seq, Time: m.Time, Subject: m.Subject, Data: append(m.Bytes, m.Text...)})
 			}
@@ -110,7 +110,7 @@ func keepStored(t *testing.T) {
 		must(t, err)
 		scenario.specs[0] = string(p.YAML())
 		useful := false
-		scenario.play(t, func(int) fault { return none }, func(w *world) {
+		scenario.play(t, calm, func(w *world) {
 			time.Sleep(s.At)
 			state, _, err := w.states(w.direct()).Read(w.ended, "p")
 			must(t, err)

@@ -1,0 +1,50 @@
+package runner
+
+import (
+	"reflect"
+	"testing"
+)
+
+func TestNextAction(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		situation
+		want action
+	}{
+		"a newer run has been here":          {situation{superseded: true, deleted: true}, actYield},
+		"deleted while stopped":              {situation{deleted: true, stopped: true}, actErase},
+		"paused before its first run":        {situation{paused: true, newGeneration: true}, actPause},
+		"reset while stopped":                {situation{newGeneration: true, stopped: true}, actBegin},
+		"stopped":                            {situation{stopped: true}, actStayStopped},
+		"stopped and resumed":                {situation{stopped: true, resumed: true}, actRetry},
+		"stopped and forced":                 {situation{stopped: true, resumed: true, forced: true}, actForce},
+		"started":                            {situation{}, actLoad},
+		"after a clean stop":                 {situation{loaded: true, atRest: true}, actRun},
+		"after a crash":                      {situation{loaded: true}, actRun},
+		"changed after a clean stop":         {situation{loaded: true, atRest: true, changed: true}, actRebase},
+		"changed after a crash":              {situation{loaded: true, changed: true}, actRecover},
+		"redriven after a clean stop":        {situation{loaded: true, atRest: true, redrive: true}, actRebase},
+		"redriven during an earlier one":     {situation{loaded: true, atRest: true, redrive: true, pending: true}, actRecover},
+		"at the end":                         {situation{loaded: true, atRest: true, ended: true}, actComplete},
+		"at the end, with results to resend": {situation{loaded: true, ended: true}, actRun},
+		"at the end, with records redriven":  {situation{loaded: true, atRest: true, ended: true, pending: true}, actRun},
+	} {
+		if got := nextAction(c.situation); got != c.want {
+			t.Errorf("%s: the action is %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+// A rebase makes a checkpoint the whole truth, so it would lose or repeat outputs unless the pipeline is at rest.
+func TestNoSituationSkipsARecoveryOrPassesAStop(t *testing.T) {
+	t.Parallel()
+	for bits := range 1 << reflect.TypeFor[situation]().NumField() {
+		bit := func(n int) bool { return bits>>n&1 == 1 }
+		s := situation{bit(0), bit(1), bit(2), bit(3), bit(4), bit(5), bit(6), bit(7), bit(8), bit(9), bit(10), bit(11), bit(12)}
+		a := nextAction(s)
+		reads := a == actRun || a == actRecover
+		if (a == actRebase || a == actComplete) && !s.atRest || reads && (s.stopped || !s.loaded) || a == actRun && s.changed {
+			t.Fatalf("%+v leads to %q", s, a)
+		}
+	}
+}
