@@ -22,7 +22,7 @@ export GOFLAGS := $(shell $(GO) env GOFLAGS) -trimpath
 E2E_PROGRAMS := E2E_WASMARK=$(CURDIR)/bin/e2e/wasmark$(shell $(GO) env GOEXE) E2E_NATS_SERVER=$(CURDIR)/bin/e2e/nats-server$(shell $(GO) env GOEXE)
 GO_TEST      := $(E2E_PROGRAMS) TEST_COMPILE_CACHE=$(CURDIR)/bin/e2e/compiled $(GO) test
 
-.PHONY: build e2e-programs test test-old-servers test-old-servers-short $(OLD_SERVER_RUNS) compile-old-servers repro simulate lint lint-console lint-rust cross $(CROSS) fuzz generate chaos bench conformance
+.PHONY: build e2e-programs test test-old-servers test-old-servers-short $(OLD_SERVER_RUNS) compile-old-servers repro simulate lint lint-console lint-rust cross $(CROSS) fuzz generate chaos bench conformance test-arm64
 
 build:
 	$(GO) build -o bin/ ./cmd/wasmark
@@ -110,6 +110,14 @@ bench:
 conformance: build
 	../shared/conformance/check $(CURDIR)/bin/wasmark
 	CONFORMANCE_CASES=$(CURDIR)/../shared/conformance/cases $(GO) test -count=1 -run ServeAgreesWithReplay ./e2e
+
+# wazero has a compiler for each processor, so this runs the rewriter's tests and the conformance cases on arm64.
+# Needs Linux, qemu-user and python3.
+test-arm64: cross-linux-arm64
+	GOARCH=arm64 $(GO) test -exec qemu-aarch64 -run 'Shielded|Arithmetic|Revision' ./host/internal/meter
+	printf '#!/bin/sh\nexec qemu-aarch64 "$$(dirname "$$0")/wasmark" "$$@"\n' >bin/linux-arm64/emulated
+	chmod +x bin/linux-arm64/emulated
+	../shared/conformance/check $(CURDIR)/bin/linux-arm64/emulated
 
 # Scripts that reproduce reported faults, which are kept beside the checkout. Needs python3, iproute2 and nftables.
 # rig.py and lib.py are their libraries. state_memory_multiple.py asks for a bound on memory that the host does not have.

@@ -30,6 +30,10 @@ func (f *function) appendMetered(dst, locals []byte, code []instr) []byte {
 		out, prices = appendSigned(append(out, opI64Const), prices[0]), prices[1:]
 		return appendU32(append(out, opI64Sub, opGlobalSet), f.fuelGlobal())
 	}
+	var s scratch
+	if f.needsScratch {
+		locals, s = addScratch(locals, f.params)
+	}
 	out := f.appendCheck(pay(append(f.encoded[:0], locals...)))
 	for i, in := range code {
 		if shift, bulk := bulkShift(in); bulk && !shortBulk(code, i) {
@@ -43,7 +47,11 @@ func (f *function) appendMetered(dst, locals []byte, code []instr) []byte {
 		case opProbe:
 			out = append(appendU32(append(out, opI32Load8U, 0), in.arg), opDrop)
 		default:
-			out = f.appendInstr(out, in)
+			if isShielded(in) {
+				out = s.appendShielded(out, in)
+			} else {
+				out = f.appendInstr(out, in)
+			}
 		}
 	}
 	f.encoded = out

@@ -7,61 +7,70 @@ import (
 )
 
 const (
-	opUnreachable  = 0x00
-	opNop          = 0x01
-	opBlock        = 0x02
-	opLoop         = 0x03
-	opIf           = 0x04
-	opElse         = 0x05
-	opEnd          = 0x0b
-	opBr           = 0x0c
-	opBrIf         = 0x0d
-	opBrTable      = 0x0e
-	opReturn       = 0x0f
-	opCall         = 0x10
-	opCallIndirect = 0x11
-	opDrop         = 0x1a
-	opSelect       = 0x1b
-	opSelectTyped  = 0x1c
-	opLocalGet     = 0x20
-	opLocalSet     = 0x21
-	opLocalTee     = 0x22
-	opGlobalGet    = 0x23
-	opGlobalSet    = 0x24
-	opTableGet     = 0x25
-	opTableSet     = 0x26
-	opFirstAccess  = 0x28
-	opI32Load8U    = 0x2d
-	opFirstStore   = 0x36
-	opLastAccess   = 0x3e
-	opMemorySize   = 0x3f
-	opMemoryGrow   = 0x40
-	opI32Const     = 0x41
-	opI64Const     = 0x42
-	opF32Const     = 0x43
-	opF64Const     = 0x44
-	opI32Eqz       = 0x45
-	opI32Eq        = 0x46
-	opI32Ne        = 0x47
-	opI64Eqz       = 0x50
-	opI64Eq        = 0x51
-	opI64Ne        = 0x52
-	opI64GeS       = 0x59
-	opI32And       = 0x71
-	opI32Or        = 0x72
-	opI64Add       = 0x7c
-	opI64Sub       = 0x7d
-	opI64And       = 0x83
-	opI64Or        = 0x84
-	opI64ShrU      = 0x88
-	opI32WrapI64   = 0xa7
-	opI64ExtendU   = 0xad
-	opLastNumeric  = 0xc4
-	opRefNull      = 0xd0
-	opRefIsNull    = 0xd1
-	opRefFunc      = 0xd2
-	opMisc         = 0xfc
-	opVector       = 0xfd
+	opUnreachable    = 0x00
+	opNop            = 0x01
+	opBlock          = 0x02
+	opLoop           = 0x03
+	opIf             = 0x04
+	opElse           = 0x05
+	opEnd            = 0x0b
+	opBr             = 0x0c
+	opBrIf           = 0x0d
+	opBrTable        = 0x0e
+	opReturn         = 0x0f
+	opCall           = 0x10
+	opCallIndirect   = 0x11
+	opDrop           = 0x1a
+	opSelect         = 0x1b
+	opSelectTyped    = 0x1c
+	opLocalGet       = 0x20
+	opLocalSet       = 0x21
+	opLocalTee       = 0x22
+	opGlobalGet      = 0x23
+	opGlobalSet      = 0x24
+	opTableGet       = 0x25
+	opTableSet       = 0x26
+	opFirstAccess    = 0x28
+	opI32Load8U      = 0x2d
+	opFirstStore     = 0x36
+	opLastAccess     = 0x3e
+	opMemorySize     = 0x3f
+	opMemoryGrow     = 0x40
+	opI32Const       = 0x41
+	opI64Const       = 0x42
+	opF32Const       = 0x43
+	opF64Const       = 0x44
+	opI32Eqz         = 0x45
+	opI32Eq          = 0x46
+	opI32Ne          = 0x47
+	opI64Eqz         = 0x50
+	opI64Eq          = 0x51
+	opI64Ne          = 0x52
+	opI64GeS         = 0x59
+	opI32Sub         = 0x6b
+	opI32RemS        = 0x6f
+	opI32RemU        = 0x70
+	opI32And         = 0x71
+	opI32Or          = 0x72
+	opI64Add         = 0x7c
+	opI64Sub         = 0x7d
+	opI64RemS        = 0x81
+	opI64RemU        = 0x82
+	opI64And         = 0x83
+	opI64Or          = 0x84
+	opI64ShrU        = 0x88
+	opI32WrapI64     = 0xa7
+	opI64ExtendU     = 0xad
+	opI32FromF32Bits = 0xbc
+	opI64FromF64Bits = 0xbd
+	opF32FromBits    = 0xbe
+	opF64FromBits    = 0xbf
+	opLastNumeric    = 0xc4
+	opRefNull        = 0xd0
+	opRefIsNull      = 0xd1
+	opRefFunc        = 0xd2
+	opMisc           = 0xfc
+	opVector         = 0xfd
 )
 
 // What follows opMisc and opVector.
@@ -77,8 +86,10 @@ const (
 	miscTableSize  = 16
 	miscTableFill  = 17
 
-	vectorConst   = 12
-	vectorShuffle = 13
+	vectorConst     = 12
+	vectorShuffle   = 13
+	vectorI32Splat  = 17
+	vectorBitselect = 82
 )
 
 var unassignedVector = []uint32{
@@ -95,7 +106,7 @@ const emptyBlock = 1<<32 - typeNone
 // byte, and would take the rest of a padded one for code that we never saw.
 type instr struct {
 	op       byte
-	arg      uint32 // for br_table, the index of its labels in function.tables
+	arg      uint32 // for br_table, the index of its labels in function.tables; for select, the type that typeSelects found
 	from, to uint32
 }
 

@@ -242,7 +242,7 @@ func TestAProbeTrapsOnlyWhereTheGuestWould(t *testing.T) {
 
 func TestRevision(t *testing.T) {
 	hash := sha256.New()
-	for _, wasm := range [][]byte{randomDispatchers(), features().Bytes()} {
+	for _, wasm := range [][]byte{randomDispatchers(), features().Bytes(), randomSums(10).Bytes()} {
 		m, err := Rewrite(wasm)
 		if err != nil {
 			t.Fatal(err)

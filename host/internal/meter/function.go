@@ -11,9 +11,12 @@ type function struct {
 	*rewriter
 	callees *callees
 
-	src    []byte // the body
-	code   []instr
-	tables [][]uint32 // the labels of each br_table, the default last
+	src          []byte // the body
+	params       int
+	localTypes   []byte // with the parameters first
+	needsScratch bool   // the body has an instruction that appendShielded replaces
+	code         []instr
+	tables       [][]uint32 // the labels of each br_table, the default last
 
 	changed, spare []instr
 	totals         []int64
@@ -32,7 +35,9 @@ func (f *function) rewrite(section *reader, dst []byte) []byte {
 	f.src = r.buf
 	r.atMost(uint64(len(r.buf)), limit.FunctionBytes, "bytes")
 	t := f.functions[index]
-	locals := f.types[t].params + readLocals(r)
+	f.params = f.types[t].params
+	f.localTypes = readLocals(r, append(f.localTypes[:0], f.types[t].paramTypes...))
+	locals := len(f.localTypes)
 	declared := r.buf[:r.pos]
 	work := f.decode(r, locals)
 	r.atMost(work, limit.FunctionWork, "units of compiler work")
@@ -44,6 +49,8 @@ func (f *function) rewrite(section *reader, dst []byte) []byte {
 		return dst
 	}
 
+	f.typeSelects()
+	f.needsScratch = slices.ContainsFunc(f.code, isShielded)
 	f.code, f.spare = shieldAnds(f.spare[:0], f.code), f.code
 	if !f.optimise {
 		return f.appendMetered(dst, declared, f.code)
@@ -72,7 +79,7 @@ func (f *function) appendTuned(dst, declared []byte, locals int, code []instr) [
 	var added int
 	f.spare, added = f.shareAddresses(f.spare[:0], simplify(f.foldOffsets(code)), locals)
 	f.changed = probeFarthest(f.changed[:0], f.spare, locals+added, stackPointer(f.code))
-	return f.appendMetered(dst, withLocals(declared, added), f.changed)
+	return f.appendMetered(dst, withLocals(declared, added, typeI32), f.changed)
 }
 
 // stackPointer returns the local that holds it, if a body begins as Go's do, or else none.
@@ -90,19 +97,35 @@ func stackPointer(code []instr) int {
 	return int(code[1].arg)
 }
 
-func readLocals(r *reader) int {
+// readLocals appends the type of each local that a body declares.
+func readLocals(r *reader, types []byte) []byte {
 	var n uint64
 	for range r.count(limit.FunctionLocals, "groups of locals") {
-		n += uint64(r.u32())
-		r.valueType()
+		count, t := r.u32(), r.valueType()
+		n += uint64(count)
+		if n <= limit.FunctionLocals {
+			for range count {
+				types = append(types, t)
+			}
+		}
 	}
 	r.atMost(n, limit.FunctionLocals, "locals")
-	return int(n)
+	return types
 }
 
-// withLocals adds n locals of type i32 to a declaration.
-func withLocals(declared []byte, n int) []byte {
+// countLocals returns how many locals a declaration has.
+func countLocals(declared []byte) (n int) {
+	r := &reader{buf: declared}
+	for range r.u32() {
+		n += int(r.u32())
+		r.byte()
+	}
+	return n
+}
+
+// withLocals adds n locals of one type to a declaration.
+func withLocals(declared []byte, n int, t byte) []byte {
 	r := &reader{buf: declared}
 	groups := appendU32(nil, r.u32()+1)
-	return slices.Concat(groups, declared[r.pos:], appendU32(nil, n), []byte{typeI32})
+	return slices.Concat(groups, declared[r.pos:], appendU32(nil, n), []byte{t})
 }

@@ -51,7 +51,7 @@ type Import struct {
 
 // Revision tells this rewriter's output from that of others, for whoever keeps
 // it. A test derives it from the output for many modules.
-const Revision = "ec32e8f4"
+const Revision = "127b1edc"
 
 const header = "\x00asm\x01\x00\x00\x00"
 

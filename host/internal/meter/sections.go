@@ -33,6 +33,9 @@ var sectionOrder = []byte{
 const (
 	typeI32       = 0x7f
 	typeI64       = 0x7e
+	typeF32       = 0x7d
+	typeF64       = 0x7c
+	typeV128      = 0x7b
 	typeFuncref   = 0x70
 	typeExternref = 0x6f
 	typeFunc      = 0x60
@@ -44,7 +47,7 @@ const (
 
 var (
 	typeNames = [256]string{
-		typeI32: "i32", typeI64: "i64", 0x7d: "f32", 0x7c: "f64", 0x7b: "v128",
+		typeI32: "i32", typeI64: "i64", typeF32: "f32", typeF64: "f64", typeV128: "v128",
 		typeFuncref: "funcref", typeExternref: "externref",
 	}
 	kindNames = []string{"function", "table", "memory", "global"}
@@ -65,8 +68,9 @@ func (s *section) add(entry ...byte) {
 }
 
 type signature struct {
-	params, results int
-	text            string
+	params, results         int
+	paramTypes, resultTypes []byte
+	text                    string
 }
 
 // rewriter holds a module as far as it has been read. The refuel import goes
@@ -77,14 +81,15 @@ type rewriter struct {
 	optimise bool
 	out      [sectionKinds]section
 
-	types      []signature
-	functions  []uint32 // the type of each, imports first
-	globals    int
-	mutable    int               // globals
-	references map[uint32]uint32 // for each function that ref.func names, its place among the added globals
-	general    []byte            // the bodies of the functions that specialise adds
-	generalOf  []uint32          // their types
-	work       uint64
+	types       []signature
+	functions   []uint32 // the type of each, imports first
+	globals     int
+	globalTypes []byte
+	mutable     int               // globals
+	references  map[uint32]uint32 // for each function that ref.func names, its place among the added globals
+	general     []byte            // the bodies of the functions that specialise adds
+	generalOf   []uint32          // their types
+	work        uint64
 }
 
 func (w *rewriter) readSections(r *reader) error {
@@ -167,15 +172,17 @@ func (w *rewriter) readType(r *reader, dst []byte) []byte {
 	if form := r.byte(); form != typeFunc {
 		r.unsupported("type", uint32(form))
 	}
-	list := func(what string) (names []string) {
+	list := func(what string) (types []byte, names []string) {
 		for range r.count(limit.FunctionValues, what) {
-			names = append(names, typeNames[r.valueType()])
+			t := r.valueType()
+			types, names = append(types, t), append(names, typeNames[t])
 		}
-		return names
+		return types, names
 	}
-	params, results := list("parameters"), list("results")
+	paramTypes, params := list("parameters")
+	resultTypes, results := list("results")
 	text := fmt.Sprintf("(%s) -> (%s)", strings.Join(params, ", "), strings.Join(results, ", "))
-	w.types = append(w.types, signature{len(params), len(results), text})
+	w.types = append(w.types, signature{len(params), len(results), paramTypes, resultTypes, text})
 	return append(dst, r.buf[start:r.pos]...)
 }
 
@@ -253,6 +260,7 @@ func (w *rewriter) readMemory(r *reader, dst []byte) []byte {
 func (w *rewriter) readGlobal(r *reader, dst []byte) []byte {
 	kind, mutable := r.valueType(), r.byte()
 	w.globals++
+	w.globalTypes = append(w.globalTypes, kind)
 	w.mutable += int(mutable & 1)
 	return w.readConstant(r, append(dst, kind, mutable))
 }

@@ -76,12 +76,16 @@ func randomArithmetic(seed uint64) w.Func {
 	return w.Func{Name: fmt.Sprint(seed), Params: w.I64, Results: w.I64, Locals: locals, Code: code + w.Const64(0) + result}
 }
 
-func TestArithmeticComputesTheSame(t *testing.T) {
-	var m w.Module
-	// Without shieldAnds, one in twenty goes wrong.
-	for seed := range uint64(200) {
+func randomSums(count uint64) (m w.Module) {
+	for seed := range count {
 		m.Funcs = append(m.Funcs, randomArithmetic(seed))
 	}
+	return m
+}
+
+func TestArithmeticComputesTheSame(t *testing.T) {
+	// Without shieldAnds, one in twenty goes wrong.
+	m := randomSums(200)
 	before := start(t, wazero.NewRuntimeConfigInterpreter(), m.Bytes())
 	after := start(t, wazero.NewRuntimeConfig(), mustRewrite(t, m.Bytes(), true))
 	for _, f := range m.Funcs {

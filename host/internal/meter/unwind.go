@@ -65,7 +65,7 @@ func (c *callees) neverGivesZero(callee uint32, follow bool) bool {
 	}
 	t := c.types[c.functions[callee-1]]
 	f, r := function{rewriter: c.rewriter}, &reader{buf: c.bodies[place]}
-	if f.decode(r, t.params+readLocals(r)); r.err != nil || t.results != 1 {
+	if f.decode(r, t.params+len(readLocals(r, nil))); r.err != nil || t.results != 1 {
 		return false
 	}
 	var one [1]uint32
