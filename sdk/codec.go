@@ -1,7 +1,6 @@
 package sdk
 
 import (
-	"bytes"
 	"encoding"
 	"encoding/binary"
 	"errors"
@@ -24,41 +23,53 @@ import (
 //	slice, map       0 for nil, or the length plus 1 and the entries; a map's sorted by their bytes
 //	own methods      a length, then what they gave
 //
+// A pointer, slice or map that has been stored before is written as nil, and
+// a list of links follows the whole value; see sharing.go.
+//
 // Equal values give equal bytes, and reading gives back an equal value that
-// shares no memory with them. The bytes name no fields; shape stands in for
-// that, and goes into the fingerprint.
+// shares no memory with them. The bytes name no fields; shape and ownTypes
+// stand in for that, and go into the fingerprint.
 type codec struct {
-	kind  reflect.Kind // Invalid for a type with its own methods
-	parts []*codec     // the fields; or the key, if any, and the element
-	shape string       // of the outermost codec only
+	kind   reflect.Kind // Invalid for a type with its own methods
+	parts  []*codec     // the fields; or the key, if any, and the element
+	goType reflect.Type
+	path   string // from the outermost value, as in .Index[]
+	refers bool   // it is or holds a pointer, a slice or a map
+
+	// Of the outermost codec only.
+	shape    string
+	ownTypes string // the names of the types with their own methods, which shape leaves out
 }
 
 var errStored = errors.New("the bytes were not stored from this type")
 
 func newCodec(t reflect.Type) (*codec, error) {
 	p := planner{}
-	c, err := p.plan(t)
+	c, err := p.plan(t, "")
 	if err != nil {
 		return nil, err
 	}
-	c.shape = hash(p.shape)
+	c.shape, c.ownTypes = hash(p.shape), p.ownTypes
 	return c, nil
 }
 
 type planner struct {
-	open   []reflect.Type // the types that hold the current one
-	codecs []*codec       // and theirs
-	shape  []byte
+	open     []reflect.Type // the types that hold the current one
+	codecs   []*codec       // and theirs
+	shape    []byte
+	ownTypes string
 }
 
-func (p *planner) plan(t reflect.Type) (*codec, error) {
+func (p *planner) plan(t reflect.Type, path string) (*codec, error) {
 	if i := slices.Index(p.open, t); i >= 0 {
 		p.shape = append(p.shape, "^"+strconv.Itoa(i)...)
+		p.codecs[i].refers = true // a type can hold itself in no other way
 		return p.codecs[i], nil
 	}
-	c := &codec{kind: t.Kind()}
+	c := &codec{kind: t.Kind(), goType: t, path: path}
 	if storesItself(t) {
 		c.kind, p.shape = reflect.Invalid, append(p.shape, "binary"...)
+		p.ownTypes += ownTypeName(t) + ";"
 		return c, nil
 	}
 	p.shape = append(p.shape, t.Kind().String()+"("...)
@@ -77,18 +88,38 @@ func (p *planner) plan(t reflect.Type) (*codec, error) {
 	case reflect.Chan, reflect.Func, reflect.Interface, reflect.UnsafePointer, reflect.Uintptr, reflect.Complex64, reflect.Complex128:
 		return nil, fmt.Errorf("type %s cannot be stored: use another, or give what holds it AppendBinary and UnmarshalBinary methods", t)
 	}
+	c.refers = c.kind == reflect.Pointer || c.kind == reflect.Slice || c.kind == reflect.Map
 	depth := len(p.open)
 	p.open, p.codecs = append(p.open, t), append(p.codecs, c)
 	for _, part := range parts {
 		p.shape = append(p.shape, part.Name+" "...)
-		inner, err := p.plan(part.Type)
+		inner, err := p.plan(part.Type, c.pathTo(part.Name))
 		if err != nil {
 			return nil, err
 		}
-		c.parts = append(c.parts, inner)
+		c.parts, c.refers = append(c.parts, inner), c.refers || inner.refers
 	}
 	p.open, p.codecs, p.shape = p.open[:depth], p.codecs[:depth], append(p.shape, ')')
 	return c, nil
+}
+
+func (c *codec) pathTo(part string) string {
+	switch c.kind {
+	case reflect.Struct:
+		return c.path + "." + part
+	case reflect.Pointer:
+		return c.path
+	}
+	return c.path + "[]"
+}
+
+// ownTypeName names a type that stores itself, with the type that it may have
+// its methods from. The import path is left out, so that a project can move.
+func ownTypeName(t reflect.Type) string {
+	if t.Kind() == reflect.Struct && t.NumField() == 1 && t.Field(0).Anonymous {
+		return t.String() + " " + ownTypeName(t.Field(0).Type)
+	}
+	return t.String()
 }
 
 func storesItself(t reflect.Type) bool {
@@ -108,7 +139,11 @@ func storesItself(t reflect.Type) bool {
 // store appends the accumulator that pointer points to.
 func (c *codec) store(dst []byte, pointer any) ([]byte, error) {
 	w := writer{bytes: dst}
-	if c.write(&w, reflect.ValueOf(pointer).Elem()); w.err != nil {
+	c.writeWhole(&w, pointer)
+	if w.err == nil {
+		w.err = w.seen.checkOverlap()
+	}
+	if w.err != nil {
 		return nil, fmt.Errorf("write accumulator: %w", w.err)
 	}
 	return w.bytes, nil
@@ -140,11 +175,13 @@ func (c *codec) makeMaps(v reflect.Value) {
 
 // decode fills in the zero value that pointer points to.
 func (c *codec) decode(stored []byte, pointer any) error {
+	v := reflect.ValueOf(pointer).Elem()
 	r := reader{bytes: stored}
-	if c.read(&r, reflect.ValueOf(pointer).Elem()); r.err == nil && len(r.bytes) > 0 {
-		return errStored
+	c.read(&r, v)
+	if r.err != nil || len(r.bytes) == 0 {
+		return r.err
 	}
-	return r.err
+	return c.decodeShared(stored[:len(stored)-len(r.bytes)], r.bytes, v)
 }
 
 // fieldOf returns a field that can be read and set even if it is unexported.
@@ -159,9 +196,25 @@ func fieldOf(v reflect.Value, i int) reflect.Value {
 type writer struct {
 	bytes []byte
 	err   error
+
+	seen   references
+	places uint32 // how many pointers, slices and maps have been written
+	links  []byte
 }
 
 func (w *writer) uint(n uint64) { w.bytes = binary.AppendUvarint(w.bytes, n) }
+
+// writeWhole writes the value that pointer points to, and then its links.
+func (c *codec) writeWhole(w *writer, pointer any) {
+	p := reflect.ValueOf(pointer)
+	if c.refers {
+		w.seen.add(reference{start: p.Pointer(), size: uint32(c.goType.Size()), codec: c})
+	}
+	c.write(w, p.Elem())
+	if len(w.links) > 0 {
+		w.bytes = append(append(w.bytes, linksVersion), w.links...)
+	}
+}
 
 func (c *codec) write(w *writer, v reflect.Value) {
 	switch c.kind {
@@ -196,8 +249,9 @@ func (c *codec) write(w *writer, v reflect.Value) {
 }
 
 func (c *codec) writeNullable(w *writer, v reflect.Value) {
+	w.places++
 	switch {
-	case v.IsNil():
+	case v.IsNil(), w.linked(c, v):
 		w.uint(0)
 	case c.kind == reflect.Pointer:
 		w.uint(1)
@@ -221,26 +275,6 @@ func (c *codec) writeElements(w *writer, v reflect.Value) {
 	}
 }
 
-func (c *codec) writeEntries(w *writer, v reflect.Value) {
-	key, element := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
-	entries := make([][]byte, 0, v.Len())
-	dst := w.bytes
-	w.bytes = nil
-	for entry := v.MapRange(); entry.Next(); {
-		key.SetIterKey(entry)
-		element.SetIterValue(entry)
-		start := len(w.bytes)
-		c.parts[0].write(w, key)
-		c.parts[1].write(w, element)
-		entries = append(entries, w.bytes[start:])
-	}
-	slices.SortFunc(entries, bytes.Compare)
-	for _, entry := range entries {
-		dst = append(dst, entry...)
-	}
-	w.bytes = dst
-}
-
 func (w *writer) own(value any) {
 	var stored []byte
 	var err error
@@ -261,6 +295,8 @@ func (w *writer) own(value any) {
 type reader struct {
 	bytes []byte
 	err   error
+
+	links *linkReader // nil unless the value is known to have links
 }
 
 func (r *reader) fail(err error) {
@@ -324,16 +360,19 @@ func (c *codec) read(r *reader, v reflect.Value) {
 func (c *codec) readNullable(r *reader, v reflect.Value) {
 	switch n := r.uint(); {
 	case n == 0:
+		if r.links != nil {
+			r.followLink(v)
+		}
 	case c.kind == reflect.Pointer:
-		v.Set(reflect.New(v.Type().Elem()))
+		r.set(v, reflect.New(v.Type().Elem()))
 		c.parts[0].read(r, v.Elem())
 	case n-1 > uint64(len(r.bytes))+1 && (c.kind == reflect.Map || v.Type().Elem().Size() > 0):
 		r.fail(errStored) // before a damaged length is allocated
 	case c.kind == reflect.Slice:
-		v.Set(reflect.MakeSlice(v.Type(), int(n-1), int(n-1)))
+		r.set(v, reflect.MakeSlice(v.Type(), int(n-1), int(n-1)))
 		c.readElements(r, v)
 	default:
-		v.Set(reflect.MakeMapWithSize(v.Type(), int(n-1)))
+		r.set(v, reflect.MakeMapWithSize(v.Type(), int(n-1)))
 		key, element := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
 		for range n - 1 {
 			key.SetZero()

@@ -1,10 +1,6 @@
 package sdk
 
-import (
-	"reflect"
-
-	"github.com/wasmark/wasmark/abi"
-)
+import "github.com/wasmark/wasmark/abi"
 
 // Emitter takes what one record turns into. A record that gives no event is skipped.
 type Emitter[V any] struct {
@@ -15,6 +11,7 @@ type Emitter[V any] struct {
 	codec   *codec
 	value   V // reflection needs an address, and an argument's would allocate
 	scratch []byte
+	seen    []reference // kept for its capacity
 	dst     []byte
 	err     error
 }
@@ -22,8 +19,11 @@ type Emitter[V any] struct {
 // Event emits an event. Its time is in nanoseconds since 1970.
 func (e *Emitter[V]) Event(time int64, key string, value V) {
 	e.value = value
-	w := writer{bytes: append(e.scratch[:0], key...)}
-	e.codec.write(&w, reflect.ValueOf(&e.value).Elem())
+	w := writer{bytes: append(e.scratch[:0], key...), seen: references{list: e.seen[:0]}}
+	// Parts that overlap are copied and not refused, as they are in an accumulator:
+	// a value is stored exactly once, so the outcome is always the same.
+	e.codec.writeWhole(&w, &e.value)
+	e.seen = w.seen.list
 	if w.err != nil {
 		e.err = w.err
 	}

@@ -20,9 +20,9 @@ type configured[C, V, A any] struct {
 	values, accs *codec
 
 	// These escape through reflection, so they are allocated once.
-	out        Emitter[V]
-	event      Event[V]
-	acc, later A
+	out   Emitter[V]
+	event Event[V]
+	acc   A
 }
 
 func (p Plugin[C, V, A]) lower() raw.Plugin[configured[C, V, A]] {
@@ -65,6 +65,9 @@ func (p Plugin[C, V, A]) configure(config *abi.Config) (c *configured[C, V, A], 
 		}
 	}
 	fingerprint := c.values.shape + "/" + c.accs.shape + "/" + setup.Fingerprint
+	if names := c.values.ownTypes + c.accs.ownTypes; names != "" {
+		fingerprint = abi.WithTypes(fingerprint, hash([]byte(names)))
+	}
 	return c, abi.Configured{Fingerprint: []byte(fingerprint), Summary: []byte(setup.Summary)}, nil
 }
 
@@ -79,7 +82,14 @@ func (c *configured[C, V, A]) extract(dst []byte, r *abi.Record) ([]byte, error)
 	return c.out.dst, nil
 }
 
+// dropAccumulator lets the collector free the accumulator before the next request arrives.
+func (c *configured[C, V, A]) dropAccumulator() {
+	var zero A
+	c.acc = zero
+}
+
 func (c *configured[C, V, A]) add(dst []byte, g *abi.Group) ([]byte, error) {
+	defer c.dropAccumulator()
 	if err := c.accs.load(g.Accumulator, &c.acc); err != nil {
 		return nil, err
 	}
@@ -99,7 +109,8 @@ func (c *configured[C, V, A]) add(dst []byte, g *abi.Group) ([]byte, error) {
 }
 
 func (c *configured[C, V, A]) merge(dst []byte, m *abi.Merge) ([]byte, error) {
-	into := &c.acc
+	defer c.dropAccumulator()
+	loaded := false
 	for rest := m.Accumulators; len(rest) > 0; {
 		stored, after, ok := abi.Next(rest)
 		if !ok {
@@ -108,21 +119,26 @@ func (c *configured[C, V, A]) merge(dst []byte, m *abi.Merge) ([]byte, error) {
 		if rest = after; len(stored) == 0 {
 			continue
 		}
+		into := &c.acc
+		if loaded {
+			into = new(A) // a new one each time, because Merge may keep a pointer into it
+		}
 		if err := c.accs.load(stored, into); err != nil {
 			return nil, err
 		}
-		if into == &c.later {
-			c.Merge(&c.config, &c.acc, &c.later)
+		if loaded {
+			c.Merge(&c.config, &c.acc, into)
 		}
-		into = &c.later
+		loaded = true
 	}
-	if into == &c.acc {
+	if !loaded {
 		return dst, nil
 	}
 	return c.accs.store(dst, &c.acc)
 }
 
 func (c *configured[C, V, A]) finish(dst []byte, w *abi.Window) ([]byte, error) {
+	defer c.dropAccumulator()
 	if err := c.accs.load(w.Accumulator, &c.acc); err != nil {
 		return nil, err
 	}
@@ -138,6 +154,7 @@ func (c *configured[C, V, A]) finish(dst []byte, w *abi.Window) ([]byte, error) 
 }
 
 func (c *configured[C, V, A]) migrate(dst []byte, m *abi.Migration) ([]byte, error) {
+	defer c.dropAccumulator()
 	old := Old{Fingerprint: string(m.Fingerprint), Config: m.Config, Accumulator: m.Accumulator}
 	if parts := strings.SplitN(old.Fingerprint, "/", 3); len(parts) == 3 {
 		old.shape, old.Fingerprint = parts[1], parts[2]

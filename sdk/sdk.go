@@ -19,8 +19,12 @@ import (
 // The config is read by encoding/json, and unknown keys are refused. V and A
 // are stored compactly, unexported fields included. They may be made of
 // booleans, integers, floats, strings, arrays, slices, maps, structs and
-// pointers without cycles. A type among them whose pointer has UnmarshalBinary,
-// and AppendBinary or MarshalBinary, is stored by those methods.
+// pointers. A type among them whose pointer has UnmarshalBinary, and
+// AppendBinary or MarshalBinary, is stored by those methods.
+//
+// A pointer, map or slice that occurs twice is still shared after storing, so
+// cycles are allowed. An accumulator is refused if two of its parts overlap in
+// any other way, such as a pointer to an element of one of its slices.
 type Plugin[C, V, A any] struct {
 	Name string
 
@@ -55,7 +59,8 @@ type Setup struct {
 	// Fingerprint stands for whatever gives keys and accumulators their
 	// meaning: open windows outlive a new config or version only if it stays
 	// the same. It starts as a hash of the whole config. A change to the shape
-	// of V or A is noticed whatever it says.
+	// of V or A, or to the name of a type in them that stores itself, is
+	// noticed whatever it says.
 	Fingerprint string
 }
 

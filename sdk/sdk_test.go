@@ -3,8 +3,10 @@ package sdk_test
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/sdk"
@@ -134,5 +136,54 @@ func TestResultsCatchesHiddenState(t *testing.T) {
 	}
 	if _, err := must(sdktest.Open(impure.Instance(), "", 0)).Results("a b"); err == nil || !strings.Contains(err.Error(), "one by one") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func fingerprintOf[V, A any]() string {
+	p := sdk.Plugin[struct{}, V, A]{
+		Extract: func(*struct{}, *sdk.Record, *sdk.Emitter[V]) error { return nil },
+		Add:     func(*struct{}, *A, sdk.Event[V]) {},
+		Finish:  func(*struct{}, *A, sdk.Window) any { return nil },
+	}
+	return must(sdktest.Open(p.Instance(), `{}`, 0)).Fingerprint
+}
+
+func TestTypesThatStoreThemselvesCountByName(t *testing.T) {
+	if abi.Compatible(fingerprintOf[int, []time.Time](), fingerprintOf[int, []netip.Addr]()) {
+		t.Error("an accumulator of times passes for one of addresses")
+	}
+	if abi.Compatible(fingerprintOf[time.Time, int](), fingerprintOf[netip.Addr, int]()) {
+		t.Error("a time passes for an address as a value")
+	}
+}
+
+// Definitions and checkpoints hold these fingerprints, which the first SDK gave.
+func TestARebuildKeepsItsWindows(t *testing.T) {
+	if got := fingerprintOf[string, map[string]bool](); got != "1a1e276a2be7039b/96d1ba09b9c82e09/8f44b07b5901a25" {
+		t.Errorf("with plain types: %s", got)
+	}
+	if got := fingerprintOf[int, []time.Time](); !abi.Compatible(got, "fa00318f42ab6671/b1a3a5becc7a887b/8f44b07b5901a25") {
+		t.Errorf("with a type that stores itself: %s", got)
+	}
+}
+
+func TestMergeMayKeepPointersIntoTheLaterAccumulator(t *testing.T) {
+	type chain struct {
+		Word string
+		Next *chain
+	}
+	p := sdk.Plugin[config, string, chain]{
+		Extract: joiner.Extract,
+		Add:     func(_ *config, c *chain, e sdk.Event[string]) { c.Word = e.Value },
+		Merge:   func(_ *config, c, later *chain) { later.Next, c.Next = c.Next, later },
+		Finish:  func(_ *config, c *chain, _ sdk.Window) any { return c.Word + c.Next.Word + c.Next.Next.Word },
+	}
+	h := must(sdktest.Open(p.Instance(), `{}`, 0))
+	var parts [][]byte
+	for _, word := range []string{"a", "b", "c"} {
+		parts = append(parts, must(h.Add(nil, must(h.Extract(abi.Record{Payload: []byte(word)}))...)))
+	}
+	if got := must(h.Finish(abi.Window{Accumulator: must(h.Merge(parts...))})); got != `"acb"` {
+		t.Errorf("got %s", got)
 	}
 }

@@ -1,10 +1,14 @@
 package raw
 
 import (
+	"runtime"
 	"unsafe"
 
 	"github.com/wasmark/wasmark/abi"
 )
+
+// largeRequest is the size from which a request is worth a garbage collection.
+const largeRequest = 2 << 20
 
 var (
 	exported Instance
@@ -30,7 +34,14 @@ func exportMarker() {}
 
 //go:wasmexport wasmark_buffer
 func exportBuffer(size uint32) uint32 {
-	if buffer == nil || int(size) > len(buffer) {
+	if int(size) > len(buffer) {
+		buffer = nil
+	}
+	if size >= largeRequest {
+		// Go grows the memory for a large slice before it collects what the last request left.
+		runtime.GC()
+	}
+	if buffer == nil {
 		// The slack keeps slowly growing batches from leaving a trail of dead buffers.
 		buffer = make([]byte, int(size)+int(size)/4+1024)
 	}

@@ -108,7 +108,8 @@ func (in *instance[C]) call(op abi.Op, handle uint32, request []byte) []byte {
 		le.PutUint64(header[:], size+okHeader-4|uint64(status)<<32)
 		le.PutUint32(header[5:], uint32(size))
 	}
-	in.reply = dst
+	// An item would keep the request's buffer alive after a larger one has replaced it.
+	*in = instance[C]{plugin: in.plugin, configs: in.configs, reply: dst}
 	return dst
 }
 

@@ -89,41 +89,69 @@ type batch struct {
 // run answers the items of request, in order. When they crash the guest it
 // halves them, until one is left that crashes a fresh instance alone.
 func (b *batch) run(request []byte, items int) error {
-	handle, err := b.prepare()
-	if err != nil {
-		return err
+	if group, ok := b.divisible(request, items); ok {
+		return b.addInParts(group)
 	}
-	fresh := b.fresh
-	b.fresh = false
-	reply, err := b.instance.call(&b.caller, b.op, handle, request, items)
-	if err == nil {
-		if len(b.reply)+len(reply) > b.most {
-			return fmt.Errorf("the plugin's replies outgrow the request by more than %s", byteSize(limit.ReplyBytes))
-		}
-		b.reply = append(b.reply, reply...)
-		b.health.passed(items, budget(items, len(request))-b.instance.fuel < budget(2, len(request))/4)
-		return nil
-	}
-	b.discard()
-	c, crashed := errors.AsType[*crash](err)
-	if !crashed {
-		return err
-	}
-	b.traps.Add(1)
+	fuel := budget(items, len(request))
+	reply, c, err := b.try(request, items, fuel)
 	switch {
-	case items > 1:
-		b.health.narrow(items / 2)
-		size, half := take(request, items/2, math.MaxInt)
-		if err := b.run(request[:size], half); err != nil {
-			return err
+	case err != nil:
+		return err
+	case c == nil:
+		b.health.passed(items, fuel-b.instance.fuel < budget(2, len(request))/4)
+		return b.answer(reply)
+	case items == 1:
+		return b.fail(c)
+	}
+	b.health.narrow(items / 2)
+	size, half := take(request, items/2, math.MaxInt)
+	if err := b.run(request[:size], half); err != nil {
+		return err
+	}
+	if c.spun && b.instance != nil {
+		b.discard() // a new instance is cheaper than spinning twice
+	}
+	return b.run(request[size:], items-half)
+}
+
+// try sends a request to the guest, and returns its replies or how it crashed.
+// A request that cannot be split any further crashes only on a fresh instance.
+func (b *batch) try(request []byte, items int, fuel int64) ([]byte, *crash, error) {
+	for {
+		handle, err := b.prepare()
+		if err != nil {
+			return nil, nil, err
 		}
-		if c.spun && b.instance != nil {
-			b.discard() // a new instance is cheaper than spinning twice
+		fresh := b.fresh
+		b.fresh = false
+		reply, err := b.instance.call(&b.caller, b.op, handle, request, items, fuel)
+		if err == nil {
+			return reply, nil, nil
 		}
-		return b.run(request[size:], items-half)
-	case !fresh:
-		return b.run(request, 1)
-	case b.health.crashed(c):
+		b.discard()
+		c, crashed := errors.AsType[*crash](err)
+		if !crashed {
+			return nil, nil, err
+		}
+		b.traps.Add(1)
+		if _, divisible := b.divisible(request, items); fresh || items > 1 || divisible {
+			return nil, c, nil
+		}
+	}
+}
+
+// answer takes the guest's replies.
+func (b *batch) answer(reply []byte) error {
+	if len(b.reply)+len(reply) > b.most {
+		return fmt.Errorf("the plugin's replies outgrow the request by more than %s", byteSize(limit.ReplyBytes))
+	}
+	b.reply = append(b.reply, reply...)
+	return nil
+}
+
+// fail answers an item that has crashed a fresh instance alone.
+func (b *batch) fail(c *crash) error {
+	if b.health.crashed(c) {
 		return fmt.Errorf("nearly every item fails; on the last, %w", c)
 	}
 	b.reply = (&abi.Reply{Status: abi.StatusFailed, Body: []byte(c.Error())}).Append(b.reply)

@@ -17,6 +17,7 @@ const (
 
 	plainSignature  = "() -> ()"
 	bufferSignature = "(i32) -> (i32)"
+	limitSignature  = "(i32) -> ()"
 	opSignature     = "(i32, i32, i32) -> (i64)"
 )
 
@@ -55,6 +56,11 @@ func checkInterface(m *meter.Module) error {
 		}
 	} else if m.Exports["_start"] != "" {
 		return errors.New("a missing export: _initialize; this is a program, not a library (in Go, build with -buildmode=c-shared)")
+	}
+	if m.Exports[abi.ExportMemoryLimit] != "" {
+		if err := checkExport(m, abi.ExportMemoryLimit, limitSignature); err != nil {
+			return err
+		}
 	}
 	if err := checkOperations(m, 0); err != nil {
 		return err

@@ -23,6 +23,12 @@ func budget(items, size int) int64 {
 	return min(limit.ItemFuel/32+fuel, limit.ItemFuel/2)
 }
 
+// groupBudget returns the fuel for adding several values to one accumulator. For
+// the same reason, it is less than any one of them gets alone.
+func groupBudget(accumulatorSize int) int64 {
+	return limit.ItemFuel/2 + int64(accumulatorSize)*limit.FuelPerByte
+}
+
 // refuel is what a metered guest calls when its balance is below zero. Being Go
 // code, it is where the goroutine can be preempted.
 func refuel(ctx context.Context, stack []uint64) {

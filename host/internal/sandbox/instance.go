@@ -85,15 +85,26 @@ func (m *Module) instantiate(who *caller, memoryLimit int64) (*instance, error) 
 	in.module, err = m.code.runtime.InstantiateModule(experimental.WithMemoryAllocator(in.ctx, &in.memory),
 		m.code.compiled, wazero.NewModuleConfig().WithName("").WithStartFunctions())
 	if err == nil {
-		if initialize := in.module.ExportedFunction(exportInitialize); initialize != nil {
-			err = initialize.CallWithStack(in.ctx, nil)
-		}
+		err = in.initialize()
 	}
 	if err = in.end(err); err != nil {
 		in.close()
 		return nil, fmt.Errorf("start an instance: %w", err)
 	}
 	return in, nil
+}
+
+// initialize calls the optional exports that set up a new instance.
+func (in *instance) initialize() error {
+	if f := in.module.ExportedFunction(exportInitialize); f != nil {
+		if err := f.CallWithStack(in.ctx, nil); err != nil {
+			return err
+		}
+	}
+	if f := in.module.ExportedFunction(abi.ExportMemoryLimit); f != nil {
+		return f.CallWithStack(in.ctx, []uint64{in.memory.limit})
+	}
+	return nil
 }
 
 func (in *instance) close() {
@@ -134,8 +145,8 @@ func (in *instance) end(err error) error {
 
 // call runs op on a request of that many items. The reply has been checked, and
 // lies in the guest's memory until the next call.
-func (in *instance) call(who *caller, op abi.Op, handle uint32, request []byte, items int) ([]byte, error) {
-	in.begin(who, budget(items, len(request)))
+func (in *instance) call(who *caller, op abi.Op, handle uint32, request []byte, items int, fuel int64) ([]byte, error) {
+	in.begin(who, fuel)
 	reply, err := in.exchange(op, handle, request)
 	if err == nil {
 		err = checkReply(op, reply, items)
@@ -144,7 +155,7 @@ func (in *instance) call(who *caller, op abi.Op, handle uint32, request []byte, 
 }
 
 func (in *instance) callOne(who *caller, op abi.Op, handle uint32, item []byte) (reply abi.Reply, err error) {
-	list, err := in.call(who, op, handle, item, 1)
+	list, err := in.call(who, op, handle, item, 1, budget(1, len(item)))
 	if err == nil {
 		frame, _, _ := abi.Next(list)
 		reply.Decode(frame)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/limit"
+	"github.com/wasmark/wasmark/host/internal/meter"
 	w "github.com/wasmark/wasmark/host/internal/meter/wasmtest"
 	"github.com/wasmark/wasmark/plugins"
 )
@@ -41,6 +42,7 @@ func TestLoadRefusals(t *testing.T) {
 		"-buildmode=c-shared":                    with(w.Func{Name: "_start"}),
 		"a wrong signature: export wasmark_add":  changed("wasmark_add", func(f *w.Func) { f.Params = "" }),
 		"a wrong signature: export _initialize":  with(w.Func{Name: "_initialize", Params: w.I32}),
+		"export wasmark_memory_limit":            with(w.Func{Name: abi.ExportMemoryLimit}),
 		"a wrong signature: import fd_write":     with(w.Func{From: wasiModule, Name: "fd_write"}),
 		`not offered: "fd_write" from "env"`:     with(w.Func{From: "env", Name: "fd_write"}),
 		`not offered: "sock_open"`:               with(w.Func{From: wasiModule, Name: "sock_open"}),
@@ -217,4 +219,15 @@ func BenchmarkStart(b *testing.B) {
 			open(b, m, Config{JSON: statsConfig.JSON, Settings: statsConfig.Settings, Memory: 32 << 20}).Close()
 		}
 	})
+}
+
+func TestAPanicInTheRewriterRefusesOnlyThatModule(t *testing.T) {
+	r := newRuntime(t, Options{})
+	r.rewrite = func([]byte) (*meter.Module, error) { panic("index out of range") }
+	const want = "load plugin: internal error: index out of range; please report it, with the module"
+	if _, err := r.Load(t.Context(), w.Plugin("").Bytes()); err == nil || err.Error() != want {
+		t.Errorf("got %v, want %s", err, want)
+	}
+	r.rewrite = meter.Rewrite
+	ask(t, open(t, loadTiny(t, r, w.Plugin("")), Config{}), "")
 }

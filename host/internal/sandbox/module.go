@@ -43,7 +43,7 @@ func (r *Runtime) newModule(s Source) (*Module, error) {
 			return m, nil
 		}
 	}
-	metered, err := meter.Rewrite(s.Wasm)
+	metered, err := r.rewrite(s.Wasm)
 	if err != nil {
 		return nil, err
 	}

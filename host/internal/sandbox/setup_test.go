@@ -14,8 +14,10 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // badModule compiles testdata/bad once, in a Runtime that lasts as long as the tests.
-var badModule = sync.OnceValues(func() (*Module, error) {
-	wasm, err := w.BuildGo("./testdata/bad")
+var badModule = sync.OnceValues(func() (*Module, error) { return loadGo("./testdata/bad") })
+
+func loadGo(pkg string) (*Module, error) {
+	wasm, err := w.BuildGo(pkg)
 	if err != nil {
 		return nil, err
 	}
@@ -24,7 +26,7 @@ var badModule = sync.OnceValues(func() (*Module, error) {
 		return nil, err
 	}
 	return r.LoadSource(context.Background(), Source{Wasm: wasm, Trusted: true})
-})
+}
 
 func bad(t testing.TB) *Module {
 	t.Helper()
@@ -67,9 +69,14 @@ func frames(items ...string) (list []byte) {
 }
 
 // ask calls extract, and returns the body of each reply, after "failed: " if it failed.
-func ask(t testing.TB, p *Plugin, items ...string) (bodies []string) {
+func ask(t testing.TB, p *Plugin, items ...string) []string {
 	t.Helper()
-	list, err := p.Call(abi.OpExtract, frames(items...), nil)
+	return askOp(t, p, abi.OpExtract, items...)
+}
+
+func askOp(t testing.TB, p *Plugin, op abi.Op, items ...string) (bodies []string) {
+	t.Helper()
+	list, err := p.Call(op, frames(items...), nil)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -67,7 +68,28 @@ func release(handle, _, _ uint32) uint64 {
 }
 
 //go:wasmexport wasmark_add
-func add(handle, _, _ uint32) uint64 { return obey(handle) }
+func add(handle, _, _ uint32) (result uint64) {
+	for item, rest, ok := abi.Next(request); ok; item, rest, ok = abi.Next(rest) {
+		result = answer(addGroup(handle, item))
+	}
+	return result
+}
+
+// addGroup runs each value as an order, and appends its ordinal to the accumulator.
+func addGroup(handle uint32, item []byte) abi.Reply {
+	var group abi.Group
+	group.Decode(item)
+	accumulator := slices.Clone(group.Accumulator)
+	for frame, rest, ok := abi.Next(group.Values); ok; frame, rest, ok = abi.Next(rest) {
+		var value abi.Value
+		value.Decode(frame)
+		if run(handle, string(value.Bytes)) == "refuse" {
+			return abi.Reply{Status: abi.StatusFailed, Body: []byte("refused")}
+		}
+		accumulator = fmt.Append(accumulator, value.Ordinal, ",")
+	}
+	return abi.Reply{Body: accumulator}
+}
 
 //go:wasmexport wasmark_finish
 func finish(handle, _, _ uint32) uint64 { return obey(handle) }
@@ -124,6 +146,8 @@ func run(handle uint32, order string) string {
 		for {
 			kept = append(kept, make([]byte, 1<<20))
 		}
+	case "large leak":
+		kept = append(kept, make([]byte, 1<<20))
 	case "leak":
 		kept = append(kept, make([]byte, 4<<10))
 	case "panic":
