@@ -65,7 +65,7 @@ func extract(c *config, r *sdk.Record, out *sdk.Emitter[report]) error {
 	out.Partition = camera
 	root, err := parse(r.Payload)
 	if err == nil {
-		err = eachReport(root, "", func(time int64, seen report) {
+		err = eachReport(root, topicOf(string(r.Subject)), func(time int64, seen report) {
 			seen.camera = camera
 			out.Event(time, "", seen)
 		})
@@ -80,7 +80,7 @@ func extract(c *config, r *sdk.Record, out *sdk.Emitter[report]) error {
 type view struct {
 	Camera    string   `json:"camera"`
 	Frames    int      `json:"frames"`
-	Objects   []object `json:"objects,omitempty"` // by ID
+	Objects   []object `json:"objects,omitempty"` // ordered by compareIdentity
 	Events    []event  `json:"events,omitempty"`
 	Truncated bool     `json:"truncated,omitempty"`
 }
@@ -92,8 +92,8 @@ func join(all views, more view) {
 	v := all[more.Camera]
 	v.Camera, v.Frames = more.Camera, v.Frames+more.Frames
 	v.Objects, v.Events = slices.Concat(more.Objects, v.Objects), append(v.Events, more.Events...)
-	slices.SortStableFunc(v.Objects, func(a, b object) int { return cmp.Or(cmp.Compare(a.ID, b.ID), cmp.Compare(b.time, a.time)) })
-	v.Objects = slices.CompactFunc(v.Objects, func(a, b object) bool { return a.ID == b.ID })
+	slices.SortStableFunc(v.Objects, func(a, b object) int { return cmp.Or(compareIdentity(a, b), cmp.Compare(b.time, a.time)) })
+	v.Objects = slices.CompactFunc(v.Objects, func(a, b object) bool { return compareIdentity(a, b) == 0 })
 	slices.SortStableFunc(v.Events, func(a, b event) int { return cmp.Compare(a.time, b.time) })
 	v.Truncated = v.Truncated || more.Truncated || len(v.Objects) > mostObjects || len(v.Events) > mostEvents
 	v.Objects, v.Events = v.Objects[:min(len(v.Objects), mostObjects)], v.Events[:min(len(v.Events), mostEvents)]

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"compress/gzip"
 	"fmt"
 	"strings"
 	"testing"
@@ -49,6 +50,14 @@ func numbered(count int, format string) (text string) {
 	return text
 }
 
+func gzipped(text string) string {
+	var packed strings.Builder
+	w := gzip.NewWriter(&packed)
+	_, _ = w.Write([]byte(text)) // a Builder cannot fail
+	_ = w.Close()
+	return packed.String()
+}
+
 func TestMessages(t *testing.T) {
 	const (
 		frame   = `<Frame UtcTime="2026-03-01T10:00:00.05">`
@@ -75,11 +84,25 @@ func TestMessages(t *testing.T) {
 		{stream(`<n:Topic>` + strings.Repeat("x", mostText+1) + `</n:Topic>` + message + `</Message>`), `"` + strings.Repeat("x", mostText) + `"`},
 		{nested(mostDepth), `{"cameras":null}`},
 
+		{`{"UtcTime":"2026-03-01T10:00:00Z","Source":{"Token":1},"Data":{"State":true,"Message":"hello","Shape":{"x":1}}}`,
+			`"frames":0,"events":[{"items":{"Message":"hello","State":"true","Token":"1"}}]}`},
+		{`{"Topic":"tns1:Motion","UtcTime":"2026-03-01T10:00:00Z","Data":{"SimpleItem":[{"Name":"State","Value":"true"}]}}`, motion},
+		{`{"UtcTime":"2026-03-01T10:00:00Z","Data":{"Frame":{"@UtcTime":1}}}`, `{"camera":"a","frames":1}`},
+		{stream(frame + `<Object UUID="b"/><Object UUID="a"/><Object UUID="b"/><Object ObjectId="0" UUID="c"/></Frame>`),
+			`"objects":[{"id":0,"uuid":"c"},{"uuid":"a"},{"uuid":"b"}]`},
+		{gzipped(stream(frame + `</Frame>`)), `"frames":1`},
+		{gzipped(fmt.Sprintf("%*s", mostUnpacked, `{"Frame":{"@UtcTime":1}}`)), `"frames":1`},
+
+		{gzipped(strings.Repeat(" ", mostUnpacked+1)), "unpacks to more than 64 KiB"},
+		{gzipped(stream(strings.Repeat("<a/>", mostMarks))), "unpacks to more than 6000 tags"},
+		{gzipped(stream(""))[:30], "unpack gzip: unexpected EOF"},
+		{`{"UtcTime":"soon","Data":{}}`, `the UtcTime of a JSON event is "soon"`},
+		{stream(frame + `<Object ObjectId="x" UUID="a"/></Frame>`), `ObjectId is "x"`},
 		{nested(mostDepth + 1), "deeper than 32"},
 		{strings.Repeat(`{"a":`, mostDepth+1) + "1" + strings.Repeat("}", mostDepth+1), "deeper than 32"},
 		{`<Frame UtcTime="1"/>`, "no element is in the namespace"},
 		{stream(`<Frame/>`), `camera "a": the UtcTime of a Frame is ""`},
-		{stream(frame + `<Object/></Frame>`), "ObjectId"},
+		{stream(frame + `<Object/></Frame>`), "neither an ObjectId nor a UUID"},
 		{stream(frame + `<Object ObjectId="1"><Appearance><Class><Type Likelihood="NaN"/></Class></Appearance></Object></Frame>`), "Likelihood"},
 		{stream(frame), "XML syntax error"},
 		{"hello", "neither XML nor"},
@@ -96,6 +119,28 @@ func TestTheLatestSightingStands(t *testing.T) {
 	const want = `{"cameras":[{"camera":"a","frames":2,"objects":[{"id":1,"class":"Human"}]}]}`
 	if a, b := windowOf(t, early, late), windowOf(t, late, early); a != want || b != want {
 		t.Errorf("got %s and %s", a, b)
+	}
+}
+
+func TestEachAnalyticsModuleNumbersItsOwnObjects(t *testing.T) {
+	frame := func(module string) string {
+		return stream(`<Frame UtcTime="1" Source="` + module + `"><Object ObjectId="1"/></Frame>`)
+	}
+	const want = `"objects":[{"id":1,"source":"faces"},{"id":1,"source":"plates"}]`
+	if got := windowOf(t, frame("plates"), frame("faces"), frame("plates")); !strings.Contains(got, want) {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestTheTopicOfAJSONEvent(t *testing.T) {
+	for subject, want := range map[string]string{
+		"site.gate.onvif-ej.VideoSource.MotionAlarm.&1.Rule": "VideoSource/MotionAlarm",
+		"onvif-ej.Device.Trigger":                            "Device/Trigger",
+		"cameras.gate":                                       "",
+	} {
+		if got := topicOf(subject); got != want {
+			t.Errorf("%s: got %q, want %q", subject, got, want)
+		}
 	}
 }
 

@@ -2,8 +2,10 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -25,11 +27,29 @@ type report struct {
 }
 
 type object struct {
-	ID         int64     `json:"id"`
+	ID         *int64    `json:"id,omitempty"` // nil if it has only a UUID
+	UUID       string    `json:"uuid,omitempty"`
+	Source     string    `json:"source,omitempty"` // the analytics module, each of which numbers its own objects
 	Class      string    `json:"class,omitempty"`
 	Likelihood float64   `json:"likelihood,omitempty"`
 	Box        []float64 `json:"box,omitempty"` // left, top, right and bottom
 	time       int64
+}
+
+// compareIdentity orders objects by ID, then those without one by UUID. It gives 0 for two sightings of one object.
+func compareIdentity(a, b object) int {
+	var order int
+	switch {
+	case a.ID != nil && b.ID != nil:
+		order = cmp.Compare(*a.ID, *b.ID)
+	case a.ID != nil:
+		order = -1
+	case b.ID != nil:
+		order = 1
+	default:
+		order = cmp.Compare(a.UUID, b.UUID)
+	}
+	return cmp.Or(order, cmp.Compare(a.Source, b.Source))
 }
 
 type event struct {
@@ -41,12 +61,32 @@ type event struct {
 // utc takes a time without a zone for UTC, as the name UtcTime promises. The empty format cannot fail.
 var utc, _ = eventtime.New("", nil)
 
+// eventParts hold the items of an event. Of two items with one name, the earlier part's is kept.
+var eventParts = []string{"Data", "Key", "Source"}
+
+// isJSONEvent reports whether n is an event as ONVIF publishes it over MQTT, and not an envelope around other reports.
+func isJSONEvent(n *node) bool {
+	hasItems := func(part *node) bool { return slices.Contains(eventParts, part.name) }
+	return n.get("UtcTime").name != "" && slices.ContainsFunc(n.children, hasItems) && !n.contains("@UtcTime")
+}
+
+// topicOf returns the topic of a JSON event, which is in its subject: PREFIX.onvif-ej.TOPIC.&SOURCE.
+func topicOf(subject string) string {
+	_, topic, _ := strings.Cut("."+subject, ".onvif-ej.")
+	topic, _, _ = strings.Cut(topic, ".&")
+	return strings.ReplaceAll(topic, ".", "/")
+}
+
 // eachReport finds frames and events at any depth, so that an envelope around them does no harm.
 func eachReport(n *node, topic string, found func(time int64, r report)) error {
-	stamp := n.get("@UtcTime").text
+	topic = cmp.Or(n.get("Topic").text, topic)
+	kind, stamp := n.name, n.get("@UtcTime").text
+	switch {
+	case kind == "Frame":
+	case isJSONEvent(n):
+		kind, stamp = "JSON event", n.get("UtcTime").text
 	// In JSON the notification's outer Message has no namespace to tell it from the inner one.
-	if n.name != "Frame" && (n.name != "Message" || n.get("Message").name != "") {
-		topic = cmp.Or(n.get("Topic").text, topic)
+	case kind != "Message" || n.get("Message").name != "":
 		for _, child := range n.children {
 			if err := eachReport(child, topic, found); err != nil {
 				return err
@@ -56,10 +96,10 @@ func eachReport(n *node, topic string, found func(time int64, r report)) error {
 	}
 	time, err := utc.Parse([]byte(stamp))
 	if err != nil {
-		return fmt.Errorf("the UtcTime of a %s is %.40q: %w", n.name, stamp, err)
+		return fmt.Errorf("the UtcTime of a %s is %.40q: %w", kind, stamp, err)
 	}
 	r := report{}
-	if n.name == "Frame" {
+	if kind == "Frame" {
 		r, err = frameOf(n, time)
 	} else {
 		r.events = []event{eventOf(n, topic, time)}
@@ -81,11 +121,16 @@ func frameOf(frame *node, time int64) (r report, err error) {
 		if n.name != "Object" {
 			continue
 		}
-		id, bad := strconv.ParseInt(n.get("@ObjectId").text, 10, 64)
-		if bad != nil {
-			return r, fmt.Errorf("ObjectId is %.40q, where a whole number belongs", n.get("@ObjectId").text)
+		o := object{UUID: short(n.get("@UUID").text), Source: short(frame.get("@Source").text), time: time}
+		if text := n.get("@ObjectId").text; text != "" {
+			id, bad := strconv.ParseInt(text, 10, 64)
+			if bad != nil {
+				return r, fmt.Errorf("ObjectId is %.40q, where a whole number belongs", text)
+			}
+			o.ID = &id
+		} else if o.UUID == "" {
+			return r, errors.New("an Object has neither an ObjectId nor a UUID")
 		}
-		o := object{ID: id, time: time}
 		if box := n.get("Appearance", "Shape", "BoundingBox"); box.name != "" {
 			for _, side := range []string{"@left", "@top", "@right", "@bottom"} {
 				o.Box = append(o.Box, number(side[1:], box.get(side).text))
@@ -108,10 +153,19 @@ func frameOf(frame *node, time int64) (r report, err error) {
 
 func eventOf(message *node, topic string, time int64) event {
 	e := event{Topic: short(topic), Items: map[string]string{}, time: time}
-	for _, part := range []string{"Data", "Key", "Source"} {
+	add := func(name, value string) {
+		if name = short(name); len(e.Items) < mostItems {
+			e.Items[name] = cmp.Or(e.Items[name], short(value))
+		}
+	}
+	membersAreItems := isJSONEvent(message)
+	for _, part := range eventParts {
 		for _, item := range message.get(part).children {
-			if name := short(item.get("@Name").text); item.name == "SimpleItem" && len(e.Items) < mostItems {
-				e.Items[name] = cmp.Or(e.Items[name], short(item.get("@Value").text))
+			switch {
+			case item.name == "SimpleItem":
+				add(cmp.Or(item.get("@Name").text, item.get("Name").text), cmp.Or(item.get("@Value").text, item.get("Value").text))
+			case membersAreItems && len(item.children) == 0:
+				add(item.name, item.text)
 			}
 		}
 	}

@@ -15,6 +15,18 @@ tests:
                 cameras:
                   - {camera: gate, events: [{topic: "tns1:RuleEngine/LineDetector/Crossed", items: {ObjectId: "12"}}]}
 
+  - name: an event that came over MQTT has its topic in the subject
+    steps:
+      - send: {UtcTime: 2026-03-01T10:00:00Z, Source: {Rule: Door}, Data: {IsMotion: true}}
+        subject: cameras.gate.onvif-ej.RuleEngine.CellMotionDetector.Motion.&1.Door
+        arrival: 2026-03-01T10:00:00Z
+      - advance: 3s
+      - expect:
+          results:
+            - value:
+                cameras:
+                  - {camera: gate, events: [{topic: RuleEngine/CellMotionDetector/Motion, items: {IsMotion: "true", Rule: Door}}]}
+
   - name: a slow clock delays a window by two seconds at most, and a fast one not at all
     steps:
       - send: {Frame: {"@UtcTime": 2026-03-01T09:50:00Z}}

@@ -3,7 +3,7 @@ description: What all cameras saw, every 100 ms
 
 sources:
   - stream: CAMERAS
-    subjects: ["cameras.*"]
+    subjects: ["cameras.>"]
 
 plugin:
   ref: ./plugin.wasm

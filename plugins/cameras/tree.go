@@ -2,10 +2,12 @@ package main
 
 import (
 	"bytes"
+	"compress/gzip"
 	"encoding/xml"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/wasmark/wasmark/sdk/field"
@@ -16,6 +18,12 @@ const (
 	notificationSpace = "http://docs.oasis-open.org/wsn/b-2"
 
 	mostDepth = 32 // ONVIF's own elements nest about ten deep
+
+	// Fuel grows with the size of a message as it came. The fuel that even the smallest gets pays for this much.
+	mostUnpacked = 64 << 10
+	mostMarks    = 6000 // tags, attributes, members and list elements
+
+	gzipMagic = "\x1f\x8b"
 )
 
 var errDepth = fmt.Errorf("the message nests deeper than %d levels", mostDepth)
@@ -47,7 +55,46 @@ func (n *node) add(name, text string) *node {
 	return n.children[len(n.children)-1]
 }
 
+// contains reports whether a node of that name is anywhere below n.
+func (n *node) contains(name string) bool {
+	return slices.ContainsFunc(n.children, func(child *node) bool { return child.name == name || child.contains(name) })
+}
+
+// unpack undoes gzip, and leaves any other payload as it is.
+func unpack(payload []byte) ([]byte, error) {
+	if !bytes.HasPrefix(payload, []byte(gzipMagic)) {
+		return payload, nil
+	}
+	r, err := gzip.NewReader(bytes.NewReader(payload))
+	if err == nil {
+		payload, err = io.ReadAll(io.LimitReader(r, mostUnpacked+1))
+	}
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("unpack gzip: %w", err)
+	case len(payload) > mostUnpacked:
+		return nil, fmt.Errorf("the message unpacks to more than %d KiB", mostUnpacked>>10)
+	case countMarks(payload) > mostMarks:
+		return nil, fmt.Errorf("the message unpacks to more than %d tags, attributes and values", mostMarks)
+	}
+	return payload, nil
+}
+
+// countMarks gives an upper bound on the work of reading a message, without reading it.
+func countMarks(payload []byte) (n int) {
+	for _, c := range payload {
+		if c == '<' || c == '=' || c == '{' || c == '[' || c == ',' {
+			n++
+		}
+	}
+	return n
+}
+
 func parse(payload []byte) (*node, error) {
+	payload, err := unpack(payload)
+	if err != nil {
+		return nil, err
+	}
 	root := &node{}
 	switch payload = bytes.TrimLeft(payload, "\ufeff \t\r\n"); {
 	case bytes.HasPrefix(payload, []byte("<")):
