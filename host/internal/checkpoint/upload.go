@@ -17,6 +17,8 @@ var ErrNoRoom = errors.New("JetStream's storage has no room for the checkpoint")
 
 const (
 	uploadStep = "write a checkpoint"
+	// probeName is an object of one byte, which is stored to learn whether anything can be.
+	probeName = "probe"
 	// A checkpoint below this size cannot be what fills the storage.
 	largeCheckpoint = 256 << 10
 	// A limit that was learned from a refusal is tried again after this, in case it has been raised.
@@ -74,6 +76,10 @@ func (k *Keeper) put(ctx context.Context, c *Checkpoint, data []byte) (Ref, erro
 	var refusal error
 	err := k.waits.Retry(ctx, uploadStep, func() (err error) {
 		ref.Object, err = k.store.Objects.Put(ctx, name, data)
+		if large && err == nil {
+			// A server takes the message that passes its limit, and refuses all after it.
+			_, err = k.store.Objects.Put(ctx, probeName, []byte{0})
+		}
 		if large && errors.Is(err, stream.ErrRefused) {
 			refusal = err
 			return nil
