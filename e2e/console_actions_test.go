@@ -52,19 +52,20 @@ func (c consoleTest) applyWithoutHost(names ...string) {
 }
 
 func (c consoleTest) lostReply() {
+	c.apply(livePipeline("unanswered"))
 	proxy := c.startProxy()
-	c = proxy.newTab("pipelines/twin-a")
+	c = proxy.newTab("pipelines/unanswered")
 	pause := func() {
-		c.Click(`button[aria-label="Pause twin-a"]`)
+		c.Click(`button[aria-label="Pause unanswered"]`)
 		c.Click("dialog button", "Pause")
 	}
 
-	c.See(`button[aria-label="Pause twin-a"]`)
+	c.See("h1 + .badge", "Running")
 	proxy.cut()
 	pause()
-	c.See("dialog", "It is not known whether twin-a has paused")
+	c.See("dialog", "It is not known whether unanswered has paused")
 	proxy.heal()
-	c.See("dialog", "twin-a has not paused", "still running")
+	c.See("dialog", "unanswered has not paused", "still running")
 	c.Click("dialog button", "Close")
 
 	proxy.loseReplies("/pause")

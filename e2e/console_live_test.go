@@ -5,7 +5,6 @@ package e2e
 import (
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/chromedp/chromedp"
 	"github.com/nats-io/nats.go/jetstream"
@@ -144,6 +143,18 @@ func (c consoleTest) seeLive() {
 	c.Until(`!document.querySelector(".outage").textContent && getComputedStyle(document.querySelector("main")).filter == "none"`)
 }
 
+// watchOverdueRequests notes, for each request that is unanswered after 6 s, whether the page shows a warning by then.
+// A page's timers fire in order, so the outcome does not depend on how busy the machine is.
+const watchOverdueRequests = `{
+	const send = fetch;
+	window.warnedInTime = [];
+	window.fetch = (url, init) => {
+		const overdue = setTimeout(() => warnedInTime.push(!!document.querySelector(".outage").textContent), 6000);
+		return send(url, init).finally(() => clearTimeout(overdue));
+	};
+	null;
+}`
+
 func (c consoleTest) frozenHost() {
 	var tabs []consoleTest
 	for fragment, content := range map[string]string{
@@ -162,16 +173,15 @@ func (c consoleTest) frozenHost() {
 	for _, tab := range tabs {
 		tab.seeLive()
 		browser.Eval[any](tab.Page, "scrollTo(0, document.body.scrollHeight)")
+		browser.Eval[any](tab.Page, watchOverdueRequests)
 	}
 
 	c.host.Pause()
-	frozen := time.Now()
-	tabs[0].See(".outage", "does not answer")
-	// The warning is due after 7 s. It must not have waited for a request to time out, which takes 30 s.
-	if took := time.Since(frozen); took > 25*time.Second {
-		c.Errorf("the warning came after %s", took)
-	}
 	for _, tab := range tabs {
+		tab.Until("warnedInTime.length > 0")
+		if !browser.Eval[bool](tab.Page, "warnedInTime.every(Boolean)") {
+			c.Errorf("%s showed no warning while a request was overdue", browser.Eval[string](tab.Page, "location.hash"))
+		}
 		tab.See(".stale .outage", "does not answer", "as old as")
 		tab.Until(`document.querySelector(".outage").getBoundingClientRect().top >= 0`)
 	}

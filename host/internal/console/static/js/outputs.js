@@ -39,7 +39,7 @@ export function outputList(root, kind, status, life) {
     page = next;
     if (next.restarted) [entries, openGap] = [[], undefined];
     // A sink also removes its own markers, so a removal is a gap only after something that is listed.
-    if (next.gap && (next.gap.skipped || entries.length)) openGap = { ...next.gap, removed: next.gap.removed || openGap?.removed };
+    if (next.gap && (next.gap.skipped || entries.length)) openGap = joinGaps(next.gap, openGap);
     const oldest = next.rows.at(-1);
     if (!oldest) return;
     entries = [...next.rows.slice(0, -1), { ...oldest, gapBefore: openGap }, ...entries].slice(0, kept);
@@ -99,6 +99,15 @@ export function outputList(root, kind, status, life) {
   return (newer) => {
     status = newer;
     draw();
+  };
+}
+
+/** @param {Gap} gap @param {Gap} [earlier] one with no row between them @returns {Gap} */
+function joinGaps(gap, earlier) {
+  return {
+    skipped: gap.skipped + (earlier?.skipped ?? 0),
+    estimated: gap.estimated || earlier?.estimated,
+    removed: gap.removed || earlier?.removed,
   };
 }
 
