@@ -18,12 +18,11 @@ const consumerLife = 20 * time.Second
 
 // createConsumer makes a pull consumer that is kept in memory, takes no
 // acknowledgements and expires when it is left alone. config says what it delivers.
-func (c *Conn) createConsumer(ctx context.Context, name string, config jetstream.ConsumerConfig) (made jetstream.ConsumerConfig, err error) {
+func (c *Conn) createConsumer(ctx context.Context, name string, config jetstream.ConsumerConfig) (made jetstream.ConsumerInfo, err error) {
 	config.Name = "wasmark-" + rand.Text()[:12]
 	config.AckPolicy, config.MemoryStorage, config.Replicas, config.InactiveThreshold = jetstream.AckNonePolicy, true, 1, consumerLife
-	var reply jetstream.ConsumerInfo
 	for {
-		err = c.request(ctx, "CONSUMER.CREATE."+name+"."+config.Name, map[string]any{"stream_name": name, "config": config}, &reply)
+		err = c.request(ctx, "CONSUMER.CREATE."+name+"."+config.Name, map[string]any{"stream_name": name, "config": config}, &made)
 		if hasCode(err, codeTooManyConsumers) {
 			c.lookups.closeAll() // makes room for the caller's next try
 		}
@@ -41,8 +40,21 @@ func (c *Conn) createConsumer(ctx context.Context, name string, config jetstream
 		if err != nil {
 			return made, fmt.Errorf("create a consumer: %w", err)
 		}
-		return reply.Config, nil
+		return made, nil
 	}
+}
+
+// Pending counts the messages that match filter, from sequence from on, without
+// reading them. JetStream tells that only of a consumer, so it creates one.
+func (c *Conn) Pending(ctx context.Context, name, filter string, from uint64) (uint64, error) {
+	made, err := c.createConsumer(ctx, name, jetstream.ConsumerConfig{
+		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: from, FilterSubjects: []string{filter},
+	})
+	if err != nil {
+		return 0, err
+	}
+	_ = c.request(ctx, "CONSUMER.DELETE."+name+"."+made.Name, nil, nil) // it also expires by itself
+	return made.NumPending, nil
 }
 
 // errNoConsumer is the status "no responders" to a pull.

@@ -75,7 +75,7 @@ func (c *Conn) Consume(ctx context.Context, name string, filters []string, from 
 		name:       made.Name,
 		inbox:      c.denials.inboxPrefix + made.Name,
 		consumer:   name + "." + made.Name,
-		batch:      cmp.Or(made.MaxRequestBatch, mostPull),
+		batch:      cmp.Or(made.Config.MaxRequestBatch, mostPull),
 		own:        own,
 		reconnects: reconnects,
 		news:       make(chan struct{}, 1),

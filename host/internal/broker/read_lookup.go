@@ -89,7 +89,7 @@ func (c *Conn) newLookup(ctx context.Context, q query, info *stream.Info) (*look
 	if err != nil {
 		return nil, err
 	}
-	l.consumer, l.batch = q.stream+"."+made.Name, uint64(cmp.Or(made.MaxRequestBatch, mostSkipped))
+	l.consumer, l.batch = q.stream+"."+made.Name, uint64(cmp.Or(made.Config.MaxRequestBatch, mostSkipped))
 	l.sub, err = c.NC.SubscribeSync(c.NC.NewInbox())
 	return l, err
 }
