@@ -170,7 +170,6 @@ func (c consoleTest) clusters() {
 	for _, cluster := range []string{"@eu", "@us"} {
 		// The browser finds at a point only what is painted there, and not what an ellipsis has replaced.
 		c.Until(browser.All(".node small", cluster) + `.some(e => {
-			e.scrollIntoView({block: "center", inline: "center"});
 			const r = e.getBoundingClientRect();
 			return document.elementFromPoint(r.right - 2, r.y + r.height / 2) == e;
 		})`)
