@@ -42,21 +42,23 @@ func triage(p Pipeline, stall string) fleetRow {
 	case p.State == runner.Waiting:
 		return trouble(2, "waiting to "+p.Cause)
 	case p.State == runner.Paused:
-		return fleetRow{p, "paused", "", 8}
+		return fleetRow{p, "paused", "", 9}
 	case p.State == runner.Complete:
-		return fleetRow{p, "complete", "", 10}
+		return fleetRow{p, "complete", "", 11}
 	case p.SwapError != "":
 		return trouble(3, "the latest revision could not take over")
+	case p.FailedWindows > 0:
+		return trouble(4, "its plugin has failed on an open window, which will give no result")
 	case p.SLA == SLAMissed:
-		return trouble(4, "its results are older than its SLA allows")
+		return trouble(5, "its results are older than its SLA allows")
 	case stall != "":
-		return trouble(5, stall)
+		return trouble(6, stall)
 	case c != nil && c.Rejected > c.Records/2:
-		return trouble(6, "most of its records are rejected")
+		return trouble(7, "most of its records are rejected")
 	case c != nil && c.Late > c.Records/2:
-		return trouble(7, "most of its records are late")
+		return trouble(8, "most of its records are late")
 	}
-	return fleetRow{p, "healthy", "", 9}
+	return fleetRow{p, "healthy", "", 10}
 }
 
 // pageOf takes rows in order of name. Every word of text must be in a name, an owner or a label.

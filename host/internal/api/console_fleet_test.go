@@ -24,6 +24,7 @@ func TestFleetIsSortedByTroubleAndFiltered(t *testing.T) {
 		{Name: "i", State: fleet.Unknown},
 		{Name: "j", State: runner.Stopped, Owner: "Straße", Labels: map[string]string{"tier": "gold"}},
 		{Name: "k", State: runner.Running},
+		{Name: "l", State: runner.Running, FailedWindows: 1},
 	}
 	stalls := map[string]string{"k": "a partition has stalled"}
 	var rows []fleetRow
@@ -31,8 +32,8 @@ func TestFleetIsSortedByTroubleAndFiltered(t *testing.T) {
 		rows = append(rows, triage(p, stalls[p.Name]))
 	}
 	for _, c := range []struct{ text, group, want string }{
-		{"", "", "jihgfkedcba"},
-		{"", "trouble", "jihgfked"},
+		{"", "", "jihglfkedcba"},
+		{"", "trouble", "jihglfked"},
 		{"STRASSE", "", "jb"},
 		{"tier=gold straße", "", "j"},
 		{"straße", "healthy", "b"},
@@ -46,7 +47,7 @@ func TestFleetIsSortedByTroubleAndFiltered(t *testing.T) {
 			t.Errorf("%q in group %q: got %q, want %q", c.text, c.group, got, c.want)
 		}
 	}
-	want := map[string]int{"trouble": 8, "paused": 1, "healthy": 1, "complete": 1}
+	want := map[string]int{"trouble": 9, "paused": 1, "healthy": 1, "complete": 1}
 	if diff := cmp.Diff(want, pageOf(rows, "", "paused", 1).Groups); diff != "" {
 		t.Errorf("groups (-want +got):\n%s", diff)
 	}

@@ -112,6 +112,11 @@ func (r *router) outputPage(ctx context.Context, name, output, after string) (*o
 		return page, nil
 	}
 	found, err := search.after(ctx, position, &info)
+	if errors.Is(err, stream.ErrDenied) {
+		// A pipeline runs without the right to consume its sink, so the rest of its page is still live.
+		page.Unreadable = fmt.Sprintf("the host may not read stream %s: %v", search.stream, err)
+		return page, nil
+	}
 	if err != nil {
 		return nil, fmt.Errorf("read stream %s: %w", search.stream, err)
 	}

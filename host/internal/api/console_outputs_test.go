@@ -7,9 +7,13 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/wasmark/wasmark/host/internal/broker"
+	"github.com/wasmark/wasmark/host/internal/settings"
 	"github.com/wasmark/wasmark/host/internal/stream"
 	"github.com/wasmark/wasmark/host/internal/wire"
 )
@@ -90,6 +94,36 @@ func TestOutputPagesAccountForEveryResult(t *testing.T) {
 		if _, err := call[outputPage](t.Context(), client, http.MethodGet, "/v1/console/pipelines/"+path, nil); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", path, err, want)
 		}
+	}
+}
+
+func TestOutputsThatTheHostMayNotReadAreNoOutage(t *testing.T) {
+	permissions := &server.Permissions{Publish: &server.SubjectPermission{Deny: []string{"$JS.API.CONSUMER.CREATE.OUT.>"}}}
+	nats := must(server.NewServer(&server.Options{
+		Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true, JetStream: true, StoreDir: t.TempDir(),
+		Users: []*server.User{{Username: "host", Password: "host", Permissions: permissions}},
+	}))
+	nats.Start()
+	t.Cleanup(func() {
+		nats.Shutdown()
+		nats.WaitForShutdown()
+	})
+	if !nats.ReadyForConnections(time.Minute) {
+		t.Fatal("the server did not start")
+	}
+	connection := settings.Connection{URL: settings.URLs(nats.ClientURL()), User: "host", Password: "host"}
+	conn := must(broker.Open(t.Context(), settings.Settings{NATS: connection}, quiet))
+	t.Cleanup(conn.Close)
+	host, client := startHost(t, conn)
+	storePaused(t, host, client, 1)
+	if err := conn.Create(t.Context(), stream.Config{Name: "OUT", Subjects: []string{"out.>"}}); err != nil {
+		t.Fatal(err)
+	}
+	must(conn.Publish(t.Context(), "OUT", stream.Message{Subject: "out.p0"}))
+
+	page, err := call[outputPage](t.Context(), client, http.MethodGet, "/v1/console/pipelines/p0/results", nil)
+	if err != nil || !strings.Contains(page.Unreadable, "$JS.API.CONSUMER.CREATE.OUT") {
+		t.Errorf("got %+v and %v, want a page that names the missing permission", page, err)
 	}
 }
 
