@@ -253,3 +253,22 @@ func TestResultTooBigForTheBrokerIsRejectedWithItsKeyAndWindow(t *testing.T) {
 		t.Errorf("the rejection has the headers %v", h)
 	}
 }
+
+func TestStatusCountsOnlyTheResultsThatTheSinkHas(t *testing.T) {
+	r := newRig(t, jetstream.StreamConfig{})
+	sink := exactSink()
+	sink.Discard, sink.MaxMsgs = jetstream.DiscardNew, 20
+	r.CreateStream(sink)
+	events := eventsAt(11)
+	for key := range 500 {
+		events = append([]string{fmt.Sprintf(`{"t":1,"k":"%d"}`, key)}, events...)
+	}
+	r.Publish("in.a", events...)
+	r.serve(countJob(t))
+	awaitWait(r.host, "maximum messages")
+	harness.Eventually(t, func() error {
+		status := newOperator(t, r.host, "count").does("status ¤")
+		stored := len(r.Read("OUT", "out.count.>"))
+		return status.lacks(fmt.Sprintf(" %d sent", stored), fmt.Sprintf("not yet stored in the sink: %d more", 500-stored))
+	})
+}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -221,4 +222,35 @@ func TestPipelineWithNoReadableCheckpointStops(t *testing.T) {
 	r.command("resume", "count")
 	r.send(21)
 	r.want(tens(2, 1)...)
+}
+
+func TestNewestInputRemovedBeforeItIsReadStopsThePipeline(t *testing.T) {
+	r := newRig(t, jetstream.StreamConfig{})
+	r.serve(countJob(t))
+	r.send(1, 11)
+	r.want("[0,10)=1")
+	r.host.Stop()
+	r.send(12, 13)
+	r.erase(3)
+	r.erase(4)
+	r.host.Restart()
+	r.wantStop("no longer holds sequence 3, which the pipeline had not read", byForce)
+
+	r.command("resume", "count", "--force")
+	r.send(21)
+	r.want("[0,10)=1", "[10,20)=1")
+	r.wantPartial(false, true)
+}
+
+func TestResetOntoAStreamThatHasShedAWindowsStartSaysPartial(t *testing.T) {
+	r := newRig(t, jetstream.StreamConfig{})
+	r.serve(countJob(t))
+	now := int(time.Now().Unix()) / 10 * 10
+	window := fmt.Sprintf("[%d,%d)=", now, now+10)
+	r.send(now, now+1, now+10)
+	r.want(window + "2")
+	r.edit("IN", func(c *jetstream.StreamConfig) { c.MaxMsgs = 2 })
+	r.command("apply", "--reset", "-f", countJob(t))
+	r.want(window+"2", window+"1")
+	r.wantPartial(false, true)
 }

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/wasmark/wasmark/e2e/internal/harness"
 )
 
@@ -82,7 +84,7 @@ func TestSwapsUnderLoadLoseAndRepeatNothing(t *testing.T) {
 	t.Parallel()
 	server := harness.NATS(t)
 	client := inputClient(t, server.URL())
-	host := harness.Serve(t, "--nats", server.URL(), "--lease", "1s", moodyJob(t, "swap", 10))
+	host := harness.Serve(t, "--nats", server.URL(), "--lease", "3s", moodyJob(t, "swap", 10))
 
 	// 1,000 events a window, in bursts that leave a window half full.
 	const perSecond, burst = 100, 25
@@ -109,7 +111,7 @@ func TestSwapsUnderLoadLoseAndRepeatNothing(t *testing.T) {
 			t.Fatalf("%+v", applying)
 		}
 		if i%2 == 1 {
-			host.Restart("--nats", server.URL(), "--lease", "1s") // which kills it, with the swap just begun
+			host.Restart("--nats", server.URL(), "--lease", "3s") // which kills it, with the swap just begun
 		}
 		publish()
 	}
@@ -131,4 +133,41 @@ func TestSwapsUnderLoadLoseAndRepeatNothing(t *testing.T) {
 	if last := resultOf(t, results[len(results)-1].Data); len(results) != seconds/10+1 || len(used) < 3 || last.Value.Total != 36 {
 		t.Errorf("%d results, made in the bases %v, the last in %v", len(results), used, last.Value.Total)
 	}
+}
+
+func TestAFixGoesOnWithTheWindowsOfAPluginThatCrashedInFinish(t *testing.T) {
+	const good, bad = 15_000, 100 // enough for a part of the results to be sent before the crashes
+	r := newRig(t, jetstream.StreamConfig{})
+	r.serve(moodyJob(t, "shy", 10))
+	var records []string
+	for i := range good + bad {
+		records = append(records, fmt.Sprintf("1 key%c%06d", "az"[i/good], i))
+	}
+	r.Publish("in.shy", append(records, "11")...)
+	wantText(t, r.host.Await("pipeline stopped"), "cause", "no results for z")
+	if sent := len(r.Read("OUT", "out.shy")); sent == 0 || sent > good {
+		t.Fatalf("%d results were sent before the stop", sent)
+	}
+
+	r.command("apply", "--wait", "-f", variant(t, moodyJob(t, "shy", 10), "base: 10", "base: 10, fixed: true"))
+	r.Publish("in.shy", "21")
+	keys := map[string]bool{}
+	harness.Eventually(t, func() error {
+		results := r.Read("OUT", "out.shy")
+		for _, m := range results {
+			keys[resultOf(t, m.Data).Key] = true
+		}
+		// The keys that were rejected before the stop stay so.
+		if rejected := len(r.Read("OUT", "out.rejected.shy")); !keys[""] || len(results) != len(keys) || len(keys)+rejected != good+bad+1 {
+			return fmt.Errorf("there are %d results of %d keys, and %d rejections", len(results), len(keys), rejected)
+		}
+		return nil
+	})
+}
+
+func TestStatusShowsAFailedWindowBeforeItEnds(t *testing.T) {
+	r := newRig(t, jetstream.StreamConfig{})
+	r.serve("--checkpoint-interval", "200ms", moodyJob(t, "sulk", 10)) // add is put off until a checkpoint
+	r.Publish("in.sulk", "1", "2 sulk")
+	newOperator(t, r.host, "sulk").sees("status ¤", "failed, and will be rejected", "will not add")
 }

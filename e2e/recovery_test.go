@@ -38,7 +38,7 @@ func newRig(t *testing.T, source jetstream.StreamConfig) *rig {
 // serve starts the host. Unless args say otherwise, time alone brings no checkpoint.
 func (r *rig) serve(args ...string) {
 	r.t.Helper()
-	r.host = harness.Serve(r.t, append([]string{"--nats", r.server.URL(), "--lease", "1s", "--checkpoint-interval", "1h"}, args...)...)
+	r.host = harness.Serve(r.t, append([]string{"--nats", r.server.URL(), "--lease", "3s", "--checkpoint-interval", "1h"}, args...)...)
 }
 
 // send publishes an event for each time, in seconds.

@@ -1,6 +1,7 @@
 // Command moody counts records of the form "SECOND WORD", and misbehaves as the
 // word says. Its config {"base": N} is the base in which accumulators are
-// written; it can migrate from any but base 36.
+// written; it can migrate from any but base 36. A word that starts with "key" is
+// a key, and finish panics on those that go on with z, unless the config says "fixed".
 package main
 
 import (
@@ -13,7 +14,10 @@ import (
 	"github.com/wasmark/wasmark/sdk/raw"
 )
 
-var kept [][]byte
+var (
+	kept  [][]byte
+	fixed bool
+)
 
 func main() {}
 
@@ -22,12 +26,14 @@ func init() {
 }
 
 func baseOf(config []byte) (int, error) {
-	return strconv.Atoi(strings.Trim(string(config), `{"base:}`))
+	base, _, _ := strings.Cut(string(config), ",")
+	return strconv.Atoi(strings.Trim(base, `{"base:}`))
 }
 
 func configure(c *abi.Config) (*int, abi.Configured, error) {
 	base, err := baseOf(c.JSON)
-	return &base, abi.Configured{Fingerprint: c.JSON, Summary: []byte("Counts, when it feels like it.")}, err
+	fixed = strings.Contains(string(c.JSON), "fixed")
+	return &base, abi.Configured{Fingerprint: []byte(strconv.Itoa(base)), Summary: []byte("Counts, when it feels like it.")}, err
 }
 
 func extract(_ *int, dst []byte, r *abi.Record) ([]byte, error) {
@@ -51,7 +57,11 @@ func extract(_ *int, dst []byte, r *abi.Record) ([]byte, error) {
 		}
 	}
 	t, err := strconv.ParseInt(second, 10, 64)
-	return (&abi.Output{Time: t * 1e9, Value: []byte(word)}).Append(dst), err
+	event := abi.Output{Time: t * 1e9, Value: []byte(word)}
+	if key, ok := strings.CutPrefix(word, "key"); ok {
+		event.Key = []byte(key)
+	}
+	return event.Append(dst), err
 }
 
 func recurse(n int) int { return recurse(n+1) + 1 }
@@ -72,6 +82,9 @@ func add(base *int, dst []byte, g *abi.Group) ([]byte, error) {
 }
 
 func finish(base *int, dst []byte, w *abi.Window) ([]byte, error) {
+	if !fixed && strings.HasPrefix(string(w.Key), "z") {
+		panic("no results for z")
+	}
 	n, err := strconv.ParseInt(string(w.Accumulator), *base, 64)
 	if n < 0 {
 		return append(dst, `{"n":`...), nil
