@@ -31,6 +31,7 @@ func TestAMirrorThatLosesItsLinkIsNotTakenForSilence(t *testing.T) {
 	r.want()
 
 	link.Heal()
+	near.Restart() // or the mirror takes half a minute to try again
 	first := resultOf(t, r.Await("OUT", "out.count.>", 1)[0].Data)
 	if late := r.Read("OUT", "out.late"); first.Value.N != 2 || len(late) > 0 {
 		t.Errorf("the window has %d events, and %d records were late", first.Value.N, len(late))
