@@ -46,9 +46,9 @@ test-old-servers: $(OLD_SERVER_RUNS)
 $(OLD_SERVER_RUNS): test-old-server-%: e2e-programs
 	E2E_GUARANTEE=$* E2E_NATS_VERSION=$(OLDEST_$*) $(GO_TEST) -count=1 -timeout 30m $(OLD_SERVER_TESTS) $(TESTFLAGS) ./e2e
 
-# Fills Go's cache, so that the tests have only to link these servers.
+# Fills Go's cache, so that the tests have only to link these servers. One test checks that v2.12.0 is refused.
 compile-old-servers:
-	set -e; for version in $(sort $(foreach guarantee,$(GUARANTEES),$(OLDEST_$(guarantee)))); do \
+	set -e; for version in $(sort v2.12.0 $(foreach guarantee,$(GUARANTEES),$(OLDEST_$(guarantee)))); do \
 		GOBIN=$(CURDIR)/bin/nats-$$version $(GO) install github.com/nats-io/nats-server/v2@$$version; done
 
 # The tests that depend most on the server.

@@ -59,13 +59,14 @@ func (h *Host) Start(args ...string) {
 		h.args = args
 	}
 	cmd := h.Node.command(h.t, cmp.Or(h.Binary, Binary(h.t)), append([]string{"serve"}, h.args...)...)
-	cmd.Env = append(cmd.Env, h.env...)
 	if suiteVersion != "" && need(h.t) != EmbeddedBroker && !h.namesAServer() {
 		if h.standIn == nil {
 			h.standIn = NATS(h.t)
 		}
-		cmd.Env = append(cmd.Env, "WASMARK_NATS="+h.standIn.URL())
+		// Without an embedded broker, a restart waits for the lease of the run before.
+		cmd.Env = append(cmd.Env, "WASMARK_NATS="+h.standIn.URL(), "WASMARK_LEASE=4s")
 	}
+	cmd.Env = append(cmd.Env, h.env...)
 	h.Process = start(h.t, "wasmark", cmd)
 }
 

@@ -117,7 +117,12 @@ func (p *Process) Signal(sig os.Signal) {
 // Stop sends SIGTERM, and fails unless the process then exits with 0.
 func (p *Process) Stop() {
 	p.t.Helper()
-	p.Signal(syscall.SIGTERM)
+	p.stopBy(syscall.SIGTERM)
+}
+
+func (p *Process) stopBy(sig os.Signal) {
+	p.t.Helper()
+	p.Signal(sig)
 	if p.Wait() != 0 {
 		p.t.Fatalf("%s did not stop cleanly: %s", p, p.cmd.ProcessState)
 	}

@@ -56,6 +56,12 @@ func (s *Server) Restart() {
 	s.AwaitLine("that it listens", func(line string) bool { return strings.Contains(line, "Listening for client connections") })
 }
 
+// Stop shuts the server down cleanly. It sends SIGINT, because NATS 2.10 exits with 1 after SIGTERM.
+func (s *Server) Stop() {
+	s.t.Helper()
+	s.stopBy(os.Interrupt)
+}
+
 func (s *Server) program() string {
 	s.t.Helper()
 	if s.version == "" {

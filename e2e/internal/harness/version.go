@@ -29,6 +29,7 @@ const (
 	ExactlyOnce         Feature = "exactly_once, and so atomic batches"
 	Chains              Feature = "the watermark messages of exactly_once, for one pipeline to read another"
 	AcknowledgedResults Feature = "acknowledged results, so that neither a crash nor a sink that refuses them loses any"
+	CountedResults      Feature = "a marker that counts every result by the time that the sink has it"
 	MessageTTL          Feature = "the per-message TTL of NATS 2.11"
 )
 
@@ -42,6 +43,8 @@ func (f Feature) lacking() bool {
 		return suiteGuarantee != defaultGuarantee
 	case AcknowledgedResults:
 		return suiteGuarantee == "at_most_once"
+	case CountedResults:
+		return suiteGuarantee == "at_least_once"
 	case MessageTTL:
 		return strings.HasPrefix(suiteVersion, "v2.10.")
 	}
