@@ -228,7 +228,7 @@ func (s *store) decode(ctx context.Context, m *stream.Message) (*record, error) 
 		}
 	}
 	if fault != nil {
-		return &record{fault: "a stored record is left out: " + fault.Error()}, nil
+		return &record{fault: "a stored record is left out: " + fault.Error()}, nil //nolint:nilerr // the record carries the error
 	}
 	return r, nil
 }
