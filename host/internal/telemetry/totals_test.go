@@ -44,14 +44,13 @@ func sumsOf(t *testing.T, p *producer) map[float64]time.Time {
 func TestCountersNeverFall(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		telemetry, _ := startWith(t)
-		var held []runner.Metrics
-		telemetry.Observe(func() []runner.Metrics { return held }, nil)
+		hold := func(held ...runner.Metrics) { telemetry.Observe(func() []runner.Metrics { return held }, nil) }
 		cumulative := &producer{Telemetry: telemetry, temporality: metricdata.CumulativeTemporality}
 		delta := &producer{Telemetry: telemetry, temporality: metricdata.DeltaTemporality}
 		start, before := time.Now(), 0.0
 		want := func(step string, total float64, holds ...runner.Metrics) {
 			t.Helper()
-			held = holds
+			hold(holds...)
 			if got := sumsOf(t, cumulative); !maps.EqualFunc(got, map[float64]time.Time{total: start}, time.Time.Equal) {
 				t.Errorf("%s: the counters are %v, want %v since %v", step, got, total, start)
 			}
@@ -74,7 +73,7 @@ func TestCountersNeverFall(t *testing.T) {
 		want("moved to another host", 133)
 		want("moved back", 135, runAt(4, 2))
 
-		held = nil
+		hold()
 		time.Sleep(3 * keepCountersFor)
 		synctest.Wait()
 		if len(telemetry.totals.byKey) > 0 {
