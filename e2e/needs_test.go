@@ -25,4 +25,10 @@ var needs = map[string]harness.Feature{
 	"TestSwapsUnderLoadLoseAndRepeatNothing":                   harness.AcknowledgedResults,
 	"TestADenialNamesItsSubjectAndEndsWhenItIsGranted/result":  harness.AcknowledgedResults,
 	"TestADenialNamesItsSubjectAndEndsWhenItIsGranted/marker":  harness.ExactlyOnce,
+
+	// These kill a host as soon as a result is stored, and depend on its being counted.
+	"TestRestartDoesNotForgetTheWatermark/from_the_input": harness.CountedResults,
+	"TestNoDuplicateAfterTheDedupeWindow":                 harness.CountedResults,
+	"TestInputDeletedBeforeARecoveryStopsThePipeline":     harness.CountedResults,
+	"TestTheHostsOwnMessagesInASourceAreNoRecords":        harness.ExactlyOnce,
 }
