@@ -96,7 +96,7 @@ func (s *cameraSite) check(t *testing.T, results []string) error {
 func TestCamerasExample(t *testing.T) {
 	t.Parallel()
 	dir := exampleIn(t, "cameras", harness.GoPlugin(t, "./plugins/cameras"))
-	operator{t: t, dir: dir}.does("test").has("2 tests passed")
+	operator{t: t, dir: dir}.does("test").has("3 tests passed")
 	for name, skew := range map[string]time.Duration{"fast": 10 * time.Minute, "slow": -10 * time.Minute} {
 		for kind, test := range map[string]func(*testing.T, string, *cameraSite){"replayed": replayCameras, "live": serveCameras} {
 			t.Run(name+"/"+kind, func(t *testing.T) {
@@ -161,7 +161,7 @@ func serveCameras(t *testing.T, dir string, site *cameraSite) {
 	host := harness.Serve(t)
 	o := newOperator(t, host, cameraName(culprit))
 	client, network := harness.Connect(t, host.NATS), harness.StartProxy(t, host.NATS)
-	client.CreateStream(jetstream.StreamConfig{Name: "CAMERAS", Subjects: []string{"cameras.*"}})
+	client.CreateStream(jetstream.StreamConfig{Name: "CAMERAS", Subjects: []string{"cameras.>"}})
 	o.does("apply --wait -f", filepath.Join(dir, "pipeline.yaml"))
 	round := func(from, to int) (messages []*nats.Msg) {
 		for camera := from; camera < to; camera++ {
