@@ -3,6 +3,7 @@ package sandbox
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -69,9 +70,12 @@ func TestALargeAccumulatorFitsTheDefaultMemory(t *testing.T) {
 			values[i] = fmt.Sprintf("\x0duser-%08d", first+i) // a string is stored behind its length
 		}
 		accumulator = askOp(t, p, abi.OpAdd, groupOf(accumulator, values...))[0]
+		if strings.HasPrefix(accumulator, "failed: ") {
+			t.Fatalf("adding to %d users %s", first, accumulator)
+		}
 	}
 	window, _, _ := abi.Next((&abi.Window{Accumulator: []byte(accumulator)}).Append(nil))
 	if got := askOp(t, p, abi.OpFinish, string(window))[0]; got != fmt.Sprint(users) {
-		t.Errorf("got %s, and the last add gave %.100q", got, accumulator)
+		t.Errorf("got %s", got)
 	}
 }
