@@ -28,6 +28,17 @@ func alsoCounting(suffix string, pairs ...string) string {
 	return counting(append([]string{"name: ¤", "name: ¤-" + suffix, "out.¤", "out.¤-" + suffix}, pairs...)...)
 }
 
+// retries repeats a command until it succeeds, for a broker that is coming back.
+func (o operator) retries(line string) {
+	o.t.Helper()
+	harness.Eventually(o.t, func() error {
+		if out := o.run(line); out.Code != 0 {
+			return fmt.Errorf("%s: %s", line, out.Stderr)
+		}
+		return nil
+	})
+}
+
 // growPast stores messages in one of the hosts' streams until its last sequence is beyond seq.
 func growPast(client *harness.Client, stream string, seq uint64) {
 	for client.Info(stream).State.LastSeq <= seq {
@@ -65,12 +76,7 @@ func TestAHostFollowsItsOwnStreamsBack(t *testing.T) {
 			o.start(counting()+"---\n"+alsoCounting("deleted"), `{"t":1}`)
 			o.does("pause ¤-deleted")
 			goBack := save(server, client)
-			harness.Eventually(t, func() error {
-				if out := o.piping(alsoCounting("added")).run("apply -f - --wait"); out.Code != 0 {
-					return fmt.Errorf("apply: %s", out.Stderr)
-				}
-				return nil
-			})
+			o.piping(alsoCounting("added")).retries("apply -f - --wait")
 			o.does("delete ¤-deleted")
 			o.piping(counting("", "owner: lost")).does("apply -f - --wait")
 			if logged := host.Logged(rewound); len(logged) > 0 {
@@ -234,5 +240,24 @@ func TestAPipelineIsPausedAndDeletedWhileTheStorageIsFull(t *testing.T) {
 	o.does("list").has("first-", "!doomed")
 	if starts := host.Logged("pipeline started", "pipeline", "p"); len(starts) != 1 {
 		t.Errorf("the other pipeline was started %d times", len(starts))
+	}
+}
+
+func TestAChangeOfLeaderIsNotTakenForALoss(t *testing.T) {
+	t.Parallel()
+	harness.Require(t, harness.ExactlyOnce)
+	cluster := harness.StartCluster(t)
+	host := harness.Serve(t, "--nats", cluster.URL(), "--lease", "3s", "--checkpoint-interval", "100ms")
+	client, o := harness.Connect(t, cluster.URL()), newOperator(t, host, "p")
+	client.CreateStream(jetstream.StreamConfig{Name: "p", Subjects: []string{"p.*"}, Replicas: 3})
+	o.piping(counting()).does("apply -f - --wait")
+	client.Publish("p.a", `{"t":1}`)
+	cluster.Leader(ownStreams[0]).Kill()
+	client.Publish("p.a", `{"t":11}`)
+	client.Await("p-out", "out.p", 1)
+	// The host has compared the stream with its view by the time that it acts on a later record.
+	o.retries("pause ¤")
+	if logged := host.Logged(rewound); len(logged) > 0 {
+		t.Errorf("the host logs %v", logged)
 	}
 }
