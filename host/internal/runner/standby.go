@@ -52,15 +52,15 @@ func (s *session) openPlugin(early context.Context) (release func(), err error) 
 	}
 	old, err := s.open(early, c.Plugin, s.pipeline)
 	switch {
-	case standby != nil && stream.AsHalt(err) != nil:
+	case err == nil && standby != nil:
+		s.plugin = &standbyPlugin{Plugin: old, standby: standby}
+	case err == nil:
+		s.plugin = old
+	case standby != nil && stream.AsHalt(err) != nil: // the old plugin is too broken to open
 		s.plugin = standby
 		return nothing, nil
-	case err != nil:
-		return nothing, err
-	case standby != nil:
-		s.plugin = &standbyPlugin{Plugin: old, standby: standby}
 	default:
-		s.plugin = old
+		return nothing, err
 	}
 	return old.Close, nil
 }
