@@ -57,6 +57,7 @@ type Stop struct {
 	WayOn    string      `json:"way_on,omitempty"`
 	Risk     stream.Risk `json:"risk,omitempty"`
 	Revision uint64      `json:"revision,omitempty"` // of the definition that halted
+	Reached  intake.Cut  `json:"reached,omitzero"`   // how far any run had read, which may be beyond the checkpoints
 }
 
 // Halt returns the halt as its run met it.

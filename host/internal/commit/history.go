@@ -65,14 +65,40 @@ func (s *Sink) WentBack(ctx context.Context, position stream.Stamp) (bool, error
 	if position.Seq == 0 {
 		return false, nil
 	}
-	info, err := s.broker.Info(ctx, s.name)
+	_, lost, err := s.compare(ctx, position)
 	if errors.Is(err, stream.ErrNoStream) {
 		return false, nil
 	}
-	if err != nil {
-		return false, err
+	return lost, err
+}
+
+// extend returns a position that stands for all that previous does, and for a
+// write that was acknowledged at seq. It fails if previous has not outlasted that write.
+func (s *Sink) extend(ctx context.Context, previous stream.Stamp, seq uint64) (stream.Stamp, error) {
+	written := s.position(seq)
+	info, lost, err := s.compare(ctx, previous)
+	switch {
+	case err != nil:
+		return previous, err
+	case lost:
+		return previous, ErrSinkWentBack
+	case seq <= previous.Seq && !replaced(&info, previous): // the stream has dropped the write as a repeat
+		return previous, nil
 	}
-	return s.lacks(ctx, &info, position)
+	written.Time = max(written.Time, info.Now) // a new leader's clock may be ahead
+	return written, nil
+}
+
+// compare describes the stream, and reports whether it has lost messages up to a position.
+func (s *Sink) compare(ctx context.Context, position stream.Stamp) (info stream.Info, lost bool, err error) {
+	ask := func() (stream.Info, error) { return s.broker.Info(ctx, s.name) }
+	if info, err = ask(); err == nil && !replaced(&info, position) {
+		info, err = stream.ConfirmEnd(ctx, info, position.Seq, ask)
+	}
+	if err == nil {
+		lost, err = s.lacks(ctx, &info, position)
+	}
+	return info, lost, err
 }
 
 func (s *Sink) lacks(ctx context.Context, info *stream.Info, position stream.Stamp) (bool, error) {
@@ -93,7 +119,7 @@ func (s *Sink) lacks(ctx context.Context, info *stream.Info, position stream.Sta
 // replaced reports whether a stream was made after a position was taken, and not from a backup.
 func replaced(info *stream.Info, position stream.Stamp) bool {
 	written := position.Time - int64(clockAllowance)
-	return position.Seq > 0 && info.Created > written && (info.Msgs == 0 || info.Oldest >= info.Created)
+	return position.Seq > 0 && info.Created > written && (info.Msgs == 0 || info.Oldest > written)
 }
 
 // CheckUnmarked fails if a sink that has no marker of a pipeline has gone back from the position of its last commit.

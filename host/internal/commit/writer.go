@@ -221,13 +221,8 @@ func (w *Writer) write(ctx context.Context, msgs []stream.Message, next *Progres
 		if seq, err = b.Publish(ctx, w.Need.Stream, msgs...); err != nil {
 			return 0, err
 		}
-		// The new position may stand for all the outputs only if the one before it has outlasted this write.
-		if lost, err := w.Sink.WentBack(ctx, w.progress.Sink); lost || err != nil {
-			return 0, cmp.Or(err, ErrSinkWentBack)
-		}
-		next.Sink = w.progress.Sink
-		if seq > next.Sink.Seq {
-			next.Sink = w.Sink.position(seq)
+		if next.Sink, err = w.Sink.extend(ctx, w.progress.Sink, seq); err != nil {
+			return 0, err
 		}
 		return b.Publish(ctx, w.Control, w.marker(w.seq, next))
 	case spec.AtMostOnce:

@@ -63,6 +63,14 @@ func (s *Source) Mend(ctx context.Context, b stream.Broker, at Cursor, clock int
 	return at, missingBefore, nil
 }
 
+// MissingBefore returns the time that Mend would, and changes nothing.
+func (s *Source) MissingBefore(ctx context.Context, b stream.Broker, at Cursor, clock int64) (int64, error) {
+	trial := *s
+	at.Ended = false
+	_, missingBefore, err := trial.Mend(ctx, b, at, clock)
+	return missingBefore, err
+}
+
 // nextArrival returns when the first message after a sequence was stored, or the broker's time if there is none yet.
 func nextArrival(ctx context.Context, b stream.Broker, info *stream.Info, after uint64) (int64, error) {
 	next, err := b.Find(ctx, info.Name, ">", after+1)

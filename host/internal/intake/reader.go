@@ -123,19 +123,14 @@ const (
 	aloneFor = 10 * time.Second
 	// Seated readers look at their stream on this beat, so that their questions merge.
 	lookBeat = 10 * time.Millisecond
-	// A leader that has just been deposed may answer with an old state, for
-	// about as long as an election takes.
-	deposedFor = 10 * time.Second
 )
 
 func (r *reader) dial(ctx context.Context) error {
 	r.after = r.after.Further(*r.clear.Load())
 	reached := r.after.Further(r.routeEnd)
 	info, err := r.inspect(ctx, r.after)
-	if err == nil && info.Last < reached.Seq && info.Mirror == nil {
-		if err = stream.Sleep(ctx, deposedFor); err == nil {
-			info, err = r.inspect(ctx, r.after)
-		}
+	if err == nil && info.Mirror == nil {
+		info, err = stream.ConfirmEnd(ctx, info, reached.Seq, func() (stream.Info, error) { return r.inspect(ctx, r.after) })
 	}
 	switch {
 	case err != nil:

@@ -60,7 +60,7 @@ func (s *Source) Bind(ctx context.Context, b stream.Broker, start *Start) (Curso
 		at.moveTo(front(&info))
 		missing = removedBefore(&info)
 	}
-	if info.PerSubject > 0 && info.HasGaps() {
+	if info.HasGaps() && !sparse(&info) {
 		missing = max(missing, info.End().Time)
 	}
 	if missing > 0 && time.Unix(0, missing).After(start.Time) {
@@ -119,13 +119,19 @@ func CheckRetention(info *stream.Info) error {
 
 // whole reports whether s takes every message of its stream.
 func (s *Source) whole(info *stream.Info) bool {
-	return len(s.Filters) == 0 || len(info.Subjects) > 0 && len(stream.Uncovered(s.Filters, info.Subjects)) == 0
+	if len(s.Filters) == 0 || slices.Contains(s.Filters, ">") {
+		return true
+	}
+	return !info.Indirect && len(info.Subjects) > 0 && len(stream.Uncovered(s.Filters, info.Subjects)) == 0
 }
 
 // gapless reports whether s gets a message at every sequence, so that any gap is a loss.
 func (s *Source) gapless(info *stream.Info) bool {
-	return s.whole(info) && (!info.Sparse || info.PerSubject > 0)
+	return s.whole(info) && !sparse(info)
 }
+
+// sparse reports whether gaps in a stream's sequences are no sign of a loss. Those that a limit per subject leaves are.
+func sparse(info *stream.Info) bool { return info.Sparse && info.PerSubject == 0 }
 
 func (s *Source) filters() []string {
 	if len(s.Filters) == 0 {

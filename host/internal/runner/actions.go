@@ -128,7 +128,7 @@ func (r *Runner) checkSource(ctx context.Context, source *intake.Source, at inta
 
 // force goes on from the newest checkpoint, with the input that is left and whatever the sink holds.
 func (r *Runner) force(ctx context.Context) error {
-	stop := r.keeper.State().Stop.Halt()
+	stop := r.keeper.State().Stop
 	c, err := r.load(ctx)
 	if err != nil {
 		return err
@@ -136,10 +136,18 @@ func (r *Runner) force(ctx context.Context) error {
 	var missingBefore int64
 	for i, source := range r.sources(r.pipeline, c.Bindings) {
 		// Whoever forced a stop over results has not accepted a gap in a source that passes for whole.
-		if stop.Risk != stream.RiskInput && r.checkSource(ctx, &source, c.Cut.Cursors[i]) == nil {
+		if stop.Halt().Risk != stream.RiskInput && r.checkSource(ctx, &source, c.Cut.Cursors[i]) == nil {
 			continue
 		}
 		err := r.waits.Retry(ctx, "read "+source.Stream, func() error {
+			// What was lost may lie wholly after the checkpoint, and have been in results that were sent.
+			if i < len(stop.Reached.Cursors) {
+				missing, err := source.MissingBefore(ctx, r.host.Broker, stop.Reached.Cursors[i], stop.Reached.Clock)
+				if err != nil {
+					return err
+				}
+				missingBefore = max(missingBefore, missing)
+			}
 			cursor, missing, err := source.Mend(ctx, r.host.Broker, c.Cut.Cursors[i], c.Cut.Clock)
 			if err == nil {
 				c.Cut.Cursors[i], c.Bindings[i], missingBefore = cursor, source.Binding, max(missingBefore, missing)

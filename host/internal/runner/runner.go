@@ -80,6 +80,7 @@ type Runner struct {
 	keeper         *checkpoint.Keeper
 	plugin         Plugin                 // the definition's, once it is open
 	loaded         *checkpoint.Checkpoint // the newest, until a session takes it
+	reached        intake.Cut             // by the last session that failed, or by the runs before it
 	swapFailed     bool
 	mended         bool          // the cursors have just been moved past a loss
 	forced         bool          // this run answers a halt with force
@@ -149,7 +150,7 @@ func (r *Runner) Run(ctx context.Context, from string) error {
 		halt = &stream.Halt{Cause: err.Error(), WayOn: "mend the cause and apply the pipeline again, which keeps the open windows, or run `wasmark resume NAME`"}
 	}
 	if halt.Risk != "" && r.keeper.State().Stop == nil {
-		stop := &checkpoint.Stop{Epoch: r.Epoch(), Cause: halt.Cause, WayOn: halt.WayOn, Risk: halt.Risk, Revision: r.def.Revision}
+		stop := &checkpoint.Stop{Epoch: r.Epoch(), Cause: halt.Cause, WayOn: halt.WayOn, Risk: halt.Risk, Revision: r.def.Revision, Reached: r.reached}
 		if err := r.keeper.SetStop(ctx, stop); err != nil {
 			return err
 		}

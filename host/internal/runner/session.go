@@ -91,6 +91,10 @@ func (r *Runner) runSession(ctx, early context.Context, switching bool) (ended b
 		return false, stream.LostOutput("the checkpoint and the marker in stream %s count different outputs: one of them was restored from a backup", s.pipeline.Sink.Stream)
 	}
 	if err := s.run(ctx); err != nil {
+		s.reached = s.cut
+		if s.cut.Before(s.sent.Cut) {
+			s.reached = s.sent.Cut
+		}
 		s.rest(ctx, err)
 		return false, err
 	}

@@ -371,6 +371,36 @@ sink: {stream: OUT, subject: "out.p.results.{key}"}
 
 func idOf(record stream.Message) string { return strings.Fields(string(record.Data))[3] }
 
+// single returns a scenario of one pipeline with a record at each time, in milliseconds, which is also its id.
+func single(guarantee spec.Guarantee, times ...int) *scenario {
+	s := &scenario{seed: *firstSeed, end: 3 * simEnd, specs: []string{fmt.Sprintf(`name: p
+sources: [{stream: A}]
+plugin: {ref: ./list.wasm}
+watermark: {advance_on_silence: 100ms}
+window: {type: tumbling, size: 300ms}
+sink: {stream: OUT, subject: "out.p.results.{key}", guarantee: %s}
+`, guarantee)}}
+	for _, ms := range times {
+		s.input = append(s.input, record(time.Duration(ms)*time.Millisecond, "a", fmt.Sprint(ms)))
+	}
+	return s
+}
+
+// wantValues fails unless p has sent these results and has not halted.
+func wantValues(t *testing.T, w *world, want ...string) {
+	t.Helper()
+	var got []string
+	for _, r := range resultsOf(t, w, "p") {
+		if r.Partial {
+			r.Value += "(partial)"
+		}
+		got = append(got, strings.TrimSpace(r.Value))
+	}
+	if len(w.halts) > 0 || !slices.Equal(got, want) {
+		t.Errorf("the results are %q, want %q; halts: %v", got, want, w.halts)
+	}
+}
+
 // record returns one of stream A whose event time is its arrival.
 func record(arrival time.Duration, key, id string) simRecord {
 	data := fmt.Appendf(nil, "%s x %d %s", key, arrival.Milliseconds(), id)

@@ -33,7 +33,8 @@ type simStream struct {
 	ids     map[string]uint64 // their sequences
 	refusal error             // of every write
 	rewinds int               // each ends the stream's consumers
-	mirror  func() *stream.Mirror
+	// describe, if set, changes what Info says.
+	describe func(*stream.Info)
 }
 
 func newSimStore() *simStore {
@@ -58,10 +59,7 @@ func (s *simStore) create(c stream.Config) {
 }
 
 func (s *simStore) ever(name string) (msgs []stream.Message) {
-	_ = s.with(name, func(st *simStream) error {
-		msgs = slices.Clone(st.ever)
-		return nil
-	})
+	s.alter(name, func(st *simStream) { msgs = slices.Clone(st.ever) })
 	return msgs
 }
 
@@ -75,20 +73,25 @@ func (s *simStore) remove(name string, gone func(stream.Message) bool) error {
 // backUp returns a function that takes a stream back to what it holds now.
 func (s *simStore) backUp(name string) (restore func()) {
 	var saved simStream
-	_ = s.with(name, func(st *simStream) error {
+	s.alter(name, func(st *simStream) {
 		saved = simStream{live: slices.Clone(st.live), ever: slices.Clone(st.ever), ids: maps.Clone(st.ids)}
-		return nil
 	})
 	return func() {
-		_ = s.with(name, func(st *simStream) error {
+		s.alter(name, func(st *simStream) {
 			s.lost = append(s.lost, st.ever[len(saved.ever):]...)
 			st.live, st.ever, st.ids = saved.live, saved.ever, map[string]uint64{}
 			maps.Copy(st.ids, saved.ids)
 			st.rewinds++
 			s.wake()
-			return nil
 		})
 	}
+}
+
+func (s *simStore) alter(name string, change func(*simStream)) {
+	_ = s.with(name, func(st *simStream) error {
+		change(st)
+		return nil
+	})
 }
 
 func (s *simStore) wake() {
@@ -142,7 +145,7 @@ func (s *simStore) append(name string, msgs ...stream.Message) (seq uint64, err 
 		}
 		for _, m := range msgs {
 			if first, repeated := st.ids[m.ID]; repeated && m.ID != "" {
-				seq = first
+				seq = max(seq, first)
 				continue
 			}
 			st.ids[m.ID] = uint64(len(st.ever)) + 1
@@ -199,7 +202,7 @@ func (l simLink) Info(ctx context.Context, name string) (stream.Info, error) {
 				Config: st.config, Retention: "limits", MaxSize: 1 << 20, CanAtomic: true, InSync: 1,
 				Created: st.created, Now: time.Now().UnixNano(), First: last + 1, Last: last, Msgs: uint64(len(st.live)),
 			}
-			info.Replicas, info.Sparse = 1, st.config.Atomic || st.mirror != nil
+			info.Replicas, info.Sparse = 1, st.config.Atomic
 			if len(st.live) > 0 {
 				info.First, info.Oldest = st.live[0].Seq, st.live[0].Time
 			}
@@ -209,8 +212,8 @@ func (l simLink) Info(ctx context.Context, name string) (stream.Info, error) {
 			if l.storage > 0 {
 				info.Bytes = uint64(sizeOf(st.live))
 			}
-			if st.mirror != nil {
-				info.Mirror = st.mirror()
+			if st.describe != nil {
+				st.describe(&info)
 			}
 			return nil
 		})
@@ -279,11 +282,13 @@ func (l simLink) Usage(ctx context.Context, name string) (stream.Usage, error) {
 // Publish has a step in the middle too, so that a part of the messages can be stored.
 func (l simLink) Publish(ctx context.Context, name string, msgs ...stream.Message) (seq uint64, err error) {
 	for part := range slices.Chunk(msgs, max((len(msgs)+1)/2, 1)) {
-		if seq, err = l.PublishAtomic(ctx, name, part); err != nil {
-			break
+		last, err := l.PublishAtomic(ctx, name, part)
+		if err != nil {
+			return 0, err
 		}
+		seq = max(seq, last)
 	}
-	return seq, err
+	return seq, nil
 }
 
 func (l simLink) PublishAtomic(ctx context.Context, name string, msgs []stream.Message) (uint64, error) {

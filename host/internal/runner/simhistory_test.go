@@ -23,8 +23,14 @@ func rewind(w *world, seed uint64, streams ...string) {
 	if random.IntN(2) == 0 {
 		w.crash()
 	}
-	for _, restore := range restores {
+	// No broker is back at once. A sink's position has no exact time, so it relies on that.
+	for _, name := range streams {
+		w.alter(name, func(st *simStream) { st.refusal = errTimeout })
+	}
+	time.Sleep(50 * time.Millisecond)
+	for i, restore := range restores {
 		restore()
+		w.alter(streams[i], func(st *simStream) { st.refusal = nil })
 	}
 }
 
@@ -36,20 +42,17 @@ func stormOrCalm(seed uint64) func(int) fault {
 	return storm(seed, damage)
 }
 
-// A reader takes this long to be sure that a stream which ends too early is not a deposed leader's view.
-const afterDeposed = simFaults + 12*time.Second
-
 func TestASourceThatGoesBackIsReadWholeOrStopsThePipeline(t *testing.T) {
 	t.Parallel()
 	stops := 0
 	seeds(100, func(seed uint64, label string) {
 		s := newScenario(seed, spec.ExactlyOnce, false)
 		s.accountable()
-		s.end = afterDeposed + simEnd
+		s.end += simEnd
 		var halt *stream.Halt
 		w := s.play(t, stormOrCalm(seed), func(w *world) {
 			rewind(w, seed, "A")
-			at(afterDeposed)
+			at(simEnd)
 			if halt = w.halted(); halt != nil {
 				w.resume(true)
 			}
@@ -126,5 +129,64 @@ func TestTheHostsOwnStreamsGoingBackChangesNoResult(t *testing.T) {
 		if t.Logf("%v: %d of %d schedules ran to the end", streams, whole, all); whole < all*3/4 {
 			t.Errorf("%v: too many ended in a halt to show progress", streams)
 		}
+	}
+}
+
+func TestForceMarksAWindowThatLostRecordsAfterTheCheckpoint(t *testing.T) {
+	t.Parallel()
+	w := single(spec.ExactlyOnce, 100, 800, 810, 850, 860).play(t, calm, func(w *world) {
+		at(830 * time.Millisecond)
+		restore := w.backUp("A")
+		at(1300 * time.Millisecond)
+		w.crash()
+		restore()
+		at(simEnd)
+		w.resume(true)
+	})
+	wantValues(t, w, "100", "800 810 850 860", "800 810 (partial)")
+}
+
+// recreateSink deletes the sink and creates it again, on a server whose clock is ahead.
+func recreateSink(w *world, ahead time.Duration) {
+	w.alter(simSink, func(st *simStream) {
+		*st = simStream{config: st.config, created: time.Now().Add(ahead).UnixNano(), ids: map[string]uint64{}}
+	})
+}
+
+func TestASinkThatWasCreatedAgainHasNotGoneBack(t *testing.T) {
+	t.Parallel()
+	w := single(spec.ExactlyOnce, 100, 400, 700, 3700, 6000).play(t, calm, func(w *world) {
+		at(3900 * time.Millisecond)
+		recreateSink(w, time.Second)
+	})
+	wantValues(t, w, "3700", "6000")
+}
+
+func TestASinkThatWasCreatedAgainIsStillWatched(t *testing.T) {
+	t.Parallel()
+	w := single(spec.AtLeastOnce, 100, 400, 700, 1000, 1300, 1600, 5000, 7000, 12000).play(t, calm, func(w *world) {
+		at(4 * time.Second)
+		recreateSink(w, 0)
+		at(6 * time.Second)
+		restore := w.backUp(simSink)
+		at(7500 * time.Millisecond)
+		restore()
+	})
+	wantValues(t, w, "5000", "7000", "12000")
+}
+
+func TestADeposedLeadersOldStateIsNoLoss(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"A", simSink} {
+		w := single(spec.AtLeastOnce, 100, 400, 700, 8000).play(t, calm, func(w *world) {
+			at(5 * time.Second)
+			w.alter(name, func(st *simStream) {
+				st.describe = func(info *stream.Info) { info.Replicas, info.Last = 3, info.Last-1 }
+			})
+			w.restart()
+			at(7 * time.Second)
+			w.alter(name, func(st *simStream) { st.describe = nil })
+		})
+		wantValues(t, w, "100", "400", "700", "8000")
 	}
 }

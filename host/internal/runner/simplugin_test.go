@@ -106,6 +106,7 @@ func (p listPlugin) ids(accumulator []byte) []byte {
 type listResult struct {
 	Key, Value string
 	End        time.Time
+	Partial    bool
 	Generation uint64
 }
 

@@ -56,10 +56,7 @@ func TestOnlyThePipelineWhoseCheckpointsDoNotFitWaits(t *testing.T) {
 			awaitFullStorage(t, w)
 			w.crash()
 			at(30 * time.Second)
-			_ = w.with(simSink, func(*simStream) error {
-				w.storage *= 10
-				return nil
-			})
+			w.alter(simSink, func(*simStream) { w.storage *= 10 })
 		})
 		if s.judge(t, w, fmt.Sprint("with the limit hidden: ", hideStorage)); len(w.ever("A")) != 40 {
 			t.Errorf("the source could store only %d records", len(w.ever("A")))

@@ -311,10 +311,7 @@ func (w *world) strike(f fault, h *simHost) {
 func (w *world) fill(why error, streams ...string) {
 	set := func(refusal error) {
 		for _, name := range streams {
-			_ = w.with(name, func(st *simStream) error {
-				st.refusal = refusal
-				return nil
-			})
+			w.alter(name, func(st *simStream) { st.refusal = refusal })
 		}
 	}
 	set(errors.Join(stream.ErrRefused, why))

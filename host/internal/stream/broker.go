@@ -29,8 +29,8 @@ type Broker interface {
 	// there is none, from sequence from on. It skips removed ones in silence.
 	Consume(ctx context.Context, stream string, filters []string, from uint64) (Feed, error)
 
-	// Publish stores each message on its own and returns the sequence of the
-	// last. After an error, any of them may be stored.
+	// Publish stores each message on its own and returns the highest of their
+	// sequences. After an error, any of them may be stored.
 	Publish(ctx context.Context, stream string, msgs ...Message) (uint64, error)
 	// PublishAtomic stores all the messages, side by side, or none of them.
 	PublishAtomic(ctx context.Context, stream string, msgs []Message) (uint64, error)

@@ -60,6 +60,23 @@ func CheckHistory(ctx context.Context, b Broker, info *Info, at Stamp) (History,
 	return Consistent, nil
 }
 
+const (
+	// A leader that has just been deposed may answer with an old state, for about as long as an election takes.
+	deposedFor   = 10 * time.Second
+	deposedPause = 500 * time.Millisecond
+)
+
+// ConfirmEnd returns info, unless that ends before a sequence and could be a
+// deposed leader's. Then it asks again until it can believe the answer.
+func ConfirmEnd(ctx context.Context, info Info, seq uint64, ask func() (Info, error)) (_ Info, err error) {
+	for began := time.Now(); err == nil && info.Last < seq && info.Replicas > 1 && time.Since(began) < deposedFor; {
+		if err = Sleep(ctx, deposedPause); err == nil {
+			info, err = ask()
+		}
+	}
+	return info, err
+}
+
 // End returns the position of the stream's newest message.
 func (i *Info) End() Stamp {
 	if i.Newest <= 0 { // a server may forget the time of a message that it has removed
