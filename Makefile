@@ -97,7 +97,7 @@ fuzz:
 generate:
 	$(GO) generate ./...
 
-# Real processes under faults, for about 15 minutes. `make test` runs the short form. CHAOS='-seed 7' varies it.
+# Real processes under faults, for up to half an hour. `make test` runs the short form. CHAOS='-seed 7' varies it.
 # Partitions and full disks need Linux, root, iproute2 and nftables.
 chaos: e2e-programs
 	$(GO_TEST) -count=1 -timeout 60m -v ./e2e/chaos -long $(CHAOS)
