@@ -60,10 +60,12 @@ func (c *Conn) request(ctx context.Context, suffix string, body, reply any) erro
 	}
 	subject := c.APISubject(suffix)
 	return c.within(ctx, requestTimeout, []string{subject}, func(ctx context.Context) error {
+		began := time.Now()
 		msg, err := c.NC.RequestWithContext(ctx, subject, data)
 		if err != nil {
 			return err
 		}
+		c.pulls.answered(time.Since(began))
 		return decodeAnswer(msg.Data, reply)
 	})
 }

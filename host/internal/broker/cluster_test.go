@@ -74,14 +74,15 @@ func mustCreate(t *testing.T, c *broker.Conn, config stream.Config) {
 }
 
 func TestNewConsumersAnswerOnACluster(t *testing.T) {
-	c, _ := mustOpen(t, urlFlag(startCluster(t, "").servers[0]))
-	mustCreate(t, c, stream.Config{Name: "S", Subjects: []string{"s"}})
-	sure(c.Publish(t.Context(), "S", stream.Message{Subject: "s"}))
+	behindLeaf, hub := throughLeafOfCluster(t)
+	direct, _ := mustOpen(t, urlFlag(hub))
+	ctx := t.Context()
+	sure(direct.Publish(ctx, "S", stream.Message{Subject: "s.a"}))
 	// A consumer is placed on any of the servers, and a first pull may or may not reach it.
-	for range 100 {
-		feed := sure(c.Consume(t.Context(), "S", nil, 1))
-		if _, err := feed.Read(t.Context()); err != nil {
-			t.Fatal(err)
+	for _, c := range slices.Repeat([]*broker.Conn{direct, behindLeaf}, 50) {
+		feed := sure(c.Consume(ctx, "S", nil, 1))
+		if fed, found := sure(feed.Read(ctx)), sure(c.Next(ctx, "S", "s.a", 1)); len(fed) != 1 || found.Seq != 1 {
+			t.Fatalf("the feed gave %v, and Next %v", fed, found)
 		}
 		feed.Close()
 	}

@@ -69,7 +69,7 @@ type Conn struct {
 }
 
 func newConn(url, inboxPrefix string, log *slog.Logger) *Conn {
-	c := &Conn{url: url, log: log, denials: newDenials(cmp.Or(inboxPrefix, "_INBOX")), pulls: pulls{most: cautiousPull}}
+	c := &Conn{url: url, log: log, denials: newDenials(cmp.Or(inboxPrefix, "_INBOX")), pulls: pulls{nearby: cautiousPull}}
 	c.life, c.end = context.WithCancel(context.Background())
 	return c
 }
@@ -93,7 +93,7 @@ func Open(ctx context.Context, s settings.Settings, log *slog.Logger) (*Conn, er
 		e.Close()
 		return nil, err
 	}
-	c.embedded, c.pulls.most = e, mostPull
+	c.embedded, c.pulls.nearby = e, mostPull
 	return c, nil
 }
 

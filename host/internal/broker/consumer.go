@@ -60,11 +60,17 @@ func (c *Conn) Pending(ctx context.Context, name, filter string, from uint64) (u
 // errNoConsumer is the status "no responders" to a pull.
 var errNoConsumer = errors.New("the consumer is gone")
 
-// untilConsumerAnswers repeats a new consumer's first pull while nobody hears it. On a cluster and through
-// a leaf node, the answer that a consumer was created can come sooner than its interest in pulls.
+// untilConsumerAnswers repeats a new consumer's first pull while nobody hears it. On a cluster, the answer
+// that a consumer was created can come sooner than its interest in pulls. The pull is then answered with
+// "no responders" or, if it came through a leaf node, dropped in silence.
 func untilConsumerAnswers(ctx context.Context, pull func(context.Context) error) error {
-	for pauses := stream.NewBackoff(time.Millisecond, 100*time.Millisecond); ; {
-		if err := pull(ctx); !errors.Is(err, errNoConsumer) || pauses.Wait(ctx) != nil {
+	pauses, patience := stream.NewBackoff(time.Millisecond, 100*time.Millisecond), stream.NewBackoff(100*time.Millisecond, time.Second)
+	for {
+		attempt, cancel := context.WithTimeout(ctx, patience.Next())
+		err := pull(attempt)
+		cancel()
+		unheard := errors.Is(err, errNoConsumer) || errors.Is(err, context.DeadlineExceeded)
+		if !unheard || pauses.Wait(ctx) != nil {
 			return err
 		}
 	}

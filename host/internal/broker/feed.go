@@ -100,7 +100,6 @@ func (f *feed) pullSubject() string { return f.conn.APISubject("CONSUMER.MSG.NEX
 
 // firstPull asks for one message without waiting, which is always answered.
 func (f *feed) firstPull(ctx context.Context) error {
-	began := time.Now()
 	if err := f.conn.NC.PublishRequest(f.pullSubject(), f.sub.Subject, []byte(`{"batch":1,"no_wait":true}`)); err != nil {
 		return err
 	}
@@ -115,7 +114,6 @@ func (f *feed) firstPull(ctx context.Context) error {
 		f.err = nil
 		return errNoConsumer
 	}
-	f.conn.pulls.answered(time.Since(began))
 	return nil
 }
 

@@ -9,9 +9,10 @@ const (
 	// One request asks for this much, and half as much again can be on its way or waiting.
 	leastPull, mostPull = 64 << 10, 2 << 20
 	// A server drops a client for which it holds more than max_pending, and tells nobody that limit.
-	// Pulls from a server other than the embedded one start at a size that suits a limit of 2 MiB.
-	// They shrink at each connection that is lost during a backlog, down to smallestPull, and double again every regrowAfter.
-	cautiousPull, smallestPull = 1 << 20, 16 << 10
+	// It counts what it is still writing, so it can hold three pulls of one feed. Pulls from a nearby
+	// server other than the embedded one therefore start at a size that suits a limit of 2 MiB. They shrink
+	// at each connection that is lost during a backlog, down to smallestPull, and double every regrowAfter.
+	cautiousPull, smallestPull = 512 << 10, 16 << 10
 	regrowAfter                = 10 * time.Minute
 	// blameFor is how long after a pull from a backlog a lost connection may be its doing.
 	blameFor = 5 * time.Second
@@ -25,7 +26,7 @@ const (
 // one go, and all else on the connection waits behind it. So while one feed is
 // live, the others ask for little more than covers the way to the server and back.
 type pulls struct {
-	most int
+	nearby int // the size of a pull from a server that is close; a long round trip needs more
 
 	mu        sync.Mutex
 	roundTrip time.Duration // the shortest seen
@@ -76,9 +77,10 @@ func (p *pulls) size(f *feed) int {
 
 // ceiling needs the lock.
 func (p *pulls) ceiling() int {
+	most := min(max(p.nearby, int(fullSpeed*p.roundTrip.Seconds())), mostPull)
 	if p.shrunkTo == 0 {
-		return p.most
+		return most
 	}
 	const enough = 8 // doublings from the smallest pull to the largest
-	return min(p.shrunkTo<<min(time.Since(p.shrunkAt)/regrowAfter, enough), p.most)
+	return min(p.shrunkTo<<min(time.Since(p.shrunkAt)/regrowAfter, enough), most)
 }

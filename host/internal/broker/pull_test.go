@@ -8,7 +8,7 @@ import (
 
 func TestPullsAreSmallOnlyBesideALiveFeed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p := pulls{most: mostPull}
+		p := pulls{nearby: mostPull}
 		live, behind := &feed{}, &feed{}
 		want := func(when string, f *feed, size int) {
 			t.Helper()
@@ -31,7 +31,7 @@ func TestPullsAreSmallOnlyBesideALiveFeed(t *testing.T) {
 
 func TestPullsShrinkAfterALostConnectionAndGrowAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p := pulls{most: cautiousPull}
+		p := pulls{nearby: cautiousPull}
 		want := func(when string, size int) {
 			t.Helper()
 			if got := p.size(&feed{}); got != size {
@@ -42,7 +42,7 @@ func TestPullsShrinkAfterALostConnectionAndGrowAgain(t *testing.T) {
 		time.Sleep(blameFor)
 		p.disconnected()
 		want("lost while idle", cautiousPull)
-		for _, size := range []int{256 << 10, 64 << 10, smallestPull, smallestPull} {
+		for _, size := range []int{128 << 10, 32 << 10, smallestPull, smallestPull} {
 			p.askedForBacklog()
 			p.disconnected()
 			want("lost after a pull", size)
@@ -52,4 +52,14 @@ func TestPullsShrinkAfterALostConnectionAndGrowAgain(t *testing.T) {
 		time.Sleep(1000 * regrowAfter)
 		want("much later", cautiousPull)
 	})
+}
+
+func TestPullsCoverTheRoundTripToADistantServer(t *testing.T) {
+	for roundTrip, want := range map[time.Duration]int{time.Millisecond: cautiousPull, time.Second / 64: 1 << 20, time.Second: mostPull} {
+		p := pulls{nearby: cautiousPull}
+		p.answered(roundTrip)
+		if got := p.size(&feed{}); got != want {
+			t.Errorf("%s away: %d bytes, want %d", roundTrip, got, want)
+		}
+	}
 }

@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"sync"
@@ -42,21 +43,14 @@ func (c *Conn) lookUp(ctx context.Context, q query, info *stream.Info) (m stream
 		return m, stream.ErrNoMessage
 	}
 	l := c.lookups.take(q, info)
-	isNew := l == nil
-	if isNew {
+	if l == nil {
 		if l, err = c.newLookup(ctx, q, info); err != nil {
 			return m, err
 		}
 	}
-	answer := func(ctx context.Context) (err error) {
+	err = c.within(ctx, requestTimeout, []string{l.pullSubject()}, func(ctx context.Context) (err error) {
 		m, err = l.answer(ctx, q, info.Last)
 		return err
-	}
-	err = c.within(ctx, requestTimeout, []string{l.pullSubject()}, func(ctx context.Context) error {
-		if isNew {
-			return untilConsumerAnswers(ctx, answer)
-		}
-		return answer(ctx)
 	})
 	switch {
 	case err == nil && m.Seq == 0:
@@ -96,42 +90,64 @@ func (c *Conn) newLookup(ctx context.Context, q query, info *stream.Info) (*look
 
 func (l *lookup) pullSubject() string { return l.conn.APISubject("CONSUMER.MSG.NEXT." + l.consumer) }
 
+// A pull is short, since its heartbeats go on after the answer. A busy server needs longer ones to send any.
+const lookupBeat, shortestLookupPull, longestLookupPull = 5 * time.Millisecond, 20 * time.Millisecond, time.Second
+
 // answer returns the message that q asks for, or one without a sequence if there is none up to last.
 func (l *lookup) answer(ctx context.Context, q query, last uint64) (found stream.Message, err error) {
-	// A pull is short, since its heartbeats go on after the answer. A busy server needs longer ones to send any.
-	const beat = 5 * time.Millisecond
-	for life := 4 * beat; l.through < last && (found.Seq == 0 || q.last); {
+	life := shortestLookupPull
+	step := func(ctx context.Context) error {
 		if l.owed == 0 {
-			l.owed = 1
-			if l.through > 0 && l.through < q.from && q.filter == ">" {
-				l.owed = min(q.from-l.through, l.batch)
+			if err := l.pull(q, life); err != nil {
+				return err
 			}
-			request := fmt.Appendf(nil, `{"batch":%d,"expires":%d,"idle_heartbeat":%d}`, l.owed, life, beat)
-			if err := l.conn.NC.PublishRequest(l.pullSubject(), l.sub.Subject, request); err != nil {
-				return found, err
-			}
-			life = min(2*life, time.Second)
+			life = min(2*life, longestLookupPull)
 		}
-		m, err := l.sub.NextMsgWithContext(ctx)
-		if err != nil {
-			return found, err
+		m, err := l.receive(ctx)
+		if m.Seq >= max(q.from, 1) { // a lookup that is used again starts earlier, as does a replica that trails
+			found = m
 		}
-		if m.Reply == "" {
-			if err := l.status(m.Header); err != nil {
-				return found, err
-			}
-			continue
-		}
-		meta, err := m.Metadata()
-		if l.delivered++; err != nil || meta.Sequence.Consumer != l.delivered {
-			return found, errLostOnTheWay
-		}
-		l.owed, l.through = max(l.owed, 1)-1, meta.Sequence.Stream
-		if l.through >= q.from { // a lookup that is used again starts earlier, as does a replica that trails
-			found = stream.Message{Subject: m.Subject, Header: headerOf(m.Header), Data: m.Data, Seq: l.through, Time: meta.Timestamp.UnixNano()}
-		}
+		return err
 	}
-	return found, nil
+	if l.through == 0 {
+		err = untilConsumerAnswers(ctx, func(ctx context.Context) error {
+			l.owed = 0
+			return step(ctx)
+		})
+	}
+	for err == nil && l.through < last && (found.Seq == 0 || q.last) {
+		err = step(ctx)
+	}
+	return found, err
+}
+
+func (l *lookup) pull(q query, life time.Duration) error {
+	l.owed = 1
+	if l.through > 0 && l.through < q.from && q.filter == ">" {
+		l.owed = min(q.from-l.through, l.batch)
+	}
+	request := fmt.Appendf(nil, `{"batch":%d,"expires":%d,"idle_heartbeat":%d}`, l.owed, life, lookupBeat)
+	return l.conn.NC.PublishRequest(l.pullSubject(), l.sub.Subject, request)
+}
+
+// receive waits for what the consumer sends next. For a status, the message has no sequence.
+func (l *lookup) receive(ctx context.Context) (stream.Message, error) {
+	m, err := l.sub.NextMsgWithContext(ctx)
+	switch {
+	case errors.Is(err, nats.ErrNoResponders):
+		return stream.Message{}, errNoConsumer
+	case err != nil:
+		return stream.Message{}, err
+	case m.Reply == "":
+		return stream.Message{}, l.status(m.Header)
+	}
+	l.delivered++
+	meta, err := m.Metadata()
+	if err != nil || meta.Sequence.Consumer != l.delivered {
+		return stream.Message{}, errLostOnTheWay
+	}
+	l.owed, l.through = max(l.owed, 1)-1, meta.Sequence.Stream
+	return stream.Message{Subject: m.Subject, Header: headerOf(m.Header), Data: m.Data, Seq: l.through, Time: meta.Timestamp.UnixNano()}, nil
 }
 
 func (l *lookup) status(h nats.Header) error {
@@ -144,10 +160,6 @@ func (l *lookup) status(h nats.Header) error {
 	case "408":
 		l.owed = 0
 	default:
-		l.owed = 0
-		if l.delivered > 0 {
-			return errLostOnTheWay // trying again would pass over what it has delivered
-		}
 		return consumerEnded(h)
 	}
 	return nil

@@ -20,6 +20,20 @@ func throughLeaf(t *testing.T, hubConfig, leafConfig string, flags ...string) (c
 	t.Helper()
 	link := freeAddress(t)
 	hub := configuredServer(t, fmt.Sprintf("%s\nleafnodes {listen: %q}", hubConfig, link))
+	return leafOf(t, hub, link, leafConfig, flags...)
+}
+
+// throughLeafOfCluster is throughLeaf for a hub of three servers.
+func throughLeafOfCluster(t *testing.T) (c *broker.Conn, hub *server.Server) {
+	t.Helper()
+	hub = startCluster(t, noDomain+"\nleafnodes {listen: \"127.0.0.1:-1\"}").servers[0]
+	c, _ = leafOf(t, hub, fmt.Sprint("127.0.0.1:", sure(hub.Varz(nil)).LeafNode.Port), noDomain)
+	return c, hub
+}
+
+// leafOf creates stream S on a hub that takes leaf nodes at link, and connects through a new one.
+func leafOf(t *testing.T, hub *server.Server, link, leafConfig string, flags ...string) (c *broker.Conn, leaf *server.Server) {
+	t.Helper()
 	leaf = configuredServer(t, fmt.Sprintf("%s\nleafnodes {remotes: [{url: \"nats://%s\"}]}", leafConfig, link))
 	atHub, _ := mustOpen(t, urlFlag(hub))
 	mustCreate(t, atHub, stream.Config{Name: "S", Subjects: []string{"s.>"}})
@@ -31,8 +45,10 @@ func throughLeaf(t *testing.T, hubConfig, leafConfig string, flags ...string) (c
 	return c, leaf
 }
 
+// noDomain lets JetStream's requests cross a leaf link between servers that have no domain.
+const noDomain = `default_js_domain {"$G": ""}`
+
 func TestReadingLargeMessagesLeavesALeafLinkUp(t *testing.T) {
-	const noDomain = `default_js_domain {"$G": ""}`
 	for name, setUp := range map[string]struct{ hub, leaf, flag string }{
 		"a leaf without JetStream": {"jetstream {domain: hub}", "", "--js-domain=hub"},
 		"a leaf with a domain":     {"jetstream {domain: hub}", "jetstream {domain: edge}", "--js-domain=hub"},
@@ -75,7 +91,8 @@ func TestReadingLargeMessagesLeavesALeafLinkUp(t *testing.T) {
 
 func TestLookupsPassOverRemovedMessages(t *testing.T) {
 	behindLeaf, _ := throughLeaf(t, "jetstream {domain: hub}", "", "--js-domain=hub")
-	for name, c := range map[string]*broker.Conn{"embedded": withStream(t), "leaf": behindLeaf} {
+	behindCluster, _ := throughLeafOfCluster(t)
+	for name, c := range map[string]*broker.Conn{"embedded": withStream(t), "leaf": behindLeaf, "leaf of a cluster": behindCluster} {
 		ctx := t.Context()
 		stamps := []stream.Stamp{{}} // by sequence
 		for range 6 {
