@@ -107,13 +107,13 @@ function watchResume(name) {
 async function findOut(verb, name, failure) {
   const done = verb === "Pause" ? "paused" : "resumed";
   const title = h("span", {}, `It is not known whether ${name} has ${done}`);
-  const outcome = h("div", { class: "stack", role: "status" }, notice("busy", "Finding out…"));
+  const outcome = h("div", { class: "stack", role: "status" }, notice("busy", [sentence(asSentence(failure.message)), " Finding out…"]));
   /** @param {AbortSignal} signal */
   async function look(signal) {
     const status = /** @type {Status} */ (await get(`v1/pipelines/${name}`, {}, signal));
     const { state, settled } = status;
     const hasPaused = state === "paused";
-    // A pipeline that waits for a host is never settled, and is not paused either.
+    // A pipeline can wait for JetStream before it settles, and has then not paused.
     if (!settled && state !== "waiting") return;
     const happened = verb === "Pause" ? hasPaused : !hasPaused && state !== "stopped";
     render(title, `${name} has ${happened ? "" : "not "}${done}`);
@@ -123,6 +123,6 @@ async function findOut(verb, name, failure) {
   }
   const open = new AbortController();
   poll(open.signal, 1000, look, (problem) => render(outcome, notice("failing", sentence(problem.message))))();
-  await ask(title, [h("p", {}, "The request was not confirmed. ", sentence(asSentence(failure.message))), outcome]);
+  await ask(title, [h("p", {}, "The request was not confirmed."), outcome]);
   open.abort();
 }
