@@ -50,6 +50,9 @@ func condition(r *fleet.Report) lineage.Condition {
 	case (s.Phase == runner.Running || s.Phase == runner.Complete) && s.SwapError == "":
 		c = lineage.Condition{Health: lineage.Healthy}
 	}
+	if s.Time != nil && s.Time.FailedCount > 0 && c.Health == lineage.Healthy {
+		c.Health, c.Reason = lineage.Warning, "its plugin has failed on an open window"
+	}
 	if stall := r.Stall(); stall != "" && c.Health == lineage.Healthy {
 		c.Health, c.Reason = lineage.Warning, stall
 	}
