@@ -68,11 +68,17 @@ func sentSoFar(ctx context.Context, w *commit.Writer, state *checkpoint.State, m
 		}
 		sent.Tally, sent.Sink = marker.Tally, marker.Sink
 	}
-	if w.Need.Guarantee != spec.AtLeastOnce {
+	if w.Need.Guarantee == spec.ExactlyOnce {
 		return sent, nil
 	}
 
-	// This marker is not in the sink, so it does not go back with it.
+	// This marker is in the control stream. It can go back without the sink, and the sink without it.
+	if newest := state.Checkpoints[0]; newest.Outputs > sent.Outputs {
+		sent = commit.Progress{Tally: newest.Tally, Route: commit.Route{Cut: newest.Cut}, Sink: sent.Sink.Further(newest.Sink)}
+	}
+	if w.Need.Guarantee == spec.AtMostOnce {
+		return sent, nil
+	}
 	if lost, err := w.Sink.WentBack(ctx, sent.Sink); !lost {
 		return sent, err
 	}

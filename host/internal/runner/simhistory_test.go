@@ -115,13 +115,17 @@ func TestTheHostsOwnStreamsGoingBackChangesNoResult(t *testing.T) {
 	for _, streams := range [][]string{{simControl}, {simObjects}, {simControl, simObjects}, {simControl, simObjects, simSink}} {
 		whole, all := 0, 0
 		seeds(50, func(seed uint64, label string) {
-			s := newScenario(seed, spec.ExactlyOnce, false)
+			s := newScenario(seed, []spec.Guarantee{spec.ExactlyOnce, spec.AtLeastOnce}[seed%2], false)
+			s.anyOrder = seed%2 == 1
 			w := s.play(t, stormOrCalm(seed), func(w *world) {
 				rewind(w, seed, streams...)
 				at(simFaults + time.Second)
 				w.restart()
 			})
 			s.compare(t, w, strings.Join(streams, " and ")+", "+label, len(w.halts) == 0)
+			if halt := w.halted(); halt != nil && strings.Contains(halt.Cause, "OUT has lost") && !slices.Contains(streams, simSink) {
+				t.Fatalf("%v, %s: the sink has lost nothing, but the halt says: %v", streams, label, halt)
+			}
 			if all++; len(w.halts) == 0 {
 				whole++
 			}
