@@ -49,7 +49,7 @@ func (tr *trial) inputIsRefused() error {
 	if _, err := tr.client.JS.Publish(ctx, "in", []byte("is there room?")); err == nil {
 		return errors.New("the broker still stores input")
 	}
-	return nil //nolint:nilerr // the refusal is what the caller waits for
+	return nil
 }
 
 func TestFullDiskUnderTheEmbeddedBroker(t *testing.T) {

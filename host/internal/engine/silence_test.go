@@ -48,8 +48,8 @@ func TestSilenceClosesRoundDownstreamWindowsOnTime(t *testing.T) {
 	const upstream = "window: {type: tumbling, size: 100ms}\nwatermark: {advance_on_silence: 1ms}"
 	for at := 50 * time.Millisecond; at < 2*time.Hour; at += 97*time.Second + 300*time.Millisecond {
 		messages, _ := silentRun(t, upstream, at, 25*time.Hour)
-		for _, seconds := range []time.Duration{1, 2, 5, 10, 15, 20, 30, 60, 90, 120, 300, 600, 900, 1200, 1800, 3600, 7200, 86400} {
-			size := seconds * time.Second
+		for _, seconds := range []int{1, 2, 5, 10, 15, 20, 30, 60, 90, 120, 300, 600, 900, 1200, 1800, 3600, 7200, 86400} {
+			size := time.Duration(seconds) * time.Second
 			if end := at.Truncate(size) + size; !slices.Contains(messages, end) {
 				t.Fatalf("after an event at %s, no message closes the window of %s that ends at %s", at, size, end)
 			}

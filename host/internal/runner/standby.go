@@ -58,7 +58,7 @@ func (s *session) openPlugin(early context.Context) (release func(), err error) 
 		s.plugin = old
 	case standby != nil && stream.AsHalt(err) != nil: // the old plugin is too broken to open
 		s.plugin = standby
-		return nothing, nil
+		return nothing, nil //nolint:nilerr // the new plugin stands in from the start
 	default:
 		return nothing, err
 	}
