@@ -3,7 +3,7 @@ GOLANGCI_LINT ?= golangci-lint
 FUZZTIME      ?= 30s
 BENCH         ?=
 TESTFLAGS     ?=
-CONSOLE_TOOLS := host/internal/console/.tools
+CONSOLE_TOOLS := host/internal/ui/console/.tools
 GUEST         := GOOS=wasip1 GOARCH=wasm GOFLAGS=-trimpath
 PLATFORMS     := linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64 windows-arm64
 CROSS         := $(addprefix cross-,$(PLATFORMS))
@@ -57,7 +57,7 @@ test-old-servers-short: test-old-servers
 
 # All the schedules. With TESTFLAGS=-race, `make test` runs only a sample.
 simulate:
-	$(GO) test ./host/internal/runner
+	$(GO) test ./host/internal/run/runner
 
 # Needs golangci-lint; .ci/run has the version.
 lint:
@@ -78,7 +78,7 @@ lint-rust: export CARGO_TARGET_DIR ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/was
 lint-rust:
 	set -e; for crate in sdk/rust plugins/candles e2e/bench/testdata/rust; do (cd $$crate; cargo fmt --check; \
 		cargo clippy --locked --all-targets -- -D warnings; cargo clippy --locked --target wasm32-unknown-unknown -- -D warnings); done
-	rustfmt --check --edition 2024 host/internal/scaffold/rust/src/lib.rs host/internal/meter/testdata/rust/guest.rs
+	rustfmt --check --edition 2024 host/internal/tools/scaffold/rust/src/lib.rs host/internal/wasm/meter/testdata/rust/guest.rs
 
 cross: $(CROSS)
 
@@ -114,7 +114,7 @@ conformance: build
 # wazero has a compiler for each processor, so this runs the rewriter's tests and the conformance cases on arm64.
 # Needs Linux, qemu-user and python3.
 test-arm64: cross-linux-arm64
-	GOARCH=arm64 $(GO) test -exec qemu-aarch64 -run 'Shielded|Arithmetic|Revision' ./host/internal/meter
+	GOARCH=arm64 $(GO) test -exec qemu-aarch64 -run 'Shielded|Arithmetic|Revision' ./host/internal/wasm/meter
 	printf '#!/bin/sh\nexec qemu-aarch64 "$$(dirname "$$0")/wasmark" "$$@"\n' >bin/linux-arm64/emulated
 	chmod +x bin/linux-arm64/emulated
 	../shared/conformance/check $(CURDIR)/bin/linux-arm64/emulated

@@ -5,7 +5,7 @@ package host
 import (
 	"os"
 
-	"github.com/wasmark/wasmark/host/internal/cli"
+	"github.com/wasmark/wasmark/host/internal/ui/cli"
 )
 
 // Main runs the wasmark command with the process's arguments, and exits with its status.

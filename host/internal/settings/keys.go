@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/wasmark/wasmark/host/internal/limit"
+	"github.com/wasmark/wasmark/host/internal/core/limit"
 )
 
 type scope int

@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/wasmark/wasmark/host/internal/limit"
+	"github.com/wasmark/wasmark/host/internal/core/limit"
 )
 
 // A given is everything that Load can see. Fields hold words split at spaces.

@@ -1,0 +1,44 @@
+package fleet
+
+import (
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/nats/stream"
+)
+
+// guard calls do, and reports whether it returned. A panic goes to the log, and does not end the process.
+// So whatever can panic under the host's lock must unlock in a deferred call.
+func (h *Host) guard(task string, do func()) (returned bool) {
+	err := stream.Guard(func() error {
+		do()
+		return nil
+	})
+	if err != nil {
+		h.Log.Error("a task of the host has failed; please report it", "task", task, "cause", err)
+	}
+	return err == nil
+}
+
+// startLoop runs a loop that lasts as long as the host, and starts it again after a panic.
+func (h *Host) startLoop(task string, loop func()) {
+	h.loops.Go(func() {
+		pauses := stream.NewBackoff(10*time.Millisecond, time.Second)
+		for !h.guard(task, loop) {
+			if pauses.Wait(h.life) != nil {
+				return
+			}
+		}
+	})
+}
+
+// startPeriodic calls do as often as the host sends heartbeats, on a goroutine of its own.
+func (h *Host) startPeriodic(task string, do func()) {
+	h.startLoop(task, func() {
+		for stream.Sleep(h.life, h.beatInterval()) == nil {
+			do()
+		}
+	})
+}
+
+// pauseAbout sleeps for a random time around d, or until the host ends. Runs that failed together then start apart.
+func (h *Host) pauseAbout(d time.Duration) { _ = stream.NewBackoff(d, d).Wait(h.life) }

@@ -1,0 +1,73 @@
+package fleet
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
+)
+
+// Plugin finds name@version or a digest in the registry, and returns it with its bytes.
+func (h *Host) Plugin(ctx context.Context, ref string) (registry.Plugin, []byte, error) {
+	p, err := h.Registry.Lookup(ctx, ref)
+	if err != nil {
+		return p, nil, err
+	}
+	wasm, err := h.modules.get(p.Digest, func() ([]byte, error) { return h.Registry.Module(ctx, p.Digest) })
+	return p, wasm, err
+}
+
+// Users names, by digest, the pipelines whose definition pins each plugin.
+func (h *Host) Users(ctx context.Context) (map[string][]string, error) {
+	err := h.catchUp(ctx)
+	users := map[string][]string{}
+	for _, p := range h.Pipelines() {
+		users[p.Plugin] = append(users[p.Plugin], p.Name)
+	}
+	return users, err
+}
+
+// DeletePlugin removes a plugin that no definition and no kept checkpoint needs.
+func (h *Host) DeletePlugin(ctx context.Context, ref string) error {
+	p, err := h.Registry.Lookup(ctx, ref)
+	if err != nil {
+		return err
+	}
+	return h.Registry.DeletePlugin(ctx, p, func() error {
+		users, err := h.Users(ctx)
+		if err != nil {
+			return err
+		}
+		if names := users[p.Digest]; len(names) > 0 {
+			const shown = 10
+			if len(names) > shown {
+				names = append(names[:shown], fmt.Sprintf("and %d more", len(names)-shown))
+			}
+			return registry.Refusef("%s is in use by %s: apply another plugin there, or delete the pipeline", ref, strings.Join(names, ", "))
+		}
+		return h.checkCheckpoints(ctx, p)
+	})
+}
+
+// checkCheckpoints looks at the pipelines that have had another definition, and may still recover under it.
+func (h *Host) checkCheckpoints(ctx context.Context, plugin registry.Plugin) error {
+	for _, p := range h.Pipelines() {
+		if p.Revision == 1 {
+			continue
+		}
+		for _, key := range p.Keys() {
+			state, _, err := h.States.Read(ctx, key)
+			if err != nil {
+				return fmt.Errorf("read the state of %s: %w", key, err)
+			}
+			needs := func(ref checkpoint.Ref) bool { return ref.Plugin == plugin.Digest }
+			if state.Generation == p.Generation && slices.ContainsFunc(state.Checkpoints, needs) {
+				return registry.Refusef("%s is in use by the checkpoint of %s, which has not taken up revision %d yet: `wasmark status %[2]s` says why", plugin.Ref, p.Name, p.Revision)
+			}
+		}
+	}
+	return nil
+}

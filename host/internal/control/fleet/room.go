@@ -1,0 +1,38 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/nats/stream"
+)
+
+// roomWithin is how long a request tries to use the room that it has made. In a cluster,
+// the servers tell each other an account's usage only every second or two.
+const roomWithin = 5 * time.Second
+
+// retryForRoom repeats try for a few seconds while it finds JetStream's storage full.
+// try makes room each time, since a pipeline may be waiting to store another checkpoint.
+func retryForRoom(ctx context.Context, try func() error) error {
+	deadline, pauses := time.Now().Add(roomWithin), stream.NewBackoff(10*time.Millisecond, time.Second)
+	for {
+		if err := try(); !errors.Is(err, stream.ErrStorageFull) || time.Now().After(deadline) || pauses.Wait(ctx) != nil {
+			return err
+		}
+	}
+}
+
+// removeFallbacks makes room by leaving a pipeline, or each of its shards, only its newest checkpoint.
+func (h *Host) removeFallbacks(ctx context.Context, name string) error {
+	d, err := h.Registry.Get(ctx, name)
+	if err != nil {
+		return err
+	}
+	for _, key := range d.Keys() {
+		if err := h.States.RemoveFallback(ctx, key); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,231 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/wasmark/wasmark/abi"
+	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/run/commit"
+)
+
+// ErrNeedsReset marks the refusal of a change that only a new generation allows.
+var ErrNeedsReset = errors.New("so the open windows cannot be kept: undo that, or start over with --reset")
+
+// Candidate is a pipeline file whose plugin is stored and has accepted its config.
+type Candidate struct {
+	*spec.File
+	Digest      string
+	Fingerprint string
+	Summary     string
+	Migrates    bool // the plugin can take over accumulators of another fingerprint
+	// Checkpointed says that the state still has this fingerprint, whatever the definition has: a swap failed, or is yet to come.
+	Checkpointed bool
+}
+
+// ApplyOptions say how to apply a Candidate.
+type ApplyOptions struct {
+	Reset bool      // start over as a new generation
+	From  time.Time // with Reset: the arrival time to start from
+	// Readers names the pipelines that read this one. With Cascade, the caller resets them next.
+	Readers  []string
+	Cascade  bool
+	Expected *uint64 // see [Definition.Expect]
+}
+
+// Outcome is what an apply did.
+type Outcome string
+
+// The outcomes.
+const (
+	Created    Outcome = "created"
+	Configured Outcome = "configured"
+	Unchanged  Outcome = "unchanged"
+	Reset      Outcome = "reset"
+)
+
+// Change is what an apply did, or would do.
+type Change struct {
+	Outcome
+	Before   *Definition // nil if there was none
+	After    *Definition
+	Migrates bool // the plugin has to convert the open windows
+}
+
+func (c *Candidate) fits(d *Definition) bool {
+	return c.Checkpointed || abi.Compatible(string(d.Fingerprint), c.Fingerprint)
+}
+
+// Apply stores c as its pipeline's definition. It refuses a change that the
+// pipeline's state, or a pipeline that reads it, would not survive.
+func (s Store) Apply(ctx context.Context, c *Candidate, o ApplyOptions) (change Change, err error) {
+	upstreams, err := s.upstreams(ctx, c.File, nil)
+	if err != nil {
+		return Change{}, err
+	}
+	err = s.update(ctx, c.Name, func(d *Definition) (changed bool, err error) {
+		if change, err = c.change(*d, upstreams, o); err != nil || change.Outcome == Unchanged {
+			return false, err
+		}
+		if *d = *change.After; change.Before != nil {
+			err = s.remember(ctx, change.Before)
+		}
+		return true, err
+	})
+	return change, err
+}
+
+// Plan returns what Apply would do. If that is to refuse a change, the Change still has both sides.
+// The source pipelines in pending would be applied first, so what is stored of them does not count.
+func (s Store) Plan(ctx context.Context, c *Candidate, o ApplyOptions, pending []string) (Change, error) {
+	upstreams, err := s.upstreams(ctx, c.File, pending)
+	if err != nil {
+		return Change{}, err
+	}
+	d, _, err := s.read(ctx, c.Name)
+	if err != nil {
+		return Change{}, err
+	}
+	return c.change(*d, upstreams, o)
+}
+
+func (c *Candidate) change(d Definition, upstreams map[string]Upstream, o ApplyOptions) (change Change, err error) {
+	if err := d.Expect(o.Expected); err != nil {
+		return Change{}, err
+	}
+	if d.exists() {
+		change.Before = new(d)
+	}
+	text := string(c.YAML())
+	switch change.After = &d; {
+	case !d.exists():
+		change.Outcome = Created
+	case o.Reset && len(o.Readers) > 0 && !o.Cascade:
+		change.Outcome = Reset
+		err = Refusef("%s cannot be reset while it is read by %s: add --cascade to reset them too", c.Name, strings.Join(o.Readers, ", "))
+	case o.Reset:
+		change.Outcome, err = Reset, c.checkReaders(o.Readers)
+	case d.Spec == text && d.Plugin == c.Digest:
+		change.Outcome = Unchanged
+		return change, nil
+	default:
+		change.Outcome, change.Migrates, err = Configured, !c.fits(&d), c.checkChange(&d, o.Readers)
+	}
+	if change.Outcome != Configured {
+		d = Definition{Name: c.Name, Revision: d.Revision, Generation: d.Generation + 1, From: o.From, Upstreams: upstreams, Paused: d.Paused && !d.Deleted}
+	}
+	d.Revision, d.Applied = d.Revision+1, time.Now().UTC()
+	d.Spec, d.Plugin, d.Fingerprint, d.Summary = text, c.Digest, []byte(c.Fingerprint), c.Summary
+	d.Placement, d.Shards = c.Placement, c.Shards
+	if d.Shards > 0 && change.Outcome != Configured {
+		d.Began = d.Applied
+	}
+	return change, err
+}
+
+func (c *Candidate) checkChange(d *Definition, readers []string) error {
+	old, err := d.Pipeline()
+	if err != nil {
+		return err
+	}
+	sameSource := func(a, b spec.Source) bool {
+		return a.Stream == b.Stream && a.Pipeline == b.Pipeline && a.Until.Equal(b.Until)
+	}
+	// Whether a key has the same number under another pattern is known only to whoever splits the stream.
+	sameSplit := func(a, b spec.Source) bool { return sameSet(a.Sharded, b.Sharded) }
+	switch {
+	case c.Shards != old.Shards:
+		return c.Errorf("/shards", "going from %d to %d shards moves keys between them, %w", max(old.Shards, 1), max(c.Shards, 1), ErrNeedsReset)
+	case c.Window != old.Window:
+		return c.Errorf("/window", "the window has changed, %w", ErrNeedsReset)
+	case !slices.EqualFunc(c.Sources, old.Sources, sameSource):
+		return c.Errorf("/sources", "the list of sources or an `until` has changed, %w", ErrNeedsReset)
+	case !slices.EqualFunc(c.Sources, old.Sources, sameSplit):
+		return c.Errorf("/sources", "other `subjects` can move keys between the shards, %w", ErrNeedsReset)
+	case c.Watermark.PartitionBy != old.Watermark.PartitionBy:
+		return c.Errorf("/watermark/partition_by", "partition_by has changed, %w", ErrNeedsReset)
+	case !c.fits(d) && !c.Migrates:
+		return c.Errorf("/plugin", "the plugin's keys or accumulators have changed, %w", ErrNeedsReset)
+	case len(readers) > 0 && (c.Sink.Stream != old.Sink.Stream || c.Sink.Subject != old.Sink.Subject):
+		return c.Errorf("/sink", "this sink is read by %s: moving it needs `wasmark apply --reset --cascade`", strings.Join(readers, ", "))
+	}
+	return c.checkReaders(readers)
+}
+
+func (c *Candidate) checkReaders(readers []string) error {
+	if pointer, fault := unchainable(&c.Pipeline); fault != "" && len(readers) > 0 {
+		return c.Errorf(pointer, "this pipeline is read by %s, but it %s", strings.Join(readers, ", "), fault)
+	}
+	return nil
+}
+
+// upstreams looks up the pipelines that f reads, but for those to skip.
+func (s Store) upstreams(ctx context.Context, f *spec.File, skip []string) (map[string]Upstream, error) {
+	found := map[string]Upstream{}
+	for i, source := range f.Sources {
+		if source.Pipeline == "" || slices.Contains(skip, source.Pipeline) {
+			continue
+		}
+		pointer := fmt.Sprintf("/sources/%d/pipeline", i)
+		d, err := s.Get(ctx, source.Pipeline)
+		if errors.Is(err, ErrNoPipeline) {
+			return nil, f.Errorf(pointer, "there is no pipeline named %s: apply it first, or in the same command", source.Pipeline)
+		}
+		if err != nil {
+			return nil, err
+		}
+		p, err := d.Pipeline()
+		if err != nil {
+			return nil, err
+		}
+		if _, fault := unchainable(p); fault != "" {
+			return nil, f.Errorf(pointer, "%s %s", p.Name, fault)
+		}
+		if loop, err := s.reaches(ctx, d, f.Name, map[string]bool{}); err != nil {
+			return nil, err
+		} else if loop {
+			return nil, f.Errorf(pointer, "%s reads from %s, so this pipeline would feed itself", p.Name, f.Name)
+		}
+		u := Upstream{Stream: p.Sink.Stream, Results: commit.ResultFilter(p), Generation: d.Generation}
+		u.From, u.Until = d.Bounds(p)
+		found[p.Name] = u
+	}
+	return found, nil
+}
+
+// unchainable says why a pipeline that reads p would count some of its windows twice.
+func unchainable(p *spec.Pipeline) (pointer, fault string) {
+	switch {
+	case p.Sink.Guarantee != spec.ExactlyOnce:
+		return "/sink/guarantee", "may lose or repeat results, and sends no watermark: give it `sink.guarantee: exactly_once`"
+	case !p.Emit.Final && (p.Late.Allowed > 0 || p.Emit.Early > 0):
+		return "/emit", "sends several revisions of a window, and each would be counted: give it `emit.mode: final`"
+	}
+	return "", ""
+}
+
+// reaches reports whether d is the named pipeline or reads from it, however indirectly.
+func (s Store) reaches(ctx context.Context, d *Definition, name string, seen map[string]bool) (bool, error) {
+	if d.Name == name {
+		return true, nil
+	}
+	for upstream := range maps.Keys(d.Upstreams) {
+		if seen[upstream] {
+			continue
+		}
+		seen[upstream] = true
+		next, _, err := s.read(ctx, upstream)
+		if err != nil {
+			return false, err
+		}
+		if found, err := s.reaches(ctx, next, name, seen); found || err != nil {
+			return found, err
+		}
+	}
+	return false, nil
+}

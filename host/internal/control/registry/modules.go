@@ -1,0 +1,119 @@
+package registry
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/nats/stream"
+)
+
+// moduleVersion is the format of the module records that this release writes.
+const moduleVersion = 1
+
+// module is the record that says that a plugin's bytes are stored whole.
+type module struct {
+	Version int `json:"version"`
+	stream.Object
+	Bytes  int       `json:"bytes,omitempty"`
+	Stored time.Time `json:"stored,omitzero"`
+}
+
+func (m *module) digest() string { return digestPrefix + strings.TrimPrefix(m.Name, modulePrefix) }
+
+const (
+	digestPrefix = "sha256:"
+	modulePrefix = "module."
+)
+
+// Digest returns the name under which a module is stored.
+func Digest(wasm []byte) string { return fmt.Sprintf("%s%x", digestPrefix, sha256.Sum256(wasm)) }
+
+func moduleKey(digest string) string { return modulePrefix + strings.TrimPrefix(digest, digestPrefix) }
+
+// PutModule stores a plugin's bytes. The built-in plugin is stored too, so that
+// a newer host recovers with the very code that made a checkpoint.
+func (s Store) PutModule(ctx context.Context, wasm []byte) error {
+	digest := Digest(wasm)
+	if _, err := s.Module(ctx, digest); err == nil {
+		return nil
+	}
+	object, err := s.Objects.Put(ctx, moduleKey(digest), wasm)
+	if err == nil {
+		err = s.put(ctx, moduleKey(digest), module{moduleVersion, object, len(wasm), time.Now().UTC()})
+	}
+	if err != nil {
+		return writeFailure("store the plugin", err)
+	}
+	return nil
+}
+
+// KeepModule stores a plugin's bytes again if they have been deleted. Unlike PutModule it does not read them back.
+func (s Store) KeepModule(ctx context.Context, digest string, wasm []byte) error {
+	if _, err := s.module(ctx, digest); !errors.Is(err, ErrNoPlugin) {
+		return err
+	}
+	return s.PutModule(ctx, wasm)
+}
+
+// HasModule reports whether a plugin's record and the end of its bytes are stored. It does not read the rest.
+func (s Store) HasModule(ctx context.Context, digest string) (bool, error) {
+	record, err := s.module(ctx, digest)
+	if errors.Is(err, ErrNoPlugin) {
+		return false, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	return s.Objects.Holds(ctx, record.Object)
+}
+
+func (s Store) module(ctx context.Context, digest string) (*module, error) {
+	record := &module{}
+	revision, err := s.Table.Get(ctx, moduleKey(digest), moduleVersion, record)
+	if err == nil && revision == 0 {
+		err = fmt.Errorf("%w: %s", ErrNoPlugin, digest)
+	}
+	return record, err
+}
+
+// Module returns the bytes of the plugin with a digest.
+func (s Store) Module(ctx context.Context, digest string) ([]byte, error) {
+	record, err := s.module(ctx, digest)
+	if err != nil && !errors.Is(err, ErrNoPlugin) {
+		return nil, err
+	}
+	wasm, err := s.Objects.Get(ctx, record.Object)
+	if err != nil && !errors.Is(err, stream.ErrNoMessage) {
+		return nil, err
+	}
+	if Digest(wasm) != digest {
+		return nil, fmt.Errorf("plugin %s is missing from stream %s, or damaged: pushing it, or applying the pipeline's file, stores it again", digest, s.Objects.Stream)
+	}
+	return wasm, nil
+}
+
+// removeModule removes a plugin's bytes unless inUse objects.
+//
+// An apply stores its definition and then calls KeepModule; this takes the
+// record away and then asks inUse. So whichever comes second sees the other.
+func (s Store) removeModule(ctx context.Context, digest string, inUse func() error) error {
+	objects, err := s.Objects.Broker.Info(ctx, s.Objects.Stream)
+	if err != nil {
+		return err
+	}
+	record, err := s.module(ctx, digest)
+	if err != nil {
+		return err
+	}
+	if err := s.remove(ctx, moduleKey(digest)); err != nil {
+		return err
+	}
+	if err := inUse(); err != nil {
+		return errors.Join(err, s.put(context.WithoutCancel(ctx), moduleKey(digest), record))
+	}
+	return s.Objects.Remove(ctx, moduleKey(digest), objects.Last+1)
+}

@@ -1,0 +1,63 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"path/filepath"
+
+	"github.com/wasmark/wasmark/abi"
+	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/wasm/sandbox"
+)
+
+// Options says how a pipeline's plugin will be used.
+type Options struct {
+	Arrival bool         // records have an arrival time
+	Log     *slog.Logger // takes what the guest prints; nil discards it
+
+	// Wasm is the module, if the caller has it already. Otherwise it comes from
+	// [Resolve], with paths counted from the pipeline file's folder.
+	Wasm    []byte
+	Digest  string // of Wasm, if the caller has that too
+	Builtin bool   // Wasm is a built-in plugin, so pipelines may share its instances
+}
+
+// Open loads and configures a pipeline's plugin, which lives until it is closed
+// or ctx ends. Its error is a [*spec.Error] at the line that is at fault, and
+// wraps the sandbox's.
+func Open(ctx context.Context, rt *sandbox.Runtime, f *spec.File, o Options) (*sandbox.Plugin, error) {
+	if o.Wasm == nil {
+		var err error
+		if o.Wasm, o.Builtin, err = Resolve(f.Plugin.Ref, filepath.Dir(f.Path)); err != nil {
+			return nil, f.Errorf("/plugin/ref", "plugin.ref: %w", err)
+		}
+	}
+	module, err := rt.LoadSource(ctx, sandbox.Source{Wasm: o.Wasm, Digest: o.Digest, Trusted: o.Builtin})
+	if err != nil {
+		return nil, f.Errorf("/plugin/ref", "plugin.ref: load %s: %w", f.Plugin.Ref, err)
+	}
+	if kind := f.Window.Type; (kind == spec.Sliding || kind == spec.Session) && module.Features()&abi.FeatureMerge == 0 {
+		return nil, f.Errorf("/window/type", "window.type: %s windows need a plugin that can merge accumulators, and %s cannot; add merge to it, or use tumbling windows", kind, f.Plugin.Ref)
+	}
+	plugin, err := module.Open(ctx, sandbox.Config{
+		JSON: f.Plugin.Config, Settings: f.Settings(o.Arrival), Log: o.Log, Shared: o.Builtin,
+		Memory: f.Limits.Memory, CPUWeight: f.Limits.CPUWeight, CPUMax: f.Limits.CPUMax,
+	})
+	if refusal, ok := errors.AsType[*sandbox.ConfigError](err); ok {
+		return nil, f.Errorf("/plugin/config"+refusal.Pointer, "plugin.config: %w", configError{refusal})
+	} else if err != nil {
+		pointer := "/plugin/ref"
+		if f.Has("/limits/memory") {
+			pointer = "/limits/memory"
+		}
+		return nil, f.Errorf(pointer, "%s: %w", f.Plugin.Ref, err)
+	}
+	return plugin, nil
+}
+
+// configError leaves out the pointer, for which the line and column now stand.
+type configError struct{ refusal *sandbox.ConfigError }
+
+func (e configError) Error() string { return e.refusal.Message }
+func (e configError) Unwrap() error { return e.refusal }

@@ -1,0 +1,220 @@
+package registry
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/core/limit"
+	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/run/wire"
+)
+
+// ErrNoPlugin says that the registry holds nothing under a name or a digest.
+var ErrNoPlugin = errors.New("no such plugin")
+
+// tagVersion is the format of the tags that this release writes.
+const tagVersion = 1
+
+const tagPrefix = "plugin."
+
+// tag ties name@version to a digest for good. A deleted one stays, so that it can never come to mean other code.
+type tag struct {
+	Version int       `json:"version"`
+	Ref     string    `json:"ref"`
+	Digest  string    `json:"digest"`
+	Pushed  time.Time `json:"pushed"`
+	Deleted bool      `json:"deleted,omitempty"`
+}
+
+func tagKey(ref string) string {
+	name, version, _ := strings.Cut(ref, "@")
+	return tagPrefix + name + "." + wire.Token(version)
+}
+
+// Plugin is a stored module under one of its names.
+type Plugin struct {
+	Ref    string    `json:"ref"` // name@version, or the digest if it has no name
+	Digest string    `json:"digest"`
+	Bytes  int       `json:"bytes"`
+	Pushed time.Time `json:"pushed,omitzero"`
+}
+
+// ShortDigest is how many of a digest's digits are shown in tables, and are enough to name it.
+const ShortDigest = 12
+
+var (
+	pluginName    = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]*$`)
+	pluginVersion = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.+-]*$`)
+	digestRef     = regexp.MustCompile(fmt.Sprintf(`^%s[0-9a-f]{%d,64}$`, digestPrefix, ShortDigest))
+)
+
+// IsStored reports whether a plugin.ref is meant for the registry.
+func IsStored(ref string) bool {
+	_, local := LocalPath(ref, "")
+	return !local && (strings.HasPrefix(ref, digestPrefix) || strings.Contains(ref, "@"))
+}
+
+// CheckTag says why name@version cannot name a plugin.
+func CheckTag(name, version string) error {
+	switch _, local := LocalPath(version, ""); {
+	case !pluginName.MatchString(name) || len(name) > limit.PluginNameBytes:
+		return fmt.Errorf("%q cannot name a plugin; use up to %d of A-Z, a-z, 0-9, - and _, starting with a letter or a digit", name, limit.PluginNameBytes)
+	case !pluginVersion.MatchString(version) || len(version) > limit.PluginNameBytes || local:
+		return fmt.Errorf("%q cannot be a version; use up to %d of A-Z, a-z, 0-9 and . + - _, as in 1.2.0", version, limit.PluginNameBytes)
+	}
+	return nil
+}
+
+// Push stores a module under ref, which has passed [CheckTag]. It succeeds, with created false, if ref is that module already.
+func (s Store) Push(ctx context.Context, ref string, wasm []byte) (created bool, err error) {
+	digest := Digest(wasm)
+	for pauses := conflictPauses(); ; {
+		var t tag
+		revision, err := s.Table.Get(ctx, tagKey(ref), tagVersion, &t)
+		if err != nil {
+			return false, err
+		}
+		if revision > 0 && t.Digest != digest {
+			return false, Refusef("%s was pushed as %s, and a version never changes, even after it is deleted: give this module a new version", ref, t.Digest)
+		}
+		if err := s.PutModule(ctx, wasm); err != nil || revision > 0 && !t.Deleted {
+			return false, err
+		}
+		_, err = s.Table.Swap(ctx, tagKey(ref), revision, tag{Version: tagVersion, Ref: ref, Digest: digest, Pushed: time.Now().UTC()})
+		if err == nil {
+			return true, s.KeepModule(ctx, digest, wasm)
+		}
+		if !errors.Is(err, stream.ErrConflict) {
+			return false, writeFailure("store "+ref, err)
+		}
+		if err := pauses.Wait(ctx); err != nil {
+			return false, err
+		}
+	}
+}
+
+// Plugins lists the registry: by name and oldest first, then the modules that have no name.
+func (s Store) Plugins(ctx context.Context) ([]Plugin, error) {
+	tags, err := s.tags(ctx)
+	if err != nil {
+		return nil, err
+	}
+	modules, err := scan[module](ctx, s.Table, modulePrefix+"*", moduleVersion)
+	if err != nil {
+		return nil, err
+	}
+	sizes, named := map[string]int{}, map[string]bool{}
+	for _, m := range modules {
+		sizes[m.digest()] = m.Bytes
+	}
+	var all []Plugin
+	for _, t := range tags {
+		all, named[t.Digest] = append(all, Plugin{t.Ref, t.Digest, sizes[t.Digest], t.Pushed}), true
+	}
+	slices.SortStableFunc(all, func(a, b Plugin) int { return cmp.Compare(nameOf(a.Ref), nameOf(b.Ref)) })
+	for _, m := range modules {
+		if !named[m.digest()] {
+			all = append(all, Plugin{m.digest(), m.digest(), m.Bytes, m.Stored})
+		}
+	}
+	return all, nil
+}
+
+func nameOf(ref string) string {
+	name, _, _ := strings.Cut(ref, "@")
+	return name
+}
+
+func (s Store) tags(ctx context.Context) ([]*tag, error) {
+	tags, err := scan[tag](ctx, s.Table, tagPrefix+"*.*", tagVersion)
+	return slices.DeleteFunc(tags, func(t *tag) bool { return t.Deleted }), err
+}
+
+// Lookup finds name@version, a digest, or the start of one.
+func (s Store) Lookup(ctx context.Context, ref string) (Plugin, error) {
+	p := Plugin{Ref: ref}
+	if name, version, _ := strings.Cut(ref, "@"); CheckTag(name, version) == nil {
+		var t tag
+		if _, err := s.Table.Get(ctx, tagKey(ref), tagVersion, &t); err != nil {
+			return p, err
+		}
+		if !t.Deleted {
+			p.Digest, p.Pushed = t.Digest, t.Pushed
+		}
+	} else if digestRef.MatchString(ref) {
+		p.Digest = ref
+	}
+	if p.Digest != "" {
+		m, err := s.module(ctx, p.Digest)
+		if !errors.Is(err, ErrNoPlugin) {
+			p.Bytes, p.Pushed = m.Bytes, cmp.Or(p.Pushed, m.Stored)
+			return p, err
+		}
+	}
+	return s.search(ctx, ref)
+}
+
+// search completes the start of a digest, and otherwise says what ref may have meant.
+func (s Store) search(ctx context.Context, ref string) (Plugin, error) {
+	all, err := s.Plugins(ctx)
+	if err != nil {
+		return Plugin{}, err
+	}
+	var refs, versions []string
+	var found Plugin
+	for _, p := range all {
+		if digestRef.MatchString(ref) && strings.HasPrefix(p.Digest, ref) && p.Digest != ref {
+			if found.Digest != "" && found.Digest != p.Digest {
+				return Plugin{}, Refusef("several digests start with %s: give more of it", ref)
+			}
+			found = p
+		}
+		if refs = append(refs, p.Ref); nameOf(p.Ref) == nameOf(ref) && p.Ref != ref {
+			versions = append(versions, p.Ref)
+		}
+	}
+	const shownVersions = 5
+	switch meant := spec.Suggest(ref, refs); {
+	case found.Digest != "":
+		found.Ref = found.Digest
+		return found, nil
+	case len(versions) > 0:
+		return Plugin{}, fmt.Errorf("%w: %s; the registry has %s", ErrNoPlugin, ref, strings.Join(versions[max(len(versions)-shownVersions, 0):], ", "))
+	case meant != "" && meant != ref:
+		return Plugin{}, fmt.Errorf("%w: %s; did you mean %s?", ErrNoPlugin, ref, meant)
+	}
+	return Plugin{}, fmt.Errorf("%w: %s; `wasmark plugin push` uploads one, and `wasmark plugin list` shows what there is", ErrNoPlugin, ref)
+}
+
+// DeletePlugin removes what [Store.Lookup] found, and with a module's last name its bytes, unless inUse objects.
+func (s Store) DeletePlugin(ctx context.Context, p Plugin, inUse func() error) error {
+	named := func() error {
+		tags, err := s.tags(ctx)
+		for _, t := range tags {
+			if t.Digest == p.Digest && t.Ref != p.Ref {
+				return Refusef("%s is %s: delete it by that name", p.Digest, t.Ref)
+			}
+		}
+		return err
+	}
+	if err := inUse(); err != nil {
+		return err
+	}
+	err := named()
+	if _, shared := errors.AsType[Refusal](err); shared && p.Ref != p.Digest {
+		err = nil
+	} else if err == nil {
+		err = s.removeModule(ctx, p.Digest, func() error { return errors.Join(inUse(), named()) })
+	}
+	if err != nil || p.Ref == p.Digest {
+		return err
+	}
+	return s.put(ctx, tagKey(p.Ref), tag{Version: tagVersion, Ref: p.Ref, Digest: p.Digest, Pushed: p.Pushed, Deleted: true})
+}

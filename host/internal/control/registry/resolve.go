@@ -1,0 +1,66 @@
+// Package registry keeps pipelines' definitions and plugins in JetStream. It
+// also finds the module that a pipeline refers to, and opens it.
+package registry
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"strings"
+
+	"github.com/wasmark/wasmark/host/internal/core/limit"
+	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/plugins"
+)
+
+// Fetch gets a stored plugin for a command that has no broker. The command line sets it.
+var Fetch = func(ref string) ([]byte, error) { return nil, fmt.Errorf("%w: %s", ErrNoPlugin, ref) }
+
+// Resolve returns the module for a plugin.ref: builtin:NAME, a stored plugin, or
+// the path of a .wasm file, which counts from baseDir unless it is absolute.
+func Resolve(ref, baseDir string) (wasm []byte, builtin bool, err error) {
+	if name, ok := strings.CutPrefix(ref, "builtin:"); ok {
+		if wasm, ok = plugins.Builtin(name); !ok {
+			return nil, false, fmt.Errorf("no plugin named %q is built in; did you mean builtin:stats?", name)
+		}
+		return wasm, true, nil
+	}
+	if path, ok := LocalPath(ref, baseDir); ok {
+		if wasm, err = ReadModule(path); errors.Is(err, fs.ErrNotExist) {
+			err = fmt.Errorf("there is no file %s; a relative path counts from the pipeline file's folder", path)
+		}
+		return wasm, false, err
+	}
+	if IsStored(ref) {
+		wasm, err = Fetch(ref)
+		return wasm, false, err
+	}
+	if meant := spec.Suggest(ref, []string{"builtin:stats", "stats"}); meant != "" {
+		return nil, false, fmt.Errorf("%q names no plugin; did you mean builtin:stats?", ref)
+	}
+	return nil, false, fmt.Errorf("%q names no plugin; use builtin:stats, NAME@VERSION, or the path of a .wasm file, such as ./plugin.wasm", ref)
+}
+
+// LocalPath returns the file that ref names, if it names one.
+func LocalPath(ref, baseDir string) (path string, ok bool) {
+	if !strings.EqualFold(filepath.Ext(ref), ".wasm") {
+		return "", false
+	}
+	if path = filepath.FromSlash(ref); !filepath.IsAbs(path) {
+		path = filepath.Join(baseDir, path)
+	}
+	return path, true
+}
+
+// ReadModule reads a module's file, unless that is too large.
+func ReadModule(path string) ([]byte, error) {
+	wasm, err := ReadFile(path, limit.PluginBytes)
+	if err != nil {
+		return nil, err
+	}
+	if len(wasm) > limit.PluginBytes {
+		return nil, fmt.Errorf("%s is larger than %s, the limit for a plugin; build it without debug information", path, spec.FormatBytes(limit.PluginBytes))
+	}
+	return wasm, nil
+}

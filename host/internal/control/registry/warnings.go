@@ -1,0 +1,140 @@
+package registry
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/nats/stream"
+)
+
+// Warnings says what a change that is allowed will cost, or will not do. Each
+// is a sentence about the pipeline. What the broker cannot tell is left out.
+func (s Store) Warnings(ctx context.Context, c Change) []string {
+	switch c.Outcome {
+	case Configured:
+		return changeWarnings(c.Before.Described(), c.After.Described())
+	case Created, Reset:
+		return append(s.RereadWarnings(ctx, c.After), s.upstreamWarnings(ctx, c.After)...)
+	default:
+		return nil
+	}
+}
+
+// changeWarnings is for a change that keeps the open windows, and so has the same sources before and after.
+func changeWarnings(before, after *spec.Pipeline) (warnings []string) {
+	for i, source := range after.Sources[:min(len(before.Sources), len(after.Sources))] {
+		old := before.Sources[i]
+		if !sameSet(old.Subjects, source.Subjects) {
+			warnings = append(warnings, fmt.Sprintf("the new subjects of %s apply only to records that have not been read yet, "+
+				"so the windows that are open now will come out partial; --reset reads the stream again", source.Name()))
+		}
+		if old.Latest != source.Latest || !old.Start.Equal(source.Start) {
+			warnings = append(warnings, fmt.Sprintf("the new `start` of %s has no effect until the next --reset", source.Name()))
+		}
+	}
+	if before.Sink.Stream != after.Sink.Stream || before.Sink.Subject != after.Sink.Subject {
+		warnings = append(warnings, fmt.Sprintf("the results sent so far stay on %s in stream %s; --reset works them out again for the new sink",
+			before.Sink.Subject, before.Sink.Stream))
+	}
+	if before.Rejected.Subject != "" && (before.Sink.Stream != after.Sink.Stream || before.Rejected.Subject != after.Rejected.Subject) {
+		warnings = append(warnings, fmt.Sprintf("`wasmark redrive` will no longer find the records rejected so far, which stay on %s in stream %s",
+			before.Rejected.Subject, before.Sink.Stream))
+	}
+	return warnings
+}
+
+func sameSet(a, b []string) bool {
+	return slices.Equal(slices.Sorted(slices.Values(a)), slices.Sorted(slices.Values(b)))
+}
+
+const partialResults = "will come out partial, and those results replace whole ones of an earlier generation"
+
+// RereadWarnings names the source streams that cannot give d's generation all that an earlier one has read.
+func (s Store) RereadWarnings(ctx context.Context, d *Definition) (warnings []string) {
+	if d.Generation <= 1 {
+		return nil
+	}
+	for _, source := range d.Described().Sources {
+		if source.Stream == "" {
+			continue
+		}
+		info, err := s.Table.Broker.Info(ctx, source.Stream)
+		if err != nil || info.Last == 0 {
+			continue
+		}
+		if source.Latest && d.From.IsZero() {
+			warnings = append(warnings, fmt.Sprintf("with `start: latest`, what stream %s holds now is not read, so the windows that have begun %s; --from names an earlier time",
+				source.Stream, partialResults))
+		} else if warning := shedWarning(&info, cmp.Or(d.From, source.Start)); warning != "" {
+			warnings = append(warnings, warning)
+		}
+	}
+	return warnings
+}
+
+// shedWarning says what a stream lacks of the messages that it has stored since a time, or is empty.
+func shedWarning(info *stream.Info, since time.Time) string {
+	oldest := time.Unix(0, info.Oldest).UTC()
+	switch {
+	case info.Msgs == 0:
+		return fmt.Sprintf("stream %s no longer holds any of its messages, so the windows that have begun %s", info.Name, partialResults)
+	case info.PerSubject > 0 && info.Msgs < info.Last:
+		return fmt.Sprintf("stream %s keeps only the newest %d of each subject's messages, so any window may lack records, "+
+			"and its result replaces that of an earlier generation", info.Name, info.PerSubject)
+	case info.First > 1 && since.Before(oldest):
+		return fmt.Sprintf("stream %s no longer holds the messages that it stored before %s, so the windows that began earlier %s",
+			info.Name, oldest.Format(time.RFC3339), partialResults)
+	}
+	return ""
+}
+
+// upstreamWarnings names the source pipelines whose stored results are not each of their windows exactly once.
+func (s Store) upstreamWarnings(ctx context.Context, d *Definition) (warnings []string) {
+	for _, source := range d.Described().Sources {
+		upstream, known := d.Upstreams[source.Pipeline]
+		if !known {
+			continue
+		}
+		revisions, err := s.History(ctx, source.Pipeline)
+		revisions = slices.DeleteFunc(revisions, func(r *Definition) bool { return r.Generation != upstream.Generation })
+		if err != nil || len(revisions) == 0 {
+			continue
+		}
+		if fault := earlierFault(revisions); fault != "" {
+			warnings = append(warnings, fmt.Sprintf("%s; resetting %s works its results out again", fault, source.Pipeline))
+		}
+		info, err := s.Table.Broker.Info(ctx, upstream.Stream)
+		// A sink's first sequence also rises when markers replace each other, so only a limit shows that results are gone.
+		limited := info.MaxAge > 0 || info.MaxMsgs > 0 || info.MaxBytes > 0
+		if err != nil || !limited || info.Last == 0 || d.Generation <= 1 {
+			continue
+		}
+		since := slices.MaxFunc([]time.Time{revisions[0].Applied, cmp.Or(d.From, source.Start)}, time.Time.Compare)
+		if oldest := time.Unix(0, info.Oldest).UTC(); info.First > 1 && since.Before(oldest) {
+			warnings = append(warnings, fmt.Sprintf("stream %s has limits, and holds no result of %s from before %s: if it has removed some, the windows that need them %s",
+				upstream.Stream, source.Pipeline, oldest.Format(time.RFC3339), partialResults))
+		}
+	}
+	return warnings
+}
+
+// earlierFault says why what the earlier revisions of one generation have sent does not suit a reader, or is empty.
+func earlierFault(revisions []*Definition) string {
+	current := revisions[len(revisions)-1].Described()
+	for _, r := range revisions {
+		p := r.Described()
+		if pointer, fault := unchainable(p); fault != "" {
+			key := strings.ReplaceAll(pointer[1:], "/", ".")
+			return fmt.Sprintf("revision %d of %s had another `%s`, so a window that it sent may be counted more than once", r.Revision, r.Name, key)
+		}
+		if p.Sink.Stream != current.Sink.Stream || p.Sink.Subject != current.Sink.Subject {
+			return fmt.Sprintf("revision %d of %s had another sink, and the results that it sent there are not read", r.Revision, r.Name)
+		}
+	}
+	return ""
+}

@@ -1,0 +1,263 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/wasmark/wasmark/abi"
+	"github.com/wasmark/wasmark/host/internal/core/limit"
+	"github.com/wasmark/wasmark/host/internal/core/watermark"
+	"github.com/wasmark/wasmark/host/internal/core/window"
+)
+
+// Batch is a run of input on its way to [Engine.Process]. The zero value is
+// empty and ready for use. One goroutine at a time may change a batch; Process
+// only reads it, so several engines can share one that has been extracted.
+type Batch struct {
+	entries []entry
+	request []byte // the frames of the records that the plugin gets
+	aside   []byte // the frames of those that it does not
+	reply   []byte
+	items   []item
+	hashes  []uint32 // of the items' keys
+	reasons []string
+	ready   bool // items match entries
+
+	partialUntil []int64 // of the upstream watermark messages
+}
+
+type entryKind uint8
+
+const (
+	forPlugin entryKind = iota
+	setAside
+	upstreamWatermark
+)
+
+// entry is a record or an upstream watermark message. Like an item it is small
+// and has no pointers, because another core reads it.
+type entry struct {
+	position uint64
+	arrival  int64
+	at       int64 // where the record's frame begins, or the upstream watermark
+	input    int32
+	first, n int32 // its items; for a rejected record, first is its reason, and for a watermark its partialUntil
+
+	kind                           entryKind
+	shard, shards                  uint8 // of an upstream watermark
+	hasArrival, redriven, rejected bool
+}
+
+// item is one output of extract, of a kind that the engine knows.
+type item struct {
+	time                      int64
+	at                        int // where its key begins in the reply
+	keyLen, nameLen, valueLen uint32
+	kind                      abi.Kind
+}
+
+// Where things lie in the wire format.
+const (
+	lengthBytes = 4
+	bodyOffset  = lengthBytes + 1 + lengthBytes     // in a reply's frame
+	keyOffset   = lengthBytes + 1 + 8 + lengthBytes // in an output's frame
+)
+
+func (b *Batch) key(it *item) []byte { return b.reply[it.at:][:it.keyLen] }
+
+func (b *Batch) partition(it *item) []byte {
+	return b.reply[it.at+int(it.keyLen)+lengthBytes:][:it.nameLen]
+}
+
+func (b *Batch) value(it *item) []byte {
+	return b.reply[it.at+int(it.keyLen)+int(it.nameLen)+2*lengthBytes:][:it.valueLen]
+}
+
+// Add copies a record into the batch.
+func (b *Batch) Add(r *Record) {
+	if len(r.Payload) > limit.RecordBytes {
+		b.Reject(r, fmt.Sprintf("the record has %d bytes and the limit is %d: split it", len(r.Payload), limit.RecordBytes))
+		return
+	}
+	b.request = b.push(b.request, r, forPlugin)
+}
+
+// Reject adds a record that the reader could make no sense of. The plugin does not see it.
+func (b *Batch) Reject(r *Record, reason string) {
+	b.aside = b.push(b.aside, r, setAside)
+	b.refuse(&b.entries[len(b.entries)-1], clip(reason))
+}
+
+func (b *Batch) push(frames []byte, r *Record, kind entryKind) []byte {
+	b.entries = append(b.entries, entry{
+		position: r.Position, arrival: r.Arrival, at: int64(len(frames)), input: int32(r.Input),
+		kind: kind, hasArrival: r.HasArrival, redriven: r.Redriven,
+	})
+	b.ready = false
+	return r.Append(frames)
+}
+
+func (b *Batch) refuse(en *entry, reason string) {
+	en.rejected, en.first, en.n = true, int32(len(b.reasons)), 0
+	b.reasons = append(b.reasons, reason)
+}
+
+// WatermarkMessage is an upstream pipeline's Progress output, as a reader gets it.
+type WatermarkMessage struct {
+	Input         int
+	Position      uint64
+	Arrival       int64
+	Shard, Shards uint8 // Shards is 0 or 1 if the pipeline has none
+
+	Watermark       int64
+	PartialUntil    int64
+	HasPartialUntil bool
+}
+
+// AddProgress adds the watermark message of an upstream pipeline. It is not a record.
+func (b *Batch) AddProgress(m WatermarkMessage) {
+	if !m.HasPartialUntil {
+		m.PartialUntil = watermark.None
+	}
+	b.entries = append(b.entries, entry{
+		kind: upstreamWatermark, input: int32(m.Input), position: m.Position, arrival: m.Arrival, hasArrival: true,
+		shard: m.Shard, shards: m.Shards, at: m.Watermark, first: int32(len(b.partialUntil)),
+	})
+	b.partialUntil = append(b.partialUntil, m.PartialUntil)
+}
+
+// Len returns the number of records and watermark messages in the batch.
+func (b *Batch) Len() int { return len(b.entries) }
+
+// Bytes returns the size of the batch's records.
+func (b *Batch) Bytes() int { return len(b.request) + len(b.aside) }
+
+// Reset empties the batch and keeps its buffers.
+func (b *Batch) Reset() {
+	*b = Batch{
+		entries: b.entries[:0], request: b.request[:0], aside: b.aside[:0], reply: b.reply[:0],
+		items: b.items[:0], hashes: b.hashes[:0], partialUntil: b.partialUntil[:0],
+	}
+}
+
+// Extract has the plugin turn the records into events, and checks all that can
+// be checked without an engine. It may run on any goroutine. Process calls it
+// if nobody has.
+func (b *Batch) Extract(p Plugin) error {
+	b.ready, b.items, b.reply = false, b.items[:0], b.reply[:0]
+	if len(b.request) > 0 {
+		reply, err := p.Call(abi.OpExtract, b.request, b.reply)
+		if err != nil {
+			return fmt.Errorf("extract: %w", err)
+		}
+		b.reply = reply
+	}
+	rest := b.reply
+	for i := range b.entries {
+		en := &b.entries[i]
+		if en.kind != forPlugin {
+			continue
+		}
+		var reply abi.Reply
+		var err error
+		at, first := len(b.reply)-len(rest)+bodyOffset, len(b.items)
+		if rest, err = nextReply(rest, &reply); err != nil {
+			return fmt.Errorf("extract: %w", err)
+		}
+		if reason := b.decode(&reply, at); reason != "" {
+			b.items = b.items[:first]
+			b.refuse(en, reason)
+		} else {
+			en.rejected, en.first, en.n = false, int32(first), int32(len(b.items)-first)
+		}
+	}
+	b.hashes = slices.Grow(b.hashes[:0], len(b.items))
+	for i := range b.items {
+		b.hashes = append(b.hashes, window.Hash(b.key(&b.items[i])))
+	}
+	b.ready = true
+	return nil
+}
+
+// decode appends the items of a reply whose body lies at an offset, or returns why its record is rejected.
+func (b *Batch) decode(reply *abi.Reply, at int) (reason string) {
+	if reply.Status != abi.StatusOK {
+		return failure(reply)
+	}
+	for n, list := 0, reply.Body; len(list) > 0; n++ {
+		if n == limit.EventsPerRecord {
+			return fmt.Sprintf("the record gives more than %d events: split it", limit.EventsPerRecord)
+		}
+		var o abi.Output
+		frame, rest, ok := abi.Next(list)
+		if !ok || len(frame) == 0 || abi.Kind(frame[0]) <= abi.KindWarning && !o.Decode(frame) {
+			return "the plugin's answer is malformed: an output is cut short"
+		}
+		it := item{
+			kind: abi.Kind(frame[0]), time: o.Time, at: at + keyOffset,
+			keyLen: uint32(len(o.Key)), nameLen: uint32(len(o.Partition)), valueLen: uint32(len(o.Value)),
+		}
+		at, list = at+len(list)-len(rest), rest
+		if it.kind == abi.KindEvent {
+			if len(o.Key) > limit.KeyBytes {
+				return fmt.Sprintf("the key has %d bytes and the limit is %d: use a shorter one", len(o.Key), limit.KeyBytes)
+			}
+			if !utf8.Valid(o.Key) {
+				return "the key is not valid UTF-8, so a result could not hold it: encode it as text"
+			}
+		}
+		if it.kind <= abi.KindWarning {
+			b.items = append(b.items, it)
+		}
+	}
+	return ""
+}
+
+// record gives back the record that en was made from.
+func (b *Batch) record(en *entry) Record {
+	frames := b.request
+	if en.kind == setAside {
+		frames = b.aside
+	}
+	r := Record{Input: int(en.input), Position: en.position, Redriven: en.redriven}
+	frame, _, _ := abi.Next(frames[en.at:])
+	r.Decode(frame)
+	return r
+}
+
+var errShortReply = errors.New("the plugin answered fewer items than it was given")
+
+func nextReply(list []byte, into *abi.Reply) (rest []byte, err error) {
+	frame, rest, ok := abi.Next(list)
+	if !ok || !into.Decode(frame) {
+		return nil, errShortReply
+	}
+	return rest, nil
+}
+
+// failure words a reply that is not a success. It is never empty.
+func failure(reply *abi.Reply) string {
+	if reply.Status != abi.StatusFailed {
+		return fmt.Sprintf("the plugin answered with status %d, which this operation does not have", reply.Status)
+	}
+	if len(reply.Body) == 0 {
+		return "the plugin failed and gave no reason"
+	}
+	return clipBytes(reply.Body)
+}
+
+func clipBytes(text []byte) string {
+	return clip(string(text[:min(len(text), limit.ReasonBytes+1)]))
+}
+
+// clip makes text valid UTF-8 of at most limit.ReasonBytes.
+func clip(text string) string {
+	const more = "…"
+	if text = strings.ToValidUTF8(text, "\uFFFD"); len(text) <= limit.ReasonBytes {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit.ReasonBytes-len(more)], "") + more
+}

@@ -1,0 +1,279 @@
+// Package engine turns records and clock ticks into windowed results. It does
+// no I/O, starts no goroutine and reads no clock: its outputs are a function of
+// its input, whatever the batch boundaries, extra ticks and snapshots.
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/core/watermark"
+	"github.com/wasmark/wasmark/host/internal/core/window"
+)
+
+// Rules is a version of the rules that decide an engine's outputs. A recovery
+// has to give the outputs that the run before it gave, so a change to any
+// output makes a new version, and the engine keeps the old ones.
+type Rules int
+
+// The versions of the rules.
+const (
+	FirstRules Rules = 1
+	// NewestRules mark every result that may lack records as partial, and thin
+	// out watermark messages in silence.
+	NewestRules Rules = 2
+)
+
+// Options are the facts about a run that its pipeline file does not hold.
+type Options struct {
+	Rules      Rules // 0 means NewestRules
+	Generation uint64
+	Arrival    bool // records carry arrival times; false turns the options of the arrival clock off
+	Progress   bool // give Progress outputs
+
+	// StartBy is an arrival time from which max_wait moves the watermark even if nothing has arrived, or 0.
+	StartBy int64
+
+	// The input is cut at these times. Events before From may be missing, and
+	// a source that ends does so at Until, though its stream may go on. A
+	// result says partial if its window may lack records for either reason.
+	From, Until       int64
+	HasFrom, HasUntil bool
+
+	// Emit gets every output in order. It may block, and an error ends the
+	// engine. It must not call the engine.
+	Emit func(*Output) error
+
+	// Begin, unless nil, takes the plugin's larger jobs in parts, while the engine
+	// prepares and reads the others. None is under way when a method returns.
+	Begin Begin
+}
+
+// Engine runs one pipeline, on one goroutine at a time. Once the plugin
+// or Emit has failed, every method that can fail gives that error.
+type Engine struct {
+	rules
+	plugin Plugin
+
+	tracker *watermark.Tracker
+	store   window.Store[accumulator]
+	eval    evaluator
+	out     outbox
+	counts  Counts
+
+	coverage coverage
+
+	applied  int64          // the W that horizon was made from
+	horizon  window.Horizon // Expired is also the output watermark
+	boundary int64          // with Progress: the output watermark at which the next message is due
+	silent   bool           // boundary lies beyond every window that holds an event, and may have been put off
+	overdue  bool           // a restore under other settings has left a step to take
+
+	least, greatest int64 // the event times that windows can hold
+	newest          int64 // the greatest time that a record has given so far, or watermark.None
+	warned          map[string]bool
+
+	event      window.Event // scratch
+	partitions []*watermark.Partition
+}
+
+// rules is a pipeline as the engine needs it. Durations are nanoseconds.
+type rules struct {
+	version     Rules
+	sources     []spec.Source // at least one
+	shape       spec.Window
+	partitionBy spec.PartitionBy
+	watermark   watermark.Config
+
+	arrival, progress, final bool
+	hasUntil, sharded        bool
+	maxFuture, early         int64
+	spacing, freshness       int64 // how far apart windows start, and sla.freshness
+	// How far W must be beyond a window's end for it to fire, and to expire.
+	fireDelay, expireDelay int64
+}
+
+func rulesOf(p *spec.Pipeline, o Options) rules {
+	w := &p.Watermark
+	r := rules{sources: p.Sources, shape: p.Window, partitionBy: w.PartitionBy, arrival: o.Arrival, progress: o.Progress}
+	r.version, r.hasUntil, r.sharded = cmp.Or(o.Rules, NewestRules), o.HasUntil, p.Shards > 1
+	r.spacing, r.freshness = windowSpacing(p.Window), int64(p.Freshness)
+	if len(r.sources) == 0 {
+		r.sources = []spec.Source{{}}
+	}
+	if r.partitionBy.Kind == "" {
+		r.partitionBy.Kind = spec.ByNone
+	}
+	r.watermark = watermark.Config{
+		Partitioned: r.partitionBy.Kind != spec.ByNone, Listed: w.Partitions,
+		Lag: int64(w.Lag), Punctuated: w.Strategy == spec.Punctuated,
+		Adaptive: w.Strategy == spec.Adaptive, Completeness: w.Completeness, MaxLag: int64(w.MaxLag),
+	}
+	for _, s := range r.sources {
+		r.watermark.Upstream = append(r.watermark.Upstream, s.Pipeline != "")
+	}
+	if o.Arrival {
+		r.watermark.IdleTimeout, r.watermark.Silence = int64(w.IdleTimeout), int64(w.AdvanceOnSilence)
+		r.watermark.MaxWait, r.watermark.Interval = int64(w.MaxWait), int64(w.Interval)
+		r.watermark.StartBy = o.StartBy
+		r.maxFuture, r.early = int64(w.MaxFuture), int64(p.Emit.Early)
+	}
+	if p.Window.Type == spec.Session {
+		r.fireDelay = 1 // an event at W would still join a session that ends at W
+	}
+	r.expireDelay = watermark.Later(r.fireDelay, int64(p.Late.Allowed))
+	if p.Emit.Final {
+		r.final, r.fireDelay, r.early = true, r.expireDelay, 0
+	}
+	return r
+}
+
+// New returns an engine that has read nothing. A pipeline without sources has one input.
+func New(p *spec.Pipeline, plugin Plugin, o Options) (*Engine, error) {
+	e := assemble(p, plugin, o)
+	if err := e.open(watermark.New(e.watermark), window.Horizon{Fired: watermark.None, Expired: watermark.None}); err != nil {
+		return nil, fmt.Errorf("start engine: %w", err)
+	}
+	return e, nil
+}
+
+func assemble(p *spec.Pipeline, plugin Plugin, o Options) *Engine {
+	e := &Engine{rules: rulesOf(p, o), plugin: plugin, newest: watermark.None}
+	e.coverage = newCoverage(&e.rules, o)
+	e.out = outbox{emit: o.Emit, counts: &e.counts, coverage: &e.coverage, format: newFormatter(p.Name, o)}
+	e.eval = evaluator{plugin: plugin, begin: o.Begin, out: &e.out}
+	return e
+}
+
+// open gives the engine its tracker and an empty store.
+func (e *Engine) open(t *watermark.Tracker, h window.Horizon) (err error) {
+	if e.plugin == nil || e.out.emit == nil {
+		return errors.New("it needs a plugin and an Emit function")
+	}
+	if e.version < FirstRules || e.version > NewestRules {
+		return fmt.Errorf("this host does not know version %d of the rules for outputs, so upgrade it", e.version)
+	}
+	e.store, err = newStore(e.shape, window.Options[accumulator]{Evaluator: &e.eval, Horizon: h, Early: e.early > 0})
+	if err != nil {
+		return err
+	}
+	e.tracker, e.applied, e.horizon = t, t.W, h
+	e.least, e.greatest = e.store.Range()
+	e.boundary = window.Never
+	if e.progress {
+		e.planMessage()
+	}
+	return nil
+}
+
+func newStore(w spec.Window, o window.Options[accumulator]) (window.Store[accumulator], error) {
+	calendars := map[spec.Unit]func(*time.Location) window.Grid{spec.Day: window.Days, spec.Week: window.Weeks, spec.Month: window.Months}
+	switch {
+	case w.Type == spec.Tumbling && w.Size > 0:
+		return window.NewFixed(window.Regular(int64(w.Size), int64(w.Size), int64(w.Offset)), o), nil
+	case w.Type == spec.Sliding && 0 < w.Slide && w.Slide <= w.Size:
+		return window.NewFixed(window.Regular(int64(w.Size), int64(w.Slide), int64(w.Offset)), o), nil
+	case w.Type == spec.Session && w.Gap > 0:
+		return window.NewSessions(int64(w.Gap), o), nil
+	case w.Type == spec.Calendar && calendars[w.Unit] != nil:
+		zone, err := time.LoadLocation(w.TimeZone)
+		if err != nil {
+			return nil, fmt.Errorf("window.time_zone: %w", err)
+		}
+		return window.NewFixed(calendars[w.Unit](zone), o), nil
+	}
+	return nil, fmt.Errorf("there are no such windows as %s", describeWindow(w))
+}
+
+// Process handles a batch. When it returns, all that the batch gave has been emitted.
+func (e *Engine) Process(b *Batch) error {
+	if e.eval.err == nil && !b.ready {
+		e.eval.err = b.Extract(e.plugin)
+	}
+	e.catchUp()
+	for i := 0; i < len(b.entries) && e.eval.err == nil; i++ {
+		en := &b.entries[i]
+		if i%lookAhead == 0 && en.n > 0 {
+			coming := b.hashes[en.first:]
+			e.store.Expect(coming[:min(len(coming), lookAhead)])
+		}
+		switch {
+		case en.input < 0 || int(en.input) >= len(e.sources):
+			e.eval.err = e.noSuchInput(int(en.input))
+		case en.kind != upstreamWatermark:
+			e.record(b, en)
+		case e.watermark.Upstream[en.input]:
+			e.arrive(en)
+			e.inheritPartial(b, en)
+			e.tracker.InheritShard(int(en.input), int(en.shard), int(en.shards), en.at)
+			e.step(false)
+		default:
+			e.eval.err = fmt.Errorf("input %d got a watermark message, but is not a pipeline", en.input)
+		}
+	}
+	return e.eval.flush()
+}
+
+// lookAhead is how many events the store is told of in advance, so that it can wait for the memory of all at once.
+const lookAhead = 32
+
+// Tick moves the arrival clock in silence. The caller must have handed over
+// every record stored up to now. A time behind the clock moves nothing.
+func (e *Engine) Tick(now int64) error {
+	e.catchUp()
+	if e.arrival {
+		e.advance(now)
+	}
+	return e.eval.flush()
+}
+
+// EndInput says that a source has reached its end, and holds nothing back any
+// more. Ending the last source is the same as Finish.
+func (e *Engine) EndInput(i int) error {
+	if i < 0 || i >= len(e.sources) {
+		return e.noSuchInput(i)
+	}
+	e.catchUp()
+	e.noteCut()
+	e.tracker.EndSource(i)
+	e.step(false)
+	return e.eval.flush()
+}
+
+// Finish ends the input: every open window fires and expires in one step.
+func (e *Engine) Finish() error {
+	e.catchUp()
+	e.noteCut()
+	e.tracker.EndAll()
+	e.step(false)
+	return e.eval.flush()
+}
+
+func (e *Engine) noSuchInput(i int) error {
+	return fmt.Errorf("there is no input %d: the pipeline has %d", i, len(e.sources))
+}
+
+// Clock returns the arrival clock, which is math.MinInt64 before the first record or tick.
+func (e *Engine) Clock() int64 { return e.tracker.Clock }
+
+// Watermark returns W, which is math.MinInt64 while there is none and math.MaxInt64 after the end.
+func (e *Engine) Watermark() int64 { return e.tracker.W }
+
+// GreatestTime returns the greatest event time that the engine has read, if it has
+// read any. A snapshot taken under FirstRules keeps only a close lower bound.
+func (e *Engine) GreatestTime() (int64, bool) { return e.newest, e.newest != watermark.None }
+
+// Counts returns what the pipeline has done so far.
+func (e *Engine) Counts() Counts { return e.counts }
+
+// OpenWindows returns the number of windows that have events and have not
+// expired. For sliding windows it counts panes, which are what takes memory.
+func (e *Engine) OpenWindows() int { return e.store.Len() }
+
+// StateBytes estimates the memory that windows and partitions take.
+func (e *Engine) StateBytes() int64 {
+	return e.store.Bytes() + e.eval.kept + int64(len(e.eval.values)) + e.tracker.Bytes()
+}

@@ -1,0 +1,249 @@
+package engine
+
+import (
+	"encoding/binary"
+
+	"github.com/wasmark/wasmark/abi"
+	"github.com/wasmark/wasmark/host/internal/core/window"
+)
+
+// evaluator does what a window store asks of the plugin, later and in bulk,
+// since a call into Wasm costs as much as a dozen events. Every value is the
+// one that calling at once would give.
+//
+// A value waits in one shared buffer, linked to the others of its accumulator.
+// Reading an accumulator seals its waiting values into an add task. Tasks are
+// put in stages, which cycle through add, merge and finish: each goes in the
+// first stage of its kind that is after the last write to what it reads, and
+// after the last use of what it writes. So the tasks of one stage do not depend
+// on each other, and settle runs them in one call, or a few if they are large.
+//
+// Between calls to the engine there are no tasks, but values may be waiting.
+type evaluator struct {
+	plugin Plugin
+	begin  Begin // may be nil
+	out    *outbox
+	err    error // the first; after it nothing is queued or emitted
+
+	values      []byte   // a link to the next, then a Value frame, for each
+	listed      []placed // all that have had a value since the last fold
+	listedBytes int      // their size at the time
+	waiting     int      // how many of them have values waiting
+
+	tasks  []task
+	stages []stage
+	parts  []*accumulator // of merge tasks
+	load   int            // the size of the accumulators that tasks read
+
+	call         // being filled
+	begun []call // oldest first; past its length lie spare buffers
+
+	failures failures
+
+	kept    int64 // the memory that the store's accumulators point to
+	touched byte  // keeps the loads of touch alive
+	fired   bool  // the engine clears it
+}
+
+type task struct {
+	acc  *accumulator // finish: nil if the outbox has a copy
+	at   uint32       // add: the first value; merge: the first part; finish: the place in the outbox
+	n    uint32       // merge: the number of parts
+	next int32        // in its stage, or -1
+}
+
+type stage struct{ first, last int32 }
+
+// The kinds of stage: a stage's number modulo 3.
+const (
+	finishing = iota
+	adding
+	merging
+)
+
+const (
+	linkBytes = 4
+	// A request ends at the first item that takes it past this size.
+	requestBytes = 256 << 10
+	// A call that is begun elsewhere takes a plugin longer than a core takes to wake.
+	begunBytes, mostBegun = 24 << 10, 16
+	// Values may wait until they pass the size of their accumulators, within these bounds.
+	leastWaiting, mostWaiting = 512 << 10, 256 << 20
+	// A queue is settled at these sizes. At three stages a task, its stages fit a uint16.
+	mostTasks, mostParts, mostLoad = 1024, 16 << 10, 4 << 20
+)
+
+func (v *evaluator) Add(into *accumulator, e *window.Event) {
+	at := uint32(len(v.values)) + 1
+	v.values = e.Append(append(v.values, 0, 0, 0, 0))
+	if into.head != 0 {
+		binary.LittleEndian.PutUint32(v.values[into.tail-1:], at)
+	} else {
+		into.head = at
+		v.waiting++
+		if !into.listed {
+			into.listed = true
+			v.listed = append(v.listed, placed{into, e.Place})
+			v.listedBytes += len(into.data())
+		}
+	}
+	into.tail = at
+	if len(v.values) > leastWaiting && len(v.values) > min(v.listedBytes, mostWaiting) {
+		v.fold()
+	}
+}
+
+// seal turns the values that wait for a into a task.
+func (v *evaluator) seal(a *accumulator) {
+	if a.head == 0 {
+		return
+	}
+	a.wrote = v.queue(task{acc: a, at: a.head}, adding, a.used)
+	a.used, a.head, a.tail = a.wrote, 0, 0
+	v.waiting--
+}
+
+func (v *evaluator) Merge(into *accumulator, parts []*accumulator) {
+	var after uint16
+	for _, p := range parts {
+		v.seal(p)
+		after = max(after, p.wrote)
+	}
+	s := v.queue(task{acc: into, at: uint32(len(v.parts)), n: uint32(len(parts))}, merging, max(after, into.used))
+	for _, p := range parts {
+		p.used = max(p.used, s)
+		v.load += len(p.data())
+	}
+	into.wrote, into.used = s, s
+	v.parts = append(v.parts, parts...)
+	v.relieve()
+}
+
+func (v *evaluator) Fire(f window.Firing[accumulator]) {
+	a := f.Acc
+	v.seal(a)
+	if a.wrote == 0 && a.large == nil && !a.failed {
+		// Copied now, it need not be fetched again, as it would be when a million windows fire.
+		v.queue(task{at: v.out.reserve(&f, a.data())}, finishing, 0)
+	} else {
+		a.used = max(a.used, v.queue(task{acc: a, at: v.out.reserve(&f, nil)}, finishing, a.wrote))
+		v.load += len(a.data())
+	}
+	v.fired = true
+	v.relieve()
+}
+
+func (v *evaluator) Release(a *accumulator) {
+	a.released = true
+	v.kept -= int64(a.outside())
+	if a.failed {
+		v.failures.remove(a)
+	}
+}
+
+// queue puts t in the first stage of its kind after a given one, and returns that stage.
+func (v *evaluator) queue(t task, kind, after uint16) uint16 {
+	s := after + 1 + (kind+2-after%3)%3
+	for len(v.stages) <= int(s) {
+		v.stages = append(v.stages, stage{-1, -1})
+	}
+	i := int32(len(v.tasks))
+	t.next = -1
+	v.tasks = append(v.tasks, t)
+	if st := &v.stages[s]; st.first < 0 {
+		*st = stage{i, i}
+	} else {
+		v.tasks[st.last].next, st.last = i, i
+	}
+	return s
+}
+
+// relieve settles a queue that has grown large.
+func (v *evaluator) relieve() {
+	most := mostTasks
+	if v.begin != nil {
+		most *= 4 // so that several calls are under way at once
+	}
+	if len(v.tasks) >= most || len(v.out.queue) >= most || len(v.parts) >= mostParts || v.load >= mostLoad {
+		v.settle()
+	}
+}
+
+// fold adds every waiting value to its accumulator.
+func (v *evaluator) fold() {
+	for _, a := range v.listed {
+		a.listed = false
+		v.seal(a.accumulator)
+		v.relieve()
+	}
+	v.settle()
+	if v.failures.unlisted {
+		v.reportFailures()
+	}
+	clear(v.listed)
+	v.values, v.listed, v.listedBytes = v.values[:0], v.listed[:0], 0
+}
+
+// flush emits all that is queued.
+func (v *evaluator) flush() error {
+	// The list keeps expired windows in memory, so it must not be mostly those.
+	if len(v.listed) > 2*v.waiting {
+		v.fold()
+	} else {
+		v.settle()
+	}
+	if v.failures.unlisted {
+		v.fold()
+	}
+	return v.err
+}
+
+// shrink frees the buffers of an evaluator that has just folded.
+func (v *evaluator) shrink() {
+	*v = evaluator{plugin: v.plugin, begin: v.begin, out: v.out, err: v.err, failures: v.failures, kept: v.kept}
+}
+
+// settle runs the queued tasks and emits the queued outputs.
+func (v *evaluator) settle() {
+	v.touch()
+	for s, st := range v.stages {
+		switch s % 3 {
+		case adding:
+			v.run(abi.OpAdd, st, v.askAdd)
+		case merging:
+			v.run(abi.OpMerge, st, v.askMerge)
+		case finishing:
+			v.run(abi.OpFinish, st, v.askFinish)
+		}
+	}
+	v.deliver()
+	for _, t := range v.tasks {
+		if t.acc != nil {
+			t.acc.wrote, t.acc.used = 0, 0
+			v.failures.unlisted = v.failures.unlisted || v.failures.isNew(t.acc)
+		}
+	}
+	for _, p := range v.parts {
+		p.used = 0
+	}
+	clear(v.tasks)
+	clear(v.parts)
+	v.tasks, v.parts, v.stages, v.load = v.tasks[:0], v.parts[:0], v.stages[:0], 0
+	v.out.reset()
+}
+
+// touch reads each task's accumulator in a tight loop, in which the processor
+// waits for many cache misses at once.
+func (v *evaluator) touch() {
+	for _, t := range v.tasks {
+		if t.acc != nil && t.acc.large != nil {
+			v.touched += (*t.acc.large)[0]
+		}
+	}
+}
+
+func (v *evaluator) deliver() {
+	if v.err == nil {
+		v.err = v.out.deliver()
+	}
+}

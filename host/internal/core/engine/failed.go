@@ -1,0 +1,95 @@
+package engine
+
+import (
+	"container/list"
+	"fmt"
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/core/window"
+)
+
+// FailedWindow is an open window for which the plugin's add or merge has failed.
+// It will be rejected in place of its result. With sliding windows the bounds
+// are those of a pane, and every window that covers it will be rejected.
+type FailedWindow struct {
+	Key    string    `json:"key"`
+	Start  time.Time `json:"start"`
+	End    time.Time `json:"end"`
+	Reason string    `json:"reason"`
+}
+
+// ShownFailures is the most failed windows that an [Explanation] lists. While
+// that many are open, further ones give no warning.
+const ShownFailures = 10
+
+// placed is an accumulator with the key and the window that it belongs to.
+type placed struct {
+	*accumulator
+	window.Place
+}
+
+// failures holds the failed accumulators of a store, in the order in which they were found.
+type failures struct {
+	order    *list.List // of placed
+	elements map[*accumulator]*list.Element
+	unlisted bool // a task has left an accumulator failed that is not in the list
+}
+
+// isNew reports whether an accumulator has failed and belongs in the list, but is not there yet.
+func (f *failures) isNew(a *accumulator) bool {
+	return a.failed && !a.released && f.elements[a] == nil
+}
+
+func (f *failures) add(p placed) {
+	if f.order == nil {
+		f.order, f.elements = list.New(), map[*accumulator]*list.Element{}
+	}
+	f.elements[p.accumulator] = f.order.PushBack(p)
+}
+
+func (f *failures) remove(a *accumulator) {
+	if element := f.elements[a]; element != nil {
+		f.order.Remove(element)
+		delete(f.elements, a)
+	}
+}
+
+func (f *failures) count() int { return len(f.elements) }
+
+// first returns the failed windows that were found first.
+func (f *failures) first() (windows []FailedWindow) {
+	if f.order == nil {
+		return nil
+	}
+	for element := f.order.Front(); element != nil && len(windows) < ShownFailures; element = element.Next() {
+		windows = append(windows, element.Value.(placed).describe())
+	}
+	return windows
+}
+
+func (p placed) describe() FailedWindow {
+	return FailedWindow{Key: p.Key, Start: known(p.Span.Start), End: known(p.Span.End), Reason: string(p.data())}
+}
+
+// reportFailures lists the accumulators that have failed since the last fold, and warns of them.
+// An add or the merge of two sessions always concerns an accumulator that has had a value since then.
+func (v *evaluator) reportFailures() {
+	v.failures.unlisted = false
+	for _, p := range v.listed {
+		if !v.failures.isNew(p.accumulator) {
+			continue
+		}
+		v.failures.add(p)
+		if v.failures.count() <= ShownFailures {
+			v.out.note(&Output{Kind: Warning, Reason: failureWarning(p)})
+		}
+	}
+	v.settle()
+}
+
+func failureWarning(p placed) string {
+	return fmt.Sprintf("the events of key %q in [%s, %s) will give no result, because the plugin failed in %s. "+
+		"Fix the plugin or raise the limit that it met, which saves later windows. "+
+		"To compute this one again, read its records again with `wasmark apply --reset`",
+		clip(p.Key), appendTime(nil, p.Span.Start), appendTime(nil, p.Span.End), p.data())
+}

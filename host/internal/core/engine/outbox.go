@@ -1,0 +1,170 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/wasmark/wasmark/abi"
+	"github.com/wasmark/wasmark/host/internal/core/watermark"
+	"github.com/wasmark/wasmark/host/internal/core/window"
+)
+
+// outbox keeps outputs in the order in which the engine decided on them, while
+// the plugin works out the results among them in another.
+type outbox struct {
+	emit     func(*Output) error
+	counts   *Counts
+	coverage *coverage
+	format   formatter
+
+	queue []pending
+	done  int       // how many of queue have been delivered
+	text  []byte    // what they keep
+	spare []*Output // delivered notes, for reuse
+
+	sent     bool // a result has gone out since the last watermark message
+	output   Output
+	replaces []window.Span
+}
+
+type pending struct {
+	window.Firing[accumulator]
+	note     *Output
+	keyAt    int // in text
+	from, to int // likewise: any copy of the accumulator, then the value or the reason
+	state    pendingState
+	partial  bool // judged when the window fires, since more may be missing by the time of delivery
+}
+
+type pendingState uint8
+
+const (
+	unanswered pendingState = iota
+	answered
+	withheld
+	failed
+	noted
+	notedIfSent // a watermark message that goes out only if its step sent a result
+)
+
+// reserve keeps a place for the result of a firing.
+func (o *outbox) reserve(f *window.Firing[accumulator], acc []byte) uint32 {
+	n, at := len(o.queue), len(o.text)
+	o.text = append(append(o.text, f.Key...), acc...)
+	o.queue = slices.Grow(o.queue, 1)[:n+1] // reset has cleared it
+	p := &o.queue[n]
+	p.Firing, p.keyAt, p.from, p.to = *f, at, at+len(f.Key), len(o.text)
+	p.partial = o.coverage.partial(f.Span, f.Final)
+	return uint32(n)
+}
+
+// key returns a copy of p's key, which is nearer at hand than the store's.
+func (o *outbox) key(p *pending) []byte { return o.text[p.keyAt:][:len(p.Key)] }
+
+func (o *outbox) answer(p *pending, reply *abi.Reply) {
+	switch reply.Status {
+	case abi.StatusOK:
+		from := len(o.text)
+		text, err := appendOneLine(o.text, reply.Body)
+		if err != nil {
+			o.fail(p, clip("finish: the result is not valid JSON: "+err.Error()))
+			return
+		}
+		o.text, p.state, p.from, p.to = text, answered, from, len(text)
+	case abi.StatusNone:
+		p.state = withheld
+	default:
+		o.fail(p, failureOf(abi.OpFinish, reply))
+	}
+}
+
+func (o *outbox) fail(p *pending, reason string) {
+	p.state, p.from = failed, len(o.text)
+	o.text = append(o.text, reason...)
+	p.to = len(o.text)
+}
+
+// blank returns an output to fill in and hand to note.
+func (o *outbox) blank() *Output {
+	n := len(o.spare) - 1
+	if n < 0 {
+		return new(Output)
+	}
+	note := o.spare[n]
+	o.spare = o.spare[:n]
+	return note
+}
+
+// note queues an output that needs nothing from the plugin.
+func (o *outbox) note(note *Output) {
+	o.queue = append(o.queue, pending{note: note, state: noted})
+}
+
+// progress queues the watermark message that ends a step.
+func (o *outbox) progress(w, partialUntil int64, crossed bool) {
+	note := o.blank()
+	note.Kind, note.Watermark, note.HasWatermark = Progress, w, w != watermark.None
+	if partialUntil != watermark.None {
+		note.PartialUntil, note.HasPartialUntil = partialUntil, true
+	}
+	if o.note(note); !crossed {
+		o.queue[len(o.queue)-1].state = notedIfSent
+	}
+}
+
+// deliver emits the outputs before the first that is unanswered.
+func (o *outbox) deliver() error {
+	for ; o.done < len(o.queue); o.done++ {
+		p := &o.queue[o.done]
+		if p.state == unanswered {
+			return nil
+		}
+		if out := o.complete(p); out != nil {
+			if err := o.emit(out); err != nil {
+				return fmt.Errorf("emit: %w", err)
+			}
+		}
+		if p.note != nil {
+			*p.note = Output{Events: p.note.Events[:0]}
+			o.spare = append(o.spare, p.note)
+		}
+	}
+	return nil
+}
+
+// complete returns the output for p, if it gives one.
+func (o *outbox) complete(p *pending) *Output {
+	if p.note != nil {
+		if p.state == notedIfSent && !o.sent {
+			return nil
+		}
+		o.sent = o.sent && p.note.Kind != Progress
+		return p.note
+	}
+	out := &o.output
+	*out = Output{Window: Window{p.Key, p.Start, p.End}, Timing: p.Timing} // emit may have changed any field
+	if p.state == answered {
+		o.counts.Results++
+		o.sent = true
+		out.Revision, o.replaces = p.Send(o.replaces[:0])
+		out.Kind, out.Body = Result, o.format.result(p, o.key(p), out.Revision, o.replaces, o.text[p.from:p.to])
+		return out
+	}
+	if p.Withhold(); p.state == withheld {
+		return nil
+	}
+	o.counts.RejectedWindows++
+	out.Kind, out.Reason = RejectedWindow, string(o.text[p.from:p.to])
+	return out
+}
+
+func (o *outbox) reset() {
+	clear(o.queue)
+	o.queue, o.done, o.text = o.queue[:0], 0, o.text[:0]
+}
+
+// shrink frees the buffers of an empty outbox.
+func (o *outbox) shrink() {
+	*o = outbox{emit: o.emit, counts: o.counts, coverage: o.coverage, format: o.format}
+	o.format.line = nil
+}

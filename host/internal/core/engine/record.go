@@ -1,0 +1,280 @@
+package engine
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/wasmark/wasmark/abi"
+	"github.com/wasmark/wasmark/host/internal/core/limit"
+	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/core/watermark"
+	"github.com/wasmark/wasmark/host/internal/core/window"
+)
+
+const (
+	lateReason        = "every window of the event had expired: raise watermark.lag or late.allowed to keep such events"
+	lateSessionReason = "the event's session had expired: raise watermark.lag or late.allowed to keep such events"
+)
+
+// record handles one record: it is rejected whole, or its events are judged one by one.
+func (e *Engine) record(b *Batch, en *entry) {
+	if e.arrive(en) {
+		e.counts.Stragglers++
+	}
+	e.tracker.Record()
+	e.counts.Records++
+	if en.redriven {
+		e.counts.Redriven++
+	}
+	if en.rejected {
+		e.reject(b, en, b.reasons[en.first], nil)
+		return
+	}
+	var r reading
+	r.Batch, r.input, r.items = b, int(en.input), b.items[en.first:en.first+en.n]
+	r.follows = e.tracker.Follows(r.input)
+	if e.watermark.Partitioned && e.partitionBy.Kind != spec.ByPlugin {
+		r.named = e.recordPartition(b.record(en))
+	}
+	if reason, culprit := e.vet(&r); reason != "" {
+		e.reject(b, en, reason, culprit)
+		return
+	}
+
+	partial := e.watermark.Upstream[r.input] && isPartialResult(b.record(en).Payload)
+	var late *Output
+	events := 0
+	for i := range r.items {
+		it := &r.items[i]
+		if !e.counted(it) {
+			continue
+		}
+		if it.time > e.newest {
+			e.noteTime(it.time)
+		}
+		if it.kind == abi.KindEvent {
+			if partial {
+				e.noteMissing(window.Span{Start: it.time, End: it.time + 1})
+			}
+			if !e.add(b, it, b.hashes[int(en.first)+i]) {
+				if late == nil {
+					late = e.late(b, en, it)
+				}
+				late.Events = append(late.Events, events)
+			}
+			events++
+		}
+		if r.follows {
+			p := e.partitions[i]
+			if p == nil {
+				p = e.tracker.Join(r.input, e.partitionOf(&r, it))
+			}
+			if it.kind == abi.KindWatermark {
+				e.tracker.Punctuate(p, it.time)
+			} else {
+				e.tracker.Observe(p, it.time, !en.redriven)
+			}
+		}
+		e.step(false)
+	}
+	switch {
+	case late != nil:
+		e.counts.Late++
+		e.note(late)
+	case events > 0:
+		e.counts.Aggregated++
+	default:
+		e.counts.Skipped++
+	}
+}
+
+// reading is a record that the plugin has accepted.
+type reading struct {
+	*Batch
+	input   int
+	items   []item
+	follows bool   // its times move its source's watermark
+	named   []byte // the partition that its subject or headers name
+}
+
+// counted reports whether an item's time means anything to this pipeline.
+func (e *Engine) counted(it *item) bool {
+	return it.kind == abi.KindEvent || it.kind == abi.KindTime || it.kind == abi.KindWatermark && e.watermark.Punctuated
+}
+
+// add reports whether any window took the event.
+func (e *Engine) add(b *Batch, it *item, hash uint32) bool {
+	e.counts.Events++
+	ev := &e.event
+	ev.Time, ev.Ordinal, ev.Bytes, ev.Key, ev.Hash = it.time, e.counts.Events, b.value(it), b.key(it), hash
+	switch e.store.Add(ev) {
+	case window.Refused:
+		e.counts.LateEvents++
+		return false
+	case window.PartlyTaken:
+		e.counts.PartlyLateEvents++
+	case window.Taken:
+	}
+	return true
+}
+
+// vet passes on a record's warnings, looks up its partitions into
+// e.partitions, and returns any reason to reject it. It moves nothing.
+func (e *Engine) vet(r *reading) (reason string, culprit *item) {
+	latest := e.greatest
+	if clock := e.tracker.Clock; r.follows && e.maxFuture > 0 && clock != watermark.None {
+		latest = min(latest, watermark.Later(clock, e.maxFuture))
+	}
+	if len(r.items) > len(e.partitions) {
+		e.partitions = make([]*watermark.Partition, 2*len(r.items))
+	}
+	unknown := 0
+	for i := range r.items {
+		it := &r.items[i]
+		if it.kind == abi.KindWarning {
+			e.warn(r.key(it), r.value(it))
+		}
+		if !e.counted(it) || reason != "" {
+			continue
+		}
+		if it.time < e.least || it.time > latest {
+			reason, culprit = e.untimely(it, latest), it
+		}
+		if !r.follows {
+			continue
+		}
+		name := e.partitionOf(r, it)
+		if len(name) > limit.PartitionBytes {
+			reason, culprit = fmt.Sprintf("the partition's name has %d bytes and the limit is %d: partition by something shorter",
+				len(name), limit.PartitionBytes), it
+		} else if reason != "" && len(name) > 0 {
+			reason = clip(fmt.Sprintf("partition %q: %s", name, reason))
+		}
+		if e.partitions[i] = e.tracker.Find(r.input, name); e.partitions[i] == nil {
+			unknown++
+		}
+	}
+	if reason == "" && unknown > 0 && e.tracker.Len()+unknown > limit.Partitions && e.overcrowds(r) {
+		return fmt.Sprintf("the pipeline would have more than %d partitions: partition by something with fewer values, "+
+			"or set watermark.idle_timeout so that silent ones are forgotten", limit.Partitions), nil
+	}
+	return reason, culprit
+}
+
+// untimely returns why a time that is out of range rejects its record, if it does.
+func (e *Engine) untimely(it *item, latest int64) string {
+	switch {
+	case it.time > latest && latest < e.greatest:
+		return fmt.Sprintf("the event time %s is more than %s ahead of the record's arrival at %s: "+
+			"fix the sender's clock or the time's unit, or raise watermark.max_future",
+			appendTime(nil, it.time), spec.FormatDuration(time.Duration(e.maxFuture)), appendTime(nil, e.tracker.Clock))
+	case it.kind == abi.KindWatermark:
+		return "" // it has no window
+	}
+	return fmt.Sprintf("the event time %s is within a window's length of the ends of time, in 1677 and 2262: "+
+		"check the time's unit", appendTime(nil, it.time))
+}
+
+// overcrowds counts each unknown partition once, which is too slow for every record.
+func (e *Engine) overcrowds(r *reading) bool {
+	unknown := map[string]bool{}
+	for i := range r.items {
+		if it := &r.items[i]; e.counted(it) && e.partitions[i] == nil {
+			unknown[string(e.partitionOf(r, it))] = true
+		}
+	}
+	return e.tracker.Len()+len(unknown) > limit.Partitions
+}
+
+func (e *Engine) partitionOf(r *reading, it *item) []byte {
+	if e.watermark.Partitioned && e.partitionBy.Kind == spec.ByPlugin {
+		return r.partition(it)
+	}
+	return r.named
+}
+
+// recordPartition returns the partition that a record's subject or headers name. If they name none, it is "".
+func (e *Engine) recordPartition(r Record) []byte {
+	switch e.partitionBy.Kind {
+	case spec.ByToken:
+		return token(r.Subject, e.partitionBy.Token)
+	case spec.ByHeader:
+		return header(r.Headers, e.partitionBy.Header)
+	default:
+		return r.Subject
+	}
+}
+
+func token(subject []byte, n int) (found []byte) {
+	for range n {
+		found, subject, _ = bytes.Cut(subject, []byte{'.'})
+	}
+	return found
+}
+
+// header returns the first value of a header. Clients differ on the case of
+// names, so another case does if the exact name is missing.
+func header(list []byte, name string) (value []byte) {
+	for {
+		var h abi.Header
+		frame, rest, ok := abi.Next(list)
+		if !ok || !h.Decode(frame) {
+			return value
+		}
+		if string(h.Name) == name {
+			return h.Value
+		}
+		if value == nil && len(h.Name) == len(name) && strings.EqualFold(string(h.Name), name) {
+			value = h.Value
+		}
+		list = rest
+	}
+}
+
+func (e *Engine) late(b *Batch, en *entry, first *item) *Output {
+	o := e.about(b, en, first)
+	o.Kind, o.Reason = LateRecord, lateReason
+	if e.shape.Type == spec.Session {
+		o.Reason = lateSessionReason
+	}
+	return o
+}
+
+func (e *Engine) reject(b *Batch, en *entry, reason string, culprit *item) {
+	e.counts.Rejected++
+	o := e.about(b, en, culprit)
+	o.Kind, o.Reason = RejectedRecord, reason
+	e.note(o)
+}
+
+// about begins an output that gives a record back. The item may be nil.
+func (e *Engine) about(b *Batch, en *entry, it *item) *Output {
+	o := e.out.blank()
+	o.Record = b.record(en)
+	if w := e.tracker.W; w != watermark.None {
+		o.Watermark, o.HasWatermark = w, true
+	}
+	if it != nil {
+		o.Time, o.HasTime = it.time, true
+	}
+	return o
+}
+
+func (e *Engine) warn(name, message []byte) {
+	name = name[:min(len(name), limit.ReasonBytes)]
+	if e.warned[string(name)] || len(e.warned) == limit.Warnings {
+		return
+	}
+	if e.warned == nil {
+		e.warned = map[string]bool{}
+	}
+	e.warned[string(name)] = true
+	e.note(&Output{Kind: Warning, Reason: clipBytes(message)})
+}
+
+func (e *Engine) note(o *Output) {
+	e.out.note(o)
+	e.eval.relieve()
+}

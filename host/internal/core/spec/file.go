@@ -1,0 +1,93 @@
+package spec
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/wasmark/wasmark/host/internal/core/limit"
+)
+
+// File is a pipeline together with the place where it was written.
+type File struct {
+	Pipeline
+	Path string
+
+	root *node
+}
+
+// Errorf returns an [*Error] at the value that the JSON Pointer names, or at
+// its nearest parent that the file has.
+func (f *File) Errorf(pointer string, format string, args ...any) error {
+	var at position
+	if f.root != nil {
+		n, _ := f.root.find(pointer)
+		at = n.at
+	}
+	return &Error{Path: f.Path, Line: at.line, Column: at.column, Pointer: pointer, Err: fmt.Errorf(format, args...)}
+}
+
+// Has reports whether the file itself, and not a default, gives the value at a JSON Pointer.
+func (f *File) Has(pointer string) bool {
+	if f.root == nil {
+		return false
+	}
+	_, exact := f.root.find(pointer)
+	return exact
+}
+
+// Parse reads the pipelines in data, one for each YAML document. Its error
+// joins an [*Error] for every fault, in the order of the file.
+// It leaves out the systems.
+func Parse(filename string, data []byte) ([]*File, error) {
+	files, systems, err := ParseAll(filename, data)
+	if err == nil && len(files) == 0 {
+		err = systems[0].Fault(errors.New("there are only outside systems here, and no pipeline"))
+	}
+	return files, err
+}
+
+// ParseAll is [Parse] for a file that may also, or only, declare systems.
+func ParseAll(filename string, data []byte) (files []*File, systems []*System, err error) {
+	r := &report{path: filename}
+	for _, root := range readDocuments(r, data) {
+		if root.child("system") != nil {
+			systems = append(systems, readSystem(r, root))
+			continue
+		}
+		f := &File{Path: filename, root: root}
+		readPipeline(r, root, &f.Pipeline)
+		files = append(files, f)
+	}
+	if len(files)+len(systems) == 0 && len(r.faults) == 0 {
+		r.add(position{1, 1}, "there is no pipeline here; a pipeline needs at least name, plugin and window")
+	}
+	if err := r.err(); err != nil {
+		return nil, nil, err
+	}
+	for _, f := range files {
+		if size := len(f.YAML()); size > limit.PipelineBytes {
+			return nil, nil, f.Errorf("", "written out in full, this pipeline takes %d bytes, and the limit is %s; shorten its lists or its plugin.config",
+				size, FormatBytes(limit.PipelineBytes))
+		}
+	}
+	if err := errors.Join(CheckUnique(files), CheckUniqueSystems(systems)); err != nil {
+		return nil, nil, err
+	}
+	return files, systems, nil
+}
+
+// CheckUnique reports each name that several pipelines have.
+func CheckUnique(files []*File) error {
+	var faults []error
+	first := map[string]*File{}
+	for _, f := range files {
+		other, taken := first[f.Name]
+		if !taken {
+			first[f.Name] = f
+			continue
+		}
+		faults = append(faults, f.Errorf("/name", "the name %q is already used at %s:%d; give each pipeline its own",
+			f.Name, other.Path, other.root.child("name").at.line))
+	}
+	return errors.Join(faults...)
+}

@@ -1,0 +1,330 @@
+package spec
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	_ "time/tzdata" // zones must be known on machines that have no database of them
+
+	"github.com/wasmark/wasmark/host/internal/core/limit"
+)
+
+const (
+	defaultMaxFuture = time.Hour
+	defaultState     = 1 << 30
+
+	wasmPage     = 64 << 10
+	mostReplicas = 5 // JetStream's bound
+)
+
+// A name has to be one subject token and a key-value key.
+var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]*$`)
+
+func readPipeline(r *report, root *node, p *Pipeline) {
+	if root.kind != mapNode {
+		r.add(root.at, "expected a pipeline, with the keys name, plugin and window, not %s; separate several pipelines with a line of ---", root.describe())
+		return
+	}
+	top := section{report: r, faulty: map[string]bool{}}.open("", root)
+	// Every section is opened first, so that a misplaced key is not also reported as missing.
+	sections := map[string]section{}
+	for _, name := range []string{"sla", "plugin", "watermark", "window", "late", "rejected", "emit", "sink", "batch", "limits"} {
+		sections[name] = top.section(name)
+	}
+	top.require("name", "orders-per-5m")
+	top.require("plugin", "{ref: builtin:stats, config: …}")
+	top.require("window", "{type: tumbling, size: 5m}")
+
+	p.Name = readName(top, "name")
+	p.Description, p.Owner = top.prose("description"), top.prose("owner")
+	p.Labels = readLabels(top, "labels", "{tier: gold}")
+	p.Freshness = sections["sla"].timer("freshness", 0)
+	p.Shards = readShards(top)
+	p.Sources = readSources(top, p)
+	p.Plugin = readPlugin(sections["plugin"])
+	p.Watermark = readWatermark(sections["watermark"])
+	p.Window = readWindow(sections["window"])
+	p.Late = Late{Allowed: sections["late"].duration("allowed"), Subject: sections["late"].text("subject")}
+	p.Rejected.Subject = sections["rejected"].text("subject")
+	p.Emit = readEmit(sections["emit"])
+	p.Sink = readSink(sections["sink"])
+	p.Linger = sections["batch"].duration("linger")
+	p.Limits = readLimits(sections["limits"])
+	p.Placement = readLabels(top, "placement", "{zone: a}")
+}
+
+func readLimits(s section) Limits {
+	return Limits{
+		Memory:    s.size("memory", limit.DefaultGuestMemory, wasmPage, limit.GuestMemory),
+		State:     s.size("state", defaultState, 1<<10, 1<<50),
+		CPUWeight: cmp.Or(s.integer("cpu_weight", 1, limit.CPUWeight), limit.DefaultCPUWeight),
+		CPUMax:    readCPUMax(s),
+	}
+}
+
+func readCPUMax(s section) float64 {
+	want := fmt.Sprintf("a number of cores from %v up, such as 0.5, or 0 for no cap", limit.MinCPUMax)
+	text, ok := s.scalar("cpu_max", want)
+	cores, err := strconv.ParseFloat(text, 64)
+	if inRange := cores == 0 || cores >= limit.MinCPUMax && !math.IsInf(cores, 1); ok && (err != nil || !inRange) {
+		s.fail("cpu_max", "expected %s, not %s", want, quote(text))
+	}
+	return cores
+}
+
+func readName(s section, key string) string {
+	name := s.text(key)
+	if name != "" && (!namePattern.MatchString(name) || len(name) > limit.NameBytes) {
+		s.fail(key, "%s cannot name a pipeline; use up to %d of A-Z, a-z, 0-9, - and _, starting with a letter or a digit", quote(name), limit.NameBytes)
+	}
+	return name
+}
+
+func readLabels(top section, key, example string) map[string]string {
+	n := top.node.child(key)
+	if n == nil || n.kind == nullNode {
+		return nil
+	}
+	if n.kind != mapNode {
+		top.fail(key, "expected a map such as %s, not %s", example, n.describe())
+	}
+	if len(n.entries) == 0 {
+		return nil
+	}
+	labels := map[string]string{}
+	for _, e := range n.entries {
+		if e.value.kind != textNode && e.value.kind != bareNode {
+			top.report.add(e.at, "%s: expected text for %s, as in %s, not %s", key, quote(e.key), example, e.value.describe())
+		}
+		labels[e.key] = e.value.text
+	}
+	return labels
+}
+
+func readSources(top section, p *Pipeline) []Source {
+	n := top.node.child("sources")
+	if n == nil || n.kind == nullNode {
+		return nil
+	}
+	if n.kind != listNode {
+		top.fail("sources", `expected a list, not %s; start each source with a dash, as in "- stream: ORDERS"`, n.describe())
+	}
+	var sources []Source
+	for _, item := range n.items {
+		s := section{report: top.report, faulty: map[string]bool{}}.open("sources", item)
+		source := Source{
+			Stream: s.text("stream"), Subjects: s.list("subjects"), Pipeline: readName(s, "pipeline"),
+			Start: s.instant("start", "earliest", "latest"), Until: s.instant("until", "never"),
+		}
+		source.Latest = s.has("start") && item.child("start").text == "latest"
+		switch {
+		case !s.has("pipeline") && s.sound("pipeline"):
+			s.require("stream", "ORDERS")
+		case s.has("stream"):
+			s.fail("pipeline", "a source is a stream or a pipeline, not both; start the second with a dash of its own")
+		case s.has("subjects"):
+			s.fail("subjects", "a pipeline's results are read whole; remove subjects")
+		case source.Pipeline == p.Name:
+			s.fail("pipeline", "a pipeline cannot read its own results; name another")
+		case slices.ContainsFunc(sources, func(other Source) bool { return other.Pipeline == source.Pipeline }):
+			s.fail("pipeline", "%s is listed twice, so its results would count twice; remove one", source.Pipeline)
+		}
+		if !source.Until.IsZero() && !source.Until.After(source.Start) {
+			s.fail("until", "must be after start")
+		}
+		if top.sound("shards") {
+			source.split(s, p.Shards)
+		}
+		sources = append(sources, source)
+	}
+	return sources
+}
+
+func readPlugin(s section) Plugin {
+	s.require("ref", "builtin:stats")
+	plugin := Plugin{Ref: s.text("ref"), Config: json.RawMessage("{}")}
+	switch config := s.node.child("config"); {
+	case config == nil || config.kind == nullNode:
+	case config.kind == mapNode:
+		plugin.Config = config.appendJSON(nil)
+	default:
+		s.fail("config", "expected a map of the plugin's settings, not %s", config.describe())
+	}
+	return plugin
+}
+
+func readWatermark(s section) Watermark {
+	w := Watermark{
+		Strategy:         choice(s, "strategy", Bounded, Punctuated, Adaptive),
+		Lag:              s.duration("lag"),
+		PartitionBy:      readPartitionBy(s),
+		Partitions:       s.list("partitions"),
+		IdleTimeout:      s.timer("idle_timeout", 0),
+		AdvanceOnSilence: s.timer("advance_on_silence", 0),
+		MaxWait:          s.timer("max_wait", 0),
+		Interval:         s.timer("interval", 0),
+		MaxFuture:        s.timer("max_future", defaultMaxFuture),
+	}
+	if w.Strategy == Adaptive {
+		w.Completeness, w.MaxLag = readCompleteness(s), s.length("max_lag", "1m")
+		if w.MaxLag < w.Lag {
+			s.fail("max_lag", "is less than lag (%s), from which the adaptive lag starts; raise it", FormatDuration(w.Lag))
+		}
+	} else if s.sound("strategy") {
+		for _, name := range []string{"completeness", "max_lag"} {
+			if s.has(name) {
+				s.fail(name, `only the adaptive strategy uses it; set "strategy: adaptive", or remove it`)
+			}
+		}
+	}
+	if w.PartitionBy.Kind == ByNone && s.has("partition_by") {
+		w.Partitions = nil // they could never speak, so waiting for them would be for ever
+	}
+	if len(w.Partitions) > 0 && w.PartitionBy.Kind == ByNone && s.sound("partition_by") {
+		s.fail("partitions", "needs partition_by, to say where a record's partition comes from: subject, token:N, header:NAME or plugin")
+	}
+	for _, name := range w.Partitions {
+		if len(name) > limit.PartitionBytes {
+			s.fail("partitions", "%s is longer than %d bytes, the limit", quote(name), limit.PartitionBytes)
+		}
+	}
+	return w
+}
+
+func readCompleteness(s section) float64 {
+	const want = "a percentage above 0 and below 100, such as 99.5%"
+	s.require("completeness", "99.5%")
+	text, ok := s.scalar("completeness", want)
+	number := text
+	if percent, is := strings.CutSuffix(text, "%"); is {
+		number = strings.TrimSpace(percent) + "e-2" // dividing would round twice
+	}
+	share, err := strconv.ParseFloat(number, 64)
+	if inRange := share > 0 && share < 1; ok && (err != nil || !inRange) {
+		s.fail("completeness", "expected %s, not %s", want, quote(text))
+	}
+	return share
+}
+
+var headerPattern = regexp.MustCompile(`^[!-9;-~]+$`)
+
+func readPartitionBy(s section) PartitionBy {
+	const want = "none, subject, token:N, header:NAME or plugin"
+	text, ok := s.scalar("partition_by", want)
+	kind, argument, hasArgument := strings.Cut(text, ":")
+	by := PartitionBy{Kind: PartitionKind(kind)}
+	switch argument = strings.TrimSpace(argument); {
+	case !ok:
+		by.Kind = ByNone
+	case by.Kind == ByToken:
+		if by.Token, _ = strconv.Atoi(argument); by.Token < 1 || by.Token > limit.PipelineSubjectBytes {
+			s.fail("partition_by", "%s needs the number of a subject token, counted from 1, as in token:2", quote(text))
+		}
+	case by.Kind == ByHeader:
+		if by.Header = argument; !headerPattern.MatchString(argument) {
+			s.fail("partition_by", "%s needs the name of a header, as in header:Camera-Id", quote(text))
+		}
+	case hasArgument || !slices.Contains([]PartitionKind{ByNone, BySubject, ByPlugin}, by.Kind):
+		if meant := Suggest(text, []string{"none", "subject", "plugin"}); meant != "" {
+			s.fail("partition_by", "unknown value %s; did you mean %q?", quote(text), meant)
+		}
+		s.fail("partition_by", "unknown value %s; use %s (for a field, use plugin, and name the field in plugin.config)", quote(text), want)
+	}
+	return by
+}
+
+var windowKeys = map[WindowType][]string{
+	Tumbling: {"size", "offset"},
+	Sliding:  {"size", "slide", "offset"},
+	Session:  {"gap"},
+	Calendar: {"unit", "time_zone"},
+}
+
+func readWindow(s section) Window {
+	likely := Tumbling
+	switch {
+	case s.has("slide"):
+		likely = Sliding
+	case s.has("gap"):
+		likely = Session
+	case s.has("unit") || s.has("time_zone"):
+		likely = Calendar
+	}
+	s.require("type", string(likely))
+	w := Window{Type: choice(s, "type", Tumbling, Sliding, Session, Calendar)}
+	if !s.has("type") || !s.sound("type") {
+		w.Type = likely
+	}
+	for _, name := range keysOf("window")[1:] {
+		if s.has(name) && !slices.Contains(windowKeys[w.Type], name) && s.sound("type") {
+			fix := "remove it"
+			if slices.Contains(windowKeys[likely], name) {
+				fix += `, or set "type: ` + string(likely) + `"`
+			}
+			s.fail(name, "a %s window takes only %s; %s", w.Type, strings.Join(windowKeys[w.Type], ", "), fix)
+		}
+	}
+	if !s.has("type") && len(s.node.entries) == 0 {
+		return w
+	}
+	switch w.Type {
+	case Tumbling, Sliding:
+		readGrid(s, &w)
+	case Session:
+		w.Gap = s.length("gap", "30m")
+	case Calendar:
+		s.require("unit", "day")
+		w.Unit, w.TimeZone = choice(s, "unit", Day, Week, Month), cmp.Or(s.text("time_zone"), "UTC")
+		if _, err := time.LoadLocation(w.TimeZone); err != nil || w.TimeZone == "Local" {
+			s.fail("time_zone", "unknown zone %s; use an IANA name such as Europe/Berlin, America/New_York or UTC", quote(w.TimeZone))
+		}
+	}
+	return w
+}
+
+func readGrid(s section, w *Window) {
+	w.Size, w.Offset = s.length("size", "5m"), s.signedDuration("offset")
+	if w.Type == Sliding {
+		w.Slide = s.length("slide", "1m")
+	}
+	if w.Size == 0 {
+		return
+	}
+	if w.Offset.Abs() >= w.Size {
+		s.fail("offset", "must be shorter than size (%s); %s gives the same windows", FormatDuration(w.Size), FormatDuration(w.Offset%cmp.Or(w.Slide, w.Size)))
+	}
+	if w.Slide > w.Size {
+		s.fail("slide", "is longer than size (%s), so events between windows would be lost; shorten it, or swap the two", FormatDuration(w.Size))
+	}
+	if least := (w.Size + limit.WindowsPerEvent - 1) / limit.WindowsPerEvent; w.Slide > 0 && w.Slide < least {
+		s.fail("slide", "puts each event in more than %d windows, the limit; use at least %s, or a shorter size", limit.WindowsPerEvent, FormatDuration(least))
+	}
+}
+
+func readEmit(s section) Emit {
+	emit := Emit{Final: choice(s, "mode", "updates", "final") == "final", Early: s.timer("early", 0)}
+	if emit.Final && emit.Early > 0 {
+		s.fail("early", `"mode: final" gives one result for each window, so none can be early; remove early, or set "mode: updates"`)
+	}
+	return emit
+}
+
+func readSink(s section) Sink {
+	sink := Sink{
+		Stream:      s.text("stream"),
+		Subject:     s.text("subject"),
+		Replicas:    s.integer("replicas", 1, mostReplicas),
+		MinReplicas: s.integer("min_replicas", 1, mostReplicas),
+		Guarantee:   choice(s, "guarantee", ExactlyOnce, AtLeastOnce, AtMostOnce),
+	}
+	if sink.Replicas > 0 && sink.MinReplicas > sink.Replicas {
+		s.fail("min_replicas", "is more than replicas (%d), so nothing could ever be written; lower it", sink.Replicas)
+	}
+	return sink
+}

@@ -1,0 +1,244 @@
+package spec
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/core/limit"
+)
+
+// section reads typed values from one map of a pipeline. A value with a fault
+// is reported and read as its default. Each key is reported once, so that one
+// mistake gives one message, whatever is checked afterwards.
+type section struct {
+	report *report
+	key    string // its dotted path, "" at the top
+	node   *node
+	faulty map[string]bool // dotted keys of this document that a message already covers
+}
+
+// open reads n as the section with that key, and reports the keys that it should not have.
+func (s section) open(key string, n *node) section {
+	inner := section{s.report, key, n, s.faulty}
+	if n.kind != mapNode && n.kind != nullNode {
+		s.faulty[key] = true
+		s.report.add(n.at, "%s: expected keys such as %q beneath it, not %s", key, keysOf(key)[0]+": …", n.describe())
+	}
+	for _, e := range n.entries {
+		path := joinKey(key, e.key)
+		if strings.Contains(e.key, ".") || !slices.Contains(knownKeys, path) {
+			message, meant := unknownKey(key, e.key)
+			s.report.add(e.at, "%s", message)
+			if parent, name := splitKey(meant); meant != "" && (parent != key || n.child(name) == nil) {
+				s.faulty["missing "+meant] = true
+			}
+		}
+	}
+	return inner
+}
+
+func (s section) section(name string) section {
+	n := s.node.child(name)
+	if n == nil {
+		n = &node{at: s.node.at}
+	}
+	return s.open(joinKey(s.key, name), n)
+}
+
+func (s section) has(name string) bool { return s.node.child(name) != nil }
+
+// sound reports whether no message covers any of the keys.
+func (s section) sound(names ...string) bool {
+	return !s.faulty[s.key] && !slices.ContainsFunc(names, func(name string) bool {
+		key := joinKey(s.key, name)
+		return s.faulty[key] || s.faulty["missing "+key] && !s.has(name)
+	})
+}
+
+func (s section) fail(name, format string, args ...any) {
+	if !s.sound(name) {
+		return
+	}
+	key, at := joinKey(s.key, name), s.node.at
+	if n := s.node.child(name); n != nil {
+		at = n.at
+	}
+	s.faulty[key] = true
+	s.report.add(at, "%s: %s", key, fmt.Sprintf(format, args...))
+}
+
+func (s section) require(name, example string) {
+	if !s.has(name) && !s.faulty["missing "+s.key] {
+		s.fail(name, "missing; add it, as in \"%s: %s\"", name, example)
+	}
+}
+
+// scalar returns a key's text, if the key is there and holds one value.
+func (s section) scalar(name, want string) (string, bool) {
+	n := s.node.child(name)
+	if n == nil {
+		return "", false
+	}
+	if n.kind != textNode && n.kind != bareNode {
+		s.fail(name, "expected %s, not %s", want, n.describe())
+		return "", false
+	}
+	return n.text, true
+}
+
+// prose reads text that may be left empty.
+func (s section) prose(name string) string {
+	if n := s.node.child(name); n != nil && n.kind == nullNode {
+		return ""
+	}
+	text, _ := s.scalar(name, "text")
+	return text
+}
+
+func (s section) text(name string) string {
+	text, ok := s.scalar(name, "text")
+	if ok && text == "" {
+		s.fail(name, "is empty; give it a value")
+	}
+	return text
+}
+
+// list reads a list of different texts. One text stands for a list of one.
+func (s section) list(name string) []string {
+	n := s.node.child(name)
+	if n == nil {
+		return nil
+	}
+	items := n.items
+	if n.kind != listNode {
+		items = []*node{n}
+		if strings.Contains(n.text, ",") {
+			s.fail(name, "%s is one text; write a list in brackets, as in [a, b]", n.describe())
+		}
+	}
+	var texts []string
+	seen := map[string]bool{}
+	for _, item := range items {
+		switch {
+		case item.kind != textNode && item.kind != bareNode:
+			s.report.add(item.at, "%s: expected a list of texts, as in [a, b], but found %s", joinKey(s.key, name), item.describe())
+		case seen[item.text]:
+			s.report.add(item.at, "%s: %s is listed twice; remove one", joinKey(s.key, name), item.describe())
+		default:
+			seen[item.text], texts = true, append(texts, item.text)
+		}
+	}
+	return texts
+}
+
+// choice reads one of the options. The first is the default.
+func choice[T ~string](s section, name string, options ...T) T {
+	words := make([]string, len(options))
+	for i, option := range options {
+		words[i] = string(option)
+	}
+	want := strings.Join(words[:len(words)-1], ", ") + " or " + words[len(words)-1]
+	text, ok := s.scalar(name, want)
+	if slices.Contains(words, text) {
+		return T(text)
+	}
+	if meant := Suggest(text, words); meant != "" {
+		s.fail(name, "unknown value %s; did you mean %q?", quote(text), meant)
+	} else if ok {
+		s.fail(name, "unknown value %s; use %s", quote(text), want)
+	}
+	return options[0]
+}
+
+func (s section) integer(name string, least, most int) int {
+	want := fmt.Sprintf("a whole number from %d to %d", least, most)
+	text, ok := s.scalar(name, want)
+	n, err := strconv.Atoi(text)
+	if ok && (err != nil || n < least || n > most) {
+		s.fail(name, "expected %s, not %s", want, quote(text))
+		return 0
+	}
+	return n
+}
+
+func (s section) size(name string, fallback, least, most int64) int64 {
+	text, ok := s.scalar(name, "a size such as "+FormatBytes(fallback))
+	if !ok {
+		return fallback
+	}
+	n, err := ParseBytes(text)
+	if err != nil {
+		s.fail(name, "%v", err)
+	} else if n < least || n > most {
+		s.fail(name, "%s is out of range; use from %s to %s", text, FormatBytes(least), FormatBytes(most))
+	}
+	return n
+}
+
+func (s section) signedDuration(name string) time.Duration {
+	text, ok := s.scalar(name, "a duration such as 30s")
+	if !ok {
+		return 0
+	}
+	d, err := ParseDuration(text)
+	if err != nil {
+		s.fail(name, "%v", err)
+	} else if d.Abs() > limit.Duration {
+		s.fail(name, "%s is longer than %s, the limit", text, FormatDuration(limit.Duration))
+		return 0
+	}
+	return d
+}
+
+func (s section) duration(name string) time.Duration {
+	d := s.signedDuration(name)
+	if d < 0 {
+		s.fail(name, "cannot be negative; use 0s or more")
+	}
+	return max(d, 0)
+}
+
+// length reads a duration that must be given and above zero.
+func (s section) length(name, example string) time.Duration {
+	s.require(name, example)
+	d := s.signedDuration(name)
+	if d <= 0 && s.has(name) {
+		s.fail(name, "must be above zero, such as %s", example)
+	}
+	return max(d, 0)
+}
+
+// timer reads a duration that can be turned off, which it returns as zero.
+func (s section) timer(name string, fallback time.Duration) time.Duration {
+	n := s.node.child(name)
+	if n == nil {
+		return fallback
+	}
+	if n.text == "off" || n.text == "never" {
+		return 0
+	}
+	d := s.signedDuration(name)
+	if d <= 0 {
+		s.fail(name, "must be above zero; to turn it off, write off")
+	}
+	return max(d, 0)
+}
+
+// instant reads a time, or one of the words, for which it returns the zero time.
+func (s section) instant(name string, words ...string) time.Time {
+	want := strings.Join(words, ", ") + " or a time with its zone, such as 2026-04-01T00:00:00Z"
+	text, ok := s.scalar(name, want)
+	if !ok || slices.Contains(words, text) {
+		return time.Time{}
+	}
+	t, err := time.Parse(time.RFC3339Nano, strings.Replace(text, " ", "T", 1))
+	if err != nil {
+		s.fail(name, "expected %s, not %s", want, quote(text))
+	} else if !time.Unix(0, t.UnixNano()).Equal(t) {
+		s.fail(name, "%s is out of range; use a year from 1678 to 2261", text)
+	}
+	return t.UTC()
+}

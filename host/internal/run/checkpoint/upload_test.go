@@ -1,0 +1,47 @@
+package checkpoint
+
+import (
+	"crypto/rand"
+	"errors"
+	"log/slog"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/wasmark/wasmark/host/internal/nats/broker"
+	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/settings"
+)
+
+// The checkpoint has three chunks, and the server's limit falls within the last.
+func TestACheckpointThatEndsBeyondTheServersLimitIsRemoved(t *testing.T) {
+	must := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	s, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: -1, NoSigs: true, JetStream: true, StoreDir: t.TempDir(), JetStreamMaxStore: 1200 << 10})
+	must(err)
+	t.Cleanup(func() { s.Shutdown(); s.WaitForShutdown() })
+	s.Start()
+	if !s.ReadyForConnections(time.Minute) {
+		t.Fatal("the server did not start")
+	}
+	conn, err := broker.Open(t.Context(), settings.Settings{NATS: settings.Connection{URL: settings.URLs(s.ClientURL())}}, slog.New(slog.DiscardHandler))
+	must(err)
+	t.Cleanup(conn.Close)
+	must(conn.Create(t.Context(), stream.Config{Name: "S", Subjects: []string{stream.Private("S", ">")}, PerSubject: 1}))
+	store := Store{Table: stream.Table{Broker: conn, Stream: "S"}, Objects: stream.Objects{Broker: conn, Stream: "S"}}
+	k, err := store.Acquire(t.Context(), "p", "h", "", &stream.Waits{})
+	must(err)
+
+	c := &Checkpoint{Engine: make([]byte, 1400<<10)}
+	rand.Read(c.Engine)
+	if _, err := k.Put(t.Context(), c); !errors.Is(err, ErrNoRoom) {
+		t.Fatalf("the upload gives %v", err)
+	}
+	_, err = store.Table.Swap(t.Context(), StatePrefix+"other", 0, State{})
+	must(err)
+}

@@ -1,0 +1,247 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/core/engine"
+	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
+	"github.com/wasmark/wasmark/host/internal/run/intake"
+)
+
+// situation gathers the facts for [nextAction].
+func (r *Runner) situation() situation {
+	state := r.keeper.State()
+	s := situation{
+		superseded:    state.Revision > r.def.Revision,
+		deleted:       r.def.Deleted,
+		paused:        r.def.Paused,
+		newGeneration: state.Generation != r.def.Generation,
+	}
+	if stop := state.Stop; stop != nil {
+		answer := r.def.Answer
+		answered := answer != nil && answer.Epochs[r.def.Key()] == stop.Epoch
+		s.stopped, s.forced = true, answered && answer.Force
+		s.resumed = answered || stop.Risk == stream.RiskChange && r.def.Revision > stop.Revision
+	}
+	if c := r.loaded; c != nil {
+		s.loaded, s.pending, s.ended = true, len(c.Pending) > 0, c.Cut.Ended()
+		s.changed, s.redrive = r.changed(c) || c.Rules < engine.NewestRules, c.Redriven < r.def.Redrive
+		s.atRest = !r.sinkWentBack && !state.Dirty && c.Outputs == state.Progress.Outputs && !c.Cut.Before(state.Progress.Cut)
+	}
+	return s
+}
+
+// act does one stage of the run, and reports whether that was the last. A Stop ends early but not ctx.
+func (r *Runner) act(ctx, early context.Context, a action) (done bool, err error) {
+	switch a {
+	case actYield:
+		return true, stream.ErrFenced
+	case actErase:
+		return true, r.keeper.Erase(ctx)
+	}
+	if r.pipeline == nil {
+		if r.pipeline, err = r.host.Parse(r.def.Name, r.def.Spec); err != nil {
+			return true, err
+		}
+	}
+	switch a {
+	case actPause:
+		r.describe(early)
+		r.setPhase(Paused, nil)
+		return true, nil
+	case actBegin:
+		return false, r.begin(early)
+	case actForce:
+		return false, r.force(early)
+	case actRetry:
+		return false, r.retry(early)
+	case actStayStopped:
+		r.describe(early)
+		return true, r.keeper.State().Stop.Halt()
+	case actLoad:
+		return false, r.loadAndCheck(early)
+	case actRebase:
+		return false, r.rebase(early, r.loaded, r.base())
+	case actComplete:
+		return true, r.reportComplete()
+	case actRecover:
+		return false, r.recoverForChange(ctx, early)
+	default:
+		return r.runLive(ctx, early)
+	}
+}
+
+// begin starts a generation: it fixes where each source is read from.
+func (r *Runner) begin(ctx context.Context) error {
+	c := &checkpoint.Checkpoint{Lineage: r.keeper.State().Lineage, Generation: r.def.Generation, Cut: intake.Cut{Clock: math.MinInt64}}
+	from, _ := r.def.Bounds(r.pipeline)
+	for i, source := range r.sources(r.pipeline, nil) {
+		start := intake.Start{Latest: r.pipeline.Sources[i].Latest, Time: r.pipeline.Sources[i].Start}
+		if !r.def.From.IsZero() {
+			start = intake.Start{Time: r.def.From}
+		}
+		var cursor intake.Cursor
+		err := r.waits.Retry(ctx, "read "+source.Stream, func() (err error) {
+			if cursor, err = source.Bind(ctx, r.host.Broker, &start); errors.Is(err, stream.ErrNoStream) && start.Latest {
+				start = intake.Start{} // all that it will hold is newer than the pipeline
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		c.Bindings, c.Cut.Cursors = append(c.Bindings, source.Binding), append(c.Cut.Cursors, cursor)
+		if start.Time.After(from) {
+			from = start.Time
+		}
+	}
+	if !from.IsZero() {
+		c.From = new(from.UnixNano())
+	}
+	return r.rebase(ctx, c, checkpoint.Base{})
+}
+
+// retry answers a stop without force. It checks the sources first, so that a
+// pipeline that must stop again does not pass for running in between.
+func (r *Runner) retry(ctx context.Context) error {
+	c, err := r.load(ctx)
+	if err != nil {
+		return err
+	}
+	for i, source := range r.sources(r.pipeline, c.Bindings) {
+		if err := r.checkSource(ctx, &source, c.Cut.Cursors[i]); err != nil {
+			r.describe(ctx)
+			return err
+		}
+	}
+	return r.keeper.SetStop(ctx, nil)
+}
+
+func (r *Runner) checkSource(ctx context.Context, source *intake.Source, at intake.Cursor) error {
+	return r.waits.Retry(ctx, "read "+source.Stream, func() error { return source.Check(ctx, r.host.Broker, at) })
+}
+
+// force goes on from the newest checkpoint, with the input that is left and whatever the sink holds.
+func (r *Runner) force(ctx context.Context) error {
+	stop := r.keeper.State().Stop
+	c, err := r.load(ctx)
+	if err != nil {
+		return err
+	}
+	var missingBefore int64
+	for i, source := range r.sources(r.pipeline, c.Bindings) {
+		// Whoever forced a stop over results has not accepted a gap in a source that passes for whole.
+		if stop.Halt().Risk != stream.RiskInput && r.checkSource(ctx, &source, c.Cut.Cursors[i]) == nil {
+			continue
+		}
+		err := r.waits.Retry(ctx, "read "+source.Stream, func() error {
+			// What was lost may lie wholly after the checkpoint, and have been in results that were sent.
+			if i < len(stop.Reached.Cursors) {
+				missing, err := source.MissingBefore(ctx, r.host.Broker, stop.Reached.Cursors[i], stop.Reached.Clock)
+				if err != nil {
+					return err
+				}
+				missingBefore = max(missingBefore, missing)
+			}
+			cursor, missing, err := source.Mend(ctx, r.host.Broker, c.Cut.Cursors[i], c.Cut.Clock)
+			if err == nil {
+				c.Cut.Cursors[i], c.Bindings[i], missingBefore = cursor, source.Binding, max(missingBefore, missing)
+			}
+			return err
+		})
+		if err != nil {
+			r.describe(ctx)
+			return err
+		}
+		r.mended = true
+	}
+	if missingBefore > 0 {
+		if err := r.markPartial(c, missingBefore); err != nil {
+			return err
+		}
+	}
+	r.log.Warn("pipeline forced on", "past", stop.Cause)
+	r.forced = true
+	return r.rebase(ctx, c, checkpoint.Base{NewMarker: true})
+}
+
+func (r *Runner) load(ctx context.Context) (*checkpoint.Checkpoint, error) {
+	return r.keeper.Load(ctx, func(cause error) { r.log.Warn("falling back to an older checkpoint", "cause", cause) })
+}
+
+// loadAndCheck loads the newest checkpoint. A run that would then rebase or end
+// without claiming the marker looks whether the sink has gone back, because
+// afterwards it could no longer send the lost results again.
+func (r *Runner) loadAndCheck(ctx context.Context) (err error) {
+	if r.loaded, err = r.load(ctx); err != nil {
+		return err
+	}
+	if next := nextAction(r.situation()); next != actRebase && next != actComplete {
+		return nil
+	}
+	p, err := r.specOf(r.loaded)
+	if err != nil {
+		return err
+	}
+	// A sink that does not answer must not hold up a change, which may be the move away from it.
+	r.sinkWentBack, err = r.host.Sinks.Get(p.Sink.Stream).WentBack(ctx, r.keeper.State().Progress.Sink)
+	if err != nil {
+		r.log.Debug("the sink could not be checked", "cause", err)
+	}
+	return nil
+}
+
+func (r *Runner) reportComplete() error {
+	s, err := r.restoreForStatus(r.loaded)
+	if err == nil {
+		s.complete()
+	}
+	return err
+}
+
+// recoverForChange runs a session that ends in a rebase. If it cannot, the halt can be forced.
+func (r *Runner) recoverForChange(ctx, early context.Context) error {
+	changed := r.changed(r.loaded)
+	_, err := r.runSession(ctx, early, true)
+	if err == nil || !changed || early.Err() != nil || errors.Is(err, errStopped) || errors.Is(err, stream.ErrFenced) {
+		return err
+	}
+	if halt := stream.AsHalt(err); halt != nil && halt.Risk != "" {
+		return err
+	}
+	return changeBlocked(r.def.Revision, err.Error())
+}
+
+func changeBlocked(revision uint64, why string) *stream.Halt {
+	return &stream.Halt{
+		Cause: fmt.Sprintf("revision %d takes over once the results sent before it have been worked out again, and that failed: %s", revision, why),
+		WayOn: "`wasmark resume NAME --force` takes the open windows of the last checkpoint over without that, " +
+			"so results sent since the checkpoint may come twice; " + stream.OrReset,
+		Risk: stream.RiskChange,
+	}
+}
+
+// runLive runs a session under the definition, and reports whether the run is over.
+func (r *Runner) runLive(ctx, early context.Context) (done bool, err error) {
+	done, err = r.runSession(ctx, early, false)
+	removed, ok := errors.AsType[*intake.RemovedError](err)
+	if !ok {
+		return done, err
+	}
+	c, err := r.load(early)
+	if err != nil {
+		return true, err
+	}
+	// The allowance grows, so that a start on a slow host comes to an end too.
+	removed.Skip(&c.Cut)
+	if err := r.markPartial(c, removed.Before+int64(r.startAllowance)); err != nil {
+		return true, err
+	}
+	r.mended, r.startAllowance = true, max(2*r.startAllowance, time.Second)
+	return false, r.rebase(early, c, r.base())
+}

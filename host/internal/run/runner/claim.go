@@ -1,0 +1,114 @@
+package runner
+
+import (
+	"context"
+
+	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
+	"github.com/wasmark/wasmark/host/internal/run/commit"
+	"github.com/wasmark/wasmark/host/internal/run/wire"
+)
+
+// claim takes the marker, and with it learns how far earlier runs have got.
+func (s *session) claim(ctx context.Context) (*commit.Writer, error) {
+	// Replica settings do not affect any output, so those of the newest spec apply.
+	need := commit.NeedOf(s.pipeline)
+	need.Replicas, need.MinReplicas = s.Runner.pipeline.Sink.Replicas, s.Runner.pipeline.Sink.MinReplicas
+	state := s.keeper.State()
+	w := &commit.Writer{
+		Sink:       s.host.Sinks.Get(need.Stream),
+		Need:       need,
+		Control:    s.host.States.Table.Stream,
+		Pipeline:   s.def.Key(),
+		Owner:      state.Owner,
+		Generation: s.def.Generation,
+		Waits:      &s.waits,
+		Confirm:    s.keeper.Confirm,
+		Stored:     s.stored,
+	}
+	var sink stream.Info
+	err := s.waits.Retry(ctx, "prepare "+need.Stream, func() (err error) {
+		sink, err = w.Sink.Prepare(ctx, &need)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	s.saver.journalLimit = journalLimit(sink.MaxSize, len(s.pipeline.Sources))
+	s.encoder, s.sinkAge = wire.NewEncoder(s.pipeline, s.def.Generation, sink.MaxSize), sink.MaxAge
+	if s.def.Shard != nil {
+		s.encoder.AsShard(*s.def.Shard)
+	}
+
+	s.sent, err = w.Claim(ctx, s.forced, func(marker *commit.Progress) (commit.Progress, error) { return sentSoFar(ctx, w, &state, marker) })
+	if err != nil {
+		return nil, err
+	}
+	s.sinkWentBack = false
+	return w, s.keeper.Claimed(ctx, s.sent.Outputs)
+}
+
+// sentSoFar works out which outputs the sink has, from the state and the marker,
+// which is nil if there is none. Either may have gone back: the marker knows
+// best what the sink has, and whichever is further knows the way through the input.
+func sentSoFar(ctx context.Context, w *commit.Writer, state *checkpoint.State, marker *commit.Progress) (commit.Progress, error) {
+	sent := state.Progress
+	switch {
+	case state.NewMarker:
+		return sent, nil
+	case marker == nil && state.Dirty:
+		return sent, stream.LostOutput("the marker that counts this pipeline's results is gone from stream %s, and results may have been sent since the last checkpoint: "+
+			"the stream's limits removed it, or it was purged, before the pipeline could recover from a crash", w.Need.Stream)
+	case marker == nil && w.Need.Guarantee == spec.ExactlyOnce:
+		return sent, w.Sink.CheckUnmarked(ctx, sent.Sink)
+	case marker != nil:
+		if sent.Before(marker) {
+			sent.Route = marker.Route
+		}
+		sent.Tally, sent.Sink = marker.Tally, marker.Sink
+	}
+	if w.Need.Guarantee == spec.ExactlyOnce {
+		return sent, nil
+	}
+
+	// This marker is in the control stream. It can go back without the sink, and the sink without it.
+	if newest := state.Checkpoints[0]; newest.Outputs > sent.Outputs {
+		sent = commit.Progress{Tally: newest.Tally, Route: commit.Route{Cut: newest.Cut}, Sink: sent.Sink.Further(newest.Sink)}
+	}
+	if w.Need.Guarantee == spec.AtMostOnce {
+		return sent, nil
+	}
+	if lost, err := w.Sink.WentBack(ctx, sent.Sink); !lost {
+		return sent, err
+	}
+	for _, ref := range state.Checkpoints {
+		lost, err := w.Sink.WentBack(ctx, ref.Sink)
+		if err != nil {
+			return sent, err
+		}
+		if !lost && (ref.Sink.Seq > 0 || ref.Outputs == 0) {
+			sent.Tally, sent.Sink = ref.Tally, ref.Sink
+			return sent, nil
+		}
+	}
+	return sent, resultsLost(w.Need.Stream)
+}
+
+// stepBack is for a session whose checkpoint has outputs that the sink lacks. It turns to an older one.
+func (s *session) stepBack(ctx context.Context) error {
+	stepped, err := s.keeper.StepBack(ctx, s.sent)
+	switch {
+	case err != nil:
+		return err
+	case !stepped:
+		return resultsLost(s.pipeline.Sink.Stream)
+	}
+	s.log.Warn("sending lost results again from an older checkpoint", "stream", s.pipeline.Sink.Stream, "outputs_kept", s.sent.Outputs)
+	return nil
+}
+
+func resultsLost(sink string) error {
+	return stream.LostOutput("stream %s has lost results that it had acknowledged, and no checkpoint is old enough to send them again: "+
+		"the broker lost its newest writes, or the stream was restored from a backup", sink)
+}

@@ -1,0 +1,121 @@
+package runner
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/wasmark/wasmark/abi"
+	"github.com/wasmark/wasmark/host/internal/core/engine"
+	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
+	"github.com/wasmark/wasmark/host/internal/run/intake"
+)
+
+// base returns what a rebase keeps of the state when nothing has been sent in this run.
+func (r *Runner) base() checkpoint.Base {
+	state := r.keeper.State()
+	return checkpoint.Base{Sink: state.Progress.Sink, NewMarker: state.NewMarker}
+}
+
+// rebase makes c, under the current definition and the newest rules, the state that all later runs start from.
+func (r *Runner) rebase(ctx context.Context, c *checkpoint.Checkpoint, base checkpoint.Base) error {
+	c.Rules = engine.NewestRules
+	if r.changed(c) {
+		if err := r.change(ctx, c, &base); err != nil {
+			return err
+		}
+	}
+	if len(c.Pending) == 0 && c.Redriven < r.def.Redrive {
+		if err := r.collect(ctx, c); err != nil {
+			return err
+		}
+	}
+	r.loaded = c
+	return r.keeper.Rebase(ctx, c, base)
+}
+
+// change moves c to the definition, and draws the consequences for its sources and its sink.
+func (r *Runner) change(ctx context.Context, c *checkpoint.Checkpoint, base *checkpoint.Base) error {
+	if c.Spec == "" { // it is the first of its generation
+		return r.swap(ctx, c)
+	}
+	old, err := r.specOf(c)
+	if err != nil {
+		return err
+	}
+	if err := r.swap(ctx, c); err != nil || r.swapFailed {
+		return err
+	}
+	if old.Sink.Stream != r.pipeline.Sink.Stream || old.Sink.Guarantee != r.pipeline.Sink.Guarantee {
+		*base = checkpoint.Base{NewMarker: true} // one from an earlier time may still lie there
+	}
+	if slices.EqualFunc(old.Sources, r.pipeline.Sources, sameSubjects) {
+		return nil
+	}
+	// The open windows have the records of some subjects for only a part of their time.
+	read := c.Cut.Clock
+	for _, cursor := range c.Cut.Cursors {
+		read = max(read, cursor.Time)
+	}
+	if read <= 0 {
+		return nil
+	}
+	return r.markPartial(c, read+1)
+}
+
+func sameSubjects(a, b spec.Source) bool {
+	covers := func(wide, narrow []string) bool {
+		return len(wide) == 0 || len(narrow) > 0 && len(stream.Uncovered(wide, narrow)) == 0
+	}
+	return covers(a.Subjects, b.Subjects) && covers(b.Subjects, a.Subjects)
+}
+
+// markPartial makes a window say `partial` if it may lack records that arrived
+// before a time. That is any that starts before then, and any that is open.
+func (r *Runner) markPartial(c *checkpoint.Checkpoint, missingBefore int64) error {
+	if len(c.Engine) > 0 {
+		p, err := r.specOf(c)
+		if err != nil {
+			return err
+		}
+		e, err := engine.Restore(p, noPlugin{}, engine.Options{Rules: c.Rules, Arrival: true, Emit: noOutputs}, c.Engine)
+		if err != nil {
+			return unrestorable(err)
+		}
+		if greatest, ok := e.GreatestTime(); ok {
+			missingBefore = max(missingBefore, greatest+1)
+		}
+	}
+	if c.From == nil || *c.From < missingBefore {
+		c.From = &missingBefore
+	}
+	return nil
+}
+
+// noPlugin serves an engine that is only restored to be read.
+type noPlugin struct{}
+
+func (noPlugin) Call(op abi.Op, _, _ []byte) ([]byte, error) {
+	return nil, fmt.Errorf("%s was called outside a run", op)
+}
+
+// sources returns what p reads.
+func (r *Runner) sources(p *spec.Pipeline, bindings []intake.Binding) []intake.Source {
+	sources := make([]intake.Source, len(p.Sources))
+	for i, s := range p.Sources {
+		sources[i] = intake.Source{Stream: s.Stream, Filters: s.Subjects}
+		if r.def.Shard != nil {
+			sources[i].Filters = s.SubjectsOf(*r.def.Shard)
+		}
+		if s.Pipeline != "" {
+			sources[i] = upstreamSource(s.Pipeline, r.def.Upstreams[s.Pipeline])
+		}
+		sources[i].Until = s.Until
+		if bindings != nil {
+			sources[i].Binding = bindings[i]
+		}
+	}
+	return sources
+}

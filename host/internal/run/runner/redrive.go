@@ -1,0 +1,88 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
+	"github.com/wasmark/wasmark/host/internal/run/intake"
+	"github.com/wasmark/wasmark/host/internal/run/wire"
+)
+
+// redriveBytes bounds the records that one checkpoint carries. More take several rounds.
+const redriveBytes = 16 << 20
+
+// collect copies the next rejected records into c. From there they are part of
+// the state: they are handled once whatever crashes, and no other reader of the
+// source sees them.
+func (r *Runner) collect(ctx context.Context, c *checkpoint.Checkpoint) error {
+	sink, subject := r.pipeline.Sink.Stream, r.pipeline.Rejected.Subject
+	sources := r.sources(r.pipeline, c.Bindings)
+	return r.waits.Retry(ctx, "read rejected records", func() error {
+		var pending []checkpoint.Pending
+		bytes, through := 0, c.Redriven
+		var m stream.Message
+		first, err := r.host.Broker.Since(ctx, sink, time.Unix(0, c.Redriven+1))
+		for next := first.Seq; err == nil && subject != ""; next = m.Seq + 1 {
+			if m, err = r.host.Broker.Next(ctx, sink, subject, next); err != nil || m.Time > r.def.Redrive {
+				break
+			}
+			// A batch's messages can share one time, so a round ends only between times.
+			if bytes > redriveBytes && m.Time > through {
+				c.Pending, c.Redriven = pending, through
+				return nil
+			}
+			through = max(through, m.Time)
+			record, ok, err := r.original(ctx, sources, &m)
+			if err != nil {
+				return err
+			}
+			if ok {
+				pending, bytes = append(pending, record), bytes+m.Size()
+			}
+		}
+		if err != nil && !errors.Is(err, stream.ErrNoMessage) && !errors.Is(err, stream.ErrNoStream) {
+			return err
+		}
+		c.Pending, c.Redriven = pending, r.def.Redrive
+		return nil
+	})
+}
+
+// original returns the record behind a rejected message of this pipeline: from
+// its source while that holds it, and otherwise as the message tells it.
+func (r *Runner) original(ctx context.Context, sources []intake.Source, m *stream.Message) (checkpoint.Pending, bool, error) {
+	input, inputErr := strconv.Atoi(m.Header.Get(wire.Input))
+	seq, seqErr := strconv.ParseUint(m.Header.Get(wire.Position), 10, 64)
+	shard, _, _ := wire.ShardOf(m)
+	if r.def.Shard != nil && *r.def.Shard != int(shard) || inputErr != nil || seqErr != nil || input < 0 || input >= len(sources) ||
+		m.Header.Get(wire.Pipeline) != r.def.Name || wire.GenerationOf(m) != r.def.Generation {
+		return checkpoint.Pending{}, false, nil //nolint:nilerr // a rejected window, or somebody else's message
+	}
+	subject, omitted := wire.Unescape(m.Header.Get(wire.Subject)), m.Header.Get(wire.Omitted) != ""
+	source, err := r.host.Broker.Next(ctx, sources[input].Stream, ">", seq)
+	if err != nil && !errors.Is(err, stream.ErrNoMessage) {
+		return checkpoint.Pending{}, false, err
+	}
+	if source.Seq != seq || source.Subject != subject || !omitted && string(source.Data) != string(m.Data) {
+		if omitted {
+			r.log.Warn("a rejected record is too big to have been kept and has left its source", "position", seq)
+			return checkpoint.Pending{}, false, nil
+		}
+		source = stream.Message{Time: m.Time, Data: m.Data}
+		for _, f := range m.Header {
+			if !strings.HasPrefix(f.Name, "Nats-") && (!strings.HasPrefix(f.Name, wire.Prefix) || f.Name == wire.Time) {
+				source.Header = append(source.Header, f)
+			}
+		}
+	}
+	record := checkpoint.Pending{Input: input, Seq: seq, Arrival: source.Time, Subject: []byte(subject), Data: source.Data}
+	for _, f := range source.Header {
+		record.Header = append(record.Header, [2][]byte{[]byte(f.Name), []byte(f.Value)})
+	}
+	return record, true, nil
+}

@@ -1,0 +1,283 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/wasmark/wasmark/host/internal/core/engine"
+	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
+	"github.com/wasmark/wasmark/host/internal/run/commit"
+	"github.com/wasmark/wasmark/host/internal/run/intake"
+	"github.com/wasmark/wasmark/host/internal/run/wire"
+)
+
+// session is a stretch of a run that starts at one checkpoint, under the spec
+// and plugin that made it.
+//
+//	merge → feed → (extract, in parallel) → drive: engine → outbox → deliver → sink
+//	                                          └→ save: checkpoints
+//
+// Every queue is bounded, so a sink that waits stops the reading. A session
+// first follows the route of the run before it, holding back the outputs that
+// were sent already. It then goes on live or, if the definition has changed,
+// ends there in a rebase.
+type session struct {
+	*Runner
+	pipeline    *spec.Pipeline // the checkpoint's; the Runner's is the definition's
+	from        *checkpoint.Checkpoint
+	switching   bool
+	sourceNames [][]byte
+
+	plugin   Plugin
+	merge    *intake.Merge
+	writer   *commit.Writer
+	outbox   *outbox
+	sinkAge  time.Duration
+	explains chan chan engine.Explanation
+
+	// The rest belongs to drive's goroutine.
+	engine     *engine.Engine
+	encoder    *wire.Encoder
+	sent       commit.Progress // by earlier runs
+	recovering bool
+	route      *commit.Route // what a marker would say of the current step
+	cut        intake.Cut
+	journal    []intake.Cut
+	tally      commit.Tally
+	oversized  uint64
+	pushed     func(commit.Entry, trace.SpanContext) error
+	saver      saver
+
+	stepCtx context.Context // holds the span of what the engine is doing
+	firing  trace.Span      // of the current step, from its first result on
+	links   windowLinks
+}
+
+// runSession runs from the loaded checkpoint, and reports whether it has come to
+// the end of the input. If switching, it goes only as far as the marker, and then rebases.
+func (r *Runner) runSession(ctx, early context.Context, switching bool) (ended bool, err error) {
+	s := &session{Runner: r, from: r.loaded, switching: switching, explains: make(chan chan engine.Explanation)}
+	r.loaded = nil
+	if s.pipeline, err = r.specOf(s.from); err != nil {
+		return false, err
+	}
+	release, err := s.openPlugin(early)
+	if err != nil {
+		return false, err
+	}
+	defer release()
+	if err := s.restore(); err != nil {
+		return false, err
+	}
+	defer s.publish(true)
+	if s.writer, err = s.claim(early); err != nil {
+		return false, err
+	}
+	switch {
+	case s.tally.Outputs > s.sent.Outputs:
+		return false, s.stepBack(early)
+	case s.tally.Outputs == s.sent.Outputs && s.tally.Hash != s.sent.Hash:
+		return false, stream.LostOutput("the checkpoint and the marker in stream %s count different outputs: one of them was restored from a backup", s.pipeline.Sink.Stream)
+	}
+	if err := s.run(ctx); err != nil {
+		s.reached = s.cut
+		if s.cut.Before(s.sent.Cut) {
+			s.reached = s.sent.Cut
+		}
+		s.rest(ctx, err)
+		return false, err
+	}
+	return !switching, nil
+}
+
+func (s *session) restore() (err error) {
+	c := s.from
+	o := engine.Options{
+		Rules:      c.Rules,
+		Generation: s.def.Generation,
+		Arrival:    true,
+		Progress:   s.pipeline.Sink.Guarantee == spec.ExactlyOnce,
+		Emit:       s.emit,
+	}
+	if s.def.Shard != nil { // one that no key falls to would otherwise hold its readers back for good
+		o.StartBy = s.def.Began.UnixNano()
+	}
+	if c.From != nil {
+		o.From, o.HasFrom = *c.From, true
+	}
+	if _, until := s.def.Bounds(s.pipeline); !until.IsZero() {
+		o.Until, o.HasUntil = until.UnixNano(), true
+	}
+	s.stepCtx, s.links = context.Background(), newWindowLinks(s.pipeline)
+	plugin := watchedPlugin{s, &s.stepCtx}
+	if len(c.Engine) == 0 {
+		s.engine, err = engine.New(s.pipeline, plugin, o)
+	} else {
+		s.engine, err = engine.Restore(s.pipeline, plugin, o, c.Engine)
+	}
+	if err != nil {
+		return unrestorable(err)
+	}
+	c.Engine = nil
+	s.mu.Lock()
+	s.status.Counts.Results = s.engine.Counts().Results - c.Oversized
+	s.status.Revision = c.Revision
+	if !s.changed(c) && !s.swapFailed {
+		s.status.Revision = s.def.Revision // a change and its undoing leave the checkpoint as it was
+	}
+	s.work.freshness, s.work.streams = s.Runner.pipeline.Freshness, nil
+	for _, source := range s.sources(s.pipeline, nil) {
+		s.work.streams = append(s.work.streams, source.Stream)
+	}
+	if len(c.Pending) == 0 {
+		s.status.Redrive.Through = c.Redriven
+	}
+	s.mu.Unlock()
+	s.cut, s.tally, s.oversized = c.Cut, c.Tally, c.Oversized
+	for _, source := range s.pipeline.Sources {
+		s.sourceNames = append(s.sourceNames, []byte(source.Name()))
+	}
+	return nil
+}
+
+func unrestorable(err error) error {
+	return &stream.Halt{
+		Cause: fmt.Sprintf("restore the checkpoint: %v", err),
+		WayOn: "apply the spec that the pipeline had before, or start over with `wasmark apply --reset -f FILE`",
+	}
+}
+
+// run drives the engine until the input stops, then commits and stores what is left.
+func (s *session) run(ctx context.Context) error {
+	defer context.AfterFunc(ctx, s.plugin.Close)() // which ends a running call
+	ctx, abort := context.WithCancelCause(ctx)
+	var route []intake.Cut
+	s.journal, s.route = slices.Clip(s.sent.Journal), &s.sent.Route
+	s.recovering = s.cut.Before(s.sent.Cut)
+	if s.recovering {
+		route = append(slices.Clone(checkpoint.Since(s.sent.Journal, s.cut)), s.sent.Cut)
+	}
+	reading, stopReading := context.WithCancelCause(ctx)
+	defer context.AfterFunc(s.stopping, func() { stopReading(errStopped) })()
+	partialBefore := int64(math.MinInt64)
+	if s.from.From != nil {
+		partialBefore = *s.from.From
+	}
+	s.merge = intake.Open(reading, s.sources(s.pipeline, s.from.Bindings), s.cut, route, intake.Options{
+		Broker: s.host.Broker, Hubs: &s.host.Hubs, Waits: &s.waits, Log: s.log,
+		Mended: s.mended, PartialBefore: partialBefore, Patience: s.host.CheckpointInterval / 2, Fetching: s.plugin.Fetching,
+	})
+	s.mended = false
+	s.outbox = newOutbox(s.sent)
+	s.pushed = func(e commit.Entry, span trace.SpanContext) error { return s.outbox.push(ctx, e, span) }
+
+	var tasks sync.WaitGroup
+	defer func() {
+		abort(nil)
+		stopReading(nil)
+		tasks.Wait()
+		s.merge.Close()
+		s.queued.Store(0)
+	}()
+	task := func(do func() error) {
+		tasks.Go(func() {
+			if err := stream.Guard(do); err != nil {
+				abort(err)
+			}
+		})
+	}
+	s.saver.start, s.saver.last = task, time.Now()
+	if s.host.gate.crowded() { // or pipelines that start together would checkpoint together ever after
+		s.saver.last = s.saver.last.Add(-rand.N(s.host.CheckpointInterval))
+	}
+	task(func() error { return s.deliver(ctx) })
+	steps := make(chan *work, runtime.GOMAXPROCS(0))
+	var inputErr error
+	tasks.Go(func() {
+		defer close(steps)
+		inputErr = stream.Guard(func() error { return s.feed(reading, steps) })
+	})
+
+	s.started()
+	s.leaveGate()
+	err := s.drive(ctx, steps)
+	if err == nil {
+		err = inputErr
+	} else if !errors.Is(err, errFull) {
+		return cause(ctx, err)
+	}
+	stopReading(nil)
+	if s.recovering {
+		return cause(ctx, err)
+	}
+	return cause(ctx, s.finish(ctx, err))
+}
+
+// restWithin bounds the last write of a run that has been cut short.
+const restWithin = time.Second
+
+// rest spares the next run the need for the marker, after a session that has
+// ended without its checkpoint. Whoever empties a full sink removes the marker too.
+func (s *session) rest(ctx context.Context, reason error) {
+	sent, sure := s.writer.Sent()
+	crashed := ctx.Err() != nil && s.stopping.Err() == nil
+	if halt := stream.AsHalt(reason); !sure || crashed || !s.keeper.State().Dirty ||
+		errors.Is(reason, stream.ErrFenced) || halt != nil && halt.Risk != "" {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), restWithin)
+	defer cancel()
+	if err := s.keeper.Rest(ctx, sent); err != nil {
+		s.log.Debug("the next run will need the marker", "cause", err)
+	}
+}
+
+// cause prefers the failure that ended ctx to those that followed from it.
+func cause(ctx context.Context, err error) error {
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+// finish stores the state of a session whose input has stopped, for the reason given or at its end.
+func (s *session) finish(ctx context.Context, reason error) error {
+	if err := s.awaitSave(ctx); err != nil {
+		return err
+	}
+	if reason == nil && s.switching {
+		c, err := s.snapshot()
+		if err != nil {
+			return err
+		}
+		sink, err := s.outbox.await(ctx, c.Outputs)
+		if err != nil {
+			return err
+		}
+		return s.rebase(ctx, c, checkpoint.Base{Sink: sink})
+	}
+	// Two, as the one to fall back on must not lie before input that is lost or about to expire.
+	for range 2 {
+		if err := s.saveAndWait(ctx); err != nil {
+			return err
+		}
+		if errors.Is(reason, errStopped) {
+			break
+		}
+	}
+	if reason == nil {
+		s.complete()
+	}
+	return reason
+}

@@ -1,0 +1,457 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/wasmark/wasmark/abi"
+	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/core/engine"
+	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/run/wire"
+)
+
+var firstSeed = flag.Uint64("sim.seed", 1, "the first seed of the simulation")
+
+// Input is stored during the first seconds, faults strike for a little longer, and then every window is due.
+const (
+	simInput  = 3 * time.Second
+	simFaults = 5 * time.Second
+	simEnd    = 10 * time.Second
+)
+
+// scenario is two pipelines on one sink, and their input.
+type scenario struct {
+	seed  uint64
+	specs []string
+	input []simRecord
+
+	end      time.Duration
+	clockLag time.Duration // by which the arrival clock may trail at the end
+	anyOrder bool          // of the outputs
+	prepare  func(*world)  // if set, it runs before the first host starts
+}
+
+type simRecord struct {
+	stream.Message
+	stream string
+	held   time.Duration // how long it takes to store
+}
+
+func newScenario(seed uint64, guarantee spec.Guarantee, stragglers bool) *scenario {
+	random := rand.New(rand.NewPCG(seed, 1))
+	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
+	s := &scenario{seed: seed, end: simEnd}
+	for _, name := range []string{"p", "q"} {
+		until := pick("", ", until: 2000-01-01T00:00:05Z", ", until: 2000-01-01T00:00:02Z")
+		s.specs = append(s.specs, fmt.Sprintf(`name: %s
+sources: [{stream: A, subjects: [A.in]%s}%s]
+plugin: {ref: ./list.wasm}
+watermark: {lag: 200ms, partition_by: plugin, advance_on_silence: 500ms%s}
+window: %s
+late: {allowed: %s, subject: out.%[1]s.late}
+rejected: {subject: out.%[1]s.rejected}
+emit: %[7]s
+sink: {stream: OUT, subject: "out.%[1]s.results.{key}", guarantee: %[8]s}
+batch: {linger: %[9]s}
+`, name, until, pick("", ", {stream: B}", ", {stream: B, until: 2000-01-01T00:00:03Z}"), pick("", ", idle_timeout: 300ms"),
+			pick("{type: tumbling, size: 500ms}", "{type: sliding, size: 1s, slide: 400ms}", "{type: session, gap: 200ms}"),
+			pick("0s", "400ms"), pick("{mode: updates}", "{mode: final}", "{early: 600ms}"), guarantee, pick("0s", "50ms")))
+	}
+	for id, now := 0, time.Duration(0); now < simInput; id++ {
+		now += time.Duration([]int{0, 1, 30, 90, 150, 700}[random.IntN(6)]) * time.Millisecond / time.Duration(1+random.IntN(3))
+		r := simRecord{stream: pick("A", "A", "B")}
+		r.Subject, r.Time = r.stream+pick(".in", ".in", ".in", ".other"), simEpoch.Add(now).UnixNano()+1
+		r.Data = fmt.Appendf(nil, "%s%s %s %d %d", pick("", "", "", "", "", "", "!"), pick("a", "b", "c", "d", "e"), pick("x", "y"),
+			now.Milliseconds()-int64(random.IntN(900)), id)
+		if stragglers && random.IntN(4) == 0 {
+			r.held = time.Duration(random.IntN(900)) * time.Millisecond
+		}
+		s.input = append(s.input, r)
+	}
+	return s
+}
+
+// play runs the scenario under a plan of faults. meanwhile, if set, runs beside it.
+func (s *scenario) play(t *testing.T, plan func(step int) fault, meanwhile func(*world)) (w *world) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		ended, end := context.WithCancel(t.Context())
+		w = &world{simStore: newSimStore(), ended: ended, random: rand.New(rand.NewPCG(s.seed, 2))}
+		w.plan = func(step int) fault {
+			if time.Since(simEpoch) > simFaults {
+				return none
+			}
+			return plan(step)
+		}
+		for _, name := range []string{"A", "B"} {
+			w.create(stream.Config{Name: name, Subjects: []string{name + ".>"}})
+		}
+		w.create(stream.Config{Name: simControl, PerSubject: 1})
+		w.create(stream.Config{Name: simObjects, PerSubject: 1})
+		for i, text := range s.specs {
+			w.defs = append(w.defs, &registry.Definition{Name: []string{"p", "q"}[i], Revision: 1, Generation: 1, Spec: text})
+		}
+		if s.prepare != nil {
+			s.prepare(w)
+		}
+		for _, name := range []string{"A", "B"} {
+			w.tasks.Go(func() { s.publish(w, name) })
+		}
+		w.mu.Lock()
+		w.replace(nil, func() {})
+		w.mu.Unlock()
+		if meanwhile != nil {
+			meanwhile(w)
+		}
+		at(s.end)
+		end()
+		w.tasks.Wait()
+		time.Sleep(time.Second) // for a batch that outlives its writers
+	})
+	return w
+}
+
+func (s *scenario) publish(w *world, name string) {
+	for _, r := range s.input {
+		if r.stream == name {
+			time.Sleep(time.Until(time.Unix(0, r.Time).Add(r.held)))
+			_, _ = w.append(name, r.Message)
+		}
+	}
+}
+
+// expected drives an engine straight from the stored input, with no runner.
+func (s *scenario) expected(t *testing.T, w *world, text string) (p *spec.Pipeline, outputs []string) {
+	t.Helper()
+	p, err := parseOnce("sim", text)
+	must(t, err)
+	type item struct {
+		engine.Record
+		end bool
+	}
+	var items []item
+	for i, source := range p.Sources {
+		for _, m := range w.ever(source.Stream) {
+			if (len(source.Subjects) == 0 || m.Subject == source.Subjects[0]) && (source.Until.IsZero() || m.Time <= source.Until.UnixNano()) {
+				record := abi.Record{HasArrival: true, Arrival: m.Time, Subject: []byte(m.Subject), Payload: m.Data}
+				items = append(items, item{Record: engine.Record{Record: record, Input: i, Position: m.Seq}})
+			}
+		}
+		if !source.Until.IsZero() {
+			items = append(items, item{engine.Record{Record: abi.Record{Arrival: source.Until.UnixNano()}, Input: i}, true})
+		}
+	}
+	slices.SortStableFunc(items, func(a, b item) int { return cmp.Compare(a.Arrival, b.Arrival) })
+
+	encoder := wire.NewEncoder(p, 1, 1<<20)
+	_, until := new(registry.Definition).Bounds(p)
+	e, err := engine.New(p, listPlugin{}, engine.Options{
+		Generation: 1, Arrival: true, Progress: p.Sink.Guarantee == spec.ExactlyOnce, Until: until.UnixNano(), HasUntil: !until.IsZero(),
+		Emit: func(o *engine.Output) error {
+			outputs = append(outputs, describe(encoder.Encode(o)))
+			return nil
+		},
+	})
+	must(t, err)
+	open := len(p.Sources)
+	for _, it := range items {
+		if !it.end {
+			var b engine.Batch
+			b.Add(&it.Record)
+			must(t, e.Process(&b))
+			continue
+		}
+		must(t, e.Tick(it.Arrival))
+		if open--; open == 0 {
+			must(t, e.Finish())
+			return p, outputs
+		}
+		must(t, e.EndInput(it.Input))
+	}
+	must(t, e.Tick(simEpoch.Add(s.end-s.clockLag-time.Second/2).UnixNano()))
+	return p, outputs
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func describe(m stream.Message) string { return fmt.Sprintf("%s %v %s", m.Subject, m.Header, m.Data) }
+
+func sunk(w *world, name string) (msgs []stream.Message) {
+	return slices.DeleteFunc(w.ever(simSink), func(m stream.Message) bool { return m.Header.Get(wire.Pipeline) != name })
+}
+
+// judge compares what the sink got with what it should have, and reports whether the pipelines ran to the end.
+func (s *scenario) judge(t *testing.T, w *world, label string) (whole bool) {
+	t.Helper()
+	whole = len(w.halts) == 0
+	for _, halt := range w.halts {
+		// Without the marker, the outcome of a crash or of an unanswered write cannot be known.
+		others := w.steps - w.struck[none] - w.struck[evict]
+		if w.struck[evict] == 0 || others == 0 || !strings.Contains(halt.Error(), "stream OUT") && !strings.Contains(halt.Error(), "write to OUT") {
+			t.Fatalf("%s: halted: %v", label, halt)
+		}
+	}
+	s.compare(t, w, label, whole)
+	return whole
+}
+
+// compare fails unless the sink has the expected outputs or, if they need not be whole, the first of them.
+func (s *scenario) compare(t *testing.T, w *world, label string, whole bool) {
+	t.Helper()
+	for _, text := range s.specs {
+		p, want := s.expected(t, w, text)
+		var got []string
+		for _, m := range sunk(w, p.Name) {
+			got = append(got, describe(m))
+		}
+		if p.Sink.Guarantee == spec.AtMostOnce {
+			// What is there is there once, and a frozen host's last batch may come late.
+			want = slices.DeleteFunc(want, func(line string) bool { return !slices.Contains(got, line) && w.steps > w.struck[none] })
+			slices.Sort(got)
+			slices.Sort(want)
+		}
+		if s.anyOrder && whole {
+			slices.Sort(got)
+			slices.Sort(want)
+		} else if s.anyOrder {
+			continue
+		}
+		// Watermark messages go on for as long as silence moves the watermark.
+		for len(got) > len(want) && strings.HasPrefix(got[len(got)-1], "_wasmark.") {
+			got = got[:len(got)-1]
+		}
+		if !whole {
+			want = want[:min(len(got), len(want))]
+		}
+		for i := range max(len(got), len(want)) {
+			if i >= len(got) || i >= len(want) || got[i] != want[i] {
+				t.Fatalf("%s: output %d of %d should be one of %d\n got: %s\nwant: %s\nfaults %v\n%s", label, i+1, len(got), len(want),
+					strings.Join(got[min(i, len(got)):min(i+2, len(got))], "\n      "), strings.Join(want[min(i, len(want)):min(i+2, len(want))], "\n      "), w.struck, text)
+			}
+		}
+	}
+}
+
+func calm(int) fault { return none }
+
+// seeds calls play with a number of seeds, or with fewer under the race detector.
+func seeds(n uint64, play func(seed uint64, label string)) {
+	for i := range max(n/simThinning, 8) {
+		play(*firstSeed+i, fmt.Sprintf("-sim.seed %d", *firstSeed+i))
+	}
+}
+
+func TestEachFaultAtEveryStep(t *testing.T) {
+	t.Parallel()
+	s := newScenario(*firstSeed, spec.ExactlyOnce, false)
+	s.input = s.input[:min(len(s.input), 10)]
+	steps := 0
+	s.judge(t, s.play(t, func(step int) fault {
+		if time.Since(simEpoch) < simInput {
+			steps = step
+		}
+		return none
+	}, nil), "undisturbed")
+	schedules := 0
+	for chosen := 1; chosen <= steps; chosen++ {
+		for f := none + 1; f < faultKinds; f++ {
+			if (chosen+int(f))%simThinning != 0 {
+				continue
+			}
+			label := fmt.Sprintf("fault %d at step %d", f, chosen)
+			w := s.play(t, func(step int) fault {
+				if step == chosen {
+					return f
+				}
+				return none
+			}, nil)
+			if !s.judge(t, w, label) || w.struck[f] != 1 {
+				t.Fatalf("%s: struck %v, halted %v", label, w.struck, w.halts)
+			}
+			schedules++
+		}
+	}
+	t.Logf("%d schedules over %d steps", schedules, steps)
+}
+
+// storm strikes at random steps, with a choice of faults that differs from seed to seed.
+func storm(seed uint64, upTo fault) func(int) fault {
+	random := rand.New(rand.NewPCG(seed, 3))
+	kinds := make([]fault, 1+random.IntN(6))
+	for i := range kinds {
+		kinds[i] = 1 + fault(random.IntN(int(upTo)-1))
+	}
+	odds := []int{4, 15, 60}[random.IntN(3)]
+	return func(int) fault {
+		if random.IntN(odds) > 0 {
+			return none
+		}
+		return kinds[random.IntN(len(kinds))]
+	}
+}
+
+func TestStormsOfFaults(t *testing.T) {
+	t.Parallel()
+	for guarantee, schedules := range map[spec.Guarantee]uint64{spec.ExactlyOnce: 800, spec.AtLeastOnce: 100, spec.AtMostOnce: 100} {
+		whole := uint64(0)
+		for n := range schedules / simThinning {
+			seed := *firstSeed + n
+			s := newScenario(seed, guarantee, false)
+			if s.judge(t, s.play(t, storm(seed, faultKinds), nil), fmt.Sprintf("%s, -sim.seed %d", guarantee, seed)) {
+				whole++
+			}
+		}
+		if t.Logf("%s: %d of %d schedules ran to the end", guarantee, whole, schedules/simThinning); whole < schedules/simThinning*3/4 {
+			t.Error("too many ended in a halt to show progress")
+		}
+	}
+}
+
+// outcomes returns the ids that a pipeline's sink accounts for. Its windows must be tumbling and final.
+func outcomes(t *testing.T, w *world, name string) (aggregated, late, rejected []string) {
+	t.Helper()
+	for _, m := range sunk(w, name) {
+		switch {
+		case strings.HasSuffix(m.Subject, ".late"):
+			late = append(late, idOf(m))
+		case strings.HasSuffix(m.Subject, ".rejected"):
+			rejected = append(rejected, idOf(m))
+		}
+	}
+	for _, r := range resultsOf(t, w, name) {
+		aggregated = append(aggregated, strings.Fields(r.Value)...)
+	}
+	return aggregated, late, rejected
+}
+
+func resultsOf(t *testing.T, w *world, name string) (results []listResult) {
+	t.Helper()
+	for _, m := range sunk(w, name) {
+		if strings.Contains(m.Subject, ".results.") {
+			var r listResult
+			must(t, json.Unmarshal(m.Data, &r))
+			results = append(results, r)
+		}
+	}
+	return results
+}
+
+// accountable makes the first pipeline one whose outputs name each record once, and drops the other.
+func (s *scenario) accountable() (ids []string) {
+	s.specs = []string{`name: p
+sources: [{stream: A}, {stream: B}]
+plugin: {ref: ./list.wasm}
+watermark: {partition_by: plugin, advance_on_silence: 100ms, idle_timeout: 150ms}
+window: {type: tumbling, size: 300ms}
+late: {subject: out.p.late}
+rejected: {subject: out.p.rejected}
+sink: {stream: OUT, subject: "out.p.results.{key}"}
+`}
+	for _, r := range s.input {
+		ids = append(ids, idOf(r.Message))
+	}
+	return ids
+}
+
+func idOf(record stream.Message) string { return strings.Fields(string(record.Data))[3] }
+
+// single returns a scenario of one pipeline with a record at each time, in milliseconds, which is also its id.
+func single(guarantee spec.Guarantee, times ...int) *scenario {
+	s := &scenario{seed: *firstSeed, end: 3 * simEnd, specs: []string{fmt.Sprintf(`name: p
+sources: [{stream: A}]
+plugin: {ref: ./list.wasm}
+watermark: {advance_on_silence: 100ms}
+window: {type: tumbling, size: 300ms}
+sink: {stream: OUT, subject: "out.p.results.{key}", guarantee: %s}
+`, guarantee)}}
+	for _, ms := range times {
+		s.input = append(s.input, record(time.Duration(ms)*time.Millisecond, "a", fmt.Sprint(ms)))
+	}
+	return s
+}
+
+// wantValues fails unless p has sent these results and has not halted.
+func wantValues(t *testing.T, w *world, want ...string) {
+	t.Helper()
+	var got []string
+	for _, r := range resultsOf(t, w, "p") {
+		if r.Partial {
+			r.Value += "(partial)"
+		}
+		got = append(got, strings.TrimSpace(r.Value))
+	}
+	if len(w.halts) > 0 || !slices.Equal(got, want) {
+		t.Errorf("the results are %q, want %q; halts: %v", got, want, w.halts)
+	}
+}
+
+// record returns one of stream A whose event time is its arrival.
+func record(arrival time.Duration, key, id string) simRecord {
+	data := fmt.Appendf(nil, "%s x %d %s", key, arrival.Milliseconds(), id)
+	return simRecord{stream: "A", Message: stream.Message{Subject: "A.in", Time: simEpoch.Add(arrival).UnixNano() + 1, Data: data}}
+}
+
+func sameIDs(t *testing.T, seed uint64, w *world, got, want []string) {
+	t.Helper()
+	slices.Sort(got)
+	slices.Sort(want)
+	if len(w.halts) > 0 || !slices.Equal(got, want) {
+		t.Fatalf("-sim.seed %d: halts %v, faults %v\n got %v\nwant %v", seed, w.halts, w.struck, got, want)
+	}
+}
+
+// A record that is still being stored when a timer fires changes the results,
+// and a recovery has to come to the same ones.
+func TestRecoveryRepeatsStragglers(t *testing.T) {
+	t.Parallel()
+	journaled := 0
+	for n := range uint64(400 / simThinning) {
+		seed := *firstSeed + n
+		s := newScenario(seed, spec.ExactlyOnce, true)
+		want := s.accountable()
+		w := s.play(t, storm(seed, evict), nil)
+		aggregated, late, rejected := outcomes(t, w, "p")
+		sameIDs(t, seed, w, slices.Concat(aggregated, late, rejected), want)
+		if slices.ContainsFunc(w.ever(simSink), func(m stream.Message) bool { return strings.Contains(string(m.Data), `"journal"`) }) {
+			journaled++
+		}
+	}
+	if journaled == 0 {
+		t.Error("no straggler reached a journal")
+	}
+}
+
+func TestRedriveHandlesEachRecordOnce(t *testing.T) {
+	t.Parallel()
+	for n := range uint64(200 / simThinning) {
+		seed := *firstSeed + n
+		s := newScenario(seed, spec.ExactlyOnce, false)
+		want := s.accountable()
+		w := s.play(t, storm(seed, evict), func(w *world) {
+			time.Sleep(simInput / 2)
+			w.apply(func(d *registry.Definition) { d.Plugin = "mended" })
+			for _, pause := range []time.Duration{time.Second, time.Second, 3 * time.Second} {
+				time.Sleep(pause)
+				w.apply(func(d *registry.Definition) { d.Redrive = time.Now().UnixNano() - 1 })
+			}
+		})
+		aggregated, late, _ := outcomes(t, w, "p")
+		sameIDs(t, seed, w, slices.Concat(aggregated, late), want)
+	}
+}

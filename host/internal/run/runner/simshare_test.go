@@ -1,0 +1,200 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/run/intake"
+)
+
+// crowd is many readers of stream A on one host.
+type crowd struct {
+	simLink
+	hubs            intake.Hubs
+	consumers, made atomic.Int64
+	questions       atomic.Int64
+	failing         atomic.Bool
+	panics          bool
+	readers         sync.WaitGroup
+}
+
+func newCrowd(seed uint64) *crowd {
+	c, random, mu := &crowd{}, rand.New(rand.NewPCG(seed, 4)), sync.Mutex{}
+	c.simLink = simLink{newSimStore(), func(ctx context.Context, call func(bool) error) error {
+		mu.Lock()
+		latency, fails := time.Duration(random.IntN(2000))*time.Microsecond, random.IntN(40) == 0
+		mu.Unlock()
+		if c.questions.Add(1); fails && c.failing.Load() {
+			return errTimeout
+		}
+		if err := stream.Sleep(ctx, latency); err != nil {
+			return err
+		}
+		return call(false)
+	}}
+	c.create(stream.Config{Name: "A", Subjects: []string{"A.>"}})
+	return c
+}
+
+type countedFeed struct {
+	stream.Feed
+	open *atomic.Int64
+}
+
+func (f countedFeed) Close() { f.open.Add(-1) }
+
+func (c *crowd) Consume(ctx context.Context, name string, filters []string, from uint64) (stream.Feed, error) {
+	feed, err := c.simLink.Consume(ctx, name, filters, from)
+	if err != nil {
+		return nil, err
+	}
+	if c.panics {
+		feed = panickingFeed{feed}
+	}
+	c.consumers.Add(1)
+	c.made.Add(1)
+	return countedFeed{feed, &c.consumers}, nil
+}
+
+type crowdReader struct {
+	filters []string
+	after   uint64
+	got     []uint64
+	cursor  uint64
+	err     error
+}
+
+// read follows the stream until ctx ends. It takes no message before stalledUntil.
+func (c *crowd) read(ctx context.Context, after uint64, stalledUntil time.Time, filters ...string) *crowdReader {
+	r := &crowdReader{filters: filters, after: after}
+	sources := []intake.Source{{Stream: "A", Filters: filters, Binding: intake.Binding{Created: c.streams["A"].created}}}
+	m := intake.Open(ctx, sources, intake.Cut{Cursors: []intake.Cursor{{Seq: after, Count: 1}}}, nil,
+		intake.Options{Broker: c, Hubs: &c.hubs, Waits: &stream.Waits{}, Log: slog.New(slog.DiscardHandler), Patience: 15 * time.Second})
+	c.readers.Go(func() {
+		defer m.Close()
+		for r.err = stream.Sleep(ctx, time.Until(stalledUntil)); r.err == nil; {
+			var step intake.Step
+			if step, r.err = m.Next(ctx, func(_ int, m *stream.Message) bool {
+				r.got = append(r.got, m.Seq)
+				return true
+			}); r.err == nil {
+				r.cursor = step.Cut.Cursors[0].Seq
+			}
+		}
+	})
+	return r
+}
+
+func (r *crowdReader) due(stored []stream.Message) (seqs []uint64) {
+	for _, m := range stored[r.after:] {
+		if len(r.filters) == 0 || len(stream.Uncovered(r.filters, []string{m.Subject})) == 0 {
+			seqs = append(seqs, m.Seq)
+		}
+	}
+	return seqs
+}
+
+func TestReadersThatComeStallAndFailEachGetTheirOwnMessages(t *testing.T) {
+	t.Parallel()
+	payload := make([]byte, 96<<10) // so that stalled readers overflow
+	for n := range uint64(16 / simThinning) {
+		synctest.Test(t, func(t *testing.T) {
+			seed := *firstSeed + n
+			c, random := newCrowd(seed), rand.New(rand.NewPCG(seed, 5))
+			ctx, end := context.WithCancel(t.Context())
+			c.failing.Store(true)
+			var readers []*crowdReader
+			for stored := range uint64(300) {
+				if random.IntN(5) == 0 {
+					filters := [][]string{nil, {"A.>"}, {"A.0.0"}, {"A.*.1"}, {"A.2.>", "A.*.2"}, {"A.none"}}[random.IntN(6)]
+					stall := time.Duration(random.IntN(3)/2*random.IntN(30)) * time.Second
+					readers = append(readers, c.read(ctx, random.Uint64N(stored+1), time.Now().Add(stall), filters...))
+				}
+				_, _ = c.append("A", stream.Message{Subject: fmt.Sprintf("A.%d.%d", random.IntN(3), random.IntN(3)), Data: payload})
+				time.Sleep(time.Duration(random.IntN(60)) * time.Millisecond)
+			}
+			c.failing.Store(false)
+			time.Sleep(2 * time.Minute)
+			consumers, questions := c.consumers.Load(), c.questions.Load()
+			time.Sleep(time.Minute)
+			questions = c.questions.Load() - questions
+			end()
+			c.readers.Wait()
+			time.Sleep(time.Second)
+
+			stored := c.ever("A")
+			for _, r := range readers {
+				if want := r.due(stored); !slices.Equal(r.got, want) || r.cursor != 300 || !errors.Is(r.err, context.Canceled) {
+					t.Fatalf("-sim.seed %d: %v after %d ended at %d with %v\n got %v\nwant %v", seed, r.filters, r.after, r.cursor, r.err, r.got, want)
+				}
+			}
+			if left := c.consumers.Load(); consumers != 1 || questions > 5 || left != 0 {
+				t.Fatalf("-sim.seed %d: %d silent readers had %d consumers, asked %d questions in a minute and left %d consumers", seed, len(readers), consumers, questions, left)
+			}
+		})
+	}
+}
+
+func TestAPurgeStopsOnlyTheReadersThatLostSomething(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		c := newCrowd(*firstSeed)
+		ctx, end := context.WithCancel(t.Context())
+		for range 500 {
+			_, _ = c.append("A", stream.Message{Subject: "A.x"})
+		}
+		var readers []*crowdReader
+		for i := range uint64(40) {
+			readers = append(readers, c.read(ctx, i%2*400, time.Time{}, "A.x"))
+		}
+		time.Sleep(40 * time.Millisecond) // the passes are under way
+		must(t, c.remove("A", func(m stream.Message) bool { return m.Seq <= 400 }))
+		time.Sleep(time.Minute)
+		end()
+		c.readers.Wait()
+		time.Sleep(time.Second)
+		for _, r := range readers {
+			_, halted := errors.AsType[*stream.Halt](r.err)
+			if want := r.due(c.ever("A")); halted != (r.after == 0) || !slices.Equal(r.got, want[:len(r.got)]) || !halted && len(r.got) != len(want) {
+				t.Fatalf("the reader after %d ended with %v, and got %v", r.after, r.err, r.got)
+			}
+		}
+		if made := c.made.Load(); made > 10 {
+			t.Errorf("%d readers caught up through %d consumers", len(readers), made)
+		}
+	})
+}
+
+type panickingFeed struct{ stream.Feed }
+
+func (panickingFeed) Read(context.Context) ([]stream.Message, error) { panic("a bug") }
+
+func TestAPanicInAConsumerHaltsItsReadersAndNotTheProcess(t *testing.T) {
+	t.Parallel()
+	for _, shareFrom := range []int{1, 100} {
+		synctest.Test(t, func(t *testing.T) {
+			c := newCrowd(*firstSeed)
+			c.panics, c.hubs.ShareFrom = true, shareFrom
+			ctx, end := context.WithTimeout(t.Context(), time.Minute)
+			defer end()
+			readers := []*crowdReader{c.read(ctx, 0, time.Time{}), c.read(ctx, 0, time.Time{})}
+			c.readers.Wait()
+			time.Sleep(time.Second)
+			for _, r := range readers {
+				if halt := stream.AsHalt(r.err); halt == nil || halt.Cause != "internal error: a bug" {
+					t.Errorf("sharing from %d readers, one ended with %v", shareFrom, r.err)
+				}
+			}
+		})
+	}
+}

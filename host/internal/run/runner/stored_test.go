@@ -1,0 +1,151 @@
+package runner
+
+import (
+	"context"
+	"encoding/json"
+	"flag"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/nats/stream"
+)
+
+var keep = flag.String("keep", "", "write a new file of this name to testdata/stored; the ones that are there never change")
+
+// stored is a broker as a crashed host of some release left it: checkpoints
+// behind the marker, and a journal between them.
+type stored struct {
+	At         time.Duration
+	Definition json.RawMessage
+	Streams    map[string]storedStream
+	Rest       []string // the results that the pipeline has yet to send
+}
+
+type storedStream struct {
+	Config   stream.Config
+	Created  int64
+	Last     uint64
+	Messages []storedMessage
+}
+
+type storedMessage struct {
+	Seq     uint64
+	Time    int64
+	Subject string
+	Text    string `json:",omitempty"`
+	Bytes   []byte `json:",omitempty"`
+}
+
+// resume runs the pipeline on from what is stored, and returns the results that it sends.
+func (s *stored) resume(t *testing.T) (results []string) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		time.Sleep(s.At)
+		ended, end := context.WithCancel(t.Context())
+		w := &world{simStore: newSimStore(), ended: ended, random: rand.New(rand.NewPCG(1, 1)), plan: calm}
+		for name, from := range s.Streams {
+			st := &simStream{config: from.Config, created: from.Created, ever: make([]stream.Message, from.Last), ids: map[string]uint64{}}
+			for _, m := range from.Messages {
+				st.live = append(st.live, stream.Message{Seq: m.Seq, Time: m.Time, Subject: m.Subject, Data: append(m.Bytes, m.Text...)})
+			}
+			w.streams[name] = st
+		}
+		def := &registry.Definition{}
+		must(t, stream.Decode(&stream.Message{Data: s.Definition}, registry.DefinitionVersion, def))
+		w.mu.Lock()
+		w.defs = []*registry.Definition{def}
+		w.replace(nil, func() {})
+		w.mu.Unlock()
+		time.Sleep(simEnd)
+		end()
+		w.tasks.Wait()
+		time.Sleep(time.Second)
+		if len(w.halts) > 0 {
+			t.Fatal(w.halts)
+		}
+		for _, m := range sunk(w, def.Name) {
+			if strings.Contains(m.Subject, ".results.") {
+				results = append(results, string(m.Data))
+			}
+		}
+	})
+	return results
+}
+
+func TestWhatAnyReleaseStoredStillRecovers(t *testing.T) {
+	if *keep != "" {
+		keepStored(t)
+	}
+	files, err := filepath.Glob("testdata/stored/*.json")
+	if err != nil || len(files) == 0 {
+		t.Fatal("no stored states", err)
+	}
+	for _, file := range files {
+		data, err := os.ReadFile(file)
+		must(t, err)
+		var s stored
+		must(t, json.Unmarshal(data, &s))
+		if diff := cmp.Diff(s.Rest, s.resume(t)); diff != "" || len(s.Rest) == 0 {
+			t.Errorf("%s (-want +got):\n%s", file, diff)
+		}
+	}
+}
+
+// keepStored looks for a moment at which a recovery has everything to do.
+func keepStored(t *testing.T) {
+	t.Helper()
+	for seed := uint64(1); ; seed++ {
+		scenario, s := newScenario(seed, spec.ExactlyOnce, true), stored{At: 2600 * time.Millisecond, Streams: map[string]storedStream{}}
+		scenario.accountable()
+		p, err := parseOnce("p", scenario.specs[0])
+		must(t, err)
+		scenario.specs[0] = string(p.YAML())
+		useful := false
+		scenario.play(t, calm, func(w *world) {
+			time.Sleep(s.At)
+			state, _, err := w.states(w.direct()).Read(w.ended, "p")
+			must(t, err)
+			marker, err := w.direct().Last(w.ended, simSink, "_wasmark.OUT.marker.p")
+			useful = err == nil && state.Dirty && strings.Contains(string(marker.Data), `"journal"`)
+			s.Definition = stream.Encode(registry.Definition{Version: registry.DefinitionVersion, Name: "p", Revision: 1, Generation: 1, Spec: scenario.specs[0]})
+			w.simStore.mu.Lock()
+			defer w.simStore.mu.Unlock()
+			for name, st := range w.streams {
+				s.Streams[name] = storedStream{st.config, st.created, uint64(len(st.ever)), storedMessages(name, st.live)}
+			}
+		})
+		if s.Rest = s.resume(t); useful && len(s.Rest) > 2 {
+			data, err := json.MarshalIndent(s, "", " ")
+			must(t, err)
+			f, err := os.OpenFile(filepath.Join("testdata", "stored", *keep+".json"), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+			must(t, err)
+			defer f.Close()
+			_, err = f.Write(append(data, '\n'))
+			must(t, err)
+			return
+		}
+	}
+}
+
+func storedMessages(name string, msgs []stream.Message) (kept []storedMessage) {
+	for _, m := range msgs {
+		switch s := (storedMessage{Seq: m.Seq, Time: m.Time, Subject: m.Subject}); {
+		case name == simObjects:
+			s.Bytes = m.Data
+			kept = append(kept, s)
+		case name != simSink || strings.Contains(m.Subject, ".marker."):
+			s.Text = string(m.Data)
+			kept = append(kept, s)
+		}
+	}
+	return kept
+}

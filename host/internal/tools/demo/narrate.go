@@ -1,0 +1,88 @@
+package demo
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/run/wire"
+)
+
+// Intro says what a Narrator's lines will show.
+const Intro = `Orders from three shops arrive out of order. A pipeline sums them per shop in
+windows of 2s by the time they were placed. It waits 500ms for stragglers, and
+corrects a result for 4s more. An order later than that goes to a side output.
+`
+
+// Narrator writes what happens to the first pipeline, a line at a time.
+type Narrator struct {
+	Out     io.Writer
+	Console string // its URL
+
+	mu sync.Mutex
+}
+
+func (n *Narrator) say(text string) error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	_, err := fmt.Fprintln(n.Out, text)
+	return err
+}
+
+func (n *Narrator) stalled() {
+	_ = n.say(fmt.Sprintf("\nstalled    %s has lost its link for %s. Windows wait for it, so nothing is miscounted.\n"+
+		"           See why at %s/#/pipelines/orders-per-shop\n", stalling, stallFor, n.Console)) // Follow reports a broken output
+}
+
+func (n *Narrator) resumed(orders int) {
+	_ = n.say(fmt.Sprintf("\nresumed    %s sends the %d orders that it kept, and the windows close.\n", stalling, orders)) // likewise
+}
+
+// Follow writes a line for each result and late record, until ctx ends.
+func (n *Narrator) Follow(ctx context.Context, b stream.Broker) error {
+	var waits stream.Waits
+	for from := uint64(1); ; {
+		var feed stream.Feed
+		err := waits.Retry(ctx, "read "+sink, func() (err error) {
+			feed, err = b.Consume(ctx, sink, []string{"results.orders.*", "results.late.orders"}, from)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		for messages, err := feed.Read(ctx); err == nil; messages, err = feed.Read(ctx) {
+			for _, m := range messages {
+				if err := n.say(line(&m)); err != nil {
+					return err
+				}
+				from = m.Seq + 1
+			}
+		}
+		feed.Close()
+	}
+}
+
+func line(m *stream.Message) string {
+	if watermark, late := wire.TimeOf(m, wire.Watermark); late {
+		placed, _ := wire.TimeOf(m, wire.Time)
+		return fmt.Sprintf("late       %s  is %s behind the watermark", m.Data, time.Duration(watermark-placed).Round(time.Second))
+	}
+	var r struct {
+		Key, Timing string
+		Start, End  time.Time
+		Revision    int
+		Value       json.RawMessage
+	}
+	if err := json.Unmarshal(m.Data, &r); err != nil {
+		return fmt.Sprintf("other      %q", m.Data)
+	}
+	text := fmt.Sprintf("%s to %s  %-7s %s", r.Start.Format(time.TimeOnly), r.End.Format(time.TimeOnly), wire.Escape(r.Key), r.Value)
+	if r.Timing == "late" {
+		return fmt.Sprintf("corrected  %s  revision %d", text, r.Revision)
+	}
+	return "on time    " + text
+}

@@ -1,0 +1,42 @@
+package demo
+
+import (
+	"context"
+	_ "embed"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/lineage/catalog"
+	"github.com/wasmark/wasmark/host/internal/nats/stream"
+)
+
+// Systems is the YAML of what lies outside, at both ends of the pipelines.
+//
+//go:embed systems.yaml
+var Systems []byte
+
+const reportEvery = 2 * time.Second
+
+// Report sends made-up figures for the outside systems, as real ones would of themselves, until ctx ends.
+func Report(ctx context.Context, c *catalog.Catalog) error {
+	for {
+		for _, s := range []struct {
+			name      string
+			perSecond float64
+			latency   time.Duration
+		}{
+			{"checkout", 1 / orderEvery.Seconds(), 200 * time.Millisecond},
+			{"shop-floor", 1.5, 2 * time.Second},
+			{"finance.revenue", 0.2, 12 * time.Second},
+		} {
+			m := catalog.Measurement{System: s.name, Throughput: &s.perSecond, Latency: new(s.latency + rand.N(s.latency/4))}
+			if err := c.Measure(ctx, m); err != nil {
+				return fmt.Errorf("send the figures of %s: %w", s.name, err)
+			}
+		}
+		if err := stream.Sleep(ctx, reportEvery); err != nil {
+			return err
+		}
+	}
+}

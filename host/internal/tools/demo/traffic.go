@@ -1,0 +1,86 @@
+// Package demo is the sample pipelines, their traffic and the running commentary of `wasmark demo`.
+package demo
+
+import (
+	"context"
+	_ "embed"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/nats/stream"
+)
+
+// Pipelines is the YAML of the sample pipelines, upstream first.
+//
+//go:embed pipelines.yaml
+var Pipelines []byte
+
+const (
+	source = "ORDERS"
+	sink   = "RESULTS"
+
+	orderEvery = 50 * time.Millisecond
+	// The traffic starts this far in the past, so that there are results at once.
+	headStart = 3 * time.Second
+	// Of each round of orders, one misses its window's first result and one misses the window.
+	round, behindAt, lateAt = 120, 70, 90
+	// Now and then one has no number for its amount.
+	faultyEvery = 400
+
+	// In each cycle one shop loses its link for longer than the SLAs allow, and then sends what it has kept.
+	cycle, stallAt, stallFor = time.Minute, 20 * time.Second, 20 * time.Second
+	stalling                 = "seoul"
+)
+
+var shops = []string{"berlin", "lagos", stalling}
+
+// Traffic publishes made-up orders until ctx ends.
+func Traffic(ctx context.Context, b stream.Broker, tell *Narrator) error {
+	if err := b.Create(ctx, stream.Config{Name: source, Subjects: []string{"orders.>"}}); err != nil {
+		return fmt.Errorf("create stream %s: %w", source, err)
+	}
+	var kept []stream.Message
+	for n, at := 0, time.Now().Add(-headStart); ; n, at = n+1, at.Add(orderEvery) {
+		if err := stream.Sleep(ctx, time.Until(at)); err != nil {
+			return err
+		}
+		shop := shops[n%len(shops)]
+		due := []stream.Message{order(n, shop, at)}
+		switch {
+		case shop != stalling:
+		case stalled(n):
+			if kept = append(kept, due...); len(kept) == 1 {
+				tell.stalled()
+			}
+			continue
+		case len(kept) > 0:
+			tell.resumed(len(kept))
+			due, kept = append(kept, due...), nil
+		}
+		for _, m := range due {
+			if _, err := b.Publish(ctx, source, m); err != nil {
+				return fmt.Errorf("publish an order: %w", err)
+			}
+		}
+	}
+}
+
+func stalled(n int) bool {
+	into := (time.Duration(n)*orderEvery - headStart) % cycle
+	return into >= stallAt && into < stallAt+stallFor
+}
+
+func order(n int, shop string, sent time.Time) stream.Message {
+	delay, amount := rand.N(400*time.Millisecond), fmt.Sprint(5+rand.N(95))
+	switch {
+	case n%round == behindAt:
+		delay = 3 * time.Second
+	case n%round == lateAt:
+		delay = 20 * time.Second
+	case n%faultyEvery == 0:
+		amount = `"free"`
+	}
+	placed := sent.Add(-delay).UTC().Format("2006-01-02T15:04:05.000Z")
+	return stream.Message{Subject: "orders." + shop, Data: fmt.Appendf(nil, `{"shop":%q,"amount":%s,"created_at":%q}`, shop, amount, placed)}
+}

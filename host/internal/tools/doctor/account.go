@@ -1,0 +1,117 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/wasmark/wasmark/host/internal/nats/broker"
+	"github.com/wasmark/wasmark/host/internal/nats/stream"
+)
+
+// replicas returns how many a host would give a new stream, for a setting that may be 0.
+func (e *exam) replicas(setting int) int {
+	if e.account == nil {
+		return setting
+	}
+	return cmp.Or(setting, e.account.DefaultReplicas())
+}
+
+// tier returns the account's limits for so many replicas, which are all off if they are not known.
+func (e *exam) tier(replicas int) broker.Tier {
+	if e.account == nil {
+		return broker.Tier{}
+	}
+	tier, _ := e.account.Tier(replicas)
+	return tier
+}
+
+// nameOf says whose limits a tier's are.
+func nameOf(tier broker.Tier) string {
+	if tier.Name == "" {
+		return "the account"
+	}
+	return "tier " + tier.Name + " of the account"
+}
+
+// consumerLimit returns how many consumers the account lets a host have on a stream, or 0 for any number.
+// A host's consumers have one replica while the account has room for that, and then as many as the stream.
+func (e *exam) consumerLimit(replicas int) int {
+	single, own := e.tier(1), e.tier(replicas)
+	if single.Name == "" || single.Name == own.Name {
+		return own.MaxConsumers
+	}
+	if single.MaxConsumers == 0 || own.MaxConsumers == 0 {
+		return 0
+	}
+	return max(single.MaxConsumers, own.MaxConsumers)
+}
+
+// checkRoomFor judges whether the account lets a host create a stream.
+func (e *exam) checkRoomFor(c stream.Config) {
+	a := e.account
+	if a == nil {
+		return
+	}
+	replicas := e.replicas(c.Replicas)
+	if a.Standalone && replicas > 1 {
+		e.find(Problem, c.Name, "ask for one replica, or use a cluster", "stream %s is to have %d replicas, but the server is in no cluster", c.Name, replicas)
+	}
+	tier, allowed := a.Tier(replicas)
+	if !allowed {
+		e.find(Problem, c.Name, fmt.Sprintf("give the account tier R%d, or ask for a number of replicas that it has a tier for", replicas),
+			"a host cannot create stream %s, since that needs tier R%d and %s", c.Name, replicas, a.Offer())
+		return
+	}
+	if c.Replicas == 0 && replicas == 1 && !a.Standalone {
+		e.find(Warning, c.Name, "give the account tier R3, or ask for one replica to accept this",
+			"stream %s would have one replica and be away whenever its server is, since %s", c.Name, a.Offer())
+	}
+	if tier.NeedsMaxBytes {
+		e.find(Problem, c.Name, e.addCommand(c), "a host cannot create stream %s, since %s demands a size limit", c.Name, nameOf(tier))
+	}
+	e.creates[tier.Name]++
+	if total := tier.Streams + e.creates[tier.Name]; tier.MaxStreams > 0 && total > tier.MaxStreams {
+		fix := fmt.Sprintf("raise the account's max_streams to %d or more", total)
+		if tier.Name != "" {
+			fix = fmt.Sprintf("raise max_streams of tier %s to %d or more, or set the replicas to those of a tier that has room", tier.Name, total)
+		}
+		e.find(Problem, c.Name, fix, "a host cannot create stream %s, since %s may have only %d", c.Name, nameOf(tier), tier.MaxStreams)
+	}
+	e.checkUsage(tier, a.Usage(replicas))
+}
+
+// Storage counts as nearly used up, and as used up, from these percentages.
+const (
+	nearlyFull = 80
+	full       = 99
+)
+
+// checkStorage judges the room that is left for a stream that a host writes to.
+func (e *exam) checkStorage(ctx context.Context, name string, replicas int) {
+	if e.account == nil || e.failure != nil {
+		return
+	}
+	if usage, err := e.survey.Usage(ctx, name); e.answered("look at the storage of "+name, err) {
+		e.checkUsage(e.tier(replicas), usage)
+	}
+}
+
+func (e *exam) checkUsage(tier broker.Tier, usage stream.Usage) {
+	if usage.Limit == 0 || e.gauged[tier.Name] {
+		return
+	}
+	e.gauged[tier.Name] = true
+	percent := int(100 * float64(usage.Used) / float64(usage.Limit))
+	if percent < nearlyFull {
+		return
+	}
+	severity := Warning
+	if percent >= full {
+		severity = Problem
+	}
+	const mebibyte = 1 << 20
+	e.find(severity, "", "give streams a limit of age or size, or add storage; `nats stream report` shows what takes the room",
+		"%s has used %d%% of JetStream's file storage (%.1f of %.1f MiB), and pipelines wait as it runs out",
+		nameOf(tier), percent, float64(usage.Used)/mebibyte, float64(usage.Limit)/mebibyte)
+}

@@ -1,0 +1,125 @@
+// Package doctor finds, all at once and without changing anything, what keeps
+// pipelines from running on a NATS cluster: missing permissions, and streams
+// that are missing or unfit.
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/control/fleet"
+	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/nats/broker"
+	"github.com/wasmark/wasmark/host/internal/nats/stream"
+)
+
+// Host holds the settings of the hosts that would run the pipelines.
+type Host struct {
+	Prefix             string
+	Replicas           int
+	Lease              time.Duration
+	CheckpointInterval time.Duration
+}
+
+type exam struct {
+	Host
+	survey    *broker.Survey
+	pipelines []*spec.Pipeline
+	own       []stream.Config
+	stored    registry.Store
+
+	account *broker.Account // nil if the user may not see it
+	streams map[string]*sighting
+	planned []stream.Config // the subjects that streams are yet to get
+	creates map[string]int  // streams that hosts are yet to create, by tier
+	gauged  map[string]bool // the tiers whose storage has been judged
+	needs   []need
+
+	findings []Finding
+	failure  error // the first one that leaves the examination incomplete
+}
+
+// sighting is the result of looking a stream up. If it has no Details and is not missing, the user may not see it.
+type sighting struct {
+	*broker.Details
+	missing bool
+}
+
+// Examine judges pipelines that have passed [spec.File.CheckServe]. It fails only if the server stops answering.
+func Examine(ctx context.Context, survey *broker.Survey, h Host, pipelines []*spec.Pipeline) (*Report, error) {
+	e := &exam{
+		Host: h, survey: survey, pipelines: pipelines, own: fleet.OwnStreams(h.Prefix, h.Replicas),
+		streams: map[string]*sighting{}, creates: map[string]int{}, gauged: map[string]bool{}, findings: []Finding{},
+	}
+	e.stored.Table = stream.Table{Broker: survey, Stream: e.own[0].Name}
+	if account, err := survey.Account(ctx); e.answered("look at the account", err) {
+		e.account = account
+	}
+	if err := survey.DiskTrouble(); err != nil {
+		e.find(Problem, "", "make room on that disk or mend it; the broker then goes on by itself", "%v", err)
+	}
+	e.checkHosts(ctx)
+	for _, s := range e.sinks() {
+		e.checkSink(ctx, s)
+	}
+	for _, s := range e.sources(ctx) {
+		e.checkSource(ctx, s)
+	}
+	if e.failure == nil {
+		e.failure = e.checkPermissions(ctx)
+	}
+	slices.SortStableFunc(e.findings, func(a, b Finding) int { return strings.Compare(string(a.Severity), string(b.Severity)) })
+	return &Report{NATS: survey.URL(), Findings: e.findings}, e.failure
+}
+
+// answered reports whether a request succeeded. A denial is left for the check of permissions to name.
+func (e *exam) answered(step string, err error) bool {
+	if err != nil && !errors.Is(err, stream.ErrDenied) && e.failure == nil {
+		e.failure = fmt.Errorf("%s: %w", step, err)
+	}
+	return err == nil
+}
+
+func (e *exam) find(s Severity, name, fix, format string, args ...any) {
+	f := Finding{Severity: s, Stream: name, Cause: fmt.Sprintf(format, args...), Fix: fix}
+	if !slices.Contains(e.findings, f) {
+		e.findings = append(e.findings, f)
+	}
+}
+
+// halts reports whether err is a [stream.Halt], which it makes a problem.
+func (e *exam) halts(name string, err error) bool {
+	halt, ok := errors.AsType[*stream.Halt](err)
+	if ok {
+		e.find(Problem, name, strings.Replace(halt.WayOn, " and run `wasmark resume NAME`", "", 1), "%s", halt.Cause)
+	}
+	return ok
+}
+
+func (e *exam) look(ctx context.Context, name string) *sighting {
+	if seen := e.streams[name]; seen != nil {
+		return seen
+	}
+	seen := &sighting{}
+	if e.streams[name] = seen; e.failure != nil {
+		return seen
+	}
+	var err error
+	switch seen.Details, err = e.survey.Details(ctx, name); {
+	case err == nil, e.halts("", err):
+	case errors.Is(err, stream.ErrNoStream):
+		seen.missing = true
+	case errors.Is(err, stream.ErrDenied):
+		e.find(Warning, name, "grant the missing permissions, and run doctor again", "stream %s was not examined, since the user may not look at it", name)
+	case e.survey.NC.IsConnected() && ctx.Err() == nil:
+		e.find(Problem, name, "see that most of its servers are up: nats stream info "+quoted(name), "stream %s cannot be examined: %v", name, err)
+	default:
+		e.answered("look at stream "+name, err)
+	}
+	return seen
+}

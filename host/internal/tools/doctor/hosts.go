@@ -1,0 +1,67 @@
+package doctor
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/wasmark/wasmark/host/internal/control/fleet"
+	"github.com/wasmark/wasmark/host/internal/nats/broker"
+	"github.com/wasmark/wasmark/host/internal/nats/stream"
+)
+
+// leastMessage has room for the headers of a commit and a short marker or record.
+const leastMessage = 1 << 10
+
+// checkHosts judges what hosts need whatever they run.
+func (e *exam) checkHosts(ctx context.Context) {
+	inboxes, peers := e.survey.Inboxes(), fleet.HostSubject(e.Prefix, "*")
+	e.need(need{Problem, true, inboxes, "get replies and records; --inbox-prefix moves them"})
+	e.need(need{Problem, true, peers, "hear other hosts' questions"})
+	e.publishes(inboxes, "answer other hosts")
+	e.publishes(peers, "ask other hosts about their pipelines")
+	e.calls(Problem, "INFO", "find JetStream")
+
+	control := e.own[0].Name
+	e.consumes(Problem, control, "watch "+control)
+	for _, want := range e.own {
+		e.reads(Problem, want.Name, "read "+want.Name)
+		e.publishes(want.Subjects[0], "write to "+want.Name)
+		e.calls(Problem, "STREAM.PURGE."+want.Name, "remove what is out of date from "+want.Name)
+		seen := e.look(ctx, want.Name)
+		if seen.Details == nil {
+			e.checkCreation(ctx, want, seen)
+			continue
+		}
+		e.checkOwn(ctx, seen.Details, want)
+		size := leastMessage
+		if want.Name == control {
+			for _, p := range e.pipelines {
+				size = max(size, leastMessage+len(stream.Encode(string(p.YAML()))))
+			}
+			e.checkConsumers(seen.Details, 1)
+		}
+		e.checkWrites(seen.Details, true, size)
+		e.checkStorage(ctx, want.Name, seen.Replicas)
+	}
+}
+
+func (e *exam) checkOwn(ctx context.Context, d *broker.Details, want stream.Config) {
+	if !e.checkLasting(d, "use another --prefix, or remove the stream with all that it holds and run: "+e.addCommand(want),
+		fault{d.DenyPurge, "denies purges"}, fault{d.Retention == "work-queue", "has work-queue retention"}) {
+		return
+	}
+	if d.Replicas < want.Replicas {
+		e.fewerReplicas(d, want.Replicas, "the host's `replicas`")
+	}
+	err := fleet.CheckOwn(&d.Info, &want)
+	if err == nil {
+		return
+	}
+	flags := []string{"--retention limits --max-msgs-per-subject 1 --max-age 0s --discard new"}
+	if missing := stream.Uncovered(d.Subjects, want.Subjects); len(missing) > 0 {
+		e.checkOverlap(ctx, d.Name, missing)
+		flags = append(flags, "--subjects", quoted(strings.Join(stream.Disjoint(slices.Concat(d.Subjects, missing)), ",")))
+	}
+	e.find(Problem, d.Name, editCommand(d.Name, flags...), "%v", err)
+}

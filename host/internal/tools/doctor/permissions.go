@@ -1,0 +1,77 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/wasmark/wasmark/host/internal/nats/broker"
+)
+
+// need is a permission that hosts use.
+type need struct {
+	severity  Severity // of its absence
+	subscribe bool
+	filter    string
+	purpose   string // follows "to"
+}
+
+func (e *exam) need(n need) {
+	i := slices.IndexFunc(e.needs, func(other need) bool { return other.filter == n.filter && other.subscribe == n.subscribe })
+	if i < 0 {
+		e.needs = append(e.needs, n)
+	} else if e.needs[i].severity != Problem && n.severity == Problem {
+		e.needs[i] = n
+	}
+}
+
+func (e *exam) publishes(filter, purpose string) {
+	e.need(need{severity: Problem, filter: filter, purpose: purpose})
+}
+
+func (e *exam) calls(s Severity, request, purpose string) {
+	e.need(need{severity: s, filter: e.survey.APISubject(request), purpose: purpose})
+}
+
+// reads adds what it takes to look at a stream and at single messages of it.
+func (e *exam) reads(s Severity, name, purpose string) {
+	e.calls(Problem, "STREAM.INFO."+name, "look at "+name)
+	e.calls(s, "STREAM.MSG.GET."+name, purpose)
+}
+
+func (e *exam) consumes(s Severity, name, purpose string) {
+	for _, request := range []string{"CREATE", "MSG.NEXT", "DELETE"} {
+		e.calls(s, "CONSUMER."+request+"."+name+".*", purpose)
+	}
+}
+
+func (e *exam) checkPermissions(ctx context.Context) error {
+	permissions, err := e.survey.Permissions(ctx)
+	if err != nil {
+		return err
+	}
+	e.calls(Warning, "STREAM.NAMES", "find a subject's stream, for publish, tail and doctor")
+	e.calls(Warning, "STREAM.LIST", "find mirrors and sources, for lineage")
+	e.calls(Warning, "CONSUMER.LIST.*", "find other programs' consumers, for lineage")
+	e.need(need{severity: Warning, filter: broker.UserInfoSubject, purpose: "let doctor read the permissions; its probes show in the server's log"})
+	for _, n := range e.needs {
+		f, verb, ask := Finding{Severity: n.severity, Publish: n.filter, Cause: "to " + n.purpose}, "publish", permissions.Publish
+		if n.subscribe {
+			f.Publish, f.Subscribe, verb, ask = "", n.filter, "subscribe", permissions.Subscribe
+		}
+		verdict, err := ask(ctx, n.filter)
+		switch {
+		case err != nil:
+			return err
+		case verdict.Allowed:
+			continue
+		case verdict.Denial == "":
+			f.Fix = fmt.Sprintf("add %q to the user's %s allow list", n.filter, verb)
+		default:
+			f.DeniedBy, f.Cause = verdict.Denial, fmt.Sprintf("the user has to %s to %q, %s, but its deny list has %q", verb, n.filter, f.Cause, verdict.Denial)
+			f.Fix = fmt.Sprintf("take %q out of the user's %s deny list, or narrow it", verdict.Denial, verb)
+		}
+		e.findings = append(e.findings, f)
+	}
+	return nil
+}

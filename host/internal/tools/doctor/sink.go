@@ -1,0 +1,190 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/nats/broker"
+	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/run/commit"
+)
+
+// sink is what all the pipelines that write to one stream ask of it, so that one command serves them all.
+type sink struct {
+	commit.Need
+	writers []*spec.Pipeline
+}
+
+func (e *exam) sinks() (sinks []*sink) {
+	for _, p := range e.pipelines {
+		n := commit.NeedOf(p)
+		i := slices.IndexFunc(sinks, func(s *sink) bool { return s.Stream == n.Stream })
+		if i < 0 {
+			sinks = append(sinks, &sink{n, []*spec.Pipeline{p}})
+			continue
+		}
+		s := sinks[i]
+		s.writers, s.Subjects = append(s.writers, p), append(s.Subjects, stream.Uncovered(s.Subjects, n.Subjects)...)
+		s.Replicas, s.MinReplicas = max(s.Replicas, n.Replicas), max(s.MinReplicas, n.MinReplicas)
+		if n.Guarantee == spec.ExactlyOnce || s.Guarantee == spec.AtMostOnce {
+			s.Guarantee = n.Guarantee
+		}
+	}
+	return sinks
+}
+
+func (e *exam) checkSink(ctx context.Context, s *sink) {
+	name := s.Stream
+	if name == e.Prefix || slices.ContainsFunc(e.own, func(c stream.Config) bool { return c.Name == name }) {
+		e.find(Problem, name, "choose another sink.stream, such as RESULTS", "the hosts use the name %s themselves", name)
+		return
+	}
+	e.sinkPermissions(s)
+	seen := e.look(ctx, name)
+	if seen.Details != nil {
+		e.checkExistingSink(ctx, s, seen.Details)
+		return
+	}
+	config := s.Config()
+	e.checkCreation(ctx, config, seen)
+	if !seen.missing {
+		return
+	}
+	// The first pipeline to start creates the stream for itself alone.
+	grows := Warning
+	if slices.ContainsFunc(s.writers, func(p *spec.Pipeline) bool { return len(stream.Uncovered(commit.NeedOf(p).Subjects, s.Subjects)) > 0 }) {
+		grows = Problem
+	}
+	e.calls(grows, "STREAM.UPDATE."+name, "add later pipelines' subjects to "+name+", if a host creates it")
+	if a := e.account; a != nil {
+		e.halts(name, s.Refusal(&stream.Info{CanAtomic: a.CanAtomic && e.streamsCanAtomic(ctx, s), Retention: "limits"}))
+		replicas := e.replicas(s.Replicas)
+		if a.Standalone {
+			replicas = 1
+		}
+		if replicas < s.MinReplicas {
+			e.find(Problem, name, "lower it, or set sink.replicas on a cluster of that size", "sink.min_replicas is %d, but stream %s would have %d", s.MinReplicas, name, replicas)
+		}
+	}
+}
+
+// streamsCanAtomic judges the servers by the streams that they have. Through a leaf node, only a stream tells their version.
+func (e *exam) streamsCanAtomic(ctx context.Context, s *sink) bool {
+	names := []string{e.own[0].Name}
+	for _, p := range s.writers {
+		for _, source := range p.Sources {
+			if source.Stream != "" {
+				names = append(names, source.Stream)
+			}
+		}
+	}
+	return !slices.ContainsFunc(names, func(name string) bool {
+		d := e.look(ctx, name).Details
+		return d != nil && !d.CanAtomic
+	})
+}
+
+func (e *exam) sinkPermissions(s *sink) {
+	name := s.Stream
+	if s.Guarantee == spec.ExactlyOnce {
+		e.reads(Problem, name, "read the markers in "+name)
+		e.publishes(stream.Private(name, ">"), "write markers and watermarks to "+name)
+	} else {
+		e.reads(Warning, name, "read "+name+", for redrive and tail, and to notice results that it has lost")
+	}
+	for _, p := range s.writers {
+		for _, output := range [][2]string{{commit.ResultFilter(p), "results"}, {p.Late.Subject, "late records"}, {p.Rejected.Subject, "rejected records"}} {
+			if output[0] != "" {
+				e.publishes(output[0], fmt.Sprintf("send the %s of %s", output[1], p.Name))
+			}
+		}
+	}
+	e.consumes(Warning, name, "read "+name+", for tail, and for large messages through a leaf node")
+}
+
+func (e *exam) checkExistingSink(ctx context.Context, s *sink, d *broker.Details) {
+	exact := s.Guarantee == spec.ExactlyOnce
+	fix := "write to another stream"
+	if !d.Sealed && !d.Mirror && !d.Counter {
+		fix += ", or set `sink.guarantee: at_least_once`"
+	}
+	refused := e.halts(d.Name, s.Refusal(&d.Info))
+	if !e.checkLasting(d, fix, fault{exact && d.DenyPurge, "denies purges, and so the roll-ups that exactly-once commits need"},
+		fault{exact && d.AsyncPersist, "persists asynchronously, and so takes no atomic batches"}) || refused {
+		return
+	}
+	if config, edit := s.Edit(&d.Info); edit != "" && d.Bucket {
+		e.find(Problem, d.Name, "write to another stream, or set `sink.guarantee: at_least_once` and use only subjects under "+strings.Join(d.Subjects, ", "),
+			"sink stream %s holds a bucket, and the change that these pipelines need would break it", d.Name)
+	} else if edit != "" {
+		var lacks, flags []string
+		if missing := stream.Uncovered(d.Subjects, s.Subjects); len(missing) > 0 {
+			e.checkOverlap(ctx, d.Name, stream.Uncovered(d.Subjects, config.Subjects))
+			lacks, flags = append(lacks, "the subjects "+strings.Join(missing, ", ")), append(flags, "--subjects", quoted(strings.Join(config.Subjects, ",")))
+		}
+		if config.Atomic != d.Atomic {
+			lacks, flags = append(lacks, "atomic batches with roll-ups"), append(flags, "--allow-batch --allow-rollup")
+		}
+		if edit = editCommand(d.Name, flags...); d.Ours {
+			e.calls(Problem, "STREAM.UPDATE."+d.Name, "adapt "+d.Name+"; or else run: "+edit)
+		} else {
+			e.find(Problem, d.Name, edit, "sink stream %s lacks %s", d.Name, strings.Join(lacks, ", and "))
+		}
+	}
+
+	switch err := s.Shortfall(&d.Info); {
+	case d.Replicas < s.MinReplicas:
+		e.find(Problem, d.Name, "lower it, or run: "+editCommand(d.Name, fmt.Sprint("--replicas ", max(s.MinReplicas, s.Replicas))),
+			"sink.min_replicas is %d, but stream %s has %d", s.MinReplicas, d.Name, d.Replicas)
+	case err != nil:
+		e.find(Problem, d.Name, "bring its servers back, or lower sink.min_replicas", "stream %s: %v", d.Name, err)
+	case d.Replicas < s.Replicas:
+		e.fewerReplicas(d, s.Replicas, "sink.replicas")
+	}
+	e.checkWrites(d, s.Guarantee != spec.AtMostOnce, leastMessage)
+	e.checkSideOutputs(ctx, s, d)
+	e.checkRepublish(ctx, s, d)
+	e.checkStorage(ctx, d.Name, d.Replicas)
+}
+
+// checkRepublish looks for a stream that would refuse what the sink sends on.
+// The copies keep the headers of an atomic batch, but the batch's marker does not go with them.
+func (e *exam) checkRepublish(ctx context.Context, s *sink, d *broker.Details) {
+	if d.RepublishFrom == "" || !slices.ContainsFunc(s.writers, func(p *spec.Pipeline) bool {
+		outputs := slices.DeleteFunc(commit.NeedOf(p).Subjects, stream.IsPrivate)
+		return p.Sink.Guarantee == spec.ExactlyOnce && overlapsAny(d.RepublishFrom, outputs)
+	}) {
+		return
+	}
+	takers, err := e.survey.StreamsOn(ctx, d.RepublishTo)
+	if !e.answered("find the streams on "+d.RepublishTo, err) {
+		e.find(Warning, d.Name, "let any such stream source "+d.Name+" instead, or set `sink.guarantee: at_least_once`",
+			"sink stream %s republishes to %s, and a stream on those subjects would refuse exactly-once results", d.Name, d.RepublishTo)
+	}
+	for _, taker := range takers {
+		e.find(Warning, d.Name, fmt.Sprintf("let %s source %s instead, or set `sink.guarantee: at_least_once`", taker, d.Name),
+			"sink stream %s republishes into stream %s, which refuses exactly-once results because they carry the headers of an atomic batch", d.Name, taker)
+	}
+}
+
+func (e *exam) fewerReplicas(d *broker.Details, wanted int, setting string) {
+	e.find(Warning, d.Name, editCommand(d.Name, fmt.Sprint("--replicas ", wanted)),
+		"%s is %d, which counts only when a host creates the stream, and %s has %d", setting, wanted, d.Name, d.Replicas)
+}
+
+func (e *exam) checkSideOutputs(ctx context.Context, s *sink, d *broker.Details) {
+	for _, p := range s.writers {
+		for _, source := range p.Sources {
+			if source.Stream == "" || p.Late.Subject+p.Rejected.Subject == "" {
+				continue
+			}
+			if from := e.look(ctx, source.Stream); from.Details != nil && from.MaxSize > d.MaxSize {
+				e.find(Warning, d.Name, e.sizeFix(d), "stream %s takes messages of up to %d bytes and %s only %d, so a large late or rejected record arrives without its payload",
+					from.Name, from.MaxSize, d.Name, d.MaxSize)
+			}
+		}
+	}
+}

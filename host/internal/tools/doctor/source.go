@@ -1,0 +1,202 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/control/fleet"
+	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/nats/broker"
+	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/run/intake"
+)
+
+// source is a stream, and how the pipelines read it.
+type source struct {
+	name    string
+	filters []string
+	added   int              // readers among the pipelines that are not applied yet
+	sharded []*spec.Pipeline // its readers that have shards, each with this source alone
+}
+
+func (e *exam) sources(ctx context.Context) (sources []*source) {
+	for _, p := range e.pipelines {
+		applied, _ := e.applied(ctx, p.Name)
+		for _, from := range p.Sources {
+			if from.Pipeline != "" {
+				if from.Stream = e.sinkOf(ctx, from.Pipeline, p.Name); from.Stream == "" {
+					continue
+				}
+			}
+			i := slices.IndexFunc(sources, func(s *source) bool { return s.name == from.Stream })
+			if i < 0 {
+				i, sources = len(sources), append(sources, &source{name: from.Stream})
+			}
+			if from.Sharded != nil {
+				one := *p
+				one.Sources = []spec.Source{from}
+				sources[i].sharded = append(sources[i].sharded, &one)
+			}
+			if sources[i].filters = append(sources[i].filters, from.Subjects...); applied == nil {
+				sources[i].added += max(p.Shards, 1)
+			}
+		}
+	}
+	return sources
+}
+
+// applied returns the pipeline that the hosts have under a name, or nil, and whether that could be learned.
+func (e *exam) applied(ctx context.Context, name string) (p *spec.Pipeline, known bool) {
+	if control := e.look(ctx, e.stored.Table.Stream); control.Details == nil || e.failure != nil {
+		return nil, control.missing
+	}
+	d, err := e.stored.Get(ctx, name)
+	if err == nil {
+		p, err = d.Pipeline()
+	}
+	if e.halts("", err) {
+		return nil, false
+	}
+	return p, errors.Is(err, registry.ErrNoPipeline) || e.answered("read pipeline "+name, err)
+}
+
+// sinkOf returns the stream that a pipeline writes to, or "".
+func (e *exam) sinkOf(ctx context.Context, upstream, reader string) string {
+	if i := slices.IndexFunc(e.pipelines, func(p *spec.Pipeline) bool { return p.Name == upstream }); i >= 0 {
+		return e.pipelines[i].Sink.Stream
+	}
+	switch p, known := e.applied(ctx, upstream); {
+	case p != nil:
+		return p.Sink.Stream
+	case known:
+		e.find(Problem, "", "apply it first, or give its file too", "%s reads pipeline %s, which does not exist", reader, upstream)
+	default:
+		e.find(Warning, "", "give its file too", "%s reads pipeline %s, whose sink could not be looked up", reader, upstream)
+	}
+	return ""
+}
+
+func (e *exam) checkSource(ctx context.Context, s *source) {
+	e.reads(Problem, s.name, "find positions in "+s.name)
+	e.consumes(Problem, s.name, "read "+s.name)
+	seen := e.look(ctx, s.name)
+	if seen.missing && !slices.ContainsFunc(e.planned, func(c stream.Config) bool { return c.Name == s.name }) {
+		subjects := stream.Disjoint(s.filters)
+		if len(subjects) == 0 {
+			subjects = []string{"SUBJECTS"}
+		}
+		fix := e.addCommand(stream.Config{Name: s.name, Subjects: subjects})
+		if len(s.sharded) > 0 {
+			fix = "create it with " + splitting(s.sharded[0])
+		}
+		e.find(Problem, s.name, fix, "source stream %s does not exist", s.name)
+	}
+	if d := seen.Details; d != nil && !e.halts(s.name, intake.CheckRetention(&d.Info)) {
+		e.checkFilters(s, d)
+		e.checkSplit(ctx, s)
+		e.checkReach(d)
+		e.checkMirror(d)
+		e.checkConsumers(d, s.added)
+	}
+}
+
+func (e *exam) checkFilters(s *source, d *broker.Details) {
+	if d.Mirror || d.Sourced || d.Transforms { // its messages may have any subject
+		return
+	}
+	subjects := slices.Clone(d.Subjects)
+	for _, c := range e.planned {
+		if c.Name == s.name {
+			subjects = append(subjects, c.Subjects...)
+		}
+	}
+	for _, filter := range s.filters {
+		if !overlapsAny(filter, subjects) {
+			fix := "correct the source's subjects"
+			if !d.Bucket {
+				fix += ", or run: " + editCommand(s.name, "--subjects", quoted(strings.Join(append(slices.Clone(d.Subjects), filter), ",")))
+			}
+			e.find(Problem, s.name, fix, "the filter %s matches none of the subjects of stream %s (%s)", filter, s.name, strings.Join(d.Subjects, ", "))
+		}
+	}
+}
+
+func splitting(p *spec.Pipeline) string {
+	return fmt.Sprintf("a subject transform that writes {{partition(%d,…)}} where %s has {shard}", p.Shards, p.Sources[0].Sharded[0])
+}
+
+// checkSplit goes by what the stream holds, since the split may also be made by a server's mapping or by the publisher.
+func (e *exam) checkSplit(ctx context.Context, s *source) {
+	for _, p := range s.sharded {
+		if stray := fleet.FindStray(ctx, e.stored.Table.Broker, p, p.Sources[0].Start); stray != nil {
+			e.find(Problem, s.name, "set `shards` to the number of partitions, or give the stream "+splitting(p),
+				"stream %s holds records that none of the %d shards of %s reads, such as one on %s", s.name, p.Shards, p.Name, stray.Subject)
+		}
+	}
+}
+
+// keepLonger returns edit, unless the stream holds a bucket. Its history and its time to live are those limits.
+func keepLonger(d *broker.Details, edit string) string {
+	if !d.Bucket {
+		return edit
+	}
+	return fmt.Sprintf("leave the bucket as it is, and read from a copy that keeps every change: nats stream add %s --defaults --source %s",
+		quoted("LOG_"+d.Name), quoted(d.Name))
+}
+
+// A mirror hears from its origin every second, and trails it by a few messages even when all is well.
+const (
+	mirrorSilence = 10 * time.Second
+	mirrorLag     = 1000
+)
+
+// checkMirror says why a pipeline that reads a mirror would wait.
+func (e *exam) checkMirror(d *broker.Details) {
+	m := d.Info.Mirror
+	if m == nil {
+		return
+	}
+	var fault string
+	switch {
+	case d.MirrorError != "":
+		fault = "cannot read it: " + d.MirrorError
+	case m.Silence < 0 && time.Duration(d.Now-d.Created) > mirrorSilence:
+		fault = "has not heard from it"
+	case m.Silence > mirrorSilence:
+		fault = "has not heard from it for " + spec.FormatDuration(m.Silence.Truncate(time.Second))
+	case m.Lag >= mirrorLag:
+		fault = fmt.Sprintf("is %d messages behind it", m.Lag)
+	default:
+		return
+	}
+	e.find(Warning, d.Name, fmt.Sprintf("check stream %s and the link to it: nats stream info %s", m.Origin, quoted(d.Name)),
+		"source stream %s mirrors %s and %s; pipelines wait for the mirror to catch up", d.Name, m.Origin, fault)
+}
+
+// checkReach judges whether a stream keeps its messages until a recovery has read them again.
+func (e *exam) checkReach(d *broker.Details) {
+	if d.PerSubject > 0 {
+		e.find(Problem, d.Name, keepLonger(d, editCommand(d.Name, "--max-msgs-per-subject=-1")),
+			"source stream %s keeps only the last %d of each subject, so it can remove messages that are still needed", d.Name, d.PerSubject)
+	}
+	if d.MaxAge == 0 {
+		return
+	}
+	// A recovery may start from the older of two checkpoints.
+	between := min(e.CheckpointInterval, d.MaxAge/intake.ReachShare)
+	outage, ample := d.MaxAge-2*between, max(e.CheckpointInterval*intake.ReachShare, 2*(e.Lease+e.CheckpointInterval))
+	fix := keepLonger(d, editCommand(d.Name, "--max-age", spec.FormatDuration(ample))+" (or longer)")
+	keeps := fmt.Sprintf("source stream %s keeps messages for only %s", d.Name, spec.FormatDuration(d.MaxAge))
+	switch {
+	case outage <= e.Lease:
+		e.find(Problem, d.Name, fix, "%s, so input is lost before a dead host's lease of %s runs out", keeps, spec.FormatDuration(e.Lease))
+	case between < e.CheckpointInterval:
+		e.find(Warning, d.Name, fix, "%s, so checkpoints are taken every %s and not every %s, and an outage of %s can lose input", keeps,
+			spec.FormatDuration(between.Round(time.Millisecond)), spec.FormatDuration(e.CheckpointInterval), spec.FormatDuration(outage.Truncate(time.Second)))
+	}
+}

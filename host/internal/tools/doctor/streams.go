@@ -1,0 +1,139 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/wasmark/wasmark/host/internal/nats/broker"
+	"github.com/wasmark/wasmark/host/internal/nats/stream"
+)
+
+// addCommand returns the `nats` command that creates a stream as a host would.
+func (e *exam) addCommand(c stream.Config) string {
+	command := fmt.Sprintf("nats stream add %s --defaults --subjects %s", quoted(c.Name), quoted(strings.Join(c.Subjects, ",")))
+	c.Replicas = e.replicas(c.Replicas)
+	if c.Replicas > 1 {
+		command += fmt.Sprint(" --replicas ", c.Replicas)
+	}
+	if c.PerSubject > 0 {
+		command += fmt.Sprint(" --max-msgs-per-subject ", c.PerSubject, " --discard new")
+	}
+	if c.Atomic {
+		command += " --allow-batch --allow-rollup"
+	}
+	if e.tier(c.Replicas).NeedsMaxBytes {
+		command += " --max-bytes SIZE"
+	}
+	return command
+}
+
+func editCommand(name string, flags ...string) string {
+	return "nats stream edit " + quoted(name) + " " + strings.Join(flags, " ")
+}
+
+// checkCreation judges a host's chances of creating a stream that was not seen.
+func (e *exam) checkCreation(ctx context.Context, c stream.Config, seen *sighting) {
+	request := "STREAM.CREATE." + c.Name
+	if !seen.missing {
+		e.calls(Warning, request, "create "+c.Name+", if it does not exist")
+		return
+	}
+	e.calls(Problem, request, "create "+c.Name+"; or else run: "+e.addCommand(c))
+	e.checkOverlap(ctx, c.Name, c.Subjects)
+	e.checkRoomFor(c)
+}
+
+// checkOverlap looks for other streams that have, or are to get, any of the subjects that a stream is to get.
+func (e *exam) checkOverlap(ctx context.Context, name string, subjects []string) {
+	for _, subject := range subjects {
+		var others []string
+		if e.failure == nil {
+			var err error
+			others, err = e.survey.StreamsOn(ctx, subject)
+			e.answered("find the streams on "+subject, err)
+		}
+		for _, c := range e.planned {
+			if overlapsAny(subject, c.Subjects) {
+				others = append(others, c.Name)
+			}
+		}
+		for _, other := range others {
+			if other != name {
+				fix := "choose another subject"
+				if d, err := e.survey.Details(ctx, other); err != nil || !d.Bucket {
+					fix += fmt.Sprintf(", or narrow those of %s: %s", other, editCommand(other, "--subjects SUBJECTS"))
+				}
+				e.find(Problem, name, fix, "stream %s needs the subject %s, which overlaps those of stream %s", name, subject, other)
+			}
+		}
+	}
+	e.planned = append(e.planned, stream.Config{Name: name, Subjects: subjects})
+}
+
+func overlapsAny(filter string, others []string) bool {
+	return slices.ContainsFunc(others, func(other string) bool { return len(stream.Disjoint([]string{filter, other})) == 1 })
+}
+
+// fault is a setting that makes a stream unfit, if it is present.
+type fault struct {
+	present bool
+	text    string
+}
+
+// checkLasting reports the faults that no edit can mend, and returns whether there are none.
+func (e *exam) checkLasting(d *broker.Details, fix string, more ...fault) (mendable bool) {
+	var texts []string
+	for _, f := range append([]fault{{d.Sealed, "is sealed"}, {d.Mirror, "is a mirror"}, {d.Counter, "holds counters"}}, more...) {
+		if f.present {
+			texts = append(texts, f.text)
+		}
+	}
+	if len(texts) > 0 {
+		e.find(Problem, d.Name, fix, "the host cannot use stream %s, which %s", d.Name, strings.Join(texts, " and "))
+	}
+	return len(texts) == 0
+}
+
+// checkWrites judges what matters for any stream that a host writes to.
+func (e *exam) checkWrites(d *broker.Details, acknowledged bool, leastSize int) {
+	if d.NoAck && acknowledged {
+		e.find(Problem, d.Name, editCommand(d.Name, "--ack"), "stream %s does not acknowledge writes", d.Name)
+	}
+	if d.MaxSize < leastSize {
+		e.find(Problem, d.Name, e.sizeFix(d), "stream %s takes messages of up to %d bytes, and needs to take %d", d.Name, d.MaxSize, leastSize)
+	}
+	if d.Transforms {
+		e.find(Warning, d.Name, editCommand(d.Name, "--no-transform"), "stream %s rewrites subjects, and the host will not find again what it stored under one that is rewritten", d.Name)
+	}
+	if d.InMemory {
+		e.find(Warning, d.Name, "create it anew with --storage file", "stream %s is kept in memory, and is lost when its servers stop", d.Name)
+	}
+}
+
+func (e *exam) sizeFix(d *broker.Details) string {
+	if int64(d.MaxSize) == e.survey.NC.MaxPayload() {
+		return "raise max_payload in the servers' configuration"
+	}
+	return editCommand(d.Name, "--max-msg-size=-1")
+}
+
+// checkConsumers judges a stream's room for more consumers than it has.
+func (e *exam) checkConsumers(d *broker.Details, more int) {
+	ofAccount := e.consumerLimit(d.Replicas)
+	total := d.Consumers + more
+	const cause = "stream %s would have up to %d consumers, and %s allows %d"
+	if d.MaxConsumers > 0 && total > d.MaxConsumers {
+		e.find(Problem, d.Name, editCommand(d.Name, fmt.Sprint("--max-consumers ", total)), cause, d.Name, total, "it", d.MaxConsumers)
+	}
+	if ofAccount > 0 && total > ofAccount {
+		e.find(Problem, d.Name, fmt.Sprintf("raise the account's max_consumers to %d or more", total), cause, d.Name, total, "the account", ofAccount)
+	}
+	if d.MaxConsumers == 0 && ofAccount == 0 && total > defaultConsumers {
+		e.find(Warning, d.Name, editCommand(d.Name, fmt.Sprint("--max-consumers ", total)), cause, d.Name, total, "by default a server", defaultConsumers)
+	}
+}
+
+// defaultConsumers is a server's own limit for each stream, unless it has been given another, which it tells no client.
+const defaultConsumers = 1000

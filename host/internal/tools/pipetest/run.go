@@ -1,0 +1,279 @@
+package pipetest
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"math/bits"
+	"strings"
+
+	"github.com/wasmark/wasmark/abi"
+	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/core/engine"
+	"github.com/wasmark/wasmark/host/internal/core/limit"
+	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/core/watermark"
+	"github.com/wasmark/wasmark/host/internal/tools/offline"
+	"github.com/wasmark/wasmark/host/internal/wasm/sandbox"
+)
+
+// Runner runs the tests of a suite.
+type Runner struct {
+	suite   *Suite
+	runtime *sandbox.Runtime
+	log     *slog.Logger
+}
+
+// NewRunner loads the suite's plugin and checks its config. log takes what the guest prints.
+func NewRunner(ctx context.Context, rt *sandbox.Runtime, s *Suite, log *slog.Logger) (*Runner, error) {
+	plugin, err := registry.Open(ctx, rt, s.Pipeline, registry.Options{Arrival: true})
+	if err != nil {
+		return nil, err
+	}
+	plugin.Close()
+	return &Runner{s, rt, log}, nil
+}
+
+// manner is a way to run a script that must not change what it gives.
+type manner struct {
+	name  string
+	batch int
+	// restless replaces the instance between calls and restores the engine
+	// between batches, which also splits a window's events over calls of add.
+	restless bool
+}
+
+// The first manner is judged against the test, and the others against the first.
+var manners = []manner{
+	{name: "in whole batches", batch: 1024},
+	{name: "one record at a time", batch: 1},
+	{name: "in batches of 2, with new instances and restarts in between", batch: 2, restless: true},
+}
+
+// Run returns why a test fails, or nothing if it passes.
+func (r *Runner) Run(ctx context.Context, t *Test) []Failure {
+	s := r.suite.compile(t)
+	if err := t.steps[0].Err(); err != nil {
+		return []Failure{{Line: t.Line, Summary: err.Error()}} // a file has changed since Load
+	}
+	var first *run
+	for _, m := range manners {
+		this := &run{Runner: r, ctx: ctx, manner: m, script: s, judged: first == nil}
+		failures := this.play()
+		if first == nil {
+			first = this
+		} else if len(failures) == 0 {
+			failures = first.against(this)
+		}
+		if len(failures) > 0 {
+			return failures
+		}
+	}
+	return nil
+}
+
+// run is one pass through a script. It is the engine's plugin, so that it can change the real one.
+type run struct {
+	*Runner
+	ctx    context.Context
+	manner manner
+	script *script
+	judged bool
+
+	plugin         *sandbox.Plugin
+	calls, batches int
+	engine         *engine.Engine
+	batch          engine.Batch
+
+	text     strings.Builder
+	lines    *offline.Lines
+	outputs  []output
+	bytes    int
+	checks   []checked
+	warnings []string
+}
+
+// checked is where a run stood at an expect step.
+type checked struct {
+	line, outputs int
+	watermark     int64
+}
+
+// upset says whether a restless run makes its nth call or batch start afresh:
+// the first ones, then ever fewer, since each costs milliseconds.
+func (r *run) upset(n int) bool { return r.manner.restless && (n <= 8 || bits.OnesCount(uint(n)) == 1) }
+
+func (r *run) Call(op abi.Op, request, reply []byte) (_ []byte, err error) {
+	if r.calls++; r.plugin == nil || r.upset(r.calls) {
+		r.closePlugin()
+		o := registry.Options{Arrival: true}
+		if r.judged {
+			o.Log = r.log
+		}
+		if r.plugin, err = registry.Open(r.ctx, r.runtime, r.suite.Pipeline, o); err != nil {
+			return nil, err
+		}
+	}
+	return r.plugin.Call(op, request, reply)
+}
+
+func (r *run) closePlugin() {
+	if r.plugin != nil {
+		r.plugin.Close()
+	}
+}
+
+func (r *run) options() engine.Options {
+	return engine.Options{Generation: 1, Arrival: true, Emit: r.emit}
+}
+
+func (r *run) emit(o *engine.Output) error {
+	c := rejected
+	switch o.Kind {
+	case engine.Result:
+		c = results
+	case engine.LateRecord:
+		c = late
+	case engine.Warning:
+		r.warnings = append(r.warnings, o.Reason)
+		return nil
+	}
+	r.text.Reset()
+	if err := r.lines.Write(o); err != nil {
+		return err
+	}
+	if err := r.lines.Flush(); err != nil {
+		return err
+	}
+	if r.bytes += recordOverhead + r.text.Len(); r.bytes > limit.TestBytes {
+		return fmt.Errorf("the test's outputs take more than %s, the limit; send fewer records, or use wasmark replay", spec.FormatBytes(limit.TestBytes))
+	}
+	r.outputs = append(r.outputs, output{c, strings.TrimSpace(r.text.String())})
+	return nil
+}
+
+// play stops at the first step that fails, since the later ones would fail for the same reason.
+func (r *run) play() []Failure {
+	defer r.closePlugin()
+	r.lines = offline.NewLines(&r.text)
+	var err error
+	if r.engine, err = engine.New(&r.suite.Pipeline.Pipeline, r, r.options()); err != nil {
+		return []Failure{{Line: r.script.actions[0].line, Summary: err.Error()}}
+	}
+	seen := 0
+	for i := range r.script.actions {
+		a := &r.script.actions[i]
+		if err := r.do(a); err != nil {
+			return []Failure{{Line: a.line, Summary: fmt.Sprintf("run %s: %v", r.manner.name, err)}}
+		}
+		if a.kind != check {
+			continue
+		}
+		r.checks = append(r.checks, checked{a.line, len(r.outputs), r.engine.Watermark()})
+		if !r.judged {
+			continue
+		}
+		if failures := a.want.judge(a.line, r.outputs[seen:], r.engine.Watermark()); len(failures) > 0 {
+			last := &failures[len(failures)-1]
+			last.Details = append(last.Details, r.hints()...)
+			return failures
+		}
+		seen = len(r.outputs)
+	}
+	return nil
+}
+
+func (r *run) do(a *action) error {
+	switch a.kind {
+	case sendRecord:
+		offline.AddTo(&r.batch, &a.record)
+	case sendWatermark:
+		r.batch.AddProgress(engine.WatermarkMessage{Input: a.record.Input, Arrival: a.record.Arrival, Watermark: a.time})
+	}
+	if a.kind <= sendWatermark && r.batch.Len() < r.manner.batch {
+		return nil
+	}
+	if err := r.flush(); err != nil {
+		return err
+	}
+	switch a.kind {
+	case tick:
+		return r.engine.Tick(a.time)
+	case endSource:
+		return r.engine.EndInput(a.record.Input)
+	case endAll:
+		return r.engine.Finish()
+	}
+	return nil
+}
+
+func (r *run) flush() error {
+	if r.batch.Len() == 0 {
+		return nil
+	}
+	defer r.batch.Reset()
+	if err := r.engine.Process(&r.batch); err != nil {
+		return err
+	}
+	if r.batches++; !r.upset(r.batches) {
+		return nil
+	}
+	snapshot, err := r.engine.Snapshot(nil)
+	if err == nil {
+		r.engine, err = engine.Restore(&r.suite.Pipeline.Pipeline, r, r.options(), snapshot)
+	}
+	return err
+}
+
+// hints say where time stands, which is behind most surprises.
+func (r *run) hints() []string {
+	x := r.engine.Explain(0)
+	where := "the watermark is " + watermarkText(r.engine.Watermark())
+	if p := x.HeldBy; p != nil && x.PartitionCount > 1 {
+		where += ", held by " + strings.TrimSpace(fmt.Sprintf("%s %s", p.Source, p.Name))
+	}
+	if x.Next != nil {
+		where += "; the next window fires at " + timeText(x.Next.Needs.UnixNano())
+	}
+	hints := []string{where}
+	p := r.suite.Pipeline
+	if w := &p.Watermark; r.engine.Clock() == watermark.None && w.IdleTimeout|w.AdvanceOnSilence|w.MaxWait|w.Interval|p.Emit.Early != 0 {
+		hints = append(hints, "no step has set the clock, so the pipeline's timers rest; give the first record an arrival")
+	}
+	for _, warning := range append(r.warnings, r.script.notes...) {
+		hints = append(hints, "warning: "+warning)
+	}
+	return hints
+}
+
+// against finds the first place at which another run of the script gave something else.
+func (r *run) against(other *run) []Failure {
+	from := 0
+	for i, mine := range r.checks {
+		theirs := other.checks[i]
+		one, two := "watermark "+watermarkText(mine.watermark), "watermark "+watermarkText(theirs.watermark)
+		for at := from; at < max(mine.outputs, theirs.outputs); at++ {
+			if a, b := r.outputAt(at, mine), other.outputAt(at, theirs); a != b {
+				one, two = a.String(), b.String()
+				if one == two {
+					two += " (they differ further on)"
+				}
+				break
+			}
+		}
+		if from = mine.outputs; one != two {
+			return []Failure{{mine.line, "the plugin is not pure: the same records gave different outputs", []string{
+				r.manner.name + ":", "- " + one, other.manner.name + ":", "+ " + two,
+				"each answer must follow from the call's arguments alone: keep nothing in globals, and rely on no clock, random number or order of a map",
+			}}}
+		}
+	}
+	return nil
+}
+
+func (r *run) outputAt(i int, until checked) output {
+	if i >= until.outputs {
+		return output{line: "nothing more"}
+	}
+	return r.outputs[i]
+}

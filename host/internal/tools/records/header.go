@@ -1,0 +1,207 @@
+package records
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/wasmark/wasmark/host/internal/core/limit"
+)
+
+// Fields says which fields a pipeline reads, so that a CSV header can be told
+// from a title, and spelt as the pipeline spells it.
+type Fields struct {
+	Needed   []string // it reads these
+	Possible []string // it may read these
+	Verbatim []string // of those, the ones that it takes as text: 1,5 is not 1.5 there
+}
+
+const separators = ",;\t|"
+
+// fold leaves out of a name what people do not see as a difference.
+func fold(name string) string {
+	return strings.Map(func(c rune) rune {
+		if unicode.IsSpace(c) || strings.ContainsRune("_-.\u200b", c) {
+			return -1
+		}
+		return unicode.ToLower(c)
+	}, name)
+}
+
+// spelling returns the field that a header cell stands for, or "".
+func (f *Fields) spelling(cell string) string {
+	fields := slices.Concat(f.Needed, f.Possible)
+	if slices.Contains(fields, cell) {
+		return cell
+	}
+	folded := fold(cell)
+	if i := slices.IndexFunc(fields, func(field string) bool { return fold(field) == folded }); i >= 0 {
+		return fields[i]
+	}
+	return ""
+}
+
+// header is a line read as a header.
+type header struct {
+	separator byte
+	cells     []string
+	matches   int  // fields that it names
+	complete  bool // it leaves no doubt that it is the header
+	end       int
+	above     int // lines
+}
+
+// settle splits a line at whichever separator names the most fields, or else gives the most cells.
+func (f *Fields) settle(line []byte, separators string) (best header) {
+	for _, separator := range []byte(separators) {
+		row := cells{separator: separator}
+		row.feed(line)
+		h := header{separator: separator}
+		named := map[string]bool{}
+		for i := range row.ends {
+			cell := strings.TrimSpace(string(row.at(i)))
+			if h.cells = append(h.cells, cell); cell != "" {
+				named[f.spelling(cell)] = true
+			}
+		}
+		delete(named, "")
+		h.matches = len(named)
+		h.complete = !slices.ContainsFunc(f.Needed, func(field string) bool { return !named[field] }) &&
+			(len(f.Needed) > 0 || h.matches > 1)
+		if best.separator == 0 || h.matches > best.matches || h.matches == best.matches && len(h.cells) > len(best.cells) {
+			best = h
+		}
+	}
+	return best
+}
+
+// findHeader takes the header, and whatever is above it, from in. It returns no cells for an empty file.
+func findHeader(in *lines, opts *Options) (header, error) {
+	var seen []header
+	allowed := separators
+	for _, line := range in.ahead(limit.HeaderSearchLines) {
+		if hint, ok := bytes.CutPrefix(bytes.ToLower(bytes.Trim(line.text, `" `)), []byte("sep=")); ok && len(hint) > 0 && len(seen) == 0 {
+			allowed = string(hint[:1])
+			continue
+		}
+		if line.long {
+			return header{}, fmt.Errorf("a line at the top is longer than %d MiB, so no CSV header can be found", limit.RecordBytes>>20)
+		}
+		h := opts.Fields.settle(line.text, allowed)
+		if h.end, h.above = line.end, len(seen); strings.Join(h.cells, "") != "" {
+			seen = append(seen, h)
+		}
+		if h.complete {
+			break
+		}
+	}
+	if len(seen) == 0 {
+		return header{}, nil
+	}
+	h := slices.MaxFunc(seen, func(a, b header) int { return a.matches - b.matches })
+	if h.matches == 0 {
+		h = byShape(seen)
+		if len(opts.Fields.Needed) > 0 {
+			return h, fmt.Errorf("read as CSV, the file has no header that names %s; the likeliest line has %s. Add a header or correct the pipeline, or give --format if this is not CSV",
+				listNames(opts.Fields.Needed), listNames(h.cells))
+		}
+		if slices.ContainsFunc(h.cells, func(cell string) bool { return isNumber([]byte(cell)) }) {
+			return h, fmt.Errorf("read as CSV, the file starts with data (%s); add a header that names the columns, or give --format if this is not CSV", listNames(h.cells))
+		}
+	}
+	if h.above > 0 {
+		opts.Note(fmt.Sprintf("skipped %d line(s) above the CSV header, starting with %s", h.above, listNames(seen[0].cells[:1])))
+	}
+	in.pos += h.end
+	return h, nil
+}
+
+// byShape picks the first line that is as wide as most, and mostly filled. A title is neither.
+func byShape(seen []header) header {
+	widths, usual := map[int]int{}, 0
+	for _, h := range seen {
+		width := len(h.cells)
+		if widths[width]++; widths[width] > widths[usual] {
+			usual = width
+		}
+	}
+	for _, h := range seen {
+		filled := slices.DeleteFunc(slices.Clone(h.cells), func(cell string) bool { return cell == "" })
+		if len(h.cells) >= usual && 2*len(filled) > usual {
+			return h
+		}
+	}
+	return seen[0]
+}
+
+// column is a column of a CSV file. One with no name is left out of records.
+type column struct {
+	name    string
+	prefix  []byte // "name":
+	numeric bool   // numbers in it may be spelt with a decimal comma or with groups
+	named   bool   // the pipeline is known to read it
+	mark    Mark
+	guess   string // the cell for which mark was guessed, until a later one proves it
+}
+
+func (h *header) columns(opts *Options) ([]column, error) {
+	if len(h.cells) > limit.Columns {
+		return nil, fmt.Errorf("the CSV header has more than %d columns, the limit", limit.Columns)
+	}
+	var columns []column
+	uses := map[string]int{}
+	for _, name := range h.cells {
+		if !utf8.ValidString(name) {
+			return nil, fmt.Errorf("the CSV header is not UTF-8, at %s; save the file as CSV UTF-8", listNames([]string{name}))
+		}
+		if name == "" {
+			columns = append(columns, column{})
+			continue
+		}
+		field := opts.Fields.spelling(name)
+		if field != name && slices.Contains(h.cells, field) {
+			field = "" // another column is spelt exactly so
+		}
+		if field != "" {
+			name = field
+		}
+		if uses[name]++; uses[name] > 1 {
+			if field != "" {
+				return nil, fmt.Errorf("the CSV header has two columns that stand for %q; rename or remove one", field)
+			}
+			name += "_" + strconv.Itoa(uses[name])
+		}
+		columns = append(columns, column{
+			name:    name,
+			prefix:  append(appendString(nil, []byte(name)), ':'),
+			numeric: (field != "" || opts.Decimal != 0) && !slices.Contains(opts.Fields.Verbatim, name),
+			named:   field != "",
+			mark:    opts.Decimal,
+		})
+	}
+	for _, field := range opts.Fields.Needed {
+		if uses[field] == 0 {
+			opts.Note(fmt.Sprintf("the pipeline reads %q, but the CSV header has only %s", field, listNames(h.cells)))
+		}
+	}
+	for len(columns) > 0 && columns[len(columns)-1].name == "" {
+		columns = columns[:len(columns)-1]
+	}
+	return columns, nil
+}
+
+func listNames(names []string) string {
+	const shown = 12
+	var quoted []string
+	for _, name := range names[:min(len(names), shown)] {
+		quoted = append(quoted, fmt.Sprintf("%.40q", name))
+	}
+	if len(names) > shown {
+		quoted = append(quoted, "…")
+	}
+	return strings.Join(quoted, ", ")
+}

@@ -1,0 +1,183 @@
+package records
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"iter"
+
+	"github.com/wasmark/wasmark/host/internal/core/limit"
+)
+
+const (
+	blockBytes    = 256 << 10
+	byteOrderMark = "\ufeff"
+)
+
+// lines is a buffer that can look some lines ahead without taking them, which
+// bufio cannot. It reads only when the line asked for is not there yet. A
+// line's text is valid until the next call.
+type lines struct {
+	src     io.Reader
+	err     error // from src, held back until the buffer is used up
+	buf     []byte
+	pos     int  // all before it is taken
+	eol     byte // 0 until the first line has ended
+	longest int
+}
+
+type line struct {
+	text []byte
+	end  int  // where the next line starts, counted from pos
+	long bool // over the limit; text may be only its start
+}
+
+func newLines(src io.Reader) *lines {
+	return &lines{src: src, buf: make([]byte, 0, blockBytes), longest: limit.RecordBytes}
+}
+
+// fill reads once, and reports whether there may be more in the buffer now.
+func (l *lines) fill() bool {
+	if l.err != nil {
+		return false
+	}
+	if l.pos > 0 {
+		l.buf, l.pos = l.buf[:copy(l.buf, l.buf[l.pos:])], 0
+	}
+	if len(l.buf) == cap(l.buf) {
+		l.buf = append(make([]byte, 0, min(2*len(l.buf), len(l.buf)+limit.RecordBytes/2)), l.buf...)
+	}
+	var n int
+	n, l.err = l.src.Read(l.buf[len(l.buf):cap(l.buf)])
+	l.buf = l.buf[:len(l.buf)+n]
+	return true
+}
+
+// byteAt returns the byte that far past pos.
+func (l *lines) byteAt(offset int) (byte, bool) {
+	for l.pos+offset >= len(l.buf) {
+		if !l.fill() {
+			return 0, false
+		}
+	}
+	return l.buf[l.pos+offset], true
+}
+
+// start returns the first byte that is not blank.
+func (l *lines) start() (byte, error) {
+	for offset := 0; ; offset++ {
+		c, ok := l.byteAt(offset)
+		switch {
+		case !ok:
+			return 0, l.err
+		case offset < len(byteOrderMark) && c == byteOrderMark[offset]:
+		case !isSpace(c) || offset > l.longest:
+			return c, nil
+		}
+	}
+}
+
+// findEOL lets the first line say whether lines end in a lone CR.
+func (l *lines) findEOL() {
+	l.eol = '\n'
+	for offset := 0; offset <= l.longest; offset++ {
+		c, ok := l.byteAt(offset)
+		if !ok || c == '\n' {
+			return
+		}
+		if offset > 0 && c != '\r' && l.buf[l.pos+offset-1] == '\r' {
+			l.eol = '\r'
+			return
+		}
+	}
+}
+
+// peek returns the line that starts that far past pos.
+func (l *lines) peek(offset int) (line, error) {
+	if l.eol == 0 {
+		l.findEOL()
+	}
+	for searched := 0; ; {
+		rest := l.buf[l.pos+offset:]
+		if i := bytes.IndexByte(rest[searched:], l.eol); i >= 0 {
+			return l.line(rest[:searched+i], offset+searched+i+1), nil
+		}
+		if searched = len(rest); searched > l.longest+len(byteOrderMark+"\r") {
+			return line{text: rest, end: offset + searched, long: true}, nil
+		}
+		if !l.fill() {
+			if len(rest) == 0 || !errors.Is(l.err, io.EOF) {
+				return line{}, l.err
+			}
+			return l.line(rest, offset+len(rest)), nil
+		}
+	}
+}
+
+func (l *lines) line(text []byte, end int) line {
+	for len(text) > 0 && text[len(text)-1] == '\r' {
+		text = text[:len(text)-1]
+	}
+	if len(text) > 0 && text[0] == byteOrderMark[0] {
+		text = bytes.TrimPrefix(text, []byte(byteOrderMark)) // on any line, for files that were joined
+	}
+	return line{text, end, len(text) > l.longest}
+}
+
+// take moves past a line that peek returned, and past the unread rest of a long one.
+func (l *lines) take(ln line) {
+	l.pos += ln.end
+	if !ln.long || l.buf[l.pos-1] == l.eol {
+		return
+	}
+	for l.fill() {
+		if i := bytes.IndexByte(l.buf, l.eol); i >= 0 {
+			l.pos = i + 1
+			return
+		}
+		l.pos = len(l.buf)
+	}
+}
+
+// ahead yields up to n lines that are not blank, and takes none. A read error is left for peek to find again.
+func (l *lines) ahead(n int) iter.Seq2[int, line] {
+	return func(yield func(int, line) bool) {
+		for i, offset := 0, 0; i < n && offset <= l.longest; {
+			ln, err := l.peek(offset)
+			if err != nil {
+				return
+			}
+			if offset = ln.end; !isBlank(ln.text) {
+				if !yield(i, ln) {
+					return
+				}
+				i++
+			}
+		}
+	}
+}
+
+// record takes the next line that is not blank as a record.
+func (l *lines) record(r *Record) error {
+	for {
+		ln, err := l.peek(0)
+		if err != nil {
+			return err
+		}
+		if r.Payload = ln.text; ln.long {
+			r.oversized(ln.text)
+		}
+		if l.take(ln); ln.long || !isBlank(ln.text) {
+			return nil
+		}
+	}
+}
+
+func isSpace(c byte) bool { return c == ' ' || c == '\t' || c == '\r' || c == '\n' }
+
+func isBlank(text []byte) bool {
+	return len(text) == 0 || text[0] != '{' && (len(bytes.TrimSpace(text)) == 0 || string(text) == dosEOF)
+}
+
+// dosEOF is the byte with which some Windows tools still end a file.
+const dosEOF = "\x1a"

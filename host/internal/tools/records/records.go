@@ -1,0 +1,175 @@
+// Package records reads files of records: NDJSON, JSON, CSV and captures.
+// It streams, and its memory is bounded by the limit on one record.
+package records
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"strings"
+
+	"github.com/wasmark/wasmark/host/internal/core/engine"
+	"github.com/wasmark/wasmark/host/internal/core/limit"
+)
+
+// Format is the layout of a file.
+type Format string
+
+// The formats.
+const (
+	NDJSON  Format = "ndjson"  // a record on each line, handed on as it is
+	JSON    Format = "json"    // an array of records, or records that span lines
+	CSV     Format = "csv"     // a header and rows, which become JSON objects
+	Capture Format = "capture" // what a CaptureWriter writes
+)
+
+// Options says what is known of a file. All of it is optional.
+type Options struct {
+	Name    string // its extension is a hint
+	Format  Format
+	Decimal Mark // of the numbers in a CSV file
+	Fields  Fields
+	// Note is told of whatever the reader assumed or left out.
+	Note func(message string)
+}
+
+// Record is a record as it was read.
+type Record struct {
+	engine.Record
+	// Fault says why the record cannot be used. Its payload is then the text in
+	// the file or, if that is over the limit, the start of it.
+	Fault string
+}
+
+// Reader reads the records of one file.
+type Reader struct {
+	format Format
+	next   func(*Record) error
+	record Record
+}
+
+// NewReader reads as much of src as it needs to tell its format. For most
+// files that is one line, so that a slow pipe is not kept waiting.
+func NewReader(src io.Reader, opts Options) (*Reader, error) {
+	if opts.Note == nil {
+		opts.Note = func(string) {}
+	}
+	src, err := decode(src)
+	if err != nil {
+		return nil, err
+	}
+	in := newLines(src)
+	r := &Reader{format: opts.Format}
+	if r.format == "" {
+		if r.format, err = detect(in, opts); err != nil {
+			return nil, err
+		}
+	}
+	switch r.format {
+	case NDJSON:
+		r.next = in.record
+	case JSON:
+		r.next = (&values{in: in, note: opts.Note}).record
+	case Capture:
+		in.longest = limit.CaptureLineBytes
+		r.next = (&captures{in: in}).record
+	case CSV:
+		rows, err := newRows(in, opts)
+		if err != nil {
+			return nil, err
+		}
+		r.next = rows.record
+	default:
+		return nil, fmt.Errorf("unknown format %q", r.format)
+	}
+	return r, nil
+}
+
+// Format returns the format in which the file is read.
+func (r *Reader) Format() Format { return r.format }
+
+// Next returns the next record, which is valid until the next call, or io.EOF.
+// Positions count from 1.
+func (r *Reader) Next() (*Record, error) {
+	r.record.Fault = ""
+	if err := r.next(&r.record); err != nil {
+		return nil, err
+	}
+	r.record.Position++
+	return &r.record, nil
+}
+
+// keptBytes is how much of an oversized record is kept, enough to recognise it.
+const keptBytes = 1 << 10
+
+func (r *Record) oversized(start []byte) {
+	r.Payload = bytes.Clone(start[:min(len(start), keptBytes)])
+	r.Fault = fmt.Sprintf("the record is larger than %d MiB, the limit; only its first %d bytes are kept", limit.RecordBytes>>20, keptBytes)
+}
+
+// detect goes by the content, and by the extension where that says nothing.
+func detect(in *lines, opts Options) (Format, error) {
+	ext := filepath.Ext(strings.TrimSuffix(strings.ToLower(opts.Name), ".gz"))
+	namedCSV := ext == ".csv" || ext == ".tsv"
+	namedJSON := ext == ".ndjson" || ext == ".jsonl" || ext == ".json"
+
+	start, err := in.start()
+	switch {
+	case errors.Is(err, io.EOF):
+		return NDJSON, nil
+	case err != nil:
+		return "", err
+	}
+	array := start == '[' && !startsWithStrayArray(in)
+	if array && !namedCSV {
+		return JSON, nil
+	}
+	broken := false // the first line starts an object, and does not end it
+	for i, line := range in.ahead(limit.HeaderSearchLines) {
+		text := bytes.TrimSpace(line.text)
+		switch {
+		case i == 0 && isCapture(text):
+			return Capture, nil
+		case i == 0 && bytes.IndexByte(text, 0) >= 0 && !namedJSON:
+			return "", errors.New("the file is binary, not text; export it as CSV or NDJSON")
+		case text[0] == '{' && (i > 0 || json.Valid(text)):
+			if array {
+				return JSON, nil
+			}
+			return NDJSON, nil
+		case text[0] == '{' || bytes.HasPrefix(text, []byte("[{")):
+			if broken = true; array {
+				return JSON, nil
+			}
+		case broken && i == 1 && (text[0] == '"' || text[0] == '}'):
+			return JSON, nil
+		case opts.Fields.settle(line.text, separators).complete:
+			return CSV, nil
+		}
+	}
+	if namedJSON || (broken || start == '[') && !namedCSV {
+		return NDJSON, nil
+	}
+	return CSV, nil
+}
+
+// startsWithStrayArray reports whether the bracket that opens the file is just
+// part of one line among others. Arrays of objects, one after another, are pages of records.
+func startsWithStrayArray(in *lines) bool {
+	var page bool
+	for i, line := range in.ahead(2) {
+		text := bytes.TrimSpace(line.text)
+		if i == 1 {
+			return !page || text[0] == '{'
+		}
+		if _, closed := new(valueScanner).scan(text); !closed || line.long {
+			return false
+		}
+		inside := bytes.TrimSpace(text[1:])
+		page = bytes.HasPrefix(inside, []byte("{")) || bytes.HasPrefix(inside, []byte("]"))
+	}
+	return false
+}

@@ -1,0 +1,150 @@
+package tune
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/wasmark/wasmark/abi"
+	"github.com/wasmark/wasmark/host/internal/core/limit"
+	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/tools/records"
+)
+
+// stored is a message of the source with that index.
+type stored struct {
+	stream.Message
+	source int
+}
+
+// CheckStreams says why a pipeline has no stream to sample, if it has none.
+func CheckStreams(p *spec.File) error {
+	sources, err := streams(p)
+	if err == nil && len(sources) == 0 {
+		return p.Errorf("/sources", "%s has no sources to sample; add them, or name a file: wasmark tune %s FILE", p.Name, p.Path)
+	}
+	return err
+}
+
+// FromStreams reads the newest n messages of the pipeline's streams, in the order in which a host would merge them.
+func FromStreams(ctx context.Context, b stream.Broker, p *spec.File, n int) (*Input, error) {
+	if err := CheckStreams(p); err != nil {
+		return nil, err
+	}
+	sources, _ := streams(p)
+	var (
+		all   []stored
+		names []string
+	)
+	for i, source := range sources {
+		found, err := newest(ctx, b, &source, i, n)
+		if err != nil {
+			return nil, fmt.Errorf("sample stream %s: %w", source.Stream, err)
+		}
+		all, names = append(all, found...), append(names, source.Stream)
+		slices.SortStableFunc(all, func(a, b stored) int { return cmp.Compare(a.Time, b.Time) })
+		all, _ = trim(all, n)
+	}
+	var r records.Record
+	next := func() (*records.Record, error) {
+		if len(all) == 0 {
+			return nil, io.EOF
+		}
+		m := all[0]
+		all[0], all = stored{}, all[1:]
+		r.Input, r.Position = m.source, m.Seq
+		r.Record.Record = abi.Record{
+			HasArrival: true, Arrival: m.Time, Source: []byte(names[m.source]), Subject: []byte(m.Subject), Headers: r.Headers[:0], Payload: m.Data,
+		}
+		for _, f := range m.Header {
+			r.Headers = (&abi.Header{Name: []byte(f.Name), Value: []byte(f.Value)}).Append(r.Headers)
+		}
+		return &r, nil
+	}
+	return &Input{Name: "stream " + strings.Join(names, " and "), Sources: sources, Arrival: true, Next: next}, nil
+}
+
+func (m *stored) size() int { return 2*recordOverhead + len(m.Subject) + m.Size() }
+
+// trim keeps the last n messages, or as many as fit the limit, and reports whether more would be of no use.
+func trim(messages []stored, n int) (kept []stored, full bool) {
+	from, size := len(messages), 0
+	for ; from > 0 && len(messages)-from < n; from-- {
+		if size += messages[from-1].size(); size > limit.TuneBytes {
+			break
+		}
+	}
+	clear(messages[:from])
+	return messages[from:], from > 0 || len(messages) == n
+}
+
+// newest reads back from the stream's end in ever longer stretches, since a filter may pass few of its messages.
+func newest(ctx context.Context, b stream.Broker, s *spec.Source, index, n int) (found []stored, err error) {
+	info, err := b.Info(ctx, s.Stream)
+	if err != nil {
+		return nil, err
+	}
+	if info.Retention != "limits" {
+		return nil, fmt.Errorf("it has %s retention, under which reading would remove messages; sample a copy with limits retention", info.Retention)
+	}
+	filters := s.Subjects
+	if len(filters) == 0 {
+		filters = []string{">"}
+	}
+	var to uint64
+	for _, filter := range filters {
+		m, err := b.Last(ctx, s.Stream, filter)
+		if err != nil && !errors.Is(err, stream.ErrNoMessage) {
+			return nil, err
+		}
+		to = max(to, m.Seq)
+	}
+	first := max(info.First, 1)
+	for stretch, full := uint64(n), false; to >= first && !full; stretch *= 4 {
+		from := to + 1 - min(stretch, to+1-first)
+		older, err := between(ctx, b, s, index, from, to, n)
+		if err != nil {
+			return nil, err
+		}
+		found, full = trim(append(older, found...), n)
+		to = from - 1
+	}
+	return found, nil
+}
+
+// readPatience ends the wait for a message that was removed after it was counted on.
+const readPatience = 30 * time.Second
+
+// between returns the last n messages of a source from one sequence to another. The source must have one at or after to.
+func between(ctx context.Context, b stream.Broker, s *spec.Source, index int, from, to uint64, n int) (found []stored, err error) {
+	feed, err := b.Consume(ctx, s.Stream, stream.Disjoint(s.Subjects), from)
+	if err != nil {
+		return nil, err
+	}
+	defer feed.Close()
+	for seq, added := uint64(0), 0; seq < to; {
+		waiting, cancel := context.WithTimeoutCause(ctx, readPatience, fmt.Errorf("message %d did not come within %s", to, readPatience))
+		messages, err := feed.Read(waiting)
+		if cancel(); err != nil {
+			return nil, err
+		}
+		for _, m := range messages {
+			matches := func(filter string) bool { return stream.Covers(filter, m.Subject) }
+			if seq = m.Seq; seq <= to && (len(s.Subjects) == 0 || slices.ContainsFunc(s.Subjects, matches)) {
+				found = append(found, stored{m, index})
+				added += found[len(found)-1].size()
+			}
+		}
+		if added > limit.TuneBytes/8 {
+			found, _ = trim(found, n)
+			added = 0
+		}
+	}
+	return found, nil
+}

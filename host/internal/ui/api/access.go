@@ -1,0 +1,104 @@
+package api
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/subtle"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/wasmark/wasmark/host/internal/core/limit"
+	"github.com/wasmark/wasmark/host/internal/settings"
+)
+
+// role is what a caller may do.
+type role int
+
+const (
+	stranger role = iota
+	reader        // may look, but not at plugins' configs or at whole streams
+	admin
+)
+
+type roleKey struct{}
+
+func isAdmin(ctx context.Context) bool { return ctx.Value(roleKey{}) == admin }
+
+// needs returns the least role that may make a request.
+func needs(r *http.Request) role {
+	switch {
+	case r.Method != http.MethodGet && r.Method != http.MethodHead:
+		return admin
+	case r.URL.Path == "/readyz", inConsole(r.URL.Path):
+		return stranger
+	}
+	return reader
+}
+
+// guard stands before every route.
+//
+// A page in a browser on the host's machine can send requests to loopback. It
+// gives itself away by Origin or Sec-Fetch-Site or, if it has pointed its own
+// name at 127.0.0.1, by Host. With tokens any Host will do, since a browser
+// never adds one by itself.
+func guard(access settings.API, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		w.Header().Set("Cache-Control", "no-store")
+		caller := admin
+		if access.HasTokens() {
+			caller = roleOf(r, access)
+		}
+		switch {
+		case !access.HasTokens() && !loopbackHost(r.Host):
+			writeProblem(w, http.StatusForbidden, "without tokens, this host answers only to localhost and loopback addresses: use one of those, or set api-admin-token")
+		case foreign(r):
+			writeProblem(w, http.StatusForbidden, "this request comes from a page of another origin")
+		case caller == stranger && needs(r) > caller:
+			w.Header().Set("WWW-Authenticate", "Bearer")
+			writeProblem(w, http.StatusUnauthorized, "this host needs a valid token: set WASMARK_API_TOKEN, or send Authorization: Bearer TOKEN")
+		case needs(r) > caller:
+			writeProblem(w, http.StatusForbidden, "the read token changes nothing: use the admin token")
+		case r.ContentLength > limit.RequestBytes:
+			writeProblem(w, http.StatusRequestEntityTooLarge, fmt.Sprintf("the request has %d bytes, and the limit is %d", r.ContentLength, limit.RequestBytes))
+		default:
+			r.Body = http.MaxBytesReader(w, r.Body, limit.RequestBytes)
+			next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), roleKey{}, caller)))
+		}
+	})
+}
+
+func roleOf(r *http.Request, access settings.API) role {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	// Hashes have one length, so the time taken tells nothing of a token's.
+	given := sha256.Sum256([]byte(token))
+	is := func(secret settings.Secret) bool {
+		want := sha256.Sum256([]byte(secret))
+		return secret != "" && strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare(given[:], want[:]) == 1
+	}
+	switch {
+	case is(access.AdminToken):
+		return admin
+	case is(access.ReadToken):
+		return reader
+	}
+	return stranger
+}
+
+func loopbackHost(host string) bool {
+	return settings.Loopback(net.JoinHostPort((&url.URL{Host: host}).Hostname(), "0"))
+}
+
+// foreign lets through a link that a person follows from another site, whose reply that site cannot read.
+func foreign(r *http.Request) bool {
+	if origin := r.Header.Get("Origin"); origin != "" {
+		u, err := url.Parse(origin)
+		return err != nil || !strings.EqualFold(u.Host, r.Host)
+	}
+	site := r.Header.Get("Sec-Fetch-Site")
+	link := r.Method == http.MethodGet && r.Header.Get("Sec-Fetch-Dest") == "document"
+	return (site == "cross-site" || site == "same-site") && !link
+}

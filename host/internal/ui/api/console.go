@@ -1,0 +1,40 @@
+package api
+
+import (
+	"encoding/json"
+	"net/http"
+	"strings"
+
+	"github.com/wasmark/wasmark/host/internal/ui/console"
+)
+
+// The console's own routes change with it, so the OpenAPI document leaves them out.
+func init() {
+	groups = append(groups, func(r *router) {
+		r.mux.HandleFunc("GET /{$}", console.Serve)
+		r.mux.HandleFunc("GET "+console.Prefix, console.Serve)
+		r.mux.HandleFunc("GET "+console.Prefix+"session", r.session)
+		r.mux.HandleFunc("GET /v1/console/fleet", r.fleetPage)
+		r.mux.HandleFunc("GET /v1/console/pipelines/{name}/{output}", r.outputs)
+	})
+}
+
+// inConsole reports whether a path needs no token, since it is part of the page that asks for one.
+func inConsole(path string) bool { return path == "/" || strings.HasPrefix(path, console.Prefix) }
+
+// session tells the console what its token is good for, and whether the host's answers can be current.
+func (r *router) session(w http.ResponseWriter, req *http.Request) {
+	answer := map[string]any{"role": "stranger", "ready": r.reachesJetStream()}
+	switch req.Context().Value(roleKey{}) {
+	case admin:
+		answer["role"], answer["version"] = "admin", r.Version
+	case reader:
+		answer["role"], answer["version"] = "reader", r.Version
+	}
+	writeJSON(w, answer)
+}
+
+func writeJSON(w http.ResponseWriter, body any) {
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(body) // the caller has gone
+}

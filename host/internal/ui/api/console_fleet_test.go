@@ -1,0 +1,71 @@
+package api
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/wasmark/wasmark/host/internal/control/fleet"
+	"github.com/wasmark/wasmark/host/internal/core/engine"
+	"github.com/wasmark/wasmark/host/internal/run/runner"
+)
+
+func TestFleetIsSortedByTroubleAndFiltered(t *testing.T) {
+	pipelines := []Pipeline{
+		{Name: "a", State: runner.Complete},
+		{Name: "b", State: runner.Running, Owner: "Straße", Counts: &engine.Counts{Records: 4, Late: 2, Rejected: 2}},
+		{Name: "c", State: runner.Paused, SLA: SLAMissed},
+		{Name: "d", State: runner.Running, Counts: &engine.Counts{Records: 4, Late: 3}},
+		{Name: "e", State: runner.Running, Counts: &engine.Counts{Records: 4, Rejected: 3}},
+		{Name: "f", State: runner.Running, SLA: SLAMissed, Labels: map[string]string{"tier": "gold"}},
+		{Name: "g", State: runner.Running, SwapError: "no"},
+		{Name: "h", State: runner.Waiting},
+		{Name: "i", State: fleet.Unknown},
+		{Name: "j", State: runner.Stopped, Owner: "Straße", Labels: map[string]string{"tier": "gold"}},
+		{Name: "k", State: runner.Running},
+		{Name: "l", State: runner.Running, FailedWindows: 1},
+	}
+	stalls := map[string]string{"k": "a partition has stalled"}
+	var rows []fleetRow
+	for _, p := range pipelines {
+		rows = append(rows, triage(p, stalls[p.Name]))
+	}
+	for _, c := range []struct{ text, group, want string }{
+		{"", "", "jihglfkedcba"},
+		{"", "trouble", "jihglfked"},
+		{"STRASSE", "", "jb"},
+		{"tier=gold straße", "", "j"},
+		{"straße", "healthy", "b"},
+		{"nothing", "", ""},
+	} {
+		got := ""
+		for _, row := range pageOf(rows, c.text, c.group, 1).Rows {
+			got += row.Name
+		}
+		if got != c.want {
+			t.Errorf("%q in group %q: got %q, want %q", c.text, c.group, got, c.want)
+		}
+	}
+	want := map[string]int{"trouble": 9, "paused": 1, "healthy": 1, "complete": 1}
+	if diff := cmp.Diff(want, pageOf(rows, "", "paused", 1).Groups); diff != "" {
+		t.Errorf("groups (-want +got):\n%s", diff)
+	}
+}
+
+func TestFleetPagesEndWhereThePipelinesDo(t *testing.T) {
+	for _, c := range []struct {
+		pipelines, page int
+		want            string
+	}{
+		{0, 3, "1 of 1 has 0"},
+		{fleetPageRows, 2, "1 of 1 has 50"},
+		{fleetPageRows + 1, -1, "1 of 2 has 50"},
+		{fleetPageRows + 1, 9, "2 of 2 has 1"},
+	} {
+		f := pageOf(make([]fleetRow, c.pipelines), "", "", c.page)
+		if got := fmt.Sprintf("%d of %d has %d", f.Page, f.Pages, len(f.Rows)); got != c.want {
+			t.Errorf("page %d of %d pipelines: %s, want %s", c.page, c.pipelines, got, c.want)
+		}
+	}
+}

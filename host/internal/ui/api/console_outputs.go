@@ -1,0 +1,183 @@
+package api
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/run/runner"
+	"github.com/wasmark/wasmark/host/internal/run/wire"
+)
+
+const (
+	// shownBytes bounds each key, value and payload in a reply.
+	shownBytes = 2000
+	// outputsPatience is shorter than the console's own, so that it can show the cause.
+	outputsPatience = 20 * time.Second
+)
+
+// pipelineName is the pattern of [Named], which huma checks on the documented routes.
+var pipelineName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,127}$`)
+
+// outputPage is the newest of a pipeline's results, late or rejected records. The console
+// asks for it again and again, because a browser opens only six connections to a host
+// over HTTP/1.1, and tabs that each held one would block all others.
+type outputPage struct {
+	Rows []outputRow `json:"rows"` // newest first
+	// Position is the `after` of the next request.
+	Position string `json:"position"`
+	// Restarted says that the rows do not continue those of the last request, but replace them.
+	Restarted bool `json:"restarted,omitempty"`
+	// Gap is what lies between the last request's rows and these.
+	Gap outputGap `json:"gap,omitzero"`
+	// PerSubject is the sink's limit of messages on one subject. What that removes leaves no trace to count.
+	PerSubject int64 `json:"per_subject,omitempty"`
+	// Unreadable says why these outputs cannot be read from the sink.
+	Unreadable string `json:"unreadable,omitempty"`
+}
+
+type outputGap struct {
+	Skipped   uint64 `json:"skipped"`
+	Estimated bool   `json:"estimated,omitempty"`
+	Removed   bool   `json:"removed,omitempty"` // the sink removed messages before they were read
+}
+
+// outputRow is a sample, with a result's own fields if it is one.
+type outputRow struct {
+	runner.Sample
+	Sequence uint64 `json:"sequence"`
+	Timing   string `json:"timing,omitempty"`
+	Revision uint64 `json:"revision,omitempty"`
+	Partial  bool   `json:"partial,omitempty"`
+	Value    string `json:"value,omitempty"` // JSON as text, since a browser would round large integers
+}
+
+func (r *router) outputs(w http.ResponseWriter, req *http.Request) {
+	ctx, cancel := context.WithTimeout(req.Context(), outputsPatience)
+	defer cancel()
+	page, err := r.outputPage(ctx, req.PathValue("name"), req.PathValue("output"), req.URL.Query().Get("after"))
+	if err != nil {
+		p := problem(err)
+		writeProblem(w, p.Status, p.Detail)
+		return
+	}
+	writeJSON(w, page)
+}
+
+func (r *router) outputPage(ctx context.Context, name, output, after string) (*outputPage, error) {
+	if !slices.Contains([]string{"results", "late", "rejected"}, output) {
+		return nil, newProblem(http.StatusNotFound, fmt.Sprintf("%q is not results, late or rejected", output))
+	}
+	position, err := parsePosition(after)
+	if err != nil {
+		return nil, err
+	}
+	if !pipelineName.MatchString(name) {
+		return nil, fmt.Errorf("%w: %q", registry.ErrNoPipeline, name)
+	}
+	d, err := r.Host.Registry.Get(ctx, name)
+	if err != nil {
+		return nil, r.suggest(name, err)
+	}
+	p := d.Described()
+	page := &outputPage{Rows: []outputRow{}, Position: formatPosition(stream.Stamp{})}
+	search := newestSearch{conn: r.Conn, stream: p.Sink.Stream, filter: outputFilter(p, output)}
+	if search.filter == "" {
+		page.Unreadable = fmt.Sprintf("the pipeline has no `%s.subject` to keep them under", output)
+		return page, nil
+	}
+	// Other pipelines may share the subject, and the counts beside the list start again at a reset.
+	search.wants = func(m *stream.Message) bool {
+		return m.Header.Get(wire.Pipeline) == d.Name && wire.GenerationOf(m) == d.Generation
+	}
+
+	info, err := r.Conn.Info(ctx, search.stream)
+	switch {
+	case errors.Is(err, stream.ErrNoStream):
+		page.Restarted = true
+		return page, nil
+	case err != nil:
+		return nil, fmt.Errorf("look up stream %s: %w", search.stream, err)
+	case info.Retention != "limits":
+		page.Unreadable = fmt.Sprintf("stream %s has %s retention, under which reading a message can remove it", search.stream, info.Retention)
+		return page, nil
+	}
+	found, err := search.after(ctx, position, &info)
+	if errors.Is(err, stream.ErrDenied) {
+		// A pipeline runs without the right to consume its sink, so the rest of its page is still live.
+		page.Unreadable = fmt.Sprintf("the host may not read stream %s: %v", search.stream, err)
+		return page, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read stream %s: %w", search.stream, err)
+	}
+	page.Position, page.Restarted, page.PerSubject = formatPosition(found.position), found.restarted, info.PerSubject
+	if after != "" && !found.restarted {
+		page.Gap = outputGap{Skipped: found.skipped, Estimated: found.estimated, Removed: found.removed}
+	}
+	for _, m := range slices.Backward(found.messages) {
+		if output == "results" {
+			page.Rows = append(page.Rows, resultRow(&m))
+		} else {
+			page.Rows = append(page.Rows, sampleRow(&m))
+		}
+	}
+	return page, nil
+}
+
+func formatPosition(s stream.Stamp) string { return fmt.Sprintf("%d@%d", s.Seq, s.Time) }
+
+func parsePosition(text string) (s stream.Stamp, err error) {
+	if text == "" {
+		return s, nil
+	}
+	if _, err := fmt.Sscanf(text, "%d@%d", &s.Seq, &s.Time); err != nil {
+		return s, newProblem(http.StatusUnprocessableEntity, fmt.Sprintf("after: %q is not the position of an earlier reply", text))
+	}
+	return s, nil
+}
+
+func resultRow(m *stream.Message) outputRow {
+	var result struct {
+		Key        string
+		Start, End time.Time
+		Timing     string
+		Revision   uint64
+		Partial    bool
+		Value      json.RawMessage
+	}
+	if json.Unmarshal(m.Data, &result) != nil {
+		return outputRow{Sequence: m.Seq, Value: shorten(string(m.Data))}
+	}
+	return outputRow{
+		Sample:   runner.Sample{Key: shorten(result.Key), Start: result.Start, End: result.End},
+		Sequence: m.Seq, Timing: result.Timing, Revision: result.Revision, Partial: result.Partial, Value: shorten(string(result.Value)),
+	}
+}
+
+// sampleRow reads a late record, a rejected record or a rejected window.
+func sampleRow(m *stream.Message) outputRow {
+	text := func(header string) string { return shorten(wire.Unescape(m.Header.Get(header))) }
+	s := runner.Sample{Reason: text(wire.Reason), Source: text(wire.Source), Subject: text(wire.Subject), Key: text(wire.Key), Payload: shorten(string(m.Data))}
+	// A header that is absent leaves its field empty: a record has no bounds, and a window no position.
+	s.Position, _ = strconv.ParseUint(m.Header.Get(wire.Position), 10, 64)
+	s.Start, _ = time.Parse(time.RFC3339Nano, m.Header.Get(wire.Start))
+	s.End, _ = time.Parse(time.RFC3339Nano, m.Header.Get(wire.End))
+	return outputRow{Sample: s, Sequence: m.Seq}
+}
+
+func shorten(text string) string {
+	if len(text) <= shownBytes {
+		return text
+	}
+	return strings.ToValidUTF8(text[:shownBytes], "") + "…"
+}

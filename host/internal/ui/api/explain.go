@@ -1,0 +1,266 @@
+package api
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/control/fleet"
+	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/run/runner"
+)
+
+// Sentence is one statement about a pipeline. Its text may hold users' own, and is never markup.
+type Sentence struct {
+	Topic string `json:"topic" enum:"state,window,why,fix,watermark,sla,records,results"`
+	Text  string `json:"text"`
+}
+
+// The topics.
+const (
+	TopicState     = "state"
+	TopicWindow    = "window"
+	TopicWhy       = "why"
+	TopicFix       = "fix"
+	TopicWatermark = "watermark"
+	TopicSLA       = "sla"
+	TopicRecords   = "records"
+	TopicResults   = "results"
+)
+
+// account is an explanation in the making.
+type account struct {
+	*fleet.Report
+	upstream  []*fleet.Report
+	sentences []Sentence
+}
+
+func (a *account) say(topic, format string, args ...any) {
+	a.sentences = append(a.sentences, Sentence{topic, fmt.Sprintf(format, args...)})
+}
+
+// Explain puts the first report into words: its state, the next window, why that is
+// still open and what would close it, and then its figures. Each further report
+// is of the pipeline that holds the one before back. It reads no clock.
+func Explain(chain ...*fleet.Report) []Sentence {
+	a := &account{Report: chain[0], upstream: chain[1:]}
+	a.state()
+	a.failedWindows()
+	if a.Shards != nil {
+		a.sharded()
+	} else {
+		a.window()
+		a.why()
+	}
+	a.figures()
+	return a.sentences
+}
+
+func (a *account) state() {
+	s, d := &a.Status, a.Definition
+	text := fmt.Sprintf("%s is %s", d.Name, s.Phase)
+	switch s.Phase {
+	case fleet.Unknown:
+		text = fmt.Sprintf("The state of %s is unknown", d.Name)
+	case runner.Stopped:
+		text = d.Name + " has stopped"
+	}
+	if a.Shards != nil {
+		text += a.spread()
+	} else if s.Host != "" {
+		text += " on host " + s.Host
+	}
+	if !s.Since.IsZero() && a.Now.Sub(s.Since) >= time.Second && s.Phase != runner.Waiting {
+		text += fmt.Sprintf(" (%s)", a.lasting(s.Since))
+	}
+	a.say(TopicState, "%s.", text)
+	if s.SwapError != "" {
+		a.say(TopicState, "Revision %d could not take over, so revision %d still runs: %s", d.Revision, s.Revision, sentence(s.SwapError))
+		a.say(TopicState, "Mend it and apply again, or run `wasmark rollback %s --to %d`.", d.Name, s.Revision)
+	} else if s.Phase == runner.Running && !a.Settled {
+		a.say(TopicState, "It is about to take up the latest change.")
+	}
+}
+
+func (a *account) window() {
+	x := a.Status.Time
+	switch {
+	case x == nil:
+	case x.Finished:
+		a.say(TopicWindow, "No window is open: the input has ended, and all have fired.")
+	case x.Next == nil && x.OpenWindows > 0:
+		a.say(TopicWindow, "No window is waiting to fire. Those that have fired (%d) stay open to late events for `late.allowed`, %s.", x.OpenWindows, spec.FormatDuration(a.Pipeline.Late.Allowed))
+	case x.Next == nil:
+		a.say(TopicWindow, "No window is open.")
+	default:
+		needs := "its end"
+		if x.Next.Needs.Sub(x.Next.End) > time.Nanosecond {
+			needs = Instant(x.Next.Needs) + " (its end plus `late.allowed`, as `emit.mode` is final)"
+		}
+		gap := "there is no watermark yet"
+		if !x.Watermark.IsZero() {
+			gap = "the watermark is " + Span(x.Next.Needs.Sub(x.Watermark)) + " short"
+		}
+		a.say(TopicWindow, "[%s, %s) is still open. It fires when the watermark reaches %s, and %s.", Instant(x.Next.Start), Instant(x.Next.End), needs, gap)
+	}
+}
+
+// why names the first obstacle: the pipeline's state, then its input, then event time.
+func (a *account) why() {
+	s, name := &a.Status, a.Definition.Name
+	switch s.Phase {
+	case runner.Complete:
+	case runner.Paused:
+		a.say(TopicWhy, "%s is paused, so it reads nothing and no window closes.", name)
+		a.say(TopicFix, "Run `wasmark resume %s`.", name)
+	case runner.Recovering:
+		a.say(TopicWhy, "%s is reading again what it had handled since its last checkpoint. It goes on by itself.", name)
+	case runner.Running:
+		if !a.input() && s.Time != nil {
+			a.eventTime()
+		}
+	case runner.Waiting:
+		a.say(TopicWhy, "%s is waiting to %s", name, sentence(s.Cause))
+		a.waiting()
+	default:
+		if s.Cause != "" {
+			a.say(TopicWhy, "%s", capital(sentence(s.Cause)))
+		}
+		if s.WayOn != "" {
+			a.say(TopicFix, "%s", capital(sentence(s.WayOn)))
+		}
+	}
+}
+
+func (a *account) waiting() {
+	if a.Status.WayOn != "" {
+		a.say(TopicFix, "%s", capital(sentence(a.Status.WayOn)))
+		return
+	}
+	missing := func(name string) bool {
+		return strings.Contains(a.Status.Cause, "read "+name+": "+stream.ErrNoStream.Error())
+	}
+	for _, source := range a.Pipeline.Sources {
+		if upstream, ok := a.Definition.Upstreams[source.Pipeline]; ok && missing(upstream.Stream) {
+			a.say(TopicFix, "Upstream pipeline %s creates that stream when it starts: `wasmark status %[1]s` says what keeps it.", source.Pipeline)
+			return
+		}
+		if missing(source.Stream) && source.Sharded != nil {
+			a.say(TopicFix, "Create stream %s with a subject transform that writes `{{partition(%d,…)}}` where its subjects have `{shard}`, and it goes on by itself.", source.Stream, a.Pipeline.Shards)
+			return
+		}
+		if missing(source.Stream) {
+			a.say(TopicFix, "Create stream %s, and it goes on by itself: `wasmark publish %s PAYLOAD --create-stream %[1]s` does that.", source.Stream, exampleSubject(&source))
+			return
+		}
+	}
+	a.say(TopicFix, "It goes on by itself once that is mended, provided that its sources keep the unread records until then.")
+}
+
+func exampleSubject(s *spec.Source) string {
+	if len(s.Subjects) == 0 {
+		return "SUBJECT"
+	}
+	return strings.NewReplacer("*", "x", ">", "x").Replace(s.Subjects[0])
+}
+
+// backlogAge is how long a message must have waited for that to be worth a word.
+const backlogAge = 2 * time.Second
+
+// input reports whether the records, rather than their times, are the obstacle.
+func (a *account) input() bool {
+	for _, b := range a.Sources {
+		if !b.Unread.IsZero() && a.Now.Sub(b.Unread) > backlogAge {
+			a.say(TopicWhy, "%s is working through a backlog: it has read stream %s up to sequence %d of %d, and the next record arrived %s.",
+				a.Definition.Name, b.Stream, b.Position, b.Last, a.ago(b.Unread))
+			a.say(TopicFix, "Windows close as it catches up, with the same results as if it had kept pace.")
+			return true
+		}
+	}
+	c, x := &a.Status.Counts, a.Status.Time
+	switch {
+	case c.Records == 0 && a.Status.Shard != nil:
+		a.emptyShard()
+	case x != nil && (!x.Watermark.IsZero() || x.HeldBy != nil && x.HeldBy.Upstream), c.Events > 0:
+		return false
+	case c.Records == 0:
+		a.nothingRead()
+	case c.Rejected > 0 && len(a.Status.Rejected) > 0:
+		a.say(TopicWhy, "No record has given an event yet, and %d of %d were rejected, the latest because: %s", c.Rejected, c.Records, sentence(a.Status.Rejected[len(a.Status.Rejected)-1].Reason))
+		a.say(TopicFix, "Mend the records or `plugin.config`.%s", a.redriveHint())
+	default:
+		a.say(TopicWhy, "No record has given an event yet: of %d, the plugin skipped %d and rejected %d.", c.Records, c.Skipped, c.Rejected)
+		a.say(TopicFix, "Check `plugin.config` against the records.%s", a.redriveHint())
+	}
+	return true
+}
+
+func (a *account) redriveHint() string {
+	if a.Pipeline.Rejected.Subject == "" || a.Status.Counts.Rejected == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" `wasmark redrive %s` then sends the rejected ones through again.", a.Definition.Name)
+}
+
+// reads words the sources of the pipeline, or of the shard.
+func (a *account) reads() string {
+	var sources []string
+	for _, s := range a.Pipeline.Sources {
+		if shard := a.Status.Shard; shard != nil {
+			s.Subjects = s.SubjectsOf(*shard)
+		}
+		if sources = append(sources, s.Name()); len(s.Subjects) > 0 {
+			sources[len(sources)-1] += " under " + strings.Join(s.Subjects, ", ")
+		}
+	}
+	return strings.Join(sources, " or ")
+}
+
+func (a *account) nothingRead() {
+	a.say(TopicWhy, "No record has been read from %s.", a.reads())
+	if slices.ContainsFunc(a.Pipeline.Sources, func(s spec.Source) bool { return s.Latest }) {
+		a.say(TopicFix, "With `start: latest` it reads only what arrives after it was first applied. Publish a new record.")
+	} else {
+		a.say(TopicFix, "Publish one, or check `sources` against what is being published.")
+	}
+}
+
+func (a *account) figures() {
+	b := brief(a.Report)
+	switch {
+	case b.Watermark.IsZero():
+	case b.Behind < 0:
+		a.say(TopicWatermark, "%s, which is %s ahead of the clock.", Instant(b.Watermark), Span(-b.Behind))
+	default:
+		a.say(TopicWatermark, "%s, which is %s behind the clock.", Instant(b.Watermark), Span(b.Behind))
+	}
+	if x := a.Status.Time; x != nil && !x.NextMessage.IsZero() {
+		a.say(TopicWatermark, "The input is silent, so it moves in larger steps. The next watermark message is for %s.", Instant(x.NextMessage))
+	}
+	if freshness := spec.FormatDuration(a.Pipeline.Freshness); b.SLA != "" && b.Watermark.IsZero() {
+		a.say(TopicSLA, "%s: `sla.freshness` is %s, and there is no watermark %s after the apply.", capital(b.SLA), freshness, Span(a.Now.Sub(b.Applied)))
+	} else if b.SLA != "" {
+		a.say(TopicSLA, "%s: the watermark may trail the clock by %s.", capital(b.SLA), freshness)
+	}
+	c := b.Counts
+	if c == nil {
+		return
+	}
+	a.say(TopicRecords, "%d read = %d aggregated + %d skipped + %d late + %d rejected.", c.Records, c.Aggregated, c.Skipped, c.Late, c.Rejected)
+	if c.Redriven > 0 {
+		a.say(TopicRecords, "Of those, %d were rejected records read again by a redrive.", c.Redriven)
+	}
+	if c.Late > 0 && a.Pipeline.Late.Subject == "" {
+		a.say(TopicRecords, "Late records are discarded: `late.subject` would keep them, and more `watermark.lag` or `late.allowed` would count them.")
+	}
+	text := fmt.Sprintf("%d sent, and %s open", c.Results, windows(uint64(b.OpenWindows)))
+	if c.RejectedWindows > 0 {
+		text += fmt.Sprintf("; %s rejected, with no result", windows(c.RejectedWindows))
+	}
+	a.say(TopicResults, "%s.", text)
+	if queued := a.Status.Queued; queued > 0 && a.Status.Phase == runner.Waiting {
+		a.say(TopicResults, "Made, but not yet stored in the sink: %d more.", queued)
+	}
+}

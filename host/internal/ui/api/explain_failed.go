@@ -1,0 +1,31 @@
+package api
+
+import (
+	"fmt"
+
+	"github.com/wasmark/wasmark/host/internal/core/spec"
+)
+
+// namedFailures is how many failed windows the explanation names. The JSON has more.
+const namedFailures = 3
+
+// failedWindows tells of the open windows that the plugin has failed on.
+func (a *account) failedWindows() {
+	x := a.Status.Time
+	if x == nil || x.FailedCount == 0 {
+		return
+	}
+	named := x.Failed[:min(len(x.Failed), namedFailures)]
+	for _, w := range named {
+		subject := fmt.Sprintf("Window [%s, %s) of key %.120q has", Instant(w.Start), Instant(w.End), w.Key)
+		if a.Pipeline.Window.Type == spec.Sliding {
+			subject = fmt.Sprintf("Every window of key %.120q that covers [%s, %s) has", w.Key, Instant(w.Start), Instant(w.End))
+		}
+		a.say(TopicState, "%s failed, and will be rejected with no result: %s", subject, sentence(w.Reason))
+	}
+	if x.FailedCount > len(named) {
+		a.say(TopicState, "In all, %d open windows have failed.", x.FailedCount)
+	}
+	a.say(TopicState, "Fix the plugin or raise the limit that it met, and apply the file: that saves later windows, but not those that have failed. "+
+		"To compute those again, add `--reset` while the source still holds their records.")
+}

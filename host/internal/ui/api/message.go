@@ -1,0 +1,47 @@
+package api
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/tools/records"
+)
+
+// Message is a message to publish.
+type Message struct {
+	Subject string              `json:"subject"`
+	Headers map[string][]string `json:"headers,omitempty"`
+	records.Payload
+}
+
+// Stored is a message of a stream.
+type Stored struct {
+	Stream   string    `json:"stream"`
+	Sequence uint64    `json:"sequence"`
+	Arrival  time.Time `json:"arrival"`
+	Message
+}
+
+// Plain returns m as the broker takes it.
+func (m *Message) Plain() stream.Message {
+	plain := stream.Message{Subject: m.Subject, Data: m.Base64}
+	if m.Text != nil {
+		plain.Data = []byte(*m.Text)
+	}
+	for _, name := range slices.Sorted(maps.Keys(m.Headers)) {
+		for _, value := range m.Headers[name] {
+			plain.Header = append(plain.Header, stream.Field{Name: name, Value: value})
+		}
+	}
+	return plain
+}
+
+func storedOf(streamName string, m *stream.Message) *Stored {
+	s := &Stored{streamName, m.Seq, time.Unix(0, m.Time).UTC(), Message{m.Subject, map[string][]string{}, records.NewPayload(m.Data)}}
+	for _, f := range m.Header {
+		s.Headers[f.Name] = append(s.Headers[f.Name], f.Value)
+	}
+	return s
+}

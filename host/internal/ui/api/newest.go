@@ -1,0 +1,147 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"math"
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/nats/broker"
+	"github.com/wasmark/wasmark/host/internal/nats/stream"
+)
+
+const (
+	// newestKept is how many messages one search returns.
+	newestKept = 50
+	// One search reads at most about so many messages and bytes, however many the stream has gained.
+	searchedMessages, searchedBytes = 2000, 8 << 20
+)
+
+// newestSearch finds the newest messages of one kind in a stream, which JetStream can only read forwards.
+type newestSearch struct {
+	conn           *broker.Conn
+	stream, filter string
+	wants          func(*stream.Message) bool
+}
+
+// newest is what a stream has gained since a position.
+type newest struct {
+	messages []stream.Message // oldest first
+	// position is where the next search goes on.
+	position stream.Stamp
+	// skipped counts the messages between the old position and the first of those returned.
+	skipped uint64
+	// estimated says that most of the skipped ones were counted by subject, and not read.
+	estimated bool
+	// removed says that the stream removed messages before they were searched.
+	removed bool
+	// restarted says that the stream no longer has the old position, so the search began at its start.
+	restarted bool
+}
+
+// after searches what is stored after a position, up to the end that info gives. The zero position is the stream's start.
+func (s *newestSearch) after(ctx context.Context, position stream.Stamp, info *stream.Info) (*newest, error) {
+	found := &newest{}
+	if info.Last > 0 {
+		found.position = stream.Stamp{Seq: info.Last, Time: info.Newest}
+	}
+	if position == found.position {
+		return found, nil
+	}
+	var err error
+	if found.restarted, err = s.hasLost(ctx, position, info); err != nil {
+		return nil, err
+	}
+	from := position.Seq + 1
+	if found.restarted {
+		from = 1
+	}
+	found.removed = from < info.First
+	from, unread, err := s.narrow(ctx, max(from, info.First), info)
+	if err != nil {
+		return nil, err
+	}
+	found.skipped, found.estimated = unread, unread > 0
+	return found, s.read(ctx, from, info.Last, func(m *stream.Message) {
+		if len(found.messages) == newestKept {
+			found.messages = found.messages[1:]
+			found.skipped++
+		}
+		found.messages = append(found.messages, *m)
+	})
+}
+
+// hasLost reports whether the stream was recreated or lost its newest messages, so that the position's sequence is given out anew.
+func (s *newestSearch) hasLost(ctx context.Context, position stream.Stamp, info *stream.Info) (bool, error) {
+	if position.Seq == 0 || position.Seq > info.Last {
+		return position.Seq > info.Last, nil
+	}
+	// The message at the position is often a marker, which the next commit removes, so ask by time.
+	later, err := s.conn.Since(ctx, s.stream, time.Unix(0, position.Time+1))
+	if errors.Is(err, stream.ErrNoMessage) {
+		return false, nil
+	}
+	return err == nil && later.Seq <= position.Seq, err
+}
+
+// narrow moves from towards the end until few enough messages remain to be read. It also returns how many it has passed over.
+func (s *newestSearch) narrow(ctx context.Context, from uint64, info *stream.Info) (start, passed uint64, err error) {
+	meanSize := max(info.Bytes/max(info.Msgs, 1), 1)
+	most := min(max(searchedBytes/meanSize, 4*newestKept), searchedMessages)
+	if from+most > info.Last {
+		return from, 0, nil
+	}
+	total, err := s.conn.Pending(ctx, s.stream, s.filter, from)
+	if err != nil || total <= most {
+		return from, 0, err
+	}
+	// The last `fits` sequences hold few enough matches, and the last `tooMany` do not.
+	end := info.Last + 1
+	fits, tooMany := most, end-from
+	matches, err := s.conn.Pending(ctx, s.stream, s.filter, end-fits)
+	for err == nil && matches < most/4 && tooMany-fits > most/2 {
+		// The geometric mean comes near in a few steps, also in a stream of billions.
+		middle := uint64(math.Sqrt(float64(fits) * float64(tooMany)))
+		var n uint64
+		n, err = s.conn.Pending(ctx, s.stream, s.filter, end-middle)
+		if n > most {
+			tooMany = middle
+		} else {
+			fits, matches = middle, n
+		}
+	}
+	return end - fits, total - min(matches, total-1), err
+}
+
+// read calls each for the wanted messages with sequences from from to last.
+func (s *newestSearch) read(ctx context.Context, from, last uint64, each func(*stream.Message)) error {
+	var feed stream.Feed
+	for from <= last {
+		// A feed does not say when it has reached the end, so ask before each wait.
+		next, err := s.conn.Find(ctx, s.stream, s.filter, from)
+		if errors.Is(err, stream.ErrNoMessage) || err == nil && next.Seq > last {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		if feed == nil {
+			if feed, err = s.conn.Consume(ctx, s.stream, []string{s.filter}, from); err != nil {
+				return err
+			}
+			defer feed.Close()
+		}
+		messages, err := feed.Read(ctx)
+		if err != nil {
+			return err
+		}
+		for i := range messages {
+			m := &messages[i]
+			from = m.Seq + 1
+			if m.Seq <= last && s.wants(m) {
+				each(m)
+			}
+		}
+	}
+	return nil
+}

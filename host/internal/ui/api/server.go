@@ -1,0 +1,199 @@
+// Package api is a host's HTTP API, and a client for it. docs/api.md describes it for users.
+package api
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"path"
+	"reflect"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
+
+	"github.com/wasmark/wasmark/host/internal/control/fleet"
+	"github.com/wasmark/wasmark/host/internal/core/limit"
+	"github.com/wasmark/wasmark/host/internal/lineage/catalog"
+	"github.com/wasmark/wasmark/host/internal/nats/broker"
+	"github.com/wasmark/wasmark/host/internal/settings"
+)
+
+// Backend is what the routes stand on.
+type Backend struct {
+	Host    *fleet.Host
+	Census  *fleet.Census
+	Catalog *catalog.Catalog
+	Conn    *broker.Conn
+	Version string
+}
+
+// router is what a group of routes adds itself to: api for documented operations, and mux for anything else.
+type router struct {
+	Backend
+	api huma.API
+	mux *http.ServeMux
+
+	tails atomic.Int64 // being served
+}
+
+// groups holds every group of routes. Each file adds its own in init.
+var groups []func(*router)
+
+// Server is the listener of the API. Until Attach, it answers that the host is starting.
+type Server struct {
+	http     http.Server
+	address  string
+	secure   bool
+	routes   atomic.Pointer[http.ServeMux]
+	endTails context.CancelFunc
+}
+
+// Listen takes the API's port.
+func Listen(address string, access settings.API, log *slog.Logger) (*Server, error) {
+	s := &Server{secure: access.Cert != ""}
+	if s.secure {
+		pair, err := tls.LoadX509KeyPair(access.Cert, access.Key)
+		if err != nil {
+			return nil, fmt.Errorf("read api-cert and api-key: %w", err)
+		}
+		s.http.TLSConfig = &tls.Config{Certificates: []tls.Certificate{pair}}
+	}
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		if fault, ok := errors.AsType[*net.OpError](err); ok {
+			err = fault.Err
+		}
+		return nil, fmt.Errorf("the HTTP API cannot listen on %s (%w): if another host runs there, give this one its own address with --listen HOST:PORT, or --listen off", address, err)
+	}
+	if !s.secure && !settings.Loopback(address) {
+		log.Warn("the HTTP API can be reached from other machines without TLS, so its tokens travel in the clear; set api-cert and api-key, unless a proxy ends TLS")
+	}
+	var life context.Context
+	life, s.endTails = context.WithCancel(context.Background())
+	s.address = listener.Addr().String()
+	s.http.Handler = guard(access, http.HandlerFunc(s.route))
+	s.http.BaseContext = func(net.Listener) context.Context { return context.WithValue(context.Background(), lifeKey{}, life) }
+	s.http.ReadHeaderTimeout, s.http.IdleTimeout, s.http.MaxHeaderBytes = 10*time.Second, 2*time.Minute, limit.RequestHeaderBytes
+	s.http.ErrorLog = slog.NewLogLogger(log.Handler(), slog.LevelWarn)
+	go func() {
+		serve := s.http.Serve
+		if s.secure {
+			serve = func(l net.Listener) error { return s.http.ServeTLS(l, "", "") }
+		}
+		if err := serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			log.Error("the HTTP API has stopped", "cause", err)
+		}
+	}()
+	return s, nil
+}
+
+type lifeKey struct{}
+
+// untilClose returns a context that also ends when the server starts to close, for a reply that has no end of its own.
+func untilClose(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(ctx.Value(lifeKey{}).(context.Context), cancel)
+	return ctx, func() { stop(); cancel() }
+}
+
+// Address is the HOST:PORT that the server listens on.
+func (s *Server) Address() string { return s.address }
+
+// URL is the server's address with its scheme.
+func (s *Server) URL() string {
+	if s.secure {
+		return "https://" + s.address
+	}
+	return "http://" + s.address
+}
+
+func (s *Server) route(w http.ResponseWriter, r *http.Request) {
+	if mux := s.routes.Load(); mux != nil {
+		mux.ServeHTTP(w, r)
+	} else {
+		writeProblem(w, http.StatusServiceUnavailable, "the host is starting")
+	}
+}
+
+// Attach starts to serve the routes.
+func (s *Server) Attach(b Backend) {
+	config := huma.DefaultConfig("Wasmark", b.Version)
+	// The docs page would load scripts from a CDN, and the hooks add a link to each reply.
+	config.OpenAPIPath, config.DocsPath, config.SchemasPath, config.CreateHooks = "/v1/openapi", "", "", nil
+	config.Components.Schemas = huma.NewMapRegistry("#/components/schemas/", schemaName)
+	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer"}}
+	config.Security = []map[string][]string{{"token": {}}, {}}
+	r := &router{Backend: b, mux: http.NewServeMux()}
+	r.api = humago.New(r.mux, config)
+	r.mux.HandleFunc("GET /readyz", r.ready)
+	for _, add := range groups {
+		add(r)
+	}
+	s.routes.Store(r.mux)
+}
+
+// schemaName keeps types of other packages apart from this one's.
+func schemaName(t reflect.Type, hint string) string {
+	for t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	name, pkg := huma.DefaultSchemaNamer(t, hint), path.Base(t.PkgPath())
+	if t.PkgPath() == reflect.TypeFor[Server]().PkgPath() || !strings.Contains(t.PkgPath(), "/internal/") {
+		return name
+	}
+	return strings.ToUpper(pkg[:1]) + pkg[1:] + name
+}
+
+// ready gives no cause, since it needs no token. The log has it.
+func (r *router) ready(w http.ResponseWriter, _ *http.Request) {
+	if !r.reachesJetStream() {
+		writeProblem(w, http.StatusServiceUnavailable, "the host cannot reach JetStream")
+		return
+	}
+	fmt.Fprintln(w, "ready")
+}
+
+func (r *router) reachesJetStream() bool { return r.Host.Trouble() == "" && r.Conn.NC.IsConnected() }
+
+// Close gives the requests under way a moment to finish.
+func (s *Server) Close() {
+	s.endTails()
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	defer cancel()
+	if s.http.Shutdown(ctx) != nil {
+		_ = s.http.Close() // its only errors are the listener's, which is closed already
+	}
+}
+
+const (
+	// requestPatience bounds an operation. It covers the compiling of the largest plugin.
+	requestPatience = 2 * time.Minute
+	// uploadPatience bounds the reading of a request's body.
+	uploadPatience = 5 * time.Minute
+)
+
+type reply[T any] struct{ Body *T }
+
+// operation registers "METHOD /path", whose handler returns the reply's body, or an error for [problem].
+// The checks run before the request is read.
+func operation[In, Out any](r *router, route, id, summary string, handle func(context.Context, *In) (*Out, error), checks ...func(huma.Context, func(huma.Context))) {
+	method, path, _ := strings.Cut(route, " ")
+	op := huma.Operation{OperationID: id, Method: method, Path: path, Summary: summary, MaxBodyBytes: limit.RequestBytes, BodyReadTimeout: uploadPatience}
+	op.Middlewares = checks
+	huma.Register(r.api, op, func(ctx context.Context, in *In) (*reply[Out], error) {
+		ctx, cancel := context.WithTimeout(ctx, requestPatience)
+		defer cancel()
+		out, err := handle(ctx, in)
+		if err != nil {
+			return nil, problem(err)
+		}
+		return &reply[Out]{out}, nil
+	})
+}

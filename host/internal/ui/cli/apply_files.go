@@ -1,0 +1,170 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/core/limit"
+	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/ui/api"
+)
+
+// changeSet is the pipelines that apply or diff is given, and what to do with them.
+type changeSet struct {
+	paths       []string
+	prune       bool
+	selector    string
+	readRestart func() (api.Restart, error)
+
+	restart api.Restart
+	files   []*spec.File // each after those that it reads
+	systems []*spec.System
+	modules map[string][]byte // by path
+}
+
+func addChangeSetFlags(cmd *cobra.Command) *changeSet {
+	s := &changeSet{readRestart: addRestartFlags(cmd), modules: map[string][]byte{}}
+	flags := cmd.Flags()
+	flags.StringArrayVarP(&s.paths, "file", "f", nil, "a pipeline `FILE`, a folder of them, or - for standard input")
+	flags.BoolVar(&s.prune, "prune", false, "delete the pipelines that match --selector and are not in the files")
+	flags.StringVarP(&s.selector, "selector", "l", "", "with --prune: the `labels` that mark the pipelines these files own")
+	return s
+}
+
+// load reads everything before anything is sent. more is what a shell's wildcard left after -f.
+func (s *changeSet) load(cmd *cobra.Command, more []string) (err error) {
+	if s.restart, err = s.readRestart(); err != nil {
+		return err
+	}
+	paths := slices.Concat(s.paths, more)
+	switch _, err := api.ParseSelector(s.selector); {
+	case len(paths) == 0:
+		return usageErrorf("%s needs -f with a pipeline file, a folder of them, or - for standard input", cmd.Name())
+	case s.prune != (strings.TrimSpace(s.selector) != ""):
+		return usageErrorf("--prune and --selector go together, as in --prune -l team=payments")
+	case err != nil:
+		return usageError{err}
+	}
+	if s.files, s.systems, err = loadAllWithInput(paths, cmd.InOrStdin()); err != nil {
+		return err
+	}
+	if s.restart.IfRevision != nil && len(s.files) > 1 {
+		return usageErrorf("--if-revision is for one pipeline, but there are %d", len(s.files))
+	}
+	for _, f := range s.files {
+		err = errors.Join(err, f.CheckServe())
+		if path := modulePath(f); path != "" && s.modules[path] == nil {
+			var fault error
+			s.modules[path], fault = localModule(f)
+			err = errors.Join(err, fault)
+		}
+	}
+	s.files = registry.InOrder(s.files)
+	return errors.Join(err, registry.CheckTogether(s.files))
+}
+
+// loadWithInput leaves out the systems.
+func loadWithInput(paths []string, input io.Reader) ([]*spec.File, error) {
+	files, _, err := loadAllWithInput(paths, input)
+	return files, err
+}
+
+func loadAllWithInput(paths []string, input io.Reader) ([]*spec.File, []*spec.System, error) {
+	named := slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return path == "-" })
+	files, systems, err := registry.LoadAll(named...)
+	if err != nil || len(named) == len(paths) {
+		return files, systems, err
+	}
+	text, err := io.ReadAll(io.LimitReader(input, limit.PipelineBytes+1))
+	if err != nil {
+		return nil, nil, fmt.Errorf("read standard input: %w", err)
+	}
+	piped, declared, err := spec.ParseAll("standard input", text)
+	for _, f := range piped {
+		if i := slices.IndexFunc(files, func(other *spec.File) bool { return other.Name == f.Name }); i >= 0 {
+			return nil, nil, f.Errorf("/name", "the name %q is already used in %s; give each pipeline its own", f.Name, files[i].Path)
+		}
+	}
+	systems = append(systems, declared...)
+	return append(files, piped...), systems, errors.Join(err, spec.CheckUniqueSystems(systems))
+}
+
+func modulePath(f *spec.File) string {
+	path, _ := registry.LocalPath(f.Plugin.Ref, filepath.Dir(f.Path))
+	return path
+}
+
+// localModule reads a pipeline's plugin if that is a file, and otherwise returns nil.
+func localModule(f *spec.File) ([]byte, error) {
+	if modulePath(f) == "" {
+		return nil, nil
+	}
+	wasm, _, err := registry.Resolve(f.Plugin.Ref, filepath.Dir(f.Path))
+	if err == nil && len(wasm) == 0 {
+		err = fmt.Errorf("%s is empty", modulePath(f))
+	}
+	if err != nil {
+		return nil, f.Errorf("/plugin/ref", "plugin.ref: %w", err)
+	}
+	return wasm, nil
+}
+
+// each sends the pipelines in order. It goes on past one that is refused, but for those that read it.
+func (s *changeSet) each(r *remote, dryRun bool, done func(*spec.File, *api.Applied) error) (faults error) {
+	stored, failed := map[string]string{}, map[string]bool{}
+	for _, f := range s.files {
+		if i := slices.IndexFunc(f.Sources, func(source spec.Source) bool { return failed[source.Pipeline] }); i >= 0 {
+			failed[f.Name] = true
+			faults = errors.Join(faults, f.Errorf("/sources", "%s is left as it is, since it reads %s", f.Name, f.Sources[i].Pipeline))
+			continue
+		}
+		path := modulePath(f)
+		a := api.Application{Digest: stored[path], DryRun: dryRun, Restart: s.restart}
+		if a.Digest == "" {
+			a.Wasm = s.modules[path]
+		}
+		for _, source := range f.Sources {
+			if _, given := failed[source.Pipeline]; given && dryRun {
+				a.Pending = append(a.Pending, source.Pipeline)
+			}
+		}
+		applied, err := r.Apply(r.ctx, f, a)
+		if err == nil {
+			if err = done(f, applied); a.Wasm != nil && !dryRun {
+				stored[path] = registry.Digest(a.Wasm)
+			}
+		}
+		if faults, failed[f.Name] = errors.Join(faults, err), err != nil; err != nil && !isRefusal(err) {
+			break
+		}
+	}
+	return faults
+}
+
+// stale returns the pipelines that --prune deletes.
+func (s *changeSet) stale(r *remote) ([]api.Pipeline, error) {
+	if !s.prune {
+		return nil, nil
+	}
+	given := map[string]bool{}
+	for _, f := range s.files {
+		given[f.Name] = true
+	}
+	matching, err := r.List(r.ctx, s.selector)
+	return slices.DeleteFunc(matching, func(p api.Pipeline) bool { return given[p.Name] }), err
+}
+
+// isRefusal reports whether an error concerns one pipeline, so that the next is worth a try.
+func isRefusal(err error) bool {
+	p, answered := errors.AsType[*api.Problem](err)
+	_, placed := errors.AsType[*spec.Error](err)
+	return placed || answered && slices.Contains([]int{http.StatusNotFound, http.StatusConflict, http.StatusPreconditionFailed, http.StatusUnprocessableEntity}, p.Status)
+}

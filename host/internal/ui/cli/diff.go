@@ -1,0 +1,117 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/rogpeppe/go-internal/diff"
+	"github.com/spf13/cobra"
+
+	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/ui/api"
+)
+
+func init() { commands = append(commands, newDiffCommand) }
+
+// The exit statuses of diff, which are kubectl's.
+const (
+	exitDiffers    = 1
+	exitDiffFailed = 2
+)
+
+func newDiffCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "diff -f FILE_OR_DIR...",
+		Short: "Show what apply would change, and whether the open windows are kept",
+		Long: `Show what apply, given the same flags, would change, and whether the open windows
+are kept. The exit status is 0 if nothing differs, 1 if something does, and 2 on an error.`,
+		Example: "  wasmark diff -f pipelines/",
+	}
+	set := addChangeSetFlags(cmd)
+	return remoteCommand(cmd, func(r *remote, paths []string) error {
+		var differs bool
+		err := set.load(cmd, paths)
+		if err == nil {
+			differs, err = r.diff(set)
+		}
+		switch _, usage := errors.AsType[usageError](err); {
+		case usage:
+			return err
+		case err != nil:
+			printError(r.note, err)
+			return exitStatus(exitDiffFailed)
+		case differs:
+			return exitStatus(exitDiffers)
+		}
+		return nil
+	})
+}
+
+func (r *remote) diff(set *changeSet) (differs bool, err error) {
+	var touched []string
+	err = set.each(r, true, func(f *spec.File, a *api.Applied) error {
+		changed := a.Outcome != registry.Unchanged
+		if differs = differs || changed; !changed && !r.json {
+			return nil
+		}
+		if changed {
+			touched = append(touched, f.Name)
+		}
+		r.printWarnings(a.Name, a.Warnings)
+		if !r.json {
+			r.printDiff(f, a)
+		}
+		return r.report(a, "%s", verdictOn(a))
+	})
+	if err != nil {
+		return differs, err
+	}
+	systems, err := r.declare(set.systems, true)
+	if err != nil {
+		return differs, err
+	}
+	stale, err := set.stale(r)
+	for _, p := range stale {
+		touched = append(touched, p.Name)
+		err = errors.Join(err, r.report(map[string]string{"name": p.Name, "outcome": "pruned"}, "%s would be pruned, and its open windows dropped.", p.Name))
+	}
+	r.affected(append(pipelineIDs(touched...), systems...))()
+	return differs || len(stale)+len(systems) > 0, err
+}
+
+func (r *remote) printDiff(f *spec.File, a *api.Applied) {
+	before, text := f.Name+" (not applied)", ""
+	if a.Before != nil {
+		before, text = fmt.Sprintf("%s (revision %d)", f.Name, a.Before.Revision), pinnedSpec(a.Before)
+	}
+	r.printLines(before, text, f.Path, pinnedSpec(a.After))
+}
+
+func (r *remote) printLines(oldName, oldText, newName, newText string) {
+	// The first line repeats the next two.
+	_, lines, _ := strings.Cut(string(diff.Diff(oldName, []byte(oldText), newName, []byte(newText))), "\n")
+	for line := range strings.Lines(lines) {
+		fmt.Fprintln(r.out, escaped(strings.TrimSuffix(line, "\n")))
+	}
+}
+
+// pinnedSpec returns a spec that also shows the module, which can change while plugin.ref stays.
+func pinnedSpec(r *api.Revision) string {
+	return strings.Replace(r.Spec, "\nplugin:\n", "\nplugin: # "+shortDigest(r.Digest)+"\n", 1)
+}
+
+func verdictOn(a *api.Applied) string {
+	switch a.State {
+	case api.StateKept:
+		return a.Name + " would be configured, and keep its open windows."
+	case api.StateMigrated:
+		return a.Name + " would be configured, and the plugin would try to migrate its open windows."
+	case api.StateNeedsReset:
+		return a.Name + " would be refused: " + a.Refusal + "."
+	case api.StateDropped:
+		return fmt.Sprintf("%s would drop its open windows, and start over.", strings.Join(append([]string{a.Name}, a.Cascaded...), " and "))
+	}
+	return fmt.Sprintf("%s would be %s.", a.Name, a.Outcome)
+}

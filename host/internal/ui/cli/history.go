@@ -1,0 +1,87 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wasmark/wasmark/host/internal/core/limit"
+	"github.com/wasmark/wasmark/host/internal/ui/api"
+)
+
+func init() { commands = append(commands, newHistoryCommand) }
+
+func newHistoryCommand() *cobra.Command {
+	var revision uint64
+	cmd := takesNames(&cobra.Command{
+		Use:     "history NAME",
+		Short:   "List a pipeline's revisions, or print one's spec",
+		Long:    fmt.Sprintf("List a pipeline's current revision and the %d before it, or print the spec of one.", limit.Revisions),
+		Example: "  wasmark history orders\n  wasmark history orders --revision 3 > orders.yaml",
+	}, 1)
+	cmd.Flags().Uint64Var(&revision, "revision", 0, "print the spec of revision `N`")
+	return remoteCommand(cmd, func(r *remote, args []string) error {
+		h, err := r.History(r.ctx, args[0])
+		switch {
+		case err != nil:
+			return err
+		case revision > 0:
+			return r.printRevision(args[0], h.Revisions, revision)
+		case r.json:
+			return r.report(h, "")
+		}
+		rows := [][]string{{"REVISION", "GENERATION", "APPLIED", "PLUGIN", "DIGEST", "CHANGED"}}
+		for i, v := range h.Revisions {
+			changed := ""
+			if i > 0 {
+				changed = strings.Join(changesBetween(h.Revisions[i-1], v), ", ")
+			}
+			rows = append(rows, []string{
+				strconv.FormatUint(v.Revision, 10), strconv.FormatUint(v.Generation, 10),
+				api.Instant(v.Applied.Truncate(time.Second)), v.Plugin, shortDigest(v.Digest), changed,
+			})
+		}
+		return printRows(r.out, rows)
+	})
+}
+
+func (r *remote) printRevision(name string, kept []*api.Revision, revision uint64) error {
+	i := slices.IndexFunc(kept, func(v *api.Revision) bool { return v.Revision == revision })
+	switch {
+	case i < 0:
+		return fmt.Errorf("%s has no revision %d; `wasmark history %[1]s` lists those that are kept", name, revision)
+	case r.json:
+		return r.report(kept[i], "")
+	case kept[i].Redacted:
+		fmt.Fprintln(r.out, "# plugin.config is left out: it needs the admin token.")
+	}
+	// A stored spec has all that is not printable in escapes already.
+	_, err := fmt.Fprint(r.out, pinnedSpec(kept[i]))
+	return err
+}
+
+// changesBetween names the top-level keys that differ.
+func changesBetween(before, after *api.Revision) (changed []string) {
+	if before.Generation != after.Generation {
+		changed = append(changed, "(reset)")
+	}
+	var keys []string
+	var sections [2]map[string]string
+	for i, v := range []*api.Revision{before, after} {
+		sections[i] = map[string]string{}
+		key := ""
+		for line := range strings.Lines(pinnedSpec(v)) {
+			if line[0] != ' ' {
+				if key, _, _ = strings.Cut(line, ":"); !slices.Contains(keys, key) {
+					keys = append(keys, key)
+				}
+			}
+			sections[i][key] += line
+		}
+	}
+	return append(changed, slices.DeleteFunc(keys, func(key string) bool { return sections[0][key] == sections[1][key] })...)
+}

@@ -1,0 +1,104 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/core/limit"
+	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/lineage/lineage"
+)
+
+func init() { commands = append(commands, newLineageCommand) }
+
+func newLineageCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "lineage [SELECTOR...]",
+		Short: "Show where data comes from and where it goes",
+		Long: `Show the part of the lineage graph that the selectors pick, or all of it. As in dbt,
++NAME adds what is upstream, NAME+ what is downstream, and a number limits the steps.
+NAME may hold *, ? and [a-z], or be TYPE:NAME, type:TYPE, owner:OWNER or label:KEY=VALUE.
+For an imported dbt project it may also use dbt's methods, such as source:raw, path:models/marts
+or config.materialized:view, except those that need dbt's state or pick tests.`,
+		Example: `  wasmark lineage +orders-per-5m+
+  wasmark lineage stream:ORDERS+2 --format mermaid
+  wasmark lineage owner:payments+ --exclude type:plugin --format dot | dot -Tsvg > lineage.svg`,
+		Args:              cobra.ArbitraryArgs,
+		ValidArgsFunction: completeFromHost(-1, pipelineNames),
+	}
+	format := cmd.Flags().StringP("format", "o", "tree", "`format`: tree, json, dot or mermaid")
+	exclude := cmd.Flags().StringArray("exclude", nil, "leave out what this `selector` picks")
+	cmd.AddCommand(newLineageImportCommand(), newLineageForgetCommand())
+	return remoteCommand(cmd, func(r *remote, selectors []string) error {
+		draw := map[string]func(*lineage.View) string{"tree": (*lineage.View).Tree, "dot": (*lineage.View).DOT, "mermaid": (*lineage.View).Mermaid}[*format]
+		if draw == nil && *format != "json" {
+			return usageErrorf("--format is tree, json, dot or mermaid, not %q", *format)
+		}
+		view, err := r.Lineage(r.ctx, strings.Join(selectors, " "), strings.Join(*exclude, " "))
+		if err != nil {
+			return err
+		}
+		if r.json = r.json || draw == nil; r.json {
+			return r.report(view, "")
+		}
+		for _, note := range view.Notes {
+			fmt.Fprintln(r.note, "Note:", escaped(note))
+		}
+		if len(view.Nodes) == 0 {
+			fmt.Fprintln(r.note, "There is nothing to show.")
+		}
+		_, err = io.WriteString(r.out, draw(view))
+		return err
+	})
+}
+
+func newLineageImportCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "import MANIFEST",
+		Short:   "Add a dbt project to the graph, in place of its earlier import",
+		Example: "  wasmark lineage import target/manifest.json",
+		Args:    cobra.ExactArgs(1),
+	}
+	return remoteCommand(cmd, func(r *remote, args []string) error {
+		data, err := registry.ReadFile(args[0], limit.ManifestBytes)
+		if err != nil {
+			return err
+		}
+		if len(data) > limit.ManifestBytes {
+			return fmt.Errorf("%s is larger than %s, the limit", args[0], spec.FormatBytes(limit.ManifestBytes))
+		}
+		manifest, err := lineage.ParseManifest(data)
+		if err != nil {
+			return fmt.Errorf("%s: %w", args[0], err)
+		}
+		p, err := r.ImportManifest(r.ctx, manifest)
+		if err != nil {
+			return err
+		}
+		return r.report(p, "dbt:%s imported, with %s and %s", p.Name, counted(uint64(p.Nodes), "node"), counted(uint64(p.Edges), "edge"))
+	})
+}
+
+func newLineageForgetCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "forget NAME...",
+		Short:   "Remove declared systems, OpenLineage jobs or dbt projects from the graph",
+		Example: "  wasmark lineage forget checkout orders@kafka-eu dbt:shop",
+		Args:    cobra.MinimumNArgs(1),
+	}
+	return remoteCommand(cmd, func(r *remote, names []string) (faults error) {
+		for _, name := range names {
+			accepted, err := r.Forget(r.ctx, name)
+			if err == nil {
+				err = r.report(accepted, "%s forgotten", name)
+			}
+			faults = errors.Join(faults, err)
+		}
+		return faults
+	})
+}

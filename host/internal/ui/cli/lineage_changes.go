@@ -1,0 +1,84 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/lineage/lineage"
+)
+
+// declare sends the systems, and returns the IDs of those that differ from what was stored.
+func (r *remote) declare(systems []*spec.System, dryRun bool) (changed []string, faults error) {
+	for _, s := range systems {
+		d, err := r.Declare(r.ctx, s, dryRun)
+		if err != nil && !isRefusal(err) {
+			return changed, errors.Join(faults, err)
+		}
+		differs := d.Outcome != registry.Unchanged
+		switch {
+		case err != nil:
+			faults = errors.Join(faults, s.Fault(err))
+			continue
+		case !dryRun:
+			err = r.report(d, "system %s %s", d.System, d.Outcome)
+		case differs && !r.json:
+			r.printLines(d.System+" (as stored)", d.Before, s.Place.Path, s.YAML)
+			fallthrough
+		case r.json:
+			err = r.report(d, "System %s would be %s.", d.System, d.Outcome)
+		}
+		if faults = errors.Join(faults, err); differs {
+			changed = append(changed, lineage.ID(s.Type, s.Cluster, s.Name))
+		}
+	}
+	return changed, faults
+}
+
+func pipelineIDs(names ...string) (ids []string) {
+	for _, name := range names {
+		ids = append(ids, lineage.ID(lineage.Pipeline, "", name))
+	}
+	return ids
+}
+
+const shownAffected = 20
+
+// affected looks up what is downstream of the nodes, and returns what prints that beside the
+// command's own output. A graph that cannot be had never keeps a pipeline from being paused.
+func (r *remote) affected(ids []string) (show func()) {
+	if len(ids) == 0 {
+		return func() {}
+	}
+	impact, err := r.Affected(r.ctx, ids)
+	return func() {
+		if err != nil {
+			fmt.Fprintln(r.note, "What is downstream is not known:", escaped(err.Error()))
+		}
+		if impact.Total == 0 {
+			return
+		}
+		var rows [][]string
+		for _, n := range impact.Nodes[:min(len(impact.Nodes), shownAffected)] {
+			rows = append(rows, []string{"  " + n.ID, cmp.Or(n.Owner, "no owner")})
+		}
+		fmt.Fprintf(r.note, "Affected downstream (%d):\n", impact.Total)
+		_ = printRows(r.note, rows) // like every other note
+		if more := impact.Total - len(rows); more > 0 {
+			fmt.Fprintf(r.note, "  and %d more, which `wasmark lineage NAME+` shows\n", more)
+		}
+		var owners []string
+		for _, o := range impact.Owners {
+			if len(o.Contacts) > 0 {
+				o.Name += " (" + strings.Join(o.Contacts, ", ") + ")"
+			}
+			owners = append(owners, o.Name)
+		}
+		if len(owners) > 0 {
+			fmt.Fprintln(r.note, "Tell:", escaped(strings.Join(owners, ", ")))
+		}
+	}
+}

@@ -1,0 +1,27 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/control/registry"
+)
+
+func init() { registry.Fetch = fetchPlugin }
+
+// fetchPlugin serves the commands that need no host, and so asks one only if the user has named it.
+func fetchPlugin(ref string) ([]byte, error) {
+	host := os.Getenv("WASMARK_HOST")
+	if host == "" {
+		return nil, fmt.Errorf("%s is in a host's registry: set WASMARK_HOST to that host's URL, and it is fetched from there; or give the path of its .wasm file", ref)
+	}
+	client, err := newClient(host)
+	if err != nil {
+		return nil, fmt.Errorf("WASMARK_HOST: %w", err)
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	return client.Module(ctx, ref)
+}

@@ -1,0 +1,167 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"runtime"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/core/engine"
+	"github.com/wasmark/wasmark/host/internal/settings"
+	"github.com/wasmark/wasmark/host/internal/tools/offline"
+	"github.com/wasmark/wasmark/host/internal/wasm/sandbox"
+)
+
+func init() { commands = append(commands, newReplayCommand) }
+
+type replayFlags struct {
+	readingFlags
+	late, rejected string
+	publish        bool
+}
+
+func newReplayCommand() *cobra.Command {
+	var flags replayFlags
+	cmd := &cobra.Command{
+		Use:   "replay PIPELINE FILE",
+		Short: "Run a pipeline over a file of records",
+		Long: `Run a pipeline over NDJSON, JSON, CSV or a capture, through the same engine and
+plugin as serve, and without a broker. FILE may be gzipped; - is standard input.
+
+Results go to standard output, one JSON object a line, and a summary to standard
+error. The end of the file fires every open window.
+
+With --publish, results go to the pipeline's sink instead, as generation 0, and
+late and rejected records to their subjects. The broker is --nats, or the embedded
+one of a host on this machine.`,
+		Example: "  wasmark replay orders.yaml orders.ndjson\n  wasmark replay trades.yaml trades.csv --late late.ndjson --arrival received_at",
+		Args: func(cmd *cobra.Command, args []string) error {
+			if cmd.Flags().Changed("nats") && !flags.publish {
+				return errors.New("replay uses a broker only with --publish; add that, or leave out --nats")
+			}
+			if len(args) != 2 {
+				return fmt.Errorf("replay needs a pipeline file and one file of records (- for standard input), but got %d argument(s)", len(args))
+			}
+			return flags.check()
+		},
+		RunE: func(cmd *cobra.Command, args []string) error { return flags.run(cmd, args[0], args[1]) },
+	}
+	set := cmd.Flags()
+	set.SortFlags = false
+	set.StringVar(&flags.late, "late", "", "write late records to `FILE`")
+	set.StringVar(&flags.rejected, "rejected", "", "write rejected records to `FILE`")
+	flags.add(set)
+	set.BoolVar(&flags.publish, "publish", false, "send the outputs to the pipeline's sink, as a backfill; the flags below say where")
+	settings.AddConnectionFlags(set)
+	return cmd
+}
+
+func (f *replayFlags) check() error {
+	if f.late == "-" || f.rejected == "-" {
+		return errors.New("--late and --rejected need a file, since standard output carries the results")
+	}
+	return f.readingFlags.check()
+}
+
+func (f *replayFlags) run(cmd *cobra.Command, pipelinePath, inputPath string) (err error) {
+	ctx := cmd.Context()
+	pipeline, err := pickPipeline(cmd, pipelinePath, inputPath, f.name)
+	if err == nil && f.publish {
+		err = offline.CheckBackfill(pipeline)
+	}
+	if err != nil {
+		return err
+	}
+	input, err := openInput(inputPath)
+	if err != nil {
+		return err
+	}
+	defer input.Close()
+	status := newReplayStatus(cmd.ErrOrStderr(), input)
+
+	rt, err := sandbox.NewRuntime(sandbox.Options{CacheDir: cacheDir()})
+	if err != nil {
+		return err
+	}
+	defer rt.Close()
+	open := func(arrival bool) (engine.Plugin, error) {
+		return registry.Open(ctx, rt, pipeline, registry.Options{Arrival: arrival, Log: slog.New(slog.NewTextHandler(status, nil))})
+	}
+	// A fault in the config should show before any file is emptied, and before waiting on a pipe.
+	plugin, err := open(true)
+	if ctx.Err() != nil {
+		return exitInterrupted
+	} else if err != nil {
+		return err
+	}
+
+	replay := offline.Replay{
+		Pipeline: pipeline,
+		Open: func(arrival bool) (engine.Plugin, error) {
+			if arrival {
+				return plugin, nil
+			}
+			return open(false)
+		},
+		File:    f.file(input, input.name),
+		Results: offline.NewLines(status.share(cmd.OutOrStdout())),
+		Warn:    status.warn, Progress: status.progress,
+	}
+	var sink *offline.Backfill
+	if f.publish {
+		conn, err := attach(cmd)
+		if err != nil {
+			return fmt.Errorf("--publish: %w", err)
+		}
+		defer conn.Close()
+		if sink, err = offline.NewBackfill(ctx, conn, &pipeline.Pipeline, input.name); err != nil {
+			return err
+		}
+	}
+	files, err := newReplayFiles(pipeline, input)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, files.close()) }()
+	if replay.Late, replay.Rejected, err = files.create(f.late, f.rejected); err != nil {
+		return err
+	}
+	if sink != nil {
+		replay.PublishTo(sink)
+	}
+
+	// Otherwise a closed standard output would kill the process before the other files are flushed.
+	signal.Ignore(syscall.SIGPIPE)
+	summary, err := replay.Run(ctx)
+	if isClosedPipe(err) {
+		status.clear()
+		if f.late != "" || f.rejected != "" {
+			status.warn(fmt.Sprintf("the output was closed, so --late and --rejected cover only the first %d records", summary.Records))
+		}
+		return nil
+	}
+	status.summarize(pipeline.Name, summary, f)
+	if sink != nil {
+		status.published(pipeline.Sink.Stream, sink)
+	}
+	if errors.Is(err, context.Canceled) {
+		fmt.Fprintln(status, "interrupted: the windows that were still open gave no result")
+		return exitInterrupted
+	}
+	return err
+}
+
+// isClosedPipe reports whether the reader of standard output has gone, as head does.
+func isClosedPipe(err error) bool {
+	const windowsBrokenPipe, windowsNoData = syscall.Errno(109), syscall.Errno(232)
+	fault, ok := errors.AsType[*os.PathError](err)
+	return ok && fault.Path == os.Stdout.Name() && (errors.Is(fault, syscall.EPIPE) ||
+		runtime.GOOS == "windows" && (errors.Is(fault, windowsBrokenPipe) || errors.Is(fault, windowsNoData)))
+}

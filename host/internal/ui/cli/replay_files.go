@@ -1,0 +1,96 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/tools/offline"
+)
+
+// replayFiles creates a replay's output files, and keeps them off the files that it already uses.
+type replayFiles struct {
+	used    []usedFile
+	created []*os.File
+}
+
+type usedFile struct {
+	role string
+	info fs.FileInfo
+}
+
+func newReplayFiles(pipeline *spec.File, input *inputFile) (*replayFiles, error) {
+	files := &replayFiles{used: []usedFile{{"the input", input.info}}}
+	module, _ := registry.LocalPath(pipeline.Plugin.Ref, filepath.Dir(pipeline.Path))
+	for role, path := range map[string]string{"the pipeline file": pipeline.Path, "the plugin": module} {
+		if info, err := os.Stat(path); err == nil {
+			files.used = append(files.used, usedFile{role, info})
+		}
+	}
+	if info, err := os.Stdout.Stat(); err == nil {
+		return files, files.claim("standard output", info)
+	}
+	return files, nil
+}
+
+func (f *replayFiles) claim(role string, info fs.FileInfo) error {
+	for _, used := range f.used {
+		if info.Mode().IsRegular() && os.SameFile(info, used.info) {
+			return usageErrorf("%s is the same file as %s, and would overwrite it; choose another", role, used.role)
+		}
+	}
+	f.used = append(f.used, usedFile{role, info})
+	return nil
+}
+
+// create empties neither file until both are known to be safe. An empty path gives no destination.
+func (f *replayFiles) create(latePath, rejectedPath string) (late, rejected offline.Destination, err error) {
+	if late, err = f.open("--late", latePath); err != nil {
+		return nil, nil, err
+	}
+	if rejected, err = f.open("--rejected", rejectedPath); err != nil {
+		return nil, nil, err
+	}
+	for _, file := range f.created {
+		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+			if err := file.Truncate(0); err != nil {
+				return nil, nil, err
+			}
+		}
+	}
+	return late, rejected, nil
+}
+
+func (f *replayFiles) open(flag, path string) (offline.Destination, error) {
+	if path == "" {
+		return nil, nil
+	}
+	role := flag + " " + path
+	// A file that is in use may well be read-only, and that is the lesser fault.
+	info, absent := os.Stat(path)
+	if absent == nil {
+		if err := f.claim(role, info); err != nil {
+			return nil, err
+		}
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o666)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", flag, err)
+	}
+	f.created = append(f.created, file)
+	if info, err = file.Stat(); err == nil && absent != nil {
+		err = f.claim(role, info)
+	}
+	return offline.NewLines(file), err
+}
+
+func (f *replayFiles) close() (err error) {
+	for _, file := range f.created {
+		err = errors.Join(err, file.Close())
+	}
+	return err
+}

@@ -1,0 +1,121 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/core/engine"
+	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/tools/offline"
+)
+
+const progressEvery = 200 * time.Millisecond
+
+// replayStatus is a replay's standard error. On a terminal its last line shows
+// progress, and is wiped before anything else is written.
+type replayStatus struct {
+	out      io.Writer
+	terminal bool
+	input    *inputFile
+
+	mu    sync.Mutex // guests log from any goroutine
+	drawn time.Time
+	width int // of the progress line, 0 if none is showing
+}
+
+func newReplayStatus(out io.Writer, input *inputFile) *replayStatus {
+	return &replayStatus{out: out, terminal: isTerminal(out), input: input, drawn: time.Now()}
+}
+
+func (s *replayStatus) progress(c engine.Counts) {
+	if !s.terminal || time.Since(s.drawn) < progressEvery {
+		return
+	}
+	line := fmt.Sprintf("%s, %d late, %d rejected, %s", counted(c.Records, "record"), c.Late, c.Rejected, counted(c.Results, "result"))
+	if size := s.input.info.Size(); size > 0 && s.input.info.Mode().IsRegular() {
+		line = fmt.Sprintf("%d%%  %s", min(100*s.input.read.Load()/size, 100), line)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	fmt.Fprintf(s.out, "\r%-*s", s.width, line)
+	s.drawn, s.width = time.Now(), max(s.width, len(line))
+}
+
+func (s *replayStatus) clear() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.width > 0 {
+		fmt.Fprintf(s.out, "\r%*s\r", s.width, "")
+		s.width = 0
+	}
+}
+
+func (s *replayStatus) Write(p []byte) (int, error) { return wiping{s, s.out}.Write(p) }
+
+// share returns a writer for output that may land on the same terminal.
+func (s *replayStatus) share(w io.Writer) io.Writer {
+	if !isTerminal(w) {
+		return w
+	}
+	return wiping{s, w}
+}
+
+type wiping struct {
+	status *replayStatus
+	out    io.Writer
+}
+
+func (w wiping) Write(p []byte) (int, error) {
+	w.status.clear()
+	return w.out.Write(p)
+}
+
+func (s *replayStatus) warn(message string) { fmt.Fprintln(s, "warning:", printable(message)) }
+
+func (s *replayStatus) summarize(name string, sum *offline.Summary, flags *replayFlags) {
+	if s.clear(); sum.Records == 0 {
+		return
+	}
+	fmt.Fprintf(s, "%s: %s (%d aggregated, %d skipped, %d late, %d rejected), %s, %s\n", name, counted(sum.Records, "record"),
+		sum.Aggregated, sum.Skipped, sum.Late, sum.Rejected, counted(sum.Events, "event"), counted(sum.Results, "result"))
+	var advice []string
+	if sum.Skipped > 0 && sum.Events == 0 {
+		advice = append(advice, "the plugin kept no record; check plugin.config, and with builtin:stats the fields and values under where")
+	}
+	if sum.Late > 0 {
+		advice = append(advice, fmt.Sprintf("late records were up to %s behind the watermark; to count them, raise watermark.lag or late.allowed%s",
+			spec.FormatDuration(sum.MostLate), hint(flags.late, "; to see them, give --late FILE")))
+	}
+	if sum.PartlyLateEvents > 0 {
+		advice = append(advice, counted(sum.PartlyLateEvents, "event")+" came too late for some of their sliding windows")
+	}
+	if sum.RejectedWindows > 0 {
+		advice = append(advice, counted(sum.RejectedWindows, "window")+" gave no result, because the plugin failed")
+	}
+	for _, r := range sum.Rejections {
+		advice = append(advice, "rejected "+r.What+": "+r.Reason)
+	}
+	if more := sum.Rejected + sum.RejectedWindows - uint64(len(sum.Rejections)); more > 0 {
+		advice = append(advice, fmt.Sprintf("and %d more%s", more, hint(flags.rejected, "; to see them all, give --rejected FILE")))
+	}
+	for _, line := range advice {
+		fmt.Fprintln(s, " ", printable(line))
+	}
+}
+
+func (s *replayStatus) published(stream string, sink *offline.Backfill) {
+	fmt.Fprintf(s, "published %s to stream %s, which drops any that it was sent within its duplicate window\n", counted(sink.Published, "message"), stream)
+	if sink.Oversized > 0 {
+		s.warn(counted(sink.Oversized, "result") + " did not fit the stream's largest message, and went as rejected windows instead")
+	}
+}
+
+// hint returns the text unless the flag that it recommends was given.
+func hint(flag, text string) string {
+	if flag != "" {
+		return ""
+	}
+	return text
+}

@@ -1,0 +1,58 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wasmark/wasmark/host/internal/run/runner"
+	"github.com/wasmark/wasmark/host/internal/ui/api"
+)
+
+func init() { commands = append(commands, newResumeCommand) }
+
+func newResumeCommand() *cobra.Command {
+	var force bool
+	var timeout time.Duration
+	cmd := takesNames(&cobra.Command{
+		Use:   "resume NAME...",
+		Short: "Start paused or stopped pipelines",
+		Long: `Start paused or stopped pipelines from their last checkpoint.
+
+One that has stopped because input or results were lost stops again, unless --force
+accepts the loss. 'wasmark status NAME' says what that would cost. One that its plugin
+or config has stopped needs no resume: apply the fix, which goes on with the open windows.`,
+	}, -1)
+	cmd.Flags().BoolVar(&force, "force", false, "go on although records may be missing or results repeated")
+	addTimeoutFlag(cmd, &timeout)
+	return remoteCommand(cmd, func(r *remote, names []string) (faults error) {
+		for _, name := range names {
+			var s *api.Status
+			accepted, err := r.Resume(r.ctx, name, force)
+			if err == nil {
+				r.printWarnings(name, accepted.Warnings)
+				s, err = r.awaitStatus(name, "resumed", timeout, func(s *api.Status) bool { return isUp(&s.Pipeline) || s.State == runner.Waiting })
+			}
+			if err == nil {
+				err = r.report(s.Pipeline, "%s resumed%s", name, afterResume(&s.Pipeline))
+			}
+			faults = errors.Join(faults, err)
+		}
+		return faults
+	})
+}
+
+// afterResume says how a resumed pipeline differs from one that runs as it was applied, or is empty.
+func afterResume(p *api.Pipeline) string {
+	switch {
+	case p.State == runner.Waiting:
+		return ", and is waiting to " + p.Cause
+	case p.SwapError != "":
+		return fmt.Sprintf(" under revision %d, since revision %d could not take over: %s", p.RunningRevision, p.Revision, p.SwapError)
+	case p.State == runner.Complete:
+		return ", and is complete"
+	}
+	return ""
+}
