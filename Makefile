@@ -78,7 +78,7 @@ lint-rust: export CARGO_TARGET_DIR ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/was
 lint-rust:
 	set -e; for crate in sdk/rust plugins/candles e2e/bench/testdata/rust; do (cd $$crate; cargo fmt --check; \
 		cargo clippy --locked --all-targets -- -D warnings; cargo clippy --locked --target wasm32-unknown-unknown -- -D warnings); done
-	rustfmt --check --edition 2024 host/internal/tools/scaffold/rust/src/lib.rs host/internal/wasm/meter/testdata/rust/guest.rs
+	rustfmt --check --edition 2024 host/internal/tools/scaffold/rust/src/lib.rs host/internal/wasm/rewrite/testdata/rust/guest.rs
 
 cross: $(CROSS)
 
@@ -114,7 +114,7 @@ conformance: build
 # wazero has a compiler for each processor, so this runs the rewriter's tests and the conformance cases on arm64.
 # Needs Linux, qemu-user and python3.
 test-arm64: cross-linux-arm64
-	GOARCH=arm64 $(GO) test -exec qemu-aarch64 -run 'Shielded|Arithmetic|Revision' ./host/internal/wasm/meter
+	GOARCH=arm64 $(GO) test -exec qemu-aarch64 -run 'Shielded|Arithmetic|Revision' ./host/internal/wasm/rewrite
 	printf '#!/bin/sh\nexec qemu-aarch64 "$$(dirname "$$0")/wasmark" "$$@"\n' >bin/linux-arm64/emulated
 	chmod +x bin/linux-arm64/emulated
 	../shared/conformance/check $(CURDIR)/bin/linux-arm64/emulated

@@ -14,7 +14,7 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 )
 
 // Capacity is where a host stops taking pipelines. It keeps those that it has.
@@ -58,8 +58,8 @@ func (h *Host) weigh() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.outOfMemory = out
-	stream.Signal(h.beat)
-	stream.Signal(h.changed)
+	jetstream.Signal(h.beat)
+	jetstream.Signal(h.changed)
 }
 
 // memoryInUse returns the resident size. Without /proc it is what Go holds, which leaves out mapped guest memory.
@@ -99,10 +99,10 @@ func (h *Host) obstacles() func(*entry) (cause, wayOn string) {
 	return func(e *entry) (string, string) {
 		suited := h.suited(hosts, e)
 		if len(suited) == 0 && h.storageFull {
-			return "find a host: " + stream.ErrStorageFull.Error() + ", so a host that has just started cannot store its lease", registry.MakeRoom
+			return "find a host: " + jetstream.ErrStorageFull.Error() + ", so a host that has just started cannot store its lease", registry.MakeRoom
 		}
 		if len(suited) == 0 && len(e.def.Placement) > 0 {
-			return fmt.Sprintf("find a host: none has the labels of its placement, %s", stream.Encode(e.def.Placement)),
+			return fmt.Sprintf("find a host: none has the labels of its placement, %s", jetstream.Encode(e.def.Placement)),
 				"start a host with those --labels, or change `placement`"
 		}
 		var flags, facts []string

@@ -11,7 +11,7 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
 )
 
@@ -22,7 +22,7 @@ type Link interface {
 }
 
 // HostSubject returns where a host answers the others. No stream takes it.
-func HostSubject(prefix, id string) string { return stream.Private(prefix, "host."+id) }
+func HostSubject(prefix, id string) string { return jetstream.Private(prefix, "host."+id) }
 
 // Census tells how the pipelines are doing, wherever they run, and tells other hosts how this one's are.
 type Census struct {
@@ -45,7 +45,7 @@ type run struct {
 
 // follows reports whether the run is under a definition or a later one.
 // A higher sequence with an earlier time is from before the control stream was rewound.
-func (r *run) follows(def stream.Stamp) bool {
+func (r *run) follows(def jetstream.Stamp) bool {
 	return r.DefinitionSeq >= def.Seq && (r.DefinitionTime == 0 || r.DefinitionTime >= def.Time)
 }
 
@@ -55,7 +55,7 @@ func NewCensus(h *Host, link Link) (c *Census, err error) {
 	c.stop, err = link.Answer(HostSubject(h.Prefix, h.ID), func(data []byte) (answer []byte) {
 		var q question
 		if json.Unmarshal(data, &q) == nil {
-			h.guard("answer another host", func() { answer = stream.Encode(c.local(h.life, q)) })
+			h.guard("answer another host", func() { answer = jetstream.Encode(c.local(h.life, q)) })
 		}
 		return answer
 	})
@@ -108,7 +108,7 @@ func (c *Census) ask(ctx context.Context, host string, q question) (runs map[str
 	case c.host.ID:
 		return c.local(ctx, q), nil
 	}
-	answer, err := c.link.Ask(ctx, HostSubject(c.host.Prefix, host), stream.Encode(q))
+	answer, err := c.link.Ask(ctx, HostSubject(c.host.Prefix, host), jetstream.Encode(q))
 	if err == nil {
 		err = json.Unmarshal(answer, &runs)
 	}
@@ -135,9 +135,9 @@ func (c *Census) Edition(ctx context.Context) uint64 {
 // placed is a pipeline or a shard, and where the view has it.
 type placed struct {
 	def          *registry.Definition
-	stamp        stream.Stamp // of the definition
-	host         string       // "" while none holds it
-	cause, wayOn string       // what keeps every host from it
+	stamp        jetstream.Stamp // of the definition
+	host         string          // "" while none holds it
+	cause, wayOn string          // what keeps every host from it
 }
 
 // placements returns, for each of the names that is a pipeline, all its shards or the pipeline itself.
@@ -202,7 +202,7 @@ func (c *Census) take(ctx context.Context, q question, names []string) []*Report
 			a := &answer{}
 			answers[p.host] = a
 			asking.Go(func() {
-				a.err = stream.Guard(func() (err error) {
+				a.err = jetstream.Guard(func() (err error) {
 					a.runs, err = c.ask(ctx, p.host, q)
 					return err
 				})
@@ -235,7 +235,7 @@ func (c *Census) report(p placed, answer *run, silence error) *Report {
 		r.Status, r.Settled = answer.Status, answer.follows(p.stamp)
 	case silence != nil:
 		r.Status.Phase, r.Status.Cause = Unknown, fmt.Sprintf("ask host %s: %v", p.host, silence)
-		if !errors.Is(silence, stream.ErrDenied) {
+		if !errors.Is(silence, jetstream.ErrDenied) {
 			r.Status.WayOn = fmt.Sprintf("if that host is down, another takes its pipelines over when its lease of about %s runs out", spec.FormatDuration(c.host.Lease))
 		}
 	case p.cause != "" && p.def.Paused:

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/wasmark/wasmark/host/internal/control/registry"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 )
 
 // Delete removes a pipeline and its state, if it is at the revision expected. Its results stay in the sink.
@@ -23,7 +23,7 @@ func (h *Host) Delete(ctx context.Context, name string, expected *uint64) error 
 		return err
 	}
 	err = h.Registry.Delete(ctx, name, expected)
-	if errors.Is(err, stream.ErrStorageFull) {
+	if errors.Is(err, jetstream.ErrStorageFull) {
 		err = h.deleteInFullStorage(ctx, d, expected)
 	}
 	if err == nil {
@@ -47,9 +47,9 @@ func (h *Host) deleteInFullStorage(ctx context.Context, d *registry.Definition, 
 		}
 		return err
 	})
-	if errors.Is(err, stream.ErrStorageFull) {
+	if errors.Is(err, jetstream.ErrStorageFull) {
 		return fmt.Errorf("the checkpoints and history of %s are removed, but %w even so, and the deletion cannot be recorded: "+
-			"purge a stream or raise the limit, and run `wasmark delete %[1]s` again", d.Name, stream.ErrStorageFull)
+			"purge a stream or raise the limit, and run `wasmark delete %[1]s` again", d.Name, jetstream.ErrStorageFull)
 	}
 	return err
 }

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/control/registry"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
 )
 
@@ -24,14 +24,14 @@ const (
 func (h *Host) beatInterval() time.Duration { return min(h.Lease/beatsPerLease, slowestBeat) }
 
 // leaseMessage returns a heartbeat that renews the lease for a time.
-func (h *Host) leaseMessage(lasts time.Duration) stream.Message {
+func (h *Host) leaseMessage(lasts time.Duration) jetstream.Message {
 	h.mu.Lock()
 	l := lease{Version: leaseVersion, Name: h.Name, Lasts: lasts, Embedded: h.Embedded, Leaving: h.leaving}
 	l.Labels, l.Definitions, l.States = h.Labels, registry.DefinitionVersion, checkpoint.StateVersion
 	l.Capacity, l.OutOfMemory = h.Capacity, h.outOfMemory
 	l.limitTo(h.share)
 	h.mu.Unlock()
-	m := stream.Message{Subject: h.States.Table.Subject(leasePrefix + h.ID), Data: stream.Encode(l)}
+	m := jetstream.Message{Subject: h.States.Table.Subject(leasePrefix + h.ID), Data: jetstream.Encode(l)}
 	padding := heartbeatBytes - (len(m.Subject)+len(m.Data))%heartbeatBytes
 	m.Data = append(m.Data, bytes.Repeat([]byte(" "), padding)...)
 	return m
@@ -55,7 +55,7 @@ func (h *Host) keepLease() {
 			ctx, cancel := context.WithTimeout(h.life, max(h.Lease/beatsPerLease, time.Second))
 			defer cancel()
 			err := h.renew(ctx, &last)
-			if errors.Is(err, stream.ErrStorageFull) {
+			if errors.Is(err, jetstream.ErrStorageFull) {
 				// The host stays ready, since people make room through its API.
 				refusal, err = err, nil
 			}
@@ -89,11 +89,11 @@ func (h *Host) renew(ctx context.Context, last *heartbeat) error {
 		}
 		return err
 	}
-	if err := send(); !errors.Is(err, stream.ErrConflict) {
+	if err := send(); !errors.Is(err, jetstream.ErrConflict) {
 		return err
 	}
 	stored, err := h.Broker.Last(ctx, table.Stream, m.Subject)
-	if err != nil && !errors.Is(err, stream.ErrNoMessage) {
+	if err != nil && !errors.Is(err, jetstream.ErrNoMessage) {
 		return err
 	}
 	// A later one is a heartbeat whose answer was lost. After a whole lease, another host may have removed the record.

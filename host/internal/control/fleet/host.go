@@ -17,17 +17,17 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/control/registry"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
-	"github.com/wasmark/wasmark/host/internal/run/commit"
+	"github.com/wasmark/wasmark/host/internal/run/output"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
-	"github.com/wasmark/wasmark/host/internal/run/wire"
+	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
 	"github.com/wasmark/wasmark/host/internal/wasm/sandbox"
 )
 
 // Options configure a Host.
 type Options struct {
-	Broker      stream.Broker
+	Broker      jetstream.Broker
 	Runtime     *sandbox.Runtime
 	Log         *slog.Logger
 	Instruments runner.Instruments
@@ -52,7 +52,7 @@ type Host struct {
 
 	shared  runner.Host
 	modules modules
-	waits   stream.Waits
+	waits   jetstream.Waits
 
 	life    context.Context
 	end     context.CancelCauseFunc
@@ -78,11 +78,11 @@ type Host struct {
 // Start joins the hosts on the broker, and returns once it knows what they run.
 func Start(ctx context.Context, o Options) (*Host, error) {
 	own := OwnStreams(o.Prefix, o.Replicas)
-	table := stream.Table{Broker: o.Broker, Stream: own[0].Name}
-	objects := stream.Objects{Broker: o.Broker, Stream: own[1].Name}
+	table := jetstream.Table{Broker: o.Broker, Stream: own[0].Name}
+	objects := jetstream.Objects{Broker: o.Broker, Stream: own[1].Name}
 	h := &Host{
 		Options:  o,
-		ID:       wire.Token(o.Name) + "-" + strings.ToLower(rand.Text()[:6]),
+		ID:       output.Token(o.Name) + "-" + strings.ToLower(rand.Text()[:6]),
 		Registry: registry.Store{Table: table, Objects: objects},
 		States:   checkpoint.Store{Table: table, Objects: objects},
 		changed:  make(chan struct{}, 1),
@@ -96,7 +96,7 @@ func Start(ctx context.Context, o Options) (*Host, error) {
 		h.Capacity.MaxMemory = defaultMaxMemory()
 	}
 	h.shared = runner.Host{
-		Instruments: o.Instruments, ID: h.ID, Broker: o.Broker, States: h.States, Sinks: &commit.Sinks{Broker: o.Broker},
+		Instruments: o.Instruments, ID: h.ID, Broker: o.Broker, States: h.States, Sinks: &sinkwriter.Sinks{Broker: o.Broker},
 		Parse: h.parse, Open: h.openStored, CheckpointInterval: o.CheckpointInterval, Log: o.Log,
 	}
 	h.waits.Changed = func(step string, cause error) {
@@ -151,8 +151,8 @@ func (h *Host) Close() error {
 	h.mu.Lock()
 	h.leaving = true
 	h.mu.Unlock()
-	stream.Signal(h.beat)
-	stream.Signal(h.changed)
+	jetstream.Signal(h.beat)
+	jetstream.Signal(h.changed)
 
 	ctx, cancel := context.WithTimeout(context.Background(), closeWithin)
 	defer cancel()
@@ -189,27 +189,27 @@ func (h *Host) await(ctx context.Context, done func() bool) error {
 
 // OwnStreams returns the streams in which hosts keep everything: the control
 // stream, for small records, and the object stream, for checkpoints and plugins.
-func OwnStreams(prefix string, replicas int) []stream.Config {
-	config := func(name, description string) stream.Config {
-		return stream.Config{
-			Name: name, Description: description, Subjects: []string{stream.Private(name, ">")},
+func OwnStreams(prefix string, replicas int) []jetstream.Config {
+	config := func(name, description string) jetstream.Config {
+		return jetstream.Config{
+			Name: name, Description: description, Subjects: []string{jetstream.Private(name, ">")},
 			Replicas: replicas, PerSubject: 1, Ours: true,
 		}
 	}
-	return []stream.Config{
+	return []jetstream.Config{
 		config(prefix+"_CONTROL", "Wasmark's pipelines, their owners and the hosts' leases"),
 		config(prefix+"_OBJECTS", "Wasmark's checkpoints and plugins"),
 	}
 }
 
 // CheckOwn says how a stream that someone created for the host differs from what it needs.
-func CheckOwn(info *stream.Info, want *stream.Config) error {
+func CheckOwn(info *jetstream.Info, want *jetstream.Config) error {
 	var faults []string
 	for _, rule := range []struct {
 		broken bool
 		need   string
 	}{
-		{len(stream.Uncovered(info.Subjects, want.Subjects)) > 0, "the subject " + want.Subjects[0]},
+		{len(jetstream.Uncovered(info.Subjects, want.Subjects)) > 0, "the subject " + want.Subjects[0]},
 		{info.Retention != "limits", "limits retention"},
 		{info.PerSubject != 1, "a limit of one message per subject"},
 		{info.MaxAge > 0, "no age limit"},
@@ -228,13 +228,13 @@ func CheckOwn(info *stream.Info, want *stream.Config) error {
 // startWithin is how long a start waits for JetStream, which in a cluster that starts with it takes an election.
 const startWithin = 30 * time.Second
 
-func (h *Host) ensure(ctx context.Context, want stream.Config) (info stream.Info, err error) {
+func (h *Host) ensure(ctx context.Context, want jetstream.Config) (info jetstream.Info, err error) {
 	ctx, cancel := context.WithTimeout(ctx, startWithin)
 	defer cancel()
 	var last error
 	err = h.waits.Retry(ctx, "open "+want.Name, func() error {
 		var err error
-		if info, err = h.Broker.Info(ctx, want.Name); errors.Is(err, stream.ErrNoStream) {
+		if info, err = h.Broker.Info(ctx, want.Name); errors.Is(err, jetstream.ErrNoStream) {
 			if err = h.Broker.Create(ctx, want); err == nil {
 				info, err = h.Broker.Info(ctx, want.Name)
 			}
@@ -242,12 +242,12 @@ func (h *Host) ensure(ctx context.Context, want stream.Config) (info stream.Info
 		if ctx.Err() == nil {
 			last = err
 		}
-		if errors.Is(err, stream.ErrDenied) {
+		if errors.Is(err, jetstream.ErrDenied) {
 			cancel()
 		}
 		return err
 	})
-	if halt, ok := errors.AsType[*stream.Halt](err); ok {
+	if halt, ok := errors.AsType[*jetstream.Halt](err); ok {
 		return info, fmt.Errorf("%w: %s", halt, halt.WayOn)
 	}
 	if err != nil && last != nil {

@@ -12,10 +12,10 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/nats/broker"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
-	"github.com/wasmark/wasmark/host/internal/run/commit"
+	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
 	"github.com/wasmark/wasmark/host/internal/settings"
 )
 
@@ -28,17 +28,17 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func openBroker(t *testing.T) *broker.Conn {
+func openBroker(t *testing.T) *natsclient.Conn {
 	t.Helper()
 	t.Parallel()
-	conn, err := broker.Open(t.Context(), settings.Settings{DataDir: t.TempDir(), NATSListen: "127.0.0.1:0", Sync: time.Minute}, quiet)
+	conn, err := natsclient.Open(t.Context(), settings.Settings{DataDir: t.TempDir(), NATSListen: "127.0.0.1:0", Sync: time.Minute}, quiet)
 	check(t, err)
 	t.Cleanup(conn.Close)
 	return conn
 }
 
 // join starts a host that can run no plugin, and so holds only paused pipelines.
-func join(t *testing.T, b stream.Broker, lease time.Duration) *Host {
+func join(t *testing.T, b jetstream.Broker, lease time.Duration) *Host {
 	t.Helper()
 	h, err := Start(t.Context(), Options{Broker: b, Log: quiet, Name: "h", Prefix: "W", Lease: lease, CheckpointInterval: time.Minute})
 	check(t, err)
@@ -59,7 +59,7 @@ func awaitView(t *testing.T, h *Host, what string, holds func(*view) bool) {
 func put(t *testing.T, h *Host, key string, document any) {
 	t.Helper()
 	table := h.States.Table
-	_, err := h.Broker.Publish(t.Context(), table.Stream, stream.Message{Subject: table.Subject(key), Data: stream.Encode(document)})
+	_, err := h.Broker.Publish(t.Context(), table.Stream, jetstream.Message{Subject: table.Subject(key), Data: jetstream.Encode(document)})
 	check(t, err)
 }
 
@@ -119,7 +119,7 @@ func TestAStateThatComesAfterItsPipelineWasForgottenIsErased(t *testing.T) {
 	awaitView(t, h, "the view is empty", isEmpty)
 
 	for generation := range uint64(2) {
-		put(t, h, checkpoint.StatePrefix+"p", checkpoint.State{Version: 1, Owner: commit.Owner{Host: "dead", Epoch: 10 * (generation + 1)}, Generation: generation})
+		put(t, h, checkpoint.StatePrefix+"p", checkpoint.State{Version: 1, Owner: sinkwriter.Owner{Host: "dead", Epoch: 10 * (generation + 1)}, Generation: generation})
 		applyPaused(t, h, "later", 0) // the view has passed the state once it has this
 		check(t, h.Delete(t.Context(), "later", nil))
 		awaitView(t, h, "the view is empty again", isEmpty)
@@ -131,11 +131,11 @@ func TestAStateThatComesAfterItsPipelineWasForgottenIsErased(t *testing.T) {
 
 // faultyBroker calls fault before some of a real broker's calls, which its error fails.
 type faultyBroker struct {
-	stream.Broker
+	jetstream.Broker
 	fault func(ctx context.Context, call, subject string) error
 }
 
-func (b faultyBroker) Publish(ctx context.Context, name string, msgs ...stream.Message) (uint64, error) {
+func (b faultyBroker) Publish(ctx context.Context, name string, msgs ...jetstream.Message) (uint64, error) {
 	if err := b.fault(ctx, "publish", msgs[0].Subject); err != nil {
 		return 0, err
 	}
@@ -149,7 +149,7 @@ func (b faultyBroker) Purge(ctx context.Context, name, filter string, before uin
 	return b.Broker.Purge(ctx, name, filter, before)
 }
 
-func (b faultyBroker) Consume(ctx context.Context, name string, filters []string, from uint64) (stream.Feed, error) {
+func (b faultyBroker) Consume(ctx context.Context, name string, filters []string, from uint64) (jetstream.Feed, error) {
 	if err := b.fault(ctx, "consume", ""); err != nil {
 		return nil, err
 	}
@@ -196,7 +196,7 @@ func TestAHostThatIsRefusedNowAndThenTakesNoOtherForDead(t *testing.T) {
 	var nearlyFull atomic.Bool
 	h := join(t, faultyBroker{openBroker(t), func(_ context.Context, _, subject string) error {
 		if nearlyFull.Load() && strings.Contains(subject, leasePrefix+"h-") && beats.Add(1)%2 == 1 {
-			return stream.ErrStorageFull
+			return jetstream.ErrStorageFull
 		}
 		return nil
 	}}, time.Second)
@@ -242,11 +242,11 @@ func TestALossIsFoundWhileTheConsumerGoesOn(t *testing.T) {
 	for range 2 {
 		var before int64
 		awaitView(t, h, "the view is free", func(v *view) bool { before = v.now; return true })
-		stream.Signal(h.beat)
+		jetstream.Signal(h.beat)
 		awaitView(t, h, "a heartbeat comes", func(v *view) bool { return v.now != before })
 	}
 	check(t, h.Broker.Purge(t.Context(), table.Stream, table.Subject(leasePrefix+h.ID), 0))
-	stream.Signal(h.beat)
+	jetstream.Signal(h.beat)
 	awaitView(t, h, "the heartbeat is missed", func(v *view) bool { return v.rewinds == 2 })
 }
 

@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"time"
 
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
 )
 
@@ -51,7 +51,7 @@ type peer struct {
 	time int64
 }
 
-func (h *Host) noteLease(id string, m *stream.Message) (matters bool, err error) {
+func (h *Host) noteLease(id string, m *jetstream.Message) (matters bool, err error) {
 	p := &peer{seq: m.Seq, time: m.Time}
 	if err := json.Unmarshal(m.Data, &p.lease); err != nil {
 		return false, err

@@ -9,7 +9,7 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
 )
 
@@ -20,7 +20,7 @@ func (h *Host) Pause(ctx context.Context, name string) error {
 			d.Paused = true
 			return nil
 		})
-		if errors.Is(err, stream.ErrStorageFull) {
+		if errors.Is(err, jetstream.ErrStorageFull) {
 			return errors.Join(err, h.removeFallbacks(ctx, name))
 		}
 		return err
@@ -60,8 +60,8 @@ func (h *Host) Resume(ctx context.Context, name string, force bool) (warnings []
 }
 
 // costOfForce is a halt's way on, for someone who has chosen force over a reset.
-func costOfForce(name string, halt *stream.Halt) string {
-	return strings.NewReplacer("; "+stream.OrReset, "", "resume NAME", "resume "+name).Replace(halt.WayOn)
+func costOfForce(name string, halt *jetstream.Halt) string {
+	return strings.NewReplacer("; "+jetstream.OrReset, "", "resume NAME", "resume "+name).Replace(halt.WayOn)
 }
 
 // Redrive has a pipeline handle once more the records that it has rejected so
@@ -78,7 +78,7 @@ func (h *Host) Redrive(ctx context.Context, name string) (through int64, err err
 			return registry.Refusef("%s is paused: run `wasmark resume %[1]s` first", name)
 		}
 		sink, err := h.Broker.Info(ctx, p.Sink.Stream)
-		if errors.Is(err, stream.ErrNoStream) {
+		if errors.Is(err, jetstream.ErrNoStream) {
 			return registry.Refusef("%s has rejected nothing: its sink stream %s does not exist yet", name, p.Sink.Stream)
 		}
 		d.Redrive = max(d.Redrive, sink.Now)

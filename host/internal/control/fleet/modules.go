@@ -9,7 +9,7 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
 )
 
@@ -72,7 +72,7 @@ func (h *Host) openStored(ctx context.Context, digest string, p *spec.Pipeline) 
 	o.Digest = digest
 	plugin, err := registry.Open(h.life, h.Runtime, &spec.File{Pipeline: *p, Path: p.Name}, o)
 	if err != nil {
-		return nil, errors.Join(context.Cause(h.life), &stream.Halt{Cause: err.Error(), WayOn: "mend the plugin or its config, and apply the pipeline again"})
+		return nil, errors.Join(context.Cause(h.life), &jetstream.Halt{Cause: err.Error(), WayOn: "mend the plugin or its config, and apply the pipeline again"})
 	}
 	return plugin, nil
 }

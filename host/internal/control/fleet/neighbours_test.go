@@ -10,10 +10,10 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/control/fleet"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/nats/broker"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
 	"github.com/wasmark/wasmark/host/internal/settings"
-	w "github.com/wasmark/wasmark/host/internal/wasm/meter/wasmtest"
+	w "github.com/wasmark/wasmark/host/internal/wasm/rewrite/wasmtest"
 	"github.com/wasmark/wasmark/host/internal/wasm/sandbox"
 )
 
@@ -28,7 +28,7 @@ func startHost(t *testing.T) *fleet.Host {
 	t.Helper()
 	log := slog.New(slog.DiscardHandler)
 	s := settings.Settings{NATS: settings.Connection{InboxPrefix: "_INBOX", Timeout: time.Minute}, DataDir: t.TempDir(), NATSListen: "127.0.0.1:0", Sync: time.Minute}
-	conn, err := broker.Open(t.Context(), s, log)
+	conn, err := natsclient.Open(t.Context(), s, log)
 	must(t, err)
 	t.Cleanup(conn.Close)
 	runtime, err := sandbox.NewRuntime(sandbox.Options{CacheDir: w.CacheDir()})
@@ -44,11 +44,11 @@ func startHost(t *testing.T) *fleet.Host {
 	return h
 }
 
-func await(t *testing.T, h *fleet.Host, filter string, n int) (got []stream.Message) {
+func await(t *testing.T, h *fleet.Host, filter string, n int) (got []jetstream.Message) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 	defer cancel()
-	must(t, new(stream.Waits).Retry(ctx, "read "+filter, func() error {
+	must(t, new(jetstream.Waits).Retry(ctx, "read "+filter, func() error {
 		for len(got) < n {
 			from := uint64(1)
 			if len(got) > 0 {
@@ -80,7 +80,7 @@ sink: {stream: OUT, subject: out.results.%[1]s}
 		_, err = h.Apply(t.Context(), files[0], wasm, fleet.ApplyOptions{})
 		return err
 	}
-	must(t, h.Broker.Create(t.Context(), stream.Config{Name: "IN", Subjects: []string{"in.*"}}))
+	must(t, h.Broker.Create(t.Context(), jetstream.Config{Name: "IN", Subjects: []string{"in.*"}}))
 	must(t, apply("healthy", "in.*", "{ref: builtin:stats, config: {time: t, aggregates: {n: count}}}", nil))
 
 	const half = 1 << 19
@@ -106,9 +106,9 @@ sink: {stream: OUT, subject: out.results.%[1]s}
 		t.Error("a module that declares two billion tables was taken")
 	}
 
-	events := []stream.Message{{Subject: "in.first", Data: []byte(`{"t":0}`)}}
+	events := []jetstream.Message{{Subject: "in.first", Data: []byte(`{"t":0}`)}}
 	for second := 1; second <= 200; second++ {
-		events = append(events, stream.Message{Subject: "in.more", Data: fmt.Appendf(nil, `{"t":%d}`, second)})
+		events = append(events, jetstream.Message{Subject: "in.more", Data: fmt.Appendf(nil, `{"t":%d}`, second)})
 	}
 	_, err := h.Broker.Publish(t.Context(), "IN", events...)
 	must(t, err)

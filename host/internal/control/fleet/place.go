@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/control/registry"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
 )
 
@@ -38,7 +38,7 @@ const (
 type slot struct {
 	runner   *runner.Runner
 	key      string
-	defStamp stream.Stamp
+	defStamp jetstream.Stamp
 	deleted  bool
 	orders   chan order
 	ordered  bool
@@ -59,13 +59,13 @@ func (s *slot) order(o order) {
 
 // place starts and stops pipelines whenever the view calls for it.
 func (h *Host) place() {
-	for stream.Signal(h.changed); ; {
+	for jetstream.Signal(h.changed); ; {
 		select {
 		case <-h.changed:
 			began := time.Now()
 			h.reconcile()
 			// It looks at every pipeline, so while thousands change it lets their changes gather.
-			_ = stream.Sleep(h.life, min(restShare*time.Since(began), longestRest)) // the next turn sees the end
+			_ = jetstream.Sleep(h.life, min(restShare*time.Since(began), longestRest)) // the next turn sees the end
 		case <-h.life.Done():
 			return
 		}
@@ -132,7 +132,7 @@ func (h *Host) endSlot(key string, e *entry, kept bool) {
 	next := h.slots[key].next
 	delete(h.slots, key)
 	h.view.announce()
-	stream.Signal(h.changed)
+	jetstream.Signal(h.changed)
 	if kept && !h.leaving && h.life.Err() == nil {
 		h.start(key, e, next)
 		return
@@ -152,7 +152,7 @@ func (h *Host) tend(s *slot, from string) (kept bool) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		err = stream.Guard(func() error {
+		err = jetstream.Guard(func() error {
 			if s.deleted {
 				name, _ := registry.SplitKey(s.key)
 				h.freeCheckpoints(ctx, name, []string{s.key})
@@ -165,12 +165,12 @@ func (h *Host) tend(s *slot, from string) (kept bool) {
 	select {
 	case o = <-s.orders:
 	case <-done:
-		if errors.Is(err, stream.ErrFenced) {
+		if errors.Is(err, jetstream.ErrFenced) {
 			s.runner.Log().Debug("pipeline is another run's")
 			h.overtakeState(s)
 			h.pauseAbout(fencedPause)
 		}
-		if errors.Is(err, stream.ErrFenced) || s.deleted && err == nil {
+		if errors.Is(err, jetstream.ErrFenced) || s.deleted && err == nil {
 			o = release
 			break
 		}

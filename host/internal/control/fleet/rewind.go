@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/wasmark/wasmark/host/internal/control/registry"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
 )
 
@@ -51,12 +51,12 @@ func (h *Host) controlRewound(changed []string) {
 func (h *Host) recordAgain() {
 	for _, s := range h.slots {
 		if s.runner.Status().Phase == runner.Stopped {
-			s.defStamp = stream.Stamp{} // so another run follows, which stops again if it has to
+			s.defStamp = jetstream.Stamp{} // so another run follows, which stops again if it has to
 		} else {
 			s.runner.CheckpointNow()
 		}
 	}
-	stream.Signal(h.changed)
+	jetstream.Signal(h.changed)
 }
 
 // overtakeState is for a run that was fenced. A run yields to a state of a later revision than its own,
@@ -83,9 +83,9 @@ func (h *Host) overtakeState(s *slot) {
 // objectWatch notices when the object stream is rewound. No consumer reads that stream, so it is asked from time to time.
 type objectWatch struct {
 	host       *Host
-	last       stream.Stamp  // of the stream's newest message at the previous look
-	unverified stream.Object // see view
-	checked    *uint64       // the host's rewinds when the plugins were last found or reported
+	last       jetstream.Stamp  // of the stream's newest message at the previous look
+	unverified jetstream.Object // see view
+	checked    *uint64          // the host's rewinds when the plugins were last found or reported
 }
 
 func (w *objectWatch) look() {
@@ -122,20 +122,20 @@ func (w *objectWatch) advance(ctx context.Context) (rewound bool, err error) {
 	if h.view.unverified.First > w.unverified.First {
 		w.unverified = h.view.unverified
 	}
-	h.view.unverified = stream.Object{}
+	h.view.unverified = jetstream.Object{}
 	h.mu.Unlock()
 
 	info, err := objects.Broker.Info(ctx, objects.Stream)
 	if err != nil {
 		return false, err
 	}
-	history, err := stream.CheckHistory(ctx, objects.Broker, &info, w.last)
-	rewound = history == stream.WentBack
+	history, err := jetstream.CheckHistory(ctx, objects.Broker, &info, w.last)
+	rewound = history == jetstream.WentBack
 	if err == nil && !rewound && w.unverified.Chunks > 0 {
 		rewound, err = objects.Lost(ctx, &info, w.unverified)
 	}
 	if err == nil {
-		w.last, w.unverified = info.End(), stream.Object{}
+		w.last, w.unverified = info.End(), jetstream.Object{}
 	}
 	return rewound, err
 }

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 )
 
 // Stray is a record that falls under a pipeline's subjects, but has no shard's number for {shard}.
@@ -15,7 +15,7 @@ type Stray struct{ Stream, Subject string }
 // FindStray looks for a sign that a source is not split as the pipeline is. It
 // tries the newest record and the first number too many, among the records stored
 // since from. It returns nil if it finds none, or cannot ask.
-func FindStray(ctx context.Context, b stream.Broker, p *spec.Pipeline, from time.Time) *Stray {
+func FindStray(ctx context.Context, b jetstream.Broker, p *spec.Pipeline, from time.Time) *Stray {
 	if p.Shards == 0 {
 		return nil
 	}
@@ -26,7 +26,7 @@ func FindStray(ctx context.Context, b stream.Broker, p *spec.Pipeline, from time
 		}
 		for _, filter := range slices.Concat(source.Subjects, source.SubjectsOf(p.Shards)) {
 			m, err := b.Last(ctx, source.Stream, filter)
-			if err == nil && !time.Unix(0, m.Time).Before(from) && !stream.IsPrivate(m.Subject) && len(stream.Uncovered(read, []string{m.Subject})) > 0 {
+			if err == nil && !time.Unix(0, m.Time).Before(from) && !jetstream.IsPrivate(m.Subject) && len(jetstream.Uncovered(read, []string{m.Subject})) > 0 {
 				return &Stray{source.Stream, m.Subject}
 			}
 		}

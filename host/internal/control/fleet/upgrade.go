@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
 )
 
@@ -17,7 +17,7 @@ import (
 func (h *Host) limitShare() {
 	if share := h.shareAmongOlderHosts(); share != h.share {
 		h.share = share
-		stream.Signal(h.beat)
+		jetstream.Signal(h.beat)
 	}
 }
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
 )
 
@@ -22,14 +22,14 @@ type view struct {
 	peers     map[string]*peer
 	next      chan struct{} // closed when the view or the slots change
 
-	position       stream.Stamp // of the newest message that it has read
-	lastDefinition stream.Stamp // likewise, of the definitions
-	edition        uint64       // counts the changes of definitions
-	readings       uint64       // counts the times that the stream has been read to its end
-	rewinds        uint64       // counts the times that it had lost messages
+	position       jetstream.Stamp // of the newest message that it has read
+	lastDefinition jetstream.Stamp // likewise, of the definitions
+	edition        uint64          // counts the changes of definitions
+	readings       uint64          // counts the times that the stream has been read to its end
+	rewinds        uint64          // counts the times that it had lost messages
 
 	// unverified is the furthest in the object stream of the checkpoints that states have named since the last look at it.
-	unverified stream.Object
+	unverified jetstream.Object
 
 	now     int64 // when the broker stored this host's latest heartbeat
 	resumed int64 // likewise for the first one after a break
@@ -39,7 +39,7 @@ type view struct {
 // pipeline is a name that has a definition or a state.
 type pipeline struct {
 	def   *registry.Definition // nil until it is read, or if it cannot be
-	stamp stream.Stamp         // of the definition's message
+	stamp jetstream.Stamp      // of the definition's message
 	keys  []string             // of its entries, those of earlier generations included
 }
 
@@ -51,8 +51,8 @@ type entry struct {
 	def *registry.Definition // the pipeline's, as it applies here
 
 	ownership
-	stamp stream.Stamp // of the state's message
-	spent uint64       // this host has let go of runs up to this epoch
+	stamp jetstream.Stamp // of the state's message
+	spent uint64          // this host has let go of runs up to this epoch
 }
 
 // ownership is what placement needs of a state record.
@@ -62,7 +62,7 @@ type ownership struct {
 	stored bool // it has state
 	format int  // of its state
 
-	checkpoint stream.Object // the newest, or zero
+	checkpoint jetstream.Object // the newest, or zero
 }
 
 // vacant reports whether the record leaves nothing to release or to erase.
@@ -81,7 +81,7 @@ func readOwnership(data []byte) (ownership, error) {
 		return ownership{}, err
 	}
 	o := ownership{host: state.Host, epoch: state.Epoch, stored: state.Generation > 0, format: state.Version}
-	var checkpoints []stream.Object
+	var checkpoints []jetstream.Object
 	if json.Unmarshal(state.Checkpoints, &checkpoints) == nil && len(checkpoints) > 0 {
 		o.checkpoint = checkpoints[0]
 	}
@@ -122,7 +122,7 @@ func (v *view) entry(key string) *entry {
 }
 
 // define takes in a pipeline's definition, which is nil if it is gone or cannot be read.
-func (v *view) define(name string, def *registry.Definition, stamp stream.Stamp) {
+func (v *view) define(name string, def *registry.Definition, stamp jetstream.Stamp) {
 	p := v.pipeline(name)
 	p.def, p.stamp = def, stamp
 	v.edition++
@@ -142,14 +142,14 @@ func (v *view) define(name string, def *registry.Definition, stamp stream.Stamp)
 }
 
 // stamp returns which message the view has for the key of a definition or a state, or zero.
-func (v *view) stamp(key string) stream.Stamp {
+func (v *view) stamp(key string) jetstream.Stamp {
 	if name, ok := strings.CutPrefix(key, registry.DefinitionPrefix); ok && v.pipelines[name] != nil {
 		return v.pipelines[name].stamp
 	}
 	if run, ok := strings.CutPrefix(key, checkpoint.StatePrefix); ok && v.runs[run] != nil {
 		return v.runs[run].stamp
 	}
-	return stream.Stamp{}
+	return jetstream.Stamp{}
 }
 
 func (v *view) announce() {
@@ -158,7 +158,7 @@ func (v *view) announce() {
 }
 
 // note takes in a message of the control stream, and wakes the placement if it may have to act.
-func (h *Host) note(key string, m *stream.Message) {
+func (h *Host) note(key string, m *jetstream.Message) {
 	var matters bool
 	var err error
 	if name, ok := strings.CutPrefix(key, registry.DefinitionPrefix); ok {
@@ -172,18 +172,18 @@ func (h *Host) note(key string, m *stream.Message) {
 		h.Log.Error("ignoring a record that Wasmark did not write", "subject", m.Subject, "cause", err)
 	}
 	if matters {
-		stream.Signal(h.changed)
+		jetstream.Signal(h.changed)
 	}
 }
 
-func (h *Host) noteDefinition(name string, m *stream.Message) error {
+func (h *Host) noteDefinition(name string, m *jetstream.Message) error {
 	def, err := readDefinition(name, m.Data)
 	h.view.define(name, def, m.Stamp())
 	h.forgetDeleted(name)
 	return err
 }
 
-func (h *Host) noteState(key string, m *stream.Message) (matters bool, err error) {
+func (h *Host) noteState(key string, m *jetstream.Message) (matters bool, err error) {
 	e := h.view.entry(key)
 	e.stamp = m.Stamp()
 	state, err := readOwnership(m.Data)
@@ -204,9 +204,9 @@ func (h *Host) noteState(key string, m *stream.Message) (matters bool, err error
 // noteMissing takes in that the stream no longer has a definition or a state.
 func (h *Host) noteMissing(key string) {
 	if name, ok := strings.CutPrefix(key, registry.DefinitionPrefix); ok {
-		h.view.define(name, nil, stream.Stamp{})
+		h.view.define(name, nil, jetstream.Stamp{})
 	} else if e := h.view.runs[strings.TrimPrefix(key, checkpoint.StatePrefix)]; e != nil {
-		e.ownership, e.stamp, e.spent = ownership{}, stream.Stamp{}, 0
+		e.ownership, e.stamp, e.spent = ownership{}, jetstream.Stamp{}, 0
 	}
 	h.forgetDeleted(pipelineOf(key))
 }
@@ -242,7 +242,7 @@ func (h *Host) forgetDeleted(name string) {
 }
 
 // forgettable reports whether a definition or a state is one that the view does not keep.
-func forgettable(key string, m *stream.Message) bool {
+func forgettable(key string, m *jetstream.Message) bool {
 	if name, ok := strings.CutPrefix(key, registry.DefinitionPrefix); ok {
 		def, _ := readDefinition(name, m.Data)
 		return def != nil && def.Deleted

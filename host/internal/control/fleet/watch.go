@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/control/registry"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
 )
 
@@ -25,22 +25,22 @@ import (
 // to the end, it asks the stream's leader for each record that it has not found
 // as the view has it. From then on it takes in each message as it comes.
 type reading struct {
-	feed   stream.Feed
+	feed   jetstream.Feed
 	stop   context.CancelFunc
-	before stream.Stamp // the view's position when the reading began
-	end    uint64       // the sequence of the newest definition or state then
+	before jetstream.Stamp // the view's position when the reading began
+	end    uint64          // the sequence of the newest definition or state then
 
-	position       stream.Stamp
-	lastDefinition stream.Stamp
+	position       jetstream.Stamp
+	lastDefinition jetstream.Stamp
 	unconfirmed    map[string]bool // the keys to ask the leader for; nil once it has been asked
 	rewound        bool            // the stream is known to have lost messages
 }
 
 // watch keeps the view up to date, and ends the host if the control stream is no longer the one created at that time.
 func (h *Host) watch(created int64) {
-	pauses := stream.NewBackoff(50*time.Millisecond, 500*time.Millisecond)
+	pauses := jetstream.NewBackoff(50*time.Millisecond, 500*time.Millisecond)
 	for h.life.Err() == nil {
-		if halt, ok := errors.AsType[*stream.Halt](h.readControl(&created)); ok {
+		if halt, ok := errors.AsType[*jetstream.Halt](h.readControl(&created)); ok {
 			h.end(halt)
 		}
 		_ = pauses.Wait(h.life) // the loop's condition sees the end
@@ -92,7 +92,7 @@ func (h *Host) beginReading(ctx context.Context, created *int64) (*reading, erro
 		return nil, errors.New("the stream has been created again and is still empty, as it is during a restore")
 	case !info.Is(*created) && info.Oldest > r.before.Time:
 		// A restored stream holds messages that are no newer than those the view has read.
-		return nil, &stream.Halt{Cause: fmt.Sprintf("stream %s was deleted and created again, and the pipelines went with it", table.Stream)}
+		return nil, &jetstream.Halt{Cause: fmt.Sprintf("stream %s was deleted and created again, and the pipelines went with it", table.Stream)}
 	}
 	*created = info.Created
 	r.rewound = info.Last < r.before.Seq
@@ -100,7 +100,7 @@ func (h *Host) beginReading(ctx context.Context, created *int64) (*reading, erro
 	filters := []string{table.Subject(registry.DefinitionPrefix + "*"), table.Subject(checkpoint.StatePrefix + "*")}
 	for _, filter := range filters {
 		newest, err := h.Broker.Last(ctx, table.Stream, filter)
-		if err != nil && !errors.Is(err, stream.ErrNoMessage) {
+		if err != nil && !errors.Is(err, jetstream.ErrNoMessage) {
 			return nil, err
 		}
 		r.end = max(r.end, newest.Seq)
@@ -127,7 +127,7 @@ func (h *Host) newReading() *reading {
 	return r
 }
 
-func (h *Host) absorb(ctx context.Context, r *reading, m *stream.Message) error {
+func (h *Host) absorb(ctx context.Context, r *reading, m *jetstream.Message) error {
 	key := strings.TrimPrefix(m.Subject, h.States.Table.Subject(""))
 	deletion, err := h.forgottenDeletion(ctx, key, m)
 	if err != nil {
@@ -166,7 +166,7 @@ func (h *Host) absorb(ctx context.Context, r *reading, m *stream.Message) error 
 }
 
 // agrees reports whether the view has a message, or has had it and forgotten it.
-func (v *view) agrees(key string, m *stream.Message) bool {
+func (v *view) agrees(key string, m *jetstream.Message) bool {
 	if stamp := v.stamp(key); stamp.Seq != 0 {
 		return stamp == m.Stamp()
 	}
@@ -177,7 +177,7 @@ func (v *view) agrees(key string, m *stream.Message) bool {
 
 // forgottenDeletion returns the definition of a deleted pipeline that the view has forgotten, if m is a state
 // of that pipeline which some host has to erase. A run that was slow to hear of the deletion writes such a state.
-func (h *Host) forgottenDeletion(ctx context.Context, key string, m *stream.Message) (*stream.Message, error) {
+func (h *Host) forgottenDeletion(ctx context.Context, key string, m *jetstream.Message) (*jetstream.Message, error) {
 	if !strings.HasPrefix(key, checkpoint.StatePrefix) {
 		return nil, nil
 	}
@@ -190,7 +190,7 @@ func (h *Host) forgottenDeletion(ctx context.Context, key string, m *stream.Mess
 	}
 	table, defKey := h.States.Table, registry.DefinitionPrefix+name
 	def, err := h.Broker.Last(ctx, table.Stream, table.Subject(defKey))
-	if err != nil && !errors.Is(err, stream.ErrNoMessage) {
+	if err != nil && !errors.Is(err, jetstream.ErrNoMessage) {
 		return nil, err
 	}
 	if err != nil || !forgettable(defKey, &def) {
@@ -206,12 +206,12 @@ func (h *Host) confirm(ctx context.Context, r *reading) error {
 	for _, key := range slices.Collect(maps.Keys(r.unconfirmed)) {
 		r.unconfirmed[registry.DefinitionPrefix+pipelineOf(key)] = true // a state can bring back a pipeline that was forgotten
 	}
-	found := map[string]*stream.Message{}
+	found := map[string]*jetstream.Message{}
 	for key := range r.unconfirmed {
 		m, err := h.Broker.Last(ctx, table.Stream, table.Subject(key))
 		if err == nil {
 			found[key] = &m
-		} else if !errors.Is(err, stream.ErrNoMessage) {
+		} else if !errors.Is(err, jetstream.ErrNoMessage) {
 			return err
 		}
 	}
@@ -250,7 +250,7 @@ func (h *Host) catchUp(ctx context.Context) error {
 		seen, readings := h.view.lastDefinition, h.view.readings
 		h.mu.Unlock()
 		m, err := h.Broker.Last(ctx, table.Stream, table.Subject(registry.DefinitionPrefix+"*"))
-		if err != nil && !errors.Is(err, stream.ErrNoMessage) {
+		if err != nil && !errors.Is(err, jetstream.ErrNoMessage) {
 			return fmt.Errorf("read %s: %w", table.Stream, err)
 		}
 		newest := m.Stamp()

@@ -11,7 +11,7 @@ import (
 
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/run/commit"
+	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
 )
 
 // ErrNeedsReset marks the refusal of a change that only a new generation allows.
@@ -191,7 +191,7 @@ func (s Store) upstreams(ctx context.Context, f *spec.File, skip []string) (map[
 		} else if loop {
 			return nil, f.Errorf(pointer, "%s reads from %s, so this pipeline would feed itself", p.Name, f.Name)
 		}
-		u := Upstream{Stream: p.Sink.Stream, Results: commit.ResultFilter(p), Generation: d.Generation}
+		u := Upstream{Stream: p.Sink.Stream, Results: sinkwriter.ResultFilter(p), Generation: d.Generation}
 		u.From, u.Until = d.Bounds(p)
 		found[p.Name] = u
 	}

@@ -10,8 +10,8 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/nats/broker"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
 	"github.com/wasmark/wasmark/host/internal/settings"
 )
 
@@ -24,13 +24,13 @@ type testStore struct {
 func openStore(t *testing.T) testStore {
 	t.Helper()
 	options := settings.Settings{DataDir: t.TempDir(), NATSListen: "127.0.0.1:0", Sync: time.Minute}
-	conn, err := broker.Open(t.Context(), options, slog.New(slog.DiscardHandler))
+	conn, err := natsclient.Open(t.Context(), options, slog.New(slog.DiscardHandler))
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(conn.Close)
-	s := testStore{registry.Store{Table: stream.Table{Broker: conn, Stream: "CONTROL"}}, t}
-	s.check(conn.Create(t.Context(), stream.Config{Name: "CONTROL", Subjects: []string{s.Table.Subject(">")}, PerSubject: 1}))
+	s := testStore{registry.Store{Table: jetstream.Table{Broker: conn, Stream: "CONTROL"}}, t}
+	s.check(conn.Create(t.Context(), jetstream.Config{Name: "CONTROL", Subjects: []string{s.Table.Subject(">")}, PerSubject: 1}))
 	return s
 }
 
@@ -116,8 +116,8 @@ func TestAResetWarnsOfRecordsThatItCannotReadAgain(t *testing.T) {
 	s := openStore(t)
 	b, ctx := s.Table.Broker, t.Context()
 	fill := func(name string, perSubject int64) {
-		s.check(b.Create(ctx, stream.Config{Name: name, Subjects: []string{name + ".*"}, PerSubject: perSubject}))
-		_, err := b.Publish(ctx, name, stream.Message{Subject: name + ".a"}, stream.Message{Subject: name + ".b"}, stream.Message{Subject: name + ".b"})
+		s.check(b.Create(ctx, jetstream.Config{Name: name, Subjects: []string{name + ".*"}, PerSubject: perSubject}))
+		_, err := b.Publish(ctx, name, jetstream.Message{Subject: name + ".a"}, jetstream.Message{Subject: name + ".b"}, jetstream.Message{Subject: name + ".b"})
 		s.check(err)
 	}
 	fill("IN", 0)

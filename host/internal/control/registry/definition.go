@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 )
 
 // DefinitionVersion is the format of the definitions that this release writes.
@@ -113,7 +113,7 @@ func (d *Definition) Described() *spec.Pipeline {
 func ParseStored(name, text string) (*spec.Pipeline, error) {
 	files, err := spec.Parse(name, []byte(text))
 	if err != nil {
-		return nil, &stream.Halt{
+		return nil, &jetstream.Halt{
 			Cause: fmt.Sprintf("this release cannot read the stored spec: %v", err),
 			WayOn: "upgrade this host to the release that applied it",
 		}
@@ -123,8 +123,8 @@ func ParseStored(name, text string) (*spec.Pipeline, error) {
 
 // Store keeps definitions and plugins in JetStream.
 type Store struct {
-	Table   stream.Table
-	Objects stream.Objects
+	Table   jetstream.Table
+	Objects jetstream.Objects
 }
 
 // Get returns a pipeline's definition.
@@ -214,7 +214,7 @@ func (s Store) update(ctx context.Context, name string, edit func(*Definition) (
 		if _, err = s.Table.Swap(ctx, DefinitionPrefix+name, revision, d); err == nil {
 			return nil
 		}
-		if !errors.Is(err, stream.ErrConflict) {
+		if !errors.Is(err, jetstream.ErrConflict) {
 			return writeFailure("store the definition of "+name, err)
 		}
 		if err := pauses.Wait(ctx); err != nil {

@@ -6,17 +6,17 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 )
 
 func (s Store) put(ctx context.Context, key string, document any) error {
-	_, err := s.Table.Broker.Publish(ctx, s.Table.Stream, stream.Message{Subject: s.Table.Subject(key), Data: stream.Encode(document)})
+	_, err := s.Table.Broker.Publish(ctx, s.Table.Stream, jetstream.Message{Subject: s.Table.Subject(key), Data: jetstream.Encode(document)})
 	return err
 }
 
 // conflictPauses spaces out the tries of a write that keeps meeting someone else's.
-func conflictPauses() *stream.Backoff {
-	return stream.NewBackoff(time.Millisecond, 100*time.Millisecond)
+func conflictPauses() *jetstream.Backoff {
+	return jetstream.NewBackoff(time.Millisecond, 100*time.Millisecond)
 }
 
 // MakeRoom is the way on when JetStream's storage is full.
@@ -25,9 +25,9 @@ const MakeRoom = "make room by purging a stream, raising the limit, or deleting 
 // writeFailure words the failure of a write, and says whether it may have been stored all the same.
 func writeFailure(step string, err error) error {
 	switch {
-	case errors.Is(err, stream.ErrStorageFull):
-		return fmt.Errorf("%s: %w, so the request has had no effect: %s; then repeat it", step, stream.ErrStorageFull, MakeRoom)
-	case errors.Is(err, stream.ErrRefused), errors.Is(err, stream.ErrDenied):
+	case errors.Is(err, jetstream.ErrStorageFull):
+		return fmt.Errorf("%s: %w, so the request has had no effect: %s; then repeat it", step, jetstream.ErrStorageFull, MakeRoom)
+	case errors.Is(err, jetstream.ErrRefused), errors.Is(err, jetstream.ErrDenied):
 		return fmt.Errorf("%s: %w", step, err)
 	}
 	return fmt.Errorf("%s: %w; it may have been stored all the same", step, err)
@@ -38,15 +38,15 @@ func (s Store) remove(ctx context.Context, keys string) error {
 }
 
 // scan reads the documents whose keys match a filter, in the order in which they were written.
-func scan[T any](ctx context.Context, table stream.Table, keys string, version int) (documents []*T, err error) {
+func scan[T any](ctx context.Context, table jetstream.Table, keys string, version int) (documents []*T, err error) {
 	for next := uint64(1); ; {
 		m, err := table.Broker.Next(ctx, table.Stream, table.Subject(keys), next)
-		if errors.Is(err, stream.ErrNoMessage) {
+		if errors.Is(err, jetstream.ErrNoMessage) {
 			return documents, nil
 		}
 		document := new(T)
 		if err == nil {
-			err = stream.Decode(&m, version, document)
+			err = jetstream.Decode(&m, version, document)
 		}
 		if err != nil {
 			return nil, err

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 )
 
 // moduleVersion is the format of the module records that this release writes.
@@ -17,7 +17,7 @@ const moduleVersion = 1
 // module is the record that says that a plugin's bytes are stored whole.
 type module struct {
 	Version int `json:"version"`
-	stream.Object
+	jetstream.Object
 	Bytes  int       `json:"bytes,omitempty"`
 	Stored time.Time `json:"stored,omitzero"`
 }
@@ -87,7 +87,7 @@ func (s Store) Module(ctx context.Context, digest string) ([]byte, error) {
 		return nil, err
 	}
 	wasm, err := s.Objects.Get(ctx, record.Object)
-	if err != nil && !errors.Is(err, stream.ErrNoMessage) {
+	if err != nil && !errors.Is(err, jetstream.ErrNoMessage) {
 		return nil, err
 	}
 	if Digest(wasm) != digest {

@@ -12,8 +12,8 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
-	"github.com/wasmark/wasmark/host/internal/run/wire"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/run/output"
 )
 
 // ErrNoPlugin says that the registry holds nothing under a name or a digest.
@@ -35,7 +35,7 @@ type tag struct {
 
 func tagKey(ref string) string {
 	name, version, _ := strings.Cut(ref, "@")
-	return tagPrefix + name + "." + wire.Token(version)
+	return tagPrefix + name + "." + output.Token(version)
 }
 
 // Plugin is a stored module under one of its names.
@@ -91,7 +91,7 @@ func (s Store) Push(ctx context.Context, ref string, wasm []byte) (created bool,
 		if err == nil {
 			return true, s.KeepModule(ctx, digest, wasm)
 		}
-		if !errors.Is(err, stream.ErrConflict) {
+		if !errors.Is(err, jetstream.ErrConflict) {
 			return false, writeFailure("store "+ref, err)
 		}
 		if err := pauses.Wait(ctx); err != nil {

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 )
 
 // Warnings says what a change that is allowed will cost, or will not do. Each
@@ -78,7 +78,7 @@ func (s Store) RereadWarnings(ctx context.Context, d *Definition) (warnings []st
 }
 
 // shedWarning says what a stream lacks of the messages that it has stored since a time, or is empty.
-func shedWarning(info *stream.Info, since time.Time) string {
+func shedWarning(info *jetstream.Info, since time.Time) string {
 	oldest := time.Unix(0, info.Oldest).UTC()
 	switch {
 	case info.Msgs == 0:

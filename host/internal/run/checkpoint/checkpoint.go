@@ -13,9 +13,9 @@ import (
 	"github.com/klauspost/compress/s2"
 
 	"github.com/wasmark/wasmark/host/internal/core/engine"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
-	"github.com/wasmark/wasmark/host/internal/run/commit"
-	"github.com/wasmark/wasmark/host/internal/run/intake"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
+	"github.com/wasmark/wasmark/host/internal/run/sourcereader"
 )
 
 // Checkpoint is all that a run needs to go on from one point, the spec and the
@@ -32,11 +32,11 @@ type Checkpoint struct {
 	Plugin      string `json:"plugin"` // its digest
 	Fingerprint []byte `json:"fingerprint"`
 
-	Bindings []intake.Binding `json:"bindings"`
-	From     *int64           `json:"from,omitempty"` // windows that start before this time may lack records
+	Bindings []sourcereader.Binding `json:"bindings"`
+	From     *int64                 `json:"from,omitempty"` // windows that start before this time may lack records
 
-	Cut intake.Cut `json:"cut"`
-	commit.Tally
+	Cut sourcereader.Cut `json:"cut"`
+	sinkwriter.Tally
 	Oversized uint64 `json:"oversized,omitempty"` // results too big for the broker
 
 	// Pending holds rejected records to handle again before any other input.
@@ -76,11 +76,11 @@ var (
 
 // Encode returns the stored form of c.
 func (c *Checkpoint) Encode() ([]byte, error) {
-	head := stream.Encode(c)
+	head := jetstream.Encode(c)
 	plain := make([]byte, 0, 4+len(head)+len(c.Engine))
 	plain = append(append(le.AppendUint32(plain, uint32(len(head))), head...), c.Engine...)
 	if s2.MaxEncodedLen(len(plain)) < 0 {
-		return nil, &stream.Halt{
+		return nil, &jetstream.Halt{
 			Cause: "the state is larger than the 4 GiB that a checkpoint holds",
 			WayOn: "split the pipeline by subject, and start the parts with `wasmark apply --reset -f FILE`",
 		}
@@ -97,7 +97,7 @@ func Decode(data []byte) (*Checkpoint, error) {
 		return nil, fmt.Errorf("%w: its checksum is wrong", ErrDamaged)
 	}
 	if version := int(le.Uint16(data[len(magic):])); version > Version {
-		return nil, stream.Newer("the checkpoint", version, Version)
+		return nil, jetstream.Newer("the checkpoint", version, Version)
 	}
 	plain, err := s2.Decode(nil, data[start:end])
 	if err != nil {
@@ -112,7 +112,7 @@ func Decode(data []byte) (*Checkpoint, error) {
 		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
 	if c.Rules > engine.NewestRules {
-		return nil, stream.Newer("the checkpoint's set of rules", int(c.Rules), int(engine.NewestRules))
+		return nil, jetstream.Newer("the checkpoint's set of rules", int(c.Rules), int(engine.NewestRules))
 	}
 	return c, nil
 }

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 )
 
 // Load returns the newest checkpoint that can be read. It tells damaged why it passed over a newer one.
@@ -38,18 +38,18 @@ func (k *Keeper) Load(ctx context.Context, damaged func(error)) (*Checkpoint, er
 	if found {
 		return k.Load(ctx, damaged)
 	}
-	return nil, &stream.Halt{
+	return nil, &jetstream.Halt{
 		Cause: "no checkpoint can be read: " + strings.Join(causes, "; "),
 		WayOn: "restore stream " + k.store.Objects.Stream + " and run `wasmark resume NAME`, or start over with `wasmark apply --reset -f FILE`",
 	}
 }
 
 // read fetches and decodes a checkpoint. One that is missing is [ErrDamaged].
-func (k *Keeper) read(ctx context.Context, object stream.Object) (*Checkpoint, error) {
+func (k *Keeper) read(ctx context.Context, object jetstream.Object) (*Checkpoint, error) {
 	var data []byte
 	var missing error
 	err := k.waits.Retry(ctx, "read a checkpoint", func() (err error) {
-		if data, err = k.store.Objects.Get(ctx, object); !errors.Is(err, stream.ErrNoMessage) {
+		if data, err = k.store.Objects.Get(ctx, object); !errors.Is(err, jetstream.ErrNoMessage) {
 			return err
 		}
 		missing = fmt.Errorf("%w: %w", ErrDamaged, err)

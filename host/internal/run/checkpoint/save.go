@@ -6,14 +6,14 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
-	"github.com/wasmark/wasmark/host/internal/run/commit"
-	"github.com/wasmark/wasmark/host/internal/run/intake"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
+	"github.com/wasmark/wasmark/host/internal/run/sourcereader"
 )
 
 // Point makes ref the newest checkpoint and drops all but the one before it.
 // Every output of progress must have been committed.
-func (k *Keeper) Point(ctx context.Context, ref Ref, progress commit.Progress) error {
+func (k *Keeper) Point(ctx context.Context, ref Ref, progress sinkwriter.Progress) error {
 	err := k.change(ctx, func(s *State) {
 		ref.Sink = progress.Sink
 		s.Checkpoints = append([]Ref{ref}, s.Checkpoints[:min(len(s.Checkpoints), 1)]...)
@@ -28,7 +28,7 @@ func (k *Keeper) Point(ctx context.Context, ref Ref, progress commit.Progress) e
 
 // Advance moves the checkpoints' sequences up to those of cut, before which
 // nothing has been handled that they do not hold.
-func (k *Keeper) Advance(ctx context.Context, cut intake.Cut) error {
+func (k *Keeper) Advance(ctx context.Context, cut sourcereader.Cut) error {
 	return k.change(ctx, func(s *State) {
 		s.Checkpoints = slices.Clone(s.Checkpoints)
 		for i := range s.Checkpoints {
@@ -40,8 +40,8 @@ func (k *Keeper) Advance(ctx context.Context, cut intake.Cut) error {
 
 // Base says what a pipeline goes on with after [Keeper.Rebase], beside its checkpoint.
 type Base struct {
-	Sink      stream.Stamp // the position of the last commit
-	NewMarker bool         // see [State]
+	Sink      jetstream.Stamp // the position of the last commit
+	NewMarker bool            // see [State]
 }
 
 // Rebase makes c the only state that the pipeline can go on from, in two copies
@@ -73,7 +73,7 @@ func (k *Keeper) Rebase(ctx context.Context, c *Checkpoint, base Base) error {
 	err = k.change(ctx, func(s *State) {
 		k.sending = c.Outputs
 		s.Generation, s.Revision, s.Checkpoints = c.Generation, c.Revision, refs
-		s.Progress = commit.Progress{Tally: c.Tally, Route: commit.Route{Cut: c.Cut}, Sink: base.Sink}
+		s.Progress = sinkwriter.Progress{Tally: c.Tally, Route: sinkwriter.Route{Cut: c.Cut}, Sink: base.Sink}
 		s.Dirty, s.NewMarker, s.Stop = false, base.NewMarker, nil
 	})
 	if err == nil {
@@ -84,7 +84,7 @@ func (k *Keeper) Rebase(ctx context.Context, c *Checkpoint, base Base) error {
 
 // StepBack drops the checkpoints that lie beyond what the sink has got, so that
 // a recovery sends the rest again. It reports false, and does nothing, if that would leave none.
-func (k *Keeper) StepBack(ctx context.Context, sent commit.Progress) (bool, error) {
+func (k *Keeper) StepBack(ctx context.Context, sent sinkwriter.Progress) (bool, error) {
 	refs := slices.DeleteFunc(slices.Clone(k.State().Checkpoints), func(ref Ref) bool { return ref.Outputs > sent.Outputs })
 	if len(refs) == 0 {
 		return false, nil
@@ -96,7 +96,7 @@ func (k *Keeper) StepBack(ctx context.Context, sent commit.Progress) (bool, erro
 // record stays, so that a pipeline of the same name carries on its epochs.
 func (k *Keeper) Erase(ctx context.Context) error {
 	objects := k.store.Objects
-	var info stream.Info
+	var info jetstream.Info
 	err := k.waits.Retry(ctx, "remove checkpoints", func() (err error) {
 		info, err = objects.Broker.Info(ctx, objects.Stream)
 		return err
@@ -127,7 +127,7 @@ func (k *Keeper) sweep(ctx context.Context) {
 func (k *Keeper) prefix() string { return "checkpoint." + k.pipeline }
 
 // Since returns the part of a journal that a run from cut has yet to pass.
-func Since(journal []intake.Cut, cut intake.Cut) []intake.Cut {
+func Since(journal []sourcereader.Cut, cut sourcereader.Cut) []sourcereader.Cut {
 	for len(journal) > 0 && !cut.Before(journal[0]) {
 		journal = journal[1:]
 	}

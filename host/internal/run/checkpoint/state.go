@@ -7,9 +7,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
-	"github.com/wasmark/wasmark/host/internal/run/commit"
-	"github.com/wasmark/wasmark/host/internal/run/intake"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
+	"github.com/wasmark/wasmark/host/internal/run/sourcereader"
 )
 
 // StateVersion is the format of the state records that this release writes.
@@ -21,17 +21,17 @@ const StatePrefix = "state."
 
 // State is a pipeline's record in the control stream.
 type State struct {
-	Version      int    `json:"version"`
-	commit.Owner        // Host is empty once the run has let go
-	Write        uint64 `json:"write"` // counts the run's writes, so that it can tell whether one landed
+	Version          int    `json:"version"`
+	sinkwriter.Owner        // Host is empty once the run has let go
+	Write            uint64 `json:"write"` // counts the run's writes, so that it can tell whether one landed
 
 	Generation  uint64 `json:"generation"`
 	Revision    uint64 `json:"revision"`              // of the definition in the checkpoints
 	Checkpoints []Ref  `json:"checkpoints,omitempty"` // newest first
 	// Progress is where the newest checkpoint stands, or the last run came to rest. Unless Dirty is set,
 	// nothing has been sent beyond it.
-	Progress commit.Progress `json:"progress"`
-	Dirty    bool            `json:"dirty,omitempty"`
+	Progress sinkwriter.Progress `json:"progress"`
+	Dirty    bool                `json:"dirty,omitempty"`
 	// NewMarker says that the next run overwrites the marker without heeding
 	// it, as the pipeline has been forced on or its marker has moved.
 	NewMarker bool `json:"new_marker,omitempty"`
@@ -41,11 +41,11 @@ type State struct {
 
 // Ref points to a whole checkpoint.
 type Ref struct {
-	stream.Object
-	Cut          intake.Cut   `json:"cut"` // its sequences move on while the pipeline is quiet
-	commit.Tally              // version 1 lacks the hash
-	Plugin       string       `json:"plugin"`        // the digest of the plugin that it needs
-	Sink         stream.Stamp `json:"sink,omitzero"` // a position in the sink that follows its outputs
+	jetstream.Object
+	Cut              sourcereader.Cut `json:"cut"` // its sequences move on while the pipeline is quiet
+	sinkwriter.Tally                  // version 1 lacks the hash
+	Plugin           string           `json:"plugin"`        // the digest of the plugin that it needs
+	Sink             jetstream.Stamp  `json:"sink,omitzero"` // a position in the sink that follows its outputs
 }
 
 // Stop is a halt that stands, on any host, until a person answers it.
@@ -54,24 +54,24 @@ type Stop struct {
 	Cause string `json:"cause"`
 
 	// Version 1 lacks these.
-	WayOn    string      `json:"way_on,omitempty"`
-	Risk     stream.Risk `json:"risk,omitempty"`
-	Revision uint64      `json:"revision,omitempty"` // of the definition that halted
-	Reached  intake.Cut  `json:"reached,omitzero"`   // how far any run had read, which may be beyond the checkpoints
+	WayOn    string           `json:"way_on,omitempty"`
+	Risk     jetstream.Risk   `json:"risk,omitempty"`
+	Revision uint64           `json:"revision,omitempty"` // of the definition that halted
+	Reached  sourcereader.Cut `json:"reached,omitzero"`   // how far any run had read, which may be beyond the checkpoints
 }
 
 // Halt returns the halt as its run met it.
-func (s *Stop) Halt() *stream.Halt {
+func (s *Stop) Halt() *jetstream.Halt {
 	if s.Risk == "" {
-		return stream.LostInput("%s", s.Cause)
+		return jetstream.LostInput("%s", s.Cause)
 	}
-	return &stream.Halt{Cause: s.Cause, WayOn: s.WayOn, Risk: s.Risk}
+	return &jetstream.Halt{Cause: s.Cause, WayOn: s.WayOn, Risk: s.Risk}
 }
 
 // Store is where all pipelines' states and checkpoints are.
 type Store struct {
-	Table   stream.Table
-	Objects stream.Objects
+	Table   jetstream.Table
+	Objects jetstream.Objects
 }
 
 // Read returns a pipeline's state and its revision, which is 0 if it has never run.
@@ -86,7 +86,7 @@ func (s Store) Read(ctx context.Context, pipeline string) (State, uint64, error)
 type Keeper struct {
 	store    Store
 	pipeline string
-	waits    *stream.Waits
+	waits    *jetstream.Waits
 
 	turn     chan struct{} // held over a change, retries and all
 	revision uint64
@@ -104,7 +104,7 @@ type Keeper struct {
 
 // Acquire starts a new run of a pipeline on host. It fails with
 // stream.ErrFenced if a host other than that one or from holds it.
-func (s Store) Acquire(ctx context.Context, pipeline, host, from string, waits *stream.Waits) (*Keeper, error) {
+func (s Store) Acquire(ctx context.Context, pipeline, host, from string, waits *jetstream.Waits) (*Keeper, error) {
 	k := &Keeper{store: s, pipeline: pipeline, waits: waits, turn: make(chan struct{}, 1)}
 	nonce := rand.Text()
 	err := waits.Retry(ctx, "acquire", func() (err error) {
@@ -112,7 +112,7 @@ func (s Store) Acquire(ctx context.Context, pipeline, host, from string, waits *
 			return err
 		}
 		if !slices.Contains([]string{"", host, from}, k.state.Host) {
-			return stream.ErrFenced
+			return jetstream.ErrFenced
 		}
 		if k.revision == 0 {
 			k.state.Lineage = rand.Text()
@@ -162,7 +162,7 @@ func (k *Keeper) Claimed(ctx context.Context, outputs uint64) error {
 
 // Rest records that progress is all that has been sent, and that no more will
 // be. The next run can then do without the marker.
-func (k *Keeper) Rest(ctx context.Context, progress commit.Progress) error {
+func (k *Keeper) Rest(ctx context.Context, progress sinkwriter.Progress) error {
 	return k.change(ctx, func(s *State) {
 		s.Dirty = false
 		if s.Progress.Before(&progress) {
@@ -205,12 +205,12 @@ func (k *Keeper) write(ctx context.Context, edit func(*State)) error {
 		found, revision, readErr := k.store.Read(ctx, k.pipeline)
 		switch {
 		case readErr != nil:
-			if halt := stream.AsHalt(readErr); halt != nil {
+			if halt := jetstream.AsHalt(readErr); halt != nil {
 				return halt
 			}
 			return err
 		case found.Nonce != next.Nonce:
-			return stream.ErrFenced // if the read was stale, this costs a recovery
+			return jetstream.ErrFenced // if the read was stale, this costs a recovery
 		}
 		if k.revision = revision; found.Write == next.Write {
 			return nil

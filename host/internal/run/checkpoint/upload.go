@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 )
 
 // ErrNoRoom says that a checkpoint was not stored, so that it would not take
@@ -39,7 +39,7 @@ func (k *Keeper) Put(ctx context.Context, c *Checkpoint) (Ref, error) {
 
 // UntilRoom repeats store for as long as it fails with [ErrNoRoom].
 func (k *Keeper) UntilRoom(ctx context.Context, store func() error) error {
-	for pauses := stream.NewBackoff(firstRoomPause, longestRoomPause); ; {
+	for pauses := jetstream.NewBackoff(firstRoomPause, longestRoomPause); ; {
 		if err := store(); !errors.Is(err, ErrNoRoom) {
 			return err
 		}
@@ -80,7 +80,7 @@ func (k *Keeper) put(ctx context.Context, c *Checkpoint, data []byte) (Ref, erro
 			// A server takes the message that passes its limit, and refuses all after it.
 			_, err = k.store.Objects.Put(ctx, probeName, []byte{0})
 		}
-		if large && errors.Is(err, stream.ErrRefused) {
+		if large && errors.Is(err, jetstream.ErrRefused) {
 			refusal = err
 			return nil
 		}
@@ -89,7 +89,7 @@ func (k *Keeper) put(ctx context.Context, c *Checkpoint, data []byte) (Ref, erro
 	if refusal == nil {
 		return ref, err
 	}
-	if errors.Is(refusal, stream.ErrStorageFull) {
+	if errors.Is(refusal, jetstream.ErrStorageFull) {
 		k.storageLimit, k.storageLimitAt = k.usage(ctx).Used, time.Now()
 	}
 	err = k.waits.Retry(ctx, uploadStep, func() error { return k.store.Objects.Delete(ctx, name) })
@@ -101,10 +101,10 @@ func noRoom(why string) error {
 }
 
 // usage returns the storage's use and its limit, as far as they can be learned.
-func (k *Keeper) usage(ctx context.Context) stream.Usage {
+func (k *Keeper) usage(ctx context.Context) jetstream.Usage {
 	usage, err := k.store.Objects.Broker.Usage(ctx, k.store.Objects.Stream)
 	if err != nil { // then the upload itself will tell
-		return stream.Usage{}
+		return jetstream.Usage{}
 	}
 	if time.Since(k.storageLimitAt) < storageLimitLife && usage.Used <= k.storageLimit && (usage.Limit == 0 || k.storageLimit < usage.Limit) {
 		usage.Limit = k.storageLimit
@@ -135,7 +135,7 @@ func (k *Keeper) keepOnlyNewest(ctx context.Context) (freed bool, err error) {
 	return true, nil
 }
 
-func (k *Keeper) list(ctx context.Context) (objects []stream.Object, err error) {
+func (k *Keeper) list(ctx context.Context) (objects []jetstream.Object, err error) {
 	err = k.waits.Retry(ctx, "list checkpoints", func() (err error) {
 		objects, err = k.store.Objects.List(ctx, k.prefix())
 		return err

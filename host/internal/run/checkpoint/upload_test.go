@@ -9,8 +9,8 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 
-	"github.com/wasmark/wasmark/host/internal/nats/broker"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
 	"github.com/wasmark/wasmark/host/internal/settings"
 )
 
@@ -29,12 +29,12 @@ func TestACheckpointThatEndsBeyondTheServersLimitIsRemoved(t *testing.T) {
 	if !s.ReadyForConnections(time.Minute) {
 		t.Fatal("the server did not start")
 	}
-	conn, err := broker.Open(t.Context(), settings.Settings{NATS: settings.Connection{URL: settings.URLs(s.ClientURL())}}, slog.New(slog.DiscardHandler))
+	conn, err := natsclient.Open(t.Context(), settings.Settings{NATS: settings.Connection{URL: settings.URLs(s.ClientURL())}}, slog.New(slog.DiscardHandler))
 	must(err)
 	t.Cleanup(conn.Close)
-	must(conn.Create(t.Context(), stream.Config{Name: "S", Subjects: []string{stream.Private("S", ">")}, PerSubject: 1}))
-	store := Store{Table: stream.Table{Broker: conn, Stream: "S"}, Objects: stream.Objects{Broker: conn, Stream: "S"}}
-	k, err := store.Acquire(t.Context(), "p", "h", "", &stream.Waits{})
+	must(conn.Create(t.Context(), jetstream.Config{Name: "S", Subjects: []string{jetstream.Private("S", ">")}, PerSubject: 1}))
+	store := Store{Table: jetstream.Table{Broker: conn, Stream: "S"}, Objects: jetstream.Objects{Broker: conn, Stream: "S"}}
+	k, err := store.Acquire(t.Context(), "p", "h", "", &jetstream.Waits{})
 	must(err)
 
 	c := &Checkpoint{Engine: make([]byte, 1400<<10)}

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/core/engine"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
-	"github.com/wasmark/wasmark/host/internal/run/intake"
+	"github.com/wasmark/wasmark/host/internal/run/sourcereader"
 )
 
 // situation gathers the facts for [nextAction].
@@ -26,7 +26,7 @@ func (r *Runner) situation() situation {
 		answer := r.def.Answer
 		answered := answer != nil && answer.Epochs[r.def.Key()] == stop.Epoch
 		s.stopped, s.forced = true, answered && answer.Force
-		s.resumed = answered || stop.Risk == stream.RiskChange && r.def.Revision > stop.Revision
+		s.resumed = answered || stop.Risk == jetstream.RiskChange && r.def.Revision > stop.Revision
 	}
 	if c := r.loaded; c != nil {
 		s.loaded, s.pending, s.ended = true, len(c.Pending) > 0, c.Cut.Ended()
@@ -40,7 +40,7 @@ func (r *Runner) situation() situation {
 func (r *Runner) act(ctx, early context.Context, a action) (done bool, err error) {
 	switch a {
 	case actYield:
-		return true, stream.ErrFenced
+		return true, jetstream.ErrFenced
 	case actErase:
 		return true, r.keeper.Erase(ctx)
 	}
@@ -78,17 +78,17 @@ func (r *Runner) act(ctx, early context.Context, a action) (done bool, err error
 
 // begin starts a generation: it fixes where each source is read from.
 func (r *Runner) begin(ctx context.Context) error {
-	c := &checkpoint.Checkpoint{Lineage: r.keeper.State().Lineage, Generation: r.def.Generation, Cut: intake.Cut{Clock: math.MinInt64}}
+	c := &checkpoint.Checkpoint{Lineage: r.keeper.State().Lineage, Generation: r.def.Generation, Cut: sourcereader.Cut{Clock: math.MinInt64}}
 	from, _ := r.def.Bounds(r.pipeline)
 	for i, source := range r.sources(r.pipeline, nil) {
-		start := intake.Start{Latest: r.pipeline.Sources[i].Latest, Time: r.pipeline.Sources[i].Start}
+		start := sourcereader.Start{Latest: r.pipeline.Sources[i].Latest, Time: r.pipeline.Sources[i].Start}
 		if !r.def.From.IsZero() {
-			start = intake.Start{Time: r.def.From}
+			start = sourcereader.Start{Time: r.def.From}
 		}
-		var cursor intake.Cursor
+		var cursor sourcereader.Cursor
 		err := r.waits.Retry(ctx, "read "+source.Stream, func() (err error) {
-			if cursor, err = source.Bind(ctx, r.host.Broker, &start); errors.Is(err, stream.ErrNoStream) && start.Latest {
-				start = intake.Start{} // all that it will hold is newer than the pipeline
+			if cursor, err = source.Bind(ctx, r.host.Broker, &start); errors.Is(err, jetstream.ErrNoStream) && start.Latest {
+				start = sourcereader.Start{} // all that it will hold is newer than the pipeline
 			}
 			return err
 		})
@@ -122,7 +122,7 @@ func (r *Runner) retry(ctx context.Context) error {
 	return r.keeper.SetStop(ctx, nil)
 }
 
-func (r *Runner) checkSource(ctx context.Context, source *intake.Source, at intake.Cursor) error {
+func (r *Runner) checkSource(ctx context.Context, source *sourcereader.Source, at sourcereader.Cursor) error {
 	return r.waits.Retry(ctx, "read "+source.Stream, func() error { return source.Check(ctx, r.host.Broker, at) })
 }
 
@@ -136,7 +136,7 @@ func (r *Runner) force(ctx context.Context) error {
 	var missingBefore int64
 	for i, source := range r.sources(r.pipeline, c.Bindings) {
 		// Whoever forced a stop over results has not accepted a gap in a source that passes for whole.
-		if stop.Halt().Risk != stream.RiskInput && r.checkSource(ctx, &source, c.Cut.Cursors[i]) == nil {
+		if stop.Halt().Risk != jetstream.RiskInput && r.checkSource(ctx, &source, c.Cut.Cursors[i]) == nil {
 			continue
 		}
 		err := r.waits.Retry(ctx, "read "+source.Stream, func() error {
@@ -208,28 +208,28 @@ func (r *Runner) reportComplete() error {
 func (r *Runner) recoverForChange(ctx, early context.Context) error {
 	changed := r.changed(r.loaded)
 	_, err := r.runSession(ctx, early, true)
-	if err == nil || !changed || early.Err() != nil || errors.Is(err, errStopped) || errors.Is(err, stream.ErrFenced) {
+	if err == nil || !changed || early.Err() != nil || errors.Is(err, errStopped) || errors.Is(err, jetstream.ErrFenced) {
 		return err
 	}
-	if halt := stream.AsHalt(err); halt != nil && halt.Risk != "" {
+	if halt := jetstream.AsHalt(err); halt != nil && halt.Risk != "" {
 		return err
 	}
 	return changeBlocked(r.def.Revision, err.Error())
 }
 
-func changeBlocked(revision uint64, why string) *stream.Halt {
-	return &stream.Halt{
+func changeBlocked(revision uint64, why string) *jetstream.Halt {
+	return &jetstream.Halt{
 		Cause: fmt.Sprintf("revision %d takes over once the results sent before it have been worked out again, and that failed: %s", revision, why),
 		WayOn: "`wasmark resume NAME --force` takes the open windows of the last checkpoint over without that, " +
-			"so results sent since the checkpoint may come twice; " + stream.OrReset,
-		Risk: stream.RiskChange,
+			"so results sent since the checkpoint may come twice; " + jetstream.OrReset,
+		Risk: jetstream.RiskChange,
 	}
 }
 
 // runLive runs a session under the definition, and reports whether the run is over.
 func (r *Runner) runLive(ctx, early context.Context) (done bool, err error) {
 	done, err = r.runSession(ctx, early, false)
-	removed, ok := errors.AsType[*intake.RemovedError](err)
+	removed, ok := errors.AsType[*sourcereader.RemovedError](err)
 	if !ok {
 		return done, err
 	}

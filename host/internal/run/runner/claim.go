@@ -4,19 +4,19 @@ import (
 	"context"
 
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
-	"github.com/wasmark/wasmark/host/internal/run/commit"
-	"github.com/wasmark/wasmark/host/internal/run/wire"
+	"github.com/wasmark/wasmark/host/internal/run/output"
+	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
 )
 
 // claim takes the marker, and with it learns how far earlier runs have got.
-func (s *session) claim(ctx context.Context) (*commit.Writer, error) {
+func (s *session) claim(ctx context.Context) (*sinkwriter.Writer, error) {
 	// Replica settings do not affect any output, so those of the newest spec apply.
-	need := commit.NeedOf(s.pipeline)
+	need := sinkwriter.NeedOf(s.pipeline)
 	need.Replicas, need.MinReplicas = s.Runner.pipeline.Sink.Replicas, s.Runner.pipeline.Sink.MinReplicas
 	state := s.keeper.State()
-	w := &commit.Writer{
+	w := &sinkwriter.Writer{
 		Sink:       s.host.Sinks.Get(need.Stream),
 		Need:       need,
 		Control:    s.host.States.Table.Stream,
@@ -27,7 +27,7 @@ func (s *session) claim(ctx context.Context) (*commit.Writer, error) {
 		Confirm:    s.keeper.Confirm,
 		Stored:     s.stored,
 	}
-	var sink stream.Info
+	var sink jetstream.Info
 	err := s.waits.Retry(ctx, "prepare "+need.Stream, func() (err error) {
 		sink, err = w.Sink.Prepare(ctx, &need)
 		return err
@@ -36,12 +36,14 @@ func (s *session) claim(ctx context.Context) (*commit.Writer, error) {
 		return nil, err
 	}
 	s.saver.journalLimit = journalLimit(sink.MaxSize, len(s.pipeline.Sources))
-	s.encoder, s.sinkAge = wire.NewEncoder(s.pipeline, s.def.Generation, sink.MaxSize), sink.MaxAge
+	s.encoder, s.sinkAge = output.NewEncoder(s.pipeline, s.def.Generation, sink.MaxSize), sink.MaxAge
 	if s.def.Shard != nil {
 		s.encoder.AsShard(*s.def.Shard)
 	}
 
-	s.sent, err = w.Claim(ctx, s.forced, func(marker *commit.Progress) (commit.Progress, error) { return sentSoFar(ctx, w, &state, marker) })
+	s.sent, err = w.Claim(ctx, s.forced, func(marker *sinkwriter.Progress) (sinkwriter.Progress, error) {
+		return sentSoFar(ctx, w, &state, marker)
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -52,13 +54,13 @@ func (s *session) claim(ctx context.Context) (*commit.Writer, error) {
 // sentSoFar works out which outputs the sink has, from the state and the marker,
 // which is nil if there is none. Either may have gone back: the marker knows
 // best what the sink has, and whichever is further knows the way through the input.
-func sentSoFar(ctx context.Context, w *commit.Writer, state *checkpoint.State, marker *commit.Progress) (commit.Progress, error) {
+func sentSoFar(ctx context.Context, w *sinkwriter.Writer, state *checkpoint.State, marker *sinkwriter.Progress) (sinkwriter.Progress, error) {
 	sent := state.Progress
 	switch {
 	case state.NewMarker:
 		return sent, nil
 	case marker == nil && state.Dirty:
-		return sent, stream.LostOutput("the marker that counts this pipeline's results is gone from stream %s, and results may have been sent since the last checkpoint: "+
+		return sent, jetstream.LostOutput("the marker that counts this pipeline's results is gone from stream %s, and results may have been sent since the last checkpoint: "+
 			"the stream's limits removed it, or it was purged, before the pipeline could recover from a crash", w.Need.Stream)
 	case marker == nil && w.Need.Guarantee == spec.ExactlyOnce:
 		return sent, w.Sink.CheckUnmarked(ctx, sent.Sink)
@@ -74,7 +76,7 @@ func sentSoFar(ctx context.Context, w *commit.Writer, state *checkpoint.State, m
 
 	// This marker is in the control stream. It can go back without the sink, and the sink without it.
 	if newest := state.Checkpoints[0]; newest.Outputs > sent.Outputs {
-		sent = commit.Progress{Tally: newest.Tally, Route: commit.Route{Cut: newest.Cut}, Sink: sent.Sink.Further(newest.Sink)}
+		sent = sinkwriter.Progress{Tally: newest.Tally, Route: sinkwriter.Route{Cut: newest.Cut}, Sink: sent.Sink.Further(newest.Sink)}
 	}
 	if w.Need.Guarantee == spec.AtMostOnce {
 		return sent, nil
@@ -109,6 +111,6 @@ func (s *session) stepBack(ctx context.Context) error {
 }
 
 func resultsLost(sink string) error {
-	return stream.LostOutput("stream %s has lost results that it had acknowledged, and no checkpoint is old enough to send them again: "+
+	return jetstream.LostOutput("stream %s has lost results that it had acknowledged, and no checkpoint is old enough to send them again: "+
 		"the broker lost its newest writes, or the stream was restored from a backup", sink)
 }

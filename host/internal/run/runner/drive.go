@@ -14,9 +14,9 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
-	"github.com/wasmark/wasmark/host/internal/run/commit"
+	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
 )
 
 // errFull marks the halt for too much state, which leaves the engine whole.
@@ -66,7 +66,7 @@ func (s *session) between(ctx context.Context) error {
 	}
 	s.merge.SetDue(max(due, s.cut.Clock+1))
 	if size, limit := s.engine.StateBytes(), s.Runner.pipeline.Limits.State; size > limit && !s.switching {
-		return errors.Join(&stream.Halt{
+		return errors.Join(&jetstream.Halt{
 			Cause: fmt.Sprintf("the state of %d open windows has grown past limits.state, which is %s", s.engine.OpenWindows(), spec.FormatBytes(limit)),
 			WayOn: "raise `limits.state` and apply the file; if windows are not closing, `wasmark status NAME` says what holds the watermark back",
 		}, errFull)
@@ -88,9 +88,9 @@ func (s *session) redrive() error {
 	for records := range slices.Chunk(s.from.Pending, batchRecords) {
 		batch.Reset()
 		for _, p := range records {
-			m := stream.Message{Subject: string(p.Subject), Data: p.Data, Seq: p.Seq, Time: p.Arrival}
+			m := jetstream.Message{Subject: string(p.Subject), Data: p.Data, Seq: p.Seq, Time: p.Arrival}
 			for _, f := range p.Header {
-				m.Header = append(m.Header, stream.Field{Name: string(f[0]), Value: string(f[1])})
+				m.Header = append(m.Header, jetstream.Field{Name: string(f[0]), Value: string(f[1])})
 			}
 			s.add(&batch, p.Input, &m, nil, true)
 		}
@@ -129,7 +129,7 @@ func (s *session) step(w *work) (err error) {
 			s.journal = append(slices.Clip(s.journal), w.Cut)
 		}
 		s.journal = checkpoint.Since(s.journal, s.oldest().Cut)
-		s.route = &commit.Route{Cut: w.Cut, Journal: s.journal}
+		s.route = &sinkwriter.Route{Cut: w.Cut, Journal: s.journal}
 	}
 	if err := s.advance(w); err != nil {
 		return err
@@ -185,7 +185,7 @@ func (s *session) diverged(how string) error {
 	if s.onStandby() {
 		return changeBlocked(s.def.Revision, "the old plugin broke, and the new one gave "+how)
 	}
-	return stream.LostInput("reading the input again from the last checkpoint gave %s: the plugin is not a pure function of its input, or stored input was changed", how)
+	return jetstream.LostInput("reading the input again from the last checkpoint gave %s: the plugin is not a pure function of its input, or stored input was changed", how)
 }
 
 // emit takes the engine's outputs.
@@ -197,7 +197,7 @@ func (s *session) emit(o *engine.Output) error {
 	// The tally goes by what the engine gave, as a sink's size limit may change between runs.
 	counted := s.published(o.Kind)
 	if counted {
-		s.tally = commit.Tally{Outputs: s.tally.Outputs + 1, Hash: hashOutput(s.tally.Hash, o)}
+		s.tally = sinkwriter.Tally{Outputs: s.tally.Outputs + 1, Hash: hashOutput(s.tally.Hash, o)}
 	}
 	kind := o.Kind
 	m := s.encoder.Encode(o)
@@ -216,7 +216,7 @@ func (s *session) emit(o *engine.Output) error {
 		if result {
 			s.queued.Add(1)
 		}
-		return s.pushed(commit.Entry{Message: m, Tally: s.tally, Route: s.route, Result: result}, span)
+		return s.pushed(sinkwriter.Entry{Message: m, Tally: s.tally, Route: s.route, Result: result}, span)
 	case s.tally.Outputs == s.sent.Outputs && s.tally.Hash != s.sent.Hash:
 		return s.diverged("other outputs than were sent")
 	case result:

@@ -8,10 +8,10 @@ import (
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/engine"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
-	"github.com/wasmark/wasmark/host/internal/run/commit"
-	"github.com/wasmark/wasmark/host/internal/run/intake"
-	"github.com/wasmark/wasmark/host/internal/run/wire"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/run/output"
+	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
+	"github.com/wasmark/wasmark/host/internal/run/sourcereader"
 )
 
 // A batch is large enough to make a call into Wasm cheap, and small enough to stay in cache.
@@ -24,7 +24,7 @@ const (
 
 // work is a step on its way from the merge to the engine.
 type work struct {
-	intake.Step
+	sourcereader.Step
 	batch     engine.Batch
 	routed    bool       // the recovery goes on after this step
 	extracted chan error // gets one value; nil for a small batch, which is left to drive
@@ -44,7 +44,7 @@ func (s *session) feed(ctx context.Context, out chan<- *work) error {
 		w       *work
 		headers []byte
 	)
-	take := func(input int, m *stream.Message) bool {
+	take := func(input int, m *jetstream.Message) bool {
 		if w == nil {
 			w = works.Get().(*work)
 		}
@@ -69,7 +69,7 @@ func (s *session) feed(ctx context.Context, out chan<- *work) error {
 		s.traceStep(w)
 		if next := w; w.batch.Bytes() >= smallBytes {
 			w.extracted = make(chan error, 1)
-			extractions.Go(func() { next.extracted <- stream.Guard(func() error { return s.extract(next) }) })
+			extractions.Go(func() { next.extracted <- jetstream.Guard(func() error { return s.extract(next) }) })
 		}
 		select {
 		case out <- w:
@@ -83,7 +83,7 @@ func (s *session) feed(ctx context.Context, out chan<- *work) error {
 func (s *session) extract(w *work) error { return w.batch.Extract(watchedPlugin{s, &w.ctx}) }
 
 // add puts a message into a batch, and returns the buffer that it used for headers.
-func (s *session) add(b *engine.Batch, input int, m *stream.Message, headers []byte, redriven bool) []byte {
+func (s *session) add(b *engine.Batch, input int, m *jetstream.Message, headers []byte, redriven bool) []byte {
 	for _, f := range m.Header {
 		headers = (&abi.Header{Name: []byte(f.Name), Value: []byte(f.Value)}).Append(headers)
 	}
@@ -95,8 +95,8 @@ func (s *session) add(b *engine.Batch, input int, m *stream.Message, headers []b
 		Source: s.sourceNames[input], Subject: headers[encoded:], Headers: headers[:encoded], Payload: m.Data,
 	}
 	if s.pipeline.Sources[input].Pipeline != "" {
-		if r.Time, r.HasTime = wire.TimeOf(m, wire.Time); !r.HasTime {
-			b.AddProgress(wire.WatermarkOf(m, input))
+		if r.Time, r.HasTime = output.TimeOf(m, output.Time); !r.HasTime {
+			b.AddProgress(output.WatermarkOf(m, input))
 			return headers
 		}
 	}
@@ -105,25 +105,25 @@ func (s *session) add(b *engine.Batch, input int, m *stream.Message, headers []b
 }
 
 // upstreamSource reads one generation of another pipeline's results and watermark messages.
-func upstreamSource(name string, u registry.Upstream) intake.Source {
-	return intake.Source{
+func upstreamSource(name string, u registry.Upstream) sourcereader.Source {
+	return sourcereader.Source{
 		Stream:  u.Stream,
-		Filters: []string{u.Results, commit.WatermarkSubject(u.Stream, name)},
-		Accept: func(m *stream.Message) (bool, error) {
+		Filters: []string{u.Results, sinkwriter.WatermarkSubject(u.Stream, name)},
+		Accept: func(m *jetstream.Message) (bool, error) {
 			// Other pipelines' outputs, and this one's side outputs, may share the subjects.
-			if m.Header.Get(wire.Pipeline) != name || m.Header.Get(wire.Reason) != "" {
+			if m.Header.Get(output.Pipeline) != name || m.Header.Get(output.Reason) != "" {
 				return false, nil
 			}
-			generation := wire.GenerationOf(m)
+			generation := output.GenerationOf(m)
 			if generation > u.Generation {
-				return false, &stream.Halt{
+				return false, &jetstream.Halt{
 					Cause: fmt.Sprintf("upstream pipeline %s has started over as generation %d, and this one has been reading generation %d", name, generation, u.Generation),
 					WayOn: "start this one over too, with `wasmark apply --reset -f FILE`",
 				}
 			}
-			_, result := wire.TimeOf(m, wire.Time)
-			_, watermark := wire.TimeOf(m, wire.Watermark)
-			_, _, placed := wire.ShardOf(m)
+			_, result := output.TimeOf(m, output.Time)
+			_, watermark := output.TimeOf(m, output.Watermark)
+			_, _, placed := output.ShardOf(m)
 			return generation == u.Generation && (result || watermark && placed), nil
 		},
 	}

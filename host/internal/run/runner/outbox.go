@@ -7,13 +7,13 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
-	"github.com/wasmark/wasmark/host/internal/run/commit"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
 )
 
 // The outbox holds enough to fill the next batch while one is under way.
 const (
-	outboxEntries = 2 * (commit.BatchMessages - 1)
+	outboxEntries = 2 * (sinkwriter.BatchMessages - 1)
 	outboxBytes   = 8 << 20
 )
 
@@ -23,15 +23,15 @@ type outbox struct {
 	full  chan struct{} // a batch is full, so there is no use in lingering
 
 	mu        sync.Mutex
-	entries   []commit.Entry
+	entries   []sinkwriter.Entry
 	spans     []trace.Link // some of those that made the entries
 	bytes     int
 	committed uint64
-	sink      stream.Stamp  // a position that follows the committed outputs
-	changed   chan struct{} // closed when entries are taken or committed
+	sink      jetstream.Stamp // a position that follows the committed outputs
+	changed   chan struct{}   // closed when entries are taken or committed
 }
 
-func newOutbox(sent commit.Progress) *outbox {
+func newOutbox(sent sinkwriter.Progress) *outbox {
 	return &outbox{
 		ready: make(chan struct{}, 1), full: make(chan struct{}, 1), changed: make(chan struct{}),
 		committed: sent.Outputs, sink: sent.Sink,
@@ -39,7 +39,7 @@ func newOutbox(sent commit.Progress) *outbox {
 }
 
 // push adds an entry, and waits while the outbox is full.
-func (o *outbox) push(ctx context.Context, e commit.Entry, span trace.SpanContext) error {
+func (o *outbox) push(ctx context.Context, e sinkwriter.Entry, span trace.SpanContext) error {
 	o.mu.Lock()
 	if n := len(o.spans); span.IsValid() && n < linksPerSpan && (n == 0 || !o.spans[n-1].SpanContext.Equal(span)) {
 		o.spans = append(o.spans, trace.Link{SpanContext: span})
@@ -51,8 +51,8 @@ func (o *outbox) push(ctx context.Context, e commit.Entry, span trace.SpanContex
 	if !full {
 		return nil
 	}
-	stream.Signal(o.ready)
-	stream.Signal(o.full)
+	jetstream.Signal(o.ready)
+	jetstream.Signal(o.full)
 	return o.until(ctx, func() bool { return !o.overfull() })
 }
 
@@ -63,15 +63,15 @@ func (o *outbox) flush() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if len(o.entries) > 0 {
-		stream.Signal(o.ready)
+		jetstream.Signal(o.ready)
 	}
-	if len(o.entries) >= commit.BatchMessages-1 {
-		stream.Signal(o.full)
+	if len(o.entries) >= sinkwriter.BatchMessages-1 {
+		jetstream.Signal(o.full)
 	}
 }
 
 // await waits until a number of outputs are committed, and returns a position in the sink that follows them.
-func (o *outbox) await(ctx context.Context, outputs uint64) (sink stream.Stamp, err error) {
+func (o *outbox) await(ctx context.Context, outputs uint64) (sink jetstream.Stamp, err error) {
 	err = o.until(ctx, func() bool {
 		sink = o.sink
 		return o.committed >= outputs
@@ -128,7 +128,7 @@ func (s *session) deliver(ctx context.Context) error {
 			case <-ctx.Done():
 			}
 		}
-		var entries []commit.Entry
+		var entries []sinkwriter.Entry
 		var spans []trace.Link
 		o.change(func() { entries, spans, o.entries, o.spans, o.bytes = o.entries, o.spans, nil, nil, 0 })
 		if len(entries) == 0 {
@@ -142,7 +142,7 @@ func (s *session) deliver(ctx context.Context) error {
 	}
 }
 
-func (s *session) commit(ctx context.Context, entries []commit.Entry, spans []trace.Link) (err error) {
+func (s *session) commit(ctx context.Context, entries []sinkwriter.Entry, spans []trace.Link) (err error) {
 	ctx, span := s.traceCommit(ctx, len(entries), spans)
 	defer func() { endSpan(span, err) }()
 	defer s.timed(&s.work.commit, s.host.CommitTime, time.Now())

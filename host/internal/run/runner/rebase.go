@@ -8,9 +8,9 @@ import (
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
-	"github.com/wasmark/wasmark/host/internal/run/intake"
+	"github.com/wasmark/wasmark/host/internal/run/sourcereader"
 )
 
 // base returns what a rebase keeps of the state when nothing has been sent in this run.
@@ -67,7 +67,7 @@ func (r *Runner) change(ctx context.Context, c *checkpoint.Checkpoint, base *che
 
 func sameSubjects(a, b spec.Source) bool {
 	covers := func(wide, narrow []string) bool {
-		return len(wide) == 0 || len(narrow) > 0 && len(stream.Uncovered(wide, narrow)) == 0
+		return len(wide) == 0 || len(narrow) > 0 && len(jetstream.Uncovered(wide, narrow)) == 0
 	}
 	return covers(a.Subjects, b.Subjects) && covers(b.Subjects, a.Subjects)
 }
@@ -102,10 +102,10 @@ func (noPlugin) Call(op abi.Op, _, _ []byte) ([]byte, error) {
 }
 
 // sources returns what p reads.
-func (r *Runner) sources(p *spec.Pipeline, bindings []intake.Binding) []intake.Source {
-	sources := make([]intake.Source, len(p.Sources))
+func (r *Runner) sources(p *spec.Pipeline, bindings []sourcereader.Binding) []sourcereader.Source {
+	sources := make([]sourcereader.Source, len(p.Sources))
 	for i, s := range p.Sources {
-		sources[i] = intake.Source{Stream: s.Stream, Filters: s.Subjects}
+		sources[i] = sourcereader.Source{Stream: s.Stream, Filters: s.Subjects}
 		if r.def.Shard != nil {
 			sources[i].Filters = s.SubjectsOf(*r.def.Shard)
 		}

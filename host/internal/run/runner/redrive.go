@@ -7,10 +7,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
-	"github.com/wasmark/wasmark/host/internal/run/intake"
-	"github.com/wasmark/wasmark/host/internal/run/wire"
+	"github.com/wasmark/wasmark/host/internal/run/output"
+	"github.com/wasmark/wasmark/host/internal/run/sourcereader"
 )
 
 // redriveBytes bounds the records that one checkpoint carries. More take several rounds.
@@ -25,7 +25,7 @@ func (r *Runner) collect(ctx context.Context, c *checkpoint.Checkpoint) error {
 	return r.waits.Retry(ctx, "read rejected records", func() error {
 		var pending []checkpoint.Pending
 		bytes, through := 0, c.Redriven
-		var m stream.Message
+		var m jetstream.Message
 		first, err := r.host.Broker.Since(ctx, sink, time.Unix(0, c.Redriven+1))
 		for next := first.Seq; err == nil && subject != ""; next = m.Seq + 1 {
 			if m, err = r.host.Broker.Next(ctx, sink, subject, next); err != nil || m.Time > r.def.Redrive {
@@ -45,7 +45,7 @@ func (r *Runner) collect(ctx context.Context, c *checkpoint.Checkpoint) error {
 				pending, bytes = append(pending, record), bytes+m.Size()
 			}
 		}
-		if err != nil && !errors.Is(err, stream.ErrNoMessage) && !errors.Is(err, stream.ErrNoStream) {
+		if err != nil && !errors.Is(err, jetstream.ErrNoMessage) && !errors.Is(err, jetstream.ErrNoStream) {
 			return err
 		}
 		c.Pending, c.Redriven = pending, r.def.Redrive
@@ -55,17 +55,17 @@ func (r *Runner) collect(ctx context.Context, c *checkpoint.Checkpoint) error {
 
 // original returns the record behind a rejected message of this pipeline: from
 // its source while that holds it, and otherwise as the message tells it.
-func (r *Runner) original(ctx context.Context, sources []intake.Source, m *stream.Message) (checkpoint.Pending, bool, error) {
-	input, inputErr := strconv.Atoi(m.Header.Get(wire.Input))
-	seq, seqErr := strconv.ParseUint(m.Header.Get(wire.Position), 10, 64)
-	shard, _, _ := wire.ShardOf(m)
+func (r *Runner) original(ctx context.Context, sources []sourcereader.Source, m *jetstream.Message) (checkpoint.Pending, bool, error) {
+	input, inputErr := strconv.Atoi(m.Header.Get(output.Input))
+	seq, seqErr := strconv.ParseUint(m.Header.Get(output.Position), 10, 64)
+	shard, _, _ := output.ShardOf(m)
 	if r.def.Shard != nil && *r.def.Shard != int(shard) || inputErr != nil || seqErr != nil || input < 0 || input >= len(sources) ||
-		m.Header.Get(wire.Pipeline) != r.def.Name || wire.GenerationOf(m) != r.def.Generation {
+		m.Header.Get(output.Pipeline) != r.def.Name || output.GenerationOf(m) != r.def.Generation {
 		return checkpoint.Pending{}, false, nil //nolint:nilerr // a rejected window, or somebody else's message
 	}
-	subject, omitted := wire.Unescape(m.Header.Get(wire.Subject)), m.Header.Get(wire.Omitted) != ""
+	subject, omitted := output.Unescape(m.Header.Get(output.Subject)), m.Header.Get(output.Omitted) != ""
 	source, err := r.host.Broker.Next(ctx, sources[input].Stream, ">", seq)
-	if err != nil && !errors.Is(err, stream.ErrNoMessage) {
+	if err != nil && !errors.Is(err, jetstream.ErrNoMessage) {
 		return checkpoint.Pending{}, false, err
 	}
 	if source.Seq != seq || source.Subject != subject || !omitted && string(source.Data) != string(m.Data) {
@@ -73,9 +73,9 @@ func (r *Runner) original(ctx context.Context, sources []intake.Source, m *strea
 			r.log.Warn("a rejected record is too big to have been kept and has left its source", "position", seq)
 			return checkpoint.Pending{}, false, nil
 		}
-		source = stream.Message{Time: m.Time, Data: m.Data}
+		source = jetstream.Message{Time: m.Time, Data: m.Data}
 		for _, f := range m.Header {
-			if !strings.HasPrefix(f.Name, "Nats-") && (!strings.HasPrefix(f.Name, wire.Prefix) || f.Name == wire.Time) {
+			if !strings.HasPrefix(f.Name, "Nats-") && (!strings.HasPrefix(f.Name, output.Prefix) || f.Name == output.Time) {
 				source.Header = append(source.Header, f)
 			}
 		}

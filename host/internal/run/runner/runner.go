@@ -17,10 +17,10 @@ import (
 	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
-	"github.com/wasmark/wasmark/host/internal/run/commit"
-	"github.com/wasmark/wasmark/host/internal/run/intake"
+	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
+	"github.com/wasmark/wasmark/host/internal/run/sourcereader"
 )
 
 // Plugin is an open plugin.
@@ -48,10 +48,10 @@ type Instruments struct {
 type Host struct {
 	Instruments
 	ID     string
-	Broker stream.Broker
+	Broker jetstream.Broker
 	States checkpoint.Store
-	Sinks  *commit.Sinks
-	Hubs   intake.Hubs
+	Sinks  *sinkwriter.Sinks
+	Hubs   sourcereader.Hubs
 	// Parse reads a stored spec.
 	Parse func(name, text string) (*spec.Pipeline, error)
 	// Open opens the stored plugin with a digest for p, to live until it is
@@ -68,7 +68,7 @@ type Runner struct {
 	host  *Host
 	def   *registry.Definition
 	log   *slog.Logger
-	waits stream.Waits
+	waits jetstream.Waits
 
 	stopping context.Context
 	stop     context.CancelFunc
@@ -80,7 +80,7 @@ type Runner struct {
 	keeper         *checkpoint.Keeper
 	plugin         Plugin                 // the definition's, once it is open
 	loaded         *checkpoint.Checkpoint // the newest, until a session takes it
-	reached        intake.Cut             // by the last session that failed, or by the runs before it
+	reached        sourcereader.Cut       // by the last session that failed, or by the runs before it
 	swapFailed     bool
 	mended         bool          // the cursors have just been moved past a loss
 	forced         bool          // this run answers a halt with force
@@ -124,7 +124,7 @@ func (r *Runner) Stop() { r.stop() }
 
 // CheckpointNow has a running pipeline take a checkpoint although nothing has
 // changed. It is for when the host's streams may have lost the last one.
-func (r *Runner) CheckpointNow() { stream.Signal(r.saveNow) }
+func (r *Runner) CheckpointNow() { jetstream.Signal(r.saveNow) }
 
 // Run takes the pipeline from host from, if that still holds it, and runs it.
 // It returns nil after Stop or at the end of the input, stream.ErrFenced when
@@ -135,19 +135,19 @@ func (r *Runner) Run(ctx context.Context, from string) error {
 		defer func() { r.host.RunEnded(r.Metrics()) }()
 	}
 	defer r.Discard()
-	err := stream.Guard(func() error { return r.run(ctx, from) })
+	err := jetstream.Guard(func() error { return r.run(ctx, from) })
 	switch {
 	case err == nil, errors.Is(err, errStopped):
 		return nil
-	case errors.Is(err, commit.ErrSinkWentBack):
+	case errors.Is(err, sinkwriter.ErrSinkWentBack):
 		r.log.Warn("the sink has lost results that it had acknowledged; recovering")
 		return err
-	case ctx.Err() != nil, errors.Is(err, stream.ErrFenced):
+	case ctx.Err() != nil, errors.Is(err, jetstream.ErrFenced):
 		return err
 	}
-	halt := stream.AsHalt(err)
+	halt := jetstream.AsHalt(err)
 	if halt == nil {
-		halt = &stream.Halt{Cause: err.Error(), WayOn: "mend the cause and apply the pipeline again, which keeps the open windows, or run `wasmark resume NAME`"}
+		halt = &jetstream.Halt{Cause: err.Error(), WayOn: "mend the cause and apply the pipeline again, which keeps the open windows, or run `wasmark resume NAME`"}
 	}
 	if halt.Risk != "" && r.keeper.State().Stop == nil {
 		stop := &checkpoint.Stop{Epoch: r.Epoch(), Cause: halt.Cause, WayOn: halt.WayOn, Risk: halt.Risk, Revision: r.def.Revision, Reached: r.reached}

@@ -9,10 +9,10 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
-	"github.com/wasmark/wasmark/host/internal/run/commit"
-	"github.com/wasmark/wasmark/host/internal/run/intake"
+	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
+	"github.com/wasmark/wasmark/host/internal/run/sourcereader"
 )
 
 // journalLimit bounds the journal, which travels in every marker. At this
@@ -87,14 +87,14 @@ func (s *session) saveIfDue(ctx context.Context) error {
 	}
 	interval, newest := s.host.CheckpointInterval, s.keeper.State().Checkpoints[0].Cut
 	if s.sinkAge > 0 {
-		interval = min(interval, s.sinkAge/intake.ReachShare)
+		interval = min(interval, s.sinkAge/sourcereader.ReachShare)
 	}
 	for i, cursor := range s.cut.Cursors {
 		reach := s.merge.Reach(i)
 		if reach.Age > 0 {
-			interval = min(interval, reach.Age/intake.ReachShare)
+			interval = min(interval, reach.Age/sourcereader.ReachShare)
 		}
-		if reach.Messages > 0 && cursor.Seq > newest.Cursors[i].Seq+reach.Messages/intake.ReachShare {
+		if reach.Messages > 0 && cursor.Seq > newest.Cursors[i].Seq+reach.Messages/sourcereader.ReachShare {
 			interval = 0
 		}
 	}
@@ -124,7 +124,7 @@ func (s *session) save(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		progress := commit.Progress{Tally: c.Tally, Route: commit.Route{Cut: c.Cut, Journal: s.journal}}
+		progress := sinkwriter.Progress{Tally: c.Tally, Route: sinkwriter.Route{Cut: c.Cut, Journal: s.journal}}
 		store = func() error { return s.store(ctx, c, progress) }
 		s.saver.stale = false
 	case position:
@@ -158,13 +158,13 @@ func (s *session) saveAndWait(ctx context.Context) error {
 	})
 }
 
-func (s *session) store(ctx context.Context, c *checkpoint.Checkpoint, progress commit.Progress) (err error) {
+func (s *session) store(ctx context.Context, c *checkpoint.Checkpoint, progress sinkwriter.Progress) (err error) {
 	ctx, span := s.startSpan(ctx, "checkpoint", trace.WithAttributes(attribute.Int("wasmark.checkpoint.size", len(c.Engine))))
 	defer func() { endSpan(span, err) }()
 	defer s.timed(&s.work.checkpoint, s.host.CheckpointTime, time.Now())
 	ref, err := s.keeper.Put(ctx, c)
 	if err == nil {
-		stream.Signal(s.outbox.full)
+		jetstream.Signal(s.outbox.full)
 		progress.Sink, err = s.outbox.await(ctx, c.Outputs)
 	}
 	if err == nil {

@@ -15,11 +15,11 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
-	"github.com/wasmark/wasmark/host/internal/run/commit"
-	"github.com/wasmark/wasmark/host/internal/run/intake"
-	"github.com/wasmark/wasmark/host/internal/run/wire"
+	"github.com/wasmark/wasmark/host/internal/run/output"
+	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
+	"github.com/wasmark/wasmark/host/internal/run/sourcereader"
 )
 
 // session is a stretch of a run that starts at one checkpoint, under the spec
@@ -40,23 +40,23 @@ type session struct {
 	sourceNames [][]byte
 
 	plugin   Plugin
-	merge    *intake.Merge
-	writer   *commit.Writer
+	merge    *sourcereader.Merge
+	writer   *sinkwriter.Writer
 	outbox   *outbox
 	sinkAge  time.Duration
 	explains chan chan engine.Explanation
 
 	// The rest belongs to drive's goroutine.
 	engine     *engine.Engine
-	encoder    *wire.Encoder
-	sent       commit.Progress // by earlier runs
+	encoder    *output.Encoder
+	sent       sinkwriter.Progress // by earlier runs
 	recovering bool
-	route      *commit.Route // what a marker would say of the current step
-	cut        intake.Cut
-	journal    []intake.Cut
-	tally      commit.Tally
+	route      *sinkwriter.Route // what a marker would say of the current step
+	cut        sourcereader.Cut
+	journal    []sourcereader.Cut
+	tally      sinkwriter.Tally
 	oversized  uint64
-	pushed     func(commit.Entry, trace.SpanContext) error
+	pushed     func(sinkwriter.Entry, trace.SpanContext) error
 	saver      saver
 
 	stepCtx context.Context // holds the span of what the engine is doing
@@ -88,7 +88,7 @@ func (r *Runner) runSession(ctx, early context.Context, switching bool) (ended b
 	case s.tally.Outputs > s.sent.Outputs:
 		return false, s.stepBack(early)
 	case s.tally.Outputs == s.sent.Outputs && s.tally.Hash != s.sent.Hash:
-		return false, stream.LostOutput("the checkpoint and the marker in stream %s count different outputs: one of them was restored from a backup", s.pipeline.Sink.Stream)
+		return false, jetstream.LostOutput("the checkpoint and the marker in stream %s count different outputs: one of them was restored from a backup", s.pipeline.Sink.Stream)
 	}
 	if err := s.run(ctx); err != nil {
 		s.reached = s.cut
@@ -152,7 +152,7 @@ func (s *session) restore() (err error) {
 }
 
 func unrestorable(err error) error {
-	return &stream.Halt{
+	return &jetstream.Halt{
 		Cause: fmt.Sprintf("restore the checkpoint: %v", err),
 		WayOn: "apply the spec that the pipeline had before, or start over with `wasmark apply --reset -f FILE`",
 	}
@@ -162,7 +162,7 @@ func unrestorable(err error) error {
 func (s *session) run(ctx context.Context) error {
 	defer context.AfterFunc(ctx, s.plugin.Close)() // which ends a running call
 	ctx, abort := context.WithCancelCause(ctx)
-	var route []intake.Cut
+	var route []sourcereader.Cut
 	s.journal, s.route = slices.Clip(s.sent.Journal), &s.sent.Route
 	s.recovering = s.cut.Before(s.sent.Cut)
 	if s.recovering {
@@ -174,13 +174,13 @@ func (s *session) run(ctx context.Context) error {
 	if s.from.From != nil {
 		partialBefore = *s.from.From
 	}
-	s.merge = intake.Open(reading, s.sources(s.pipeline, s.from.Bindings), s.cut, route, intake.Options{
+	s.merge = sourcereader.Open(reading, s.sources(s.pipeline, s.from.Bindings), s.cut, route, sourcereader.Options{
 		Broker: s.host.Broker, Hubs: &s.host.Hubs, Waits: &s.waits, Log: s.log,
 		Mended: s.mended, PartialBefore: partialBefore, Patience: s.host.CheckpointInterval / 2, Fetching: s.plugin.Fetching,
 	})
 	s.mended = false
 	s.outbox = newOutbox(s.sent)
-	s.pushed = func(e commit.Entry, span trace.SpanContext) error { return s.outbox.push(ctx, e, span) }
+	s.pushed = func(e sinkwriter.Entry, span trace.SpanContext) error { return s.outbox.push(ctx, e, span) }
 
 	var tasks sync.WaitGroup
 	defer func() {
@@ -192,7 +192,7 @@ func (s *session) run(ctx context.Context) error {
 	}()
 	task := func(do func() error) {
 		tasks.Go(func() {
-			if err := stream.Guard(do); err != nil {
+			if err := jetstream.Guard(do); err != nil {
 				abort(err)
 			}
 		})
@@ -206,7 +206,7 @@ func (s *session) run(ctx context.Context) error {
 	var inputErr error
 	tasks.Go(func() {
 		defer close(steps)
-		inputErr = stream.Guard(func() error { return s.feed(reading, steps) })
+		inputErr = jetstream.Guard(func() error { return s.feed(reading, steps) })
 	})
 
 	s.started()
@@ -232,8 +232,8 @@ const restWithin = time.Second
 func (s *session) rest(ctx context.Context, reason error) {
 	sent, sure := s.writer.Sent()
 	crashed := ctx.Err() != nil && s.stopping.Err() == nil
-	if halt := stream.AsHalt(reason); !sure || crashed || !s.keeper.State().Dirty ||
-		errors.Is(reason, stream.ErrFenced) || halt != nil && halt.Risk != "" {
+	if halt := jetstream.AsHalt(reason); !sure || crashed || !s.keeper.State().Dirty ||
+		errors.Is(reason, jetstream.ErrFenced) || halt != nil && halt.Risk != "" {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), restWithin)

@@ -17,8 +17,8 @@ import (
 	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
-	"github.com/wasmark/wasmark/host/internal/run/wire"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/run/output"
 )
 
 var firstSeed = flag.Uint64("sim.seed", 1, "the first seed of the simulation")
@@ -43,7 +43,7 @@ type scenario struct {
 }
 
 type simRecord struct {
-	stream.Message
+	jetstream.Message
 	stream string
 	held   time.Duration // how long it takes to store
 }
@@ -95,10 +95,10 @@ func (s *scenario) play(t *testing.T, plan func(step int) fault, meanwhile func(
 			return plan(step)
 		}
 		for _, name := range []string{"A", "B"} {
-			w.create(stream.Config{Name: name, Subjects: []string{name + ".>"}})
+			w.create(jetstream.Config{Name: name, Subjects: []string{name + ".>"}})
 		}
-		w.create(stream.Config{Name: simControl, PerSubject: 1})
-		w.create(stream.Config{Name: simObjects, PerSubject: 1})
+		w.create(jetstream.Config{Name: simControl, PerSubject: 1})
+		w.create(jetstream.Config{Name: simObjects, PerSubject: 1})
 		for i, text := range s.specs {
 			w.defs = append(w.defs, &registry.Definition{Name: []string{"p", "q"}[i], Revision: 1, Generation: 1, Spec: text})
 		}
@@ -154,7 +154,7 @@ func (s *scenario) expected(t *testing.T, w *world, text string) (p *spec.Pipeli
 	}
 	slices.SortStableFunc(items, func(a, b item) int { return cmp.Compare(a.Arrival, b.Arrival) })
 
-	encoder := wire.NewEncoder(p, 1, 1<<20)
+	encoder := output.NewEncoder(p, 1, 1<<20)
 	_, until := new(registry.Definition).Bounds(p)
 	e, err := engine.New(p, listPlugin{}, engine.Options{
 		Generation: 1, Arrival: true, Progress: p.Sink.Guarantee == spec.ExactlyOnce, Until: until.UnixNano(), HasUntil: !until.IsZero(),
@@ -190,10 +190,12 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func describe(m stream.Message) string { return fmt.Sprintf("%s %v %s", m.Subject, m.Header, m.Data) }
+func describe(m jetstream.Message) string {
+	return fmt.Sprintf("%s %v %s", m.Subject, m.Header, m.Data)
+}
 
-func sunk(w *world, name string) (msgs []stream.Message) {
-	return slices.DeleteFunc(w.ever(simSink), func(m stream.Message) bool { return m.Header.Get(wire.Pipeline) != name })
+func sunk(w *world, name string) (msgs []jetstream.Message) {
+	return slices.DeleteFunc(w.ever(simSink), func(m jetstream.Message) bool { return m.Header.Get(output.Pipeline) != name })
 }
 
 // judge compares what the sink got with what it should have, and reports whether the pipelines ran to the end.
@@ -369,7 +371,7 @@ sink: {stream: OUT, subject: "out.p.results.{key}"}
 	return ids
 }
 
-func idOf(record stream.Message) string { return strings.Fields(string(record.Data))[3] }
+func idOf(record jetstream.Message) string { return strings.Fields(string(record.Data))[3] }
 
 // single returns a scenario of one pipeline with a record at each time, in milliseconds, which is also its id.
 func single(guarantee spec.Guarantee, times ...int) *scenario {
@@ -404,7 +406,7 @@ func wantValues(t *testing.T, w *world, want ...string) {
 // record returns one of stream A whose event time is its arrival.
 func record(arrival time.Duration, key, id string) simRecord {
 	data := fmt.Appendf(nil, "%s x %d %s", key, arrival.Milliseconds(), id)
-	return simRecord{stream: "A", Message: stream.Message{Subject: "A.in", Time: simEpoch.Add(arrival).UnixNano() + 1, Data: data}}
+	return simRecord{stream: "A", Message: jetstream.Message{Subject: "A.in", Time: simEpoch.Add(arrival).UnixNano() + 1, Data: data}}
 }
 
 func sameIDs(t *testing.T, seed uint64, w *world, got, want []string) {
@@ -428,7 +430,7 @@ func TestRecoveryRepeatsStragglers(t *testing.T) {
 		w := s.play(t, storm(seed, evict), nil)
 		aggregated, late, rejected := outcomes(t, w, "p")
 		sameIDs(t, seed, w, slices.Concat(aggregated, late, rejected), want)
-		if slices.ContainsFunc(w.ever(simSink), func(m stream.Message) bool { return strings.Contains(string(m.Data), `"journal"`) }) {
+		if slices.ContainsFunc(w.ever(simSink), func(m jetstream.Message) bool { return strings.Contains(string(m.Data), `"journal"`) }) {
 			journaled++
 		}
 	}

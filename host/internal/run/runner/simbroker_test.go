@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 )
 
 // simStore is JetStream's storage as the simulation has it. package broker's
@@ -22,19 +22,19 @@ type simStore struct {
 	storage     int64 // the limit for all streams together, or 0
 	hideStorage bool  // as a server does with its own limit
 
-	lost []stream.Message // by streams that went back
+	lost []jetstream.Message // by streams that went back
 }
 
 type simStream struct {
-	config  stream.Config
+	config  jetstream.Config
 	created int64
-	live    []stream.Message
-	ever    []stream.Message  // removed ones too
-	ids     map[string]uint64 // their sequences
-	refusal error             // of every write
-	rewinds int               // each ends the stream's consumers
+	live    []jetstream.Message
+	ever    []jetstream.Message // removed ones too
+	ids     map[string]uint64   // their sequences
+	refusal error               // of every write
+	rewinds int                 // each ends the stream's consumers
 	// describe, if set, changes what Info says.
-	describe func(*stream.Info)
+	describe func(*jetstream.Info)
 }
 
 func newSimStore() *simStore {
@@ -45,12 +45,12 @@ func (s *simStore) with(name string, do func(*simStream) error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.streams[name] == nil {
-		return stream.ErrNoStream
+		return jetstream.ErrNoStream
 	}
 	return do(s.streams[name])
 }
 
-func (s *simStore) create(c stream.Config) {
+func (s *simStore) create(c jetstream.Config) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.streams[c.Name] == nil {
@@ -58,12 +58,12 @@ func (s *simStore) create(c stream.Config) {
 	}
 }
 
-func (s *simStore) ever(name string) (msgs []stream.Message) {
+func (s *simStore) ever(name string) (msgs []jetstream.Message) {
 	s.alter(name, func(st *simStream) { msgs = slices.Clone(st.ever) })
 	return msgs
 }
 
-func (s *simStore) remove(name string, gone func(stream.Message) bool) error {
+func (s *simStore) remove(name string, gone func(jetstream.Message) bool) error {
 	return s.with(name, func(st *simStream) error {
 		st.live = slices.DeleteFunc(st.live, gone)
 		return nil
@@ -99,7 +99,7 @@ func (s *simStore) wake() {
 	s.grown = make(chan struct{})
 }
 
-func sizeOf(msgs []stream.Message) (bytes int64) {
+func sizeOf(msgs []jetstream.Message) (bytes int64) {
 	for _, m := range msgs {
 		bytes += int64(m.Size())
 	}
@@ -113,34 +113,34 @@ func (s *simStore) used() (bytes int64) {
 	return bytes
 }
 
-func (st *simStream) last(subject string) (stream.Message, error) {
+func (st *simStream) last(subject string) (jetstream.Message, error) {
 	for _, m := range slices.Backward(st.live) {
-		if m.Subject == subject || strings.HasSuffix(subject, "*") && stream.Covers(subject, m.Subject) {
+		if m.Subject == subject || strings.HasSuffix(subject, "*") && jetstream.Covers(subject, m.Subject) {
 			return m, nil
 		}
 	}
-	return stream.Message{}, stream.ErrNoMessage
+	return jetstream.Message{}, jetstream.ErrNoMessage
 }
 
-func (st *simStream) first(match func(stream.Message) bool) (stream.Message, error) {
+func (st *simStream) first(match func(jetstream.Message) bool) (jetstream.Message, error) {
 	if i := slices.IndexFunc(st.live, match); i >= 0 {
 		return st.live[i], nil
 	}
-	return stream.Message{}, stream.ErrNoMessage
+	return jetstream.Message{}, jetstream.ErrNoMessage
 }
 
 // append stores all of msgs or none. One that has a time keeps it.
-func (s *simStore) append(name string, msgs ...stream.Message) (seq uint64, err error) {
+func (s *simStore) append(name string, msgs ...jetstream.Message) (seq uint64, err error) {
 	err = s.with(name, func(st *simStream) error {
 		if st.refusal != nil {
 			return st.refusal
 		}
 		if s.storage > 0 && s.used()+sizeOf(msgs) > s.storage {
-			return errors.Join(stream.ErrRefused, stream.ErrStorageFull)
+			return errors.Join(jetstream.ErrRefused, jetstream.ErrStorageFull)
 		}
 		for _, m := range msgs {
 			if last, _ := st.last(m.Subject); m.Swap && last.Seq != m.After {
-				return stream.ErrConflict
+				return jetstream.ErrConflict
 			}
 		}
 		for _, m := range msgs {
@@ -150,7 +150,7 @@ func (s *simStore) append(name string, msgs ...stream.Message) (seq uint64, err 
 			}
 			st.ids[m.ID] = uint64(len(st.ever)) + 1
 			if m.Rollup || st.config.PerSubject == 1 {
-				st.live = slices.DeleteFunc(st.live, func(old stream.Message) bool { return old.Subject == m.Subject })
+				st.live = slices.DeleteFunc(st.live, func(old jetstream.Message) bool { return old.Subject == m.Subject })
 			}
 			if m.Seq = uint64(len(st.ever)) + 1; m.Time == 0 {
 				m.Time = time.Now().UnixNano()
@@ -184,8 +184,8 @@ func through[T any](ctx context.Context, l simLink, call func(stale bool) (T, er
 	return <-results, nil
 }
 
-func (l simLink) read(ctx context.Context, name string, find func(st *simStream, stale bool) (stream.Message, error)) (stream.Message, error) {
-	return through(ctx, l, func(stale bool) (m stream.Message, err error) {
+func (l simLink) read(ctx context.Context, name string, find func(st *simStream, stale bool) (jetstream.Message, error)) (jetstream.Message, error) {
+	return through(ctx, l, func(stale bool) (m jetstream.Message, err error) {
 		err = l.with(name, func(st *simStream) error {
 			m, err = find(st, stale)
 			return err
@@ -194,11 +194,11 @@ func (l simLink) read(ctx context.Context, name string, find func(st *simStream,
 	})
 }
 
-func (l simLink) Info(ctx context.Context, name string) (stream.Info, error) {
-	return through(ctx, l, func(bool) (info stream.Info, err error) {
+func (l simLink) Info(ctx context.Context, name string) (jetstream.Info, error) {
+	return through(ctx, l, func(bool) (info jetstream.Info, err error) {
 		err = l.with(name, func(st *simStream) error {
 			last := uint64(len(st.ever))
-			info = stream.Info{
+			info = jetstream.Info{
 				Config: st.config, Retention: "limits", MaxSize: 1 << 20, CanAtomic: true, InSync: 1,
 				Created: st.created, Now: time.Now().UnixNano(), First: last + 1, Last: last, Msgs: uint64(len(st.live)),
 			}
@@ -221,25 +221,25 @@ func (l simLink) Info(ctx context.Context, name string) (stream.Info, error) {
 	})
 }
 
-func (l simLink) Create(ctx context.Context, c stream.Config) error {
+func (l simLink) Create(ctx context.Context, c jetstream.Config) error {
 	return l.step(ctx, func(bool) error {
 		l.create(c)
 		return nil
 	})
 }
 
-func (l simLink) Update(ctx context.Context, c stream.Config) error {
+func (l simLink) Update(ctx context.Context, c jetstream.Config) error {
 	return l.step(ctx, func(bool) error {
 		return l.with(c.Name, func(st *simStream) error {
-			st.config.Subjects, st.config.Atomic = stream.Disjoint(slices.Concat(st.config.Subjects, c.Subjects)), st.config.Atomic || c.Atomic
+			st.config.Subjects, st.config.Atomic = jetstream.Disjoint(slices.Concat(st.config.Subjects, c.Subjects)), st.config.Atomic || c.Atomic
 			return nil
 		})
 	})
 }
 
 // Last answers, when stale, as a deposed leader would: with the message before the newest.
-func (l simLink) Last(ctx context.Context, name, subject string) (stream.Message, error) {
-	return l.read(ctx, name, func(st *simStream, stale bool) (stream.Message, error) {
+func (l simLink) Last(ctx context.Context, name, subject string) (jetstream.Message, error) {
+	return l.read(ctx, name, func(st *simStream, stale bool) (jetstream.Message, error) {
 		m, err := st.last(subject)
 		if err == nil && stale && !strings.Contains(subject, ".checkpoint.") {
 			return (&simStream{live: st.ever[:m.Seq-1]}).last(subject)
@@ -248,26 +248,26 @@ func (l simLink) Last(ctx context.Context, name, subject string) (stream.Message
 	})
 }
 
-func (l simLink) Next(ctx context.Context, name, filter string, from uint64) (stream.Message, error) {
-	return l.read(ctx, name, func(st *simStream, _ bool) (stream.Message, error) {
-		return st.first(func(m stream.Message) bool { return m.Seq >= from && stream.Covers(filter, m.Subject) })
+func (l simLink) Next(ctx context.Context, name, filter string, from uint64) (jetstream.Message, error) {
+	return l.read(ctx, name, func(st *simStream, _ bool) (jetstream.Message, error) {
+		return st.first(func(m jetstream.Message) bool { return m.Seq >= from && jetstream.Covers(filter, m.Subject) })
 	})
 }
 
-func (l simLink) Since(ctx context.Context, name string, t time.Time) (stream.Stamp, error) {
-	m, err := l.read(ctx, name, func(st *simStream, _ bool) (stream.Message, error) {
-		return st.first(func(m stream.Message) bool { return m.Time >= t.UnixNano() })
+func (l simLink) Since(ctx context.Context, name string, t time.Time) (jetstream.Stamp, error) {
+	m, err := l.read(ctx, name, func(st *simStream, _ bool) (jetstream.Message, error) {
+		return st.first(func(m jetstream.Message) bool { return m.Time >= t.UnixNano() })
 	})
-	return stream.Stamp{Seq: m.Seq, Time: m.Time}, err
+	return jetstream.Stamp{Seq: m.Seq, Time: m.Time}, err
 }
 
-func (l simLink) Find(ctx context.Context, name, filter string, from uint64) (stream.Stamp, error) {
+func (l simLink) Find(ctx context.Context, name, filter string, from uint64) (jetstream.Stamp, error) {
 	m, err := l.Next(ctx, name, filter, from)
-	return stream.Stamp{Seq: m.Seq, Time: m.Time}, err
+	return jetstream.Stamp{Seq: m.Seq, Time: m.Time}, err
 }
 
-func (l simLink) Usage(ctx context.Context, name string) (stream.Usage, error) {
-	return through(ctx, l, func(bool) (usage stream.Usage, err error) {
+func (l simLink) Usage(ctx context.Context, name string) (jetstream.Usage, error) {
+	return through(ctx, l, func(bool) (usage jetstream.Usage, err error) {
 		err = l.with(name, func(*simStream) error {
 			usage.Used = l.used()
 			if !l.hideStorage {
@@ -280,7 +280,7 @@ func (l simLink) Usage(ctx context.Context, name string) (stream.Usage, error) {
 }
 
 // Publish has a step in the middle too, so that a part of the messages can be stored.
-func (l simLink) Publish(ctx context.Context, name string, msgs ...stream.Message) (seq uint64, err error) {
+func (l simLink) Publish(ctx context.Context, name string, msgs ...jetstream.Message) (seq uint64, err error) {
 	for part := range slices.Chunk(msgs, max((len(msgs)+1)/2, 1)) {
 		last, err := l.PublishAtomic(ctx, name, part)
 		if err != nil {
@@ -291,10 +291,10 @@ func (l simLink) Publish(ctx context.Context, name string, msgs ...stream.Messag
 	return seq, nil
 }
 
-func (l simLink) PublishAtomic(ctx context.Context, name string, msgs []stream.Message) (uint64, error) {
+func (l simLink) PublishAtomic(ctx context.Context, name string, msgs []jetstream.Message) (uint64, error) {
 	return through(ctx, l, func(bool) (uint64, error) {
 		if len(msgs) > simBatchLimit {
-			return 0, errors.Join(stream.ErrRefused, stream.ErrBatchTooLarge)
+			return 0, errors.Join(jetstream.ErrRefused, jetstream.ErrBatchTooLarge)
 		}
 		return l.append(name, msgs...)
 	})
@@ -303,7 +303,7 @@ func (l simLink) PublishAtomic(ctx context.Context, name string, msgs []stream.M
 // simBatchLimit is far below the real one, so that steps are cut into several batches.
 const simBatchLimit = 12
 
-func (l simLink) Send(ctx context.Context, msgs []stream.Message) error {
+func (l simLink) Send(ctx context.Context, msgs []jetstream.Message) error {
 	return l.step(ctx, func(bool) error {
 		_, err := l.append(simSink, msgs...)
 		return err
@@ -312,12 +312,12 @@ func (l simLink) Send(ctx context.Context, msgs []stream.Message) error {
 
 func (l simLink) Purge(ctx context.Context, name, filter string, before uint64) error {
 	return l.step(ctx, func(bool) error {
-		return l.remove(name, func(m stream.Message) bool { return m.Seq < before && stream.Covers(filter, m.Subject) })
+		return l.remove(name, func(m jetstream.Message) bool { return m.Seq < before && jetstream.Covers(filter, m.Subject) })
 	})
 }
 
-func (l simLink) Consume(ctx context.Context, name string, filters []string, from uint64) (stream.Feed, error) {
-	return through(ctx, l, func(bool) (stream.Feed, error) {
+func (l simLink) Consume(ctx context.Context, name string, filters []string, from uint64) (jetstream.Feed, error) {
+	return through(ctx, l, func(bool) (jetstream.Feed, error) {
 		feed := &simFeed{link: l, name: name, filters: filters, from: from}
 		return feed, l.with(name, func(st *simStream) error {
 			feed.rewinds = st.rewinds
@@ -336,9 +336,9 @@ type simFeed struct {
 
 func (*simFeed) Pace(func() func()) {}
 
-func (f *simFeed) Read(ctx context.Context) ([]stream.Message, error) {
+func (f *simFeed) Read(ctx context.Context) ([]jetstream.Message, error) {
 	for {
-		var msgs []stream.Message
+		var msgs []jetstream.Message
 		var grown chan struct{}
 		err := f.link.with(f.name, func(st *simStream) error {
 			if st.rewinds != f.rewinds {
@@ -346,7 +346,7 @@ func (f *simFeed) Read(ctx context.Context) ([]stream.Message, error) {
 			}
 			grown = f.link.grown
 			for _, m := range st.live {
-				if m.Seq >= f.from && len(msgs) < 5 && (len(f.filters) == 0 || len(stream.Uncovered(f.filters, []string{m.Subject})) == 0) {
+				if m.Seq >= f.from && len(msgs) < 5 && (len(f.filters) == 0 || len(jetstream.Uncovered(f.filters, []string{m.Subject})) == 0) {
 					msgs, f.from = append(msgs, m), m.Seq+1
 				}
 			}
@@ -356,7 +356,7 @@ func (f *simFeed) Read(ctx context.Context) ([]stream.Message, error) {
 			return nil, err
 		}
 		if len(msgs) > 0 {
-			return through(ctx, f.link, func(bool) ([]stream.Message, error) { return msgs, nil })
+			return through(ctx, f.link, func(bool) ([]jetstream.Message, error) { return msgs, nil })
 		}
 		select {
 		case <-grown:

@@ -11,7 +11,7 @@ import (
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 )
 
 // startWith has the pipelines start with a plugin.
@@ -108,7 +108,7 @@ func TestForceMakesAChangeThatCannotFinishItsRecovery(t *testing.T) {
 		awaitCrashInMidFiring(t, w)
 		w.applyPlugin("new-format") // which cannot stand in for the old one
 		time.Sleep(3 * time.Second)
-		if halt := w.halted(); halt == nil || halt.Risk != stream.RiskChange || !strings.Contains(halt.WayOn, "may come twice") {
+		if halt := w.halted(); halt == nil || halt.Risk != jetstream.RiskChange || !strings.Contains(halt.WayOn, "may come twice") {
 			t.Errorf("the halt is %+v", halt)
 		}
 		w.resume(true)
@@ -187,7 +187,7 @@ func TestADeletedPipelineLeavesNoCheckpointAndItsNameStartsAfresh(t *testing.T) 
 		})
 		var got []string
 		for _, m := range sunk(w, "p") {
-			if m.Time > simEpoch.Add(simEnd).UnixNano() && !strings.Contains(m.Subject, ".results.") && !stream.IsPrivate(m.Subject) {
+			if m.Time > simEpoch.Add(simEnd).UnixNano() && !strings.Contains(m.Subject, ".results.") && !jetstream.IsPrivate(m.Subject) {
 				got = append(got, idOf(m))
 			}
 		}

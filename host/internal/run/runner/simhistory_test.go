@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 )
 
 // rewind takes streams back to an earlier moment, while the input goes on. In half of the seeds the host crashes then too.
@@ -49,7 +49,7 @@ func TestASourceThatGoesBackIsReadWholeOrStopsThePipeline(t *testing.T) {
 		s := newScenario(seed, spec.ExactlyOnce, false)
 		s.accountable()
 		s.end += simEnd
-		var halt *stream.Halt
+		var halt *jetstream.Halt
 		w := s.play(t, stormOrCalm(seed), func(w *world) {
 			rewind(w, seed, "A")
 			at(simEnd)
@@ -61,7 +61,7 @@ func TestASourceThatGoesBackIsReadWholeOrStopsThePipeline(t *testing.T) {
 			s.judge(t, w, label)
 			return
 		}
-		if stops++; halt.Risk != stream.RiskInput || len(w.halts) > 0 {
+		if stops++; halt.Risk != jetstream.RiskInput || len(w.halts) > 0 {
 			t.Fatalf("%s: it halted with %q, and after force with %v", label, halt, w.halts)
 		}
 		aggregated, late, rejected := outcomes(t, w, "p")
@@ -95,11 +95,11 @@ func TestASinkThatGoesBackGetsItsResultsAgainOrStopsThePipeline(t *testing.T) {
 			})
 			halt := w.halted()
 			switch {
-			case halt != nil && halt.Risk != stream.RiskOutput:
+			case halt != nil && halt.Risk != jetstream.RiskOutput:
 				t.Fatalf("%s, %s: halted: %v", guarantee, label, halt)
 			case halt != nil:
 				stops++
-			case slices.ContainsFunc(w.lost, func(m stream.Message) bool { return strings.HasPrefix(m.Subject, "out.") }):
+			case slices.ContainsFunc(w.lost, func(m jetstream.Message) bool { return strings.HasPrefix(m.Subject, "out.") }):
 				resent++
 			}
 			s.compare(t, w, string(guarantee)+", "+label, halt == nil)
@@ -185,7 +185,7 @@ func TestADeposedLeadersOldStateIsNoLoss(t *testing.T) {
 		w := single(spec.AtLeastOnce, 100, 400, 700, 8000).play(t, calm, func(w *world) {
 			at(5 * time.Second)
 			w.alter(name, func(st *simStream) {
-				st.describe = func(info *stream.Info) { info.Replicas, info.Last = 3, info.Last-1 }
+				st.describe = func(info *jetstream.Info) { info.Replicas, info.Last = 3, info.Last-1 }
 			})
 			w.restart()
 			at(7 * time.Second)

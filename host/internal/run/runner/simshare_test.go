@@ -13,14 +13,14 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
-	"github.com/wasmark/wasmark/host/internal/run/intake"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/run/sourcereader"
 )
 
 // crowd is many readers of stream A on one host.
 type crowd struct {
 	simLink
-	hubs            intake.Hubs
+	hubs            sourcereader.Hubs
 	consumers, made atomic.Int64
 	questions       atomic.Int64
 	failing         atomic.Bool
@@ -37,23 +37,23 @@ func newCrowd(seed uint64) *crowd {
 		if c.questions.Add(1); fails && c.failing.Load() {
 			return errTimeout
 		}
-		if err := stream.Sleep(ctx, latency); err != nil {
+		if err := jetstream.Sleep(ctx, latency); err != nil {
 			return err
 		}
 		return call(false)
 	}}
-	c.create(stream.Config{Name: "A", Subjects: []string{"A.>"}})
+	c.create(jetstream.Config{Name: "A", Subjects: []string{"A.>"}})
 	return c
 }
 
 type countedFeed struct {
-	stream.Feed
+	jetstream.Feed
 	open *atomic.Int64
 }
 
 func (f countedFeed) Close() { f.open.Add(-1) }
 
-func (c *crowd) Consume(ctx context.Context, name string, filters []string, from uint64) (stream.Feed, error) {
+func (c *crowd) Consume(ctx context.Context, name string, filters []string, from uint64) (jetstream.Feed, error) {
 	feed, err := c.simLink.Consume(ctx, name, filters, from)
 	if err != nil {
 		return nil, err
@@ -77,14 +77,14 @@ type crowdReader struct {
 // read follows the stream until ctx ends. It takes no message before stalledUntil.
 func (c *crowd) read(ctx context.Context, after uint64, stalledUntil time.Time, filters ...string) *crowdReader {
 	r := &crowdReader{filters: filters, after: after}
-	sources := []intake.Source{{Stream: "A", Filters: filters, Binding: intake.Binding{Created: c.streams["A"].created}}}
-	m := intake.Open(ctx, sources, intake.Cut{Cursors: []intake.Cursor{{Seq: after, Count: 1}}}, nil,
-		intake.Options{Broker: c, Hubs: &c.hubs, Waits: &stream.Waits{}, Log: slog.New(slog.DiscardHandler), Patience: 15 * time.Second})
+	sources := []sourcereader.Source{{Stream: "A", Filters: filters, Binding: sourcereader.Binding{Created: c.streams["A"].created}}}
+	m := sourcereader.Open(ctx, sources, sourcereader.Cut{Cursors: []sourcereader.Cursor{{Seq: after, Count: 1}}}, nil,
+		sourcereader.Options{Broker: c, Hubs: &c.hubs, Waits: &jetstream.Waits{}, Log: slog.New(slog.DiscardHandler), Patience: 15 * time.Second})
 	c.readers.Go(func() {
 		defer m.Close()
-		for r.err = stream.Sleep(ctx, time.Until(stalledUntil)); r.err == nil; {
-			var step intake.Step
-			if step, r.err = m.Next(ctx, func(_ int, m *stream.Message) bool {
+		for r.err = jetstream.Sleep(ctx, time.Until(stalledUntil)); r.err == nil; {
+			var step sourcereader.Step
+			if step, r.err = m.Next(ctx, func(_ int, m *jetstream.Message) bool {
 				r.got = append(r.got, m.Seq)
 				return true
 			}); r.err == nil {
@@ -95,9 +95,9 @@ func (c *crowd) read(ctx context.Context, after uint64, stalledUntil time.Time, 
 	return r
 }
 
-func (r *crowdReader) due(stored []stream.Message) (seqs []uint64) {
+func (r *crowdReader) due(stored []jetstream.Message) (seqs []uint64) {
 	for _, m := range stored[r.after:] {
-		if len(r.filters) == 0 || len(stream.Uncovered(r.filters, []string{m.Subject})) == 0 {
+		if len(r.filters) == 0 || len(jetstream.Uncovered(r.filters, []string{m.Subject})) == 0 {
 			seqs = append(seqs, m.Seq)
 		}
 	}
@@ -120,7 +120,7 @@ func TestReadersThatComeStallAndFailEachGetTheirOwnMessages(t *testing.T) {
 					stall := time.Duration(random.IntN(3)/2*random.IntN(30)) * time.Second
 					readers = append(readers, c.read(ctx, random.Uint64N(stored+1), time.Now().Add(stall), filters...))
 				}
-				_, _ = c.append("A", stream.Message{Subject: fmt.Sprintf("A.%d.%d", random.IntN(3), random.IntN(3)), Data: payload})
+				_, _ = c.append("A", jetstream.Message{Subject: fmt.Sprintf("A.%d.%d", random.IntN(3), random.IntN(3)), Data: payload})
 				time.Sleep(time.Duration(random.IntN(60)) * time.Millisecond)
 			}
 			c.failing.Store(false)
@@ -151,20 +151,20 @@ func TestAPurgeStopsOnlyTheReadersThatLostSomething(t *testing.T) {
 		c := newCrowd(*firstSeed)
 		ctx, end := context.WithCancel(t.Context())
 		for range 500 {
-			_, _ = c.append("A", stream.Message{Subject: "A.x"})
+			_, _ = c.append("A", jetstream.Message{Subject: "A.x"})
 		}
 		var readers []*crowdReader
 		for i := range uint64(40) {
 			readers = append(readers, c.read(ctx, i%2*400, time.Time{}, "A.x"))
 		}
 		time.Sleep(40 * time.Millisecond) // the passes are under way
-		must(t, c.remove("A", func(m stream.Message) bool { return m.Seq <= 400 }))
+		must(t, c.remove("A", func(m jetstream.Message) bool { return m.Seq <= 400 }))
 		time.Sleep(time.Minute)
 		end()
 		c.readers.Wait()
 		time.Sleep(time.Second)
 		for _, r := range readers {
-			_, halted := errors.AsType[*stream.Halt](r.err)
+			_, halted := errors.AsType[*jetstream.Halt](r.err)
 			if want := r.due(c.ever("A")); halted != (r.after == 0) || !slices.Equal(r.got, want[:len(r.got)]) || !halted && len(r.got) != len(want) {
 				t.Fatalf("the reader after %d ended with %v, and got %v", r.after, r.err, r.got)
 			}
@@ -175,9 +175,9 @@ func TestAPurgeStopsOnlyTheReadersThatLostSomething(t *testing.T) {
 	})
 }
 
-type panickingFeed struct{ stream.Feed }
+type panickingFeed struct{ jetstream.Feed }
 
-func (panickingFeed) Read(context.Context) ([]stream.Message, error) { panic("a bug") }
+func (panickingFeed) Read(context.Context) ([]jetstream.Message, error) { panic("a bug") }
 
 func TestAPanicInAConsumerHaltsItsReadersAndNotTheProcess(t *testing.T) {
 	t.Parallel()
@@ -191,7 +191,7 @@ func TestAPanicInAConsumerHaltsItsReadersAndNotTheProcess(t *testing.T) {
 			c.readers.Wait()
 			time.Sleep(time.Second)
 			for _, r := range readers {
-				if halt := stream.AsHalt(r.err); halt == nil || halt.Cause != "internal error: a bug" {
+				if halt := jetstream.AsHalt(r.err); halt == nil || halt.Cause != "internal error: a bug" {
 					t.Errorf("sharing from %d readers, one ended with %v", shareFrom, r.err)
 				}
 			}

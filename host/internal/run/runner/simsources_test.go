@@ -9,7 +9,7 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 )
 
 // chain makes q read the results of p, which has a number of shards or none.
@@ -67,7 +67,7 @@ func (s *scenario) mirror(downFrom, downFor time.Duration) {
 	}
 	s.end, s.clockLag = simEnd+downFor+3*time.Second, 3*time.Second
 	s.prepare = func(w *world) {
-		w.streams["B"].describe = func(info *stream.Info) {
+		w.streams["B"].describe = func(info *jetstream.Info) {
 			now := time.Since(simEpoch)
 			silence := now % time.Second // an origin sends a heartbeat each second
 			if now >= downFrom && now < upAgain {
@@ -75,7 +75,7 @@ func (s *scenario) mirror(downFrom, downFor time.Duration) {
 			} else if now >= upAgain {
 				silence = (now - upAgain) % time.Second
 			}
-			info.Sparse, info.Indirect, info.Mirror = true, true, &stream.Mirror{Origin: "FAR", Silence: silence}
+			info.Sparse, info.Indirect, info.Mirror = true, true, &jetstream.Mirror{Origin: "FAR", Silence: silence}
 		}
 	}
 }
@@ -111,7 +111,7 @@ func TestMessagesThatAStreamSourcesFromOthersAreNoGap(t *testing.T) {
 	s := single(spec.ExactlyOnce, 100, 800, 1500)
 	s.specs[0] = strings.Replace(s.specs[0], "{stream: A}", `{stream: A, subjects: ["A.>"]}`, 1)
 	s.input[1].Subject = "remote.in"
-	s.prepare = func(w *world) { w.streams["A"].describe = func(info *stream.Info) { info.Indirect = true } }
+	s.prepare = func(w *world) { w.streams["A"].describe = func(info *jetstream.Info) { info.Indirect = true } }
 	wantValues(t, s.play(t, calm, nil), "100", "1500")
 }
 
@@ -122,7 +122,7 @@ func TestAStartOverAGapSaysPartial(t *testing.T) {
 		for _, r := range single(spec.ExactlyOnce, 10, 20, 30).input {
 			_, _ = w.append("A", r.Message)
 		}
-		_ = w.remove("A", func(m stream.Message) bool { return m.Seq == 2 })
+		_ = w.remove("A", func(m jetstream.Message) bool { return m.Seq == 2 })
 	}
 	wantValues(t, s.play(t, calm, nil), "10 30 (partial)", "1000")
 }

@@ -12,9 +12,9 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
-	"github.com/wasmark/wasmark/host/internal/run/commit"
+	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
 )
 
 const (
@@ -81,8 +81,8 @@ type simHost struct {
 	done    sync.WaitGroup
 }
 
-func (w *world) states(b stream.Broker) checkpoint.Store {
-	return checkpoint.Store{Table: stream.Table{Broker: b, Stream: simControl}, Objects: stream.Objects{Broker: b, Stream: simObjects}}
+func (w *world) states(b jetstream.Broker) checkpoint.Store {
+	return checkpoint.Store{Table: jetstream.Table{Broker: b, Stream: simControl}, Objects: jetstream.Objects{Broker: b, Stream: simObjects}}
 }
 
 // direct is a way to the store without faults.
@@ -101,7 +101,7 @@ func (w *world) replace(old *simHost, first func()) {
 	w.hosts = append(w.hosts, h)
 	link := simLink{w.simStore, func(call context.Context, do func(bool) error) error { return w.step(ctx, call, h, do) }}
 	h.Host = Host{
-		ID: fmt.Sprint("host", len(w.hosts)), Broker: link, States: w.states(link), Sinks: &commit.Sinks{Broker: link},
+		ID: fmt.Sprint("host", len(w.hosts)), Broker: link, States: w.states(link), Sinks: &sinkwriter.Sinks{Broker: link},
 		Open: func(_ context.Context, digest string, _ *spec.Pipeline) (Plugin, error) {
 			return pluginNamed(digest), nil
 		},
@@ -130,15 +130,15 @@ func (w *world) replace(old *simHost, first func()) {
 func (w *world) ran(h *simHost, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if _, halted := errors.AsType[*stream.Halt](err); halted && w.current == h {
+	if _, halted := errors.AsType[*jetstream.Halt](err); halted && w.current == h {
 		w.halts = append(w.halts, err)
-	} else if errors.Is(err, stream.ErrFenced) {
+	} else if errors.Is(err, jetstream.ErrFenced) {
 		w.replace(h, w.after(100*time.Millisecond))
 	}
 }
 
 func (w *world) after(d time.Duration) func() {
-	return func() { _ = stream.Sleep(w.ended, d) }
+	return func() { _ = jetstream.Sleep(w.ended, d) }
 }
 
 // handOver stops the current host cleanly and starts another. It is called under the lock.
@@ -223,13 +223,13 @@ func (w *world) status(index int) Status {
 }
 
 // halted returns the newest halt, or nil.
-func (w *world) halted() *stream.Halt {
+func (w *world) halted() *jetstream.Halt {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if len(w.halts) == 0 {
 		return nil
 	}
-	return stream.AsHalt(w.halts[len(w.halts)-1])
+	return jetstream.AsHalt(w.halts[len(w.halts)-1])
 }
 
 // at waits until a time of the simulation.
@@ -242,7 +242,7 @@ func (w *world) step(life, ctx context.Context, h *simHost, call func(stale bool
 	w.mu.Lock()
 	latency := time.Duration(w.random.IntN(5000)) * time.Microsecond
 	w.mu.Unlock()
-	if err := errors.Join(stream.Sleep(ctx, latency), w.thaw(life, h)); err != nil {
+	if err := errors.Join(jetstream.Sleep(ctx, latency), w.thaw(life, h)); err != nil {
 		return err
 	}
 
@@ -278,7 +278,7 @@ func (w *world) thaw(life context.Context, h *simHost) error {
 	w.mu.Lock()
 	frozen := h.frozen
 	w.mu.Unlock()
-	return errors.Join(stream.Sleep(life, time.Until(frozen)), life.Err())
+	return errors.Join(jetstream.Sleep(life, time.Until(frozen)), life.Err())
 }
 
 func (w *world) strike(f fault, h *simHost) {
@@ -301,9 +301,9 @@ func (w *world) strike(f fault, h *simHost) {
 	case fillSink:
 		w.fill(errors.New("maximum bytes exceeded"), simSink)
 	case fillStorage:
-		w.fill(stream.ErrStorageFull, simSink, simControl, simObjects)
+		w.fill(jetstream.ErrStorageFull, simSink, simControl, simObjects)
 	case evict:
-		_ = w.remove(simSink, func(stream.Message) bool { return true })
+		_ = w.remove(simSink, func(jetstream.Message) bool { return true })
 	}
 }
 
@@ -314,7 +314,7 @@ func (w *world) fill(why error, streams ...string) {
 			w.alter(name, func(st *simStream) { st.refusal = refusal })
 		}
 	}
-	set(errors.Join(stream.ErrRefused, why))
+	set(errors.Join(jetstream.ErrRefused, why))
 	w.tasks.Go(func() {
 		w.after(2 * time.Second)()
 		set(nil)

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/core/engine"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
-	"github.com/wasmark/wasmark/host/internal/run/commit"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
 )
 
 // Phase is what a pipeline is doing.
@@ -130,7 +130,7 @@ func (r *Runner) named(text string) string {
 	return commandWithName.ReplaceAllString(text, "${1}"+r.def.Name)
 }
 
-func (r *Runner) setPhase(phase Phase, halt *stream.Halt) {
+func (r *Runner) setPhase(phase Phase, halt *jetstream.Halt) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.status.Phase, r.status.Since = phase, time.Now().UTC()
@@ -183,7 +183,7 @@ func (s *session) countSent(results int) {
 }
 
 // stored hears from the writer of entries that the sink has taken.
-func (s *session) stored(entries []commit.Entry) {
+func (s *session) stored(entries []sinkwriter.Entry) {
 	results := 0
 	for i := range entries {
 		if entries[i].Result {

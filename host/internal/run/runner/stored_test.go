@@ -16,7 +16,7 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 )
 
 var keep = flag.String("keep", "", "write a new file of this name to testdata/stored; the ones that are there never change")
@@ -31,7 +31,7 @@ type stored struct {
 }
 
 type storedStream struct {
-	Config   stream.Config
+	Config   jetstream.Config
 	Created  int64
 	Last     uint64
 	Messages []storedMessage
@@ -53,14 +53,14 @@ func (s *stored) resume(t *testing.T) (results []string) {
 		ended, end := context.WithCancel(t.Context())
 		w := &world{simStore: newSimStore(), ended: ended, random: rand.New(rand.NewPCG(1, 1)), plan: calm}
 		for name, from := range s.Streams {
-			st := &simStream{config: from.Config, created: from.Created, ever: make([]stream.Message, from.Last), ids: map[string]uint64{}}
+			st := &simStream{config: from.Config, created: from.Created, ever: make([]jetstream.Message, from.Last), ids: map[string]uint64{}}
 			for _, m := range from.Messages {
-				st.live = append(st.live, stream.Message{Seq: m.Seq, Time: m.Time, Subject: m.Subject, Data: append(m.Bytes, m.Text...)})
+				st.live = append(st.live, jetstream.Message{Seq: m.Seq, Time: m.Time, Subject: m.Subject, Data: append(m.Bytes, m.Text...)})
 			}
 			w.streams[name] = st
 		}
 		def := &registry.Definition{}
-		must(t, stream.Decode(&stream.Message{Data: s.Definition}, registry.DefinitionVersion, def))
+		must(t, jetstream.Decode(&jetstream.Message{Data: s.Definition}, registry.DefinitionVersion, def))
 		w.mu.Lock()
 		w.defs = []*registry.Definition{def}
 		w.replace(nil, func() {})
@@ -116,7 +116,7 @@ func keepStored(t *testing.T) {
 			must(t, err)
 			marker, err := w.direct().Last(w.ended, simSink, "_wasmark.OUT.marker.p")
 			useful = err == nil && state.Dirty && strings.Contains(string(marker.Data), `"journal"`)
-			s.Definition = stream.Encode(registry.Definition{Version: registry.DefinitionVersion, Name: "p", Revision: 1, Generation: 1, Spec: scenario.specs[0]})
+			s.Definition = jetstream.Encode(registry.Definition{Version: registry.DefinitionVersion, Name: "p", Revision: 1, Generation: 1, Spec: scenario.specs[0]})
 			w.simStore.mu.Lock()
 			defer w.simStore.mu.Unlock()
 			for name, st := range w.streams {
@@ -136,7 +136,7 @@ func keepStored(t *testing.T) {
 	}
 }
 
-func storedMessages(name string, msgs []stream.Message) (kept []storedMessage) {
+func storedMessages(name string, msgs []jetstream.Message) (kept []storedMessage) {
 	for _, m := range msgs {
 		switch s := (storedMessage{Seq: m.Seq, Time: m.Time, Subject: m.Subject}); {
 		case name == simObjects:

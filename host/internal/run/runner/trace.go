@@ -12,8 +12,8 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/wasmark/wasmark/host/internal/core/engine"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
-	"github.com/wasmark/wasmark/host/internal/run/wire"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/run/output"
 	"github.com/wasmark/wasmark/host/internal/wasm/sandbox"
 )
 
@@ -32,18 +32,18 @@ type tracedRecord struct {
 }
 
 // spanOf returns the sampled span that sent m, if there is one.
-func spanOf(m *stream.Message) (trace.SpanContext, bool) {
-	parent := headerInAnyCase(m.Header, wire.TraceParent)
+func spanOf(m *jetstream.Message) (trace.SpanContext, bool) {
+	parent := headerInAnyCase(m.Header, output.TraceParent)
 	// The last digit of the flags is odd if it was sampled. Most are not, and need no parsing.
 	const flagsEnd = 55
 	if len(parent) < flagsEnd || strings.IndexByte("13579bdf", parent[flagsEnd-1]) < 0 {
 		return trace.SpanContext{}, false
 	}
-	span := trace.SpanContextFromContext(w3c.Extract(context.Background(), &carrier{parent, headerInAnyCase(m.Header, wire.TraceState)}))
+	span := trace.SpanContextFromContext(w3c.Extract(context.Background(), &carrier{parent, headerInAnyCase(m.Header, output.TraceState)}))
 	return span, span.IsValid()
 }
 
-func headerInAnyCase(h stream.Header, name string) string {
+func headerInAnyCase(h jetstream.Header, name string) string {
 	for i := range h {
 		if f := &h[i]; len(f.Name) == len(name) && (f.Name == name || strings.EqualFold(f.Name, name)) {
 			return f.Value
@@ -56,7 +56,7 @@ func headerInAnyCase(h stream.Header, name string) string {
 type carrier struct{ parent, state string }
 
 func (c *carrier) field(name string) *string {
-	if name == wire.TraceParent {
+	if name == output.TraceParent {
 		return &c.parent
 	}
 	return &c.state
@@ -98,9 +98,9 @@ func errorType(err error) string {
 	switch {
 	case broken:
 		return "plugin_broken"
-	case errors.Is(err, stream.ErrFenced):
+	case errors.Is(err, jetstream.ErrFenced):
 		return "fenced"
-	case stream.AsHalt(err) != nil:
+	case jetstream.AsHalt(err) != nil:
 		return "pipeline_stopped"
 	case errors.Is(err, context.Canceled), errors.Is(err, errStopped):
 		return "canceled"
@@ -160,7 +160,7 @@ func (s *session) noteLinks(w *work) {
 // It is also the child of the first, so that a parent-based sampler keeps it
 // and the way from a producer to a consumer has no gap. Any other result
 // carries the span of its firing, if that is recorded.
-func (s *session) traceResult(o *engine.Output, m *stream.Message) trace.SpanContext {
+func (s *session) traceResult(o *engine.Output, m *jetstream.Message) trace.SpanContext {
 	if s.firing == nil {
 		_, s.firing = s.childSpan(s.stepCtx, "fire")
 	}
@@ -175,7 +175,7 @@ func (s *session) traceResult(o *engine.Output, m *stream.Message) trace.SpanCon
 			attribute.String("messaging.operation.type", "create"),
 			attribute.String("messaging.operation.name", "create"),
 			attribute.String("messaging.destination.name", m.Subject),
-			attribute.String("wasmark.event_time", m.Header.Get(wire.Time)),
+			attribute.String("wasmark.event_time", m.Header.Get(output.Time)),
 		))
 		span.End()
 		sent = span.SpanContext()
@@ -189,9 +189,9 @@ func (s *session) traceResult(o *engine.Output, m *stream.Message) trace.SpanCon
 	var c carrier
 	w3c.Inject(trace.ContextWithSpanContext(context.Background(), sent), &c)
 	// Whether a result fits the sink must not depend on tracing, so this goes into room that is always left.
-	m.Header = append(slices.Clip(m.Header), stream.Field{Name: wire.TraceParent, Value: c.parent})
-	if c.state != "" && s.encoder.Fits(m, len(wire.TraceState)+len(c.state)) {
-		m.Header = append(m.Header, stream.Field{Name: wire.TraceState, Value: c.state})
+	m.Header = append(slices.Clip(m.Header), jetstream.Field{Name: output.TraceParent, Value: c.parent})
+	if c.state != "" && s.encoder.Fits(m, len(output.TraceState)+len(c.state)) {
+		m.Header = append(m.Header, jetstream.Field{Name: output.TraceState, Value: c.state})
 	}
 	return sent
 }

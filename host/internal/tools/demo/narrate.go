@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
-	"github.com/wasmark/wasmark/host/internal/run/wire"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/run/output"
 )
 
 // Intro says what a Narrator's lines will show.
@@ -43,10 +43,10 @@ func (n *Narrator) resumed(orders int) {
 }
 
 // Follow writes a line for each result and late record, until ctx ends.
-func (n *Narrator) Follow(ctx context.Context, b stream.Broker) error {
-	var waits stream.Waits
+func (n *Narrator) Follow(ctx context.Context, b jetstream.Broker) error {
+	var waits jetstream.Waits
 	for from := uint64(1); ; {
-		var feed stream.Feed
+		var feed jetstream.Feed
 		err := waits.Retry(ctx, "read "+sink, func() (err error) {
 			feed, err = b.Consume(ctx, sink, []string{"results.orders.*", "results.late.orders"}, from)
 			return err
@@ -66,9 +66,9 @@ func (n *Narrator) Follow(ctx context.Context, b stream.Broker) error {
 	}
 }
 
-func line(m *stream.Message) string {
-	if watermark, late := wire.TimeOf(m, wire.Watermark); late {
-		placed, _ := wire.TimeOf(m, wire.Time)
+func line(m *jetstream.Message) string {
+	if watermark, late := output.TimeOf(m, output.Watermark); late {
+		placed, _ := output.TimeOf(m, output.Time)
 		return fmt.Sprintf("late       %s  is %s behind the watermark", m.Data, time.Duration(watermark-placed).Round(time.Second))
 	}
 	var r struct {
@@ -80,7 +80,7 @@ func line(m *stream.Message) string {
 	if err := json.Unmarshal(m.Data, &r); err != nil {
 		return fmt.Sprintf("other      %q", m.Data)
 	}
-	text := fmt.Sprintf("%s to %s  %-7s %s", r.Start.Format(time.TimeOnly), r.End.Format(time.TimeOnly), wire.Escape(r.Key), r.Value)
+	text := fmt.Sprintf("%s to %s  %-7s %s", r.Start.Format(time.TimeOnly), r.End.Format(time.TimeOnly), output.Escape(r.Key), r.Value)
 	if r.Timing == "late" {
 		return fmt.Sprintf("corrected  %s  revision %d", text, r.Revision)
 	}

@@ -7,8 +7,8 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/wasmark/wasmark/host/internal/lineage/catalog"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/lineage/service"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 )
 
 // Systems is the YAML of what lies outside, at both ends of the pipelines.
@@ -19,7 +19,7 @@ var Systems []byte
 const reportEvery = 2 * time.Second
 
 // Report sends made-up figures for the outside systems, as real ones would of themselves, until ctx ends.
-func Report(ctx context.Context, c *catalog.Catalog) error {
+func Report(ctx context.Context, c *service.Catalog) error {
 	for {
 		for _, s := range []struct {
 			name      string
@@ -30,12 +30,12 @@ func Report(ctx context.Context, c *catalog.Catalog) error {
 			{"shop-floor", 1.5, 2 * time.Second},
 			{"finance.revenue", 0.2, 12 * time.Second},
 		} {
-			m := catalog.Measurement{System: s.name, Throughput: &s.perSecond, Latency: new(s.latency + rand.N(s.latency/4))}
+			m := service.Measurement{System: s.name, Throughput: &s.perSecond, Latency: new(s.latency + rand.N(s.latency/4))}
 			if err := c.Measure(ctx, m); err != nil {
 				return fmt.Errorf("send the figures of %s: %w", s.name, err)
 			}
 		}
-		if err := stream.Sleep(ctx, reportEvery); err != nil {
+		if err := jetstream.Sleep(ctx, reportEvery); err != nil {
 			return err
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 )
 
 // Pipelines is the YAML of the sample pipelines, upstream first.
@@ -36,17 +36,17 @@ const (
 var shops = []string{"berlin", "lagos", stalling}
 
 // Traffic publishes made-up orders until ctx ends.
-func Traffic(ctx context.Context, b stream.Broker, tell *Narrator) error {
-	if err := b.Create(ctx, stream.Config{Name: source, Subjects: []string{"orders.>"}}); err != nil {
+func Traffic(ctx context.Context, b jetstream.Broker, tell *Narrator) error {
+	if err := b.Create(ctx, jetstream.Config{Name: source, Subjects: []string{"orders.>"}}); err != nil {
 		return fmt.Errorf("create stream %s: %w", source, err)
 	}
-	var kept []stream.Message
+	var kept []jetstream.Message
 	for n, at := 0, time.Now().Add(-headStart); ; n, at = n+1, at.Add(orderEvery) {
-		if err := stream.Sleep(ctx, time.Until(at)); err != nil {
+		if err := jetstream.Sleep(ctx, time.Until(at)); err != nil {
 			return err
 		}
 		shop := shops[n%len(shops)]
-		due := []stream.Message{order(n, shop, at)}
+		due := []jetstream.Message{order(n, shop, at)}
 		switch {
 		case shop != stalling:
 		case stalled(n):
@@ -71,7 +71,7 @@ func stalled(n int) bool {
 	return into >= stallAt && into < stallAt+stallFor
 }
 
-func order(n int, shop string, sent time.Time) stream.Message {
+func order(n int, shop string, sent time.Time) jetstream.Message {
 	delay, amount := rand.N(400*time.Millisecond), fmt.Sprint(5+rand.N(95))
 	switch {
 	case n%round == behindAt:
@@ -82,5 +82,5 @@ func order(n int, shop string, sent time.Time) stream.Message {
 		amount = `"free"`
 	}
 	placed := sent.Add(-delay).UTC().Format("2006-01-02T15:04:05.000Z")
-	return stream.Message{Subject: "orders." + shop, Data: fmt.Appendf(nil, `{"shop":%q,"amount":%s,"created_at":%q}`, shop, amount, placed)}
+	return jetstream.Message{Subject: "orders." + shop, Data: fmt.Appendf(nil, `{"shop":%q,"amount":%s,"created_at":%q}`, shop, amount, placed)}
 }

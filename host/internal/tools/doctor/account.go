@@ -5,8 +5,8 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/wasmark/wasmark/host/internal/nats/broker"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
 )
 
 // replicas returns how many a host would give a new stream, for a setting that may be 0.
@@ -18,16 +18,16 @@ func (e *exam) replicas(setting int) int {
 }
 
 // tier returns the account's limits for so many replicas, which are all off if they are not known.
-func (e *exam) tier(replicas int) broker.Tier {
+func (e *exam) tier(replicas int) natsclient.Tier {
 	if e.account == nil {
-		return broker.Tier{}
+		return natsclient.Tier{}
 	}
 	tier, _ := e.account.Tier(replicas)
 	return tier
 }
 
 // nameOf says whose limits a tier's are.
-func nameOf(tier broker.Tier) string {
+func nameOf(tier natsclient.Tier) string {
 	if tier.Name == "" {
 		return "the account"
 	}
@@ -48,7 +48,7 @@ func (e *exam) consumerLimit(replicas int) int {
 }
 
 // checkRoomFor judges whether the account lets a host create a stream.
-func (e *exam) checkRoomFor(c stream.Config) {
+func (e *exam) checkRoomFor(c jetstream.Config) {
 	a := e.account
 	if a == nil {
 		return
@@ -97,7 +97,7 @@ func (e *exam) checkStorage(ctx context.Context, name string, replicas int) {
 	}
 }
 
-func (e *exam) checkUsage(tier broker.Tier, usage stream.Usage) {
+func (e *exam) checkUsage(tier natsclient.Tier, usage jetstream.Usage) {
 	if usage.Limit == 0 || e.gauged[tier.Name] {
 		return
 	}

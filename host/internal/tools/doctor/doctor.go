@@ -14,8 +14,8 @@ import (
 	"github.com/wasmark/wasmark/host/internal/control/fleet"
 	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/nats/broker"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
 )
 
 // Host holds the settings of the hosts that would run the pipelines.
@@ -28,16 +28,16 @@ type Host struct {
 
 type exam struct {
 	Host
-	survey    *broker.Survey
+	survey    *natsclient.Survey
 	pipelines []*spec.Pipeline
-	own       []stream.Config
+	own       []jetstream.Config
 	stored    registry.Store
 
-	account *broker.Account // nil if the user may not see it
+	account *natsclient.Account // nil if the user may not see it
 	streams map[string]*sighting
-	planned []stream.Config // the subjects that streams are yet to get
-	creates map[string]int  // streams that hosts are yet to create, by tier
-	gauged  map[string]bool // the tiers whose storage has been judged
+	planned []jetstream.Config // the subjects that streams are yet to get
+	creates map[string]int     // streams that hosts are yet to create, by tier
+	gauged  map[string]bool    // the tiers whose storage has been judged
 	needs   []need
 
 	findings []Finding
@@ -46,17 +46,17 @@ type exam struct {
 
 // sighting is the result of looking a stream up. If it has no Details and is not missing, the user may not see it.
 type sighting struct {
-	*broker.Details
+	*natsclient.Details
 	missing bool
 }
 
 // Examine judges pipelines that have passed [spec.File.CheckServe]. It fails only if the server stops answering.
-func Examine(ctx context.Context, survey *broker.Survey, h Host, pipelines []*spec.Pipeline) (*Report, error) {
+func Examine(ctx context.Context, survey *natsclient.Survey, h Host, pipelines []*spec.Pipeline) (*Report, error) {
 	e := &exam{
 		Host: h, survey: survey, pipelines: pipelines, own: fleet.OwnStreams(h.Prefix, h.Replicas),
 		streams: map[string]*sighting{}, creates: map[string]int{}, gauged: map[string]bool{}, findings: []Finding{},
 	}
-	e.stored.Table = stream.Table{Broker: survey, Stream: e.own[0].Name}
+	e.stored.Table = jetstream.Table{Broker: survey, Stream: e.own[0].Name}
 	if account, err := survey.Account(ctx); e.answered("look at the account", err) {
 		e.account = account
 	}
@@ -79,7 +79,7 @@ func Examine(ctx context.Context, survey *broker.Survey, h Host, pipelines []*sp
 
 // answered reports whether a request succeeded. A denial is left for the check of permissions to name.
 func (e *exam) answered(step string, err error) bool {
-	if err != nil && !errors.Is(err, stream.ErrDenied) && e.failure == nil {
+	if err != nil && !errors.Is(err, jetstream.ErrDenied) && e.failure == nil {
 		e.failure = fmt.Errorf("%s: %w", step, err)
 	}
 	return err == nil
@@ -94,7 +94,7 @@ func (e *exam) find(s Severity, name, fix, format string, args ...any) {
 
 // halts reports whether err is a [stream.Halt], which it makes a problem.
 func (e *exam) halts(name string, err error) bool {
-	halt, ok := errors.AsType[*stream.Halt](err)
+	halt, ok := errors.AsType[*jetstream.Halt](err)
 	if ok {
 		e.find(Problem, name, strings.Replace(halt.WayOn, " and run `wasmark resume NAME`", "", 1), "%s", halt.Cause)
 	}
@@ -112,9 +112,9 @@ func (e *exam) look(ctx context.Context, name string) *sighting {
 	var err error
 	switch seen.Details, err = e.survey.Details(ctx, name); {
 	case err == nil, e.halts("", err):
-	case errors.Is(err, stream.ErrNoStream):
+	case errors.Is(err, jetstream.ErrNoStream):
 		seen.missing = true
-	case errors.Is(err, stream.ErrDenied):
+	case errors.Is(err, jetstream.ErrDenied):
 		e.find(Warning, name, "grant the missing permissions, and run doctor again", "stream %s was not examined, since the user may not look at it", name)
 	case e.survey.NC.IsConnected() && ctx.Err() == nil:
 		e.find(Problem, name, "see that most of its servers are up: nats stream info "+quoted(name), "stream %s cannot be examined: %v", name, err)

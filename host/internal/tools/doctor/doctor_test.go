@@ -11,15 +11,15 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
+	natsjs "github.com/nats-io/nats.go/jetstream"
 
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/nats/broker"
+	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
 	"github.com/wasmark/wasmark/host/internal/settings"
 	"github.com/wasmark/wasmark/host/internal/tools/doctor"
 )
 
-type config = jetstream.StreamConfig
+type config = natsjs.StreamConfig
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -47,7 +47,7 @@ accounts {A: {jetstream: {%s}, users: [{user: admin, password: admin}, {user: ho
 	nc, err := nats.Connect(s.ClientURL())
 	must(t, err)
 	t.Cleanup(nc.Close)
-	js, err := jetstream.New(nc)
+	js, err := natsjs.New(nc)
 	must(t, err)
 	for _, c := range streams {
 		_, err := js.CreateStream(t.Context(), c)
@@ -72,7 +72,7 @@ func examine(t *testing.T, admin *nats.Conn, texts ...string) (lines []string) {
 		must(t, err)
 		pipelines = append(pipelines, &files[0].Pipeline)
 	}
-	survey, err := broker.OpenSurvey(t.Context(), settings.Connection{URL: settings.URLs(admin.ConnectedUrl()), User: "host", Password: "host"})
+	survey, err := natsclient.OpenSurvey(t.Context(), settings.Connection{URL: settings.URLs(admin.ConnectedUrl()), User: "host", Password: "host"})
 	must(t, err)
 	defer survey.Close()
 	report, err := doctor.Examine(t.Context(), survey, doctor.Host{Prefix: "W", Lease: 12 * time.Second, CheckpointInterval: 30 * time.Second}, pipelines)
@@ -115,7 +115,7 @@ func fit(c config) config {
 
 func TestStreams(t *testing.T) {
 	source, second := in(config{}), pipeline("b", "stream: IN", "stream: OUT")
-	republishing := fit(config{RePublish: &jetstream.RePublish{Source: "out.*.*", Destination: "copy.{{wildcard(2)}}.$1"}})
+	republishing := fit(config{RePublish: &natsjs.RePublish{Source: "out.*.*", Destination: "copy.{{wildcard(2)}}.$1"}})
 	copies := config{Name: "COPY", Subjects: []string{"copy.key.a"}}
 	for name, c := range map[string]struct {
 		limits    string
@@ -128,14 +128,14 @@ func TestStreams(t *testing.T) {
 			pipelines: []string{pipeline("a", "stream: IN, subjects: [in.a]", "stream: OUT")},
 			want:      []string{"problem: source stream IN does not exist => nats stream add IN --defaults --subjects in.a"},
 		},
-		"work queue":  {streams: []config{in(config{Retention: jetstream.WorkQueuePolicy})}, want: []string{"problem: …work-queue…--source IN"}},
+		"work queue":  {streams: []config{in(config{Retention: natsjs.WorkQueuePolicy})}, want: []string{"problem: …work-queue…--source IN"}},
 		"per subject": {streams: []config{in(config{MaxMsgsPerSubject: 5})}, want: []string{"problem: …last 5…--max-msgs-per-subject=-1"}},
 		"idle filter": {
 			streams: []config{source}, pipelines: []string{pipeline("a", "stream: IN, subjects: ['*.a.b', inn.a]", "stream: OUT")},
 			want: []string{"problem: the filter inn.a matches none…--subjects 'in.>,inn.a'"},
 		},
 		"filter on a mirror": {
-			streams:   []config{source, {Name: "COPY", Mirror: &jetstream.StreamSource{Name: "IN"}}},
+			streams:   []config{source, {Name: "COPY", Mirror: &natsjs.StreamSource{Name: "IN"}}},
 			pipelines: []string{pipeline("a", "stream: COPY, subjects: [in.a]", "stream: OUT")},
 		},
 		"age within a takeover": {streams: []config{in(config{MaxAge: 16 * time.Second})}, want: []string{"problem: …lease of 12s…--max-age 4m"}},
@@ -161,9 +161,9 @@ func TestStreams(t *testing.T) {
 		},
 		"deny purge":           {streams: []config{source, out(config{DenyPurge: true})}, want: []string{"problem: …denies purges…at_least_once"}},
 		"deny purge, harmless": {streams: []config{source, out(config{DenyPurge: true})}, pipelines: []string{pipeline("a", "stream: IN", "stream: OUT, guarantee: at_least_once")}},
-		"interest sink":        {streams: []config{source, fit(config{Retention: jetstream.InterestPolicy})}, want: []string{"problem: sink stream OUT has interest retention"}},
+		"interest sink":        {streams: []config{source, fit(config{Retention: natsjs.InterestPolicy})}, want: []string{"problem: sink stream OUT has interest retention"}},
 		"several faults": {
-			streams:   []config{source, fit(config{NoAck: true, MaxMsgSize: 1023, Storage: jetstream.MemoryStorage})},
+			streams:   []config{source, fit(config{NoAck: true, MaxMsgSize: 1023, Storage: natsjs.MemoryStorage})},
 			pipelines: []string{pipeline("a", "stream: IN", "stream: OUT, replicas: 3, min_replicas: 2", "late: {subject: out.late}")},
 			want:      []string{"problem: …--replicas 3", "problem: …--ack", "problem: …1023…--max-msg-size=-1", "warning: …memory", "warning: …without its payload"},
 		},
@@ -206,9 +206,9 @@ func TestStreams(t *testing.T) {
 
 func TestNoFixEditsABucket(t *testing.T) {
 	admin := start(t, "", "", in(config{}))
-	js, err := jetstream.New(admin)
+	js, err := natsjs.New(admin)
 	must(t, err)
-	_, err = js.CreateKeyValue(t.Context(), jetstream.KeyValueConfig{Bucket: "prices", TTL: 10 * time.Second})
+	_, err = js.CreateKeyValue(t.Context(), natsjs.KeyValueConfig{Bucket: "prices", TTL: 10 * time.Second})
 	must(t, err)
 
 	const copyIt = "=> leave the bucket as it is…nats stream add LOG_KV_prices --defaults --source KV_prices"
@@ -222,7 +222,7 @@ func TestNoFixEditsABucket(t *testing.T) {
 }
 
 func TestAMirrorThatCannotReadItsOriginIsNamed(t *testing.T) {
-	admin := start(t, "", "", config{Name: "COPY", Mirror: &jetstream.StreamSource{Name: "GONE"}})
+	admin := start(t, "", "", config{Name: "COPY", Mirror: &natsjs.StreamSource{Name: "GONE"}})
 	var got []string
 	for deadline := time.Now().Add(time.Minute); len(got) == 0 && time.Now().Before(deadline); {
 		got = examine(t, admin, pipeline("a", "stream: COPY", "stream: OUT"))
@@ -232,7 +232,7 @@ func TestAMirrorThatCannotReadItsOriginIsNamed(t *testing.T) {
 
 func TestStorageThatIsNearlyFullIsNamed(t *testing.T) {
 	admin := start(t, "max_file: 1MB", "", in(config{}), fit(config{}))
-	js, err := jetstream.New(admin)
+	js, err := natsjs.New(admin)
 	must(t, err)
 	for _, step := range []struct {
 		bytes int
@@ -265,7 +265,7 @@ func TestAUserWhoMayDoNothingHearsOfEverything(t *testing.T) {
 func TestProbesReachNoStreamAndNoSubscriber(t *testing.T) {
 	control := config{Name: "W_CONTROL", Subjects: []string{"_wasmark.W_CONTROL.>"}, MaxMsgsPerSubject: 1}
 	admin := start(t, "", `publish: {deny: ["$SYS.>", "_wasmark.OUT.>"]}`, in(config{}), fit(config{}), control)
-	js, err := jetstream.New(admin)
+	js, err := natsjs.New(admin)
 	must(t, err)
 	_, err = js.Publish(t.Context(), "_wasmark.W_CONTROL.kept", nil) // a purge that got through would remove it
 	must(t, err)

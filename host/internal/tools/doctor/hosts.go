@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/wasmark/wasmark/host/internal/control/fleet"
-	"github.com/wasmark/wasmark/host/internal/nats/broker"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
 )
 
 // leastMessage has room for the headers of a commit and a short marker or record.
@@ -37,7 +37,7 @@ func (e *exam) checkHosts(ctx context.Context) {
 		size := leastMessage
 		if want.Name == control {
 			for _, p := range e.pipelines {
-				size = max(size, leastMessage+len(stream.Encode(string(p.YAML()))))
+				size = max(size, leastMessage+len(jetstream.Encode(string(p.YAML()))))
 			}
 			e.checkConsumers(seen.Details, 1)
 		}
@@ -46,7 +46,7 @@ func (e *exam) checkHosts(ctx context.Context) {
 	}
 }
 
-func (e *exam) checkOwn(ctx context.Context, d *broker.Details, want stream.Config) {
+func (e *exam) checkOwn(ctx context.Context, d *natsclient.Details, want jetstream.Config) {
 	if !e.checkLasting(d, "use another --prefix, or remove the stream with all that it holds and run: "+e.addCommand(want),
 		fault{d.DenyPurge, "denies purges"}, fault{d.Retention == "work-queue", "has work-queue retention"}) {
 		return
@@ -59,9 +59,9 @@ func (e *exam) checkOwn(ctx context.Context, d *broker.Details, want stream.Conf
 		return
 	}
 	flags := []string{"--retention limits --max-msgs-per-subject 1 --max-age 0s --discard new"}
-	if missing := stream.Uncovered(d.Subjects, want.Subjects); len(missing) > 0 {
+	if missing := jetstream.Uncovered(d.Subjects, want.Subjects); len(missing) > 0 {
 		e.checkOverlap(ctx, d.Name, missing)
-		flags = append(flags, "--subjects", quoted(strings.Join(stream.Disjoint(slices.Concat(d.Subjects, missing)), ",")))
+		flags = append(flags, "--subjects", quoted(strings.Join(jetstream.Disjoint(slices.Concat(d.Subjects, missing)), ",")))
 	}
 	e.find(Problem, d.Name, editCommand(d.Name, flags...), "%v", err)
 }

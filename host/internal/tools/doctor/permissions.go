@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/wasmark/wasmark/host/internal/nats/broker"
+	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
 )
 
 // need is a permission that hosts use.
@@ -53,7 +53,7 @@ func (e *exam) checkPermissions(ctx context.Context) error {
 	e.calls(Warning, "STREAM.NAMES", "find a subject's stream, for publish, tail and doctor")
 	e.calls(Warning, "STREAM.LIST", "find mirrors and sources, for lineage")
 	e.calls(Warning, "CONSUMER.LIST.*", "find other programs' consumers, for lineage")
-	e.need(need{severity: Warning, filter: broker.UserInfoSubject, purpose: "let doctor read the permissions; its probes show in the server's log"})
+	e.need(need{severity: Warning, filter: natsclient.UserInfoSubject, purpose: "let doctor read the permissions; its probes show in the server's log"})
 	for _, n := range e.needs {
 		f, verb, ask := Finding{Severity: n.severity, Publish: n.filter, Cause: "to " + n.purpose}, "publish", permissions.Publish
 		if n.subscribe {

@@ -7,27 +7,27 @@ import (
 	"strings"
 
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/nats/broker"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
-	"github.com/wasmark/wasmark/host/internal/run/commit"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
+	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
 )
 
 // sink is what all the pipelines that write to one stream ask of it, so that one command serves them all.
 type sink struct {
-	commit.Need
+	sinkwriter.Need
 	writers []*spec.Pipeline
 }
 
 func (e *exam) sinks() (sinks []*sink) {
 	for _, p := range e.pipelines {
-		n := commit.NeedOf(p)
+		n := sinkwriter.NeedOf(p)
 		i := slices.IndexFunc(sinks, func(s *sink) bool { return s.Stream == n.Stream })
 		if i < 0 {
 			sinks = append(sinks, &sink{n, []*spec.Pipeline{p}})
 			continue
 		}
 		s := sinks[i]
-		s.writers, s.Subjects = append(s.writers, p), append(s.Subjects, stream.Uncovered(s.Subjects, n.Subjects)...)
+		s.writers, s.Subjects = append(s.writers, p), append(s.Subjects, jetstream.Uncovered(s.Subjects, n.Subjects)...)
 		s.Replicas, s.MinReplicas = max(s.Replicas, n.Replicas), max(s.MinReplicas, n.MinReplicas)
 		if n.Guarantee == spec.ExactlyOnce || s.Guarantee == spec.AtMostOnce {
 			s.Guarantee = n.Guarantee
@@ -38,7 +38,7 @@ func (e *exam) sinks() (sinks []*sink) {
 
 func (e *exam) checkSink(ctx context.Context, s *sink) {
 	name := s.Stream
-	if name == e.Prefix || slices.ContainsFunc(e.own, func(c stream.Config) bool { return c.Name == name }) {
+	if name == e.Prefix || slices.ContainsFunc(e.own, func(c jetstream.Config) bool { return c.Name == name }) {
 		e.find(Problem, name, "choose another sink.stream, such as RESULTS", "the hosts use the name %s themselves", name)
 		return
 	}
@@ -55,12 +55,14 @@ func (e *exam) checkSink(ctx context.Context, s *sink) {
 	}
 	// The first pipeline to start creates the stream for itself alone.
 	grows := Warning
-	if slices.ContainsFunc(s.writers, func(p *spec.Pipeline) bool { return len(stream.Uncovered(commit.NeedOf(p).Subjects, s.Subjects)) > 0 }) {
+	if slices.ContainsFunc(s.writers, func(p *spec.Pipeline) bool {
+		return len(jetstream.Uncovered(sinkwriter.NeedOf(p).Subjects, s.Subjects)) > 0
+	}) {
 		grows = Problem
 	}
 	e.calls(grows, "STREAM.UPDATE."+name, "add later pipelines' subjects to "+name+", if a host creates it")
 	if a := e.account; a != nil {
-		e.halts(name, s.Refusal(&stream.Info{CanAtomic: a.CanAtomic && e.streamsCanAtomic(ctx, s), Retention: "limits"}))
+		e.halts(name, s.Refusal(&jetstream.Info{CanAtomic: a.CanAtomic && e.streamsCanAtomic(ctx, s), Retention: "limits"}))
 		replicas := e.replicas(s.Replicas)
 		if a.Standalone {
 			replicas = 1
@@ -91,12 +93,12 @@ func (e *exam) sinkPermissions(s *sink) {
 	name := s.Stream
 	if s.Guarantee == spec.ExactlyOnce {
 		e.reads(Problem, name, "read the markers in "+name)
-		e.publishes(stream.Private(name, ">"), "write markers and watermarks to "+name)
+		e.publishes(jetstream.Private(name, ">"), "write markers and watermarks to "+name)
 	} else {
 		e.reads(Warning, name, "read "+name+", for redrive and tail, and to notice results that it has lost")
 	}
 	for _, p := range s.writers {
-		for _, output := range [][2]string{{commit.ResultFilter(p), "results"}, {p.Late.Subject, "late records"}, {p.Rejected.Subject, "rejected records"}} {
+		for _, output := range [][2]string{{sinkwriter.ResultFilter(p), "results"}, {p.Late.Subject, "late records"}, {p.Rejected.Subject, "rejected records"}} {
 			if output[0] != "" {
 				e.publishes(output[0], fmt.Sprintf("send the %s of %s", output[1], p.Name))
 			}
@@ -105,7 +107,7 @@ func (e *exam) sinkPermissions(s *sink) {
 	e.consumes(Warning, name, "read "+name+", for tail, and for large messages through a leaf node")
 }
 
-func (e *exam) checkExistingSink(ctx context.Context, s *sink, d *broker.Details) {
+func (e *exam) checkExistingSink(ctx context.Context, s *sink, d *natsclient.Details) {
 	exact := s.Guarantee == spec.ExactlyOnce
 	fix := "write to another stream"
 	if !d.Sealed && !d.Mirror && !d.Counter {
@@ -121,8 +123,8 @@ func (e *exam) checkExistingSink(ctx context.Context, s *sink, d *broker.Details
 			"sink stream %s holds a bucket, and the change that these pipelines need would break it", d.Name)
 	} else if edit != "" {
 		var lacks, flags []string
-		if missing := stream.Uncovered(d.Subjects, s.Subjects); len(missing) > 0 {
-			e.checkOverlap(ctx, d.Name, stream.Uncovered(d.Subjects, config.Subjects))
+		if missing := jetstream.Uncovered(d.Subjects, s.Subjects); len(missing) > 0 {
+			e.checkOverlap(ctx, d.Name, jetstream.Uncovered(d.Subjects, config.Subjects))
 			lacks, flags = append(lacks, "the subjects "+strings.Join(missing, ", ")), append(flags, "--subjects", quoted(strings.Join(config.Subjects, ",")))
 		}
 		if config.Atomic != d.Atomic {
@@ -152,9 +154,9 @@ func (e *exam) checkExistingSink(ctx context.Context, s *sink, d *broker.Details
 
 // checkRepublish looks for a stream that would refuse what the sink sends on.
 // The copies keep the headers of an atomic batch, but the batch's marker does not go with them.
-func (e *exam) checkRepublish(ctx context.Context, s *sink, d *broker.Details) {
+func (e *exam) checkRepublish(ctx context.Context, s *sink, d *natsclient.Details) {
 	if d.RepublishFrom == "" || !slices.ContainsFunc(s.writers, func(p *spec.Pipeline) bool {
-		outputs := slices.DeleteFunc(commit.NeedOf(p).Subjects, stream.IsPrivate)
+		outputs := slices.DeleteFunc(sinkwriter.NeedOf(p).Subjects, jetstream.IsPrivate)
 		return p.Sink.Guarantee == spec.ExactlyOnce && overlapsAny(d.RepublishFrom, outputs)
 	}) {
 		return
@@ -170,12 +172,12 @@ func (e *exam) checkRepublish(ctx context.Context, s *sink, d *broker.Details) {
 	}
 }
 
-func (e *exam) fewerReplicas(d *broker.Details, wanted int, setting string) {
+func (e *exam) fewerReplicas(d *natsclient.Details, wanted int, setting string) {
 	e.find(Warning, d.Name, editCommand(d.Name, fmt.Sprint("--replicas ", wanted)),
 		"%s is %d, which counts only when a host creates the stream, and %s has %d", setting, wanted, d.Name, d.Replicas)
 }
 
-func (e *exam) checkSideOutputs(ctx context.Context, s *sink, d *broker.Details) {
+func (e *exam) checkSideOutputs(ctx context.Context, s *sink, d *natsclient.Details) {
 	for _, p := range s.writers {
 		for _, source := range p.Sources {
 			if source.Stream == "" || p.Late.Subject+p.Rejected.Subject == "" {

@@ -11,9 +11,9 @@ import (
 	"github.com/wasmark/wasmark/host/internal/control/fleet"
 	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/nats/broker"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
-	"github.com/wasmark/wasmark/host/internal/run/intake"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
+	"github.com/wasmark/wasmark/host/internal/run/sourcereader"
 )
 
 // source is a stream, and how the pipelines read it.
@@ -85,18 +85,18 @@ func (e *exam) checkSource(ctx context.Context, s *source) {
 	e.reads(Problem, s.name, "find positions in "+s.name)
 	e.consumes(Problem, s.name, "read "+s.name)
 	seen := e.look(ctx, s.name)
-	if seen.missing && !slices.ContainsFunc(e.planned, func(c stream.Config) bool { return c.Name == s.name }) {
-		subjects := stream.Disjoint(s.filters)
+	if seen.missing && !slices.ContainsFunc(e.planned, func(c jetstream.Config) bool { return c.Name == s.name }) {
+		subjects := jetstream.Disjoint(s.filters)
 		if len(subjects) == 0 {
 			subjects = []string{"SUBJECTS"}
 		}
-		fix := e.addCommand(stream.Config{Name: s.name, Subjects: subjects})
+		fix := e.addCommand(jetstream.Config{Name: s.name, Subjects: subjects})
 		if len(s.sharded) > 0 {
 			fix = "create it with " + splitting(s.sharded[0])
 		}
 		e.find(Problem, s.name, fix, "source stream %s does not exist", s.name)
 	}
-	if d := seen.Details; d != nil && !e.halts(s.name, intake.CheckRetention(&d.Info)) {
+	if d := seen.Details; d != nil && !e.halts(s.name, sourcereader.CheckRetention(&d.Info)) {
 		e.checkFilters(s, d)
 		e.checkSplit(ctx, s)
 		e.checkReach(d)
@@ -105,7 +105,7 @@ func (e *exam) checkSource(ctx context.Context, s *source) {
 	}
 }
 
-func (e *exam) checkFilters(s *source, d *broker.Details) {
+func (e *exam) checkFilters(s *source, d *natsclient.Details) {
 	if d.Mirror || d.Sourced || d.Transforms { // its messages may have any subject
 		return
 	}
@@ -141,7 +141,7 @@ func (e *exam) checkSplit(ctx context.Context, s *source) {
 }
 
 // keepLonger returns edit, unless the stream holds a bucket. Its history and its time to live are those limits.
-func keepLonger(d *broker.Details, edit string) string {
+func keepLonger(d *natsclient.Details, edit string) string {
 	if !d.Bucket {
 		return edit
 	}
@@ -156,7 +156,7 @@ const (
 )
 
 // checkMirror says why a pipeline that reads a mirror would wait.
-func (e *exam) checkMirror(d *broker.Details) {
+func (e *exam) checkMirror(d *natsclient.Details) {
 	m := d.Info.Mirror
 	if m == nil {
 		return
@@ -179,7 +179,7 @@ func (e *exam) checkMirror(d *broker.Details) {
 }
 
 // checkReach judges whether a stream keeps its messages until a recovery has read them again.
-func (e *exam) checkReach(d *broker.Details) {
+func (e *exam) checkReach(d *natsclient.Details) {
 	if d.PerSubject > 0 {
 		e.find(Problem, d.Name, keepLonger(d, editCommand(d.Name, "--max-msgs-per-subject=-1")),
 			"source stream %s keeps only the last %d of each subject, so it can remove messages that are still needed", d.Name, d.PerSubject)
@@ -188,8 +188,8 @@ func (e *exam) checkReach(d *broker.Details) {
 		return
 	}
 	// A recovery may start from the older of two checkpoints.
-	between := min(e.CheckpointInterval, d.MaxAge/intake.ReachShare)
-	outage, ample := d.MaxAge-2*between, max(e.CheckpointInterval*intake.ReachShare, 2*(e.Lease+e.CheckpointInterval))
+	between := min(e.CheckpointInterval, d.MaxAge/sourcereader.ReachShare)
+	outage, ample := d.MaxAge-2*between, max(e.CheckpointInterval*sourcereader.ReachShare, 2*(e.Lease+e.CheckpointInterval))
 	fix := keepLonger(d, editCommand(d.Name, "--max-age", spec.FormatDuration(ample))+" (or longer)")
 	keeps := fmt.Sprintf("source stream %s keeps messages for only %s", d.Name, spec.FormatDuration(d.MaxAge))
 	switch {

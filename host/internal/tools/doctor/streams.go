@@ -6,12 +6,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/wasmark/wasmark/host/internal/nats/broker"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
 )
 
 // addCommand returns the `nats` command that creates a stream as a host would.
-func (e *exam) addCommand(c stream.Config) string {
+func (e *exam) addCommand(c jetstream.Config) string {
 	command := fmt.Sprintf("nats stream add %s --defaults --subjects %s", quoted(c.Name), quoted(strings.Join(c.Subjects, ",")))
 	c.Replicas = e.replicas(c.Replicas)
 	if c.Replicas > 1 {
@@ -34,7 +34,7 @@ func editCommand(name string, flags ...string) string {
 }
 
 // checkCreation judges a host's chances of creating a stream that was not seen.
-func (e *exam) checkCreation(ctx context.Context, c stream.Config, seen *sighting) {
+func (e *exam) checkCreation(ctx context.Context, c jetstream.Config, seen *sighting) {
 	request := "STREAM.CREATE." + c.Name
 	if !seen.missing {
 		e.calls(Warning, request, "create "+c.Name+", if it does not exist")
@@ -69,11 +69,11 @@ func (e *exam) checkOverlap(ctx context.Context, name string, subjects []string)
 			}
 		}
 	}
-	e.planned = append(e.planned, stream.Config{Name: name, Subjects: subjects})
+	e.planned = append(e.planned, jetstream.Config{Name: name, Subjects: subjects})
 }
 
 func overlapsAny(filter string, others []string) bool {
-	return slices.ContainsFunc(others, func(other string) bool { return len(stream.Disjoint([]string{filter, other})) == 1 })
+	return slices.ContainsFunc(others, func(other string) bool { return len(jetstream.Disjoint([]string{filter, other})) == 1 })
 }
 
 // fault is a setting that makes a stream unfit, if it is present.
@@ -83,7 +83,7 @@ type fault struct {
 }
 
 // checkLasting reports the faults that no edit can mend, and returns whether there are none.
-func (e *exam) checkLasting(d *broker.Details, fix string, more ...fault) (mendable bool) {
+func (e *exam) checkLasting(d *natsclient.Details, fix string, more ...fault) (mendable bool) {
 	var texts []string
 	for _, f := range append([]fault{{d.Sealed, "is sealed"}, {d.Mirror, "is a mirror"}, {d.Counter, "holds counters"}}, more...) {
 		if f.present {
@@ -97,7 +97,7 @@ func (e *exam) checkLasting(d *broker.Details, fix string, more ...fault) (menda
 }
 
 // checkWrites judges what matters for any stream that a host writes to.
-func (e *exam) checkWrites(d *broker.Details, acknowledged bool, leastSize int) {
+func (e *exam) checkWrites(d *natsclient.Details, acknowledged bool, leastSize int) {
 	if d.NoAck && acknowledged {
 		e.find(Problem, d.Name, editCommand(d.Name, "--ack"), "stream %s does not acknowledge writes", d.Name)
 	}
@@ -112,7 +112,7 @@ func (e *exam) checkWrites(d *broker.Details, acknowledged bool, leastSize int) 
 	}
 }
 
-func (e *exam) sizeFix(d *broker.Details) string {
+func (e *exam) sizeFix(d *natsclient.Details) string {
 	if int64(d.MaxSize) == e.survey.NC.MaxPayload() {
 		return "raise max_payload in the servers' configuration"
 	}
@@ -120,7 +120,7 @@ func (e *exam) sizeFix(d *broker.Details) string {
 }
 
 // checkConsumers judges a stream's room for more consumers than it has.
-func (e *exam) checkConsumers(d *broker.Details, more int) {
+func (e *exam) checkConsumers(d *natsclient.Details, more int) {
 	ofAccount := e.consumerLimit(d.Replicas)
 	total := d.Consumers + more
 	const cause = "stream %s would have up to %d consumers, and %s allows %d"

@@ -11,7 +11,7 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
-	"github.com/wasmark/wasmark/host/internal/wasm/meter/wasmtest"
+	"github.com/wasmark/wasmark/host/internal/wasm/rewrite/wasmtest"
 	"github.com/wasmark/wasmark/host/internal/wasm/sandbox"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/core/watermark"
-	"github.com/wasmark/wasmark/host/internal/tools/offline"
+	"github.com/wasmark/wasmark/host/internal/tools/replay"
 	"github.com/wasmark/wasmark/host/internal/wasm/sandbox"
 )
 
@@ -86,7 +86,7 @@ type run struct {
 	batch          engine.Batch
 
 	text     strings.Builder
-	lines    *offline.Lines
+	lines    *replay.Lines
 	outputs  []output
 	bytes    int
 	checks   []checked
@@ -155,7 +155,7 @@ func (r *run) emit(o *engine.Output) error {
 // play stops at the first step that fails, since the later ones would fail for the same reason.
 func (r *run) play() []Failure {
 	defer r.closePlugin()
-	r.lines = offline.NewLines(&r.text)
+	r.lines = replay.NewLines(&r.text)
 	var err error
 	if r.engine, err = engine.New(&r.suite.Pipeline.Pipeline, r, r.options()); err != nil {
 		return []Failure{{Line: r.script.actions[0].line, Summary: err.Error()}}
@@ -186,7 +186,7 @@ func (r *run) play() []Failure {
 func (r *run) do(a *action) error {
 	switch a.kind {
 	case sendRecord:
-		offline.AddTo(&r.batch, &a.record)
+		replay.AddTo(&r.batch, &a.record)
 	case sendWatermark:
 		r.batch.AddProgress(engine.WatermarkMessage{Input: a.record.Input, Arrival: a.record.Arrival, Watermark: a.time})
 	}

@@ -14,8 +14,8 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/core/watermark"
-	"github.com/wasmark/wasmark/host/internal/tools/offline"
 	"github.com/wasmark/wasmark/host/internal/tools/records"
+	"github.com/wasmark/wasmark/host/internal/tools/replay"
 	"github.com/wasmark/wasmark/sdk/field"
 )
 
@@ -271,7 +271,7 @@ func (c *script) add(step spec.Value, r records.Record) bool {
 func (c *script) sendFile(v spec.Value, fields map[string]spec.Value) {
 	before := v.Faults()
 	from, _, ok := c.source(v, fields)
-	file := offline.File{Name: c.resolve(text(v))}
+	file := replay.File{Name: c.resolve(text(v))}
 	if name, ok := fields["arrival_field"]; ok {
 		file.Arrival = text(name)
 	}
@@ -291,14 +291,14 @@ func (c *script) sendFile(v spec.Value, fields map[string]spec.Value) {
 	}
 }
 
-func (c *script) readFile(v spec.Value, source int, file offline.File) error {
+func (c *script) readFile(v spec.Value, source int, file replay.File) error {
 	f, err := os.Open(file.Name)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
 	file.Input = f
-	reader, err := offline.NewReader(&c.Pipeline.Pipeline, source, file, func(note string) {
+	reader, err := replay.NewReader(&c.Pipeline.Pipeline, source, file, func(note string) {
 		c.notes = append(c.notes, fmt.Sprintf("%s: %s", file.Name, note))
 	})
 	for first := true; err == nil; first = false {

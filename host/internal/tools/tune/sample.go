@@ -16,8 +16,8 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/tools/offline"
 	"github.com/wasmark/wasmark/host/internal/tools/records"
+	"github.com/wasmark/wasmark/host/internal/tools/replay"
 )
 
 // Input is the records to study.
@@ -39,14 +39,14 @@ func streams(p *spec.File) ([]spec.Source, error) {
 }
 
 // FromFile reads a file as the pipeline's first stream.
-func FromFile(p *spec.File, f offline.File, note func(string)) (*Input, error) {
+func FromFile(p *spec.File, f replay.File, note func(string)) (*Input, error) {
 	sources, err := streams(p)
 	if err != nil {
 		return nil, err
 	}
 	alone := p.Pipeline
 	alone.Sources = sources[:min(len(sources), 1)]
-	reader, err := offline.NewReader(&alone, 0, f, note)
+	reader, err := replay.NewReader(&alone, 0, f, note)
 	if err != nil {
 		return nil, fmt.Errorf("read %s: %w", f.Name, err)
 	}
@@ -69,7 +69,7 @@ func (s *sample) add(r *records.Record) {
 	if n := len(s.batches); n == 0 || s.batches[n-1].Len() == batchRecords || s.batches[n-1].Bytes() >= batchBytes {
 		s.batches = append(s.batches, &engine.Batch{})
 	}
-	offline.AddTo(s.batches[len(s.batches)-1], r)
+	replay.AddTo(s.batches[len(s.batches)-1], r)
 }
 
 func (s *sample) extract(ctx context.Context, plugin engine.Plugin) error {

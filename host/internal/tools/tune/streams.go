@@ -13,13 +13,13 @@ import (
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/tools/records"
 )
 
 // stored is a message of the source with that index.
 type stored struct {
-	stream.Message
+	jetstream.Message
 	source int
 }
 
@@ -33,7 +33,7 @@ func CheckStreams(p *spec.File) error {
 }
 
 // FromStreams reads the newest n messages of the pipeline's streams, in the order in which a host would merge them.
-func FromStreams(ctx context.Context, b stream.Broker, p *spec.File, n int) (*Input, error) {
+func FromStreams(ctx context.Context, b jetstream.Broker, p *spec.File, n int) (*Input, error) {
 	if err := CheckStreams(p); err != nil {
 		return nil, err
 	}
@@ -85,7 +85,7 @@ func trim(messages []stored, n int) (kept []stored, full bool) {
 }
 
 // newest reads back from the stream's end in ever longer stretches, since a filter may pass few of its messages.
-func newest(ctx context.Context, b stream.Broker, s *spec.Source, index, n int) (found []stored, err error) {
+func newest(ctx context.Context, b jetstream.Broker, s *spec.Source, index, n int) (found []stored, err error) {
 	info, err := b.Info(ctx, s.Stream)
 	if err != nil {
 		return nil, err
@@ -100,7 +100,7 @@ func newest(ctx context.Context, b stream.Broker, s *spec.Source, index, n int) 
 	var to uint64
 	for _, filter := range filters {
 		m, err := b.Last(ctx, s.Stream, filter)
-		if err != nil && !errors.Is(err, stream.ErrNoMessage) {
+		if err != nil && !errors.Is(err, jetstream.ErrNoMessage) {
 			return nil, err
 		}
 		to = max(to, m.Seq)
@@ -122,8 +122,8 @@ func newest(ctx context.Context, b stream.Broker, s *spec.Source, index, n int) 
 const readPatience = 30 * time.Second
 
 // between returns the last n messages of a source from one sequence to another. The source must have one at or after to.
-func between(ctx context.Context, b stream.Broker, s *spec.Source, index int, from, to uint64, n int) (found []stored, err error) {
-	feed, err := b.Consume(ctx, s.Stream, stream.Disjoint(s.Subjects), from)
+func between(ctx context.Context, b jetstream.Broker, s *spec.Source, index int, from, to uint64, n int) (found []stored, err error) {
+	feed, err := b.Consume(ctx, s.Stream, jetstream.Disjoint(s.Subjects), from)
 	if err != nil {
 		return nil, err
 	}
@@ -135,7 +135,7 @@ func between(ctx context.Context, b stream.Broker, s *spec.Source, index int, fr
 			return nil, err
 		}
 		for _, m := range messages {
-			matches := func(filter string) bool { return stream.Covers(filter, m.Subject) }
+			matches := func(filter string) bool { return jetstream.Covers(filter, m.Subject) }
 			if seq = m.Seq; seq <= to && (len(s.Subjects) == 0 || slices.ContainsFunc(s.Subjects, matches)) {
 				found = append(found, stored{m, index})
 				added += found[len(found)-1].size()

@@ -13,9 +13,9 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/tools/offline"
 	"github.com/wasmark/wasmark/host/internal/tools/records"
-	"github.com/wasmark/wasmark/host/internal/wasm/meter/wasmtest"
+	"github.com/wasmark/wasmark/host/internal/tools/replay"
+	"github.com/wasmark/wasmark/host/internal/wasm/rewrite/wasmtest"
 	"github.com/wasmark/wasmark/host/internal/wasm/sandbox"
 )
 
@@ -49,7 +49,7 @@ func opener(t *testing.T) func(*spec.File) (engine.Plugin, error) {
 
 func studyOf(t *testing.T, p *spec.File, data, arrival string, o Options) *Report {
 	t.Helper()
-	in, err := FromFile(p, offline.File{Input: strings.NewReader(data), Name: "<b>data</b>", Arrival: arrival}, nil)
+	in, err := FromFile(p, replay.File{Input: strings.NewReader(data), Name: "<b>data</b>", Arrival: arrival}, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -63,10 +63,10 @@ func studyOf(t *testing.T, p *spec.File, data, arrival string, o Options) *Repor
 
 func replayed(t *testing.T, p spec.File, data, arrival string) engine.Counts {
 	t.Helper()
-	replay := offline.Replay{
+	replay := replay.Replay{
 		Pipeline: &p, Open: func(bool) (engine.Plugin, error) { return opener(t)(&p) },
-		File:    offline.File{Input: strings.NewReader(data), Arrival: arrival},
-		Results: offline.NewLines(io.Discard), Warn: func(string) {},
+		File:    replay.File{Input: strings.NewReader(data), Arrival: arrival},
+		Results: replay.NewLines(io.Discard), Warn: func(string) {},
 	}
 	summary, err := replay.Run(t.Context())
 	if err != nil {

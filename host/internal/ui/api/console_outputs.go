@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/control/registry"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/run/output"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
-	"github.com/wasmark/wasmark/host/internal/run/wire"
 )
 
 const (
@@ -73,9 +73,9 @@ func (r *router) outputs(w http.ResponseWriter, req *http.Request) {
 	writeJSON(w, page)
 }
 
-func (r *router) outputPage(ctx context.Context, name, output, after string) (*outputPage, error) {
-	if !slices.Contains([]string{"results", "late", "rejected"}, output) {
-		return nil, newProblem(http.StatusNotFound, fmt.Sprintf("%q is not results, late or rejected", output))
+func (r *router) outputPage(ctx context.Context, name, kind, after string) (*outputPage, error) {
+	if !slices.Contains([]string{"results", "late", "rejected"}, kind) {
+		return nil, newProblem(http.StatusNotFound, fmt.Sprintf("%q is not results, late or rejected", kind))
 	}
 	position, err := parsePosition(after)
 	if err != nil {
@@ -89,20 +89,20 @@ func (r *router) outputPage(ctx context.Context, name, output, after string) (*o
 		return nil, r.suggest(name, err)
 	}
 	p := d.Described()
-	page := &outputPage{Rows: []outputRow{}, Position: formatPosition(stream.Stamp{})}
-	search := newestSearch{conn: r.Conn, stream: p.Sink.Stream, filter: outputFilter(p, output)}
+	page := &outputPage{Rows: []outputRow{}, Position: formatPosition(jetstream.Stamp{})}
+	search := newestSearch{conn: r.Conn, stream: p.Sink.Stream, filter: outputFilter(p, kind)}
 	if search.filter == "" {
-		page.Unreadable = fmt.Sprintf("the pipeline has no `%s.subject` to keep them under", output)
+		page.Unreadable = fmt.Sprintf("the pipeline has no `%s.subject` to keep them under", kind)
 		return page, nil
 	}
 	// Other pipelines may share the subject, and the counts beside the list start again at a reset.
-	search.wants = func(m *stream.Message) bool {
-		return m.Header.Get(wire.Pipeline) == d.Name && wire.GenerationOf(m) == d.Generation
+	search.wants = func(m *jetstream.Message) bool {
+		return m.Header.Get(output.Pipeline) == d.Name && output.GenerationOf(m) == d.Generation
 	}
 
 	info, err := r.Conn.Info(ctx, search.stream)
 	switch {
-	case errors.Is(err, stream.ErrNoStream):
+	case errors.Is(err, jetstream.ErrNoStream):
 		page.Restarted = true
 		return page, nil
 	case err != nil:
@@ -112,7 +112,7 @@ func (r *router) outputPage(ctx context.Context, name, output, after string) (*o
 		return page, nil
 	}
 	found, err := search.after(ctx, position, &info)
-	if errors.Is(err, stream.ErrDenied) {
+	if errors.Is(err, jetstream.ErrDenied) {
 		// A pipeline runs without the right to consume its sink, so the rest of its page is still live.
 		page.Unreadable = fmt.Sprintf("the host may not read stream %s: %v", search.stream, err)
 		return page, nil
@@ -125,7 +125,7 @@ func (r *router) outputPage(ctx context.Context, name, output, after string) (*o
 		page.Gap = outputGap{Skipped: found.skipped, Estimated: found.estimated, Removed: found.removed}
 	}
 	for _, m := range slices.Backward(found.messages) {
-		if output == "results" {
+		if kind == "results" {
 			page.Rows = append(page.Rows, resultRow(&m))
 		} else {
 			page.Rows = append(page.Rows, sampleRow(&m))
@@ -134,9 +134,9 @@ func (r *router) outputPage(ctx context.Context, name, output, after string) (*o
 	return page, nil
 }
 
-func formatPosition(s stream.Stamp) string { return fmt.Sprintf("%d@%d", s.Seq, s.Time) }
+func formatPosition(s jetstream.Stamp) string { return fmt.Sprintf("%d@%d", s.Seq, s.Time) }
 
-func parsePosition(text string) (s stream.Stamp, err error) {
+func parsePosition(text string) (s jetstream.Stamp, err error) {
 	if text == "" {
 		return s, nil
 	}
@@ -146,7 +146,7 @@ func parsePosition(text string) (s stream.Stamp, err error) {
 	return s, nil
 }
 
-func resultRow(m *stream.Message) outputRow {
+func resultRow(m *jetstream.Message) outputRow {
 	var result struct {
 		Key        string
 		Start, End time.Time
@@ -165,13 +165,13 @@ func resultRow(m *stream.Message) outputRow {
 }
 
 // sampleRow reads a late record, a rejected record or a rejected window.
-func sampleRow(m *stream.Message) outputRow {
-	text := func(header string) string { return shorten(wire.Unescape(m.Header.Get(header))) }
-	s := runner.Sample{Reason: text(wire.Reason), Source: text(wire.Source), Subject: text(wire.Subject), Key: text(wire.Key), Payload: shorten(string(m.Data))}
+func sampleRow(m *jetstream.Message) outputRow {
+	text := func(header string) string { return shorten(output.Unescape(m.Header.Get(header))) }
+	s := runner.Sample{Reason: text(output.Reason), Source: text(output.Source), Subject: text(output.Subject), Key: text(output.Key), Payload: shorten(string(m.Data))}
 	// A header that is absent leaves its field empty: a record has no bounds, and a window no position.
-	s.Position, _ = strconv.ParseUint(m.Header.Get(wire.Position), 10, 64)
-	s.Start, _ = time.Parse(time.RFC3339Nano, m.Header.Get(wire.Start))
-	s.End, _ = time.Parse(time.RFC3339Nano, m.Header.Get(wire.End))
+	s.Position, _ = strconv.ParseUint(m.Header.Get(output.Position), 10, 64)
+	s.Start, _ = time.Parse(time.RFC3339Nano, m.Header.Get(output.Start))
+	s.End, _ = time.Parse(time.RFC3339Nano, m.Header.Get(output.End))
 	return outputRow{Sample: s, Sequence: m.Seq}
 }
 

@@ -10,11 +10,11 @@ import (
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
-	"github.com/nats-io/nats.go/jetstream"
+	natsjs "github.com/nats-io/nats.go/jetstream"
 
-	"github.com/wasmark/wasmark/host/internal/nats/broker"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
-	"github.com/wasmark/wasmark/host/internal/run/wire"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
+	"github.com/wasmark/wasmark/host/internal/run/output"
 	"github.com/wasmark/wasmark/host/internal/settings"
 )
 
@@ -28,17 +28,17 @@ func TestOutputPagesAccountForEveryResult(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	createSink := func() { check(conn.Create(t.Context(), stream.Config{Name: "OUT", Subjects: []string{"out.>"}})) }
+	createSink := func() { check(conn.Create(t.Context(), jetstream.Config{Name: "OUT", Subjects: []string{"out.>"}})) }
 	numbered := 0
 	// send stores n results. Those of p0's present generation are numbered from 1 on.
 	send := func(n int, subject, pipeline, generation string) {
-		messages := make([]stream.Message, n)
+		messages := make([]jetstream.Message, n)
 		for i := range messages {
 			if pipeline == "p0" && generation == "1" {
 				numbered++
 			}
-			header := stream.Header{{Name: wire.Pipeline, Value: pipeline}, {Name: wire.Generation, Value: generation}}
-			messages[i] = stream.Message{Subject: subject, Header: header, Data: fmt.Appendf(nil, `{"value":%d}`, numbered)}
+			header := jetstream.Header{{Name: output.Pipeline, Value: pipeline}, {Name: output.Generation, Value: generation}}
+			messages[i] = jetstream.Message{Subject: subject, Header: header, Data: fmt.Appendf(nil, `{"value":%d}`, numbered)}
 		}
 		for batch := range slices.Chunk(messages, 500) {
 			must(conn.Publish(t.Context(), "OUT", batch...))
@@ -84,7 +84,7 @@ func TestOutputPagesAccountForEveryResult(t *testing.T) {
 	expect("the sink has removed unread results", 1, outputGap{Removed: true}, false)
 
 	for _, n := range []int{2, 4} {
-		check(must(jetstream.New(conn.NC)).DeleteStream(t.Context(), "OUT"))
+		check(must(natsjs.New(conn.NC)).DeleteStream(t.Context(), "OUT"))
 		createSink()
 		own(n)
 		expect(fmt.Sprintf("a new sink with %d results", n), n, outputGap{}, true)
@@ -112,14 +112,14 @@ func TestOutputsThatTheHostMayNotReadAreNoOutage(t *testing.T) {
 		t.Fatal("the server did not start")
 	}
 	connection := settings.Connection{URL: settings.URLs(nats.ClientURL()), User: "host", Password: "host"}
-	conn := must(broker.Open(t.Context(), settings.Settings{NATS: connection}, quiet))
+	conn := must(natsclient.Open(t.Context(), settings.Settings{NATS: connection}, quiet))
 	t.Cleanup(conn.Close)
 	host, client := startHost(t, conn)
 	storePaused(t, host, client, 1)
-	if err := conn.Create(t.Context(), stream.Config{Name: "OUT", Subjects: []string{"out.>"}}); err != nil {
+	if err := conn.Create(t.Context(), jetstream.Config{Name: "OUT", Subjects: []string{"out.>"}}); err != nil {
 		t.Fatal(err)
 	}
-	must(conn.Publish(t.Context(), "OUT", stream.Message{Subject: "out.p0"}))
+	must(conn.Publish(t.Context(), "OUT", jetstream.Message{Subject: "out.p0"}))
 
 	page, err := call[outputPage](t.Context(), client, http.MethodGet, "/v1/console/pipelines/p0/results", nil)
 	if err != nil || !strings.Contains(page.Unreadable, "$JS.API.CONSUMER.CREATE.OUT") {
@@ -128,7 +128,7 @@ func TestOutputsThatTheHostMayNotReadAreNoOutage(t *testing.T) {
 }
 
 func TestResultRowsKeepLargeIntegersAndBoundTheirSize(t *testing.T) {
-	row := resultRow(&stream.Message{Data: fmt.Appendf(nil, `{"key":"x%s","value":{"n":9007199254740993}}`, strings.Repeat("é", shownBytes))})
+	row := resultRow(&jetstream.Message{Data: fmt.Appendf(nil, `{"key":"x%s","value":{"n":9007199254740993}}`, strings.Repeat("é", shownBytes))})
 	if want := "x" + strings.Repeat("é", shownBytes/2-1) + "…"; row.Key != want || row.Value != `{"n":9007199254740993}` {
 		t.Errorf("got key %q and value %s", row.Key, row.Value)
 	}

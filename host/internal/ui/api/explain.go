@@ -8,7 +8,7 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/control/fleet"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
 )
 
@@ -140,7 +140,7 @@ func (a *account) waiting() {
 		return
 	}
 	missing := func(name string) bool {
-		return strings.Contains(a.Status.Cause, "read "+name+": "+stream.ErrNoStream.Error())
+		return strings.Contains(a.Status.Cause, "read "+name+": "+jetstream.ErrNoStream.Error())
 	}
 	for _, source := range a.Pipeline.Sources {
 		if upstream, ok := a.Definition.Upstreams[source.Pipeline]; ok && missing(upstream.Stream) {

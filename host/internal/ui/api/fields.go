@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/tools/offline"
 	"github.com/wasmark/wasmark/host/internal/tools/records"
+	"github.com/wasmark/wasmark/host/internal/tools/replay"
 )
 
 func init() {
@@ -48,7 +48,7 @@ func (r *router) fields(ctx context.Context, in *fieldsInput) (*Fields, error) {
 			readers = append(readers, p)
 		}
 	}
-	f := offline.FieldsOfAll(readers)
+	f := replay.FieldsOfAll(readers)
 	return &Fields{f.Possible, f.Verbatim}, nil
 }
 

@@ -15,9 +15,9 @@ import (
 	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/lineage/catalog"
-	"github.com/wasmark/wasmark/host/internal/nats/broker"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/lineage/service"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
 	"github.com/wasmark/wasmark/host/internal/settings"
 	"github.com/wasmark/wasmark/host/internal/tools/records"
@@ -33,18 +33,18 @@ func must[T any](value T, err error) T {
 }
 
 // startBroker returns a connection to an embedded broker.
-func startBroker(t testing.TB) *broker.Conn {
-	conn := must(broker.Open(t.Context(), settings.Settings{DataDir: t.TempDir(), NATSListen: "127.0.0.1:0", Sync: time.Minute}, quiet))
+func startBroker(t testing.TB) *natsclient.Conn {
+	conn := must(natsclient.Open(t.Context(), settings.Settings{DataDir: t.TempDir(), NATSListen: "127.0.0.1:0", Sync: time.Minute}, quiet))
 	t.Cleanup(conn.Close)
 	return conn
 }
 
 // startHost returns a host that can run no plugin, and a client of its API.
-func startHost(t testing.TB, conn *broker.Conn) (*fleet.Host, *Client) {
+func startHost(t testing.TB, conn *natsclient.Conn) (*fleet.Host, *Client) {
 	host := must(fleet.Start(t.Context(), fleet.Options{Broker: conn, Log: quiet, Name: "h", Prefix: "W", Lease: time.Minute, CheckpointInterval: time.Minute}))
 	census := must(fleet.NewCensus(host, conn))
 	server := must(Listen("127.0.0.1:0", settings.API{}, quiet))
-	server.Attach(Backend{Host: host, Census: census, Catalog: catalog.New(host, census, conn, "wasmark"), Conn: conn})
+	server.Attach(Backend{Host: host, Census: census, Catalog: service.New(host, census, conn, "wasmark"), Conn: conn})
 	t.Cleanup(func() {
 		server.Close()
 		census.Close()
@@ -150,7 +150,7 @@ func storePaused(t testing.TB, host *fleet.Host, client *Client, n int) {
 		d := registry.Definition{Version: registry.DefinitionVersion, Name: f.Name, Revision: 1, Generation: 1, Spec: string(f.YAML()), Paused: true}
 		must(host.Registry.Table.Swap(t.Context(), registry.DefinitionPrefix+d.Name, 0, d))
 	}
-	var waits stream.Waits
+	var waits jetstream.Waits
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	err := waits.Retry(ctx, "pause", func() error {

@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/wasmark/wasmark/host/internal/lineage/lineage"
+	"github.com/wasmark/wasmark/host/internal/lineage/graph"
 )
 
 func init() {
@@ -24,7 +24,7 @@ type selectInput struct {
 	Exclude string `query:"exclude"`
 }
 
-func (r *router) selectLineage(ctx context.Context, in *selectInput) (*lineage.View, error) {
+func (r *router) selectLineage(ctx context.Context, in *selectInput) (*graph.View, error) {
 	g, live := r.Catalog.Look(ctx)
 	return g.Select(in.Select, in.Exclude, live)
 }
@@ -35,7 +35,7 @@ type searchInput struct {
 	Limit int    `query:"limit" default:"20" minimum:"1" maximum:"200"`
 }
 
-func (r *router) searchLineage(ctx context.Context, in *searchInput) (*lineage.Found, error) {
+func (r *router) searchLineage(ctx context.Context, in *searchInput) (*graph.Found, error) {
 	g, live := r.Catalog.Look(ctx)
 	return g.Search(in.Query, in.Type, in.Limit, live), nil
 }
@@ -48,27 +48,27 @@ type drawInput struct {
 	Expand []string `query:"expand,explode"`
 }
 
-func (r *router) drawLineage(ctx context.Context, in *drawInput) (*lineage.View, error) {
+func (r *router) drawLineage(ctx context.Context, in *drawInput) (*graph.View, error) {
 	g, live := r.Catalog.Look(ctx)
-	return g.Around(in.Node, lineage.Scope{Up: in.Up, Down: in.Down, Limit: in.Limit, Expand: in.Expand}, live)
+	return g.Around(in.Node, graph.Scope{Up: in.Up, Down: in.Down, Limit: in.Limit, Expand: in.Expand}, live)
 }
 
 type detailInput struct {
 	ID string `query:"id" required:"true"`
 }
 
-func (r *router) nodeDetail(ctx context.Context, in *detailInput) (*lineage.Detail, error) {
-	return r.detail(ctx, in.ID, (*lineage.Graph).NodeDetail)
+func (r *router) nodeDetail(ctx context.Context, in *detailInput) (*graph.Detail, error) {
+	return r.detail(ctx, in.ID, (*graph.Graph).NodeDetail)
 }
 
-func (r *router) edgeDetail(ctx context.Context, in *detailInput) (*lineage.Detail, error) {
-	return r.detail(ctx, in.ID, (*lineage.Graph).EdgeDetail)
+func (r *router) edgeDetail(ctx context.Context, in *detailInput) (*graph.Detail, error) {
+	return r.detail(ctx, in.ID, (*graph.Graph).EdgeDetail)
 }
 
-func (r *router) detail(ctx context.Context, id string, get func(*lineage.Graph, string, lineage.Live, time.Time) (*lineage.Detail, error)) (*lineage.Detail, error) {
+func (r *router) detail(ctx context.Context, id string, get func(*graph.Graph, string, graph.Live, time.Time) (*graph.Detail, error)) (*graph.Detail, error) {
 	g, live := r.Catalog.Look(ctx)
 	d, err := get(g, id, live, time.Now())
-	if err == nil && d.Node.Type == lineage.Pipeline {
+	if err == nil && d.Node.Type == graph.Pipeline {
 		for _, p := range r.Host.Pipelines() {
 			if p.Name == d.Node.Name {
 				d.Spec = revisionOf(ctx, p).Spec
@@ -83,16 +83,16 @@ type Nodes struct {
 	IDs []string `json:"ids"`
 }
 
-func (r *router) affected(ctx context.Context, in *struct{ Body Nodes }) (*lineage.Impact, error) {
+func (r *router) affected(ctx context.Context, in *struct{ Body Nodes }) (*graph.Impact, error) {
 	return new(r.Catalog.Graph(ctx).Affected(in.Body.IDs...)), nil
 }
 
 // Lineage returns the part of the graph that the selectors pick.
-func (c *Client) Lineage(ctx context.Context, selectors, exclude string) (*lineage.View, error) {
-	return call[lineage.View](ctx, c, http.MethodGet, "/v1/lineage"+query("select", selectors, "exclude", exclude), nil)
+func (c *Client) Lineage(ctx context.Context, selectors, exclude string) (*graph.View, error) {
+	return call[graph.View](ctx, c, http.MethodGet, "/v1/lineage"+query("select", selectors, "exclude", exclude), nil)
 }
 
 // Affected returns what is downstream of the nodes.
-func (c *Client) Affected(ctx context.Context, ids []string) (*lineage.Impact, error) {
-	return call[lineage.Impact](ctx, c, http.MethodPost, "/v1/lineage/affected", Nodes{ids})
+func (c *Client) Affected(ctx context.Context, ids []string) (*graph.Impact, error) {
+	return call[graph.Impact](ctx, c, http.MethodPost, "/v1/lineage/affected", Nodes{ids})
 }

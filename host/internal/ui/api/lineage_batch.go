@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/wasmark/wasmark/host/internal/lineage/lineage"
+	"github.com/wasmark/wasmark/host/internal/lineage/graph"
 )
 
 // batchReport says what became of a batch of OpenLineage events.
@@ -27,7 +27,7 @@ type failedEvent struct {
 // receiveBatch stores the events in order, and reports those that can never be stored.
 // If the broker fails, so does the request. Storing an event twice does no harm, so the client can send it again.
 func (r *router) receiveBatch(ctx context.Context, data []byte) (any, error) {
-	events, err := lineage.SplitBatch(data)
+	events, err := graph.SplitBatch(data)
 	if err != nil {
 		return nil, unprocessable(err)
 	}

@@ -11,8 +11,8 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/lineage/catalog"
-	"github.com/wasmark/wasmark/host/internal/lineage/lineage"
+	"github.com/wasmark/wasmark/host/internal/lineage/graph"
+	"github.com/wasmark/wasmark/host/internal/lineage/service"
 )
 
 func init() {
@@ -37,12 +37,12 @@ type Declaration struct {
 
 // DeclaredList says what became of each system.
 type DeclaredList struct {
-	Systems []catalog.Declared `json:"systems"`
+	Systems []service.Declared `json:"systems"`
 }
 
 func (r *router) declare(ctx context.Context, in *struct{ Body Declaration }) (*DeclaredList, error) {
 	systems, err := spec.ParseSystems("spec", []byte(in.Body.Spec))
-	list := &DeclaredList{Systems: make([]catalog.Declared, len(systems))}
+	list := &DeclaredList{Systems: make([]service.Declared, len(systems))}
 	for i := 0; err == nil && i < len(systems); i++ {
 		list.Systems[i], err = r.Catalog.DeclareOne(ctx, systems[i], in.Body.DryRun)
 	}
@@ -68,7 +68,7 @@ func (r *router) measure(ctx context.Context, in *struct{ Body Measurement }) (*
 	if b.From != "" && b.To != "" {
 		return nil, newProblem(http.StatusUnprocessableEntity, "from and to name two edges: send each its own figures")
 	}
-	m := catalog.Measurement{System: b.System, From: b.From, To: b.To, Throughput: b.Throughput, Backlog: b.Backlog}
+	m := service.Measurement{System: b.System, From: b.From, To: b.To, Throughput: b.Throughput, Backlog: b.Backlog}
 	if b.Latency != "" {
 		latency, err := spec.ParseDuration(b.Latency)
 		if err != nil {
@@ -124,7 +124,7 @@ type Project struct {
 }
 
 func (r *router) importManifest(ctx context.Context, data []byte) (any, error) {
-	manifest, err := lineage.ParseManifest(data)
+	manifest, err := graph.ParseManifest(data)
 	if err != nil {
 		return nil, unprocessable(err)
 	}
@@ -140,7 +140,7 @@ func (r *router) importManifest(ctx context.Context, data []byte) (any, error) {
 }
 
 func (r *router) receiveEvent(ctx context.Context, data []byte) (any, error) {
-	event, err := lineage.ParseEvent(data)
+	event, err := graph.ParseEvent(data)
 	if err != nil {
 		return nil, unprocessable(err)
 	}
@@ -148,10 +148,10 @@ func (r *router) receiveEvent(ctx context.Context, data []byte) (any, error) {
 }
 
 // Declare declares a system, or in a dry run says what that would do.
-func (c *Client) Declare(ctx context.Context, s *spec.System, dryRun bool) (catalog.Declared, error) {
+func (c *Client) Declare(ctx context.Context, s *spec.System, dryRun bool) (service.Declared, error) {
 	list, err := call[DeclaredList](ctx, c, http.MethodPut, "/v1/lineage/systems", Declaration{s.YAML, dryRun})
 	if err != nil || len(list.Systems) == 0 {
-		return catalog.Declared{}, err
+		return service.Declared{}, err
 	}
 	return list.Systems[0], nil
 }
@@ -162,6 +162,6 @@ func (c *Client) Forget(ctx context.Context, name string) (*Accepted, error) {
 }
 
 // ImportManifest replaces a dbt project.
-func (c *Client) ImportManifest(ctx context.Context, m *lineage.Manifest) (*Project, error) {
+func (c *Client) ImportManifest(ctx context.Context, m *graph.Manifest) (*Project, error) {
 	return call[Project](ctx, c, http.MethodPut, "/v1/lineage/dbt", m)
 }

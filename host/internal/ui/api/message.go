@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/tools/records"
 )
 
@@ -25,20 +25,20 @@ type Stored struct {
 }
 
 // Plain returns m as the broker takes it.
-func (m *Message) Plain() stream.Message {
-	plain := stream.Message{Subject: m.Subject, Data: m.Base64}
+func (m *Message) Plain() jetstream.Message {
+	plain := jetstream.Message{Subject: m.Subject, Data: m.Base64}
 	if m.Text != nil {
 		plain.Data = []byte(*m.Text)
 	}
 	for _, name := range slices.Sorted(maps.Keys(m.Headers)) {
 		for _, value := range m.Headers[name] {
-			plain.Header = append(plain.Header, stream.Field{Name: name, Value: value})
+			plain.Header = append(plain.Header, jetstream.Field{Name: name, Value: value})
 		}
 	}
 	return plain
 }
 
-func storedOf(streamName string, m *stream.Message) *Stored {
+func storedOf(streamName string, m *jetstream.Message) *Stored {
 	s := &Stored{streamName, m.Seq, time.Unix(0, m.Time).UTC(), Message{m.Subject, map[string][]string{}, records.NewPayload(m.Data)}}
 	for _, f := range m.Header {
 		s.Headers[f.Name] = append(s.Headers[f.Name], f.Value)

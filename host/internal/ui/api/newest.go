@@ -6,8 +6,8 @@ import (
 	"math"
 	"time"
 
-	"github.com/wasmark/wasmark/host/internal/nats/broker"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
 )
 
 const (
@@ -19,16 +19,16 @@ const (
 
 // newestSearch finds the newest messages of one kind in a stream, which JetStream can only read forwards.
 type newestSearch struct {
-	conn           *broker.Conn
+	conn           *natsclient.Conn
 	stream, filter string
-	wants          func(*stream.Message) bool
+	wants          func(*jetstream.Message) bool
 }
 
 // newest is what a stream has gained since a position.
 type newest struct {
-	messages []stream.Message // oldest first
+	messages []jetstream.Message // oldest first
 	// position is where the next search goes on.
-	position stream.Stamp
+	position jetstream.Stamp
 	// skipped counts the messages between the old position and the first of those returned.
 	skipped uint64
 	// estimated says that most of the skipped ones were counted by subject, and not read.
@@ -40,10 +40,10 @@ type newest struct {
 }
 
 // after searches what is stored after a position, up to the end that info gives. The zero position is the stream's start.
-func (s *newestSearch) after(ctx context.Context, position stream.Stamp, info *stream.Info) (*newest, error) {
+func (s *newestSearch) after(ctx context.Context, position jetstream.Stamp, info *jetstream.Info) (*newest, error) {
 	found := &newest{}
 	if info.Last > 0 {
-		found.position = stream.Stamp{Seq: info.Last, Time: info.Newest}
+		found.position = jetstream.Stamp{Seq: info.Last, Time: info.Newest}
 	}
 	if position == found.position {
 		return found, nil
@@ -62,7 +62,7 @@ func (s *newestSearch) after(ctx context.Context, position stream.Stamp, info *s
 		return nil, err
 	}
 	found.skipped, found.estimated = unread, unread > 0
-	return found, s.read(ctx, from, info.Last, func(m *stream.Message) {
+	return found, s.read(ctx, from, info.Last, func(m *jetstream.Message) {
 		if len(found.messages) == newestKept {
 			found.messages = found.messages[1:]
 			found.skipped++
@@ -72,20 +72,20 @@ func (s *newestSearch) after(ctx context.Context, position stream.Stamp, info *s
 }
 
 // hasLost reports whether the stream was recreated or lost its newest messages, so that the position's sequence is given out anew.
-func (s *newestSearch) hasLost(ctx context.Context, position stream.Stamp, info *stream.Info) (bool, error) {
+func (s *newestSearch) hasLost(ctx context.Context, position jetstream.Stamp, info *jetstream.Info) (bool, error) {
 	if position.Seq == 0 || position.Seq > info.Last {
 		return position.Seq > info.Last, nil
 	}
 	// The message at the position is often a marker, which the next commit removes, so ask by time.
 	later, err := s.conn.Since(ctx, s.stream, time.Unix(0, position.Time+1))
-	if errors.Is(err, stream.ErrNoMessage) {
+	if errors.Is(err, jetstream.ErrNoMessage) {
 		return false, nil
 	}
 	return err == nil && later.Seq <= position.Seq, err
 }
 
 // narrow moves from towards the end until few enough messages remain to be read. It also returns how many it has passed over.
-func (s *newestSearch) narrow(ctx context.Context, from uint64, info *stream.Info) (start, passed uint64, err error) {
+func (s *newestSearch) narrow(ctx context.Context, from uint64, info *jetstream.Info) (start, passed uint64, err error) {
 	meanSize := max(info.Bytes/max(info.Msgs, 1), 1)
 	most := min(max(searchedBytes/meanSize, 4*newestKept), searchedMessages)
 	if from+most > info.Last {
@@ -114,12 +114,12 @@ func (s *newestSearch) narrow(ctx context.Context, from uint64, info *stream.Inf
 }
 
 // read calls each for the wanted messages with sequences from from to last.
-func (s *newestSearch) read(ctx context.Context, from, last uint64, each func(*stream.Message)) error {
-	var feed stream.Feed
+func (s *newestSearch) read(ctx context.Context, from, last uint64, each func(*jetstream.Message)) error {
+	var feed jetstream.Feed
 	for from <= last {
 		// A feed does not say when it has reached the end, so ask before each wait.
 		next, err := s.conn.Find(ctx, s.stream, s.filter, from)
-		if errors.Is(err, stream.ErrNoMessage) || err == nil && next.Seq > last {
+		if errors.Is(err, jetstream.ErrNoMessage) || err == nil && next.Seq > last {
 			return nil
 		}
 		if err != nil {

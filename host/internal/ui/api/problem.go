@@ -10,8 +10,8 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/lineage/lineage"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/lineage/graph"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 )
 
 // Problem is the body of every failure, as in RFC 9457. The location of a
@@ -38,12 +38,12 @@ func problem(err error) *Problem {
 	switch _, refused := errors.AsType[registry.Refusal](err); {
 	case refused, errors.Is(err, registry.ErrNeedsReset):
 		status = http.StatusConflict
-	case len(faults) > 0, errors.Is(err, lineage.ErrSelector):
+	case len(faults) > 0, errors.Is(err, graph.ErrSelector):
 		status = http.StatusUnprocessableEntity
 	case errors.Is(err, registry.ErrStale):
 		status = http.StatusPreconditionFailed
-	case errors.Is(err, registry.ErrNoPipeline), errors.Is(err, registry.ErrNoPlugin), errors.Is(err, registry.ErrNoRevision), errors.Is(err, stream.ErrNoStream),
-		errors.Is(err, lineage.ErrNotFound):
+	case errors.Is(err, registry.ErrNoPipeline), errors.Is(err, registry.ErrNoPlugin), errors.Is(err, registry.ErrNoRevision), errors.Is(err, jetstream.ErrNoStream),
+		errors.Is(err, graph.ErrNotFound):
 		status = http.StatusNotFound
 	}
 	p := newProblem(status, err.Error())

@@ -12,7 +12,7 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 )
 
 func init() {
@@ -74,7 +74,7 @@ func (r *router) publish(ctx context.Context, in *publishInput) (*Published, err
 }
 
 // wireSize is what the broker holds against its limit.
-func wireSize(m *stream.Message) int {
+func wireSize(m *jetstream.Message) int {
 	if len(m.Header) == 0 {
 		return m.Size()
 	}
@@ -83,11 +83,11 @@ func wireSize(m *stream.Message) int {
 
 var headerName = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
 
-func (p *Publication) check() ([]stream.Message, error) {
+func (p *Publication) check() ([]jetstream.Message, error) {
 	if len(p.Messages) > limit.PublishMessages {
 		return nil, fmt.Errorf("the request has %d messages, and the limit is %d", len(p.Messages), limit.PublishMessages)
 	}
-	plain := make([]stream.Message, len(p.Messages))
+	plain := make([]jetstream.Message, len(p.Messages))
 	for i := range plain {
 		plain[i] = p.Messages[i].Plain()
 		if err := spec.CheckPublish(plain[i].Subject); err != nil {
@@ -109,11 +109,11 @@ func (p *Publication) check() ([]stream.Message, error) {
 func IsBrokerHeader(name string) bool { return strings.HasPrefix(strings.ToLower(name), "nats-") }
 
 // targets returns the stream that takes each message, and the subjects that none takes.
-func (r *router) targets(ctx context.Context, messages []stream.Message) (targets []*stream.Info, homeless []string, err error) {
-	var known []*stream.Info
+func (r *router) targets(ctx context.Context, messages []jetstream.Message) (targets []*jetstream.Info, homeless []string, err error) {
+	var known []*jetstream.Info
 	for i := range messages {
 		subject := messages[i].Subject
-		at := slices.IndexFunc(known, func(s *stream.Info) bool { return covered(s.Subjects, subject) })
+		at := slices.IndexFunc(known, func(s *jetstream.Info) bool { return covered(s.Subjects, subject) })
 		if at < 0 && !slices.Contains(homeless, subject) {
 			names, err := r.Conn.StreamsOn(ctx, subject)
 			if err != nil {
@@ -137,7 +137,7 @@ func (r *router) targets(ctx context.Context, messages []stream.Message) (target
 }
 
 func covered(filters []string, subject string) bool {
-	return slices.ContainsFunc(filters, func(f string) bool { return stream.Covers(f, subject) })
+	return slices.ContainsFunc(filters, func(f string) bool { return jetstream.Covers(f, subject) })
 }
 
 // sourceFilters returns the subjects that the pipelines read, by stream.
@@ -163,7 +163,7 @@ func (r *router) likelyStream(ctx context.Context, subject string) string {
 		if !reads && (named || len(filters[name]) > 0) {
 			continue
 		}
-		if _, err := r.Conn.Info(ctx, name); errors.Is(err, stream.ErrNoStream) {
+		if _, err := r.Conn.Info(ctx, name); errors.Is(err, jetstream.ErrNoStream) {
 			if best, named = name, true; reads {
 				break
 			}
@@ -198,8 +198,8 @@ func (r *router) createSource(ctx context.Context, name string, homeless []strin
 		}
 		subjects = append(subjects, subject)
 	}
-	subjects = stream.Disjoint(subjects)
-	if err := r.Conn.Create(ctx, stream.Config{Name: name, Subjects: subjects}); err != nil {
+	subjects = jetstream.Disjoint(subjects)
+	if err := r.Conn.Create(ctx, jetstream.Config{Name: name, Subjects: subjects}); err != nil {
 		return nil, fmt.Errorf("create stream %s for %s: %w", name, strings.Join(subjects, ", "), err)
 	}
 	r.Host.Log.Info("stream created", "stream", name, "subjects", subjects)

@@ -20,8 +20,8 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/control/fleet"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
-	"github.com/wasmark/wasmark/host/internal/lineage/catalog"
-	"github.com/wasmark/wasmark/host/internal/nats/broker"
+	"github.com/wasmark/wasmark/host/internal/lineage/service"
+	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
 	"github.com/wasmark/wasmark/host/internal/settings"
 )
 
@@ -29,8 +29,8 @@ import (
 type Backend struct {
 	Host    *fleet.Host
 	Census  *fleet.Census
-	Catalog *catalog.Catalog
-	Conn    *broker.Conn
+	Catalog *service.Catalog
+	Conn    *natsclient.Conn
 	Version string
 }
 

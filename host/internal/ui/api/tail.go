@@ -19,9 +19,9 @@ import (
 	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
-	"github.com/wasmark/wasmark/host/internal/run/commit"
-	"github.com/wasmark/wasmark/host/internal/run/wire"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/run/output"
+	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
 )
 
 const ndjson = "application/x-ndjson"
@@ -56,9 +56,9 @@ type tailLine struct {
 
 // follower reads one stream for one caller.
 type follower struct {
-	broker         stream.Broker
+	broker         jetstream.Broker
 	stream, filter string
-	wants          func(*stream.Message) bool
+	wants          func(*jetstream.Message) bool
 
 	created int64 // 0 until the stream exists
 	next    uint64
@@ -124,7 +124,7 @@ func (r *router) follower(ctx context.Context, in *Tail) (*follower, error) {
 		return nil, newProblem(http.StatusForbidden, f.stream+" holds the hosts' own records, which the API does not hand out")
 	}
 	const private = "_wasmark."
-	f.wants = func(m *stream.Message) bool {
+	f.wants = func(m *jetstream.Message) bool {
 		return strings.HasPrefix(f.filter, private) || !strings.HasPrefix(m.Subject, private)
 	}
 	return f, nil
@@ -141,13 +141,13 @@ func (r *router) pipelineFollower(ctx context.Context, in *Tail) (*follower, err
 		return nil, registry.Refusef("%s has no `%s.subject`, so those records are only counted: `wasmark status %[1]s` shows the newest", d.Name, in.Output)
 	}
 	// Other pipelines may share the subject.
-	wants := func(m *stream.Message) bool { return m.Header.Get(wire.Pipeline) == d.Name }
+	wants := func(m *jetstream.Message) bool { return m.Header.Get(output.Pipeline) == d.Name }
 	return &follower{broker: r.Conn, stream: p.Sink.Stream, filter: filter, wants: wants}, nil
 }
 
 // outputFilter returns the subjects of a pipeline's results, late or rejected records. It is empty if they are not kept.
 func outputFilter(p *spec.Pipeline, output string) string {
-	return map[string]string{"results": commit.ResultFilter(p), "late": p.Late.Subject, "rejected": p.Rejected.Subject}[output]
+	return map[string]string{"results": sinkwriter.ResultFilter(p), "late": p.Late.Subject, "rejected": p.Rejected.Subject}[output]
 }
 
 // seek fixes the start, and the end if there is one, before the caller hears that the tail has begun.
@@ -158,7 +158,7 @@ func (f *follower) seek(ctx context.Context, in *Tail) error {
 	}
 	f.next = 1
 	info, err := f.broker.Info(ctx, f.stream)
-	if errors.Is(err, stream.ErrNoStream) && in.Pipeline != "" {
+	if errors.Is(err, jetstream.ErrNoStream) && in.Pipeline != "" {
 		return nil // the pipeline will create it
 	} else if err != nil {
 		return fmt.Errorf("look up stream %s: %w", f.stream, err)
@@ -173,13 +173,13 @@ func (f *follower) seek(ctx context.Context, in *Tail) error {
 	if !since.IsZero() {
 		if m, err := f.broker.Since(ctx, f.stream, since); err == nil {
 			f.next = m.Seq
-		} else if !errors.Is(err, stream.ErrNoMessage) {
+		} else if !errors.Is(err, jetstream.ErrNoMessage) {
 			return err
 		}
 	}
 	if in.NoFollow {
 		m, err := f.broker.Last(ctx, f.stream, f.filter)
-		if f.last = m.Seq; !errors.Is(err, stream.ErrNoMessage) {
+		if f.last = m.Seq; !errors.Is(err, jetstream.ErrNoMessage) {
 			return err
 		}
 	}
@@ -218,11 +218,11 @@ func (f *follower) follow(ctx context.Context, in *Tail, lines *json.Encoder, fl
 }
 
 // batches reads from f.next on, through reconnections and elections.
-func (f *follower) batches(ctx context.Context) iter.Seq2[[]stream.Message, error] {
-	return func(yield func([]stream.Message, error) bool) {
-		for again := true; again; again = stream.Sleep(ctx, reopenPause) == nil {
+func (f *follower) batches(ctx context.Context) iter.Seq2[[]jetstream.Message, error] {
+	return func(yield func([]jetstream.Message, error) bool) {
+		for again := true; again; again = jetstream.Sleep(ctx, reopenPause) == nil {
 			feed, err := f.open(ctx)
-			if _, refused := errors.AsType[registry.Refusal](err); refused || errors.Is(err, stream.ErrDenied) {
+			if _, refused := errors.AsType[registry.Refusal](err); refused || errors.Is(err, jetstream.ErrDenied) {
 				yield(nil, err)
 				return
 			} else if err != nil {
@@ -239,9 +239,9 @@ func (f *follower) batches(ctx context.Context) iter.Seq2[[]stream.Message, erro
 	}
 }
 
-func (f *follower) open(ctx context.Context) (stream.Feed, error) {
+func (f *follower) open(ctx context.Context) (jetstream.Feed, error) {
 	info, err := f.broker.Info(ctx, f.stream)
-	if f.created != 0 && (errors.Is(err, stream.ErrNoStream) || err == nil && info.Created != f.created) {
+	if f.created != 0 && (errors.Is(err, jetstream.ErrNoStream) || err == nil && info.Created != f.created) {
 		return nil, registry.Refusef("stream %s has been deleted", f.stream)
 	} else if err != nil {
 		return nil, err

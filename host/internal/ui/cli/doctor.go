@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/nats/broker"
+	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
 	"github.com/wasmark/wasmark/host/internal/settings"
 	"github.com/wasmark/wasmark/host/internal/tools/doctor"
 	"github.com/wasmark/wasmark/host/internal/ui/api"
@@ -86,7 +86,7 @@ func examine(ctx context.Context, flags *pflag.FlagSet, pipelines []*spec.Pipeli
 	if s.Embedded() {
 		return nil, usageErrorf("these settings name no NATS server: add --nats URL or, for an embedded broker, ask its host with --host")
 	}
-	survey, err := broker.OpenSurvey(ctx, s.NATS)
+	survey, err := natsclient.OpenSurvey(ctx, s.NATS)
 	if err != nil {
 		return nil, err
 	}

@@ -15,8 +15,8 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/tools/offline"
 	"github.com/wasmark/wasmark/host/internal/tools/records"
+	"github.com/wasmark/wasmark/host/internal/tools/replay"
 )
 
 // formatFlags say how a file of records is written.
@@ -54,8 +54,8 @@ func (f *readingFlags) add(set *pflag.FlagSet) {
 	set.StringVar(&f.name, "name", "", "use the pipeline called `NAME`, if PIPELINE holds several")
 }
 
-func (f *readingFlags) file(input io.Reader, name string) offline.File {
-	return offline.File{Input: input, Name: name, Format: records.Format(f.format), Decimal: decimalMarks[f.decimal], Arrival: f.arrival}
+func (f *readingFlags) file(input io.Reader, name string) replay.File {
+	return replay.File{Input: input, Name: name, Format: records.Format(f.format), Decimal: decimalMarks[f.decimal], Arrival: f.arrival}
 }
 
 func pickPipeline(cmd *cobra.Command, path, inputPath, name string) (*spec.File, error) {

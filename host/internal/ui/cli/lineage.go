@@ -11,7 +11,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/lineage/lineage"
+	"github.com/wasmark/wasmark/host/internal/lineage/graph"
 )
 
 func init() { commands = append(commands, newLineageCommand) }
@@ -35,7 +35,7 @@ or config.materialized:view, except those that need dbt's state or pick tests.`,
 	exclude := cmd.Flags().StringArray("exclude", nil, "leave out what this `selector` picks")
 	cmd.AddCommand(newLineageImportCommand(), newLineageForgetCommand())
 	return remoteCommand(cmd, func(r *remote, selectors []string) error {
-		draw := map[string]func(*lineage.View) string{"tree": (*lineage.View).Tree, "dot": (*lineage.View).DOT, "mermaid": (*lineage.View).Mermaid}[*format]
+		draw := map[string]func(*graph.View) string{"tree": (*graph.View).Tree, "dot": (*graph.View).DOT, "mermaid": (*graph.View).Mermaid}[*format]
 		if draw == nil && *format != "json" {
 			return usageErrorf("--format is tree, json, dot or mermaid, not %q", *format)
 		}
@@ -72,7 +72,7 @@ func newLineageImportCommand() *cobra.Command {
 		if len(data) > limit.ManifestBytes {
 			return fmt.Errorf("%s is larger than %s, the limit", args[0], spec.FormatBytes(limit.ManifestBytes))
 		}
-		manifest, err := lineage.ParseManifest(data)
+		manifest, err := graph.ParseManifest(data)
 		if err != nil {
 			return fmt.Errorf("%s: %w", args[0], err)
 		}

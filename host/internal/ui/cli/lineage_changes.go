@@ -8,7 +8,7 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/lineage/lineage"
+	"github.com/wasmark/wasmark/host/internal/lineage/graph"
 )
 
 // declare sends the systems, and returns the IDs of those that differ from what was stored.
@@ -32,7 +32,7 @@ func (r *remote) declare(systems []*spec.System, dryRun bool) (changed []string,
 			err = r.report(d, "System %s would be %s.", d.System, d.Outcome)
 		}
 		if faults = errors.Join(faults, err); differs {
-			changed = append(changed, lineage.ID(s.Type, s.Cluster, s.Name))
+			changed = append(changed, graph.ID(s.Type, s.Cluster, s.Name))
 		}
 	}
 	return changed, faults
@@ -40,7 +40,7 @@ func (r *remote) declare(systems []*spec.System, dryRun bool) (changed []string,
 
 func pipelineIDs(names ...string) (ids []string) {
 	for _, name := range names {
-		ids = append(ids, lineage.ID(lineage.Pipeline, "", name))
+		ids = append(ids, graph.ID(graph.Pipeline, "", name))
 	}
 	return ids
 }

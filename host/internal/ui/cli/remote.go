@@ -14,8 +14,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/wasmark/wasmark/host/internal/nats/broker"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
 	"github.com/wasmark/wasmark/host/internal/settings"
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
@@ -74,12 +74,12 @@ func (r *remote) report(value any, format string, args ...any) error {
 // poll calls check, less and less often, until it is done or fails, or the time is up.
 func (r *remote) poll(timeout time.Duration, check func() (done bool, err error)) (done bool, err error) {
 	deadline := time.Now().Add(timeout)
-	pauses := stream.NewBackoff(10*time.Millisecond, time.Second)
+	pauses := jetstream.NewBackoff(10*time.Millisecond, time.Second)
 	for {
 		if done, err = check(); done || err != nil || time.Now().After(deadline) {
 			return done, err
 		}
-		if err := stream.Sleep(r.ctx, min(pauses.Next(), time.Until(deadline))); err != nil {
+		if err := jetstream.Sleep(r.ctx, min(pauses.Next(), time.Until(deadline))); err != nil {
 			return false, err
 		}
 	}
@@ -110,7 +110,7 @@ func takesNames(cmd *cobra.Command, most int) *cobra.Command {
 }
 
 // attach connects to the broker that the command's connection flags name.
-func attach(cmd *cobra.Command) (*broker.Conn, error) {
+func attach(cmd *cobra.Command) (*natsclient.Conn, error) {
 	s, err := settings.Load(cmd.Flags())
 	if err != nil {
 		return nil, err
@@ -119,5 +119,5 @@ func attach(cmd *cobra.Command) (*broker.Conn, error) {
 	if s.Embedded() && os.Getenv("WASMARK_HOST") != "" {
 		return nil, errors.New("WASMARK_HOST names a host, but this needs its broker; give --nats URL or set WASMARK_NATS, or unset WASMARK_HOST to use the embedded broker on this machine")
 	}
-	return broker.Attach(cmd.Context(), s, slog.New(slog.DiscardHandler))
+	return natsclient.Attach(cmd.Context(), s, slog.New(slog.DiscardHandler))
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/settings"
-	"github.com/wasmark/wasmark/host/internal/tools/offline"
+	"github.com/wasmark/wasmark/host/internal/tools/replay"
 	"github.com/wasmark/wasmark/host/internal/wasm/sandbox"
 )
 
@@ -74,7 +74,7 @@ func (f *replayFlags) run(cmd *cobra.Command, pipelinePath, inputPath string) (e
 	ctx := cmd.Context()
 	pipeline, err := pickPipeline(cmd, pipelinePath, inputPath, f.name)
 	if err == nil && f.publish {
-		err = offline.CheckBackfill(pipeline)
+		err = replay.CheckBackfill(pipeline)
 	}
 	if err != nil {
 		return err
@@ -102,7 +102,7 @@ func (f *replayFlags) run(cmd *cobra.Command, pipelinePath, inputPath string) (e
 		return err
 	}
 
-	replay := offline.Replay{
+	replay := replay.Replay{
 		Pipeline: pipeline,
 		Open: func(arrival bool) (engine.Plugin, error) {
 			if arrival {
@@ -111,17 +111,17 @@ func (f *replayFlags) run(cmd *cobra.Command, pipelinePath, inputPath string) (e
 			return open(false)
 		},
 		File:    f.file(input, input.name),
-		Results: offline.NewLines(status.share(cmd.OutOrStdout())),
+		Results: replay.NewLines(status.share(cmd.OutOrStdout())),
 		Warn:    status.warn, Progress: status.progress,
 	}
-	var sink *offline.Backfill
+	var sink *replay.Backfill
 	if f.publish {
 		conn, err := attach(cmd)
 		if err != nil {
 			return fmt.Errorf("--publish: %w", err)
 		}
 		defer conn.Close()
-		if sink, err = offline.NewBackfill(ctx, conn, &pipeline.Pipeline, input.name); err != nil {
+		if sink, err = replay.NewBackfill(ctx, conn, &pipeline.Pipeline, input.name); err != nil {
 			return err
 		}
 	}

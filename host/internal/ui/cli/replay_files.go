@@ -9,7 +9,7 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/tools/offline"
+	"github.com/wasmark/wasmark/host/internal/tools/replay"
 )
 
 // replayFiles creates a replay's output files, and keeps them off the files that it already uses.
@@ -48,7 +48,7 @@ func (f *replayFiles) claim(role string, info fs.FileInfo) error {
 }
 
 // create empties neither file until both are known to be safe. An empty path gives no destination.
-func (f *replayFiles) create(latePath, rejectedPath string) (late, rejected offline.Destination, err error) {
+func (f *replayFiles) create(latePath, rejectedPath string) (late, rejected replay.Destination, err error) {
 	if late, err = f.open("--late", latePath); err != nil {
 		return nil, nil, err
 	}
@@ -65,7 +65,7 @@ func (f *replayFiles) create(latePath, rejectedPath string) (late, rejected offl
 	return late, rejected, nil
 }
 
-func (f *replayFiles) open(flag, path string) (offline.Destination, error) {
+func (f *replayFiles) open(flag, path string) (replay.Destination, error) {
 	if path == "" {
 		return nil, nil
 	}
@@ -85,7 +85,7 @@ func (f *replayFiles) open(flag, path string) (offline.Destination, error) {
 	if info, err = file.Stat(); err == nil && absent != nil {
 		err = f.claim(role, info)
 	}
-	return offline.NewLines(file), err
+	return replay.NewLines(file), err
 }
 
 func (f *replayFiles) close() (err error) {

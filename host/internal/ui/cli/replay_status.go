@@ -8,7 +8,7 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/tools/offline"
+	"github.com/wasmark/wasmark/host/internal/tools/replay"
 )
 
 const progressEvery = 200 * time.Millisecond
@@ -74,7 +74,7 @@ func (w wiping) Write(p []byte) (int, error) {
 
 func (s *replayStatus) warn(message string) { fmt.Fprintln(s, "warning:", printable(message)) }
 
-func (s *replayStatus) summarize(name string, sum *offline.Summary, flags *replayFlags) {
+func (s *replayStatus) summarize(name string, sum *replay.Summary, flags *replayFlags) {
 	if s.clear(); sum.Records == 0 {
 		return
 	}
@@ -105,7 +105,7 @@ func (s *replayStatus) summarize(name string, sum *offline.Summary, flags *repla
 	}
 }
 
-func (s *replayStatus) published(stream string, sink *offline.Backfill) {
+func (s *replayStatus) published(stream string, sink *replay.Backfill) {
 	fmt.Fprintf(s, "published %s to stream %s, which drops any that it was sent within its duplicate window\n", counted(sink.Published, "message"), stream)
 	if sink.Oversized > 0 {
 		s.warn(counted(sink.Oversized, "result") + " did not fit the stream's largest message, and went as rejected windows instead")

@@ -14,7 +14,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/wasmark/wasmark/host/internal/wasm/meter/wasmtest"
+	"github.com/wasmark/wasmark/host/internal/wasm/rewrite/wasmtest"
 )
 
 // scratch lasts for all tests, so that each module is built and compiled once.

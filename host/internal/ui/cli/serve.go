@@ -11,8 +11,8 @@ import (
 	"github.com/wasmark/wasmark/host/internal/control/fleet"
 	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/lineage/catalog"
-	"github.com/wasmark/wasmark/host/internal/nats/broker"
+	"github.com/wasmark/wasmark/host/internal/lineage/service"
+	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
 	"github.com/wasmark/wasmark/host/internal/settings"
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 	"github.com/wasmark/wasmark/host/internal/ui/telemetry"
@@ -69,9 +69,9 @@ func loadForServe(paths []string) ([]*spec.File, []*spec.System, error) {
 // runningHost is a host with all that it stands on.
 type runningHost struct {
 	*fleet.Host
-	conn      *broker.Conn
+	conn      *natsclient.Conn
 	census    *fleet.Census
-	catalog   *catalog.Catalog
+	catalog   *service.Catalog
 	telemetry *telemetry.Telemetry
 	api       *api.Server // nil with --listen off
 }
@@ -100,7 +100,7 @@ func startHost(ctx context.Context, s settings.Settings, log *slog.Logger, files
 		return nil, errors.Join(err, h.close())
 	}
 	h.telemetry.Observe(h.Metrics, h.lastSequence)
-	if h.catalog = catalog.New(h.Host, h.census, h.conn, s.OpenLineage.Namespace); s.OpenLineage.URL != "" {
+	if h.catalog = service.New(h.Host, h.census, h.conn, s.OpenLineage.Namespace); s.OpenLineage.URL != "" {
 		h.catalog.Announce(string(s.OpenLineage.URL), string(s.OpenLineage.APIKey), version())
 	}
 	if err := h.catalog.Declare(ctx, systems); err != nil {
@@ -124,7 +124,7 @@ func (h *runningHost) join(ctx context.Context, s settings.Settings, log *slog.L
 	if err != nil {
 		return err
 	}
-	if h.conn, err = broker.Open(ctx, s, log); err != nil {
+	if h.conn, err = natsclient.Open(ctx, s, log); err != nil {
 		return errors.Join(err, runtime.Close())
 	}
 	h.conn.FollowMajority(fleet.OwnStreams(s.Prefix, s.Replicas)[0].Name)

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wasmark/wasmark/abi"
-	"github.com/wasmark/wasmark/host/internal/run/wire"
+	"github.com/wasmark/wasmark/host/internal/run/output"
 	"github.com/wasmark/wasmark/host/internal/tools/records"
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
@@ -111,7 +111,7 @@ func (r *remote) capture(s *api.Stored) error {
 
 func tailText(t *api.Tail, s *api.Stored) string {
 	m := s.Plain()
-	header := func(name string) string { return wire.Unescape(m.Header.Get(name)) }
+	header := func(name string) string { return output.Unescape(m.Header.Get(name)) }
 	var compact bytes.Buffer
 	if json.Compact(&compact, m.Data) == nil {
 		m.Data = compact.Bytes()
@@ -121,8 +121,8 @@ func tailText(t *api.Tail, s *api.Stored) string {
 		return fmt.Sprintf("%s #%d  %s", m.Subject, s.Sequence, m.Data)
 	case t.Output == "":
 		return string(m.Data)
-	case header(wire.Position) == "":
-		return fmt.Sprintf("window [%s, %s) of key %q: %s", header(wire.Start), header(wire.End), header(wire.Key), header(wire.Reason))
+	case header(output.Position) == "":
+		return fmt.Sprintf("window [%s, %s) of key %q: %s", header(output.Start), header(output.End), header(output.Key), header(output.Reason))
 	}
-	return fmt.Sprintf("%s #%s: %s  %s", header(wire.Source), header(wire.Position), header(wire.Reason), m.Data)
+	return fmt.Sprintf("%s #%s: %s  %s", header(output.Source), header(output.Position), header(output.Reason), m.Data)
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/settings"
-	"github.com/wasmark/wasmark/host/internal/tools/offline"
+	"github.com/wasmark/wasmark/host/internal/tools/replay"
 	"github.com/wasmark/wasmark/host/internal/tools/tune"
 	"github.com/wasmark/wasmark/host/internal/wasm/sandbox"
 )
@@ -149,7 +149,7 @@ func (f *tuneFlags) run(cmd *cobra.Command, pipelinePath, inputPath string) erro
 			return err
 		}
 		defer file.Close()
-		in, err = tune.FromFile(pipeline, f.reading.file(offline.Interruptible(ctx, file), file.name), func(note string) {
+		in, err = tune.FromFile(pipeline, f.reading.file(replay.Interruptible(ctx, file), file.name), func(note string) {
 			fmt.Fprintln(stderr, "warning:", printable(note))
 		})
 	}

@@ -14,7 +14,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/wasmark/wasmark/host/internal/wasm/meter"
+	"github.com/wasmark/wasmark/host/internal/wasm/rewrite"
 )
 
 const (
@@ -44,10 +44,10 @@ func (c cache) entry(digest string) entry {
 	if c == "" {
 		return ""
 	}
-	return entry(filepath.Join(string(c), entryPrefix+meter.Revision+"-"+strings.TrimPrefix(digest, "sha256:")))
+	return entry(filepath.Join(string(c), entryPrefix+rewrite.Revision+"-"+strings.TrimPrefix(digest, "sha256:")))
 }
 
-func (e entry) read(ctx context.Context) (outline *meter.Module, c *code, ok bool) {
+func (e entry) read(ctx context.Context) (outline *rewrite.Module, c *code, ok bool) {
 	if e == "" {
 		return nil, nil, false
 	}
@@ -67,7 +67,7 @@ func (e entry) read(ctx context.Context) (outline *meter.Module, c *code, ok boo
 }
 
 // compile compiles a module, and replaces the entry if it can.
-func (e entry) compile(ctx context.Context, m *meter.Module, trusted bool) (*code, error) {
+func (e entry) compile(ctx context.Context, m *rewrite.Module, trusted bool) (*code, error) {
 	if root := filepath.Dir(string(e)); e != "" && os.MkdirAll(root, 0o700) == nil {
 		cache(root).removeUnused()
 		if work, err := os.MkdirTemp(root, entryPrefix); err == nil {
@@ -82,7 +82,7 @@ func (e entry) compile(ctx context.Context, m *meter.Module, trusted bool) (*cod
 }
 
 // write builds the entry in dir, from the machine code in full, and moves it into place.
-func (e entry) write(ctx context.Context, m *meter.Module, full, dir string) error {
+func (e entry) write(ctx context.Context, m *rewrite.Module, full, dir string) error {
 	c, err := compile(ctx, dir, m.Outline, false)
 	if err != nil {
 		return err

@@ -12,7 +12,7 @@ import (
 
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
-	w "github.com/wasmark/wasmark/host/internal/wasm/meter/wasmtest"
+	w "github.com/wasmark/wasmark/host/internal/wasm/rewrite/wasmtest"
 )
 
 const (

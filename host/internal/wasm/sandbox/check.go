@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/wasmark/wasmark/abi"
-	"github.com/wasmark/wasmark/host/internal/wasm/meter"
+	"github.com/wasmark/wasmark/host/internal/wasm/rewrite"
 )
 
 const (
@@ -32,7 +32,7 @@ var operations = [...]struct {
 }
 
 // checkInterface refuses what can be refused before the slow step, compiling.
-func checkInterface(m *meter.Module) error {
+func checkInterface(m *rewrite.Module) error {
 	var newest uint64
 	for name := range m.Exports {
 		if number, ok := strings.CutPrefix(name, markerPrefix); ok {
@@ -68,7 +68,7 @@ func checkInterface(m *meter.Module) error {
 	return checkImports(m.Imports)
 }
 
-func checkOperations(m *meter.Module, features abi.Feature) error {
+func checkOperations(m *rewrite.Module, features abi.Feature) error {
 	for _, o := range operations {
 		if o.feature&^features == 0 {
 			if err := checkExport(m, string(o.op), opSignature); err != nil {
@@ -79,7 +79,7 @@ func checkOperations(m *meter.Module, features abi.Feature) error {
 	return nil
 }
 
-func checkExport(m *meter.Module, name, want string) error {
+func checkExport(m *rewrite.Module, name, want string) error {
 	switch got := m.Exports[name]; got {
 	case want:
 		return nil
@@ -90,7 +90,7 @@ func checkExport(m *meter.Module, name, want string) error {
 	}
 }
 
-func checkImports(imports []meter.Import) error {
+func checkImports(imports []rewrite.Import) error {
 	for _, imp := range imports {
 		f, ok := wasiFunctions[imp.Name]
 		if !ok || imp.Module != wasiModule {

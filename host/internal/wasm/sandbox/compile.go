@@ -10,7 +10,7 @@ import (
 	"github.com/tetratelabs/wazero/api"
 	"github.com/tetratelabs/wazero/experimental"
 
-	"github.com/wasmark/wasmark/host/internal/wasm/meter"
+	"github.com/wasmark/wasmark/host/internal/wasm/rewrite"
 )
 
 // code is a compiled module in a wazero runtime of its own, so that it can have
@@ -57,8 +57,8 @@ func compile(ctx context.Context, dir string, wasm []byte, trusted bool) (_ *cod
 
 func offerImports(ctx context.Context, r wazero.Runtime) error {
 	i64 := []api.ValueType{api.ValueTypeI64}
-	_, err := r.NewHostModuleBuilder(meter.RefuelModule).NewFunctionBuilder().
-		WithGoFunction(api.GoFunc(refuel), i64, i64).Export(meter.RefuelName).Instantiate(ctx)
+	_, err := r.NewHostModuleBuilder(rewrite.RefuelModule).NewFunctionBuilder().
+		WithGoFunction(api.GoFunc(refuel), i64, i64).Export(rewrite.RefuelName).Instantiate(ctx)
 	if err != nil {
 		return err
 	}

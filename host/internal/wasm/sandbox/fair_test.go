@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/abi"
-	w "github.com/wasmark/wasmark/host/internal/wasm/meter/wasmtest"
+	w "github.com/wasmark/wasmark/host/internal/wasm/rewrite/wasmtest"
 )
 
 // step is the virtual time between two refuels of a simulated guest.

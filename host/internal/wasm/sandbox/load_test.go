@@ -15,8 +15,8 @@ import (
 
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
-	"github.com/wasmark/wasmark/host/internal/wasm/meter"
-	w "github.com/wasmark/wasmark/host/internal/wasm/meter/wasmtest"
+	"github.com/wasmark/wasmark/host/internal/wasm/rewrite"
+	w "github.com/wasmark/wasmark/host/internal/wasm/rewrite/wasmtest"
 	"github.com/wasmark/wasmark/plugins"
 )
 
@@ -223,11 +223,11 @@ func BenchmarkStart(b *testing.B) {
 
 func TestAPanicInTheRewriterRefusesOnlyThatModule(t *testing.T) {
 	r := newRuntime(t, Options{})
-	r.rewrite = func([]byte) (*meter.Module, error) { panic("index out of range") }
+	r.rewrite = func([]byte) (*rewrite.Module, error) { panic("index out of range") }
 	const want = "load plugin: internal error: index out of range; please report it, with the module"
 	if _, err := r.Load(t.Context(), w.Plugin("").Bytes()); err == nil || err.Error() != want {
 		t.Errorf("got %v, want %s", err, want)
 	}
-	r.rewrite = meter.Rewrite
+	r.rewrite = rewrite.Rewrite
 	ask(t, open(t, loadTiny(t, r, w.Plugin("")), Config{}), "")
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
-	"github.com/wasmark/wasmark/host/internal/wasm/meter"
+	"github.com/wasmark/wasmark/host/internal/wasm/rewrite"
 )
 
 // Module is a compiled plugin. It can be opened until its Runtime is closed.
@@ -62,7 +62,7 @@ func (r *Runtime) newModule(s Source) (*Module, error) {
 }
 
 // describe takes ownership of c.
-func (r *Runtime) describe(digest string, metered *meter.Module, c *code) (*Module, error) {
+func (r *Runtime) describe(digest string, metered *rewrite.Module, c *code) (*Module, error) {
 	m := &Module{runtime: r, code: c, digest: digest, memory: metered.Memory}
 	err := m.describe()
 	if err == nil {

@@ -17,8 +17,8 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/core/limit"
-	"github.com/wasmark/wasmark/host/internal/nats/stream"
-	"github.com/wasmark/wasmark/host/internal/wasm/meter"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/wasm/rewrite"
 )
 
 // ErrClosed is the cause of whatever a closed Runtime or Plugin refuses or interrupts.
@@ -41,7 +41,7 @@ const quiet = 30 * time.Second
 // Runtime holds compiled modules and their instances. It is safe for concurrent use.
 type Runtime struct {
 	cache   cache
-	rewrite func(wasm []byte) (*meter.Module, error) // a test makes it panic
+	rewrite func(wasm []byte) (*rewrite.Module, error) // a test makes it panic
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
 	running sync.WaitGroup // guests and compilers, whose memory must not be freed under them
@@ -65,7 +65,7 @@ type load struct {
 
 // NewRuntime returns an empty Runtime.
 func NewRuntime(o Options) (*Runtime, error) {
-	r := &Runtime{cache: cache(o.CacheDir), rewrite: meter.Rewrite, loads: map[string]*load{}, pools: map[*pool]struct{}{}}
+	r := &Runtime{cache: cache(o.CacheDir), rewrite: rewrite.Rewrite, loads: map[string]*load{}, pools: map[*pool]struct{}{}}
 	r.scheduler.turns, r.scheduler.crowded, r.scheduler.ownBroker = runtime.GOMAXPROCS(0), o.Crowded, o.OwnBroker
 	r.ctx, r.cancel = context.WithCancelCause(context.Background())
 	r.mu.Lock()
@@ -134,11 +134,11 @@ func (r *Runtime) digest(s Source) string {
 func (r *Runtime) finish(l *load, s Source) {
 	defer close(l.done)
 	var m *Module
-	err := stream.Guard(func() (err error) {
+	err := jetstream.Guard(func() (err error) {
 		m, err = r.newModule(s)
 		return err
 	})
-	if halt, panicked := errors.AsType[*stream.Halt](err); panicked {
+	if halt, panicked := errors.AsType[*jetstream.Halt](err); panicked {
 		// The module is refused like any other. An upload has no pipeline to halt.
 		err = fmt.Errorf("%s; please report it, with the module", halt.Cause)
 	}

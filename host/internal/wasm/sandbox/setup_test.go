@@ -8,7 +8,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/wasmark/wasmark/abi"
-	w "github.com/wasmark/wasmark/host/internal/wasm/meter/wasmtest"
+	w "github.com/wasmark/wasmark/host/internal/wasm/rewrite/wasmtest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

@@ -1,0 +1,207 @@
+package graph
+
+import (
+	"cmp"
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Graph never changes once it is built, so any number of requests can share it.
+//
+// Nodes and edges are sorted by ID, which makes every answer the same on every
+// host. A walk does not go from node to node but from place to place, because
+// one stream may carry the results of thousands of pipelines, and what reads
+// one of them is not downstream of the others.
+type Graph struct {
+	nodes  []*Node
+	edges  []*Edge
+	notes  []string
+	nodeAt map[string]int
+	edgeAt map[string]int
+	ends   [][2]int     // of each edge: where it leads, by direction
+	leave  [][2][]int   // of each node: its edges, by direction
+	routes [][2]*router // of each stream: its edges by subject, by direction
+	terms  [][]term     // of each node: what a search looks at
+}
+
+type direction int
+
+const (
+	up direction = iota
+	down
+)
+
+func (d direction) String() string { return [...]string{"up", "down"}[d] }
+
+// sign makes a depth negative upstream.
+func (d direction) sign() int { return 2*int(d) - 1 }
+
+const everything = ">"
+
+// place is a node and, for a stream, the subjects that a walk follows there.
+type place struct {
+	node   int
+	filter string
+}
+
+func whole(node int) place { return place{node, everything} }
+
+// ID returns the identifier of a node.
+func ID(kind, cluster, name string) string { return kind + ":" + Title(cluster, name) }
+
+// Title returns a name, with its cluster if it has one.
+func Title(cluster, name string) string {
+	if cluster == "" {
+		return name
+	}
+	return name + "@" + cluster
+}
+
+// EdgeID returns the identifier of an edge.
+func EdgeID(kind, from, to string) string { return from + "|" + kind + "|" + to }
+
+func newGraph(nodes map[string]*Node, edges map[string]*Edge, notes []string) *Graph {
+	g := &Graph{
+		notes: notes, nodeAt: make(map[string]int, len(nodes)), edgeAt: make(map[string]int, len(edges)),
+		leave: make([][2][]int, len(nodes)), routes: make([][2]*router, len(nodes)),
+	}
+	for i, id := range slices.Sorted(maps.Keys(nodes)) {
+		n := nodes[id]
+		g.nodes, g.terms, g.nodeAt[id] = append(g.nodes, n), append(g.terms, termsOf(n)), i
+		if n.Type == Stream {
+			g.routes[i] = [2]*router{{}, {}}
+		}
+	}
+	for i, id := range slices.Sorted(maps.Keys(edges)) {
+		e := edges[id]
+		ends := [2]int{up: g.nodeAt[e.From], down: g.nodeAt[e.To]}
+		g.edges, g.ends, g.edgeAt[id] = append(g.edges, e), append(g.ends, ends), i
+		for _, d := range []direction{up, down} {
+			start := ends[1-d]
+			g.leave[start][d] = append(g.leave[start][d], i)
+			if r := g.routes[start][d]; r != nil {
+				for _, filter := range e.filters(1 - d) {
+					r.add(route{i, filter})
+				}
+			}
+		}
+	}
+	return g
+}
+
+var allSubjects = []string{everything}
+
+// filters returns the subjects that an edge carries, as they are at one end of it.
+func (e *Edge) filters(end direction) []string {
+	if len(e.Subjects) == 0 || e.Renames && end == down {
+		return allSubjects
+	}
+	return e.Subjects
+}
+
+// Size returns how many nodes and edges there are.
+func (g *Graph) Size() (nodes, edges int) { return len(g.nodes), len(g.edges) }
+
+// Node returns the node with an ID, or nil. It must not be changed.
+func (g *Graph) Node(id string) *Node {
+	if i, ok := g.nodeAt[id]; ok {
+		return g.nodes[i]
+	}
+	return nil
+}
+
+// steps yields each edge that leaves a place, in order, with the place that it leads to.
+func (g *Graph) steps(from place, d direction) iter.Seq2[int, place] {
+	return func(yield func(int, place) bool) {
+		var routes []route
+		if r := g.routes[from.node][d]; r != nil {
+			routes = r.match(nil, from.filter)
+			slices.SortFunc(routes, func(a, b route) int { return cmp.Or(a.edge-b.edge, strings.Compare(a.filter, b.filter)) })
+		} else {
+			for _, edge := range g.leave[from.node][d] {
+				routes = append(routes, route{edge: edge})
+			}
+		}
+		for _, r := range routes {
+			e, next, filters := g.edges[r.edge], g.ends[r.edge][d], allSubjects
+			switch {
+			case g.nodes[next].Type != Stream:
+			case r.filter == "" || e.Renames:
+				filters = e.filters(d)
+			default:
+				both, _ := meet(from.filter, r.filter)
+				filters = []string{both}
+			}
+			for _, filter := range filters {
+				if !yield(r.edge, place{next, filter}) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// walk visits the nodes beyond the starts, nearest first, and goes on past those for which
+// visit returns true. visit sees a stream once for each set of subjects that reaches it.
+func (g *Graph) walk(starts []place, d direction, visit func(node, depth int) bool) {
+	seen := map[place]bool{}
+	for _, p := range starts {
+		seen[p] = true
+	}
+	for depth, front := 1, starts; len(front) > 0; depth++ {
+		var next []place
+		for _, p := range front {
+			for _, to := range g.steps(p, d) {
+				if !seen[to] {
+					if seen[to] = true; visit(to.node, depth) {
+						next = append(next, to)
+					}
+				}
+			}
+		}
+		front = next
+	}
+}
+
+// cycles returns those of the edges by which data can come back to where it was, by Tarjan's algorithm over places.
+func (g *Graph) cycles(edges map[int]bool) map[int]bool {
+	type mark struct {
+		order, low int
+		open       bool
+	}
+	marks, cyclic := map[place]*mark{}, map[int]bool{}
+	var stack []*mark
+	var visit func(place) *mark
+	visit = func(p place) *mark {
+		m, height := &mark{len(marks), len(marks), true}, len(stack)
+		marks[p], stack = m, append(stack, m)
+		for edge, to := range g.steps(p, down) {
+			if !edges[edge] {
+				continue
+			}
+			next := marks[to]
+			if next == nil {
+				next = visit(to)
+			}
+			// What is still open leads back to p or to something before it.
+			if next.open {
+				m.low, cyclic[edge] = min(m.low, next.low), true
+			}
+		}
+		if m.low == m.order {
+			for _, member := range stack[height:] {
+				member.open = false
+			}
+			stack = stack[:height]
+		}
+		return m
+	}
+	for edge := range edges {
+		if p := whole(g.ends[edge][up]); marks[p] == nil {
+			visit(p)
+		}
+	}
+	return cyclic
+}

@@ -1,0 +1,93 @@
+package graph
+
+import (
+	"slices"
+
+	"github.com/wasmark/wasmark/host/internal/core/spec"
+)
+
+// Loop finds a way by which p would read what it has written, however indirectly. It returns the index of
+// the source that leads there, and the names along the way as data flows, or nil if there is no such way.
+// others may hold an older p. copies returns what a stream mirrors and sources.
+//
+// It builds no graph, since it runs at each of thousands of applies.
+func Loop(p *spec.Pipeline, others []*spec.Pipeline, copies func(stream string) []Copy) (source int, way []string) {
+	all := slices.DeleteFunc(slices.Clone(others), func(other *spec.Pipeline) bool { return other.Name == p.Name })
+	s := &loopSearch{goal: p, all: append(all, p), copies: copies, seen: map[[2]string]bool{}}
+	for i := range p.Sources {
+		if way = s.source(&p.Sources[i]); way != nil {
+			return i, append(way, p.Name)
+		}
+	}
+	return 0, nil
+}
+
+// loopSearch goes upstream. Each method returns the way from the goal to what it was given, or nil.
+type loopSearch struct {
+	goal   *spec.Pipeline
+	copies func(string) []Copy
+	all    []*spec.Pipeline
+	seen   map[[2]string]bool // a stream and a filter, or a pipeline and ""
+}
+
+func (s *loopSearch) first(name, filter string) bool {
+	seen := s.seen[[2]string{name, filter}]
+	s.seen[[2]string{name, filter}] = true
+	return !seen
+}
+
+func (s *loopSearch) pipeline(p *spec.Pipeline) []string {
+	if p == s.goal {
+		return []string{p.Name}
+	}
+	if !s.first(p.Name, "") {
+		return nil
+	}
+	for i := range p.Sources {
+		if way := s.source(&p.Sources[i]); way != nil {
+			return append(way, p.Name)
+		}
+	}
+	return nil
+}
+
+func (s *loopSearch) source(source *spec.Source) []string {
+	if source.Pipeline != "" {
+		i := slices.IndexFunc(s.all, func(p *spec.Pipeline) bool { return p.Name == source.Pipeline })
+		if i < 0 {
+			return nil
+		}
+		return s.pipeline(s.all[i])
+	}
+	return s.stream(source.Stream, source.Subjects, everything)
+}
+
+// stream follows those of the subjects, or of all if there are none, that lie within a filter.
+func (s *loopSearch) stream(name string, subjects []string, within string) []string {
+	if len(subjects) == 0 {
+		subjects = allSubjects
+	}
+	for _, subject := range subjects {
+		filter, ok := meet(subject, within)
+		if !ok || !s.first(name, filter) {
+			continue
+		}
+		for _, writer := range s.all {
+			if writer.Sink.Stream == name && slices.ContainsFunc(outputs(writer), func(out string) bool { _, ok := meet(out, filter); return ok }) {
+				if way := s.pipeline(writer); way != nil {
+					return append(way, "stream "+name)
+				}
+			}
+		}
+		for _, c := range s.copies(name) {
+			// A copy that renames may or may not lead here, and a guess is no ground for a refusal.
+			if c.Cluster != "" || c.Renames && filter != everything {
+				continue
+			}
+			if way := s.stream(c.Stream, c.Subjects, filter); way != nil {
+				return append(way, "stream "+name)
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,161 @@
+package graph
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// plain shows, as escapes, the characters that could steer a terminal or end a line.
+func plain(text string) string {
+	var b strings.Builder
+	for _, c := range text {
+		if unicode.In(c, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp) {
+			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(c), "'"))
+		} else {
+			b.WriteRune(c)
+		}
+	}
+	return b.String()
+}
+
+// caption is what a drawing says beneath a node's name.
+func (n *LiveNode) caption() string {
+	parts := []string{n.Type}
+	if n.Owner != "" {
+		parts = append(parts, "owner "+n.Owner)
+	}
+	if n.Health != "" && n.Health != Healthy {
+		parts = append(parts, n.Health)
+	}
+	if n.SLA == Missed {
+		parts = append(parts, "SLA missed")
+	}
+	if n.Backlog != nil && *n.Backlog > 0 {
+		parts = append(parts, fmt.Sprint("backlog ", *n.Backlog))
+	}
+	return strings.Join(parts, ", ")
+}
+
+func (e *Edge) caption() string {
+	return strings.TrimSpace(e.Type + " " + strings.Join(e.Subjects, ", "))
+}
+
+// draw formats each node and edge. Nodes go by number, so that users' text appears only in labels.
+func (v *View) draw(node, edge string, escape func(string) string) string {
+	var b strings.Builder
+	number := map[string]int{}
+	for i, n := range v.Nodes {
+		number[n.ID] = i
+		fmt.Fprintf(&b, node, i, escape(plain(Title(n.Cluster, n.Name))), escape(plain(n.caption())))
+	}
+	for _, e := range v.Edges {
+		fmt.Fprintf(&b, edge, number[e.From], number[e.To], escape(plain(e.caption())))
+	}
+	return b.String()
+}
+
+// DOT draws the view for Graphviz.
+func (v *View) DOT() string {
+	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "&", "&amp;").Replace
+	return "digraph lineage {\n  rankdir=LR\n  node [shape=box]\n" + v.draw("  n%d [label=\"%s\\n%s\"]\n", "  n%d -> n%d [label=\"%s\"]\n", escape) + "}\n"
+}
+
+// Mermaid draws the view as a flowchart.
+func (v *View) Mermaid() string {
+	// Labels are HTML and Markdown there, so all other punctuation goes by its code.
+	escape := func(text string) string {
+		var b strings.Builder
+		for _, c := range text {
+			if c > unicode.MaxASCII || unicode.IsLetter(c) || unicode.IsDigit(c) || strings.ContainsRune(" .,-/", c) {
+				b.WriteRune(c)
+			} else {
+				fmt.Fprintf(&b, "#%d;", c)
+			}
+		}
+		return b.String()
+	}
+	return "flowchart LR\n" + v.draw("  n%d[\"%s<br>%s\"]\n", "  n%d -->|\"%[3]s\"| n%[2]d\n", escape)
+}
+
+// tree prints each node's branches once on each side.
+type tree struct {
+	strings.Builder
+	nodes   map[string]*LiveNode
+	leave   [2]map[string][]*LiveEdge
+	opened  [2]map[string]bool
+	above   map[string]bool // the nodes between the root and this line
+	printed map[string]bool
+}
+
+// Tree draws the view for a terminal: each chosen node with what comes before and after it, then the rest as data flows.
+func (v *View) Tree() string {
+	t := &tree{
+		nodes: map[string]*LiveNode{}, leave: [2]map[string][]*LiveEdge{{}, {}}, opened: [2]map[string]bool{{}, {}},
+		above: map[string]bool{}, printed: map[string]bool{},
+	}
+	for i := range v.Nodes {
+		t.nodes[v.Nodes[i].ID] = &v.Nodes[i]
+	}
+	for i, e := range v.Edges {
+		t.leave[up][e.To], t.leave[down][e.From] = append(t.leave[up][e.To], &v.Edges[i]), append(t.leave[down][e.From], &v.Edges[i])
+	}
+	for _, id := range v.Chosen {
+		t.root(id, up, down)
+	}
+	// Sources of data first, then what only a cycle leads to, then plugins.
+	for pass := range 3 {
+		for _, n := range v.Nodes {
+			if !t.printed[n.ID] && (pass == 2 || n.Type != Plugin && (pass == 1 || len(t.leave[up][n.ID]) == 0)) {
+				t.root(n.ID, down)
+			}
+		}
+	}
+	return t.String()
+}
+
+func (t *tree) label(id string) string {
+	n := t.nodes[id]
+	t.printed[id] = true
+	return plain(Title(n.Cluster, n.Name) + " (" + n.caption() + ")")
+}
+
+func (t *tree) root(id string, sides ...direction) {
+	if t.Len() > 0 {
+		t.WriteByte('\n')
+	}
+	t.WriteString(t.label(id) + "\n")
+	t.branches(id, "", sides...)
+}
+
+func (t *tree) branches(id, indent string, sides ...direction) {
+	left := 0
+	for _, d := range sides {
+		t.opened[d][id] = true
+		left += len(t.leave[d][id])
+	}
+	t.above[id] = true
+	defer delete(t.above, id)
+	for _, d := range sides {
+		for _, e := range t.leave[d][id] {
+			next, fork, inner := [...]string{up: e.From, down: e.To}[d], "├─", "│   "
+			if left--; left == 0 {
+				fork, inner = "└─", "    "
+			}
+			line := indent + fork + [...]string{up: "← ", down: "→ "}[d] + t.label(next)
+			if len(e.Subjects) > 0 || e.Type == Mirrors || e.Type == Sources {
+				line += " [" + plain(e.caption()) + "]"
+			}
+			switch {
+			case t.above[next] && e.Cycle:
+				t.WriteString(line + " (cycle)\n")
+			case t.opened[d][next] && len(t.leave[d][next]) > 0:
+				t.WriteString(line + " (see above)\n")
+			default:
+				t.WriteString(line + "\n")
+				t.branches(next, indent+inner, d)
+			}
+		}
+	}
+}

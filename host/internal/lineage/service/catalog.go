@@ -1,0 +1,142 @@
+// Package service keeps a host's lineage graph: it gathers the facts from the
+// fleet and the broker, and stores in JetStream what only people and other tools know.
+package service
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/control/fleet"
+	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/lineage/graph"
+)
+
+// Surveyor is the broker's knowledge of its streams.
+type Surveyor interface {
+	Topology(ctx context.Context, skip func(stream string) bool) (*graph.Survey, error)
+	Copies(ctx context.Context, stream string) ([]graph.Copy, error)
+}
+
+// Catalog does no work until someone asks for the graph, and builds that again only when a fact has changed.
+type Catalog struct {
+	host      *fleet.Host
+	census    *fleet.Census
+	surveyor  Surveyor
+	namespace string // in OpenLineage
+
+	life    context.Context
+	end     context.CancelFunc
+	workers sync.WaitGroup
+
+	store     store
+	survey    reading[survey]
+	pipelines reading[pipelineFigures]
+
+	mu    sync.Mutex
+	graph *graph.Graph
+	basis basis
+}
+
+// basis tells whether a graph is still up to date.
+type basis struct {
+	pipelines, stored, streams uint64
+	storeFault                 string
+}
+
+// New returns the catalog of a host.
+func New(host *fleet.Host, census *fleet.Census, surveyor Surveyor, namespace string) *Catalog {
+	c := &Catalog{host: host, census: census, surveyor: surveyor, namespace: namespace}
+	c.life, c.end = context.WithCancel(context.Background())
+	c.store.open(c.life, host.Registry.Table, host.Registry.Objects)
+	c.survey = reading[survey]{take: c.takeSurvey, life: c.life, log: host.Log}
+	c.pipelines = reading[pipelineFigures]{take: c.takePipelines, life: c.life, log: host.Log}
+	return c
+}
+
+// Close ends the catalog's work.
+func (c *Catalog) Close() {
+	c.end()
+	c.workers.Wait()
+}
+
+// survey is the broker's last answer.
+type survey struct {
+	graph.Survey
+	edition uint64 // grows when anything but the gauges changes
+	whole   bool   // the streams could be listed
+	trails  map[string]trail
+}
+
+func (c *Catalog) takeSurvey(ctx context.Context, before *survey) *survey {
+	s := &survey{trails: map[string]trail{}, edition: before.edition}
+	if answer, err := c.surveyor.Topology(ctx, c.host.Owns); err != nil {
+		s.Streams, s.Notes = before.Streams, []string{"mirrors, sources and other programs' consumers may be missing, since the streams cannot be listed: " + err.Error()}
+	} else {
+		answer.FillIn(before.Streams)
+		s.Survey, s.whole = *answer, true
+	}
+	now := time.Now()
+	for id, gauge := range s.Gauges {
+		s.trails[id] = before.trails[id].with(now, gauge.Count)
+	}
+	if !reflect.DeepEqual(s.Streams, before.Streams) || !slices.Equal(s.Notes, before.Notes) {
+		s.edition++
+	}
+	return s
+}
+
+// storePatience bounds the wait for a broker that is away. The graph as it was will do.
+const storePatience = 5 * time.Second
+
+// Graph returns the graph with every change that has been stored, through whichever host.
+func (c *Catalog) Graph(ctx context.Context) *graph.Graph {
+	s := c.survey.get(ctx)
+	now := basis{pipelines: c.census.Edition(ctx), streams: s.edition}
+	patient, cancel := context.WithTimeout(ctx, storePatience)
+	defer cancel()
+	var err error
+	if now.stored, err = c.store.catchUp(patient); err != nil {
+		now.storeFault = "outside systems may be missing or out of date: " + err.Error()
+	}
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.graph != nil && now == c.basis {
+		return c.graph
+	}
+	facts := c.store.facts()
+	if facts.Streams, facts.Notes = s.Streams, slices.Concat(s.Notes, facts.Notes); now.storeFault != "" {
+		facts.Notes = slices.Insert(facts.Notes, 0, now.storeFault)
+	}
+	for _, p := range c.host.Pipelines() {
+		facts.Pipelines = append(facts.Pipelines, graph.Deployed{
+			Pipeline: p.Described(), Digest: p.Plugin, Summary: p.Summary, Revision: p.Revision, Generation: p.Generation,
+		})
+	}
+	c.graph, c.basis = graph.Build(facts), now
+	return c.graph
+}
+
+// Vet refuses a pipeline that would feed itself. It looks past a stream only if it may read that stream's info.
+func (c *Catalog) Vet(ctx context.Context, f *spec.File) error {
+	var others []*spec.Pipeline
+	for _, p := range c.host.Unordered() {
+		others = append(others, p.Described())
+	}
+	known := map[string][]graph.Copy{}
+	source, way := graph.Loop(&f.Pipeline, others, func(stream string) []graph.Copy {
+		if _, ok := known[stream]; !ok {
+			known[stream], _ = c.surveyor.Copies(ctx, stream) // a stream that is yet to come copies nothing
+		}
+		return known[stream]
+	})
+	if way == nil {
+		return nil
+	}
+	return f.Errorf(fmt.Sprint("/sources/", source), "this pipeline would feed itself: %s; narrow this source's subjects, or write to others", strings.Join(way, " → "))
+}

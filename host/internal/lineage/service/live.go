@@ -1,0 +1,189 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/control/fleet"
+	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/lineage/graph"
+	"github.com/wasmark/wasmark/host/internal/run/runner"
+)
+
+// pipelineFigures is the fleet's last answer.
+type pipelineFigures struct {
+	at     time.Time
+	byName map[string]measured
+}
+
+type measured struct {
+	graph.Condition
+	records, results trail
+	sources          int
+}
+
+func (c *Catalog) takePipelines(ctx context.Context, before *pipelineFigures) *pipelineFigures {
+	f := &pipelineFigures{at: time.Now(), byName: map[string]measured{}}
+	for _, r := range c.census.All(ctx) {
+		s := &r.Status
+		m := measured{Condition: condition(r), sources: len(r.Pipeline.Sources)}
+		if s.Phase != runner.Starting && s.Phase != runner.Recovering && s.Phase != fleet.Unknown {
+			old := before.byName[r.Definition.Name]
+			m.records, m.results = old.records.with(f.at, s.Counts.Records), old.results.with(f.at, s.Counts.Results)
+			m.Throughput = m.records.rate()
+		}
+		f.byName[r.Definition.Name] = m
+	}
+	return f
+}
+
+func condition(r *fleet.Report) graph.Condition {
+	s := &r.Status
+	c := graph.Condition{Health: graph.Warning, Reason: cmp.Or(s.Cause, s.SwapError, "it is "+string(s.Phase))}
+	switch {
+	case s.Phase == runner.Stopped || s.Phase == fleet.Unknown:
+		c.Health = graph.Failing
+	case s.Phase == runner.Paused:
+		c.Health = graph.Paused
+	case (s.Phase == runner.Running || s.Phase == runner.Complete) && s.SwapError == "":
+		c = graph.Condition{Health: graph.Healthy}
+	}
+	if s.Time != nil && s.Time.FailedCount > 0 && c.Health == graph.Healthy {
+		c.Health, c.Reason = graph.Warning, "its plugin has failed on an open window"
+	}
+	if stall := r.Stall(); stall != "" && c.Health == graph.Healthy {
+		c.Health, c.Reason = graph.Warning, stall
+	}
+	if watermark := r.Watermark(); !watermark.IsZero() && s.Phase != runner.Complete {
+		c.Latency = new(max(r.Now.Sub(watermark), 0))
+	}
+	if judged, missed := r.Freshness(); judged {
+		judge(&c, missed, r.Pipeline.Freshness)
+	}
+	return c
+}
+
+func judge(c *graph.Condition, missed bool, freshness time.Duration) {
+	if c.SLA = graph.Met; missed {
+		if c.SLA = graph.Missed; c.Health == graph.Healthy {
+			c.Health, c.Reason = graph.Warning, "its data trails the clock by more than its SLA of "+spec.FormatDuration(freshness)
+		}
+	}
+}
+
+const (
+	// fleetPatience bounds the wait for the first word from thousands of pipelines. The graph is drawn without it.
+	fleetPatience = 500 * time.Millisecond
+	// A consumer with a backlog that takes nothing for this long has stalled, and a throughput this old is not shown.
+	quietAfter = 5 * time.Minute
+)
+
+// Look returns the graph, and how its nodes and edges are doing.
+func (c *Catalog) Look(ctx context.Context) (*graph.Graph, graph.Live) {
+	g := c.Graph(ctx)
+	patient, cancel := context.WithTimeout(ctx, fleetPatience)
+	defer cancel()
+	l := &live{store: &c.store, survey: c.survey.get(ctx), now: time.Now()}
+	if f := c.pipelines.get(patient); time.Since(f.at) < uselessAfter {
+		l.pipelines = f.byName
+	}
+	return g, l
+}
+
+type live struct {
+	store     *store
+	survey    *survey
+	pipelines map[string]measured
+	now       time.Time
+}
+
+func (l *live) Node(n *graph.Node) graph.Condition {
+	gauge, gauged := l.survey.Gauges[n.ID]
+	switch {
+	case n.Type == graph.Pipeline && n.Origin == "":
+		return graph.Condition{Health: graph.Warning, Reason: "no pipeline has this name"}
+	case n.Type == graph.Pipeline:
+		return l.pipelines[n.Name].Condition
+	case gauged:
+		return l.gauged(n, gauge)
+	case n.Type == graph.Stream && n.Cluster == "" && l.survey.whole:
+		return graph.Condition{Health: graph.Warning, Reason: "the stream does not exist"}
+	}
+	return l.outside(n)
+}
+
+func (l *live) gauged(n *graph.Node, gauge graph.Gauge) graph.Condition {
+	c := graph.Condition{Health: graph.Healthy, Figures: graph.Figures{Throughput: l.survey.trails[n.ID].rate(), Backlog: gauge.Backlog, LastActive: gauge.LastActive}}
+	switch {
+	case gauge.Fault != "":
+		c.Health, c.Reason = graph.Failing, gauge.Fault
+	case gauge.Paused:
+		c.Health, c.Reason = graph.Paused, "it is paused"
+	case gauge.Backlog != nil && *gauge.Backlog > 0 && l.now.Sub(gauge.LastActive) > quietAfter:
+		c.Health, c.Reason = graph.Warning, fmt.Sprintf("it has a backlog of %d, and has not read in the last %s", *gauge.Backlog, spec.FormatDuration(quietAfter))
+	}
+	return l.judged(n, c)
+}
+
+// judged holds the data's age, which is at least the time since the last sign of life, against the SLA.
+func (l *live) judged(n *graph.Node, c graph.Condition) graph.Condition {
+	if n.Freshness > 0 && !c.LastActive.IsZero() {
+		judge(&c, l.now.Sub(c.LastActive) > n.Freshness || c.Latency != nil && *c.Latency > n.Freshness, n.Freshness)
+	}
+	return c
+}
+
+func (l *live) sent(id string) (f graph.Figures) {
+	l.store.mu.RLock()
+	defer l.store.mu.RUnlock()
+	if stored := l.store.get(keyOf(figuresKind, id)).Figures; stored != nil {
+		if f = *stored; l.now.Sub(f.LastActive) > quietAfter {
+			f.Throughput = nil
+		}
+	}
+	return f
+}
+
+func (l *live) outside(n *graph.Node) graph.Condition {
+	c := graph.Condition{Figures: l.sent(n.ID)}
+	l.store.mu.RLock()
+	run := l.store.get(keyOf(graph.FromOpenLineage, graph.ID(graph.Job, n.Cluster, n.Name))).Run
+	produced := l.store.lastProduced(graph.Title(n.Cluster, n.Name))
+	l.store.mu.RUnlock()
+	if run != nil {
+		produced = run.Time
+	}
+	if produced.After(c.LastActive) {
+		c.LastActive = produced
+	}
+	if run != nil && run.Failure != "" {
+		c.Health, c.Reason = graph.Failing, run.Failure
+	} else if !c.LastActive.IsZero() {
+		c.Health = graph.Healthy
+	}
+	return l.judged(n, c)
+}
+
+func (l *live) Edge(e *graph.Edge, from, to *graph.Node) graph.Figures {
+	if sent := l.sent(e.ID); !sent.LastActive.IsZero() {
+		return sent
+	}
+	gauge, copied := l.survey.Gauges[e.ID]
+	switch {
+	case e.Type == graph.Runs:
+		return graph.Figures{}
+	case copied && e.Type == graph.Mirrors:
+		return graph.Figures{Throughput: l.survey.trails[to.ID].rate(), Backlog: gauge.Backlog, LastActive: gauge.LastActive}
+	case copied:
+		return graph.Figures{Backlog: gauge.Backlog, LastActive: gauge.LastActive}
+	case from.Type == graph.Pipeline:
+		return graph.Figures{Throughput: l.pipelines[from.Name].results.rate(), Latency: l.pipelines[from.Name].Latency}
+	case to.Type == graph.Pipeline && l.pipelines[to.Name].sources > 1:
+		return graph.Figures{Latency: l.pipelines[to.Name].Latency} // records are not counted by source
+	case e.Type == graph.Writes || from.Type == graph.Consumer:
+		return l.Node(from).Figures
+	}
+	return l.Node(to).Figures
+}

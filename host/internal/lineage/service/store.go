@@ -1,0 +1,212 @@
+package service
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/core/limit"
+	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/lineage/graph"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+)
+
+const (
+	recordVersion = 1
+	keyPrefix     = "lineage."
+)
+
+// record is one stored thing. One that holds nothing is deleted, and stays so that every host hears of that.
+type record struct {
+	Version int               `json:"version"`
+	System  *spec.System      `json:"system,omitempty"`
+	Import  *graph.Import     `json:"import,omitempty"`
+	Object  *jetstream.Object `json:"object,omitempty"` // holds an Import that may not fit in a message
+	Run     *graph.RunState   `json:"run,omitempty"`
+	Figures *graph.Figures    `json:"figures,omitempty"`
+
+	stamp jetstream.Stamp // of its message
+	fault string          // why it cannot be read
+}
+
+func (r *record) empty() bool {
+	return r.System == nil && r.Import == nil && r.Object == nil && r.Figures == nil && r.fault == ""
+}
+
+// The kinds of record, beside the origins of imports.
+const (
+	systemKind  = "system"
+	figuresKind = "figures"
+)
+
+// keyOf hashes the name, which may be any text.
+func keyOf(kind, name string) string {
+	sum := sha256.Sum256([]byte(name))
+	return fmt.Sprintf("%s%s.%x", keyPrefix, kind, sum[:16])
+}
+
+// store is this host's copy of the records.
+type store struct {
+	table   jetstream.Table
+	objects jetstream.Objects
+	life    context.Context
+
+	turn     chan struct{} // held while catching up
+	position position
+
+	mu       sync.RWMutex
+	records  map[string]*record
+	produced map[string]map[string]time.Time // when a dataset was last completed: by its title, and then by the key of the job
+	edition  uint64                          // grows when anything but figures and runs changes
+}
+
+func (s *store) open(life context.Context, table jetstream.Table, objects jetstream.Objects) {
+	s.life, s.table, s.objects, s.turn = life, table, objects, make(chan struct{}, 1)
+	s.records, s.produced = map[string]*record{}, map[string]map[string]time.Time{}
+}
+
+// put sets or, if r is empty, removes a record.
+func (s *store) put(key string, r *record) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	old := s.get(key)
+	if old.fault != r.fault || !reflect.DeepEqual(old.System, r.System) || !reflect.DeepEqual(old.Import, r.Import) {
+		s.edition++
+	}
+	for _, title := range old.outputs() {
+		delete(s.produced[title], key)
+		if len(s.produced[title]) == 0 {
+			delete(s.produced, title)
+		}
+	}
+	for _, title := range r.outputs() {
+		if s.produced[title] == nil {
+			s.produced[title] = map[string]time.Time{}
+		}
+		s.produced[title][key] = r.Run.Completed
+	}
+	if r.empty() {
+		delete(s.records, key)
+	} else {
+		s.records[key] = r
+	}
+}
+
+// outputs returns the titles of the datasets that a job writes.
+func (r *record) outputs() (titles []string) {
+	if r.Run == nil || r.Import == nil {
+		return nil
+	}
+	for _, n := range r.Import.Nodes {
+		if _, written := slices.BinarySearch(r.Import.Nodes[0].Writes, n.Key); written {
+			titles = append(titles, graph.Title(n.Cluster, n.Name))
+		}
+	}
+	return titles
+}
+
+// lastProduced returns when any job last completed a dataset. It is called under the lock.
+func (s *store) lastProduced(title string) (last time.Time) {
+	for _, completed := range s.produced[title] {
+		if completed.After(last) {
+			last = completed
+		}
+	}
+	return last
+}
+
+// get is called under the lock, and never returns nil.
+func (s *store) get(key string) *record {
+	if r := s.records[key]; r != nil {
+		return r
+	}
+	return &record{}
+}
+
+func (s *store) facts() *graph.Facts {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	f := &graph.Facts{}
+	for _, key := range slices.Sorted(maps.Keys(s.records)) {
+		switch r := s.records[key]; {
+		case r.System != nil:
+			f.Systems = append(f.Systems, r.System)
+		case r.Import != nil:
+			f.Imports = append(f.Imports, r.Import)
+		case r.fault != "":
+			f.Notes = append(f.Notes, r.fault)
+		}
+	}
+	return f
+}
+
+// update reads, edits and writes a record, and starts again if someone else wrote in between.
+func (s *store) update(ctx context.Context, key string, edit func(*record) (changed bool, err error)) error {
+	retries := jetstream.NewBackoff(time.Millisecond, 100*time.Millisecond)
+	for {
+		r := &record{}
+		revision, err := s.table.Get(ctx, key, recordVersion, r)
+		if err == nil && r.empty() {
+			err = s.checkRoom(ctx)
+		}
+		if err != nil {
+			return err
+		}
+		if changed, err := edit(r); err != nil || !changed {
+			return err
+		}
+		r.Version = recordVersion
+		if size := len(jetstream.Encode(r)); size > limit.LineageRecordBytes {
+			return registry.Refusef("stored, this would take %d bytes, and the limit is %s: give it fewer edges or shorter texts", size, spec.FormatBytes(limit.LineageRecordBytes))
+		}
+		if _, err = s.table.Swap(ctx, key, revision, r); !errors.Is(err, jetstream.ErrConflict) {
+			return err
+		}
+		if err := retries.Wait(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+func (s *store) checkRoom(ctx context.Context) error {
+	if _, err := s.catchUp(ctx); err != nil {
+		return err
+	}
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if len(s.records) >= limit.LineageRecords {
+		return registry.Refusef("the lineage graph holds %d records, which is the limit: make room with `wasmark lineage forget`", len(s.records))
+	}
+	return nil
+}
+
+// replaceLarge stores an import as an object, or with nil removes it.
+func (s *store) replaceLarge(ctx context.Context, key string, data []byte) error {
+	var before uint64
+	err := s.update(ctx, key, func(r *record) (bool, error) {
+		if data == nil {
+			if r.Object == nil {
+				return false, graph.ErrNotFound
+			}
+			info, err := s.objects.Broker.Info(ctx, s.objects.Stream)
+			*r, before = record{}, info.Last+1
+			return true, err
+		}
+		object, err := s.objects.Put(ctx, key+"."+rand.Text()[:12], data)
+		r.Object, before = &object, object.First
+		return true, err
+	})
+	if err != nil {
+		return err
+	}
+	// Whoever put an older object read an older revision, and so has to put it again.
+	return s.objects.Remove(ctx, key, before)
+}

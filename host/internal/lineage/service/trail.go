@@ -1,0 +1,37 @@
+package service
+
+import (
+	"slices"
+	"time"
+)
+
+// trail is a counter's recent values, oldest first. It never changes, since answers share it.
+type trail []sample
+
+type sample struct {
+	at    time.Time
+	count uint64
+}
+
+// rateOver is long enough to even out results, which come in a burst as each window closes.
+const rateOver = 30 * time.Second
+
+// with adds a value. It starts afresh if the counter has, or if nobody has looked for long.
+func (t trail) with(at time.Time, count uint64) trail {
+	if len(t) > 0 && (count < t[len(t)-1].count || at.Sub(t[len(t)-1].at) > uselessAfter) {
+		t = nil
+	}
+	for len(t) > 1 && at.Sub(t[1].at) >= rateOver {
+		t = t[1:]
+	}
+	return append(slices.Clip(t), sample{at, count})
+}
+
+// rate returns the mean growth a second, or nil while there is none to tell.
+func (t trail) rate() *float64 {
+	if len(t) < 2 {
+		return nil
+	}
+	first, last := t[0], t[len(t)-1]
+	return new(float64(last.count-first.count) / last.at.Sub(first.at).Seconds())
+}

@@ -1,5 +1,0 @@
-//go:build !linux
-
-package broker
-
-func trickle(<-chan struct{}) {}

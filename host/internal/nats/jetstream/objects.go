@@ -1,0 +1,116 @@
+package jetstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Objects keeps byte strings of any size in a stream, a chunk on each subject.
+//
+// JetStream's object store would do, but it keeps a tombstone for every name
+// ever deleted and strands the chunks of an interrupted put. Checkpoints use
+// each name once, and one purge here removes both kinds of leftover.
+type Objects struct {
+	Broker Broker
+	Stream string
+}
+
+// Object says where an object is. A put is not atomic, so this is handed out
+// only once every chunk is stored.
+type Object struct {
+	Name   string `json:"name"`
+	Chunks int    `json:"chunks"`
+	First  uint64 `json:"first"` // no chunk has a lower sequence
+}
+
+// chunkBytes is half of the default message limit, to suit servers set lower.
+const chunkBytes = 512 << 10
+
+// Put stores data. It may be repeated with the same name and data.
+func (o Objects) Put(ctx context.Context, name string, data []byte) (Object, error) {
+	size := chunkBytes
+	if len(data) > 1<<10 {
+		info, err := o.Broker.Info(ctx, o.Stream)
+		if err != nil {
+			return Object{}, err
+		}
+		size = max(min(size, info.MaxSize/2), 1)
+	}
+	object := Object{Name: name}
+	for chunk := range slices.Chunk(data, size) {
+		seq, err := o.Broker.Publish(ctx, o.Stream, Message{Subject: o.subject(name, object.Chunks), Data: chunk})
+		if err != nil {
+			return Object{}, fmt.Errorf("store in %s: %w", o.Stream, err)
+		}
+		if object.Chunks++; object.Chunks == 1 {
+			object.First = seq
+		}
+	}
+	return object, nil
+}
+
+// Get reads an object. A missing chunk is [ErrNoMessage].
+func (o Objects) Get(ctx context.Context, object Object) ([]byte, error) {
+	var data []byte
+	for i := range object.Chunks {
+		m, err := o.Broker.Last(ctx, o.Stream, o.subject(object.Name, i))
+		if errors.Is(err, ErrNoMessage) {
+			return nil, fmt.Errorf("chunk %d of %d: %w", i+1, object.Chunks, err)
+		}
+		if err != nil {
+			return nil, err
+		}
+		data = append(data, m.Data...)
+	}
+	return data, nil
+}
+
+// Remove deletes the objects whose names start with the tokens of prefix and
+// that were stored before a sequence.
+func (o Objects) Remove(ctx context.Context, prefix string, before uint64) error {
+	if before <= 1 { // JetStream would take that for a purge of everything
+		return nil
+	}
+	return o.Broker.Purge(ctx, o.Stream, Private(o.Stream, prefix+".>"), before)
+}
+
+func (o Objects) subject(name string, chunk int) string {
+	return Private(o.Stream, name+"."+strconv.Itoa(chunk))
+}
+
+// Delete removes one object, or what has been stored of it.
+func (o Objects) Delete(ctx context.Context, name string) error {
+	info, err := o.Broker.Info(ctx, o.Stream)
+	if err != nil {
+		return err
+	}
+	return o.Remove(ctx, name, info.Last+1)
+}
+
+// List returns the objects named by prefix and one more token, oldest first. It includes those whose put was cut short.
+func (o Objects) List(ctx context.Context, prefix string) ([]Object, error) {
+	var objects []Object
+	for from := uint64(1); ; {
+		first, err := o.Broker.Next(ctx, o.Stream, o.subject(prefix+".*", 0), from)
+		if errors.Is(err, ErrNoMessage) {
+			return objects, nil
+		}
+		if err != nil {
+			return nil, err
+		}
+		from = first.Seq + 1
+		stem := strings.TrimSuffix(first.Subject, "0")
+		last, err := o.Broker.Last(ctx, o.Stream, stem+"*")
+		if err != nil {
+			return nil, err
+		}
+		if index, err := strconv.Atoi(strings.TrimPrefix(last.Subject, stem)); err == nil {
+			name := strings.TrimPrefix(strings.TrimSuffix(stem, "."), Private(o.Stream, ""))
+			objects = append(objects, Object{Name: name, Chunks: index + 1, First: first.Seq})
+		}
+	}
+}

@@ -1,0 +1,41 @@
+package natsclient
+
+import (
+	"os"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const trickleEvery = 200 * time.Millisecond
+
+// trickle has Linux write the process's open files to disk bit by bit, until stop is closed.
+//
+// The server stages every atomic batch in files that it syncs, whatever its
+// settings. Left alone, Linux writes half a minute of the streams at once, and
+// a commit waits behind that for hundreds of milliseconds. A short sync interval
+// would do too, but locks each stream while it waits, and never lets a disk rest.
+func trickle(stop <-chan struct{}) {
+	for pause := trickleEvery; ; {
+		select {
+		case <-stop:
+			return
+		case <-time.After(pause):
+		}
+		began := time.Now()
+		startWriting()
+		pause = max(trickleEvery, 50*time.Since(began)) // in case of thousands of connections
+	}
+}
+
+// startWriting does not wait for the disk. It cannot tell which files are the
+// server's, but to a socket or a descriptor just closed it does nothing.
+func startWriting() {
+	open, _ := os.ReadDir("/proc/self/fd")
+	for _, entry := range open {
+		if fd, err := strconv.Atoi(entry.Name()); err == nil {
+			_ = unix.SyncFileRange(fd, 0, 0, unix.SYNC_FILE_RANGE_WRITE)
+		}
+	}
+}

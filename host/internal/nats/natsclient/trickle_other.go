@@ -1,0 +1,5 @@
+//go:build !linux
+
+package natsclient
+
+func trickle(<-chan struct{}) {}

@@ -1,0 +1,198 @@
+package output
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/wasmark/wasmark/abi"
+	"github.com/wasmark/wasmark/host/internal/core/engine"
+	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
+)
+
+const (
+	// headroom is left in each message for the Nats-* headers of a commit, and a traceparent.
+	headroom = 400
+	// headerBytes is the most that JetStream stores of a message's headers.
+	headerBytes = 1<<16 - 1
+	// listedEvents bounds the list in the Events header.
+	listedEvents = 1000
+)
+
+// Encoder turns a pipeline's outputs into messages.
+type Encoder struct {
+	p          *spec.Pipeline
+	generation uint64
+	room       int
+	origin     jetstream.Header
+	shard      string // its fields in a watermark message
+
+	before, after string // the result subject around its key
+	keyed         bool
+
+	end    int64 // results of one end share their header
+	header jetstream.Header
+}
+
+// NewEncoder returns an Encoder for a sink that takes messages of up to maxSize bytes.
+func NewEncoder(p *spec.Pipeline, generation uint64, maxSize int) *Encoder {
+	e := &Encoder{p: p, generation: generation, room: maxSize - headroom}
+	e.origin = jetstream.Header{{Name: Pipeline, Value: p.Name}, {Name: Generation, Value: strconv.FormatUint(generation, 10)}}
+	e.before, e.after, e.keyed = strings.Cut(p.Sink.Subject, "{key}")
+	return e
+}
+
+// AsShard makes every message say which of the pipeline's shards it is from.
+func (e *Encoder) AsShard(shard int) {
+	e.origin = e.with(Shard, strconv.Itoa(shard), Shards, strconv.Itoa(e.p.Shards))
+	e.shard = fmt.Sprintf(`"shard":%d,"shards":%d,`, shard, e.p.Shards)
+}
+
+// Encode returns the message for o, which has no subject if o is not published.
+// A result too big for the sink becomes a rejected window, and o is changed to say so.
+func (e *Encoder) Encode(o *engine.Output) jetstream.Message {
+	switch o.Kind {
+	case engine.Result:
+		m := e.result(o)
+		if m.Size() <= e.room {
+			return m
+		}
+		o.Kind = engine.RejectedWindow
+		o.Reason = fmt.Sprintf("the result has %d bytes, and the sink takes messages of up to %d with their headers", len(o.Body), e.room+headroom)
+		fallthrough
+	case engine.RejectedWindow:
+		return e.window(o)
+	case engine.LateRecord:
+		return e.record(e.p.Late.Subject, o)
+	case engine.RejectedRecord:
+		return e.record(e.p.Rejected.Subject, o)
+	case engine.Progress:
+		return e.watermark(o)
+	case engine.Warning:
+	}
+	return jetstream.Message{}
+}
+
+// Fits reports whether m can take that many more bytes.
+func (e *Encoder) Fits(m *jetstream.Message, more int) bool { return m.Size()+more <= e.room }
+
+func (e *Encoder) with(pairs ...string) jetstream.Header {
+	h := slices.Clip(e.origin)
+	for i := 0; i < len(pairs); i += 2 {
+		h = append(h, jetstream.Field{Name: pairs[i], Value: pairs[i+1]})
+	}
+	return h
+}
+
+func (e *Encoder) result(o *engine.Output) jetstream.Message {
+	if e.header == nil || e.end != o.Window.End {
+		e.end, e.header = o.Window.End, e.with(Time, FormatTime(o.Window.End-1))
+	}
+	subject := e.before
+	if e.keyed {
+		subject = e.before + Token(o.Window.Key) + e.after
+	}
+	return jetstream.Message{Subject: subject, Header: e.header, Data: bytes.Clone(o.Body)}
+}
+
+func (e *Encoder) window(o *engine.Output) jetstream.Message {
+	m := jetstream.Message{Subject: e.p.Rejected.Subject}
+	m.Header = e.with(Reason, Escape(o.Reason), Start, FormatTime(o.Window.Start), End, FormatTime(o.Window.End), Key, Escape(o.Window.Key))
+	if m.Size() > e.room {
+		m.Header[len(m.Header)-1].Value = Token(o.Window.Key)
+		m.Header = append(m.Header, jetstream.Field{Name: Omitted, Value: "key"})
+	}
+	return m
+}
+
+func (e *Encoder) record(subject string, o *engine.Output) jetstream.Message {
+	if subject == "" {
+		return jetstream.Message{}
+	}
+	r := &o.Record
+	pairs := []string{
+		Reason, Escape(o.Reason),
+		Source, e.p.Sources[r.Input].Name(), Input, strconv.Itoa(r.Input),
+		Position, strconv.FormatUint(r.Position, 10), Subject, Escape(string(r.Subject)),
+	}
+	if o.HasTime {
+		pairs = append(pairs, Time, FormatTime(o.Time))
+	} else if r.HasTime {
+		pairs = append(pairs, Time, FormatTime(r.Time))
+	}
+	if o.HasWatermark {
+		pairs = append(pairs, Watermark, FormatTime(o.Watermark))
+	}
+	if len(o.Events) > 0 {
+		pairs = append(pairs, Events, eventList(o.Events))
+	}
+	m := jetstream.Message{Subject: subject, Header: e.with(pairs...)}
+	own := len(m.Header)
+	for frame, rest, ok := abi.Next(r.Headers); ok; frame, rest, ok = abi.Next(rest) {
+		// Nats-* headers would take effect a second time.
+		var h abi.Header
+		if h.Decode(frame) && sendable(h.Name) && !bytes.HasPrefix(h.Name, []byte("Nats-")) && !bytes.HasPrefix(h.Name, []byte(Prefix)) {
+			name := string(h.Name)
+			if strings.EqualFold(name, TraceParent) || strings.EqualFold(name, TraceState) {
+				name = strings.ToLower(name)
+			}
+			m.Header = append(m.Header, jetstream.Field{Name: name, Value: string(h.Value)})
+		}
+	}
+	if size := m.Size(); size > headerBytes-headroom || size+len(r.Payload) > e.room {
+		m.Header = append(m.Header[:own], jetstream.Field{Name: Omitted, Value: "headers"})
+		if m.Size()+len(r.Payload) > e.room {
+			m.Header[own].Value = "headers, payload"
+			return m
+		}
+	}
+	m.Data = bytes.Clone(r.Payload)
+	return m
+}
+
+// sendable reports whether the NATS client publishes a header of that name. It reads others too.
+func sendable(name []byte) bool {
+	return len(name) > 0 && !bytes.ContainsFunc(name, func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune(`"(),/:;<=>?@[\]{}`, r) })
+}
+
+func eventList(events []int) string {
+	var list []byte
+	for _, i := range events[:min(len(events), listedEvents)] {
+		list = append(strconv.AppendInt(list, int64(i), 10), ',')
+	}
+	if len(events) > listedEvents {
+		return string(list) + "..."
+	}
+	return string(list[:len(list)-1])
+}
+
+// watermarkVersion is the format of the watermark message's body.
+const watermarkVersion = 1
+
+func (e *Encoder) watermark(o *engine.Output) jetstream.Message {
+	text := FormatTime(o.Watermark)
+	pairs, partial := []string{Watermark, text}, ""
+	if o.HasPartialUntil {
+		until := FormatTime(o.PartialUntil)
+		pairs, partial = append(pairs, PartialUntil, until), fmt.Sprintf(`,"partial_until":%q`, until)
+	}
+	return jetstream.Message{
+		Subject: sinkwriter.WatermarkSubject(e.p.Sink.Stream, e.p.Name),
+		Header:  e.with(pairs...),
+		Data: fmt.Appendf(nil, `{"version":%d,"pipeline":%q,"generation":%d,%s"watermark":%q%s}`,
+			watermarkVersion, e.p.Name, e.generation, e.shard, text, partial),
+	}
+}
+
+// WatermarkOf reads the watermark message that a pipeline's source has delivered.
+func WatermarkOf(m *jetstream.Message, input int) engine.WatermarkMessage {
+	w := engine.WatermarkMessage{Input: input, Position: m.Seq, Arrival: m.Time}
+	w.Shard, w.Shards, _ = ShardOf(m)
+	w.Watermark, _ = TimeOf(m, Watermark)
+	w.PartialUntil, w.HasPartialUntil = TimeOf(m, PartialUntil)
+	return w
+}

@@ -1,0 +1,109 @@
+package sinkwriter
+
+import (
+	"context"
+	"errors"
+
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+)
+
+const (
+	// BatchMessages is the most that a NATS server takes in one atomic batch by default.
+	BatchMessages = 1000
+	// batchBytes keeps a batch far below what the server queues for one stream.
+	batchBytes = 8 << 20
+)
+
+// request is one pipeline's part of a batch.
+type request struct {
+	msgs []jetstream.Message
+	seq  uint64
+	err  error
+	done chan struct{}
+}
+
+// append stores msgs atomically and returns the sequence of the last.
+//
+// A stream with one replica takes batches one at a time, at several
+// milliseconds each whatever their size. So while one is under way, those of
+// other pipelines gather and then go as one.
+func (s *Sink) append(ctx context.Context, msgs []jetstream.Message, alone bool) (uint64, error) {
+	if alone {
+		return s.publishBatch(ctx, msgs)
+	}
+	r := &request{msgs: msgs, done: make(chan struct{})}
+	s.mu.Lock()
+	s.queue = append(s.queue, r)
+	if !s.sending {
+		s.sending = true
+		// The batch belongs to no one pipeline. The broker's timeout bounds it.
+		go s.drain(context.WithoutCancel(ctx))
+	}
+	s.mu.Unlock()
+	select {
+	case <-r.done:
+		return r.seq, r.err
+	case <-ctx.Done():
+		return 0, context.Cause(ctx)
+	}
+}
+
+func (s *Sink) drain(ctx context.Context) {
+	for {
+		group, msgs := s.gather()
+		if len(group) == 0 {
+			return
+		}
+		var seq uint64
+		err := jetstream.Guard(func() (err error) {
+			seq, err = s.publishBatch(ctx, msgs)
+			return err
+		})
+		seq -= uint64(len(msgs))
+		for _, r := range group {
+			seq += uint64(len(r.msgs))
+			r.seq, r.err = seq, err
+			close(r.done)
+		}
+	}
+}
+
+// publishBatch stores one batch, and learns from a refusal how large the server lets them be.
+func (s *Sink) publishBatch(ctx context.Context, msgs []jetstream.Message) (uint64, error) {
+	seq, err := s.broker.PublishAtomic(ctx, s.name, msgs)
+	if errors.Is(err, jetstream.ErrBatchTooLarge) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.batchLimit = min(s.batchLimit, halved(len(msgs)))
+	}
+	return seq, err
+}
+
+// halved returns the size to try after a batch was refused. The least is one output and the marker.
+func halved(messages int) int { return max(messages/2, 2) }
+
+func (s *Sink) largestBatch() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.batchLimit
+}
+
+// gather takes the requests that fit into one batch, oldest first.
+func (s *Sink) gather() (group []*request, msgs []jetstream.Message) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	bytes := 0
+	for i, r := range s.queue {
+		for j := range r.msgs {
+			bytes += r.msgs[j].Size()
+		}
+		if i > 0 && (len(msgs)+len(r.msgs) > s.batchLimit || bytes > batchBytes) {
+			break
+		}
+		group, msgs = append(group, r), append(msgs, r.msgs...)
+	}
+	clear(s.queue[:len(group)])
+	s.queue = s.queue[len(group):]
+	s.sending = len(group) > 0
+	return group, msgs
+}

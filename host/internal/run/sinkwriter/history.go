@@ -1,0 +1,133 @@
+package sinkwriter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+)
+
+// ErrSinkWentBack ends a run whose sink has lost outputs that it had
+// acknowledged. It counts as [stream.ErrFenced], so a new run follows. That one
+// sends them again if a checkpoint is old enough, and otherwise stops.
+var ErrSinkWentBack = fmt.Errorf("the sink has lost its newest messages (%w)", jetstream.ErrFenced)
+
+// clockAllowance covers the difference between the clocks of two leaders, when one follows the other during a write.
+const clockAllowance = 10 * time.Millisecond
+
+// position returns the position of a write that has just been acknowledged. An
+// acknowledgement has no time, so this is a bound: the broker's time at the last
+// look, plus all that has passed since the host asked for it.
+func (s *Sink) position(seq uint64) jetstream.Stamp {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return jetstream.Stamp{Seq: seq, Time: s.brokerTime + int64(time.Since(s.brokerTimeAt)+clockAllowance)}
+}
+
+// watch has every later look at the stream check that it still reaches a position.
+func (s *Sink) watch(position jetstream.Stamp) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.newest = s.newest.Further(position)
+}
+
+// lookAtHistory describes the stream, and counts it in s.rewinds if it has gone
+// back. One check so serves all the host's pipelines on the sink.
+func (s *Sink) lookAtHistory(ctx context.Context) (jetstream.Info, error) {
+	s.mu.Lock()
+	newest, asked := s.newest, time.Now()
+	s.mu.Unlock()
+	info, err := s.broker.Info(ctx, s.name)
+	if err != nil {
+		return info, err
+	}
+	lost, err := s.lacks(ctx, &info, newest)
+	if err != nil {
+		return info, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.brokerTime, s.brokerTimeAt = info.Now, asked
+	if lost || replaced(&info, newest) {
+		s.newest = jetstream.Stamp{}
+	}
+	if lost {
+		s.rewinds.Add(1)
+	}
+	return info, nil
+}
+
+// WentBack reports whether the stream has lost messages up to a position. To
+// delete a sink is its owner's choice, and so is no loss.
+func (s *Sink) WentBack(ctx context.Context, position jetstream.Stamp) (bool, error) {
+	if position.Seq == 0 {
+		return false, nil
+	}
+	_, lost, err := s.compare(ctx, position)
+	if errors.Is(err, jetstream.ErrNoStream) {
+		return false, nil
+	}
+	return lost, err
+}
+
+// extend returns a position that stands for all that previous does, and for a
+// write that was acknowledged at seq. It fails if previous has not outlasted that write.
+func (s *Sink) extend(ctx context.Context, previous jetstream.Stamp, seq uint64) (jetstream.Stamp, error) {
+	written := s.position(seq)
+	info, lost, err := s.compare(ctx, previous)
+	switch {
+	case err != nil:
+		return previous, err
+	case lost:
+		return previous, ErrSinkWentBack
+	case seq <= previous.Seq && !replaced(&info, previous): // the stream has dropped the write as a repeat
+		return previous, nil
+	}
+	written.Time = max(written.Time, info.Now) // a new leader's clock may be ahead
+	return written, nil
+}
+
+// compare describes the stream, and reports whether it has lost messages up to a position.
+func (s *Sink) compare(ctx context.Context, position jetstream.Stamp) (info jetstream.Info, lost bool, err error) {
+	ask := func() (jetstream.Info, error) { return s.broker.Info(ctx, s.name) }
+	if info, err = ask(); err == nil && !replaced(&info, position) {
+		info, err = jetstream.ConfirmEnd(ctx, info, position.Seq, ask)
+	}
+	if err == nil {
+		lost, err = s.lacks(ctx, &info, position)
+	}
+	return info, lost, err
+}
+
+func (s *Sink) lacks(ctx context.Context, info *jetstream.Info, position jetstream.Stamp) (bool, error) {
+	if replaced(info, position) {
+		return false, nil
+	}
+	if s.unreadable.Load() {
+		return info.Last < position.Seq, nil
+	}
+	history, err := jetstream.CheckHistory(ctx, s.broker, info, position)
+	if errors.Is(err, jetstream.ErrDenied) {
+		s.unreadable.Store(true)
+		return false, nil
+	}
+	return history == jetstream.WentBack, err
+}
+
+// replaced reports whether a stream was made after a position was taken, and not from a backup.
+func replaced(info *jetstream.Info, position jetstream.Stamp) bool {
+	written := position.Time - int64(clockAllowance)
+	return position.Seq > 0 && info.Created > written && (info.Msgs == 0 || info.Oldest > written)
+}
+
+// CheckUnmarked fails if a sink that has no marker of a pipeline has gone back from the position of its last commit.
+func (s *Sink) CheckUnmarked(ctx context.Context, position jetstream.Stamp) error {
+	lost, err := s.WentBack(ctx, position)
+	if lost {
+		return jetstream.LostOutput("stream %s has lost its newest messages, and with them the marker that would tell which results are missing: "+
+			"the broker lost writes that it had acknowledged, or the stream was restored from a backup", s.name)
+	}
+	return err
+}

@@ -1,0 +1,69 @@
+// Package sinkwriter writes a pipeline's outputs to its sink, together with a
+// marker that says how far they go and keeps every other writer out.
+package sinkwriter
+
+import (
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/run/sourcereader"
+)
+
+// MarkerVersion is the format of the markers that this release writes.
+const MarkerVersion = 1
+
+// Tally identifies a prefix of a pipeline's outputs.
+type Tally struct {
+	Outputs uint64 `json:"outputs"`
+	Hash    uint32 `json:"hash"`
+}
+
+// Route is a way through the input, from the oldest kept checkpoint on.
+type Route struct {
+	Cut     sourcereader.Cut   `json:"cut"`
+	Journal []sourcereader.Cut `json:"journal,omitempty"` // the steps before Cut that the input does not decide
+}
+
+// Progress says that a run along Route gives at least the outputs of Tally,
+// and that exactly those have been sent. It can give more, because one step
+// may fire more windows than a batch holds.
+type Progress struct {
+	Tally
+	Route
+	// Sink is a position in the sink that follows those outputs. It shows
+	// whether the sink has gone back, where no marker there can.
+	Sink jetstream.Stamp `json:"sink,omitzero"`
+}
+
+// Before reports whether q is further on than p.
+func (p *Progress) Before(q *Progress) bool {
+	if p.Outputs != q.Outputs {
+		return p.Outputs < q.Outputs
+	}
+	return p.Cut.Before(q.Cut)
+}
+
+// Owner identifies one run of a pipeline.
+type Owner struct {
+	Lineage string `json:"lineage"` // random; made with the pipeline's first state
+	Epoch   uint64 `json:"epoch"`   // counts the runs of a lineage
+	Nonce   string `json:"nonce"`   // random, so that two claimants of one epoch can tell who won
+	Host    string `json:"host"`
+}
+
+// Marker is the one message on a pipeline's marker subject.
+type Marker struct {
+	Version int `json:"version"`
+	Owner
+	Generation uint64 `json:"generation"`
+	// Progress is nil in a placeholder, which holds the subject and says nothing.
+	Progress *Progress `json:"progress,omitempty"`
+}
+
+// MarkerSubject returns where a stream keeps the marker of a pipeline, or of one of its shards.
+func MarkerSubject(streamName, key string) string {
+	return jetstream.Private(streamName, "marker."+key)
+}
+
+// WatermarkSubject returns where a sink carries a pipeline's watermark messages, of all its shards.
+func WatermarkSubject(streamName, pipeline string) string {
+	return jetstream.Private(streamName, "watermark."+pipeline)
+}

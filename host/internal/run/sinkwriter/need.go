@@ -1,0 +1,91 @@
+package sinkwriter
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+)
+
+// Need is what a pipeline asks of its sink stream.
+type Need struct {
+	spec.Sink
+	Subjects []string
+}
+
+// NeedOf returns what p asks of its sink stream.
+func NeedOf(p *spec.Pipeline) Need {
+	subjects := []string{ResultFilter(p), p.Late.Subject, p.Rejected.Subject}
+	if p.Sink.Guarantee == spec.ExactlyOnce {
+		subjects = append(subjects, jetstream.Private(p.Sink.Stream, ">"))
+	}
+	return Need{Sink: p.Sink, Subjects: slices.DeleteFunc(subjects, func(s string) bool { return s == "" })}
+}
+
+// ResultFilter returns the filter that matches all of p's results.
+func ResultFilter(p *spec.Pipeline) string {
+	return strings.ReplaceAll(p.Sink.Subject, "{key}", "*")
+}
+
+// Config returns the stream that the host makes when there is none.
+func (n *Need) Config() jetstream.Config {
+	return jetstream.Config{
+		Name:        n.Stream,
+		Description: "Results of Wasmark pipelines",
+		Subjects:    jetstream.Disjoint(n.Subjects),
+		Replicas:    n.Replicas,
+		Atomic:      n.Guarantee == spec.ExactlyOnce,
+		Ours:        true,
+	}
+}
+
+// Refusal returns why no edit can make a stream serve as this sink, or nil.
+func (n *Need) Refusal(info *jetstream.Info) error {
+	switch {
+	case n.Guarantee != spec.ExactlyOnce:
+		return nil
+	case !info.CanAtomic:
+		return &jetstream.Halt{
+			Cause: "the NATS server is too old for atomic batches, which exactly-once commits need: they came in 2.12.0, and work from 2.12.1 on",
+			WayOn: "upgrade it to 2.12.1 or later and run `wasmark resume NAME`, or set `sink.guarantee: at_least_once`",
+		}
+	case info.Retention != "limits":
+		return &jetstream.Halt{
+			Cause: fmt.Sprintf("sink stream %s has %s retention, under which it would drop the marker that exactly-once commits rest on", n.Stream, info.Retention),
+			WayOn: "write to a stream with limits retention, or set `sink.guarantee: at_least_once`",
+		}
+	}
+	return nil
+}
+
+// Edit returns the configuration that a stream needs to serve as this sink,
+// and the `nats` command that gives it. The command is empty if it serves as it is.
+func (n *Need) Edit(info *jetstream.Info) (jetstream.Config, string) {
+	c, flags := info.Config, ""
+	if missing := jetstream.Uncovered(c.Subjects, n.Subjects); len(missing) > 0 {
+		c.Subjects = jetstream.Extend(c.Subjects, missing)
+		flags += " --subjects '" + strings.Join(c.Subjects, ",") + "'"
+	}
+	if n.Guarantee == spec.ExactlyOnce && !c.Atomic {
+		c.Atomic = true
+		flags += " --allow-batch --allow-rollup"
+	}
+	if flags == "" {
+		return c, ""
+	}
+	return c, "nats stream edit " + n.Stream + flags
+}
+
+// Shortfall returns why too few replicas would get a write, or nil.
+func (n *Need) Shortfall(info *jetstream.Info) error {
+	switch {
+	case info.Replicas < n.MinReplicas:
+		return fmt.Errorf("sink.min_replicas is %d, but the stream has %d: lower it, or run `nats stream edit %s --replicas %[1]d`",
+			n.MinReplicas, info.Replicas, n.Stream)
+	case info.InSync < n.MinReplicas:
+		return fmt.Errorf("%d of its %d replicas are in sync, and sink.min_replicas is %d", info.InSync, info.Replicas, n.MinReplicas)
+	}
+	return nil
+}

@@ -1,0 +1,278 @@
+package sourcereader
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+)
+
+// A source can lose input in four ways, and a consumer reports none of them:
+//
+//   - The stream is deleted and created again. See checkHistory.
+//   - It loses its newest messages, and gives their sequences to others. See checkHistory.
+//   - Its oldest messages are removed before they are read. See checkFront.
+//   - Later ones are. See checkNext and reader.check. This shows only in a source that takes every sequence.
+
+// Check fails if the stream has lost what follows a cursor, or is no longer the one that the cursor is from.
+func (s *Source) Check(ctx context.Context, b jetstream.Broker, at Cursor) error {
+	info, err := sourceInfo(ctx, b, s.Stream)
+	if err != nil || at.Ended {
+		return err
+	}
+	if err := s.checkHistory(ctx, b, &info, s.Binding.Created, at.position()); err != nil {
+		return err
+	}
+	return s.checkFront(&info, at.Seq)
+}
+
+// Mend moves a cursor past input that is lost, and ties s to its stream anew.
+// It returns the arrival time before which records may be missing, or 0.
+func (s *Source) Mend(ctx context.Context, b jetstream.Broker, at Cursor, clock int64) (_ Cursor, missingBefore int64, err error) {
+	info, err := sourceInfo(ctx, b, s.Stream)
+	if err != nil || at.Ended {
+		return at, 0, err
+	}
+	err = s.checkHistory(ctx, b, &info, s.Binding.Created, at.position())
+	if jetstream.AsHalt(err) != nil {
+		// The sequences mean nothing now, but the times do: what was stored by the cursor's time has been read.
+		read := max(at.Time, 0)
+		if read == 0 {
+			read = max(clock, 0)
+		}
+		var position jetstream.Stamp
+		position, err = positionAt(ctx, b, &info, read)
+		if err == nil {
+			missingBefore, err = nextArrival(ctx, b, &info, position.Seq)
+		}
+		at.Seq, at.Time = position.Seq, position.Time
+	}
+	if err != nil {
+		return at, 0, err
+	}
+	if s.checkFront(&info, at.Seq) != nil {
+		at.moveTo(front(&info))
+		missingBefore = max(missingBefore, removedBefore(&info))
+	}
+	if info.HasGaps() {
+		missingBefore = max(missingBefore, info.End().Time)
+	}
+	s.Binding = Binding{Created: info.Created, Origin: info.Last}
+	return at, missingBefore, nil
+}
+
+// MissingBefore returns the time that Mend would, and changes nothing.
+func (s *Source) MissingBefore(ctx context.Context, b jetstream.Broker, at Cursor, clock int64) (int64, error) {
+	trial := *s
+	at.Ended = false
+	_, missingBefore, err := trial.Mend(ctx, b, at, clock)
+	return missingBefore, err
+}
+
+// nextArrival returns when the first message after a sequence was stored, or the broker's time if there is none yet.
+func nextArrival(ctx context.Context, b jetstream.Broker, info *jetstream.Info, after uint64) (int64, error) {
+	next, err := b.Find(ctx, info.Name, ">", after+1)
+	if errors.Is(err, jetstream.ErrNoMessage) {
+		return info.Now, nil
+	}
+	return next.Time, err
+}
+
+// checkHistory fails unless a position still means what it did in the stream that was created at a time.
+func (s *Source) checkHistory(ctx context.Context, b jetstream.Broker, info *jetstream.Info, created int64, at jetstream.Stamp) error {
+	history, err := jetstream.CheckHistory(ctx, b, info, at)
+	// A restored stream reports the time of the restore, but holds messages from before.
+	restored := info.Msgs > 0 && info.Oldest <= at.Time
+	switch {
+	case err != nil, history == jetstream.Identical:
+		return err
+	case !info.Is(created) && !restored:
+		halt := jetstream.LostInput("source stream %s was deleted and created again at %s, so its sequences no longer mean what they did",
+			s.Stream, time.Unix(0, info.Created).UTC().Format(time.RFC3339))
+		halt.WayOn += ". If records that had been read were published again, force counts them twice, and values can be too high"
+		return halt
+	case history == jetstream.WentBack:
+		return s.wentBack(info, at)
+	}
+	return nil
+}
+
+func (s *Source) wentBack(info *jetstream.Info, reached jetstream.Stamp) error {
+	how := "has given that sequence to a later message"
+	if info.Last < reached.Seq {
+		how = fmt.Sprintf("ends at sequence %d", info.Last)
+	}
+	return jetstream.LostInput("the pipeline has read up to sequence %d, but source stream %s %s: "+
+		"the broker lost messages that it had stored, or the stream was restored from a backup", reached.Seq, s.Stream, how)
+}
+
+// checkFront checks that the stream still reaches back to all that follows a sequence.
+func (s *Source) checkFront(info *jetstream.Info, after uint64) error {
+	if info.First <= after+1 || after >= info.Last {
+		return nil
+	}
+	remover := "it was purged"
+	if hasLimits(info) {
+		remover = "its retention limits removed them, or it was purged"
+	}
+	return jetstream.LostInput("source stream %s no longer holds sequences %d to %d, which the pipeline still needs: %s", s.Stream, after+1, info.First-1, remover)
+}
+
+func hasLimits(info *jetstream.Info) bool {
+	return info.MaxAge > 0 || info.MaxMsgs > 0 || info.MaxBytes > 0 || info.PerSubject > 0
+}
+
+// gap returns the Halt for a message that has been removed from among others.
+func (s *Source) gap(info *jetstream.Info, seq uint64) error {
+	cause := "it was deleted, expired, or purged with its subject"
+	if info.PerSubject > 0 {
+		cause = fmt.Sprintf("it keeps only %d messages per subject", info.PerSubject)
+	}
+	return jetstream.LostInput("source stream %s no longer holds sequence %d, which the pipeline had not read: %s", s.Stream, seq, cause)
+}
+
+// RemovedError says that a pipeline which starts at a stream's oldest message
+// has been overtaken by the stream's limits. That loses nothing that it was
+// promised, but it has to mark more windows as partial before it reads on.
+type RemovedError struct {
+	*jetstream.Halt
+	Before int64 // the new [Options.PartialBefore]
+
+	input int
+	front jetstream.Stamp
+}
+
+// Skip moves a cut past what has been removed.
+func (e *RemovedError) Skip(cut *Cut) { cut.Cursors[e.input].moveTo(e.front) }
+
+func (e *RemovedError) Unwrap() error { return e.Halt }
+
+// prove checks the history of the stream against the furthest position that the pipeline has reached in it.
+func (r *reader) prove(ctx context.Context, reached jetstream.Stamp) error {
+	info, err := r.hub.info(ctx)
+	if err != nil {
+		return err
+	}
+	return r.proveIn(ctx, &info, reached)
+}
+
+func (r *reader) proveIn(ctx context.Context, info *jetstream.Info, reached jetstream.Stamp) error {
+	if info.Created == r.created.Load() && info.Last < reached.Seq { // the answer may be a deposed leader's, so dial decides
+		return fmt.Errorf("stream %s ends at %d, before %d", r.Stream, info.Last, reached.Seq)
+	}
+	err := r.checkHistory(ctx, r.Broker, info, r.created.Load(), reached)
+	if err == nil {
+		r.created.Store(info.Created)
+	}
+	return err
+}
+
+// inspect looks at the stream and checks that all after a position is still there.
+func (r *reader) inspect(ctx context.Context, after jetstream.Stamp) (jetstream.Info, error) {
+	info, err := r.hub.info(ctx)
+	if err == nil && info.Created != r.created.Load() {
+		err = r.proveIn(ctx, &info, after)
+	}
+	if err == nil {
+		err = r.checkFront(&info, r.needsAfter(after.Seq))
+	}
+	if err != nil {
+		return info, err
+	}
+	removed := r.checkFront(&info, max(after.Seq, r.clear.Load().Seq))
+	if removed != nil && front(&info).Time >= r.PartialBefore {
+		return info, &RemovedError{Halt: jetstream.AsHalt(removed), Before: removedBefore(&info), input: r.input, front: front(&info)}
+	}
+	return info, nil
+}
+
+// needsAfter returns the sequence beyond which a reader at after must get every message.
+func (r *reader) needsAfter(after uint64) uint64 {
+	if r.settling.Load() {
+		after = max(after, r.Binding.Origin)
+	}
+	return max(after, r.clear.Load().Seq)
+}
+
+// mayLackNext reports whether the message after a sequence has to be there, and may have been removed.
+func (r *reader) mayLackNext(info *jetstream.Info, after uint64) bool {
+	return after >= r.Binding.Origin && after < info.Last && info.HasGaps() && r.gapless(info)
+}
+
+// checkNext notices a gap that no message follows yet.
+func (r *reader) checkNext(ctx context.Context, info *jetstream.Info, after uint64) error {
+	if !r.mayLackNext(info, after) {
+		return nil
+	}
+	next, err := r.Broker.Find(ctx, r.Stream, ">", after+1)
+	if errors.Is(err, jetstream.ErrNoMessage) || err == nil && next.Seq > after+1 {
+		return r.gap(info, after+1)
+	}
+	return err
+}
+
+// check vets delivered messages. A consumer passes over removed
+// messages as silently as over other subjects, so a jump in the sequences is
+// harmless only if the stream, asked afterwards, still reaches back to it.
+func (r *reader) check(ctx context.Context, c chunk) chunk {
+	floor, err := r.settle(ctx)
+	if err != nil {
+		return chunk{through: r.after, err: err}
+	}
+	// A pass has made sure of that already.
+	if i, after := r.firstJump(c.messages, floor); i >= 0 && (r.feed != nil || r.takesAll) {
+		c.err = r.Waits.Retry(ctx, "read "+r.Stream, func() error {
+			info, err := r.inspect(ctx, after)
+			if err != nil || !r.gapless(&info) {
+				return err
+			}
+			if i, after := r.firstJump(c.messages, r.Binding.Origin); i >= 0 {
+				return r.gap(&info, after.Seq+1)
+			}
+			return nil
+		})
+		if c.err != nil {
+			c.messages, c.through = c.messages[:i], after
+		}
+	}
+	r.after = c.through
+	r.sift(&c)
+	return c
+}
+
+// settle returns the sequence up to which messages may be missing from the chunk that has just come.
+func (r *reader) settle(ctx context.Context) (floor uint64, err error) {
+	if r.after.Seq >= r.Binding.Origin {
+		r.settling.Store(false)
+	}
+	if !r.settling.Load() {
+		return 0, nil
+	}
+	err = r.Waits.Retry(ctx, "read "+r.Stream, func() error {
+		info, err := r.inspect(ctx, r.after)
+		// The first chunk is a single message, and so too early to tell.
+		r.settling.Store(err != nil || !r.begun || info.First > r.after.Seq)
+		return err
+	})
+	r.begun = true
+	if r.settling.Load() {
+		floor = r.Binding.Origin
+	}
+	return floor, err
+}
+
+// firstJump finds the first message that does not directly follow the one
+// before, leaving out jumps that end by floor. It returns -1 if there is none.
+func (r *reader) firstJump(messages []jetstream.Message, floor uint64) (index int, after jetstream.Stamp) {
+	after, least := r.after, r.clear.Load().Further(jetstream.Stamp{Seq: floor})
+	for i := range messages {
+		after = after.Further(least)
+		if messages[i].Seq > after.Seq+1 {
+			return i, after
+		}
+		after = messages[i].Stamp()
+	}
+	return -1, jetstream.Stamp{}
+}

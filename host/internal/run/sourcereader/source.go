@@ -1,0 +1,219 @@
+package sourcereader
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+)
+
+// Source is a stream to read.
+type Source struct {
+	Stream  string
+	Filters []string  // none: the whole stream
+	Until   time.Time // zero: no end
+	Binding Binding
+	// Accept, if set, picks the messages that belong to the source. Its error halts the pipeline.
+	Accept func(*jetstream.Message) (bool, error)
+}
+
+// Binding ties a source to one life of its stream.
+type Binding struct {
+	Created int64  `json:"created"`
+	Origin  uint64 `json:"origin"` // the last sequence at the first start
+}
+
+// Start says where a source is first read from. The zero value is the earliest message.
+type Start struct {
+	Latest bool
+	Time   time.Time
+}
+
+// Bind ties s to its stream as it is now, and returns the cursor to start from.
+// It sets start.Time to the arrival time before which records are left out, if
+// any are: by the choice of start, or because the stream has removed them.
+func (s *Source) Bind(ctx context.Context, b jetstream.Broker, start *Start) (Cursor, error) {
+	info, err := sourceInfo(ctx, b, s.Stream)
+	if err != nil {
+		return Cursor{}, err
+	}
+	s.Binding = Binding{Created: info.Created, Origin: info.Last}
+	var at Cursor
+	switch {
+	case start.Latest:
+		start.Time = time.Unix(0, info.Now)
+		at.moveTo(info.End())
+		return at, nil
+	case !start.Time.IsZero():
+		position, err := positionAt(ctx, b, &info, start.Time.UnixNano()-1)
+		if err != nil {
+			return Cursor{}, err
+		}
+		at.moveTo(position)
+	}
+	var missing int64
+	if info.First > 1 && at.Seq < info.First {
+		at.moveTo(front(&info))
+		missing = removedBefore(&info)
+	}
+	if info.HasGaps() && !sparse(&info) {
+		missing = max(missing, info.End().Time)
+	}
+	if missing > 0 && time.Unix(0, missing).After(start.Time) {
+		start.Time = time.Unix(0, missing)
+	}
+	return at, nil
+}
+
+// positionAt returns the position that a stream had reached at a time.
+func positionAt(ctx context.Context, b jetstream.Broker, info *jetstream.Info, t int64) (jetstream.Stamp, error) {
+	next, err := b.Since(ctx, info.Name, time.Unix(0, t+1))
+	if errors.Is(err, jetstream.ErrNoMessage) || err == nil && next.Seq > info.Last {
+		return info.End(), nil
+	}
+	return jetstream.Stamp{Seq: next.Seq - 1, Time: t}, err
+}
+
+// front returns the position just before a stream's oldest message.
+func front(info *jetstream.Info) jetstream.Stamp {
+	if info.Msgs == 0 {
+		return info.End()
+	}
+	return jetstream.Stamp{Seq: info.First - 1, Time: info.Oldest - 1}
+}
+
+// startAllowance is how much more a stream with limits is expected to remove before a reader gets its first messages.
+const startAllowance = time.Second
+
+// removedBefore returns an arrival time that follows all that a stream has removed from its front.
+func removedBefore(info *jetstream.Info) int64 {
+	t := front(info).Time + 1
+	if hasLimits(info) {
+		t += int64(startAllowance)
+	}
+	return t
+}
+
+func sourceInfo(ctx context.Context, b jetstream.Broker, name string) (jetstream.Info, error) {
+	info, err := b.Info(ctx, name)
+	if err == nil {
+		err = CheckRetention(&info)
+	}
+	return info, err
+}
+
+// CheckRetention refuses a stream that cannot be read a second time.
+func CheckRetention(info *jetstream.Info) error {
+	if info.Retention == "limits" {
+		return nil
+	}
+	return &jetstream.Halt{
+		Cause: fmt.Sprintf("source stream %s has %s retention, which removes messages that a recovery has to read again", info.Name, info.Retention),
+		WayOn: fmt.Sprintf("read from a stream with limits retention, for instance a copy made by `nats stream add %s_LOG --source %[1]s`", info.Name),
+	}
+}
+
+// whole reports whether s takes every message of its stream.
+func (s *Source) whole(info *jetstream.Info) bool {
+	if len(s.Filters) == 0 || slices.Contains(s.Filters, ">") {
+		return true
+	}
+	return !info.Indirect && len(info.Subjects) > 0 && len(jetstream.Uncovered(s.Filters, info.Subjects)) == 0
+}
+
+// gapless reports whether s gets a message at every sequence, so that any gap is a loss.
+func (s *Source) gapless(info *jetstream.Info) bool {
+	return s.whole(info) && !sparse(info)
+}
+
+// sparse reports whether gaps in a stream's sequences are no sign of a loss. Those that a limit per subject leaves are.
+func sparse(info *jetstream.Info) bool { return info.Sparse && info.PerSubject == 0 }
+
+func (s *Source) filters() []string {
+	if len(s.Filters) == 0 {
+		return []string{">"}
+	}
+	return s.Filters
+}
+
+// pending reports whether the stream holds a message of s in (after, last].
+func (s *Source) pending(ctx context.Context, b jetstream.Broker, after, last uint64) (bool, error) {
+	for _, filter := range s.filters() {
+		m, err := b.Find(ctx, s.Stream, filter, after+1)
+		if err == nil && m.Seq <= last {
+			return true, nil
+		}
+		if err != nil && !errors.Is(err, jetstream.ErrNoMessage) {
+			return false, err
+		}
+	}
+	return false, nil
+}
+
+// takes reports whether a delivered message belongs to s.
+func (s *Source) takes(m *jetstream.Message) (bool, error) {
+	switch {
+	// Filters that overlap were widened for the consumer.
+	case len(s.Filters) > 1 && !slices.ContainsFunc(s.Filters, func(f string) bool { return jetstream.Covers(f, m.Subject) }):
+		return false, nil
+	case s.Accept != nil:
+		return s.Accept(m)
+	}
+	// The stream may be a sink too, whose markers are no records and do not stay.
+	return !jetstream.IsPrivate(m.Subject), nil
+}
+
+// reachable says why nothing can come from s as its stream is now, or is nil.
+func (s *Source) reachable(ctx context.Context, b jetstream.Broker, info *jetstream.Info, after uint64) error {
+	for _, filter := range s.Filters {
+		if slices.ContainsFunc(info.Subjects, func(subject string) bool { return jetstream.Overlap(subject, filter) }) {
+			return nil
+		}
+	}
+	if len(s.Filters) == 0 || info.Indirect {
+		return nil
+	}
+	if held, err := s.pending(ctx, b, after, info.Last); held || err != nil {
+		return err
+	}
+	return fmt.Errorf("the stream takes only %s, so the source's %s can match nothing: correct `subjects`, or add them to the stream",
+		strings.Join(info.Subjects, ", "), strings.Join(s.Filters, ", "))
+}
+
+// Reach is how far back a source's retention goes. Zero means no limit.
+type Reach struct {
+	Age      time.Duration
+	Messages uint64
+}
+
+// ReachShare is the part of a source's retention that may pass between two checkpoints.
+const ReachShare = 8
+
+// patience shortens the time between two looks at a stream to suit its age limit.
+func (r *Reach) patience(longest time.Duration) time.Duration {
+	if r.Age > 0 {
+		return min(longest, r.Age/ReachShare)
+	}
+	return longest
+}
+
+// guessedMessageBytes stands in for the mean size while a stream is empty.
+const guessedMessageBytes = 1 << 10
+
+func reachOf(info *jetstream.Info) Reach {
+	r := Reach{Age: info.MaxAge, Messages: uint64(info.MaxMsgs)}
+	if info.MaxBytes > 0 {
+		mean := uint64(guessedMessageBytes)
+		if info.Msgs > 0 {
+			mean = max(info.Bytes/info.Msgs, 1)
+		}
+		if fit := max(uint64(info.MaxBytes)/mean, 1); r.Messages == 0 || fit < r.Messages {
+			r.Messages = fit
+		}
+	}
+	return r
+}

@@ -1,0 +1,106 @@
+package replay
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/tools/records"
+)
+
+// fieldsOf finds the names of fields in a plugin's config, for reading a CSV
+// header. Of builtin:stats it knows which they are. Of another plugin, any word
+// may be one. needed are the fields that the host itself reads.
+func fieldsOf(p *spec.Pipeline, needed []string) records.Fields {
+	u := usesOf(p, needed)
+	return u.fields()
+}
+
+// uses is what is done with the fields that are read.
+type uses struct {
+	records.Fields          // in which Verbatim has only those that name things
+	numbers        []string // these are, or may be, taken as numbers
+}
+
+// fields leaves as written whatever nothing takes as a number.
+func (u *uses) fields() records.Fields {
+	f := u.Fields
+	for _, name := range slices.Concat(f.Needed, f.Possible) {
+		if !slices.Contains(u.numbers, name) && !slices.Contains(f.Verbatim, name) {
+			f.Verbatim = append(f.Verbatim, name)
+		}
+	}
+	return f
+}
+
+func usesOf(p *spec.Pipeline, needed []string) uses {
+	var config map[string]any
+	_ = json.Unmarshal(p.Plugin.Config, &config) // only a number out of range can fail, and it is no name
+	where, _ := config["where"].(map[string]any)
+	filters := slices.Sorted(maps.Keys(where))
+	fields := records.Fields{Verbatim: slices.Concat(words(config["key"]), words(config["partition"]), filters)}
+
+	if p.Plugin.Ref != "builtin:stats" {
+		all := words(config)
+		called, _ := arguments(all)
+		fields.Needed, fields.Possible = needed, slices.Concat(all, called, filters)
+		return uses{fields, slices.Concat(needed, fields.Possible)}
+	}
+	aggregated, numbers := arguments(words(config["aggregates"]))
+	numbers = slices.Concat(numbers, needed, words(config["time"]), words(config["watermark"]))
+	needed = slices.Concat(needed, words(config["time"]), words(config["key"]), filters, aggregated)
+	if p.Watermark.PartitionBy.Kind == spec.ByPlugin {
+		needed = append(needed, words(config["partition"])...)
+	}
+	for _, name := range needed {
+		if !strings.HasPrefix(name, "$") && !slices.Contains(fields.Needed, name) {
+			fields.Needed = append(fields.Needed, name)
+		}
+	}
+	fields.Possible = words(config["watermark"])
+	return uses{fields, numbers}
+}
+
+// words returns the strings in a JSON value.
+func words(value any) (found []string) {
+	switch value := value.(type) {
+	case string:
+		return []string{value}
+	case []any:
+		for _, item := range value {
+			found = append(found, words(item)...)
+		}
+	case map[string]any:
+		for _, key := range slices.Sorted(maps.Keys(value)) {
+			found = append(found, words(value[key])...)
+		}
+	}
+	return found
+}
+
+// arguments returns the names in calls such as top(10, shop, amount), and
+// those of them that builtin:stats takes as numbers.
+func arguments(calls []string) (names, numbers []string) {
+	for _, call := range calls {
+		function, list, ok := strings.Cut(strings.TrimSuffix(strings.TrimSpace(call), ")"), "(")
+		if !ok {
+			continue
+		}
+		parts := []string{list}
+		if function = strings.ToLower(strings.TrimSpace(function)); function == "top" {
+			parts = strings.Split(list, ",")[1:]
+		}
+		numeric := !slices.Contains([]string{"count", "first", "last"}, function)
+		for i, name := range parts {
+			if name = strings.TrimSpace(name); name == "" || name == "*" {
+				continue
+			}
+			if names = append(names, name); numeric && i == len(parts)-1 {
+				numbers = append(numbers, name)
+			}
+		}
+	}
+	return names, numbers
+}

@@ -1,0 +1,169 @@
+// Package replay runs pipelines over files, with no broker.
+package replay
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"strings"
+	"sync"
+
+	"github.com/wasmark/wasmark/host/internal/core/engine"
+	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/tools/records"
+)
+
+// Replay is one run of a pipeline over a file. Its functions are all called on
+// the goroutine that calls Run.
+type Replay struct {
+	Pipeline *spec.File
+	// Open returns the pipeline's plugin, once it is known whether records have an arrival time.
+	Open func(arrival bool) (engine.Plugin, error)
+
+	File
+
+	Results        Destination
+	Late, Rejected Destination // nil to count them and no more
+	Warn           func(message string)
+	Progress       func(engine.Counts) // after each batch; may be nil
+
+	// Neither of these changes a result. Zero is the default.
+	Workers, BatchRecords int
+}
+
+// Run replays the input to its end, where it fires every open window. After an
+// error, or if ctx ends, open windows give nothing, and the summary covers
+// what was done.
+func (r *Replay) Run(ctx context.Context) (*Summary, error) {
+	out := &outputs{Replay: r}
+	err := r.run(ctx, out)
+	if ctx.Err() != nil {
+		err = ctx.Err() // not the closed plugin that follows from it
+	}
+	if flushed := out.flush(); err == nil {
+		err = flushed
+	}
+	if err == nil {
+		err = out.summary.checkRead(r.Name)
+	}
+	return &out.summary, err
+}
+
+func (r *Replay) run(ctx context.Context, out *outputs) error {
+	ctx, cancel := context.WithCancel(ctx)
+	var group sync.WaitGroup
+	defer group.Wait()
+	defer cancel()
+
+	workers := r.Workers
+	if workers == 0 {
+		workers = runtime.GOMAXPROCS(0)
+	}
+	feed, err := newFeed(ctx, r, workers)
+	if err != nil {
+		return fmt.Errorf("read %s: %w", r.Name, err)
+	}
+	arrival := r.Arrival != "" || feed.reader.Format() == records.Capture
+	plugin, err := r.Open(arrival)
+	if err != nil {
+		return err
+	}
+	r.warnOfUnusedOptions(arrival, feed.reader.Format())
+
+	// A file is one source. Any other would never speak, and so hold time back.
+	pipeline := r.Pipeline.Pipeline
+	pipeline.Sources = pipeline.Sources[:min(len(pipeline.Sources), 1)]
+	options := engine.Options{Generation: 1, Arrival: arrival, Emit: out.emit}
+	if _, ok := r.Results.(*Backfill); ok {
+		options.Generation = BackfillGeneration
+	}
+	feed.plugin = plugin
+	crew := &crew{feed, make(chan func(), queuedCalls)}
+	if workers > 1 {
+		options.Begin = crew.begin
+	}
+	eng, err := engine.New(&pipeline, plugin, options)
+	if err != nil {
+		return fmt.Errorf("start pipeline: %w", err)
+	}
+	defer func() { out.summary.Counts = eng.Counts() }()
+
+	if !feed.stalls {
+		workers-- // this goroutine is one
+	}
+	for range workers {
+		group.Go(crew.help)
+	}
+	for job := await(crew, feed.ordered); job != nil; job = await(crew, feed.ordered) {
+		if err := await(crew, job.extracted); err != nil {
+			return err
+		}
+		if err := r.process(eng, job, out); err != nil {
+			return err
+		}
+		feed.ahead.release(job)
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if feed.err != nil {
+		return fmt.Errorf("read %s: %w", r.Name, feed.err)
+	}
+	return eng.Finish()
+}
+
+func (r *Replay) process(eng *engine.Engine, job *job, out *outputs) error {
+	for _, note := range job.notes {
+		r.Warn(note)
+	}
+	if err := eng.Process(&job.batch); err != nil {
+		return err
+	}
+	if r.Progress != nil {
+		r.Progress(eng.Counts())
+	}
+	if most := r.Pipeline.Limits.State; eng.StateBytes() > most {
+		return r.Pipeline.Errorf("/limits/state", "limits.state: after %d records, %d open windows take more than %s; raise it, or shorten the window, the lag or late.allowed",
+			eng.Counts().Records, eng.OpenWindows(), spec.FormatBytes(most))
+	}
+	return out.flush()
+}
+
+func (r *Replay) warnOfUnusedOptions(arrival bool, format records.Format) {
+	w := &r.Pipeline.Watermark
+	if by := w.PartitionBy.Kind; by != spec.ByNone && by != spec.ByPlugin && format != records.Capture {
+		r.Warn("watermark.partition_by reads a subject or a header, which only the records of a capture have; to partition by a field, use partition_by: plugin")
+	}
+	if arrival {
+		return
+	}
+	var set []string
+	for _, option := range []struct {
+		name string
+		on   bool
+	}{
+		{"idle_timeout", w.IdleTimeout > 0},
+		{"advance_on_silence", w.AdvanceOnSilence > 0},
+		{"max_wait", w.MaxWait > 0},
+		{"interval", w.Interval > 0},
+		{"max_future", w.MaxFuture > 0 && r.Pipeline.Has("/watermark/max_future")},
+		{"emit.early", r.Pipeline.Emit.Early > 0},
+	} {
+		if option.on {
+			set = append(set, option.name)
+		}
+	}
+	if len(set) > 0 {
+		r.Warn("these records have no arrival time, which turns off " + strings.Join(set, ", ") + "; name a field that holds it with --arrival")
+	}
+}
+
+func (s *Summary) checkRead(name string) error {
+	switch {
+	case s.Records == 0:
+		return fmt.Errorf("%s has no records: it is empty, or holds only a header or blank lines", name)
+	case s.Rejected == s.Records:
+		return fmt.Errorf("nothing could be read from %s: every record was rejected, the first for this: %s", name, s.Rejections[0].Reason)
+	}
+	return nil
+}

@@ -1,0 +1,72 @@
+package replay
+
+import (
+	"math"
+
+	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/tools/records"
+	"github.com/wasmark/wasmark/sdk/field"
+)
+
+// stamper gives a record from a file what a broker would have: its source, its
+// arrival and, if it is another pipeline's result, its event time.
+type stamper struct {
+	source       []byte
+	json         field.Reader
+	arrival, end *field.Value // nil if not wanted
+}
+
+func newStamper(p *spec.Pipeline, arrival string) *stamper {
+	s := &stamper{}
+	if arrival != "" {
+		s.arrival = s.json.Field(arrival)
+	}
+	if len(p.Sources) > 0 {
+		if s.source = []byte(p.Sources[0].Name()); p.Sources[0].Pipeline != "" {
+			s.end = s.json.Field("end")
+		}
+	}
+	return s
+}
+
+// paths returns the fields that it reads.
+func (s *stamper) paths() (paths []string) {
+	for _, v := range []*field.Value{s.arrival, s.end} {
+		if v != nil {
+			paths = append(paths, v.Name())
+		}
+	}
+	return paths
+}
+
+func (s *stamper) stamp(r *records.Record) {
+	r.Source = s.source
+	if s.arrival == nil && s.end == nil {
+		return
+	}
+	r.HasTime = false
+	r.HasArrival = r.HasArrival && s.arrival == nil
+	if r.Fault != "" {
+		return
+	}
+	err := s.json.Read(r.Payload)
+	if err != nil {
+		r.Fault = err.Error()
+		return
+	}
+	if s.arrival != nil {
+		if r.Arrival, err = s.arrival.Time(nil); err != nil {
+			r.Fault = "no arrival time: " + err.Error()
+			return
+		}
+		r.HasArrival = true
+	}
+	if s.end != nil {
+		end, err := s.end.Time(nil)
+		if err != nil {
+			r.Fault = "not a result of " + string(s.source) + ": " + err.Error()
+			return
+		}
+		r.HasTime, r.Time = true, max(end, math.MinInt64+1)-1
+	}
+}
