@@ -15,6 +15,8 @@ import (
 	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/store"
+	"github.com/wasmark/wasmark/host/internal/wakeup"
 )
 
 // Capacity is where a host stops taking pipelines. It keeps those that it has.
@@ -58,8 +60,8 @@ func (h *Host) weigh() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.outOfMemory = out
-	jetstream.Signal(h.beat)
-	jetstream.Signal(h.changed)
+	wakeup.Signal(h.beat)
+	wakeup.Signal(h.changed)
 }
 
 // memoryInUse returns the resident size. Without /proc it is what Go holds, which leaves out mapped guest memory.
@@ -102,7 +104,7 @@ func (h *Host) obstacles() func(*entry) (cause, wayOn string) {
 			return "find a host: " + jetstream.ErrStorageFull.Error() + ", so a host that has just started cannot store its lease", registry.MakeRoom
 		}
 		if len(suited) == 0 && len(e.def.Placement) > 0 {
-			return fmt.Sprintf("find a host: none has the labels of its placement, %s", jetstream.Encode(e.def.Placement)),
+			return fmt.Sprintf("find a host: none has the labels of its placement, %s", store.Encode(e.def.Placement)),
 				"start a host with those --labels, or change `placement`"
 		}
 		var flags, facts []string

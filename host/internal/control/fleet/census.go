@@ -10,8 +10,10 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/store"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
 )
 
@@ -55,7 +57,7 @@ func NewCensus(h *Host, link Link) (c *Census, err error) {
 	c.stop, err = link.Answer(HostSubject(h.Prefix, h.ID), func(data []byte) (answer []byte) {
 		var q question
 		if json.Unmarshal(data, &q) == nil {
-			h.guard("answer another host", func() { answer = jetstream.Encode(c.local(h.life, q)) })
+			h.guard("answer another host", func() { answer = store.Encode(c.local(h.life, q)) })
 		}
 		return answer
 	})
@@ -108,7 +110,7 @@ func (c *Census) ask(ctx context.Context, host string, q question) (runs map[str
 	case c.host.ID:
 		return c.local(ctx, q), nil
 	}
-	answer, err := c.link.Ask(ctx, HostSubject(c.host.Prefix, host), jetstream.Encode(q))
+	answer, err := c.link.Ask(ctx, HostSubject(c.host.Prefix, host), store.Encode(q))
 	if err == nil {
 		err = json.Unmarshal(answer, &runs)
 	}
@@ -202,7 +204,7 @@ func (c *Census) take(ctx context.Context, q question, names []string) []*Report
 			a := &answer{}
 			answers[p.host] = a
 			asking.Go(func() {
-				a.err = jetstream.Guard(func() (err error) {
+				a.err = fatal.Guard(func() (err error) {
 					a.runs, err = c.ask(ctx, p.host, q)
 					return err
 				})

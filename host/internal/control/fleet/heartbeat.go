@@ -8,6 +8,7 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/store"
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
 )
 
@@ -31,7 +32,7 @@ func (h *Host) leaseMessage(lasts time.Duration) jetstream.Message {
 	l.Capacity, l.OutOfMemory = h.Capacity, h.outOfMemory
 	l.limitTo(h.share)
 	h.mu.Unlock()
-	m := jetstream.Message{Subject: h.States.Table.Subject(leasePrefix + h.ID), Data: jetstream.Encode(l)}
+	m := jetstream.Message{Subject: h.States.Table.Subject(leasePrefix + h.ID), Data: store.Encode(l)}
 	padding := heartbeatBytes - (len(m.Subject)+len(m.Data))%heartbeatBytes
 	m.Data = append(m.Data, bytes.Repeat([]byte(" "), padding)...)
 	return m

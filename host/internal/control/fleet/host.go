@@ -17,11 +17,16 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
+	"github.com/wasmark/wasmark/host/internal/core/subject"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/store"
+	"github.com/wasmark/wasmark/host/internal/retry"
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
 	"github.com/wasmark/wasmark/host/internal/run/output"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
 	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
+	"github.com/wasmark/wasmark/host/internal/wakeup"
 	"github.com/wasmark/wasmark/host/internal/wasm/sandbox"
 )
 
@@ -52,7 +57,7 @@ type Host struct {
 
 	shared  runner.Host
 	modules modules
-	waits   jetstream.Waits
+	waits   retry.Waits
 
 	life    context.Context
 	end     context.CancelCauseFunc
@@ -78,8 +83,8 @@ type Host struct {
 // Start joins the hosts on the broker, and returns once it knows what they run.
 func Start(ctx context.Context, o Options) (*Host, error) {
 	own := OwnStreams(o.Prefix, o.Replicas)
-	table := jetstream.Table{Broker: o.Broker, Stream: own[0].Name}
-	objects := jetstream.Objects{Broker: o.Broker, Stream: own[1].Name}
+	table := store.Table{Broker: o.Broker, Stream: own[0].Name}
+	objects := store.Objects{Broker: o.Broker, Stream: own[1].Name}
 	h := &Host{
 		Options:  o,
 		ID:       output.Token(o.Name) + "-" + strings.ToLower(rand.Text()[:6]),
@@ -151,8 +156,8 @@ func (h *Host) Close() error {
 	h.mu.Lock()
 	h.leaving = true
 	h.mu.Unlock()
-	jetstream.Signal(h.beat)
-	jetstream.Signal(h.changed)
+	wakeup.Signal(h.beat)
+	wakeup.Signal(h.changed)
 
 	ctx, cancel := context.WithTimeout(context.Background(), closeWithin)
 	defer cancel()
@@ -209,7 +214,7 @@ func CheckOwn(info *jetstream.Info, want *jetstream.Config) error {
 		broken bool
 		need   string
 	}{
-		{len(jetstream.Uncovered(info.Subjects, want.Subjects)) > 0, "the subject " + want.Subjects[0]},
+		{len(subject.Uncovered(info.Subjects, want.Subjects)) > 0, "the subject " + want.Subjects[0]},
 		{info.Retention != "limits", "limits retention"},
 		{info.PerSubject != 1, "a limit of one message per subject"},
 		{info.MaxAge > 0, "no age limit"},
@@ -247,7 +252,7 @@ func (h *Host) ensure(ctx context.Context, want jetstream.Config) (info jetstrea
 		}
 		return err
 	})
-	if halt, ok := errors.AsType[*jetstream.Halt](err); ok {
+	if halt, ok := errors.AsType[*fatal.Halt](err); ok {
 		return info, fmt.Errorf("%w: %s", halt, halt.WayOn)
 	}
 	if err != nil && last != nil {

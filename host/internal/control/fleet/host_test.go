@@ -14,9 +14,11 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
+	"github.com/wasmark/wasmark/host/internal/nats/store"
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
 	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
 	"github.com/wasmark/wasmark/host/internal/settings"
+	"github.com/wasmark/wasmark/host/internal/wakeup"
 )
 
 var quiet = slog.New(slog.DiscardHandler)
@@ -59,7 +61,7 @@ func awaitView(t *testing.T, h *Host, what string, holds func(*view) bool) {
 func put(t *testing.T, h *Host, key string, document any) {
 	t.Helper()
 	table := h.States.Table
-	_, err := h.Broker.Publish(t.Context(), table.Stream, jetstream.Message{Subject: table.Subject(key), Data: jetstream.Encode(document)})
+	_, err := h.Broker.Publish(t.Context(), table.Stream, jetstream.Message{Subject: table.Subject(key), Data: store.Encode(document)})
 	check(t, err)
 }
 
@@ -242,11 +244,11 @@ func TestALossIsFoundWhileTheConsumerGoesOn(t *testing.T) {
 	for range 2 {
 		var before int64
 		awaitView(t, h, "the view is free", func(v *view) bool { before = v.now; return true })
-		jetstream.Signal(h.beat)
+		wakeup.Signal(h.beat)
 		awaitView(t, h, "a heartbeat comes", func(v *view) bool { return v.now != before })
 	}
 	check(t, h.Broker.Purge(t.Context(), table.Stream, table.Subject(leasePrefix+h.ID), 0))
-	jetstream.Signal(h.beat)
+	wakeup.Signal(h.beat)
 	awaitView(t, h, "the heartbeat is missed", func(v *view) bool { return v.rewinds == 2 })
 }
 

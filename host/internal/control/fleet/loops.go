@@ -3,13 +3,14 @@ package fleet
 import (
 	"time"
 
-	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
+	"github.com/wasmark/wasmark/host/internal/retry"
 )
 
 // guard calls do, and reports whether it returned. A panic goes to the log, and does not end the process.
 // So whatever can panic under the host's lock must unlock in a deferred call.
 func (h *Host) guard(task string, do func()) (returned bool) {
-	err := jetstream.Guard(func() error {
+	err := fatal.Guard(func() error {
 		do()
 		return nil
 	})
@@ -22,7 +23,7 @@ func (h *Host) guard(task string, do func()) (returned bool) {
 // startLoop runs a loop that lasts as long as the host, and starts it again after a panic.
 func (h *Host) startLoop(task string, loop func()) {
 	h.loops.Go(func() {
-		pauses := jetstream.NewBackoff(10*time.Millisecond, time.Second)
+		pauses := retry.NewBackoff(10*time.Millisecond, time.Second)
 		for !h.guard(task, loop) {
 			if pauses.Wait(h.life) != nil {
 				return
@@ -34,11 +35,11 @@ func (h *Host) startLoop(task string, loop func()) {
 // startPeriodic calls do as often as the host sends heartbeats, on a goroutine of its own.
 func (h *Host) startPeriodic(task string, do func()) {
 	h.startLoop(task, func() {
-		for jetstream.Sleep(h.life, h.beatInterval()) == nil {
+		for retry.Sleep(h.life, h.beatInterval()) == nil {
 			do()
 		}
 	})
 }
 
 // pauseAbout sleeps for a random time around d, or until the host ends. Runs that failed together then start apart.
-func (h *Host) pauseAbout(d time.Duration) { _ = jetstream.NewBackoff(d, d).Wait(h.life) }
+func (h *Host) pauseAbout(d time.Duration) { _ = retry.NewBackoff(d, d).Wait(h.life) }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
@@ -60,8 +61,8 @@ func (h *Host) Resume(ctx context.Context, name string, force bool) (warnings []
 }
 
 // costOfForce is a halt's way on, for someone who has chosen force over a reset.
-func costOfForce(name string, halt *jetstream.Halt) string {
-	return strings.NewReplacer("; "+jetstream.OrReset, "", "resume NAME", "resume "+name).Replace(halt.WayOn)
+func costOfForce(name string, halt *fatal.Halt) string {
+	return strings.NewReplacer("; "+fatal.OrReset, "", "resume NAME", "resume "+name).Replace(halt.WayOn)
 }
 
 // Redrive has a pipeline handle once more the records that it has rejected so

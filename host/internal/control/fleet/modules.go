@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
 )
 
@@ -72,7 +72,7 @@ func (h *Host) openStored(ctx context.Context, digest string, p *spec.Pipeline) 
 	o.Digest = digest
 	plugin, err := registry.Open(h.life, h.Runtime, &spec.File{Pipeline: *p, Path: p.Name}, o)
 	if err != nil {
-		return nil, errors.Join(context.Cause(h.life), &jetstream.Halt{Cause: err.Error(), WayOn: "mend the plugin or its config, and apply the pipeline again"})
+		return nil, errors.Join(context.Cause(h.life), &fatal.Halt{Cause: err.Error(), WayOn: "mend the plugin or its config, and apply the pipeline again"})
 	}
 	return plugin, nil
 }

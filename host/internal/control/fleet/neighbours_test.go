@@ -12,6 +12,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
+	"github.com/wasmark/wasmark/host/internal/retry"
 	"github.com/wasmark/wasmark/host/internal/settings"
 	w "github.com/wasmark/wasmark/host/internal/wasm/rewrite/wasmtest"
 	"github.com/wasmark/wasmark/host/internal/wasm/sandbox"
@@ -48,7 +49,7 @@ func await(t *testing.T, h *fleet.Host, filter string, n int) (got []jetstream.M
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 	defer cancel()
-	must(t, new(jetstream.Waits).Retry(ctx, "read "+filter, func() error {
+	must(t, new(retry.Waits).Retry(ctx, "read "+filter, func() error {
 		for len(got) < n {
 			from := uint64(1)
 			if len(got) > 0 {

@@ -6,8 +6,11 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/retry"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
+	"github.com/wasmark/wasmark/host/internal/wakeup"
 )
 
 const (
@@ -59,13 +62,13 @@ func (s *slot) order(o order) {
 
 // place starts and stops pipelines whenever the view calls for it.
 func (h *Host) place() {
-	for jetstream.Signal(h.changed); ; {
+	for wakeup.Signal(h.changed); ; {
 		select {
 		case <-h.changed:
 			began := time.Now()
 			h.reconcile()
 			// It looks at every pipeline, so while thousands change it lets their changes gather.
-			_ = jetstream.Sleep(h.life, min(restShare*time.Since(began), longestRest)) // the next turn sees the end
+			_ = retry.Sleep(h.life, min(restShare*time.Since(began), longestRest)) // the next turn sees the end
 		case <-h.life.Done():
 			return
 		}
@@ -132,7 +135,7 @@ func (h *Host) endSlot(key string, e *entry, kept bool) {
 	next := h.slots[key].next
 	delete(h.slots, key)
 	h.view.announce()
-	jetstream.Signal(h.changed)
+	wakeup.Signal(h.changed)
 	if kept && !h.leaving && h.life.Err() == nil {
 		h.start(key, e, next)
 		return
@@ -152,7 +155,7 @@ func (h *Host) tend(s *slot, from string) (kept bool) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		err = jetstream.Guard(func() error {
+		err = fatal.Guard(func() error {
 			if s.deleted {
 				name, _ := registry.SplitKey(s.key)
 				h.freeCheckpoints(ctx, name, []string{s.key})
@@ -165,12 +168,12 @@ func (h *Host) tend(s *slot, from string) (kept bool) {
 	select {
 	case o = <-s.orders:
 	case <-done:
-		if errors.Is(err, jetstream.ErrFenced) {
+		if errors.Is(err, fatal.ErrFenced) {
 			s.runner.Log().Debug("pipeline is another run's")
 			h.overtakeState(s)
 			h.pauseAbout(fencedPause)
 		}
-		if errors.Is(err, jetstream.ErrFenced) || s.deleted && err == nil {
+		if errors.Is(err, fatal.ErrFenced) || s.deleted && err == nil {
 			o = release
 			break
 		}

@@ -7,7 +7,9 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/store"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
+	"github.com/wasmark/wasmark/host/internal/wakeup"
 )
 
 // A stream is rewound when it is restored from a backup, or loses its last writes.
@@ -56,7 +58,7 @@ func (h *Host) recordAgain() {
 			s.runner.CheckpointNow()
 		}
 	}
-	jetstream.Signal(h.changed)
+	wakeup.Signal(h.changed)
 }
 
 // overtakeState is for a run that was fenced. A run yields to a state of a later revision than its own,
@@ -83,9 +85,9 @@ func (h *Host) overtakeState(s *slot) {
 // objectWatch notices when the object stream is rewound. No consumer reads that stream, so it is asked from time to time.
 type objectWatch struct {
 	host       *Host
-	last       jetstream.Stamp  // of the stream's newest message at the previous look
-	unverified jetstream.Object // see view
-	checked    *uint64          // the host's rewinds when the plugins were last found or reported
+	last       jetstream.Stamp // of the stream's newest message at the previous look
+	unverified store.Object    // see view
+	checked    *uint64         // the host's rewinds when the plugins were last found or reported
 }
 
 func (w *objectWatch) look() {
@@ -122,7 +124,7 @@ func (w *objectWatch) advance(ctx context.Context) (rewound bool, err error) {
 	if h.view.unverified.First > w.unverified.First {
 		w.unverified = h.view.unverified
 	}
-	h.view.unverified = jetstream.Object{}
+	h.view.unverified = store.Object{}
 	h.mu.Unlock()
 
 	info, err := objects.Broker.Info(ctx, objects.Stream)
@@ -135,7 +137,7 @@ func (w *objectWatch) advance(ctx context.Context) (rewound bool, err error) {
 		rewound, err = objects.Lost(ctx, &info, w.unverified)
 	}
 	if err == nil {
-		w.last, w.unverified = info.End(), jetstream.Object{}
+		w.last, w.unverified = info.End(), store.Object{}
 	}
 	return rewound, err
 }

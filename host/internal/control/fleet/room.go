@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/retry"
 )
 
 // roomWithin is how long a request tries to use the room that it has made. In a cluster,
@@ -15,7 +16,7 @@ const roomWithin = 5 * time.Second
 // retryForRoom repeats try for a few seconds while it finds JetStream's storage full.
 // try makes room each time, since a pipeline may be waiting to store another checkpoint.
 func retryForRoom(ctx context.Context, try func() error) error {
-	deadline, pauses := time.Now().Add(roomWithin), jetstream.NewBackoff(10*time.Millisecond, time.Second)
+	deadline, pauses := time.Now().Add(roomWithin), retry.NewBackoff(10*time.Millisecond, time.Second)
 	for {
 		if err := try(); !errors.Is(err, jetstream.ErrStorageFull) || time.Now().After(deadline) || pauses.Wait(ctx) != nil {
 			return err

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/core/subject"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 )
 
@@ -26,7 +27,7 @@ func FindStray(ctx context.Context, b jetstream.Broker, p *spec.Pipeline, from t
 		}
 		for _, filter := range slices.Concat(source.Subjects, source.SubjectsOf(p.Shards)) {
 			m, err := b.Last(ctx, source.Stream, filter)
-			if err == nil && !time.Unix(0, m.Time).Before(from) && !jetstream.IsPrivate(m.Subject) && len(jetstream.Uncovered(read, []string{m.Subject})) > 0 {
+			if err == nil && !time.Unix(0, m.Time).Before(from) && !jetstream.IsPrivate(m.Subject) && len(subject.Uncovered(read, []string{m.Subject})) > 0 {
 				return &Stray{source.Stream, m.Subject}
 			}
 		}

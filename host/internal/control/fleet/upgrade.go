@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
+	"github.com/wasmark/wasmark/host/internal/wakeup"
 )
 
 // A run that this host takes gets a state that older hosts cannot read. It then no longer counts
@@ -17,7 +17,7 @@ import (
 func (h *Host) limitShare() {
 	if share := h.shareAmongOlderHosts(); share != h.share {
 		h.share = share
-		jetstream.Signal(h.beat)
+		wakeup.Signal(h.beat)
 	}
 }
 

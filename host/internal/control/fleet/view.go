@@ -8,7 +8,9 @@ import (
 	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/store"
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
+	"github.com/wasmark/wasmark/host/internal/wakeup"
 )
 
 // view is the control stream as far as this host has read it.
@@ -29,7 +31,7 @@ type view struct {
 	rewinds        uint64          // counts the times that it had lost messages
 
 	// unverified is the furthest in the object stream of the checkpoints that states have named since the last look at it.
-	unverified jetstream.Object
+	unverified store.Object
 
 	now     int64 // when the broker stored this host's latest heartbeat
 	resumed int64 // likewise for the first one after a break
@@ -62,7 +64,7 @@ type ownership struct {
 	stored bool // it has state
 	format int  // of its state
 
-	checkpoint jetstream.Object // the newest, or zero
+	checkpoint store.Object // the newest, or zero
 }
 
 // vacant reports whether the record leaves nothing to release or to erase.
@@ -81,7 +83,7 @@ func readOwnership(data []byte) (ownership, error) {
 		return ownership{}, err
 	}
 	o := ownership{host: state.Host, epoch: state.Epoch, stored: state.Generation > 0, format: state.Version}
-	var checkpoints []jetstream.Object
+	var checkpoints []store.Object
 	if json.Unmarshal(state.Checkpoints, &checkpoints) == nil && len(checkpoints) > 0 {
 		o.checkpoint = checkpoints[0]
 	}
@@ -172,7 +174,7 @@ func (h *Host) note(key string, m *jetstream.Message) {
 		h.Log.Error("ignoring a record that Wasmark did not write", "subject", m.Subject, "cause", err)
 	}
 	if matters {
-		jetstream.Signal(h.changed)
+		wakeup.Signal(h.changed)
 	}
 }
 

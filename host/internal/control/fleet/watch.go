@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/retry"
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
 )
 
@@ -38,9 +40,9 @@ type reading struct {
 
 // watch keeps the view up to date, and ends the host if the control stream is no longer the one created at that time.
 func (h *Host) watch(created int64) {
-	pauses := jetstream.NewBackoff(50*time.Millisecond, 500*time.Millisecond)
+	pauses := retry.NewBackoff(50*time.Millisecond, 500*time.Millisecond)
 	for h.life.Err() == nil {
-		if halt, ok := errors.AsType[*jetstream.Halt](h.readControl(&created)); ok {
+		if halt, ok := errors.AsType[*fatal.Halt](h.readControl(&created)); ok {
 			h.end(halt)
 		}
 		_ = pauses.Wait(h.life) // the loop's condition sees the end
@@ -92,7 +94,7 @@ func (h *Host) beginReading(ctx context.Context, created *int64) (*reading, erro
 		return nil, errors.New("the stream has been created again and is still empty, as it is during a restore")
 	case !info.Is(*created) && info.Oldest > r.before.Time:
 		// A restored stream holds messages that are no newer than those the view has read.
-		return nil, &jetstream.Halt{Cause: fmt.Sprintf("stream %s was deleted and created again, and the pipelines went with it", table.Stream)}
+		return nil, &fatal.Halt{Cause: fmt.Sprintf("stream %s was deleted and created again, and the pipelines went with it", table.Stream)}
 	}
 	*created = info.Created
 	r.rewound = info.Last < r.before.Seq

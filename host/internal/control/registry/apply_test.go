@@ -12,6 +12,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
+	"github.com/wasmark/wasmark/host/internal/nats/store"
 	"github.com/wasmark/wasmark/host/internal/settings"
 )
 
@@ -29,7 +30,7 @@ func openStore(t *testing.T) testStore {
 		t.Fatal(err)
 	}
 	t.Cleanup(conn.Close)
-	s := testStore{registry.Store{Table: jetstream.Table{Broker: conn, Stream: "CONTROL"}}, t}
+	s := testStore{registry.Store{Table: store.Table{Broker: conn, Stream: "CONTROL"}}, t}
 	s.check(conn.Create(t.Context(), jetstream.Config{Name: "CONTROL", Subjects: []string{s.Table.Subject(">")}, PerSubject: 1}))
 	return s
 }

@@ -8,8 +8,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/store"
 )
 
 // DefinitionVersion is the format of the definitions that this release writes.
@@ -113,7 +115,7 @@ func (d *Definition) Described() *spec.Pipeline {
 func ParseStored(name, text string) (*spec.Pipeline, error) {
 	files, err := spec.Parse(name, []byte(text))
 	if err != nil {
-		return nil, &jetstream.Halt{
+		return nil, &fatal.Halt{
 			Cause: fmt.Sprintf("this release cannot read the stored spec: %v", err),
 			WayOn: "upgrade this host to the release that applied it",
 		}
@@ -123,8 +125,8 @@ func ParseStored(name, text string) (*spec.Pipeline, error) {
 
 // Store keeps definitions and plugins in JetStream.
 type Store struct {
-	Table   jetstream.Table
-	Objects jetstream.Objects
+	Table   store.Table
+	Objects store.Objects
 }
 
 // Get returns a pipeline's definition.

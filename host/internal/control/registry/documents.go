@@ -7,16 +7,18 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/store"
+	"github.com/wasmark/wasmark/host/internal/retry"
 )
 
 func (s Store) put(ctx context.Context, key string, document any) error {
-	_, err := s.Table.Broker.Publish(ctx, s.Table.Stream, jetstream.Message{Subject: s.Table.Subject(key), Data: jetstream.Encode(document)})
+	_, err := s.Table.Broker.Publish(ctx, s.Table.Stream, jetstream.Message{Subject: s.Table.Subject(key), Data: store.Encode(document)})
 	return err
 }
 
 // conflictPauses spaces out the tries of a write that keeps meeting someone else's.
-func conflictPauses() *jetstream.Backoff {
-	return jetstream.NewBackoff(time.Millisecond, 100*time.Millisecond)
+func conflictPauses() *retry.Backoff {
+	return retry.NewBackoff(time.Millisecond, 100*time.Millisecond)
 }
 
 // MakeRoom is the way on when JetStream's storage is full.
@@ -38,7 +40,7 @@ func (s Store) remove(ctx context.Context, keys string) error {
 }
 
 // scan reads the documents whose keys match a filter, in the order in which they were written.
-func scan[T any](ctx context.Context, table jetstream.Table, keys string, version int) (documents []*T, err error) {
+func scan[T any](ctx context.Context, table store.Table, keys string, version int) (documents []*T, err error) {
 	for next := uint64(1); ; {
 		m, err := table.Broker.Next(ctx, table.Stream, table.Subject(keys), next)
 		if errors.Is(err, jetstream.ErrNoMessage) {
@@ -46,7 +48,7 @@ func scan[T any](ctx context.Context, table jetstream.Table, keys string, versio
 		}
 		document := new(T)
 		if err == nil {
-			err = jetstream.Decode(&m, version, document)
+			err = store.Decode(&m, version, document)
 		}
 		if err != nil {
 			return nil, err

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/store"
 )
 
 // moduleVersion is the format of the module records that this release writes.
@@ -17,7 +18,7 @@ const moduleVersion = 1
 // module is the record that says that a plugin's bytes are stored whole.
 type module struct {
 	Version int `json:"version"`
-	jetstream.Object
+	store.Object
 	Bytes  int       `json:"bytes,omitempty"`
 	Stored time.Time `json:"stored,omitzero"`
 }

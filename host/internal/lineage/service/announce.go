@@ -12,8 +12,10 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/lineage/graph"
-	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/store"
+	"github.com/wasmark/wasmark/host/internal/retry"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
 )
 
@@ -53,10 +55,10 @@ func (c *Catalog) Announce(endpoint, key, version string) {
 func (a *announcer) run() {
 	defer a.client.CloseIdleConnections()
 	// Without jitter, all hosts would come back to an endpoint that has been away at the same moment.
-	retries := jetstream.NewBackoff(2*announceEvery, longestSilence)
+	retries := retry.NewBackoff(2*announceEvery, longestSilence)
 	pause, failing := announceEvery, false
-	for jetstream.Sleep(a.life, pause) == nil {
-		switch err := jetstream.Guard(func() error { return a.round(a.life) }); {
+	for retry.Sleep(a.life, pause) == nil {
+		switch err := fatal.Guard(func() error { return a.round(a.life) }); {
 		case err == nil:
 			pause, failing = announceEvery, false
 			retries.Reset()
@@ -70,7 +72,7 @@ func (a *announcer) run() {
 	if !failing {
 		ctx, cancel := context.WithTimeout(context.Background(), farewellPatience)
 		defer cancel()
-		_ = jetstream.Guard(func() error { return a.endAllBut(ctx, nil) }) // the host is leaving
+		_ = fatal.Guard(func() error { return a.endAllBut(ctx, nil) }) // the host is leaving
 	}
 }
 
@@ -139,7 +141,7 @@ func (a *announcer) send(ctx context.Context, run *announced, event, cause strin
 	ctx, cancel := context.WithTimeout(ctx, announcePatience)
 	defer cancel()
 	run.Type, run.Cause, run.Time = event, cause, time.Now()
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, a.url, bytes.NewReader(jetstream.Encode(run.Event())))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, a.url, bytes.NewReader(store.Encode(run.Event())))
 	if err != nil {
 		return err
 	}

@@ -33,7 +33,7 @@ type Catalog struct {
 	end     context.CancelFunc
 	workers sync.WaitGroup
 
-	store     store
+	store     recordStore
 	survey    reading[survey]
 	pipelines reading[pipelineFigures]
 

@@ -13,6 +13,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/lineage/graph"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/store"
 )
 
 func TestARateEvensOutBursts(t *testing.T) {
@@ -67,7 +68,7 @@ func (vacant) Next(context.Context, string, string, uint64) (jetstream.Message, 
 
 func TestLimitsOnWhatIsStored(t *testing.T) {
 	c := &Catalog{}
-	c.store.open(t.Context(), jetstream.Table{Broker: vacant{}}, jetstream.Objects{})
+	c.store.open(t.Context(), store.Table{Broker: vacant{}}, store.Objects{})
 	for i := range limit.LineageRecords - 1 {
 		c.store.records[fmt.Sprint(i)] = nil
 	}
@@ -79,7 +80,7 @@ func TestLimitsOnWhatIsStored(t *testing.T) {
 		t.Errorf("at the limit, got %v", err)
 	}
 	project := &graph.Import{}
-	project.Name = strings.Repeat("x", limit.LineageImportBytes+1-len(jetstream.Encode(project)))
+	project.Name = strings.Repeat("x", limit.LineageImportBytes+1-len(store.Encode(project)))
 	if err := c.Import(t.Context(), project); err == nil || !strings.Contains(err.Error(), "the limit is 32MiB") {
 		t.Errorf("one byte past the limit, got %v", err)
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/lineage/graph"
-	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/store"
 )
 
 // Declared is what declaring a system did, or would do.
@@ -62,7 +62,7 @@ func (c *Catalog) Receive(ctx context.Context, e *graph.Event) error {
 
 // Import replaces a dbt project.
 func (c *Catalog) Import(ctx context.Context, project *graph.Import) error {
-	data := jetstream.Encode(project)
+	data := store.Encode(project)
 	if len(data) > limit.LineageImportBytes {
 		return registry.Refusef("the project's nodes take %d bytes, and the limit is %s", len(data), spec.FormatBytes(limit.LineageImportBytes))
 	}

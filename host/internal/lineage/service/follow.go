@@ -9,14 +9,16 @@ import (
 	"sort"
 	"strings"
 
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/store"
 )
 
 // position says how far the store has read the control stream.
 //
 // A sequence would not be enough. A stream that is restored from a backup, or
 // loses its last writes, gives the same sequences to other messages. So the
-// store reads on only from a message that is still there with the same time.
+// recordStore reads on only from a message that is still there with the same time.
 //
 // That need not be the last one read, because the stream keeps one message for
 // each key, and a later write removes it. The store then goes back to an earlier
@@ -57,12 +59,12 @@ func (p *position) advance(m readMessage) {
 
 // catchUp reads what has been stored since the last call. If ctx ends first, the
 // read goes on behind the answer, since a long one would otherwise never finish.
-func (s *store) catchUp(ctx context.Context) (edition uint64, err error) {
+func (s *recordStore) catchUp(ctx context.Context) (edition uint64, err error) {
 	done := make(chan error, 1)
 	select {
 	case s.turn <- struct{}{}:
 		go func() {
-			done <- jetstream.Guard(func() error { return s.follow(s.life) })
+			done <- fatal.Guard(func() error { return s.follow(s.life) })
 			<-s.turn
 		}()
 	case <-ctx.Done():
@@ -80,7 +82,7 @@ func (s *store) catchUp(ctx context.Context) (edition uint64, err error) {
 	return s.edition, err
 }
 
-func (s *store) follow(ctx context.Context) error {
+func (s *recordStore) follow(ctx context.Context) error {
 	if err := s.checkPosition(ctx); err != nil {
 		return err
 	}
@@ -101,10 +103,10 @@ func (s *store) follow(ctx context.Context) error {
 	return nil
 }
 
-func (s *store) filter() string { return s.table.Subject(keyPrefix + ">") }
+func (s *recordStore) filter() string { return s.table.Subject(keyPrefix + ">") }
 
 // checkPosition goes back, in steps that double, to a settled message that the stream still holds.
-func (s *store) checkPosition(ctx context.Context) error {
+func (s *recordStore) checkPosition(ctx context.Context) error {
 	p := &s.position
 	if len(p.recent) == 0 {
 		return nil
@@ -131,7 +133,7 @@ func (s *store) checkPosition(ctx context.Context) error {
 }
 
 // startAnew goes back to the start of the stream. The records stay until it is known which of them are gone.
-func (s *store) startAnew() {
+func (s *recordStore) startAnew() {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	s.position = position{stale: make(map[string]bool, len(s.records))}
@@ -144,7 +146,7 @@ func (s *store) startAnew() {
 const fewRecords = 32
 
 // readNew reads at least all that was stored when it began. It reports whether it has also seen the end of the stream.
-func (s *store) readNew(ctx context.Context) (atEnd bool, err error) {
+func (s *recordStore) readNew(ctx context.Context) (atEnd bool, err error) {
 	atEnd, err = s.readFew(ctx)
 	if atEnd || err != nil {
 		return atEnd, err
@@ -155,7 +157,7 @@ func (s *store) readNew(ctx context.Context) (atEnd bool, err error) {
 	return s.readFew(ctx)
 }
 
-func (s *store) readFew(ctx context.Context) (atEnd bool, err error) {
+func (s *recordStore) readFew(ctx context.Context) (atEnd bool, err error) {
 	for range fewRecords {
 		m, err := s.table.Broker.Next(ctx, s.table.Stream, s.filter(), s.position.seq()+1)
 		if errors.Is(err, jetstream.ErrNoMessage) {
@@ -171,7 +173,7 @@ func (s *store) readFew(ctx context.Context) (atEnd bool, err error) {
 	return false, nil
 }
 
-func (s *store) readMany(ctx context.Context) error {
+func (s *recordStore) readMany(ctx context.Context) error {
 	newest, err := s.table.Broker.Last(ctx, s.table.Stream, s.filter())
 	if err != nil {
 		return err
@@ -196,7 +198,7 @@ func (s *store) readMany(ctx context.Context) error {
 	return nil
 }
 
-func (s *store) absorb(ctx context.Context, m *jetstream.Message) error {
+func (s *recordStore) absorb(ctx context.Context, m *jetstream.Message) error {
 	read := readMessage{m.Stamp(), strings.TrimPrefix(m.Subject, s.table.Subject(""))}
 	s.mu.RLock()
 	held := s.get(read.key)
@@ -214,9 +216,9 @@ func (s *store) absorb(ctx context.Context, m *jetstream.Message) error {
 }
 
 // decode returns an error only if trying again may help. Otherwise the record says why it cannot be read.
-func (s *store) decode(ctx context.Context, m *jetstream.Message) (*record, error) {
+func (s *recordStore) decode(ctx context.Context, m *jetstream.Message) (*record, error) {
 	r := &record{}
-	fault := jetstream.Decode(m, recordVersion, r)
+	fault := store.Decode(m, recordVersion, r)
 	if fault == nil && r.Object != nil {
 		data, err := s.objects.Get(ctx, *r.Object)
 		if err != nil && !errors.Is(err, jetstream.ErrNoMessage) {

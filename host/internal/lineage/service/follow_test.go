@@ -14,6 +14,8 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/lineage/graph"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/store"
+	"github.com/wasmark/wasmark/host/internal/retry"
 )
 
 // faultyTable is a stream with one message for each subject, which can be put back to an earlier state, and can fail a read.
@@ -27,10 +29,10 @@ type faultyTable struct {
 }
 
 func (f *faultyTable) write(key string, r record) {
-	subject := jetstream.Table{}.Subject(key)
+	subject := store.Table{}.Subject(key)
 	r.Version, f.last, f.clock = recordVersion, f.last+1, f.clock+1
 	f.messages = slices.DeleteFunc(slices.Clone(f.messages), func(m jetstream.Message) bool { return m.Subject == subject })
-	f.messages = append(f.messages, jetstream.Message{Subject: subject, Seq: f.last, Time: f.clock, Data: jetstream.Encode(r)})
+	f.messages = append(f.messages, jetstream.Message{Subject: subject, Seq: f.last, Time: f.clock, Data: store.Encode(r)})
 }
 
 func (f *faultyTable) Next(_ context.Context, _, _ string, from uint64) (jetstream.Message, error) {
@@ -49,13 +51,13 @@ func (f *faultyTable) Find(ctx context.Context, name, filter string, from uint64
 	return m.Stamp(), err
 }
 
-func openOn(table jetstream.Broker) *store {
-	s := &store{}
-	s.open(context.Background(), jetstream.Table{Broker: table}, jetstream.Objects{})
+func openOn(table jetstream.Broker) *recordStore {
+	s := &recordStore{}
+	s.open(context.Background(), store.Table{Broker: table}, store.Objects{})
 	return s
 }
 
-func mustCatchUp(t *testing.T, s *store) map[string]string {
+func mustCatchUp(t *testing.T, s *recordStore) map[string]string {
 	t.Helper()
 	if _, err := s.catchUp(t.Context()); err != nil {
 		t.Fatal(err)
@@ -100,7 +102,7 @@ func TestAStoreFollowsAStreamThatGoesBackAndGrowsAgain(t *testing.T) {
 type slowTable struct{ *faultyTable }
 
 func (s slowTable) Next(ctx context.Context, name, filter string, from uint64) (jetstream.Message, error) {
-	if err := jetstream.Sleep(ctx, time.Second); err != nil {
+	if err := retry.Sleep(ctx, time.Second); err != nil {
 		return jetstream.Message{}, err
 	}
 	return s.faultyTable.Next(ctx, name, filter, from)

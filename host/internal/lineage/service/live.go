@@ -93,7 +93,7 @@ func (c *Catalog) Look(ctx context.Context) (*graph.Graph, graph.Live) {
 }
 
 type live struct {
-	store     *store
+	store     *recordStore
 	survey    *survey
 	pipelines map[string]measured
 	now       time.Time

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
 )
 
 // reading is a measurement that is taken when someone asks, and shared by all who do.
@@ -64,7 +64,7 @@ func (r *reading[T]) renew() {
 	defer cancel()
 	began := time.Now()
 	value := r.value // only this goroutine writes it
-	err := jetstream.Guard(func() error {
+	err := fatal.Guard(func() error {
 		value = r.take(ctx, value)
 		return nil
 	})

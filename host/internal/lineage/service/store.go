@@ -17,6 +17,8 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/lineage/graph"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/store"
+	"github.com/wasmark/wasmark/host/internal/retry"
 )
 
 const (
@@ -26,12 +28,12 @@ const (
 
 // record is one stored thing. One that holds nothing is deleted, and stays so that every host hears of that.
 type record struct {
-	Version int               `json:"version"`
-	System  *spec.System      `json:"system,omitempty"`
-	Import  *graph.Import     `json:"import,omitempty"`
-	Object  *jetstream.Object `json:"object,omitempty"` // holds an Import that may not fit in a message
-	Run     *graph.RunState   `json:"run,omitempty"`
-	Figures *graph.Figures    `json:"figures,omitempty"`
+	Version int             `json:"version"`
+	System  *spec.System    `json:"system,omitempty"`
+	Import  *graph.Import   `json:"import,omitempty"`
+	Object  *store.Object   `json:"object,omitempty"` // holds an Import that may not fit in a message
+	Run     *graph.RunState `json:"run,omitempty"`
+	Figures *graph.Figures  `json:"figures,omitempty"`
 
 	stamp jetstream.Stamp // of its message
 	fault string          // why it cannot be read
@@ -53,10 +55,10 @@ func keyOf(kind, name string) string {
 	return fmt.Sprintf("%s%s.%x", keyPrefix, kind, sum[:16])
 }
 
-// store is this host's copy of the records.
-type store struct {
-	table   jetstream.Table
-	objects jetstream.Objects
+// recordStore is this host's copy of the records.
+type recordStore struct {
+	table   store.Table
+	objects store.Objects
 	life    context.Context
 
 	turn     chan struct{} // held while catching up
@@ -68,13 +70,13 @@ type store struct {
 	edition  uint64                          // grows when anything but figures and runs changes
 }
 
-func (s *store) open(life context.Context, table jetstream.Table, objects jetstream.Objects) {
+func (s *recordStore) open(life context.Context, table store.Table, objects store.Objects) {
 	s.life, s.table, s.objects, s.turn = life, table, objects, make(chan struct{}, 1)
 	s.records, s.produced = map[string]*record{}, map[string]map[string]time.Time{}
 }
 
 // put sets or, if r is empty, removes a record.
-func (s *store) put(key string, r *record) {
+func (s *recordStore) put(key string, r *record) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	old := s.get(key)
@@ -114,7 +116,7 @@ func (r *record) outputs() (titles []string) {
 }
 
 // lastProduced returns when any job last completed a dataset. It is called under the lock.
-func (s *store) lastProduced(title string) (last time.Time) {
+func (s *recordStore) lastProduced(title string) (last time.Time) {
 	for _, completed := range s.produced[title] {
 		if completed.After(last) {
 			last = completed
@@ -124,14 +126,14 @@ func (s *store) lastProduced(title string) (last time.Time) {
 }
 
 // get is called under the lock, and never returns nil.
-func (s *store) get(key string) *record {
+func (s *recordStore) get(key string) *record {
 	if r := s.records[key]; r != nil {
 		return r
 	}
 	return &record{}
 }
 
-func (s *store) facts() *graph.Facts {
+func (s *recordStore) facts() *graph.Facts {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	f := &graph.Facts{}
@@ -149,8 +151,8 @@ func (s *store) facts() *graph.Facts {
 }
 
 // update reads, edits and writes a record, and starts again if someone else wrote in between.
-func (s *store) update(ctx context.Context, key string, edit func(*record) (changed bool, err error)) error {
-	retries := jetstream.NewBackoff(time.Millisecond, 100*time.Millisecond)
+func (s *recordStore) update(ctx context.Context, key string, edit func(*record) (changed bool, err error)) error {
+	retries := retry.NewBackoff(time.Millisecond, 100*time.Millisecond)
 	for {
 		r := &record{}
 		revision, err := s.table.Get(ctx, key, recordVersion, r)
@@ -164,7 +166,7 @@ func (s *store) update(ctx context.Context, key string, edit func(*record) (chan
 			return err
 		}
 		r.Version = recordVersion
-		if size := len(jetstream.Encode(r)); size > limit.LineageRecordBytes {
+		if size := len(store.Encode(r)); size > limit.LineageRecordBytes {
 			return registry.Refusef("stored, this would take %d bytes, and the limit is %s: give it fewer edges or shorter texts", size, spec.FormatBytes(limit.LineageRecordBytes))
 		}
 		if _, err = s.table.Swap(ctx, key, revision, r); !errors.Is(err, jetstream.ErrConflict) {
@@ -176,7 +178,7 @@ func (s *store) update(ctx context.Context, key string, edit func(*record) (chan
 	}
 }
 
-func (s *store) checkRoom(ctx context.Context) error {
+func (s *recordStore) checkRoom(ctx context.Context) error {
 	if _, err := s.catchUp(ctx); err != nil {
 		return err
 	}
@@ -189,7 +191,7 @@ func (s *store) checkRoom(ctx context.Context) error {
 }
 
 // replaceLarge stores an import as an object, or with nil removes it.
-func (s *store) replaceLarge(ctx context.Context, key string, data []byte) error {
+func (s *recordStore) replaceLarge(ctx context.Context, key string, data []byte) error {
 	var before uint64
 	err := s.update(ctx, key, func(r *record) (bool, error) {
 		if data == nil {

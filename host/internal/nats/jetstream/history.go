@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/wasmark/wasmark/host/internal/retry"
 )
 
 // History says how a stream relates to a position that was taken in it earlier.
@@ -70,7 +72,7 @@ const (
 // deposed leader's. Then it asks again until it can believe the answer.
 func ConfirmEnd(ctx context.Context, info Info, seq uint64, ask func() (Info, error)) (_ Info, err error) {
 	for began := time.Now(); err == nil && info.Last < seq && info.Replicas > 1 && time.Since(began) < deposedFor; {
-		if err = Sleep(ctx, deposedPause); err == nil {
+		if err = retry.Sleep(ctx, deposedPause); err == nil {
 			info, err = ask()
 		}
 	}

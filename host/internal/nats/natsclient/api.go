@@ -15,7 +15,9 @@ import (
 	"github.com/nats-io/nats.go"
 	natsjs "github.com/nats-io/nats.go/jetstream"
 
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/store"
 )
 
 var _ jetstream.Broker = (*Conn)(nil)
@@ -56,7 +58,7 @@ const ownerKey = "wasmark.created"
 func (c *Conn) request(ctx context.Context, suffix string, body, reply any) error {
 	var data []byte
 	if body != nil {
-		data = jetstream.Encode(body)
+		data = store.Encode(body)
 	}
 	subject := c.APISubject(suffix)
 	return c.within(ctx, requestTimeout, []string{subject}, func(ctx context.Context) error {
@@ -198,7 +200,7 @@ func (c *Conn) Info(ctx context.Context, name string) (jetstream.Info, error) {
 		info.MaxSize = min(info.MaxSize, int(config.MaxMsgSize))
 	}
 	if in.TimeStamp.IsZero() {
-		return info, &jetstream.Halt{Cause: "the NATS server is older than 2.10, and does not tell its time", WayOn: "upgrade it to 2.12.1 or later"}
+		return info, &fatal.Halt{Cause: "the NATS server is older than 2.10, and does not tell its time", WayOn: "upgrade it to 2.12.1 or later"}
 	}
 	if in.Cluster != nil {
 		if here := c.NC.ConnectedClusterName(); in.Cluster.Name == "" || in.Cluster.Name == here {
@@ -282,9 +284,9 @@ func (c *Conn) Update(ctx context.Context, in jetstream.Config) error {
 	if err := c.request(ctx, "STREAM.INFO."+in.Name, nil, &info); err != nil {
 		return err
 	}
-	info.Config["subjects"] = jetstream.Encode(in.Subjects)
+	info.Config["subjects"] = store.Encode(in.Subjects)
 	if in.Atomic {
-		info.Config["allow_atomic"], info.Config["allow_rollup_hdrs"] = jetstream.Encode(true), jetstream.Encode(true)
+		info.Config["allow_atomic"], info.Config["allow_rollup_hdrs"] = store.Encode(true), store.Encode(true)
 	}
 	return c.nameOverlap(ctx, in, c.request(ctx, "STREAM.UPDATE."+in.Name, info.Config, nil))
 }

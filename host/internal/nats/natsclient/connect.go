@@ -14,7 +14,8 @@ import (
 	"github.com/nats-io/nats.go"
 	natsjs "github.com/nats-io/nats.go/jetstream"
 
-	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
+	"github.com/wasmark/wasmark/host/internal/retry"
 	"github.com/wasmark/wasmark/host/internal/settings"
 )
 
@@ -153,7 +154,7 @@ func (c *Conn) dial(ctx context.Context, o ConnectOptions) error {
 	done := make(chan attempt)
 	go func() {
 		var nc *nats.Conn
-		err := jetstream.Guard(func() (err error) {
+		err := fatal.Guard(func() (err error) {
 			nc, err = nats.Connect(string(o.URL), opts...)
 			return err
 		})
@@ -177,7 +178,7 @@ func (c *Conn) dial(ctx context.Context, o ConnectOptions) error {
 // reconnectWait returns the pause after so many rounds of trying every server.
 func reconnectWait(rounds int) (pause time.Duration) {
 	const roundsToLongest = 3
-	pauses := jetstream.NewBackoff(firstReconnectWait, longestReconnectWait)
+	pauses := retry.NewBackoff(firstReconnectWait, longestReconnectWait)
 	for range min(rounds, roundsToLongest) {
 		pause = pauses.Next()
 	}
@@ -260,7 +261,7 @@ func (c *Conn) openJetStream(ctx context.Context, o ConnectOptions) (err error) 
 func (c *Conn) awaitJetStream(ctx context.Context, timeout time.Duration) error {
 	const noLeader natsjs.ErrorCode = 10008
 	giveUp, arrived := time.Now().Add(electionTimeouts*timeout), time.Now()
-	pauses := jetstream.NewBackoff(firstReconnectWait, firstReconnectWait)
+	pauses := retry.NewBackoff(firstReconnectWait, firstReconnectWait)
 	for first := true; ; first = false {
 		attempt, cancel := context.WithTimeout(ctx, timeout)
 		account, err := c.JS.AccountInfo(attempt)

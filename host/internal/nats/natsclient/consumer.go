@@ -10,7 +10,7 @@ import (
 	"github.com/nats-io/nats.go"
 	natsjs "github.com/nats-io/nats.go/jetstream"
 
-	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/retry"
 )
 
 // consumerLife is how long the server keeps a consumer that nobody pulls from.
@@ -64,7 +64,7 @@ var errNoConsumer = errors.New("the consumer is gone")
 // that a consumer was created can come sooner than its interest in pulls. The pull is then answered with
 // "no responders" or, if it came through a leaf node, dropped in silence.
 func untilConsumerAnswers(ctx context.Context, pull func(context.Context) error) error {
-	pauses, patience := jetstream.NewBackoff(time.Millisecond, 100*time.Millisecond), jetstream.NewBackoff(100*time.Millisecond, time.Second)
+	pauses, patience := retry.NewBackoff(time.Millisecond, 100*time.Millisecond), retry.NewBackoff(100*time.Millisecond, time.Second)
 	for {
 		attempt, cancel := context.WithTimeout(ctx, patience.Next())
 		err := pull(attempt)

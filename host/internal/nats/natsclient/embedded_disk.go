@@ -11,6 +11,7 @@ import (
 	natsjs "github.com/nats-io/nats.go/jetstream"
 
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/retry"
 )
 
 // After one failed write, nats-server refuses all further writes to that stream
@@ -83,8 +84,8 @@ func (c *Conn) blameDisk(err error) error {
 }
 
 func (e *Embedded) watchDisk() {
-	repairs := jetstream.NewBackoff(diskCheckEvery, longestRepairPause)
-	for pause := diskCheckEvery; jetstream.Sleep(e.life, pause) == nil; {
+	repairs := retry.NewBackoff(diskCheckEvery, longestRepairPause)
+	for pause := diskCheckEvery; retry.Sleep(e.life, pause) == nil; {
 		tried := false
 		guarded(e.log, "watch the disk", func() { tried = e.repairIfThatHelps() })
 		if tried {
@@ -142,7 +143,7 @@ func (e *Embedded) reopenStreams() error {
 		return err
 	}
 	defer account.RemoveMapping(requests)
-	for pauses := jetstream.NewBackoff(10*time.Millisecond, time.Second); ; {
+	for pauses := retry.NewBackoff(10*time.Millisecond, time.Second); ; {
 		if err := pauses.Wait(e.life); err != nil {
 			return err
 		}

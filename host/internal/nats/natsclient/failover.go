@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/retry"
 )
 
 const (
@@ -35,7 +36,7 @@ func (c *Conn) FollowMajority(name string) {
 	f := &failover{conn: c, stream: name, advertised: map[string]time.Time{}}
 	f.noteAdvertised()
 	go func() {
-		for pauses := jetstream.NewBackoff(majorityCheckEvery, majorityCheckEvery); pauses.Wait(c.life) == nil; {
+		for pauses := retry.NewBackoff(majorityCheckEvery, majorityCheckEvery); pauses.Wait(c.life) == nil; {
 			guarded(c.log, "follow the cluster's majority", f.check)
 		}
 	}()
@@ -63,7 +64,7 @@ func (f *failover) check() {
 		maps.DeleteFunc(f.advertised, func(_ string, named time.Time) bool { return time.Since(named) > rememberServersFor })
 		return
 	}
-	for pauses := jetstream.NewBackoff(majorityCheckEvery/2, majorityCheckEvery/2); ; {
+	for pauses := retry.NewBackoff(majorityCheckEvery/2, majorityCheckEvery/2); ; {
 		here := c.NC.ConnectedServerId()
 		better := f.findServer(here)
 		// An election may have ended meanwhile, for this server as for the others.

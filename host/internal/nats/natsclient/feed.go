@@ -16,7 +16,9 @@ import (
 	"github.com/nats-io/nats.go"
 	natsjs "github.com/nats-io/nats.go/jetstream"
 
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/wakeup"
 )
 
 const (
@@ -217,7 +219,7 @@ func (f *feed) fail(err error) {
 	f.signal()
 }
 
-func (f *feed) signal() { jetstream.Signal(f.news) }
+func (f *feed) signal() { wakeup.Signal(f.news) }
 
 // delivery is a message or a status from the consumer.
 type delivery struct {
@@ -230,7 +232,7 @@ type delivery struct {
 
 // receive takes what the tap has left to the client.
 func (f *feed) receive(m *nats.Msg) {
-	if err := jetstream.Guard(func() error {
+	if err := fatal.Guard(func() error {
 		f.accept(&delivery{m.Subject, []byte(m.Reply), m.Header, m.Data, m.Size()})
 		return nil
 	}); err != nil {

@@ -14,8 +14,10 @@ import (
 	natsjs "github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/lineage/graph"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/store"
 )
 
 const (
@@ -35,7 +37,7 @@ func listed[T any](ctx context.Context, c *Conn, suffix string) (all []T, missin
 			Missing            []string
 		}
 		err := c.within(ctx, listTimeout, []string{subject}, func(ctx context.Context) error {
-			msg, err := c.NC.RequestWithContext(ctx, subject, jetstream.Encode(map[string]int{"offset": offset}))
+			msg, err := c.NC.RequestWithContext(ctx, subject, store.Encode(map[string]int{"offset": offset}))
 			if err != nil {
 				return err
 			}
@@ -69,7 +71,7 @@ func (c *Conn) Topology(ctx context.Context, skip func(stream string) bool) (*gr
 	for i := range infos {
 		if infos[i].State.Consumers > 0 {
 			lists.Go(func() error {
-				return jetstream.Guard(func() error {
+				return fatal.Guard(func() error {
 					consumers[i] = c.consumers(ctx, infos[i].Config.Name)
 					return nil
 				})

@@ -14,6 +14,7 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
+	"github.com/wasmark/wasmark/host/internal/nats/store"
 )
 
 // These tests hold a real server to what the commit protocol, and its simulation, assume.
@@ -195,7 +196,7 @@ func TestObjectsAreSweptByAge(t *testing.T) {
 	if err := c.Create(ctx, jetstream.Config{Name: "O", Subjects: []string{jetstream.Private("O", ">")}, PerSubject: 1}); err != nil {
 		t.Fatal(err)
 	}
-	objects := jetstream.Objects{Broker: c, Stream: "O"}
+	objects := store.Objects{Broker: c, Stream: "O"}
 	big := []byte(strings.Repeat("0123456789", 200_000))
 	older, other, newer := sure(objects.Put(ctx, "p.1", big)), sure(objects.Put(ctx, "q.1", big[:5])), sure(objects.Put(ctx, "p.2", big))
 	if err := errors.Join(objects.Remove(ctx, "p", older.First), objects.Remove(ctx, "p", newer.First)); err != nil {

@@ -12,7 +12,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 
-	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/core/subject"
 )
 
 // UserInfoSubject is where a server tells users their own permissions.
@@ -136,6 +136,6 @@ func judge(lists *server.SubjectPermission, filter string) Verdict {
 		}
 	}
 	return Verdict{Allowed: len(lists.Allow) == 0 || slices.ContainsFunc(lists.Allow, func(entry string) bool {
-		return !strings.Contains(entry, " ") && jetstream.Covers(entry, filter)
+		return !strings.Contains(entry, " ") && subject.Covers(entry, filter)
 	})}
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
 )
 
 // tap sits between a socket and the NATS client, takes out the messages that
@@ -64,7 +64,7 @@ func (t *tap) Write(p []byte) (int, error) {
 
 // Read runs on the client's goroutine. After a panic, the client reconnects.
 func (t *tap) Read(p []byte) (n int, err error) {
-	err = jetstream.Guard(func() error {
+	err = fatal.Guard(func() error {
 		n, err = t.read(p)
 		return err
 	})

@@ -13,7 +13,8 @@ import (
 	"github.com/klauspost/compress/s2"
 
 	"github.com/wasmark/wasmark/host/internal/core/engine"
-	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
+	"github.com/wasmark/wasmark/host/internal/nats/store"
 	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
 	"github.com/wasmark/wasmark/host/internal/run/sourcereader"
 )
@@ -76,11 +77,11 @@ var (
 
 // Encode returns the stored form of c.
 func (c *Checkpoint) Encode() ([]byte, error) {
-	head := jetstream.Encode(c)
+	head := store.Encode(c)
 	plain := make([]byte, 0, 4+len(head)+len(c.Engine))
 	plain = append(append(le.AppendUint32(plain, uint32(len(head))), head...), c.Engine...)
 	if s2.MaxEncodedLen(len(plain)) < 0 {
-		return nil, &jetstream.Halt{
+		return nil, &fatal.Halt{
 			Cause: "the state is larger than the 4 GiB that a checkpoint holds",
 			WayOn: "split the pipeline by subject, and start the parts with `wasmark apply --reset -f FILE`",
 		}
@@ -97,7 +98,7 @@ func Decode(data []byte) (*Checkpoint, error) {
 		return nil, fmt.Errorf("%w: its checksum is wrong", ErrDamaged)
 	}
 	if version := int(le.Uint16(data[len(magic):])); version > Version {
-		return nil, jetstream.Newer("the checkpoint", version, Version)
+		return nil, store.Newer("the checkpoint", version, Version)
 	}
 	plain, err := s2.Decode(nil, data[start:end])
 	if err != nil {
@@ -112,7 +113,7 @@ func Decode(data []byte) (*Checkpoint, error) {
 		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
 	if c.Rules > engine.NewestRules {
-		return nil, jetstream.Newer("the checkpoint's set of rules", int(c.Rules), int(engine.NewestRules))
+		return nil, store.Newer("the checkpoint's set of rules", int(c.Rules), int(engine.NewestRules))
 	}
 	return c, nil
 }

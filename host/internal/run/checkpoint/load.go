@@ -7,7 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/store"
 )
 
 // Load returns the newest checkpoint that can be read. It tells damaged why it passed over a newer one.
@@ -38,14 +40,14 @@ func (k *Keeper) Load(ctx context.Context, damaged func(error)) (*Checkpoint, er
 	if found {
 		return k.Load(ctx, damaged)
 	}
-	return nil, &jetstream.Halt{
+	return nil, &fatal.Halt{
 		Cause: "no checkpoint can be read: " + strings.Join(causes, "; "),
 		WayOn: "restore stream " + k.store.Objects.Stream + " and run `wasmark resume NAME`, or start over with `wasmark apply --reset -f FILE`",
 	}
 }
 
 // read fetches and decodes a checkpoint. One that is missing is [ErrDamaged].
-func (k *Keeper) read(ctx context.Context, object jetstream.Object) (*Checkpoint, error) {
+func (k *Keeper) read(ctx context.Context, object store.Object) (*Checkpoint, error) {
 	var data []byte
 	var missing error
 	err := k.waits.Retry(ctx, "read a checkpoint", func() (err error) {

@@ -7,7 +7,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/store"
+	"github.com/wasmark/wasmark/host/internal/retry"
 	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
 	"github.com/wasmark/wasmark/host/internal/run/sourcereader"
 )
@@ -41,7 +44,7 @@ type State struct {
 
 // Ref points to a whole checkpoint.
 type Ref struct {
-	jetstream.Object
+	store.Object
 	Cut              sourcereader.Cut `json:"cut"` // its sequences move on while the pipeline is quiet
 	sinkwriter.Tally                  // version 1 lacks the hash
 	Plugin           string           `json:"plugin"`        // the digest of the plugin that it needs
@@ -55,23 +58,23 @@ type Stop struct {
 
 	// Version 1 lacks these.
 	WayOn    string           `json:"way_on,omitempty"`
-	Risk     jetstream.Risk   `json:"risk,omitempty"`
+	Risk     fatal.Risk       `json:"risk,omitempty"`
 	Revision uint64           `json:"revision,omitempty"` // of the definition that halted
 	Reached  sourcereader.Cut `json:"reached,omitzero"`   // how far any run had read, which may be beyond the checkpoints
 }
 
 // Halt returns the halt as its run met it.
-func (s *Stop) Halt() *jetstream.Halt {
+func (s *Stop) Halt() *fatal.Halt {
 	if s.Risk == "" {
-		return jetstream.LostInput("%s", s.Cause)
+		return fatal.LostInput("%s", s.Cause)
 	}
-	return &jetstream.Halt{Cause: s.Cause, WayOn: s.WayOn, Risk: s.Risk}
+	return &fatal.Halt{Cause: s.Cause, WayOn: s.WayOn, Risk: s.Risk}
 }
 
 // Store is where all pipelines' states and checkpoints are.
 type Store struct {
-	Table   jetstream.Table
-	Objects jetstream.Objects
+	Table   store.Table
+	Objects store.Objects
 }
 
 // Read returns a pipeline's state and its revision, which is 0 if it has never run.
@@ -86,7 +89,7 @@ func (s Store) Read(ctx context.Context, pipeline string) (State, uint64, error)
 type Keeper struct {
 	store    Store
 	pipeline string
-	waits    *jetstream.Waits
+	waits    *retry.Waits
 
 	turn     chan struct{} // held over a change, retries and all
 	revision uint64
@@ -104,7 +107,7 @@ type Keeper struct {
 
 // Acquire starts a new run of a pipeline on host. It fails with
 // stream.ErrFenced if a host other than that one or from holds it.
-func (s Store) Acquire(ctx context.Context, pipeline, host, from string, waits *jetstream.Waits) (*Keeper, error) {
+func (s Store) Acquire(ctx context.Context, pipeline, host, from string, waits *retry.Waits) (*Keeper, error) {
 	k := &Keeper{store: s, pipeline: pipeline, waits: waits, turn: make(chan struct{}, 1)}
 	nonce := rand.Text()
 	err := waits.Retry(ctx, "acquire", func() (err error) {
@@ -112,7 +115,7 @@ func (s Store) Acquire(ctx context.Context, pipeline, host, from string, waits *
 			return err
 		}
 		if !slices.Contains([]string{"", host, from}, k.state.Host) {
-			return jetstream.ErrFenced
+			return fatal.ErrFenced
 		}
 		if k.revision == 0 {
 			k.state.Lineage = rand.Text()
@@ -205,12 +208,12 @@ func (k *Keeper) write(ctx context.Context, edit func(*State)) error {
 		found, revision, readErr := k.store.Read(ctx, k.pipeline)
 		switch {
 		case readErr != nil:
-			if halt := jetstream.AsHalt(readErr); halt != nil {
+			if halt := fatal.AsHalt(readErr); halt != nil {
 				return halt
 			}
 			return err
 		case found.Nonce != next.Nonce:
-			return jetstream.ErrFenced // if the read was stale, this costs a recovery
+			return fatal.ErrFenced // if the read was stale, this costs a recovery
 		}
 		if k.revision = revision; found.Write == next.Write {
 			return nil

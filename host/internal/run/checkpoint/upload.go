@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/store"
+	"github.com/wasmark/wasmark/host/internal/retry"
 )
 
 // ErrNoRoom says that a checkpoint was not stored, so that it would not take
@@ -39,7 +41,7 @@ func (k *Keeper) Put(ctx context.Context, c *Checkpoint) (Ref, error) {
 
 // UntilRoom repeats store for as long as it fails with [ErrNoRoom].
 func (k *Keeper) UntilRoom(ctx context.Context, store func() error) error {
-	for pauses := jetstream.NewBackoff(firstRoomPause, longestRoomPause); ; {
+	for pauses := retry.NewBackoff(firstRoomPause, longestRoomPause); ; {
 		if err := store(); !errors.Is(err, ErrNoRoom) {
 			return err
 		}
@@ -135,7 +137,7 @@ func (k *Keeper) keepOnlyNewest(ctx context.Context) (freed bool, err error) {
 	return true, nil
 }
 
-func (k *Keeper) list(ctx context.Context) (objects []jetstream.Object, err error) {
+func (k *Keeper) list(ctx context.Context) (objects []store.Object, err error) {
 	err = k.waits.Retry(ctx, "list checkpoints", func() (err error) {
 		objects, err = k.store.Objects.List(ctx, k.prefix())
 		return err

@@ -11,6 +11,8 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
+	"github.com/wasmark/wasmark/host/internal/nats/store"
+	"github.com/wasmark/wasmark/host/internal/retry"
 	"github.com/wasmark/wasmark/host/internal/settings"
 )
 
@@ -33,8 +35,8 @@ func TestACheckpointThatEndsBeyondTheServersLimitIsRemoved(t *testing.T) {
 	must(err)
 	t.Cleanup(conn.Close)
 	must(conn.Create(t.Context(), jetstream.Config{Name: "S", Subjects: []string{jetstream.Private("S", ">")}, PerSubject: 1}))
-	store := Store{Table: jetstream.Table{Broker: conn, Stream: "S"}, Objects: jetstream.Objects{Broker: conn, Stream: "S"}}
-	k, err := store.Acquire(t.Context(), "p", "h", "", &jetstream.Waits{})
+	store := Store{Table: store.Table{Broker: conn, Stream: "S"}, Objects: store.Objects{Broker: conn, Stream: "S"}}
+	k, err := store.Acquire(t.Context(), "p", "h", "", &retry.Waits{})
 	must(err)
 
 	c := &Checkpoint{Engine: make([]byte, 1400<<10)}

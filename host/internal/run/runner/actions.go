@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/core/engine"
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
 	"github.com/wasmark/wasmark/host/internal/run/sourcereader"
@@ -26,7 +27,7 @@ func (r *Runner) situation() situation {
 		answer := r.def.Answer
 		answered := answer != nil && answer.Epochs[r.def.Key()] == stop.Epoch
 		s.stopped, s.forced = true, answered && answer.Force
-		s.resumed = answered || stop.Risk == jetstream.RiskChange && r.def.Revision > stop.Revision
+		s.resumed = answered || stop.Risk == fatal.RiskChange && r.def.Revision > stop.Revision
 	}
 	if c := r.loaded; c != nil {
 		s.loaded, s.pending, s.ended = true, len(c.Pending) > 0, c.Cut.Ended()
@@ -40,7 +41,7 @@ func (r *Runner) situation() situation {
 func (r *Runner) act(ctx, early context.Context, a action) (done bool, err error) {
 	switch a {
 	case actYield:
-		return true, jetstream.ErrFenced
+		return true, fatal.ErrFenced
 	case actErase:
 		return true, r.keeper.Erase(ctx)
 	}
@@ -136,7 +137,7 @@ func (r *Runner) force(ctx context.Context) error {
 	var missingBefore int64
 	for i, source := range r.sources(r.pipeline, c.Bindings) {
 		// Whoever forced a stop over results has not accepted a gap in a source that passes for whole.
-		if stop.Halt().Risk != jetstream.RiskInput && r.checkSource(ctx, &source, c.Cut.Cursors[i]) == nil {
+		if stop.Halt().Risk != fatal.RiskInput && r.checkSource(ctx, &source, c.Cut.Cursors[i]) == nil {
 			continue
 		}
 		err := r.waits.Retry(ctx, "read "+source.Stream, func() error {
@@ -208,21 +209,21 @@ func (r *Runner) reportComplete() error {
 func (r *Runner) recoverForChange(ctx, early context.Context) error {
 	changed := r.changed(r.loaded)
 	_, err := r.runSession(ctx, early, true)
-	if err == nil || !changed || early.Err() != nil || errors.Is(err, errStopped) || errors.Is(err, jetstream.ErrFenced) {
+	if err == nil || !changed || early.Err() != nil || errors.Is(err, errStopped) || errors.Is(err, fatal.ErrFenced) {
 		return err
 	}
-	if halt := jetstream.AsHalt(err); halt != nil && halt.Risk != "" {
+	if halt := fatal.AsHalt(err); halt != nil && halt.Risk != "" {
 		return err
 	}
 	return changeBlocked(r.def.Revision, err.Error())
 }
 
-func changeBlocked(revision uint64, why string) *jetstream.Halt {
-	return &jetstream.Halt{
+func changeBlocked(revision uint64, why string) *fatal.Halt {
+	return &fatal.Halt{
 		Cause: fmt.Sprintf("revision %d takes over once the results sent before it have been worked out again, and that failed: %s", revision, why),
 		WayOn: "`wasmark resume NAME --force` takes the open windows of the last checkpoint over without that, " +
-			"so results sent since the checkpoint may come twice; " + jetstream.OrReset,
-		Risk: jetstream.RiskChange,
+			"so results sent since the checkpoint may come twice; " + fatal.OrReset,
+		Risk: fatal.RiskChange,
 	}
 }
 

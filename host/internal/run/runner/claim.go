@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
@@ -60,7 +61,7 @@ func sentSoFar(ctx context.Context, w *sinkwriter.Writer, state *checkpoint.Stat
 	case state.NewMarker:
 		return sent, nil
 	case marker == nil && state.Dirty:
-		return sent, jetstream.LostOutput("the marker that counts this pipeline's results is gone from stream %s, and results may have been sent since the last checkpoint: "+
+		return sent, fatal.LostOutput("the marker that counts this pipeline's results is gone from stream %s, and results may have been sent since the last checkpoint: "+
 			"the stream's limits removed it, or it was purged, before the pipeline could recover from a crash", w.Need.Stream)
 	case marker == nil && w.Need.Guarantee == spec.ExactlyOnce:
 		return sent, w.Sink.CheckUnmarked(ctx, sent.Sink)
@@ -111,6 +112,6 @@ func (s *session) stepBack(ctx context.Context) error {
 }
 
 func resultsLost(sink string) error {
-	return jetstream.LostOutput("stream %s has lost results that it had acknowledged, and no checkpoint is old enough to send them again: "+
+	return fatal.LostOutput("stream %s has lost results that it had acknowledged, and no checkpoint is old enough to send them again: "+
 		"the broker lost its newest writes, or the stream was restored from a backup", sink)
 }

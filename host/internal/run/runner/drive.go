@@ -13,6 +13,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/wasmark/wasmark/host/internal/core/engine"
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
@@ -66,7 +67,7 @@ func (s *session) between(ctx context.Context) error {
 	}
 	s.merge.SetDue(max(due, s.cut.Clock+1))
 	if size, limit := s.engine.StateBytes(), s.Runner.pipeline.Limits.State; size > limit && !s.switching {
-		return errors.Join(&jetstream.Halt{
+		return errors.Join(&fatal.Halt{
 			Cause: fmt.Sprintf("the state of %d open windows has grown past limits.state, which is %s", s.engine.OpenWindows(), spec.FormatBytes(limit)),
 			WayOn: "raise `limits.state` and apply the file; if windows are not closing, `wasmark status NAME` says what holds the watermark back",
 		}, errFull)
@@ -185,7 +186,7 @@ func (s *session) diverged(how string) error {
 	if s.onStandby() {
 		return changeBlocked(s.def.Revision, "the old plugin broke, and the new one gave "+how)
 	}
-	return jetstream.LostInput("reading the input again from the last checkpoint gave %s: the plugin is not a pure function of its input, or stored input was changed", how)
+	return fatal.LostInput("reading the input again from the last checkpoint gave %s: the plugin is not a pure function of its input, or stored input was changed", how)
 }
 
 // emit takes the engine's outputs.

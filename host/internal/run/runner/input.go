@@ -8,6 +8,7 @@ import (
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/engine"
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/output"
 	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
@@ -69,7 +70,7 @@ func (s *session) feed(ctx context.Context, out chan<- *work) error {
 		s.traceStep(w)
 		if next := w; w.batch.Bytes() >= smallBytes {
 			w.extracted = make(chan error, 1)
-			extractions.Go(func() { next.extracted <- jetstream.Guard(func() error { return s.extract(next) }) })
+			extractions.Go(func() { next.extracted <- fatal.Guard(func() error { return s.extract(next) }) })
 		}
 		select {
 		case out <- w:
@@ -116,7 +117,7 @@ func upstreamSource(name string, u registry.Upstream) sourcereader.Source {
 			}
 			generation := output.GenerationOf(m)
 			if generation > u.Generation {
-				return false, &jetstream.Halt{
+				return false, &fatal.Halt{
 					Cause: fmt.Sprintf("upstream pipeline %s has started over as generation %d, and this one has been reading generation %d", name, generation, u.Generation),
 					WayOn: "start this one over too, with `wasmark apply --reset -f FILE`",
 				}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
+	"github.com/wasmark/wasmark/host/internal/wakeup"
 )
 
 // The outbox holds enough to fill the next batch while one is under way.
@@ -51,8 +52,8 @@ func (o *outbox) push(ctx context.Context, e sinkwriter.Entry, span trace.SpanCo
 	if !full {
 		return nil
 	}
-	jetstream.Signal(o.ready)
-	jetstream.Signal(o.full)
+	wakeup.Signal(o.ready)
+	wakeup.Signal(o.full)
 	return o.until(ctx, func() bool { return !o.overfull() })
 }
 
@@ -63,10 +64,10 @@ func (o *outbox) flush() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if len(o.entries) > 0 {
-		jetstream.Signal(o.ready)
+		wakeup.Signal(o.ready)
 	}
 	if len(o.entries) >= sinkwriter.BatchMessages-1 {
-		jetstream.Signal(o.full)
+		wakeup.Signal(o.full)
 	}
 }
 

@@ -8,7 +8,7 @@ import (
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/core/subject"
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
 	"github.com/wasmark/wasmark/host/internal/run/sourcereader"
 )
@@ -67,7 +67,7 @@ func (r *Runner) change(ctx context.Context, c *checkpoint.Checkpoint, base *che
 
 func sameSubjects(a, b spec.Source) bool {
 	covers := func(wide, narrow []string) bool {
-		return len(wide) == 0 || len(narrow) > 0 && len(jetstream.Uncovered(wide, narrow)) == 0
+		return len(wide) == 0 || len(narrow) > 0 && len(subject.Uncovered(wide, narrow)) == 0
 	}
 	return covers(a.Subjects, b.Subjects) && covers(b.Subjects, a.Subjects)
 }

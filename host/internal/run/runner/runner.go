@@ -16,11 +16,14 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/engine"
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/retry"
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
 	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
 	"github.com/wasmark/wasmark/host/internal/run/sourcereader"
+	"github.com/wasmark/wasmark/host/internal/wakeup"
 )
 
 // Plugin is an open plugin.
@@ -68,7 +71,7 @@ type Runner struct {
 	host  *Host
 	def   *registry.Definition
 	log   *slog.Logger
-	waits jetstream.Waits
+	waits retry.Waits
 
 	stopping context.Context
 	stop     context.CancelFunc
@@ -124,7 +127,7 @@ func (r *Runner) Stop() { r.stop() }
 
 // CheckpointNow has a running pipeline take a checkpoint although nothing has
 // changed. It is for when the host's streams may have lost the last one.
-func (r *Runner) CheckpointNow() { jetstream.Signal(r.saveNow) }
+func (r *Runner) CheckpointNow() { wakeup.Signal(r.saveNow) }
 
 // Run takes the pipeline from host from, if that still holds it, and runs it.
 // It returns nil after Stop or at the end of the input, stream.ErrFenced when
@@ -135,19 +138,19 @@ func (r *Runner) Run(ctx context.Context, from string) error {
 		defer func() { r.host.RunEnded(r.Metrics()) }()
 	}
 	defer r.Discard()
-	err := jetstream.Guard(func() error { return r.run(ctx, from) })
+	err := fatal.Guard(func() error { return r.run(ctx, from) })
 	switch {
 	case err == nil, errors.Is(err, errStopped):
 		return nil
 	case errors.Is(err, sinkwriter.ErrSinkWentBack):
 		r.log.Warn("the sink has lost results that it had acknowledged; recovering")
 		return err
-	case ctx.Err() != nil, errors.Is(err, jetstream.ErrFenced):
+	case ctx.Err() != nil, errors.Is(err, fatal.ErrFenced):
 		return err
 	}
-	halt := jetstream.AsHalt(err)
+	halt := fatal.AsHalt(err)
 	if halt == nil {
-		halt = &jetstream.Halt{Cause: err.Error(), WayOn: "mend the cause and apply the pipeline again, which keeps the open windows, or run `wasmark resume NAME`"}
+		halt = &fatal.Halt{Cause: err.Error(), WayOn: "mend the cause and apply the pipeline again, which keeps the open windows, or run `wasmark resume NAME`"}
 	}
 	if halt.Risk != "" && r.keeper.State().Stop == nil {
 		stop := &checkpoint.Stop{Epoch: r.Epoch(), Cause: halt.Cause, WayOn: halt.WayOn, Risk: halt.Risk, Revision: r.def.Revision, Reached: r.reached}

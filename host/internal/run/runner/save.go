@@ -9,10 +9,10 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
 	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
 	"github.com/wasmark/wasmark/host/internal/run/sourcereader"
+	"github.com/wasmark/wasmark/host/internal/wakeup"
 )
 
 // journalLimit bounds the journal, which travels in every marker. At this
@@ -164,7 +164,7 @@ func (s *session) store(ctx context.Context, c *checkpoint.Checkpoint, progress 
 	defer s.timed(&s.work.checkpoint, s.host.CheckpointTime, time.Now())
 	ref, err := s.keeper.Put(ctx, c)
 	if err == nil {
-		jetstream.Signal(s.outbox.full)
+		wakeup.Signal(s.outbox.full)
 		progress.Sink, err = s.outbox.await(ctx, c.Outputs)
 	}
 	if err == nil {

@@ -14,8 +14,8 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/wasmark/wasmark/host/internal/core/engine"
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
 	"github.com/wasmark/wasmark/host/internal/run/output"
 	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
@@ -88,7 +88,7 @@ func (r *Runner) runSession(ctx, early context.Context, switching bool) (ended b
 	case s.tally.Outputs > s.sent.Outputs:
 		return false, s.stepBack(early)
 	case s.tally.Outputs == s.sent.Outputs && s.tally.Hash != s.sent.Hash:
-		return false, jetstream.LostOutput("the checkpoint and the marker in stream %s count different outputs: one of them was restored from a backup", s.pipeline.Sink.Stream)
+		return false, fatal.LostOutput("the checkpoint and the marker in stream %s count different outputs: one of them was restored from a backup", s.pipeline.Sink.Stream)
 	}
 	if err := s.run(ctx); err != nil {
 		s.reached = s.cut
@@ -152,7 +152,7 @@ func (s *session) restore() (err error) {
 }
 
 func unrestorable(err error) error {
-	return &jetstream.Halt{
+	return &fatal.Halt{
 		Cause: fmt.Sprintf("restore the checkpoint: %v", err),
 		WayOn: "apply the spec that the pipeline had before, or start over with `wasmark apply --reset -f FILE`",
 	}
@@ -192,7 +192,7 @@ func (s *session) run(ctx context.Context) error {
 	}()
 	task := func(do func() error) {
 		tasks.Go(func() {
-			if err := jetstream.Guard(do); err != nil {
+			if err := fatal.Guard(do); err != nil {
 				abort(err)
 			}
 		})
@@ -206,7 +206,7 @@ func (s *session) run(ctx context.Context) error {
 	var inputErr error
 	tasks.Go(func() {
 		defer close(steps)
-		inputErr = jetstream.Guard(func() error { return s.feed(reading, steps) })
+		inputErr = fatal.Guard(func() error { return s.feed(reading, steps) })
 	})
 
 	s.started()
@@ -232,8 +232,8 @@ const restWithin = time.Second
 func (s *session) rest(ctx context.Context, reason error) {
 	sent, sure := s.writer.Sent()
 	crashed := ctx.Err() != nil && s.stopping.Err() == nil
-	if halt := jetstream.AsHalt(reason); !sure || crashed || !s.keeper.State().Dirty ||
-		errors.Is(reason, jetstream.ErrFenced) || halt != nil && halt.Risk != "" {
+	if halt := fatal.AsHalt(reason); !sure || crashed || !s.keeper.State().Dirty ||
+		errors.Is(reason, fatal.ErrFenced) || halt != nil && halt.Risk != "" {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), restWithin)

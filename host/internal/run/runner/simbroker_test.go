@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/wasmark/wasmark/host/internal/core/subject"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 )
 
@@ -113,9 +114,9 @@ func (s *simStore) used() (bytes int64) {
 	return bytes
 }
 
-func (st *simStream) last(subject string) (jetstream.Message, error) {
+func (st *simStream) last(filter string) (jetstream.Message, error) {
 	for _, m := range slices.Backward(st.live) {
-		if m.Subject == subject || strings.HasSuffix(subject, "*") && jetstream.Covers(subject, m.Subject) {
+		if m.Subject == filter || strings.HasSuffix(filter, "*") && subject.Covers(filter, m.Subject) {
 			return m, nil
 		}
 	}
@@ -231,7 +232,7 @@ func (l simLink) Create(ctx context.Context, c jetstream.Config) error {
 func (l simLink) Update(ctx context.Context, c jetstream.Config) error {
 	return l.step(ctx, func(bool) error {
 		return l.with(c.Name, func(st *simStream) error {
-			st.config.Subjects, st.config.Atomic = jetstream.Disjoint(slices.Concat(st.config.Subjects, c.Subjects)), st.config.Atomic || c.Atomic
+			st.config.Subjects, st.config.Atomic = subject.Disjoint(slices.Concat(st.config.Subjects, c.Subjects)), st.config.Atomic || c.Atomic
 			return nil
 		})
 	})
@@ -250,7 +251,7 @@ func (l simLink) Last(ctx context.Context, name, subject string) (jetstream.Mess
 
 func (l simLink) Next(ctx context.Context, name, filter string, from uint64) (jetstream.Message, error) {
 	return l.read(ctx, name, func(st *simStream, _ bool) (jetstream.Message, error) {
-		return st.first(func(m jetstream.Message) bool { return m.Seq >= from && jetstream.Covers(filter, m.Subject) })
+		return st.first(func(m jetstream.Message) bool { return m.Seq >= from && subject.Covers(filter, m.Subject) })
 	})
 }
 
@@ -312,7 +313,7 @@ func (l simLink) Send(ctx context.Context, msgs []jetstream.Message) error {
 
 func (l simLink) Purge(ctx context.Context, name, filter string, before uint64) error {
 	return l.step(ctx, func(bool) error {
-		return l.remove(name, func(m jetstream.Message) bool { return m.Seq < before && jetstream.Covers(filter, m.Subject) })
+		return l.remove(name, func(m jetstream.Message) bool { return m.Seq < before && subject.Covers(filter, m.Subject) })
 	})
 }
 
@@ -346,7 +347,7 @@ func (f *simFeed) Read(ctx context.Context) ([]jetstream.Message, error) {
 			}
 			grown = f.link.grown
 			for _, m := range st.live {
-				if m.Seq >= f.from && len(msgs) < 5 && (len(f.filters) == 0 || len(jetstream.Uncovered(f.filters, []string{m.Subject})) == 0) {
+				if m.Seq >= f.from && len(msgs) < 5 && (len(f.filters) == 0 || len(subject.Uncovered(f.filters, []string{m.Subject})) == 0) {
 					msgs, f.from = append(msgs, m), m.Seq+1
 				}
 			}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 )
@@ -108,7 +109,7 @@ func TestForceMakesAChangeThatCannotFinishItsRecovery(t *testing.T) {
 		awaitCrashInMidFiring(t, w)
 		w.applyPlugin("new-format") // which cannot stand in for the old one
 		time.Sleep(3 * time.Second)
-		if halt := w.halted(); halt == nil || halt.Risk != jetstream.RiskChange || !strings.Contains(halt.WayOn, "may come twice") {
+		if halt := w.halted(); halt == nil || halt.Risk != fatal.RiskChange || !strings.Contains(halt.WayOn, "may come twice") {
 			t.Errorf("the halt is %+v", halt)
 		}
 		w.resume(true)

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 )
@@ -49,7 +50,7 @@ func TestASourceThatGoesBackIsReadWholeOrStopsThePipeline(t *testing.T) {
 		s := newScenario(seed, spec.ExactlyOnce, false)
 		s.accountable()
 		s.end += simEnd
-		var halt *jetstream.Halt
+		var halt *fatal.Halt
 		w := s.play(t, stormOrCalm(seed), func(w *world) {
 			rewind(w, seed, "A")
 			at(simEnd)
@@ -61,7 +62,7 @@ func TestASourceThatGoesBackIsReadWholeOrStopsThePipeline(t *testing.T) {
 			s.judge(t, w, label)
 			return
 		}
-		if stops++; halt.Risk != jetstream.RiskInput || len(w.halts) > 0 {
+		if stops++; halt.Risk != fatal.RiskInput || len(w.halts) > 0 {
 			t.Fatalf("%s: it halted with %q, and after force with %v", label, halt, w.halts)
 		}
 		aggregated, late, rejected := outcomes(t, w, "p")
@@ -95,7 +96,7 @@ func TestASinkThatGoesBackGetsItsResultsAgainOrStopsThePipeline(t *testing.T) {
 			})
 			halt := w.halted()
 			switch {
-			case halt != nil && halt.Risk != jetstream.RiskOutput:
+			case halt != nil && halt.Risk != fatal.RiskOutput:
 				t.Fatalf("%s, %s: halted: %v", guarantee, label, halt)
 			case halt != nil:
 				stops++

@@ -13,7 +13,10 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
+	"github.com/wasmark/wasmark/host/internal/core/subject"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/retry"
 	"github.com/wasmark/wasmark/host/internal/run/sourcereader"
 )
 
@@ -37,7 +40,7 @@ func newCrowd(seed uint64) *crowd {
 		if c.questions.Add(1); fails && c.failing.Load() {
 			return errTimeout
 		}
-		if err := jetstream.Sleep(ctx, latency); err != nil {
+		if err := retry.Sleep(ctx, latency); err != nil {
 			return err
 		}
 		return call(false)
@@ -79,10 +82,10 @@ func (c *crowd) read(ctx context.Context, after uint64, stalledUntil time.Time, 
 	r := &crowdReader{filters: filters, after: after}
 	sources := []sourcereader.Source{{Stream: "A", Filters: filters, Binding: sourcereader.Binding{Created: c.streams["A"].created}}}
 	m := sourcereader.Open(ctx, sources, sourcereader.Cut{Cursors: []sourcereader.Cursor{{Seq: after, Count: 1}}}, nil,
-		sourcereader.Options{Broker: c, Hubs: &c.hubs, Waits: &jetstream.Waits{}, Log: slog.New(slog.DiscardHandler), Patience: 15 * time.Second})
+		sourcereader.Options{Broker: c, Hubs: &c.hubs, Waits: &retry.Waits{}, Log: slog.New(slog.DiscardHandler), Patience: 15 * time.Second})
 	c.readers.Go(func() {
 		defer m.Close()
-		for r.err = jetstream.Sleep(ctx, time.Until(stalledUntil)); r.err == nil; {
+		for r.err = retry.Sleep(ctx, time.Until(stalledUntil)); r.err == nil; {
 			var step sourcereader.Step
 			if step, r.err = m.Next(ctx, func(_ int, m *jetstream.Message) bool {
 				r.got = append(r.got, m.Seq)
@@ -97,7 +100,7 @@ func (c *crowd) read(ctx context.Context, after uint64, stalledUntil time.Time, 
 
 func (r *crowdReader) due(stored []jetstream.Message) (seqs []uint64) {
 	for _, m := range stored[r.after:] {
-		if len(r.filters) == 0 || len(jetstream.Uncovered(r.filters, []string{m.Subject})) == 0 {
+		if len(r.filters) == 0 || len(subject.Uncovered(r.filters, []string{m.Subject})) == 0 {
 			seqs = append(seqs, m.Seq)
 		}
 	}
@@ -164,7 +167,7 @@ func TestAPurgeStopsOnlyTheReadersThatLostSomething(t *testing.T) {
 		c.readers.Wait()
 		time.Sleep(time.Second)
 		for _, r := range readers {
-			_, halted := errors.AsType[*jetstream.Halt](r.err)
+			_, halted := errors.AsType[*fatal.Halt](r.err)
 			if want := r.due(c.ever("A")); halted != (r.after == 0) || !slices.Equal(r.got, want[:len(r.got)]) || !halted && len(r.got) != len(want) {
 				t.Fatalf("the reader after %d ended with %v, and got %v", r.after, r.err, r.got)
 			}
@@ -191,7 +194,7 @@ func TestAPanicInAConsumerHaltsItsReadersAndNotTheProcess(t *testing.T) {
 			c.readers.Wait()
 			time.Sleep(time.Second)
 			for _, r := range readers {
-				if halt := jetstream.AsHalt(r.err); halt == nil || halt.Cause != "internal error: a bug" {
+				if halt := fatal.AsHalt(r.err); halt == nil || halt.Cause != "internal error: a bug" {
 					t.Errorf("sharing from %d readers, one ended with %v", shareFrom, r.err)
 				}
 			}

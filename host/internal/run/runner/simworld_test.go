@@ -11,8 +11,11 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/store"
+	"github.com/wasmark/wasmark/host/internal/retry"
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
 	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
 )
@@ -82,7 +85,7 @@ type simHost struct {
 }
 
 func (w *world) states(b jetstream.Broker) checkpoint.Store {
-	return checkpoint.Store{Table: jetstream.Table{Broker: b, Stream: simControl}, Objects: jetstream.Objects{Broker: b, Stream: simObjects}}
+	return checkpoint.Store{Table: store.Table{Broker: b, Stream: simControl}, Objects: store.Objects{Broker: b, Stream: simObjects}}
 }
 
 // direct is a way to the store without faults.
@@ -130,15 +133,15 @@ func (w *world) replace(old *simHost, first func()) {
 func (w *world) ran(h *simHost, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if _, halted := errors.AsType[*jetstream.Halt](err); halted && w.current == h {
+	if _, halted := errors.AsType[*fatal.Halt](err); halted && w.current == h {
 		w.halts = append(w.halts, err)
-	} else if errors.Is(err, jetstream.ErrFenced) {
+	} else if errors.Is(err, fatal.ErrFenced) {
 		w.replace(h, w.after(100*time.Millisecond))
 	}
 }
 
 func (w *world) after(d time.Duration) func() {
-	return func() { _ = jetstream.Sleep(w.ended, d) }
+	return func() { _ = retry.Sleep(w.ended, d) }
 }
 
 // handOver stops the current host cleanly and starts another. It is called under the lock.
@@ -223,13 +226,13 @@ func (w *world) status(index int) Status {
 }
 
 // halted returns the newest halt, or nil.
-func (w *world) halted() *jetstream.Halt {
+func (w *world) halted() *fatal.Halt {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if len(w.halts) == 0 {
 		return nil
 	}
-	return jetstream.AsHalt(w.halts[len(w.halts)-1])
+	return fatal.AsHalt(w.halts[len(w.halts)-1])
 }
 
 // at waits until a time of the simulation.
@@ -242,7 +245,7 @@ func (w *world) step(life, ctx context.Context, h *simHost, call func(stale bool
 	w.mu.Lock()
 	latency := time.Duration(w.random.IntN(5000)) * time.Microsecond
 	w.mu.Unlock()
-	if err := errors.Join(jetstream.Sleep(ctx, latency), w.thaw(life, h)); err != nil {
+	if err := errors.Join(retry.Sleep(ctx, latency), w.thaw(life, h)); err != nil {
 		return err
 	}
 
@@ -278,7 +281,7 @@ func (w *world) thaw(life context.Context, h *simHost) error {
 	w.mu.Lock()
 	frozen := h.frozen
 	w.mu.Unlock()
-	return errors.Join(jetstream.Sleep(life, time.Until(frozen)), life.Err())
+	return errors.Join(retry.Sleep(life, time.Until(frozen)), life.Err())
 }
 
 func (w *world) strike(f fault, h *simHost) {

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/core/engine"
-	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
 )
 
@@ -130,7 +130,7 @@ func (r *Runner) named(text string) string {
 	return commandWithName.ReplaceAllString(text, "${1}"+r.def.Name)
 }
 
-func (r *Runner) setPhase(phase Phase, halt *jetstream.Halt) {
+func (r *Runner) setPhase(phase Phase, halt *fatal.Halt) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.status.Phase, r.status.Since = phase, time.Now().UTC()

@@ -17,6 +17,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/store"
 )
 
 var keep = flag.String("keep", "", "write a new file of this name to testdata/stored; the ones that are there never change")
@@ -60,7 +61,7 @@ func (s *stored) resume(t *testing.T) (results []string) {
 			w.streams[name] = st
 		}
 		def := &registry.Definition{}
-		must(t, jetstream.Decode(&jetstream.Message{Data: s.Definition}, registry.DefinitionVersion, def))
+		must(t, store.Decode(&jetstream.Message{Data: s.Definition}, registry.DefinitionVersion, def))
 		w.mu.Lock()
 		w.defs = []*registry.Definition{def}
 		w.replace(nil, func() {})
@@ -116,7 +117,7 @@ func keepStored(t *testing.T) {
 			must(t, err)
 			marker, err := w.direct().Last(w.ended, simSink, "_wasmark.OUT.marker.p")
 			useful = err == nil && state.Dirty && strings.Contains(string(marker.Data), `"journal"`)
-			s.Definition = jetstream.Encode(registry.Definition{Version: registry.DefinitionVersion, Name: "p", Revision: 1, Generation: 1, Spec: scenario.specs[0]})
+			s.Definition = store.Encode(registry.Definition{Version: registry.DefinitionVersion, Name: "p", Revision: 1, Generation: 1, Spec: scenario.specs[0]})
 			w.simStore.mu.Lock()
 			defer w.simStore.mu.Unlock()
 			for name, st := range w.streams {

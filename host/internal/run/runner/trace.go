@@ -12,6 +12,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/wasmark/wasmark/host/internal/core/engine"
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/output"
 	"github.com/wasmark/wasmark/host/internal/wasm/sandbox"
@@ -98,9 +99,9 @@ func errorType(err error) string {
 	switch {
 	case broken:
 		return "plugin_broken"
-	case errors.Is(err, jetstream.ErrFenced):
+	case errors.Is(err, fatal.ErrFenced):
 		return "fenced"
-	case jetstream.AsHalt(err) != nil:
+	case fatal.AsHalt(err) != nil:
 		return "pipeline_stopped"
 	case errors.Is(err, context.Canceled), errors.Is(err, errStopped):
 		return "canceled"

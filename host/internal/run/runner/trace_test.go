@@ -9,7 +9,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/trace/noop"
 
-	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/wasm/sandbox"
 )
 
@@ -26,10 +26,10 @@ func TestOnlyAFailedSpanHasAnErrorType(t *testing.T) {
 	for err, want := range map[error]string{
 		nil: "",
 		fmt.Errorf("add: %w", &sandbox.BrokenError{Err: errors.New("trapped")}): "plugin_broken",
-		fmt.Errorf("commit: %w", jetstream.ErrFenced):                           "fenced",
-		&jetstream.Halt{Cause: "the sink went back"}:                            "pipeline_stopped",
-		context.Canceled:             "canceled",
-		errors.New("something else"): "_OTHER",
+		fmt.Errorf("commit: %w", fatal.ErrFenced):                               "fenced",
+		&fatal.Halt{Cause: "the sink went back"}:                                "pipeline_stopped",
+		context.Canceled:                                                        "canceled",
+		errors.New("something else"):                                            "_OTHER",
 	} {
 		span := &spanWithAttributes{}
 		endSpan(span, err)

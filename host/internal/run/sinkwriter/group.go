@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 )
 
@@ -55,7 +56,7 @@ func (s *Sink) drain(ctx context.Context) {
 			return
 		}
 		var seq uint64
-		err := jetstream.Guard(func() (err error) {
+		err := fatal.Guard(func() (err error) {
 			seq, err = s.publishBatch(ctx, msgs)
 			return err
 		})

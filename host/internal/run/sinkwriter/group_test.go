@@ -10,8 +10,10 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/retry"
 )
 
 // faultySink is a stream that takes a few milliseconds for a batch, and fails as it is told to.
@@ -76,7 +78,7 @@ func claimedWriters(t *testing.T, n int) (*faultySink, []*Writer) {
 	for i := range writers {
 		writers[i] = &Writer{
 			Sink: sinks.Get("OUT"), Need: Need{Sink: spec.Sink{Stream: "OUT", Guarantee: spec.ExactlyOnce}}, Pipeline: fmt.Sprint("p", i), Generation: 1,
-			Waits: &jetstream.Waits{}, Confirm: func(context.Context) error { return nil }, Stored: func([]Entry) {},
+			Waits: &retry.Waits{}, Confirm: func(context.Context) error { return nil }, Stored: func([]Entry) {},
 		}
 		if _, err := writers[i].Claim(t.Context(), false, func(*Progress) (Progress, error) { return Progress{}, nil }); err != nil {
 			t.Fatal(err)
@@ -141,7 +143,7 @@ func TestAPanicInASharedBatchHaltsItsWritersAndNotTheProcess(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b, writers := claimedWriters(t, 2)
 		b.fail(func([]jetstream.Message) error { panic("a bug") })
-		if _, err := commitAll(t, b, writers, 1); jetstream.AsHalt(err) == nil || !strings.Contains(err.Error(), "internal error: a bug") {
+		if _, err := commitAll(t, b, writers, 1); fatal.AsHalt(err) == nil || !strings.Contains(err.Error(), "internal error: a bug") {
 			t.Errorf("the commits ended with %v", err)
 		}
 	})

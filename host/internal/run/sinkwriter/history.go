@@ -6,13 +6,14 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 )
 
 // ErrSinkWentBack ends a run whose sink has lost outputs that it had
 // acknowledged. It counts as [stream.ErrFenced], so a new run follows. That one
 // sends them again if a checkpoint is old enough, and otherwise stops.
-var ErrSinkWentBack = fmt.Errorf("the sink has lost its newest messages (%w)", jetstream.ErrFenced)
+var ErrSinkWentBack = fmt.Errorf("the sink has lost its newest messages (%w)", fatal.ErrFenced)
 
 // clockAllowance covers the difference between the clocks of two leaders, when one follows the other during a write.
 const clockAllowance = 10 * time.Millisecond
@@ -126,7 +127,7 @@ func replaced(info *jetstream.Info, position jetstream.Stamp) bool {
 func (s *Sink) CheckUnmarked(ctx context.Context, position jetstream.Stamp) error {
 	lost, err := s.WentBack(ctx, position)
 	if lost {
-		return jetstream.LostOutput("stream %s has lost its newest messages, and with them the marker that would tell which results are missing: "+
+		return fatal.LostOutput("stream %s has lost its newest messages, and with them the marker that would tell which results are missing: "+
 			"the broker lost writes that it had acknowledged, or the stream was restored from a backup", s.name)
 	}
 	return err

@@ -5,7 +5,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/core/subject"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 )
 
@@ -34,7 +36,7 @@ func (n *Need) Config() jetstream.Config {
 	return jetstream.Config{
 		Name:        n.Stream,
 		Description: "Results of Wasmark pipelines",
-		Subjects:    jetstream.Disjoint(n.Subjects),
+		Subjects:    subject.Disjoint(n.Subjects),
 		Replicas:    n.Replicas,
 		Atomic:      n.Guarantee == spec.ExactlyOnce,
 		Ours:        true,
@@ -47,12 +49,12 @@ func (n *Need) Refusal(info *jetstream.Info) error {
 	case n.Guarantee != spec.ExactlyOnce:
 		return nil
 	case !info.CanAtomic:
-		return &jetstream.Halt{
+		return &fatal.Halt{
 			Cause: "the NATS server is too old for atomic batches, which exactly-once commits need: they came in 2.12.0, and work from 2.12.1 on",
 			WayOn: "upgrade it to 2.12.1 or later and run `wasmark resume NAME`, or set `sink.guarantee: at_least_once`",
 		}
 	case info.Retention != "limits":
-		return &jetstream.Halt{
+		return &fatal.Halt{
 			Cause: fmt.Sprintf("sink stream %s has %s retention, under which it would drop the marker that exactly-once commits rest on", n.Stream, info.Retention),
 			WayOn: "write to a stream with limits retention, or set `sink.guarantee: at_least_once`",
 		}
@@ -64,8 +66,8 @@ func (n *Need) Refusal(info *jetstream.Info) error {
 // and the `nats` command that gives it. The command is empty if it serves as it is.
 func (n *Need) Edit(info *jetstream.Info) (jetstream.Config, string) {
 	c, flags := info.Config, ""
-	if missing := jetstream.Uncovered(c.Subjects, n.Subjects); len(missing) > 0 {
-		c.Subjects = jetstream.Extend(c.Subjects, missing)
+	if missing := subject.Uncovered(c.Subjects, n.Subjects); len(missing) > 0 {
+		c.Subjects = subject.Extend(c.Subjects, missing)
 		flags += " --subjects '" + strings.Join(c.Subjects, ",") + "'"
 	}
 	if n.Guarantee == spec.ExactlyOnce && !c.Atomic {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/core/subject"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 )
 
@@ -179,10 +180,10 @@ const foldFrom = 100
 // fold gives the stream a wildcard wherever need would add to many alike subjects, and returns it as it then is.
 func (s *Sink) fold(ctx context.Context, need *Need) *jetstream.Info {
 	info := s.info
-	for _, subject := range jetstream.Uncovered(info.Subjects, need.Subjects) {
-		if wildcard := jetstream.Fold(subject, info.Subjects, foldFrom); wildcard != subject {
+	for _, missing := range subject.Uncovered(info.Subjects, need.Subjects) {
+		if wildcard := subject.Fold(missing, info.Subjects, foldFrom); wildcard != missing {
 			wide := info.Config
-			wide.Subjects = jetstream.Extend(wide.Subjects, []string{wildcard})
+			wide.Subjects = subject.Extend(wide.Subjects, []string{wildcard})
 			if s.broker.Update(ctx, wide) == nil { // another stream may have a subject under it
 				info.Config = wide
 			}

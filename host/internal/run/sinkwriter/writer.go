@@ -7,8 +7,11 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/store"
+	"github.com/wasmark/wasmark/host/internal/retry"
 )
 
 // Entry is an output on its way to the sink.
@@ -45,7 +48,7 @@ type Writer struct {
 	Pipeline   string
 	Owner      Owner
 	Generation uint64
-	Waits      *jetstream.Waits
+	Waits      *retry.Waits
 	// Confirm fails with stream.ErrFenced if another run has started since this one.
 	Confirm func(context.Context) error
 	// Stored hears of entries as soon as the sink has them.
@@ -72,11 +75,11 @@ func (w *Writer) Claim(ctx context.Context, usurp bool, decide func(found *Progr
 			return err
 		}
 		if m.Lineage != w.Owner.Lineage && m.Generation >= w.Generation && !usurp {
-			return jetstream.LostOutput("stream %s holds results of another pipeline named %s: two sets of hosts run it, or the host's own streams were removed",
+			return fatal.LostOutput("stream %s holds results of another pipeline named %s: two sets of hosts run it, or the host's own streams were removed",
 				w.home(), w.Pipeline)
 		}
 		if m.Generation > w.Generation && !usurp {
-			return jetstream.LostOutput("stream %s holds results of generation %d, but the pipeline is at generation %d: stream %s has lost its newest messages",
+			return fatal.LostOutput("stream %s holds results of generation %d, but the pipeline is at generation %d: stream %s has lost its newest messages",
 				w.home(), m.Generation, w.Generation, w.Control)
 		}
 		if err := w.Sink.anchor(ctx, &w.Need); err != nil {
@@ -289,7 +292,7 @@ func (w *Writer) restore(ctx context.Context, m *Marker, seq uint64) (err error)
 		return err
 	}
 	if m.Progress != nil && !older {
-		return jetstream.LostOutput("stream %s has lost results that it had acknowledged, or another set of hosts writes to it under this pipeline's name", w.home())
+		return fatal.LostOutput("stream %s has lost results that it had acknowledged, or another set of hosts writes to it under this pipeline's name", w.home())
 	}
 	if exact {
 		if err := w.checkWithoutMarker(ctx); err != nil {
@@ -307,7 +310,7 @@ func (w *Writer) checkWithoutMarker(ctx context.Context) error {
 	}
 	shed, err := w.Sink.shedSince(ctx, *w.doubt)
 	if err == nil && shed {
-		return jetstream.LostOutput("a write to %s got no answer, and the stream has since removed what would show whether it was stored", w.home())
+		return fatal.LostOutput("a write to %s got no answer, and the stream has since removed what would show whether it was stored", w.home())
 	}
 	return err
 }
@@ -322,10 +325,10 @@ func (w *Writer) read(ctx context.Context) (m Marker, seq uint64, err error) {
 		_, cause := w.Sink.ready(ctx, &w.Need, true)
 		return m, 0, cmp.Or(cause, err)
 	case err == nil:
-		err = jetstream.Decode(&msg, MarkerVersion, &m)
+		err = store.Decode(&msg, MarkerVersion, &m)
 	}
 	if err == nil && m.Lineage == w.Owner.Lineage && m.Epoch > w.Owner.Epoch {
-		err = jetstream.ErrFenced
+		err = fatal.ErrFenced
 	}
 	return m, msg.Seq, err
 }
@@ -342,7 +345,7 @@ func (w *Writer) hold(ctx context.Context, seq uint64) (uint64, error) {
 func (w *Writer) marker(after uint64, p *Progress) jetstream.Message {
 	return jetstream.Message{
 		Subject: MarkerSubject(w.home(), w.Pipeline),
-		Data:    jetstream.Encode(Marker{Version: MarkerVersion, Owner: w.Owner, Generation: w.Generation, Progress: p}),
+		Data:    store.Encode(Marker{Version: MarkerVersion, Owner: w.Owner, Generation: w.Generation, Progress: p}),
 		Swap:    true,
 		After:   after,
 		Rollup:  w.Need.Guarantee == spec.ExactlyOnce,

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 )
 
@@ -176,7 +177,7 @@ func (h *hub) launch() {
 		return
 	}
 	waiting := slices.Clone(h.waiting)
-	if err := jetstream.Guard(func() error { h.seatCohort(); return nil }); err != nil {
+	if err := fatal.Guard(func() error { h.seatCohort(); return nil }); err != nil {
 		h.waiting = nil
 		for _, s := range waiting {
 			s.err = err

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 )
 
@@ -36,7 +37,7 @@ func (s *Source) Mend(ctx context.Context, b jetstream.Broker, at Cursor, clock 
 		return at, 0, err
 	}
 	err = s.checkHistory(ctx, b, &info, s.Binding.Created, at.position())
-	if jetstream.AsHalt(err) != nil {
+	if fatal.AsHalt(err) != nil {
 		// The sequences mean nothing now, but the times do: what was stored by the cursor's time has been read.
 		read := max(at.Time, 0)
 		if read == 0 {
@@ -89,7 +90,7 @@ func (s *Source) checkHistory(ctx context.Context, b jetstream.Broker, info *jet
 	case err != nil, history == jetstream.Identical:
 		return err
 	case !info.Is(created) && !restored:
-		halt := jetstream.LostInput("source stream %s was deleted and created again at %s, so its sequences no longer mean what they did",
+		halt := fatal.LostInput("source stream %s was deleted and created again at %s, so its sequences no longer mean what they did",
 			s.Stream, time.Unix(0, info.Created).UTC().Format(time.RFC3339))
 		halt.WayOn += ". If records that had been read were published again, force counts them twice, and values can be too high"
 		return halt
@@ -104,7 +105,7 @@ func (s *Source) wentBack(info *jetstream.Info, reached jetstream.Stamp) error {
 	if info.Last < reached.Seq {
 		how = fmt.Sprintf("ends at sequence %d", info.Last)
 	}
-	return jetstream.LostInput("the pipeline has read up to sequence %d, but source stream %s %s: "+
+	return fatal.LostInput("the pipeline has read up to sequence %d, but source stream %s %s: "+
 		"the broker lost messages that it had stored, or the stream was restored from a backup", reached.Seq, s.Stream, how)
 }
 
@@ -117,7 +118,7 @@ func (s *Source) checkFront(info *jetstream.Info, after uint64) error {
 	if hasLimits(info) {
 		remover = "its retention limits removed them, or it was purged"
 	}
-	return jetstream.LostInput("source stream %s no longer holds sequences %d to %d, which the pipeline still needs: %s", s.Stream, after+1, info.First-1, remover)
+	return fatal.LostInput("source stream %s no longer holds sequences %d to %d, which the pipeline still needs: %s", s.Stream, after+1, info.First-1, remover)
 }
 
 func hasLimits(info *jetstream.Info) bool {
@@ -130,14 +131,14 @@ func (s *Source) gap(info *jetstream.Info, seq uint64) error {
 	if info.PerSubject > 0 {
 		cause = fmt.Sprintf("it keeps only %d messages per subject", info.PerSubject)
 	}
-	return jetstream.LostInput("source stream %s no longer holds sequence %d, which the pipeline had not read: %s", s.Stream, seq, cause)
+	return fatal.LostInput("source stream %s no longer holds sequence %d, which the pipeline had not read: %s", s.Stream, seq, cause)
 }
 
 // RemovedError says that a pipeline which starts at a stream's oldest message
 // has been overtaken by the stream's limits. That loses nothing that it was
 // promised, but it has to mark more windows as partial before it reads on.
 type RemovedError struct {
-	*jetstream.Halt
+	*fatal.Halt
 	Before int64 // the new [Options.PartialBefore]
 
 	input int
@@ -183,7 +184,7 @@ func (r *reader) inspect(ctx context.Context, after jetstream.Stamp) (jetstream.
 	}
 	removed := r.checkFront(&info, max(after.Seq, r.clear.Load().Seq))
 	if removed != nil && front(&info).Time >= r.PartialBefore {
-		return info, &RemovedError{Halt: jetstream.AsHalt(removed), Before: removedBefore(&info), input: r.input, front: front(&info)}
+		return info, &RemovedError{Halt: fatal.AsHalt(removed), Before: removedBefore(&info), input: r.input, front: front(&info)}
 	}
 	return info, nil
 }

@@ -9,7 +9,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/retry"
+	"github.com/wasmark/wasmark/host/internal/wakeup"
 )
 
 const never = math.MinInt64
@@ -18,7 +21,7 @@ const never = math.MinInt64
 type Options struct {
 	Broker jetstream.Broker
 	Hubs   *Hubs
-	Waits  *jetstream.Waits
+	Waits  *retry.Waits
 	Log    *slog.Logger
 	// Mended says that the cursors have just been moved to the oldest messages left.
 	Mended bool
@@ -123,7 +126,7 @@ func (m *Merge) Close() { m.stop() }
 // silence; math.MaxInt64 asks for none. It may be called from any goroutine.
 func (m *Merge) SetDue(at int64) {
 	if m.due.Swap(at) != at {
-		jetstream.Signal(m.wake)
+		wakeup.Signal(m.wake)
 	}
 }
 
@@ -310,7 +313,7 @@ func (m *Merge) pick() choice {
 }
 
 func (m *Merge) deleted(i int) error {
-	return jetstream.LostInput("%d messages up to sequence %d have been deleted from source stream %s, and the recovery has to read them again",
+	return fatal.LostInput("%d messages up to sequence %d have been deleted from source stream %s, and the recovery has to read them again",
 		m.route[0].Cursors[i].Count-m.cut.Cursors[i].Count, m.route[0].Cursors[i].Seq, m.lanes[i].Stream)
 }
 
@@ -440,7 +443,7 @@ func (m *Merge) look(ctx context.Context, i int) error {
 	l, cursor := m.lanes[i], &m.cut.Cursors[i]
 	h, err := l.look(ctx, cursor.position())
 	l.lookedAt = time.Now()
-	halted := jetstream.AsHalt(err) != nil
+	halted := fatal.AsHalt(err) != nil
 	if halted {
 		// The reader may have fetched what the stream has lost since.
 		m.refill(i)

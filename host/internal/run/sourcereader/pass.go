@@ -8,7 +8,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/retry"
+	"github.com/wasmark/wasmark/host/internal/wakeup"
 )
 
 // pass reads a whole stream through one consumer, and deals it to its seats.
@@ -53,7 +56,7 @@ func (h *hub) startPass(created int64, after uint64) *pass {
 	h.passes = append(h.passes, p)
 	for _, task := range []func(context.Context) error{func(ctx context.Context) error { return p.read(ctx, after) }, p.watch} {
 		go func() {
-			err := jetstream.Guard(func() error { return task(ctx) })
+			err := fatal.Guard(func() error { return task(ctx) })
 			h.mu.Lock()
 			defer h.mu.Unlock()
 			p.dissolve(err)
@@ -68,7 +71,7 @@ func (p *pass) add(s *seat) {
 	for _, filter := range s.filters {
 		p.seating.add(filter, s)
 	}
-	jetstream.Signal(s.news)
+	wakeup.Signal(s.news)
 }
 
 // remove ends the pass with its last seat.
@@ -154,7 +157,7 @@ func (p *pass) begin(info *jetstream.Info) {
 		p.arrive()
 	}
 	for s := range p.seats {
-		jetstream.Signal(s.news)
+		wakeup.Signal(s.news)
 	}
 }
 
@@ -248,7 +251,7 @@ func (p *pass) merge(from uint64) {
 func (p *pass) watch(ctx context.Context) error {
 	var before uint64
 	for group := 0; ; group = (group + 1) % nudgeGroups {
-		if err := jetstream.Sleep(ctx, max(p.reach.Load().patience(p.patience)/nudgeGroups, time.Millisecond)); err != nil {
+		if err := retry.Sleep(ctx, max(p.reach.Load().patience(p.patience)/nudgeGroups, time.Millisecond)); err != nil {
 			return err
 		}
 		var info jetstream.Info

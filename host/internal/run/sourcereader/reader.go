@@ -8,7 +8,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
+	"github.com/wasmark/wasmark/host/internal/core/subject"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/retry"
+	"github.com/wasmark/wasmark/host/internal/wakeup"
 )
 
 // chunk is what a reader hands to the merge.
@@ -54,7 +58,7 @@ func (r *reader) run(ctx context.Context, wake chan<- struct{}) {
 	defer r.hangUp()
 	for {
 		var c chunk
-		if err := jetstream.Guard(func() error { c = r.next(ctx, wake); return nil }); err != nil {
+		if err := fatal.Guard(func() error { c = r.next(ctx, wake); return nil }); err != nil {
 			c.err = err
 		}
 		select {
@@ -62,7 +66,7 @@ func (r *reader) run(ctx context.Context, wake chan<- struct{}) {
 		case <-ctx.Done():
 			return
 		}
-		jetstream.Signal(wake)
+		wakeup.Signal(wake)
 		if c.err != nil {
 			return
 		}
@@ -81,15 +85,15 @@ func (r *reader) next(ctx context.Context, wake chan<- struct{}) chunk {
 		switch {
 		case err == nil:
 			return r.check(ctx, c)
-		case jetstream.AsHalt(err) != nil:
+		case fatal.AsHalt(err) != nil:
 			return chunk{err: err}
 		}
 		r.Log.Debug("reopening the consumer", "stream", r.Stream, "cause", err)
 		r.hangUp()
-		jetstream.Signal(wake) // the merge watches a source without a seat by itself
+		wakeup.Signal(wake) // the merge watches a source without a seat by itself
 		if errors.Is(err, errOverflow) {
 			r.aloneUntil.Store(time.Now().Add(aloneFor).UnixNano())
-		} else if !errors.Is(err, errRegroup) && jetstream.Sleep(ctx, redialPause) != nil {
+		} else if !errors.Is(err, errRegroup) && retry.Sleep(ctx, redialPause) != nil {
 			return chunk{err: context.Cause(ctx)}
 		}
 	}
@@ -163,7 +167,7 @@ func (r *reader) subscribe(ctx context.Context, info *jetstream.Info) (err error
 		r.seat.Store(seat)
 		return seat.placed(ctx)
 	}
-	if r.feed, err = r.Broker.Consume(ctx, r.Stream, jetstream.Disjoint(r.Filters), r.after.Seq+1); err != nil {
+	if r.feed, err = r.Broker.Consume(ctx, r.Stream, subject.Disjoint(r.Filters), r.after.Seq+1); err != nil {
 		r.hub.count(&r.hub.alone, -1)
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/wakeup"
 )
 
 // Any seat may hold seatFloor bytes, and up to seatCeiling while all of a hub's hold less than hubBytes.
@@ -71,7 +72,7 @@ func (s *seat) give(m *jetstream.Message) bool {
 func (s *seat) nudge() {
 	if !s.due {
 		s.due = true
-		jetstream.Signal(s.news)
+		wakeup.Signal(s.news)
 	}
 }
 

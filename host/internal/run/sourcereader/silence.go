@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/retry"
 )
 
 // horizon is what the broker says lies ahead of a position.
@@ -24,7 +25,7 @@ type horizon struct {
 func (l *lane) look(ctx context.Context, after jetstream.Stamp) (horizon, error) {
 	seat := l.seat.Load()
 	if seat != nil {
-		if err := jetstream.Sleep(ctx, time.Until(time.Now().Truncate(lookBeat).Add(lookBeat))); err != nil {
+		if err := retry.Sleep(ctx, time.Until(time.Now().Truncate(lookBeat).Add(lookBeat))); err != nil {
 			return horizon{}, err
 		}
 		after = seat.clearTo(after)

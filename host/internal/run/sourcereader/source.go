@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
+	"github.com/wasmark/wasmark/host/internal/core/subject"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 )
 
@@ -111,7 +113,7 @@ func CheckRetention(info *jetstream.Info) error {
 	if info.Retention == "limits" {
 		return nil
 	}
-	return &jetstream.Halt{
+	return &fatal.Halt{
 		Cause: fmt.Sprintf("source stream %s has %s retention, which removes messages that a recovery has to read again", info.Name, info.Retention),
 		WayOn: fmt.Sprintf("read from a stream with limits retention, for instance a copy made by `nats stream add %s_LOG --source %[1]s`", info.Name),
 	}
@@ -122,7 +124,7 @@ func (s *Source) whole(info *jetstream.Info) bool {
 	if len(s.Filters) == 0 || slices.Contains(s.Filters, ">") {
 		return true
 	}
-	return !info.Indirect && len(info.Subjects) > 0 && len(jetstream.Uncovered(s.Filters, info.Subjects)) == 0
+	return !info.Indirect && len(info.Subjects) > 0 && len(subject.Uncovered(s.Filters, info.Subjects)) == 0
 }
 
 // gapless reports whether s gets a message at every sequence, so that any gap is a loss.
@@ -158,7 +160,7 @@ func (s *Source) pending(ctx context.Context, b jetstream.Broker, after, last ui
 func (s *Source) takes(m *jetstream.Message) (bool, error) {
 	switch {
 	// Filters that overlap were widened for the consumer.
-	case len(s.Filters) > 1 && !slices.ContainsFunc(s.Filters, func(f string) bool { return jetstream.Covers(f, m.Subject) }):
+	case len(s.Filters) > 1 && !slices.ContainsFunc(s.Filters, func(f string) bool { return subject.Covers(f, m.Subject) }):
 		return false, nil
 	case s.Accept != nil:
 		return s.Accept(m)
@@ -170,7 +172,7 @@ func (s *Source) takes(m *jetstream.Message) (bool, error) {
 // reachable says why nothing can come from s as its stream is now, or is nil.
 func (s *Source) reachable(ctx context.Context, b jetstream.Broker, info *jetstream.Info, after uint64) error {
 	for _, filter := range s.Filters {
-		if slices.ContainsFunc(info.Subjects, func(subject string) bool { return jetstream.Overlap(subject, filter) }) {
+		if slices.ContainsFunc(info.Subjects, func(own string) bool { return subject.Overlap(own, filter) }) {
 			return nil
 		}
 	}

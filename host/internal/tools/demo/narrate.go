@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/retry"
 	"github.com/wasmark/wasmark/host/internal/run/output"
 )
 
@@ -44,7 +45,7 @@ func (n *Narrator) resumed(orders int) {
 
 // Follow writes a line for each result and late record, until ctx ends.
 func (n *Narrator) Follow(ctx context.Context, b jetstream.Broker) error {
-	var waits jetstream.Waits
+	var waits retry.Waits
 	for from := uint64(1); ; {
 		var feed jetstream.Feed
 		err := waits.Retry(ctx, "read "+sink, func() (err error) {

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/lineage/service"
-	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/retry"
 )
 
 // Systems is the YAML of what lies outside, at both ends of the pipelines.
@@ -35,7 +35,7 @@ func Report(ctx context.Context, c *service.Catalog) error {
 				return fmt.Errorf("send the figures of %s: %w", s.name, err)
 			}
 		}
-		if err := jetstream.Sleep(ctx, reportEvery); err != nil {
+		if err := retry.Sleep(ctx, reportEvery); err != nil {
 			return err
 		}
 	}

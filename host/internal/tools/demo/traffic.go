@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/retry"
 )
 
 // Pipelines is the YAML of the sample pipelines, upstream first.
@@ -42,7 +43,7 @@ func Traffic(ctx context.Context, b jetstream.Broker, tell *Narrator) error {
 	}
 	var kept []jetstream.Message
 	for n, at := 0, time.Now().Add(-headStart); ; n, at = n+1, at.Add(orderEvery) {
-		if err := jetstream.Sleep(ctx, time.Until(at)); err != nil {
+		if err := retry.Sleep(ctx, time.Until(at)); err != nil {
 			return err
 		}
 		shop := shops[n%len(shops)]

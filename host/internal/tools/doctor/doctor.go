@@ -13,9 +13,11 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/control/fleet"
 	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
+	"github.com/wasmark/wasmark/host/internal/nats/store"
 )
 
 // Host holds the settings of the hosts that would run the pipelines.
@@ -56,7 +58,7 @@ func Examine(ctx context.Context, survey *natsclient.Survey, h Host, pipelines [
 		Host: h, survey: survey, pipelines: pipelines, own: fleet.OwnStreams(h.Prefix, h.Replicas),
 		streams: map[string]*sighting{}, creates: map[string]int{}, gauged: map[string]bool{}, findings: []Finding{},
 	}
-	e.stored.Table = jetstream.Table{Broker: survey, Stream: e.own[0].Name}
+	e.stored.Table = store.Table{Broker: survey, Stream: e.own[0].Name}
 	if account, err := survey.Account(ctx); e.answered("look at the account", err) {
 		e.account = account
 	}
@@ -94,7 +96,7 @@ func (e *exam) find(s Severity, name, fix, format string, args ...any) {
 
 // halts reports whether err is a [stream.Halt], which it makes a problem.
 func (e *exam) halts(name string, err error) bool {
-	halt, ok := errors.AsType[*jetstream.Halt](err)
+	halt, ok := errors.AsType[*fatal.Halt](err)
 	if ok {
 		e.find(Problem, name, strings.Replace(halt.WayOn, " and run `wasmark resume NAME`", "", 1), "%s", halt.Cause)
 	}

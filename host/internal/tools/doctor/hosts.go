@@ -6,8 +6,10 @@ import (
 	"strings"
 
 	"github.com/wasmark/wasmark/host/internal/control/fleet"
+	"github.com/wasmark/wasmark/host/internal/core/subject"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
+	"github.com/wasmark/wasmark/host/internal/nats/store"
 )
 
 // leastMessage has room for the headers of a commit and a short marker or record.
@@ -37,7 +39,7 @@ func (e *exam) checkHosts(ctx context.Context) {
 		size := leastMessage
 		if want.Name == control {
 			for _, p := range e.pipelines {
-				size = max(size, leastMessage+len(jetstream.Encode(string(p.YAML()))))
+				size = max(size, leastMessage+len(store.Encode(string(p.YAML()))))
 			}
 			e.checkConsumers(seen.Details, 1)
 		}
@@ -59,9 +61,9 @@ func (e *exam) checkOwn(ctx context.Context, d *natsclient.Details, want jetstre
 		return
 	}
 	flags := []string{"--retention limits --max-msgs-per-subject 1 --max-age 0s --discard new"}
-	if missing := jetstream.Uncovered(d.Subjects, want.Subjects); len(missing) > 0 {
+	if missing := subject.Uncovered(d.Subjects, want.Subjects); len(missing) > 0 {
 		e.checkOverlap(ctx, d.Name, missing)
-		flags = append(flags, "--subjects", quoted(strings.Join(jetstream.Disjoint(slices.Concat(d.Subjects, missing)), ",")))
+		flags = append(flags, "--subjects", quoted(strings.Join(subject.Disjoint(slices.Concat(d.Subjects, missing)), ",")))
 	}
 	e.find(Problem, d.Name, editCommand(d.Name, flags...), "%v", err)
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/core/subject"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
 	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
@@ -27,7 +28,7 @@ func (e *exam) sinks() (sinks []*sink) {
 			continue
 		}
 		s := sinks[i]
-		s.writers, s.Subjects = append(s.writers, p), append(s.Subjects, jetstream.Uncovered(s.Subjects, n.Subjects)...)
+		s.writers, s.Subjects = append(s.writers, p), append(s.Subjects, subject.Uncovered(s.Subjects, n.Subjects)...)
 		s.Replicas, s.MinReplicas = max(s.Replicas, n.Replicas), max(s.MinReplicas, n.MinReplicas)
 		if n.Guarantee == spec.ExactlyOnce || s.Guarantee == spec.AtMostOnce {
 			s.Guarantee = n.Guarantee
@@ -56,7 +57,7 @@ func (e *exam) checkSink(ctx context.Context, s *sink) {
 	// The first pipeline to start creates the stream for itself alone.
 	grows := Warning
 	if slices.ContainsFunc(s.writers, func(p *spec.Pipeline) bool {
-		return len(jetstream.Uncovered(sinkwriter.NeedOf(p).Subjects, s.Subjects)) > 0
+		return len(subject.Uncovered(sinkwriter.NeedOf(p).Subjects, s.Subjects)) > 0
 	}) {
 		grows = Problem
 	}
@@ -123,8 +124,8 @@ func (e *exam) checkExistingSink(ctx context.Context, s *sink, d *natsclient.Det
 			"sink stream %s holds a bucket, and the change that these pipelines need would break it", d.Name)
 	} else if edit != "" {
 		var lacks, flags []string
-		if missing := jetstream.Uncovered(d.Subjects, s.Subjects); len(missing) > 0 {
-			e.checkOverlap(ctx, d.Name, jetstream.Uncovered(d.Subjects, config.Subjects))
+		if missing := subject.Uncovered(d.Subjects, s.Subjects); len(missing) > 0 {
+			e.checkOverlap(ctx, d.Name, subject.Uncovered(d.Subjects, config.Subjects))
 			lacks, flags = append(lacks, "the subjects "+strings.Join(missing, ", ")), append(flags, "--subjects", quoted(strings.Join(config.Subjects, ",")))
 		}
 		if config.Atomic != d.Atomic {

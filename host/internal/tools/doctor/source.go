@@ -11,6 +11,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/control/fleet"
 	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/core/subject"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
 	"github.com/wasmark/wasmark/host/internal/run/sourcereader"
@@ -86,7 +87,7 @@ func (e *exam) checkSource(ctx context.Context, s *source) {
 	e.consumes(Problem, s.name, "read "+s.name)
 	seen := e.look(ctx, s.name)
 	if seen.missing && !slices.ContainsFunc(e.planned, func(c jetstream.Config) bool { return c.Name == s.name }) {
-		subjects := jetstream.Disjoint(s.filters)
+		subjects := subject.Disjoint(s.filters)
 		if len(subjects) == 0 {
 			subjects = []string{"SUBJECTS"}
 		}

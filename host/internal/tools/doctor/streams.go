@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/wasmark/wasmark/host/internal/core/subject"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
 )
@@ -73,7 +74,7 @@ func (e *exam) checkOverlap(ctx context.Context, name string, subjects []string)
 }
 
 func overlapsAny(filter string, others []string) bool {
-	return slices.ContainsFunc(others, func(other string) bool { return len(jetstream.Disjoint([]string{filter, other})) == 1 })
+	return slices.ContainsFunc(others, func(other string) bool { return len(subject.Disjoint([]string{filter, other})) == 1 })
 }
 
 // fault is a setting that makes a stream unfit, if it is present.

@@ -13,6 +13,7 @@ import (
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/core/subject"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/tools/records"
 )
@@ -123,7 +124,7 @@ const readPatience = 30 * time.Second
 
 // between returns the last n messages of a source from one sequence to another. The source must have one at or after to.
 func between(ctx context.Context, b jetstream.Broker, s *spec.Source, index int, from, to uint64, n int) (found []stored, err error) {
-	feed, err := b.Consume(ctx, s.Stream, jetstream.Disjoint(s.Subjects), from)
+	feed, err := b.Consume(ctx, s.Stream, subject.Disjoint(s.Subjects), from)
 	if err != nil {
 		return nil, err
 	}
@@ -135,7 +136,7 @@ func between(ctx context.Context, b jetstream.Broker, s *spec.Source, index int,
 			return nil, err
 		}
 		for _, m := range messages {
-			matches := func(filter string) bool { return jetstream.Covers(filter, m.Subject) }
+			matches := func(filter string) bool { return subject.Covers(filter, m.Subject) }
 			if seq = m.Seq; seq <= to && (len(s.Subjects) == 0 || slices.ContainsFunc(s.Subjects, matches)) {
 				found = append(found, stored{m, index})
 				added += found[len(found)-1].size()

@@ -16,8 +16,8 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/lineage/service"
-	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
+	"github.com/wasmark/wasmark/host/internal/retry"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
 	"github.com/wasmark/wasmark/host/internal/settings"
 	"github.com/wasmark/wasmark/host/internal/tools/records"
@@ -150,7 +150,7 @@ func storePaused(t testing.TB, host *fleet.Host, client *Client, n int) {
 		d := registry.Definition{Version: registry.DefinitionVersion, Name: f.Name, Revision: 1, Generation: 1, Spec: string(f.YAML()), Paused: true}
 		must(host.Registry.Table.Swap(t.Context(), registry.DefinitionPrefix+d.Name, 0, d))
 	}
-	var waits jetstream.Waits
+	var waits retry.Waits
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	err := waits.Retry(ctx, "pause", func() error {

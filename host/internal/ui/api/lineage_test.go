@@ -11,7 +11,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/lineage/graph"
-	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/store"
 )
 
 func system(text string) *spec.System { return must(spec.ParseSystems("s", []byte(text)))[0] }
@@ -26,7 +26,7 @@ func chains(n int, description string) *graph.Manifest {
 		}
 		nodes[fmt.Sprint("model.dw.m", i)] = node
 	}
-	return must(graph.ParseManifest(jetstream.Encode(map[string]any{"metadata": map[string]string{"dbt_schema_version": "/manifest/", "project_name": "dw"}, "nodes": nodes})))
+	return must(graph.ParseManifest(store.Encode(map[string]any{"metadata": map[string]string{"dbt_schema_version": "/manifest/", "project_name": "dw"}, "nodes": nodes})))
 }
 
 func TestEveryHostHasTheSameGraph(t *testing.T) {
@@ -40,7 +40,7 @@ func TestEveryHostHasTheSameGraph(t *testing.T) {
 	want := func(nodes, notes int) {
 		t.Helper()
 		ours, theirs := must(client.Lineage(ctx, "", "type:unknown")), must(other.Lineage(ctx, "", "type:unknown"))
-		if len(ours.Nodes) != nodes || len(ours.Notes) != notes || string(jetstream.Encode(ours)) != string(jetstream.Encode(theirs)) {
+		if len(ours.Nodes) != nodes || len(ours.Notes) != notes || string(store.Encode(ours)) != string(store.Encode(theirs)) {
 			t.Fatalf("the hosts have %d and %d nodes, want %d; notes %q", len(ours.Nodes), len(theirs.Nodes), nodes, ours.Notes)
 		}
 	}

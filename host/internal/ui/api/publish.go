@@ -12,6 +12,7 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/core/subject"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 )
 
@@ -136,8 +137,8 @@ func (r *router) targets(ctx context.Context, messages []jetstream.Message) (tar
 	return targets, homeless, nil
 }
 
-func covered(filters []string, subject string) bool {
-	return slices.ContainsFunc(filters, func(f string) bool { return jetstream.Covers(f, subject) })
+func covered(filters []string, name string) bool {
+	return slices.ContainsFunc(filters, func(f string) bool { return subject.Covers(f, name) })
 }
 
 // sourceFilters returns the subjects that the pipelines read, by stream.
@@ -198,7 +199,7 @@ func (r *router) createSource(ctx context.Context, name string, homeless []strin
 		}
 		subjects = append(subjects, subject)
 	}
-	subjects = jetstream.Disjoint(subjects)
+	subjects = subject.Disjoint(subjects)
 	if err := r.Conn.Create(ctx, jetstream.Config{Name: name, Subjects: subjects}); err != nil {
 		return nil, fmt.Errorf("create stream %s for %s: %w", name, strings.Join(subjects, ", "), err)
 	}

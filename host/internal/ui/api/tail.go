@@ -20,6 +20,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/retry"
 	"github.com/wasmark/wasmark/host/internal/run/output"
 	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
 )
@@ -220,7 +221,7 @@ func (f *follower) follow(ctx context.Context, in *Tail, lines *json.Encoder, fl
 // batches reads from f.next on, through reconnections and elections.
 func (f *follower) batches(ctx context.Context) iter.Seq2[[]jetstream.Message, error] {
 	return func(yield func([]jetstream.Message, error) bool) {
-		for again := true; again; again = jetstream.Sleep(ctx, reopenPause) == nil {
+		for again := true; again; again = retry.Sleep(ctx, reopenPause) == nil {
 			feed, err := f.open(ctx)
 			if _, refused := errors.AsType[registry.Refusal](err); refused || errors.Is(err, jetstream.ErrDenied) {
 				yield(nil, err)

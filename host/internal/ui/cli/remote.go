@@ -14,8 +14,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
+	"github.com/wasmark/wasmark/host/internal/retry"
 	"github.com/wasmark/wasmark/host/internal/settings"
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
@@ -74,12 +74,12 @@ func (r *remote) report(value any, format string, args ...any) error {
 // poll calls check, less and less often, until it is done or fails, or the time is up.
 func (r *remote) poll(timeout time.Duration, check func() (done bool, err error)) (done bool, err error) {
 	deadline := time.Now().Add(timeout)
-	pauses := jetstream.NewBackoff(10*time.Millisecond, time.Second)
+	pauses := retry.NewBackoff(10*time.Millisecond, time.Second)
 	for {
 		if done, err = check(); done || err != nil || time.Now().After(deadline) {
 			return done, err
 		}
-		if err := jetstream.Sleep(r.ctx, min(pauses.Next(), time.Until(deadline))); err != nil {
+		if err := retry.Sleep(r.ctx, min(pauses.Next(), time.Until(deadline))); err != nil {
 			return false, err
 		}
 	}

@@ -102,7 +102,7 @@ func (f *replayFlags) run(cmd *cobra.Command, pipelinePath, inputPath string) (e
 		return err
 	}
 
-	replay := replay.Replay{
+	job := replay.Replay{
 		Pipeline: pipeline,
 		Open: func(arrival bool) (engine.Plugin, error) {
 			if arrival {
@@ -130,16 +130,16 @@ func (f *replayFlags) run(cmd *cobra.Command, pipelinePath, inputPath string) (e
 		return err
 	}
 	defer func() { err = errors.Join(err, files.close()) }()
-	if replay.Late, replay.Rejected, err = files.create(f.late, f.rejected); err != nil {
+	if job.Late, job.Rejected, err = files.create(f.late, f.rejected); err != nil {
 		return err
 	}
 	if sink != nil {
-		replay.PublishTo(sink)
+		job.PublishTo(sink)
 	}
 
 	// Otherwise a closed standard output would kill the process before the other files are flushed.
 	signal.Ignore(syscall.SIGPIPE)
-	summary, err := replay.Run(ctx)
+	summary, err := job.Run(ctx)
 	if isClosedPipe(err) {
 		status.clear()
 		if f.late != "" || f.rejected != "" {

@@ -10,7 +10,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/instrumentation"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
-	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
 )
 
@@ -133,7 +133,7 @@ const brokerPatience = 2 * time.Second
 
 // Produce runs on a goroutine of the SDK, where a panic would end the host.
 func (p *producer) Produce(ctx context.Context) (scopes []metricdata.ScopeMetrics, err error) {
-	err = jetstream.Guard(func() error {
+	err = fatal.Guard(func() error {
 		scopes = p.produce(ctx)
 		return nil
 	})

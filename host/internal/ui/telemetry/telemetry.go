@@ -24,7 +24,8 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"golang.org/x/time/rate"
 
-	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
+	"github.com/wasmark/wasmark/host/internal/retry"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
 )
 
@@ -152,8 +153,8 @@ func (t *Telemetry) startTotals() {
 	life, stop := context.WithCancel(context.Background())
 	t.shutdowns = append(t.shutdowns, func(context.Context) error { stop(); return nil })
 	go func() {
-		for jetstream.Sleep(life, keepCountersFor) == nil {
-			if err := jetstream.Guard(func() error { t.totals.collect(); return nil }); err != nil {
+		for retry.Sleep(life, keepCountersFor) == nil {
+			if err := fatal.Guard(func() error { t.totals.collect(); return nil }); err != nil {
 				t.log.Error("the pipelines' counters could not be collected; pipelines go on", "cause", err)
 			}
 		}

@@ -16,8 +16,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
-	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/wasm/rewrite"
 )
 
@@ -134,11 +134,11 @@ func (r *Runtime) digest(s Source) string {
 func (r *Runtime) finish(l *load, s Source) {
 	defer close(l.done)
 	var m *Module
-	err := jetstream.Guard(func() (err error) {
+	err := fatal.Guard(func() (err error) {
 		m, err = r.newModule(s)
 		return err
 	})
-	if halt, panicked := errors.AsType[*jetstream.Halt](err); panicked {
+	if halt, panicked := errors.AsType[*fatal.Halt](err); panicked {
 		// The module is refused like any other. An upload has no pipeline to halt.
 		err = fmt.Errorf("%s; please report it, with the module", halt.Cause)
 	}

@@ -1,4 +1,5 @@
-package jetstream
+// Package subject compares and combines NATS subjects and filters.
+package subject
 
 import (
 	"slices"

@@ -1,4 +1,5 @@
-package jetstream
+// Package fatal has the errors that stop a pipeline, as against those after which a step is tried again.
+package fatal
 
 import (
 	"errors"

@@ -1,4 +1,4 @@
-package jetstream
+package store
 
 import (
 	"context"
@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 )
 
 // Objects keeps byte strings of any size in a stream, a chunk on each subject.
@@ -15,7 +17,7 @@ import (
 // ever deleted and strands the chunks of an interrupted put. Checkpoints use
 // each name once, and one purge here removes both kinds of leftover.
 type Objects struct {
-	Broker Broker
+	Broker jetstream.Broker
 	Stream string
 }
 
@@ -42,7 +44,7 @@ func (o Objects) Put(ctx context.Context, name string, data []byte) (Object, err
 	}
 	object := Object{Name: name}
 	for chunk := range slices.Chunk(data, size) {
-		seq, err := o.Broker.Publish(ctx, o.Stream, Message{Subject: o.subject(name, object.Chunks), Data: chunk})
+		seq, err := o.Broker.Publish(ctx, o.Stream, jetstream.Message{Subject: o.subject(name, object.Chunks), Data: chunk})
 		if err != nil {
 			return Object{}, fmt.Errorf("store in %s: %w", o.Stream, err)
 		}
@@ -58,7 +60,7 @@ func (o Objects) Get(ctx context.Context, object Object) ([]byte, error) {
 	var data []byte
 	for i := range object.Chunks {
 		m, err := o.Broker.Last(ctx, o.Stream, o.subject(object.Name, i))
-		if errors.Is(err, ErrNoMessage) {
+		if errors.Is(err, jetstream.ErrNoMessage) {
 			return nil, fmt.Errorf("chunk %d of %d: %w", i+1, object.Chunks, err)
 		}
 		if err != nil {
@@ -75,11 +77,11 @@ func (o Objects) Remove(ctx context.Context, prefix string, before uint64) error
 	if before <= 1 { // JetStream would take that for a purge of everything
 		return nil
 	}
-	return o.Broker.Purge(ctx, o.Stream, Private(o.Stream, prefix+".>"), before)
+	return o.Broker.Purge(ctx, o.Stream, jetstream.Private(o.Stream, prefix+".>"), before)
 }
 
 func (o Objects) subject(name string, chunk int) string {
-	return Private(o.Stream, name+"."+strconv.Itoa(chunk))
+	return jetstream.Private(o.Stream, name+"."+strconv.Itoa(chunk))
 }
 
 // Delete removes one object, or what has been stored of it.
@@ -96,7 +98,7 @@ func (o Objects) List(ctx context.Context, prefix string) ([]Object, error) {
 	var objects []Object
 	for from := uint64(1); ; {
 		first, err := o.Broker.Next(ctx, o.Stream, o.subject(prefix+".*", 0), from)
-		if errors.Is(err, ErrNoMessage) {
+		if errors.Is(err, jetstream.ErrNoMessage) {
 			return objects, nil
 		}
 		if err != nil {
@@ -109,8 +111,35 @@ func (o Objects) List(ctx context.Context, prefix string) ([]Object, error) {
 			return nil, err
 		}
 		if index, err := strconv.Atoi(strings.TrimPrefix(last.Subject, stem)); err == nil {
-			name := strings.TrimPrefix(strings.TrimSuffix(stem, "."), Private(o.Stream, ""))
+			name := strings.TrimPrefix(strings.TrimSuffix(stem, "."), jetstream.Private(o.Stream, ""))
 			objects = append(objects, Object{Name: name, Chunks: index + 1, First: first.Seq})
 		}
 	}
+}
+
+// Holds reports whether the stream still has an object's last chunk, which is
+// the first to go when a stream loses its newest messages.
+func (o Objects) Holds(ctx context.Context, object Object) (bool, error) {
+	_, err := o.Broker.Find(ctx, o.Stream, o.subject(object.Name, object.Chunks-1), 1)
+	if errors.Is(err, jetstream.ErrNoMessage) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// Lost reports whether the stream has gone back to before the end of an object that
+// was stored before info was read. An object that has been removed is not lost.
+func (o Objects) Lost(ctx context.Context, info *jetstream.Info, object Object) (bool, error) {
+	if info.Last < object.First+uint64(object.Chunks-1) {
+		return true, nil
+	}
+	if held, err := o.Holds(ctx, object); held || err != nil {
+		return false, err
+	}
+	// A removal leaves the object's first sequence empty.
+	found, err := o.Broker.Find(ctx, o.Stream, ">", object.First)
+	if errors.Is(err, jetstream.ErrNoMessage) {
+		return false, nil
+	}
+	return found.Seq == object.First, err
 }

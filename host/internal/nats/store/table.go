@@ -1,26 +1,30 @@
-package jetstream
+// Package store keeps JSON documents and large objects in plain streams.
+package store
 
 import (
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 )
 
 // Table keeps one JSON document under each key of a stream that holds one
 // message per subject. A document's revision is its sequence.
 type Table struct {
-	Broker Broker
+	Broker jetstream.Broker
 	Stream string
 }
 
 // Subject returns where a key is stored.
-func (t Table) Subject(key string) string { return Private(t.Stream, key) }
+func (t Table) Subject(key string) string { return jetstream.Private(t.Stream, key) }
 
 // Get reads a document into v and returns its revision, which is 0 if there is none.
 func (t Table) Get(ctx context.Context, key string, version int, v any) (uint64, error) {
 	m, err := t.Broker.Last(ctx, t.Stream, t.Subject(key))
-	if errors.Is(err, ErrNoMessage) {
+	if errors.Is(err, jetstream.ErrNoMessage) {
 		return 0, nil
 	}
 	if err != nil {
@@ -31,7 +35,7 @@ func (t Table) Get(ctx context.Context, key string, version int, v any) (uint64,
 
 // Swap stores v if the key is still at a revision, and returns the new one.
 func (t Table) Swap(ctx context.Context, key string, revision uint64, v any) (uint64, error) {
-	return t.Broker.Publish(ctx, t.Stream, Message{Subject: t.Subject(key), Data: Encode(v), Swap: true, After: revision})
+	return t.Broker.Publish(ctx, t.Stream, jetstream.Message{Subject: t.Subject(key), Data: Encode(v), Swap: true, After: revision})
 }
 
 // Encode returns a document's JSON. Documents are plain data, which always has one.
@@ -44,7 +48,7 @@ func Encode(v any) []byte {
 }
 
 // Decode reads a stored document, whose "version" may be at most newest.
-func Decode(m *Message, newest int, v any) error {
+func Decode(m *jetstream.Message, newest int, v any) error {
 	var head struct {
 		Version int `json:"version"`
 	}
@@ -59,7 +63,7 @@ func Decode(m *Message, newest int, v any) error {
 		err = json.Unmarshal(m.Data, v)
 	}
 	if err != nil {
-		return &Halt{
+		return &fatal.Halt{
 			Cause: fmt.Sprintf("the message on %s was not written by Wasmark: %v", m.Subject, err),
 			WayOn: "remove that message, keep other publishers off `_wasmark.>`, and run `wasmark resume NAME`",
 		}
@@ -68,8 +72,8 @@ func Decode(m *Message, newest int, v any) error {
 }
 
 // Newer returns the Halt for something stored in a format that this release does not know.
-func Newer(what string, version, newest int) *Halt {
-	return &Halt{
+func Newer(what string, version, newest int) *fatal.Halt {
+	return &fatal.Halt{
 		Cause: fmt.Sprintf("%s has format version %d, and this release reads up to %d", what, version, newest),
 		WayOn: "upgrade this host",
 	}

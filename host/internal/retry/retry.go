@@ -1,4 +1,5 @@
-package jetstream
+// Package retry repeats steps that fail, with pauses between the tries.
+package retry
 
 import (
 	"context"
@@ -9,6 +10,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
 )
 
 const (
@@ -35,8 +38,8 @@ func (w *Waits) Retry(ctx context.Context, step string, try func() error) error 
 	began, noted := time.Now(), false
 	for pauses := NewBackoff(firstPause, longestPause); ; {
 		err := try()
-		var halt *Halt
-		if err == nil || errors.As(err, &halt) || errors.Is(err, ErrFenced) {
+		var halt *fatal.Halt
+		if err == nil || errors.As(err, &halt) || errors.Is(err, fatal.ErrFenced) {
 			if noted {
 				w.Note(step, nil)
 			}
@@ -85,14 +88,6 @@ func (w *Waits) Reason() string {
 		lines = append(lines, step+": "+w.causes[step])
 	}
 	return strings.Join(lines, "; ")
-}
-
-// Signal puts a token into a channel that holds one, unless it has one already.
-func Signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }
 
 // Sleep waits for d, or until ctx ends.

@@ -1,4 +1,4 @@
-package jetstream
+package subject
 
 import (
 	"math/rand/v2"

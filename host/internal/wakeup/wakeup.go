@@ -1,0 +1,10 @@
+// Package wakeup lets one goroutine wake another without waiting for it.
+package wakeup
+
+// Signal puts a token into a channel that holds one, unless it has one already.
+func Signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
