@@ -10,7 +10,7 @@ import (
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 // ApplyOptions say how to apply a pipeline.
@@ -102,7 +102,7 @@ func (h *Host) storeModule(ctx context.Context, digest string, wasm []byte) erro
 }
 
 // checkpointedAs reports whether the newest checkpoint of a pipeline, or of each of its shards, can be read and has a fingerprint.
-func (h *Host) checkpointedAs(ctx context.Context, d *registry.Definition, fingerprint string) bool {
+func (h *Host) checkpointedAs(ctx context.Context, d *stored.Definition, fingerprint string) bool {
 	for _, key := range d.Keys() {
 		state, _, err := h.States.Read(ctx, key)
 		if err != nil || state.Generation != d.Generation || len(state.Checkpoints) == 0 {
@@ -112,7 +112,7 @@ func (h *Host) checkpointedAs(ctx context.Context, d *registry.Definition, finge
 		if err != nil {
 			return false
 		}
-		if c, err := checkpoint.Decode(data); err != nil || !abi.Compatible(string(c.Fingerprint), fingerprint) {
+		if c, err := stored.DecodeCheckpoint(data); err != nil || !abi.Compatible(string(c.Fingerprint), fingerprint) {
 			return false
 		}
 	}
@@ -211,7 +211,7 @@ func (h *Host) startOver(ctx context.Context, name string) error {
 	return err
 }
 
-func storedFile(d *registry.Definition) (*spec.File, error) {
+func storedFile(d *stored.Definition) (*spec.File, error) {
 	p, err := d.Pipeline()
 	if err != nil {
 		return nil, err

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
+	"github.com/wasmark/wasmark/host/internal/run/output"
 )
 
 // Backlog says how far a pipeline has read one source.
@@ -30,7 +30,7 @@ func (c *Census) measure(ctx context.Context, r *Report) {
 			filters = source.SubjectsOf(*shard)
 		}
 		if upstream, ok := r.Definition.Upstreams[source.Pipeline]; ok {
-			b.Stream, filters = upstream.Stream, []string{upstream.Results, sinkwriter.WatermarkSubject(upstream.Stream, source.Pipeline)}
+			b.Stream, filters = upstream.Stream, []string{upstream.Results, output.WatermarkSubject(upstream.Stream, source.Pipeline)}
 		} else if len(filters) == 0 {
 			filters = []string{">"}
 		}

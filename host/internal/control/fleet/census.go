@@ -15,6 +15,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/nats/store"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 // Link carries questions between hosts.
@@ -72,7 +73,7 @@ func (c *Census) local(ctx context.Context, q question) map[string]*run {
 	runs, runners := map[string]*run{}, map[string]*runner.Runner{}
 	h.mu.Lock()
 	for key, s := range h.slots {
-		if name, _ := registry.SplitKey(key); q.Name == "" || q.Name == name {
+		if name, _ := stored.SplitKey(key); q.Name == "" || q.Name == name {
 			runs[key], runners[key] = &run{DefinitionSeq: s.defStamp.Seq, DefinitionTime: s.defStamp.Time}, s.runner
 		}
 	}
@@ -136,7 +137,7 @@ func (c *Census) Edition(ctx context.Context) uint64 {
 
 // placed is a pipeline or a shard, and where the view has it.
 type placed struct {
-	def          *registry.Definition
+	def          *stored.Definition
 	stamp        jetstream.Stamp // of the definition
 	host         string          // "" while none holds it
 	cause, wayOn string          // what keeps every host from it

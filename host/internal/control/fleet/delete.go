@@ -8,6 +8,7 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 // Delete removes a pipeline and its state, if it is at the revision expected. Its results stay in the sink.
@@ -33,7 +34,7 @@ func (h *Host) Delete(ctx context.Context, name string, expected *uint64) error 
 }
 
 // deleteInFullStorage removes what a pipeline has stored, to make room for the record of its deletion.
-func (h *Host) deleteInFullStorage(ctx context.Context, d *registry.Definition, expected *uint64) error {
+func (h *Host) deleteInFullStorage(ctx context.Context, d *stored.Definition, expected *uint64) error {
 	err := retryForRoom(ctx, func() error {
 		objects, err := h.Broker.Info(ctx, h.States.Objects.Stream)
 		if err == nil {
@@ -59,7 +60,7 @@ func (h *Host) deleteInFullStorage(ctx context.Context, d *registry.Definition, 
 func (h *Host) freeCheckpoints(ctx context.Context, name string, keys []string) {
 	// The bound is taken before the definition is read, so that a new pipeline of the same name keeps its checkpoints.
 	objects, err := h.Broker.Info(ctx, h.States.Objects.Stream)
-	var d *registry.Definition
+	var d *stored.Definition
 	if err == nil {
 		d, err = h.Registry.Get(ctx, name)
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/nats/store"
-	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 const (
@@ -28,7 +28,7 @@ func (h *Host) beatInterval() time.Duration { return min(h.Lease/beatsPerLease, 
 func (h *Host) leaseMessage(lasts time.Duration) jetstream.Message {
 	h.mu.Lock()
 	l := lease{Version: leaseVersion, Name: h.Name, Lasts: lasts, Embedded: h.Embedded, Leaving: h.leaving}
-	l.Labels, l.Definitions, l.States = h.Labels, registry.DefinitionVersion, checkpoint.StateVersion
+	l.Labels, l.Definitions, l.States = h.Labels, stored.DefinitionVersion, stored.StateVersion
 	l.Capacity, l.OutOfMemory = h.Capacity, h.outOfMemory
 	l.limitTo(h.share)
 	h.mu.Unlock()

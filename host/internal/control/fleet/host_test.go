@@ -15,9 +15,8 @@ import (
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
 	"github.com/wasmark/wasmark/host/internal/nats/store"
-	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
-	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
 	"github.com/wasmark/wasmark/host/internal/settings"
+	"github.com/wasmark/wasmark/host/internal/stored"
 	"github.com/wasmark/wasmark/host/internal/wakeup"
 )
 
@@ -66,7 +65,7 @@ func put(t *testing.T, h *Host, key string, document any) {
 }
 
 // applyPaused stores a pipeline as an apply and a pause would, and waits until a host holds it.
-func applyPaused(t *testing.T, h *Host, name string, shards int) *registry.Definition {
+func applyPaused(t *testing.T, h *Host, name string, shards int) *stored.Definition {
 	t.Helper()
 	files, err := spec.Parse(name, fmt.Appendf(nil, `{name: %s, sources: [{stream: IN}], plugin: {ref: "builtin:stats"},
 		window: {type: tumbling, size: 10s}, sink: {stream: OUT, subject: out}}`, name))
@@ -74,8 +73,8 @@ func applyPaused(t *testing.T, h *Host, name string, shards int) *registry.Defin
 	change, err := h.Registry.Plan(t.Context(), &registry.Candidate{File: files[0]}, registry.ApplyOptions{}, nil)
 	check(t, err)
 	d := change.After
-	d.Version, d.Paused, d.Shards = registry.DefinitionVersion, true, shards
-	put(t, h, registry.DefinitionPrefix+name, d)
+	d.Version, d.Paused, d.Shards = stored.DefinitionVersion, true, shards
+	put(t, h, stored.DefinitionPrefix+name, d)
 	for _, key := range d.Keys() {
 		awaitView(t, h, "a host holds "+key, func(v *view) bool { return v.runs[key] != nil && h.holder(v.runs[key]) != "" })
 	}
@@ -106,9 +105,9 @@ func TestDeletedPipelinesAreForgottenAndTheirNamesCarryOn(t *testing.T) {
 }
 
 func TestANameThatIsUsedAgainIsNotLeftToAnOlderHost(t *testing.T) {
-	older := lease{Definitions: registry.DefinitionVersion, States: checkpoint.StateVersion - 1}
+	older := lease{Definitions: stored.DefinitionVersion, States: stored.StateVersion - 1}
 	for generation, want := range map[uint64]bool{1: true, 2: false} {
-		if got := older.suits(&entry{def: &registry.Definition{Generation: generation}}); got != want {
+		if got := older.suits(&entry{def: &stored.Definition{Generation: generation}}); got != want {
 			t.Errorf("an older host suits generation %d, whose state is not in the view: %t", generation, got)
 		}
 	}
@@ -121,7 +120,7 @@ func TestAStateThatComesAfterItsPipelineWasForgottenIsErased(t *testing.T) {
 	awaitView(t, h, "the view is empty", isEmpty)
 
 	for generation := range uint64(2) {
-		put(t, h, checkpoint.StatePrefix+"p", checkpoint.State{Version: 1, Owner: sinkwriter.Owner{Host: "dead", Epoch: 10 * (generation + 1)}, Generation: generation})
+		put(t, h, stored.StatePrefix+"p", stored.State{Version: 1, Owner: stored.Owner{Host: "dead", Epoch: 10 * (generation + 1)}, Generation: generation})
 		applyPaused(t, h, "later", 0) // the view has passed the state once it has this
 		check(t, h.Delete(t.Context(), "later", nil))
 		awaitView(t, h, "the view is empty again", isEmpty)
@@ -268,7 +267,7 @@ func TestReadingTheSameHistoryAgainChangesNothing(t *testing.T) {
 
 func TestADefinitionOvertakesAStateWhoseRevisionWasLost(t *testing.T) {
 	h := join(t, openBroker(t), time.Minute)
-	put(t, h, checkpoint.StatePrefix+"p", checkpoint.State{Version: checkpoint.StateVersion, Generation: 3, Revision: 5})
+	put(t, h, stored.StatePrefix+"p", stored.State{Version: stored.StateVersion, Generation: 3, Revision: 5})
 	applyPaused(t, h, "p", 0)
 	awaitView(t, h, "the definition is ahead", func(v *view) bool {
 		d := v.pipelines["p"].def

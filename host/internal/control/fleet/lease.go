@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
-	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 const (
@@ -39,7 +39,7 @@ func (l *lease) suits(e *entry) bool {
 	format := e.format
 	if e.stamp.Seq == 0 && e.def.Generation > 1 {
 		// The view may have forgotten a state from the name's earlier life, which older hosts cannot read.
-		format = checkpoint.StateVersion
+		format = stored.StateVersion
 	}
 	return e.def.Version <= l.Definitions && format <= l.States
 }

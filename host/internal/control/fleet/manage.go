@@ -12,12 +12,13 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 // Pause makes a pipeline take a checkpoint and read no further.
 func (h *Host) Pause(ctx context.Context, name string) error {
 	return retryForRoom(ctx, func() error {
-		err := h.Registry.Edit(ctx, name, func(d *registry.Definition) error {
+		err := h.Registry.Edit(ctx, name, func(d *stored.Definition) error {
 			d.Paused = true
 			return nil
 		})
@@ -31,7 +32,7 @@ func (h *Host) Pause(ctx context.Context, name string) error {
 // Resume starts a pipeline that is paused or stopped. With force, one that has stopped so as
 // not to lose or repeat anything goes on all the same, and the warnings say what that costs.
 func (h *Host) Resume(ctx context.Context, name string, force bool) (warnings []string, err error) {
-	err = h.Registry.Edit(ctx, name, func(d *registry.Definition) error {
+	err = h.Registry.Edit(ctx, name, func(d *stored.Definition) error {
 		halted := map[string]uint64{}
 		warnings = nil
 		for _, key := range d.Keys() {
@@ -50,7 +51,7 @@ func (h *Host) Resume(ctx context.Context, name string, force bool) (warnings []
 		d.Paused, d.Answer = false, nil
 		switch {
 		case len(halted) > 0:
-			d.Answer = &registry.Answer{Epochs: halted, Force: force}
+			d.Answer = &stored.Answer{Epochs: halted, Force: force}
 		case force:
 			return registry.Refusef("%s has not stopped over lost input or results, so there is nothing to force. "+
 				"If its plugin or config is at fault, apply the fix, which goes on with the open windows; `wasmark status %[1]s` says more", name)
@@ -68,7 +69,7 @@ func costOfForce(name string, halt *fatal.Halt) string {
 // Redrive has a pipeline handle once more the records that it has rejected so
 // far. It is done when the pipeline's status has reached the time returned.
 func (h *Host) Redrive(ctx context.Context, name string) (through int64, err error) {
-	err = h.Registry.Edit(ctx, name, func(d *registry.Definition) error {
+	err = h.Registry.Edit(ctx, name, func(d *stored.Definition) error {
 		p, err := d.Pipeline()
 		switch {
 		case err != nil:
@@ -90,17 +91,17 @@ func (h *Host) Redrive(ctx context.Context, name string) (through int64, err err
 }
 
 // Pipelines returns the definition of every pipeline, by name.
-func (h *Host) Pipelines() []*registry.Definition {
+func (h *Host) Pipelines() []*stored.Definition {
 	all := h.Unordered()
-	slices.SortFunc(all, func(a, b *registry.Definition) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortFunc(all, func(a, b *stored.Definition) int { return cmp.Compare(a.Name, b.Name) })
 	return all
 }
 
 // Unordered is Pipelines for a caller who runs at each of thousands of applies.
-func (h *Host) Unordered() []*registry.Definition {
+func (h *Host) Unordered() []*stored.Definition {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	all := make([]*registry.Definition, 0, len(h.view.pipelines))
+	all := make([]*stored.Definition, 0, len(h.view.pipelines))
 	for _, p := range h.view.pipelines {
 		if p.exists() {
 			all = append(all, p.def)
@@ -111,7 +112,7 @@ func (h *Host) Unordered() []*registry.Definition {
 
 // parse shares with the view the spec that a pipeline has now.
 func (h *Host) parse(name, text string) (*spec.Pipeline, error) {
-	d := &registry.Definition{Name: name, Spec: text}
+	d := &stored.Definition{Name: name, Spec: text}
 	h.mu.Lock()
 	if p := h.view.pipelines[name]; p.exists() && p.def.Spec == text {
 		d = p.def

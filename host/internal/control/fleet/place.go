@@ -5,11 +5,11 @@ import (
 	"errors"
 	"time"
 
-	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/retry"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
+	"github.com/wasmark/wasmark/host/internal/stored"
 	"github.com/wasmark/wasmark/host/internal/wakeup"
 )
 
@@ -140,7 +140,7 @@ func (h *Host) endSlot(key string, e *entry, kept bool) {
 		h.start(key, e, next)
 		return
 	}
-	name, _ := registry.SplitKey(key)
+	name, _ := stored.SplitKey(key)
 	h.forgetDeleted(name)
 	if next != nil {
 		next.runner.Discard()
@@ -157,7 +157,7 @@ func (h *Host) tend(s *slot, from string) (kept bool) {
 		defer close(done)
 		err = fatal.Guard(func() error {
 			if s.deleted {
-				name, _ := registry.SplitKey(s.key)
+				name, _ := stored.SplitKey(s.key)
 				h.freeCheckpoints(ctx, name, []string{s.key})
 			}
 			return s.runner.Run(ctx, from)

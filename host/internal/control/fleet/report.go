@@ -3,9 +3,9 @@ package fleet
 import (
 	"time"
 
-	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 // Unknown is the phase of a pipeline whose host does not answer.
@@ -13,7 +13,7 @@ const Unknown runner.Phase = "unknown"
 
 // Report is a pipeline as it was applied and as it runs.
 type Report struct {
-	Definition *registry.Definition
+	Definition *stored.Definition
 	Pipeline   *spec.Pipeline
 	Status     runner.Status
 	// Settled says that Status takes account of the latest apply, pause, resume or redrive.

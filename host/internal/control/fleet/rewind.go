@@ -9,6 +9,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/nats/store"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
+	"github.com/wasmark/wasmark/host/internal/stored"
 	"github.com/wasmark/wasmark/host/internal/wakeup"
 )
 
@@ -68,7 +69,7 @@ func (h *Host) overtakeState(s *slot) {
 	if s.runner.Epoch() == 0 {
 		return
 	}
-	name, _ := registry.SplitKey(s.key)
+	name, _ := stored.SplitKey(s.key)
 	state, _, err := h.States.Read(h.life, s.key)
 	var raised bool
 	if err == nil {
@@ -144,7 +145,7 @@ func (w *objectWatch) advance(ctx context.Context) (rewound bool, err error) {
 
 // restorePlugins stores again those of the pipelines' plugins that are lost and that this host has. It logs the others.
 func (h *Host) restorePlugins(ctx context.Context) error {
-	users := map[string][]*registry.Definition{}
+	users := map[string][]*stored.Definition{}
 	for _, d := range h.Pipelines() {
 		users[d.Plugin] = append(users[d.Plugin], d)
 	}
@@ -157,7 +158,7 @@ func (h *Host) restorePlugins(ctx context.Context) error {
 			continue
 		}
 		wasm := h.modules.cached(digest)
-		if i := slices.IndexFunc(pipelines, func(d *registry.Definition) bool { return isBuiltin(d.Described()) }); wasm == nil && i >= 0 {
+		if i := slices.IndexFunc(pipelines, func(d *stored.Definition) bool { return isBuiltin(d.Described()) }); wasm == nil && i >= 0 {
 			wasm, _, _ = registry.Resolve(pipelines[i].Described().Plugin.Ref, "") // the digest shows whether this release has it
 		}
 		if registry.Digest(wasm) != digest {

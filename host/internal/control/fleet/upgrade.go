@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
+	"github.com/wasmark/wasmark/host/internal/stored"
 	"github.com/wasmark/wasmark/host/internal/wakeup"
 )
 
@@ -31,7 +31,7 @@ func (h *Host) shareIsStated() bool {
 // for runs that no older host can take. It returns 0 if no host is older.
 func (h *Host) shareAmongOlderHosts() int {
 	hosts := h.candidates()
-	older := slices.DeleteFunc(slices.Clone(hosts), func(id string) bool { return h.view.peers[id].States >= checkpoint.StateVersion })
+	older := slices.DeleteFunc(slices.Clone(hosts), func(id string) bool { return h.view.peers[id].States >= stored.StateVersion })
 	if len(older) == 0 {
 		return 0
 	}

@@ -5,11 +5,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/nats/store"
-	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
+	"github.com/wasmark/wasmark/host/internal/stored"
 	"github.com/wasmark/wasmark/host/internal/wakeup"
 )
 
@@ -40,9 +39,9 @@ type view struct {
 
 // pipeline is a name that has a definition or a state.
 type pipeline struct {
-	def   *registry.Definition // nil until it is read, or if it cannot be
-	stamp jetstream.Stamp      // of the definition's message
-	keys  []string             // of its entries, those of earlier generations included
+	def   *stored.Definition // nil until it is read, or if it cannot be
+	stamp jetstream.Stamp    // of the definition's message
+	keys  []string           // of its entries, those of earlier generations included
 }
 
 func (p *pipeline) exists() bool { return p != nil && p.def != nil && !p.def.Deleted }
@@ -50,7 +49,7 @@ func (p *pipeline) exists() bool { return p != nil && p.def != nil && !p.def.Del
 // entry is what is placed on a host: a pipeline, or one of its shards.
 type entry struct {
 	of  *pipeline
-	def *registry.Definition // the pipeline's, as it applies here
+	def *stored.Definition // the pipeline's, as it applies here
 
 	ownership
 	stamp jetstream.Stamp // of the state's message
@@ -91,8 +90,8 @@ func readOwnership(data []byte) (ownership, error) {
 }
 
 // readDefinition returns nil for a definition that no host could run.
-func readDefinition(name string, data []byte) (*registry.Definition, error) {
-	def := &registry.Definition{}
+func readDefinition(name string, data []byte) (*stored.Definition, error) {
+	def := &stored.Definition{}
 	if err := json.Unmarshal(data, def); err != nil || def.Name != name || def.Shards < 0 || def.Shards > limit.Shards {
 		return nil, err
 	}
@@ -112,7 +111,7 @@ func (v *view) pipeline(name string) *pipeline {
 
 func (v *view) entry(key string) *entry {
 	if v.runs[key] == nil {
-		name, _ := registry.SplitKey(key)
+		name, _ := stored.SplitKey(key)
 		e := &entry{of: v.pipeline(name)}
 		e.of.keys = append(e.of.keys, key)
 		if e.of.def != nil {
@@ -124,7 +123,7 @@ func (v *view) entry(key string) *entry {
 }
 
 // define takes in a pipeline's definition, which is nil if it is gone or cannot be read.
-func (v *view) define(name string, def *registry.Definition, stamp jetstream.Stamp) {
+func (v *view) define(name string, def *stored.Definition, stamp jetstream.Stamp) {
 	p := v.pipeline(name)
 	p.def, p.stamp = def, stamp
 	v.edition++
@@ -145,10 +144,10 @@ func (v *view) define(name string, def *registry.Definition, stamp jetstream.Sta
 
 // stamp returns which message the view has for the key of a definition or a state, or zero.
 func (v *view) stamp(key string) jetstream.Stamp {
-	if name, ok := strings.CutPrefix(key, registry.DefinitionPrefix); ok && v.pipelines[name] != nil {
+	if name, ok := strings.CutPrefix(key, stored.DefinitionPrefix); ok && v.pipelines[name] != nil {
 		return v.pipelines[name].stamp
 	}
-	if run, ok := strings.CutPrefix(key, checkpoint.StatePrefix); ok && v.runs[run] != nil {
+	if run, ok := strings.CutPrefix(key, stored.StatePrefix); ok && v.runs[run] != nil {
 		return v.runs[run].stamp
 	}
 	return jetstream.Stamp{}
@@ -163,9 +162,9 @@ func (v *view) announce() {
 func (h *Host) note(key string, m *jetstream.Message) {
 	var matters bool
 	var err error
-	if name, ok := strings.CutPrefix(key, registry.DefinitionPrefix); ok {
+	if name, ok := strings.CutPrefix(key, stored.DefinitionPrefix); ok {
 		matters, err = true, h.noteDefinition(name, m)
-	} else if run, ok := strings.CutPrefix(key, checkpoint.StatePrefix); ok {
+	} else if run, ok := strings.CutPrefix(key, stored.StatePrefix); ok {
 		matters, err = h.noteState(run, m)
 	} else {
 		matters, err = h.noteLease(strings.TrimPrefix(key, leasePrefix), m)
@@ -197,7 +196,7 @@ func (h *Host) noteState(key string, m *jetstream.Message) (matters bool, err er
 		e.ownership = state
 	}
 	if e.vacant() {
-		name, _ := registry.SplitKey(key)
+		name, _ := stored.SplitKey(key)
 		h.forgetDeleted(name)
 	}
 	return matters, err
@@ -205,9 +204,9 @@ func (h *Host) noteState(key string, m *jetstream.Message) (matters bool, err er
 
 // noteMissing takes in that the stream no longer has a definition or a state.
 func (h *Host) noteMissing(key string) {
-	if name, ok := strings.CutPrefix(key, registry.DefinitionPrefix); ok {
+	if name, ok := strings.CutPrefix(key, stored.DefinitionPrefix); ok {
 		h.view.define(name, nil, jetstream.Stamp{})
-	} else if e := h.view.runs[strings.TrimPrefix(key, checkpoint.StatePrefix)]; e != nil {
+	} else if e := h.view.runs[strings.TrimPrefix(key, stored.StatePrefix)]; e != nil {
 		e.ownership, e.stamp, e.spent = ownership{}, jetstream.Stamp{}, 0
 	}
 	h.forgetDeleted(pipelineOf(key))
@@ -216,7 +215,7 @@ func (h *Host) noteMissing(key string) {
 // pipelineOf returns the name in the key of a definition or a state.
 func pipelineOf(key string) string {
 	_, run, _ := strings.Cut(key, ".")
-	name, _ := registry.SplitKey(run)
+	name, _ := stored.SplitKey(run)
 	return name
 }
 
@@ -245,7 +244,7 @@ func (h *Host) forgetDeleted(name string) {
 
 // forgettable reports whether a definition or a state is one that the view does not keep.
 func forgettable(key string, m *jetstream.Message) bool {
-	if name, ok := strings.CutPrefix(key, registry.DefinitionPrefix); ok {
+	if name, ok := strings.CutPrefix(key, stored.DefinitionPrefix); ok {
 		def, _ := readDefinition(name, m.Data)
 		return def != nil && def.Deleted
 	}

@@ -9,11 +9,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/retry"
-	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 // reading is one consumer's pass over the control stream. Each begins at the
@@ -99,7 +98,7 @@ func (h *Host) beginReading(ctx context.Context, created *int64) (*reading, erro
 	*created = info.Created
 	r.rewound = info.Last < r.before.Seq
 
-	filters := []string{table.Subject(registry.DefinitionPrefix + "*"), table.Subject(checkpoint.StatePrefix + "*")}
+	filters := []string{table.Subject(stored.DefinitionPrefix + "*"), table.Subject(stored.StatePrefix + "*")}
 	for _, filter := range filters {
 		newest, err := h.Broker.Last(ctx, table.Stream, filter)
 		if err != nil && !errors.Is(err, jetstream.ErrNoMessage) {
@@ -118,12 +117,12 @@ func (h *Host) newReading() *reading {
 	r := &reading{before: h.view.position, unconfirmed: map[string]bool{}}
 	for name, p := range h.view.pipelines {
 		if p.stamp.Seq != 0 {
-			r.unconfirmed[registry.DefinitionPrefix+name] = true
+			r.unconfirmed[stored.DefinitionPrefix+name] = true
 		}
 	}
 	for key, e := range h.view.runs {
 		if e.stamp.Seq != 0 {
-			r.unconfirmed[checkpoint.StatePrefix+key] = true
+			r.unconfirmed[stored.StatePrefix+key] = true
 		}
 	}
 	return r
@@ -139,7 +138,7 @@ func (h *Host) absorb(ctx context.Context, r *reading, m *jetstream.Message) err
 	defer h.mu.Unlock()
 	v := &h.view
 	r.position = m.Stamp()
-	if strings.HasPrefix(key, registry.DefinitionPrefix) {
+	if strings.HasPrefix(key, stored.DefinitionPrefix) {
 		r.lastDefinition = r.position
 	}
 	if r.unconfirmed == nil {
@@ -157,7 +156,7 @@ func (h *Host) absorb(ctx context.Context, r *reading, m *jetstream.Message) err
 		delete(r.unconfirmed, key)
 		h.note(key, m)
 		if deletion != nil {
-			h.note(registry.DefinitionPrefix+pipelineOf(key), deletion)
+			h.note(stored.DefinitionPrefix+pipelineOf(key), deletion)
 		}
 	case v.agrees(key, m):
 		delete(r.unconfirmed, key)
@@ -173,14 +172,14 @@ func (v *view) agrees(key string, m *jetstream.Message) bool {
 		return stamp == m.Stamp()
 	}
 	// The view needs a deleted definition for as long as it has a state of that pipeline.
-	needed := strings.HasPrefix(key, registry.DefinitionPrefix) && v.pipelines[pipelineOf(key)] != nil
+	needed := strings.HasPrefix(key, stored.DefinitionPrefix) && v.pipelines[pipelineOf(key)] != nil
 	return !needed && forgettable(key, m)
 }
 
 // forgottenDeletion returns the definition of a deleted pipeline that the view has forgotten, if m is a state
 // of that pipeline which some host has to erase. A run that was slow to hear of the deletion writes such a state.
 func (h *Host) forgottenDeletion(ctx context.Context, key string, m *jetstream.Message) (*jetstream.Message, error) {
-	if !strings.HasPrefix(key, checkpoint.StatePrefix) {
+	if !strings.HasPrefix(key, stored.StatePrefix) {
 		return nil, nil
 	}
 	name := pipelineOf(key)
@@ -190,7 +189,7 @@ func (h *Host) forgottenDeletion(ctx context.Context, key string, m *jetstream.M
 	if known || forgettable(key, m) {
 		return nil, nil
 	}
-	table, defKey := h.States.Table, registry.DefinitionPrefix+name
+	table, defKey := h.States.Table, stored.DefinitionPrefix+name
 	def, err := h.Broker.Last(ctx, table.Stream, table.Subject(defKey))
 	if err != nil && !errors.Is(err, jetstream.ErrNoMessage) {
 		return nil, err
@@ -206,7 +205,7 @@ func (h *Host) forgottenDeletion(ctx context.Context, key string, m *jetstream.M
 func (h *Host) confirm(ctx context.Context, r *reading) error {
 	table := h.States.Table
 	for _, key := range slices.Collect(maps.Keys(r.unconfirmed)) {
-		r.unconfirmed[registry.DefinitionPrefix+pipelineOf(key)] = true // a state can bring back a pipeline that was forgotten
+		r.unconfirmed[stored.DefinitionPrefix+pipelineOf(key)] = true // a state can bring back a pipeline that was forgotten
 	}
 	found := map[string]*jetstream.Message{}
 	for key := range r.unconfirmed {
@@ -251,7 +250,7 @@ func (h *Host) catchUp(ctx context.Context) error {
 		h.mu.Lock()
 		seen, readings := h.view.lastDefinition, h.view.readings
 		h.mu.Unlock()
-		m, err := h.Broker.Last(ctx, table.Stream, table.Subject(registry.DefinitionPrefix+"*"))
+		m, err := h.Broker.Last(ctx, table.Stream, table.Subject(stored.DefinitionPrefix+"*"))
 		if err != nil && !errors.Is(err, jetstream.ErrNoMessage) {
 			return fmt.Errorf("read %s: %w", table.Stream, err)
 		}

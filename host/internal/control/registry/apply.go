@@ -11,7 +11,8 @@ import (
 
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
+	"github.com/wasmark/wasmark/host/internal/run/output"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 // ErrNeedsReset marks the refusal of a change that only a new generation allows.
@@ -52,12 +53,12 @@ const (
 // Change is what an apply did, or would do.
 type Change struct {
 	Outcome
-	Before   *Definition // nil if there was none
-	After    *Definition
+	Before   *stored.Definition // nil if there was none
+	After    *stored.Definition
 	Migrates bool // the plugin has to convert the open windows
 }
 
-func (c *Candidate) fits(d *Definition) bool {
+func (c *Candidate) fits(d *stored.Definition) bool {
 	return c.Checkpointed || abi.Compatible(string(d.Fingerprint), c.Fingerprint)
 }
 
@@ -68,7 +69,7 @@ func (s Store) Apply(ctx context.Context, c *Candidate, o ApplyOptions) (change 
 	if err != nil {
 		return Change{}, err
 	}
-	err = s.update(ctx, c.Name, func(d *Definition) (changed bool, err error) {
+	err = s.update(ctx, c.Name, func(d *stored.Definition) (changed bool, err error) {
 		if change, err = c.change(*d, upstreams, o); err != nil || change.Outcome == Unchanged {
 			return false, err
 		}
@@ -94,16 +95,16 @@ func (s Store) Plan(ctx context.Context, c *Candidate, o ApplyOptions, pending [
 	return c.change(*d, upstreams, o)
 }
 
-func (c *Candidate) change(d Definition, upstreams map[string]Upstream, o ApplyOptions) (change Change, err error) {
+func (c *Candidate) change(d stored.Definition, upstreams map[string]stored.Upstream, o ApplyOptions) (change Change, err error) {
 	if err := d.Expect(o.Expected); err != nil {
 		return Change{}, err
 	}
-	if d.exists() {
+	if d.Exists() {
 		change.Before = new(d)
 	}
 	text := string(c.YAML())
 	switch change.After = &d; {
-	case !d.exists():
+	case !d.Exists():
 		change.Outcome = Created
 	case o.Reset && len(o.Readers) > 0 && !o.Cascade:
 		change.Outcome = Reset
@@ -117,7 +118,7 @@ func (c *Candidate) change(d Definition, upstreams map[string]Upstream, o ApplyO
 		change.Outcome, change.Migrates, err = Configured, !c.fits(&d), c.checkChange(&d, o.Readers)
 	}
 	if change.Outcome != Configured {
-		d = Definition{Name: c.Name, Revision: d.Revision, Generation: d.Generation + 1, From: o.From, Upstreams: upstreams, Paused: d.Paused && !d.Deleted}
+		d = stored.Definition{Name: c.Name, Revision: d.Revision, Generation: d.Generation + 1, From: o.From, Upstreams: upstreams, Paused: d.Paused && !d.Deleted}
 	}
 	d.Revision, d.Applied = d.Revision+1, time.Now().UTC()
 	d.Spec, d.Plugin, d.Fingerprint, d.Summary = text, c.Digest, []byte(c.Fingerprint), c.Summary
@@ -128,7 +129,7 @@ func (c *Candidate) change(d Definition, upstreams map[string]Upstream, o ApplyO
 	return change, err
 }
 
-func (c *Candidate) checkChange(d *Definition, readers []string) error {
+func (c *Candidate) checkChange(d *stored.Definition, readers []string) error {
 	old, err := d.Pipeline()
 	if err != nil {
 		return err
@@ -165,8 +166,8 @@ func (c *Candidate) checkReaders(readers []string) error {
 }
 
 // upstreams looks up the pipelines that f reads, but for those to skip.
-func (s Store) upstreams(ctx context.Context, f *spec.File, skip []string) (map[string]Upstream, error) {
-	found := map[string]Upstream{}
+func (s Store) upstreams(ctx context.Context, f *spec.File, skip []string) (map[string]stored.Upstream, error) {
+	found := map[string]stored.Upstream{}
 	for i, source := range f.Sources {
 		if source.Pipeline == "" || slices.Contains(skip, source.Pipeline) {
 			continue
@@ -191,7 +192,7 @@ func (s Store) upstreams(ctx context.Context, f *spec.File, skip []string) (map[
 		} else if loop {
 			return nil, f.Errorf(pointer, "%s reads from %s, so this pipeline would feed itself", p.Name, f.Name)
 		}
-		u := Upstream{Stream: p.Sink.Stream, Results: sinkwriter.ResultFilter(p), Generation: d.Generation}
+		u := stored.Upstream{Stream: p.Sink.Stream, Results: output.ResultFilter(p), Generation: d.Generation}
 		u.From, u.Until = d.Bounds(p)
 		found[p.Name] = u
 	}
@@ -210,7 +211,7 @@ func unchainable(p *spec.Pipeline) (pointer, fault string) {
 }
 
 // reaches reports whether d is the named pipeline or reads from it, however indirectly.
-func (s Store) reaches(ctx context.Context, d *Definition, name string, seen map[string]bool) (bool, error) {
+func (s Store) reaches(ctx context.Context, d *stored.Definition, name string, seen map[string]bool) (bool, error) {
 	if d.Name == name {
 		return true, nil
 	}

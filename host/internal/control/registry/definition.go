@@ -1,127 +1,17 @@
 package registry
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"sync"
-	"time"
 
-	"github.com/wasmark/wasmark/host/internal/core/fatal"
-	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/nats/store"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
-
-// DefinitionVersion is the format of the definitions that this release writes.
-const DefinitionVersion = 1
-
-// DefinitionPrefix starts the key of a pipeline's Definition.
-const DefinitionPrefix = "spec."
 
 // ErrNoPipeline says that no pipeline has the name.
 var ErrNoPipeline = errors.New("no such pipeline")
-
-// Definition is what people have asked of a pipeline. Hosts only read it. Any
-// write to it makes the pipeline's host start a new run.
-type Definition struct {
-	Version    int       `json:"version"`
-	Name       string    `json:"name"`
-	Revision   uint64    `json:"revision"` // counts the applies that changed something
-	Generation uint64    `json:"generation"`
-	Applied    time.Time `json:"applied"`
-	Began      time.Time `json:"began,omitzero"` // when this generation was applied, if it has shards
-	From       time.Time `json:"from,omitzero"`  // where this generation starts, over the sources' own `start`
-
-	Spec        string              `json:"spec"`
-	Plugin      string              `json:"plugin"` // its digest
-	Fingerprint []byte              `json:"fingerprint"`
-	Summary     string              `json:"summary"`
-	Placement   map[string]string   `json:"placement,omitempty"` // from the spec, for hosts that have not parsed it
-	Shards      int                 `json:"shards,omitempty"`    // likewise
-	Upstreams   map[string]Upstream `json:"upstreams,omitempty"`
-
-	Paused bool `json:"paused,omitempty"`
-	// Deleted definitions stay, so that the name's next life is a new generation.
-	Deleted bool    `json:"deleted,omitempty"`
-	Answer  *Answer `json:"answer,omitempty"`
-	// Redrive asks for the records rejected up to this time of the sink's to be handled again.
-	Redrive int64 `json:"redrive,omitempty"`
-
-	// Shard is set in what [Definition.For] returns for a shard.
-	Shard *int `json:"-"`
-
-	parsed func() (*spec.Pipeline, error)
-}
-
-// Upstream is where a source pipeline's results are, and which generation of them is read.
-type Upstream struct {
-	Stream     string `json:"stream"`
-	Results    string `json:"results"` // a filter
-	Generation uint64 `json:"generation"`
-	// The times at which its input is cut, so that a window here can say that it is partial too.
-	From  time.Time `json:"from,omitzero"`
-	Until time.Time `json:"until,omitzero"`
-}
-
-// Bounds returns the latest time from which a source of p is read, and the
-// earliest up to which one is, those of upstream pipelines included. Either may be zero.
-func (d *Definition) Bounds(p *spec.Pipeline) (from, until time.Time) {
-	narrow := func(start, end time.Time) {
-		if start.After(from) {
-			from = start
-		}
-		if !end.IsZero() && (until.IsZero() || end.Before(until)) {
-			until = end
-		}
-	}
-	for _, s := range p.Sources {
-		narrow(cmp.Or(d.From, s.Start), s.Until)
-		narrow(d.Upstreams[s.Pipeline].From, d.Upstreams[s.Pipeline].Until)
-	}
-	return from, until
-}
-
-// Answer is a person's answer to the halts that stood when it was given.
-type Answer struct {
-	Epochs map[string]uint64 `json:"epochs"` // of the runs that halted, by their [Definition.Key]
-	Force  bool              `json:"force,omitempty"`
-}
-
-// Freeze has the spec parsed only once. Neither d nor what [Definition.Pipeline] returns may be changed afterwards.
-func (d *Definition) Freeze() {
-	d.parsed = sync.OnceValues(func() (*spec.Pipeline, error) { return ParseStored(d.Name, d.Spec) })
-}
-
-// Pipeline parses the definition's spec.
-func (d *Definition) Pipeline() (*spec.Pipeline, error) {
-	if d.parsed != nil {
-		return d.parsed()
-	}
-	return ParseStored(d.Name, d.Spec)
-}
-
-// Described is Pipeline for those who only describe. A spec that this release cannot read has only a name.
-func (d *Definition) Described() *spec.Pipeline {
-	p, err := d.Pipeline()
-	if err != nil {
-		return &spec.Pipeline{Name: d.Name}
-	}
-	return p
-}
-
-// ParseStored parses a spec that a host has stored.
-func ParseStored(name, text string) (*spec.Pipeline, error) {
-	files, err := spec.Parse(name, []byte(text))
-	if err != nil {
-		return nil, &fatal.Halt{
-			Cause: fmt.Sprintf("this release cannot read the stored spec: %v", err),
-			WayOn: "upgrade this host to the release that applied it",
-		}
-	}
-	return new(files[0].Pipeline), nil
-}
 
 // Store keeps definitions and plugins in JetStream.
 type Store struct {
@@ -130,53 +20,37 @@ type Store struct {
 }
 
 // Get returns a pipeline's definition.
-func (s Store) Get(ctx context.Context, name string) (*Definition, error) {
+func (s Store) Get(ctx context.Context, name string) (*stored.Definition, error) {
 	d, _, err := s.read(ctx, name)
-	if err == nil && !d.exists() {
+	if err == nil && !d.Exists() {
 		err = fmt.Errorf("%w: %s", ErrNoPipeline, name)
 	}
 	return d, err
 }
 
-func (d *Definition) exists() bool { return d.Revision > 0 && !d.Deleted }
-
-func (s Store) read(ctx context.Context, name string) (*Definition, uint64, error) {
-	d := &Definition{Version: DefinitionVersion, Name: name}
-	revision, err := s.Table.Get(ctx, DefinitionPrefix+name, DefinitionVersion, d)
+func (s Store) read(ctx context.Context, name string) (*stored.Definition, uint64, error) {
+	d := &stored.Definition{Version: stored.DefinitionVersion, Name: name}
+	revision, err := s.Table.Get(ctx, stored.DefinitionPrefix+name, stored.DefinitionVersion, d)
 	return d, revision, err
 }
 
 // Edit changes an existing pipeline's definition.
-func (s Store) Edit(ctx context.Context, name string, edit func(*Definition) error) error {
-	return s.update(ctx, name, func(d *Definition) (bool, error) {
-		if !d.exists() {
+func (s Store) Edit(ctx context.Context, name string, edit func(*stored.Definition) error) error {
+	return s.update(ctx, name, func(d *stored.Definition) (bool, error) {
+		if !d.Exists() {
 			return false, fmt.Errorf("%w: %s", ErrNoPipeline, name)
 		}
 		return true, edit(d)
 	})
 }
 
-// ErrStale marks the refusal of a change that was meant for another revision.
-var ErrStale = errors.New("someone else has changed it")
-
-// Expect fails with [ErrStale] unless revision is nil or d's own, which counts as 0 if the pipeline does not exist.
-func (d *Definition) Expect(revision *uint64) error {
-	switch {
-	case revision == nil, d.exists() && *revision == d.Revision, !d.exists() && *revision == 0:
-		return nil
-	case !d.exists():
-		return fmt.Errorf("%s does not exist, and was expected at revision %d: %w", d.Name, *revision, ErrStale)
-	}
-	return fmt.Errorf("%s is at revision %d, and was expected at %d: %w; `wasmark history %[1]s` shows how", d.Name, d.Revision, *revision, ErrStale)
-}
-
 // Delete marks a pipeline as deleted and forgets its specs, if it is at the revision expected.
 func (s Store) Delete(ctx context.Context, name string, expected *uint64) error {
-	err := s.Edit(ctx, name, func(d *Definition) error {
+	err := s.Edit(ctx, name, func(d *stored.Definition) error {
 		if err := d.Expect(expected); err != nil {
 			return err
 		}
-		*d = Definition{Name: name, Revision: d.Revision, Generation: d.Generation, Deleted: true}
+		*d = stored.Definition{Name: name, Revision: d.Revision, Generation: d.Generation, Deleted: true}
 		return nil
 	})
 	if err != nil {
@@ -191,7 +65,7 @@ func (s Store) Delete(ctx context.Context, name string, expected *uint64) error 
 // Overtake raises a definition's revision above that of a state, if the state's is the higher, and
 // reports whether it did. The generation follows likewise, since the state of the earlier one is gone.
 func (s Store) Overtake(ctx context.Context, name string, revision, generation uint64) (raised bool, err error) {
-	err = s.update(ctx, name, func(d *Definition) (bool, error) {
+	err = s.update(ctx, name, func(d *stored.Definition) (bool, error) {
 		raised = d.Revision > 0 && d.Revision < revision
 		d.Revision = revision + 1
 		if d.Generation < generation {
@@ -203,7 +77,7 @@ func (s Store) Overtake(ctx context.Context, name string, revision, generation u
 }
 
 // update reads, edits and writes, and starts again if someone else wrote in between.
-func (s Store) update(ctx context.Context, name string, edit func(*Definition) (changed bool, err error)) error {
+func (s Store) update(ctx context.Context, name string, edit func(*stored.Definition) (changed bool, err error)) error {
 	for pauses := conflictPauses(); ; {
 		d, revision, err := s.read(ctx, name)
 		if err != nil {
@@ -212,8 +86,8 @@ func (s Store) update(ctx context.Context, name string, edit func(*Definition) (
 		if changed, err := edit(d); err != nil || !changed {
 			return err
 		}
-		d.Version = DefinitionVersion
-		if _, err = s.Table.Swap(ctx, DefinitionPrefix+name, revision, d); err == nil {
+		d.Version = stored.DefinitionVersion
+		if _, err = s.Table.Swap(ctx, stored.DefinitionPrefix+name, revision, d); err == nil {
 			return nil
 		}
 		if !errors.Is(err, jetstream.ErrConflict) {

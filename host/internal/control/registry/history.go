@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"github.com/wasmark/wasmark/host/internal/core/limit"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 func historyKey(name, slot string) string { return "history." + name + "." + slot }
@@ -16,7 +17,7 @@ func historyKey(name, slot string) string { return "history." + name + "." + slo
 // remember keeps a definition that is about to be replaced. A revision's spec
 // never changes, so it does no harm if the replacement then fails. The keys
 // form a ring, in which the newest takes the place of the oldest.
-func (s Store) remember(ctx context.Context, d *Definition) error {
+func (s Store) remember(ctx context.Context, d *stored.Definition) error {
 	if err := s.put(ctx, historyKey(d.Name, strconv.FormatUint(d.Revision%limit.Revisions, 10)), d); err != nil {
 		return writeFailure(fmt.Sprintf("keep revision %d of %s", d.Revision, d.Name), err)
 	}
@@ -32,24 +33,24 @@ func (s Store) ForgetHistory(ctx context.Context, name string) error {
 }
 
 // History returns the revisions of a pipeline that are kept, oldest first. The last is the current one.
-func (s Store) History(ctx context.Context, name string) ([]*Definition, error) {
+func (s Store) History(ctx context.Context, name string) ([]*stored.Definition, error) {
 	current, err := s.Get(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	kept, err := scan[Definition](ctx, s.Table, historyKey(name, "*"), DefinitionVersion)
-	kept = slices.DeleteFunc(kept, func(d *Definition) bool { return d.Revision >= current.Revision })
-	slices.SortFunc(kept, func(a, b *Definition) int { return cmp.Compare(a.Revision, b.Revision) })
+	kept, err := scan[stored.Definition](ctx, s.Table, historyKey(name, "*"), stored.DefinitionVersion)
+	kept = slices.DeleteFunc(kept, func(d *stored.Definition) bool { return d.Revision >= current.Revision })
+	slices.SortFunc(kept, func(a, b *stored.Definition) int { return cmp.Compare(a.Revision, b.Revision) })
 	return append(kept, current), err
 }
 
 // Revision returns one of the revisions that are kept.
-func (s Store) Revision(ctx context.Context, name string, revision uint64) (*Definition, error) {
+func (s Store) Revision(ctx context.Context, name string, revision uint64) (*stored.Definition, error) {
 	kept, err := s.History(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	if i := slices.IndexFunc(kept, func(d *Definition) bool { return d.Revision == revision }); i >= 0 {
+	if i := slices.IndexFunc(kept, func(d *stored.Definition) bool { return d.Revision == revision }); i >= 0 {
 		return kept[i], nil
 	}
 	if len(kept) == 1 {

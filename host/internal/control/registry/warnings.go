@@ -10,6 +10,7 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 // Warnings says what a change that is allowed will cost, or will not do. Each
@@ -55,7 +56,7 @@ func sameSet(a, b []string) bool {
 const partialResults = "will come out partial, and those results replace whole ones of an earlier generation"
 
 // RereadWarnings names the source streams that cannot give d's generation all that an earlier one has read.
-func (s Store) RereadWarnings(ctx context.Context, d *Definition) (warnings []string) {
+func (s Store) RereadWarnings(ctx context.Context, d *stored.Definition) (warnings []string) {
 	if d.Generation <= 1 {
 		return nil
 	}
@@ -94,14 +95,14 @@ func shedWarning(info *jetstream.Info, since time.Time) string {
 }
 
 // upstreamWarnings names the source pipelines whose stored results are not each of their windows exactly once.
-func (s Store) upstreamWarnings(ctx context.Context, d *Definition) (warnings []string) {
+func (s Store) upstreamWarnings(ctx context.Context, d *stored.Definition) (warnings []string) {
 	for _, source := range d.Described().Sources {
 		upstream, known := d.Upstreams[source.Pipeline]
 		if !known {
 			continue
 		}
 		revisions, err := s.History(ctx, source.Pipeline)
-		revisions = slices.DeleteFunc(revisions, func(r *Definition) bool { return r.Generation != upstream.Generation })
+		revisions = slices.DeleteFunc(revisions, func(r *stored.Definition) bool { return r.Generation != upstream.Generation })
 		if err != nil || len(revisions) == 0 {
 			continue
 		}
@@ -124,7 +125,7 @@ func (s Store) upstreamWarnings(ctx context.Context, d *Definition) (warnings []
 }
 
 // earlierFault says why what the earlier revisions of one generation have sent does not suit a reader, or is empty.
-func earlierFault(revisions []*Definition) string {
+func earlierFault(revisions []*stored.Definition) string {
 	current := revisions[len(revisions)-1].Described()
 	for _, r := range revisions {
 		p := r.Described()

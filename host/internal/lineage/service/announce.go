@@ -11,12 +11,12 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/lineage/graph"
 	"github.com/wasmark/wasmark/host/internal/nats/store"
 	"github.com/wasmark/wasmark/host/internal/retry"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 const (
@@ -103,7 +103,7 @@ func (a *announcer) endAllBut(ctx context.Context, kept map[string]bool) error {
 	return nil
 }
 
-func (a *announcer) follow(ctx context.Context, d *registry.Definition, s runner.Status) error {
+func (a *announcer) follow(ctx context.Context, d *stored.Definition, s runner.Status) error {
 	last := map[runner.Phase]string{runner.Paused: graph.Complete, runner.Complete: graph.Complete, runner.Stopped: graph.Fail}[s.Phase]
 	run := a.runs[d.Key()]
 	if run == nil || run.revision != d.Revision || run.ended && last == "" && s.Phase != runner.Starting {

@@ -4,17 +4,17 @@ import (
 	"testing"
 
 	"github.com/wasmark/wasmark/host/internal/control/fleet"
-	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/lineage/graph"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 func TestAPipelineWithAFailedWindowIsNotHealthy(t *testing.T) {
 	for failed, want := range map[int]string{0: graph.Healthy, 1: graph.Warning} {
 		status := runner.Status{Phase: runner.Running, Time: &engine.Explanation{FailedCount: failed}}
-		got := condition(&fleet.Report{Definition: &registry.Definition{}, Pipeline: &spec.Pipeline{}, Status: status})
+		got := condition(&fleet.Report{Definition: &stored.Definition{}, Pipeline: &spec.Pipeline{}, Status: status})
 		if got.Health != want {
 			t.Errorf("with %d failed windows: got %+v, want %s", failed, got, want)
 		}

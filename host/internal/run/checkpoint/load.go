@@ -10,14 +10,15 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/nats/store"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 // Load returns the newest checkpoint that can be read. It tells damaged why it passed over a newer one.
-func (k *Keeper) Load(ctx context.Context, damaged func(error)) (*Checkpoint, error) {
+func (k *Keeper) Load(ctx context.Context, damaged func(error)) (*stored.Checkpoint, error) {
 	var causes []string
 	for i, ref := range k.State().Checkpoints {
 		c, err := k.read(ctx, ref.Object)
-		if errors.Is(err, ErrDamaged) {
+		if errors.Is(err, stored.ErrDamaged) {
 			err = fmt.Errorf("%s is %w", ref.Name, err)
 			damaged(err)
 			causes = append(causes, err.Error())
@@ -47,14 +48,14 @@ func (k *Keeper) Load(ctx context.Context, damaged func(error)) (*Checkpoint, er
 }
 
 // read fetches and decodes a checkpoint. One that is missing is [ErrDamaged].
-func (k *Keeper) read(ctx context.Context, object store.Object) (*Checkpoint, error) {
+func (k *Keeper) read(ctx context.Context, object store.Object) (*stored.Checkpoint, error) {
 	var data []byte
 	var missing error
 	err := k.waits.Retry(ctx, "read a checkpoint", func() (err error) {
 		if data, err = k.store.Objects.Get(ctx, object); !errors.Is(err, jetstream.ErrNoMessage) {
 			return err
 		}
-		missing = fmt.Errorf("%w: %w", ErrDamaged, err)
+		missing = fmt.Errorf("%w: %w", stored.ErrDamaged, err)
 		return k.Confirm(ctx) // a newer run may have swept it away
 	})
 	switch {
@@ -63,7 +64,7 @@ func (k *Keeper) read(ctx context.Context, object store.Object) (*Checkpoint, er
 	case missing != nil:
 		return nil, missing
 	}
-	return Decode(data)
+	return stored.DecodeCheckpoint(data)
 }
 
 // adoptUnlisted makes the state name the whole checkpoints that are stored, and reports whether there are any.
@@ -78,23 +79,23 @@ func (k *Keeper) adoptUnlisted(ctx context.Context) (bool, error) {
 		return false, err
 	}
 	state := k.State()
-	var refs []Ref
+	var refs []stored.Ref
 	for _, object := range slices.Backward(objects) {
 		c, err := k.read(ctx, object)
-		if errors.Is(err, ErrDamaged) {
+		if errors.Is(err, stored.ErrDamaged) {
 			continue
 		}
 		if err != nil {
 			return false, err
 		}
 		if c.Lineage == state.Lineage && c.Generation == state.Generation {
-			refs = append(refs, Ref{Object: object, Cut: c.Cut, Tally: c.Tally, Plugin: c.Plugin})
+			refs = append(refs, stored.Ref{Object: object, Cut: c.Cut, Tally: c.Tally, Plugin: c.Plugin})
 		}
 	}
 	if len(refs) == 0 {
 		return false, nil
 	}
-	return true, k.change(ctx, func(s *State) {
+	return true, k.change(ctx, func(s *stored.State) {
 		s.Checkpoints = refs
 		// If the state is the older of the two, it cannot know what has been sent.
 		s.Dirty = s.Dirty || refs[0].Outputs > s.Progress.Outputs || s.Progress.Cut.Before(refs[0].Cut)

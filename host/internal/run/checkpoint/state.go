@@ -1,3 +1,4 @@
+// Package checkpoint stores and loads a pipeline's checkpoints, and changes the state record that points to them.
 package checkpoint
 
 import (
@@ -8,68 +9,10 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
-	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/nats/store"
 	"github.com/wasmark/wasmark/host/internal/retry"
-	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
-	"github.com/wasmark/wasmark/host/internal/run/sourcereader"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
-
-// StateVersion is the format of the state records that this release writes.
-// Version 2 only adds fields. It keeps the pipeline from hosts that could not read its checkpoints.
-const StateVersion = 2
-
-// StatePrefix starts the key of a pipeline's State.
-const StatePrefix = "state."
-
-// State is a pipeline's record in the control stream.
-type State struct {
-	Version          int    `json:"version"`
-	sinkwriter.Owner        // Host is empty once the run has let go
-	Write            uint64 `json:"write"` // counts the run's writes, so that it can tell whether one landed
-
-	Generation  uint64 `json:"generation"`
-	Revision    uint64 `json:"revision"`              // of the definition in the checkpoints
-	Checkpoints []Ref  `json:"checkpoints,omitempty"` // newest first
-	// Progress is where the newest checkpoint stands, or the last run came to rest. Unless Dirty is set,
-	// nothing has been sent beyond it.
-	Progress sinkwriter.Progress `json:"progress"`
-	Dirty    bool                `json:"dirty,omitempty"`
-	// NewMarker says that the next run overwrites the marker without heeding
-	// it, as the pipeline has been forced on or its marker has moved.
-	NewMarker bool `json:"new_marker,omitempty"`
-
-	Stop *Stop `json:"stop,omitempty"`
-}
-
-// Ref points to a whole checkpoint.
-type Ref struct {
-	store.Object
-	Cut              sourcereader.Cut `json:"cut"` // its sequences move on while the pipeline is quiet
-	sinkwriter.Tally                  // version 1 lacks the hash
-	Plugin           string           `json:"plugin"`        // the digest of the plugin that it needs
-	Sink             jetstream.Stamp  `json:"sink,omitzero"` // a position in the sink that follows its outputs
-}
-
-// Stop is a halt that stands, on any host, until a person answers it.
-type Stop struct {
-	Epoch uint64 `json:"epoch"`
-	Cause string `json:"cause"`
-
-	// Version 1 lacks these.
-	WayOn    string           `json:"way_on,omitempty"`
-	Risk     fatal.Risk       `json:"risk,omitempty"`
-	Revision uint64           `json:"revision,omitempty"` // of the definition that halted
-	Reached  sourcereader.Cut `json:"reached,omitzero"`   // how far any run had read, which may be beyond the checkpoints
-}
-
-// Halt returns the halt as its run met it.
-func (s *Stop) Halt() *fatal.Halt {
-	if s.Risk == "" {
-		return fatal.LostInput("%s", s.Cause)
-	}
-	return &fatal.Halt{Cause: s.Cause, WayOn: s.WayOn, Risk: s.Risk}
-}
 
 // Store is where all pipelines' states and checkpoints are.
 type Store struct {
@@ -78,9 +21,9 @@ type Store struct {
 }
 
 // Read returns a pipeline's state and its revision, which is 0 if it has never run.
-func (s Store) Read(ctx context.Context, pipeline string) (State, uint64, error) {
-	var state State
-	revision, err := s.Table.Get(ctx, StatePrefix+pipeline, StateVersion, &state)
+func (s Store) Read(ctx context.Context, pipeline string) (stored.State, uint64, error) {
+	var state stored.State
+	revision, err := s.Table.Get(ctx, stored.StatePrefix+pipeline, stored.StateVersion, &state)
 	return state, revision, err
 }
 
@@ -102,7 +45,7 @@ type Keeper struct {
 	storageLimitAt time.Time
 
 	mu    sync.Mutex
-	state State
+	state stored.State
 }
 
 // Acquire starts a new run of a pipeline on host. It fails with
@@ -120,9 +63,9 @@ func (s Store) Acquire(ctx context.Context, pipeline, host, from string, waits *
 		if k.revision == 0 {
 			k.state.Lineage = rand.Text()
 		}
-		k.state.Version, k.state.Write = StateVersion, 0
+		k.state.Version, k.state.Write = stored.StateVersion, 0
 		k.state.Epoch, k.state.Nonce, k.state.Host = k.state.Epoch+1, nonce, host
-		k.revision, err = s.Table.Swap(ctx, StatePrefix+pipeline, k.revision, &k.state)
+		k.revision, err = s.Table.Swap(ctx, stored.StatePrefix+pipeline, k.revision, &k.state)
 		return err
 	})
 	if k.state.Dirty {
@@ -132,7 +75,7 @@ func (s Store) Acquire(ctx context.Context, pipeline, host, from string, waits *
 }
 
 // State returns the record as last written. Its slices must not be changed.
-func (k *Keeper) State() State {
+func (k *Keeper) State() stored.State {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return k.state
@@ -141,7 +84,7 @@ func (k *Keeper) State() State {
 // Confirm fails with stream.ErrFenced if another run has acquired the pipeline.
 // It writes, because a read could be stale.
 func (k *Keeper) Confirm(ctx context.Context) error {
-	return k.change(ctx, func(*State) {})
+	return k.change(ctx, func(*stored.State) {})
 }
 
 // Sending must precede a commit that takes the outputs up to a number.
@@ -150,7 +93,7 @@ func (k *Keeper) Sending(ctx context.Context, outputs uint64) error {
 	if k.sending = outputs; k.State().Dirty {
 		return nil
 	}
-	return k.write(ctx, func(s *State) { s.Dirty = true })
+	return k.write(ctx, func(s *stored.State) { s.Dirty = true })
 }
 
 // Claimed says how many outputs had been sent when this run took the marker.
@@ -160,13 +103,13 @@ func (k *Keeper) Claimed(ctx context.Context, outputs uint64) error {
 	if !k.State().NewMarker {
 		return nil
 	}
-	return k.write(ctx, func(s *State) { s.NewMarker = false })
+	return k.write(ctx, func(s *stored.State) { s.NewMarker = false })
 }
 
 // Rest records that progress is all that has been sent, and that no more will
 // be. The next run can then do without the marker.
-func (k *Keeper) Rest(ctx context.Context, progress sinkwriter.Progress) error {
-	return k.change(ctx, func(s *State) {
+func (k *Keeper) Rest(ctx context.Context, progress stored.Progress) error {
+	return k.change(ctx, func(s *stored.State) {
 		s.Dirty = false
 		if s.Progress.Before(&progress) {
 			s.Progress = progress
@@ -175,13 +118,13 @@ func (k *Keeper) Rest(ctx context.Context, progress sinkwriter.Progress) error {
 }
 
 // SetStop records a halt that needs an answer, or with nil that it has had one.
-func (k *Keeper) SetStop(ctx context.Context, stop *Stop) error {
-	return k.change(ctx, func(s *State) { s.Stop = stop })
+func (k *Keeper) SetStop(ctx context.Context, stop *stored.Stop) error {
+	return k.change(ctx, func(s *stored.State) { s.Stop = stop })
 }
 
 // Release leaves the pipeline to whichever host wants it.
 func (k *Keeper) Release(ctx context.Context) error {
-	return k.change(ctx, func(s *State) { s.Host = "" })
+	return k.change(ctx, func(s *stored.State) { s.Host = "" })
 }
 
 func (k *Keeper) takeTurn() (done func()) {
@@ -189,18 +132,18 @@ func (k *Keeper) takeTurn() (done func()) {
 	return func() { <-k.turn }
 }
 
-func (k *Keeper) change(ctx context.Context, edit func(*State)) error {
+func (k *Keeper) change(ctx context.Context, edit func(*stored.State)) error {
 	defer k.takeTurn()()
 	return k.write(ctx, edit)
 }
 
-func (k *Keeper) write(ctx context.Context, edit func(*State)) error {
+func (k *Keeper) write(ctx context.Context, edit func(*stored.State)) error {
 	next := k.State()
 	edit(&next)
 	k.writes++
 	next.Write = k.writes
 	err := k.waits.Retry(ctx, "update "+k.store.Table.Stream, func() error {
-		revision, err := k.store.Table.Swap(ctx, StatePrefix+k.pipeline, k.revision, &next)
+		revision, err := k.store.Table.Swap(ctx, stored.StatePrefix+k.pipeline, k.revision, &next)
 		if err == nil {
 			k.revision = revision
 			return nil

@@ -11,6 +11,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/nats/store"
 	"github.com/wasmark/wasmark/host/internal/retry"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 // ErrNoRoom says that a checkpoint was not stored, so that it would not take
@@ -31,10 +32,10 @@ const (
 
 // Put uploads c under a name that is used once. It counts for nothing until
 // [Keeper.Point] is called with what this returns. It may fail with [ErrNoRoom].
-func (k *Keeper) Put(ctx context.Context, c *Checkpoint) (Ref, error) {
+func (k *Keeper) Put(ctx context.Context, c *stored.Checkpoint) (stored.Ref, error) {
 	data, err := c.Encode()
 	if err != nil {
-		return Ref{}, err
+		return stored.Ref{}, err
 	}
 	return k.putMakingRoom(ctx, c, data)
 }
@@ -53,11 +54,11 @@ func (k *Keeper) UntilRoom(ctx context.Context, store func() error) error {
 
 // putMakingRoom is put, which gives up the older checkpoint if that makes the
 // difference. While there is no room all the same, the pipeline says that it waits.
-func (k *Keeper) putMakingRoom(ctx context.Context, c *Checkpoint, data []byte) (Ref, error) {
+func (k *Keeper) putMakingRoom(ctx context.Context, c *stored.Checkpoint, data []byte) (stored.Ref, error) {
 	ref, err := k.put(ctx, c, data)
 	if errors.Is(err, ErrNoRoom) {
 		if freed, failure := k.keepOnlyNewest(ctx); failure != nil {
-			return Ref{}, failure
+			return stored.Ref{}, failure
 		} else if freed {
 			ref, err = k.put(ctx, c, data)
 		}
@@ -68,12 +69,12 @@ func (k *Keeper) putMakingRoom(ctx context.Context, c *Checkpoint, data []byte) 
 	return ref, err
 }
 
-func (k *Keeper) put(ctx context.Context, c *Checkpoint, data []byte) (Ref, error) {
-	ref := Ref{Cut: c.Cut, Tally: c.Tally, Plugin: c.Plugin}
+func (k *Keeper) put(ctx context.Context, c *stored.Checkpoint, data []byte) (stored.Ref, error) {
+	ref := stored.Ref{Cut: c.Cut, Tally: c.Tally, Plugin: c.Plugin}
 	name, size := k.prefix()+"."+rand.Text(), int64(len(data))
 	large := size >= largeCheckpoint
 	if large && !k.usage(ctx).Admits(size, size) {
-		return Ref{}, noRoom("it would leave too little for other pipelines")
+		return stored.Ref{}, noRoom("it would leave too little for other pipelines")
 	}
 	var refusal error
 	err := k.waits.Retry(ctx, uploadStep, func() (err error) {
@@ -95,7 +96,7 @@ func (k *Keeper) put(ctx context.Context, c *Checkpoint, data []byte) (Ref, erro
 		k.storageLimit, k.storageLimitAt = k.usage(ctx).Used, time.Now()
 	}
 	err = k.waits.Retry(ctx, uploadStep, func() error { return k.store.Objects.Delete(ctx, name) })
-	return Ref{}, cmp.Or(err, noRoom(refusal.Error()))
+	return stored.Ref{}, cmp.Or(err, noRoom(refusal.Error()))
 }
 
 func noRoom(why string) error {
@@ -123,7 +124,7 @@ func (k *Keeper) keepOnlyNewest(ctx context.Context) (freed bool, err error) {
 		return false, err
 	}
 	// The write also proves that none of the listed objects is a later run's.
-	if err := k.change(ctx, func(s *State) { s.Checkpoints = refs }); err != nil {
+	if err := k.change(ctx, func(s *stored.State) { s.Checkpoints = refs }); err != nil {
 		return false, err
 	}
 	for _, object := range objects {

@@ -14,6 +14,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/nats/store"
 	"github.com/wasmark/wasmark/host/internal/retry"
 	"github.com/wasmark/wasmark/host/internal/settings"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 // The checkpoint has three chunks, and the server's limit falls within the last.
@@ -39,11 +40,11 @@ func TestACheckpointThatEndsBeyondTheServersLimitIsRemoved(t *testing.T) {
 	k, err := store.Acquire(t.Context(), "p", "h", "", &retry.Waits{})
 	must(err)
 
-	c := &Checkpoint{Engine: make([]byte, 1400<<10)}
+	c := &stored.Checkpoint{Engine: make([]byte, 1400<<10)}
 	rand.Read(c.Engine)
 	if _, err := k.Put(t.Context(), c); !errors.Is(err, ErrNoRoom) {
 		t.Fatalf("the upload gives %v", err)
 	}
-	_, err = store.Table.Swap(t.Context(), StatePrefix+"other", 0, State{})
+	_, err = store.Table.Swap(t.Context(), stored.StatePrefix+"other", 0, stored.State{})
 	must(err)
 }

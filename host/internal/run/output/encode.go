@@ -11,7 +11,6 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
-	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
 )
 
 const (
@@ -181,7 +180,7 @@ func (e *Encoder) watermark(o *engine.Output) jetstream.Message {
 		pairs, partial = append(pairs, PartialUntil, until), fmt.Sprintf(`,"partial_until":%q`, until)
 	}
 	return jetstream.Message{
-		Subject: sinkwriter.WatermarkSubject(e.p.Sink.Stream, e.p.Name),
+		Subject: WatermarkSubject(e.p.Sink.Stream, e.p.Name),
 		Header:  e.with(pairs...),
 		Data: fmt.Appendf(nil, `{"version":%d,"pipeline":%q,"generation":%d,%s"watermark":%q%s}`,
 			watermarkVersion, e.p.Name, e.generation, e.shard, text, partial),

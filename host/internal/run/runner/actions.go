@@ -12,6 +12,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
 	"github.com/wasmark/wasmark/host/internal/run/sourcereader"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 // situation gathers the facts for [nextAction].
@@ -79,14 +80,14 @@ func (r *Runner) act(ctx, early context.Context, a action) (done bool, err error
 
 // begin starts a generation: it fixes where each source is read from.
 func (r *Runner) begin(ctx context.Context) error {
-	c := &checkpoint.Checkpoint{Lineage: r.keeper.State().Lineage, Generation: r.def.Generation, Cut: sourcereader.Cut{Clock: math.MinInt64}}
+	c := &stored.Checkpoint{Lineage: r.keeper.State().Lineage, Generation: r.def.Generation, Cut: stored.Cut{Clock: math.MinInt64}}
 	from, _ := r.def.Bounds(r.pipeline)
 	for i, source := range r.sources(r.pipeline, nil) {
 		start := sourcereader.Start{Latest: r.pipeline.Sources[i].Latest, Time: r.pipeline.Sources[i].Start}
 		if !r.def.From.IsZero() {
 			start = sourcereader.Start{Time: r.def.From}
 		}
-		var cursor sourcereader.Cursor
+		var cursor stored.Cursor
 		err := r.waits.Retry(ctx, "read "+source.Stream, func() (err error) {
 			if cursor, err = source.Bind(ctx, r.host.Broker, &start); errors.Is(err, jetstream.ErrNoStream) && start.Latest {
 				start = sourcereader.Start{} // all that it will hold is newer than the pipeline
@@ -123,7 +124,7 @@ func (r *Runner) retry(ctx context.Context) error {
 	return r.keeper.SetStop(ctx, nil)
 }
 
-func (r *Runner) checkSource(ctx context.Context, source *sourcereader.Source, at sourcereader.Cursor) error {
+func (r *Runner) checkSource(ctx context.Context, source *sourcereader.Source, at stored.Cursor) error {
 	return r.waits.Retry(ctx, "read "+source.Stream, func() error { return source.Check(ctx, r.host.Broker, at) })
 }
 
@@ -171,7 +172,7 @@ func (r *Runner) force(ctx context.Context) error {
 	return r.rebase(ctx, c, checkpoint.Base{NewMarker: true})
 }
 
-func (r *Runner) load(ctx context.Context) (*checkpoint.Checkpoint, error) {
+func (r *Runner) load(ctx context.Context) (*stored.Checkpoint, error) {
 	return r.keeper.Load(ctx, func(cause error) { r.log.Warn("falling back to an older checkpoint", "cause", cause) })
 }
 

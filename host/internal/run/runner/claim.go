@@ -6,9 +6,9 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
-	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
 	"github.com/wasmark/wasmark/host/internal/run/output"
 	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 // claim takes the marker, and with it learns how far earlier runs have got.
@@ -42,7 +42,7 @@ func (s *session) claim(ctx context.Context) (*sinkwriter.Writer, error) {
 		s.encoder.AsShard(*s.def.Shard)
 	}
 
-	s.sent, err = w.Claim(ctx, s.forced, func(marker *sinkwriter.Progress) (sinkwriter.Progress, error) {
+	s.sent, err = w.Claim(ctx, s.forced, func(marker *stored.Progress) (stored.Progress, error) {
 		return sentSoFar(ctx, w, &state, marker)
 	})
 	if err != nil {
@@ -55,7 +55,7 @@ func (s *session) claim(ctx context.Context) (*sinkwriter.Writer, error) {
 // sentSoFar works out which outputs the sink has, from the state and the marker,
 // which is nil if there is none. Either may have gone back: the marker knows
 // best what the sink has, and whichever is further knows the way through the input.
-func sentSoFar(ctx context.Context, w *sinkwriter.Writer, state *checkpoint.State, marker *sinkwriter.Progress) (sinkwriter.Progress, error) {
+func sentSoFar(ctx context.Context, w *sinkwriter.Writer, state *stored.State, marker *stored.Progress) (stored.Progress, error) {
 	sent := state.Progress
 	switch {
 	case state.NewMarker:
@@ -77,7 +77,7 @@ func sentSoFar(ctx context.Context, w *sinkwriter.Writer, state *checkpoint.Stat
 
 	// This marker is in the control stream. It can go back without the sink, and the sink without it.
 	if newest := state.Checkpoints[0]; newest.Outputs > sent.Outputs {
-		sent = sinkwriter.Progress{Tally: newest.Tally, Route: sinkwriter.Route{Cut: newest.Cut}, Sink: sent.Sink.Further(newest.Sink)}
+		sent = stored.Progress{Tally: newest.Tally, Route: stored.Route{Cut: newest.Cut}, Sink: sent.Sink.Further(newest.Sink)}
 	}
 	if w.Need.Guarantee == spec.AtMostOnce {
 		return sent, nil

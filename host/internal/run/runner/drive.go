@@ -16,8 +16,8 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
-	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
 	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 // errFull marks the halt for too much state, which leaves the engine whole.
@@ -129,8 +129,8 @@ func (s *session) step(w *work) (err error) {
 		if w.Journal {
 			s.journal = append(slices.Clip(s.journal), w.Cut)
 		}
-		s.journal = checkpoint.Since(s.journal, s.oldest().Cut)
-		s.route = &sinkwriter.Route{Cut: w.Cut, Journal: s.journal}
+		s.journal = stored.JournalSince(s.journal, s.oldest().Cut)
+		s.route = &stored.Route{Cut: w.Cut, Journal: s.journal}
 	}
 	if err := s.advance(w); err != nil {
 		return err
@@ -198,7 +198,7 @@ func (s *session) emit(o *engine.Output) error {
 	// The tally goes by what the engine gave, as a sink's size limit may change between runs.
 	counted := s.published(o.Kind)
 	if counted {
-		s.tally = sinkwriter.Tally{Outputs: s.tally.Outputs + 1, Hash: hashOutput(s.tally.Hash, o)}
+		s.tally = stored.Tally{Outputs: s.tally.Outputs + 1, Hash: hashOutput(s.tally.Hash, o)}
 	}
 	kind := o.Kind
 	m := s.encoder.Encode(o)

@@ -6,13 +6,12 @@ import (
 	"sync"
 
 	"github.com/wasmark/wasmark/abi"
-	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/output"
-	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
 	"github.com/wasmark/wasmark/host/internal/run/sourcereader"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 // A batch is large enough to make a call into Wasm cheap, and small enough to stay in cache.
@@ -106,10 +105,10 @@ func (s *session) add(b *engine.Batch, input int, m *jetstream.Message, headers 
 }
 
 // upstreamSource reads one generation of another pipeline's results and watermark messages.
-func upstreamSource(name string, u registry.Upstream) sourcereader.Source {
+func upstreamSource(name string, u stored.Upstream) sourcereader.Source {
 	return sourcereader.Source{
 		Stream:  u.Stream,
-		Filters: []string{u.Results, sinkwriter.WatermarkSubject(u.Stream, name)},
+		Filters: []string{u.Results, output.WatermarkSubject(u.Stream, name)},
 		Accept: func(m *jetstream.Message) (bool, error) {
 			// Other pipelines' outputs, and this one's side outputs, may share the subjects.
 			if m.Header.Get(output.Pipeline) != name || m.Header.Get(output.Reason) != "" {

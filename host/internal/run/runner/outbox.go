@@ -9,6 +9,7 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
+	"github.com/wasmark/wasmark/host/internal/stored"
 	"github.com/wasmark/wasmark/host/internal/wakeup"
 )
 
@@ -32,7 +33,7 @@ type outbox struct {
 	changed   chan struct{}   // closed when entries are taken or committed
 }
 
-func newOutbox(sent sinkwriter.Progress) *outbox {
+func newOutbox(sent stored.Progress) *outbox {
 	return &outbox{
 		ready: make(chan struct{}, 1), full: make(chan struct{}, 1), changed: make(chan struct{}),
 		committed: sent.Outputs, sink: sent.Sink,

@@ -11,6 +11,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/subject"
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
 	"github.com/wasmark/wasmark/host/internal/run/sourcereader"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 // base returns what a rebase keeps of the state when nothing has been sent in this run.
@@ -20,7 +21,7 @@ func (r *Runner) base() checkpoint.Base {
 }
 
 // rebase makes c, under the current definition and the newest rules, the state that all later runs start from.
-func (r *Runner) rebase(ctx context.Context, c *checkpoint.Checkpoint, base checkpoint.Base) error {
+func (r *Runner) rebase(ctx context.Context, c *stored.Checkpoint, base checkpoint.Base) error {
 	c.Rules = engine.NewestRules
 	if r.changed(c) {
 		if err := r.change(ctx, c, &base); err != nil {
@@ -37,7 +38,7 @@ func (r *Runner) rebase(ctx context.Context, c *checkpoint.Checkpoint, base chec
 }
 
 // change moves c to the definition, and draws the consequences for its sources and its sink.
-func (r *Runner) change(ctx context.Context, c *checkpoint.Checkpoint, base *checkpoint.Base) error {
+func (r *Runner) change(ctx context.Context, c *stored.Checkpoint, base *checkpoint.Base) error {
 	if c.Spec == "" { // it is the first of its generation
 		return r.swap(ctx, c)
 	}
@@ -74,7 +75,7 @@ func sameSubjects(a, b spec.Source) bool {
 
 // markPartial makes a window say `partial` if it may lack records that arrived
 // before a time. That is any that starts before then, and any that is open.
-func (r *Runner) markPartial(c *checkpoint.Checkpoint, missingBefore int64) error {
+func (r *Runner) markPartial(c *stored.Checkpoint, missingBefore int64) error {
 	if len(c.Engine) > 0 {
 		p, err := r.specOf(c)
 		if err != nil {
@@ -102,7 +103,7 @@ func (noPlugin) Call(op abi.Op, _, _ []byte) ([]byte, error) {
 }
 
 // sources returns what p reads.
-func (r *Runner) sources(p *spec.Pipeline, bindings []sourcereader.Binding) []sourcereader.Source {
+func (r *Runner) sources(p *spec.Pipeline, bindings []stored.Binding) []sourcereader.Source {
 	sources := make([]sourcereader.Source, len(p.Sources))
 	for i, s := range p.Sources {
 		sources[i] = sourcereader.Source{Stream: s.Stream, Filters: s.Subjects}

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
-	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
 	"github.com/wasmark/wasmark/host/internal/run/output"
 	"github.com/wasmark/wasmark/host/internal/run/sourcereader"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 // redriveBytes bounds the records that one checkpoint carries. More take several rounds.
@@ -19,11 +19,11 @@ const redriveBytes = 16 << 20
 // collect copies the next rejected records into c. From there they are part of
 // the state: they are handled once whatever crashes, and no other reader of the
 // source sees them.
-func (r *Runner) collect(ctx context.Context, c *checkpoint.Checkpoint) error {
+func (r *Runner) collect(ctx context.Context, c *stored.Checkpoint) error {
 	sink, subject := r.pipeline.Sink.Stream, r.pipeline.Rejected.Subject
 	sources := r.sources(r.pipeline, c.Bindings)
 	return r.waits.Retry(ctx, "read rejected records", func() error {
-		var pending []checkpoint.Pending
+		var pending []stored.Pending
 		bytes, through := 0, c.Redriven
 		var m jetstream.Message
 		first, err := r.host.Broker.Since(ctx, sink, time.Unix(0, c.Redriven+1))
@@ -55,23 +55,23 @@ func (r *Runner) collect(ctx context.Context, c *checkpoint.Checkpoint) error {
 
 // original returns the record behind a rejected message of this pipeline: from
 // its source while that holds it, and otherwise as the message tells it.
-func (r *Runner) original(ctx context.Context, sources []sourcereader.Source, m *jetstream.Message) (checkpoint.Pending, bool, error) {
+func (r *Runner) original(ctx context.Context, sources []sourcereader.Source, m *jetstream.Message) (stored.Pending, bool, error) {
 	input, inputErr := strconv.Atoi(m.Header.Get(output.Input))
 	seq, seqErr := strconv.ParseUint(m.Header.Get(output.Position), 10, 64)
 	shard, _, _ := output.ShardOf(m)
 	if r.def.Shard != nil && *r.def.Shard != int(shard) || inputErr != nil || seqErr != nil || input < 0 || input >= len(sources) ||
 		m.Header.Get(output.Pipeline) != r.def.Name || output.GenerationOf(m) != r.def.Generation {
-		return checkpoint.Pending{}, false, nil //nolint:nilerr // a rejected window, or somebody else's message
+		return stored.Pending{}, false, nil //nolint:nilerr // a rejected window, or somebody else's message
 	}
 	subject, omitted := output.Unescape(m.Header.Get(output.Subject)), m.Header.Get(output.Omitted) != ""
 	source, err := r.host.Broker.Next(ctx, sources[input].Stream, ">", seq)
 	if err != nil && !errors.Is(err, jetstream.ErrNoMessage) {
-		return checkpoint.Pending{}, false, err
+		return stored.Pending{}, false, err
 	}
 	if source.Seq != seq || source.Subject != subject || !omitted && string(source.Data) != string(m.Data) {
 		if omitted {
 			r.log.Warn("a rejected record is too big to have been kept and has left its source", "position", seq)
-			return checkpoint.Pending{}, false, nil
+			return stored.Pending{}, false, nil
 		}
 		source = jetstream.Message{Time: m.Time, Data: m.Data}
 		for _, f := range m.Header {
@@ -80,7 +80,7 @@ func (r *Runner) original(ctx context.Context, sources []sourcereader.Source, m 
 			}
 		}
 	}
-	record := checkpoint.Pending{Input: input, Seq: seq, Arrival: source.Time, Subject: []byte(subject), Data: source.Data}
+	record := stored.Pending{Input: input, Seq: seq, Arrival: source.Time, Subject: []byte(subject), Data: source.Data}
 	for _, f := range source.Header {
 		record.Header = append(record.Header, [2][]byte{[]byte(f.Name), []byte(f.Value)})
 	}

@@ -14,7 +14,6 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
@@ -23,6 +22,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
 	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
 	"github.com/wasmark/wasmark/host/internal/run/sourcereader"
+	"github.com/wasmark/wasmark/host/internal/stored"
 	"github.com/wasmark/wasmark/host/internal/wakeup"
 )
 
@@ -69,7 +69,7 @@ type Host struct {
 // Runner is one run of a pipeline, or of one of its shards, under one definition.
 type Runner struct {
 	host  *Host
-	def   *registry.Definition
+	def   *stored.Definition
 	log   *slog.Logger
 	waits retry.Waits
 
@@ -81,9 +81,9 @@ type Runner struct {
 	// Set by Run.
 	pipeline       *spec.Pipeline
 	keeper         *checkpoint.Keeper
-	plugin         Plugin                 // the definition's, once it is open
-	loaded         *checkpoint.Checkpoint // the newest, until a session takes it
-	reached        sourcereader.Cut       // by the last session that failed, or by the runs before it
+	plugin         Plugin             // the definition's, once it is open
+	loaded         *stored.Checkpoint // the newest, until a session takes it
+	reached        stored.Cut         // by the last session that failed, or by the runs before it
 	swapFailed     bool
 	mended         bool          // the cursors have just been moved past a loss
 	forced         bool          // this run answers a halt with force
@@ -100,7 +100,7 @@ type Runner struct {
 }
 
 // New returns a Runner that has not started.
-func New(host *Host, def *registry.Definition) *Runner {
+func New(host *Host, def *stored.Definition) *Runner {
 	r := &Runner{host: host, def: def, log: host.Log.With("pipeline", def.Name), saveNow: make(chan struct{}, 1)}
 	if def.Shard != nil {
 		r.log = r.log.With("shard", *def.Shard)
@@ -153,7 +153,7 @@ func (r *Runner) Run(ctx context.Context, from string) error {
 		halt = &fatal.Halt{Cause: err.Error(), WayOn: "mend the cause and apply the pipeline again, which keeps the open windows, or run `wasmark resume NAME`"}
 	}
 	if halt.Risk != "" && r.keeper.State().Stop == nil {
-		stop := &checkpoint.Stop{Epoch: r.Epoch(), Cause: halt.Cause, WayOn: halt.WayOn, Risk: halt.Risk, Revision: r.def.Revision, Reached: r.reached}
+		stop := &stored.Stop{Epoch: r.Epoch(), Cause: halt.Cause, WayOn: halt.WayOn, Risk: halt.Risk, Revision: r.def.Revision, Reached: r.reached}
 		if err := r.keeper.SetStop(ctx, stop); err != nil {
 			return err
 		}

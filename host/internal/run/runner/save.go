@@ -10,8 +10,8 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
-	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
 	"github.com/wasmark/wasmark/host/internal/run/sourcereader"
+	"github.com/wasmark/wasmark/host/internal/stored"
 	"github.com/wasmark/wasmark/host/internal/wakeup"
 )
 
@@ -44,7 +44,7 @@ func (v *saver) alarm() <-chan time.Time {
 	return v.timer.C
 }
 
-func (s *session) oldest() checkpoint.Ref {
+func (s *session) oldest() stored.Ref {
 	refs := s.keeper.State().Checkpoints
 	return refs[len(refs)-1]
 }
@@ -54,7 +54,7 @@ func (s *session) unsaved() (state, position bool) {
 	refs := s.keeper.State().Checkpoints
 	oldest := &refs[len(refs)-1]
 	state = s.saver.stale || len(refs) < 2 || oldest.Outputs != s.tally.Outputs ||
-		oldest.Cut.Handled() != s.cut.Handled() || len(checkpoint.Since(s.journal, oldest.Cut)) > 0
+		oldest.Cut.Handled() != s.cut.Handled() || len(stored.JournalSince(s.journal, oldest.Cut)) > 0
 	return state, !slices.Equal(oldest.Cut.Cursors, s.cut.Cursors)
 }
 
@@ -68,7 +68,7 @@ func (s *session) saveIfDue(ctx context.Context) error {
 		if err := s.awaitSave(ctx); err != nil {
 			return err
 		}
-		if s.journal = checkpoint.Since(s.journal, s.oldest().Cut); len(s.journal) >= s.saver.journalLimit {
+		if s.journal = stored.JournalSince(s.journal, s.oldest().Cut); len(s.journal) >= s.saver.journalLimit {
 			if err := s.saveAndWait(ctx); err != nil {
 				return err
 			}
@@ -124,7 +124,7 @@ func (s *session) save(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		progress := sinkwriter.Progress{Tally: c.Tally, Route: sinkwriter.Route{Cut: c.Cut, Journal: s.journal}}
+		progress := stored.Progress{Tally: c.Tally, Route: stored.Route{Cut: c.Cut, Journal: s.journal}}
 		store = func() error { return s.store(ctx, c, progress) }
 		s.saver.stale = false
 	case position:
@@ -158,7 +158,7 @@ func (s *session) saveAndWait(ctx context.Context) error {
 	})
 }
 
-func (s *session) store(ctx context.Context, c *checkpoint.Checkpoint, progress sinkwriter.Progress) (err error) {
+func (s *session) store(ctx context.Context, c *stored.Checkpoint, progress stored.Progress) (err error) {
 	ctx, span := s.startSpan(ctx, "checkpoint", trace.WithAttributes(attribute.Int("wasmark.checkpoint.size", len(c.Engine))))
 	defer func() { endSpan(span, err) }()
 	defer s.timed(&s.work.checkpoint, s.host.CheckpointTime, time.Now())
@@ -189,7 +189,7 @@ func (s *session) awaitSave(ctx context.Context) error {
 	}
 }
 
-func (s *session) snapshot() (*checkpoint.Checkpoint, error) {
+func (s *session) snapshot() (*stored.Checkpoint, error) {
 	c := *s.from
 	c.Cut, c.Tally, c.Oversized = s.cut, s.tally, s.oversized
 	var err error

@@ -20,6 +20,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/run/output"
 	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
 	"github.com/wasmark/wasmark/host/internal/run/sourcereader"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 // session is a stretch of a run that starts at one checkpoint, under the spec
@@ -35,7 +36,7 @@ import (
 type session struct {
 	*Runner
 	pipeline    *spec.Pipeline // the checkpoint's; the Runner's is the definition's
-	from        *checkpoint.Checkpoint
+	from        *stored.Checkpoint
 	switching   bool
 	sourceNames [][]byte
 
@@ -49,12 +50,12 @@ type session struct {
 	// The rest belongs to drive's goroutine.
 	engine     *engine.Engine
 	encoder    *output.Encoder
-	sent       sinkwriter.Progress // by earlier runs
+	sent       stored.Progress // by earlier runs
 	recovering bool
-	route      *sinkwriter.Route // what a marker would say of the current step
-	cut        sourcereader.Cut
-	journal    []sourcereader.Cut
-	tally      sinkwriter.Tally
+	route      *stored.Route // what a marker would say of the current step
+	cut        stored.Cut
+	journal    []stored.Cut
+	tally      stored.Tally
 	oversized  uint64
 	pushed     func(sinkwriter.Entry, trace.SpanContext) error
 	saver      saver
@@ -162,11 +163,11 @@ func unrestorable(err error) error {
 func (s *session) run(ctx context.Context) error {
 	defer context.AfterFunc(ctx, s.plugin.Close)() // which ends a running call
 	ctx, abort := context.WithCancelCause(ctx)
-	var route []sourcereader.Cut
+	var route []stored.Cut
 	s.journal, s.route = slices.Clip(s.sent.Journal), &s.sent.Route
 	s.recovering = s.cut.Before(s.sent.Cut)
 	if s.recovering {
-		route = append(slices.Clone(checkpoint.Since(s.sent.Journal, s.cut)), s.sent.Cut)
+		route = append(slices.Clone(stored.JournalSince(s.sent.Journal, s.cut)), s.sent.Cut)
 	}
 	reading, stopReading := context.WithCancelCause(ctx)
 	defer context.AfterFunc(s.stopping, func() { stopReading(errStopped) })()

@@ -14,11 +14,11 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/abi"
-	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/output"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 var firstSeed = flag.Uint64("sim.seed", 1, "the first seed of the simulation")
@@ -100,7 +100,7 @@ func (s *scenario) play(t *testing.T, plan func(step int) fault, meanwhile func(
 		w.create(jetstream.Config{Name: simControl, PerSubject: 1})
 		w.create(jetstream.Config{Name: simObjects, PerSubject: 1})
 		for i, text := range s.specs {
-			w.defs = append(w.defs, &registry.Definition{Name: []string{"p", "q"}[i], Revision: 1, Generation: 1, Spec: text})
+			w.defs = append(w.defs, &stored.Definition{Name: []string{"p", "q"}[i], Revision: 1, Generation: 1, Spec: text})
 		}
 		if s.prepare != nil {
 			s.prepare(w)
@@ -155,7 +155,7 @@ func (s *scenario) expected(t *testing.T, w *world, text string) (p *spec.Pipeli
 	slices.SortStableFunc(items, func(a, b item) int { return cmp.Compare(a.Arrival, b.Arrival) })
 
 	encoder := output.NewEncoder(p, 1, 1<<20)
-	_, until := new(registry.Definition).Bounds(p)
+	_, until := new(stored.Definition).Bounds(p)
 	e, err := engine.New(p, listPlugin{}, engine.Options{
 		Generation: 1, Arrival: true, Progress: p.Sink.Guarantee == spec.ExactlyOnce, Until: until.UnixNano(), HasUntil: !until.IsZero(),
 		Emit: func(o *engine.Output) error {
@@ -447,10 +447,10 @@ func TestRedriveHandlesEachRecordOnce(t *testing.T) {
 		want := s.accountable()
 		w := s.play(t, storm(seed, evict), func(w *world) {
 			time.Sleep(simInput / 2)
-			w.apply(func(d *registry.Definition) { d.Plugin = "mended" })
+			w.apply(func(d *stored.Definition) { d.Plugin = "mended" })
 			for _, pause := range []time.Duration{time.Second, time.Second, 3 * time.Second} {
 				time.Sleep(pause)
-				w.apply(func(d *registry.Definition) { d.Redrive = time.Now().UnixNano() - 1 })
+				w.apply(func(d *stored.Definition) { d.Redrive = time.Now().UnixNano() - 1 })
 			}
 		})
 		aggregated, late, _ := outcomes(t, w, "p")

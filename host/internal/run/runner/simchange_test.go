@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/abi"
-	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 // startWith has the pipelines start with a plugin.
@@ -25,7 +25,7 @@ func (s *scenario) startWith(digest string) {
 }
 
 func (w *world) applyPlugin(digest string) {
-	w.apply(func(d *registry.Definition) { d.Plugin = digest })
+	w.apply(func(d *stored.Definition) { d.Plugin = digest })
 }
 
 // poison adds records halfway through the input that a crashing plugin cannot take. The last joins two sessions.
@@ -175,7 +175,7 @@ func TestADeletedPipelineLeavesNoCheckpointAndItsNameStartsAfresh(t *testing.T) 
 		s.end += simEnd
 		w := s.play(t, storm(seed, evict), func(w *world) {
 			at(time.Duration(seed%30) * simInput / 30)
-			w.apply(func(d *registry.Definition) { d.Deleted = true })
+			w.apply(func(d *stored.Definition) { d.Deleted = true })
 			at(simEnd + simFaults)
 			// A host that was frozen can upload a checkpoint after the deletion, and the next start removes it.
 			w.endReplacedHosts()
@@ -184,7 +184,7 @@ func TestADeletedPipelineLeavesNoCheckpointAndItsNameStartsAfresh(t *testing.T) 
 			if info, _ := w.direct().Info(w.ended, simObjects); info.Msgs > 0 || len(w.state("p").Checkpoints) > 0 {
 				t.Errorf("%s: %d chunks are left, and the state is %+v", label, info.Msgs, w.state("p"))
 			}
-			w.apply(func(d *registry.Definition) { d.Deleted, d.Generation = false, 2 })
+			w.apply(func(d *stored.Definition) { d.Deleted, d.Generation = false, 2 })
 		})
 		var got []string
 		for _, m := range sunk(w, "p") {

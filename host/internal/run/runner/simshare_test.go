@@ -18,6 +18,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/retry"
 	"github.com/wasmark/wasmark/host/internal/run/sourcereader"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 // crowd is many readers of stream A on one host.
@@ -80,8 +81,8 @@ type crowdReader struct {
 // read follows the stream until ctx ends. It takes no message before stalledUntil.
 func (c *crowd) read(ctx context.Context, after uint64, stalledUntil time.Time, filters ...string) *crowdReader {
 	r := &crowdReader{filters: filters, after: after}
-	sources := []sourcereader.Source{{Stream: "A", Filters: filters, Binding: sourcereader.Binding{Created: c.streams["A"].created}}}
-	m := sourcereader.Open(ctx, sources, sourcereader.Cut{Cursors: []sourcereader.Cursor{{Seq: after, Count: 1}}}, nil,
+	sources := []sourcereader.Source{{Stream: "A", Filters: filters, Binding: stored.Binding{Created: c.streams["A"].created}}}
+	m := sourcereader.Open(ctx, sources, stored.Cut{Cursors: []stored.Cursor{{Seq: after, Count: 1}}}, nil,
 		sourcereader.Options{Broker: c, Hubs: &c.hubs, Waits: &retry.Waits{}, Log: slog.New(slog.DiscardHandler), Patience: 15 * time.Second})
 	c.readers.Go(func() {
 		defer m.Close()

@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 // chain makes q read the results of p, which has a number of shards or none.
@@ -33,7 +33,7 @@ sink: {stream: OUT, subject: "out.q.results.{key}"}
 	}
 	s.prepare = func(w *world) {
 		w.defs[0].Shards, w.defs[0].Began = shards, simEpoch
-		w.defs[1].Upstreams = map[string]registry.Upstream{"p": {Stream: simSink, Results: "out.p.results.*", Generation: 1}}
+		w.defs[1].Upstreams = map[string]stored.Upstream{"p": {Stream: simSink, Results: "out.p.results.*", Generation: 1}}
 	}
 }
 
@@ -129,7 +129,7 @@ func TestAStartOverAGapSaysPartial(t *testing.T) {
 
 func TestAMessageKeepsAStreamsNameThatHoldsNAME(t *testing.T) {
 	t.Parallel()
-	r := &Runner{def: &registry.Definition{Name: "orders"}}
+	r := &Runner{def: &stored.Definition{Name: "orders"}}
 	if got := r.named("read NAMES: stream NAME is gone; run `wasmark resume NAME --force`"); got != "read NAMES: stream NAME is gone; run `wasmark resume orders --force`" {
 		t.Error(got)
 	}

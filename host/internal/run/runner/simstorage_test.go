@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 // hoard returns a scenario in which p's state outgrows the storage, while q sends a result twice a second.
@@ -71,7 +71,7 @@ func TestDeletingThePipelineThatWaitsFreesItsStorage(t *testing.T) {
 	s.input = s.input[:80]
 	s.play(t, calm, func(w *world) {
 		awaitFullStorage(t, w)
-		w.apply(func(d *registry.Definition) { d.Deleted = d.Name == "p" })
+		w.apply(func(d *stored.Definition) { d.Deleted = d.Name == "p" })
 		at(s.end)
 		if info, _ := w.direct().Info(w.ended, simObjects); info.Bytes > 10<<10 {
 			t.Errorf("the checkpoints still take %d bytes", info.Bytes)

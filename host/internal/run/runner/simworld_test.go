@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
@@ -18,6 +17,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/retry"
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
 	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 const (
@@ -33,7 +33,7 @@ var parsed sync.Map
 
 // parseOnce saves half of the simulation's time.
 func parseOnce(name, text string) (*spec.Pipeline, error) {
-	parse, _ := parsed.LoadOrStore(strings.TrimSpace(text), sync.OnceValues(func() (*spec.Pipeline, error) { return registry.ParseStored(name, text) }))
+	parse, _ := parsed.LoadOrStore(strings.TrimSpace(text), sync.OnceValues(func() (*spec.Pipeline, error) { return stored.ParseStored(name, text) }))
 	return parse.(func() (*spec.Pipeline, error))()
 }
 
@@ -69,7 +69,7 @@ type world struct {
 	random  *rand.Rand
 	steps   int
 	struck  [faultKinds]int
-	defs    []*registry.Definition
+	defs    []*stored.Definition
 	hosts   []*simHost
 	current *simHost
 	halts   []error
@@ -157,7 +157,7 @@ func (w *world) handOver() {
 }
 
 // edit changes every definition. It is called under the lock.
-func (w *world) edit(change func(*registry.Definition)) {
+func (w *world) edit(change func(*stored.Definition)) {
 	for i, old := range w.defs {
 		def := *old
 		def.Revision++
@@ -168,7 +168,7 @@ func (w *world) edit(change func(*registry.Definition)) {
 }
 
 // apply is edit for a test's own goroutine. It forgets the halts so far.
-func (w *world) apply(change func(*registry.Definition)) {
+func (w *world) apply(change func(*stored.Definition)) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.halts = nil
@@ -181,7 +181,7 @@ func (w *world) resume(force bool) {
 	defer w.mu.Unlock()
 	for i, old := range w.defs {
 		def := *old
-		def.Answer = &registry.Answer{Epochs: map[string]uint64{}, Force: force}
+		def.Answer = &stored.Answer{Epochs: map[string]uint64{}, Force: force}
 		if stop := w.state(def.Name).Stop; stop != nil {
 			def.Answer.Epochs[def.Name] = stop.Epoch
 		}
@@ -213,7 +213,7 @@ func (w *world) endReplacedHosts() {
 	}
 }
 
-func (w *world) state(key string) checkpoint.State {
+func (w *world) state(key string) stored.State {
 	state, _, _ := w.states(w.direct()).Read(w.ended, key)
 	return state
 }
@@ -300,7 +300,7 @@ func (w *world) strike(f fault, h *simHost) {
 	case handOver:
 		w.handOver()
 	case reapply:
-		w.edit(func(d *registry.Definition) { d.Spec += "\n" })
+		w.edit(func(d *stored.Definition) { d.Spec += "\n" })
 	case fillSink:
 		w.fill(errors.New("maximum bytes exceeded"), simSink)
 	case fillStorage:

@@ -14,17 +14,17 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/nats/store"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 var keep = flag.String("keep", "", "write a new file of this name to testdata/stored; the ones that are there never change")
 
-// stored is a broker as a crashed host of some release left it: checkpoints
+// storedBroker is a broker as a crashed host of some release left it: checkpoints
 // behind the marker, and a journal between them.
-type stored struct {
+type storedBroker struct {
 	At         time.Duration
 	Definition json.RawMessage
 	Streams    map[string]storedStream
@@ -47,7 +47,7 @@ type storedMessage struct {
 }
 
 // resume runs the pipeline on from what is stored, and returns the results that it sends.
-func (s *stored) resume(t *testing.T) (results []string) {
+func (s *storedBroker) resume(t *testing.T) (results []string) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		time.Sleep(s.At)
@@ -60,10 +60,10 @@ func (s *stored) resume(t *testing.T) (results []string) {
 			}
 			w.streams[name] = st
 		}
-		def := &registry.Definition{}
-		must(t, store.Decode(&jetstream.Message{Data: s.Definition}, registry.DefinitionVersion, def))
+		def := &stored.Definition{}
+		must(t, store.Decode(&jetstream.Message{Data: s.Definition}, stored.DefinitionVersion, def))
 		w.mu.Lock()
-		w.defs = []*registry.Definition{def}
+		w.defs = []*stored.Definition{def}
 		w.replace(nil, func() {})
 		w.mu.Unlock()
 		time.Sleep(simEnd)
@@ -93,7 +93,7 @@ func TestWhatAnyReleaseStoredStillRecovers(t *testing.T) {
 	for _, file := range files {
 		data, err := os.ReadFile(file)
 		must(t, err)
-		var s stored
+		var s storedBroker
 		must(t, json.Unmarshal(data, &s))
 		if diff := cmp.Diff(s.Rest, s.resume(t)); diff != "" || len(s.Rest) == 0 {
 			t.Errorf("%s (-want +got):\n%s", file, diff)
@@ -105,7 +105,7 @@ func TestWhatAnyReleaseStoredStillRecovers(t *testing.T) {
 func keepStored(t *testing.T) {
 	t.Helper()
 	for seed := uint64(1); ; seed++ {
-		scenario, s := newScenario(seed, spec.ExactlyOnce, true), stored{At: 2600 * time.Millisecond, Streams: map[string]storedStream{}}
+		scenario, s := newScenario(seed, spec.ExactlyOnce, true), storedBroker{At: 2600 * time.Millisecond, Streams: map[string]storedStream{}}
 		scenario.accountable()
 		p, err := parseOnce("p", scenario.specs[0])
 		must(t, err)
@@ -117,7 +117,7 @@ func keepStored(t *testing.T) {
 			must(t, err)
 			marker, err := w.direct().Last(w.ended, simSink, "_wasmark.OUT.marker.p")
 			useful = err == nil && state.Dirty && strings.Contains(string(marker.Data), `"journal"`)
-			s.Definition = store.Encode(registry.Definition{Version: registry.DefinitionVersion, Name: "p", Revision: 1, Generation: 1, Spec: scenario.specs[0]})
+			s.Definition = store.Encode(stored.Definition{Version: stored.DefinitionVersion, Name: "p", Revision: 1, Generation: 1, Spec: scenario.specs[0]})
 			w.simStore.mu.Lock()
 			defer w.simStore.mu.Unlock()
 			for name, st := range w.streams {

@@ -8,7 +8,7 @@ import (
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 // Warm gets the plugin ready before Run, while the run that this one replaces
@@ -50,13 +50,13 @@ func (r *Runner) wanted(early context.Context) (_ Plugin, err error) {
 }
 
 // changed reports whether c is to move to another spec or plugin.
-func (r *Runner) changed(c *checkpoint.Checkpoint) bool {
+func (r *Runner) changed(c *stored.Checkpoint) bool {
 	return !r.swapFailed && (c.Spec != r.def.Spec || c.Plugin != r.def.Plugin)
 }
 
 // swap moves c to the definition's spec and plugin. If they cannot take its
 // state, c stays as it is, and the pipeline runs on as it was.
-func (r *Runner) swap(ctx context.Context, c *checkpoint.Checkpoint) error {
+func (r *Runner) swap(ctx context.Context, c *stored.Checkpoint) error {
 	plugin, err := r.wanted(ctx)
 	state := c.Engine
 	if err == nil && len(state) > 0 && !abi.Compatible(plugin.Fingerprint(), string(c.Fingerprint)) {
@@ -79,7 +79,7 @@ func (r *Runner) swap(ctx context.Context, c *checkpoint.Checkpoint) error {
 	return nil
 }
 
-func (r *Runner) migrate(plugin Plugin, c *checkpoint.Checkpoint) ([]byte, error) {
+func (r *Runner) migrate(plugin Plugin, c *stored.Checkpoint) ([]byte, error) {
 	old, err := r.specOf(c)
 	if err != nil {
 		return nil, err
@@ -103,7 +103,7 @@ func noOutputs(o *engine.Output) error {
 }
 
 // specOf returns the pipeline that c was made under.
-func (r *Runner) specOf(c *checkpoint.Checkpoint) (*spec.Pipeline, error) {
+func (r *Runner) specOf(c *stored.Checkpoint) (*spec.Pipeline, error) {
 	if c.Spec == r.def.Spec {
 		return r.pipeline, nil
 	}
@@ -125,7 +125,7 @@ func (r *Runner) describe(ctx context.Context) {
 }
 
 // restoreForStatus publishes the figures of a checkpoint. The session that it returns cannot run.
-func (r *Runner) restoreForStatus(c *checkpoint.Checkpoint) (s *session, err error) {
+func (r *Runner) restoreForStatus(c *stored.Checkpoint) (s *session, err error) {
 	s = &session{Runner: r, from: c}
 	if s.pipeline, err = r.specOf(c); err != nil {
 		return nil, err

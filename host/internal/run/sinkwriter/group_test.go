@@ -14,6 +14,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/retry"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 // faultySink is a stream that takes a few milliseconds for a batch, and fails as it is told to.
@@ -80,7 +81,7 @@ func claimedWriters(t *testing.T, n int) (*faultySink, []*Writer) {
 			Sink: sinks.Get("OUT"), Need: Need{Sink: spec.Sink{Stream: "OUT", Guarantee: spec.ExactlyOnce}}, Pipeline: fmt.Sprint("p", i), Generation: 1,
 			Waits: &retry.Waits{}, Confirm: func(context.Context) error { return nil }, Stored: func([]Entry) {},
 		}
-		if _, err := writers[i].Claim(t.Context(), false, func(*Progress) (Progress, error) { return Progress{}, nil }); err != nil {
+		if _, err := writers[i].Claim(t.Context(), false, func(*stored.Progress) (stored.Progress, error) { return stored.Progress{}, nil }); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -95,7 +96,7 @@ func commitAll(t *testing.T, b *faultySink, writers []*Writer, outputs uint64) (
 	for i, w := range writers {
 		var entries []Entry
 		for n := range outputs {
-			entries = append(entries, Entry{Message: jetstream.Message{Subject: "out"}, Tally: Tally{Outputs: w.progress.Outputs + n + 1}, Route: &Route{}})
+			entries = append(entries, Entry{Message: jetstream.Message{Subject: "out"}, Tally: stored.Tally{Outputs: w.progress.Outputs + n + 1}, Route: &stored.Route{}})
 		}
 		commits.Go(func() { failures[i] = w.Commit(t.Context(), entries) })
 	}

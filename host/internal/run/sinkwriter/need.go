@@ -9,6 +9,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/core/subject"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/run/output"
 )
 
 // Need is what a pipeline asks of its sink stream.
@@ -19,16 +20,11 @@ type Need struct {
 
 // NeedOf returns what p asks of its sink stream.
 func NeedOf(p *spec.Pipeline) Need {
-	subjects := []string{ResultFilter(p), p.Late.Subject, p.Rejected.Subject}
+	subjects := []string{output.ResultFilter(p), p.Late.Subject, p.Rejected.Subject}
 	if p.Sink.Guarantee == spec.ExactlyOnce {
 		subjects = append(subjects, jetstream.Private(p.Sink.Stream, ">"))
 	}
 	return Need{Sink: p.Sink, Subjects: slices.DeleteFunc(subjects, func(s string) bool { return s == "" })}
-}
-
-// ResultFilter returns the filter that matches all of p's results.
-func ResultFilter(p *spec.Pipeline) string {
-	return strings.ReplaceAll(p.Sink.Subject, "{key}", "*")
 }
 
 // Config returns the stream that the host makes when there is none.

@@ -1,3 +1,5 @@
+// Package sinkwriter writes a pipeline's outputs to its sink, together with a
+// marker that says how far they go and keeps every other writer out.
 package sinkwriter
 
 import (
@@ -12,13 +14,15 @@ import (
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/nats/store"
 	"github.com/wasmark/wasmark/host/internal/retry"
+	"github.com/wasmark/wasmark/host/internal/run/output"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 // Entry is an output on its way to the sink.
 type Entry struct {
 	Message jetstream.Message // with no subject, the output is only counted
-	Tally   Tally             // of the outputs up to and with this one
-	Route   *Route            // to the end of the step that gave it
+	Tally   stored.Tally      // of the outputs up to and with this one
+	Route   *stored.Route     // to the end of the step that gave it
 	Result  bool              // and not a late record, a rejection or a watermark
 }
 
@@ -46,7 +50,7 @@ type Writer struct {
 	Need       Need
 	Control    string // the host's control stream
 	Pipeline   string
-	Owner      Owner
+	Owner      stored.Owner
 	Generation uint64
 	Waits      *retry.Waits
 	// Confirm fails with stream.ErrFenced if another run has started since this one.
@@ -55,7 +59,7 @@ type Writer struct {
 	Stored func([]Entry)
 
 	seq      uint64 // of the marker
-	progress Progress
+	progress stored.Progress
 	limit    int    // messages a batch, lowered while the sink has no room for them
 	rewinds  uint64 // what the sink's count was when this run last made sure of its outputs
 
@@ -67,7 +71,7 @@ type Writer struct {
 // Claim makes this run the only one that can commit. It hands decide what the
 // marker said, or nil, and stores the progress that decide returns. Unless
 // usurp is set, it halts on a marker that was made from some other state.
-func (w *Writer) Claim(ctx context.Context, usurp bool, decide func(found *Progress) (Progress, error)) (Progress, error) {
+func (w *Writer) Claim(ctx context.Context, usurp bool, decide func(found *stored.Progress) (stored.Progress, error)) (stored.Progress, error) {
 	err := w.Waits.Retry(ctx, "claim "+w.home(), func() error {
 		w.rewinds = w.Sink.rewinds.Load()
 		m, seq, err := w.read(ctx)
@@ -155,7 +159,7 @@ func (w *Writer) Commit(ctx context.Context, entries []Entry) error {
 }
 
 // Sent returns how far the commits have got, unless one may yet land.
-func (w *Writer) Sent() (p Progress, sure bool) { return w.progress, w.doubt == nil }
+func (w *Writer) Sent() (p stored.Progress, sure bool) { return w.progress, w.doubt == nil }
 
 // fit returns how many entries go into one batch with the marker.
 func (w *Writer) fit(entries []Entry) int {
@@ -179,7 +183,7 @@ func (w *Writer) send(ctx context.Context, entries []Entry) error {
 		return errors.New("the stream has lost its newest messages")
 	}
 	last := &entries[len(entries)-1]
-	next := Progress{Tally: last.Tally, Route: *last.Route}
+	next := stored.Progress{Tally: last.Tally, Route: *last.Route}
 	msgs := make([]jetstream.Message, 0, len(entries)+1)
 	for i := range entries {
 		m, t := entries[i].Message, entries[i].Tally
@@ -218,7 +222,7 @@ func (w *Writer) send(ctx context.Context, entries []Entry) error {
 }
 
 // write stores outputs and the marker for next as the guarantee has it, and returns the marker's sequence.
-func (w *Writer) write(ctx context.Context, msgs []jetstream.Message, next *Progress, alone bool) (seq uint64, err error) {
+func (w *Writer) write(ctx context.Context, msgs []jetstream.Message, next *stored.Progress, alone bool) (seq uint64, err error) {
 	switch b := w.Sink.broker; w.Need.Guarantee {
 	case spec.AtLeastOnce:
 		if seq, err = b.Publish(ctx, w.Need.Stream, msgs...); err != nil {
@@ -277,7 +281,7 @@ func (w *Writer) locate(ctx context.Context) error {
 
 // restore puts this run's marker back in place of m, which is at seq, unless outputs have been lost with it.
 // What was read may be stale. Only a write that builds on it proves it, so every way through here begins with one.
-func (w *Writer) restore(ctx context.Context, m *Marker, seq uint64) (err error) {
+func (w *Writer) restore(ctx context.Context, m *stored.Marker, seq uint64) (err error) {
 	exact, older := w.Need.Guarantee == spec.ExactlyOnce, m.Progress != nil && m.Lineage == w.Owner.Lineage && m.Generation == w.Generation
 	if exact && older { // it says what the sink has kept, which the next run needs to know
 		if _, err := w.Sink.broker.Publish(ctx, w.home(), w.marker(seq, m.Progress)); err != nil {
@@ -316,8 +320,8 @@ func (w *Writer) checkWithoutMarker(ctx context.Context) error {
 }
 
 // read returns the marker and its sequence, or zeros if there is none.
-func (w *Writer) read(ctx context.Context) (m Marker, seq uint64, err error) {
-	msg, err := w.Sink.broker.Last(ctx, w.home(), MarkerSubject(w.home(), w.Pipeline))
+func (w *Writer) read(ctx context.Context) (m stored.Marker, seq uint64, err error) {
+	msg, err := w.Sink.broker.Last(ctx, w.home(), output.MarkerSubject(w.home(), w.Pipeline))
 	switch {
 	case errors.Is(err, jetstream.ErrNoMessage):
 		return m, 0, nil
@@ -325,7 +329,7 @@ func (w *Writer) read(ctx context.Context) (m Marker, seq uint64, err error) {
 		_, cause := w.Sink.ready(ctx, &w.Need, true)
 		return m, 0, cmp.Or(cause, err)
 	case err == nil:
-		err = store.Decode(&msg, MarkerVersion, &m)
+		err = store.Decode(&msg, stored.MarkerVersion, &m)
 	}
 	if err == nil && m.Lineage == w.Owner.Lineage && m.Epoch > w.Owner.Epoch {
 		err = fatal.ErrFenced
@@ -342,10 +346,10 @@ func (w *Writer) hold(ctx context.Context, seq uint64) (uint64, error) {
 	return seq, w.Confirm(ctx)
 }
 
-func (w *Writer) marker(after uint64, p *Progress) jetstream.Message {
+func (w *Writer) marker(after uint64, p *stored.Progress) jetstream.Message {
 	return jetstream.Message{
-		Subject: MarkerSubject(w.home(), w.Pipeline),
-		Data:    store.Encode(Marker{Version: MarkerVersion, Owner: w.Owner, Generation: w.Generation, Progress: p}),
+		Subject: output.MarkerSubject(w.home(), w.Pipeline),
+		Data:    store.Encode(stored.Marker{Version: stored.MarkerVersion, Owner: w.Owner, Generation: w.Generation, Progress: p}),
 		Swap:    true,
 		After:   after,
 		Rollup:  w.Need.Guarantee == spec.ExactlyOnce,

@@ -8,6 +8,7 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 // A source can lose input in four ways, and a consumer reports none of them:
@@ -18,12 +19,12 @@ import (
 //   - Later ones are. See checkNext and reader.check. This shows only in a source that takes every sequence.
 
 // Check fails if the stream has lost what follows a cursor, or is no longer the one that the cursor is from.
-func (s *Source) Check(ctx context.Context, b jetstream.Broker, at Cursor) error {
+func (s *Source) Check(ctx context.Context, b jetstream.Broker, at stored.Cursor) error {
 	info, err := sourceInfo(ctx, b, s.Stream)
 	if err != nil || at.Ended {
 		return err
 	}
-	if err := s.checkHistory(ctx, b, &info, s.Binding.Created, at.position()); err != nil {
+	if err := s.checkHistory(ctx, b, &info, s.Binding.Created, at.Stamp()); err != nil {
 		return err
 	}
 	return s.checkFront(&info, at.Seq)
@@ -31,12 +32,12 @@ func (s *Source) Check(ctx context.Context, b jetstream.Broker, at Cursor) error
 
 // Mend moves a cursor past input that is lost, and ties s to its stream anew.
 // It returns the arrival time before which records may be missing, or 0.
-func (s *Source) Mend(ctx context.Context, b jetstream.Broker, at Cursor, clock int64) (_ Cursor, missingBefore int64, err error) {
+func (s *Source) Mend(ctx context.Context, b jetstream.Broker, at stored.Cursor, clock int64) (_ stored.Cursor, missingBefore int64, err error) {
 	info, err := sourceInfo(ctx, b, s.Stream)
 	if err != nil || at.Ended {
 		return at, 0, err
 	}
-	err = s.checkHistory(ctx, b, &info, s.Binding.Created, at.position())
+	err = s.checkHistory(ctx, b, &info, s.Binding.Created, at.Stamp())
 	if fatal.AsHalt(err) != nil {
 		// The sequences mean nothing now, but the times do: what was stored by the cursor's time has been read.
 		read := max(at.Time, 0)
@@ -54,18 +55,18 @@ func (s *Source) Mend(ctx context.Context, b jetstream.Broker, at Cursor, clock 
 		return at, 0, err
 	}
 	if s.checkFront(&info, at.Seq) != nil {
-		at.moveTo(front(&info))
+		at.MoveTo(front(&info))
 		missingBefore = max(missingBefore, removedBefore(&info))
 	}
 	if info.HasGaps() {
 		missingBefore = max(missingBefore, info.End().Time)
 	}
-	s.Binding = Binding{Created: info.Created, Origin: info.Last}
+	s.Binding = stored.Binding{Created: info.Created, Origin: info.Last}
 	return at, missingBefore, nil
 }
 
 // MissingBefore returns the time that Mend would, and changes nothing.
-func (s *Source) MissingBefore(ctx context.Context, b jetstream.Broker, at Cursor, clock int64) (int64, error) {
+func (s *Source) MissingBefore(ctx context.Context, b jetstream.Broker, at stored.Cursor, clock int64) (int64, error) {
 	trial := *s
 	at.Ended = false
 	_, missingBefore, err := trial.Mend(ctx, b, at, clock)
@@ -138,7 +139,7 @@ func (s *Source) gap(info *jetstream.Info, seq uint64) error {
 // has been overtaken by the stream's limits. That loses nothing that it was
 // promised, but it has to mark more windows as partial before it reads on.
 type RemovedError struct {
-	*fatal.Halt
+	halt   *fatal.Halt
 	Before int64 // the new [Options.PartialBefore]
 
 	input int
@@ -146,9 +147,10 @@ type RemovedError struct {
 }
 
 // Skip moves a cut past what has been removed.
-func (e *RemovedError) Skip(cut *Cut) { cut.Cursors[e.input].moveTo(e.front) }
+func (e *RemovedError) Skip(cut *stored.Cut) { cut.Cursors[e.input].MoveTo(e.front) }
 
-func (e *RemovedError) Unwrap() error { return e.Halt }
+func (e *RemovedError) Error() string { return e.halt.Error() }
+func (e *RemovedError) Unwrap() error { return e.halt }
 
 // prove checks the history of the stream against the furthest position that the pipeline has reached in it.
 func (r *reader) prove(ctx context.Context, reached jetstream.Stamp) error {
@@ -184,7 +186,7 @@ func (r *reader) inspect(ctx context.Context, after jetstream.Stamp) (jetstream.
 	}
 	removed := r.checkFront(&info, max(after.Seq, r.clear.Load().Seq))
 	if removed != nil && front(&info).Time >= r.PartialBefore {
-		return info, &RemovedError{Halt: fatal.AsHalt(removed), Before: removedBefore(&info), input: r.input, front: front(&info)}
+		return info, &RemovedError{halt: fatal.AsHalt(removed), Before: removedBefore(&info), input: r.input, front: front(&info)}
 	}
 	return info, nil
 }

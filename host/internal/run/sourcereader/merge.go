@@ -12,6 +12,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/retry"
+	"github.com/wasmark/wasmark/host/internal/stored"
 	"github.com/wasmark/wasmark/host/internal/wakeup"
 )
 
@@ -36,7 +37,7 @@ type Options struct {
 // Step is a stretch of the merged input: the messages just handed over, or a
 // move of the clock or the end of a source.
 type Step struct {
-	Cut Cut // where the input stands afterwards
+	Cut stored.Cut // where the input stands afterwards
 	// Journal says that the stored input does not decide this step, so that a
 	// recovery has to be told to pass through Cut.
 	Journal bool
@@ -53,8 +54,8 @@ type Step struct {
 type Merge struct {
 	Options
 	lanes []*lane
-	cut   Cut
-	route []Cut // cuts to pass through, nearest first
+	cut   stored.Cut
+	route []stored.Cut // cuts to pass through, nearest first
 	shown uint64
 
 	due  atomic.Int64
@@ -81,7 +82,7 @@ type lane struct {
 }
 
 // Open starts reading at from. The merge first passes through the cuts of route.
-func Open(ctx context.Context, sources []Source, from Cut, route []Cut, o Options) *Merge {
+func Open(ctx context.Context, sources []Source, from stored.Cut, route []stored.Cut, o Options) *Merge {
 	m := &Merge{Options: o, cut: from.Clone(), route: route, wake: make(chan struct{}, 1)}
 	m.due.Store(math.MaxInt64)
 	m.shown = m.position()
@@ -98,11 +99,11 @@ func Open(ctx context.Context, sources []Source, from Cut, route []Cut, o Option
 	for i := range sources {
 		l := &lane{until: math.MaxInt64, quiet: never, assumed: from.Clock, lookedAt: time.Now()}
 		l.Source, l.Options, l.chunks = &sources[i], &m.Options, make(chan chunk, 1)
-		l.input, l.after = i, from.Cursors[i].position()
+		l.input, l.after = i, from.Cursors[i].Stamp()
 		l.clear.Store(&jetstream.Stamp{})
 		l.created.Store(l.Binding.Created)
 		if len(route) > 0 {
-			l.routeEnd = route[len(route)-1].Cursors[i].position()
+			l.routeEnd = route[len(route)-1].Cursors[i].Stamp()
 		}
 		l.settling.Store(o.Mended || from.Cursors[i].Count == 0 && len(route) == 0)
 		var leave func()
@@ -135,9 +136,9 @@ func (m *Merge) Reach(input int) Reach { return *m.lanes[input].hub.reach.Load()
 
 // Binding returns a source's binding, with the time of creation that its stream
 // reports now. A restore changes that. It may be called from any goroutine.
-func (m *Merge) Binding(input int) Binding {
+func (m *Merge) Binding(input int) stored.Binding {
 	l := m.lanes[input]
-	return Binding{Created: l.created.Load(), Origin: l.Binding.Origin}
+	return stored.Binding{Created: l.created.Load(), Origin: l.Binding.Origin}
 }
 
 // Routed reports whether cuts of the route are still ahead.
@@ -236,9 +237,9 @@ func (m *Merge) arrived() bool {
 func (m *Merge) pass() {
 	for i, c := range m.route[0].Cursors {
 		own := &m.cut.Cursors[i]
-		own.moveTo(c.position())
+		own.MoveTo(c.Stamp())
 		own.Ended = own.Ended || c.Ended
-		m.lanes[i].markClear(c.position())
+		m.lanes[i].markClear(c.Stamp())
 	}
 	m.tick(m.route[0].Clock)
 	m.route = m.route[1:]
@@ -320,7 +321,7 @@ func (m *Merge) deleted(i int) error {
 func (m *Merge) refill(i int) {
 	l, cursor := m.lanes[i], &m.cut.Cursors[i]
 	for len(l.messages) == 0 {
-		cursor.moveTo(l.through)
+		cursor.MoveTo(l.through)
 		if l.err != nil {
 			return
 		}
@@ -441,7 +442,7 @@ func (m *Merge) untilLook(l *lane, want int64) time.Duration {
 
 func (m *Merge) look(ctx context.Context, i int) error {
 	l, cursor := m.lanes[i], &m.cut.Cursors[i]
-	h, err := l.look(ctx, cursor.position())
+	h, err := l.look(ctx, cursor.Stamp())
 	l.lookedAt = time.Now()
 	halted := fatal.AsHalt(err) != nil
 	if halted {
@@ -467,7 +468,7 @@ func (m *Merge) look(ctx context.Context, i int) error {
 	l.quiet = max(l.quiet, h.clock-int64(margin))
 	m.refill(i)
 	if len(l.messages) == 0 {
-		cursor.moveTo(h.end)
+		cursor.MoveTo(h.end)
 	}
 	return nil
 }

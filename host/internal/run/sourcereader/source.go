@@ -1,3 +1,5 @@
+// Package sourcereader reads a pipeline's sources and merges them into one sequence,
+// which it can repeat after a crash. It notices input that has gone missing.
 package sourcereader
 
 import (
@@ -11,6 +13,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/core/subject"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 // Source is a stream to read.
@@ -18,15 +21,9 @@ type Source struct {
 	Stream  string
 	Filters []string  // none: the whole stream
 	Until   time.Time // zero: no end
-	Binding Binding
+	Binding stored.Binding
 	// Accept, if set, picks the messages that belong to the source. Its error halts the pipeline.
 	Accept func(*jetstream.Message) (bool, error)
-}
-
-// Binding ties a source to one life of its stream.
-type Binding struct {
-	Created int64  `json:"created"`
-	Origin  uint64 `json:"origin"` // the last sequence at the first start
 }
 
 // Start says where a source is first read from. The zero value is the earliest message.
@@ -38,28 +35,28 @@ type Start struct {
 // Bind ties s to its stream as it is now, and returns the cursor to start from.
 // It sets start.Time to the arrival time before which records are left out, if
 // any are: by the choice of start, or because the stream has removed them.
-func (s *Source) Bind(ctx context.Context, b jetstream.Broker, start *Start) (Cursor, error) {
+func (s *Source) Bind(ctx context.Context, b jetstream.Broker, start *Start) (stored.Cursor, error) {
 	info, err := sourceInfo(ctx, b, s.Stream)
 	if err != nil {
-		return Cursor{}, err
+		return stored.Cursor{}, err
 	}
-	s.Binding = Binding{Created: info.Created, Origin: info.Last}
-	var at Cursor
+	s.Binding = stored.Binding{Created: info.Created, Origin: info.Last}
+	var at stored.Cursor
 	switch {
 	case start.Latest:
 		start.Time = time.Unix(0, info.Now)
-		at.moveTo(info.End())
+		at.MoveTo(info.End())
 		return at, nil
 	case !start.Time.IsZero():
 		position, err := positionAt(ctx, b, &info, start.Time.UnixNano()-1)
 		if err != nil {
-			return Cursor{}, err
+			return stored.Cursor{}, err
 		}
-		at.moveTo(position)
+		at.MoveTo(position)
 	}
 	var missing int64
 	if info.First > 1 && at.Seq < info.First {
-		at.moveTo(front(&info))
+		at.MoveTo(front(&info))
 		missing = removedBefore(&info)
 	}
 	if info.HasGaps() && !sparse(&info) {

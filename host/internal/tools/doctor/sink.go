@@ -10,6 +10,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/subject"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
+	"github.com/wasmark/wasmark/host/internal/run/output"
 	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
 )
 
@@ -99,7 +100,7 @@ func (e *exam) sinkPermissions(s *sink) {
 		e.reads(Warning, name, "read "+name+", for redrive and tail, and to notice results that it has lost")
 	}
 	for _, p := range s.writers {
-		for _, output := range [][2]string{{sinkwriter.ResultFilter(p), "results"}, {p.Late.Subject, "late records"}, {p.Rejected.Subject, "rejected records"}} {
+		for _, output := range [][2]string{{output.ResultFilter(p), "results"}, {p.Late.Subject, "late records"}, {p.Rejected.Subject, "rejected records"}} {
 			if output[0] != "" {
 				e.publishes(output[0], fmt.Sprintf("send the %s of %s", output[1], p.Name))
 			}

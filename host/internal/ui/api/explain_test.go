@@ -6,10 +6,10 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/control/fleet"
-	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 // at counts seconds from 10:00.
@@ -34,7 +34,7 @@ func waitingOn(w spec.Watermark, partitions ...engine.Partition) *fleet.Report {
 		}
 	}
 	return &fleet.Report{
-		Definition: &registry.Definition{Name: "p", Revision: 2, Applied: at(0)},
+		Definition: &stored.Definition{Name: "p", Revision: 2, Applied: at(0)},
 		Pipeline:   &spec.Pipeline{Sources: []spec.Source{{Stream: "IN", Subjects: []string{"in.*"}}}, Watermark: w},
 		Status:     runner.Status{Phase: runner.Running, Host: "h", Since: at(0), Time: x, OpenWindows: 1, Counts: engine.Counts{Records: 1, Aggregated: 1, Events: 1}},
 		Settled:    true, Now: at(20),

@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 func init() {
@@ -34,7 +34,7 @@ type History struct {
 
 // revisionOf is the only way for a spec into a reply. A plugin's config is
 // the one place in it where a secret, such as a salt, could be.
-func revisionOf(ctx context.Context, d *registry.Definition) *Revision {
+func revisionOf(ctx context.Context, d *stored.Definition) *Revision {
 	r := &Revision{Revision: d.Revision, Generation: d.Generation, Applied: d.Applied, Digest: d.Plugin, Redacted: !isAdmin(ctx)}
 	if !r.Redacted {
 		r.Spec = d.Spec

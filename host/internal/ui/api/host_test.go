@@ -20,6 +20,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/retry"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
 	"github.com/wasmark/wasmark/host/internal/settings"
+	"github.com/wasmark/wasmark/host/internal/stored"
 	"github.com/wasmark/wasmark/host/internal/tools/records"
 )
 
@@ -147,8 +148,8 @@ func countPipeline(name, owner string) *spec.File {
 func storePaused(t testing.TB, host *fleet.Host, client *Client, n int) {
 	for i := range n {
 		f := countPipeline(fmt.Sprint("p", i), "me")
-		d := registry.Definition{Version: registry.DefinitionVersion, Name: f.Name, Revision: 1, Generation: 1, Spec: string(f.YAML()), Paused: true}
-		must(host.Registry.Table.Swap(t.Context(), registry.DefinitionPrefix+d.Name, 0, d))
+		d := stored.Definition{Version: stored.DefinitionVersion, Name: f.Name, Revision: 1, Generation: 1, Spec: string(f.YAML()), Paused: true}
+		must(host.Registry.Table.Swap(t.Context(), stored.DefinitionPrefix+d.Name, 0, d))
 	}
 	var waits retry.Waits
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
@@ -195,7 +196,7 @@ func TestOfEditsToOneRevisionOneWins(t *testing.T) {
 	}
 	refused := 0
 	for range editors {
-		if errors.Is(<-errs, registry.ErrStale) {
+		if errors.Is(<-errs, stored.ErrStale) {
 			refused++
 		}
 	}

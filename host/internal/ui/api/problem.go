@@ -12,6 +12,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/lineage/graph"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 // Problem is the body of every failure, as in RFC 9457. The location of a
@@ -40,7 +41,7 @@ func problem(err error) *Problem {
 		status = http.StatusConflict
 	case len(faults) > 0, errors.Is(err, graph.ErrSelector):
 		status = http.StatusUnprocessableEntity
-	case errors.Is(err, registry.ErrStale):
+	case errors.Is(err, stored.ErrStale):
 		status = http.StatusPreconditionFailed
 	case errors.Is(err, registry.ErrNoPipeline), errors.Is(err, registry.ErrNoPlugin), errors.Is(err, registry.ErrNoRevision), errors.Is(err, jetstream.ErrNoStream),
 		errors.Is(err, graph.ErrNotFound):

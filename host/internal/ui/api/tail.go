@@ -22,7 +22,6 @@ import (
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/retry"
 	"github.com/wasmark/wasmark/host/internal/run/output"
-	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
 )
 
 const ndjson = "application/x-ndjson"
@@ -147,8 +146,8 @@ func (r *router) pipelineFollower(ctx context.Context, in *Tail) (*follower, err
 }
 
 // outputFilter returns the subjects of a pipeline's results, late or rejected records. It is empty if they are not kept.
-func outputFilter(p *spec.Pipeline, output string) string {
-	return map[string]string{"results": sinkwriter.ResultFilter(p), "late": p.Late.Subject, "rejected": p.Rejected.Subject}[output]
+func outputFilter(p *spec.Pipeline, kind string) string {
+	return map[string]string{"results": output.ResultFilter(p), "late": p.Late.Subject, "rejected": p.Rejected.Subject}[kind]
 }
 
 // seek fixes the start, and the end if there is one, before the caller hears that the tail has begun.

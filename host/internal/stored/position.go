@@ -1,6 +1,4 @@
-// Package sourcereader reads a pipeline's sources and merges them into one sequence,
-// which it can repeat after a crash. It notices input that has gone missing.
-package sourcereader
+package stored
 
 import (
 	"slices"
@@ -18,11 +16,12 @@ type Cursor struct {
 	Time int64 `json:"time,omitempty"`
 }
 
-func (c *Cursor) position() jetstream.Stamp { return jetstream.Stamp{Seq: c.Seq, Time: c.Time} }
+// Stamp returns the sequence and the time of c.
+func (c *Cursor) Stamp() jetstream.Stamp { return jetstream.Stamp{Seq: c.Seq, Time: c.Time} }
 
-// moveTo moves c to a position, unless it is there or further on already.
-func (c *Cursor) moveTo(position jetstream.Stamp) {
-	position = c.position().Further(position)
+// MoveTo moves c to a position, unless it is there or further on already.
+func (c *Cursor) MoveTo(position jetstream.Stamp) {
+	position = c.Stamp().Further(position)
 	c.Seq, c.Time = position.Seq, position.Time
 }
 
@@ -59,4 +58,18 @@ func (c Cut) Ended() bool {
 func (c Cut) Clone() Cut {
 	c.Cursors = slices.Clone(c.Cursors)
 	return c
+}
+
+// Binding ties a source to one life of its stream.
+type Binding struct {
+	Created int64  `json:"created"`
+	Origin  uint64 `json:"origin"` // the last sequence at the first start
+}
+
+// JournalSince returns the part of a journal that a run from cut has yet to pass.
+func JournalSince(journal []Cut, cut Cut) []Cut {
+	for len(journal) > 0 && !cut.Before(journal[0]) {
+		journal = journal[1:]
+	}
+	return journal
 }

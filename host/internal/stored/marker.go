@@ -1,11 +1,6 @@
-// Package sinkwriter writes a pipeline's outputs to its sink, together with a
-// marker that says how far they go and keeps every other writer out.
-package sinkwriter
+package stored
 
-import (
-	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
-	"github.com/wasmark/wasmark/host/internal/run/sourcereader"
-)
+import "github.com/wasmark/wasmark/host/internal/nats/jetstream"
 
 // MarkerVersion is the format of the markers that this release writes.
 const MarkerVersion = 1
@@ -18,8 +13,8 @@ type Tally struct {
 
 // Route is a way through the input, from the oldest kept checkpoint on.
 type Route struct {
-	Cut     sourcereader.Cut   `json:"cut"`
-	Journal []sourcereader.Cut `json:"journal,omitempty"` // the steps before Cut that the input does not decide
+	Cut     Cut   `json:"cut"`
+	Journal []Cut `json:"journal,omitempty"` // the steps before Cut that the input does not decide
 }
 
 // Progress says that a run along Route gives at least the outputs of Tally,
@@ -56,14 +51,4 @@ type Marker struct {
 	Generation uint64 `json:"generation"`
 	// Progress is nil in a placeholder, which holds the subject and says nothing.
 	Progress *Progress `json:"progress,omitempty"`
-}
-
-// MarkerSubject returns where a stream keeps the marker of a pipeline, or of one of its shards.
-func MarkerSubject(streamName, key string) string {
-	return jetstream.Private(streamName, "marker."+key)
-}
-
-// WatermarkSubject returns where a sink carries a pipeline's watermark messages, of all its shards.
-func WatermarkSubject(streamName, pipeline string) string {
-	return jetstream.Private(streamName, "watermark."+pipeline)
 }

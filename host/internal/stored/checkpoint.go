@@ -1,6 +1,7 @@
-// Package checkpoint stores a pipeline's state in JetStream, and the record
-// that says which run owns it and which checkpoints are whole.
-package checkpoint
+// Package stored defines the records that hosts keep in JetStream. Their JSON and
+// their binary forms are released formats: each carries a version, and every
+// later release must read it.
+package stored
 
 import (
 	"bytes"
@@ -15,8 +16,6 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/nats/store"
-	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
-	"github.com/wasmark/wasmark/host/internal/run/sourcereader"
 )
 
 // Checkpoint is all that a run needs to go on from one point, the spec and the
@@ -33,11 +32,11 @@ type Checkpoint struct {
 	Plugin      string `json:"plugin"` // its digest
 	Fingerprint []byte `json:"fingerprint"`
 
-	Bindings []sourcereader.Binding `json:"bindings"`
-	From     *int64                 `json:"from,omitempty"` // windows that start before this time may lack records
+	Bindings []Binding `json:"bindings"`
+	From     *int64    `json:"from,omitempty"` // windows that start before this time may lack records
 
-	Cut sourcereader.Cut `json:"cut"`
-	sinkwriter.Tally
+	Cut Cut `json:"cut"`
+	Tally
 	Oversized uint64 `json:"oversized,omitempty"` // results too big for the broker
 
 	// Pending holds rejected records to handle again before any other input.
@@ -63,8 +62,8 @@ type Pending struct {
 // and the engine's snapshot. Numbers are little-endian.
 const (
 	magic = "WMCP"
-	// Version is the format of the checkpoints that this release writes.
-	Version = 2
+	// CheckpointVersion is the format of the checkpoints that this release writes.
+	CheckpointVersion = 2
 )
 
 var (
@@ -86,19 +85,19 @@ func (c *Checkpoint) Encode() ([]byte, error) {
 			WayOn: "split the pipeline by subject, and start the parts with `wasmark apply --reset -f FILE`",
 		}
 	}
-	out := append(le.AppendUint16([]byte(magic), Version), s2.Encode(nil, plain)...)
+	out := append(le.AppendUint16([]byte(magic), CheckpointVersion), s2.Encode(nil, plain)...)
 	return le.AppendUint32(out, crc32.Checksum(out, castagnoli)), nil
 }
 
-// Decode reads the stored form of a checkpoint.
-func Decode(data []byte) (*Checkpoint, error) {
+// DecodeCheckpoint reads the stored form of a checkpoint.
+func DecodeCheckpoint(data []byte) (*Checkpoint, error) {
 	const start = len(magic) + 2
 	end := len(data) - 4
 	if end < start || !bytes.HasPrefix(data, []byte(magic)) || crc32.Checksum(data[:end], castagnoli) != le.Uint32(data[end:]) {
 		return nil, fmt.Errorf("%w: its checksum is wrong", ErrDamaged)
 	}
-	if version := int(le.Uint16(data[len(magic):])); version > Version {
-		return nil, store.Newer("the checkpoint", version, Version)
+	if version := int(le.Uint16(data[len(magic):])); version > CheckpointVersion {
+		return nil, store.Newer("the checkpoint", version, CheckpointVersion)
 	}
 	plain, err := s2.Decode(nil, data[start:end])
 	if err != nil {

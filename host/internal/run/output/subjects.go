@@ -1,0 +1,23 @@
+package output
+
+import (
+	"strings"
+
+	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+)
+
+// MarkerSubject returns where a stream keeps the marker of a pipeline, or of one of its shards.
+func MarkerSubject(streamName, key string) string {
+	return jetstream.Private(streamName, "marker."+key)
+}
+
+// WatermarkSubject returns where a sink carries a pipeline's watermark messages, of all its shards.
+func WatermarkSubject(streamName, pipeline string) string {
+	return jetstream.Private(streamName, "watermark."+pipeline)
+}
+
+// ResultFilter returns the filter that matches all of p's results.
+func ResultFilter(p *spec.Pipeline) string {
+	return strings.ReplaceAll(p.Sink.Subject, "{key}", "*")
+}
