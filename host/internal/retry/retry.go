@@ -22,23 +22,23 @@ const (
 	quietFor = 200 * time.Millisecond
 )
 
-// Waits repeats steps that fail, and knows which are failing now and why. The
+// Retrier repeats steps that fail, and knows which are failing now and why. The
 // zero value is ready for use.
-type Waits struct {
-	// Changed, if set, hears when a step starts to fail, fails in a new way, or
+type Retrier struct {
+	// OnChange, if set, hears when a step starts to fail, fails in a new way, or
 	// works again, for which cause is nil.
-	Changed func(step string, cause error)
+	OnChange func(step string, cause error)
 
 	mu     sync.Mutex
 	causes map[string]string
 }
 
-// Retry calls try until it succeeds, fails with a [Halt] or [ErrFenced], or ctx ends.
-func (w *Waits) Retry(ctx context.Context, step string, try func() error) error {
+// Do calls try until it succeeds, fails with a [Halt] or [ErrFenced], or ctx ends.
+func (w *Retrier) Do(ctx context.Context, step string, try func() error) error {
 	began, noted := time.Now(), false
 	for pauses := NewBackoff(firstPause, longestPause); ; {
 		err := try()
-		var halt *fatal.Halt
+		var halt *fatal.Error
 		if err == nil || errors.As(err, &halt) || errors.Is(err, fatal.ErrFenced) {
 			if noted {
 				w.Note(step, nil)
@@ -57,7 +57,7 @@ func (w *Waits) Retry(ctx context.Context, step string, try func() error) error 
 }
 
 // Note records why a step is failing, or with nil that it is not.
-func (w *Waits) Note(step string, cause error) {
+func (w *Retrier) Note(step string, cause error) {
 	w.mu.Lock()
 	before := w.causes[step]
 	if w.causes == nil {
@@ -68,19 +68,19 @@ func (w *Waits) Note(step string, cause error) {
 	}
 	changed := before != w.causes[step]
 	w.mu.Unlock()
-	if changed && w.Changed != nil {
-		w.Changed(step, cause)
+	if changed && w.OnChange != nil {
+		w.OnChange(step, cause)
 	}
 }
 
-func (w *Waits) forget(step string) {
+func (w *Retrier) forget(step string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	delete(w.causes, step)
 }
 
 // Reason says which steps are failing and why, or is empty.
-func (w *Waits) Reason() string {
+func (w *Retrier) Reason() string {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	var lines []string

@@ -15,7 +15,7 @@ func TestStepsThatFailedTogetherDoNotTryAgainTogether(t *testing.T) {
 		for i := range fifthTries {
 			steps.Go(func() {
 				tries := 0
-				_ = new(Waits).Retry(t.Context(), "write", func() error {
+				_ = new(Retrier).Do(t.Context(), "write", func() error {
 					if tries++; tries < 5 {
 						return errors.New("no answer")
 					}

@@ -22,7 +22,7 @@ import (
 // plugin that made the state included.
 type Checkpoint struct {
 	// Whose it is. Version 1 lacks these two.
-	Lineage    string `json:"lineage,omitempty"`
+	Identity   string `json:"lineage,omitempty"`
 	Generation uint64 `json:"generation,omitempty"`
 
 	Rules engine.Rules `json:"rules"` // under which a run goes on from here
@@ -35,8 +35,8 @@ type Checkpoint struct {
 	Bindings []Binding `json:"bindings"`
 	From     *int64    `json:"from,omitempty"` // windows that start before this time may lack records
 
-	Cut Cut `json:"cut"`
-	Tally
+	Position InputPosition `json:"cut"`
+	OutputDigest
 	Oversized uint64 `json:"oversized,omitempty"` // results too big for the broker
 
 	// Pending holds rejected records to handle again before any other input.
@@ -80,9 +80,9 @@ func (c *Checkpoint) Encode() ([]byte, error) {
 	plain := make([]byte, 0, 4+len(head)+len(c.Engine))
 	plain = append(append(le.AppendUint32(plain, uint32(len(head))), head...), c.Engine...)
 	if s2.MaxEncodedLen(len(plain)) < 0 {
-		return nil, &fatal.Halt{
-			Cause: "the state is larger than the 4 GiB that a checkpoint holds",
-			WayOn: "split the pipeline by subject, and start the parts with `wasmark apply --reset -f FILE`",
+		return nil, &fatal.Error{
+			Cause:  "the state is larger than the 4 GiB that a checkpoint holds",
+			Remedy: "split the pipeline by subject, and start the parts with `wasmark apply --reset -f FILE`",
 		}
 	}
 	out := append(le.AppendUint16([]byte(magic), CheckpointVersion), s2.Encode(nil, plain)...)

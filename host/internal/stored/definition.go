@@ -38,8 +38,8 @@ type Definition struct {
 
 	Paused bool `json:"paused,omitempty"`
 	// Deleted definitions stay, so that the name's next life is a new generation.
-	Deleted bool    `json:"deleted,omitempty"`
-	Answer  *Answer `json:"answer,omitempty"`
+	Deleted bool           `json:"deleted,omitempty"`
+	Resume  *ResumeRequest `json:"answer,omitempty"`
 	// Redrive asks for the records rejected up to this time of the sink's to be handled again.
 	Redrive int64 `json:"redrive,omitempty"`
 
@@ -77,14 +77,14 @@ func (d *Definition) Bounds(p *spec.Pipeline) (from, until time.Time) {
 	return from, until
 }
 
-// Answer is a person's answer to the halts that stood when it was given.
-type Answer struct {
+// ResumeRequest is a person's answer to the halts that stood when it was given.
+type ResumeRequest struct {
 	Epochs map[string]uint64 `json:"epochs"` // of the runs that halted, by their [Definition.Key]
 	Force  bool              `json:"force,omitempty"`
 }
 
-// Freeze has the spec parsed only once. Neither d nor what [Definition.Pipeline] returns may be changed afterwards.
-func (d *Definition) Freeze() {
+// CacheParsedSpec has the spec parsed only once. Neither d nor what [Definition.Pipeline] returns may be changed afterwards.
+func (d *Definition) CacheParsedSpec() {
 	d.parsed = sync.OnceValues(func() (*spec.Pipeline, error) { return ParseStored(d.Name, d.Spec) })
 }
 
@@ -96,8 +96,8 @@ func (d *Definition) Pipeline() (*spec.Pipeline, error) {
 	return ParseStored(d.Name, d.Spec)
 }
 
-// Described is Pipeline for those who only describe. A spec that this release cannot read has only a name.
-func (d *Definition) Described() *spec.Pipeline {
+// PipelineOrStub is Pipeline for those who only describe. A spec that this release cannot read has only a name.
+func (d *Definition) PipelineOrStub() *spec.Pipeline {
 	p, err := d.Pipeline()
 	if err != nil {
 		return &spec.Pipeline{Name: d.Name}
@@ -109,9 +109,9 @@ func (d *Definition) Described() *spec.Pipeline {
 func ParseStored(name, text string) (*spec.Pipeline, error) {
 	files, err := spec.Parse(name, []byte(text))
 	if err != nil {
-		return nil, &fatal.Halt{
-			Cause: fmt.Sprintf("this release cannot read the stored spec: %v", err),
-			WayOn: "upgrade this host to the release that applied it",
+		return nil, &fatal.Error{
+			Cause:  fmt.Sprintf("this release cannot read the stored spec: %v", err),
+			Remedy: "upgrade this host to the release that applied it",
 		}
 	}
 	return new(files[0].Pipeline), nil

@@ -5,43 +5,43 @@ import "github.com/wasmark/wasmark/host/internal/nats/jetstream"
 // MarkerVersion is the format of the markers that this release writes.
 const MarkerVersion = 1
 
-// Tally identifies a prefix of a pipeline's outputs.
-type Tally struct {
+// OutputDigest identifies a prefix of a pipeline's outputs.
+type OutputDigest struct {
 	Outputs uint64 `json:"outputs"`
 	Hash    uint32 `json:"hash"`
 }
 
-// Route is a way through the input, from the oldest kept checkpoint on.
-type Route struct {
-	Cut     Cut   `json:"cut"`
-	Journal []Cut `json:"journal,omitempty"` // the steps before Cut that the input does not decide
+// ReplayPath is a way through the input, from the oldest kept checkpoint on.
+type ReplayPath struct {
+	Position InputPosition   `json:"cut"`
+	Journal  []InputPosition `json:"journal,omitempty"` // the steps before Cut that the input does not decide
 }
 
-// Progress says that a run along Route gives at least the outputs of Tally,
+// CommitProgress says that a run along Route gives at least the outputs of Tally,
 // and that exactly those have been sent. It can give more, because one step
 // may fire more windows than a batch holds.
-type Progress struct {
-	Tally
-	Route
+type CommitProgress struct {
+	OutputDigest
+	ReplayPath
 	// Sink is a position in the sink that follows those outputs. It shows
 	// whether the sink has gone back, where no marker there can.
-	Sink jetstream.Stamp `json:"sink,omitzero"`
+	Sink jetstream.StreamPosition `json:"sink,omitzero"`
 }
 
 // Before reports whether q is further on than p.
-func (p *Progress) Before(q *Progress) bool {
+func (p *CommitProgress) Before(q *CommitProgress) bool {
 	if p.Outputs != q.Outputs {
 		return p.Outputs < q.Outputs
 	}
-	return p.Cut.Before(q.Cut)
+	return p.Position.Before(q.Position)
 }
 
 // Owner identifies one run of a pipeline.
 type Owner struct {
-	Lineage string `json:"lineage"` // random; made with the pipeline's first state
-	Epoch   uint64 `json:"epoch"`   // counts the runs of a lineage
-	Nonce   string `json:"nonce"`   // random, so that two claimants of one epoch can tell who won
-	Host    string `json:"host"`
+	Identity string `json:"lineage"` // random; made with the pipeline's first state
+	Epoch    uint64 `json:"epoch"`   // counts the runs of a lineage
+	Nonce    string `json:"nonce"`   // random, so that two claimants of one epoch can tell who won
+	Host     string `json:"host"`
 }
 
 // Marker is the one message on a pipeline's marker subject.
@@ -50,5 +50,5 @@ type Marker struct {
 	Owner
 	Generation uint64 `json:"generation"`
 	// Progress is nil in a placeholder, which holds the subject and says nothing.
-	Progress *Progress `json:"progress,omitempty"`
+	Progress *CommitProgress `json:"progress,omitempty"`
 }

@@ -16,23 +16,25 @@ type Cursor struct {
 	Time int64 `json:"time,omitempty"`
 }
 
-// Stamp returns the sequence and the time of c.
-func (c *Cursor) Stamp() jetstream.Stamp { return jetstream.Stamp{Seq: c.Seq, Time: c.Time} }
+// Position returns the sequence and the time of c.
+func (c *Cursor) Position() jetstream.StreamPosition {
+	return jetstream.StreamPosition{Seq: c.Seq, Time: c.Time}
+}
 
 // MoveTo moves c to a position, unless it is there or further on already.
-func (c *Cursor) MoveTo(position jetstream.Stamp) {
-	position = c.Stamp().Further(position)
+func (c *Cursor) MoveTo(position jetstream.StreamPosition) {
+	position = c.Position().Further(position)
 	c.Seq, c.Time = position.Seq, position.Time
 }
 
-// Cut is a point in the merged input.
-type Cut struct {
+// InputPosition is a point in the merged input.
+type InputPosition struct {
 	Cursors []Cursor `json:"cursors"`
 	Clock   int64    `json:"clock"`
 }
 
 // Handled returns how many messages and ends of sources lie before c.
-func (c Cut) Handled() (n uint64) {
+func (c InputPosition) Handled() (n uint64) {
 	for _, cursor := range c.Cursors {
 		if n += cursor.Count; cursor.Ended {
 			n++
@@ -42,7 +44,7 @@ func (c Cut) Handled() (n uint64) {
 }
 
 // Before reports whether a run passes c before it passes d.
-func (c Cut) Before(d Cut) bool {
+func (c InputPosition) Before(d InputPosition) bool {
 	if a, b := c.Handled(), d.Handled(); a != b {
 		return a < b
 	}
@@ -50,12 +52,12 @@ func (c Cut) Before(d Cut) bool {
 }
 
 // Ended reports whether every source has reached its end.
-func (c Cut) Ended() bool {
+func (c InputPosition) Ended() bool {
 	return !slices.ContainsFunc(c.Cursors, func(cursor Cursor) bool { return !cursor.Ended })
 }
 
 // Clone returns a copy that shares nothing with c.
-func (c Cut) Clone() Cut {
+func (c InputPosition) Clone() InputPosition {
 	c.Cursors = slices.Clone(c.Cursors)
 	return c
 }
@@ -67,7 +69,7 @@ type Binding struct {
 }
 
 // JournalSince returns the part of a journal that a run from cut has yet to pass.
-func JournalSince(journal []Cut, cut Cut) []Cut {
+func JournalSince(journal []InputPosition, cut InputPosition) []InputPosition {
 	for len(journal) > 0 && !cut.Before(journal[0]) {
 		journal = journal[1:]
 	}

@@ -19,13 +19,13 @@ type State struct {
 	Owner          // Host is empty once the run has let go
 	Write   uint64 `json:"write"` // counts the run's writes, so that it can tell whether one landed
 
-	Generation  uint64 `json:"generation"`
-	Revision    uint64 `json:"revision"`              // of the definition in the checkpoints
-	Checkpoints []Ref  `json:"checkpoints,omitempty"` // newest first
+	Generation  uint64          `json:"generation"`
+	Revision    uint64          `json:"revision"`              // of the definition in the checkpoints
+	Checkpoints []CheckpointRef `json:"checkpoints,omitempty"` // newest first
 	// Progress is where the newest checkpoint stands, or the last run came to rest. Unless Dirty is set,
 	// nothing has been sent beyond it.
-	Progress Progress `json:"progress"`
-	Dirty    bool     `json:"dirty,omitempty"`
+	Progress CommitProgress `json:"progress"`
+	Dirty    bool           `json:"dirty,omitempty"`
 	// NewMarker says that the next run overwrites the marker without heeding
 	// it, as the pipeline has been forced on or its marker has moved.
 	NewMarker bool `json:"new_marker,omitempty"`
@@ -33,13 +33,13 @@ type State struct {
 	Stop *Stop `json:"stop,omitempty"`
 }
 
-// Ref points to a whole checkpoint.
-type Ref struct {
+// CheckpointRef points to a whole checkpoint.
+type CheckpointRef struct {
 	store.Object
-	Cut    Cut             `json:"cut"` // its sequences move on while the pipeline is quiet
-	Tally                  // version 1 lacks the hash
-	Plugin string          `json:"plugin"`        // the digest of the plugin that it needs
-	Sink   jetstream.Stamp `json:"sink,omitzero"` // a position in the sink that follows its outputs
+	Position     InputPosition            `json:"cut"` // its sequences move on while the pipeline is quiet
+	OutputDigest                          // version 1 lacks the hash
+	Plugin       string                   `json:"plugin"`        // the digest of the plugin that it needs
+	Sink         jetstream.StreamPosition `json:"sink,omitzero"` // a position in the sink that follows its outputs
 }
 
 // Stop is a halt that stands, on any host, until a person answers it.
@@ -48,16 +48,16 @@ type Stop struct {
 	Cause string `json:"cause"`
 
 	// Version 1 lacks these.
-	WayOn    string     `json:"way_on,omitempty"`
-	Risk     fatal.Risk `json:"risk,omitempty"`
-	Revision uint64     `json:"revision,omitempty"` // of the definition that halted
-	Reached  Cut        `json:"reached,omitzero"`   // how far any run had read, which may be beyond the checkpoints
+	Remedy   string        `json:"way_on,omitempty"`
+	Risk     fatal.Risk    `json:"risk,omitempty"`
+	Revision uint64        `json:"revision,omitempty"` // of the definition that halted
+	Reached  InputPosition `json:"reached,omitzero"`   // how far any run had read, which may be beyond the checkpoints
 }
 
-// Halt returns the halt as its run met it.
-func (s *Stop) Halt() *fatal.Halt {
+// Err returns the halt as its run met it.
+func (s *Stop) Err() *fatal.Error {
 	if s.Risk == "" {
 		return fatal.LostInput("%s", s.Cause)
 	}
-	return &fatal.Halt{Cause: s.Cause, WayOn: s.WayOn, Risk: s.Risk}
+	return &fatal.Error{Cause: s.Cause, Remedy: s.Remedy, Risk: s.Risk}
 }

@@ -20,7 +20,7 @@ type Backlog struct {
 }
 
 // measure adds to a report what the broker knows, its clock included. It leaves out what it cannot learn.
-func (c *Census) measure(ctx context.Context, r *Report) {
+func (c *StatusCollector) measure(ctx context.Context, r *Report) {
 	ctx, cancel := context.WithTimeout(ctx, brokerPatience)
 	defer cancel()
 	broker := c.host.Broker

@@ -60,8 +60,8 @@ func (h *Host) weigh() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.outOfMemory = out
-	wakeup.Signal(h.beat)
-	wakeup.Signal(h.changed)
+	wakeup.Send(h.beat)
+	wakeup.Send(h.changed)
 }
 
 // memoryInUse returns the resident size. Without /proc it is what Go holds, which leaves out mapped guest memory.

@@ -27,8 +27,8 @@ type Link interface {
 // HostSubject returns where a host answers the others. No stream takes it.
 func HostSubject(prefix, id string) string { return jetstream.Private(prefix, "host."+id) }
 
-// Census tells how the pipelines are doing, wherever they run, and tells other hosts how this one's are.
-type Census struct {
+// StatusCollector tells how the pipelines are doing, wherever they run, and tells other hosts how this one's are.
+type StatusCollector struct {
 	host *Host
 	link Link
 	stop func()
@@ -48,13 +48,13 @@ type run struct {
 
 // follows reports whether the run is under a definition or a later one.
 // A higher sequence with an earlier time is from before the control stream was rewound.
-func (r *run) follows(def jetstream.Stamp) bool {
+func (r *run) follows(def jetstream.StreamPosition) bool {
 	return r.DefinitionSeq >= def.Seq && (r.DefinitionTime == 0 || r.DefinitionTime >= def.Time)
 }
 
-// NewCensus starts to answer for h.
-func NewCensus(h *Host, link Link) (c *Census, err error) {
-	c = &Census{host: h, link: link}
+// NewStatusCollector starts to answer for h.
+func NewStatusCollector(h *Host, link Link) (c *StatusCollector, err error) {
+	c = &StatusCollector{host: h, link: link}
 	c.stop, err = link.Answer(HostSubject(h.Prefix, h.ID), func(data []byte) (answer []byte) {
 		var q question
 		if json.Unmarshal(data, &q) == nil {
@@ -66,9 +66,9 @@ func NewCensus(h *Host, link Link) (c *Census, err error) {
 }
 
 // Close stops answering.
-func (c *Census) Close() { c.stop() }
+func (c *StatusCollector) Close() { c.stop() }
 
-func (c *Census) local(ctx context.Context, q question) map[string]*run {
+func (c *StatusCollector) local(ctx context.Context, q question) map[string]*run {
 	h := c.host
 	runs, runners := map[string]*run{}, map[string]*runner.Runner{}
 	h.mu.Lock()
@@ -100,11 +100,11 @@ func (c *Census) local(ctx context.Context, q question) map[string]*run {
 }
 
 // alongside runs a part of a report on a goroutine of its own. After a panic, the report lacks that part.
-func (c *Census) alongside(group *sync.WaitGroup, part func()) {
+func (c *StatusCollector) alongside(group *sync.WaitGroup, part func()) {
 	group.Go(func() { c.host.guard("report on pipelines", part) })
 }
 
-func (c *Census) ask(ctx context.Context, host string, q question) (runs map[string]*run, err error) {
+func (c *StatusCollector) ask(ctx context.Context, host string, q question) (runs map[string]*run, err error) {
 	switch host {
 	case "":
 		return nil, nil
@@ -121,14 +121,14 @@ func (c *Census) ask(ctx context.Context, host string, q question) (runs map[str
 // brokerPatience bounds what a report asks of the broker, whose absence is just when people want one.
 const brokerPatience = time.Second
 
-func (c *Census) catchUp(ctx context.Context) {
+func (c *StatusCollector) catchUp(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, brokerPatience)
 	defer cancel()
 	_ = c.host.catchUp(ctx) // the view as it is will do
 }
 
 // Edition returns a number that grows whenever a pipeline's definition changes, through whichever host.
-func (c *Census) Edition(ctx context.Context) uint64 {
+func (c *StatusCollector) Edition(ctx context.Context) uint64 {
 	c.catchUp(ctx)
 	c.host.mu.Lock()
 	defer c.host.mu.Unlock()
@@ -138,9 +138,9 @@ func (c *Census) Edition(ctx context.Context) uint64 {
 // placed is a pipeline or a shard, and where the view has it.
 type placed struct {
 	def          *stored.Definition
-	stamp        jetstream.Stamp // of the definition
-	host         string          // "" while none holds it
-	cause, wayOn string          // what keeps every host from it
+	stamp        jetstream.StreamPosition // of the definition
+	host         string                   // "" while none holds it
+	cause, wayOn string                   // what keeps every host from it
 }
 
 // placements returns, for each of the names that is a pipeline, all its shards or the pipeline itself.
@@ -168,7 +168,7 @@ func (h *Host) placements(names []string) (all [][]placed) {
 }
 
 // One reports on a pipeline in full.
-func (c *Census) One(ctx context.Context, name string) (*Report, error) {
+func (c *StatusCollector) One(ctx context.Context, name string) (*Report, error) {
 	c.catchUp(ctx)
 	reports := c.take(ctx, question{name}, []string{name})
 	if len(reports) == 0 {
@@ -178,12 +178,12 @@ func (c *Census) One(ctx context.Context, name string) (*Report, error) {
 	from, _ := r.Definition.Bounds(r.Pipeline)
 	ctx, cancel := context.WithTimeout(ctx, brokerPatience)
 	defer cancel()
-	r.Stray = FindStray(ctx, c.host.Broker, r.Pipeline, from)
+	r.Stray = FindUnroutedRecord(ctx, c.host.Broker, r.Pipeline, from)
 	return r, nil
 }
 
 // All reports on every pipeline in brief, by name.
-func (c *Census) All(ctx context.Context) []*Report {
+func (c *StatusCollector) All(ctx context.Context) []*Report {
 	c.catchUp(ctx)
 	var names []string
 	for _, d := range c.host.Pipelines() {
@@ -193,7 +193,7 @@ func (c *Census) All(ctx context.Context) []*Report {
 }
 
 // take reports on pipelines, with one question to each host.
-func (c *Census) take(ctx context.Context, q question, names []string) []*Report {
+func (c *StatusCollector) take(ctx context.Context, q question, names []string) []*Report {
 	type answer struct {
 		runs map[string]*run
 		err  error
@@ -230,8 +230,8 @@ func (c *Census) take(ctx context.Context, q question, names []string) []*Report
 	return reports
 }
 
-func (c *Census) report(p placed, answer *run, silence error) *Report {
-	r := &Report{Definition: p.def, Pipeline: p.def.Described(), Now: time.Now()}
+func (c *StatusCollector) report(p placed, answer *run, silence error) *Report {
+	r := &Report{Definition: p.def, Pipeline: p.def.PipelineOrStub(), Now: time.Now()}
 	r.Status = runner.Status{Name: p.def.Name, Shard: p.def.Shard, Host: p.host, Generation: p.def.Generation, Phase: runner.Starting}
 	switch {
 	case answer != nil:
@@ -239,13 +239,13 @@ func (c *Census) report(p placed, answer *run, silence error) *Report {
 	case silence != nil:
 		r.Status.Phase, r.Status.Cause = Unknown, fmt.Sprintf("ask host %s: %v", p.host, silence)
 		if !errors.Is(silence, jetstream.ErrDenied) {
-			r.Status.WayOn = fmt.Sprintf("if that host is down, another takes its pipelines over when its lease of about %s runs out", spec.FormatDuration(c.host.Lease))
+			r.Status.Remedy = fmt.Sprintf("if that host is down, another takes its pipelines over when its lease of about %s runs out", spec.FormatDuration(c.host.Lease))
 		}
 	case p.cause != "" && p.def.Paused:
 		// No host has to take it up for it to read nothing.
 		r.Status.Phase, r.Settled = runner.Paused, true
 	case p.cause != "":
-		r.Status.Phase, r.Status.Cause, r.Status.WayOn = runner.Waiting, p.cause, p.wayOn
+		r.Status.Phase, r.Status.Cause, r.Status.Remedy = runner.Waiting, p.cause, p.wayOn
 		r.Settled = true
 	case p.host == "":
 		r.Status.Cause = "no host has taken it up yet"

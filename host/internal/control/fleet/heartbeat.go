@@ -52,7 +52,7 @@ func (h *Host) keepLease() {
 	var last heartbeat
 	for {
 		var refusal error
-		err := h.waits.Retry(h.life, "renew the lease", func() error {
+		err := h.waits.Do(h.life, "renew the lease", func() error {
 			ctx, cancel := context.WithTimeout(h.life, max(h.Lease/beatsPerLease, time.Second))
 			defer cancel()
 			err := h.renew(ctx, &last)

@@ -57,7 +57,7 @@ type Host struct {
 
 	shared  runner.Host
 	modules modules
-	waits   retry.Waits
+	waits   retry.Retrier
 
 	life    context.Context
 	end     context.CancelCauseFunc
@@ -104,7 +104,7 @@ func Start(ctx context.Context, o Options) (*Host, error) {
 		Instruments: o.Instruments, ID: h.ID, Broker: o.Broker, States: h.States, Sinks: &sinkwriter.Sinks{Broker: o.Broker},
 		Parse: h.parse, Open: h.openStored, CheckpointInterval: o.CheckpointInterval, Log: o.Log,
 	}
-	h.waits.Changed = func(step string, cause error) {
+	h.waits.OnChange = func(step string, cause error) {
 		if cause != nil {
 			o.Log.Warn("host waiting", "step", step, "cause", cause)
 		} else {
@@ -142,8 +142,8 @@ func Start(ctx context.Context, o Options) (*Host, error) {
 // Failed is closed if the host cannot go on. Close then says why.
 func (h *Host) Failed() <-chan struct{} { return h.life.Done() }
 
-// Trouble says why the host cannot reach its own streams, or is empty.
-func (h *Host) Trouble() string { return h.waits.Reason() }
+// ConnError says why the host cannot reach its own streams, or is empty.
+func (h *Host) ConnError() string { return h.waits.Reason() }
 
 // closeWithin bounds a Close, also when the broker is away.
 const closeWithin = stopGrace + 5*time.Second
@@ -156,8 +156,8 @@ func (h *Host) Close() error {
 	h.mu.Lock()
 	h.leaving = true
 	h.mu.Unlock()
-	wakeup.Signal(h.beat)
-	wakeup.Signal(h.changed)
+	wakeup.Send(h.beat)
+	wakeup.Send(h.changed)
 
 	ctx, cancel := context.WithTimeout(context.Background(), closeWithin)
 	defer cancel()
@@ -237,7 +237,7 @@ func (h *Host) ensure(ctx context.Context, want jetstream.Config) (info jetstrea
 	ctx, cancel := context.WithTimeout(ctx, startWithin)
 	defer cancel()
 	var last error
-	err = h.waits.Retry(ctx, "open "+want.Name, func() error {
+	err = h.waits.Do(ctx, "open "+want.Name, func() error {
 		var err error
 		if info, err = h.Broker.Info(ctx, want.Name); errors.Is(err, jetstream.ErrNoStream) {
 			if err = h.Broker.Create(ctx, want); err == nil {
@@ -252,8 +252,8 @@ func (h *Host) ensure(ctx context.Context, want jetstream.Config) (info jetstrea
 		}
 		return err
 	})
-	if halt, ok := errors.AsType[*fatal.Halt](err); ok {
-		return info, fmt.Errorf("%w: %s", halt, halt.WayOn)
+	if halt, ok := errors.AsType[*fatal.Error](err); ok {
+		return info, fmt.Errorf("%w: %s", halt, halt.Remedy)
 	}
 	if err != nil && last != nil {
 		return info, fmt.Errorf("open the host's stream %s: %w", want.Name, last)

@@ -99,7 +99,7 @@ func TestDeletedPipelinesAreForgottenAndTheirNamesCarryOn(t *testing.T) {
 	d := applyPaused(t, h, "p0", 0)
 	state, _, err := h.States.Read(t.Context(), "p0")
 	check(t, err)
-	if d.Generation != 2 || erased.Epoch == 0 || state.Epoch <= erased.Epoch || state.Lineage != erased.Lineage {
+	if d.Generation != 2 || erased.Epoch == 0 || state.Epoch <= erased.Epoch || state.Identity != erased.Identity {
 		t.Errorf("the name's next life is generation %d with owner %+v, after %+v", d.Generation, state.Owner, erased.Owner)
 	}
 }
@@ -150,7 +150,7 @@ func (b faultyBroker) Purge(ctx context.Context, name, filter string, before uin
 	return b.Broker.Purge(ctx, name, filter, before)
 }
 
-func (b faultyBroker) Consume(ctx context.Context, name string, filters []string, from uint64) (jetstream.Feed, error) {
+func (b faultyBroker) Consume(ctx context.Context, name string, filters []string, from uint64) (jetstream.Consumer, error) {
 	if err := b.fault(ctx, "consume", ""); err != nil {
 		return nil, err
 	}
@@ -243,11 +243,11 @@ func TestALossIsFoundWhileTheConsumerGoesOn(t *testing.T) {
 	for range 2 {
 		var before int64
 		awaitView(t, h, "the view is free", func(v *view) bool { before = v.now; return true })
-		wakeup.Signal(h.beat)
+		wakeup.Send(h.beat)
 		awaitView(t, h, "a heartbeat comes", func(v *view) bool { return v.now != before })
 	}
 	check(t, h.Broker.Purge(t.Context(), table.Stream, table.Subject(leasePrefix+h.ID), 0))
-	wakeup.Signal(h.beat)
+	wakeup.Send(h.beat)
 	awaitView(t, h, "the heartbeat is missed", func(v *view) bool { return v.rewinds == 2 })
 }
 

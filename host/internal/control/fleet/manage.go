@@ -44,14 +44,14 @@ func (h *Host) Resume(ctx context.Context, name string, force bool) (warnings []
 				continue
 			}
 			halted[key] = state.Stop.Epoch
-			if cost := costOfForce(name, state.Stop.Halt()); force && !slices.Contains(warnings, cost) {
+			if cost := costOfForce(name, state.Stop.Err()); force && !slices.Contains(warnings, cost) {
 				warnings = append(warnings, cost)
 			}
 		}
-		d.Paused, d.Answer = false, nil
+		d.Paused, d.Resume = false, nil
 		switch {
 		case len(halted) > 0:
-			d.Answer = &stored.Answer{Epochs: halted, Force: force}
+			d.Resume = &stored.ResumeRequest{Epochs: halted, Force: force}
 		case force:
 			return registry.Refusef("%s has not stopped over lost input or results, so there is nothing to force. "+
 				"If its plugin or config is at fault, apply the fix, which goes on with the open windows; `wasmark status %[1]s` says more", name)
@@ -62,8 +62,8 @@ func (h *Host) Resume(ctx context.Context, name string, force bool) (warnings []
 }
 
 // costOfForce is a halt's way on, for someone who has chosen force over a reset.
-func costOfForce(name string, halt *fatal.Halt) string {
-	return strings.NewReplacer("; "+fatal.OrReset, "", "resume NAME", "resume "+name).Replace(halt.WayOn)
+func costOfForce(name string, halt *fatal.Error) string {
+	return strings.NewReplacer("; "+fatal.OrReset, "", "resume NAME", "resume "+name).Replace(halt.Remedy)
 }
 
 // Redrive has a pipeline handle once more the records that it has rejected so
@@ -92,13 +92,13 @@ func (h *Host) Redrive(ctx context.Context, name string) (through int64, err err
 
 // Pipelines returns the definition of every pipeline, by name.
 func (h *Host) Pipelines() []*stored.Definition {
-	all := h.Unordered()
+	all := h.PipelinesUnsorted()
 	slices.SortFunc(all, func(a, b *stored.Definition) int { return cmp.Compare(a.Name, b.Name) })
 	return all
 }
 
-// Unordered is Pipelines for a caller who runs at each of thousands of applies.
-func (h *Host) Unordered() []*stored.Definition {
+// PipelinesUnsorted is Pipelines for a caller who runs at each of thousands of applies.
+func (h *Host) PipelinesUnsorted() []*stored.Definition {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	all := make([]*stored.Definition, 0, len(h.view.pipelines))

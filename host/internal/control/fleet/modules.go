@@ -72,7 +72,7 @@ func (h *Host) openStored(ctx context.Context, digest string, p *spec.Pipeline) 
 	o.Digest = digest
 	plugin, err := registry.Open(h.life, h.Runtime, &spec.File{Pipeline: *p, Path: p.Name}, o)
 	if err != nil {
-		return nil, errors.Join(context.Cause(h.life), &fatal.Halt{Cause: err.Error(), WayOn: "mend the plugin or its config, and apply the pipeline again"})
+		return nil, errors.Join(context.Cause(h.life), &fatal.Error{Cause: err.Error(), Remedy: "mend the plugin or its config, and apply the pipeline again"})
 	}
 	return plugin, nil
 }

@@ -49,7 +49,7 @@ func await(t *testing.T, h *fleet.Host, filter string, n int) (got []jetstream.M
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 	defer cancel()
-	must(t, new(retry.Waits).Retry(ctx, "read "+filter, func() error {
+	must(t, new(retry.Retrier).Do(ctx, "read "+filter, func() error {
 		for len(got) < n {
 			from := uint64(1)
 			if len(got) > 0 {

@@ -41,7 +41,7 @@ const (
 type slot struct {
 	runner   *runner.Runner
 	key      string
-	defStamp jetstream.Stamp
+	defStamp jetstream.StreamPosition
 	deleted  bool
 	orders   chan order
 	ordered  bool
@@ -62,7 +62,7 @@ func (s *slot) order(o order) {
 
 // place starts and stops pipelines whenever the view calls for it.
 func (h *Host) place() {
-	for wakeup.Signal(h.changed); ; {
+	for wakeup.Send(h.changed); ; {
 		select {
 		case <-h.changed:
 			began := time.Now()
@@ -135,7 +135,7 @@ func (h *Host) endSlot(key string, e *entry, kept bool) {
 	next := h.slots[key].next
 	delete(h.slots, key)
 	h.view.announce()
-	wakeup.Signal(h.changed)
+	wakeup.Send(h.changed)
 	if kept && !h.leaving && h.life.Err() == nil {
 		h.start(key, e, next)
 		return

@@ -63,7 +63,7 @@ func (h *Host) checkCheckpoints(ctx context.Context, plugin registry.Plugin) err
 			if err != nil {
 				return fmt.Errorf("read the state of %s: %w", key, err)
 			}
-			needs := func(ref stored.Ref) bool { return ref.Plugin == plugin.Digest }
+			needs := func(ref stored.CheckpointRef) bool { return ref.Plugin == plugin.Digest }
 			if state.Generation == p.Generation && slices.ContainsFunc(state.Checkpoints, needs) {
 				return registry.Refusef("%s is in use by the checkpoint of %s, which has not taken up revision %d yet: `wasmark status %[2]s` says why", plugin.Ref, p.Name, p.Revision)
 			}

@@ -22,7 +22,7 @@ type Report struct {
 	Sources []Backlog // only in the report on one pipeline
 	// Shards has a report on each shard, in order. The rest of this one then sums them up.
 	Shards []*Report
-	Stray  *Stray // only in the report on one pipeline
+	Stray  *UnroutedRecord // only in the report on one pipeline
 }
 
 // Freshness says whether the pipeline has an SLA that can be judged now, and whether it misses it.

@@ -54,12 +54,12 @@ func (h *Host) controlRewound(changed []string) {
 func (h *Host) recordAgain() {
 	for _, s := range h.slots {
 		if s.runner.Status().Phase == runner.Stopped {
-			s.defStamp = jetstream.Stamp{} // so another run follows, which stops again if it has to
+			s.defStamp = jetstream.StreamPosition{} // so another run follows, which stops again if it has to
 		} else {
 			s.runner.CheckpointNow()
 		}
 	}
-	wakeup.Signal(h.changed)
+	wakeup.Send(h.changed)
 }
 
 // overtakeState is for a run that was fenced. A run yields to a state of a later revision than its own,
@@ -86,9 +86,9 @@ func (h *Host) overtakeState(s *slot) {
 // objectWatch notices when the object stream is rewound. No consumer reads that stream, so it is asked from time to time.
 type objectWatch struct {
 	host       *Host
-	last       jetstream.Stamp // of the stream's newest message at the previous look
-	unverified store.Object    // see view
-	checked    *uint64         // the host's rewinds when the plugins were last found or reported
+	last       jetstream.StreamPosition // of the stream's newest message at the previous look
+	unverified store.Object             // see view
+	checked    *uint64                  // the host's rewinds when the plugins were last found or reported
 }
 
 func (w *objectWatch) look() {
@@ -158,8 +158,8 @@ func (h *Host) restorePlugins(ctx context.Context) error {
 			continue
 		}
 		wasm := h.modules.cached(digest)
-		if i := slices.IndexFunc(pipelines, func(d *stored.Definition) bool { return isBuiltin(d.Described()) }); wasm == nil && i >= 0 {
-			wasm, _, _ = registry.Resolve(pipelines[i].Described().Plugin.Ref, "") // the digest shows whether this release has it
+		if i := slices.IndexFunc(pipelines, func(d *stored.Definition) bool { return isBuiltin(d.PipelineOrStub()) }); wasm == nil && i >= 0 {
+			wasm, _, _ = registry.Resolve(pipelines[i].PipelineOrStub().Plugin.Ref, "") // the digest shows whether this release has it
 		}
 		if registry.Digest(wasm) != digest {
 			h.Log.Error("a plugin has been lost", "plugin", digest, "pipeline", pipelines[0].Name, "pipelines", len(pipelines),

@@ -20,7 +20,7 @@ func Combine(shards []*Report) *Report {
 	worst, s := &r.Worst().Status, &r.Status
 	*s = runner.Status{
 		Name: worst.Name, Generation: worst.Generation, Revision: worst.Revision, Phase: worst.Phase, Since: worst.Since,
-		Cause: worst.Cause, WayOn: worst.WayOn, Redrive: runner.Redrive{Through: worst.Redrive.Through}, Time: combineTimes(shards),
+		Cause: worst.Cause, Remedy: worst.Remedy, Redrive: runner.Redrive{Through: worst.Redrive.Through}, Time: combineTimes(shards),
 	}
 	if s.Cause != "" && !r.Alike() {
 		s.Cause = fmt.Sprintf("%s (shard %d)", s.Cause, *worst.Shard)

@@ -10,13 +10,13 @@ import (
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 )
 
-// Stray is a record that falls under a pipeline's subjects, but has no shard's number for {shard}.
-type Stray struct{ Stream, Subject string }
+// UnroutedRecord is a record that falls under a pipeline's subjects, but has no shard's number for {shard}.
+type UnroutedRecord struct{ Stream, Subject string }
 
-// FindStray looks for a sign that a source is not split as the pipeline is. It
+// FindUnroutedRecord looks for a sign that a source is not split as the pipeline is. It
 // tries the newest record and the first number too many, among the records stored
 // since from. It returns nil if it finds none, or cannot ask.
-func FindStray(ctx context.Context, b jetstream.Broker, p *spec.Pipeline, from time.Time) *Stray {
+func FindUnroutedRecord(ctx context.Context, b jetstream.Broker, p *spec.Pipeline, from time.Time) *UnroutedRecord {
 	if p.Shards == 0 {
 		return nil
 	}
@@ -28,7 +28,7 @@ func FindStray(ctx context.Context, b jetstream.Broker, p *spec.Pipeline, from t
 		for _, filter := range slices.Concat(source.Subjects, source.SubjectsOf(p.Shards)) {
 			m, err := b.Last(ctx, source.Stream, filter)
 			if err == nil && !time.Unix(0, m.Time).Before(from) && !jetstream.IsPrivate(m.Subject) && len(subject.Uncovered(read, []string{m.Subject})) > 0 {
-				return &Stray{source.Stream, m.Subject}
+				return &UnroutedRecord{source.Stream, m.Subject}
 			}
 		}
 	}

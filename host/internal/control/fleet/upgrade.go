@@ -17,7 +17,7 @@ import (
 func (h *Host) limitShare() {
 	if share := h.shareAmongOlderHosts(); share != h.share {
 		h.share = share
-		wakeup.Signal(h.beat)
+		wakeup.Send(h.beat)
 	}
 }
 

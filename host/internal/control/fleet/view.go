@@ -23,11 +23,11 @@ type view struct {
 	peers     map[string]*peer
 	next      chan struct{} // closed when the view or the slots change
 
-	position       jetstream.Stamp // of the newest message that it has read
-	lastDefinition jetstream.Stamp // likewise, of the definitions
-	edition        uint64          // counts the changes of definitions
-	readings       uint64          // counts the times that the stream has been read to its end
-	rewinds        uint64          // counts the times that it had lost messages
+	position       jetstream.StreamPosition // of the newest message that it has read
+	lastDefinition jetstream.StreamPosition // likewise, of the definitions
+	edition        uint64                   // counts the changes of definitions
+	readings       uint64                   // counts the times that the stream has been read to its end
+	rewinds        uint64                   // counts the times that it had lost messages
 
 	// unverified is the furthest in the object stream of the checkpoints that states have named since the last look at it.
 	unverified store.Object
@@ -39,9 +39,9 @@ type view struct {
 
 // pipeline is a name that has a definition or a state.
 type pipeline struct {
-	def   *stored.Definition // nil until it is read, or if it cannot be
-	stamp jetstream.Stamp    // of the definition's message
-	keys  []string           // of its entries, those of earlier generations included
+	def   *stored.Definition       // nil until it is read, or if it cannot be
+	stamp jetstream.StreamPosition // of the definition's message
+	keys  []string                 // of its entries, those of earlier generations included
 }
 
 func (p *pipeline) exists() bool { return p != nil && p.def != nil && !p.def.Deleted }
@@ -52,8 +52,8 @@ type entry struct {
 	def *stored.Definition // the pipeline's, as it applies here
 
 	ownership
-	stamp jetstream.Stamp // of the state's message
-	spent uint64          // this host has let go of runs up to this epoch
+	stamp jetstream.StreamPosition // of the state's message
+	spent uint64                   // this host has let go of runs up to this epoch
 }
 
 // ownership is what placement needs of a state record.
@@ -123,7 +123,7 @@ func (v *view) entry(key string) *entry {
 }
 
 // define takes in a pipeline's definition, which is nil if it is gone or cannot be read.
-func (v *view) define(name string, def *stored.Definition, stamp jetstream.Stamp) {
+func (v *view) define(name string, def *stored.Definition, stamp jetstream.StreamPosition) {
 	p := v.pipeline(name)
 	p.def, p.stamp = def, stamp
 	v.edition++
@@ -133,7 +133,7 @@ func (v *view) define(name string, def *stored.Definition, stamp jetstream.Stamp
 		}
 		return
 	}
-	def.Freeze()
+	def.CacheParsedSpec()
 	for _, key := range p.keys {
 		v.runs[key].def = def.For(key)
 	}
@@ -143,14 +143,14 @@ func (v *view) define(name string, def *stored.Definition, stamp jetstream.Stamp
 }
 
 // stamp returns which message the view has for the key of a definition or a state, or zero.
-func (v *view) stamp(key string) jetstream.Stamp {
+func (v *view) stamp(key string) jetstream.StreamPosition {
 	if name, ok := strings.CutPrefix(key, stored.DefinitionPrefix); ok && v.pipelines[name] != nil {
 		return v.pipelines[name].stamp
 	}
 	if run, ok := strings.CutPrefix(key, stored.StatePrefix); ok && v.runs[run] != nil {
 		return v.runs[run].stamp
 	}
-	return jetstream.Stamp{}
+	return jetstream.StreamPosition{}
 }
 
 func (v *view) announce() {
@@ -173,20 +173,20 @@ func (h *Host) note(key string, m *jetstream.Message) {
 		h.Log.Error("ignoring a record that Wasmark did not write", "subject", m.Subject, "cause", err)
 	}
 	if matters {
-		wakeup.Signal(h.changed)
+		wakeup.Send(h.changed)
 	}
 }
 
 func (h *Host) noteDefinition(name string, m *jetstream.Message) error {
 	def, err := readDefinition(name, m.Data)
-	h.view.define(name, def, m.Stamp())
+	h.view.define(name, def, m.Position())
 	h.forgetDeleted(name)
 	return err
 }
 
 func (h *Host) noteState(key string, m *jetstream.Message) (matters bool, err error) {
 	e := h.view.entry(key)
-	e.stamp = m.Stamp()
+	e.stamp = m.Position()
 	state, err := readOwnership(m.Data)
 	if err == nil {
 		matters = e.host != state.host || e.epoch != state.epoch
@@ -205,9 +205,9 @@ func (h *Host) noteState(key string, m *jetstream.Message) (matters bool, err er
 // noteMissing takes in that the stream no longer has a definition or a state.
 func (h *Host) noteMissing(key string) {
 	if name, ok := strings.CutPrefix(key, stored.DefinitionPrefix); ok {
-		h.view.define(name, nil, jetstream.Stamp{})
+		h.view.define(name, nil, jetstream.StreamPosition{})
 	} else if e := h.view.runs[strings.TrimPrefix(key, stored.StatePrefix)]; e != nil {
-		e.ownership, e.stamp, e.spent = ownership{}, jetstream.Stamp{}, 0
+		e.ownership, e.stamp, e.spent = ownership{}, jetstream.StreamPosition{}, 0
 	}
 	h.forgetDeleted(pipelineOf(key))
 }

@@ -26,13 +26,13 @@ import (
 // to the end, it asks the stream's leader for each record that it has not found
 // as the view has it. From then on it takes in each message as it comes.
 type reading struct {
-	feed   jetstream.Feed
+	feed   jetstream.Consumer
 	stop   context.CancelFunc
-	before jetstream.Stamp // the view's position when the reading began
-	end    uint64          // the sequence of the newest definition or state then
+	before jetstream.StreamPosition // the view's position when the reading began
+	end    uint64                   // the sequence of the newest definition or state then
 
-	position       jetstream.Stamp
-	lastDefinition jetstream.Stamp
+	position       jetstream.StreamPosition
+	lastDefinition jetstream.StreamPosition
 	unconfirmed    map[string]bool // the keys to ask the leader for; nil once it has been asked
 	rewound        bool            // the stream is known to have lost messages
 }
@@ -41,7 +41,7 @@ type reading struct {
 func (h *Host) watch(created int64) {
 	pauses := retry.NewBackoff(50*time.Millisecond, 500*time.Millisecond)
 	for h.life.Err() == nil {
-		if halt, ok := errors.AsType[*fatal.Halt](h.readControl(&created)); ok {
+		if halt, ok := errors.AsType[*fatal.Error](h.readControl(&created)); ok {
 			h.end(halt)
 		}
 		_ = pauses.Wait(h.life) // the loop's condition sees the end
@@ -53,7 +53,7 @@ func (h *Host) readControl(created *int64) error {
 	ctx, cancel := context.WithCancel(h.life)
 	defer cancel()
 	var r *reading
-	err := h.waits.Retry(ctx, "watch "+h.States.Table.Stream, func() (err error) {
+	err := h.waits.Do(ctx, "watch "+h.States.Table.Stream, func() (err error) {
 		r, err = h.beginReading(ctx, created)
 		return err
 	})
@@ -93,7 +93,7 @@ func (h *Host) beginReading(ctx context.Context, created *int64) (*reading, erro
 		return nil, errors.New("the stream has been created again and is still empty, as it is during a restore")
 	case !info.Is(*created) && info.Oldest > r.before.Time:
 		// A restored stream holds messages that are no newer than those the view has read.
-		return nil, &fatal.Halt{Cause: fmt.Sprintf("stream %s was deleted and created again, and the pipelines went with it", table.Stream)}
+		return nil, &fatal.Error{Cause: fmt.Sprintf("stream %s was deleted and created again, and the pipelines went with it", table.Stream)}
 	}
 	*created = info.Created
 	r.rewound = info.Last < r.before.Seq
@@ -137,7 +137,7 @@ func (h *Host) absorb(ctx context.Context, r *reading, m *jetstream.Message) err
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	v := &h.view
-	r.position = m.Stamp()
+	r.position = m.Position()
 	if strings.HasPrefix(key, stored.DefinitionPrefix) {
 		r.lastDefinition = r.position
 	}
@@ -169,7 +169,7 @@ func (h *Host) absorb(ctx context.Context, r *reading, m *jetstream.Message) err
 // agrees reports whether the view has a message, or has had it and forgotten it.
 func (v *view) agrees(key string, m *jetstream.Message) bool {
 	if stamp := v.stamp(key); stamp.Seq != 0 {
-		return stamp == m.Stamp()
+		return stamp == m.Position()
 	}
 	// The view needs a deleted definition for as long as it has a state of that pipeline.
 	needed := strings.HasPrefix(key, stored.DefinitionPrefix) && v.pipelines[pipelineOf(key)] != nil
@@ -254,7 +254,7 @@ func (h *Host) catchUp(ctx context.Context) error {
 		if err != nil && !errors.Is(err, jetstream.ErrNoMessage) {
 			return fmt.Errorf("read %s: %w", table.Stream, err)
 		}
-		newest := m.Stamp()
+		newest := m.Position()
 		if newest == seen {
 			return nil
 		}

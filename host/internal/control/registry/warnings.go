@@ -18,7 +18,7 @@ import (
 func (s Store) Warnings(ctx context.Context, c Change) []string {
 	switch c.Outcome {
 	case Configured:
-		return changeWarnings(c.Before.Described(), c.After.Described())
+		return changeWarnings(c.Before.PipelineOrStub(), c.After.PipelineOrStub())
 	case Created, Reset:
 		return append(s.RereadWarnings(ctx, c.After), s.upstreamWarnings(ctx, c.After)...)
 	default:
@@ -60,7 +60,7 @@ func (s Store) RereadWarnings(ctx context.Context, d *stored.Definition) (warnin
 	if d.Generation <= 1 {
 		return nil
 	}
-	for _, source := range d.Described().Sources {
+	for _, source := range d.PipelineOrStub().Sources {
 		if source.Stream == "" {
 			continue
 		}
@@ -96,7 +96,7 @@ func shedWarning(info *jetstream.Info, since time.Time) string {
 
 // upstreamWarnings names the source pipelines whose stored results are not each of their windows exactly once.
 func (s Store) upstreamWarnings(ctx context.Context, d *stored.Definition) (warnings []string) {
-	for _, source := range d.Described().Sources {
+	for _, source := range d.PipelineOrStub().Sources {
 		upstream, known := d.Upstreams[source.Pipeline]
 		if !known {
 			continue
@@ -126,9 +126,9 @@ func (s Store) upstreamWarnings(ctx context.Context, d *stored.Definition) (warn
 
 // earlierFault says why what the earlier revisions of one generation have sent does not suit a reader, or is empty.
 func earlierFault(revisions []*stored.Definition) string {
-	current := revisions[len(revisions)-1].Described()
+	current := revisions[len(revisions)-1].PipelineOrStub()
 	for _, r := range revisions {
-		p := r.Described()
+		p := r.PipelineOrStub()
 		if pointer, fault := unchainable(p); fault != "" {
 			key := strings.ReplaceAll(pointer[1:], "/", ".")
 			return fmt.Sprintf("revision %d of %s had another `%s`, so a window that it sent may be counted more than once", r.Revision, r.Name, key)

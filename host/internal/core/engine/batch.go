@@ -117,8 +117,8 @@ type WatermarkMessage struct {
 	HasPartialUntil bool
 }
 
-// AddProgress adds the watermark message of an upstream pipeline. It is not a record.
-func (b *Batch) AddProgress(m WatermarkMessage) {
+// AddWatermark adds the watermark message of an upstream pipeline. It is not a record.
+func (b *Batch) AddWatermark(m WatermarkMessage) {
 	if !m.HasPartialUntil {
 		m.PartialUntil = watermark.None
 	}

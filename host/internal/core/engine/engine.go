@@ -29,10 +29,10 @@ const (
 
 // Options are the facts about a run that its pipeline file does not hold.
 type Options struct {
-	Rules      Rules // 0 means NewestRules
-	Generation uint64
-	Arrival    bool // records carry arrival times; false turns the options of the arrival clock off
-	Progress   bool // give Progress outputs
+	Rules          Rules // 0 means NewestRules
+	Generation     uint64
+	Arrival        bool // records carry arrival times; false turns the options of the arrival clock off
+	SendWatermarks bool // give Progress outputs
 
 	// StartBy is an arrival time from which max_wait moves the watermark even if nothing has arrived, or 0.
 	StartBy int64
@@ -98,7 +98,7 @@ type rules struct {
 
 func rulesOf(p *spec.Pipeline, o Options) rules {
 	w := &p.Watermark
-	r := rules{sources: p.Sources, shape: p.Window, partitionBy: w.PartitionBy, arrival: o.Arrival, progress: o.Progress}
+	r := rules{sources: p.Sources, shape: p.Window, partitionBy: w.PartitionBy, arrival: o.Arrival, progress: o.SendWatermarks}
 	r.version, r.hasUntil, r.sharded = cmp.Or(o.Rules, NewestRules), o.HasUntil, p.Shards > 1
 	r.spacing, r.freshness = windowSpacing(p.Window), int64(p.Freshness)
 	if len(r.sources) == 0 {

@@ -31,12 +31,12 @@ type OutputKind uint8
 
 // The kinds of output.
 const (
-	Result         OutputKind = iota // Window, Timing, Revision and Body, the result's JSON
-	LateRecord                       // Record, Reason, Time, Watermark and Events
-	RejectedRecord                   // Record and Reason; Time and Watermark where known
-	RejectedWindow                   // Window and Reason: add, merge or finish failed
-	Progress                         // Watermark, the pipeline's output watermark or MinInt64 while there is none; PartialUntil
-	Warning                          // Reason; for the log, and not repeated exactly after a restore
+	Result          OutputKind = iota // Window, Timing, Revision and Body, the result's JSON
+	LateRecord                        // Record, Reason, Time, Watermark and Events
+	RejectedRecord                    // Record and Reason; Time and Watermark where known
+	RejectedWindow                    // Window and Reason: add, merge or finish failed
+	WatermarkOutput                   // Watermark, the pipeline's output watermark or MinInt64 while there is none; PartialUntil
+	Warning                           // Reason; for the log, and not repeated exactly after a restore
 )
 
 // Window identifies a window.

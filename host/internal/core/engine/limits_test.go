@@ -173,7 +173,7 @@ func TestTimesNearTheEnds(t *testing.T) {
 func TestMisuseIsAnError(t *testing.T) {
 	var stray, message engine.Batch
 	stray.Add(&engine.Record{Input: 1})
-	message.AddProgress(engine.WatermarkMessage{Position: 1, Arrival: 1, Watermark: 1})
+	message.AddWatermark(engine.WatermarkMessage{Position: 1, Arrival: 1, Watermark: 1})
 	for name, err := range map[string]error{
 		"no input 1":     newRig(t, tens, counter).Process(&stray),
 		"no input -1":    newRig(t, tens, counter).EndInput(-1),

@@ -168,7 +168,7 @@ func (m *model) step(move, early bool) {
 			m.output--
 		}
 	}
-	if m.o.Progress && (m.sent || m.crosses(before, m.output)) {
+	if m.o.SendWatermarks && (m.sent || m.crosses(before, m.output)) {
 		until, partial := m.partialUntil()
 		m.lines = append(m.lines, fmt.Sprint("progress ", m.output, partial, until))
 	}

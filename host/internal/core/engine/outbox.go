@@ -103,7 +103,7 @@ func (o *outbox) note(note *Output) {
 // progress queues the watermark message that ends a step.
 func (o *outbox) progress(w, partialUntil int64, crossed bool) {
 	note := o.blank()
-	note.Kind, note.Watermark, note.HasWatermark = Progress, w, w != watermark.None
+	note.Kind, note.Watermark, note.HasWatermark = WatermarkOutput, w, w != watermark.None
 	if partialUntil != watermark.None {
 		note.PartialUntil, note.HasPartialUntil = partialUntil, true
 	}
@@ -138,7 +138,7 @@ func (o *outbox) complete(p *pending) *Output {
 		if p.state == notedIfSent && !o.sent {
 			return nil
 		}
-		o.sent = o.sent && p.note.Kind != Progress
+		o.sent = o.sent && p.note.Kind != WatermarkOutput
 		return p.note
 	}
 	out := &o.output

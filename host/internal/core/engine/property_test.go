@@ -52,7 +52,7 @@ func (in input) addTo(b *engine.Batch) {
 	}
 	switch in.Kind {
 	case progressInput:
-		b.AddProgress(engine.WatermarkMessage{
+		b.AddWatermark(engine.WatermarkMessage{
 			Input: in.Source, Position: in.Position, Arrival: in.Arrival,
 			Watermark: in.Watermark, PartialUntil: in.PartialUntil, HasPartialUntil: in.Partial,
 		})
@@ -140,7 +140,7 @@ func (d drawer) scenario() scenario {
 		spec.PartitionBy{Kind: spec.BySubject}, spec.PartitionBy{Kind: spec.ByToken, Token: 2}, spec.PartitionBy{Kind: spec.ByHeader, Header: "Zone"})
 	d.settings(p)
 	s := scenario{p: p, o: engine.Options{
-		Generation: 1, Arrival: !d.oneIn(5, "no arrival"), Progress: d.oneIn(2, "progress"),
+		Generation: 1, Arrival: !d.oneIn(5, "no arrival"), SendWatermarks: d.oneIn(2, "progress"),
 		From: d.origin, Until: d.origin + 30*d.unit, HasFrom: d.oneIn(4, "from"), HasUntil: d.oneIn(4, "until"),
 		Rules: pick(d, "rules", engine.NewestRules, engine.NewestRules, engine.NewestRules, engine.FirstRules),
 	}}
@@ -231,7 +231,7 @@ func (got *outcome) emit(p *spec.Pipeline, o *engine.Output) error {
 		line = fmt.Sprint("rejected ", o.Record.Position)
 	case engine.RejectedWindow:
 		line = fmt.Sprintf("rejected window %q %v", o.Window.Key, span{o.Window.Start, o.Window.End})
-	case engine.Progress:
+	case engine.WatermarkOutput:
 		line = fmt.Sprint("progress ", o.Watermark, o.HasPartialUntil, o.PartialUntil)
 	}
 	got.Lines = append(got.Lines, line)
@@ -333,7 +333,7 @@ func TestLongSilencesMatchTheModel(t *testing.T) {
 		d := drawer{T: t}
 		d.unit = int64(pick(d, "unit", 250*time.Millisecond, time.Second, 5*time.Second, time.Minute))
 		s := d.scenario()
-		s.o.Arrival, s.o.Progress = true, true
+		s.o.Arrival, s.o.SendWatermarks = true, true
 		s.p.Watermark.AdvanceOnSilence = d.duration("silence", 1, 10)
 		s.judge(d, newModel(s.p, s.o, d.unit))
 	})
@@ -417,11 +417,11 @@ func TestChangedSettingsKeepThePromises(t *testing.T) {
 		d := drawer{T: t, unit: 1}
 		s := d.scenario()
 		revisions, closed, promised := map[engine.Window]uint64{}, map[engine.Window]bool{}, int64(minusInfinity)
-		s.o.Progress, s.o.Emit = true, func(o *engine.Output) error {
+		s.o.SendWatermarks, s.o.Emit = true, func(o *engine.Output) error {
 			switch {
-			case o.Kind == engine.Progress && o.Watermark < promised:
+			case o.Kind == engine.WatermarkOutput && o.Watermark < promised:
 				return fmt.Errorf("the output watermark fell from %d to %d", promised, o.Watermark)
-			case o.Kind == engine.Progress:
+			case o.Kind == engine.WatermarkOutput:
 				promised = o.Watermark
 			case o.Kind != engine.Result:
 			case o.Window.End <= promised || closed[o.Window] || o.Revision != revisions[o.Window]:

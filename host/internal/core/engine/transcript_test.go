@@ -84,7 +84,7 @@ func (p *player) play(line string) {
 	}
 	if command == "options" {
 		o := &p.options
-		o.Progress, o.Arrival = args["progress"] != "", args["no-arrival"] == ""
+		o.SendWatermarks, o.Arrival = args["progress"] != "", args["no-arrival"] == ""
 		o.From, o.HasFrom = p.time(args["from"])
 		o.Until, o.HasUntil = p.time(args["until"])
 		o.StartBy, _ = p.time(args["start-by"])
@@ -147,7 +147,7 @@ func (p *player) batch(command, when string, args map[string]string) *engine.Bat
 		m := engine.WatermarkMessage{Input: r.Input, Arrival: r.Arrival, Watermark: o.Time}
 		m.PartialUntil, m.HasPartialUntil = p.time(args["partial-until"])
 		m.Shard, m.Shards = uint8(p.number(cmp.Or(args["shard"], "0"))), uint8(p.number(cmp.Or(args["shards"], "1")))
-		b.AddProgress(m)
+		b.AddWatermark(m)
 		return b
 	case command == "skip":
 		r.Payload = nil
@@ -214,7 +214,7 @@ func (p *player) emit(o *engine.Output) error {
 		p.say("late: record %d, time %s, watermark %s", o.Record.Position, show(o.Time), show(o.Watermark))
 	case engine.RejectedRecord:
 		p.say("rejected: record %d: %s", o.Record.Position, o.Reason)
-	case engine.Progress:
+	case engine.WatermarkOutput:
 		line := "watermark message " + show(o.Watermark)
 		if o.HasPartialUntil {
 			line += ", partial until " + show(o.PartialUntil)

@@ -7,7 +7,7 @@ import "fmt"
 func Guard(do func() error) (err error) {
 	defer func() {
 		if p := recover(); p != nil {
-			err = &Halt{Cause: fmt.Sprintf("internal error: %v", p), WayOn: "please report it; `wasmark resume NAME` tries again from the last checkpoint"}
+			err = &Error{Cause: fmt.Sprintf("internal error: %v", p), Remedy: "please report it; `wasmark resume NAME` tries again from the last checkpoint"}
 		}
 	}()
 	return do()

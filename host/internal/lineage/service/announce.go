@@ -113,7 +113,7 @@ func (a *announcer) follow(ctx context.Context, d *stored.Definition, s runner.S
 			}
 		}
 		run = &announced{revision: d.Revision, Announcement: graph.Announcement{
-			RunID: uuid.Must(uuid.NewV7()).String(), Pipeline: d.Described(), Upstreams: map[string]string{}, Namespace: a.namespace, Version: a.version,
+			RunID: uuid.Must(uuid.NewV7()).String(), Pipeline: d.PipelineOrStub(), Upstreams: map[string]string{}, Namespace: a.namespace, Version: a.version,
 		}}
 		for name, upstream := range d.Upstreams {
 			run.Upstreams[name] = upstream.Stream + "/" + upstream.Results

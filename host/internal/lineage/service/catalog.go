@@ -25,7 +25,7 @@ type Surveyor interface {
 // Catalog does no work until someone asks for the graph, and builds that again only when a fact has changed.
 type Catalog struct {
 	host      *fleet.Host
-	census    *fleet.Census
+	census    *fleet.StatusCollector
 	surveyor  Surveyor
 	namespace string // in OpenLineage
 
@@ -49,7 +49,7 @@ type basis struct {
 }
 
 // New returns the catalog of a host.
-func New(host *fleet.Host, census *fleet.Census, surveyor Surveyor, namespace string) *Catalog {
+func New(host *fleet.Host, census *fleet.StatusCollector, surveyor Surveyor, namespace string) *Catalog {
 	c := &Catalog{host: host, census: census, surveyor: surveyor, namespace: namespace}
 	c.life, c.end = context.WithCancel(context.Background())
 	c.store.open(c.life, host.Registry.Table, host.Registry.Objects)
@@ -115,7 +115,7 @@ func (c *Catalog) Graph(ctx context.Context) *graph.Graph {
 	}
 	for _, p := range c.host.Pipelines() {
 		facts.Pipelines = append(facts.Pipelines, graph.Deployed{
-			Pipeline: p.Described(), Digest: p.Plugin, Summary: p.Summary, Revision: p.Revision, Generation: p.Generation,
+			Pipeline: p.PipelineOrStub(), Digest: p.Plugin, Summary: p.Summary, Revision: p.Revision, Generation: p.Generation,
 		})
 	}
 	c.graph, c.basis = graph.Build(facts), now
@@ -125,8 +125,8 @@ func (c *Catalog) Graph(ctx context.Context) *graph.Graph {
 // Vet refuses a pipeline that would feed itself. It looks past a stream only if it may read that stream's info.
 func (c *Catalog) Vet(ctx context.Context, f *spec.File) error {
 	var others []*spec.Pipeline
-	for _, p := range c.host.Unordered() {
-		others = append(others, p.Described())
+	for _, p := range c.host.PipelinesUnsorted() {
+		others = append(others, p.PipelineOrStub())
 	}
 	known := map[string][]graph.Copy{}
 	source, way := graph.Loop(&f.Pipeline, others, func(stream string) []graph.Copy {

@@ -37,7 +37,7 @@ type position struct {
 }
 
 type readMessage struct {
-	jetstream.Stamp
+	jetstream.StreamPosition
 	key string
 }
 
@@ -117,7 +117,7 @@ func (s *recordStore) checkPosition(ctx context.Context) error {
 		if err != nil && !errors.Is(err, jetstream.ErrNoMessage) {
 			return err
 		}
-		if found == p.recent[i].Stamp {
+		if found == p.recent[i].StreamPosition {
 			for _, m := range p.recent[i+1:] {
 				if p.expected == nil {
 					p.expected = map[string]bool{}
@@ -199,16 +199,16 @@ func (s *recordStore) readMany(ctx context.Context) error {
 }
 
 func (s *recordStore) absorb(ctx context.Context, m *jetstream.Message) error {
-	read := readMessage{m.Stamp(), strings.TrimPrefix(m.Subject, s.table.Subject(""))}
+	read := readMessage{m.Position(), strings.TrimPrefix(m.Subject, s.table.Subject(""))}
 	s.mu.RLock()
 	held := s.get(read.key)
 	s.mu.RUnlock()
-	if held.stamp != read.Stamp || held.fault != "" {
+	if held.stamp != read.StreamPosition || held.fault != "" {
 		r, err := s.decode(ctx, m)
 		if err != nil {
 			return err
 		}
-		r.stamp = read.Stamp
+		r.stamp = read.StreamPosition
 		s.put(read.key, r)
 	}
 	s.position.advance(read)

@@ -46,9 +46,9 @@ func (f *faultyTable) Next(_ context.Context, _, _ string, from uint64) (jetstre
 	return jetstream.Message{}, jetstream.ErrNoMessage
 }
 
-func (f *faultyTable) Find(ctx context.Context, name, filter string, from uint64) (jetstream.Stamp, error) {
+func (f *faultyTable) Find(ctx context.Context, name, filter string, from uint64) (jetstream.StreamPosition, error) {
 	m, err := f.Next(ctx, name, filter, from)
-	return m.Stamp(), err
+	return m.Position(), err
 }
 
 func openOn(table jetstream.Broker) *recordStore {

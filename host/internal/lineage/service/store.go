@@ -35,8 +35,8 @@ type record struct {
 	Run     *graph.RunState `json:"run,omitempty"`
 	Figures *graph.Figures  `json:"figures,omitempty"`
 
-	stamp jetstream.Stamp // of its message
-	fault string          // why it cannot be read
+	stamp jetstream.StreamPosition // of its message
+	fault string                   // why it cannot be read
 }
 
 func (r *record) empty() bool {

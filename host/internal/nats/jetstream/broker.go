@@ -22,12 +22,12 @@ type Broker interface {
 	// Next returns the first message that matches filter, from sequence from on.
 	Next(ctx context.Context, stream, filter string, from uint64) (Message, error)
 	// Find is Next for a caller that does not need the message's content.
-	Find(ctx context.Context, stream, filter string, from uint64) (Stamp, error)
+	Find(ctx context.Context, stream, filter string, from uint64) (StreamPosition, error)
 	// Since finds the first message stored at or after a time.
-	Since(ctx context.Context, stream string, t time.Time) (Stamp, error)
+	Since(ctx context.Context, stream string, t time.Time) (StreamPosition, error)
 	// Consume delivers the messages that match any filter, or all of them when
 	// there is none, from sequence from on. It skips removed ones in silence.
-	Consume(ctx context.Context, stream string, filters []string, from uint64) (Feed, error)
+	Consume(ctx context.Context, stream string, filters []string, from uint64) (Consumer, error)
 
 	// Publish stores each message on its own and returns the highest of their
 	// sequences. After an error, any of them may be stored.
@@ -43,15 +43,15 @@ type Broker interface {
 	Usage(ctx context.Context, stream string) (Usage, error)
 }
 
-// Stamp identifies a stored message. The sequence alone does not: a stream
+// StreamPosition identifies a stored message. The sequence alone does not: a stream
 // that has lost its newest messages gives their sequences to other ones.
-type Stamp struct {
+type StreamPosition struct {
 	Seq  uint64 `json:"seq"`
 	Time int64  `json:"time"`
 }
 
-// Feed is a running consumer.
-type Feed interface {
+// Consumer is a running consumer.
+type Consumer interface {
 	// Read waits for at least one message. After an error the feed is useless.
 	Read(ctx context.Context) ([]Message, error)
 	// Pace has Read call fetching, which may wait, before it asks for each piece
@@ -91,8 +91,8 @@ type Message struct {
 	Rollup bool // remove the subject's earlier messages
 }
 
-// Stamp returns where and when m was stored.
-func (m *Message) Stamp() Stamp { return Stamp{Seq: m.Seq, Time: m.Time} }
+// Position returns where and when m was stored.
+func (m *Message) Position() StreamPosition { return StreamPosition{Seq: m.Seq, Time: m.Time} }
 
 // Size returns about how many bytes m's headers and data take on the wire.
 func (m *Message) Size() int {

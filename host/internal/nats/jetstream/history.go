@@ -28,7 +28,7 @@ const leaderSkew = 50 * time.Millisecond
 // CheckHistory checks a position, which says that the stream had reached at.Seq
 // by at.Time. A stream that went back gives those sequences to new messages,
 // and their later times betray it.
-func CheckHistory(ctx context.Context, b Broker, info *Info, at Stamp) (History, error) {
+func CheckHistory(ctx context.Context, b Broker, info *Info, at StreamPosition) (History, error) {
 	switch {
 	case info.Last < at.Seq:
 		return WentBack, nil
@@ -80,18 +80,18 @@ func ConfirmEnd(ctx context.Context, info Info, seq uint64, ask func() (Info, er
 }
 
 // End returns the position of the stream's newest message.
-func (i *Info) End() Stamp {
+func (i *Info) End() StreamPosition {
 	if i.Newest <= 0 { // a server may forget the time of a message that it has removed
-		return Stamp{Seq: i.Last, Time: i.Now}
+		return StreamPosition{Seq: i.Last, Time: i.Now}
 	}
-	return Stamp{Seq: i.Last, Time: i.Newest}
+	return StreamPosition{Seq: i.Last, Time: i.Newest}
 }
 
 // HasGaps reports whether messages have been removed after the oldest one that is left.
 func (i *Info) HasGaps() bool { return i.Msgs > 0 && i.Msgs < i.Last-i.First+1 }
 
 // Further returns whichever of s and other lies further on. Of two at one sequence, it prefers one with a time.
-func (s Stamp) Further(other Stamp) Stamp {
+func (s StreamPosition) Further(other StreamPosition) StreamPosition {
 	if other.Seq > s.Seq || other.Seq == s.Seq && s.Time == 0 {
 		return other
 	}

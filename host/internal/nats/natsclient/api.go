@@ -200,7 +200,7 @@ func (c *Conn) Info(ctx context.Context, name string) (jetstream.Info, error) {
 		info.MaxSize = min(info.MaxSize, int(config.MaxMsgSize))
 	}
 	if in.TimeStamp.IsZero() {
-		return info, &fatal.Halt{Cause: "the NATS server is older than 2.10, and does not tell its time", WayOn: "upgrade it to 2.12.1 or later"}
+		return info, &fatal.Error{Cause: "the NATS server is older than 2.10, and does not tell its time", Remedy: "upgrade it to 2.12.1 or later"}
 	}
 	if in.Cluster != nil {
 		if here := c.NC.ConnectedClusterName(); in.Cluster.Name == "" || in.Cluster.Name == here {

@@ -59,7 +59,7 @@ type feed struct {
 }
 
 // Consume implements [stream.Broker].
-func (c *Conn) Consume(ctx context.Context, name string, filters []string, from uint64) (jetstream.Feed, error) {
+func (c *Conn) Consume(ctx context.Context, name string, filters []string, from uint64) (jetstream.Consumer, error) {
 	// The host's own subjects stay readable on a full disk, so that it can still say what is wrong.
 	own := len(filters) > 0 && jetstream.IsPrivate(filters[0])
 	if err := c.DiskTrouble(); err != nil && !own {
@@ -219,7 +219,7 @@ func (f *feed) fail(err error) {
 	f.signal()
 }
 
-func (f *feed) signal() { wakeup.Signal(f.news) }
+func (f *feed) signal() { wakeup.Send(f.news) }
 
 // delivery is a message or a status from the consumer.
 type delivery struct {

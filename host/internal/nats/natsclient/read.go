@@ -30,13 +30,13 @@ func (c *Conn) Next(ctx context.Context, name, filter string, from uint64) (jets
 }
 
 // Find implements [stream.Broker].
-func (c *Conn) Find(ctx context.Context, name, filter string, from uint64) (jetstream.Stamp, error) {
+func (c *Conn) Find(ctx context.Context, name, filter string, from uint64) (jetstream.StreamPosition, error) {
 	m, err := c.read(ctx, query{stream: name, filter: filter, from: max(from, 1), stampOnly: true})
-	return jetstream.Stamp{Seq: m.Seq, Time: m.Time}, err
+	return jetstream.StreamPosition{Seq: m.Seq, Time: m.Time}, err
 }
 
 // Since implements [stream.Broker].
-func (c *Conn) Since(ctx context.Context, name string, t time.Time) (jetstream.Stamp, error) {
+func (c *Conn) Since(ctx context.Context, name string, t time.Time) (jetstream.StreamPosition, error) {
 	if epoch := time.Unix(0, 0); t.Before(epoch) {
 		t = epoch // the server counts nanoseconds, which overflow before 1678
 	}
@@ -46,23 +46,23 @@ func (c *Conn) Since(ctx context.Context, name string, t time.Time) (jetstream.S
 		// answer too early for a time after 2262, or where a mirror has skipped removed messages.
 		return c.searchByTime(ctx, name, t, m.Seq+1)
 	}
-	return jetstream.Stamp{Seq: m.Seq, Time: m.Time}, err
+	return jetstream.StreamPosition{Seq: m.Seq, Time: m.Time}, err
 }
 
 // searchByTime is Since as a binary search over the sequences from low on.
-func (c *Conn) searchByTime(ctx context.Context, name string, t time.Time, low uint64) (jetstream.Stamp, error) {
+func (c *Conn) searchByTime(ctx context.Context, name string, t time.Time, low uint64) (jetstream.StreamPosition, error) {
 	info, err := c.Info(ctx, name)
 	if err != nil {
-		return jetstream.Stamp{}, err
+		return jetstream.StreamPosition{}, err
 	}
-	var first jetstream.Stamp
+	var first jetstream.StreamPosition
 	for high := info.Last; low <= high; {
 		middle := low + (high-low)/2
 		switch found, err := c.Find(ctx, name, ">", middle); {
 		case errors.Is(err, jetstream.ErrNoMessage):
 			high = middle - 1
 		case err != nil:
-			return jetstream.Stamp{}, err
+			return jetstream.StreamPosition{}, err
 		case time.Unix(0, found.Time).Before(t):
 			low = found.Seq + 1
 		default:

@@ -67,7 +67,7 @@ func TestReadingLargeMessagesLeavesALeafLinkUp(t *testing.T) {
 					t.Errorf("got message %d on %s, with %d bytes and %v", m.Seq, m.Subject, len(m.Data), m.Header)
 				}
 			}
-			want := jetstream.Stamp{Seq: 3, Time: next.Time}
+			want := jetstream.StreamPosition{Seq: 3, Time: next.Time}
 			if found, since := sure(c.Find(ctx, "S", ">", 3)), sure(c.Since(ctx, "S", time.Unix(0, next.Time))); found != want || since != want {
 				t.Errorf("Find gave %v and Since %v, want %v", found, since, want)
 			}
@@ -94,17 +94,17 @@ func TestLookupsPassOverRemovedMessages(t *testing.T) {
 	behindCluster, _ := throughLeafOfCluster(t)
 	for name, c := range map[string]*natsclient.Conn{"embedded": withStream(t), "leaf": behindLeaf, "leaf of a cluster": behindCluster} {
 		ctx := t.Context()
-		stamps := []jetstream.Stamp{{}} // by sequence
+		stamps := []jetstream.StreamPosition{{}} // by sequence
 		for range 6 {
 			seq := sure(c.Publish(ctx, "S", jetstream.Message{Subject: "s.a"}))
-			stamps = append(stamps, jetstream.Stamp{Seq: seq, Time: sure(c.Info(ctx, "S")).Newest})
+			stamps = append(stamps, jetstream.StreamPosition{Seq: seq, Time: sure(c.Info(ctx, "S")).Newest})
 		}
 		for _, seq := range []uint64{1, 3, 4, 6} {
 			if err := sure(c.JS.Stream(ctx, "S")).DeleteMsg(ctx, seq); err != nil {
 				t.Fatal(err)
 			}
 		}
-		check := func(question string, got jetstream.Stamp, err error, want uint64) {
+		check := func(question string, got jetstream.StreamPosition, err error, want uint64) {
 			t.Helper()
 			if got != stamps[want] || errors.Is(err, jetstream.ErrNoMessage) != (want == 0) {
 				t.Errorf("%s: %s gave %v and %v, want %v", name, question, got, err, stamps[want])
@@ -195,7 +195,7 @@ func TestCheckingLaterPositionsThroughALeafTakesOneConsumer(t *testing.T) {
 	got := requestsOf(t, c, func() {
 		for _, more := range []int{1, 1, 500, 7} {
 			seq := sure(c.Publish(ctx, "S", slices.Repeat([]jetstream.Message{{Subject: "s.a"}}, more)...))
-			want := jetstream.Stamp{Seq: seq, Time: sure(c.Info(ctx, "S")).Newest}
+			want := jetstream.StreamPosition{Seq: seq, Time: sure(c.Info(ctx, "S")).Newest}
 			sure(c.Publish(ctx, "S", jetstream.Message{Subject: "s.later"}))
 			if found := sure(c.Find(ctx, "S", ">", seq)); found != want {
 				t.Errorf("found %v, want %v", found, want)

@@ -63,18 +63,18 @@ func Decode(m *jetstream.Message, newest int, v any) error {
 		err = json.Unmarshal(m.Data, v)
 	}
 	if err != nil {
-		return &fatal.Halt{
-			Cause: fmt.Sprintf("the message on %s was not written by Wasmark: %v", m.Subject, err),
-			WayOn: "remove that message, keep other publishers off `_wasmark.>`, and run `wasmark resume NAME`",
+		return &fatal.Error{
+			Cause:  fmt.Sprintf("the message on %s was not written by Wasmark: %v", m.Subject, err),
+			Remedy: "remove that message, keep other publishers off `_wasmark.>`, and run `wasmark resume NAME`",
 		}
 	}
 	return nil
 }
 
 // Newer returns the Halt for something stored in a format that this release does not know.
-func Newer(what string, version, newest int) *fatal.Halt {
-	return &fatal.Halt{
-		Cause: fmt.Sprintf("%s has format version %d, and this release reads up to %d", what, version, newest),
-		WayOn: "upgrade this host",
+func Newer(what string, version, newest int) *fatal.Error {
+	return &fatal.Error{
+		Cause:  fmt.Sprintf("%s has format version %d, and this release reads up to %d", what, version, newest),
+		Remedy: "upgrade this host",
 	}
 }

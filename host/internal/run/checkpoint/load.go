@@ -14,7 +14,7 @@ import (
 )
 
 // Load returns the newest checkpoint that can be read. It tells damaged why it passed over a newer one.
-func (k *Keeper) Load(ctx context.Context, damaged func(error)) (*stored.Checkpoint, error) {
+func (k *StateHandle) Load(ctx context.Context, damaged func(error)) (*stored.Checkpoint, error) {
 	var causes []string
 	for i, ref := range k.State().Checkpoints {
 		c, err := k.read(ctx, ref.Object)
@@ -30,8 +30,8 @@ func (k *Keeper) Load(ctx context.Context, damaged func(error)) (*stored.Checkpo
 		k.mu.Lock()
 		defer k.mu.Unlock()
 		k.state.Checkpoints = k.state.Checkpoints[i:]
-		c.Cut.Cursors = slices.Clone(ref.Cut.Cursors)
-		c.Lineage, c.Generation, c.Revision = k.state.Lineage, k.state.Generation, min(c.Revision, k.state.Revision)
+		c.Position.Cursors = slices.Clone(ref.Position.Cursors)
+		c.Identity, c.Generation, c.Revision = k.state.Identity, k.state.Generation, min(c.Revision, k.state.Revision)
 		return c, nil
 	}
 	found, err := k.adoptUnlisted(ctx)
@@ -41,17 +41,17 @@ func (k *Keeper) Load(ctx context.Context, damaged func(error)) (*stored.Checkpo
 	if found {
 		return k.Load(ctx, damaged)
 	}
-	return nil, &fatal.Halt{
-		Cause: "no checkpoint can be read: " + strings.Join(causes, "; "),
-		WayOn: "restore stream " + k.store.Objects.Stream + " and run `wasmark resume NAME`, or start over with `wasmark apply --reset -f FILE`",
+	return nil, &fatal.Error{
+		Cause:  "no checkpoint can be read: " + strings.Join(causes, "; "),
+		Remedy: "restore stream " + k.store.Objects.Stream + " and run `wasmark resume NAME`, or start over with `wasmark apply --reset -f FILE`",
 	}
 }
 
 // read fetches and decodes a checkpoint. One that is missing is [ErrDamaged].
-func (k *Keeper) read(ctx context.Context, object store.Object) (*stored.Checkpoint, error) {
+func (k *StateHandle) read(ctx context.Context, object store.Object) (*stored.Checkpoint, error) {
 	var data []byte
 	var missing error
-	err := k.waits.Retry(ctx, "read a checkpoint", func() (err error) {
+	err := k.waits.Do(ctx, "read a checkpoint", func() (err error) {
 		if data, err = k.store.Objects.Get(ctx, object); !errors.Is(err, jetstream.ErrNoMessage) {
 			return err
 		}
@@ -73,13 +73,13 @@ func (k *Keeper) read(ctx context.Context, object store.Object) (*stored.Checkpo
 // that have since been removed, or that were lost, while others are there. Any
 // of this generation will do: the marker says what has been sent, and a recovery
 // goes on only if it comes to the same outputs.
-func (k *Keeper) adoptUnlisted(ctx context.Context) (bool, error) {
+func (k *StateHandle) adoptUnlisted(ctx context.Context) (bool, error) {
 	objects, err := k.list(ctx)
 	if err != nil {
 		return false, err
 	}
 	state := k.State()
-	var refs []stored.Ref
+	var refs []stored.CheckpointRef
 	for _, object := range slices.Backward(objects) {
 		c, err := k.read(ctx, object)
 		if errors.Is(err, stored.ErrDamaged) {
@@ -88,8 +88,8 @@ func (k *Keeper) adoptUnlisted(ctx context.Context) (bool, error) {
 		if err != nil {
 			return false, err
 		}
-		if c.Lineage == state.Lineage && c.Generation == state.Generation {
-			refs = append(refs, stored.Ref{Object: object, Cut: c.Cut, Tally: c.Tally, Plugin: c.Plugin})
+		if c.Identity == state.Identity && c.Generation == state.Generation {
+			refs = append(refs, stored.CheckpointRef{Object: object, Position: c.Position, OutputDigest: c.OutputDigest, Plugin: c.Plugin})
 		}
 	}
 	if len(refs) == 0 {
@@ -98,6 +98,6 @@ func (k *Keeper) adoptUnlisted(ctx context.Context) (bool, error) {
 	return true, k.change(ctx, func(s *stored.State) {
 		s.Checkpoints = refs
 		// If the state is the older of the two, it cannot know what has been sent.
-		s.Dirty = s.Dirty || refs[0].Outputs > s.Progress.Outputs || s.Progress.Cut.Before(refs[0].Cut)
+		s.Dirty = s.Dirty || refs[0].Outputs > s.Progress.Outputs || s.Progress.Position.Before(refs[0].Position)
 	})
 }

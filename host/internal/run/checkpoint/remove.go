@@ -5,7 +5,7 @@ import "context"
 // RemoveCheckpoints removes those of a pipeline's checkpoints that were stored before a sequence,
 // and leaves its State as it is. Unlike [Keeper.Erase] it stores nothing, so it works when storage is full.
 func (s Store) RemoveCheckpoints(ctx context.Context, pipeline string, before uint64) error {
-	k := Keeper{pipeline: pipeline}
+	k := StateHandle{pipeline: pipeline}
 	return s.Objects.Remove(ctx, k.prefix(), before)
 }
 

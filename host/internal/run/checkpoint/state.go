@@ -27,12 +27,12 @@ func (s Store) Read(ctx context.Context, pipeline string) (stored.State, uint64,
 	return state, revision, err
 }
 
-// Keeper is one run's hold on a pipeline's State. Every change is a
+// StateHandle is one run's hold on a pipeline's State. Every change is a
 // compare-and-set, so all of them fail once another run has acquired it.
-type Keeper struct {
+type StateHandle struct {
 	store    Store
 	pipeline string
-	waits    *retry.Waits
+	waits    *retry.Retrier
 
 	turn     chan struct{} // held over a change, retries and all
 	revision uint64
@@ -50,10 +50,10 @@ type Keeper struct {
 
 // Acquire starts a new run of a pipeline on host. It fails with
 // stream.ErrFenced if a host other than that one or from holds it.
-func (s Store) Acquire(ctx context.Context, pipeline, host, from string, waits *retry.Waits) (*Keeper, error) {
-	k := &Keeper{store: s, pipeline: pipeline, waits: waits, turn: make(chan struct{}, 1)}
+func (s Store) Acquire(ctx context.Context, pipeline, host, from string, waits *retry.Retrier) (*StateHandle, error) {
+	k := &StateHandle{store: s, pipeline: pipeline, waits: waits, turn: make(chan struct{}, 1)}
 	nonce := rand.Text()
-	err := waits.Retry(ctx, "acquire", func() (err error) {
+	err := waits.Do(ctx, "acquire", func() (err error) {
 		if k.state, k.revision, err = s.Read(ctx, pipeline); err != nil || k.state.Nonce == nonce {
 			return err
 		}
@@ -61,7 +61,7 @@ func (s Store) Acquire(ctx context.Context, pipeline, host, from string, waits *
 			return fatal.ErrFenced
 		}
 		if k.revision == 0 {
-			k.state.Lineage = rand.Text()
+			k.state.Identity = rand.Text()
 		}
 		k.state.Version, k.state.Write = stored.StateVersion, 0
 		k.state.Epoch, k.state.Nonce, k.state.Host = k.state.Epoch+1, nonce, host
@@ -75,7 +75,7 @@ func (s Store) Acquire(ctx context.Context, pipeline, host, from string, waits *
 }
 
 // State returns the record as last written. Its slices must not be changed.
-func (k *Keeper) State() stored.State {
+func (k *StateHandle) State() stored.State {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return k.state
@@ -83,12 +83,12 @@ func (k *Keeper) State() stored.State {
 
 // Confirm fails with stream.ErrFenced if another run has acquired the pipeline.
 // It writes, because a read could be stale.
-func (k *Keeper) Confirm(ctx context.Context) error {
+func (k *StateHandle) Confirm(ctx context.Context) error {
 	return k.change(ctx, func(*stored.State) {})
 }
 
-// Sending must precede a commit that takes the outputs up to a number.
-func (k *Keeper) Sending(ctx context.Context, outputs uint64) error {
+// MarkDirty must precede a commit that takes the outputs up to a number.
+func (k *StateHandle) MarkDirty(ctx context.Context, outputs uint64) error {
 	defer k.takeTurn()()
 	if k.sending = outputs; k.State().Dirty {
 		return nil
@@ -97,7 +97,7 @@ func (k *Keeper) Sending(ctx context.Context, outputs uint64) error {
 }
 
 // Claimed says how many outputs had been sent when this run took the marker.
-func (k *Keeper) Claimed(ctx context.Context, outputs uint64) error {
+func (k *StateHandle) Claimed(ctx context.Context, outputs uint64) error {
 	defer k.takeTurn()()
 	k.sending = outputs
 	if !k.State().NewMarker {
@@ -106,9 +106,9 @@ func (k *Keeper) Claimed(ctx context.Context, outputs uint64) error {
 	return k.write(ctx, func(s *stored.State) { s.NewMarker = false })
 }
 
-// Rest records that progress is all that has been sent, and that no more will
+// MarkClean records that progress is all that has been sent, and that no more will
 // be. The next run can then do without the marker.
-func (k *Keeper) Rest(ctx context.Context, progress stored.Progress) error {
+func (k *StateHandle) MarkClean(ctx context.Context, progress stored.CommitProgress) error {
 	return k.change(ctx, func(s *stored.State) {
 		s.Dirty = false
 		if s.Progress.Before(&progress) {
@@ -118,31 +118,31 @@ func (k *Keeper) Rest(ctx context.Context, progress stored.Progress) error {
 }
 
 // SetStop records a halt that needs an answer, or with nil that it has had one.
-func (k *Keeper) SetStop(ctx context.Context, stop *stored.Stop) error {
+func (k *StateHandle) SetStop(ctx context.Context, stop *stored.Stop) error {
 	return k.change(ctx, func(s *stored.State) { s.Stop = stop })
 }
 
 // Release leaves the pipeline to whichever host wants it.
-func (k *Keeper) Release(ctx context.Context) error {
+func (k *StateHandle) Release(ctx context.Context) error {
 	return k.change(ctx, func(s *stored.State) { s.Host = "" })
 }
 
-func (k *Keeper) takeTurn() (done func()) {
+func (k *StateHandle) takeTurn() (done func()) {
 	k.turn <- struct{}{}
 	return func() { <-k.turn }
 }
 
-func (k *Keeper) change(ctx context.Context, edit func(*stored.State)) error {
+func (k *StateHandle) change(ctx context.Context, edit func(*stored.State)) error {
 	defer k.takeTurn()()
 	return k.write(ctx, edit)
 }
 
-func (k *Keeper) write(ctx context.Context, edit func(*stored.State)) error {
+func (k *StateHandle) write(ctx context.Context, edit func(*stored.State)) error {
 	next := k.State()
 	edit(&next)
 	k.writes++
 	next.Write = k.writes
-	err := k.waits.Retry(ctx, "update "+k.store.Table.Stream, func() error {
+	err := k.waits.Do(ctx, "update "+k.store.Table.Stream, func() error {
 		revision, err := k.store.Table.Swap(ctx, stored.StatePrefix+k.pipeline, k.revision, &next)
 		if err == nil {
 			k.revision = revision
@@ -151,7 +151,7 @@ func (k *Keeper) write(ctx context.Context, edit func(*stored.State)) error {
 		found, revision, readErr := k.store.Read(ctx, k.pipeline)
 		switch {
 		case readErr != nil:
-			if halt := fatal.AsHalt(readErr); halt != nil {
+			if halt := fatal.As(readErr); halt != nil {
 				return halt
 			}
 			return err

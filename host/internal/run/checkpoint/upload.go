@@ -30,18 +30,18 @@ const (
 	firstRoomPause, longestRoomPause = time.Second, 15 * time.Second
 )
 
-// Put uploads c under a name that is used once. It counts for nothing until
+// Upload uploads c under a name that is used once. It counts for nothing until
 // [Keeper.Point] is called with what this returns. It may fail with [ErrNoRoom].
-func (k *Keeper) Put(ctx context.Context, c *stored.Checkpoint) (stored.Ref, error) {
+func (k *StateHandle) Upload(ctx context.Context, c *stored.Checkpoint) (stored.CheckpointRef, error) {
 	data, err := c.Encode()
 	if err != nil {
-		return stored.Ref{}, err
+		return stored.CheckpointRef{}, err
 	}
 	return k.putMakingRoom(ctx, c, data)
 }
 
 // UntilRoom repeats store for as long as it fails with [ErrNoRoom].
-func (k *Keeper) UntilRoom(ctx context.Context, store func() error) error {
+func (k *StateHandle) UntilRoom(ctx context.Context, store func() error) error {
 	for pauses := retry.NewBackoff(firstRoomPause, longestRoomPause); ; {
 		if err := store(); !errors.Is(err, ErrNoRoom) {
 			return err
@@ -54,11 +54,11 @@ func (k *Keeper) UntilRoom(ctx context.Context, store func() error) error {
 
 // putMakingRoom is put, which gives up the older checkpoint if that makes the
 // difference. While there is no room all the same, the pipeline says that it waits.
-func (k *Keeper) putMakingRoom(ctx context.Context, c *stored.Checkpoint, data []byte) (stored.Ref, error) {
+func (k *StateHandle) putMakingRoom(ctx context.Context, c *stored.Checkpoint, data []byte) (stored.CheckpointRef, error) {
 	ref, err := k.put(ctx, c, data)
 	if errors.Is(err, ErrNoRoom) {
 		if freed, failure := k.keepOnlyNewest(ctx); failure != nil {
-			return stored.Ref{}, failure
+			return stored.CheckpointRef{}, failure
 		} else if freed {
 			ref, err = k.put(ctx, c, data)
 		}
@@ -69,15 +69,15 @@ func (k *Keeper) putMakingRoom(ctx context.Context, c *stored.Checkpoint, data [
 	return ref, err
 }
 
-func (k *Keeper) put(ctx context.Context, c *stored.Checkpoint, data []byte) (stored.Ref, error) {
-	ref := stored.Ref{Cut: c.Cut, Tally: c.Tally, Plugin: c.Plugin}
+func (k *StateHandle) put(ctx context.Context, c *stored.Checkpoint, data []byte) (stored.CheckpointRef, error) {
+	ref := stored.CheckpointRef{Position: c.Position, OutputDigest: c.OutputDigest, Plugin: c.Plugin}
 	name, size := k.prefix()+"."+rand.Text(), int64(len(data))
 	large := size >= largeCheckpoint
 	if large && !k.usage(ctx).Admits(size, size) {
-		return stored.Ref{}, noRoom("it would leave too little for other pipelines")
+		return stored.CheckpointRef{}, noRoom("it would leave too little for other pipelines")
 	}
 	var refusal error
-	err := k.waits.Retry(ctx, uploadStep, func() (err error) {
+	err := k.waits.Do(ctx, uploadStep, func() (err error) {
 		ref.Object, err = k.store.Objects.Put(ctx, name, data)
 		if large && err == nil {
 			// A server takes the message that passes its limit, and refuses all after it.
@@ -95,8 +95,8 @@ func (k *Keeper) put(ctx context.Context, c *stored.Checkpoint, data []byte) (st
 	if errors.Is(refusal, jetstream.ErrStorageFull) {
 		k.storageLimit, k.storageLimitAt = k.usage(ctx).Used, time.Now()
 	}
-	err = k.waits.Retry(ctx, uploadStep, func() error { return k.store.Objects.Delete(ctx, name) })
-	return stored.Ref{}, cmp.Or(err, noRoom(refusal.Error()))
+	err = k.waits.Do(ctx, uploadStep, func() error { return k.store.Objects.Delete(ctx, name) })
+	return stored.CheckpointRef{}, cmp.Or(err, noRoom(refusal.Error()))
 }
 
 func noRoom(why string) error {
@@ -104,7 +104,7 @@ func noRoom(why string) error {
 }
 
 // usage returns the storage's use and its limit, as far as they can be learned.
-func (k *Keeper) usage(ctx context.Context) jetstream.Usage {
+func (k *StateHandle) usage(ctx context.Context) jetstream.Usage {
 	usage, err := k.store.Objects.Broker.Usage(ctx, k.store.Objects.Stream)
 	if err != nil { // then the upload itself will tell
 		return jetstream.Usage{}
@@ -116,7 +116,7 @@ func (k *Keeper) usage(ctx context.Context) jetstream.Usage {
 }
 
 // keepOnlyNewest removes the checkpoint to fall back on, and uploads that a crash cut short. It reports whether there were any.
-func (k *Keeper) keepOnlyNewest(ctx context.Context) (freed bool, err error) {
+func (k *StateHandle) keepOnlyNewest(ctx context.Context) (freed bool, err error) {
 	objects, err := k.list(ctx)
 	refs := k.State().Checkpoints
 	refs = refs[:min(len(refs), 1)]
@@ -131,15 +131,15 @@ func (k *Keeper) keepOnlyNewest(ctx context.Context) (freed bool, err error) {
 		if len(refs) > 0 && object.Name == refs[0].Name {
 			continue
 		}
-		if err := k.waits.Retry(ctx, uploadStep, func() error { return k.store.Objects.Delete(ctx, object.Name) }); err != nil {
+		if err := k.waits.Do(ctx, uploadStep, func() error { return k.store.Objects.Delete(ctx, object.Name) }); err != nil {
 			return false, err
 		}
 	}
 	return true, nil
 }
 
-func (k *Keeper) list(ctx context.Context) (objects []store.Object, err error) {
-	err = k.waits.Retry(ctx, "list checkpoints", func() (err error) {
+func (k *StateHandle) list(ctx context.Context) (objects []store.Object, err error) {
+	err = k.waits.Do(ctx, "list checkpoints", func() (err error) {
 		objects, err = k.store.Objects.List(ctx, k.prefix())
 		return err
 	})

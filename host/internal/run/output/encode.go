@@ -69,7 +69,7 @@ func (e *Encoder) Encode(o *engine.Output) jetstream.Message {
 		return e.record(e.p.Late.Subject, o)
 	case engine.RejectedRecord:
 		return e.record(e.p.Rejected.Subject, o)
-	case engine.Progress:
+	case engine.WatermarkOutput:
 		return e.watermark(o)
 	case engine.Warning:
 	}

@@ -30,8 +30,8 @@ func TestAWatermarkMessageTellsItsReaderOfPartialWindows(t *testing.T) {
 	e.AsShard(2)
 	const opening = `{"version":1,"pipeline":"p","generation":1,"shard":2,"shards":3,"watermark":"1970-01-01T00:00:10Z"`
 	for body, o := range map[string]engine.Output{
-		opening + `}`: {Kind: engine.Progress, Watermark: 10e9},
-		opening + `,"partial_until":"1970-01-01T00:00:30Z"}`: {Kind: engine.Progress, Watermark: 10e9, PartialUntil: 30e9, HasPartialUntil: true},
+		opening + `}`: {Kind: engine.WatermarkOutput, Watermark: 10e9},
+		opening + `,"partial_until":"1970-01-01T00:00:30Z"}`: {Kind: engine.WatermarkOutput, Watermark: 10e9, PartialUntil: 30e9, HasPartialUntil: true},
 	} {
 		m := e.Encode(&o)
 		got := WatermarkOf(&m, 1)

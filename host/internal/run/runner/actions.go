@@ -25,15 +25,15 @@ func (r *Runner) situation() situation {
 		newGeneration: state.Generation != r.def.Generation,
 	}
 	if stop := state.Stop; stop != nil {
-		answer := r.def.Answer
+		answer := r.def.Resume
 		answered := answer != nil && answer.Epochs[r.def.Key()] == stop.Epoch
 		s.stopped, s.forced = true, answered && answer.Force
 		s.resumed = answered || stop.Risk == fatal.RiskChange && r.def.Revision > stop.Revision
 	}
 	if c := r.loaded; c != nil {
-		s.loaded, s.pending, s.ended = true, len(c.Pending) > 0, c.Cut.Ended()
+		s.loaded, s.pending, s.ended = true, len(c.Pending) > 0, c.Position.Ended()
 		s.changed, s.redrive = r.changed(c) || c.Rules < engine.NewestRules, c.Redriven < r.def.Redrive
-		s.atRest = !r.sinkWentBack && !state.Dirty && c.Outputs == state.Progress.Outputs && !c.Cut.Before(state.Progress.Cut)
+		s.atRest = !r.sinkWentBack && !state.Dirty && c.Outputs == state.Progress.Outputs && !c.Position.Before(state.Progress.Position)
 	}
 	return s
 }
@@ -64,7 +64,7 @@ func (r *Runner) act(ctx, early context.Context, a action) (done bool, err error
 		return false, r.retry(early)
 	case actStayStopped:
 		r.describe(early)
-		return true, r.keeper.State().Stop.Halt()
+		return true, r.keeper.State().Stop.Err()
 	case actLoad:
 		return false, r.loadAndCheck(early)
 	case actRebase:
@@ -80,7 +80,7 @@ func (r *Runner) act(ctx, early context.Context, a action) (done bool, err error
 
 // begin starts a generation: it fixes where each source is read from.
 func (r *Runner) begin(ctx context.Context) error {
-	c := &stored.Checkpoint{Lineage: r.keeper.State().Lineage, Generation: r.def.Generation, Cut: stored.Cut{Clock: math.MinInt64}}
+	c := &stored.Checkpoint{Identity: r.keeper.State().Identity, Generation: r.def.Generation, Position: stored.InputPosition{Clock: math.MinInt64}}
 	from, _ := r.def.Bounds(r.pipeline)
 	for i, source := range r.sources(r.pipeline, nil) {
 		start := sourcereader.Start{Latest: r.pipeline.Sources[i].Latest, Time: r.pipeline.Sources[i].Start}
@@ -88,7 +88,7 @@ func (r *Runner) begin(ctx context.Context) error {
 			start = sourcereader.Start{Time: r.def.From}
 		}
 		var cursor stored.Cursor
-		err := r.waits.Retry(ctx, "read "+source.Stream, func() (err error) {
+		err := r.waits.Do(ctx, "read "+source.Stream, func() (err error) {
 			if cursor, err = source.Bind(ctx, r.host.Broker, &start); errors.Is(err, jetstream.ErrNoStream) && start.Latest {
 				start = sourcereader.Start{} // all that it will hold is newer than the pipeline
 			}
@@ -97,7 +97,7 @@ func (r *Runner) begin(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		c.Bindings, c.Cut.Cursors = append(c.Bindings, source.Binding), append(c.Cut.Cursors, cursor)
+		c.Bindings, c.Position.Cursors = append(c.Bindings, source.Binding), append(c.Position.Cursors, cursor)
 		if start.Time.After(from) {
 			from = start.Time
 		}
@@ -116,7 +116,7 @@ func (r *Runner) retry(ctx context.Context) error {
 		return err
 	}
 	for i, source := range r.sources(r.pipeline, c.Bindings) {
-		if err := r.checkSource(ctx, &source, c.Cut.Cursors[i]); err != nil {
+		if err := r.checkSource(ctx, &source, c.Position.Cursors[i]); err != nil {
 			r.describe(ctx)
 			return err
 		}
@@ -125,7 +125,7 @@ func (r *Runner) retry(ctx context.Context) error {
 }
 
 func (r *Runner) checkSource(ctx context.Context, source *sourcereader.Source, at stored.Cursor) error {
-	return r.waits.Retry(ctx, "read "+source.Stream, func() error { return source.Check(ctx, r.host.Broker, at) })
+	return r.waits.Do(ctx, "read "+source.Stream, func() error { return source.Check(ctx, r.host.Broker, at) })
 }
 
 // force goes on from the newest checkpoint, with the input that is left and whatever the sink holds.
@@ -138,10 +138,10 @@ func (r *Runner) force(ctx context.Context) error {
 	var missingBefore int64
 	for i, source := range r.sources(r.pipeline, c.Bindings) {
 		// Whoever forced a stop over results has not accepted a gap in a source that passes for whole.
-		if stop.Halt().Risk != fatal.RiskInput && r.checkSource(ctx, &source, c.Cut.Cursors[i]) == nil {
+		if stop.Err().Risk != fatal.RiskInput && r.checkSource(ctx, &source, c.Position.Cursors[i]) == nil {
 			continue
 		}
-		err := r.waits.Retry(ctx, "read "+source.Stream, func() error {
+		err := r.waits.Do(ctx, "read "+source.Stream, func() error {
 			// What was lost may lie wholly after the checkpoint, and have been in results that were sent.
 			if i < len(stop.Reached.Cursors) {
 				missing, err := source.MissingBefore(ctx, r.host.Broker, stop.Reached.Cursors[i], stop.Reached.Clock)
@@ -150,9 +150,9 @@ func (r *Runner) force(ctx context.Context) error {
 				}
 				missingBefore = max(missingBefore, missing)
 			}
-			cursor, missing, err := source.Mend(ctx, r.host.Broker, c.Cut.Cursors[i], c.Cut.Clock)
+			cursor, missing, err := source.SkipLost(ctx, r.host.Broker, c.Position.Cursors[i], c.Position.Clock)
 			if err == nil {
-				c.Cut.Cursors[i], c.Bindings[i], missingBefore = cursor, source.Binding, max(missingBefore, missing)
+				c.Position.Cursors[i], c.Bindings[i], missingBefore = cursor, source.Binding, max(missingBefore, missing)
 			}
 			return err
 		})
@@ -213,16 +213,16 @@ func (r *Runner) recoverForChange(ctx, early context.Context) error {
 	if err == nil || !changed || early.Err() != nil || errors.Is(err, errStopped) || errors.Is(err, fatal.ErrFenced) {
 		return err
 	}
-	if halt := fatal.AsHalt(err); halt != nil && halt.Risk != "" {
+	if halt := fatal.As(err); halt != nil && halt.Risk != "" {
 		return err
 	}
 	return changeBlocked(r.def.Revision, err.Error())
 }
 
-func changeBlocked(revision uint64, why string) *fatal.Halt {
-	return &fatal.Halt{
+func changeBlocked(revision uint64, why string) *fatal.Error {
+	return &fatal.Error{
 		Cause: fmt.Sprintf("revision %d takes over once the results sent before it have been worked out again, and that failed: %s", revision, why),
-		WayOn: "`wasmark resume NAME --force` takes the open windows of the last checkpoint over without that, " +
+		Remedy: "`wasmark resume NAME --force` takes the open windows of the last checkpoint over without that, " +
 			"so results sent since the checkpoint may come twice; " + fatal.OrReset,
 		Risk: fatal.RiskChange,
 	}
@@ -240,7 +240,7 @@ func (r *Runner) runLive(ctx, early context.Context) (done bool, err error) {
 		return true, err
 	}
 	// The allowance grows, so that a start on a slow host comes to an end too.
-	removed.Skip(&c.Cut)
+	removed.Skip(&c.Position)
 	if err := r.markPartial(c, removed.Before+int64(r.startAllowance)); err != nil {
 		return true, err
 	}

@@ -14,22 +14,22 @@ import (
 // claim takes the marker, and with it learns how far earlier runs have got.
 func (s *session) claim(ctx context.Context) (*sinkwriter.Writer, error) {
 	// Replica settings do not affect any output, so those of the newest spec apply.
-	need := sinkwriter.NeedOf(s.pipeline)
+	need := sinkwriter.RequirementsOf(s.pipeline)
 	need.Replicas, need.MinReplicas = s.Runner.pipeline.Sink.Replicas, s.Runner.pipeline.Sink.MinReplicas
 	state := s.keeper.State()
 	w := &sinkwriter.Writer{
-		Sink:       s.host.Sinks.Get(need.Stream),
-		Need:       need,
-		Control:    s.host.States.Table.Stream,
-		Pipeline:   s.def.Key(),
-		Owner:      state.Owner,
-		Generation: s.def.Generation,
-		Waits:      &s.waits,
-		Confirm:    s.keeper.Confirm,
-		Stored:     s.stored,
+		Sink:         s.host.Sinks.Get(need.Stream),
+		Requirements: need,
+		Control:      s.host.States.Table.Stream,
+		Pipeline:     s.def.Key(),
+		Owner:        state.Owner,
+		Generation:   s.def.Generation,
+		Retrier:      &s.waits,
+		Confirm:      s.keeper.Confirm,
+		Stored:       s.stored,
 	}
 	var sink jetstream.Info
-	err := s.waits.Retry(ctx, "prepare "+need.Stream, func() (err error) {
+	err := s.waits.Do(ctx, "prepare "+need.Stream, func() (err error) {
 		sink, err = w.Sink.Prepare(ctx, &need)
 		return err
 	})
@@ -42,7 +42,7 @@ func (s *session) claim(ctx context.Context) (*sinkwriter.Writer, error) {
 		s.encoder.AsShard(*s.def.Shard)
 	}
 
-	s.sent, err = w.Claim(ctx, s.forced, func(marker *stored.Progress) (stored.Progress, error) {
+	s.sent, err = w.Claim(ctx, s.forced, func(marker *stored.CommitProgress) (stored.CommitProgress, error) {
 		return sentSoFar(ctx, w, &state, marker)
 	})
 	if err != nil {
@@ -55,31 +55,31 @@ func (s *session) claim(ctx context.Context) (*sinkwriter.Writer, error) {
 // sentSoFar works out which outputs the sink has, from the state and the marker,
 // which is nil if there is none. Either may have gone back: the marker knows
 // best what the sink has, and whichever is further knows the way through the input.
-func sentSoFar(ctx context.Context, w *sinkwriter.Writer, state *stored.State, marker *stored.Progress) (stored.Progress, error) {
+func sentSoFar(ctx context.Context, w *sinkwriter.Writer, state *stored.State, marker *stored.CommitProgress) (stored.CommitProgress, error) {
 	sent := state.Progress
 	switch {
 	case state.NewMarker:
 		return sent, nil
 	case marker == nil && state.Dirty:
 		return sent, fatal.LostOutput("the marker that counts this pipeline's results is gone from stream %s, and results may have been sent since the last checkpoint: "+
-			"the stream's limits removed it, or it was purged, before the pipeline could recover from a crash", w.Need.Stream)
-	case marker == nil && w.Need.Guarantee == spec.ExactlyOnce:
+			"the stream's limits removed it, or it was purged, before the pipeline could recover from a crash", w.Requirements.Stream)
+	case marker == nil && w.Requirements.Guarantee == spec.ExactlyOnce:
 		return sent, w.Sink.CheckUnmarked(ctx, sent.Sink)
 	case marker != nil:
 		if sent.Before(marker) {
-			sent.Route = marker.Route
+			sent.ReplayPath = marker.ReplayPath
 		}
-		sent.Tally, sent.Sink = marker.Tally, marker.Sink
+		sent.OutputDigest, sent.Sink = marker.OutputDigest, marker.Sink
 	}
-	if w.Need.Guarantee == spec.ExactlyOnce {
+	if w.Requirements.Guarantee == spec.ExactlyOnce {
 		return sent, nil
 	}
 
 	// This marker is in the control stream. It can go back without the sink, and the sink without it.
 	if newest := state.Checkpoints[0]; newest.Outputs > sent.Outputs {
-		sent = stored.Progress{Tally: newest.Tally, Route: stored.Route{Cut: newest.Cut}, Sink: sent.Sink.Further(newest.Sink)}
+		sent = stored.CommitProgress{OutputDigest: newest.OutputDigest, ReplayPath: stored.ReplayPath{Position: newest.Position}, Sink: sent.Sink.Further(newest.Sink)}
 	}
-	if w.Need.Guarantee == spec.AtMostOnce {
+	if w.Requirements.Guarantee == spec.AtMostOnce {
 		return sent, nil
 	}
 	if lost, err := w.Sink.WentBack(ctx, sent.Sink); !lost {
@@ -91,11 +91,11 @@ func sentSoFar(ctx context.Context, w *sinkwriter.Writer, state *stored.State, m
 			return sent, err
 		}
 		if !lost && (ref.Sink.Seq > 0 || ref.Outputs == 0) {
-			sent.Tally, sent.Sink = ref.Tally, ref.Sink
+			sent.OutputDigest, sent.Sink = ref.OutputDigest, ref.Sink
 			return sent, nil
 		}
 	}
-	return sent, resultsLost(w.Need.Stream)
+	return sent, resultsLost(w.Requirements.Stream)
 }
 
 // stepBack is for a session whose checkpoint has outputs that the sink lacks. It turns to an older one.

@@ -67,9 +67,9 @@ func (s *session) between(ctx context.Context) error {
 	}
 	s.merge.SetDue(max(due, s.cut.Clock+1))
 	if size, limit := s.engine.StateBytes(), s.Runner.pipeline.Limits.State; size > limit && !s.switching {
-		return errors.Join(&fatal.Halt{
-			Cause: fmt.Sprintf("the state of %d open windows has grown past limits.state, which is %s", s.engine.OpenWindows(), spec.FormatBytes(limit)),
-			WayOn: "raise `limits.state` and apply the file; if windows are not closing, `wasmark status NAME` says what holds the watermark back",
+		return errors.Join(&fatal.Error{
+			Cause:  fmt.Sprintf("the state of %d open windows has grown past limits.state, which is %s", s.engine.OpenWindows(), spec.FormatBytes(limit)),
+			Remedy: "raise `limits.state` and apply the file; if windows are not closing, `wasmark status NAME` says what holds the watermark back",
 		}, errFull)
 	}
 	// Upstream pipelines end by their watermark, with no end of their streams.
@@ -127,15 +127,15 @@ func (s *session) step(w *work) (err error) {
 	s.noteLinks(w)
 	if !s.recovering {
 		if w.Journal {
-			s.journal = append(slices.Clip(s.journal), w.Cut)
+			s.journal = append(slices.Clip(s.journal), w.Position)
 		}
-		s.journal = stored.JournalSince(s.journal, s.oldest().Cut)
-		s.route = &stored.Route{Cut: w.Cut, Journal: s.journal}
+		s.journal = stored.JournalSince(s.journal, s.oldest().Position)
+		s.route = &stored.ReplayPath{Position: w.Position, Journal: s.journal}
 	}
 	if err := s.advance(w); err != nil {
 		return err
 	}
-	s.cut = w.Cut
+	s.cut = w.Position
 	s.outbox.flush()
 	if s.recovering && !w.routed {
 		s.recovering = false
@@ -148,15 +148,15 @@ func (s *session) advance(w *work) error {
 	if w.batch.Len() > 0 {
 		return s.engine.Process(&w.batch)
 	}
-	if w.Cut.Clock > s.cut.Clock {
-		if err := s.engine.Tick(w.Cut.Clock); err != nil {
+	if w.Position.Clock > s.cut.Clock {
+		if err := s.engine.Tick(w.Position.Clock); err != nil {
 			return err
 		}
 	}
-	for i, cursor := range w.Cut.Cursors {
+	for i, cursor := range w.Position.Cursors {
 		switch {
 		case !cursor.Ended || s.cut.Cursors[i].Ended:
-		case w.Cut.Ended():
+		case w.Position.Ended():
 			return s.engine.Finish()
 		default:
 			if err := s.engine.EndInput(i); err != nil {
@@ -198,7 +198,7 @@ func (s *session) emit(o *engine.Output) error {
 	// The tally goes by what the engine gave, as a sink's size limit may change between runs.
 	counted := s.published(o.Kind)
 	if counted {
-		s.tally = stored.Tally{Outputs: s.tally.Outputs + 1, Hash: hashOutput(s.tally.Hash, o)}
+		s.tally = stored.OutputDigest{Outputs: s.tally.Outputs + 1, Hash: hashOutput(s.tally.Hash, o)}
 	}
 	kind := o.Kind
 	m := s.encoder.Encode(o)
@@ -217,7 +217,7 @@ func (s *session) emit(o *engine.Output) error {
 		if result {
 			s.queued.Add(1)
 		}
-		return s.pushed(sinkwriter.Entry{Message: m, Tally: s.tally, Route: s.route, Result: result}, span)
+		return s.pushed(sinkwriter.Entry{Message: m, Digest: s.tally, Path: s.route, Result: result}, span)
 	case s.tally.Outputs == s.sent.Outputs && s.tally.Hash != s.sent.Hash:
 		return s.diverged("other outputs than were sent")
 	case result:
@@ -248,7 +248,7 @@ func hashOutput(hash uint32, o *engine.Output) uint32 {
 		return crc32.Update(hash, castagnoli, o.Body)
 	case engine.RejectedWindow:
 		hash, number = crc32.Update(hash, castagnoli, []byte(o.Window.Key)), uint64(o.Window.End)
-	case engine.Progress:
+	case engine.WatermarkOutput:
 		number = uint64(o.Watermark)
 	default:
 		number = o.Record.Position

@@ -56,7 +56,7 @@ func (s *session) feed(ctx context.Context, out chan<- *work) error {
 		headers = s.add(&w.batch, input, m, headers[:0], false)
 		return w.batch.Len() < batchRecords && w.batch.Bytes() < batchBytes
 	}
-	for ended := s.from.Cut.Ended(); s.merge.Routed() || !ended && !s.switching; w = nil {
+	for ended := s.from.Position.Ended(); s.merge.Replaying() || !ended && !s.switching; w = nil {
 		step, err := s.merge.Next(ctx, take)
 		if err != nil {
 			return err
@@ -64,8 +64,8 @@ func (s *session) feed(ctx context.Context, out chan<- *work) error {
 		if w == nil {
 			w = works.Get().(*work)
 		}
-		w.Step, w.routed, w.extracted = step, s.merge.Routed(), nil
-		ended = step.Cut.Ended()
+		w.Step, w.routed, w.extracted = step, s.merge.Replaying(), nil
+		ended = step.Position.Ended()
 		s.traceStep(w)
 		if next := w; w.batch.Bytes() >= smallBytes {
 			w.extracted = make(chan error, 1)
@@ -96,7 +96,7 @@ func (s *session) add(b *engine.Batch, input int, m *jetstream.Message, headers 
 	}
 	if s.pipeline.Sources[input].Pipeline != "" {
 		if r.Time, r.HasTime = output.TimeOf(m, output.Time); !r.HasTime {
-			b.AddProgress(output.WatermarkOf(m, input))
+			b.AddWatermark(output.WatermarkOf(m, input))
 			return headers
 		}
 	}
@@ -116,9 +116,9 @@ func upstreamSource(name string, u stored.Upstream) sourcereader.Source {
 			}
 			generation := output.GenerationOf(m)
 			if generation > u.Generation {
-				return false, &fatal.Halt{
-					Cause: fmt.Sprintf("upstream pipeline %s has started over as generation %d, and this one has been reading generation %d", name, generation, u.Generation),
-					WayOn: "start this one over too, with `wasmark apply --reset -f FILE`",
+				return false, &fatal.Error{
+					Cause:  fmt.Sprintf("upstream pipeline %s has started over as generation %d, and this one has been reading generation %d", name, generation, u.Generation),
+					Remedy: "start this one over too, with `wasmark apply --reset -f FILE`",
 				}
 			}
 			_, result := output.TimeOf(m, output.Time)

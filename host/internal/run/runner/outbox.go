@@ -29,11 +29,11 @@ type outbox struct {
 	spans     []trace.Link // some of those that made the entries
 	bytes     int
 	committed uint64
-	sink      jetstream.Stamp // a position that follows the committed outputs
-	changed   chan struct{}   // closed when entries are taken or committed
+	sink      jetstream.StreamPosition // a position that follows the committed outputs
+	changed   chan struct{}            // closed when entries are taken or committed
 }
 
-func newOutbox(sent stored.Progress) *outbox {
+func newOutbox(sent stored.CommitProgress) *outbox {
 	return &outbox{
 		ready: make(chan struct{}, 1), full: make(chan struct{}, 1), changed: make(chan struct{}),
 		committed: sent.Outputs, sink: sent.Sink,
@@ -53,8 +53,8 @@ func (o *outbox) push(ctx context.Context, e sinkwriter.Entry, span trace.SpanCo
 	if !full {
 		return nil
 	}
-	wakeup.Signal(o.ready)
-	wakeup.Signal(o.full)
+	wakeup.Send(o.ready)
+	wakeup.Send(o.full)
 	return o.until(ctx, func() bool { return !o.overfull() })
 }
 
@@ -65,15 +65,15 @@ func (o *outbox) flush() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if len(o.entries) > 0 {
-		wakeup.Signal(o.ready)
+		wakeup.Send(o.ready)
 	}
 	if len(o.entries) >= sinkwriter.BatchMessages-1 {
-		wakeup.Signal(o.full)
+		wakeup.Send(o.full)
 	}
 }
 
 // await waits until a number of outputs are committed, and returns a position in the sink that follows them.
-func (o *outbox) await(ctx context.Context, outputs uint64) (sink jetstream.Stamp, err error) {
+func (o *outbox) await(ctx context.Context, outputs uint64) (sink jetstream.StreamPosition, err error) {
 	err = o.until(ctx, func() bool {
 		sink = o.sink
 		return o.committed >= outputs
@@ -148,7 +148,7 @@ func (s *session) commit(ctx context.Context, entries []sinkwriter.Entry, spans 
 	ctx, span := s.traceCommit(ctx, len(entries), spans)
 	defer func() { endSpan(span, err) }()
 	defer s.timed(&s.work.commit, s.host.CommitTime, time.Now())
-	err = s.keeper.Sending(ctx, entries[len(entries)-1].Tally.Outputs)
+	err = s.keeper.MarkDirty(ctx, entries[len(entries)-1].Digest.Outputs)
 	for err == nil && len(entries) > 0 {
 		n, done := s.plugin.Committing(len(entries))
 		err, entries = s.writer.Commit(ctx, entries[:n]), entries[n:]

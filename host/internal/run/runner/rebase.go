@@ -56,8 +56,8 @@ func (r *Runner) change(ctx context.Context, c *stored.Checkpoint, base *checkpo
 		return nil
 	}
 	// The open windows have the records of some subjects for only a part of their time.
-	read := c.Cut.Clock
-	for _, cursor := range c.Cut.Cursors {
+	read := c.Position.Clock
+	for _, cursor := range c.Position.Cursors {
 		read = max(read, cursor.Time)
 	}
 	if read <= 0 {

@@ -22,7 +22,7 @@ const redriveBytes = 16 << 20
 func (r *Runner) collect(ctx context.Context, c *stored.Checkpoint) error {
 	sink, subject := r.pipeline.Sink.Stream, r.pipeline.Rejected.Subject
 	sources := r.sources(r.pipeline, c.Bindings)
-	return r.waits.Retry(ctx, "read rejected records", func() error {
+	return r.waits.Do(ctx, "read rejected records", func() error {
 		var pending []stored.Pending
 		bytes, through := 0, c.Redriven
 		var m jetstream.Message

@@ -50,11 +50,11 @@ type Instruments struct {
 // Host is what the pipelines of one host share.
 type Host struct {
 	Instruments
-	ID     string
-	Broker jetstream.Broker
-	States checkpoint.Store
-	Sinks  *sinkwriter.Sinks
-	Hubs   sourcereader.Hubs
+	ID            string
+	Broker        jetstream.Broker
+	States        checkpoint.Store
+	Sinks         *sinkwriter.Sinks
+	SharedStreams sourcereader.SharedStreams
 	// Parse reads a stored spec.
 	Parse func(name, text string) (*spec.Pipeline, error)
 	// Open opens the stored plugin with a digest for p, to live until it is
@@ -71,7 +71,7 @@ type Runner struct {
 	host  *Host
 	def   *stored.Definition
 	log   *slog.Logger
-	waits retry.Waits
+	waits retry.Retrier
 
 	stopping context.Context
 	stop     context.CancelFunc
@@ -80,10 +80,10 @@ type Runner struct {
 
 	// Set by Run.
 	pipeline       *spec.Pipeline
-	keeper         *checkpoint.Keeper
-	plugin         Plugin             // the definition's, once it is open
-	loaded         *stored.Checkpoint // the newest, until a session takes it
-	reached        stored.Cut         // by the last session that failed, or by the runs before it
+	keeper         *checkpoint.StateHandle
+	plugin         Plugin               // the definition's, once it is open
+	loaded         *stored.Checkpoint   // the newest, until a session takes it
+	reached        stored.InputPosition // by the last session that failed, or by the runs before it
 	swapFailed     bool
 	mended         bool          // the cursors have just been moved past a loss
 	forced         bool          // this run answers a halt with force
@@ -109,7 +109,7 @@ func New(host *Host, def *stored.Definition) *Runner {
 	r.status = Status{Name: def.Name, Shard: def.Shard, Host: host.ID, Generation: def.Generation}
 	r.work.watermark = math.MinInt64
 	r.setPhase(Starting, nil)
-	r.waits.Changed = func(step string, cause error) {
+	r.waits.OnChange = func(step string, cause error) {
 		if cause != nil {
 			r.log.Warn("pipeline waiting", "step", step, "cause", r.named(cause.Error()))
 		} else {
@@ -127,7 +127,7 @@ func (r *Runner) Stop() { r.stop() }
 
 // CheckpointNow has a running pipeline take a checkpoint although nothing has
 // changed. It is for when the host's streams may have lost the last one.
-func (r *Runner) CheckpointNow() { wakeup.Signal(r.saveNow) }
+func (r *Runner) CheckpointNow() { wakeup.Send(r.saveNow) }
 
 // Run takes the pipeline from host from, if that still holds it, and runs it.
 // It returns nil after Stop or at the end of the input, stream.ErrFenced when
@@ -148,18 +148,18 @@ func (r *Runner) Run(ctx context.Context, from string) error {
 	case ctx.Err() != nil, errors.Is(err, fatal.ErrFenced):
 		return err
 	}
-	halt := fatal.AsHalt(err)
+	halt := fatal.As(err)
 	if halt == nil {
-		halt = &fatal.Halt{Cause: err.Error(), WayOn: "mend the cause and apply the pipeline again, which keeps the open windows, or run `wasmark resume NAME`"}
+		halt = &fatal.Error{Cause: err.Error(), Remedy: "mend the cause and apply the pipeline again, which keeps the open windows, or run `wasmark resume NAME`"}
 	}
 	if halt.Risk != "" && r.keeper.State().Stop == nil {
-		stop := &stored.Stop{Epoch: r.Epoch(), Cause: halt.Cause, WayOn: halt.WayOn, Risk: halt.Risk, Revision: r.def.Revision, Reached: r.reached}
+		stop := &stored.Stop{Epoch: r.Epoch(), Cause: halt.Cause, Remedy: halt.Remedy, Risk: halt.Risk, Revision: r.def.Revision, Reached: r.reached}
 		if err := r.keeper.SetStop(ctx, stop); err != nil {
 			return err
 		}
 	}
 	r.setPhase(Stopped, halt)
-	r.log.Error("pipeline stopped", "cause", halt.Cause, "way_on", r.named(halt.WayOn))
+	r.log.Error("pipeline stopped", "cause", halt.Cause, "way_on", r.named(halt.Remedy))
 	return halt
 }
 

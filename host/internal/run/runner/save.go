@@ -44,7 +44,7 @@ func (v *saver) alarm() <-chan time.Time {
 	return v.timer.C
 }
 
-func (s *session) oldest() stored.Ref {
+func (s *session) oldest() stored.CheckpointRef {
 	refs := s.keeper.State().Checkpoints
 	return refs[len(refs)-1]
 }
@@ -54,8 +54,8 @@ func (s *session) unsaved() (state, position bool) {
 	refs := s.keeper.State().Checkpoints
 	oldest := &refs[len(refs)-1]
 	state = s.saver.stale || len(refs) < 2 || oldest.Outputs != s.tally.Outputs ||
-		oldest.Cut.Handled() != s.cut.Handled() || len(stored.JournalSince(s.journal, oldest.Cut)) > 0
-	return state, !slices.Equal(oldest.Cut.Cursors, s.cut.Cursors)
+		oldest.Position.Handled() != s.cut.Handled() || len(stored.JournalSince(s.journal, oldest.Position)) > 0
+	return state, !slices.Equal(oldest.Position.Cursors, s.cut.Cursors)
 }
 
 // leastRoomPause keeps a pipeline whose checkpoints find no room from taking one after another.
@@ -68,7 +68,7 @@ func (s *session) saveIfDue(ctx context.Context) error {
 		if err := s.awaitSave(ctx); err != nil {
 			return err
 		}
-		if s.journal = stored.JournalSince(s.journal, s.oldest().Cut); len(s.journal) >= s.saver.journalLimit {
+		if s.journal = stored.JournalSince(s.journal, s.oldest().Position); len(s.journal) >= s.saver.journalLimit {
 			if err := s.saveAndWait(ctx); err != nil {
 				return err
 			}
@@ -85,16 +85,16 @@ func (s *session) saveIfDue(ctx context.Context) error {
 	if state, position := s.unsaved(); v.busy != nil || !state && !position && v.noRoom == nil {
 		return nil
 	}
-	interval, newest := s.host.CheckpointInterval, s.keeper.State().Checkpoints[0].Cut
+	interval, newest := s.host.CheckpointInterval, s.keeper.State().Checkpoints[0].Position
 	if s.sinkAge > 0 {
-		interval = min(interval, s.sinkAge/sourcereader.ReachShare)
+		interval = min(interval, s.sinkAge/sourcereader.CheckpointsPerRetention)
 	}
 	for i, cursor := range s.cut.Cursors {
-		reach := s.merge.Reach(i)
+		reach := s.merge.Retention(i)
 		if reach.Age > 0 {
-			interval = min(interval, reach.Age/sourcereader.ReachShare)
+			interval = min(interval, reach.Age/sourcereader.CheckpointsPerRetention)
 		}
-		if reach.Messages > 0 && cursor.Seq > newest.Cursors[i].Seq+reach.Messages/sourcereader.ReachShare {
+		if reach.Messages > 0 && cursor.Seq > newest.Cursors[i].Seq+reach.Messages/sourcereader.CheckpointsPerRetention {
 			interval = 0
 		}
 	}
@@ -124,7 +124,7 @@ func (s *session) save(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		progress := stored.Progress{Tally: c.Tally, Route: stored.Route{Cut: c.Cut, Journal: s.journal}}
+		progress := stored.CommitProgress{OutputDigest: c.OutputDigest, ReplayPath: stored.ReplayPath{Position: c.Position, Journal: s.journal}}
 		store = func() error { return s.store(ctx, c, progress) }
 		s.saver.stale = false
 	case position:
@@ -158,20 +158,20 @@ func (s *session) saveAndWait(ctx context.Context) error {
 	})
 }
 
-func (s *session) store(ctx context.Context, c *stored.Checkpoint, progress stored.Progress) (err error) {
+func (s *session) store(ctx context.Context, c *stored.Checkpoint, progress stored.CommitProgress) (err error) {
 	ctx, span := s.startSpan(ctx, "checkpoint", trace.WithAttributes(attribute.Int("wasmark.checkpoint.size", len(c.Engine))))
 	defer func() { endSpan(span, err) }()
 	defer s.timed(&s.work.checkpoint, s.host.CheckpointTime, time.Now())
-	ref, err := s.keeper.Put(ctx, c)
+	ref, err := s.keeper.Upload(ctx, c)
 	if err == nil {
-		wakeup.Signal(s.outbox.full)
+		wakeup.Send(s.outbox.full)
 		progress.Sink, err = s.outbox.await(ctx, c.Outputs)
 	}
 	if err == nil {
-		err = s.keeper.Point(ctx, ref, progress)
+		err = s.keeper.CommitCheckpoint(ctx, ref, progress)
 	}
 	if err == nil {
-		s.log.DebugContext(ctx, "checkpoint stored", "records", c.Cut.Handled(), "outputs", c.Outputs, "bytes", len(c.Engine))
+		s.log.DebugContext(ctx, "checkpoint stored", "records", c.Position.Handled(), "outputs", c.Outputs, "bytes", len(c.Engine))
 	}
 	return err
 }
@@ -191,7 +191,7 @@ func (s *session) awaitSave(ctx context.Context) error {
 
 func (s *session) snapshot() (*stored.Checkpoint, error) {
 	c := *s.from
-	c.Cut, c.Tally, c.Oversized = s.cut, s.tally, s.oversized
+	c.Position, c.OutputDigest, c.Oversized = s.cut, s.tally, s.oversized
 	var err error
 	c.Engine, err = s.engine.Snapshot(nil)
 	return &c, err

@@ -50,12 +50,12 @@ type session struct {
 	// The rest belongs to drive's goroutine.
 	engine     *engine.Engine
 	encoder    *output.Encoder
-	sent       stored.Progress // by earlier runs
+	sent       stored.CommitProgress // by earlier runs
 	recovering bool
-	route      *stored.Route // what a marker would say of the current step
-	cut        stored.Cut
-	journal    []stored.Cut
-	tally      stored.Tally
+	route      *stored.ReplayPath // what a marker would say of the current step
+	cut        stored.InputPosition
+	journal    []stored.InputPosition
+	tally      stored.OutputDigest
 	oversized  uint64
 	pushed     func(sinkwriter.Entry, trace.SpanContext) error
 	saver      saver
@@ -93,8 +93,8 @@ func (r *Runner) runSession(ctx, early context.Context, switching bool) (ended b
 	}
 	if err := s.run(ctx); err != nil {
 		s.reached = s.cut
-		if s.cut.Before(s.sent.Cut) {
-			s.reached = s.sent.Cut
+		if s.cut.Before(s.sent.Position) {
+			s.reached = s.sent.Position
 		}
 		s.rest(ctx, err)
 		return false, err
@@ -105,11 +105,11 @@ func (r *Runner) runSession(ctx, early context.Context, switching bool) (ended b
 func (s *session) restore() (err error) {
 	c := s.from
 	o := engine.Options{
-		Rules:      c.Rules,
-		Generation: s.def.Generation,
-		Arrival:    true,
-		Progress:   s.pipeline.Sink.Guarantee == spec.ExactlyOnce,
-		Emit:       s.emit,
+		Rules:          c.Rules,
+		Generation:     s.def.Generation,
+		Arrival:        true,
+		SendWatermarks: s.pipeline.Sink.Guarantee == spec.ExactlyOnce,
+		Emit:           s.emit,
 	}
 	if s.def.Shard != nil { // one that no key falls to would otherwise hold its readers back for good
 		o.StartBy = s.def.Began.UnixNano()
@@ -145,7 +145,7 @@ func (s *session) restore() (err error) {
 		s.status.Redrive.Through = c.Redriven
 	}
 	s.mu.Unlock()
-	s.cut, s.tally, s.oversized = c.Cut, c.Tally, c.Oversized
+	s.cut, s.tally, s.oversized = c.Position, c.OutputDigest, c.Oversized
 	for _, source := range s.pipeline.Sources {
 		s.sourceNames = append(s.sourceNames, []byte(source.Name()))
 	}
@@ -153,9 +153,9 @@ func (s *session) restore() (err error) {
 }
 
 func unrestorable(err error) error {
-	return &fatal.Halt{
-		Cause: fmt.Sprintf("restore the checkpoint: %v", err),
-		WayOn: "apply the spec that the pipeline had before, or start over with `wasmark apply --reset -f FILE`",
+	return &fatal.Error{
+		Cause:  fmt.Sprintf("restore the checkpoint: %v", err),
+		Remedy: "apply the spec that the pipeline had before, or start over with `wasmark apply --reset -f FILE`",
 	}
 }
 
@@ -163,11 +163,11 @@ func unrestorable(err error) error {
 func (s *session) run(ctx context.Context) error {
 	defer context.AfterFunc(ctx, s.plugin.Close)() // which ends a running call
 	ctx, abort := context.WithCancelCause(ctx)
-	var route []stored.Cut
-	s.journal, s.route = slices.Clip(s.sent.Journal), &s.sent.Route
-	s.recovering = s.cut.Before(s.sent.Cut)
+	var route []stored.InputPosition
+	s.journal, s.route = slices.Clip(s.sent.Journal), &s.sent.ReplayPath
+	s.recovering = s.cut.Before(s.sent.Position)
 	if s.recovering {
-		route = append(slices.Clone(stored.JournalSince(s.sent.Journal, s.cut)), s.sent.Cut)
+		route = append(slices.Clone(stored.JournalSince(s.sent.Journal, s.cut)), s.sent.Position)
 	}
 	reading, stopReading := context.WithCancelCause(ctx)
 	defer context.AfterFunc(s.stopping, func() { stopReading(errStopped) })()
@@ -176,8 +176,8 @@ func (s *session) run(ctx context.Context) error {
 		partialBefore = *s.from.From
 	}
 	s.merge = sourcereader.Open(reading, s.sources(s.pipeline, s.from.Bindings), s.cut, route, sourcereader.Options{
-		Broker: s.host.Broker, Hubs: &s.host.Hubs, Waits: &s.waits, Log: s.log,
-		Mended: s.mended, PartialBefore: partialBefore, Patience: s.host.CheckpointInterval / 2, Fetching: s.plugin.Fetching,
+		Broker: s.host.Broker, SharedStreams: &s.host.SharedStreams, Retrier: &s.waits, Log: s.log,
+		SkippedLost: s.mended, PartialBefore: partialBefore, ProbeInterval: s.host.CheckpointInterval / 2, Fetching: s.plugin.Fetching,
 	})
 	s.mended = false
 	s.outbox = newOutbox(s.sent)
@@ -233,13 +233,13 @@ const restWithin = time.Second
 func (s *session) rest(ctx context.Context, reason error) {
 	sent, sure := s.writer.Sent()
 	crashed := ctx.Err() != nil && s.stopping.Err() == nil
-	if halt := fatal.AsHalt(reason); !sure || crashed || !s.keeper.State().Dirty ||
+	if halt := fatal.As(reason); !sure || crashed || !s.keeper.State().Dirty ||
 		errors.Is(reason, fatal.ErrFenced) || halt != nil && halt.Risk != "" {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), restWithin)
 	defer cancel()
-	if err := s.keeper.Rest(ctx, sent); err != nil {
+	if err := s.keeper.MarkClean(ctx, sent); err != nil {
 		s.log.Debug("the next run will need the marker", "cause", err)
 	}
 }

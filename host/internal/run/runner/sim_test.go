@@ -157,7 +157,7 @@ func (s *scenario) expected(t *testing.T, w *world, text string) (p *spec.Pipeli
 	encoder := output.NewEncoder(p, 1, 1<<20)
 	_, until := new(stored.Definition).Bounds(p)
 	e, err := engine.New(p, listPlugin{}, engine.Options{
-		Generation: 1, Arrival: true, Progress: p.Sink.Guarantee == spec.ExactlyOnce, Until: until.UnixNano(), HasUntil: !until.IsZero(),
+		Generation: 1, Arrival: true, SendWatermarks: p.Sink.Guarantee == spec.ExactlyOnce, Until: until.UnixNano(), HasUntil: !until.IsZero(),
 		Emit: func(o *engine.Output) error {
 			outputs = append(outputs, describe(encoder.Encode(o)))
 			return nil

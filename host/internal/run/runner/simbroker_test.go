@@ -255,16 +255,16 @@ func (l simLink) Next(ctx context.Context, name, filter string, from uint64) (je
 	})
 }
 
-func (l simLink) Since(ctx context.Context, name string, t time.Time) (jetstream.Stamp, error) {
+func (l simLink) Since(ctx context.Context, name string, t time.Time) (jetstream.StreamPosition, error) {
 	m, err := l.read(ctx, name, func(st *simStream, _ bool) (jetstream.Message, error) {
 		return st.first(func(m jetstream.Message) bool { return m.Time >= t.UnixNano() })
 	})
-	return jetstream.Stamp{Seq: m.Seq, Time: m.Time}, err
+	return jetstream.StreamPosition{Seq: m.Seq, Time: m.Time}, err
 }
 
-func (l simLink) Find(ctx context.Context, name, filter string, from uint64) (jetstream.Stamp, error) {
+func (l simLink) Find(ctx context.Context, name, filter string, from uint64) (jetstream.StreamPosition, error) {
 	m, err := l.Next(ctx, name, filter, from)
-	return jetstream.Stamp{Seq: m.Seq, Time: m.Time}, err
+	return jetstream.StreamPosition{Seq: m.Seq, Time: m.Time}, err
 }
 
 func (l simLink) Usage(ctx context.Context, name string) (jetstream.Usage, error) {
@@ -317,8 +317,8 @@ func (l simLink) Purge(ctx context.Context, name, filter string, before uint64) 
 	})
 }
 
-func (l simLink) Consume(ctx context.Context, name string, filters []string, from uint64) (jetstream.Feed, error) {
-	return through(ctx, l, func(bool) (jetstream.Feed, error) {
+func (l simLink) Consume(ctx context.Context, name string, filters []string, from uint64) (jetstream.Consumer, error) {
+	return through(ctx, l, func(bool) (jetstream.Consumer, error) {
 		feed := &simFeed{link: l, name: name, filters: filters, from: from}
 		return feed, l.with(name, func(st *simStream) error {
 			feed.rewinds = st.rewinds

@@ -109,7 +109,7 @@ func TestForceMakesAChangeThatCannotFinishItsRecovery(t *testing.T) {
 		awaitCrashInMidFiring(t, w)
 		w.applyPlugin("new-format") // which cannot stand in for the old one
 		time.Sleep(3 * time.Second)
-		if halt := w.halted(); halt == nil || halt.Risk != fatal.RiskChange || !strings.Contains(halt.WayOn, "may come twice") {
+		if halt := w.halted(); halt == nil || halt.Risk != fatal.RiskChange || !strings.Contains(halt.Remedy, "may come twice") {
 			t.Errorf("the halt is %+v", halt)
 		}
 		w.resume(true)

@@ -50,7 +50,7 @@ func TestASourceThatGoesBackIsReadWholeOrStopsThePipeline(t *testing.T) {
 		s := newScenario(seed, spec.ExactlyOnce, false)
 		s.accountable()
 		s.end += simEnd
-		var halt *fatal.Halt
+		var halt *fatal.Error
 		w := s.play(t, stormOrCalm(seed), func(w *world) {
 			rewind(w, seed, "A")
 			at(simEnd)

@@ -24,7 +24,7 @@ import (
 // crowd is many readers of stream A on one host.
 type crowd struct {
 	simLink
-	hubs            sourcereader.Hubs
+	hubs            sourcereader.SharedStreams
 	consumers, made atomic.Int64
 	questions       atomic.Int64
 	failing         atomic.Bool
@@ -51,13 +51,13 @@ func newCrowd(seed uint64) *crowd {
 }
 
 type countedFeed struct {
-	jetstream.Feed
+	jetstream.Consumer
 	open *atomic.Int64
 }
 
 func (f countedFeed) Close() { f.open.Add(-1) }
 
-func (c *crowd) Consume(ctx context.Context, name string, filters []string, from uint64) (jetstream.Feed, error) {
+func (c *crowd) Consume(ctx context.Context, name string, filters []string, from uint64) (jetstream.Consumer, error) {
 	feed, err := c.simLink.Consume(ctx, name, filters, from)
 	if err != nil {
 		return nil, err
@@ -82,8 +82,8 @@ type crowdReader struct {
 func (c *crowd) read(ctx context.Context, after uint64, stalledUntil time.Time, filters ...string) *crowdReader {
 	r := &crowdReader{filters: filters, after: after}
 	sources := []sourcereader.Source{{Stream: "A", Filters: filters, Binding: stored.Binding{Created: c.streams["A"].created}}}
-	m := sourcereader.Open(ctx, sources, stored.Cut{Cursors: []stored.Cursor{{Seq: after, Count: 1}}}, nil,
-		sourcereader.Options{Broker: c, Hubs: &c.hubs, Waits: &retry.Waits{}, Log: slog.New(slog.DiscardHandler), Patience: 15 * time.Second})
+	m := sourcereader.Open(ctx, sources, stored.InputPosition{Cursors: []stored.Cursor{{Seq: after, Count: 1}}}, nil,
+		sourcereader.Options{Broker: c, SharedStreams: &c.hubs, Retrier: &retry.Retrier{}, Log: slog.New(slog.DiscardHandler), ProbeInterval: 15 * time.Second})
 	c.readers.Go(func() {
 		defer m.Close()
 		for r.err = retry.Sleep(ctx, time.Until(stalledUntil)); r.err == nil; {
@@ -92,7 +92,7 @@ func (c *crowd) read(ctx context.Context, after uint64, stalledUntil time.Time, 
 				r.got = append(r.got, m.Seq)
 				return true
 			}); r.err == nil {
-				r.cursor = step.Cut.Cursors[0].Seq
+				r.cursor = step.Position.Cursors[0].Seq
 			}
 		}
 	})
@@ -168,7 +168,7 @@ func TestAPurgeStopsOnlyTheReadersThatLostSomething(t *testing.T) {
 		c.readers.Wait()
 		time.Sleep(time.Second)
 		for _, r := range readers {
-			_, halted := errors.AsType[*fatal.Halt](r.err)
+			_, halted := errors.AsType[*fatal.Error](r.err)
 			if want := r.due(c.ever("A")); halted != (r.after == 0) || !slices.Equal(r.got, want[:len(r.got)]) || !halted && len(r.got) != len(want) {
 				t.Fatalf("the reader after %d ended with %v, and got %v", r.after, r.err, r.got)
 			}
@@ -179,7 +179,7 @@ func TestAPurgeStopsOnlyTheReadersThatLostSomething(t *testing.T) {
 	})
 }
 
-type panickingFeed struct{ jetstream.Feed }
+type panickingFeed struct{ jetstream.Consumer }
 
 func (panickingFeed) Read(context.Context) ([]jetstream.Message, error) { panic("a bug") }
 
@@ -195,7 +195,7 @@ func TestAPanicInAConsumerHaltsItsReadersAndNotTheProcess(t *testing.T) {
 			c.readers.Wait()
 			time.Sleep(time.Second)
 			for _, r := range readers {
-				if halt := fatal.AsHalt(r.err); halt == nil || halt.Cause != "internal error: a bug" {
+				if halt := fatal.As(r.err); halt == nil || halt.Cause != "internal error: a bug" {
 					t.Errorf("sharing from %d readers, one ended with %v", shareFrom, r.err)
 				}
 			}

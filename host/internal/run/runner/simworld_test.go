@@ -110,7 +110,7 @@ func (w *world) replace(old *simHost, first func()) {
 		},
 		Parse: parseOnce, CheckpointInterval: 700 * time.Millisecond, Log: slog.New(slog.DiscardHandler),
 	}
-	h.Hubs.ShareFrom = 1 + w.random.IntN(3) // with three, the two pipelines read alone
+	h.SharedStreams.ShareFrom = 1 + w.random.IntN(3) // with three, the two pipelines read alone
 	for _, def := range w.defs {
 		for _, key := range def.Keys() {
 			h.runners = append(h.runners, New(&h.Host, def.For(key)))
@@ -133,7 +133,7 @@ func (w *world) replace(old *simHost, first func()) {
 func (w *world) ran(h *simHost, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if _, halted := errors.AsType[*fatal.Halt](err); halted && w.current == h {
+	if _, halted := errors.AsType[*fatal.Error](err); halted && w.current == h {
 		w.halts = append(w.halts, err)
 	} else if errors.Is(err, fatal.ErrFenced) {
 		w.replace(h, w.after(100*time.Millisecond))
@@ -181,9 +181,9 @@ func (w *world) resume(force bool) {
 	defer w.mu.Unlock()
 	for i, old := range w.defs {
 		def := *old
-		def.Answer = &stored.Answer{Epochs: map[string]uint64{}, Force: force}
+		def.Resume = &stored.ResumeRequest{Epochs: map[string]uint64{}, Force: force}
 		if stop := w.state(def.Name).Stop; stop != nil {
-			def.Answer.Epochs[def.Name] = stop.Epoch
+			def.Resume.Epochs[def.Name] = stop.Epoch
 		}
 		w.defs[i] = &def
 	}
@@ -226,13 +226,13 @@ func (w *world) status(index int) Status {
 }
 
 // halted returns the newest halt, or nil.
-func (w *world) halted() *fatal.Halt {
+func (w *world) halted() *fatal.Error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if len(w.halts) == 0 {
 		return nil
 	}
-	return fatal.AsHalt(w.halts[len(w.halts)-1])
+	return fatal.As(w.halts[len(w.halts)-1])
 }
 
 // at waits until a time of the simulation.

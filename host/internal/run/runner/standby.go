@@ -56,7 +56,7 @@ func (s *session) openPlugin(early context.Context) (release func(), err error) 
 		s.plugin = &standbyPlugin{Plugin: old, standby: standby}
 	case err == nil:
 		s.plugin = old
-	case standby != nil && fatal.AsHalt(err) != nil: // the old plugin is too broken to open
+	case standby != nil && fatal.As(err) != nil: // the old plugin is too broken to open
 		s.plugin = standby
 		return nothing, nil //nolint:nilerr // the new plugin stands in from the start
 	default:

@@ -36,7 +36,7 @@ type Status struct {
 	Phase      Phase     `json:"state"`
 	Since      time.Time `json:"since"`
 	Cause      string    `json:"cause,omitempty"`
-	WayOn      string    `json:"way_on,omitempty"`
+	Remedy     string    `json:"way_on,omitempty"`
 
 	Counts      engine.Counts `json:"counts"`
 	Queued      uint64        `json:"queued,omitempty"` // results that are made but not yet stored in the sink; Counts leaves them out
@@ -130,19 +130,19 @@ func (r *Runner) named(text string) string {
 	return commandWithName.ReplaceAllString(text, "${1}"+r.def.Name)
 }
 
-func (r *Runner) setPhase(phase Phase, halt *fatal.Halt) {
+func (r *Runner) setPhase(phase Phase, halt *fatal.Error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.status.Phase, r.status.Since = phase, time.Now().UTC()
 	if halt != nil {
-		r.status.Cause, r.status.WayOn = halt.Cause, r.named(halt.WayOn)
+		r.status.Cause, r.status.Remedy = halt.Cause, r.named(halt.Remedy)
 	}
 }
 
 func (s *session) started() {
 	s.setPhase(Recovering, nil)
 	s.log.Info("pipeline started", "generation", s.def.Generation, "open_windows", s.engine.OpenWindows(),
-		"to_recover", max(s.sent.Cut.Handled(), s.cut.Handled())-s.cut.Handled())
+		"to_recover", max(s.sent.Position.Handled(), s.cut.Handled())-s.cut.Handled())
 }
 
 func (s *session) complete() {

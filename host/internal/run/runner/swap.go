@@ -34,7 +34,7 @@ func (r *Runner) Discard() {
 
 // open opens a plugin, and waits for as long as early lasts if it cannot be fetched.
 func (r *Runner) open(early context.Context, digest string, p *spec.Pipeline) (plugin Plugin, err error) {
-	err = r.waits.Retry(early, "load the plugin", func() (err error) {
+	err = r.waits.Do(early, "load the plugin", func() (err error) {
 		plugin, err = r.host.Open(early, digest, p)
 		return err
 	})

@@ -101,7 +101,7 @@ func errorType(err error) string {
 		return "plugin_broken"
 	case errors.Is(err, fatal.ErrFenced):
 		return "fenced"
-	case fatal.AsHalt(err) != nil:
+	case fatal.As(err) != nil:
 		return "pipeline_stopped"
 	case errors.Is(err, context.Canceled), errors.Is(err, errStopped):
 		return "canceled"

@@ -27,9 +27,9 @@ func TestOnlyAFailedSpanHasAnErrorType(t *testing.T) {
 		nil: "",
 		fmt.Errorf("add: %w", &sandbox.BrokenError{Err: errors.New("trapped")}): "plugin_broken",
 		fmt.Errorf("commit: %w", fatal.ErrFenced):                               "fenced",
-		&fatal.Halt{Cause: "the sink went back"}:                                "pipeline_stopped",
-		context.Canceled:                                                        "canceled",
-		errors.New("something else"):                                            "_OTHER",
+		&fatal.Error{Cause: "the sink went back"}:                               "pipeline_stopped",
+		context.Canceled:             "canceled",
+		errors.New("something else"): "_OTHER",
 	} {
 		span := &spanWithAttributes{}
 		endSpan(span, err)

@@ -78,10 +78,10 @@ func claimedWriters(t *testing.T, n int) (*faultySink, []*Writer) {
 	sinks, writers := &Sinks{Broker: b}, make([]*Writer, n)
 	for i := range writers {
 		writers[i] = &Writer{
-			Sink: sinks.Get("OUT"), Need: Need{Sink: spec.Sink{Stream: "OUT", Guarantee: spec.ExactlyOnce}}, Pipeline: fmt.Sprint("p", i), Generation: 1,
-			Waits: &retry.Waits{}, Confirm: func(context.Context) error { return nil }, Stored: func([]Entry) {},
+			Sink: sinks.Get("OUT"), Requirements: Requirements{Sink: spec.Sink{Stream: "OUT", Guarantee: spec.ExactlyOnce}}, Pipeline: fmt.Sprint("p", i), Generation: 1,
+			Retrier: &retry.Retrier{}, Confirm: func(context.Context) error { return nil }, Stored: func([]Entry) {},
 		}
-		if _, err := writers[i].Claim(t.Context(), false, func(*stored.Progress) (stored.Progress, error) { return stored.Progress{}, nil }); err != nil {
+		if _, err := writers[i].Claim(t.Context(), false, func(*stored.CommitProgress) (stored.CommitProgress, error) { return stored.CommitProgress{}, nil }); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -96,7 +96,7 @@ func commitAll(t *testing.T, b *faultySink, writers []*Writer, outputs uint64) (
 	for i, w := range writers {
 		var entries []Entry
 		for n := range outputs {
-			entries = append(entries, Entry{Message: jetstream.Message{Subject: "out"}, Tally: stored.Tally{Outputs: w.progress.Outputs + n + 1}, Route: &stored.Route{}})
+			entries = append(entries, Entry{Message: jetstream.Message{Subject: "out"}, Digest: stored.OutputDigest{Outputs: w.progress.Outputs + n + 1}, Path: &stored.ReplayPath{}})
 		}
 		commits.Go(func() { failures[i] = w.Commit(t.Context(), entries) })
 	}
@@ -144,7 +144,7 @@ func TestAPanicInASharedBatchHaltsItsWritersAndNotTheProcess(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b, writers := claimedWriters(t, 2)
 		b.fail(func([]jetstream.Message) error { panic("a bug") })
-		if _, err := commitAll(t, b, writers, 1); fatal.AsHalt(err) == nil || !strings.Contains(err.Error(), "internal error: a bug") {
+		if _, err := commitAll(t, b, writers, 1); fatal.As(err) == nil || !strings.Contains(err.Error(), "internal error: a bug") {
 			t.Errorf("the commits ended with %v", err)
 		}
 	})

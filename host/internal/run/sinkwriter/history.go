@@ -21,14 +21,14 @@ const clockAllowance = 10 * time.Millisecond
 // position returns the position of a write that has just been acknowledged. An
 // acknowledgement has no time, so this is a bound: the broker's time at the last
 // look, plus all that has passed since the host asked for it.
-func (s *Sink) position(seq uint64) jetstream.Stamp {
+func (s *Sink) position(seq uint64) jetstream.StreamPosition {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return jetstream.Stamp{Seq: seq, Time: s.brokerTime + int64(time.Since(s.brokerTimeAt)+clockAllowance)}
+	return jetstream.StreamPosition{Seq: seq, Time: s.brokerTime + int64(time.Since(s.brokerTimeAt)+clockAllowance)}
 }
 
 // watch has every later look at the stream check that it still reaches a position.
-func (s *Sink) watch(position jetstream.Stamp) {
+func (s *Sink) watch(position jetstream.StreamPosition) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.newest = s.newest.Further(position)
@@ -52,7 +52,7 @@ func (s *Sink) lookAtHistory(ctx context.Context) (jetstream.Info, error) {
 	defer s.mu.Unlock()
 	s.brokerTime, s.brokerTimeAt = info.Now, asked
 	if lost || replaced(&info, newest) {
-		s.newest = jetstream.Stamp{}
+		s.newest = jetstream.StreamPosition{}
 	}
 	if lost {
 		s.rewinds.Add(1)
@@ -62,7 +62,7 @@ func (s *Sink) lookAtHistory(ctx context.Context) (jetstream.Info, error) {
 
 // WentBack reports whether the stream has lost messages up to a position. To
 // delete a sink is its owner's choice, and so is no loss.
-func (s *Sink) WentBack(ctx context.Context, position jetstream.Stamp) (bool, error) {
+func (s *Sink) WentBack(ctx context.Context, position jetstream.StreamPosition) (bool, error) {
 	if position.Seq == 0 {
 		return false, nil
 	}
@@ -75,7 +75,7 @@ func (s *Sink) WentBack(ctx context.Context, position jetstream.Stamp) (bool, er
 
 // extend returns a position that stands for all that previous does, and for a
 // write that was acknowledged at seq. It fails if previous has not outlasted that write.
-func (s *Sink) extend(ctx context.Context, previous jetstream.Stamp, seq uint64) (jetstream.Stamp, error) {
+func (s *Sink) extend(ctx context.Context, previous jetstream.StreamPosition, seq uint64) (jetstream.StreamPosition, error) {
 	written := s.position(seq)
 	info, lost, err := s.compare(ctx, previous)
 	switch {
@@ -91,7 +91,7 @@ func (s *Sink) extend(ctx context.Context, previous jetstream.Stamp, seq uint64)
 }
 
 // compare describes the stream, and reports whether it has lost messages up to a position.
-func (s *Sink) compare(ctx context.Context, position jetstream.Stamp) (info jetstream.Info, lost bool, err error) {
+func (s *Sink) compare(ctx context.Context, position jetstream.StreamPosition) (info jetstream.Info, lost bool, err error) {
 	ask := func() (jetstream.Info, error) { return s.broker.Info(ctx, s.name) }
 	if info, err = ask(); err == nil && !replaced(&info, position) {
 		info, err = jetstream.ConfirmEnd(ctx, info, position.Seq, ask)
@@ -102,7 +102,7 @@ func (s *Sink) compare(ctx context.Context, position jetstream.Stamp) (info jets
 	return info, lost, err
 }
 
-func (s *Sink) lacks(ctx context.Context, info *jetstream.Info, position jetstream.Stamp) (bool, error) {
+func (s *Sink) lacks(ctx context.Context, info *jetstream.Info, position jetstream.StreamPosition) (bool, error) {
 	if replaced(info, position) {
 		return false, nil
 	}
@@ -118,13 +118,13 @@ func (s *Sink) lacks(ctx context.Context, info *jetstream.Info, position jetstre
 }
 
 // replaced reports whether a stream was made after a position was taken, and not from a backup.
-func replaced(info *jetstream.Info, position jetstream.Stamp) bool {
+func replaced(info *jetstream.Info, position jetstream.StreamPosition) bool {
 	written := position.Time - int64(clockAllowance)
 	return position.Seq > 0 && info.Created > written && (info.Msgs == 0 || info.Oldest > written)
 }
 
 // CheckUnmarked fails if a sink that has no marker of a pipeline has gone back from the position of its last commit.
-func (s *Sink) CheckUnmarked(ctx context.Context, position jetstream.Stamp) error {
+func (s *Sink) CheckUnmarked(ctx context.Context, position jetstream.StreamPosition) error {
 	lost, err := s.WentBack(ctx, position)
 	if lost {
 		return fatal.LostOutput("stream %s has lost its newest messages, and with them the marker that would tell which results are missing: "+

@@ -12,23 +12,23 @@ import (
 	"github.com/wasmark/wasmark/host/internal/run/output"
 )
 
-// Need is what a pipeline asks of its sink stream.
-type Need struct {
+// Requirements is what a pipeline asks of its sink stream.
+type Requirements struct {
 	spec.Sink
 	Subjects []string
 }
 
-// NeedOf returns what p asks of its sink stream.
-func NeedOf(p *spec.Pipeline) Need {
+// RequirementsOf returns what p asks of its sink stream.
+func RequirementsOf(p *spec.Pipeline) Requirements {
 	subjects := []string{output.ResultFilter(p), p.Late.Subject, p.Rejected.Subject}
 	if p.Sink.Guarantee == spec.ExactlyOnce {
 		subjects = append(subjects, jetstream.Private(p.Sink.Stream, ">"))
 	}
-	return Need{Sink: p.Sink, Subjects: slices.DeleteFunc(subjects, func(s string) bool { return s == "" })}
+	return Requirements{Sink: p.Sink, Subjects: slices.DeleteFunc(subjects, func(s string) bool { return s == "" })}
 }
 
 // Config returns the stream that the host makes when there is none.
-func (n *Need) Config() jetstream.Config {
+func (n *Requirements) Config() jetstream.Config {
 	return jetstream.Config{
 		Name:        n.Stream,
 		Description: "Results of Wasmark pipelines",
@@ -40,19 +40,19 @@ func (n *Need) Config() jetstream.Config {
 }
 
 // Refusal returns why no edit can make a stream serve as this sink, or nil.
-func (n *Need) Refusal(info *jetstream.Info) error {
+func (n *Requirements) Refusal(info *jetstream.Info) error {
 	switch {
 	case n.Guarantee != spec.ExactlyOnce:
 		return nil
 	case !info.CanAtomic:
-		return &fatal.Halt{
-			Cause: "the NATS server is too old for atomic batches, which exactly-once commits need: they came in 2.12.0, and work from 2.12.1 on",
-			WayOn: "upgrade it to 2.12.1 or later and run `wasmark resume NAME`, or set `sink.guarantee: at_least_once`",
+		return &fatal.Error{
+			Cause:  "the NATS server is too old for atomic batches, which exactly-once commits need: they came in 2.12.0, and work from 2.12.1 on",
+			Remedy: "upgrade it to 2.12.1 or later and run `wasmark resume NAME`, or set `sink.guarantee: at_least_once`",
 		}
 	case info.Retention != "limits":
-		return &fatal.Halt{
-			Cause: fmt.Sprintf("sink stream %s has %s retention, under which it would drop the marker that exactly-once commits rest on", n.Stream, info.Retention),
-			WayOn: "write to a stream with limits retention, or set `sink.guarantee: at_least_once`",
+		return &fatal.Error{
+			Cause:  fmt.Sprintf("sink stream %s has %s retention, under which it would drop the marker that exactly-once commits rest on", n.Stream, info.Retention),
+			Remedy: "write to a stream with limits retention, or set `sink.guarantee: at_least_once`",
 		}
 	}
 	return nil
@@ -60,7 +60,7 @@ func (n *Need) Refusal(info *jetstream.Info) error {
 
 // Edit returns the configuration that a stream needs to serve as this sink,
 // and the `nats` command that gives it. The command is empty if it serves as it is.
-func (n *Need) Edit(info *jetstream.Info) (jetstream.Config, string) {
+func (n *Requirements) Edit(info *jetstream.Info) (jetstream.Config, string) {
 	c, flags := info.Config, ""
 	if missing := subject.Uncovered(c.Subjects, n.Subjects); len(missing) > 0 {
 		c.Subjects = subject.Extend(c.Subjects, missing)
@@ -77,7 +77,7 @@ func (n *Need) Edit(info *jetstream.Info) (jetstream.Config, string) {
 }
 
 // Shortfall returns why too few replicas would get a write, or nil.
-func (n *Need) Shortfall(info *jetstream.Info) error {
+func (n *Requirements) Shortfall(info *jetstream.Info) error {
 	switch {
 	case info.Replicas < n.MinReplicas:
 		return fmt.Errorf("sink.min_replicas is %d, but the stream has %d: lower it, or run `nats stream edit %s --replicas %[1]d`",

@@ -45,8 +45,8 @@ type Sink struct {
 	mu           sync.Mutex
 	queue        []*request
 	sending      bool
-	batchLimit   int             // messages, lowered if the server takes fewer than the default
-	newest       jetstream.Stamp // the furthest write of this host's
+	batchLimit   int                      // messages, lowered if the server takes fewer than the default
+	newest       jetstream.StreamPosition // the furthest write of this host's
 	brokerTime   int64
 	brokerTimeAt time.Time
 }
@@ -56,7 +56,7 @@ type Sink struct {
 const infoLife = 250 * time.Millisecond
 
 // Prepare creates the stream, or makes one that the host created fit for need.
-func (s *Sink) Prepare(ctx context.Context, need *Need) (jetstream.Info, error) {
+func (s *Sink) Prepare(ctx context.Context, need *Requirements) (jetstream.Info, error) {
 	return s.check(ctx, need, time.Now().Add(-infoLife), true)
 }
 
@@ -67,7 +67,7 @@ type mark struct {
 }
 
 // ready checks that a write may go out now, and returns a mark that precedes it.
-func (s *Sink) ready(ctx context.Context, need *Need, afresh bool) (mark, error) {
+func (s *Sink) ready(ctx context.Context, need *Requirements, afresh bool) (mark, error) {
 	since := time.Now()
 	if !afresh {
 		since = since.Add(-infoLife)
@@ -134,7 +134,7 @@ func (s *Sink) look(ctx context.Context, age time.Duration) error {
 }
 
 // check looks at the stream, unless that was done after since.
-func (s *Sink) check(ctx context.Context, need *Need, since time.Time, create bool) (jetstream.Info, error) {
+func (s *Sink) check(ctx context.Context, need *Requirements, since time.Time, create bool) (jetstream.Info, error) {
 	if err := s.takeTurn(ctx); err != nil {
 		return jetstream.Info{}, err
 	}
@@ -178,7 +178,7 @@ func (s *Sink) check(ctx context.Context, need *Need, since time.Time, create bo
 const foldFrom = 100
 
 // fold gives the stream a wildcard wherever need would add to many alike subjects, and returns it as it then is.
-func (s *Sink) fold(ctx context.Context, need *Need) *jetstream.Info {
+func (s *Sink) fold(ctx context.Context, need *Requirements) *jetstream.Info {
 	info := s.info
 	for _, missing := range subject.Uncovered(info.Subjects, need.Subjects) {
 		if wildcard := subject.Fold(missing, info.Subjects, foldFrom); wildcard != missing {
@@ -206,7 +206,7 @@ func (s *Sink) refresh(ctx context.Context) error {
 // stream's oldest message, rolling it up would move the stream's first sequence,
 // which to a reader looks like retention removing what it has not read. So a
 // message that stays goes first, unless an older one is sure to.
-func (s *Sink) anchor(ctx context.Context, need *Need) error {
+func (s *Sink) anchor(ctx context.Context, need *Requirements) error {
 	if need.Guarantee != spec.ExactlyOnce {
 		return nil
 	}

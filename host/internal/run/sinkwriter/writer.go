@@ -20,10 +20,10 @@ import (
 
 // Entry is an output on its way to the sink.
 type Entry struct {
-	Message jetstream.Message // with no subject, the output is only counted
-	Tally   stored.Tally      // of the outputs up to and with this one
-	Route   *stored.Route     // to the end of the step that gave it
-	Result  bool              // and not a late record, a rejection or a watermark
+	Message jetstream.Message   // with no subject, the output is only counted
+	Digest  stored.OutputDigest // of the outputs up to and with this one
+	Path    *stored.ReplayPath  // to the end of the step that gave it
+	Result  bool                // and not a late record, a rejection or a watermark
 }
 
 // Writer commits for one run of one pipeline. It is not safe for concurrent use.
@@ -46,20 +46,20 @@ type Entry struct {
 // The weaker guarantees keep the same marker in the host's control stream, and
 // write it after the outputs (at least once) or before them (at most once).
 type Writer struct {
-	Sink       *Sink
-	Need       Need
-	Control    string // the host's control stream
-	Pipeline   string
-	Owner      stored.Owner
-	Generation uint64
-	Waits      *retry.Waits
+	Sink         *Sink
+	Requirements Requirements
+	Control      string // the host's control stream
+	Pipeline     string
+	Owner        stored.Owner
+	Generation   uint64
+	Retrier      *retry.Retrier
 	// Confirm fails with stream.ErrFenced if another run has started since this one.
 	Confirm func(context.Context) error
 	// Stored hears of entries as soon as the sink has them.
 	Stored func([]Entry)
 
 	seq      uint64 // of the marker
-	progress stored.Progress
+	progress stored.CommitProgress
 	limit    int    // messages a batch, lowered while the sink has no room for them
 	rewinds  uint64 // what the sink's count was when this run last made sure of its outputs
 
@@ -71,14 +71,14 @@ type Writer struct {
 // Claim makes this run the only one that can commit. It hands decide what the
 // marker said, or nil, and stores the progress that decide returns. Unless
 // usurp is set, it halts on a marker that was made from some other state.
-func (w *Writer) Claim(ctx context.Context, usurp bool, decide func(found *stored.Progress) (stored.Progress, error)) (stored.Progress, error) {
-	err := w.Waits.Retry(ctx, "claim "+w.home(), func() error {
+func (w *Writer) Claim(ctx context.Context, usurp bool, decide func(found *stored.CommitProgress) (stored.CommitProgress, error)) (stored.CommitProgress, error) {
+	err := w.Retrier.Do(ctx, "claim "+w.home(), func() error {
 		w.rewinds = w.Sink.rewinds.Load()
 		m, seq, err := w.read(ctx)
 		if err != nil {
 			return err
 		}
-		if m.Lineage != w.Owner.Lineage && m.Generation >= w.Generation && !usurp {
+		if m.Identity != w.Owner.Identity && m.Generation >= w.Generation && !usurp {
 			return fatal.LostOutput("stream %s holds results of another pipeline named %s: two sets of hosts run it, or the host's own streams were removed",
 				w.home(), w.Pipeline)
 		}
@@ -86,10 +86,10 @@ func (w *Writer) Claim(ctx context.Context, usurp bool, decide func(found *store
 			return fatal.LostOutput("stream %s holds results of generation %d, but the pipeline is at generation %d: stream %s has lost its newest messages",
 				w.home(), m.Generation, w.Generation, w.Control)
 		}
-		if err := w.Sink.anchor(ctx, &w.Need); err != nil {
+		if err := w.Sink.anchor(ctx, &w.Requirements); err != nil {
 			return err
 		}
-		if m.Lineage != w.Owner.Lineage || m.Generation != w.Generation || m.Progress == nil {
+		if m.Identity != w.Owner.Identity || m.Generation != w.Generation || m.Progress == nil {
 			m.Progress = nil
 			if seq, err = w.hold(ctx, seq); err != nil {
 				return err
@@ -115,7 +115,7 @@ func (w *Writer) rewrite(ctx context.Context, seq uint64) (err error) {
 
 // wrote notes where the sink stands, now that the marker is known to be at w.seq.
 func (w *Writer) wrote() {
-	if w.Need.Guarantee == spec.ExactlyOnce {
+	if w.Requirements.Guarantee == spec.ExactlyOnce {
 		w.progress.Sink = w.Sink.position(w.seq)
 	}
 	w.Sink.watch(w.progress.Sink)
@@ -127,13 +127,13 @@ func (w *Writer) Verify(ctx context.Context, age time.Duration) error {
 	if w.Sink.look(ctx, age) != nil || w.Sink.rewinds.Load() == w.rewinds {
 		return nil //nolint:nilerr // a sink that is away holds nothing up until there is something to write
 	}
-	return w.Waits.Retry(ctx, "write to "+w.Need.Stream, func() error { return w.locate(ctx) })
+	return w.Retrier.Do(ctx, "write to "+w.Requirements.Stream, func() error { return w.locate(ctx) })
 }
 
 // Commit sends entries, which must follow those sent before, and waits until
 // they are as safe as the guarantee makes them.
 func (w *Writer) Commit(ctx context.Context, entries []Entry) error {
-	return w.Waits.Retry(ctx, "write to "+w.Need.Stream, func() error {
+	return w.Retrier.Do(ctx, "write to "+w.Requirements.Stream, func() error {
 		if w.failed {
 			if err := w.locate(ctx); err != nil {
 				return err
@@ -141,7 +141,7 @@ func (w *Writer) Commit(ctx context.Context, entries []Entry) error {
 		}
 		for {
 			stored := 0
-			for stored < len(entries) && entries[stored].Tally.Outputs <= w.progress.Outputs {
+			for stored < len(entries) && entries[stored].Digest.Outputs <= w.progress.Outputs {
 				stored++
 			}
 			if stored > 0 {
@@ -159,7 +159,7 @@ func (w *Writer) Commit(ctx context.Context, entries []Entry) error {
 }
 
 // Sent returns how far the commits have got, unless one may yet land.
-func (w *Writer) Sent() (p stored.Progress, sure bool) { return w.progress, w.doubt == nil }
+func (w *Writer) Sent() (p stored.CommitProgress, sure bool) { return w.progress, w.doubt == nil }
 
 // fit returns how many entries go into one batch with the marker.
 func (w *Writer) fit(entries []Entry) int {
@@ -174,7 +174,7 @@ func (w *Writer) fit(entries []Entry) int {
 }
 
 func (w *Writer) send(ctx context.Context, entries []Entry) error {
-	before, err := w.Sink.ready(ctx, &w.Need, w.failed)
+	before, err := w.Sink.ready(ctx, &w.Requirements, w.failed)
 	if err != nil {
 		return err
 	}
@@ -183,11 +183,11 @@ func (w *Writer) send(ctx context.Context, entries []Entry) error {
 		return errors.New("the stream has lost its newest messages")
 	}
 	last := &entries[len(entries)-1]
-	next := stored.Progress{Tally: last.Tally, Route: *last.Route}
+	next := stored.CommitProgress{OutputDigest: last.Digest, ReplayPath: *last.Path}
 	msgs := make([]jetstream.Message, 0, len(entries)+1)
 	for i := range entries {
-		m, t := entries[i].Message, entries[i].Tally
-		if w.Need.Guarantee == spec.AtLeastOnce {
+		m, t := entries[i].Message, entries[i].Digest
+		if w.Requirements.Guarantee == spec.AtLeastOnce {
 			// With the hash in it, an id can never hide a different output.
 			m.ID = fmt.Sprintf("%s:%d:%d:%08x", w.Pipeline, w.Generation, t.Outputs, t.Hash)
 		}
@@ -203,7 +203,7 @@ func (w *Writer) send(ctx context.Context, entries []Entry) error {
 	}
 	// A batch fails as a whole, so after a failure this pipeline goes alone
 	// and the others are not held up by its fault.
-	alone := w.failed || w.Need.Guarantee != spec.ExactlyOnce
+	alone := w.failed || w.Requirements.Guarantee != spec.ExactlyOnce
 	seq, err := w.write(ctx, msgs, &next, alone)
 	w.failed = err != nil
 	switch {
@@ -222,10 +222,10 @@ func (w *Writer) send(ctx context.Context, entries []Entry) error {
 }
 
 // write stores outputs and the marker for next as the guarantee has it, and returns the marker's sequence.
-func (w *Writer) write(ctx context.Context, msgs []jetstream.Message, next *stored.Progress, alone bool) (seq uint64, err error) {
-	switch b := w.Sink.broker; w.Need.Guarantee {
+func (w *Writer) write(ctx context.Context, msgs []jetstream.Message, next *stored.CommitProgress, alone bool) (seq uint64, err error) {
+	switch b := w.Sink.broker; w.Requirements.Guarantee {
 	case spec.AtLeastOnce:
-		if seq, err = b.Publish(ctx, w.Need.Stream, msgs...); err != nil {
+		if seq, err = b.Publish(ctx, w.Requirements.Stream, msgs...); err != nil {
 			return 0, err
 		}
 		if next.Sink, err = w.Sink.extend(ctx, w.progress.Sink, seq); err != nil {
@@ -234,7 +234,7 @@ func (w *Writer) write(ctx context.Context, msgs []jetstream.Message, next *stor
 		return b.Publish(ctx, w.Control, w.marker(w.seq, next))
 	case spec.AtMostOnce:
 		if seq, err = b.Publish(ctx, w.Control, w.marker(w.seq, next)); err == nil {
-			w.Waits.Note("send to "+w.Need.Stream, b.Send(ctx, msgs))
+			w.Retrier.Note("send to "+w.Requirements.Stream, b.Send(ctx, msgs))
 		}
 		return seq, err
 	default:
@@ -257,7 +257,7 @@ func outliving(ctx context.Context) (context.Context, context.CancelFunc) {
 // locate finds out where the marker stands, after a failed write or a sign that the sink has gone back.
 func (w *Writer) locate(ctx context.Context) error {
 	rewinds := w.Sink.rewinds.Load()
-	if w.Need.Guarantee == spec.AtLeastOnce && rewinds != w.rewinds {
+	if w.Requirements.Guarantee == spec.AtLeastOnce && rewinds != w.rewinds {
 		if lost, err := w.Sink.WentBack(ctx, w.progress.Sink); lost || err != nil {
 			return cmp.Or(err, ErrSinkWentBack)
 		}
@@ -282,14 +282,14 @@ func (w *Writer) locate(ctx context.Context) error {
 // restore puts this run's marker back in place of m, which is at seq, unless outputs have been lost with it.
 // What was read may be stale. Only a write that builds on it proves it, so every way through here begins with one.
 func (w *Writer) restore(ctx context.Context, m *stored.Marker, seq uint64) (err error) {
-	exact, older := w.Need.Guarantee == spec.ExactlyOnce, m.Progress != nil && m.Lineage == w.Owner.Lineage && m.Generation == w.Generation
+	exact, older := w.Requirements.Guarantee == spec.ExactlyOnce, m.Progress != nil && m.Identity == w.Owner.Identity && m.Generation == w.Generation
 	if exact && older { // it says what the sink has kept, which the next run needs to know
 		if _, err := w.Sink.broker.Publish(ctx, w.home(), w.marker(seq, m.Progress)); err != nil {
 			return err
 		}
 		return cmp.Or(w.Confirm(ctx), ErrSinkWentBack)
 	}
-	if err := w.Sink.anchor(ctx, &w.Need); err != nil {
+	if err := w.Sink.anchor(ctx, &w.Requirements); err != nil {
 		return err
 	}
 	if seq, err = w.hold(ctx, seq); err != nil {
@@ -326,12 +326,12 @@ func (w *Writer) read(ctx context.Context) (m stored.Marker, seq uint64, err err
 	case errors.Is(err, jetstream.ErrNoMessage):
 		return m, 0, nil
 	case errors.Is(err, jetstream.ErrNoStream):
-		_, cause := w.Sink.ready(ctx, &w.Need, true)
+		_, cause := w.Sink.ready(ctx, &w.Requirements, true)
 		return m, 0, cmp.Or(cause, err)
 	case err == nil:
 		err = store.Decode(&msg, stored.MarkerVersion, &m)
 	}
-	if err == nil && m.Lineage == w.Owner.Lineage && m.Epoch > w.Owner.Epoch {
+	if err == nil && m.Identity == w.Owner.Identity && m.Epoch > w.Owner.Epoch {
 		err = fatal.ErrFenced
 	}
 	return m, msg.Seq, err
@@ -346,20 +346,20 @@ func (w *Writer) hold(ctx context.Context, seq uint64) (uint64, error) {
 	return seq, w.Confirm(ctx)
 }
 
-func (w *Writer) marker(after uint64, p *stored.Progress) jetstream.Message {
+func (w *Writer) marker(after uint64, p *stored.CommitProgress) jetstream.Message {
 	return jetstream.Message{
 		Subject: output.MarkerSubject(w.home(), w.Pipeline),
 		Data:    store.Encode(stored.Marker{Version: stored.MarkerVersion, Owner: w.Owner, Generation: w.Generation, Progress: p}),
 		Swap:    true,
 		After:   after,
-		Rollup:  w.Need.Guarantee == spec.ExactlyOnce,
+		Rollup:  w.Requirements.Guarantee == spec.ExactlyOnce,
 	}
 }
 
 // home returns the stream that keeps the marker.
 func (w *Writer) home() string {
-	if w.Need.Guarantee == spec.ExactlyOnce {
-		return w.Need.Stream
+	if w.Requirements.Guarantee == spec.ExactlyOnce {
+		return w.Requirements.Stream
 	}
 	return w.Control
 }

@@ -12,13 +12,13 @@ import (
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 )
 
-// Hubs lets the pipelines of one host share consumers. The zero value is ready for use.
+// SharedStreams lets the pipelines of one host share consumers. The zero value is ready for use.
 //
 // Every consumer slows down publishing to its stream, and a stream takes only a
 // thousand. So where several readers follow one stream, a pass reads the whole
 // of it once and deals the messages to their seats. A pass waits for nobody: a
 // reader that falls behind loses its seat, and reads alone until it has caught up.
-type Hubs struct {
+type SharedStreams struct {
 	// ShareFrom is how many readers a stream needs before they share. Zero means four.
 	ShareFrom int
 
@@ -44,7 +44,7 @@ type hub struct {
 	broker   jetstream.Broker
 	patience time.Duration
 	from     int
-	reach    atomic.Pointer[Reach]
+	reach    atomic.Pointer[Retention]
 
 	turn   chan struct{} // held while asking about the stream, and guards answer
 	asked  atomic.Uint64
@@ -66,12 +66,12 @@ type hub struct {
 }
 
 // join makes a reader a member of its stream's hub, until it calls leave.
-func (hs *Hubs) join(name string, o *Options) (h *hub, leave func()) {
+func (hs *SharedStreams) join(name string, o *Options) (h *hub, leave func()) {
 	hs.mu.Lock()
 	defer hs.mu.Unlock()
 	if h = hs.hubs[name]; h == nil {
-		h = &hub{stream: name, broker: o.Broker, patience: o.Patience, from: cmp.Or(hs.ShareFrom, defaultShareFrom), turn: make(chan struct{}, 1)}
-		h.reach.Store(&Reach{})
+		h = &hub{stream: name, broker: o.Broker, patience: o.ProbeInterval, from: cmp.Or(hs.ShareFrom, defaultShareFrom), turn: make(chan struct{}, 1)}
+		h.reach.Store(&Retention{})
 		if hs.hubs == nil {
 			hs.hubs = map[string]*hub{}
 		}

@@ -24,27 +24,27 @@ func (s *Source) Check(ctx context.Context, b jetstream.Broker, at stored.Cursor
 	if err != nil || at.Ended {
 		return err
 	}
-	if err := s.checkHistory(ctx, b, &info, s.Binding.Created, at.Stamp()); err != nil {
+	if err := s.checkHistory(ctx, b, &info, s.Binding.Created, at.Position()); err != nil {
 		return err
 	}
 	return s.checkFront(&info, at.Seq)
 }
 
-// Mend moves a cursor past input that is lost, and ties s to its stream anew.
+// SkipLost moves a cursor past input that is lost, and ties s to its stream anew.
 // It returns the arrival time before which records may be missing, or 0.
-func (s *Source) Mend(ctx context.Context, b jetstream.Broker, at stored.Cursor, clock int64) (_ stored.Cursor, missingBefore int64, err error) {
+func (s *Source) SkipLost(ctx context.Context, b jetstream.Broker, at stored.Cursor, clock int64) (_ stored.Cursor, missingBefore int64, err error) {
 	info, err := sourceInfo(ctx, b, s.Stream)
 	if err != nil || at.Ended {
 		return at, 0, err
 	}
-	err = s.checkHistory(ctx, b, &info, s.Binding.Created, at.Stamp())
-	if fatal.AsHalt(err) != nil {
+	err = s.checkHistory(ctx, b, &info, s.Binding.Created, at.Position())
+	if fatal.As(err) != nil {
 		// The sequences mean nothing now, but the times do: what was stored by the cursor's time has been read.
 		read := max(at.Time, 0)
 		if read == 0 {
 			read = max(clock, 0)
 		}
-		var position jetstream.Stamp
+		var position jetstream.StreamPosition
 		position, err = positionAt(ctx, b, &info, read)
 		if err == nil {
 			missingBefore, err = nextArrival(ctx, b, &info, position.Seq)
@@ -69,7 +69,7 @@ func (s *Source) Mend(ctx context.Context, b jetstream.Broker, at stored.Cursor,
 func (s *Source) MissingBefore(ctx context.Context, b jetstream.Broker, at stored.Cursor, clock int64) (int64, error) {
 	trial := *s
 	at.Ended = false
-	_, missingBefore, err := trial.Mend(ctx, b, at, clock)
+	_, missingBefore, err := trial.SkipLost(ctx, b, at, clock)
 	return missingBefore, err
 }
 
@@ -83,7 +83,7 @@ func nextArrival(ctx context.Context, b jetstream.Broker, info *jetstream.Info, 
 }
 
 // checkHistory fails unless a position still means what it did in the stream that was created at a time.
-func (s *Source) checkHistory(ctx context.Context, b jetstream.Broker, info *jetstream.Info, created int64, at jetstream.Stamp) error {
+func (s *Source) checkHistory(ctx context.Context, b jetstream.Broker, info *jetstream.Info, created int64, at jetstream.StreamPosition) error {
 	history, err := jetstream.CheckHistory(ctx, b, info, at)
 	// A restored stream reports the time of the restore, but holds messages from before.
 	restored := info.Msgs > 0 && info.Oldest <= at.Time
@@ -93,7 +93,7 @@ func (s *Source) checkHistory(ctx context.Context, b jetstream.Broker, info *jet
 	case !info.Is(created) && !restored:
 		halt := fatal.LostInput("source stream %s was deleted and created again at %s, so its sequences no longer mean what they did",
 			s.Stream, time.Unix(0, info.Created).UTC().Format(time.RFC3339))
-		halt.WayOn += ". If records that had been read were published again, force counts them twice, and values can be too high"
+		halt.Remedy += ". If records that had been read were published again, force counts them twice, and values can be too high"
 		return halt
 	case history == jetstream.WentBack:
 		return s.wentBack(info, at)
@@ -101,7 +101,7 @@ func (s *Source) checkHistory(ctx context.Context, b jetstream.Broker, info *jet
 	return nil
 }
 
-func (s *Source) wentBack(info *jetstream.Info, reached jetstream.Stamp) error {
+func (s *Source) wentBack(info *jetstream.Info, reached jetstream.StreamPosition) error {
 	how := "has given that sequence to a later message"
 	if info.Last < reached.Seq {
 		how = fmt.Sprintf("ends at sequence %d", info.Last)
@@ -139,21 +139,21 @@ func (s *Source) gap(info *jetstream.Info, seq uint64) error {
 // has been overtaken by the stream's limits. That loses nothing that it was
 // promised, but it has to mark more windows as partial before it reads on.
 type RemovedError struct {
-	halt   *fatal.Halt
+	halt   *fatal.Error
 	Before int64 // the new [Options.PartialBefore]
 
 	input int
-	front jetstream.Stamp
+	front jetstream.StreamPosition
 }
 
 // Skip moves a cut past what has been removed.
-func (e *RemovedError) Skip(cut *stored.Cut) { cut.Cursors[e.input].MoveTo(e.front) }
+func (e *RemovedError) Skip(cut *stored.InputPosition) { cut.Cursors[e.input].MoveTo(e.front) }
 
 func (e *RemovedError) Error() string { return e.halt.Error() }
 func (e *RemovedError) Unwrap() error { return e.halt }
 
 // prove checks the history of the stream against the furthest position that the pipeline has reached in it.
-func (r *reader) prove(ctx context.Context, reached jetstream.Stamp) error {
+func (r *reader) prove(ctx context.Context, reached jetstream.StreamPosition) error {
 	info, err := r.hub.info(ctx)
 	if err != nil {
 		return err
@@ -161,7 +161,7 @@ func (r *reader) prove(ctx context.Context, reached jetstream.Stamp) error {
 	return r.proveIn(ctx, &info, reached)
 }
 
-func (r *reader) proveIn(ctx context.Context, info *jetstream.Info, reached jetstream.Stamp) error {
+func (r *reader) proveIn(ctx context.Context, info *jetstream.Info, reached jetstream.StreamPosition) error {
 	if info.Created == r.created.Load() && info.Last < reached.Seq { // the answer may be a deposed leader's, so dial decides
 		return fmt.Errorf("stream %s ends at %d, before %d", r.Stream, info.Last, reached.Seq)
 	}
@@ -173,7 +173,7 @@ func (r *reader) proveIn(ctx context.Context, info *jetstream.Info, reached jets
 }
 
 // inspect looks at the stream and checks that all after a position is still there.
-func (r *reader) inspect(ctx context.Context, after jetstream.Stamp) (jetstream.Info, error) {
+func (r *reader) inspect(ctx context.Context, after jetstream.StreamPosition) (jetstream.Info, error) {
 	info, err := r.hub.info(ctx)
 	if err == nil && info.Created != r.created.Load() {
 		err = r.proveIn(ctx, &info, after)
@@ -186,7 +186,7 @@ func (r *reader) inspect(ctx context.Context, after jetstream.Stamp) (jetstream.
 	}
 	removed := r.checkFront(&info, max(after.Seq, r.clear.Load().Seq))
 	if removed != nil && front(&info).Time >= r.PartialBefore {
-		return info, &RemovedError{halt: fatal.AsHalt(removed), Before: removedBefore(&info), input: r.input, front: front(&info)}
+		return info, &RemovedError{halt: fatal.As(removed), Before: removedBefore(&info), input: r.input, front: front(&info)}
 	}
 	return info, nil
 }
@@ -226,7 +226,7 @@ func (r *reader) check(ctx context.Context, c chunk) chunk {
 	}
 	// A pass has made sure of that already.
 	if i, after := r.firstJump(c.messages, floor); i >= 0 && (r.feed != nil || r.takesAll) {
-		c.err = r.Waits.Retry(ctx, "read "+r.Stream, func() error {
+		c.err = r.Retrier.Do(ctx, "read "+r.Stream, func() error {
 			info, err := r.inspect(ctx, after)
 			if err != nil || !r.gapless(&info) {
 				return err
@@ -253,7 +253,7 @@ func (r *reader) settle(ctx context.Context) (floor uint64, err error) {
 	if !r.settling.Load() {
 		return 0, nil
 	}
-	err = r.Waits.Retry(ctx, "read "+r.Stream, func() error {
+	err = r.Retrier.Do(ctx, "read "+r.Stream, func() error {
 		info, err := r.inspect(ctx, r.after)
 		// The first chunk is a single message, and so too early to tell.
 		r.settling.Store(err != nil || !r.begun || info.First > r.after.Seq)
@@ -268,14 +268,14 @@ func (r *reader) settle(ctx context.Context) (floor uint64, err error) {
 
 // firstJump finds the first message that does not directly follow the one
 // before, leaving out jumps that end by floor. It returns -1 if there is none.
-func (r *reader) firstJump(messages []jetstream.Message, floor uint64) (index int, after jetstream.Stamp) {
-	after, least := r.after, r.clear.Load().Further(jetstream.Stamp{Seq: floor})
+func (r *reader) firstJump(messages []jetstream.Message, floor uint64) (index int, after jetstream.StreamPosition) {
+	after, least := r.after, r.clear.Load().Further(jetstream.StreamPosition{Seq: floor})
 	for i := range messages {
 		after = after.Further(least)
 		if messages[i].Seq > after.Seq+1 {
 			return i, after
 		}
-		after = messages[i].Stamp()
+		after = messages[i].Position()
 	}
-	return -1, jetstream.Stamp{}
+	return -1, jetstream.StreamPosition{}
 }

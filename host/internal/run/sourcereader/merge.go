@@ -20,16 +20,16 @@ const never = math.MinInt64
 
 // Options is what a Merge works with.
 type Options struct {
-	Broker jetstream.Broker
-	Hubs   *Hubs
-	Waits  *retry.Waits
-	Log    *slog.Logger
-	// Mended says that the cursors have just been moved to the oldest messages left.
-	Mended bool
+	Broker        jetstream.Broker
+	SharedStreams *SharedStreams
+	Retrier       *retry.Retrier
+	Log           *slog.Logger
+	// SkippedLost says that the cursors have just been moved to the oldest messages left.
+	SkippedLost bool
 	// PartialBefore is the arrival time before which windows are marked as partial. See [RemovedError].
 	PartialBefore int64
-	// Patience is the longest that a silent source goes without being looked at.
-	Patience time.Duration
+	// ProbeInterval is the longest that a silent source goes without being looked at.
+	ProbeInterval time.Duration
 	// Fetching, if set, paces a backlog that is not shared: see [stream.Feed].
 	Fetching func() (done func())
 }
@@ -37,7 +37,7 @@ type Options struct {
 // Step is a stretch of the merged input: the messages just handed over, or a
 // move of the clock or the end of a source.
 type Step struct {
-	Cut stored.Cut // where the input stands afterwards
+	Position stored.InputPosition // where the input stands afterwards
 	// Journal says that the stored input does not decide this step, so that a
 	// recovery has to be told to pass through Cut.
 	Journal bool
@@ -54,8 +54,8 @@ type Step struct {
 type Merge struct {
 	Options
 	lanes []*lane
-	cut   stored.Cut
-	route []stored.Cut // cuts to pass through, nearest first
+	cut   stored.InputPosition
+	route []stored.InputPosition // cuts to pass through, nearest first
 	shown uint64
 
 	due  atomic.Int64
@@ -82,7 +82,7 @@ type lane struct {
 }
 
 // Open starts reading at from. The merge first passes through the cuts of route.
-func Open(ctx context.Context, sources []Source, from stored.Cut, route []stored.Cut, o Options) *Merge {
+func Open(ctx context.Context, sources []Source, from stored.InputPosition, route []stored.InputPosition, o Options) *Merge {
 	m := &Merge{Options: o, cut: from.Clone(), route: route, wake: make(chan struct{}, 1)}
 	m.due.Store(math.MaxInt64)
 	m.shown = m.position()
@@ -99,15 +99,15 @@ func Open(ctx context.Context, sources []Source, from stored.Cut, route []stored
 	for i := range sources {
 		l := &lane{until: math.MaxInt64, quiet: never, assumed: from.Clock, lookedAt: time.Now()}
 		l.Source, l.Options, l.chunks = &sources[i], &m.Options, make(chan chunk, 1)
-		l.input, l.after = i, from.Cursors[i].Stamp()
-		l.clear.Store(&jetstream.Stamp{})
+		l.input, l.after = i, from.Cursors[i].Position()
+		l.clear.Store(&jetstream.StreamPosition{})
 		l.created.Store(l.Binding.Created)
 		if len(route) > 0 {
-			l.routeEnd = route[len(route)-1].Cursors[i].Stamp()
+			l.routeEnd = route[len(route)-1].Cursors[i].Position()
 		}
-		l.settling.Store(o.Mended || from.Cursors[i].Count == 0 && len(route) == 0)
+		l.settling.Store(o.SkippedLost || from.Cursors[i].Count == 0 && len(route) == 0)
 		var leave func()
-		l.hub, leave = o.Hubs.join(l.Stream, &o)
+		l.hub, leave = o.SharedStreams.join(l.Stream, &o)
 		leaves = append(leaves, leave)
 		if !l.Until.IsZero() {
 			l.until = l.Until.UnixNano()
@@ -127,12 +127,12 @@ func (m *Merge) Close() { m.stop() }
 // silence; math.MaxInt64 asks for none. It may be called from any goroutine.
 func (m *Merge) SetDue(at int64) {
 	if m.due.Swap(at) != at {
-		wakeup.Signal(m.wake)
+		wakeup.Send(m.wake)
 	}
 }
 
-// Reach returns how far back a source's retention goes. It may be called from any goroutine.
-func (m *Merge) Reach(input int) Reach { return *m.lanes[input].hub.reach.Load() }
+// Retention returns how far back a source's retention goes. It may be called from any goroutine.
+func (m *Merge) Retention(input int) Retention { return *m.lanes[input].hub.reach.Load() }
 
 // Binding returns a source's binding, with the time of creation that its stream
 // reports now. A restore changes that. It may be called from any goroutine.
@@ -141,8 +141,8 @@ func (m *Merge) Binding(input int) stored.Binding {
 	return stored.Binding{Created: l.created.Load(), Origin: l.Binding.Origin}
 }
 
-// Routed reports whether cuts of the route are still ahead.
-func (m *Merge) Routed() bool { return len(m.route) > 0 }
+// Replaying reports whether cuts of the route are still ahead.
+func (m *Merge) Replaying() bool { return len(m.route) > 0 }
 
 // Next waits for the next step. It hands the step's messages to take, until
 // that returns false or no more are at hand.
@@ -151,7 +151,7 @@ func (m *Merge) Next(ctx context.Context, take func(input int, msg *jetstream.Me
 		return Step{}, err
 	}
 	for taken := false; ; {
-		if m.Routed() && m.arrived() {
+		if m.Replaying() && m.arrived() {
 			if taken {
 				return m.step(false), nil
 			}
@@ -163,7 +163,7 @@ func (m *Merge) Next(ctx context.Context, take func(input int, msg *jetstream.Me
 		}
 		p := m.pick()
 		ready := p.blocker < 0 && p.input >= 0
-		if ready && m.Routed() {
+		if ready && m.Replaying() {
 			if end, ok := m.routedEnd(p.at); ok {
 				p = end
 			}
@@ -195,7 +195,7 @@ func (m *Merge) Next(ctx context.Context, take func(input int, msg *jetstream.Me
 
 func (m *Merge) step(journal bool) Step {
 	m.shown = m.position()
-	return Step{Cut: m.cut.Clone(), Journal: journal}
+	return Step{Position: m.cut.Clone(), Journal: journal}
 }
 
 func (m *Merge) end(p choice) Step {
@@ -237,9 +237,9 @@ func (m *Merge) arrived() bool {
 func (m *Merge) pass() {
 	for i, c := range m.route[0].Cursors {
 		own := &m.cut.Cursors[i]
-		own.MoveTo(c.Stamp())
+		own.MoveTo(c.Position())
 		own.Ended = own.Ended || c.Ended
-		m.lanes[i].markClear(c.Stamp())
+		m.lanes[i].markClear(c.Position())
 	}
 	m.tick(m.route[0].Clock)
 	m.route = m.route[1:]
@@ -254,7 +254,7 @@ func (m *Merge) tick(at int64) {
 
 // open reports whether a source takes part in the merge now.
 func (m *Merge) open(i int) bool {
-	if m.Routed() {
+	if m.Replaying() {
 		return m.cut.Cursors[i].Count < m.route[0].Cursors[i].Count
 	}
 	return !m.cut.Cursors[i].Ended
@@ -283,15 +283,15 @@ func (m *Merge) pick() choice {
 		at, ends := l.until, true
 		switch {
 		case len(l.messages) > 0:
-			if head := &l.messages[0]; m.Routed() && head.Seq > m.route[0].Cursors[i].Seq {
+			if head := &l.messages[0]; m.Replaying() && head.Seq > m.route[0].Cursors[i].Seq {
 				return choice{input: -1, err: m.deleted(i)}
-			} else if head.Time <= l.until || m.Routed() {
+			} else if head.Time <= l.until || m.Replaying() {
 				at, ends = head.Time, false
-				p.broken = p.broken || at <= l.assumed && !m.Routed()
+				p.broken = p.broken || at <= l.assumed && !m.Replaying()
 			}
 		case l.err != nil:
 			return choice{input: -1, err: l.err}
-		case m.Routed():
+		case m.Replaying():
 			if m.cut.Cursors[i].Seq >= m.route[0].Cursors[i].Seq {
 				return choice{input: -1, err: m.deleted(i)}
 			}
@@ -332,7 +332,7 @@ func (m *Merge) refill(i int) {
 			}
 			if l.failing {
 				l.failing = false
-				m.Waits.Note("look at "+l.Stream, nil)
+				m.Retrier.Note("look at "+l.Stream, nil)
 			}
 		default:
 			return
@@ -370,7 +370,7 @@ const (
 // moves the clock, asks the broker about a silent source, or waits.
 func (m *Merge) idle(ctx context.Context, p choice) (stepped bool, err error) {
 	want := p.at
-	if due := m.due.Load(); !m.Routed() && due > m.cut.Clock && due < want {
+	if due := m.due.Load(); !m.Replaying() && due > m.cut.Clock && due < want {
 		if want = due; m.lanes[p.blocker].quiet >= due {
 			m.tick(m.lanes[p.blocker].quiet)
 			return true, nil
@@ -407,7 +407,7 @@ func (m *Merge) idle(ctx context.Context, p choice) (stepped bool, err error) {
 // while another source keeps the merge busy.
 func (m *Merge) lookAtSilent(ctx context.Context) error {
 	for i, l := range m.lanes {
-		if len(m.lanes) == 1 || m.Routed() || !m.open(i) {
+		if len(m.lanes) == 1 || m.Replaying() || !m.open(i) {
 			continue
 		}
 		if m.refill(i); len(l.messages) == 0 && l.err == nil && m.untilLook(l, math.MaxInt64) <= 0 {
@@ -423,7 +423,7 @@ func (m *Merge) lookAtSilent(ctx context.Context) error {
 // host's clock only times the question; the answer is the broker's.
 func (m *Merge) untilLook(l *lane, want int64) time.Duration {
 	reach, seat := l.hub.reach.Load(), l.seat.Load()
-	patience, needless := reach.patience(m.Patience), m.Routed() || want == math.MaxInt64 || l.quiet >= want
+	patience, needless := reach.patience(m.ProbeInterval), m.Replaying() || want == math.MaxInt64 || l.quiet >= want
 	switch {
 	case seat != nil && (needless || !seat.live.Load()):
 		return forever // its pass keeps watch
@@ -442,9 +442,9 @@ func (m *Merge) untilLook(l *lane, want int64) time.Duration {
 
 func (m *Merge) look(ctx context.Context, i int) error {
 	l, cursor := m.lanes[i], &m.cut.Cursors[i]
-	h, err := l.look(ctx, cursor.Stamp())
+	h, err := l.look(ctx, cursor.Position())
 	l.lookedAt = time.Now()
-	halted := fatal.AsHalt(err) != nil
+	halted := fatal.As(err) != nil
 	if halted {
 		// The reader may have fetched what the stream has lost since.
 		m.refill(i)
@@ -455,7 +455,7 @@ func (m *Merge) look(ctx context.Context, i int) error {
 	if !halted && ctx.Err() == nil {
 		trouble := cmp.Or(err, h.trouble)
 		l.failing = trouble != nil
-		m.Waits.Note("look at "+l.Stream, trouble)
+		m.Retrier.Note("look at "+l.Stream, trouble)
 	}
 	if err != nil || h.behind {
 		l.notUntil, l.catchUp = l.lookedAt.Add(lookPause), h.end.Seq

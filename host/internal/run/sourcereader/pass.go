@@ -25,10 +25,10 @@ type pass struct {
 	stop    context.CancelFunc
 
 	// The rest is under the hub's lock.
-	position jetstream.Stamp // of the last message dealt
-	ready    bool            // it has its consumer
-	goal     uint64          // the stream's last sequence at that time
-	live     bool            // it has got there
+	position jetstream.StreamPosition // of the last message dealt
+	ready    bool                     // it has its consumer
+	goal     uint64                   // the stream's last sequence at that time
+	live     bool                     // it has got there
 	seats    map[*seat]int
 	seating  seating
 	found    []*seat
@@ -52,7 +52,7 @@ const (
 
 func (h *hub) startPass(created int64, after uint64) *pass {
 	ctx, stop := context.WithCancel(context.Background())
-	p := &pass{hub: h, created: created, began: time.Now(), stop: stop, position: jetstream.Stamp{Seq: after}, nudged: after, seats: map[*seat]int{}}
+	p := &pass{hub: h, created: created, began: time.Now(), stop: stop, position: jetstream.StreamPosition{Seq: after}, nudged: after, seats: map[*seat]int{}}
 	h.passes = append(h.passes, p)
 	for _, task := range []func(context.Context) error{func(ctx context.Context) error { return p.read(ctx, after) }, p.watch} {
 		go func() {
@@ -71,7 +71,7 @@ func (p *pass) add(s *seat) {
 	for _, filter := range s.filters {
 		p.seating.add(filter, s)
 	}
-	wakeup.Signal(s.news)
+	wakeup.Send(s.news)
 }
 
 // remove ends the pass with its last seat.
@@ -157,7 +157,7 @@ func (p *pass) begin(info *jetstream.Info) {
 		p.arrive()
 	}
 	for s := range p.seats {
-		wakeup.Signal(s.news)
+		wakeup.Send(s.news)
 	}
 }
 
@@ -179,12 +179,12 @@ func (p *pass) deal(messages []jetstream.Message, first uint64) {
 				s.eject(errOverflow)
 			}
 		}
-		p.position = m.Stamp()
+		p.position = m.Position()
 	}
 	if p.position.Seq >= p.goal {
 		p.arrive()
 	}
-	if held := p.reach.Load().Messages; held > 0 && p.position.Seq-p.nudged > held/ReachShare/2 {
+	if held := p.reach.Load().Messages; held > 0 && p.position.Seq-p.nudged > held/CheckpointsPerRetention/2 {
 		p.nudged = p.position.Seq
 		p.nudge(func(int) bool { return true })
 	}

@@ -18,7 +18,7 @@ import (
 // chunk is what a reader hands to the merge.
 type chunk struct {
 	messages []jetstream.Message
-	through  jetstream.Stamp // nothing else of the source lies up to here
+	through  jetstream.StreamPosition // nothing else of the source lies up to here
 	err      error
 }
 
@@ -32,20 +32,20 @@ type reader struct {
 	chunks chan chunk // holds one, which bounds the read-ahead
 	// clear is a position up to which the merge has found nothing left to read.
 	// Without it, retention passing over other subjects would look like a loss.
-	clear    atomic.Pointer[jetstream.Stamp]
-	routeEnd jetstream.Stamp // how far an earlier run has read, if this one recovers
-	created  atomic.Int64    // Binding.Created, or the later time that the same stream reports
+	clear    atomic.Pointer[jetstream.StreamPosition]
+	routeEnd jetstream.StreamPosition // how far an earlier run has read, if this one recovers
+	created  atomic.Int64             // Binding.Created, or the later time that the same stream reports
 
 	// It has a seat in a shared pass, or a consumer of its own, or neither.
 	seat atomic.Pointer[seat]
-	feed jetstream.Feed
+	feed jetstream.Consumer
 	// recall ends a wait for its own consumer, so that it asks for a seat.
 	recall     atomic.Pointer[context.CancelCauseFunc]
 	delivered  bool         // by that consumer
 	aloneUntil atomic.Int64 // after it has fallen behind
 	takesAll   bool         // it takes every sequence, so any jump is a loss
 
-	after jetstream.Stamp // of the last message handed on
+	after jetstream.StreamPosition // of the last message handed on
 	// settling holds at a pipeline's start, until the reader is clear of the
 	// stream's oldest end. A full stream sheds messages there all the time, so of
 	// those that it held before the pipeline, "earliest" is whatever can be had.
@@ -66,7 +66,7 @@ func (r *reader) run(ctx context.Context, wake chan<- struct{}) {
 		case <-ctx.Done():
 			return
 		}
-		wakeup.Signal(wake)
+		wakeup.Send(wake)
 		if c.err != nil {
 			return
 		}
@@ -77,7 +77,7 @@ func (r *reader) run(ctx context.Context, wake chan<- struct{}) {
 func (r *reader) next(ctx context.Context, wake chan<- struct{}) chunk {
 	for {
 		if r.feed == nil && r.seat.Load() == nil {
-			if err := r.Waits.Retry(ctx, "read "+r.Stream, func() error { return r.dial(ctx) }); err != nil {
+			if err := r.Retrier.Do(ctx, "read "+r.Stream, func() error { return r.dial(ctx) }); err != nil {
 				return chunk{err: err}
 			}
 		}
@@ -85,12 +85,12 @@ func (r *reader) next(ctx context.Context, wake chan<- struct{}) chunk {
 		switch {
 		case err == nil:
 			return r.check(ctx, c)
-		case fatal.AsHalt(err) != nil:
+		case fatal.As(err) != nil:
 			return chunk{err: err}
 		}
 		r.Log.Debug("reopening the consumer", "stream", r.Stream, "cause", err)
 		r.hangUp()
-		wakeup.Signal(wake) // the merge watches a source without a seat by itself
+		wakeup.Send(wake) // the merge watches a source without a seat by itself
 		if errors.Is(err, errOverflow) {
 			r.aloneUntil.Store(time.Now().Add(aloneFor).UnixNano())
 		} else if !errors.Is(err, errRegroup) && retry.Sleep(ctx, redialPause) != nil {
@@ -114,7 +114,7 @@ func (r *reader) read(ctx context.Context) (chunk, error) {
 		return chunk{}, cmp.Or(context.Cause(ctx), err)
 	}
 	r.delivered = true
-	return chunk{messages: messages, through: messages[len(messages)-1].Stamp()}, nil
+	return chunk{messages: messages, through: messages[len(messages)-1].Position()}, nil
 }
 
 func (r *reader) overflowed() bool { return time.Now().UnixNano() < r.aloneUntil.Load() }
@@ -196,7 +196,7 @@ func (r *reader) sift(c *chunk) {
 		m := &c.messages[i]
 		ok, err := r.takes(m)
 		if err != nil {
-			c.through, c.err = jetstream.Stamp{}, err
+			c.through, c.err = jetstream.StreamPosition{}, err
 			break
 		}
 		if ok {

@@ -35,10 +35,10 @@ type seat struct {
 	live    atomic.Bool // its pass has caught up with the stream
 
 	// The rest is under the hub's lock.
-	pass  *pass           // nil while it waits for one, and after an error
-	after jetstream.Stamp // it wants nothing up to here
-	given uint64          // it has been given nothing beyond here
-	told  uint64          // what through() was at the last read
+	pass  *pass                    // nil while it waits for one, and after an error
+	after jetstream.StreamPosition // it wants nothing up to here
+	given uint64                   // it has been given nothing beyond here
+	told  uint64                   // what through() was at the last read
 	queue []jetstream.Message
 	bytes int
 	due   bool // read has something to return, if only that the pass has moved on
@@ -49,7 +49,7 @@ func newSeat(r *reader, created int64) *seat {
 	return &seat{reader: r, filters: r.filters(), created: created, news: make(chan struct{}, 1), after: r.after, given: r.after.Seq, told: r.after.Seq}
 }
 
-func (s *seat) through() jetstream.Stamp {
+func (s *seat) through() jetstream.StreamPosition {
 	if s.pass == nil {
 		return s.after
 	}
@@ -62,7 +62,7 @@ func (s *seat) give(m *jetstream.Message) bool {
 	if s.bytes >= seatCeiling || s.bytes >= seatFloor && h.queued >= hubBytes {
 		return false
 	}
-	s.queue, s.after, s.given = append(s.queue, *m), m.Stamp(), m.Seq
+	s.queue, s.after, s.given = append(s.queue, *m), m.Position(), m.Seq
 	s.bytes += size
 	h.queued += size
 	s.nudge()
@@ -72,7 +72,7 @@ func (s *seat) give(m *jetstream.Message) bool {
 func (s *seat) nudge() {
 	if !s.due {
 		s.due = true
-		wakeup.Signal(s.news)
+		wakeup.Send(s.news)
 	}
 }
 
@@ -120,7 +120,7 @@ func (s *seat) empty() {
 }
 
 // clearTo returns a position up to which nothing of the source follows after.
-func (s *seat) clearTo(after jetstream.Stamp) jetstream.Stamp {
+func (s *seat) clearTo(after jetstream.StreamPosition) jetstream.StreamPosition {
 	h := s.reader.hub
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -14,7 +14,7 @@ import (
 type horizon struct {
 	now    int64 // the broker's clock
 	clock  int64 // the source's: it will get no message that arrived much before this
-	end    jetstream.Stamp
+	end    jetstream.StreamPosition
 	behind bool // a message of the source is yet to be delivered
 
 	mirrored bool
@@ -22,7 +22,7 @@ type horizon struct {
 }
 
 // look asks the broker whether anything follows a position. It runs on the merge's goroutine.
-func (l *lane) look(ctx context.Context, after jetstream.Stamp) (horizon, error) {
+func (l *lane) look(ctx context.Context, after jetstream.StreamPosition) (horizon, error) {
 	seat := l.seat.Load()
 	if seat != nil {
 		if err := retry.Sleep(ctx, time.Until(time.Now().Truncate(lookBeat).Add(lookBeat))); err != nil {
@@ -71,7 +71,7 @@ func (l *lane) look(ctx context.Context, after jetstream.Stamp) (horizon, error)
 }
 
 // markClear notes that nothing is left to read up to a position. Only the merge's goroutine calls it.
-func (r *reader) markClear(position jetstream.Stamp) {
+func (r *reader) markClear(position jetstream.StreamPosition) {
 	r.clear.Store(new(r.clear.Load().Further(position)))
 }
 

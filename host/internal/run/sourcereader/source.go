@@ -69,20 +69,20 @@ func (s *Source) Bind(ctx context.Context, b jetstream.Broker, start *Start) (st
 }
 
 // positionAt returns the position that a stream had reached at a time.
-func positionAt(ctx context.Context, b jetstream.Broker, info *jetstream.Info, t int64) (jetstream.Stamp, error) {
+func positionAt(ctx context.Context, b jetstream.Broker, info *jetstream.Info, t int64) (jetstream.StreamPosition, error) {
 	next, err := b.Since(ctx, info.Name, time.Unix(0, t+1))
 	if errors.Is(err, jetstream.ErrNoMessage) || err == nil && next.Seq > info.Last {
 		return info.End(), nil
 	}
-	return jetstream.Stamp{Seq: next.Seq - 1, Time: t}, err
+	return jetstream.StreamPosition{Seq: next.Seq - 1, Time: t}, err
 }
 
 // front returns the position just before a stream's oldest message.
-func front(info *jetstream.Info) jetstream.Stamp {
+func front(info *jetstream.Info) jetstream.StreamPosition {
 	if info.Msgs == 0 {
 		return info.End()
 	}
-	return jetstream.Stamp{Seq: info.First - 1, Time: info.Oldest - 1}
+	return jetstream.StreamPosition{Seq: info.First - 1, Time: info.Oldest - 1}
 }
 
 // startAllowance is how much more a stream with limits is expected to remove before a reader gets its first messages.
@@ -110,9 +110,9 @@ func CheckRetention(info *jetstream.Info) error {
 	if info.Retention == "limits" {
 		return nil
 	}
-	return &fatal.Halt{
-		Cause: fmt.Sprintf("source stream %s has %s retention, which removes messages that a recovery has to read again", info.Name, info.Retention),
-		WayOn: fmt.Sprintf("read from a stream with limits retention, for instance a copy made by `nats stream add %s_LOG --source %[1]s`", info.Name),
+	return &fatal.Error{
+		Cause:  fmt.Sprintf("source stream %s has %s retention, which removes messages that a recovery has to read again", info.Name, info.Retention),
+		Remedy: fmt.Sprintf("read from a stream with limits retention, for instance a copy made by `nats stream add %s_LOG --source %[1]s`", info.Name),
 	}
 }
 
@@ -183,19 +183,19 @@ func (s *Source) reachable(ctx context.Context, b jetstream.Broker, info *jetstr
 		strings.Join(info.Subjects, ", "), strings.Join(s.Filters, ", "))
 }
 
-// Reach is how far back a source's retention goes. Zero means no limit.
-type Reach struct {
+// Retention is how far back a source's retention goes. Zero means no limit.
+type Retention struct {
 	Age      time.Duration
 	Messages uint64
 }
 
-// ReachShare is the part of a source's retention that may pass between two checkpoints.
-const ReachShare = 8
+// CheckpointsPerRetention is the part of a source's retention that may pass between two checkpoints.
+const CheckpointsPerRetention = 8
 
 // patience shortens the time between two looks at a stream to suit its age limit.
-func (r *Reach) patience(longest time.Duration) time.Duration {
+func (r *Retention) patience(longest time.Duration) time.Duration {
 	if r.Age > 0 {
-		return min(longest, r.Age/ReachShare)
+		return min(longest, r.Age/CheckpointsPerRetention)
 	}
 	return longest
 }
@@ -203,8 +203,8 @@ func (r *Reach) patience(longest time.Duration) time.Duration {
 // guessedMessageBytes stands in for the mean size while a stream is empty.
 const guessedMessageBytes = 1 << 10
 
-func reachOf(info *jetstream.Info) Reach {
-	r := Reach{Age: info.MaxAge, Messages: uint64(info.MaxMsgs)}
+func reachOf(info *jetstream.Info) Retention {
+	r := Retention{Age: info.MaxAge, Messages: uint64(info.MaxMsgs)}
 	if info.MaxBytes > 0 {
 		mean := uint64(guessedMessageBytes)
 		if info.Msgs > 0 {

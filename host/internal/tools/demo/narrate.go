@@ -45,10 +45,10 @@ func (n *Narrator) resumed(orders int) {
 
 // Follow writes a line for each result and late record, until ctx ends.
 func (n *Narrator) Follow(ctx context.Context, b jetstream.Broker) error {
-	var waits retry.Waits
+	var waits retry.Retrier
 	for from := uint64(1); ; {
-		var feed jetstream.Feed
-		err := waits.Retry(ctx, "read "+sink, func() (err error) {
+		var feed jetstream.Consumer
+		err := waits.Do(ctx, "read "+sink, func() (err error) {
 			feed, err = b.Consume(ctx, sink, []string{"results.orders.*", "results.late.orders"}, from)
 			return err
 		})

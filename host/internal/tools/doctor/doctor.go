@@ -96,9 +96,9 @@ func (e *exam) find(s Severity, name, fix, format string, args ...any) {
 
 // halts reports whether err is a [stream.Halt], which it makes a problem.
 func (e *exam) halts(name string, err error) bool {
-	halt, ok := errors.AsType[*fatal.Halt](err)
+	halt, ok := errors.AsType[*fatal.Error](err)
 	if ok {
-		e.find(Problem, name, strings.Replace(halt.WayOn, " and run `wasmark resume NAME`", "", 1), "%s", halt.Cause)
+		e.find(Problem, name, strings.Replace(halt.Remedy, " and run `wasmark resume NAME`", "", 1), "%s", halt.Cause)
 	}
 	return ok
 }

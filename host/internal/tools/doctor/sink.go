@@ -16,13 +16,13 @@ import (
 
 // sink is what all the pipelines that write to one stream ask of it, so that one command serves them all.
 type sink struct {
-	sinkwriter.Need
+	sinkwriter.Requirements
 	writers []*spec.Pipeline
 }
 
 func (e *exam) sinks() (sinks []*sink) {
 	for _, p := range e.pipelines {
-		n := sinkwriter.NeedOf(p)
+		n := sinkwriter.RequirementsOf(p)
 		i := slices.IndexFunc(sinks, func(s *sink) bool { return s.Stream == n.Stream })
 		if i < 0 {
 			sinks = append(sinks, &sink{n, []*spec.Pipeline{p}})
@@ -58,7 +58,7 @@ func (e *exam) checkSink(ctx context.Context, s *sink) {
 	// The first pipeline to start creates the stream for itself alone.
 	grows := Warning
 	if slices.ContainsFunc(s.writers, func(p *spec.Pipeline) bool {
-		return len(subject.Uncovered(sinkwriter.NeedOf(p).Subjects, s.Subjects)) > 0
+		return len(subject.Uncovered(sinkwriter.RequirementsOf(p).Subjects, s.Subjects)) > 0
 	}) {
 		grows = Problem
 	}
@@ -158,7 +158,7 @@ func (e *exam) checkExistingSink(ctx context.Context, s *sink, d *natsclient.Det
 // The copies keep the headers of an atomic batch, but the batch's marker does not go with them.
 func (e *exam) checkRepublish(ctx context.Context, s *sink, d *natsclient.Details) {
 	if d.RepublishFrom == "" || !slices.ContainsFunc(s.writers, func(p *spec.Pipeline) bool {
-		outputs := slices.DeleteFunc(sinkwriter.NeedOf(p).Subjects, jetstream.IsPrivate)
+		outputs := slices.DeleteFunc(sinkwriter.RequirementsOf(p).Subjects, jetstream.IsPrivate)
 		return p.Sink.Guarantee == spec.ExactlyOnce && overlapsAny(d.RepublishFrom, outputs)
 	}) {
 		return

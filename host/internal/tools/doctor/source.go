@@ -134,7 +134,7 @@ func splitting(p *spec.Pipeline) string {
 // checkSplit goes by what the stream holds, since the split may also be made by a server's mapping or by the publisher.
 func (e *exam) checkSplit(ctx context.Context, s *source) {
 	for _, p := range s.sharded {
-		if stray := fleet.FindStray(ctx, e.stored.Table.Broker, p, p.Sources[0].Start); stray != nil {
+		if stray := fleet.FindUnroutedRecord(ctx, e.stored.Table.Broker, p, p.Sources[0].Start); stray != nil {
 			e.find(Problem, s.name, "set `shards` to the number of partitions, or give the stream "+splitting(p),
 				"stream %s holds records that none of the %d shards of %s reads, such as one on %s", s.name, p.Shards, p.Name, stray.Subject)
 		}
@@ -189,8 +189,8 @@ func (e *exam) checkReach(d *natsclient.Details) {
 		return
 	}
 	// A recovery may start from the older of two checkpoints.
-	between := min(e.CheckpointInterval, d.MaxAge/sourcereader.ReachShare)
-	outage, ample := d.MaxAge-2*between, max(e.CheckpointInterval*sourcereader.ReachShare, 2*(e.Lease+e.CheckpointInterval))
+	between := min(e.CheckpointInterval, d.MaxAge/sourcereader.CheckpointsPerRetention)
+	outage, ample := d.MaxAge-2*between, max(e.CheckpointInterval*sourcereader.CheckpointsPerRetention, 2*(e.Lease+e.CheckpointInterval))
 	fix := keepLonger(d, editCommand(d.Name, "--max-age", spec.FormatDuration(ample))+" (or longer)")
 	keeps := fmt.Sprintf("source stream %s keeps messages for only %s", d.Name, spec.FormatDuration(d.MaxAge))
 	switch {

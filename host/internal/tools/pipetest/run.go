@@ -188,7 +188,7 @@ func (r *run) do(a *action) error {
 	case sendRecord:
 		replay.AddTo(&r.batch, &a.record)
 	case sendWatermark:
-		r.batch.AddProgress(engine.WatermarkMessage{Input: a.record.Input, Arrival: a.record.Arrival, Watermark: a.time})
+		r.batch.AddWatermark(engine.WatermarkMessage{Input: a.record.Input, Arrival: a.record.Arrival, Watermark: a.time})
 	}
 	if a.kind <= sendWatermark && r.batch.Len() < r.manner.batch {
 		return nil

@@ -57,7 +57,7 @@ func CheckBackfill(p *spec.File) error {
 func NewBackfill(ctx context.Context, b jetstream.Broker, pipeline *spec.Pipeline, input string) (*Backfill, error) {
 	p := *pipeline
 	p.Sources, p.Sink.Guarantee = []spec.Source{{Stream: output.Escape(input)}}, spec.AtLeastOnce
-	need := sinkwriter.NeedOf(&p)
+	need := sinkwriter.RequirementsOf(&p)
 	info, err := (&sinkwriter.Sinks{Broker: b}).Get(need.Stream).Prepare(ctx, &need)
 	if err == nil {
 		err = need.Shortfall(&info)

@@ -88,8 +88,8 @@ func (r *router) outputPage(ctx context.Context, name, kind, after string) (*out
 	if err != nil {
 		return nil, r.suggest(name, err)
 	}
-	p := d.Described()
-	page := &outputPage{Rows: []outputRow{}, Position: formatPosition(jetstream.Stamp{})}
+	p := d.PipelineOrStub()
+	page := &outputPage{Rows: []outputRow{}, Position: formatPosition(jetstream.StreamPosition{})}
 	search := newestSearch{conn: r.Conn, stream: p.Sink.Stream, filter: outputFilter(p, kind)}
 	if search.filter == "" {
 		page.Unreadable = fmt.Sprintf("the pipeline has no `%s.subject` to keep them under", kind)
@@ -134,9 +134,9 @@ func (r *router) outputPage(ctx context.Context, name, kind, after string) (*out
 	return page, nil
 }
 
-func formatPosition(s jetstream.Stamp) string { return fmt.Sprintf("%d@%d", s.Seq, s.Time) }
+func formatPosition(s jetstream.StreamPosition) string { return fmt.Sprintf("%d@%d", s.Seq, s.Time) }
 
-func parsePosition(text string) (s jetstream.Stamp, err error) {
+func parsePosition(text string) (s jetstream.StreamPosition, err error) {
 	if text == "" {
 		return s, nil
 	}

@@ -128,15 +128,15 @@ func (a *account) why() {
 		if s.Cause != "" {
 			a.say(TopicWhy, "%s", capital(sentence(s.Cause)))
 		}
-		if s.WayOn != "" {
-			a.say(TopicFix, "%s", capital(sentence(s.WayOn)))
+		if s.Remedy != "" {
+			a.say(TopicFix, "%s", capital(sentence(s.Remedy)))
 		}
 	}
 }
 
 func (a *account) waiting() {
-	if a.Status.WayOn != "" {
-		a.say(TopicFix, "%s", capital(sentence(a.Status.WayOn)))
+	if a.Status.Remedy != "" {
+		a.say(TopicFix, "%s", capital(sentence(a.Status.Remedy)))
 		return
 	}
 	missing := func(name string) bool {

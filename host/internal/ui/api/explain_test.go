@@ -134,7 +134,7 @@ func TestEachObstacleGetsItsOwnWayOn(t *testing.T) {
 			r.Status = runner.Status{Phase: runner.Waiting, Cause: "read IN: the stream does not exist"}
 		}), []string{"wasmark publish in.x PAYLOAD --create-stream IN"}},
 		"stopped": {silent(func(r *report, _ *times) {
-			r.Status.Phase, r.Status.Cause, r.Status.WayOn = runner.Stopped, "input was lost", "force it"
+			r.Status.Phase, r.Status.Cause, r.Status.Remedy = runner.Stopped, "input was lost", "force it"
 		}), []string{"p has stopped", "why: Input was lost.", "fix: Force it."}},
 		"failed swap": {silent(func(r *report, _ *times) { r.Status.Revision, r.Status.SwapError = 1, "no way" }), []string{"revision 1 still runs: no way.", "rollback p --to 1"}},
 	} {

@@ -44,7 +44,7 @@ func (r *router) fields(ctx context.Context, in *fieldsInput) (*Fields, error) {
 	}
 	var readers []*spec.Pipeline
 	for _, placed := range r.Host.Pipelines() {
-		if p := placed.Described(); slices.ContainsFunc(p.Sources, reads) {
+		if p := placed.PipelineOrStub(); slices.ContainsFunc(p.Sources, reads) {
 			readers = append(readers, p)
 		}
 	}

@@ -43,7 +43,7 @@ func startBroker(t testing.TB) *natsclient.Conn {
 // startHost returns a host that can run no plugin, and a client of its API.
 func startHost(t testing.TB, conn *natsclient.Conn) (*fleet.Host, *Client) {
 	host := must(fleet.Start(t.Context(), fleet.Options{Broker: conn, Log: quiet, Name: "h", Prefix: "W", Lease: time.Minute, CheckpointInterval: time.Minute}))
-	census := must(fleet.NewCensus(host, conn))
+	census := must(fleet.NewStatusCollector(host, conn))
 	server := must(Listen("127.0.0.1:0", settings.API{}, quiet))
 	server.Attach(Backend{Host: host, Census: census, Catalog: service.New(host, census, conn, "wasmark"), Conn: conn})
 	t.Cleanup(func() {
@@ -151,10 +151,10 @@ func storePaused(t testing.TB, host *fleet.Host, client *Client, n int) {
 		d := stored.Definition{Version: stored.DefinitionVersion, Name: f.Name, Revision: 1, Generation: 1, Spec: string(f.YAML()), Paused: true}
 		must(host.Registry.Table.Swap(t.Context(), stored.DefinitionPrefix+d.Name, 0, d))
 	}
-	var waits retry.Waits
+	var waits retry.Retrier
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	err := waits.Retry(ctx, "pause", func() error {
+	err := waits.Do(ctx, "pause", func() error {
 		for _, p := range must(client.List(ctx, "")) {
 			if p.State != runner.Paused || p.Host == "" {
 				return fmt.Errorf("%s is %s on host %q", p.Name, p.State, p.Host)

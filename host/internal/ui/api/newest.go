@@ -28,7 +28,7 @@ type newestSearch struct {
 type newest struct {
 	messages []jetstream.Message // oldest first
 	// position is where the next search goes on.
-	position jetstream.Stamp
+	position jetstream.StreamPosition
 	// skipped counts the messages between the old position and the first of those returned.
 	skipped uint64
 	// estimated says that most of the skipped ones were counted by subject, and not read.
@@ -40,10 +40,10 @@ type newest struct {
 }
 
 // after searches what is stored after a position, up to the end that info gives. The zero position is the stream's start.
-func (s *newestSearch) after(ctx context.Context, position jetstream.Stamp, info *jetstream.Info) (*newest, error) {
+func (s *newestSearch) after(ctx context.Context, position jetstream.StreamPosition, info *jetstream.Info) (*newest, error) {
 	found := &newest{}
 	if info.Last > 0 {
-		found.position = jetstream.Stamp{Seq: info.Last, Time: info.Newest}
+		found.position = jetstream.StreamPosition{Seq: info.Last, Time: info.Newest}
 	}
 	if position == found.position {
 		return found, nil
@@ -72,7 +72,7 @@ func (s *newestSearch) after(ctx context.Context, position jetstream.Stamp, info
 }
 
 // hasLost reports whether the stream was recreated or lost its newest messages, so that the position's sequence is given out anew.
-func (s *newestSearch) hasLost(ctx context.Context, position jetstream.Stamp, info *jetstream.Info) (bool, error) {
+func (s *newestSearch) hasLost(ctx context.Context, position jetstream.StreamPosition, info *jetstream.Info) (bool, error) {
 	if position.Seq == 0 || position.Seq > info.Last {
 		return position.Seq > info.Last, nil
 	}
@@ -115,7 +115,7 @@ func (s *newestSearch) narrow(ctx context.Context, from uint64, info *jetstream.
 
 // read calls each for the wanted messages with sequences from from to last.
 func (s *newestSearch) read(ctx context.Context, from, last uint64, each func(*jetstream.Message)) error {
-	var feed jetstream.Feed
+	var feed jetstream.Consumer
 	for from <= last {
 		// A feed does not say when it has reached the end, so ask before each wait.
 		next, err := s.conn.Find(ctx, s.stream, s.filter, from)

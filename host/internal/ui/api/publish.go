@@ -145,7 +145,7 @@ func covered(filters []string, name string) bool {
 func (r *router) sourceFilters() map[string][]string {
 	filters := map[string][]string{}
 	for _, p := range r.Host.Pipelines() {
-		for _, s := range p.Described().Sources {
+		for _, s := range p.PipelineOrStub().Sources {
 			if s.Stream != "" {
 				filters[s.Stream] = append(filters[s.Stream], s.Subjects...)
 			}
@@ -183,7 +183,7 @@ func (r *router) createSource(ctx context.Context, name string, homeless []strin
 	subjects := slices.DeleteFunc(r.sourceFilters()[name], func(f string) bool { return strings.ContainsAny(f[:1], "*>$") })
 	var sinks []string
 	for _, p := range r.Host.Pipelines() {
-		if p := p.Described(); p.Sink.Stream != name {
+		if p := p.PipelineOrStub(); p.Sink.Stream != name {
 			sinks = append(sinks, p.Sink.Subject, p.Late.Subject, p.Rejected.Subject)
 		}
 	}

@@ -28,7 +28,7 @@ import (
 // Backend is what the routes stand on.
 type Backend struct {
 	Host    *fleet.Host
-	Census  *fleet.Census
+	Census  *fleet.StatusCollector
 	Catalog *service.Catalog
 	Conn    *natsclient.Conn
 	Version string
@@ -160,7 +160,7 @@ func (r *router) ready(w http.ResponseWriter, _ *http.Request) {
 	fmt.Fprintln(w, "ready")
 }
 
-func (r *router) reachesJetStream() bool { return r.Host.Trouble() == "" && r.Conn.NC.IsConnected() }
+func (r *router) reachesJetStream() bool { return r.Host.ConnError() == "" && r.Conn.NC.IsConnected() }
 
 // Close gives the requests under way a moment to finish.
 func (s *Server) Close() {

@@ -94,7 +94,7 @@ func brief(r *fleet.Report) Pipeline {
 	b := Pipeline{
 		Name: d.Name, Description: p.Description, Owner: p.Owner, Labels: p.Labels, Plugin: p.Plugin.Ref, Digest: d.Plugin,
 		Revision: d.Revision, Generation: d.Generation, Applied: d.Applied, ShardCount: d.Shards,
-		State: s.Phase, Settled: r.Settled, Host: s.Host, Since: s.Since, Cause: s.Cause, WayOn: s.WayOn,
+		State: s.Phase, Settled: r.Settled, Host: s.Host, Since: s.Since, Cause: s.Cause, WayOn: s.Remedy,
 		RunningRevision: s.Revision, SwapError: s.SwapError, OpenWindows: s.OpenWindows,
 	}
 	for _, source := range p.Sources {

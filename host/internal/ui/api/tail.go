@@ -135,7 +135,7 @@ func (r *router) pipelineFollower(ctx context.Context, in *Tail) (*follower, err
 	if err != nil {
 		return nil, r.suggest(in.Pipeline, err)
 	}
-	p := d.Described()
+	p := d.PipelineOrStub()
 	filter := outputFilter(p, in.Output)
 	if filter == "" {
 		return nil, registry.Refusef("%s has no `%s.subject`, so those records are only counted: `wasmark status %[1]s` shows the newest", d.Name, in.Output)
@@ -239,7 +239,7 @@ func (f *follower) batches(ctx context.Context) iter.Seq2[[]jetstream.Message, e
 	}
 }
 
-func (f *follower) open(ctx context.Context) (jetstream.Feed, error) {
+func (f *follower) open(ctx context.Context) (jetstream.Consumer, error) {
 	info, err := f.broker.Info(ctx, f.stream)
 	if f.created != 0 && (errors.Is(err, jetstream.ErrNoStream) || err == nil && info.Created != f.created) {
 		return nil, registry.Refusef("stream %s has been deleted", f.stream)

@@ -70,7 +70,7 @@ func loadForServe(paths []string) ([]*spec.File, []*spec.System, error) {
 type runningHost struct {
 	*fleet.Host
 	conn      *natsclient.Conn
-	census    *fleet.Census
+	census    *fleet.StatusCollector
 	catalog   *service.Catalog
 	telemetry *telemetry.Telemetry
 	api       *api.Server // nil with --listen off
@@ -96,7 +96,7 @@ func startHost(ctx context.Context, s settings.Settings, log *slog.Logger, files
 		h.telemetry.Close()
 		return nil, err
 	}
-	if h.census, err = fleet.NewCensus(h.Host, h.conn); err != nil {
+	if h.census, err = fleet.NewStatusCollector(h.Host, h.conn); err != nil {
 		return nil, errors.Join(err, h.close())
 	}
 	h.telemetry.Observe(h.Metrics, h.lastSequence)

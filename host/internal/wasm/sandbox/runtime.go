@@ -138,7 +138,7 @@ func (r *Runtime) finish(l *load, s Source) {
 		m, err = r.newModule(s)
 		return err
 	})
-	if halt, panicked := errors.AsType[*fatal.Halt](err); panicked {
+	if halt, panicked := errors.AsType[*fatal.Error](err); panicked {
 		// The module is refused like any other. An upload has no pipeline to halt.
 		err = fmt.Errorf("%s; please report it, with the module", halt.Cause)
 	}
