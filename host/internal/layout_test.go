@@ -18,29 +18,20 @@ import (
 
 const module = "github.com/wasmark/wasmark/"
 
+// layers lists the folders of host/internal from the bottom up. A package may
+// import those of its own folder and of the folders before it.
+var layers = []string{"core", "retry", "wakeup", "settings", "wasm", "nats", "stored", "run", "control", "lineage", "tools", "ui"}
+
 // pure packages do no I/O and read no clock, so results depend on the input alone.
-var pure = []string{"limit", "watermark", "window", "spec", "lineage", "meter", "engine"}
-
-// order lists the packages of host/internal. Each may import those before it.
-var order = slices.Concat(pure, []string{
-	"stream", "intake", "commit", "checkpoint", "wire", "registry", "records",
-	"runner", "fleet", "catalog", "offline",
-	"settings", "sandbox", "broker", "telemetry",
-	"tune", "pipetest", "doctor", "scaffold", "demo",
-	"console", "api",
-	"cli",
-})
-
-// loadPlugins may import sandbox, although it comes after them.
-var loadPlugins = []string{"registry", "runner", "fleet", "offline"}
+var pure = []string{"core", "wasm/rewrite", "lineage/graph"}
 
 // adapters are the only importers of an outside system's libraries.
 var adapters = map[string]string{
-	"github.com/tetratelabs/wazero":      "sandbox",
-	"github.com/nats-io":                 "broker",
-	"github.com/synadia-io":              "broker",
-	"go.opentelemetry.io/otel/sdk":       "telemetry",
-	"go.opentelemetry.io/otel/exporters": "telemetry",
+	"github.com/tetratelabs/wazero":      "wasm/sandbox",
+	"github.com/nats-io":                 "nats",
+	"github.com/synadia-io":              "nats",
+	"go.opentelemetry.io/otel/sdk":       "ui/telemetry",
+	"go.opentelemetry.io/otel/exporters": "ui/telemetry",
 }
 
 var clockReaders = []string{"Now", "Since", "Until", "After", "AfterFunc", "Sleep", "Tick", "NewTimer", "NewTicker"}
@@ -54,14 +45,14 @@ func TestLayout(t *testing.T) {
 func TestLayoutRulesCatchTheirBreach(t *testing.T) {
 	const internal = module + "host/internal/"
 	for _, c := range []struct{ file, source, want string }{
-		{"host/internal/window/a.go", `import "` + internal + `engine"`, "comes after window"},
-		{"host/internal/commit/a.go", `import "` + internal + `sandbox"`, "comes after commit"},
-		{"host/internal/novel/a.go", ``, "add novel to the order"},
-		{"host/internal/cli/a.go", `import "github.com/nats-io/nats.go"`, "only broker"},
-		{"host/internal/meter/a.go", `import "github.com/tetratelabs/wazero/api"`, "only sandbox"},
-		{"host/internal/cli/a.go", `import "` + internal + `meter/wasmtest"`, "only tests"},
-		{"host/internal/engine/a.go", `import "net/http"`, "is pure"},
-		{"host/internal/engine/a.go", `import clock "time"; var now = clock.Now`, "time.Now"},
+		{"host/internal/core/window/a.go", `import "` + internal + `nats/store"`, "nats is a higher layer than core"},
+		{"host/internal/run/runner/a.go", `import "` + internal + `control/cluster"`, "control is a higher layer than run"},
+		{"host/internal/novel/a.go", ``, "add novel to the layers"},
+		{"host/internal/ui/cli/a.go", `import "github.com/nats-io/nats.go"`, "only nats"},
+		{"host/internal/wasm/rewrite/a.go", `import "github.com/tetratelabs/wazero/api"`, "only wasm/sandbox"},
+		{"host/internal/ui/cli/a.go", `import "` + internal + `wasm/rewrite/wasmtest"`, "only tests"},
+		{"host/internal/core/engine/a.go", `import "net/http"`, "is pure"},
+		{"host/internal/core/engine/a.go", `import clock "time"; var now = clock.Now`, "time.Now"},
 		{"sdk/a_test.go", `import "` + module + `host"`, "guest"},
 		{"plugins/stats/a.go", `import "` + module + `host"`, "guest"},
 		{"abi/a.go", `import "golang.org/x/sys/unix"`, "standard library"},
@@ -107,15 +98,15 @@ func breaches(t *testing.T, tree fs.FS) (found []string) {
 
 func fileBreaches(name string, file *ast.File) (found []string) {
 	own := internalPackage(path.Dir(name))
-	if own != "" && !slices.Contains(order, own) {
-		return []string{fmt.Sprintf("add %s to the order in layout_test.go", own)}
+	if own != "" && !slices.Contains(layers, layerOf(own)) {
+		return []string{fmt.Sprintf("add %s to the layers in layout_test.go", layerOf(own))}
 	}
 	for _, spec := range file.Imports {
 		imported, _ := strconv.Unquote(spec.Path.Value)
 		if rule := brokenRule(name, imported); rule != "" {
 			found = append(found, fmt.Sprintf("imports %s, but %s", imported, rule))
 		}
-		if imported == "time" && slices.Contains(pure, own) && !isTestCode(name) {
+		if imported == "time" && isPure(own) && !isTestCode(name) {
 			for _, call := range clockUses(file, spec) {
 				found = append(found, fmt.Sprintf("uses time.%s, but %s is pure", call, own))
 			}
@@ -140,16 +131,15 @@ func brokenRule(name, imported string) string {
 	}
 	own, other := internalPackage(path.Dir(name)), internalPackage(local)
 	for library, adapter := range adapters {
-		if under(imported, library) && own != adapter {
+		if under(imported, library) && !under(own, adapter) {
 			return "only " + adapter + " may"
 		}
 	}
-	if slices.Contains(pure, own) && (under(imported, "os") || under(imported, "net") || imported == "syscall") {
+	if isPure(own) && (under(imported, "os") || under(imported, "net") || imported == "syscall") {
 		return own + " is pure"
 	}
-	excepted := other == "sandbox" && slices.Contains(loadPlugins, own)
-	if own != "" && slices.Index(order, other) > slices.Index(order, own) && !excepted {
-		return "that comes after " + own
+	if own != "" && slices.Index(layers, layerOf(other)) > slices.Index(layers, layerOf(own)) {
+		return layerOf(other) + " is a higher layer than " + layerOf(own)
 	}
 	return ""
 }
@@ -174,14 +164,21 @@ func isTestCode(name string) bool {
 	return strings.HasSuffix(name, "_test.go") || strings.HasSuffix(path.Dir(name), "test") && path.Base(path.Dir(name)) != "pipetest" || under(name, "e2e")
 }
 
-// internalPackage is the folder of host/internal that holds dir, or "".
+// internalPackage returns the path of dir within host/internal, or "".
 func internalPackage(dir string) string {
-	rest, ok := strings.CutPrefix(dir, "host/internal/")
-	if !ok {
-		return ""
+	if rest, ok := strings.CutPrefix(dir, "host/internal/"); ok {
+		return rest
 	}
-	name, _, _ := strings.Cut(rest, "/")
-	return name
+	return ""
+}
+
+func layerOf(pkg string) string {
+	layer, _, _ := strings.Cut(pkg, "/")
+	return layer
+}
+
+func isPure(pkg string) bool {
+	return slices.ContainsFunc(pure, func(dir string) bool { return under(pkg, dir) })
 }
 
 func under(name, dir string) bool { return name == dir || strings.HasPrefix(name, dir+"/") }
