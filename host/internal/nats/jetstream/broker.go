@@ -54,9 +54,6 @@ type StreamPosition struct {
 type Consumer interface {
 	// Read waits for at least one message. After an error the feed is useless.
 	Read(ctx context.Context) ([]Message, error)
-	// Pace has Read call fetching, which may wait, before it asks for each piece
-	// of a backlog. The function that it returns is called when the piece has come.
-	Pace(fetching func() (done func()))
 	Close()
 }
 

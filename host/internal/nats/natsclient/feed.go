@@ -43,7 +43,6 @@ type feed struct {
 	reconnects  uint64
 	news        chan struct{}
 	unannounced atomic.Bool // something has come that news has not told of
-	fetching    func() (done func())
 
 	mu        sync.Mutex
 	from      uint64
@@ -54,7 +53,6 @@ type feed struct {
 	least     int    // that a pull must ask for, to fit the messages that have been met
 	behind    uint64 // at least so many bytes were pending at the last delivery
 	pulled    bool
-	fetched   func() // from fetching, while the piece is on its way
 	err       error
 }
 
@@ -119,8 +117,6 @@ func (f *feed) firstPull(ctx context.Context) error {
 	return nil
 }
 
-func (f *feed) Pace(fetching func() (done func())) { f.fetching = fetching }
-
 func (f *feed) Read(ctx context.Context) ([]jetstream.Message, error) {
 	const patience = 2*heartbeat + time.Second
 	var silence *time.Timer
@@ -161,7 +157,6 @@ func (f *feed) take() ([]jetstream.Message, error) {
 	backlog, filled := f.behind > 0, f.behind > uint64(max(f.owed, 0)+size)
 	if pull {
 		f.owed, f.pulled = f.owed+size, true
-		f.endFetch()
 	}
 	f.mu.Unlock()
 
@@ -174,17 +169,10 @@ func (f *feed) take() ([]jetstream.Message, error) {
 	return messages, err
 }
 
-// pull asks for more, and for a backlog waits for its turn first. An expiry and heartbeats each make the server
+// pull asks for more. An expiry and heartbeats each make the server
 // read its clock for every message, so a pull that the backlog will fill has neither.
 // If the backlog is removed, the silence ends the feed.
 func (f *feed) pull(size int, backlog, filled bool) {
-	if backlog && f.fetching != nil {
-		done := f.fetching()
-		f.mu.Lock()
-		f.fetched = done
-		f.checkFetch() // the backlog may have ended meanwhile
-		f.mu.Unlock()
-	}
 	if backlog {
 		f.conn.pulls.askedForBacklog()
 	}
@@ -197,24 +185,9 @@ func (f *feed) pull(size int, backlog, filled bool) {
 	}
 }
 
-// checkFetch ends the fetch if no more is to come. It and endFetch need the lock.
-func (f *feed) checkFetch() {
-	if f.owed <= 0 || f.behind == 0 || f.err != nil {
-		f.endFetch()
-	}
-}
-
-func (f *feed) endFetch() {
-	if f.fetched != nil {
-		f.fetched()
-		f.fetched = nil
-	}
-}
-
 func (f *feed) fail(err error) {
 	f.mu.Lock()
 	f.err = err
-	f.endFetch()
 	f.mu.Unlock()
 	f.signal()
 }
@@ -256,7 +229,6 @@ func (f *feed) accept(d *delivery) {
 	default:
 		f.err = f.message(d)
 	}
-	f.checkFetch()
 }
 
 var errLostOnTheWay = errors.New("a message was lost on its way from the consumer")

@@ -6,7 +6,6 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -110,19 +109,9 @@ func feedAgreesWithReads(t *testing.T, c *natsclient.Conn) {
 	sure(live.Read(ctx))
 	feed := sure(c.Consume(ctx, "S", []string{"s.0", "s.2"}, 4))
 	defer feed.Close()
-	var asked, come atomic.Int64
-	feed.Pace(func() func() {
-		if asked.Add(1) != come.Load()+1 {
-			t.Error("a piece is asked for while another is paced")
-		}
-		return func() { come.Add(1) }
-	})
 	var got []jetstream.Message
 	for len(got) < 198 {
 		got = append(got, sure(feed.Read(ctx))...)
-	}
-	if asked.Load() < 2 || asked.Load() != come.Load() {
-		t.Errorf("of the backlog's pieces, %d were paced and %d have come", asked.Load(), come.Load())
 	}
 	for i, m := range got {
 		seq := uint64(4 + i/2*3 + i%2*2)

@@ -148,11 +148,8 @@ func (s *session) commit(ctx context.Context, entries []sinkwriter.Entry, spans 
 	ctx, span := s.traceCommit(ctx, len(entries), spans)
 	defer func() { endSpan(span, err) }()
 	defer s.timed(&s.work.commit, s.host.CommitTime, time.Now())
-	err = s.keeper.MarkDirty(ctx, entries[len(entries)-1].Digest.Outputs)
-	for err == nil && len(entries) > 0 {
-		n, done := s.plugin.Committing(len(entries))
-		err, entries = s.writer.Commit(ctx, entries[:n]), entries[n:]
-		done()
+	if err := s.keeper.MarkDirty(ctx, entries[len(entries)-1].Digest.Outputs); err != nil {
+		return err
 	}
-	return err
+	return s.writer.Commit(ctx, entries)
 }

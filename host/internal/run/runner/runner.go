@@ -31,9 +31,6 @@ type Plugin interface {
 	engine.Plugin
 	Fingerprint() string
 	NewTraps() uint64
-	// These let the plugin's scheduler make room for the broker's work, or hold it back.
-	Fetching() (done func())
-	Committing(outputs int) (now int, done func())
 	Close()
 }
 

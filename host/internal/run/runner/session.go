@@ -177,7 +177,7 @@ func (s *session) run(ctx context.Context) error {
 	}
 	s.merge = sourcereader.Open(reading, s.sources(s.pipeline, s.from.Bindings), s.cut, route, sourcereader.Options{
 		Broker: s.host.Broker, SharedStreams: &s.host.SharedStreams, Retrier: &s.waits, Log: s.log,
-		SkippedLost: s.mended, PartialBefore: partialBefore, ProbeInterval: s.host.CheckpointInterval / 2, Fetching: s.plugin.Fetching,
+		SkippedLost: s.mended, PartialBefore: partialBefore, ProbeInterval: s.host.CheckpointInterval / 2,
 	})
 	s.mended = false
 	s.outbox = newOutbox(s.sent)

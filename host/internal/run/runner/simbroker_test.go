@@ -335,8 +335,6 @@ type simFeed struct {
 	rewinds int
 }
 
-func (*simFeed) Pace(func() func()) {}
-
 func (f *simFeed) Read(ctx context.Context) ([]jetstream.Message, error) {
 	for {
 		var msgs []jetstream.Message

@@ -42,10 +42,6 @@ func pluginNamed(digest string) listPlugin {
 func (listPlugin) Close() {}
 
 func (listPlugin) NewTraps() uint64 { return 0 }
-func (listPlugin) Fetching() func() { return func() {} }
-
-// Committing splits long commits, as the scheduler may.
-func (listPlugin) Committing(outputs int) (int, func()) { return min(outputs, 7), func() {} }
 
 func (p listPlugin) Fingerprint() string { return p.format + "list" }
 

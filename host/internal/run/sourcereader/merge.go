@@ -30,8 +30,6 @@ type Options struct {
 	PartialBefore int64
 	// ProbeInterval is the longest that a silent source goes without being looked at.
 	ProbeInterval time.Duration
-	// Fetching, if set, paces a backlog that is not shared: see [stream.Feed].
-	Fetching func() (done func())
 }
 
 // Step is a stretch of the merged input: the messages just handed over, or a

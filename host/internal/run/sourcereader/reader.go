@@ -171,7 +171,6 @@ func (r *reader) subscribe(ctx context.Context, info *jetstream.Info) (err error
 		r.hub.count(&r.hub.alone, -1)
 		return err
 	}
-	r.feed.Pace(r.Fetching)
 	if info.Last-r.after.Seq > near { // there is no use in asking for a seat again at once
 		r.aloneUntil.Store(time.Now().Add(aloneFor).UnixNano())
 	}

@@ -120,7 +120,7 @@ func startHost(ctx context.Context, s settings.Settings, log *slog.Logger, files
 }
 
 func (h *runningHost) join(ctx context.Context, s settings.Settings, log *slog.Logger) error {
-	runtime, err := sandbox.NewRuntime(sandbox.Options{CacheDir: cacheDir(), Crowded: lendThreads, OwnBroker: s.Embedded()})
+	runtime, err := sandbox.NewRuntime(sandbox.Options{CacheDir: cacheDir()})
 	if err != nil {
 		return err
 	}

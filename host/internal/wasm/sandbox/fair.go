@@ -23,16 +23,12 @@ const (
 	// courtesy is how often guests that fill every core let other goroutines
 	// run. Go would take 10 ms, at each step of a quiet pipeline.
 	courtesy = time.Millisecond
-
-	// shortCall is more than a guest takes to burn one slice of fuel.
-	shortCall = time.Millisecond
 )
 
 // scheduler divides the cores among Plugins, by start-time fair queuing.
 //
 // A call runs only while it holds a turn. Nobody waits while a turn is free, or
 // while no other share holds or wants one; only the latter takes held past turns.
-// The exception is the [room] that is kept for light shares.
 // The clock is the greatest virtual time at which a share was first in line.
 type scheduler struct {
 	turns   int
@@ -43,7 +39,6 @@ type scheduler struct {
 	line    line
 	tickets uint64
 	clock   float64
-	room
 }
 
 // share is one Plugin's account. The scheduler's lock guards the fields from held on.
@@ -51,7 +46,6 @@ type share struct {
 	scheduler *scheduler
 	weight    int
 	cores     float64 // 0 is no cap
-	opening   bool    // a Plugin that is opened only to check a config must not pass for a quiet pipeline
 
 	// parked is nil unless the Plugin shares its instances. Their pool has one
 	// slot more than there are turns, so one call may wait with an instance in
@@ -61,7 +55,6 @@ type share struct {
 	held    int
 	virtual float64 // seconds; nanoseconds at weight 1 would overflow an int64
 	over    debt    // against the cap
-	load    debt    // against heavyCores
 	waiting []*turn // in order of arrival
 	ticket  uint64  // orders it among shares of equal virtual time
 	place   int     // in the line, while it has calls waiting
@@ -69,18 +62,13 @@ type share struct {
 
 // turn is one call's claim on a core.
 type turn struct {
-	share    *share
-	uncapped bool // it is for the broker's work, not for time in the guest
+	share *share
 
 	// The scheduler's lock guards these.
-	held    bool
-	paused  bool // it has burnt a slice of fuel
-	resumes bool // it has given way in the middle of its call
-	ahead   bool // its share was not behind the clock when it last got in line
+	held bool
 
 	granted chan struct{} // closed when a wait is over
 	since   time.Time     // from when it has not been charged
-	asked   time.Time     // when it last got in line
 	unasked time.Duration // run since the last courtesy
 }
 
@@ -109,14 +97,6 @@ func (t *turn) take(ctx context.Context) error {
 	s.mu.Lock()
 	a.advance(0)
 	s.enqueue(t)
-	if !a.heavy(t.asked) {
-		if !a.opening {
-			s.noteLight(a, t.asked)
-		}
-		if s.held < s.turns {
-			s.grant(a)
-		}
-	}
 	s.dispatch()
 	return t.awaitAndUnlock(ctx)
 }
@@ -143,9 +123,8 @@ func (t *turn) awaitAndUnlock(ctx context.Context) (err error) {
 func (t *turn) pause(ctx context.Context) error {
 	a, s := t.share, t.share.scheduler
 	s.mu.Lock()
-	t.paused = true
 	t.charge()
-	if a.parked == nil && (a.over.left(t.since) > 0 || s.crowds(a, s.held-1)) {
+	if a.parked == nil && a.over.left(t.since) > 0 {
 		t.drop()
 		s.dispatch()
 		s.mu.Unlock()
@@ -154,8 +133,7 @@ func (t *turn) pause(ctx context.Context) error {
 		}
 		return t.take(ctx)
 	}
-	s.dispatch() // the room that kept a turn free may no longer be owed
-	switch rival := s.line.first(func(b *share) bool { return b == a || s.crowds(b, s.held-1) }); {
+	switch rival := s.line.firstExcept(a); {
 	case rival == nil || rival.virtual >= a.virtual:
 		s.clock = max(s.clock, a.virtual)
 	case a.parked == nil:
@@ -199,15 +177,9 @@ func (t *turn) charge() {
 	a, now := t.share, time.Now()
 	elapsed := now.Sub(t.since)
 	a.advance(elapsed)
-	if a.cores > 0 && !t.uncapped {
+	if a.cores > 0 {
 		a.over.incur(t.since, now, a.cores, burst)
 	}
-	if t.paused || t.uncapped {
-		a.weigh(t.since, now)
-	} else { // the call was short, whatever else had its core meanwhile
-		a.weigh(now.Add(-min(elapsed, shortCall)), now)
-	}
-	a.scheduler.announce(a, now)
 	t.since = now
 	t.unasked += elapsed
 }
@@ -220,7 +192,7 @@ func (a *share) advance(used time.Duration) {
 }
 
 func (t *turn) drop() {
-	t.held, t.granted, t.resumes = false, nil, true
+	t.held, t.granted = false, nil
 	t.share.held--
 	t.share.scheduler.held--
 }
@@ -230,11 +202,7 @@ func (s *scheduler) dispatch() {
 		if alone := len(s.line) == 1 && s.line[0].held == s.held; !alone && s.held >= s.turns {
 			return
 		}
-		a := s.line.first(func(a *share) bool { return s.crowds(a, s.held) })
-		if a == nil {
-			return
-		}
-		s.grant(a)
+		s.grant(s.line[0])
 	}
 }
 
@@ -242,11 +210,6 @@ func (s *scheduler) dispatch() {
 func (s *scheduler) grant(a *share) {
 	t := a.waiting[0]
 	s.remove(t)
-	// Or a share that is starved would pass for light. One that asks for less than
-	// its part is not starved, and if its waits counted it could never become light again.
-	if t.resumes || t.ahead && a.heavy(t.asked) {
-		a.weigh(t.asked, time.Now())
-	}
 	s.clock = max(s.clock, a.virtual)
 	s.held++
 	a.held++
@@ -258,7 +221,6 @@ func (s *scheduler) grant(a *share) {
 
 func (s *scheduler) enqueue(t *turn) {
 	a := t.share
-	t.asked, t.ahead = time.Now(), a.virtual >= s.clock
 	if a.waiting = append(a.waiting, t); len(a.waiting) == 1 {
 		s.tickets++
 		a.ticket = s.tickets

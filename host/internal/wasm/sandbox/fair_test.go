@@ -127,106 +127,6 @@ func TestShares(t *testing.T) {
 		synctest.Wait()
 		m.expect(map[*guest]float64{g: 1, m.flood(m.guest(10_000, 0, nil), 2, endless): 1})
 	})
-	simulate(t, "busy shares leave a core while a quiet one is about", func(m *machine) {
-		a, b, quiet := m.flood(m.guest(100, 0, nil), 3, endless), m.flood(m.guest(300, 0, nil), 3, 10), m.guest(100, 0, nil)
-		time.Sleep(time.Second)
-		m.calls.Go(func() {
-			for range 20 {
-				_ = quiet.call(m.Context(), 1)
-				time.Sleep(99 * step)
-			}
-		})
-		m.expect(map[*guest]float64{a: 0.25, b: 0.75})
-		time.Sleep(remembered)
-		m.expect(map[*guest]float64{a: 0.5, b: 1.5})
-	})
-	simulate(t, "room is kept while a quiet call crosses a slice, and another share sets out on much work", func(m *machine) {
-		a, quiet := m.flood(m.guest(100, 0, nil), 3, endless), m.guest(100, 0, nil)
-		time.Sleep(time.Second)
-		m.calls.Go(func() {
-			for range 5 {
-				_ = quiet.call(m.Context(), 2)
-				time.Sleep(498 * step)
-			}
-		})
-		time.Sleep(10 * step)
-		m.expect(map[*guest]float64{a: 0.5, m.flood(m.guest(100, 0, nil), 3, endless): 0.5})
-	})
-	simulate(t, "a share that was once taken for busy becomes quiet again, though it waits", func(m *machine) {
-		a, b, quiet := m.flood(m.guest(100, 0, nil), 3, endless), m.flood(m.guest(100, 0, nil), 3, endless), m.guest(100, 0, nil)
-		time.Sleep(time.Second + step/10)
-		m.mu.Lock()
-		quiet.load.paidAt = time.Now().Add(remembered)
-		m.mu.Unlock()
-		m.calls.Go(func() {
-			for m.Context().Err() == nil {
-				_ = quiet.call(m.Context(), 0)
-				time.Sleep(2*step + step/10)
-			}
-		})
-		time.Sleep(remembered)
-		m.expect(map[*guest]float64{a: 0.5, b: 0.5})
-	})
-	simulate(t, "commits that never end take half of a busy share's time", func(m *machine) {
-		busy, quiet := m.flood(m.guest(100, 0, nil), 1, endless), &Plugin{share: share{scheduler: &m.scheduler, weight: 100}}
-		time.Sleep(time.Second)
-		m.calls.Go(func() {
-			for m.Context().Err() == nil {
-				t := &turn{share: &quiet.share}
-				_ = t.take(m.Context())
-				t.release()
-				quiet.Committing(1)
-				time.Sleep(step / 4)
-			}
-		})
-		time.Sleep(time.Second) // for what had been saved up
-		m.expect(map[*guest]float64{busy: 0.5})
-	})
-	for name, c := range map[string]struct {
-		ownBroker bool
-		takes     time.Duration
-		other     float64
-		outputs   int // of a thousand; 0 is a fetch
-	}{
-		"commit counts as a call beside a quiet share": {true, 10 * step, 0.5, crowdedCommit},
-		"commit keeps no turn for ever":                {true, time.Hour, 0.95, crowdedCommit},
-		"commit to another machine takes no turn":      {false, 10 * step, 1, 1000},
-		"fetch counts as a call beside a quiet share":  {true, 10 * step, 0.5, 0},
-	} {
-		simulate(t, "a busy share's "+name, func(m *machine) {
-			m.ownBroker = c.ownBroker
-			other, quiet := m.flood(m.guest(100, 0, nil), 1, endless), m.guest(100, 0, nil)
-			busy := &Plugin{caller: caller{ctx: m.Context()}, share: share{scheduler: &m.scheduler, weight: 100}}
-			time.Sleep(time.Second)
-			_ = quiet.call(m.Context(), 1)
-			m.calls.Go(func() {
-				for m.Context().Err() == nil {
-					time.Sleep(99 * step)
-					_ = quiet.call(m.Context(), 1)
-				}
-			})
-			m.calls.Go(func() {
-				for m.Context().Err() == nil {
-					m.mu.Lock()
-					busy.share.load.paidAt = time.Now().Add(remembered)
-					m.mu.Unlock()
-					var outputs int
-					var done func()
-					if c.outputs == 0 {
-						done = busy.Fetching()
-					} else if outputs, done = busy.Committing(1000); outputs != c.outputs {
-						m.Errorf("it may write %d outputs, want %d", outputs, c.outputs)
-					}
-					select {
-					case <-time.After(c.takes):
-					case <-m.Context().Done():
-					}
-					done()
-				}
-			})
-			m.expect(map[*guest]float64{other: c.other})
-		})
-	}
 	simulate(t, "a quiet call runs within a slice", func(m *machine) {
 		m.flood(m.guest(10_000, 0, nil), 3, endless)
 		m.flood(m.guest(100, 0, nil), 3, endless)
@@ -234,15 +134,6 @@ func TestShares(t *testing.T) {
 		for range 10 {
 			time.Sleep(100*step + step/3)
 			m.within(2*step, quiet, 1)
-		}
-	})
-	simulate(t, "a quiet call does not give way to one that may not run", func(m *machine) {
-		m.flood(m.guest(10_000, 0, nil), 1, endless)
-		m.flood(m.guest(100, 0, nil), 2, endless)
-		quiet := m.guest(100, 0, nil)
-		for range 10 {
-			time.Sleep(300*step + step/3)
-			m.within(6*step, quiet, 5)
 		}
 	})
 	simulate(t, "waiting ends with the context", func(m *machine) {
@@ -280,18 +171,6 @@ func TestSpinningGuestsGiveWay(t *testing.T) {
 		if err := <-done; !errors.Is(err, ErrClosed) {
 			t.Errorf("%s: the other call had to wait until this one ended with %v", name, err)
 		}
-	}
-}
-
-func TestRoomIsKeptForCallsAndNotForOpening(t *testing.T) {
-	r := newRuntime(t, Options{})
-	p := open(t, loadTiny(t, r, w.Plugin("")), Config{})
-	if r.scheduler.lights[0].share != nil {
-		t.Error("room is kept for a Plugin that has only been opened")
-	}
-	p.share.load = debt{} // however long the opening took
-	if ask(t, p, ""); r.scheduler.lights[0].share != &p.share {
-		t.Error("no room is kept after a call")
 	}
 }
 

@@ -29,19 +29,15 @@ func (l *line) Pop() any {
 	return a
 }
 
-// first returns the foremost share that is not passed over, or nil.
-func (l *line) first(passOver func(*share) bool) *share { return l.firstFrom(0, passOver) }
-
-func (l *line) firstFrom(place int, passOver func(*share) bool) *share {
-	if place >= len(*l) {
-		return nil
+// firstExcept returns the foremost share other than a, or nil.
+func (l *line) firstExcept(a *share) *share {
+	switch {
+	case len(*l) > 0 && (*l)[0] != a:
+		return (*l)[0]
+	case len(*l) > 2 && l.Less(2, 1):
+		return (*l)[2]
+	case len(*l) > 1:
+		return (*l)[1]
 	}
-	if a := (*l)[place]; !passOver(a) {
-		return a
-	}
-	a, b := l.firstFrom(2*place+1, passOver), l.firstFrom(2*place+2, passOver)
-	if a == nil || b != nil && l.Less(b.place, a.place) {
-		return b
-	}
-	return a
+	return nil
 }

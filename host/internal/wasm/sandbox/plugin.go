@@ -69,7 +69,7 @@ func (m *Module) Open(ctx context.Context, c Config) (*Plugin, error) {
 		pool:   m.join(&c),
 		config: (&abi.Config{Settings: c.Settings, JSON: c.JSON}).Append(nil),
 	}
-	p.share = share{scheduler: &m.runtime.scheduler, weight: cmp.Or(c.CPUWeight, limit.DefaultCPUWeight), opening: true}
+	p.share = share{scheduler: &m.runtime.scheduler, weight: cmp.Or(c.CPUWeight, limit.DefaultCPUWeight)}
 	if c.Shared {
 		p.share.parked = &p.pool.parked
 	}
@@ -95,7 +95,6 @@ func (m *Module) Open(ctx context.Context, c Config) (*Plugin, error) {
 		}
 		return nil, fmt.Errorf("open plugin: %w", err)
 	}
-	p.share.opening = false
 	p.share.cores = c.CPUMax // only now, so that a low cap does not hold up whoever opens it
 	return p, nil
 }

@@ -29,10 +29,6 @@ type Options struct {
 	// CacheDir keeps compiled code between runs. With none, or one that is
 	// unusable or damaged, modules are compiled anew.
 	CacheDir string
-	// Crowded, if set, is called about once a second while busy Plugins are held back for quiet ones.
-	Crowded func()
-	// OwnBroker says that the broker runs on the same cores.
-	OwnBroker bool
 }
 
 // quiet is how long an unused instance or module is kept.
@@ -66,7 +62,7 @@ type load struct {
 // NewRuntime returns an empty Runtime.
 func NewRuntime(o Options) (*Runtime, error) {
 	r := &Runtime{cache: cache(o.CacheDir), rewrite: rewrite.Rewrite, loads: map[string]*load{}, pools: map[*pool]struct{}{}}
-	r.scheduler.turns, r.scheduler.crowded, r.scheduler.ownBroker = runtime.GOMAXPROCS(0), o.Crowded, o.OwnBroker
+	r.scheduler.turns = runtime.GOMAXPROCS(0)
 	r.ctx, r.cancel = context.WithCancelCause(context.Background())
 	r.mu.Lock()
 	defer r.mu.Unlock()
