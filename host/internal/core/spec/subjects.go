@@ -8,6 +8,7 @@ import (
 	"unicode"
 
 	"github.com/wasmark/wasmark/host/internal/core/limit"
+	"github.com/wasmark/wasmark/host/internal/core/subject"
 )
 
 const (
@@ -79,7 +80,7 @@ func (c *subjectCheck) outputs() (valid []output) {
 			continue
 		}
 		for _, other := range valid {
-			if overlap(o.pattern(), other.pattern()) {
+			if subject.Overlap(o.pattern(), other.pattern()) {
 				c.fail(pointer, "%s collides with %s.subject (%s), so readers could not tell them apart; choose another, such as %s.%s",
 					quote(o.subject), other.section, other.subject, o.section, c.file.Name)
 			}
@@ -127,7 +128,7 @@ func (c *subjectCheck) source(index int, outputs []output) {
 			c.fail(at, "%s %s", quote(filter), fault)
 			continue
 		}
-		if j := slices.IndexFunc(source.Subjects[:i], func(other string) bool { return overlap(filter, other) }); j >= 0 {
+		if j := slices.IndexFunc(source.Subjects[:i], func(other string) bool { return subject.Overlap(filter, other) }); j >= 0 {
 			c.fail(at, "%s overlaps %s, which JetStream refuses; keep the wider one", quote(filter), quote(source.Subjects[j]))
 		}
 		// On another stream, a filter that starts with a wildcard says nothing of which subjects that stream holds.
@@ -135,7 +136,7 @@ func (c *subjectCheck) source(index int, outputs []output) {
 			continue
 		}
 		for _, o := range outputs {
-			if overlap(filter, o.pattern()) {
+			if subject.Overlap(filter, o.pattern()) {
 				c.fail("/"+o.section+"/subject", "%s falls under the source's %s, so the pipeline would read its own output; choose a subject outside it", quote(o.subject), quote(filter))
 			}
 		}
@@ -148,7 +149,7 @@ func (c *subjectCheck) source(index int, outputs []output) {
 func (s *Source) shares(other Source) bool {
 	return s.Stream == other.Stream && (len(s.Subjects) == 0 || len(other.Subjects) == 0 ||
 		slices.ContainsFunc(s.Subjects, func(a string) bool {
-			return slices.ContainsFunc(other.Subjects, func(b string) bool { return overlap(a, b) })
+			return slices.ContainsFunc(other.Subjects, func(b string) bool { return subject.Overlap(a, b) })
 		}))
 }
 
@@ -160,13 +161,13 @@ func (c *subjectCheck) stream(pointer, name string) {
 
 func isBlank(c rune) bool { return c == ' ' || !unicode.IsPrint(c) }
 
-func subjectFault(subject string) string {
+func subjectFault(text string) string {
 	switch {
-	case len(subject) > limit.PipelineSubjectBytes:
+	case len(text) > limit.PipelineSubjectBytes:
 		return fmt.Sprintf("is longer than %d bytes, the limit; shorten it", limit.PipelineSubjectBytes)
-	case strings.ContainsFunc(subject, isBlank):
+	case strings.ContainsFunc(text, isBlank):
 		return "holds a space or a control character, which a subject cannot; separate its tokens with dots"
-	case slices.Contains(strings.Split(subject, "."), ""):
+	case slices.Contains(strings.Split(text, "."), ""):
 		return "has an empty token; remove the stray dot"
 	}
 	return ""
@@ -189,22 +190,4 @@ func filterFault(filter string) string {
 		}
 	}
 	return ""
-}
-
-// overlap reports whether some subject matches both filters.
-func overlap(a, b string) bool {
-	for {
-		x, restA, moreA := strings.Cut(a, ".")
-		y, restB, moreB := strings.Cut(b, ".")
-		if x == ">" || y == ">" {
-			return true
-		}
-		if x != y && x != "*" && y != "*" || moreA != moreB {
-			return false
-		}
-		if !moreA {
-			return true
-		}
-		a, b = restA, restB
-	}
 }

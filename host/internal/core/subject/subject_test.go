@@ -1,7 +1,9 @@
 package subject
 
 import (
+	"maps"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -26,6 +28,9 @@ func TestFiltersAgreeWithTheServer(t *testing.T) {
 		if got, want := Covers(a, b), server.SubjectMatchesFilter(b, a); got != want {
 			t.Fatalf("Covers(%s, %s) = %v", a, b, got)
 		}
+		if got, want := Overlap(a, b), server.SubjectsCollide(a, b); got != want {
+			t.Fatalf("Overlap(%s, %s) = %v", a, b, got)
+		}
 		filters := []string{a, b, randomFilter(random), randomFilter(random)}
 		disjoint := Disjoint(filters)
 		if missing := Uncovered(disjoint, filters); len(missing) > 0 {
@@ -41,6 +46,60 @@ func TestFiltersAgreeWithTheServer(t *testing.T) {
 		if !server.SubjectsCollide(a, b) && len(Disjoint([]string{a, b})) != 2 {
 			t.Fatalf("%s and %s were joined for nothing", a, b)
 		}
+	}
+}
+
+// everySubject lists the subjects of up to four tokens over a, b and c.
+func everySubject() []string {
+	all := []string{"a", "b", "c"}
+	for i := 0; strings.Count(all[i], ".") < 3; i++ {
+		all = append(all, all[i]+".a", all[i]+".b", all[i]+".c")
+	}
+	return all
+}
+
+func TestIntersectMatchesWhatBothMatch(t *testing.T) {
+	random, subjects := rand.New(rand.NewPCG(2, 2)), everySubject()
+	for range 500 {
+		a, b := randomFilter(random), randomFilter(random)
+		both, ok := Intersect(a, b)
+		for _, s := range subjects {
+			if got, want := ok && Covers(both, s), Covers(a, s) && Covers(b, s); got != want {
+				t.Fatalf("Intersect(%s, %s) = %q, which is wrong about %s", a, b, both, s)
+			}
+		}
+	}
+}
+
+func TestTrieFindsWhatAScanFinds(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 3))
+	var trie Trie[int]
+	filters := map[int]string{}
+	for i := range 60 {
+		filters[i] = randomFilter(random)
+		trie.Add(filters[i], i)
+	}
+	check := func(asked string, got []int, matches func(filter, asked string) bool) {
+		t.Helper()
+		want := slices.DeleteFunc(slices.Sorted(maps.Keys(filters)), func(i int) bool { return !matches(filters[i], asked) })
+		slices.Sort(got)
+		if !slices.Equal(got, want) {
+			t.Fatalf("%s finds %v, want %v of %v", asked, got, want, filters)
+		}
+	}
+	for i := range 60 {
+		for _, s := range everySubject() {
+			check(s, trie.Match(nil, s), Covers)
+		}
+		for range 20 {
+			asked := randomFilter(random)
+			check(asked, trie.Overlapping(nil, asked), Overlap)
+		}
+		trie.Remove(filters[i], i)
+		delete(filters, i)
+	}
+	if len(trie.children) > 0 {
+		t.Errorf("an emptied trie keeps the branches %v", trie.children)
 	}
 }
 

@@ -10,8 +10,9 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
+
+	"github.com/wasmark/wasmark/host/internal/core/subject"
 )
 
 // DeniedError says that the NATS user may not use a subject.
@@ -108,7 +109,7 @@ func (d *denials) report(err error) (taken bool) {
 		return false
 	}
 	denied.inbox = denied.Subscribe && strings.HasPrefix(denied.Subject, d.inboxPrefix)
-	covers := func(subject string) bool { return server.SubjectsCollide(subject, denied.Subject) }
+	covers := func(filter string) bool { return subject.Overlap(filter, denied.Subject) }
 
 	d.mu.Lock()
 	defer d.mu.Unlock()

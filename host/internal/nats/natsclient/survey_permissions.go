@@ -131,7 +131,7 @@ func judge(lists *server.SubjectPermission, filter string) Verdict {
 		return Verdict{Allowed: true}
 	}
 	for _, entry := range lists.Deny {
-		if !strings.Contains(entry, " ") && server.SubjectsCollide(entry, filter) {
+		if !strings.Contains(entry, " ") && subject.Overlap(entry, filter) {
 			return Verdict{Denial: entry}
 		}
 	}
