@@ -17,6 +17,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstreamtest"
 	"github.com/wasmark/wasmark/host/internal/run/output"
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
@@ -87,7 +88,7 @@ func (s *scenario) play(t *testing.T, plan func(step int) fault, meanwhile func(
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		ended, end := context.WithCancel(t.Context())
-		w = &world{simStore: newSimStore(), ended: ended, random: rand.New(rand.NewPCG(s.seed, 2))}
+		w = &world{Server: jetstreamtest.NewServer(), ended: ended, random: rand.New(rand.NewPCG(s.seed, 2))}
 		w.plan = func(step int) fault {
 			if time.Since(simEpoch) > simFaults {
 				return none
@@ -95,10 +96,10 @@ func (s *scenario) play(t *testing.T, plan func(step int) fault, meanwhile func(
 			return plan(step)
 		}
 		for _, name := range []string{"A", "B"} {
-			w.create(jetstream.Config{Name: name, Subjects: []string{name + ".>"}})
+			w.Create(jetstream.Config{Name: name, Subjects: []string{name + ".>"}})
 		}
-		w.create(jetstream.Config{Name: simControl, PerSubject: 1})
-		w.create(jetstream.Config{Name: simObjects, PerSubject: 1})
+		w.Create(jetstream.Config{Name: simControl, PerSubject: 1})
+		w.Create(jetstream.Config{Name: simObjects, PerSubject: 1})
 		for i, text := range s.specs {
 			w.defs = append(w.defs, &stored.Definition{Name: []string{"p", "q"}[i], Revision: 1, Generation: 1, Spec: text})
 		}
@@ -126,7 +127,7 @@ func (s *scenario) publish(w *world, name string) {
 	for _, r := range s.input {
 		if r.stream == name {
 			time.Sleep(time.Until(time.Unix(0, r.Time).Add(r.held)))
-			_, _ = w.append(name, r.Message)
+			_, _ = w.Append(name, r.Message)
 		}
 	}
 }
@@ -142,7 +143,7 @@ func (s *scenario) expected(t *testing.T, w *world, text string) (p *spec.Pipeli
 	}
 	var items []item
 	for i, source := range p.Sources {
-		for _, m := range w.ever(source.Stream) {
+		for _, m := range w.History(source.Stream) {
 			if (len(source.Subjects) == 0 || m.Subject == source.Subjects[0]) && (source.Until.IsZero() || m.Time <= source.Until.UnixNano()) {
 				record := abi.Record{HasArrival: true, Arrival: m.Time, Subject: []byte(m.Subject), Payload: m.Data}
 				items = append(items, item{Record: engine.Record{Record: record, Input: i, Position: m.Seq}})
@@ -195,7 +196,7 @@ func describe(m jetstream.Message) string {
 }
 
 func sunk(w *world, name string) (msgs []jetstream.Message) {
-	return slices.DeleteFunc(w.ever(simSink), func(m jetstream.Message) bool { return m.Header.Get(output.Pipeline) != name })
+	return slices.DeleteFunc(w.History(simSink), func(m jetstream.Message) bool { return m.Header.Get(output.Pipeline) != name })
 }
 
 // judge compares what the sink got with what it should have, and reports whether the pipelines ran to the end.
@@ -254,7 +255,7 @@ func calm(int) fault { return none }
 
 // seeds calls play with a number of seeds, or with fewer under the race detector.
 func seeds(n uint64, play func(seed uint64, label string)) {
-	for i := range max(n/simThinning, 8) {
+	for i := range max(n/jetstreamtest.Thinning, 8) {
 		play(*firstSeed+i, fmt.Sprintf("-sim.seed %d", *firstSeed+i))
 	}
 }
@@ -273,7 +274,7 @@ func TestEachFaultAtEveryStep(t *testing.T) {
 	schedules := 0
 	for chosen := 1; chosen <= steps; chosen++ {
 		for f := none + 1; f < faultKinds; f++ {
-			if (chosen+int(f))%simThinning != 0 {
+			if (chosen+int(f))%jetstreamtest.Thinning != 0 {
 				continue
 			}
 			label := fmt.Sprintf("fault %d at step %d", f, chosen)
@@ -312,14 +313,14 @@ func TestStormsOfFaults(t *testing.T) {
 	t.Parallel()
 	for guarantee, schedules := range map[spec.Guarantee]uint64{spec.ExactlyOnce: 800, spec.AtLeastOnce: 100, spec.AtMostOnce: 100} {
 		whole := uint64(0)
-		for n := range schedules / simThinning {
+		for n := range schedules / jetstreamtest.Thinning {
 			seed := *firstSeed + n
 			s := newScenario(seed, guarantee, false)
 			if s.judge(t, s.play(t, storm(seed, faultKinds), nil), fmt.Sprintf("%s, -sim.seed %d", guarantee, seed)) {
 				whole++
 			}
 		}
-		if t.Logf("%s: %d of %d schedules ran to the end", guarantee, whole, schedules/simThinning); whole < schedules/simThinning*3/4 {
+		if t.Logf("%s: %d of %d schedules ran to the end", guarantee, whole, schedules/jetstreamtest.Thinning); whole < schedules/jetstreamtest.Thinning*3/4 {
 			t.Error("too many ended in a halt to show progress")
 		}
 	}
@@ -423,14 +424,14 @@ func sameIDs(t *testing.T, seed uint64, w *world, got, want []string) {
 func TestRecoveryRepeatsStragglers(t *testing.T) {
 	t.Parallel()
 	journaled := 0
-	for n := range uint64(400 / simThinning) {
+	for n := range uint64(400 / jetstreamtest.Thinning) {
 		seed := *firstSeed + n
 		s := newScenario(seed, spec.ExactlyOnce, true)
 		want := s.accountable()
 		w := s.play(t, storm(seed, evict), nil)
 		aggregated, late, rejected := outcomes(t, w, "p")
 		sameIDs(t, seed, w, slices.Concat(aggregated, late, rejected), want)
-		if slices.ContainsFunc(w.ever(simSink), func(m jetstream.Message) bool { return strings.Contains(string(m.Data), `"journal"`) }) {
+		if slices.ContainsFunc(w.History(simSink), func(m jetstream.Message) bool { return strings.Contains(string(m.Data), `"journal"`) }) {
 			journaled++
 		}
 	}
@@ -441,7 +442,7 @@ func TestRecoveryRepeatsStragglers(t *testing.T) {
 
 func TestRedriveHandlesEachRecordOnce(t *testing.T) {
 	t.Parallel()
-	for n := range uint64(200 / simThinning) {
+	for n := range uint64(200 / jetstreamtest.Thinning) {
 		seed := *firstSeed + n
 		s := newScenario(seed, spec.ExactlyOnce, false)
 		want := s.accountable()

@@ -12,6 +12,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstreamtest"
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
@@ -85,7 +86,7 @@ func awaitCrashInMidFiring(t *testing.T, w *world) {
 		t.Errorf("%d results were sent before the halt %v", sent, halt)
 	}
 	// A commit that was under way at the crash may have landed unseen.
-	if unseen := sent - int(status.Counts.Results); unseen < 0 || unseen >= simBatchLimit {
+	if unseen := sent - int(status.Counts.Results); unseen < 0 || unseen >= jetstreamtest.MaxBatch {
 		t.Errorf("the status counts %d results, and the sink has %d", status.Counts.Results, sent)
 	}
 }

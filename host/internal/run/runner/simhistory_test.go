@@ -10,6 +10,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstreamtest"
 )
 
 // rewind takes streams back to an earlier moment, while the input goes on. In half of the seeds the host crashes then too.
@@ -18,7 +19,7 @@ func rewind(w *world, seed uint64, streams ...string) {
 	at(time.Duration(200+random.IntN(1800)) * time.Millisecond)
 	var restores []func()
 	for _, name := range streams {
-		restores = append(restores, w.backUp(name))
+		restores = append(restores, w.BackUp(name))
 	}
 	time.Sleep(time.Duration(random.IntN(1500)) * time.Millisecond)
 	if random.IntN(2) == 0 {
@@ -26,12 +27,12 @@ func rewind(w *world, seed uint64, streams ...string) {
 	}
 	// No broker is back at once. A sink's position has no exact time, so it relies on that.
 	for _, name := range streams {
-		w.alter(name, func(st *simStream) { st.refusal = errTimeout })
+		w.Refuse(name, jetstreamtest.ErrTimeout)
 	}
 	time.Sleep(50 * time.Millisecond)
 	for i, restore := range restores {
 		restore()
-		w.alter(streams[i], func(st *simStream) { st.refusal = nil })
+		w.Refuse(streams[i], nil)
 	}
 }
 
@@ -66,7 +67,7 @@ func TestASourceThatGoesBackIsReadWholeOrStopsThePipeline(t *testing.T) {
 			t.Fatalf("%s: it halted with %q, and after force with %v", label, halt, w.halts)
 		}
 		aggregated, late, rejected := outcomes(t, w, "p")
-		for _, m := range slices.Concat(w.ever("A"), w.ever("B")) {
+		for _, m := range slices.Concat(w.History("A"), w.History("B")) {
 			if !slices.Contains(slices.Concat(aggregated, late, rejected), idOf(m)) {
 				t.Fatalf("%s: after force, record %s was never read", label, idOf(m))
 			}
@@ -100,7 +101,7 @@ func TestASinkThatGoesBackGetsItsResultsAgainOrStopsThePipeline(t *testing.T) {
 				t.Fatalf("%s, %s: halted: %v", guarantee, label, halt)
 			case halt != nil:
 				stops++
-			case slices.ContainsFunc(w.lost, func(m jetstream.Message) bool { return strings.HasPrefix(m.Subject, "out.") }):
+			case slices.ContainsFunc(w.Lost(), func(m jetstream.Message) bool { return strings.HasPrefix(m.Subject, "out.") }):
 				resent++
 			}
 			s.compare(t, w, string(guarantee)+", "+label, halt == nil)
@@ -141,7 +142,7 @@ func TestForceMarksAWindowThatLostRecordsAfterTheCheckpoint(t *testing.T) {
 	t.Parallel()
 	w := single(spec.ExactlyOnce, 100, 800, 810, 850, 860).play(t, calm, func(w *world) {
 		at(830 * time.Millisecond)
-		restore := w.backUp("A")
+		restore := w.BackUp("A")
 		at(1300 * time.Millisecond)
 		w.crash()
 		restore()
@@ -153,8 +154,8 @@ func TestForceMarksAWindowThatLostRecordsAfterTheCheckpoint(t *testing.T) {
 
 // recreateSink deletes the sink and creates it again, on a server whose clock is ahead.
 func recreateSink(w *world, ahead time.Duration) {
-	w.alter(simSink, func(st *simStream) {
-		*st = simStream{config: st.config, created: time.Now().Add(ahead).UnixNano(), ids: map[string]uint64{}}
+	w.Alter(simSink, func(st *jetstreamtest.Stream) {
+		*st = jetstreamtest.Stream{Config: st.Config, Created: time.Now().Add(ahead).UnixNano()}
 	})
 }
 
@@ -173,7 +174,7 @@ func TestASinkThatWasCreatedAgainIsStillWatched(t *testing.T) {
 		at(4 * time.Second)
 		recreateSink(w, 0)
 		at(6 * time.Second)
-		restore := w.backUp(simSink)
+		restore := w.BackUp(simSink)
 		at(7500 * time.Millisecond)
 		restore()
 	})
@@ -185,12 +186,10 @@ func TestADeposedLeadersOldStateIsNoLoss(t *testing.T) {
 	for _, name := range []string{"A", simSink} {
 		w := single(spec.AtLeastOnce, 100, 400, 700, 8000).play(t, calm, func(w *world) {
 			at(5 * time.Second)
-			w.alter(name, func(st *simStream) {
-				st.describe = func(info *jetstream.Info) { info.Replicas, info.Last = 3, info.Last-1 }
-			})
+			w.Describe(name, func(info *jetstream.Info) { info.Replicas, info.Last = 3, info.Last-1 })
 			w.restart()
 			at(7 * time.Second)
-			w.alter(name, func(st *simStream) { st.describe = nil })
+			w.Describe(name, nil)
 		})
 		wantValues(t, w, "100", "400", "700", "8000")
 	}

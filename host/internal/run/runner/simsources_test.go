@@ -67,7 +67,7 @@ func (s *scenario) mirror(downFrom, downFor time.Duration) {
 	}
 	s.end, s.clockLag = simEnd+downFor+3*time.Second, 3*time.Second
 	s.prepare = func(w *world) {
-		w.streams["B"].describe = func(info *jetstream.Info) {
+		w.Describe("B", func(info *jetstream.Info) {
 			now := time.Since(simEpoch)
 			silence := now % time.Second // an origin sends a heartbeat each second
 			if now >= downFrom && now < upAgain {
@@ -76,7 +76,7 @@ func (s *scenario) mirror(downFrom, downFor time.Duration) {
 				silence = (now - upAgain) % time.Second
 			}
 			info.Sparse, info.Indirect, info.Mirror = true, true, &jetstream.Mirror{Origin: "FAR", Silence: silence}
-		}
+		})
 	}
 }
 
@@ -111,7 +111,9 @@ func TestMessagesThatAStreamSourcesFromOthersAreNoGap(t *testing.T) {
 	s := single(spec.ExactlyOnce, 100, 800, 1500)
 	s.specs[0] = strings.Replace(s.specs[0], "{stream: A}", `{stream: A, subjects: ["A.>"]}`, 1)
 	s.input[1].Subject = "remote.in"
-	s.prepare = func(w *world) { w.streams["A"].describe = func(info *jetstream.Info) { info.Indirect = true } }
+	s.prepare = func(w *world) {
+		w.Describe("A", func(info *jetstream.Info) { info.Indirect = true })
+	}
 	wantValues(t, s.play(t, calm, nil), "100", "1500")
 }
 
@@ -120,9 +122,9 @@ func TestAStartOverAGapSaysPartial(t *testing.T) {
 	s := single(spec.ExactlyOnce, 1000)
 	s.prepare = func(w *world) {
 		for _, r := range single(spec.ExactlyOnce, 10, 20, 30).input {
-			_, _ = w.append("A", r.Message)
+			_, _ = w.Append("A", r.Message)
 		}
-		_ = w.remove("A", func(m jetstream.Message) bool { return m.Seq == 2 })
+		w.Remove("A", func(m jetstream.Message) bool { return m.Seq == 2 })
 	}
 	wantValues(t, s.play(t, calm, nil), "10 30 (partial)", "1000")
 }

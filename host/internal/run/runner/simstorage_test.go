@@ -33,7 +33,7 @@ sink: {stream: OUT, subject: "out.%[1]s.results.{key}"}
 		s.input = append(s.input, r)
 	}
 	// The input takes 800 kB, and so does a checkpoint of it.
-	s.prepare = func(w *world) { w.storage, w.hideStorage = 1700<<10, hideStorage }
+	s.prepare = func(w *world) { w.LimitStorage(1700<<10, hideStorage) }
 	return s
 }
 
@@ -56,10 +56,10 @@ func TestOnlyThePipelineWhoseCheckpointsDoNotFitWaits(t *testing.T) {
 			awaitFullStorage(t, w)
 			w.crash()
 			at(30 * time.Second)
-			w.alter(simSink, func(*simStream) { w.storage *= 10 })
+			w.LimitStorage(17000<<10, hideStorage)
 		})
-		if s.judge(t, w, fmt.Sprint("with the limit hidden: ", hideStorage)); len(w.ever("A")) != 40 {
-			t.Errorf("the source could store only %d records", len(w.ever("A")))
+		if s.judge(t, w, fmt.Sprint("with the limit hidden: ", hideStorage)); len(w.History("A")) != 40 {
+			t.Errorf("the source could store only %d records", len(w.History("A")))
 		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstreamtest"
 	"github.com/wasmark/wasmark/host/internal/nats/store"
 	"github.com/wasmark/wasmark/host/internal/retry"
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
@@ -60,7 +61,7 @@ const (
 
 // world is a broker, and hosts that take over from each other as faults strike.
 type world struct {
-	*simStore
+	*jetstreamtest.Server
 	plan  func(step int) fault // called under the lock
 	ended context.Context
 	tasks sync.WaitGroup
@@ -89,9 +90,7 @@ func (w *world) states(b jetstream.Broker) checkpoint.Store {
 }
 
 // direct is a way to the store without faults.
-func (w *world) direct() simLink {
-	return simLink{w.simStore, func(_ context.Context, call func(bool) error) error { return call(false) }}
-}
+func (w *world) direct() jetstream.Broker { return w.Client(nil) }
 
 // replace starts a new host after a pause, unless old has been replaced already. It is called under the lock.
 func (w *world) replace(old *simHost, first func()) {
@@ -102,7 +101,7 @@ func (w *world) replace(old *simHost, first func()) {
 	running, abort := context.WithCancel(ctx)
 	h := &simHost{crash: crash, abort: abort}
 	w.hosts = append(w.hosts, h)
-	link := simLink{w.simStore, func(call context.Context, do func(bool) error) error { return w.step(ctx, call, h, do) }}
+	link := w.Client(func(call context.Context, do func(bool) error) error { return w.step(ctx, call, h, do) })
 	h.Host = Host{
 		ID: fmt.Sprint("host", len(w.hosts)), Broker: link, States: w.states(link), Sinks: &sinkwriter.Sinks{Broker: link},
 		Open: func(_ context.Context, digest string, _ *spec.Pipeline) (Plugin, error) {
@@ -238,8 +237,6 @@ func (w *world) halted() *fatal.Error {
 // at waits until a time of the simulation.
 func at(d time.Duration) { time.Sleep(time.Until(simEpoch.Add(d))) }
 
-var errTimeout = errors.New("no answer")
-
 // step runs one call of a host, which lives as long as life.
 func (w *world) step(life, ctx context.Context, h *simHost, call func(stale bool) error) error {
 	w.mu.Lock()
@@ -258,13 +255,13 @@ func (w *world) step(life, ctx context.Context, h *simHost, call func(stale bool
 
 	switch f { //nolint:exhaustive // the others let the call through
 	case dropRequest, crashBefore, damage:
-		return errTimeout
+		return jetstreamtest.ErrTimeout
 	case delayed:
 		w.tasks.Go(func() {
 			w.after(delay)()
 			_ = call(false)
 		})
-		return errTimeout
+		return jetstreamtest.ErrTimeout
 	case pauseBefore:
 		if err := w.thaw(life, h); err != nil {
 			return err
@@ -272,7 +269,7 @@ func (w *world) step(life, ctx context.Context, h *simHost, call func(stale bool
 	}
 	err := call(f == staleRead)
 	if f == dropAnswer {
-		err = errTimeout
+		err = jetstreamtest.ErrTimeout
 	}
 	return errors.Join(w.thaw(life, h), err)
 }
@@ -306,7 +303,7 @@ func (w *world) strike(f fault, h *simHost) {
 	case fillStorage:
 		w.fill(jetstream.ErrStorageFull, simSink, simControl, simObjects)
 	case evict:
-		_ = w.remove(simSink, func(jetstream.Message) bool { return true })
+		w.Remove(simSink, func(jetstream.Message) bool { return true })
 	}
 }
 
@@ -314,7 +311,7 @@ func (w *world) strike(f fault, h *simHost) {
 func (w *world) fill(why error, streams ...string) {
 	set := func(refusal error) {
 		for _, name := range streams {
-			w.alter(name, func(st *simStream) { st.refusal = refusal })
+			w.Refuse(name, refusal)
 		}
 	}
 	set(errors.Join(jetstream.ErrRefused, why))
@@ -327,13 +324,12 @@ func (w *world) fill(why error, streams ...string) {
 func (w *world) damageCheckpoints() {
 	for _, def := range w.defs {
 		state := w.state(def.Keys()[0])
-		_ = w.with(simObjects, func(st *simStream) error {
-			for i, m := range st.live {
+		w.Alter(simObjects, func(st *jetstreamtest.Stream) {
+			for i, m := range st.Messages {
 				if len(state.Checkpoints) == 2 && strings.Contains(m.Subject, state.Checkpoints[0].Name) {
-					st.live[i].Data = m.Data[:len(m.Data)/2]
+					st.Messages[i].Data = m.Data[:len(m.Data)/2]
 				}
 			}
-			return nil
 		})
 	}
 }

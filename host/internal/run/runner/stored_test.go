@@ -16,6 +16,7 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstreamtest"
 	"github.com/wasmark/wasmark/host/internal/nats/store"
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
@@ -52,13 +53,14 @@ func (s *storedBroker) resume(t *testing.T) (results []string) {
 	synctest.Test(t, func(t *testing.T) {
 		time.Sleep(s.At)
 		ended, end := context.WithCancel(t.Context())
-		w := &world{simStore: newSimStore(), ended: ended, random: rand.New(rand.NewPCG(1, 1)), plan: calm}
+		w := &world{Server: jetstreamtest.NewServer(), ended: ended, random: rand.New(rand.NewPCG(1, 1)), plan: calm}
 		for name, from := range s.Streams {
-			st := &simStream{config: from.Config, created: from.Created, ever: make([]jetstream.Message, from.Last), ids: map[string]uint64{}}
+			st := jetstreamtest.Stream{Config: from.Config, Created: from.Created, History: make([]jetstream.Message, from.Last)}
 			for _, m := range from.Messages {
-				st.live = append(st.live, jetstream.Message{Seq: m.Seq, Time: m.Time, Subject: m.Subject, Data: append(m.Bytes, m.Text...)})
+				st.Messages = append(st.Messages, jetstream.Message{Seq: m.Seq, Time: m.Time, Subject: m.Subject, Data: append(m.Bytes, m.Text...)})
 			}
-			w.streams[name] = st
+			w.Create(jetstream.Config{Name: name})
+			w.Alter(name, func(empty *jetstreamtest.Stream) { *empty = st })
 		}
 		def := &stored.Definition{}
 		must(t, store.Decode(&jetstream.Message{Data: s.Definition}, stored.DefinitionVersion, def))
@@ -118,10 +120,10 @@ func keepStored(t *testing.T) {
 			marker, err := w.direct().Last(w.ended, simSink, "_wasmark.OUT.marker.p")
 			useful = err == nil && state.Dirty && strings.Contains(string(marker.Data), `"journal"`)
 			s.Definition = store.Encode(stored.Definition{Version: stored.DefinitionVersion, Name: "p", Revision: 1, Generation: 1, Spec: scenario.specs[0]})
-			w.simStore.mu.Lock()
-			defer w.simStore.mu.Unlock()
-			for name, st := range w.streams {
-				s.Streams[name] = storedStream{st.config, st.created, uint64(len(st.ever)), storedMessages(name, st.live)}
+			for _, name := range w.Names() {
+				w.Alter(name, func(st *jetstreamtest.Stream) {
+					s.Streams[name] = storedStream{st.Config, st.Created, uint64(len(st.History)), storedMessages(name, st.Messages)}
+				})
 			}
 		})
 		if s.Rest = s.resume(t); useful && len(s.Rest) > 2 {

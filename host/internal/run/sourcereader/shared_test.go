@@ -1,8 +1,9 @@
-package runner
+package sourcereader_test
 
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
@@ -16,37 +17,43 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/core/subject"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstreamtest"
 	"github.com/wasmark/wasmark/host/internal/retry"
 	"github.com/wasmark/wasmark/host/internal/run/sourcereader"
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
+var firstSeed = flag.Uint64("sim.seed", 1, "the first seed of the simulation")
+
 // crowd is many readers of stream A on one host.
 type crowd struct {
-	simLink
+	jetstreamtest.Client
+	server          *jetstreamtest.Server
 	hubs            sourcereader.SharedStreams
 	consumers, made atomic.Int64
 	questions       atomic.Int64
 	failing         atomic.Bool
+	created         int64
 	panics          bool
 	readers         sync.WaitGroup
 }
 
 func newCrowd(seed uint64) *crowd {
 	c, random, mu := &crowd{}, rand.New(rand.NewPCG(seed, 4)), sync.Mutex{}
-	c.simLink = simLink{newSimStore(), func(ctx context.Context, call func(bool) error) error {
+	c.server = jetstreamtest.NewServer(jetstream.Config{Name: "A", Subjects: []string{"A.>"}})
+	c.created = time.Now().UnixNano()
+	c.Client = c.server.Client(func(ctx context.Context, call func(bool) error) error {
 		mu.Lock()
 		latency, fails := time.Duration(random.IntN(2000))*time.Microsecond, random.IntN(40) == 0
 		mu.Unlock()
 		if c.questions.Add(1); fails && c.failing.Load() {
-			return errTimeout
+			return jetstreamtest.ErrTimeout
 		}
 		if err := retry.Sleep(ctx, latency); err != nil {
 			return err
 		}
 		return call(false)
-	}}
-	c.create(jetstream.Config{Name: "A", Subjects: []string{"A.>"}})
+	})
 	return c
 }
 
@@ -58,7 +65,7 @@ type countedFeed struct {
 func (f countedFeed) Close() { f.open.Add(-1) }
 
 func (c *crowd) Consume(ctx context.Context, name string, filters []string, from uint64) (jetstream.Consumer, error) {
-	feed, err := c.simLink.Consume(ctx, name, filters, from)
+	feed, err := c.Client.Consume(ctx, name, filters, from)
 	if err != nil {
 		return nil, err
 	}
@@ -81,7 +88,7 @@ type crowdReader struct {
 // read follows the stream until ctx ends. It takes no message before stalledUntil.
 func (c *crowd) read(ctx context.Context, after uint64, stalledUntil time.Time, filters ...string) *crowdReader {
 	r := &crowdReader{filters: filters, after: after}
-	sources := []sourcereader.Source{{Stream: "A", Filters: filters, Binding: stored.Binding{Created: c.streams["A"].created}}}
+	sources := []sourcereader.Source{{Stream: "A", Filters: filters, Binding: stored.Binding{Created: c.created}}}
 	m := sourcereader.Open(ctx, sources, stored.InputPosition{Cursors: []stored.Cursor{{Seq: after, Count: 1}}}, nil,
 		sourcereader.Options{Broker: c, SharedStreams: &c.hubs, Retrier: &retry.Retrier{}, Log: slog.New(slog.DiscardHandler), ProbeInterval: 15 * time.Second})
 	c.readers.Go(func() {
@@ -111,7 +118,7 @@ func (r *crowdReader) due(stored []jetstream.Message) (seqs []uint64) {
 func TestReadersThatComeStallAndFailEachGetTheirOwnMessages(t *testing.T) {
 	t.Parallel()
 	payload := make([]byte, 96<<10) // so that stalled readers overflow
-	for n := range uint64(16 / simThinning) {
+	for n := range uint64(16 / jetstreamtest.Thinning) {
 		synctest.Test(t, func(t *testing.T) {
 			seed := *firstSeed + n
 			c, random := newCrowd(seed), rand.New(rand.NewPCG(seed, 5))
@@ -124,7 +131,7 @@ func TestReadersThatComeStallAndFailEachGetTheirOwnMessages(t *testing.T) {
 					stall := time.Duration(random.IntN(3)/2*random.IntN(30)) * time.Second
 					readers = append(readers, c.read(ctx, random.Uint64N(stored+1), time.Now().Add(stall), filters...))
 				}
-				_, _ = c.append("A", jetstream.Message{Subject: fmt.Sprintf("A.%d.%d", random.IntN(3), random.IntN(3)), Data: payload})
+				_, _ = c.server.Append("A", jetstream.Message{Subject: fmt.Sprintf("A.%d.%d", random.IntN(3), random.IntN(3)), Data: payload})
 				time.Sleep(time.Duration(random.IntN(60)) * time.Millisecond)
 			}
 			c.failing.Store(false)
@@ -136,7 +143,7 @@ func TestReadersThatComeStallAndFailEachGetTheirOwnMessages(t *testing.T) {
 			c.readers.Wait()
 			time.Sleep(time.Second)
 
-			stored := c.ever("A")
+			stored := c.server.History("A")
 			for _, r := range readers {
 				if want := r.due(stored); !slices.Equal(r.got, want) || r.cursor != 300 || !errors.Is(r.err, context.Canceled) {
 					t.Fatalf("-sim.seed %d: %v after %d ended at %d with %v\n got %v\nwant %v", seed, r.filters, r.after, r.cursor, r.err, r.got, want)
@@ -155,21 +162,21 @@ func TestAPurgeStopsOnlyTheReadersThatLostSomething(t *testing.T) {
 		c := newCrowd(*firstSeed)
 		ctx, end := context.WithCancel(t.Context())
 		for range 500 {
-			_, _ = c.append("A", jetstream.Message{Subject: "A.x"})
+			_, _ = c.server.Append("A", jetstream.Message{Subject: "A.x"})
 		}
 		var readers []*crowdReader
 		for i := range uint64(40) {
 			readers = append(readers, c.read(ctx, i%2*400, time.Time{}, "A.x"))
 		}
 		time.Sleep(40 * time.Millisecond) // the passes are under way
-		must(t, c.remove("A", func(m jetstream.Message) bool { return m.Seq <= 400 }))
+		c.server.Remove("A", func(m jetstream.Message) bool { return m.Seq <= 400 })
 		time.Sleep(time.Minute)
 		end()
 		c.readers.Wait()
 		time.Sleep(time.Second)
 		for _, r := range readers {
 			_, halted := errors.AsType[*fatal.Error](r.err)
-			if want := r.due(c.ever("A")); halted != (r.after == 0) || !slices.Equal(r.got, want[:len(r.got)]) || !halted && len(r.got) != len(want) {
+			if want := r.due(c.server.History("A")); halted != (r.after == 0) || !slices.Equal(r.got, want[:len(r.got)]) || !halted && len(r.got) != len(want) {
 				t.Fatalf("the reader after %d ended with %v, and got %v", r.after, r.err, r.got)
 			}
 		}
