@@ -13,7 +13,7 @@ import (
 	"github.com/prometheus/procfs"
 
 	"github.com/wasmark/wasmark/host/internal/control/registry"
-	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/nats/store"
 	"github.com/wasmark/wasmark/host/internal/wakeup"
@@ -113,7 +113,7 @@ func (h *Host) obstacles() func(*entry) (cause, wayOn string) {
 			case p.room(held[id]) > 0:
 				return "", ""
 			case p.OutOfMemory:
-				flags, facts = append(flags, "--max-memory"), append(facts, fmt.Sprintf("%s has reached its --max-memory of %s", id, spec.FormatBytes(p.MaxMemory)))
+				flags, facts = append(flags, "--max-memory"), append(facts, fmt.Sprintf("%s has reached its --max-memory of %s", id, humanize.Bytes(p.MaxMemory)))
 			default:
 				flags, facts = append(flags, "--max-pipelines"), append(facts, fmt.Sprintf("%s has reached its --max-pipelines of %d", id, p.MaxPipelines))
 			}

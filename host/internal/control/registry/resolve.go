@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/plugins"
@@ -60,7 +61,7 @@ func ReadModule(path string) ([]byte, error) {
 		return nil, err
 	}
 	if len(wasm) > limit.PluginBytes {
-		return nil, fmt.Errorf("%s is larger than %s, the limit for a plugin; build it without debug information", path, spec.FormatBytes(limit.PluginBytes))
+		return nil, fmt.Errorf("%s is larger than %s, the limit for a plugin; build it without debug information", path, humanize.Bytes(limit.PluginBytes))
 	}
 	return wasm, nil
 }

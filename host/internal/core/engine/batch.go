@@ -4,10 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/wasmark/wasmark/abi"
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/watermark"
 	"github.com/wasmark/wasmark/host/internal/core/window"
@@ -254,10 +254,4 @@ func clipBytes(text []byte) string {
 }
 
 // clip makes text valid UTF-8 of at most limit.ReasonBytes.
-func clip(text string) string {
-	const more = "…"
-	if text = strings.ToValidUTF8(text, "\uFFFD"); len(text) <= limit.ReasonBytes {
-		return text
-	}
-	return strings.ToValidUTF8(text[:limit.ReasonBytes-len(more)], "") + more
-}
+func clip(text string) string { return humanize.Fit(text, limit.ReasonBytes) }

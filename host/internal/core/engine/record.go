@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/abi"
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/core/watermark"
@@ -169,7 +170,7 @@ func (e *Engine) untimely(it *item, latest int64) string {
 	case it.time > latest && latest < e.greatest:
 		return fmt.Sprintf("the event time %s is more than %s ahead of the record's arrival at %s: "+
 			"fix the sender's clock or the time's unit, or raise watermark.max_future",
-			appendTime(nil, it.time), spec.FormatDuration(time.Duration(e.maxFuture)), appendTime(nil, e.tracker.Clock))
+			appendTime(nil, it.time), humanize.Duration(time.Duration(e.maxFuture)), appendTime(nil, e.tracker.Clock))
 	case it.kind == abi.KindWatermark:
 		return "" // it has no window
 	}

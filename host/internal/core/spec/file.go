@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 )
 
@@ -67,7 +68,7 @@ func ParseAll(filename string, data []byte) (files []*File, systems []*System, e
 	for _, f := range files {
 		if size := len(f.YAML()); size > limit.PipelineBytes {
 			return nil, nil, f.Errorf("", "written out in full, this pipeline takes %d bytes, and the limit is %s; shorten its lists or its plugin.config",
-				size, FormatBytes(limit.PipelineBytes))
+				size, humanize.Bytes(limit.PipelineBytes))
 		}
 	}
 	if err := errors.Join(CheckUnique(files), CheckUniqueSystems(systems)); err != nil {

@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 )
 
 type nodeKind uint8
@@ -91,13 +93,7 @@ func (n *node) describe() string {
 }
 
 // quote shows a user's text in a message, cut short if it is long.
-func quote(text string) string {
-	const shown = 60
-	if runes := []rune(text); len(runes) > shown {
-		text = string(runes[:shown]) + "…"
-	}
-	return fmt.Sprintf("%q", text)
-}
+func quote(text string) string { return fmt.Sprintf("%q", humanize.TruncateRunes(text, 60)) }
 
 func (n *node) appendJSON(dst []byte) []byte {
 	switch n.kind {

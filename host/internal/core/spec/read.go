@@ -12,6 +12,7 @@ import (
 	"time"
 	_ "time/tzdata" // zones must be known on machines that have no database of them
 
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 )
 
@@ -174,7 +175,7 @@ func readWatermark(s section) Watermark {
 	if w.Strategy == Adaptive {
 		w.Completeness, w.MaxLag = readCompleteness(s), s.length("max_lag", "1m")
 		if w.MaxLag < w.Lag {
-			s.fail("max_lag", "is less than lag (%s), from which the adaptive lag starts; raise it", FormatDuration(w.Lag))
+			s.fail("max_lag", "is less than lag (%s), from which the adaptive lag starts; raise it", humanize.Duration(w.Lag))
 		}
 	} else if s.sound("strategy") {
 		for _, name := range []string{"completeness", "max_lag"} {
@@ -297,13 +298,13 @@ func readGrid(s section, w *Window) {
 		return
 	}
 	if w.Offset.Abs() >= w.Size {
-		s.fail("offset", "must be shorter than size (%s); %s gives the same windows", FormatDuration(w.Size), FormatDuration(w.Offset%cmp.Or(w.Slide, w.Size)))
+		s.fail("offset", "must be shorter than size (%s); %s gives the same windows", humanize.Duration(w.Size), humanize.Duration(w.Offset%cmp.Or(w.Slide, w.Size)))
 	}
 	if w.Slide > w.Size {
-		s.fail("slide", "is longer than size (%s), so events between windows would be lost; shorten it, or swap the two", FormatDuration(w.Size))
+		s.fail("slide", "is longer than size (%s), so events between windows would be lost; shorten it, or swap the two", humanize.Duration(w.Size))
 	}
 	if least := (w.Size + limit.WindowsPerEvent - 1) / limit.WindowsPerEvent; w.Slide > 0 && w.Slide < least {
-		s.fail("slide", "puts each event in more than %d windows, the limit; use at least %s, or a shorter size", limit.WindowsPerEvent, FormatDuration(least))
+		s.fail("slide", "puts each event in more than %d windows, the limit; use at least %s, or a shorter size", limit.WindowsPerEvent, humanize.Duration(least))
 	}
 }
 

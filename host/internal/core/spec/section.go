@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 )
 
@@ -165,7 +166,7 @@ func (s section) integer(name string, least, most int) int {
 }
 
 func (s section) size(name string, fallback, least, most int64) int64 {
-	text, ok := s.scalar(name, "a size such as "+FormatBytes(fallback))
+	text, ok := s.scalar(name, "a size such as "+humanize.Bytes(fallback))
 	if !ok {
 		return fallback
 	}
@@ -173,7 +174,7 @@ func (s section) size(name string, fallback, least, most int64) int64 {
 	if err != nil {
 		s.fail(name, "%v", err)
 	} else if n < least || n > most {
-		s.fail(name, "%s is out of range; use from %s to %s", text, FormatBytes(least), FormatBytes(most))
+		s.fail(name, "%s is out of range; use from %s to %s", text, humanize.Bytes(least), humanize.Bytes(most))
 	}
 	return n
 }
@@ -187,7 +188,7 @@ func (s section) signedDuration(name string) time.Duration {
 	if err != nil {
 		s.fail(name, "%v", err)
 	} else if d.Abs() > limit.Duration {
-		s.fail(name, "%s is longer than %s, the limit", text, FormatDuration(limit.Duration))
+		s.fail(name, "%s is longer than %s, the limit", text, humanize.Duration(limit.Duration))
 		return 0
 	}
 	return d

@@ -10,6 +10,7 @@ import (
 	"github.com/goccy/go-yaml/parser"
 	"github.com/goccy/go-yaml/token"
 
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 )
 
@@ -161,7 +162,7 @@ func (b *builder) charge(at position, c cost) {
 		b.giveUp(at, tooMany, limit.PipelineValues)
 	}
 	if b.spent.bytes > limit.PipelineBytes {
-		b.giveUp(at, "with its aliases written out, the file is larger than %s, the limit", FormatBytes(limit.PipelineBytes))
+		b.giveUp(at, "with its aliases written out, the file is larger than %s, the limit", humanize.Bytes(limit.PipelineBytes))
 	}
 }
 

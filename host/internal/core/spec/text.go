@@ -10,6 +10,7 @@ import (
 	xunicode "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 )
 
@@ -18,7 +19,7 @@ var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 // readText turns a file as an editor saved it into UTF-8 with plain line ends.
 func readText(r *report, data []byte) (text string, ok bool) {
 	if len(data) > limit.PipelineBytes {
-		r.add(position{}, "the file is larger than %s, the limit for a pipeline file", FormatBytes(limit.PipelineBytes))
+		r.add(position{}, "the file is larger than %s, the limit for a pipeline file", humanize.Bytes(limit.PipelineBytes))
 		return "", false
 	}
 	data, _, err := transform.Bytes(xunicode.BOMOverride(transform.Nop), data)

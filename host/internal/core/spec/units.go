@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math/big"
 	"regexp"
-	"strconv"
 	"strings"
 	"time"
 )
@@ -92,25 +91,6 @@ func unitSize(units []unit, name string) int64 {
 	return 0
 }
 
-// FormatDuration writes d exactly, as [ParseDuration] reads it.
-func FormatDuration(d time.Duration) string {
-	if d == 0 {
-		return "0s"
-	}
-	var text []byte
-	rest := uint64(d)
-	if d < 0 {
-		text, rest = append(text, '-'), -rest
-	}
-	for _, u := range durationUnits {
-		if size := uint64(u.size); rest >= size {
-			text = append(strconv.AppendUint(text, rest/size, 10), u.name...)
-			rest %= size
-		}
-	}
-	return string(text)
-}
-
 var byteUnits = []unit{
 	{"TiB", 1 << 40}, {"GiB", 1 << 30}, {"MiB", 1 << 20}, {"KiB", 1 << 10}, {"B", 1},
 	{"TB", 1e12}, {"GB", 1e9}, {"MB", 1e6}, {"KB", 1e3},
@@ -133,15 +113,4 @@ func ParseBytes(text string) (int64, error) {
 		}
 	}
 	return 0, fmt.Errorf("%s needs one of the units B, KiB, MiB, GiB, TiB, KB, MB, GB or TB, as in %sMiB", quote(text), m[1])
-}
-
-// FormatBytes writes n exactly, as [ParseBytes] reads it.
-func FormatBytes(n int64) string {
-	best := unit{"B", 1}
-	for _, u := range byteUnits {
-		if n != 0 && n%u.size == 0 && u.size > best.size {
-			best = u
-		}
-	}
-	return strconv.FormatInt(n/best.size, 10) + best.name
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/goccy/go-yaml/token"
 
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 )
 
@@ -22,7 +23,7 @@ import (
 func (p *Pipeline) YAML() []byte {
 	sources := &node{kind: listNode}
 	for _, s := range p.Sources {
-		start := timeText(s.Start)
+		start := humanize.OptionalTime(s.Start)
 		if s.Latest {
 			start = "latest"
 		}
@@ -30,7 +31,7 @@ func (p *Pipeline) YAML() []byte {
 			s.Subjects = s.Sharded
 		}
 		sources.items = append(sources.items, newMap().str("stream", s.Stream).list("subjects", s.Subjects).
-			str("pipeline", s.Pipeline).str("start", start).str("until", timeText(s.Until)))
+			str("pipeline", s.Pipeline).str("start", start).str("until", humanize.OptionalTime(s.Until)))
 	}
 	config := json.NewDecoder(bytes.NewReader(p.Plugin.Config))
 	config.UseNumber()
@@ -91,13 +92,6 @@ func (w *Watermark) node() *node {
 	return n
 }
 
-func timeText(t time.Time) string {
-	if t.IsZero() {
-		return ""
-	}
-	return t.UTC().Format(time.RFC3339Nano)
-}
-
 // The methods below add a key to a map unless its value is zero.
 
 func newMap() *node { return &node{kind: mapNode} }
@@ -140,14 +134,14 @@ func (n *node) duration(key string, d time.Duration) *node {
 	if d == 0 {
 		return n
 	}
-	return n.put(key, textNode, FormatDuration(d))
+	return n.put(key, textNode, humanize.Duration(d))
 }
 
 func (n *node) size(key string, size int64) *node {
 	if size == 0 {
 		return n
 	}
-	return n.put(key, textNode, FormatBytes(size))
+	return n.put(key, textNode, humanize.Bytes(size))
 }
 
 func (n *node) integer(key string, i int) *node {

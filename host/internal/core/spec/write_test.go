@@ -10,6 +10,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
+
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 )
 
 func TestMain(m *testing.M) {
@@ -86,12 +88,12 @@ func TestUnits(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		n := rapid.Int64Min(0).Draw(t, "n")
 		for _, d := range []time.Duration{time.Duration(n), -time.Duration(n)} {
-			if got, err := ParseDuration(FormatDuration(d)); got != d || err != nil {
-				t.Fatalf("%s: got %d, %v", FormatDuration(d), got, err)
+			if got, err := ParseDuration(humanize.Duration(d)); got != d || err != nil {
+				t.Fatalf("%s: got %d, %v", humanize.Duration(d), got, err)
 			}
 		}
-		if got, err := ParseBytes(FormatBytes(n)); got != n || err != nil {
-			t.Fatalf("%s: got %d, %v", FormatBytes(n), got, err)
+		if got, err := ParseBytes(humanize.Bytes(n)); got != n || err != nil {
+			t.Fatalf("%s: got %d, %v", humanize.Bytes(n), got, err)
 		}
 	})
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 )
 
@@ -116,12 +117,7 @@ func (d *dbtNode) meta(key string) []string {
 	return nil
 }
 
-func clipped(text string) string {
-	if len(text) <= limit.LineageTextBytes {
-		return text
-	}
-	return strings.ToValidUTF8(text[:limit.LineageTextBytes], "") + "…"
-}
+func clipped(text string) string { return humanize.Truncate(text, limit.LineageTextBytes) }
 
 // Import converts the manifest. A node's cluster is its dbt package.
 func (m *Manifest) Import() (*Import, error) {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 )
 
@@ -181,7 +182,7 @@ func (g *Graph) logic(node int) []string {
 }
 
 func windowWords(p *spec.Pipeline) []string {
-	w, span := p.Window, spec.FormatDuration
+	w, span := p.Window, humanize.Duration
 	shape := map[spec.WindowType]string{
 		spec.Tumbling: "windows of " + span(w.Size),
 		spec.Sliding:  "windows of " + span(w.Size) + " that start every " + span(w.Slide),

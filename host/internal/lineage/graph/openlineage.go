@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 )
@@ -209,7 +210,7 @@ type Announcement struct {
 func (a *Announcement) Event() *Event {
 	p := a.Pipeline
 	e := &Event{
-		Type: a.Type, Time: a.Time.UTC().Format(time.RFC3339Nano), Producer: Producer,
+		Type: a.Type, Time: humanize.Time(a.Time), Producer: Producer,
 		SchemaURL: "https://openlineage.io/spec/2-0-2/OpenLineage.json#/$defs/RunEvent",
 		Run:       run{a.RunID, facets{}}, Job: &entity{a.Namespace, p.Name, facets{}}, Inputs: []entity{}, Outputs: []entity{},
 	}

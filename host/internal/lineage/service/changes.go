@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/lineage/graph"
@@ -64,7 +65,7 @@ func (c *Catalog) Receive(ctx context.Context, e *graph.Event) error {
 func (c *Catalog) Import(ctx context.Context, project *graph.Import) error {
 	data := store.Encode(project)
 	if len(data) > limit.LineageImportBytes {
-		return registry.Refusef("the project's nodes take %d bytes, and the limit is %s", len(data), spec.FormatBytes(limit.LineageImportBytes))
+		return registry.Refusef("the project's nodes take %d bytes, and the limit is %s", len(data), humanize.Bytes(limit.LineageImportBytes))
 	}
 	return c.store.replaceLarge(ctx, keyOf(graph.FromDBT, project.Name), data)
 }

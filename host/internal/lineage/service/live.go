@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/control/fleet"
-	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/lineage/graph"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
 )
@@ -68,7 +68,7 @@ func condition(r *fleet.Report) graph.Condition {
 func judge(c *graph.Condition, missed bool, freshness time.Duration) {
 	if c.SLA = graph.Met; missed {
 		if c.SLA = graph.Missed; c.Health == graph.Healthy {
-			c.Health, c.Reason = graph.Warning, "its data trails the clock by more than its SLA of "+spec.FormatDuration(freshness)
+			c.Health, c.Reason = graph.Warning, "its data trails the clock by more than its SLA of "+humanize.Duration(freshness)
 		}
 	}
 }
@@ -122,7 +122,7 @@ func (l *live) gauged(n *graph.Node, gauge graph.Gauge) graph.Condition {
 	case gauge.Paused:
 		c.Health, c.Reason = graph.Paused, "it is paused"
 	case gauge.Backlog != nil && *gauge.Backlog > 0 && l.now.Sub(gauge.LastActive) > quietAfter:
-		c.Health, c.Reason = graph.Warning, fmt.Sprintf("it has a backlog of %d, and has not read in the last %s", *gauge.Backlog, spec.FormatDuration(quietAfter))
+		c.Health, c.Reason = graph.Warning, fmt.Sprintf("it has a backlog of %d, and has not read in the last %s", *gauge.Backlog, humanize.Duration(quietAfter))
 	}
 	return l.judged(n, c)
 }

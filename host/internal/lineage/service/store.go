@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/lineage/graph"
@@ -167,7 +168,7 @@ func (s *recordStore) update(ctx context.Context, key string, edit func(*record)
 		}
 		r.Version = recordVersion
 		if size := len(store.Encode(r)); size > limit.LineageRecordBytes {
-			return registry.Refusef("stored, this would take %d bytes, and the limit is %s: give it fewer edges or shorter texts", size, spec.FormatBytes(limit.LineageRecordBytes))
+			return registry.Refusef("stored, this would take %d bytes, and the limit is %s: give it fewer edges or shorter texts", size, humanize.Bytes(limit.LineageRecordBytes))
 		}
 		if _, err = s.table.Swap(ctx, key, revision, r); !errors.Is(err, jetstream.ErrConflict) {
 			return err

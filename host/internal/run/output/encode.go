@@ -9,6 +9,7 @@ import (
 
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/core/engine"
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 )
@@ -89,7 +90,7 @@ func (e *Encoder) with(pairs ...string) jetstream.Header {
 
 func (e *Encoder) result(o *engine.Output) jetstream.Message {
 	if e.header == nil || e.end != o.Window.End {
-		e.end, e.header = o.Window.End, e.with(Time, FormatTime(o.Window.End-1))
+		e.end, e.header = o.Window.End, e.with(Time, humanize.UnixNano(o.Window.End-1))
 	}
 	subject := e.before
 	if e.keyed {
@@ -100,7 +101,7 @@ func (e *Encoder) result(o *engine.Output) jetstream.Message {
 
 func (e *Encoder) window(o *engine.Output) jetstream.Message {
 	m := jetstream.Message{Subject: e.p.Rejected.Subject}
-	m.Header = e.with(Reason, Escape(o.Reason), Start, FormatTime(o.Window.Start), End, FormatTime(o.Window.End), Key, Escape(o.Window.Key))
+	m.Header = e.with(Reason, Escape(o.Reason), Start, humanize.UnixNano(o.Window.Start), End, humanize.UnixNano(o.Window.End), Key, Escape(o.Window.Key))
 	if m.Size() > e.room {
 		m.Header[len(m.Header)-1].Value = Token(o.Window.Key)
 		m.Header = append(m.Header, jetstream.Field{Name: Omitted, Value: "key"})
@@ -119,12 +120,12 @@ func (e *Encoder) record(subject string, o *engine.Output) jetstream.Message {
 		Position, strconv.FormatUint(r.Position, 10), Subject, Escape(string(r.Subject)),
 	}
 	if o.HasTime {
-		pairs = append(pairs, Time, FormatTime(o.Time))
+		pairs = append(pairs, Time, humanize.UnixNano(o.Time))
 	} else if r.HasTime {
-		pairs = append(pairs, Time, FormatTime(r.Time))
+		pairs = append(pairs, Time, humanize.UnixNano(r.Time))
 	}
 	if o.HasWatermark {
-		pairs = append(pairs, Watermark, FormatTime(o.Watermark))
+		pairs = append(pairs, Watermark, humanize.UnixNano(o.Watermark))
 	}
 	if len(o.Events) > 0 {
 		pairs = append(pairs, Events, eventList(o.Events))
@@ -173,10 +174,10 @@ func eventList(events []int) string {
 const watermarkVersion = 1
 
 func (e *Encoder) watermark(o *engine.Output) jetstream.Message {
-	text := FormatTime(o.Watermark)
+	text := humanize.UnixNano(o.Watermark)
 	pairs, partial := []string{Watermark, text}, ""
 	if o.HasPartialUntil {
-		until := FormatTime(o.PartialUntil)
+		until := humanize.UnixNano(o.PartialUntil)
 		pairs, partial = append(pairs, PartialUntil, until), fmt.Sprintf(`,"partial_until":%q`, until)
 	}
 	return jetstream.Message{

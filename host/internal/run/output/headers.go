@@ -58,9 +58,6 @@ func ShardOf(m *jetstream.Message) (shard, shards uint8, ok bool) {
 	return uint8(n), uint8(of), errN == nil && errOf == nil && n < of
 }
 
-// FormatTime returns a time as headers hold it.
-func FormatTime(ns int64) string { return time.Unix(0, ns).UTC().Format(time.RFC3339Nano) }
-
 // TimeOf reads the time in a header field.
 func TimeOf(m *jetstream.Message, name string) (int64, bool) {
 	t, err := time.Parse(time.RFC3339Nano, m.Header.Get(name))

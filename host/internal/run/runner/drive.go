@@ -14,7 +14,7 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
-	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
 	"github.com/wasmark/wasmark/host/internal/stored"
@@ -68,7 +68,7 @@ func (s *session) between(ctx context.Context) error {
 	s.merge.SetDue(max(due, s.cut.Clock+1))
 	if size, limit := s.engine.StateBytes(), s.Runner.pipeline.Limits.State; size > limit && !s.switching {
 		return errors.Join(&fatal.Error{
-			Cause:  fmt.Sprintf("the state of %d open windows has grown past limits.state, which is %s", s.engine.OpenWindows(), spec.FormatBytes(limit)),
+			Cause:  fmt.Sprintf("the state of %d open windows has grown past limits.state, which is %s", s.engine.OpenWindows(), humanize.Bytes(limit)),
 			Remedy: "raise `limits.state` and apply the file; if windows are not closing, `wasmark status NAME` says what holds the watermark back",
 		}, errFull)
 	}

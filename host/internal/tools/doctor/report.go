@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 )
 
 // Report is all that an examination found.
@@ -60,7 +62,7 @@ func (r *Report) Lines() (lines []string) {
 		lines = slices.Concat(lines, []string{"The NATS user lacks these permissions. Add them to its allow lists, and see that no deny list takes them away:"},
 			allowList("publish", publish), allowList("subscribe", subscribe), []string{""})
 	}
-	return append(lines, fmt.Sprintf("%s and %s at %s.", counted(r.Count(Problem), Problem), counted(r.Count(Warning), Warning), r.NATS))
+	return append(lines, fmt.Sprintf("%s and %s at %s.", humanize.Count(r.Count(Problem), string(Problem)), humanize.Count(r.Count(Warning), string(Warning)), r.NATS))
 }
 
 func allowList(verb string, entries []string) []string {
@@ -68,13 +70,6 @@ func allowList(verb string, entries []string) []string {
 		return nil
 	}
 	return slices.Concat([]string{"  " + verb + ": {allow: ["}, entries, []string{"  ]}"})
-}
-
-func counted(n int, s Severity) string {
-	if n == 1 {
-		return "1 " + string(s)
-	}
-	return fmt.Sprintf("%d %ss", n, s)
 }
 
 // quoted makes a stream's name or a list of subjects one word to a shell.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/control/fleet"
 	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/core/subject"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
@@ -169,7 +170,7 @@ func (e *exam) checkMirror(d *natsclient.Details) {
 	case m.Silence < 0 && time.Duration(d.Now-d.Created) > mirrorSilence:
 		fault = "has not heard from it"
 	case m.Silence > mirrorSilence:
-		fault = "has not heard from it for " + spec.FormatDuration(m.Silence.Truncate(time.Second))
+		fault = "has not heard from it for " + humanize.Duration(m.Silence.Truncate(time.Second))
 	case m.Lag >= mirrorLag:
 		fault = fmt.Sprintf("is %d messages behind it", m.Lag)
 	default:
@@ -191,13 +192,13 @@ func (e *exam) checkReach(d *natsclient.Details) {
 	// A recovery may start from the older of two checkpoints.
 	between := min(e.CheckpointInterval, d.MaxAge/sourcereader.CheckpointsPerRetention)
 	outage, ample := d.MaxAge-2*between, max(e.CheckpointInterval*sourcereader.CheckpointsPerRetention, 2*(e.Lease+e.CheckpointInterval))
-	fix := keepLonger(d, editCommand(d.Name, "--max-age", spec.FormatDuration(ample))+" (or longer)")
-	keeps := fmt.Sprintf("source stream %s keeps messages for only %s", d.Name, spec.FormatDuration(d.MaxAge))
+	fix := keepLonger(d, editCommand(d.Name, "--max-age", humanize.Duration(ample))+" (or longer)")
+	keeps := fmt.Sprintf("source stream %s keeps messages for only %s", d.Name, humanize.Duration(d.MaxAge))
 	switch {
 	case outage <= e.Lease:
-		e.find(Problem, d.Name, fix, "%s, so input is lost before a dead host's lease of %s runs out", keeps, spec.FormatDuration(e.Lease))
+		e.find(Problem, d.Name, fix, "%s, so input is lost before a dead host's lease of %s runs out", keeps, humanize.Duration(e.Lease))
 	case between < e.CheckpointInterval:
 		e.find(Warning, d.Name, fix, "%s, so checkpoints are taken every %s and not every %s, and an outage of %s can lose input", keeps,
-			spec.FormatDuration(between.Round(time.Millisecond)), spec.FormatDuration(e.CheckpointInterval), spec.FormatDuration(outage.Truncate(time.Second)))
+			humanize.Duration(between.Round(time.Millisecond)), humanize.Duration(e.CheckpointInterval), humanize.Duration(outage.Truncate(time.Second)))
 	}
 }

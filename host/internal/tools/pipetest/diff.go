@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/watermark"
 )
 
@@ -123,13 +124,10 @@ func (w *wanted) diff(got []output) (lines []string, same bool) {
 }
 
 func counted(n int, noun string) string {
-	switch n {
-	case 0:
+	if n == 0 {
 		return "no " + noun
-	case 1:
-		return "1 " + noun
 	}
-	return fmt.Sprintf("%d %ss", n, noun)
+	return humanize.Count(n, noun)
 }
 
 func watermarkText(w int64) string {
@@ -139,5 +137,5 @@ func watermarkText(w int64) string {
 	case watermark.End:
 		return "end"
 	}
-	return timeText(w)
+	return humanize.UnixNano(w)
 }

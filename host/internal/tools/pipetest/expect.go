@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/text/unicode/norm"
 
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/core/watermark"
 )
@@ -125,7 +126,7 @@ func readField(v spec.Value) any {
 	switch v.Key() {
 	case "start", "end", "time", "watermark":
 		t, _ := instant(v, "")
-		return timeText(t)
+		return humanize.UnixNano(t)
 	case "key":
 		return text(v)
 	case "reason":
@@ -241,10 +242,4 @@ func show(value any) string {
 	return shorten(strings.TrimSpace(b.String()))
 }
 
-func shorten(text string) string {
-	const most = 400
-	if len(text) <= most {
-		return text
-	}
-	return strings.ToValidUTF8(text[:most], "") + "…"
-}
+func shorten(text string) string { return humanize.Truncate(text, 400) }

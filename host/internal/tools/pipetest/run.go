@@ -10,8 +10,8 @@ import (
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/engine"
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
-	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/core/watermark"
 	"github.com/wasmark/wasmark/host/internal/tools/replay"
 	"github.com/wasmark/wasmark/host/internal/wasm/sandbox"
@@ -146,7 +146,7 @@ func (r *run) emit(o *engine.Output) error {
 		return err
 	}
 	if r.bytes += recordOverhead + r.text.Len(); r.bytes > limit.TestBytes {
-		return fmt.Errorf("the test's outputs take more than %s, the limit; send fewer records, or use wasmark replay", spec.FormatBytes(limit.TestBytes))
+		return fmt.Errorf("the test's outputs take more than %s, the limit; send fewer records, or use wasmark replay", humanize.Bytes(limit.TestBytes))
 	}
 	r.outputs = append(r.outputs, output{c, strings.TrimSpace(r.text.String())})
 	return nil
@@ -233,7 +233,7 @@ func (r *run) hints() []string {
 		where += ", held by " + strings.TrimSpace(fmt.Sprintf("%s %s", p.Source, p.Name))
 	}
 	if x.Next != nil {
-		where += "; the next window fires at " + timeText(x.Next.Needs.UnixNano())
+		where += "; the next window fires at " + humanize.UnixNano(x.Next.Needs.UnixNano())
 	}
 	hints := []string{where}
 	p := r.suite.Pipeline

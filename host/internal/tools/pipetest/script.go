@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/wasmark/wasmark/abi"
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/core/watermark"
@@ -259,7 +260,7 @@ func (c *script) add(step spec.Value, r records.Record) bool {
 		return false
 	}
 	if c.bytes += recordOverhead + len(r.Payload) + len(r.Headers) + len(r.Subject); c.bytes > limit.TestBytes {
-		step.Failf("%s: the test's records take more than %s, the limit; use a smaller sample, or wasmark replay", step.Key(), spec.FormatBytes(limit.TestBytes))
+		step.Failf("%s: the test's records take more than %s, the limit; use a smaller sample, or wasmark replay", step.Key(), humanize.Bytes(limit.TestBytes))
 		return false
 	}
 	c.position++
@@ -339,7 +340,7 @@ func (c *script) advance(v spec.Value) {
 	case t < c.clock && strings.Trim(word, "0123456789.") == "":
 		v.Failf("advance: %s is a Unix time, and behind the clock; a duration needs a unit, such as %[1]ss", word)
 	case t < c.clock:
-		v.Failf("advance: the clock is at %s, and never goes back", timeText(c.clock))
+		v.Failf("advance: the clock is at %s, and never goes back", humanize.UnixNano(c.clock))
 	default:
 		c.clock = t
 		c.push(action{kind: tick, time: t})

@@ -3,7 +3,6 @@ package pipetest
 import (
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/sdk/eventtime"
@@ -44,8 +43,6 @@ func instant(v spec.Value, other string) (t int64, ok bool) {
 	}
 	return t, err == nil
 }
-
-func timeText(t int64) string { return time.Unix(0, t).UTC().Format(time.RFC3339Nano) }
 
 // oneOrMany returns the items of a list, or any other value as a list of one.
 func oneOrMany(v spec.Value) []spec.Value {

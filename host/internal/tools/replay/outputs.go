@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/core/engine"
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/tools/records"
 )
 
@@ -79,7 +80,7 @@ func (s *Summary) noteRejection(out *engine.Output) {
 	}
 	what := fmt.Sprintf("record %d", out.Record.Position)
 	if out.Kind == engine.RejectedWindow {
-		what = fmt.Sprintf("the window from %s for key %.60q", timeText(out.Window.Start), out.Window.Key)
+		what = fmt.Sprintf("the window from %s for key %.60q", humanize.UnixNano(out.Window.Start), out.Window.Key)
 	}
 	s.Rejections = append(s.Rejections, Rejection{what, out.Reason})
 }
@@ -121,18 +122,16 @@ func (l *Lines) Write(out *engine.Output) error {
 		_, err := l.w.Write([]byte{'\n'})
 		return err
 	case engine.RejectedWindow:
-		return l.enc.Encode(windowLine{out.Window.Key, timeText(out.Window.Start), timeText(out.Window.End), out.Reason})
+		return l.enc.Encode(windowLine{out.Window.Key, humanize.UnixNano(out.Window.Start), humanize.UnixNano(out.Window.End), out.Reason})
 	}
 	line := recordLine{Position: out.Record.Position, Reason: out.Reason, Events: out.Events, Payload: records.NewPayload(out.Record.Payload)}
 	if out.HasTime {
-		line.Time = timeText(out.Time)
+		line.Time = humanize.UnixNano(out.Time)
 	}
 	if out.HasWatermark {
-		line.Watermark = timeText(out.Watermark)
+		line.Watermark = humanize.UnixNano(out.Watermark)
 	}
 	return l.enc.Encode(line)
 }
 
 func (l *Lines) Flush() error { return l.w.Flush() }
-
-func timeText(nanos int64) string { return time.Unix(0, nanos).UTC().Format(time.RFC3339Nano) }

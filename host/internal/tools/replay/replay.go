@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/wasmark/wasmark/host/internal/core/engine"
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/tools/records"
 )
@@ -124,7 +125,7 @@ func (r *Replay) process(eng *engine.Engine, job *job, out *outputs) error {
 	}
 	if most := r.Pipeline.Limits.State; eng.StateBytes() > most {
 		return r.Pipeline.Errorf("/limits/state", "limits.state: after %d records, %d open windows take more than %s; raise it, or shorten the window, the lag or late.allowed",
-			eng.Counts().Records, eng.OpenWindows(), spec.FormatBytes(most))
+			eng.Counts().Records, eng.OpenWindows(), humanize.Bytes(most))
 	}
 	return out.flush()
 }

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/wasmark/wasmark/host/internal/core/engine"
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/tools/records"
@@ -102,7 +103,7 @@ func (s *study) fill(ctx context.Context, samples []*sample) (subjects bool, err
 			return false, fmt.Errorf("read %s: %w", s.in.Name, err)
 		}
 		if size += recordOverhead + len(r.Payload) + len(r.Headers) + len(r.Subject); size > limit.TuneBytes {
-			s.note("this covers only the first %d records, which fill the %s that tune holds", n, spec.FormatBytes(limit.TuneBytes))
+			s.note("this covers only the first %d records, which fill the %s that tune holds", n, humanize.Bytes(limit.TuneBytes))
 			break
 		}
 		if n == 0 {

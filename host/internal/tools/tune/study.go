@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/core/engine"
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 )
 
@@ -203,7 +204,7 @@ func (s *study) survey(ctx context.Context, own setup) (typical time.Duration, e
 	case r.Events == 0:
 		return 0, fmt.Errorf("no record of %s gave an event: the plugin skipped all %d", s.in.Name, r.Records)
 	case r.Rejected > 0:
-		s.note("%s rejected and left out, such as %s", counted(r.Rejected, "record was", "records were"), rejection)
+		s.note("%s rejected and left out, such as %s", humanize.CountWith(r.Rejected, "record was", "records were"), rejection)
 	}
 	if slices.Sort(delays); len(delays) > 0 {
 		typical, r.LongestDelay = delays[len(delays)/2], delays[len(delays)-1]
@@ -260,7 +261,7 @@ func (s *study) compare(others []variant) {
 		if v.best != nil {
 			if v.best.counts.Rejected > r.Rejected {
 				s.note("partitioning by %s is left out: %s then be rejected; check that every record has it",
-					v.String(), counted(v.best.counts.Rejected-r.Rejected, "more record would", "more records would"))
+					v.String(), humanize.CountWith(v.best.counts.Rejected-r.Rejected, "more record would", "more records would"))
 				continue
 			}
 			a.Partitions = v.best.stood.PartitionCount
@@ -281,7 +282,7 @@ func (s *study) warn() {
 	// With fewer events beyond the quantile than this, chance decides the lag.
 	const tail = 10
 	if need := tail / (1 - s.Completeness); s.Completeness < 1 && float64(r.Events) < need-1 {
-		s.note("%s few for a completeness of %s; take %.0f or more", counted(r.Events, "event is too", "events are too"), percentText(s.Completeness), need)
+		s.note("%s few for a completeness of %s; take %.0f or more", humanize.CountWith(r.Events, "event is too", "events are too"), percentText(s.Completeness), need)
 	}
 	if !s.in.Arrival && w.IdleTimeout|w.AdvanceOnSilence|w.MaxWait|w.Interval != 0 {
 		s.note("these records have no arrival time, which turns off the watermark's timers; name a field that holds it with --arrival")

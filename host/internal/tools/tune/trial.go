@@ -7,6 +7,7 @@ import (
 
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/core/engine"
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/core/watermark"
 )
@@ -79,7 +80,7 @@ func (s setup) run(ctx context.Context, e *engine.Engine, process func(*engine.B
 		}
 		if most := s.pipeline.Limits.State; e.StateBytes() > most {
 			return s.pipeline.Errorf("/limits/state", "limits.state: with a lag of %s, %d open windows take more than %s; raise it, or take a smaller --sample",
-				spec.FormatDuration(s.pipeline.Watermark.Lag), e.OpenWindows(), spec.FormatBytes(most))
+				humanize.Duration(s.pipeline.Watermark.Lag), e.OpenWindows(), humanize.Bytes(most))
 		}
 	}
 	return nil

@@ -2,20 +2,13 @@ package tune
 
 import (
 	"fmt"
-	"math"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 )
-
-func counted(n uint64, one, many string) string {
-	if n == 1 {
-		return "1 " + one
-	}
-	return fmt.Sprintf("%d %s", n, many)
-}
 
 func percentText(share float64) string { return strconv.FormatFloat(100*share, 'g', 10, 64) + "%" }
 
@@ -31,37 +24,12 @@ func (r *Report) share(n uint64) string {
 	return fmt.Sprintf("%.2f%%", percent)
 }
 
-// rough gives a measured duration to two or three digits.
-func rough(d time.Duration) string {
-	switch {
-	case d < ms:
-		return spec.FormatDuration(d.Round(time.Microsecond))
-	case d < sec:
-		return spec.FormatDuration(d.Round(ms))
-	case d < time.Minute:
-		return strconv.FormatFloat(math.Round(d.Seconds()*100)/100, 'f', -1, 64) + "s"
-	case d < time.Hour:
-		return spec.FormatDuration(d.Round(sec))
-	case d < day:
-		return spec.FormatDuration(d.Round(time.Minute))
-	}
-	return spec.FormatDuration(d.Truncate(time.Hour))
-}
-
-// exact gives a lag as one would type it: 1.5s, and not 1s500ms.
-func exact(d time.Duration) string {
-	if d > sec && d < time.Minute && d%ms == 0 {
-		return d.String()
-	}
-	return spec.FormatDuration(d)
-}
-
 func (r *Report) headline() string {
-	text := fmt.Sprintf("%s on %s: %s, ", r.Pipeline, r.Input, counted(r.Events, "event", "events"))
+	text := fmt.Sprintf("%s on %s: %s, ", r.Pipeline, r.Input, humanize.CountWith(r.Events, "event", "events"))
 	if r.OutOfOrder == 0 {
 		return text + "all in order"
 	}
-	return text + fmt.Sprintf("%s out of order, by up to %s", r.share(r.OutOfOrder), rough(r.LongestDelay))
+	return text + fmt.Sprintf("%s out of order, by up to %s", r.share(r.OutOfOrder), humanize.MeasuredDuration(r.LongestDelay))
 }
 
 // row is a line of the table.
@@ -81,7 +49,7 @@ func (r *Report) rows() (rows []row) {
 		if t.Lag == r.Current.Lag && r.pipeline.Watermark.Strategy != spec.Adaptive {
 			remarks = append(remarks, "current")
 		}
-		rows = append(rows, row{t, exact(t.Lag), strings.Join(remarks, ", "), best})
+		rows = append(rows, row{t, humanize.DecimalDuration(t.Lag), strings.Join(remarks, ", "), best})
 	}
 	if r.Adaptive != nil {
 		rows = append(rows, row{Trial: r.Adaptive.Trial, Label: "adaptive"})
@@ -107,7 +75,7 @@ func (r *Report) table() [][]string {
 		{"partly late", p.Window.Type == spec.Sliding, func(t row) string { return r.share(t.PartlyLate) }},
 		{"corrections", p.Late.Allowed > 0 && !p.Emit.Final, func(t row) string { return number(t.Corrections) }},
 		{"behind", true, func(t row) string { return r.share(t.Behind) }},
-		{"mean lag", true, func(t row) string { return rough(t.MeanLag) }},
+		{"mean lag", true, func(t row) string { return humanize.MeasuredDuration(t.MeanLag) }},
 		{"mean wait", true, func(t row) string { return t.wait(t.MeanWait) }},
 		{"longest", true, func(t row) string { return t.wait(t.LongestWait) }},
 		{"open", true, func(t row) string { return strconv.Itoa(t.MostOpen) }},
@@ -130,7 +98,7 @@ func (t *Trial) wait(d time.Duration) string {
 	if !t.fired {
 		return "-"
 	}
-	return rough(d)
+	return humanize.MeasuredDuration(d)
 }
 
 // plottedWait is what a bar shows of the mean wait, which is unknown if no window fired.
@@ -153,14 +121,14 @@ func (r *Report) legend() string {
 func (r *Report) outcome(t *Trial) string {
 	text := "no event is late"
 	if n := t.Missed(); t.PartlyLate > 0 {
-		text = fmt.Sprintf("%s a window (%s)", counted(n, "event misses", "events miss"), r.share(n))
+		text = fmt.Sprintf("%s a window (%s)", humanize.CountWith(n, "event misses", "events miss"), r.share(n))
 	} else if n > 0 {
-		text = fmt.Sprintf("%s late (%s)", counted(n, "event is", "events are"), r.share(n))
+		text = fmt.Sprintf("%s late (%s)", humanize.CountWith(n, "event is", "events are"), r.share(n))
 	}
 	if !t.fired {
 		return text + ", and no window fires before the sample ends"
 	}
-	return text + ", and results wait " + rough(t.MeanWait) + " on average"
+	return text + ", and results wait " + humanize.MeasuredDuration(t.MeanWait) + " on average"
 }
 
 // advice returns the findings, a paragraph each.
@@ -168,16 +136,16 @@ func (r *Report) advice() []string {
 	goal := "To keep " + percentText(r.Completeness) + " of events"
 	advice := []string{goal + ", no lag that covers their disorder is enough: max_wait or advance_on_silence moves the watermark past them, so raise that."}
 	if t := r.Recommended; t != nil {
-		advice[0] = fmt.Sprintf("%s, set watermark.lag: %s. Then %s.", goal, exact(t.Lag), r.outcome(t))
+		advice[0] = fmt.Sprintf("%s, set watermark.lag: %s. Then %s.", goal, humanize.DecimalDuration(t.Lag), r.outcome(t))
 	}
 	if r.Recommended == nil || r.Current.Lag != r.Recommended.Lag || r.pipeline.Watermark.Strategy == spec.Adaptive {
 		advice[0] += fmt.Sprintf(" As the pipeline is now, %s.", r.outcome(r.Current))
 	}
 	if a := r.Adaptive; a != nil {
 		text := fmt.Sprintf("An adaptive lag (strategy: adaptive, completeness: %s, max_lag: %s) aims higher, to keep that share from falling behind the watermark at all. "+
-			"It leaves %s behind, with a mean lag of %s", percentText(r.Completeness), exact(a.MaxLag), r.share(a.Behind), rough(a.MeanLag))
+			"It leaves %s behind, with a mean lag of %s", percentText(r.Completeness), humanize.DecimalDuration(a.MaxLag), r.share(a.Behind), humanize.MeasuredDuration(a.MeanLag))
 		if a.Fixed != nil {
-			text += "; the best fixed lag for that aim is " + exact(a.Fixed.Lag)
+			text += "; the best fixed lag for that aim is " + humanize.DecimalDuration(a.Fixed.Lag)
 		}
 		advice = append(advice, text+".")
 	}
@@ -191,7 +159,7 @@ func (r *Report) advice() []string {
 }
 
 func (r *Report) gain(a Alternative) string {
-	with := fmt.Sprintf("With partition_by: %s (%s)", a.PartitionBy, counted(uint64(a.Partitions), "partition", "partitions"))
+	with := fmt.Sprintf("With partition_by: %s (%s)", a.PartitionBy, humanize.CountWith(uint64(a.Partitions), "partition", "partitions"))
 	if field := a.partitioning.field; field != "" {
 		with = fmt.Sprintf("With a watermark for each %s (%d of them; partition_by: plugin, and partition: %[1]s in plugin.config)", field, a.Partitions)
 	} else if a.partitioning.by.Kind == spec.ByNone {
@@ -201,15 +169,15 @@ func (r *Report) gain(a Alternative) string {
 	if t == nil {
 		return fmt.Sprintf("Partitioned by %s, no lag is enough.", a.PartitionBy)
 	}
-	text := fmt.Sprintf("%s, a lag of %s is enough: %s.", with, exact(t.Lag), r.outcome(t))
+	text := fmt.Sprintf("%s, a lag of %s is enough: %s.", with, humanize.DecimalDuration(t.Lag), r.outcome(t))
 	if own == nil || !own.fired || !t.fired {
 		return text
 	}
 	switch saved := own.MeanWait - t.MeanWait; {
 	case saved > 0:
-		return text + fmt.Sprintf(" That gains %s a result.", rough(saved))
+		return text + fmt.Sprintf(" That gains %s a result.", humanize.MeasuredDuration(saved))
 	case t.Missed() < own.Missed():
-		return text + fmt.Sprintf(" That keeps %s, and costs %s a result.", counted(own.Missed()-t.Missed(), "more event", "more events"), rough(-saved))
+		return text + fmt.Sprintf(" That keeps %s, and costs %s a result.", humanize.CountWith(own.Missed()-t.Missed(), "more event", "more events"), humanize.MeasuredDuration(-saved))
 	}
 	return text + " That gains nothing."
 }

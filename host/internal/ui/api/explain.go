@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/control/fleet"
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
@@ -91,19 +92,19 @@ func (a *account) window() {
 	case x.Finished:
 		a.say(TopicWindow, "No window is open: the input has ended, and all have fired.")
 	case x.Next == nil && x.OpenWindows > 0:
-		a.say(TopicWindow, "No window is waiting to fire. Those that have fired (%d) stay open to late events for `late.allowed`, %s.", x.OpenWindows, spec.FormatDuration(a.Pipeline.Late.Allowed))
+		a.say(TopicWindow, "No window is waiting to fire. Those that have fired (%d) stay open to late events for `late.allowed`, %s.", x.OpenWindows, humanize.Duration(a.Pipeline.Late.Allowed))
 	case x.Next == nil:
 		a.say(TopicWindow, "No window is open.")
 	default:
 		needs := "its end"
 		if x.Next.Needs.Sub(x.Next.End) > time.Nanosecond {
-			needs = Instant(x.Next.Needs) + " (its end plus `late.allowed`, as `emit.mode` is final)"
+			needs = humanize.Time(x.Next.Needs) + " (its end plus `late.allowed`, as `emit.mode` is final)"
 		}
 		gap := "there is no watermark yet"
 		if !x.Watermark.IsZero() {
-			gap = "the watermark is " + Span(x.Next.Needs.Sub(x.Watermark)) + " short"
+			gap = "the watermark is " + humanize.RoundedDuration(x.Next.Needs.Sub(x.Watermark)) + " short"
 		}
-		a.say(TopicWindow, "[%s, %s) is still open. It fires when the watermark reaches %s, and %s.", Instant(x.Next.Start), Instant(x.Next.End), needs, gap)
+		a.say(TopicWindow, "[%s, %s) is still open. It fires when the watermark reaches %s, and %s.", humanize.Time(x.Next.Start), humanize.Time(x.Next.End), needs, gap)
 	}
 }
 
@@ -232,15 +233,15 @@ func (a *account) figures() {
 	switch {
 	case b.Watermark.IsZero():
 	case b.Behind < 0:
-		a.say(TopicWatermark, "%s, which is %s ahead of the clock.", Instant(b.Watermark), Span(-b.Behind))
+		a.say(TopicWatermark, "%s, which is %s ahead of the clock.", humanize.Time(b.Watermark), humanize.RoundedDuration(-b.Behind))
 	default:
-		a.say(TopicWatermark, "%s, which is %s behind the clock.", Instant(b.Watermark), Span(b.Behind))
+		a.say(TopicWatermark, "%s, which is %s behind the clock.", humanize.Time(b.Watermark), humanize.RoundedDuration(b.Behind))
 	}
 	if x := a.Status.Time; x != nil && !x.NextMessage.IsZero() {
-		a.say(TopicWatermark, "The input is silent, so it moves in larger steps. The next watermark message is for %s.", Instant(x.NextMessage))
+		a.say(TopicWatermark, "The input is silent, so it moves in larger steps. The next watermark message is for %s.", humanize.Time(x.NextMessage))
 	}
-	if freshness := spec.FormatDuration(a.Pipeline.Freshness); b.SLA != "" && b.Watermark.IsZero() {
-		a.say(TopicSLA, "%s: `sla.freshness` is %s, and there is no watermark %s after the apply.", capital(b.SLA), freshness, Span(a.Now.Sub(b.Applied)))
+	if freshness := humanize.Duration(a.Pipeline.Freshness); b.SLA != "" && b.Watermark.IsZero() {
+		a.say(TopicSLA, "%s: `sla.freshness` is %s, and there is no watermark %s after the apply.", capital(b.SLA), freshness, humanize.RoundedDuration(a.Now.Sub(b.Applied)))
 	} else if b.SLA != "" {
 		a.say(TopicSLA, "%s: the watermark may trail the clock by %s.", capital(b.SLA), freshness)
 	}
@@ -255,9 +256,9 @@ func (a *account) figures() {
 	if c.Late > 0 && a.Pipeline.Late.Subject == "" {
 		a.say(TopicRecords, "Late records are discarded: `late.subject` would keep them, and more `watermark.lag` or `late.allowed` would count them.")
 	}
-	text := fmt.Sprintf("%d sent, and %s open", c.Results, windows(uint64(b.OpenWindows)))
+	text := fmt.Sprintf("%d sent, and %s open", c.Results, humanize.Count(b.OpenWindows, "window"))
 	if c.RejectedWindows > 0 {
-		text += fmt.Sprintf("; %s rejected, with no result", windows(c.RejectedWindows))
+		text += fmt.Sprintf("; %s rejected, with no result", humanize.Count(c.RejectedWindows, "window"))
 	}
 	a.say(TopicResults, "%s.", text)
 	if queued := a.Status.Queued; queued > 0 && a.Status.Phase == runner.Waiting {

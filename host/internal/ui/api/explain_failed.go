@@ -3,6 +3,7 @@ package api
 import (
 	"fmt"
 
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 )
 
@@ -17,9 +18,9 @@ func (a *account) failedWindows() {
 	}
 	named := x.Failed[:min(len(x.Failed), namedFailures)]
 	for _, w := range named {
-		subject := fmt.Sprintf("Window [%s, %s) of key %.120q has", Instant(w.Start), Instant(w.End), w.Key)
+		subject := fmt.Sprintf("Window [%s, %s) of key %.120q has", humanize.Time(w.Start), humanize.Time(w.End), w.Key)
 		if a.Pipeline.Window.Type == spec.Sliding {
-			subject = fmt.Sprintf("Every window of key %.120q that covers [%s, %s) has", w.Key, Instant(w.Start), Instant(w.End))
+			subject = fmt.Sprintf("Every window of key %.120q that covers [%s, %s) has", w.Key, humanize.Time(w.Start), humanize.Time(w.End))
 		}
 		a.say(TopicState, "%s failed, and will be rejected with no result: %s", subject, sentence(w.Reason))
 	}

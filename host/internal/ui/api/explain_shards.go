@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/wasmark/wasmark/host/internal/control/fleet"
-	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
 )
 
@@ -87,7 +87,7 @@ func (a *account) sharded() {
 		case own.IsZero():
 			a.say(TopicWhy, "%s "+effect+": it has none yet. The other shards' windows fire without it.", capital(holder.title()), a.Definition.Name)
 		case ahead.Sub(own) > quietFor:
-			a.say(TopicWhy, "%s "+effect+": it is %s behind the foremost shard.", capital(holder.title()), a.Definition.Name, Span(ahead.Sub(own)))
+			a.say(TopicWhy, "%s "+effect+": it is %s behind the foremost shard.", capital(holder.title()), a.Definition.Name, humanize.RoundedDuration(ahead.Sub(own)))
 		case next == nil || next.Report != holder.Report:
 			return // the shards keep pace
 		}
@@ -102,7 +102,7 @@ func (a *account) title() string { return fmt.Sprint("shard ", *a.Status.Shard) 
 func (a *account) emptyShard() {
 	a.say(TopicWhy, "It is empty: no record has been read from %s.", a.reads())
 	if wait := a.Pipeline.Watermark.MaxWait; wait > 0 {
-		a.say(TopicFix, "Its watermark follows the clock, `watermark.max_wait` (%s) behind.", spec.FormatDuration(wait))
+		a.say(TopicFix, "Its watermark follows the clock, `watermark.max_wait` (%s) behind.", humanize.Duration(wait))
 		return
 	}
 	a.say(TopicFix, "Set `watermark.max_wait: 5m` to move its watermark with the clock. If it should have records, check that the stream's transform has `partition(%d,…)`.", a.Pipeline.Shards)

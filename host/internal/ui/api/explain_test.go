@@ -7,6 +7,7 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/control/fleet"
 	"github.com/wasmark/wasmark/host/internal/core/engine"
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
 	"github.com/wasmark/wasmark/host/internal/stored"
@@ -185,7 +186,7 @@ func TestSpan(t *testing.T) {
 	for d, want := range map[time.Duration]string{
 		1: "1ns", 1234567: "1ms", 1540 * time.Millisecond: "1.5s", -95 * time.Second: "-1m35s", 3*time.Hour + 40*time.Second: "3h1m", 1<<63 - 1: "292 years",
 	} {
-		if got := Span(d); got != want {
+		if got := humanize.RoundedDuration(d); got != want {
 			t.Errorf("%d ns: got %s, want %s", d, got, want)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/core/engine"
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
 )
@@ -17,7 +18,7 @@ const quietFor = 5 * time.Second
 func (a *account) eventTime() {
 	x := a.Status.Time
 	if ahead := x.Watermark.Sub(a.Now); !x.Watermark.IsZero() && ahead > quietFor {
-		a.say(TopicWhy, "An event from the future has put the watermark %s ahead of the clock, so events with the right time are late until then.", Span(ahead))
+		a.say(TopicWhy, "An event from the future has put the watermark %s ahead of the clock, so events with the right time are late until then.", humanize.RoundedDuration(ahead))
 		a.say(TopicFix, "A lower `watermark.max_future` rejects such events. The watermark never falls: only `wasmark apply --reset` takes it back.")
 	}
 	switch p := x.HeldBy; {
@@ -28,7 +29,7 @@ func (a *account) eventTime() {
 	case p.Upstream:
 		a.heldUpstream(p)
 	case !p.Watermark.IsZero() && !p.Watermark.Before(x.Next.Needs):
-		a.say(TopicWhy, "Every partition has passed it, and the watermark moves only every %s (`watermark.interval`).", spec.FormatDuration(a.Pipeline.Watermark.Interval))
+		a.say(TopicWhy, "Every partition has passed it, and the watermark moves only every %s (`watermark.interval`).", humanize.Duration(a.Pipeline.Watermark.Interval))
 	case p.LastArrival.IsZero():
 		a.say(TopicWhy, "%s holds the watermark back: it has sent nothing, and the others have waited %s.", capital(a.partition(p)), a.lasting(x.HeldSince))
 		a.idleness(p, x.HeldSince)
@@ -64,7 +65,7 @@ func (a *account) othersHavePassed() bool {
 func (a *account) heldBy(p *engine.Partition) {
 	x := a.Status.Time
 	a.say(TopicWhy, "%s has held the watermark back %s: its own is %s, and its last event arrived %s.",
-		capital(a.partition(p)), a.lasting(x.HeldSince), Instant(p.Watermark), a.ago(p.LastArrival))
+		capital(a.partition(p)), a.lasting(x.HeldSince), humanize.Time(p.Watermark), a.ago(p.LastArrival))
 	behind := 0
 	for _, other := range x.Partitions[1:] {
 		if other.State != "idle" && other.State != "ended" && other.Watermark.Before(x.Next.Needs) {
@@ -103,11 +104,11 @@ func (a *account) wanted(p *engine.Partition) string {
 	needs := a.Status.Time.Next.Needs
 	switch {
 	case a.Pipeline.Watermark.Strategy == spec.Punctuated:
-		return "a watermark of " + Instant(needs) + " or later"
+		return "a watermark of " + humanize.Time(needs) + " or later"
 	case p.Lag > 0:
-		return fmt.Sprintf("an event at %s or later (the lag is %s)", Instant(needs.Add(p.Lag)), Span(p.Lag))
+		return fmt.Sprintf("an event at %s or later (the lag is %s)", humanize.Time(needs.Add(p.Lag)), humanize.RoundedDuration(p.Lag))
 	}
-	return "an event at " + Instant(needs) + " or later"
+	return "an event at " + humanize.Time(needs) + " or later"
 }
 
 func (a *account) lastArrival() (last time.Time) {
@@ -123,7 +124,7 @@ func (a *account) idleness(p *engine.Partition, since time.Time) {
 	timeout, bounded := a.Pipeline.Watermark.IdleTimeout, a.bound()
 	switch {
 	case timeout > 0:
-		a.say(TopicFix, "Unless it speaks, it goes idle %s (`watermark.idle_timeout` is %s), and the watermark moves on without it.", a.in(since.Add(timeout)), spec.FormatDuration(timeout))
+		a.say(TopicFix, "Unless it speaks, it goes idle %s (`watermark.idle_timeout` is %s), and the watermark moves on without it.", a.in(since.Add(timeout)), humanize.Duration(timeout))
 	case bounded:
 	case p.Listed && p.LastArrival.IsZero():
 		a.say(TopicFix, "Set `watermark.idle_timeout: 1m` to move on without a silent partition, or take it out of `watermark.partitions`.")
@@ -140,15 +141,15 @@ func (a *account) silence() {
 	case after == 0:
 		a.say(TopicFix, "Such an event closes it. To close it even if none comes, set `watermark.advance_on_silence: 30s`.")
 	case x.PartitionCount > len(x.Partitions) || len(x.Partitions) == 0 || a.lastArrival().IsZero():
-		a.say(TopicFix, "If no record arrives for %s (`watermark.advance_on_silence`), the watermark moves on with the clock and closes it.", spec.FormatDuration(after))
+		a.say(TopicFix, "If no record arrives for %s (`watermark.advance_on_silence`), the watermark moves on with the clock and closes it.", humanize.Duration(after))
 	default:
 		greatest := slices.MaxFunc(x.Partitions, func(p, q engine.Partition) int { return p.Watermark.Compare(q.Watermark) }).Watermark
 		if fires := a.lastArrival().Add(max(after, x.Next.Needs.Sub(greatest))); a.Now.Sub(fires) < quietFor {
-			a.say(TopicFix, "If no more records arrive, `watermark.advance_on_silence` (%s) closes it %s.", spec.FormatDuration(after), a.in(fires))
+			a.say(TopicFix, "If no more records arrive, `watermark.advance_on_silence` (%s) closes it %s.", humanize.Duration(after), a.in(fires))
 		} else if c := &a.Status.Counts; c.Skipped+c.Rejected == 0 {
-			a.say(TopicFix, "`watermark.advance_on_silence` (%s) has not closed it yet, since the arrival clock stands at %s. That clock waits for a mirror which trails its origin.", spec.FormatDuration(after), Instant(x.Clock))
+			a.say(TopicFix, "`watermark.advance_on_silence` (%s) has not closed it yet, since the arrival clock stands at %s. That clock waits for a mirror which trails its origin.", humanize.Duration(after), humanize.Time(x.Clock))
 		} else {
-			a.say(TopicFix, "`watermark.advance_on_silence` (%s) has not closed it, since records that give no event keep ending the silence. `watermark.max_wait` takes no notice of them.", spec.FormatDuration(after))
+			a.say(TopicFix, "`watermark.advance_on_silence` (%s) has not closed it, since records that give no event keep ending the silence. `watermark.max_wait` takes no notice of them.", humanize.Duration(after))
 		}
 	}
 }
@@ -157,7 +158,7 @@ func (a *account) silence() {
 func (a *account) bound() bool {
 	wait := a.Pipeline.Watermark.MaxWait
 	if wait > 0 {
-		a.say(TopicFix, "At the latest, `watermark.max_wait` (%s) closes the window %s.", spec.FormatDuration(wait), a.in(a.Status.Time.Next.Needs.Add(wait)))
+		a.say(TopicFix, "At the latest, `watermark.max_wait` (%s) closes the window %s.", humanize.Duration(wait), a.in(a.Status.Time.Next.Needs.Add(wait)))
 	}
 	return wait > 0
 }
@@ -171,7 +172,7 @@ func (a *account) heldUpstream(p *engine.Partition) {
 	if p.Watermark.IsZero() {
 		a.say(TopicWhy, "%s holds the watermark back: it has sent none yet.", holder)
 	} else {
-		a.say(TopicWhy, "%s has held the watermark back %s: the last that it sent is %s.", holder, a.lasting(a.Status.Time.HeldSince), Instant(p.Watermark))
+		a.say(TopicWhy, "%s has held the watermark back %s: the last that it sent is %s.", holder, a.lasting(a.Status.Time.HeldSince), humanize.Time(p.Watermark))
 	}
 	if len(a.upstream) == 0 {
 		a.say(TopicFix, "`wasmark status %s` says why.", p.Source)
@@ -179,7 +180,7 @@ func (a *account) heldUpstream(p *engine.Partition) {
 	}
 	up := &account{Report: a.upstream[0], upstream: a.upstream[1:]}
 	if allowed := up.Pipeline.Late.Allowed; allowed > 0 {
-		a.say(TopicWhy, "What %s sends trails its own watermark by its `late.allowed`, %s.", p.Source, spec.FormatDuration(allowed))
+		a.say(TopicWhy, "What %s sends trails its own watermark by its `late.allowed`, %s.", p.Source, humanize.Duration(allowed))
 	}
 	place := p.Source
 	if shard := up.holder(p.Shard); shard != nil {
@@ -197,7 +198,7 @@ func (a *account) standstill() {
 	}
 	switch x, w := a.Status.Time, &a.Pipeline.Watermark; {
 	case x != nil && !x.NextMessage.IsZero():
-		a.say(TopicWhy, "The input is silent, so watermark messages have become rare. The next is for %s.", Instant(x.NextMessage))
+		a.say(TopicWhy, "The input is silent, so watermark messages have become rare. The next is for %s.", humanize.Time(x.NextMessage))
 		a.say(TopicFix, "Any record with a current event time brings them back to their usual pace.")
 	case w.AdvanceOnSilence > 0 || w.MaxWait > 0:
 		a.say(TopicWhy, "No window is waiting. The watermark moves with newer events or, if none come, with the clock.")

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/lineage/graph"
@@ -96,7 +97,7 @@ func document(handle func(context.Context, []byte) (any, error)) http.HandlerFun
 			data, err = io.ReadAll(io.LimitReader(body, limit.RequestBytes+1))
 		}
 		if len(data) > limit.RequestBytes {
-			writeProblem(w, http.StatusRequestEntityTooLarge, "unpacked, the request passes the limit of "+spec.FormatBytes(limit.RequestBytes))
+			writeProblem(w, http.StatusRequestEntityTooLarge, "unpacked, the request passes the limit of "+humanize.Bytes(limit.RequestBytes))
 			return
 		}
 		if err != nil {

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/lineage/graph"
@@ -87,7 +88,7 @@ func TestFiguresAndEventsDecideHealth(t *testing.T) {
 		}
 	}
 	event := func(kind string, age time.Duration) error {
-		return post("/api/v1/lineage", fmt.Sprintf(`{"eventType":%q,"eventTime":%q,"job":{"namespace":"n","name":"j"},"outputs":[{"namespace":"dw","name":"t"}]}`, kind, Instant(time.Now().Add(-age))))
+		return post("/api/v1/lineage", fmt.Sprintf(`{"eventType":%q,"eventTime":%q,"job":{"namespace":"n","name":"j"},"outputs":[{"namespace":"dw","name":"t"}]}`, kind, humanize.Time(time.Now().Add(-age))))
 	}
 	want(nil, "t", "/")
 	want(nil, "OUT", "warning/")

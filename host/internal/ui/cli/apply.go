@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
 	"github.com/wasmark/wasmark/host/internal/ui/api"
@@ -110,11 +111,11 @@ func countUp(up []*api.Pipeline) string {
 	}
 	switch {
 	case complete == 0:
-		return counted(running, "pipeline") + " running"
+		return humanize.Count(running, "pipeline") + " running"
 	case running == 0:
-		return counted(complete, "pipeline") + " complete"
+		return humanize.Count(complete, "pipeline") + " complete"
 	}
-	return fmt.Sprintf("%s running, and %d complete", counted(running, "pipeline"), complete)
+	return fmt.Sprintf("%s running, and %d complete", humanize.Count(running, "pipeline"), complete)
 }
 
 // addRestartFlags returns what reads the flags that start a pipeline over.

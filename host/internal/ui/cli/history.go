@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
@@ -42,7 +43,7 @@ func newHistoryCommand() *cobra.Command {
 			}
 			rows = append(rows, []string{
 				strconv.FormatUint(v.Revision, 10), strconv.FormatUint(v.Generation, 10),
-				api.Instant(v.Applied.Truncate(time.Second)), v.Plugin, shortDigest(v.Digest), changed,
+				humanize.Time(v.Applied.Truncate(time.Second)), v.Plugin, shortDigest(v.Digest), changed,
 			})
 		}
 		return printRows(r.out, rows)

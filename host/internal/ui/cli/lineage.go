@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
-	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/lineage/graph"
 )
 
@@ -70,7 +70,7 @@ func newLineageImportCommand() *cobra.Command {
 			return err
 		}
 		if len(data) > limit.ManifestBytes {
-			return fmt.Errorf("%s is larger than %s, the limit", args[0], spec.FormatBytes(limit.ManifestBytes))
+			return fmt.Errorf("%s is larger than %s, the limit", args[0], humanize.Bytes(limit.ManifestBytes))
 		}
 		manifest, err := graph.ParseManifest(data)
 		if err != nil {
@@ -80,7 +80,7 @@ func newLineageImportCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return r.report(p, "dbt:%s imported, with %s and %s", p.Name, counted(uint64(p.Nodes), "node"), counted(uint64(p.Edges), "edge"))
+		return r.report(p, "dbt:%s imported, with %s and %s", p.Name, humanize.Count(uint64(p.Nodes), "node"), humanize.Count(uint64(p.Edges), "edge"))
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
 
@@ -51,11 +52,11 @@ func listRow(p *api.Pipeline) []string {
 	if p.ShardCount > 0 {
 		row[8] = fmt.Sprintf("%d shards", p.ShardCount)
 		if hosts := strings.Count(p.Host, ",") + 1; p.Host != "" {
-			row[8] += " on " + counted(uint64(hosts), "host")
+			row[8] += " on " + humanize.Count(uint64(hosts), "host")
 		}
 	}
 	if !p.Watermark.IsZero() {
-		row[2] = api.Span(p.Behind)
+		row[2] = humanize.RoundedDuration(p.Behind)
 	}
 	if c := p.Counts; c != nil {
 		for i, n := range []uint64{uint64(p.OpenWindows), c.Records, c.Late, c.Rejected, c.Results} {
@@ -68,6 +69,6 @@ func listRow(p *api.Pipeline) []string {
 	} else if p.SLA == api.SLAMissed {
 		note = "SLA missed"
 	}
-	row[len(row)-1] = abridged(cmp.Or(p.Cause, note), 100)
+	row[len(row)-1] = humanize.TruncateRunes(cmp.Or(p.Cause, note), 100)
 	return row
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 	"github.com/wasmark/wasmark/host/internal/wasm/sandbox"
 )
@@ -43,7 +44,7 @@ by default, and builtin:NAME need no host.`,
 		}
 		for _, line := range [][2]string{
 			{"Plugin", i.Ref}, {"Name", i.Name}, {"Digest", i.Digest}, {"Size", moduleSize(i.Bytes)}, {"Windows", windows}, {"Swap", swaps},
-			{"Pushed", instantCell(i.Pushed.Truncate(time.Second))}, {"Used by", firstNames(i.UsedBy)},
+			{"Pushed", humanize.OptionalTime(i.Pushed.Truncate(time.Second))}, {"Used by", firstNames(i.UsedBy)},
 		} {
 			printLabelled(r.out, line[0], line[1])
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 )
 
 func init() { pluginCommands = append(pluginCommands, newPluginListCommand) }
@@ -35,7 +36,7 @@ func newPluginListCommand() *cobra.Command {
 			if p.Ref == p.Digest {
 				p.Ref = "(no name)"
 			}
-			rows = append(rows, []string{p.Ref, shortDigest(p.Digest), moduleSize(p.Bytes), instantCell(p.Pushed.Truncate(time.Second)), firstNames(p.UsedBy)})
+			rows = append(rows, []string{p.Ref, shortDigest(p.Digest), moduleSize(p.Bytes), humanize.OptionalTime(p.Pushed.Truncate(time.Second)), firstNames(p.UsedBy)})
 		}
 		return printRows(r.out, rows)
 	})

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wasmark/wasmark/abi"
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/tools/records"
@@ -151,7 +152,7 @@ func (p *publisher) read(ctx context.Context, input *inputFile, q *messageQueue)
 		record, err := reader.Next()
 		switch {
 		case errors.Is(err, io.EOF) && faults > 0:
-			return fmt.Errorf("%s of %s could not be read, and did not go out", counted(faults, "record"), input.name)
+			return fmt.Errorf("%s of %s could not be read, and did not go out", humanize.Count(faults, "record"), input.name)
 		case errors.Is(err, io.EOF) && !read:
 			return fmt.Errorf("%s holds no records (it was read as %s)", input.name, reader.Format())
 		case errors.Is(err, io.EOF):
@@ -202,7 +203,7 @@ func (p *publisher) send(batch []api.Message) error {
 func (p *publisher) finish(err error) error {
 	var parts []string
 	for _, name := range slices.Sorted(maps.Keys(p.total.Stored)) {
-		parts = append(parts, counted(uint64(p.total.Stored[name]), "message")+" in "+name)
+		parts = append(parts, humanize.Count(uint64(p.total.Stored[name]), "message")+" in "+name)
 	}
 	if len(parts) == 0 {
 		return err

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
 
@@ -39,6 +40,6 @@ that is rejected again waits for the next redrive.`,
 			return r.report(c, "%s has no rejected records left to redrive", name)
 		}
 		return r.report(c, "%s redrove %s: %d aggregated, %d skipped, %d late, %d rejected again",
-			name, counted(c.Records, "record"), c.Aggregated, c.Skipped, c.Late, c.Rejected)
+			name, humanize.Count(c.Records, "record"), c.Aggregated, c.Skipped, c.Late, c.Rejected)
 	})
 }

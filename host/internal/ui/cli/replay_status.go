@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/core/engine"
-	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/tools/replay"
 )
 
@@ -33,7 +33,7 @@ func (s *replayStatus) progress(c engine.Counts) {
 	if !s.terminal || time.Since(s.drawn) < progressEvery {
 		return
 	}
-	line := fmt.Sprintf("%s, %d late, %d rejected, %s", counted(c.Records, "record"), c.Late, c.Rejected, counted(c.Results, "result"))
+	line := fmt.Sprintf("%s, %d late, %d rejected, %s", humanize.Count(c.Records, "record"), c.Late, c.Rejected, humanize.Count(c.Results, "result"))
 	if size := s.input.info.Size(); size > 0 && s.input.info.Mode().IsRegular() {
 		line = fmt.Sprintf("%d%%  %s", min(100*s.input.read.Load()/size, 100), line)
 	}
@@ -78,21 +78,21 @@ func (s *replayStatus) summarize(name string, sum *replay.Summary, flags *replay
 	if s.clear(); sum.Records == 0 {
 		return
 	}
-	fmt.Fprintf(s, "%s: %s (%d aggregated, %d skipped, %d late, %d rejected), %s, %s\n", name, counted(sum.Records, "record"),
-		sum.Aggregated, sum.Skipped, sum.Late, sum.Rejected, counted(sum.Events, "event"), counted(sum.Results, "result"))
+	fmt.Fprintf(s, "%s: %s (%d aggregated, %d skipped, %d late, %d rejected), %s, %s\n", name, humanize.Count(sum.Records, "record"),
+		sum.Aggregated, sum.Skipped, sum.Late, sum.Rejected, humanize.Count(sum.Events, "event"), humanize.Count(sum.Results, "result"))
 	var advice []string
 	if sum.Skipped > 0 && sum.Events == 0 {
 		advice = append(advice, "the plugin kept no record; check plugin.config, and with builtin:stats the fields and values under where")
 	}
 	if sum.Late > 0 {
 		advice = append(advice, fmt.Sprintf("late records were up to %s behind the watermark; to count them, raise watermark.lag or late.allowed%s",
-			spec.FormatDuration(sum.MostLate), hint(flags.late, "; to see them, give --late FILE")))
+			humanize.Duration(sum.MostLate), hint(flags.late, "; to see them, give --late FILE")))
 	}
 	if sum.PartlyLateEvents > 0 {
-		advice = append(advice, counted(sum.PartlyLateEvents, "event")+" came too late for some of their sliding windows")
+		advice = append(advice, humanize.Count(sum.PartlyLateEvents, "event")+" came too late for some of their sliding windows")
 	}
 	if sum.RejectedWindows > 0 {
-		advice = append(advice, counted(sum.RejectedWindows, "window")+" gave no result, because the plugin failed")
+		advice = append(advice, humanize.Count(sum.RejectedWindows, "window")+" gave no result, because the plugin failed")
 	}
 	for _, r := range sum.Rejections {
 		advice = append(advice, "rejected "+r.What+": "+r.Reason)
@@ -106,9 +106,9 @@ func (s *replayStatus) summarize(name string, sum *replay.Summary, flags *replay
 }
 
 func (s *replayStatus) published(stream string, sink *replay.Backfill) {
-	fmt.Fprintf(s, "published %s to stream %s, which drops any that it was sent within its duplicate window\n", counted(sink.Published, "message"), stream)
+	fmt.Fprintf(s, "published %s to stream %s, which drops any that it was sent within its duplicate window\n", humanize.Count(sink.Published, "message"), stream)
 	if sink.Oversized > 0 {
-		s.warn(counted(sink.Oversized, "result") + " did not fit the stream's largest message, and went as rejected windows instead")
+		s.warn(humanize.Count(sink.Oversized, "result") + " did not fit the stream's largest message, and went as rejected windows instead")
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
@@ -122,7 +123,7 @@ func printShards(w io.Writer, s *api.Status) error {
 	for _, shard := range s.Shards {
 		row := []string{strconv.Itoa(shard.Shard), string(shard.State), "", "", "", "", shard.Host, ""}
 		if x := shard.Time; x != nil {
-			copy(row[2:], []string{instantCell(x.Watermark), strconv.Itoa(x.OpenWindows), strconv.FormatUint(shard.Counts.Records, 10), strconv.FormatUint(shard.Counts.Results, 10)})
+			copy(row[2:], []string{humanize.OptionalTime(x.Watermark), strconv.Itoa(x.OpenWindows), strconv.FormatUint(shard.Counts.Records, 10), strconv.FormatUint(shard.Counts.Results, 10)})
 		}
 		if x := s.Time; x != nil && x.HeldBy != nil && *x.HeldBy.Shard == shard.Shard {
 			row[len(row)-1] = holdsWatermark
@@ -140,7 +141,7 @@ func printPartitions(w io.Writer, s *api.Status) error {
 	}
 	rows := [][]string{{"SOURCE", "PARTITION", "STATE", "WATERMARK", "LAG", "LAST EVENT ARRIVED", ""}}
 	for i, p := range x.Partitions[:min(len(x.Partitions), shownPartitions)] {
-		row := []string{p.Source, abridged(p.Name, 40), p.State, instantCell(p.Watermark), api.Span(p.Lag), instantCell(p.LastArrival.Truncate(time.Second)), ""}
+		row := []string{p.Source, humanize.TruncateRunes(p.Name, 40), p.State, humanize.OptionalTime(p.Watermark), humanize.RoundedDuration(p.Lag), humanize.OptionalTime(p.LastArrival.Truncate(time.Second)), ""}
 		if i == 0 && x.HeldBy != nil {
 			row[len(row)-1] = holdsWatermark
 		}
@@ -154,23 +155,16 @@ func printPartitions(w io.Writer, s *api.Status) error {
 	return err
 }
 
-func instantCell(t time.Time) string {
-	if t.IsZero() {
-		return ""
-	}
-	return api.Instant(t)
-}
-
 func printSamples(w io.Writer, kind string, samples []runner.Sample) {
 	if len(samples) > 0 {
 		fmt.Fprintf(w, "\nNewest %s:\n", kind)
 	}
 	for _, s := range samples[max(len(samples)-shownSamples, 0):] {
 		if s.Source == "" {
-			fmt.Fprintf(w, "  window [%s, %s) of key %s: %s\n", api.Instant(s.Start), api.Instant(s.End), strconv.Quote(abridged(s.Key, shownSample)), escaped(s.Reason))
+			fmt.Fprintf(w, "  window [%s, %s) of key %s: %s\n", humanize.Time(s.Start), humanize.Time(s.End), strconv.Quote(humanize.TruncateRunes(s.Key, shownSample)), escaped(s.Reason))
 			continue
 		}
 		fmt.Fprintf(w, "  %s #%d: %s\n    %s  %s\n", escaped(s.Source), s.Position, escaped(s.Reason),
-			escaped(abridged(s.Subject, shownSample)), escaped(abridged(s.Payload, shownSample)))
+			escaped(humanize.TruncateRunes(s.Subject, shownSample)), escaped(humanize.TruncateRunes(s.Payload, shownSample)))
 	}
 }

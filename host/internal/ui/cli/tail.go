@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wasmark/wasmark/abi"
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/run/output"
 	"github.com/wasmark/wasmark/host/internal/tools/records"
 	"github.com/wasmark/wasmark/host/internal/ui/api"
@@ -75,7 +76,7 @@ func (r *remote) tail(t api.Tail, raw bool) error {
 		if err != nil {
 			return usageErrorf("%w, nor start or now", err)
 		}
-		t.From = api.Instant(from)
+		t.From = humanize.Time(from)
 	}
 	// A script that starts from now can wait for this line before it publishes.
 	begun := func() {

@@ -56,16 +56,6 @@ func printError(w io.Writer, err error) {
 	}
 }
 
-// abridged returns at most the first n characters of text.
-func abridged(text string, n int) string {
-	for i := range text {
-		if n--; n < 0 {
-			return text[:i] + "…"
-		}
-	}
-	return text
-}
-
 // printRows prints rows in columns, escaped, with a dash in each empty cell but those of the last column.
 func printRows(w io.Writer, rows [][]string) error {
 	var text strings.Builder
@@ -93,11 +83,4 @@ func printRows(w io.Writer, rows [][]string) error {
 func isTerminal(w io.Writer) bool {
 	f, ok := w.(*os.File)
 	return ok && term.IsTerminal(int(f.Fd()))
-}
-
-func counted(n uint64, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

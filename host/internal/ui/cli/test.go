@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/tools/pipetest"
 	"github.com/wasmark/wasmark/host/internal/wasm/sandbox"
 )
@@ -77,7 +78,7 @@ func (t *testRun) all(ctx context.Context, paths []string) error {
 		}
 	}
 	if t.passed+t.failed > 0 {
-		fmt.Fprintf(t.out, "%s passed, %d failed\n", counted(t.passed, "test"), t.failed)
+		fmt.Fprintf(t.out, "%s passed, %d failed\n", humanize.Count(t.passed, "test"), t.failed)
 	}
 	switch {
 	case faults != nil:

@@ -15,6 +15,7 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/engine"
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/settings"
@@ -101,7 +102,7 @@ func (f *tuneFlags) check(cmd *cobra.Command, hasFile bool) (err error) {
 		if err != nil {
 			return fmt.Errorf("--lags: %w", err)
 		} else if lag < 0 || lag > limit.Duration {
-			return fmt.Errorf("--lags: %s is out of range; use from 0s to %s", text, spec.FormatDuration(limit.Duration))
+			return fmt.Errorf("--lags: %s is out of range; use from 0s to %s", text, humanize.Duration(limit.Duration))
 		}
 		o.Lags = append(o.Lags, lag)
 	}

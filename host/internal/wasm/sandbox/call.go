@@ -7,6 +7,7 @@ import (
 	"math"
 
 	"github.com/wasmark/wasmark/abi"
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 )
 
@@ -143,7 +144,7 @@ func (b *batch) try(request []byte, items int, fuel int64) ([]byte, *crash, erro
 // answer takes the guest's replies.
 func (b *batch) answer(reply []byte) error {
 	if len(b.reply)+len(reply) > b.most {
-		return fmt.Errorf("the plugin's replies outgrow the request by more than %s", byteSize(limit.ReplyBytes))
+		return fmt.Errorf("the plugin's replies outgrow the request by more than %s", humanize.MemorySize(limit.ReplyBytes))
 	}
 	b.reply = append(b.reply, reply...)
 	return nil

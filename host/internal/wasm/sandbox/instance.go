@@ -14,6 +14,7 @@ import (
 	"github.com/tetratelabs/wazero/experimental"
 
 	"github.com/wasmark/wasmark/abi"
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 )
 
@@ -137,7 +138,7 @@ func (in *instance) end(err error) error {
 		c = &crash{cause: "trapped (" + text + ")"}
 	}
 	if in.memory.refused {
-		c.cause = fmt.Sprintf("ran out of memory (limits.memory is %s)", byteSize(int64(in.memory.limit)))
+		c.cause = fmt.Sprintf("ran out of memory (limits.memory is %s)", humanize.MemorySize(int64(in.memory.limit)))
 	}
 	c.message = withoutAddresses(message)
 	return c
@@ -223,14 +224,4 @@ func checkReply(op abi.Op, list []byte, items int) error {
 		return &crash{cause: "did not return one reply for each item"}
 	}
 	return nil
-}
-
-func byteSize(n int64) string {
-	switch {
-	case n%(1<<20) == 0:
-		return fmt.Sprintf("%dMiB", n>>20)
-	case n%(1<<10) == 0:
-		return fmt.Sprintf("%dKiB", n>>10)
-	}
-	return fmt.Sprintf("%d bytes", n)
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/abi"
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 )
 
@@ -60,7 +61,7 @@ func (m *Module) Open(ctx context.Context, c Config) (*Plugin, error) {
 	c.Memory = cmp.Or(c.Memory, limit.DefaultGuestMemory)
 	if c.Memory < m.memory || c.Memory > limit.GuestMemory {
 		return nil, fmt.Errorf("open plugin: limits.memory is %s, and must be between the %s that the plugin starts with and %s",
-			byteSize(c.Memory), byteSize(m.memory), byteSize(limit.GuestMemory))
+			humanize.MemorySize(c.Memory), humanize.MemorySize(m.memory), humanize.MemorySize(limit.GuestMemory))
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	p := &Plugin{
