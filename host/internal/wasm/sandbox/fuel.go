@@ -46,9 +46,9 @@ func (in *instance) spend(fuel int64) {
 		panic(context.Cause(ctx))
 	}
 	// WASI calls count too, since a loop of them seldom comes to a refuel.
-	if in.burnt += fuel; in.burnt >= fuelSlice && in.caller.turn != nil {
+	if in.burnt += fuel; in.burnt >= fuelSlice && in.caller.cpu != nil {
 		in.burnt = 0
-		if err := in.caller.turn.pause(in.caller.ctx); err != nil {
+		if err := in.caller.cpu.Yield(in.caller.ctx); err != nil {
 			panic(err)
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
+	"github.com/wasmark/wasmark/host/internal/wasm/scheduler"
 )
 
 var emptyFrame = abi.AppendFrame(nil, "")
@@ -24,8 +25,8 @@ var emptyFrame = abi.AppendFrame(nil, "")
 type caller struct {
 	ctx   context.Context
 	log   *guestLog
-	traps *atomic.Uint64 // counts the calls that crashed
-	turn  *turn          // nil outside a lease
+	traps *atomic.Uint64  // counts the calls that crashed
+	cpu   *scheduler.Call // nil while a module is being described
 }
 
 // crash is a failure of the guest, after which its instance is useless. Its text

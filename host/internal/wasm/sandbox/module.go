@@ -108,7 +108,7 @@ func (m *Module) join(c *Config) *pool {
 	if i := slices.IndexFunc(m.shared, func(p *pool) bool { return p.admits(c) }); i >= 0 {
 		p = m.shared[i]
 	} else {
-		p = newPool(c.Memory, r.scheduler.turns+1)
+		p = newPool(c.Memory, r.scheduler.Cores()+1)
 		r.pools[p] = struct{}{}
 		if c.Shared {
 			m.shared = append(m.shared, p)

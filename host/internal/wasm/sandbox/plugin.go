@@ -8,11 +8,11 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
+	"github.com/wasmark/wasmark/host/internal/wasm/scheduler"
 )
 
 // Config is how one pipeline uses a module.
@@ -45,7 +45,8 @@ type Plugin struct {
 	caller
 	module *Module
 	pool   *pool
-	share  share
+	share  *scheduler.Share
+	shared bool   // other Plugins may use the instances of its pool
 	config []byte // the configure request
 	close  func()
 
@@ -68,19 +69,20 @@ func (m *Module) Open(ctx context.Context, c Config) (*Plugin, error) {
 		caller: caller{ctx: ctx, log: newGuestLog(c.Log), traps: new(atomic.Uint64)},
 		module: m,
 		pool:   m.join(&c),
+		shared: c.Shared,
 		config: (&abi.Config{Settings: c.Settings, JSON: c.JSON}).Append(nil),
 	}
-	p.share = share{scheduler: &m.runtime.scheduler, weight: cmp.Or(c.CPUWeight, limit.DefaultCPUWeight)}
+	var suspended *atomic.Bool
 	if c.Shared {
-		p.share.parked = &p.pool.parked
+		suspended = &p.pool.suspended
 	}
-	m.runtime.scheduler.plugins.Add(1)
+	p.share = m.runtime.scheduler.NewShare(cmp.Or(c.CPUWeight, limit.DefaultCPUWeight), suspended)
 	unwatch := context.AfterFunc(m.runtime.ctx, func() { cancel(ErrClosed) })
 	p.close = sync.OnceFunc(func() {
 		cancel(ErrClosed)
 		unwatch()
 		m.leave(p.pool, &c)
-		m.runtime.scheduler.plugins.Add(-1)
+		p.share.Close()
 	})
 	context.AfterFunc(ctx, p.close)
 
@@ -96,7 +98,7 @@ func (m *Module) Open(ctx context.Context, c Config) (*Plugin, error) {
 		}
 		return nil, fmt.Errorf("open plugin: %w", err)
 	}
-	p.share.cores = c.CPUMax // only now, so that a low cap does not hold up whoever opens it
+	p.share.SetCap(c.CPUMax) // only now, so that a low cap does not hold up whoever opens it
 	return p, nil
 }
 
@@ -128,10 +130,10 @@ func (p *Plugin) lease() (lease, error) {
 		return lease{}, err
 	}
 	l := lease{Plugin: p, caller: p.caller}
-	l.caller.turn = &turn{share: &p.share}
+	l.caller.cpu = p.share.NewCall()
 	err := l.begin()
 	if err != nil {
-		l.caller.turn.release()
+		l.caller.cpu.Finish()
 		p.module.runtime.running.Done()
 	}
 	return l, err
@@ -140,17 +142,17 @@ func (p *Plugin) lease() (lease, error) {
 // begin waits in an order that holds up no other Plugin: with a shared slot
 // nobody waits for a turn, and with a turn nobody waits for a private slot.
 func (l *lease) begin() (err error) {
-	if err := l.share.awaitCap(l.ctx); err != nil {
+	if err := l.share.AwaitCap(l.ctx); err != nil {
 		return err
 	}
-	t := l.caller.turn
-	if l.share.parked != nil {
-		if err = t.take(l.ctx); err == nil {
+	cpu := l.caller.cpu
+	if l.shared {
+		if err = cpu.Start(l.ctx); err == nil {
 			l.instance, err = l.pool.acquire(l.ctx)
-			t.since = time.Now()
+			cpu.ResetTimer()
 		}
 	} else if l.instance, err = l.pool.acquire(l.ctx); err == nil {
-		if err = t.take(l.ctx); err != nil {
+		if err = cpu.Start(l.ctx); err != nil {
 			l.pool.release(l.instance)
 		}
 	}
@@ -159,7 +161,7 @@ func (l *lease) begin() (err error) {
 
 func (l *lease) end() {
 	l.pool.release(l.instance)
-	l.caller.turn.release()
+	l.caller.cpu.Finish()
 	l.module.runtime.running.Done()
 }
 

@@ -20,7 +20,7 @@ type pool struct {
 	members    int           // open Plugins, under Runtime.mu
 	configs    int64         // the sum of their bulks, likewise
 	departures atomic.Uint64 // Plugins closed so far
-	parked     atomic.Bool   // see share.parked
+	suspended  atomic.Bool   // see scheduler.NewShare
 
 	mu     sync.Mutex
 	idle   []*instance // longest idle first

@@ -19,6 +19,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/wasm/rewrite"
+	"github.com/wasmark/wasmark/host/internal/wasm/scheduler"
 )
 
 // ErrClosed is the cause of whatever a closed Runtime or Plugin refuses or interrupts.
@@ -42,7 +43,7 @@ type Runtime struct {
 	cancel  context.CancelCauseFunc
 	running sync.WaitGroup // guests and compilers, whose memory must not be freed under them
 
-	scheduler scheduler
+	scheduler *scheduler.Scheduler
 	hashed    atomic.Pointer[Source]
 
 	mu      sync.Mutex
@@ -62,7 +63,7 @@ type load struct {
 // NewRuntime returns an empty Runtime.
 func NewRuntime(o Options) (*Runtime, error) {
 	r := &Runtime{cache: cache(o.CacheDir), rewrite: rewrite.Rewrite, loads: map[string]*load{}, pools: map[*pool]struct{}{}}
-	r.scheduler.turns = runtime.GOMAXPROCS(0)
+	r.scheduler = scheduler.New(runtime.GOMAXPROCS(0))
 	r.ctx, r.cancel = context.WithCancelCause(context.Background())
 	r.mu.Lock()
 	defer r.mu.Unlock()
