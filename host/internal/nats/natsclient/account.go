@@ -103,7 +103,11 @@ func (a *Account) DefaultReplicas() int {
 // Usage implements [stream.Broker].
 func (c *Conn) Usage(ctx context.Context, name string) (jetstream.Usage, error) {
 	if c.embedded != nil {
-		return c.embedded.usage()
+		usage := c.embedded.Usage()
+		if usage.Limit == 0 {
+			return usage, errDisconnected
+		}
+		return usage, nil
 	}
 	info, err := c.Info(ctx, name)
 	if err != nil {

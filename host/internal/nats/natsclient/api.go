@@ -1,5 +1,6 @@
-// Package natsclient is the only importer of NATS: it connects, runs the embedded
-// server, and gives the rest of the host JetStream as a [stream.Broker].
+// Package natsclient connects to NATS, and implements [jetstream.Broker] on that
+// connection. It also gives the doctor and the lineage service what they need to
+// know about the account, its permissions and its streams.
 package natsclient
 
 import (

@@ -15,6 +15,7 @@ import (
 	natsjs "github.com/nats-io/nats.go/jetstream"
 
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
+	"github.com/wasmark/wasmark/host/internal/nats/embedded"
 	"github.com/wasmark/wasmark/host/internal/retry"
 	"github.com/wasmark/wasmark/host/internal/settings"
 )
@@ -55,7 +56,7 @@ type Conn struct {
 	domain    string // of the JetStream that answers
 	tiered    bool   // the account has limits for each number of replicas
 	log       *slog.Logger
-	embedded  *Embedded // stopped with the connection
+	embedded  *embedded.Server // stopped with the connection
 
 	life context.Context // ends when the connection does for good
 	end  context.CancelFunc
@@ -81,7 +82,7 @@ func Open(ctx context.Context, s settings.Settings, log *slog.Logger) (*Conn, er
 	if !s.Embedded() {
 		return Attach(ctx, s, log)
 	}
-	e, err := StartEmbedded(EmbeddedOptions{
+	e, err := embedded.Start(embedded.Options{
 		DataDir: s.DataDir, Listen: s.NATSListen, Sync: s.Sync,
 		User: s.NATS.User, Password: s.NATS.Password, Token: s.NATS.Token,
 	}, log)
@@ -102,7 +103,7 @@ func Open(ctx context.Context, s settings.Settings, log *slog.Logger) (*Conn, er
 // broker is then that of a host already running on this machine.
 func Attach(ctx context.Context, s settings.Settings, log *slog.Logger) (*Conn, error) {
 	if s.Embedded() {
-		s.NATS.URL = settings.URLs(localURL(s.NATSListen))
+		s.NATS.URL = settings.URLs(embedded.LocalURL(s.NATSListen))
 	}
 	return Connect(ctx, ConnectOptions{Connection: s.NATS, Name: "wasmark " + s.Name}, log)
 }

@@ -125,7 +125,7 @@ func (c *Conn) exchange(ctx context.Context, name string, msgs []jetstream.Messa
 		}
 		return nil
 	})
-	return seq, c.blameDisk(classify(err))
+	return seq, c.addDiskCause(classify(err))
 }
 
 // Send implements [stream.Broker].

@@ -67,7 +67,7 @@ func (c *Conn) checkRoom(ctx context.Context, name string, msgs []jetstream.Mess
 		g.usage, g.readAt = c.singleReplicaUsage(ctx, name), time.Now()
 	}
 	if g.usage.Limit > 0 && g.usage.Used+size > g.usage.Limit {
-		return c.blameDisk(fmt.Errorf("%w: %w: %d bytes do not fit beside the %d that are stored, under a limit of %d",
+		return c.addDiskCause(fmt.Errorf("%w: %w: %d bytes do not fit beside the %d that are stored, under a limit of %d",
 			jetstream.ErrRefused, jetstream.ErrStorageFull, size, g.usage.Used, g.usage.Limit))
 	}
 	g.usage.Used += size
@@ -77,7 +77,7 @@ func (c *Conn) checkRoom(ctx context.Context, name string, msgs []jetstream.Mess
 // singleReplicaUsage has no limit for a stream whose batches are safe, or if the server does not answer promptly.
 func (c *Conn) singleReplicaUsage(ctx context.Context, name string) jetstream.Usage {
 	if c.embedded != nil {
-		return c.embedded.storage()
+		return c.embedded.Storage()
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()

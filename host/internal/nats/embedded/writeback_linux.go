@@ -1,4 +1,4 @@
-package natsclient
+package embedded
 
 import (
 	"os"
@@ -8,16 +8,16 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const trickleEvery = 200 * time.Millisecond
+const writebackInterval = 200 * time.Millisecond
 
-// trickle has Linux write the process's open files to disk bit by bit, until stop is closed.
+// writeBack has Linux write the process's open files to disk bit by bit, until stop is closed.
 //
 // The server stages every atomic batch in files that it syncs, whatever its
 // settings. Left alone, Linux writes half a minute of the streams at once, and
 // a commit waits behind that for hundreds of milliseconds. A short sync interval
 // would do too, but locks each stream while it waits, and never lets a disk rest.
-func trickle(stop <-chan struct{}) {
-	for pause := trickleEvery; ; {
+func writeBack(stop <-chan struct{}) {
+	for pause := writebackInterval; ; {
 		select {
 		case <-stop:
 			return
@@ -25,7 +25,7 @@ func trickle(stop <-chan struct{}) {
 		}
 		began := time.Now()
 		startWriting()
-		pause = max(trickleEvery, 50*time.Since(began)) // in case of thousands of connections
+		pause = max(writebackInterval, 50*time.Since(began)) // in case of thousands of connections
 	}
 }
 

@@ -1,4 +1,4 @@
-package natsclient
+package embedded
 
 import (
 	"log/slog"
@@ -6,9 +6,9 @@ import (
 	"time"
 )
 
-func TestEmbeddedSync(t *testing.T) {
+func TestSync(t *testing.T) {
 	for _, sync := range []time.Duration{0, time.Second} {
-		e, err := StartEmbedded(EmbeddedOptions{DataDir: t.TempDir(), Listen: "127.0.0.1:0", Sync: sync}, slog.New(slog.DiscardHandler))
+		e, err := Start(Options{DataDir: t.TempDir(), Listen: "127.0.0.1:0", Sync: sync}, slog.New(slog.DiscardHandler))
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -1,6 +1,6 @@
 //go:build unix
 
-package natsclient
+package embedded
 
 import (
 	"errors"

@@ -1,4 +1,4 @@
-package natsclient
+package embedded
 
 import (
 	"context"

@@ -1,4 +1,6 @@
-package natsclient
+// Package embedded runs a NATS server with JetStream inside the host's process.
+// It locks the data folder, and brings the server back after its disk was full.
+package embedded
 
 import (
 	"context"
@@ -19,8 +21,11 @@ import (
 	"github.com/wasmark/wasmark/host/internal/settings"
 )
 
-// EmbeddedOptions configures the host's own broker.
-type EmbeddedOptions struct {
+// readyTimeout is how long a started server may take to accept connections.
+const readyTimeout = 5 * time.Second
+
+// Options configures the host's own broker.
+type Options struct {
 	DataDir string
 	Listen  string        // HOST:PORT; port 0 picks a free one
 	Sync    time.Duration // between disk syncs; 0 syncs after every write
@@ -32,26 +37,26 @@ type EmbeddedOptions struct {
 	Token    settings.Secret
 }
 
-// Embedded is a NATS server in this process, with JetStream on files. The host
+// Server is a NATS server in this process, with JetStream on files. The host
 // reaches it over TCP like any client, which is faster than the in-process pipe.
-type Embedded struct {
-	dir  string
-	url  string
-	log  *slog.Logger
-	lock *flock.Flock
-	life context.Context
-	end  context.CancelFunc
+type Server struct {
+	dir    string
+	url    string
+	log    *slog.Logger
+	lock   *flock.Flock
+	ctx    context.Context // ends at Close
+	cancel context.CancelFunc
 
 	mu      sync.Mutex // held while the server is repaired or stopped
 	options *server.Options
 	server  atomic.Pointer[server.Server]
-	trouble atomic.Pointer[diskError] // set from a failed write until the streams are opened again
+	failure atomic.Pointer[diskError] // set from a failed write until the streams are opened again
 }
 
-// StartEmbedded returns once the broker has recovered its streams and listens.
-func StartEmbedded(o EmbeddedOptions, log *slog.Logger) (*Embedded, error) {
-	e := &Embedded{dir: o.DataDir, log: log}
-	e.life, e.end = context.WithCancel(context.Background())
+// Start returns once the broker has recovered its streams and listens.
+func Start(o Options, log *slog.Logger) (*Server, error) {
+	e := &Server{dir: o.DataDir, log: log}
+	e.ctx, e.cancel = context.WithCancel(context.Background())
 	if err := e.start(o); err != nil {
 		e.Close()
 		return nil, fmt.Errorf("start the embedded broker: %w", err)
@@ -59,8 +64,9 @@ func StartEmbedded(o EmbeddedOptions, log *slog.Logger) (*Embedded, error) {
 	return e, nil
 }
 
-func (e *Embedded) start(o EmbeddedOptions) (err error) {
-	if e.options, err = o.serverOptions(); err != nil {
+func (e *Server) start(o Options) (err error) {
+	e.options, err = o.serverOptions()
+	if err != nil {
 		return err
 	}
 	// The server listens only after it has recovered its streams. Trying the
@@ -68,23 +74,24 @@ func (e *Embedded) start(o EmbeddedOptions) (err error) {
 	if err := tryListen(o.Listen); err != nil {
 		return err
 	}
-	if e.lock, err = lockDataDir(o.DataDir); err != nil {
+	e.lock, err = lockDataDir(o.DataDir)
+	if err != nil {
 		return err
 	}
 	if err := e.run(); err != nil {
 		return err
 	}
 	address := e.server.Load().Addr().(*net.TCPAddr)
-	e.url, e.options.Port = localURL(address.String()), address.Port // a restart keeps the port
+	e.url, e.options.Port = LocalURL(address.String()), address.Port // a restart keeps the port
 	go e.watchDisk()
 	if o.Sync > 0 {
-		go guarded(e.log, "write to disk in the background", func() { trickle(e.life.Done()) })
+		go writeBack(e.ctx.Done())
 	}
 	return nil
 }
 
 // run starts a server, and returns once it listens.
-func (e *Embedded) run() error {
+func (e *Server) run() error {
 	s, err := server.NewServer(e.options.Clone())
 	if err != nil {
 		return err
@@ -96,20 +103,20 @@ func (e *Embedded) run() error {
 	if fatal := logger.fatal.Load(); fatal != nil {
 		return errors.New(*fatal)
 	}
-	if !s.ReadyForConnections(defaultTimeout) {
+	if !s.ReadyForConnections(readyTimeout) {
 		return errors.New("it accepts no connections: --log-level debug shows its log")
 	}
 	return nil
 }
 
-func (e *Embedded) shutDown() {
+func (e *Server) shutDown() {
 	if s := e.server.Load(); s != nil {
 		s.Shutdown()
 		s.WaitForShutdown()
 	}
 }
 
-func (o EmbeddedOptions) serverOptions() (*server.Options, error) {
+func (o Options) serverOptions() (*server.Options, error) {
 	host, portText, err := net.SplitHostPort(o.Listen)
 	if err != nil {
 		return nil, fmt.Errorf("nats-listen: %w", err)
@@ -147,7 +154,7 @@ func tryListen(address string) error {
 	l, err := net.Listen("tcp", address)
 	if err != nil {
 		return fmt.Errorf("%w; choose another address with --nats-listen, or use a NATS server that is already there with --nats %s",
-			err, localURL(address))
+			err, LocalURL(address))
 	}
 	return l.Close()
 }
@@ -170,8 +177,8 @@ func lockDataDir(dir string) (*flock.Flock, error) {
 	return lock, nil
 }
 
-// localURL is how this machine reaches a server that listens on address.
-func localURL(address string) string {
+// LocalURL is how this machine reaches a server that listens on address.
+func LocalURL(address string) string {
 	host, port, _ := net.SplitHostPort(address)
 	if host == "" || net.ParseIP(host).IsUnspecified() {
 		host = "127.0.0.1"
@@ -180,11 +187,11 @@ func localURL(address string) string {
 }
 
 // URL is where clients on this machine connect. It holds no credentials.
-func (e *Embedded) URL() string { return e.url }
+func (e *Server) URL() string { return e.url }
 
 // Close flushes the streams, stops the server and frees the data folder.
-func (e *Embedded) Close() {
-	e.end()
+func (e *Server) Close() {
+	e.cancel()
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.shutDown()

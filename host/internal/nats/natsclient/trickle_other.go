@@ -1,5 +1,0 @@
-//go:build !linux
-
-package natsclient
-
-func trickle(<-chan struct{}) {}
