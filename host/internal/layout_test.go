@@ -23,7 +23,7 @@ const module = "github.com/wasmark/wasmark/"
 var layers = []string{"core", "retry", "wakeup", "settings", "wasm", "nats", "stored", "run", "control", "lineage", "tools", "ui"}
 
 // pure packages do no I/O and read no clock, so results depend on the input alone.
-var pure = []string{"core", "wasm/rewrite", "lineage/graph"}
+var pure = []string{"core", "wasm/bytecode", "wasm/optimise", "wasm/rewrite", "lineage/graph"}
 
 // adapters are the only importers of an outside system's libraries.
 var adapters = map[string]string{

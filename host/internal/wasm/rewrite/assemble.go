@@ -1,6 +1,10 @@
 package rewrite
 
-import "bytes"
+import (
+	"bytes"
+
+	"github.com/wasmark/wasmark/host/internal/wasm/bytecode"
+)
 
 // The places of what the rewriter adds. They are known once the code section is reached.
 
@@ -19,23 +23,23 @@ func (w *rewriter) assemble() (wasm, outline []byte) {
 	name := appendSized(appendSized(nil, RefuelModule), RefuelName)
 	w.out[sectionImport].add(appendU32(append(name, kindFunction), refuelType)...)
 
-	w.out[sectionGlobal].add(typeI64, 1, opI64Const, 0, opEnd)
-	w.out[sectionGlobal].add(typeI32, 1, opI32Const, 0, opEnd)
+	w.out[sectionGlobal].add(typeI64, 1, bytecode.I64Const, 0, bytecode.End)
+	w.out[sectionGlobal].add(typeI32, 1, bytecode.I32Const, 0, bytecode.End)
 	referenced := make([]uint32, len(w.references))
 	for function, place := range w.references {
 		referenced[place] = function
 	}
 	for _, function := range referenced {
-		w.out[sectionGlobal].add(append(appendU32([]byte{typeFuncref, 0, opRefFunc}, function), opEnd)...)
+		w.out[sectionGlobal].add(append(appendU32([]byte{typeFuncref, 0, bytecode.RefFunc}, function), bytecode.End)...)
 	}
 
 	// Charges call the host through this function, which keeps their code short.
-	refill := appendU32([]byte{0, opGlobalGet}, w.fuelGlobal())
-	refill = appendU32(append(refill, opCall), len(w.Imports))
-	refill = appendU32(append(refill, opGlobalSet), w.fuelGlobal())
+	refill := appendU32([]byte{0, bytecode.GlobalGet}, w.fuelGlobal())
+	refill = appendU32(append(refill, bytecode.Call), len(w.Imports))
+	refill = appendU32(append(refill, bytecode.GlobalSet), w.fuelGlobal())
 	w.out[sectionFunction].add(appendU32(nil, refillType)...)
 	code := &w.out[sectionCode]
-	code.add(appendSized(nil, append(refill, opEnd))...)
+	code.add(appendSized(nil, append(refill, bytecode.End))...)
 
 	for _, t := range w.generalOf {
 		w.out[sectionFunction].add(appendU32(nil, t)...)
@@ -44,7 +48,7 @@ func (w *rewriter) assemble() (wasm, outline []byte) {
 	code.body = append(code.body, w.general...)
 
 	wasm = w.write()
-	code.body = bytes.Repeat([]byte{3, 0, opUnreachable, opEnd}, code.number)
+	code.body = bytes.Repeat([]byte{3, 0, bytecode.Unreachable, bytecode.End}, code.number)
 	return wasm, w.write()
 }
 

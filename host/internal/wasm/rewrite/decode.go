@@ -4,76 +4,10 @@ import (
 	"slices"
 
 	"github.com/wasmark/wasmark/host/internal/core/limit"
+	"github.com/wasmark/wasmark/host/internal/wasm/bytecode"
 )
 
-const (
-	opUnreachable    = 0x00
-	opNop            = 0x01
-	opBlock          = 0x02
-	opLoop           = 0x03
-	opIf             = 0x04
-	opElse           = 0x05
-	opEnd            = 0x0b
-	opBr             = 0x0c
-	opBrIf           = 0x0d
-	opBrTable        = 0x0e
-	opReturn         = 0x0f
-	opCall           = 0x10
-	opCallIndirect   = 0x11
-	opDrop           = 0x1a
-	opSelect         = 0x1b
-	opSelectTyped    = 0x1c
-	opLocalGet       = 0x20
-	opLocalSet       = 0x21
-	opLocalTee       = 0x22
-	opGlobalGet      = 0x23
-	opGlobalSet      = 0x24
-	opTableGet       = 0x25
-	opTableSet       = 0x26
-	opFirstAccess    = 0x28
-	opI32Load8U      = 0x2d
-	opFirstStore     = 0x36
-	opLastAccess     = 0x3e
-	opMemorySize     = 0x3f
-	opMemoryGrow     = 0x40
-	opI32Const       = 0x41
-	opI64Const       = 0x42
-	opF32Const       = 0x43
-	opF64Const       = 0x44
-	opI32Eqz         = 0x45
-	opI32Eq          = 0x46
-	opI32Ne          = 0x47
-	opI64Eqz         = 0x50
-	opI64Eq          = 0x51
-	opI64Ne          = 0x52
-	opI64GeS         = 0x59
-	opI32Sub         = 0x6b
-	opI32RemS        = 0x6f
-	opI32RemU        = 0x70
-	opI32And         = 0x71
-	opI32Or          = 0x72
-	opI64Add         = 0x7c
-	opI64Sub         = 0x7d
-	opI64RemS        = 0x81
-	opI64RemU        = 0x82
-	opI64And         = 0x83
-	opI64Or          = 0x84
-	opI64ShrU        = 0x88
-	opI32WrapI64     = 0xa7
-	opI64ExtendU     = 0xad
-	opI32FromF32Bits = 0xbc
-	opI64FromF64Bits = 0xbd
-	opF32FromBits    = 0xbe
-	opF64FromBits    = 0xbf
-	opLastNumeric    = 0xc4
-	opRefNull        = 0xd0
-	opRefIsNull      = 0xd1
-	opRefFunc        = 0xd2
-	opMisc           = 0xfc
-	opVector         = 0xfd
-)
-
-// What follows opMisc and opVector.
+// What follows bytecode.Misc and bytecode.Vector.
 const (
 	miscMemoryInit = 8
 	miscDataDrop   = 9
@@ -96,123 +30,95 @@ var unassignedVector = []uint32{
 	154, 162, 165, 166, 175, 176, 178, 179, 180, 187, 194, 197, 198, 207, 208, 210, 211, 212, 226, 238,
 }
 
-// emptyBlock is the argument of a block, loop or if that takes and gives nothing: -64.
-const emptyBlock = 1<<32 - typeNone
-
-// instr is one instruction. Its first immediate is in arg if the rewriter needs
-// it, and the others are src[from:to]; a load or store has both of its own there,
-// and a copy of its offset in arg. Those in arg are written back in their
-// shortest form, because wazero reads some, such as a vector opcode, as one
-// byte, and would take the rest of a padded one for code that we never saw.
-type instr struct {
-	op       byte
-	arg      uint32 // for br_table, the index of its labels in function.tables; for select, the type that typeSelects found
-	from, to uint32
-}
-
-// nesting returns by how much an instruction changes the depth of blocks.
-func (in instr) nesting() int {
-	switch in.op {
-	case opBlock, opLoop, opIf:
-		return 1
-	case opEnd:
-		return -1
-	}
-	return 0
-}
-
-// decode reads the instructions of a body into f.code, and returns an estimate
+// decode reads the instructions of a body into f.Code, and returns an estimate
 // of the compiler's work on them.
 func (f *function) decode(r *reader, locals int) (work uint64) {
-	f.code, f.tables = f.code[:0], f.tables[:0]
+	f.Code, f.Tables = f.Code[:0], f.Tables[:0]
 	const callWeight = 8 // a reloaded global costs an instruction, a local at a branch only a note
 	var edges, values int
 	for depth := 1; depth > 0 && r.err == nil; {
-		in := instr{op: r.byte()}
+		in := bytecode.Instr{Op: r.byte()}
 		rest := -1
-		switch op := in.op; op {
-		case opBlock, opLoop, opIf:
-			in.arg = f.readBlockType(r)
-			if int32(in.arg) >= 0 && r.err == nil {
-				values = max(values, f.types[in.arg].params+f.types[in.arg].results)
+		switch op := in.Op; op {
+		case bytecode.Block, bytecode.Loop, bytecode.If:
+			in.Arg = f.readBlockType(r)
+			if int32(in.Arg) >= 0 && r.err == nil {
+				values = max(values, f.types[in.Arg].params+f.types[in.Arg].results)
 			}
 			depth++
 			edges++
 			r.atMost(uint64(depth-1), limit.FunctionNesting, "nested blocks")
-		case opEnd:
+		case bytecode.End:
 			depth--
-		case opBr, opBrIf:
-			in.arg = r.index(depth, "label")
+		case bytecode.Br, bytecode.BrIf:
+			in.Arg = r.index(depth, "label")
 			edges++
-		case opBrTable:
+		case bytecode.BrTable:
 			labels := make([]uint32, r.count(limit.FunctionBytes, "labels")+1)
 			for i := range labels {
 				labels[i] = r.index(depth, "label")
 			}
-			in.arg = f.addTable(labels)
+			in.Arg = f.AddTable(labels)
 			edges += len(labels)
-		case opCall:
+		case bytecode.Call:
 			if callee := r.index(len(f.functions), "function"); r.err == nil {
-				in.arg = f.moved(callee)
+				in.Arg = f.moved(callee)
 				work += callWeight * f.callWork(f.functions[callee])
 			}
-		case opCallIndirect:
-			if in.arg = r.index(len(f.types), "type"); r.err == nil {
-				work += callWeight * f.callWork(in.arg)
+		case bytecode.CallIndirect:
+			in.Arg = r.index(len(f.types), "type")
+			if r.err == nil {
+				work += callWeight * f.callWork(in.Arg)
 			}
 			rest = r.pos
 			r.u32()
-		case opLocalGet, opLocalSet, opLocalTee:
-			in.arg = r.index(locals, "local")
-		case opGlobalGet, opGlobalSet:
-			in.arg = r.index(f.globals, "global")
-		case opTableGet, opTableSet:
-			in.arg = r.u32()
-		case opI32Const:
-			in.arg = uint32(r.signed(32))
-		case opRefFunc:
-			in = instr{op: opGlobalGet, arg: f.reference(r)}
-		case opSelectTyped:
-			if in.arg = r.u32(); in.arg != 1 {
-				r.unsupported("number of types in select", in.arg)
+		case bytecode.LocalGet, bytecode.LocalSet, bytecode.LocalTee:
+			in.Arg = r.index(locals, "local")
+		case bytecode.GlobalGet, bytecode.GlobalSet:
+			in.Arg = r.index(f.globals, "global")
+		case bytecode.TableGet, bytecode.TableSet:
+			in.Arg = r.u32()
+		case bytecode.I32Const:
+			in.Arg = uint32(r.signed(32))
+		case bytecode.RefFunc:
+			in = bytecode.Instr{Op: bytecode.GlobalGet, Arg: f.reference(r)}
+		case bytecode.SelectTyped:
+			in.Arg = r.u32()
+			if in.Arg != 1 {
+				r.unsupported("number of types in select", in.Arg)
 			}
 			rest = r.pos
 			r.valueType()
-		case opMisc:
-			in.arg = r.u32()
+		case bytecode.Misc:
+			in.Arg = r.u32()
 			rest = r.pos
-			skipMisc(r, in.arg)
+			skipMisc(r, in.Arg)
 			work += callWeight * uint64(f.mutable) // it may gain a charge, which holds a call
 			edges += 2
-		case opVector:
-			in.arg = r.u32()
+		case bytecode.Vector:
+			in.Arg = r.u32()
 			rest = r.pos
-			skipVector(r, in.arg)
+			skipVector(r, in.Arg)
 		default:
 			rest = r.pos
-			if op >= opFirstAccess && op <= opLastAccess {
-				in.arg = readOffset(r)
+			if op >= bytecode.FirstAccess && op <= bytecode.LastAccess {
+				in.Arg = readOffset(r)
 			} else {
 				skipPlain(r, op)
 			}
 		}
-		if in.op == opLoop {
+		if in.Op == bytecode.Loop {
 			work += callWeight * uint64(f.mutable)
 		}
 		if rest >= 0 {
-			in.from, in.to = uint32(rest), uint32(r.pos)
+			in.From, in.To = uint32(rest), uint32(r.pos)
 		}
-		f.code = append(f.code, in)
+		f.Code = append(f.Code, in)
 	}
 	if r.more() {
 		r.malformed("code follows the end of the function")
 	}
 	return work + uint64(edges+1)*uint64(locals+values) + uint64(f.globals+len(f.references))
-}
-
-func (f *function) addTable(labels []uint32) uint32 {
-	f.tables = append(f.tables, labels)
-	return uint32(len(f.tables) - 1)
 }
 
 func (f *function) callWork(t uint32) uint64 {
@@ -246,18 +152,18 @@ func (f *function) reference(r *reader) uint32 {
 
 func skipPlain(r *reader, op byte) {
 	switch {
-	case op >= opI32Eqz && op <= opLastNumeric:
-	case op == opI64Const:
+	case op >= bytecode.I32Eqz && op <= bytecode.LastNumeric:
+	case op == bytecode.I64Const:
 		r.signed(64)
-	case op == opF32Const:
+	case op == bytecode.F32Const:
 		r.bytes(4)
-	case op == opF64Const:
+	case op == bytecode.F64Const:
 		r.bytes(8)
-	case op == opMemorySize, op == opMemoryGrow:
+	case op == bytecode.MemorySize, op == bytecode.MemoryGrow:
 		r.zero("memory")
-	case op == opRefNull:
+	case op == bytecode.RefNull:
 		r.refType()
-	case op == opUnreachable, op == opNop, op == opElse, op == opReturn, op == opDrop, op == opSelect, op == opRefIsNull:
+	case op == bytecode.Unreachable, op == bytecode.Nop, op == bytecode.Else, op == bytecode.Return, op == bytecode.Drop, op == bytecode.Select, op == bytecode.RefIsNull:
 	default:
 		r.unsupported("instruction", uint32(op))
 	}
@@ -309,30 +215,30 @@ func skipVector(r *reader, sub uint32) {
 }
 
 // appendInstr is the inverse of decode, for one instruction.
-func (f *function) appendInstr(dst []byte, in instr) []byte {
-	dst = append(dst, in.op)
-	switch in.op {
-	case opBlock, opLoop, opIf, opI32Const:
-		return appendSigned(dst, int64(int32(in.arg)))
-	case opI64Const:
-		if in.from == in.to { // a 0 that this package wrote
+func (f *function) appendInstr(dst []byte, in bytecode.Instr) []byte {
+	dst = append(dst, in.Op)
+	switch in.Op {
+	case bytecode.Block, bytecode.Loop, bytecode.If, bytecode.I32Const:
+		return appendSigned(dst, int64(int32(in.Arg)))
+	case bytecode.I64Const:
+		if in.From == in.To { // a 0 that this package wrote
 			return append(dst, 0)
 		}
-	case opBrTable:
-		labels := f.tables[in.arg]
+	case bytecode.BrTable:
+		labels := f.Tables[in.Arg]
 		dst = appendU32(dst, len(labels)-1)
 		for _, label := range labels {
 			dst = appendU32(dst, label)
 		}
-	case opBr, opBrIf, opCall, opCallIndirect, opSelectTyped, opLocalGet, opLocalSet, opLocalTee,
-		opGlobalGet, opGlobalSet, opTableGet, opTableSet, opMisc, opVector:
-		dst = appendU32(dst, in.arg)
+	case bytecode.Br, bytecode.BrIf, bytecode.Call, bytecode.CallIndirect, bytecode.SelectTyped, bytecode.LocalGet, bytecode.LocalSet, bytecode.LocalTee,
+		bytecode.GlobalGet, bytecode.GlobalSet, bytecode.TableGet, bytecode.TableSet, bytecode.Misc, bytecode.Vector:
+		dst = appendU32(dst, in.Arg)
 	}
-	if in.from == in.to {
-		if in.op >= opFirstAccess && in.op <= opLastAccess { // one that foldOffsets wrote
-			return appendU32(append(dst, 0), in.arg)
+	if in.From == in.To {
+		if in.Op >= bytecode.FirstAccess && in.Op <= bytecode.LastAccess { // one that foldOffsets wrote
+			return appendU32(append(dst, 0), in.Arg)
 		}
 		return dst
 	}
-	return append(dst, f.src[in.from:in.to]...)
+	return append(dst, f.Src[in.From:in.To]...)
 }

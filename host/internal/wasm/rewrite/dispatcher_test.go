@@ -12,6 +12,7 @@ import (
 
 	"github.com/tetratelabs/wazero"
 
+	"github.com/wasmark/wasmark/host/internal/wasm/bytecode"
 	w "github.com/wasmark/wasmark/host/internal/wasm/rewrite/wasmtest"
 )
 
@@ -84,9 +85,9 @@ func (s shape) condition() string {
 	case 0:
 		code = s.bits(1)
 	case 1:
-		code = s.bits(3) + w.Const(1) + w.Sub + w.Const(1) + string([]byte{byte(opI32Eq + s.IntN(10))})
+		code = s.bits(3) + w.Const(1) + w.Sub + w.Const(1) + string([]byte{byte(bytecode.I32Eq + s.IntN(10))})
 	case 2:
-		code = s.bits(3) + w.Const(1) + w.Sub + "\xac" + w.Const64(1) + string([]byte{byte(opI64Eq + s.IntN(10))})
+		code = s.bits(3) + w.Const(1) + w.Sub + "\xac" + w.Const64(1) + string([]byte{byte(bytecode.I64Eq + s.IntN(10))})
 	case 3:
 		code = s.bits(1) + "\xac\x50"
 	}
@@ -234,7 +235,7 @@ func TestAProbeTrapsOnlyWhereTheGuestWould(t *testing.T) {
 		room, leave uint64
 		traps       bool
 	}{{15, 1, true}, {16, 1, false}, {23, 0, true}, {24, 0, false}} {
-		if _, err := g.call("f", 0, pageBytes-c.room, c.leave); (err != nil) != c.traps {
+		if _, err := g.call("f", 0, bytecode.PageBytes-c.room, c.leave); (err != nil) != c.traps {
 			t.Errorf("%+v: %v", c, err)
 		}
 	}
@@ -250,7 +251,7 @@ func TestRevision(t *testing.T) {
 		hash.Write(m.Wasm)
 		hash.Write(m.Outline)
 	}
-	if want := fmt.Sprintf("%.4x", hash.Sum(nil)); Revision != want {
+	if want := fmt.Sprintf("%.4x", hash.Sum(nil)); Revision != want+revisionSuffix {
 		t.Errorf("the output has changed, so cached code is stale: set Revision to %q", want)
 	}
 }

@@ -4,23 +4,23 @@ import (
 	"slices"
 
 	"github.com/wasmark/wasmark/host/internal/core/limit"
+	"github.com/wasmark/wasmark/host/internal/wasm/bytecode"
+	"github.com/wasmark/wasmark/host/internal/wasm/optimise"
 )
 
 // function rewrites one body after another, and reuses its buffers.
 type function struct {
 	*rewriter
-	callees *callees
+	optimiser *optimise.Optimiser // nil if it is switched off
 
-	src          []byte // the body
+	bytecode.Body
 	params       int
 	localTypes   []byte // with the parameters first
 	needsScratch bool   // the body has an instruction that appendShielded replaces
-	code         []instr
-	tables       [][]uint32 // the labels of each br_table, the default last
 
-	changed, spare []instr
-	totals         []int64
-	encoded        []byte
+	spare   []bytecode.Instr
+	totals  []int64
+	encoded []byte
 }
 
 func (f *function) rewrite(section *reader, dst []byte) []byte {
@@ -32,7 +32,7 @@ func (f *function) rewrite(section *reader, dst []byte) []byte {
 	if section.err != nil {
 		return dst
 	}
-	f.src = r.buf
+	f.Src = r.buf
 	r.atMost(uint64(len(r.buf)), limit.FunctionBytes, "bytes")
 	t := f.functions[index]
 	f.params = f.types[t].params
@@ -45,56 +45,48 @@ func (f *function) rewrite(section *reader, dst []byte) []byte {
 		section.fail("%w (in function %d)", r.err, index)
 	}
 	f.work += work
-	if section.atMost(f.work, limit.ModuleWork, "units of compiler work"); section.err != nil {
+	section.atMost(f.work, limit.ModuleWork, "units of compiler work")
+	if section.err != nil {
 		return dst
 	}
 
 	f.typeSelects()
-	f.needsScratch = slices.ContainsFunc(f.code, isShielded)
-	f.code, f.spare = shieldAnds(f.spare[:0], f.code), f.code
-	if !f.optimise {
-		return f.appendMetered(dst, declared, f.code)
+	f.needsScratch = slices.ContainsFunc(f.Code, isShielded)
+	f.Code, f.spare = shieldAnds(f.spare[:0], f.Code), f.Code
+	if f.optimiser == nil {
+		return f.appendMetered(dst, declared, f.Code)
 	}
-	f.code, f.spare = f.callees.cutDeadEnds(f.spare[:0], f.code), f.code
-	d, ok := f.findDispatcher()
-	switch {
-	case !ok && stackPointer(f.code) == none:
-		return f.appendMetered(dst, declared, f.code)
-	case !ok: // Go leaves the loop out of a function that never jumps
-		return f.appendTuned(dst, declared, locals, f.code)
+	out := f.optimiser.Function(&f.Body, f.params, locals, uint32(f.firstGeneralCopy()+len(f.generalOf)))
+	if out.General != nil {
+		f.general = f.appendMetered(f.general, declared, out.General)
+		f.generalOf = append(f.generalOf, t)
 	}
-	general := uint32(f.firstGeneralCopy() + len(f.generalOf))
-	if f.changed, ok = f.specialise(f.changed[:0], &d, f.types[t].params, general); !ok {
-		f.changed = f.thread(f.changed, &d)
-		return f.appendMetered(dst, declared, f.changed)
+	if out.Tuned {
+		declared = withLocals(declared, out.AddedLocals, typeI32)
 	}
-	dst = f.appendTuned(dst, declared, locals, f.changed)
-	f.changed = f.thread(f.changed, &d)
-	f.general, f.generalOf = f.appendMetered(f.general, declared, f.changed), append(f.generalOf, t)
-	return dst
+	return f.appendMetered(dst, declared, out.Code)
 }
 
-// appendTuned is appendMetered for code that is worth a pass over its memory accesses, which it overwrites.
-func (f *function) appendTuned(dst, declared []byte, locals int, code []instr) []byte {
-	var added int
-	f.spare, added = f.shareAddresses(f.spare[:0], simplify(f.foldOffsets(code)), locals)
-	f.changed = probeFarthest(f.changed[:0], f.spare, locals+added, stackPointer(f.code))
-	return f.appendMetered(dst, withLocals(declared, added, typeI32), f.changed)
-}
-
-// stackPointer returns the local that holds it, if a body begins as Go's do, or else none.
-func stackPointer(code []instr) int {
-	if len(code) < 3 || code[0].op != opGlobalGet || code[1].op != opLocalSet {
-		return none
+// newOptimiser lets the optimiser look into any function of a code section.
+// It ignores errors in the section, which are reported when that part is rewritten.
+func (w *rewriter) newOptimiser(section reader) *optimise.Optimiser {
+	var bodies [][]byte
+	for n := section.count(limit.ModuleEntries, "functions"); len(bodies) < n && section.err == nil; {
+		bodies = append(bodies, section.sized())
 	}
-	at := 2
-	for code[at].op == opBlock || code[at].op == opLoop {
-		at++
-	}
-	if code[at].op != opLocalGet || code[at+1].op != opBrTable {
-		return none
-	}
-	return int(code[1].arg)
+	return optimise.New(func(index uint32, maxBytes int) *bytecode.Body {
+		place := int(index) - len(w.Imports) - 1
+		if place < 0 || place >= len(bodies) || len(bodies[place]) > maxBytes {
+			return nil
+		}
+		t := w.types[w.functions[index-1]]
+		f, r := function{rewriter: w}, &reader{buf: bodies[place]}
+		f.decode(r, t.params+len(readLocals(r, nil)))
+		if r.err != nil || t.results != 1 {
+			return nil
+		}
+		return &f.Body
+	})
 }
 
 // readLocals appends the type of each local that a body declares.

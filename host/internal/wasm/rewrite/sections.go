@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/wasmark/wasmark/host/internal/core/limit"
+	"github.com/wasmark/wasmark/host/internal/wasm/bytecode"
 )
 
 const (
@@ -42,7 +43,6 @@ const (
 	typeNone      = 0x40
 
 	kindFunction = 0
-	pageBytes    = 1 << 16
 )
 
 var (
@@ -87,7 +87,7 @@ type rewriter struct {
 	globalTypes []byte
 	mutable     int               // globals
 	references  map[uint32]uint32 // for each function that ref.func names, its place among the added globals
-	general     []byte            // the bodies of the functions that specialise adds
+	general     []byte            // the bodies of the general copies that the optimiser adds
 	generalOf   []uint32          // their types
 	work        uint64
 }
@@ -159,7 +159,10 @@ func (w *rewriter) readSection(id byte, r *reader) {
 		out.number = int(n)
 	case sectionCode:
 		out.body = make([]byte, 0, len(r.buf)+len(r.buf)/4)
-		f := &function{rewriter: w, callees: newCallees(w, *r)}
+		f := &function{rewriter: w}
+		if w.optimise {
+			f.optimiser = w.newOptimiser(*r)
+		}
 		each(limit.ModuleEntries, "functions", f.rewrite)
 	case sectionData:
 		out.body = make([]byte, 0, len(r.buf))
@@ -222,7 +225,8 @@ func readLimits(r *reader) (least, most uint32) {
 	if flags > 1 {
 		r.unsupported("kind of memory or table", uint32(flags))
 	}
-	if least = r.u32(); flags == 0 {
+	least = r.u32()
+	if flags == 0 {
 		return least, 1<<32 - 1
 	}
 	return least, r.u32()
@@ -252,8 +256,8 @@ func (w *rewriter) readTables(r *reader) {
 func (w *rewriter) readMemory(r *reader, dst []byte) []byte {
 	start := r.pos
 	pages, _ := readLimits(r)
-	r.atMost(uint64(pages), limit.GuestMemory/pageBytes, "pages of memory")
-	w.Memory = int64(pages) * pageBytes
+	r.atMost(uint64(pages), limit.GuestMemory/bytecode.PageBytes, "pages of memory")
+	w.Memory = int64(pages) * bytecode.PageBytes
 	return append(dst, r.buf[start:r.pos]...)
 }
 
@@ -272,20 +276,20 @@ func (w *rewriter) readConstant(r *reader, dst []byte) []byte {
 	dst = append(dst, op)
 	start := r.pos
 	switch op {
-	case opI32Const:
+	case bytecode.I32Const:
 		r.signed(32)
-	case opI64Const:
+	case bytecode.I64Const:
 		r.signed(64)
-	case opF32Const:
+	case bytecode.F32Const:
 		r.bytes(4)
-	case opF64Const:
+	case bytecode.F64Const:
 		r.bytes(8)
-	case opRefNull:
+	case bytecode.RefNull:
 		r.refType()
-	case opRefFunc:
+	case bytecode.RefFunc:
 		dst = appendU32(dst, w.readFunctionIndex(r))
 		start = r.pos
-	case opVector:
+	case bytecode.Vector:
 		if sub := r.u32(); sub != vectorConst {
 			r.unsupported("constant expression", sub)
 		}
@@ -294,7 +298,7 @@ func (w *rewriter) readConstant(r *reader, dst []byte) []byte {
 	default:
 		r.unsupported("constant expression", uint32(op))
 	}
-	if end := r.byte(); end != opEnd {
+	if end := r.byte(); end != bytecode.End {
 		r.unsupported("constant expression", uint32(end))
 	}
 	return append(dst, r.buf[start:r.pos]...)

@@ -1,5 +1,7 @@
 package rewrite
 
+import "github.com/wasmark/wasmark/host/internal/wasm/bytecode"
+
 // wazero 1.12 describes two instructions wrongly to its register allocator, so
 // they give wrong values when registers are short:
 //
@@ -12,12 +14,12 @@ package rewrite
 // that a plugin burns the same fuel everywhere.
 
 // isShielded reports whether appendShielded replaces an instruction.
-func isShielded(in instr) bool {
-	switch in.op {
-	case opI32RemS, opI32RemU, opI64RemS, opI64RemU:
+func isShielded(in bytecode.Instr) bool {
+	switch in.Op {
+	case bytecode.I32RemS, bytecode.I32RemU, bytecode.I64RemS, bytecode.I64RemU:
 		return true
-	case opSelect:
-		return in.arg != 0
+	case bytecode.Select:
+		return in.Arg != 0
 	}
 	return false
 }
@@ -30,51 +32,51 @@ func addScratch(declared []byte, params int) ([]byte, scratch) {
 	return withLocals(withLocals(declared, 2, typeI32), 2, typeI64), scratch{[2]int{n, n + 1}, [2]int{n + 2, n + 3}}
 }
 
-func (s *scratch) appendShielded(dst []byte, in instr) []byte {
+func (s *scratch) appendShielded(dst []byte, in bytecode.Instr) []byte {
 	switch {
-	case in.op != opSelect:
-		return s.appendRemainder(dst, in.op)
-	case in.arg == typeF32:
-		return s.appendFloatSelect(dst, s.i32[1], opI32FromF32Bits, opF32FromBits)
-	case in.arg == typeF64:
-		return s.appendFloatSelect(dst, s.i64[1], opI64FromF64Bits, opF64FromBits)
+	case in.Op != bytecode.Select:
+		return s.appendRemainder(dst, in.Op)
+	case in.Arg == typeF32:
+		return s.appendFloatSelect(dst, s.i32[1], bytecode.I32FromF32Bits, bytecode.F32FromBits)
+	case in.Arg == typeF64:
+		return s.appendFloatSelect(dst, s.i64[1], bytecode.I64FromF64Bits, bytecode.F64FromBits)
 	}
 	// The condition becomes a mask of all ones or all zeros.
-	return append(dst, opI32Eqz, opI32Const, 1, opI32Sub, opVector, vectorI32Splat, opVector, vectorBitselect)
+	return append(dst, bytecode.I32Eqz, bytecode.I32Const, 1, bytecode.I32Sub, bytecode.Vector, vectorI32Splat, bytecode.Vector, vectorBitselect)
 }
 
 // appendFloatSelect selects between the bits of two floats, as integers.
 func (s *scratch) appendFloatSelect(dst []byte, second int, toBits, fromBits byte) []byte {
 	condition := s.i32[0]
-	dst = appendU32(append(dst, opLocalSet), condition)
-	dst = appendU32(append(dst, toBits, opLocalSet), second)
-	dst = appendU32(append(dst, toBits, opLocalGet), second)
-	dst = appendU32(append(dst, opLocalGet), condition)
-	return append(dst, opSelect, fromBits)
+	dst = appendU32(append(dst, bytecode.LocalSet), condition)
+	dst = appendU32(append(dst, toBits, bytecode.LocalSet), second)
+	dst = appendU32(append(dst, toBits, bytecode.LocalGet), second)
+	dst = appendU32(append(dst, bytecode.LocalGet), condition)
+	return append(dst, bytecode.Select, fromBits)
 }
 
 // appendRemainder computes a % b as a - a/b*b, which traps alike if b is 0.
 func (s *scratch) appendRemainder(dst []byte, op byte) []byte {
 	a, b := s.i32[0], s.i32[1]
-	var constant, differs, subtract byte = opI32Const, opI32Ne, opI32Sub
-	if op >= opI64RemS {
+	var constant, differs, subtract byte = bytecode.I32Const, bytecode.I32Ne, bytecode.I32Sub
+	if op >= bytecode.I64RemS {
 		a, b = s.i64[0], s.i64[1]
-		constant, differs, subtract = opI64Const, opI64Ne, opI64Sub
+		constant, differs, subtract = bytecode.I64Const, bytecode.I64Ne, bytecode.I64Sub
 	}
 	// In both types the opcodes run: sub, mul, div_s, div_u, rem_s, rem_u.
 	multiply, divide := subtract+1, op-2
 
-	if op == opI32RemS || op == opI64RemS {
+	if op == bytecode.I32RemS || op == bytecode.I64RemS {
 		// Dividing the least number by -1 traps. Dividing by 1 leaves the same remainder, 0.
 		const minusOne = 0x7f
-		dst = appendU32(append(dst, opLocalTee), b)
-		dst = appendU32(append(dst, constant, 1, opLocalGet), b)
-		dst = append(dst, constant, minusOne, differs, opSelect)
+		dst = appendU32(append(dst, bytecode.LocalTee), b)
+		dst = appendU32(append(dst, constant, 1, bytecode.LocalGet), b)
+		dst = append(dst, constant, minusOne, differs, bytecode.Select)
 	}
-	dst = appendU32(append(dst, opLocalSet), b)
-	dst = appendU32(append(dst, opLocalTee), a)
-	dst = appendU32(append(dst, opLocalGet), a)
-	dst = appendU32(append(dst, opLocalGet), b)
-	dst = appendU32(append(dst, divide, opLocalGet), b)
+	dst = appendU32(append(dst, bytecode.LocalSet), b)
+	dst = appendU32(append(dst, bytecode.LocalTee), a)
+	dst = appendU32(append(dst, bytecode.LocalGet), a)
+	dst = appendU32(append(dst, bytecode.LocalGet), b)
+	dst = appendU32(append(dst, divide, bytecode.LocalGet), b)
 	return append(dst, multiply, subtract)
 }

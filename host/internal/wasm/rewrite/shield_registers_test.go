@@ -10,6 +10,7 @@ import (
 
 	"github.com/tetratelabs/wazero"
 
+	"github.com/wasmark/wasmark/host/internal/wasm/bytecode"
 	w "github.com/wasmark/wasmark/host/internal/wasm/rewrite/wasmtest"
 )
 
@@ -85,7 +86,7 @@ func TestShieldedRemaindersWhenRegistersAreShort(t *testing.T) {
 			} else {
 				b += []string{w.Const(1) + "\x72", w.Const64(1) + "\x84"}[wide] // never 0
 			}
-			return a + b + string([]byte{[]byte{opI32RemS, opI64RemS}[wide] + byte(r.IntN(2))})
+			return a + b + string([]byte{[]byte{bytecode.I32RemS, bytecode.I64RemS}[wide] + byte(r.IntN(2))})
 		}))
 	}
 	expectSame(t, m, []uint64{0}, []uint64{77})
@@ -140,7 +141,7 @@ func TestEffectOfEveryNumericInstruction(t *testing.T) {
 		_, err := r.CompileModule(t.Context(), m.Bytes())
 		return err == nil
 	}
-	check := func(in instr, code string) {
+	check := func(in bytecode.Instr, code string) {
 		taken, result := new(function).effect(in)
 		results := map[byte][]string{typeNone: {""}, typeOther: {w.I32, w.I64}}[result]
 		if results == nil {
@@ -161,16 +162,17 @@ func TestEffectOfEveryNumericInstruction(t *testing.T) {
 		}
 		t.Errorf("%x does not take %d operands and give %q", code, taken, typeNames[result])
 	}
-	for op := byte(opFirstAccess); op <= opLastAccess; op++ {
-		check(instr{op: op}, string([]byte{op, 0, 0}))
+	for op := byte(bytecode.FirstAccess); op <= bytecode.LastAccess; op++ {
+		check(bytecode.Instr{Op: op}, string([]byte{op, 0, 0}))
 	}
-	for op := byte(opI32Eqz); op <= opLastNumeric; op++ {
-		check(instr{op: op}, string([]byte{op}))
+	for op := byte(bytecode.I32Eqz); op <= bytecode.LastNumeric; op++ {
+		check(bytecode.Instr{Op: op}, string([]byte{op}))
 	}
 	for sub := range uint32(256) {
 		immediates := &reader{buf: make([]byte, 16)}
-		if skipVector(immediates, sub); immediates.err == nil {
-			check(instr{op: opVector, arg: sub}, "\xfd"+w.U(int(sub))+string(immediates.buf[:immediates.pos]))
+		skipVector(immediates, sub)
+		if immediates.err == nil {
+			check(bytecode.Instr{Op: bytecode.Vector, Arg: sub}, "\xfd"+w.U(int(sub))+string(immediates.buf[:immediates.pos]))
 		}
 	}
 }

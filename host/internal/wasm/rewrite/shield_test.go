@@ -9,6 +9,7 @@ import (
 
 	"github.com/tetratelabs/wazero"
 
+	"github.com/wasmark/wasmark/host/internal/wasm/bytecode"
 	w "github.com/wasmark/wasmark/host/internal/wasm/rewrite/wasmtest"
 )
 
@@ -36,7 +37,7 @@ func (a arithmetic) value(kind, depth int) string {
 	if kind == 2 {
 		return sub(2) + sub(2) + a.op(0xa0, 2)
 	}
-	add, compare := []int{0x6a, 0x7c}[kind], []int{opI32Eq, opI64Eq}
+	add, compare := []int{0x6a, 0x7c}[kind], []int{bytecode.I32Eq, bytecode.I64Eq}
 	and := string([]byte{byte(add + 7)})
 	switch other := a.IntN(2); a.IntN(8) {
 	case 0:
@@ -68,7 +69,7 @@ func randomArithmetic(seed uint64) w.Func {
 		statement := a.value(kind, 3) + w.Set(a.local(kind))
 		if a.IntN(2) == 0 {
 			k := a.IntN(2)
-			statement = a.value(k, a.IntN(2)) + a.value(k, 2) + a.op([]int{opI32Eq, opI64Eq}[k], 10) + w.If + statement + w.End
+			statement = a.value(k, a.IntN(2)) + a.value(k, 2) + a.op([]int{bytecode.I32Eq, bytecode.I64Eq}[k], 10) + w.If + statement + w.End
 		}
 		code += statement
 	}

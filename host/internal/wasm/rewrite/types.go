@@ -1,52 +1,56 @@
 package rewrite
 
-import "slices"
+import (
+	"slices"
 
-// typeSelects finds each select of floats or vectors, and makes it an opSelect
+	"github.com/wasmark/wasmark/host/internal/wasm/bytecode"
+)
+
+// typeSelects finds each select of floats or vectors, and makes it an bytecode.Select
 // with that type as its argument. A plain select does not say its type, so this
 // follows the type of every operand. It checks nothing: in code that is invalid
 // or unreachable it may be wrong, and such code never runs.
 func (f *function) typeSelects() {
-	if !slices.ContainsFunc(f.code, func(in instr) bool { return in.op == opSelect || in.op == opSelectTyped }) {
+	if !slices.ContainsFunc(f.Code, func(in bytecode.Instr) bool { return in.Op == bytecode.Select || in.Op == bytecode.SelectTyped }) {
 		return
 	}
 	s := typeStack{blocks: []typedBlock{{}}}
-	for i, in := range f.code {
-		switch in.op {
-		case opBlock, opLoop, opIf:
-			if in.op == opIf {
+	for i, in := range f.Code {
+		switch in.Op {
+		case bytecode.Block, bytecode.Loop, bytecode.If:
+			if in.Op == bytecode.If {
 				s.pop(1)
 			}
-			params, results := f.blockTypes(in.arg)
+			params, results := f.blockTypes(in.Arg)
 			s.pop(len(params))
 			s.blocks = append(s.blocks, typedBlock{len(s.types), params, results})
 			s.push(params...)
-		case opElse:
+		case bytecode.Else:
 			s.clearBlock()
 			s.push(s.block().params...)
-		case opEnd:
+		case bytecode.End:
 			s.clearBlock()
 			s.push(s.block().results...)
 			s.blocks = s.blocks[:len(s.blocks)-1]
-		case opUnreachable, opBr, opBrTable, opReturn:
+		case bytecode.Unreachable, bytecode.Br, bytecode.BrTable, bytecode.Return:
 			s.clearBlock()
-		case opCall, opCallIndirect:
+		case bytecode.Call, bytecode.CallIndirect:
 			callee := f.calleeType(in)
-			if in.op == opCallIndirect {
+			if in.Op == bytecode.CallIndirect {
 				s.pop(1)
 			}
 			s.pop(callee.params)
 			s.push(callee.resultTypes...)
-		case opSelect, opSelectTyped:
+		case bytecode.Select, bytecode.SelectTyped:
 			s.pop(1)
 			t := s.top()
-			if in.op == opSelectTyped {
-				t = f.src[in.from]
+			if in.Op == bytecode.SelectTyped {
+				t = f.Src[in.From]
 			}
 			s.pop(2)
 			s.push(t)
 			if t == typeF32 || t == typeF64 || t == typeV128 {
-				f.code[i] = instr{op: opSelect, arg: uint32(t)}
+				f.Code[i] = bytecode.Instr{Op: bytecode.Select, Arg: uint32(t)}
 			}
 		default:
 			taken, result := f.effect(in)
@@ -87,15 +91,15 @@ func (f *function) blockTypes(arg uint32) (params, results []byte) {
 	switch {
 	case int32(arg) >= 0:
 		return f.types[arg].paramTypes, f.types[arg].resultTypes
-	case arg == emptyBlock:
+	case arg == bytecode.EmptyBlock:
 		return nil, nil
 	}
 	return nil, []byte{byte(arg) & 0x7f}
 }
 
-func (f *function) calleeType(call instr) *signature {
-	index := call.arg
-	if call.op == opCallIndirect {
+func (f *function) calleeType(call bytecode.Instr) *signature {
+	index := call.Arg
+	if call.Op == bytecode.CallIndirect {
 		return &f.types[index]
 	}
 	if int(index) > len(f.Imports) { // decode has moved it past the refuel import
@@ -105,40 +109,40 @@ func (f *function) calleeType(call instr) *signature {
 }
 
 // effect returns how many operands an instruction takes, and the type that it gives or typeNone.
-func (f *function) effect(in instr) (taken int, result byte) {
-	switch op := in.op; {
-	case op == opNop:
+func (f *function) effect(in bytecode.Instr) (taken int, result byte) {
+	switch op := in.Op; {
+	case op == bytecode.Nop:
 		return 0, typeNone
-	case op == opBrIf, op == opDrop, op == opLocalSet, op == opGlobalSet:
+	case op == bytecode.BrIf, op == bytecode.Drop, op == bytecode.LocalSet, op == bytecode.GlobalSet:
 		return 1, typeNone
-	case op == opLocalGet:
-		return 0, f.localTypes[in.arg]
-	case op == opLocalTee:
-		return 1, f.localTypes[in.arg]
-	case op == opGlobalGet && int(in.arg) < len(f.globalTypes):
-		return 0, f.globalTypes[in.arg]
-	case op == opGlobalGet, op == opMemorySize, op == opRefNull: // the global stands in for a ref.func
+	case op == bytecode.LocalGet:
+		return 0, f.localTypes[in.Arg]
+	case op == bytecode.LocalTee:
+		return 1, f.localTypes[in.Arg]
+	case op == bytecode.GlobalGet && int(in.Arg) < len(f.globalTypes):
+		return 0, f.globalTypes[in.Arg]
+	case op == bytecode.GlobalGet, op == bytecode.MemorySize, op == bytecode.RefNull: // the global stands in for a ref.func
 		return 0, typeOther
-	case op == opTableGet, op == opMemoryGrow, op == opRefIsNull:
+	case op == bytecode.TableGet, op == bytecode.MemoryGrow, op == bytecode.RefIsNull:
 		return 1, typeOther
-	case op == opTableSet, op >= opFirstStore && op <= opLastAccess:
+	case op == bytecode.TableSet, op >= bytecode.FirstStore && op <= bytecode.LastAccess:
 		return 2, typeNone
-	case op >= opFirstAccess && op < opFirstStore:
+	case op >= bytecode.FirstAccess && op < bytecode.FirstStore:
 		return 1, scalarResult(op)
-	case op == opMisc:
-		return miscEffect(in.arg)
-	case op == opVector:
-		return vectorEffect(in.arg)
+	case op == bytecode.Misc:
+		return miscEffect(in.Arg)
+	case op == bytecode.Vector:
+		return vectorEffect(in.Arg)
 	}
-	return operands(in.op), scalarResult(in.op)
+	return bytecode.Operands(in.Op), scalarResult(in.Op)
 }
 
 // scalarResult returns the type of a load, a constant or a numeric instruction.
 func scalarResult(op byte) byte {
 	switch {
-	case op == 0x2a, op == opF32Const, op >= 0x8b && op <= 0x98, op >= 0xb2 && op <= 0xb6, op == opF32FromBits:
+	case op == 0x2a, op == bytecode.F32Const, op >= 0x8b && op <= 0x98, op >= 0xb2 && op <= 0xb6, op == bytecode.F32FromBits:
 		return typeF32
-	case op == 0x2b, op == opF64Const, op >= 0x99 && op <= 0xa6, op >= 0xb7 && op <= 0xbb, op == opF64FromBits:
+	case op == 0x2b, op == bytecode.F64Const, op >= 0x99 && op <= 0xa6, op >= 0xb7 && op <= 0xbb, op == bytecode.F64FromBits:
 		return typeF64
 	}
 	return typeOther

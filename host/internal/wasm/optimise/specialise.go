@@ -1,6 +1,10 @@
-package rewrite
+package optimise
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/wasmark/wasmark/host/internal/wasm/bytecode"
+)
 
 // specialise appends a body that does what the dispatcher's does when it is
 // called with $pc at zero, as plain blocks and loops, and that otherwise calls
@@ -14,44 +18,44 @@ import "slices"
 // a jump. If no segment reads a $pc that a jump may have set, jumps need not set
 // it. And if each cycle of the graph has one entry, the segments can be ordered
 // so that every edge leaves a block or continues a loop.
-func (f *function) specialise(out []instr, d *dispatcher, params int, general uint32) ([]instr, bool) {
+func (o *Optimiser) specialise(out []bytecode.Instr, d *dispatcher, params int, general uint32) ([]bytecode.Instr, bool) {
 	before, after := d.code[:d.loop], d.code[d.starts[d.segments()]:]
 	if int(d.pc) >= params || slices.ContainsFunc(before, d.writesPC) || d.readsOldPC(after) {
 		return out, false
 	}
-	g, ok := f.graphOf(d)
+	g, ok := o.graphOf(d)
 	if !ok || !g.findLoops(d.target(0)) {
 		return out, false
 	}
-	out = append(out, instr{op: opLocalGet, arg: d.pc}, instr{op: opIf, arg: emptyBlock})
+	out = append(out, bytecode.Instr{Op: bytecode.LocalGet, Arg: d.pc}, bytecode.Instr{Op: bytecode.If, Arg: bytecode.EmptyBlock})
 	for i := range params {
-		out = append(out, instr{op: opLocalGet, arg: uint32(i)})
+		out = append(out, bytecode.Instr{Op: bytecode.LocalGet, Arg: uint32(i)})
 	}
-	out = append(out, instr{op: opCall, arg: general}, instr{op: opReturn}, instr{op: opEnd})
+	out = append(out, bytecode.Instr{Op: bytecode.Call, Arg: general}, bytecode.Instr{Op: bytecode.Return}, bytecode.Instr{Op: bytecode.End})
 
 	// One block stands in for the loop, so that labels around it keep their distance.
-	out = append(append(out, before...), instr{op: opBlock, arg: emptyBlock})
-	l := layout{function: f, dispatcher: d, graph: g, out: out, level: make([]int, d.segments()+1), depth: 1}
+	out = append(append(out, before...), bytecode.Instr{Op: bytecode.Block, Arg: bytecode.EmptyBlock})
+	l := layout{Body: o.body, dispatcher: d, graph: g, out: out, level: make([]int, d.segments()+1), depth: 1}
 	l.level[d.segments()] = 1
 	l.sequence(g.outermost, none)
-	return append(append(l.out, instr{op: opEnd}), after...), true
+	return append(append(l.out, bytecode.Instr{Op: bytecode.End}), after...), true
 }
 
-func (d *dispatcher) writesPC(in instr) bool {
-	return (in.op == opLocalSet || in.op == opLocalTee) && in.arg == d.pc
+func (d *dispatcher) writesPC(in bytecode.Instr) bool {
+	return (in.Op == bytecode.LocalSet || in.Op == bytecode.LocalTee) && in.Arg == d.pc
 }
 
 // readsOldPC reports whether code reads $pc other than straight after writing
 // it, as Go does when it needs a scratch local.
-func (d *dispatcher) readsOldPC(code []instr) bool {
+func (d *dispatcher) readsOldPC(code []bytecode.Instr) bool {
 	written := false
 	for _, in := range code {
 		switch {
-		case in.op == opLoop, in.op == opElse, in.op == opEnd:
+		case in.Op == bytecode.Loop, in.Op == bytecode.Else, in.Op == bytecode.End:
 			written = false
 		case d.writesPC(in):
 			written = true
-		case in.op == opLocalGet && in.arg == d.pc && !written:
+		case in.Op == bytecode.LocalGet && in.Arg == d.pc && !written:
 			return true
 		}
 	}
@@ -59,15 +63,15 @@ func (d *dispatcher) readsOldPC(code []instr) bool {
 }
 
 // runsOn reports whether a segment can end by falling into the next.
-func runsOn(segment []instr) bool {
+func runsOn(segment []bytecode.Instr) bool {
 	if len(segment) == 0 {
 		return true
 	}
-	op := segment[len(segment)-1].op
-	return op != opBr && op != opBrTable && op != opReturn && op != opUnreachable
+	op := segment[len(segment)-1].Op
+	return op != bytecode.Br && op != bytecode.BrTable && op != bytecode.Return && op != bytecode.Unreachable
 }
 
-func (f *function) graphOf(d *dispatcher) (*graph, bool) {
+func (o *Optimiser) graphOf(d *dispatcher) (*graph, bool) {
 	g := newGraph(d.segments())
 	var one [1]uint32
 	for k := range d.segments() {
@@ -82,7 +86,7 @@ func (f *function) graphOf(d *dispatcher) (*graph, bool) {
 				at += 2
 				continue
 			}
-			for _, label := range f.labels(code[at], &one) {
+			for _, label := range o.body.Labels(code[at], &one) {
 				if label == top {
 					return nil, false
 				}
@@ -90,7 +94,7 @@ func (f *function) graphOf(d *dispatcher) (*graph, bool) {
 					g.addEdge(k, k+1+int(label)-depth)
 				}
 			}
-			depth += code[at].nesting()
+			depth += code[at].Nesting()
 		}
 		if runsOn(code) && k+1 < d.segments() {
 			g.addEdge(k, k+1)
@@ -101,10 +105,10 @@ func (f *function) graphOf(d *dispatcher) (*graph, bool) {
 
 // layout writes the segments of a graph as nested blocks and loops.
 type layout struct {
-	*function
+	*bytecode.Body
 	*dispatcher
 	*graph
-	out   []instr
+	out   []bytecode.Instr
 	depth int   // of the blocks and loops that are open
 	level []int // for each segment, the depth of the block or loop whose label leads to it
 }
@@ -113,14 +117,14 @@ type layout struct {
 // all before it. header is the member whose loop is already open.
 func (l *layout) sequence(members []int, header int) {
 	for _, k := range slices.Backward(members[1:]) {
-		l.open(opBlock, k)
+		l.open(bytecode.Block, k)
 	}
 	for i, k := range members {
 		if i > 0 {
 			l.close()
 		}
 		if body := l.nodes[k].body; body != nil && k != header {
-			l.open(opLoop, k)
+			l.open(bytecode.Loop, k)
 			l.sequence(body, k)
 			l.close()
 		} else {
@@ -130,13 +134,13 @@ func (l *layout) sequence(members []int, header int) {
 }
 
 func (l *layout) open(op byte, k int) {
-	l.out = append(l.out, instr{op: op, arg: emptyBlock})
+	l.out = append(l.out, bytecode.Instr{Op: op, Arg: bytecode.EmptyBlock})
 	l.depth++
 	l.level[k] = l.depth
 }
 
 func (l *layout) close() {
-	l.out = append(l.out, instr{op: opEnd})
+	l.out = append(l.out, bytecode.Instr{Op: bytecode.End})
 	l.depth--
 }
 
@@ -159,21 +163,21 @@ func (l *layout) write(k int) {
 	for at := 0; at < len(code); at++ {
 		in := code[at]
 		if target, ok := l.jump(code[at:], l.top(k, depth)); ok {
-			in = instr{op: opBr, arg: l.label(target, depth)}
+			in = bytecode.Instr{Op: bytecode.Br, Arg: l.label(target, depth)}
 			at += 2
-		} else if in.op == opBr || in.op == opBrIf {
-			in.arg = relabel(in.arg)
-		} else if in.op == opBrTable {
-			labels := slices.Clone(l.tables[in.arg])
+		} else if in.Op == bytecode.Br || in.Op == bytecode.BrIf {
+			in.Arg = relabel(in.Arg)
+		} else if in.Op == bytecode.BrTable {
+			labels := slices.Clone(l.Tables[in.Arg])
 			for i, label := range labels {
 				labels[i] = relabel(label)
 			}
-			in.arg = l.addTable(labels)
+			in.Arg = l.AddTable(labels)
 		}
 		l.out = append(l.out, in)
-		depth += in.nesting()
+		depth += in.Nesting()
 	}
 	if runsOn(code) {
-		l.out = append(l.out, instr{op: opBr, arg: l.label(k+1, 0)})
+		l.out = append(l.out, bytecode.Instr{Op: bytecode.Br, Arg: l.label(k+1, 0)})
 	}
 }

@@ -51,13 +51,13 @@ type Import struct {
 
 // Revision tells this rewriter's output from that of others, for whoever keeps
 // it. A test derives it from the output for many modules.
-const Revision = "127b1edc"
+const Revision = "127b1edc" + revisionSuffix
 
 const header = "\x00asm\x01\x00\x00\x00"
 
 // Rewrite checks wasm and returns it metered.
 func Rewrite(wasm []byte) (*Module, error) {
-	return rewrite(wasm, true)
+	return rewrite(wasm, optimiserOn)
 }
 
 func rewrite(wasm []byte, optimise bool) (*Module, error) {

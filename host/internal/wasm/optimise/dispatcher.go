@@ -1,6 +1,10 @@
-package rewrite
+package optimise
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/wasmark/wasmark/host/internal/wasm/bytecode"
+)
 
 // dispatcher is how compilers write goto in Wasm, which has none. Go's makes one
 // of every function that branches:
@@ -18,33 +22,33 @@ import "slices"
 // k+1 to n-1, then $top, then whatever is around the loop. All these blocks take
 // and give nothing, so a segment starts on an empty stack.
 type dispatcher struct {
-	code   []instr // the whole body
-	loop   int     // where it starts in code
+	code   []bytecode.Instr // the whole body
+	loop   int              // where it starts in code
 	pc     uint32
 	table  []uint32
 	starts []int // where each segment starts, and then the place after the loop's end
 }
 
 // findDispatcher returns the first loop of a body, if that is a dispatcher.
-func (f *function) findDispatcher() (d dispatcher, ok bool) {
-	code := f.code
+func (o *Optimiser) findDispatcher() (d dispatcher, ok bool) {
+	code := o.body.Code
 	at := 0
-	for at < len(code) && code[at].op != opLoop {
+	for at < len(code) && code[at].Op != bytecode.Loop {
 		at++
 	}
-	if at == len(code) || code[at].arg != emptyBlock {
+	if at == len(code) || code[at].Arg != bytecode.EmptyBlock {
 		return d, false
 	}
 	d = dispatcher{code: code, loop: at}
 	// The body is balanced, so each look ahead meets an end before it runs out.
-	for at++; code[at].op == opBlock && code[at].arg == emptyBlock; {
+	for at++; code[at].Op == bytecode.Block && code[at].Arg == bytecode.EmptyBlock; {
 		at++
 	}
 	segments := at - d.loop - 1
-	if segments == 0 || code[at].op != opLocalGet || code[at+1].op != opBrTable || code[at+2].op != opEnd {
+	if segments == 0 || code[at].Op != bytecode.LocalGet || code[at+1].Op != bytecode.BrTable || code[at+2].Op != bytecode.End {
 		return d, false
 	}
-	d.pc, d.table = code[at].arg, f.tables[code[at+1].arg]
+	d.pc, d.table = code[at].Arg, o.body.Tables[code[at+1].Arg]
 	for _, label := range d.table {
 		if int(label) >= segments {
 			return d, false
@@ -52,7 +56,8 @@ func (f *function) findDispatcher() (d dispatcher, ok bool) {
 	}
 	d.starts = make([]int, 0, segments+1)
 	for at, depth := at+2, 0; len(d.starts) <= segments; at++ {
-		if depth += code[at].nesting(); depth < 0 {
+		depth += code[at].Nesting()
+		if depth < 0 {
 			d.starts, depth = append(d.starts, at+1), 0
 		}
 	}
@@ -61,7 +66,7 @@ func (f *function) findDispatcher() (d dispatcher, ok bool) {
 
 func (d *dispatcher) segments() int { return len(d.starts) - 1 }
 
-func (d *dispatcher) segment(k int) []instr { return d.code[d.starts[k] : d.starts[k+1]-1] }
+func (d *dispatcher) segment(k int) []bytecode.Instr { return d.code[d.starts[k] : d.starts[k+1]-1] }
 
 // target returns the segment to which a value of $pc leads.
 func (d *dispatcher) target(pc uint32) int {
@@ -72,24 +77,12 @@ func (d *dispatcher) target(pc uint32) int {
 func (d *dispatcher) top(k, depth int) uint32 { return uint32(depth + d.segments() - 1 - k) }
 
 // jump reports whether code starts with a jump, given the label of the loop.
-func (d *dispatcher) jump(code []instr, top uint32) (target int, ok bool) {
-	if len(code) < 3 || code[0].op != opI32Const || code[1].op != opLocalSet || code[1].arg != d.pc ||
-		code[2].op != opBr || code[2].arg != top {
+func (d *dispatcher) jump(code []bytecode.Instr, top uint32) (target int, ok bool) {
+	if len(code) < 3 || code[0].Op != bytecode.I32Const || code[1].Op != bytecode.LocalSet || code[1].Arg != d.pc ||
+		code[2].Op != bytecode.Br || code[2].Arg != top {
 		return 0, false
 	}
-	return d.target(code[0].arg), true
-}
-
-// labels returns those to which an instruction can branch.
-func (f *function) labels(in instr, one *[1]uint32) []uint32 {
-	switch in.op {
-	case opBr, opBrIf:
-		one[0] = in.arg
-		return one[:]
-	case opBrTable:
-		return f.tables[in.arg]
-	}
-	return nil
+	return d.target(code[0].Arg), true
 }
 
 // thread overwrites out with the body, with every forward jump made a direct branch.
@@ -97,9 +90,9 @@ func (f *function) labels(in instr, one *[1]uint32) []uint32 {
 // The loop would pay for the whole function at each turn. Instead the function's
 // entry pays for it once, and each way back to the loop pays for the distance
 // that it may go back.
-func (f *function) thread(out []instr, d *dispatcher) []instr {
+func (o *Optimiser) thread(out []bytecode.Instr, d *dispatcher) []bytecode.Instr {
 	out = append(out[:0], d.code[:d.starts[0]]...)
-	out[d.loop].op = opPrepaidLoop
+	out[d.loop].Op = bytecode.PrepaidLoop
 	starts := make([]int, d.segments())
 	var one [1]uint32
 	for k := range d.segments() {
@@ -110,16 +103,17 @@ func (f *function) thread(out []instr, d *dispatcher) []instr {
 			if target, ok := d.jump(d.code[at:], top); ok {
 				out = append(out, in, d.code[at+1])
 				at += 2
-				if in = d.code[at]; target > k {
-					in.arg = uint32(depth + target - k - 1)
+				in = d.code[at]
+				if target > k {
+					in.Arg = uint32(depth + target - k - 1)
 				} else {
-					out = append(out, instr{op: opRewind, arg: uint32(len(out) - starts[target])})
+					out = append(out, bytecode.Instr{Op: bytecode.Rewind, Arg: uint32(len(out) - starts[target])})
 				}
-			} else if slices.Contains(f.labels(in, &one), top) {
-				out = append(out, instr{op: opRewind, arg: uint32(len(out) - d.loop)})
+			} else if slices.Contains(o.body.Labels(in, &one), top) {
+				out = append(out, bytecode.Instr{Op: bytecode.Rewind, Arg: uint32(len(out) - d.loop)})
 			}
 			out = append(out, in)
-			depth += in.nesting()
+			depth += in.Nesting()
 		}
 	}
 	return append(out, d.code[d.starts[d.segments()]:]...)

@@ -11,6 +11,7 @@ import (
 	"github.com/tetratelabs/wazero"
 
 	"github.com/wasmark/wasmark/host/internal/core/limit"
+	"github.com/wasmark/wasmark/host/internal/wasm/bytecode"
 	w "github.com/wasmark/wasmark/host/internal/wasm/rewrite/wasmtest"
 )
 
@@ -248,7 +249,7 @@ func TestLimits(t *testing.T) {
 		"nested blocks":   {limit.FunctionNesting, func(n int) w.Module { return body(strings.Repeat(w.Block, n) + strings.Repeat(w.End, n)) }},
 		"tables":          {limit.Tables, func(n int) w.Module { return only(sectionTable, repeated(n, "\x70\x00\x00")) }},
 		"table entries":   {limit.TableEntries, func(n int) w.Module { return only(sectionTable, w.Vector("\x70\x00\x01", "\x70\x00"+w.U(n-1))) }},
-		"pages of memory": {limit.GuestMemory / pageBytes, func(n int) w.Module { return w.Module{Pages: n} }},
+		"pages of memory": {limit.GuestMemory / bytecode.PageBytes, func(n int) w.Module { return w.Module{Pages: n} }},
 		"compiler work":   {limit.FunctionWork / 4096, func(n int) w.Module { return work(1, n) }},
 		"of compiler":     {limit.ModuleWork / limit.FunctionWork, func(n int) w.Module { return work(n, limit.FunctionWork/4096) }},
 	} {

@@ -1,4 +1,6 @@
-package rewrite
+package optimise
+
+import "github.com/wasmark/wasmark/host/internal/wasm/bytecode"
 
 // operandStack follows the operands of straight code. Each holds a mark of its user's, or none.
 type operandStack []int
@@ -21,17 +23,17 @@ func (s *operandStack) pop() int {
 func (s *operandStack) step(op byte) (address int, straight bool) {
 	address = none
 	switch {
-	case op == opNop:
-	case op == opLocalSet, op == opGlobalSet, op == opDrop:
+	case op == bytecode.Nop:
+	case op == bytecode.LocalSet, op == bytecode.GlobalSet, op == bytecode.Drop:
 		s.pop()
-	case op >= opFirstStore && op <= opLastAccess:
+	case op >= bytecode.FirstStore && op <= bytecode.LastAccess:
 		s.pop()
 		address = s.pop()
-	case op >= opFirstAccess && op < opFirstStore:
+	case op >= bytecode.FirstAccess && op < bytecode.FirstStore:
 		address = s.pop()
 		s.push(none)
-	case op == opLocalGet, op == opLocalTee, op == opGlobalGet, op == opSelect, op >= opI32Const && op <= opLastNumeric:
-		for range operands(op) {
+	case op == bytecode.LocalGet, op == bytecode.LocalTee, op == bytecode.GlobalGet, op == bytecode.Select, op >= bytecode.I32Const && op <= bytecode.LastNumeric:
+		for range bytecode.Operands(op) {
 			s.pop()
 		}
 		s.push(none)
@@ -44,21 +46,3 @@ func (s *operandStack) step(op byte) (address int, straight bool) {
 
 // mark puts a mark on the top operand.
 func (s operandStack) mark(mark int) { s[len(s)-1] = mark }
-
-// operands returns how many are taken by an instruction that gives one, other than a load.
-func operands(op byte) int {
-	switch {
-	case op == opSelect:
-		return 3
-	case op == opLocalTee:
-		return 1
-	case op < opI32Eqz:
-		return 0
-	case op == opI32Eqz, op == opI64Eqz,
-		op >= 0x67 && op <= 0x69, op >= 0x79 && op <= 0x7b, // counting bits
-		op >= 0x8b && op <= 0x91, op >= 0x99 && op <= 0x9f, // from abs to sqrt
-		op >= opI32WrapI64: // conversions
-		return 1
-	}
-	return 2
-}

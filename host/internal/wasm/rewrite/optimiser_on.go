@@ -1,0 +1,5 @@
+//go:build !nooptimiser
+
+package rewrite
+
+const optimiserOn, revisionSuffix = true, ""
