@@ -5,14 +5,12 @@ package harness
 
 import (
 	"context"
-	"fmt"
-	"math/rand/v2"
-	"net"
 	"os"
 	"path/filepath"
-	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/wasmark/wasmark/internal/testport"
 )
 
 // T is the part of testing.T that the harness needs. The benchmarks have their own.
@@ -72,33 +70,8 @@ func File(t T, name, text string) string {
 	return path
 }
 
-// Ports come from below the range that systems use for outgoing connections, so
-// that none of those takes a port while its server is down.
-const firstPort, ports = 20_000, 12_000
-
-var (
-	portOffset = rand.IntN(ports) // apart from other test binaries
-	portsTried atomic.Int64
-)
-
 // FreeAddress is a loopback HOST:PORT that nothing listens on, and that no other test is given until this one ends.
 func FreeAddress(t T) string {
 	t.Helper()
-	var address string
-	Eventually(t, func() error {
-		address = fmt.Sprintf("127.0.0.1:%d", firstPort+(portOffset+int(portsTried.Add(1)))%ports)
-		// The UDP port of the same number serves as a lock between test binaries. It stays taken while the
-		// TCP port is free: before its server starts, and during a restart.
-		lock, err := net.ListenPacket("udp", address)
-		if err != nil {
-			return err
-		}
-		t.Cleanup(func() { lock.Close() })
-		l, err := net.Listen("tcp", address)
-		if err != nil {
-			return err
-		}
-		return l.Close()
-	})
-	return address
+	return testport.Reserve(t)
 }

@@ -3,7 +3,6 @@ package broker_test
 import (
 	"context"
 	"fmt"
-	"net"
 	"os"
 	"slices"
 	"strings"
@@ -14,14 +13,8 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/broker"
 	"github.com/wasmark/wasmark/host/internal/stream"
+	"github.com/wasmark/wasmark/internal/testport"
 )
-
-func freeAddress(t *testing.T) string {
-	t.Helper()
-	l := sure(net.Listen("tcp", "127.0.0.1:0"))
-	defer l.Close()
-	return l.Addr().String()
-}
 
 // A cluster is three servers in this process.
 type cluster struct {
@@ -33,7 +26,7 @@ type cluster struct {
 func startCluster(t *testing.T, config string) *cluster {
 	t.Helper()
 	c := &cluster{t: t}
-	addresses := []string{freeAddress(t), freeAddress(t), freeAddress(t)}
+	addresses := []string{testport.Reserve(t), testport.Reserve(t), testport.Reserve(t)}
 	for i, address := range addresses {
 		others := slices.Delete(slices.Clone(addresses), i, i+1)
 		file := tempFile(t, fmt.Sprintf(`server_name: n%d
@@ -55,16 +48,27 @@ cluster {name: c, listen: %q, authorization {user: route, password: joined, time
 }
 
 // cutOff ends a server's routes and keeps new ones from forming, by giving it another password for them.
+// The others get a new one too, or they would keep a route that it was just then making with the old one.
 func (c *cluster) cutOff(i int) {
 	c.t.Helper()
-	config := strings.ReplaceAll(string(sure(os.ReadFile(c.files[i]))), "joined", "apart")
+	c.setRoutePassword(i, "apart")
+	for other := range c.servers {
+		if other != i {
+			c.setRoutePassword(other, "together")
+		}
+	}
+	pollUntil(c.t, "the routes are gone", func() bool { return c.servers[i].NumRoutes() == 0 })
+}
+
+func (c *cluster) setRoutePassword(i int, password string) {
+	c.t.Helper()
+	config := strings.ReplaceAll(string(sure(os.ReadFile(c.files[i]))), "joined", password)
 	if err := os.WriteFile(c.files[i], []byte(config), 0o600); err != nil {
 		c.t.Fatal(err)
 	}
 	if err := c.servers[i].Reload(); err != nil {
 		c.t.Fatal(err)
 	}
-	pollUntil(c.t, "the routes are gone", func() bool { return c.servers[i].NumRoutes() == 0 })
 }
 
 // mustCreate tries again, since a new cluster may not yet know its servers' resources.
@@ -118,5 +122,8 @@ func TestAConnectionLeavesAServerThatIsCutOff(t *testing.T) {
 	// A host that starts now, and happens on that server first, does not stay there either.
 	late, _ := mustOpen(t, "--timeout=2s", "--nats="+servers.servers[leader].ClientURL()+","+servers.servers[(leader+1)%3].ClientURL())
 	late.FollowMajority("S")
-	pollUntil(t, "the late connection is with the majority", func() bool { return late.NC.ConnectedServerId() == servers.servers[(leader+1)%3].ID() })
+	pollUntil(t, "the late connection is with the majority", func() bool {
+		id := late.NC.ConnectedServerId()
+		return id != "" && id != servers.servers[leader].ID()
+	})
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -21,6 +22,7 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/broker"
 	"github.com/wasmark/wasmark/host/internal/settings"
+	"github.com/wasmark/wasmark/internal/testport"
 )
 
 const withJetStream = "jetstream {}\n"
@@ -254,8 +256,8 @@ func TestConnectGivesUpOnSilentJetStream(t *testing.T) {
 
 func TestReconnectsAndBuffersNothing(t *testing.T) {
 	config := withJetStream + "authorization {token: hunter2}"
-	s := configuredServer(t, config)
-	port := s.Addr().(*net.TCPAddr).Port
+	port := int(netip.MustParseAddrPort(testport.Reserve(t)).Port())
+	s := configuredServerOn(t, port, config)
 	c, log := mustOpen(t, "--nats=hunter2@"+s.Addr().String())
 
 	s.Shutdown()

@@ -13,12 +13,13 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/broker"
 	"github.com/wasmark/wasmark/host/internal/stream"
+	"github.com/wasmark/wasmark/internal/testport"
 )
 
 // throughLeaf returns a connection to a leaf node whose hub has stream S.
 func throughLeaf(t *testing.T, hubConfig, leafConfig string, flags ...string) (c *broker.Conn, leaf *server.Server) {
 	t.Helper()
-	link := freeAddress(t)
+	link := testport.Reserve(t)
 	hub := configuredServer(t, fmt.Sprintf("%s\nleafnodes {listen: %q}", hubConfig, link))
 	return leafOf(t, hub, link, leafConfig, flags...)
 }
