@@ -60,6 +60,8 @@ simulate:
 	$(GO) test ./host/internal/runner
 
 # Needs golangci-lint; .ci/run has the version.
+# With -trimpath, a cache shared between checkouts would give findings with another's paths, whose nolint comments it cannot read.
+lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/bin/lint-cache
 lint:
 	@files=$$(gofmt -l .) && test -z "$$files" || { echo "gofmt would change: $$files"; exit 1; }
 	$(GO) vet ./...
