@@ -107,7 +107,8 @@ func TestAHostFollowsItsOwnStreamsBack(t *testing.T) {
 // The source and the sink keep all that they had, so every result has to come once.
 func TestAPipelineGoesOnAfterTheHostsStreamsWentBack(t *testing.T) {
 	t.Parallel()
-	harness.Require(t, harness.ExactlyOnce)
+	// Under at_most_once no message id hides the results that are sent again when both streams go back.
+	harness.Require(t, harness.AcknowledgedResults)
 	for _, streams := range [][]string{ownStreams[:1], ownStreams[1:], ownStreams} {
 		for _, restart := range []bool{false, true} {
 			t.Run(fmt.Sprintf("%s, restart %t", strings.Join(streams, " and "), restart), func(t *testing.T) {
