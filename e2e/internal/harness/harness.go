@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/wasmark/wasmark/internal/testport"
+	"github.com/wasmark/wasmark/e2e/testport"
 )
 
 // T is the part of testing.T that the harness needs. The benchmarks have their own.

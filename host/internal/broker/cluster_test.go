@@ -11,9 +11,9 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 
+	"github.com/wasmark/wasmark/e2e/testport"
 	"github.com/wasmark/wasmark/host/internal/broker"
 	"github.com/wasmark/wasmark/host/internal/stream"
-	"github.com/wasmark/wasmark/internal/testport"
 )
 
 // A cluster is three servers in this process.

@@ -20,9 +20,9 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/spf13/pflag"
 
+	"github.com/wasmark/wasmark/e2e/testport"
 	"github.com/wasmark/wasmark/host/internal/broker"
 	"github.com/wasmark/wasmark/host/internal/settings"
-	"github.com/wasmark/wasmark/internal/testport"
 )
 
 const withJetStream = "jetstream {}\n"

@@ -11,9 +11,9 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/wasmark/wasmark/e2e/testport"
 	"github.com/wasmark/wasmark/host/internal/broker"
 	"github.com/wasmark/wasmark/host/internal/stream"
-	"github.com/wasmark/wasmark/internal/testport"
 )
 
 // throughLeaf returns a connection to a leaf node whose hub has stream S.
