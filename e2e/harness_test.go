@@ -2,7 +2,9 @@ package e2e
 
 import (
 	"errors"
+	"flag"
 	"os"
+	"runtime"
 	"strconv"
 	"strings"
 	"testing"
@@ -15,6 +17,10 @@ import (
 
 func TestMain(m *testing.M) {
 	harness.Needs = needs
+	// The tests mostly wait, so more of them run at once than there are cores, unless -parallel says otherwise.
+	if err := flag.Set("test.parallel", strconv.Itoa(runtime.GOMAXPROCS(0)+2)); err != nil {
+		panic(err)
+	}
 	os.Exit(harness.Main(m.Run))
 }
 

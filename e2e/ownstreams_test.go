@@ -254,6 +254,8 @@ func TestAChangeOfLeaderIsNotTakenForALoss(t *testing.T) {
 	o.piping(counting()).does("apply -f - --wait")
 	client.Publish("p.a", `{"t":1}`)
 	cluster.Leader(ownStreams[0]).Kill()
+	cluster.Leader("p")
+	client.Info("p") // a record that is sent to the dead server gets no answer
 	client.Publish("p.a", `{"t":11}`)
 	client.Await("p-out", "out.p", 1)
 	// The host has compared the stream with its view by the time that it acts on a later record.

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -29,6 +30,17 @@ func chains(n int, description string) *lineage.Manifest {
 	return must(lineage.ParseManifest(stream.Encode(map[string]any{"metadata": map[string]string{"dbt_schema_version": "/manifest/", "project_name": "dw"}, "nodes": nodes})))
 }
 
+// currentGraph asks again while a busy host says that it could not read its records in time.
+func currentGraph(t *testing.T, client *Client) *lineage.View {
+	t.Helper()
+	for tries := 1; ; tries++ {
+		view := must(client.Lineage(t.Context(), "", "type:unknown"))
+		if tries == 30 || !strings.Contains(strings.Join(view.Notes, ""), context.DeadlineExceeded.Error()) {
+			return view
+		}
+	}
+}
+
 func TestEveryHostHasTheSameGraph(t *testing.T) {
 	conn, ctx := startBroker(t), t.Context()
 	host, client := startHost(t, conn)
@@ -39,7 +51,7 @@ func TestEveryHostHasTheSameGraph(t *testing.T) {
 	}
 	want := func(nodes, notes int) {
 		t.Helper()
-		ours, theirs := must(client.Lineage(ctx, "", "type:unknown")), must(other.Lineage(ctx, "", "type:unknown"))
+		ours, theirs := currentGraph(t, client), currentGraph(t, other)
 		if len(ours.Nodes) != nodes || len(ours.Notes) != notes || string(stream.Encode(ours)) != string(stream.Encode(theirs)) {
 			t.Fatalf("the hosts have %d and %d nodes, want %d; notes %q", len(ours.Nodes), len(theirs.Nodes), nodes, ours.Notes)
 		}
