@@ -107,7 +107,8 @@ func TestAHostFollowsItsOwnStreamsBack(t *testing.T) {
 // The source and the sink keep all that they had, so every result has to come once.
 func TestAPipelineGoesOnAfterTheHostsStreamsWentBack(t *testing.T) {
 	t.Parallel()
-	harness.Require(t, harness.ExactlyOnce)
+	// Under at_most_once no message id hides the results that are sent again when both streams go back.
+	harness.Require(t, harness.AcknowledgedResults)
 	for _, streams := range [][]string{ownStreams[:1], ownStreams[1:], ownStreams} {
 		for _, restart := range []bool{false, true} {
 			t.Run(fmt.Sprintf("%s, restart %t", strings.Join(streams, " and "), restart), func(t *testing.T) {
@@ -253,6 +254,8 @@ func TestAChangeOfLeaderIsNotTakenForALoss(t *testing.T) {
 	o.piping(counting()).does("apply -f - --wait")
 	client.Publish("p.a", `{"t":1}`)
 	cluster.Leader(ownStreams[0]).Kill()
+	cluster.Leader("p")
+	client.Info("p") // a record that is sent to the dead server gets no answer
 	client.Publish("p.a", `{"t":11}`)
 	client.Await("p-out", "out.p", 1)
 	// The host has compared the stream with its view by the time that it acts on a later record.

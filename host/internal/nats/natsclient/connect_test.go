@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -19,6 +20,7 @@ import (
 	natsjs "github.com/nats-io/nats.go/jetstream"
 	"github.com/spf13/pflag"
 
+	"github.com/wasmark/wasmark/e2e/testport"
 	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
 	"github.com/wasmark/wasmark/host/internal/settings"
 )
@@ -254,8 +256,8 @@ func TestConnectGivesUpOnSilentJetStream(t *testing.T) {
 
 func TestReconnectsAndBuffersNothing(t *testing.T) {
 	config := withJetStream + "authorization {token: hunter2}"
-	s := configuredServer(t, config)
-	port := s.Addr().(*net.TCPAddr).Port
+	port := int(netip.MustParseAddrPort(testport.Reserve(t)).Port())
+	s := configuredServerOn(t, port, config)
 	c, log := mustOpen(t, "--nats=hunter2@"+s.Addr().String())
 
 	s.Shutdown()

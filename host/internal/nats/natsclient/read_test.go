@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	natsjs "github.com/nats-io/nats.go/jetstream"
 
+	"github.com/wasmark/wasmark/e2e/testport"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
 )
@@ -18,7 +19,7 @@ import (
 // throughLeaf returns a connection to a leaf node whose hub has stream S.
 func throughLeaf(t *testing.T, hubConfig, leafConfig string, flags ...string) (c *natsclient.Conn, leaf *server.Server) {
 	t.Helper()
-	link := freeAddress(t)
+	link := testport.Reserve(t)
 	hub := configuredServer(t, fmt.Sprintf("%s\nleafnodes {listen: %q}", hubConfig, link))
 	return leafOf(t, hub, link, leafConfig, flags...)
 }
