@@ -17,7 +17,7 @@ import (
 
 // situation gathers the facts for [nextAction].
 func (r *Runner) situation() situation {
-	state := r.keeper.State()
+	state := r.handle.State()
 	s := situation{
 		superseded:    state.Revision > r.def.Revision,
 		deleted:       r.def.Deleted,
@@ -33,18 +33,18 @@ func (r *Runner) situation() situation {
 	if c := r.loaded; c != nil {
 		s.loaded, s.pending, s.ended = true, len(c.Pending) > 0, c.Position.Ended()
 		s.changed, s.redrive = r.changed(c) || c.Rules < engine.NewestRules, c.Redriven < r.def.Redrive
-		s.atRest = !r.sinkWentBack && !state.Dirty && c.Outputs == state.Progress.Outputs && !c.Position.Before(state.Progress.Position)
+		s.clean = !r.sinkWentBack && !state.Dirty && c.Outputs == state.Progress.Outputs && !c.Position.Before(state.Progress.Position)
 	}
 	return s
 }
 
-// act does one stage of the run, and reports whether that was the last. A Stop ends early but not ctx.
-func (r *Runner) act(ctx, early context.Context, a action) (done bool, err error) {
+// act does one stage of the run, and reports whether that was the last. A Stop ends stoppable but not ctx.
+func (r *Runner) act(ctx, stoppable context.Context, a action) (done bool, err error) {
 	switch a {
 	case actYield:
 		return true, fatal.ErrFenced
 	case actErase:
-		return true, r.keeper.Erase(ctx)
+		return true, r.handle.Erase(ctx)
 	}
 	if r.pipeline == nil {
 		if r.pipeline, err = r.host.Parse(r.def.Name, r.def.Spec); err != nil {
@@ -53,34 +53,34 @@ func (r *Runner) act(ctx, early context.Context, a action) (done bool, err error
 	}
 	switch a {
 	case actPause:
-		r.describe(early)
+		r.describe(stoppable)
 		r.setPhase(Paused, nil)
 		return true, nil
 	case actBegin:
-		return false, r.begin(early)
+		return false, r.begin(stoppable)
 	case actForce:
-		return false, r.force(early)
+		return false, r.force(stoppable)
 	case actRetry:
-		return false, r.retry(early)
+		return false, r.retry(stoppable)
 	case actStayStopped:
-		r.describe(early)
-		return true, r.keeper.State().Stop.Err()
+		r.describe(stoppable)
+		return true, r.handle.State().Stop.Err()
 	case actLoad:
-		return false, r.loadAndCheck(early)
+		return false, r.loadAndCheck(stoppable)
 	case actRebase:
-		return false, r.rebase(early, r.loaded, r.base())
+		return false, r.rebase(stoppable, r.loaded, r.base())
 	case actComplete:
 		return true, r.reportComplete()
 	case actRecover:
-		return false, r.recoverForChange(ctx, early)
+		return false, r.recoverForChange(ctx, stoppable)
 	default:
-		return r.runLive(ctx, early)
+		return r.runLive(ctx, stoppable)
 	}
 }
 
 // begin starts a generation: it fixes where each source is read from.
 func (r *Runner) begin(ctx context.Context) error {
-	c := &stored.Checkpoint{Identity: r.keeper.State().Identity, Generation: r.def.Generation, Position: stored.InputPosition{Clock: math.MinInt64}}
+	c := &stored.Checkpoint{Identity: r.handle.State().Identity, Generation: r.def.Generation, Position: stored.InputPosition{Clock: math.MinInt64}}
 	from, _ := r.def.Bounds(r.pipeline)
 	for i, source := range r.sources(r.pipeline, nil) {
 		start := sourcereader.Start{Latest: r.pipeline.Sources[i].Latest, Time: r.pipeline.Sources[i].Start}
@@ -88,7 +88,7 @@ func (r *Runner) begin(ctx context.Context) error {
 			start = sourcereader.Start{Time: r.def.From}
 		}
 		var cursor stored.Cursor
-		err := r.waits.Do(ctx, "read "+source.Stream, func() (err error) {
+		err := r.retrier.Do(ctx, "read "+source.Stream, func() (err error) {
 			if cursor, err = source.Bind(ctx, r.host.Broker, &start); errors.Is(err, jetstream.ErrNoStream) && start.Latest {
 				start = sourcereader.Start{} // all that it will hold is newer than the pipeline
 			}
@@ -121,16 +121,16 @@ func (r *Runner) retry(ctx context.Context) error {
 			return err
 		}
 	}
-	return r.keeper.SetStop(ctx, nil)
+	return r.handle.SetStop(ctx, nil)
 }
 
 func (r *Runner) checkSource(ctx context.Context, source *sourcereader.Source, at stored.Cursor) error {
-	return r.waits.Do(ctx, "read "+source.Stream, func() error { return source.Check(ctx, r.host.Broker, at) })
+	return r.retrier.Do(ctx, "read "+source.Stream, func() error { return source.Check(ctx, r.host.Broker, at) })
 }
 
 // force goes on from the newest checkpoint, with the input that is left and whatever the sink holds.
 func (r *Runner) force(ctx context.Context) error {
-	stop := r.keeper.State().Stop
+	stop := r.handle.State().Stop
 	c, err := r.load(ctx)
 	if err != nil {
 		return err
@@ -141,7 +141,7 @@ func (r *Runner) force(ctx context.Context) error {
 		if stop.Err().Risk != fatal.RiskInput && r.checkSource(ctx, &source, c.Position.Cursors[i]) == nil {
 			continue
 		}
-		err := r.waits.Do(ctx, "read "+source.Stream, func() error {
+		err := r.retrier.Do(ctx, "read "+source.Stream, func() error {
 			// What was lost may lie wholly after the checkpoint, and have been in results that were sent.
 			if i < len(stop.Reached.Cursors) {
 				missing, err := source.MissingBefore(ctx, r.host.Broker, stop.Reached.Cursors[i], stop.Reached.Clock)
@@ -160,7 +160,7 @@ func (r *Runner) force(ctx context.Context) error {
 			r.describe(ctx)
 			return err
 		}
-		r.mended = true
+		r.skippedLost = true
 	}
 	if missingBefore > 0 {
 		if err := r.markPartial(c, missingBefore); err != nil {
@@ -173,7 +173,7 @@ func (r *Runner) force(ctx context.Context) error {
 }
 
 func (r *Runner) load(ctx context.Context) (*stored.Checkpoint, error) {
-	return r.keeper.Load(ctx, func(cause error) { r.log.Warn("falling back to an older checkpoint", "cause", cause) })
+	return r.handle.Load(ctx, func(cause error) { r.log.Warn("falling back to an older checkpoint", "cause", cause) })
 }
 
 // loadAndCheck loads the newest checkpoint. A run that would then rebase or end
@@ -191,7 +191,7 @@ func (r *Runner) loadAndCheck(ctx context.Context) (err error) {
 		return err
 	}
 	// A sink that does not answer must not hold up a change, which may be the move away from it.
-	r.sinkWentBack, err = r.host.Sinks.Get(p.Sink.Stream).WentBack(ctx, r.keeper.State().Progress.Sink)
+	r.sinkWentBack, err = r.host.Sinks.Get(p.Sink.Stream).WentBack(ctx, r.handle.State().Progress.Sink)
 	if err != nil {
 		r.log.Debug("the sink could not be checked", "cause", err)
 	}
@@ -206,14 +206,14 @@ func (r *Runner) reportComplete() error {
 	return err
 }
 
-// recoverForChange runs a session that ends in a rebase. If it cannot, the halt can be forced.
-func (r *Runner) recoverForChange(ctx, early context.Context) error {
+// recoverForChange runs a execution that ends in a rebase. If it cannot, the halt can be forced.
+func (r *Runner) recoverForChange(ctx, stoppable context.Context) error {
 	changed := r.changed(r.loaded)
-	_, err := r.runSession(ctx, early, true)
-	if err == nil || !changed || early.Err() != nil || errors.Is(err, errStopped) || errors.Is(err, fatal.ErrFenced) {
+	_, err := r.execute(ctx, stoppable, true)
+	if err == nil || !changed || stoppable.Err() != nil || errors.Is(err, errStopped) || errors.Is(err, fatal.ErrFenced) {
 		return err
 	}
-	if halt := fatal.As(err); halt != nil && halt.Risk != "" {
+	if failure := fatal.As(err); failure != nil && failure.Risk != "" {
 		return err
 	}
 	return changeBlocked(r.def.Revision, err.Error())
@@ -228,14 +228,14 @@ func changeBlocked(revision uint64, why string) *fatal.Error {
 	}
 }
 
-// runLive runs a session under the definition, and reports whether the run is over.
-func (r *Runner) runLive(ctx, early context.Context) (done bool, err error) {
-	done, err = r.runSession(ctx, early, false)
+// runLive runs a execution under the definition, and reports whether the run is over.
+func (r *Runner) runLive(ctx, stoppable context.Context) (done bool, err error) {
+	done, err = r.execute(ctx, stoppable, false)
 	removed, ok := errors.AsType[*sourcereader.RemovedError](err)
 	if !ok {
 		return done, err
 	}
-	c, err := r.load(early)
+	c, err := r.load(stoppable)
 	if err != nil {
 		return true, err
 	}
@@ -244,6 +244,6 @@ func (r *Runner) runLive(ctx, early context.Context) (done bool, err error) {
 	if err := r.markPartial(c, removed.Before+int64(r.startAllowance)); err != nil {
 		return true, err
 	}
-	r.mended, r.startAllowance = true, max(2*r.startAllowance, time.Second)
-	return false, r.rebase(early, c, r.base())
+	r.skippedLost, r.startAllowance = true, max(2*r.startAllowance, time.Second)
+	return false, r.rebase(stoppable, c, r.base())
 }

@@ -12,11 +12,11 @@ import (
 )
 
 // claim takes the marker, and with it learns how far earlier runs have got.
-func (s *session) claim(ctx context.Context) (*sinkwriter.Writer, error) {
+func (s *execution) claim(ctx context.Context) (*sinkwriter.Writer, error) {
 	// Replica settings do not affect any output, so those of the newest spec apply.
 	need := sinkwriter.RequirementsOf(s.pipeline)
 	need.Replicas, need.MinReplicas = s.Runner.pipeline.Sink.Replicas, s.Runner.pipeline.Sink.MinReplicas
-	state := s.keeper.State()
+	state := s.handle.State()
 	w := &sinkwriter.Writer{
 		Sink:         s.host.Sinks.Get(need.Stream),
 		Requirements: need,
@@ -24,12 +24,12 @@ func (s *session) claim(ctx context.Context) (*sinkwriter.Writer, error) {
 		Pipeline:     s.def.Key(),
 		Owner:        state.Owner,
 		Generation:   s.def.Generation,
-		Retrier:      &s.waits,
-		Confirm:      s.keeper.Confirm,
+		Retrier:      &s.retrier,
+		Confirm:      s.handle.Confirm,
 		Stored:       s.stored,
 	}
 	var sink jetstream.Info
-	err := s.waits.Do(ctx, "prepare "+need.Stream, func() (err error) {
+	err := s.retrier.Do(ctx, "prepare "+need.Stream, func() (err error) {
 		sink, err = w.Sink.Prepare(ctx, &need)
 		return err
 	})
@@ -49,7 +49,7 @@ func (s *session) claim(ctx context.Context) (*sinkwriter.Writer, error) {
 		return nil, err
 	}
 	s.sinkWentBack = false
-	return w, s.keeper.Claimed(ctx, s.sent.Outputs)
+	return w, s.handle.Claimed(ctx, s.sent.Outputs)
 }
 
 // sentSoFar works out which outputs the sink has, from the state and the marker,
@@ -98,9 +98,9 @@ func sentSoFar(ctx context.Context, w *sinkwriter.Writer, state *stored.State, m
 	return sent, resultsLost(w.Requirements.Stream)
 }
 
-// stepBack is for a session whose checkpoint has outputs that the sink lacks. It turns to an older one.
-func (s *session) stepBack(ctx context.Context) error {
-	stepped, err := s.keeper.StepBack(ctx, s.sent)
+// stepBack is for a execution whose checkpoint has outputs that the sink lacks. It turns to an older one.
+func (s *execution) stepBack(ctx context.Context) error {
+	stepped, err := s.handle.StepBack(ctx, s.sent)
 	switch {
 	case err != nil:
 		return err

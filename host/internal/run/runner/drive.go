@@ -20,11 +20,11 @@ import (
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
-// errFull marks the halt for too much state, which leaves the engine whole.
-var errFull = errors.New("state limit reached")
+// errStateLimit marks the halt for too much state, which leaves the engine whole.
+var errStateLimit = errors.New("state limit reached")
 
 // drive is the only goroutine that touches the engine. It returns nil when steps is closed.
-func (s *session) drive(ctx context.Context, steps <-chan *work) error {
+func (s *execution) drive(ctx context.Context, steps <-chan *work) error {
 	if err := s.redrive(); err != nil {
 		return err
 	}
@@ -60,7 +60,7 @@ func (s *session) drive(ctx context.Context, steps <-chan *work) error {
 }
 
 // between does what is due between two live steps.
-func (s *session) between(ctx context.Context) error {
+func (s *execution) between(ctx context.Context) error {
 	due, ok := s.engine.NextDue()
 	if !ok {
 		due = math.MaxInt64
@@ -70,7 +70,7 @@ func (s *session) between(ctx context.Context) error {
 		return errors.Join(&fatal.Error{
 			Cause:  fmt.Sprintf("the state of %d open windows has grown past limits.state, which is %s", s.engine.OpenWindows(), humanize.Bytes(limit)),
 			Remedy: "raise `limits.state` and apply the file; if windows are not closing, `wasmark status NAME` says what holds the watermark back",
-		}, errFull)
+		}, errStateLimit)
 	}
 	// Upstream pipelines end by their watermark, with no end of their streams.
 	if s.engine.Watermark() == math.MaxInt64 && !s.cut.Ended() && s.Status().Phase == Running {
@@ -83,7 +83,7 @@ func (s *session) between(ctx context.Context) error {
 }
 
 // redrive handles the records that the checkpoint carries.
-func (s *session) redrive() error {
+func (s *execution) redrive() error {
 	var batch engine.Batch
 	before := s.engine.Counts()
 	for records := range slices.Chunk(s.from.Pending, batchRecords) {
@@ -110,7 +110,7 @@ func (s *session) redrive() error {
 	return nil
 }
 
-func (s *session) step(w *work) (err error) {
+func (s *execution) step(w *work) (err error) {
 	s.stepCtx = w.ctx
 	defer func() {
 		s.endFiring()
@@ -144,7 +144,7 @@ func (s *session) step(w *work) (err error) {
 	return nil
 }
 
-func (s *session) advance(w *work) error {
+func (s *execution) advance(w *work) error {
 	if w.batch.Len() > 0 {
 		return s.engine.Process(&w.batch)
 	}
@@ -168,7 +168,7 @@ func (s *session) advance(w *work) error {
 }
 
 // recovered checks that the route has given all that earlier runs sent.
-func (s *session) recovered() error {
+func (s *execution) recovered() error {
 	if s.tally.Outputs < s.sent.Outputs {
 		return s.diverged(fmt.Sprintf("%d outputs where %d had been sent", s.tally.Outputs, s.sent.Outputs))
 	}
@@ -182,7 +182,7 @@ func (s *session) recovered() error {
 	return nil
 }
 
-func (s *session) diverged(how string) error {
+func (s *execution) diverged(how string) error {
 	if s.onStandby() {
 		return changeBlocked(s.def.Revision, "the old plugin broke, and the new one gave "+how)
 	}
@@ -190,7 +190,7 @@ func (s *session) diverged(how string) error {
 }
 
 // emit takes the engine's outputs.
-func (s *session) emit(o *engine.Output) error {
+func (s *execution) emit(o *engine.Output) error {
 	if o.Kind == engine.Warning {
 		s.log.WarnContext(s.stepCtx, "plugin warning", "message", o.Reason)
 		return nil
@@ -226,7 +226,7 @@ func (s *session) emit(o *engine.Output) error {
 	return nil
 }
 
-func (s *session) published(kind engine.OutputKind) bool {
+func (s *execution) published(kind engine.OutputKind) bool {
 	switch kind {
 	case engine.LateRecord:
 		return s.pipeline.Late.Subject != ""

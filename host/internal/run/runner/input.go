@@ -37,7 +37,7 @@ type work struct {
 var works = sync.Pool{New: func() any { return &work{} }}
 
 // feed sends the merge's steps to out in order, each but the small ones with its extraction under way.
-func (s *session) feed(ctx context.Context, out chan<- *work) error {
+func (s *execution) feed(ctx context.Context, out chan<- *work) error {
 	var extractions sync.WaitGroup
 	defer extractions.Wait()
 	var (
@@ -80,10 +80,10 @@ func (s *session) feed(ctx context.Context, out chan<- *work) error {
 	return nil
 }
 
-func (s *session) extract(w *work) error { return w.batch.Extract(watchedPlugin{s, &w.ctx}) }
+func (s *execution) extract(w *work) error { return w.batch.Extract(watchedPlugin{s, &w.ctx}) }
 
 // add puts a message into a batch, and returns the buffer that it used for headers.
-func (s *session) add(b *engine.Batch, input int, m *jetstream.Message, headers []byte, redriven bool) []byte {
+func (s *execution) add(b *engine.Batch, input int, m *jetstream.Message, headers []byte, redriven bool) []byte {
 	for _, f := range m.Header {
 		headers = (&abi.Header{Name: []byte(f.Name), Value: []byte(f.Value)}).Append(headers)
 	}

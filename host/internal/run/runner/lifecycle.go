@@ -14,7 +14,7 @@ type situation struct {
 
 	// The rest describes the newest checkpoint, and is known once that is loaded.
 	loaded  bool
-	atRest  bool // the sink has the checkpoint's outputs, and no others
+	clean   bool // the sink has the checkpoint's outputs, and no others
 	changed bool // it has to move to another spec or plugin, or to newer rules
 	redrive bool // rejected records are to be taken into it
 	pending bool // it carries rejected records that have yet to be handled again
@@ -59,9 +59,9 @@ var lifeCycle = []struct {
 	{func(s situation) bool { return s.stopped && s.resumed }, actRetry},
 	{func(s situation) bool { return s.stopped }, actStayStopped},
 	{func(s situation) bool { return !s.loaded }, actLoad},
-	{func(s situation) bool { return s.atRest && s.changed }, actRebase},
-	{func(s situation) bool { return s.atRest && s.redrive && !s.pending }, actRebase},
-	{func(s situation) bool { return s.atRest && s.ended && !s.pending }, actComplete},
+	{func(s situation) bool { return s.clean && s.changed }, actRebase},
+	{func(s situation) bool { return s.clean && s.redrive && !s.pending }, actRebase},
+	{func(s situation) bool { return s.clean && s.ended && !s.pending }, actComplete},
 	{func(s situation) bool { return s.changed || s.redrive }, actRecover},
 }
 

@@ -19,15 +19,15 @@ func TestNextAction(t *testing.T) {
 		"stopped and resumed":                {situation{stopped: true, resumed: true}, actRetry},
 		"stopped and forced":                 {situation{stopped: true, resumed: true, forced: true}, actForce},
 		"started":                            {situation{}, actLoad},
-		"after a clean stop":                 {situation{loaded: true, atRest: true}, actRun},
+		"after a clean stop":                 {situation{loaded: true, clean: true}, actRun},
 		"after a crash":                      {situation{loaded: true}, actRun},
-		"changed after a clean stop":         {situation{loaded: true, atRest: true, changed: true}, actRebase},
+		"changed after a clean stop":         {situation{loaded: true, clean: true, changed: true}, actRebase},
 		"changed after a crash":              {situation{loaded: true, changed: true}, actRecover},
-		"redriven after a clean stop":        {situation{loaded: true, atRest: true, redrive: true}, actRebase},
-		"redriven during an earlier one":     {situation{loaded: true, atRest: true, redrive: true, pending: true}, actRecover},
-		"at the end":                         {situation{loaded: true, atRest: true, ended: true}, actComplete},
+		"redriven after a clean stop":        {situation{loaded: true, clean: true, redrive: true}, actRebase},
+		"redriven during an earlier one":     {situation{loaded: true, clean: true, redrive: true, pending: true}, actRecover},
+		"at the end":                         {situation{loaded: true, clean: true, ended: true}, actComplete},
 		"at the end, with results to resend": {situation{loaded: true, ended: true}, actRun},
-		"at the end, with records redriven":  {situation{loaded: true, atRest: true, ended: true, pending: true}, actRun},
+		"at the end, with records redriven":  {situation{loaded: true, clean: true, ended: true, pending: true}, actRun},
 	} {
 		if got := nextAction(c.situation); got != c.want {
 			t.Errorf("%s: the action is %q, want %q", name, got, c.want)
@@ -43,7 +43,7 @@ func TestNoSituationSkipsARecoveryOrPassesAStop(t *testing.T) {
 		s := situation{bit(0), bit(1), bit(2), bit(3), bit(4), bit(5), bit(6), bit(7), bit(8), bit(9), bit(10), bit(11), bit(12)}
 		a := nextAction(s)
 		reads := a == actRun || a == actRecover
-		if (a == actRebase || a == actComplete) && !s.atRest || reads && (s.stopped || !s.loaded) || a == actRun && s.changed {
+		if (a == actRebase || a == actComplete) && !s.clean || reads && (s.stopped || !s.loaded) || a == actRun && s.changed {
 			t.Fatalf("%+v leads to %q", s, a)
 		}
 	}

@@ -103,9 +103,9 @@ func (r *Runner) timed(e *effort, histogram metric.Float64Histogram, began time.
 	}
 }
 
-// watchedPlugin times a session's calls, and traces them under the span in *ctx.
+// watchedPlugin times a execution's calls, and traces them under the span in *ctx.
 type watchedPlugin struct {
-	s   *session
+	s   *execution
 	ctx *context.Context
 }
 

@@ -106,7 +106,7 @@ func (o *outbox) change(edit func()) {
 }
 
 // deliver commits what comes into the outbox, until ctx ends or a commit cannot be made.
-func (s *session) deliver(ctx context.Context) error {
+func (s *execution) deliver(ctx context.Context) error {
 	o := s.outbox
 	// Without this, a pipeline that has nothing to send would not notice that its sink has gone back.
 	verify := time.NewTicker(s.host.CheckpointInterval)
@@ -144,11 +144,11 @@ func (s *session) deliver(ctx context.Context) error {
 	}
 }
 
-func (s *session) commit(ctx context.Context, entries []sinkwriter.Entry, spans []trace.Link) (err error) {
+func (s *execution) commit(ctx context.Context, entries []sinkwriter.Entry, spans []trace.Link) (err error) {
 	ctx, span := s.traceCommit(ctx, len(entries), spans)
 	defer func() { endSpan(span, err) }()
 	defer s.timed(&s.work.commit, s.host.CommitTime, time.Now())
-	if err := s.keeper.MarkDirty(ctx, entries[len(entries)-1].Digest.Outputs); err != nil {
+	if err := s.handle.MarkDirty(ctx, entries[len(entries)-1].Digest.Outputs); err != nil {
 		return err
 	}
 	return s.writer.Commit(ctx, entries)

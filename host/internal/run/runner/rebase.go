@@ -16,7 +16,7 @@ import (
 
 // base returns what a rebase keeps of the state when nothing has been sent in this run.
 func (r *Runner) base() checkpoint.Base {
-	state := r.keeper.State()
+	state := r.handle.State()
 	return checkpoint.Base{Sink: state.Progress.Sink, NewMarker: state.NewMarker}
 }
 
@@ -29,12 +29,12 @@ func (r *Runner) rebase(ctx context.Context, c *stored.Checkpoint, base checkpoi
 		}
 	}
 	if len(c.Pending) == 0 && c.Redriven < r.def.Redrive {
-		if err := r.collect(ctx, c); err != nil {
+		if err := r.collectRejected(ctx, c); err != nil {
 			return err
 		}
 	}
 	r.loaded = c
-	return r.keeper.Rebase(ctx, c, base)
+	return r.handle.Rebase(ctx, c, base)
 }
 
 // change moves c to the definition, and draws the consequences for its sources and its sink.
@@ -81,7 +81,7 @@ func (r *Runner) markPartial(c *stored.Checkpoint, missingBefore int64) error {
 		if err != nil {
 			return err
 		}
-		e, err := engine.Restore(p, noPlugin{}, engine.Options{Rules: c.Rules, Arrival: true, Emit: noOutputs}, c.Engine)
+		e, err := engine.Restore(p, nopPlugin{}, engine.Options{Rules: c.Rules, Arrival: true, Emit: noOutputs}, c.Engine)
 		if err != nil {
 			return unrestorable(err)
 		}
@@ -95,10 +95,10 @@ func (r *Runner) markPartial(c *stored.Checkpoint, missingBefore int64) error {
 	return nil
 }
 
-// noPlugin serves an engine that is only restored to be read.
-type noPlugin struct{}
+// nopPlugin serves an engine that is only restored to be read.
+type nopPlugin struct{}
 
-func (noPlugin) Call(op abi.Op, _, _ []byte) ([]byte, error) {
+func (nopPlugin) Call(op abi.Op, _, _ []byte) ([]byte, error) {
 	return nil, fmt.Errorf("%s was called outside a run", op)
 }
 

@@ -19,10 +19,10 @@ const redriveBytes = 16 << 20
 // collect copies the next rejected records into c. From there they are part of
 // the state: they are handled once whatever crashes, and no other reader of the
 // source sees them.
-func (r *Runner) collect(ctx context.Context, c *stored.Checkpoint) error {
+func (r *Runner) collectRejected(ctx context.Context, c *stored.Checkpoint) error {
 	sink, subject := r.pipeline.Sink.Stream, r.pipeline.Rejected.Subject
 	sources := r.sources(r.pipeline, c.Bindings)
-	return r.waits.Do(ctx, "read rejected records", func() error {
+	return r.retrier.Do(ctx, "read rejected records", func() error {
 		var pending []stored.Pending
 		bytes, through := 0, c.Redriven
 		var m jetstream.Message
@@ -37,7 +37,7 @@ func (r *Runner) collect(ctx context.Context, c *stored.Checkpoint) error {
 				return nil
 			}
 			through = max(through, m.Time)
-			record, ok, err := r.original(ctx, sources, &m)
+			record, ok, err := r.originalRecord(ctx, sources, &m)
 			if err != nil {
 				return err
 			}
@@ -55,7 +55,7 @@ func (r *Runner) collect(ctx context.Context, c *stored.Checkpoint) error {
 
 // original returns the record behind a rejected message of this pipeline: from
 // its source while that holds it, and otherwise as the message tells it.
-func (r *Runner) original(ctx context.Context, sources []sourcereader.Source, m *jetstream.Message) (stored.Pending, bool, error) {
+func (r *Runner) originalRecord(ctx context.Context, sources []sourcereader.Source, m *jetstream.Message) (stored.Pending, bool, error) {
 	input, inputErr := strconv.Atoi(m.Header.Get(output.Input))
 	seq, seqErr := strconv.ParseUint(m.Header.Get(output.Position), 10, 64)
 	shard, _, _ := output.ShardOf(m)

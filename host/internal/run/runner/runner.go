@@ -60,15 +60,15 @@ type Host struct {
 	CheckpointInterval time.Duration
 	Log                *slog.Logger
 
-	gate gate
+	starts startLimiter
 }
 
 // Runner is one run of a pipeline, or of one of its shards, under one definition.
 type Runner struct {
-	host  *Host
-	def   *stored.Definition
-	log   *slog.Logger
-	waits retry.Retrier
+	host    *Host
+	def     *stored.Definition
+	log     *slog.Logger
+	retrier retry.Retrier
 
 	stopping context.Context
 	stop     context.CancelFunc
@@ -77,22 +77,22 @@ type Runner struct {
 
 	// Set by Run.
 	pipeline       *spec.Pipeline
-	keeper         *checkpoint.StateHandle
+	handle         *checkpoint.StateHandle
 	plugin         Plugin               // the definition's, once it is open
-	loaded         *stored.Checkpoint   // the newest, until a session takes it
-	reached        stored.InputPosition // by the last session that failed, or by the runs before it
+	loaded         *stored.Checkpoint   // the newest, until a execution takes it
+	reached        stored.InputPosition // by the last execution that failed, or by the runs before it
 	swapFailed     bool
-	mended         bool          // the cursors have just been moved past a loss
+	skippedLost    bool          // the cursors have just been moved past a loss
 	forced         bool          // this run answers a halt with force
 	sinkWentBack   bool          // so the marker has to be claimed, whatever the state says
 	startAllowance time.Duration // see runLive
-	leaveGate      func()
+	releaseStart   func()
 
 	queued  atomic.Int64 // results that the sink has yet to store
 	epoch   atomic.Uint64
 	mu      sync.Mutex
 	status  Status
-	current *session
+	current *execution
 	work    figures
 }
 
@@ -106,7 +106,7 @@ func New(host *Host, def *stored.Definition) *Runner {
 	r.status = Status{Name: def.Name, Shard: def.Shard, Host: host.ID, Generation: def.Generation}
 	r.work.watermark = math.MinInt64
 	r.setPhase(Starting, nil)
-	r.waits.OnChange = func(step string, cause error) {
+	r.retrier.OnChange = func(step string, cause error) {
 		if cause != nil {
 			r.log.Warn("pipeline waiting", "step", step, "cause", r.named(cause.Error()))
 		} else {
@@ -145,19 +145,19 @@ func (r *Runner) Run(ctx context.Context, from string) error {
 	case ctx.Err() != nil, errors.Is(err, fatal.ErrFenced):
 		return err
 	}
-	halt := fatal.As(err)
-	if halt == nil {
-		halt = &fatal.Error{Cause: err.Error(), Remedy: "mend the cause and apply the pipeline again, which keeps the open windows, or run `wasmark resume NAME`"}
+	failure := fatal.As(err)
+	if failure == nil {
+		failure = &fatal.Error{Cause: err.Error(), Remedy: "mend the cause and apply the pipeline again, which keeps the open windows, or run `wasmark resume NAME`"}
 	}
-	if halt.Risk != "" && r.keeper.State().Stop == nil {
-		stop := &stored.Stop{Epoch: r.Epoch(), Cause: halt.Cause, Remedy: halt.Remedy, Risk: halt.Risk, Revision: r.def.Revision, Reached: r.reached}
-		if err := r.keeper.SetStop(ctx, stop); err != nil {
+	if failure.Risk != "" && r.handle.State().Stop == nil {
+		stop := &stored.Stop{Epoch: r.Epoch(), Cause: failure.Cause, Remedy: failure.Remedy, Risk: failure.Risk, Revision: r.def.Revision, Reached: r.reached}
+		if err := r.handle.SetStop(ctx, stop); err != nil {
 			return err
 		}
 	}
-	r.setPhase(Stopped, halt)
-	r.log.Error("pipeline stopped", "cause", halt.Cause, "way_on", r.named(halt.Remedy))
-	return halt
+	r.setPhase(Stopped, failure)
+	r.log.Error("pipeline stopped", "cause", failure.Cause, "way_on", r.named(failure.Remedy))
+	return failure
 }
 
 // Epoch returns this run's number, or 0 until it holds the pipeline.
@@ -165,32 +165,32 @@ func (r *Runner) Epoch() uint64 { return r.epoch.Load() }
 
 // Release lets go of the pipeline once Run has returned.
 func (r *Runner) Release(ctx context.Context) error {
-	if r.keeper == nil {
+	if r.handle == nil {
 		return nil
 	}
-	return r.keeper.Release(ctx)
+	return r.handle.Release(ctx)
 }
 
 var errStopped = errors.New("the pipeline was asked to stop")
 
 func (r *Runner) run(ctx context.Context, from string) (err error) {
-	if r.leaveGate, err = r.host.gate.enter(ctx, r.stopping); err != nil {
+	if r.releaseStart, err = r.host.starts.acquire(ctx, r.stopping); err != nil {
 		return err
 	}
-	defer r.leaveGate()
-	keeper, err := r.host.States.Acquire(ctx, r.def.Key(), r.host.ID, from, &r.waits)
+	defer r.releaseStart()
+	keeper, err := r.host.States.Acquire(ctx, r.def.Key(), r.host.ID, from, &r.retrier)
 	if err != nil {
 		return err
 	}
-	r.keeper = keeper
+	r.handle = keeper
 	r.epoch.Store(keeper.State().Epoch)
-	// Until a session runs there is nothing to finish, so a Stop ends any wait.
-	early, cancel := context.WithCancelCause(ctx)
+	// Until a execution runs there is nothing to finish, so a Stop ends any wait.
+	stoppable, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(r.stopping, func() { cancel(errStopped) })()
 
 	for done := false; !done && err == nil; {
-		done, err = r.act(ctx, early, nextAction(r.situation()))
+		done, err = r.act(ctx, stoppable, nextAction(r.situation()))
 	}
 	return err
 }

@@ -36,21 +36,21 @@ func (p *standbyPlugin) Close() {
 	p.standby.Close()
 }
 
-// openPlugin sets the plugin that made the session's checkpoint, and returns what to do when the session is over.
-func (s *session) openPlugin(early context.Context) (release func(), err error) {
+// openPlugin sets the plugin that made the execution's checkpoint, and returns what to do when the execution is over.
+func (s *execution) openPlugin(stoppable context.Context) (release func(), err error) {
 	c, nothing := s.from, func() {}
 	if c.Spec == s.def.Spec && c.Plugin == s.def.Plugin {
-		s.plugin, err = s.wanted(early)
+		s.plugin, err = s.desiredPlugin(stoppable)
 		return nothing, err
 	}
 	var standby Plugin
 	if s.changed(c) {
 		// If it cannot be opened, the swap says so.
-		if wanted, err := s.wanted(early); err == nil && abi.Compatible(wanted.Fingerprint(), string(c.Fingerprint)) {
+		if wanted, err := s.desiredPlugin(stoppable); err == nil && abi.Compatible(wanted.Fingerprint(), string(c.Fingerprint)) {
 			standby = wanted
 		}
 	}
-	old, err := s.open(early, c.Plugin, s.pipeline)
+	old, err := s.open(stoppable, c.Plugin, s.pipeline)
 	switch {
 	case err == nil && standby != nil:
 		s.plugin = &standbyPlugin{Plugin: old, standby: standby}
@@ -66,7 +66,7 @@ func (s *session) openPlugin(early context.Context) (release func(), err error) 
 }
 
 // onStandby reports whether the definition's plugin has taken the place of the checkpoint's.
-func (s *session) onStandby() bool {
+func (s *execution) onStandby() bool {
 	p, ok := s.plugin.(*standbyPlugin)
 	return ok && p.broken.Load()
 }

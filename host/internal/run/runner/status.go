@@ -100,7 +100,7 @@ func (r *Runner) waitReason(phase Phase) string {
 	if phase != Starting && phase != Recovering && phase != Running {
 		return ""
 	}
-	return r.named(r.waits.Reason())
+	return r.named(r.retrier.Reason())
 }
 
 // Explain returns the Status with a fresh account of event time.
@@ -130,22 +130,22 @@ func (r *Runner) named(text string) string {
 	return commandWithName.ReplaceAllString(text, "${1}"+r.def.Name)
 }
 
-func (r *Runner) setPhase(phase Phase, halt *fatal.Error) {
+func (r *Runner) setPhase(phase Phase, failure *fatal.Error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.status.Phase, r.status.Since = phase, time.Now().UTC()
-	if halt != nil {
-		r.status.Cause, r.status.Remedy = halt.Cause, r.named(halt.Remedy)
+	if failure != nil {
+		r.status.Cause, r.status.Remedy = failure.Cause, r.named(failure.Remedy)
 	}
 }
 
-func (s *session) started() {
+func (s *execution) started() {
 	s.setPhase(Recovering, nil)
 	s.log.Info("pipeline started", "generation", s.def.Generation, "open_windows", s.engine.OpenWindows(),
 		"to_recover", max(s.sent.Position.Handled(), s.cut.Handled())-s.cut.Handled())
 }
 
-func (s *session) complete() {
+func (s *execution) complete() {
 	s.publish(true)
 	s.setPhase(Complete, nil)
 	c := s.engine.Counts()
@@ -153,7 +153,7 @@ func (s *session) complete() {
 }
 
 // publish copies the engine's figures to the status. The last call leaves an explanation behind.
-func (s *session) publish(last bool) {
+func (s *execution) publish(last bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	status := &s.status
@@ -176,14 +176,14 @@ func (s *session) publish(last bool) {
 }
 
 // countSent counts results that are in the sink. The engine's own count includes those that are only queued.
-func (s *session) countSent(results int) {
+func (s *execution) countSent(results int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.status.Counts.Results += uint64(results)
 }
 
 // stored hears from the writer of entries that the sink has taken.
-func (s *session) stored(entries []sinkwriter.Entry) {
+func (s *execution) stored(entries []sinkwriter.Entry) {
 	results := 0
 	for i := range entries {
 		if entries[i].Result {
@@ -194,7 +194,7 @@ func (s *session) stored(entries []sinkwriter.Entry) {
 	s.queued.Add(-int64(results))
 }
 
-func (s *session) redriven(before engine.Counts) {
+func (s *execution) redriven(before engine.Counts) {
 	now := s.engine.Counts()
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -207,7 +207,7 @@ func (s *session) redriven(before engine.Counts) {
 	r.Rejected += now.Rejected - before.Rejected
 }
 
-func (s *session) sample(o *engine.Output) {
+func (s *execution) sample(o *engine.Output) {
 	list, sample := &s.status.Rejected, Sample{Reason: o.Reason}
 	switch o.Kind {
 	case engine.LateRecord:

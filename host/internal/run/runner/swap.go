@@ -32,19 +32,19 @@ func (r *Runner) Discard() {
 	}
 }
 
-// open opens a plugin, and waits for as long as early lasts if it cannot be fetched.
-func (r *Runner) open(early context.Context, digest string, p *spec.Pipeline) (plugin Plugin, err error) {
-	err = r.waits.Do(early, "load the plugin", func() (err error) {
-		plugin, err = r.host.Open(early, digest, p)
+// open opens a plugin, and waits for as long as stoppable lasts if it cannot be fetched.
+func (r *Runner) open(stoppable context.Context, digest string, p *spec.Pipeline) (plugin Plugin, err error) {
+	err = r.retrier.Do(stoppable, "load the plugin", func() (err error) {
+		plugin, err = r.host.Open(stoppable, digest, p)
 		return err
 	})
 	return plugin, err
 }
 
 // wanted returns the plugin of the definition, which stays open until Run ends.
-func (r *Runner) wanted(early context.Context) (_ Plugin, err error) {
+func (r *Runner) desiredPlugin(stoppable context.Context) (_ Plugin, err error) {
 	if r.plugin == nil {
-		r.plugin, err = r.open(early, r.def.Plugin, r.pipeline)
+		r.plugin, err = r.open(stoppable, r.def.Plugin, r.pipeline)
 	}
 	return r.plugin, err
 }
@@ -57,7 +57,7 @@ func (r *Runner) changed(c *stored.Checkpoint) bool {
 // swap moves c to the definition's spec and plugin. If they cannot take its
 // state, c stays as it is, and the pipeline runs on as it was.
 func (r *Runner) swap(ctx context.Context, c *stored.Checkpoint) error {
-	plugin, err := r.wanted(ctx)
+	plugin, err := r.desiredPlugin(ctx)
 	state := c.Engine
 	if err == nil && len(state) > 0 && !abi.Compatible(plugin.Fingerprint(), string(c.Fingerprint)) {
 		state, err = r.migrate(plugin, c)
@@ -112,7 +112,7 @@ func (r *Runner) specOf(c *stored.Checkpoint) (*spec.Pipeline, error) {
 
 // describe fills the status of a pipeline that will not run from its newest checkpoint, if it can.
 func (r *Runner) describe(ctx context.Context) {
-	if r.keeper.State().Generation != r.def.Generation {
+	if r.handle.State().Generation != r.def.Generation {
 		return
 	}
 	c, err := r.load(ctx)
@@ -124,9 +124,9 @@ func (r *Runner) describe(ctx context.Context) {
 	}
 }
 
-// restoreForStatus publishes the figures of a checkpoint. The session that it returns cannot run.
-func (r *Runner) restoreForStatus(c *stored.Checkpoint) (s *session, err error) {
-	s = &session{Runner: r, from: c}
+// restoreForStatus publishes the figures of a checkpoint. The execution that it returns cannot run.
+func (r *Runner) restoreForStatus(c *stored.Checkpoint) (s *execution, err error) {
+	s = &execution{Runner: r, from: c}
 	if s.pipeline, err = r.specOf(c); err != nil {
 		return nil, err
 	}

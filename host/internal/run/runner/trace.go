@@ -112,7 +112,7 @@ func errorType(err error) string {
 }
 
 // traceStep starts the span of a batch, with links to its messages, or of a move of the clock.
-func (s *session) traceStep(w *work) {
+func (s *execution) traceStep(w *work) {
 	w.ctx = context.Background()
 	if s.host.Tracer == nil {
 		return
@@ -147,7 +147,7 @@ func (s *session) traceStep(w *work) {
 }
 
 // noteLinks remembers which windows the traced records of a batch go to.
-func (s *session) noteLinks(w *work) {
+func (s *execution) noteLinks(w *work) {
 	for _, record := range w.traced {
 		for key, t := range w.batch.Events(record.index) {
 			s.links.add(key, t, record.span, s.engine.Watermark())
@@ -161,7 +161,7 @@ func (s *session) noteLinks(w *work) {
 // It is also the child of the first, so that a parent-based sampler keeps it
 // and the way from a producer to a consumer has no gap. Any other result
 // carries the span of its firing, if that is recorded.
-func (s *session) traceResult(o *engine.Output, m *jetstream.Message) trace.SpanContext {
+func (s *execution) traceResult(o *engine.Output, m *jetstream.Message) trace.SpanContext {
 	if s.firing == nil {
 		_, s.firing = s.childSpan(s.stepCtx, "fire")
 	}
@@ -197,7 +197,7 @@ func (s *session) traceResult(o *engine.Output, m *jetstream.Message) trace.Span
 	return sent
 }
 
-func (s *session) endFiring() {
+func (s *execution) endFiring() {
 	if s.firing != nil {
 		s.firing.End()
 	}
@@ -205,7 +205,7 @@ func (s *session) endFiring() {
 }
 
 // traceCommit starts the span of a commit, which links to those of its entries.
-func (s *session) traceCommit(ctx context.Context, entries int, links []trace.Link) (context.Context, trace.Span) {
+func (s *execution) traceCommit(ctx context.Context, entries int, links []trace.Link) (context.Context, trace.Span) {
 	sink := s.pipeline.Sink.Stream
 	return s.startSpan(ctx, "commit "+sink, trace.WithSpanKind(trace.SpanKindClient), trace.WithLinks(links...), trace.WithAttributes(
 		natsSystem,

@@ -22,9 +22,9 @@ func journalLimit(maxMessage, sources int) int {
 	return max(min(maxMessage/2/(cutBytes+sources*cursorBytes), most), 1)
 }
 
-// saver decides when a session's next checkpoint is taken. One is under way at a time.
+// saver decides when a execution's next checkpoint is taken. One is under way at a time.
 type saver struct {
-	start        func(func() error) // runs a task, whose error ends the session
+	start        func(func() error) // runs a task, whose error ends the execution
 	last         time.Time
 	journalLimit int
 	busy         chan struct{} // closed when the one under way is stored; nil without one
@@ -44,14 +44,14 @@ func (v *saver) alarm() <-chan time.Time {
 	return v.timer.C
 }
 
-func (s *session) oldest() stored.CheckpointRef {
-	refs := s.keeper.State().Checkpoints
+func (s *execution) oldest() stored.CheckpointRef {
+	refs := s.handle.State().Checkpoints
 	return refs[len(refs)-1]
 }
 
 // unsaved says what the stored checkpoints lack.
-func (s *session) unsaved() (state, position bool) {
-	refs := s.keeper.State().Checkpoints
+func (s *execution) unsaved() (state, position bool) {
+	refs := s.handle.State().Checkpoints
 	oldest := &refs[len(refs)-1]
 	state = s.saver.stale || len(refs) < 2 || oldest.Outputs != s.tally.Outputs ||
 		oldest.Position.Handled() != s.cut.Handled() || len(stored.JournalSince(s.journal, oldest.Position)) > 0
@@ -63,7 +63,7 @@ const leastRoomPause = 5 * time.Second
 
 // saveIfDue starts a checkpoint when the interval is over, or sooner if the
 // retention of a source or of the sink would otherwise catch up with recovery.
-func (s *session) saveIfDue(ctx context.Context) error {
+func (s *execution) saveIfDue(ctx context.Context) error {
 	for len(s.journal) >= s.saver.journalLimit {
 		if err := s.awaitSave(ctx); err != nil {
 			return err
@@ -85,7 +85,7 @@ func (s *session) saveIfDue(ctx context.Context) error {
 	if state, position := s.unsaved(); v.busy != nil || !state && !position && v.noRoom == nil {
 		return nil
 	}
-	interval, newest := s.host.CheckpointInterval, s.keeper.State().Checkpoints[0].Position
+	interval, newest := s.host.CheckpointInterval, s.handle.State().Checkpoints[0].Position
 	if s.sinkAge > 0 {
 		interval = min(interval, s.sinkAge/sourcereader.CheckpointsPerRetention)
 	}
@@ -115,7 +115,7 @@ func (s *session) saveIfDue(ctx context.Context) error {
 }
 
 // save starts to store whatever is unsaved. Only the snapshot holds up the engine.
-func (s *session) save(ctx context.Context) error {
+func (s *execution) save(ctx context.Context) error {
 	var store func() error
 	s.saver.stale, s.saver.noRoom = s.saver.stale || s.saver.noRoom != nil, nil
 	switch state, position := s.unsaved(); {
@@ -129,7 +129,7 @@ func (s *session) save(ctx context.Context) error {
 		s.saver.stale = false
 	case position:
 		cut := s.cut
-		store = func() error { return s.keeper.Advance(ctx, cut) }
+		store = func() error { return s.handle.Advance(ctx, cut) }
 	default:
 		return nil
 	}
@@ -149,8 +149,8 @@ func (s *session) save(ctx context.Context) error {
 }
 
 // saveAndWait stores whatever is unsaved, and waits for room if there is none.
-func (s *session) saveAndWait(ctx context.Context) error {
-	return s.keeper.UntilRoom(ctx, func() error {
+func (s *execution) saveAndWait(ctx context.Context) error {
+	return s.handle.UntilRoom(ctx, func() error {
 		if err := errors.Join(s.save(ctx), s.awaitSave(ctx)); err != nil {
 			return err
 		}
@@ -158,17 +158,17 @@ func (s *session) saveAndWait(ctx context.Context) error {
 	})
 }
 
-func (s *session) store(ctx context.Context, c *stored.Checkpoint, progress stored.CommitProgress) (err error) {
+func (s *execution) store(ctx context.Context, c *stored.Checkpoint, progress stored.CommitProgress) (err error) {
 	ctx, span := s.startSpan(ctx, "checkpoint", trace.WithAttributes(attribute.Int("wasmark.checkpoint.size", len(c.Engine))))
 	defer func() { endSpan(span, err) }()
 	defer s.timed(&s.work.checkpoint, s.host.CheckpointTime, time.Now())
-	ref, err := s.keeper.Upload(ctx, c)
+	ref, err := s.handle.Upload(ctx, c)
 	if err == nil {
 		wakeup.Send(s.outbox.full)
 		progress.Sink, err = s.outbox.await(ctx, c.Outputs)
 	}
 	if err == nil {
-		err = s.keeper.CommitCheckpoint(ctx, ref, progress)
+		err = s.handle.CommitCheckpoint(ctx, ref, progress)
 	}
 	if err == nil {
 		s.log.DebugContext(ctx, "checkpoint stored", "records", c.Position.Handled(), "outputs", c.Outputs, "bytes", len(c.Engine))
@@ -176,7 +176,7 @@ func (s *session) store(ctx context.Context, c *stored.Checkpoint, progress stor
 	return err
 }
 
-func (s *session) awaitSave(ctx context.Context) error {
+func (s *execution) awaitSave(ctx context.Context) error {
 	if s.saver.busy == nil {
 		return nil
 	}
@@ -189,7 +189,7 @@ func (s *session) awaitSave(ctx context.Context) error {
 	}
 }
 
-func (s *session) snapshot() (*stored.Checkpoint, error) {
+func (s *execution) snapshot() (*stored.Checkpoint, error) {
 	c := *s.from
 	c.Position, c.OutputDigest, c.Oversized = s.cut, s.tally, s.oversized
 	var err error

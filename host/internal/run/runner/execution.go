@@ -23,17 +23,17 @@ import (
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
-// session is a stretch of a run that starts at one checkpoint, under the spec
+// execution is a stretch of a run that starts at one checkpoint, under the spec
 // and plugin that made it.
 //
 //	merge → feed → (extract, in parallel) → drive: engine → outbox → deliver → sink
 //	                                          └→ save: checkpoints
 //
-// Every queue is bounded, so a sink that waits stops the reading. A session
+// Every queue is bounded, so a sink that waits stops the reading. A execution
 // first follows the route of the run before it, holding back the outputs that
 // were sent already. It then goes on live or, if the definition has changed,
 // ends there in a rebase.
-type session struct {
+type execution struct {
 	*Runner
 	pipeline    *spec.Pipeline // the checkpoint's; the Runner's is the definition's
 	from        *stored.Checkpoint
@@ -65,15 +65,15 @@ type session struct {
 	links   windowLinks
 }
 
-// runSession runs from the loaded checkpoint, and reports whether it has come to
+// execute runs from the loaded checkpoint, and reports whether it has come to
 // the end of the input. If switching, it goes only as far as the marker, and then rebases.
-func (r *Runner) runSession(ctx, early context.Context, switching bool) (ended bool, err error) {
-	s := &session{Runner: r, from: r.loaded, switching: switching, explains: make(chan chan engine.Explanation)}
+func (r *Runner) execute(ctx, stoppable context.Context, switching bool) (ended bool, err error) {
+	s := &execution{Runner: r, from: r.loaded, switching: switching, explains: make(chan chan engine.Explanation)}
 	r.loaded = nil
 	if s.pipeline, err = r.specOf(s.from); err != nil {
 		return false, err
 	}
-	release, err := s.openPlugin(early)
+	release, err := s.openPlugin(stoppable)
 	if err != nil {
 		return false, err
 	}
@@ -82,12 +82,12 @@ func (r *Runner) runSession(ctx, early context.Context, switching bool) (ended b
 		return false, err
 	}
 	defer s.publish(true)
-	if s.writer, err = s.claim(early); err != nil {
+	if s.writer, err = s.claim(stoppable); err != nil {
 		return false, err
 	}
 	switch {
 	case s.tally.Outputs > s.sent.Outputs:
-		return false, s.stepBack(early)
+		return false, s.stepBack(stoppable)
 	case s.tally.Outputs == s.sent.Outputs && s.tally.Hash != s.sent.Hash:
 		return false, fatal.LostOutput("the checkpoint and the marker in stream %s count different outputs: one of them was restored from a backup", s.pipeline.Sink.Stream)
 	}
@@ -102,7 +102,7 @@ func (r *Runner) runSession(ctx, early context.Context, switching bool) (ended b
 	return !switching, nil
 }
 
-func (s *session) restore() (err error) {
+func (s *execution) restore() (err error) {
 	c := s.from
 	o := engine.Options{
 		Rules:          c.Rules,
@@ -160,7 +160,7 @@ func unrestorable(err error) error {
 }
 
 // run drives the engine until the input stops, then commits and stores what is left.
-func (s *session) run(ctx context.Context) error {
+func (s *execution) run(ctx context.Context) error {
 	defer context.AfterFunc(ctx, s.plugin.Close)() // which ends a running call
 	ctx, abort := context.WithCancelCause(ctx)
 	var route []stored.InputPosition
@@ -176,10 +176,10 @@ func (s *session) run(ctx context.Context) error {
 		partialBefore = *s.from.From
 	}
 	s.merge = sourcereader.Open(reading, s.sources(s.pipeline, s.from.Bindings), s.cut, route, sourcereader.Options{
-		Broker: s.host.Broker, SharedStreams: &s.host.SharedStreams, Retrier: &s.waits, Log: s.log,
-		SkippedLost: s.mended, PartialBefore: partialBefore, ProbeInterval: s.host.CheckpointInterval / 2,
+		Broker: s.host.Broker, SharedStreams: &s.host.SharedStreams, Retrier: &s.retrier, Log: s.log,
+		SkippedLost: s.skippedLost, PartialBefore: partialBefore, ProbeInterval: s.host.CheckpointInterval / 2,
 	})
-	s.mended = false
+	s.skippedLost = false
 	s.outbox = newOutbox(s.sent)
 	s.pushed = func(e sinkwriter.Entry, span trace.SpanContext) error { return s.outbox.push(ctx, e, span) }
 
@@ -199,7 +199,7 @@ func (s *session) run(ctx context.Context) error {
 		})
 	}
 	s.saver.start, s.saver.last = task, time.Now()
-	if s.host.gate.crowded() { // or pipelines that start together would checkpoint together ever after
+	if s.host.starts.hasWaiters() { // or pipelines that start together would checkpoint together ever after
 		s.saver.last = s.saver.last.Add(-rand.N(s.host.CheckpointInterval))
 	}
 	task(func() error { return s.deliver(ctx) })
@@ -211,11 +211,11 @@ func (s *session) run(ctx context.Context) error {
 	})
 
 	s.started()
-	s.leaveGate()
+	s.releaseStart()
 	err := s.drive(ctx, steps)
 	if err == nil {
 		err = inputErr
-	} else if !errors.Is(err, errFull) {
+	} else if !errors.Is(err, errStateLimit) {
 		return cause(ctx, err)
 	}
 	stopReading(nil)
@@ -228,18 +228,18 @@ func (s *session) run(ctx context.Context) error {
 // restWithin bounds the last write of a run that has been cut short.
 const restWithin = time.Second
 
-// rest spares the next run the need for the marker, after a session that has
+// rest spares the next run the need for the marker, after a execution that has
 // ended without its checkpoint. Whoever empties a full sink removes the marker too.
-func (s *session) rest(ctx context.Context, reason error) {
+func (s *execution) rest(ctx context.Context, reason error) {
 	sent, sure := s.writer.Sent()
 	crashed := ctx.Err() != nil && s.stopping.Err() == nil
-	if halt := fatal.As(reason); !sure || crashed || !s.keeper.State().Dirty ||
-		errors.Is(reason, fatal.ErrFenced) || halt != nil && halt.Risk != "" {
+	if failure := fatal.As(reason); !sure || crashed || !s.handle.State().Dirty ||
+		errors.Is(reason, fatal.ErrFenced) || failure != nil && failure.Risk != "" {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), restWithin)
 	defer cancel()
-	if err := s.keeper.MarkClean(ctx, sent); err != nil {
+	if err := s.handle.MarkClean(ctx, sent); err != nil {
 		s.log.Debug("the next run will need the marker", "cause", err)
 	}
 }
@@ -252,8 +252,8 @@ func cause(ctx context.Context, err error) error {
 	return err
 }
 
-// finish stores the state of a session whose input has stopped, for the reason given or at its end.
-func (s *session) finish(ctx context.Context, reason error) error {
+// finish stores the state of a execution whose input has stopped, for the reason given or at its end.
+func (s *execution) finish(ctx context.Context, reason error) error {
 	if err := s.awaitSave(ctx); err != nil {
 		return err
 	}
