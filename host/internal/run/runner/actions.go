@@ -46,15 +46,15 @@ func (r *Runner) act(ctx, stoppable context.Context, a action) (done bool, err e
 	case actErase:
 		return true, r.handle.Erase(ctx)
 	}
-	if r.pipeline == nil {
-		if r.pipeline, err = r.host.Parse(r.def.Name, r.def.Spec); err != nil {
+	if r.desired.spec == nil {
+		if r.desired.spec, err = r.host.Parse(r.def.Name, r.def.Spec); err != nil {
 			return true, err
 		}
 	}
 	switch a {
 	case actPause:
 		r.describe(stoppable)
-		r.setPhase(Paused, nil)
+		r.observer.setPhase(Paused)
 		return true, nil
 	case actBegin:
 		return false, r.begin(stoppable)
@@ -81,9 +81,9 @@ func (r *Runner) act(ctx, stoppable context.Context, a action) (done bool, err e
 // begin starts a generation: it fixes where each source is read from.
 func (r *Runner) begin(ctx context.Context) error {
 	c := &stored.Checkpoint{Identity: r.handle.State().Identity, Generation: r.def.Generation, Position: stored.InputPosition{Clock: math.MinInt64}}
-	from, _ := r.def.Bounds(r.pipeline)
-	for i, source := range r.sources(r.pipeline, nil) {
-		start := sourcereader.Start{Latest: r.pipeline.Sources[i].Latest, Time: r.pipeline.Sources[i].Start}
+	from, _ := r.def.Bounds(r.desired.spec)
+	for i, source := range r.sources(r.desired.spec, nil) {
+		start := sourcereader.Start{Latest: r.desired.spec.Sources[i].Latest, Time: r.desired.spec.Sources[i].Start}
 		if !r.def.From.IsZero() {
 			start = sourcereader.Start{Time: r.def.From}
 		}
@@ -115,7 +115,7 @@ func (r *Runner) retry(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for i, source := range r.sources(r.pipeline, c.Bindings) {
+	for i, source := range r.sources(r.desired.spec, c.Bindings) {
 		if err := r.checkSource(ctx, &source, c.Position.Cursors[i]); err != nil {
 			r.describe(ctx)
 			return err
@@ -136,7 +136,7 @@ func (r *Runner) force(ctx context.Context) error {
 		return err
 	}
 	var missingBefore int64
-	for i, source := range r.sources(r.pipeline, c.Bindings) {
+	for i, source := range r.sources(r.desired.spec, c.Bindings) {
 		// Whoever forced a stop over results has not accepted a gap in a source that passes for whole.
 		if stop.Err().Risk != fatal.RiskInput && r.checkSource(ctx, &source, c.Position.Cursors[i]) == nil {
 			continue
@@ -201,7 +201,7 @@ func (r *Runner) loadAndCheck(ctx context.Context) (err error) {
 func (r *Runner) reportComplete() error {
 	s, err := r.restoreForStatus(r.loaded)
 	if err == nil {
-		s.complete()
+		r.observer.completed(s)
 	}
 	return err
 }

@@ -3,142 +3,209 @@ package runner
 import (
 	"context"
 	"errors"
+	"log/slog"
+	"math/rand/v2"
 	"slices"
 	"time"
-
-	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/trace"
 
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
 	"github.com/wasmark/wasmark/host/internal/run/sourcereader"
 	"github.com/wasmark/wasmark/host/internal/stored"
-	"github.com/wasmark/wasmark/host/internal/wakeup"
 )
 
-// journalLimit bounds the journal, which travels in every marker. At this
-// length the pipeline takes checkpoints, and reads on only when they have cut it.
-func journalLimit(maxMessage, sources int) int {
-	const most, cutBytes, cursorBytes = 64, 50, 110
-	return max(min(maxMessage/2/(cutBytes+sources*cursorBytes), most), 1)
-}
+// checkpointer decides when an execution takes a checkpoint, and stores it.
+//
+// Its methods are called between steps, on the goroutine that drives the engine.
+// Only the snapshot is taken there. The upload runs in the background, and at
+// most one is in flight. A checkpoint is committed only after all of its outputs
+// are in the sink, so a recovery from it never skips an output.
+//
+// It also keeps the journal: the input positions that a recovery must pass
+// through to read the records in the same order. Only a checkpoint shortens it.
+type checkpointer struct {
+	state     *workingState
+	outbox    *outbox
+	handle    *checkpoint.StateHandle
+	observer  *observer
+	log       *slog.Logger
+	startTask func(func() error) // runs a task in the background; its error ends the execution
+	requests  <-chan struct{}    // receives from [Runner.CheckpointNow]
 
-// saver decides when a execution's next checkpoint is taken. One is under way at a time.
-type saver struct {
-	start        func(func() error) // runs a task, whose error ends the execution
-	last         time.Time
+	interval     time.Duration
+	sinkMaxAge   time.Duration
+	journal      []stored.InputPosition
 	journalLimit int
-	busy         chan struct{} // closed when the one under way is stored; nil without one
-	timer        *time.Timer
-	due          time.Time // what the timer is set for
-	armed        bool
-	stale        bool // the state has changed without any input
 
-	// noRoom is the ErrNoRoom that the last checkpoint met, or nil. It is set before busy is closed.
+	stale       bool // the state has changed without any new input
+	lastStarted time.Time
+	inFlight    chan struct{} // closed when the checkpoint in flight is stored; nil if there is none
+	// noRoom is the [checkpoint.ErrNoRoom] that the last checkpoint failed with, or nil.
+	// The background task sets it before it closes inFlight.
 	noRoom error
+
+	timer    *time.Timer
+	timerDue time.Time
+	timerSet bool
 }
 
-func (v *saver) alarm() <-chan time.Time {
-	if !v.armed {
+// minIntervalWithoutRoom spaces out the attempts of a pipeline whose checkpoints do not fit into storage.
+const minIntervalWithoutRoom = 5 * time.Second
+
+// journalLimit returns how long the journal may grow. Every marker carries the
+// journal, so it must fit into half of the sink's largest message.
+func journalLimit(maxMessageSize, sources int) int {
+	const maxEntries, entryBytes, cursorBytes = 64, 50, 110
+	return max(min(maxMessageSize/2/(entryBytes+sources*cursorBytes), maxEntries), 1)
+}
+
+// stagger brings the first checkpoint forward by a random time. Otherwise
+// pipelines that start together would always take their checkpoints together.
+func (c *checkpointer) stagger() { c.lastStarted = c.lastStarted.Add(-rand.N(c.interval)) }
+
+// force makes a checkpoint due at once, even if nothing has changed.
+func (c *checkpointer) force() { c.stale, c.lastStarted = true, time.Time{} }
+
+// due returns a channel that receives when saveIfDue should be called again.
+func (c *checkpointer) due() <-chan time.Time {
+	if !c.timerSet {
 		return nil
 	}
-	return v.timer.C
+	return c.timer.C
 }
 
-func (s *execution) oldest() stored.CheckpointRef {
-	refs := s.handle.State().Checkpoints
-	return refs[len(refs)-1]
-}
+// finished must be called once inFlight has been seen to be closed.
+func (c *checkpointer) finished() { c.inFlight = nil }
 
-// unsaved says what the stored checkpoints lack.
-func (s *execution) unsaved() (state, position bool) {
-	refs := s.handle.State().Checkpoints
-	oldest := &refs[len(refs)-1]
-	state = s.saver.stale || len(refs) < 2 || oldest.Outputs != s.tally.Outputs ||
-		oldest.Position.Handled() != s.cut.Handled() || len(stored.JournalSince(s.journal, oldest.Position)) > 0
-	return state, !slices.Equal(oldest.Position.Cursors, s.cut.Cursors)
-}
-
-// leastRoomPause keeps a pipeline whose checkpoints find no room from taking one after another.
-const leastRoomPause = 5 * time.Second
-
-// saveIfDue starts a checkpoint when the interval is over, or sooner if the
-// retention of a source or of the sink would otherwise catch up with recovery.
-func (s *execution) saveIfDue(ctx context.Context) error {
-	for len(s.journal) >= s.saver.journalLimit {
-		if err := s.awaitSave(ctx); err != nil {
-			return err
-		}
-		if s.journal = stored.JournalSince(s.journal, s.oldest().Position); len(s.journal) >= s.saver.journalLimit {
-			if err := s.saveAndWait(ctx); err != nil {
-				return err
-			}
-		}
+// extendPath returns the replay path from the oldest checkpoint to the end of a step.
+func (c *checkpointer) extendPath(step sourcereader.Step) *stored.ReplayPath {
+	if step.Journal {
+		c.journal = append(slices.Clip(c.journal), step.Position)
 	}
-	v := &s.saver
-	v.armed = false
-	for i, binding := range s.from.Bindings {
-		if now := s.merge.Binding(i); now != binding {
-			s.from.Bindings, v.stale = slices.Clone(s.from.Bindings), true
-			s.from.Bindings[i] = now
-		}
+	c.trimJournal()
+	return &stored.ReplayPath{Position: step.Position, Journal: c.journal}
+}
+
+// trimJournal drops the entries that no stored checkpoint needs.
+func (c *checkpointer) trimJournal() {
+	refs := c.handle.State().Checkpoints
+	c.journal = stored.JournalSince(c.journal, refs[len(refs)-1].Position)
+}
+
+// unsaved reports what the stored checkpoints lack: a part of the state, or an
+// input position that has moved on over other subjects' messages.
+func (c *checkpointer) unsaved() (state, position bool) {
+	refs := c.handle.State().Checkpoints
+	oldest, now := &refs[len(refs)-1], c.state
+	state = c.stale || len(refs) < 2 || oldest.Outputs != now.digest.Outputs ||
+		oldest.Position.Handled() != now.position.Handled() || len(stored.JournalSince(c.journal, oldest.Position)) > 0
+	return state, !slices.Equal(oldest.Position.Cursors, now.position.Cursors)
+}
+
+// saveIfDue starts a checkpoint if one is due, and otherwise sets the timer for the next.
+func (c *checkpointer) saveIfDue(ctx context.Context, sources *sourcereader.Merge) error {
+	if err := c.shortenFullJournal(ctx); err != nil {
+		return err
 	}
-	if state, position := s.unsaved(); v.busy != nil || !state && !position && v.noRoom == nil {
+	c.timerSet = false
+	c.updateBindings(sources)
+	if state, position := c.unsaved(); c.inFlight != nil || !state && !position && c.noRoom == nil {
 		return nil
 	}
-	interval, newest := s.host.CheckpointInterval, s.handle.State().Checkpoints[0].Position
-	if s.sinkAge > 0 {
-		interval = min(interval, s.sinkAge/sourcereader.CheckpointsPerRetention)
-	}
-	for i, cursor := range s.cut.Cursors {
-		reach := s.merge.Retention(i)
-		if reach.Age > 0 {
-			interval = min(interval, reach.Age/sourcereader.CheckpointsPerRetention)
-		}
-		if reach.Messages > 0 && cursor.Seq > newest.Cursors[i].Seq+reach.Messages/sourcereader.CheckpointsPerRetention {
-			interval = 0
-		}
-	}
-	if v.noRoom != nil {
-		interval = max(interval, leastRoomPause)
-	}
-	due := v.last.Add(interval)
+	due := c.lastStarted.Add(c.currentInterval(sources))
 	switch wait := time.Until(due); {
 	case wait <= 0:
-		return s.save(ctx)
-	case v.timer == nil:
-		v.timer = time.NewTimer(wait)
-	case !due.Equal(v.due):
-		v.timer.Reset(wait)
+		return c.save(ctx)
+	case c.timer == nil:
+		c.timer = time.NewTimer(wait)
+	case !due.Equal(c.timerDue):
+		c.timer.Reset(wait)
 	}
-	v.armed, v.due = true, due
+	c.timerSet, c.timerDue = true, due
 	return nil
 }
 
-// save starts to store whatever is unsaved. Only the snapshot holds up the engine.
-func (s *execution) save(ctx context.Context) error {
+// shortenFullJournal takes checkpoints, and holds up the engine, until the journal is below its limit.
+func (c *checkpointer) shortenFullJournal(ctx context.Context) error {
+	for len(c.journal) >= c.journalLimit {
+		if err := c.await(ctx); err != nil {
+			return err
+		}
+		c.trimJournal()
+		if len(c.journal) < c.journalLimit {
+			break
+		}
+		if err := c.saveAndWait(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// updateBindings copies the source reader's bindings into the state if they have changed.
+func (c *checkpointer) updateBindings(sources *sourcereader.Merge) {
+	base := c.state.base
+	for i, binding := range base.Bindings {
+		if current := sources.Binding(i); current != binding {
+			base.Bindings = slices.Clone(base.Bindings) // a checkpoint in flight shares the slice
+			base.Bindings[i] = current
+			c.stale = true
+		}
+	}
+}
+
+// currentInterval returns the time between checkpoints. It is shorter than
+// configured if a source or the sink would otherwise discard what a recovery needs.
+func (c *checkpointer) currentInterval(sources *sourcereader.Merge) time.Duration {
+	const perRetention = sourcereader.CheckpointsPerRetention
+	interval, newest := c.interval, c.handle.State().Checkpoints[0].Position
+	if c.sinkMaxAge > 0 {
+		interval = min(interval, c.sinkMaxAge/perRetention)
+	}
+	for i, cursor := range c.state.position.Cursors {
+		retention := sources.Retention(i)
+		if retention.Age > 0 {
+			interval = min(interval, retention.Age/perRetention)
+		}
+		if retention.Messages > 0 && cursor.Seq > newest.Cursors[i].Seq+retention.Messages/perRetention {
+			interval = 0
+		}
+	}
+	if c.noRoom != nil {
+		interval = max(interval, minIntervalWithoutRoom)
+	}
+	return interval
+}
+
+// save starts to store whatever is unsaved.
+func (c *checkpointer) save(ctx context.Context) error {
+	if c.noRoom != nil {
+		c.stale, c.noRoom = true, nil
+	}
 	var store func() error
-	s.saver.stale, s.saver.noRoom = s.saver.stale || s.saver.noRoom != nil, nil
-	switch state, position := s.unsaved(); {
+	switch state, position := c.unsaved(); {
 	case state:
-		c, err := s.snapshot()
+		snapshot, err := c.state.snapshot()
 		if err != nil {
 			return err
 		}
-		progress := stored.CommitProgress{OutputDigest: c.OutputDigest, ReplayPath: stored.ReplayPath{Position: c.Position, Journal: s.journal}}
-		store = func() error { return s.store(ctx, c, progress) }
-		s.saver.stale = false
+		progress := stored.CommitProgress{
+			OutputDigest: snapshot.OutputDigest,
+			ReplayPath:   stored.ReplayPath{Position: snapshot.Position, Journal: c.journal},
+		}
+		store = func() error { return c.store(ctx, snapshot, progress) }
+		c.stale = false
 	case position:
-		cut := s.cut
-		store = func() error { return s.handle.Advance(ctx, cut) }
+		reached := c.state.position
+		store = func() error { return c.handle.Advance(ctx, reached) }
 	default:
 		return nil
 	}
 	done := make(chan struct{})
-	s.saver.busy, s.saver.last = done, time.Now()
-	s.saver.start(func() error {
-		// Without room the pipeline reads on, as that may close windows and so make the next one smaller.
+	c.inFlight, c.lastStarted = done, time.Now()
+	c.startTask(func() error {
+		// If storage is full, keep reading. That may close windows, which makes the next checkpoint smaller.
 		if err := store(); errors.Is(err, checkpoint.ErrNoRoom) {
-			s.saver.noRoom = err
+			c.noRoom = err
 		} else if err != nil {
 			return err
 		}
@@ -148,51 +215,47 @@ func (s *execution) save(ctx context.Context) error {
 	return nil
 }
 
-// saveAndWait stores whatever is unsaved, and waits for room if there is none.
-func (s *execution) saveAndWait(ctx context.Context) error {
-	return s.handle.UntilRoom(ctx, func() error {
-		if err := errors.Join(s.save(ctx), s.awaitSave(ctx)); err != nil {
+// saveAndWait stores whatever is unsaved. If storage is full, it waits until there is room.
+func (c *checkpointer) saveAndWait(ctx context.Context) error {
+	return c.handle.UntilRoom(ctx, func() error {
+		if err := errors.Join(c.save(ctx), c.await(ctx)); err != nil {
 			return err
 		}
-		return s.saver.noRoom
+		return c.noRoom
 	})
 }
 
-func (s *execution) store(ctx context.Context, c *stored.Checkpoint, progress stored.CommitProgress) (err error) {
-	ctx, span := s.startSpan(ctx, "checkpoint", trace.WithAttributes(attribute.Int("wasmark.checkpoint.size", len(c.Engine))))
-	defer func() { endSpan(span, err) }()
-	defer s.timed(&s.work.checkpoint, s.host.CheckpointTime, time.Now())
-	ref, err := s.handle.Upload(ctx, c)
-	if err == nil {
-		wakeup.Send(s.outbox.full)
-		progress.Sink, err = s.outbox.await(ctx, c.Outputs)
+// store uploads a snapshot, waits until its outputs are in the sink, and then makes it the newest checkpoint.
+func (c *checkpointer) store(ctx context.Context, snapshot *stored.Checkpoint, progress stored.CommitProgress) (err error) {
+	ctx, done := c.observer.startCheckpoint(ctx, len(snapshot.Engine))
+	defer func() { done(err) }()
+	ref, err := c.handle.Upload(ctx, snapshot)
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		err = s.handle.CommitCheckpoint(ctx, ref, progress)
+	c.outbox.skipLinger()
+	progress.Sink, err = c.outbox.await(ctx, snapshot.Outputs)
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		s.log.DebugContext(ctx, "checkpoint stored", "records", c.Position.Handled(), "outputs", c.Outputs, "bytes", len(c.Engine))
+	if err := c.handle.CommitCheckpoint(ctx, ref, progress); err != nil {
+		return err
 	}
-	return err
+	c.log.DebugContext(ctx, "checkpoint stored",
+		"records", snapshot.Position.Handled(), "outputs", snapshot.Outputs, "bytes", len(snapshot.Engine))
+	return nil
 }
 
-func (s *execution) awaitSave(ctx context.Context) error {
-	if s.saver.busy == nil {
+// await waits for the checkpoint in flight, if there is one.
+func (c *checkpointer) await(ctx context.Context) error {
+	if c.inFlight == nil {
 		return nil
 	}
 	select {
-	case <-s.saver.busy:
-		s.saver.busy = nil
+	case <-c.inFlight:
+		c.finished()
 		return nil
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-}
-
-func (s *execution) snapshot() (*stored.Checkpoint, error) {
-	c := *s.from
-	c.Position, c.OutputDigest, c.Oversized = s.cut, s.tally, s.oversized
-	var err error
-	c.Engine, err = s.engine.Snapshot(nil)
-	return &c, err
 }

@@ -6,50 +6,51 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
-	"github.com/wasmark/wasmark/host/internal/run/output"
 	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
-// claim takes the marker, and with it learns how far earlier runs have got.
-func (s *execution) claim(ctx context.Context) (*sinkwriter.Writer, error) {
-	// Replica settings do not affect any output, so those of the newest spec apply.
-	need := sinkwriter.RequirementsOf(s.pipeline)
-	need.Replicas, need.MinReplicas = s.Runner.pipeline.Sink.Replicas, s.Runner.pipeline.Sink.MinReplicas
-	state := s.handle.State()
+// claimedSink is a sink whose marker this run has taken over.
+type claimedSink struct {
+	writer *sinkwriter.Writer
+	info   jetstream.Info
+	sent   stored.CommitProgress // what earlier runs have sent
+}
+
+// claimSink prepares the sink of a spec and takes over the pipeline's marker.
+// That fences earlier runs, and tells this one how far they got.
+func (r *Runner) claimSink(ctx context.Context, active *spec.Pipeline) (claimedSink, error) {
+	// Replica settings do not affect results, so use those of the desired spec.
+	required := sinkwriter.RequirementsOf(active)
+	required.Replicas, required.MinReplicas = r.desired.spec.Sink.Replicas, r.desired.spec.Sink.MinReplicas
+	state := r.handle.State()
 	w := &sinkwriter.Writer{
-		Sink:         s.host.Sinks.Get(need.Stream),
-		Requirements: need,
-		Control:      s.host.States.Table.Stream,
-		Pipeline:     s.def.Key(),
+		Sink:         r.host.Sinks.Get(required.Stream),
+		Requirements: required,
+		Control:      r.host.States.Table.Stream,
+		Pipeline:     r.def.Key(),
 		Owner:        state.Owner,
-		Generation:   s.def.Generation,
-		Retrier:      &s.retrier,
-		Confirm:      s.handle.Confirm,
-		Stored:       s.stored,
+		Generation:   r.def.Generation,
+		Retrier:      &r.retrier,
+		Confirm:      r.handle.Confirm,
+		Stored:       r.observer.entriesStored,
 	}
-	var sink jetstream.Info
-	err := s.retrier.Do(ctx, "prepare "+need.Stream, func() (err error) {
-		sink, err = w.Sink.Prepare(ctx, &need)
+	claimed := claimedSink{writer: w}
+	err := r.retrier.Do(ctx, "prepare "+required.Stream, func() (err error) {
+		claimed.info, err = w.Sink.Prepare(ctx, &required)
 		return err
 	})
 	if err != nil {
-		return nil, err
+		return claimedSink{}, err
 	}
-	s.saver.journalLimit = journalLimit(sink.MaxSize, len(s.pipeline.Sources))
-	s.encoder, s.sinkAge = output.NewEncoder(s.pipeline, s.def.Generation, sink.MaxSize), sink.MaxAge
-	if s.def.Shard != nil {
-		s.encoder.AsShard(*s.def.Shard)
-	}
-
-	s.sent, err = w.Claim(ctx, s.forced, func(marker *stored.CommitProgress) (stored.CommitProgress, error) {
+	claimed.sent, err = w.Claim(ctx, r.forced, func(marker *stored.CommitProgress) (stored.CommitProgress, error) {
 		return sentSoFar(ctx, w, &state, marker)
 	})
 	if err != nil {
-		return nil, err
+		return claimedSink{}, err
 	}
-	s.sinkWentBack = false
-	return w, s.handle.Claimed(ctx, s.sent.Outputs)
+	r.sinkWentBack = false
+	return claimed, r.handle.Claimed(ctx, claimed.sent.Outputs)
 }
 
 // sentSoFar works out which outputs the sink has, from the state and the marker,
@@ -98,16 +99,17 @@ func sentSoFar(ctx context.Context, w *sinkwriter.Writer, state *stored.State, m
 	return sent, resultsLost(w.Requirements.Stream)
 }
 
-// stepBack is for a execution whose checkpoint has outputs that the sink lacks. It turns to an older one.
-func (s *execution) stepBack(ctx context.Context) error {
-	stepped, err := s.handle.StepBack(ctx, s.sent)
+// stepBack drops the checkpoints that count outputs which the sink has lost.
+// The next execution then starts from an older one, and sends them again.
+func (r *Runner) stepBack(ctx context.Context, sink string, sent stored.CommitProgress) error {
+	stepped, err := r.handle.StepBack(ctx, sent)
 	switch {
 	case err != nil:
 		return err
 	case !stepped:
-		return resultsLost(s.pipeline.Sink.Stream)
+		return resultsLost(sink)
 	}
-	s.log.Warn("sending lost results again from an older checkpoint", "stream", s.pipeline.Sink.Stream, "outputs_kept", s.sent.Outputs)
+	r.log.Warn("sending lost results again from an older checkpoint", "stream", sink, "outputs_kept", sent.Outputs)
 	return nil
 }
 

@@ -3,9 +3,8 @@ package runner
 import (
 	"context"
 	"errors"
-	"fmt"
+	"log/slog"
 	"math"
-	"math/rand/v2"
 	"runtime"
 	"slices"
 	"sync"
@@ -13,7 +12,6 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
@@ -23,262 +21,243 @@ import (
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
-// execution is a stretch of a run that starts at one checkpoint, under the spec
-// and plugin that made it.
+// execution is the part of a run that processes input. It starts at one
+// checkpoint and uses the program that made that checkpoint.
 //
-//	merge → feed → (extract, in parallel) → drive: engine → outbox → deliver → sink
-//	                                          └→ save: checkpoints
+//	source reader → feed → (extract, in parallel) → drive: engine → committer → sink
+//	                                                  └→ checkpointer
 //
-// Every queue is bounded, so a sink that waits stops the reading. A execution
-// first follows the route of the run before it, holding back the outputs that
-// were sent already. It then goes on live or, if the definition has changed,
-// ends there in a rebase.
+// Every queue is bounded, so reading stops while the sink takes no writes.
+//
+// An execution begins by recovering: it follows the replay path that the last
+// run left in the marker, and drops the outputs that the sink already has. Then
+// it processes new input or, if a change is waiting, ends with a rebase.
 type execution struct {
-	*Runner
-	pipeline    *spec.Pipeline // the checkpoint's; the Runner's is the definition's
-	from        *stored.Checkpoint
-	switching   bool
+	def      *stored.Definition
+	log      *slog.Logger
+	observer *observer
+
+	active      program
+	desired     *spec.Pipeline // only its settings that cannot affect results are used
 	sourceNames [][]byte
+	// rebase is set if the execution is only to recover. It receives the recovered state.
+	rebase func(context.Context, *stored.Checkpoint, checkpoint.Base) error
 
-	plugin   Plugin
-	merge    *sourcereader.Merge
-	writer   *sinkwriter.Writer
-	outbox   *outbox
-	sinkAge  time.Duration
-	explains chan chan engine.Explanation
+	merge     *sourcereader.Merge
+	committer *committer
 
-	// The rest belongs to drive's goroutine.
-	engine     *engine.Engine
-	encoder    *output.Encoder
-	sent       stored.CommitProgress // by earlier runs
-	recovering bool
-	route      *stored.ReplayPath // what a marker would say of the current step
-	cut        stored.InputPosition
-	journal    []stored.InputPosition
-	tally      stored.OutputDigest
-	oversized  uint64
-	pushed     func(sinkwriter.Entry, trace.SpanContext) error
-	saver      saver
-
-	stepCtx context.Context // holds the span of what the engine is doing
-	firing  trace.Span      // of the current step, from its first result on
-	links   windowLinks
+	// The rest belongs to the goroutine that runs drive.
+	state        *workingState
+	checkpointer *checkpointer
+	steps        *stepTracer
+	encoder      *output.Encoder
+	sent         stored.CommitProgress // what earlier runs have sent
+	recovering   bool
+	replayPath   *stored.ReplayPath // leads to the end of the current step, and goes into the marker with its outputs
+	// enqueue hands an output to the committer, and waits while the committer's queue is full.
+	enqueue func(sinkwriter.Entry, trace.SpanContext) error
 }
 
-// execute runs from the loaded checkpoint, and reports whether it has come to
-// the end of the input. If switching, it goes only as far as the marker, and then rebases.
-func (r *Runner) execute(ctx, stoppable context.Context, switching bool) (ended bool, err error) {
-	s := &execution{Runner: r, from: r.loaded, switching: switching, explains: make(chan chan engine.Explanation)}
+// execute runs an execution from the loaded checkpoint, and reports whether it
+// reached the end of the input. With recoverOnly, it ends with a rebase as soon
+// as it has recovered.
+func (r *Runner) execute(ctx, stoppable context.Context, recoverOnly bool) (ended bool, err error) {
+	from := r.loaded
 	r.loaded = nil
-	if s.pipeline, err = r.specOf(s.from); err != nil {
-		return false, err
-	}
-	release, err := s.openPlugin(stoppable)
+	active, release, err := r.openProgram(stoppable, from)
 	if err != nil {
 		return false, err
 	}
 	defer release()
-	if err := s.restore(); err != nil {
-		return false, err
-	}
-	defer s.publish(true)
-	if s.writer, err = s.claim(stoppable); err != nil {
-		return false, err
-	}
-	switch {
-	case s.tally.Outputs > s.sent.Outputs:
-		return false, s.stepBack(stoppable)
-	case s.tally.Outputs == s.sent.Outputs && s.tally.Hash != s.sent.Hash:
-		return false, fatal.LostOutput("the checkpoint and the marker in stream %s count different outputs: one of them was restored from a backup", s.pipeline.Sink.Stream)
-	}
-	if err := s.run(ctx); err != nil {
-		s.reached = s.cut
-		if s.cut.Before(s.sent.Position) {
-			s.reached = s.sent.Position
-		}
-		s.rest(ctx, err)
-		return false, err
-	}
-	return !switching, nil
-}
-
-func (s *execution) restore() (err error) {
-	c := s.from
-	o := engine.Options{
-		Rules:          c.Rules,
-		Generation:     s.def.Generation,
-		Arrival:        true,
-		SendWatermarks: s.pipeline.Sink.Guarantee == spec.ExactlyOnce,
-		Emit:           s.emit,
-	}
-	if s.def.Shard != nil { // one that no key falls to would otherwise hold its readers back for good
-		o.StartBy = s.def.Began.UnixNano()
-	}
-	if c.From != nil {
-		o.From, o.HasFrom = *c.From, true
-	}
-	if _, until := s.def.Bounds(s.pipeline); !until.IsZero() {
-		o.Until, o.HasUntil = until.UnixNano(), true
-	}
-	s.stepCtx, s.links = context.Background(), newWindowLinks(s.pipeline)
-	plugin := watchedPlugin{s, &s.stepCtx}
-	if len(c.Engine) == 0 {
-		s.engine, err = engine.New(s.pipeline, plugin, o)
-	} else {
-		s.engine, err = engine.Restore(s.pipeline, plugin, o, c.Engine)
-	}
+	e, err := r.newExecution(from, active)
 	if err != nil {
-		return unrestorable(err)
+		return false, err
 	}
-	c.Engine = nil
-	s.mu.Lock()
-	s.status.Counts.Results = s.engine.Counts().Results - c.Oversized
-	s.status.Revision = c.Revision
-	if !s.changed(c) && !s.swapFailed {
-		s.status.Revision = s.def.Revision // a change and its undoing leave the checkpoint as it was
+	defer r.observer.publishFinal(e.state)
+	if recoverOnly {
+		e.rebase = r.rebase
 	}
-	s.work.freshness, s.work.streams = s.Runner.pipeline.Freshness, nil
-	for _, source := range s.sources(s.pipeline, nil) {
-		s.work.streams = append(s.work.streams, source.Stream)
+
+	claimed, err := r.claimSink(stoppable, active.spec)
+	if err != nil {
+		return false, err
 	}
-	if len(c.Pending) == 0 {
-		s.status.Redrive.Through = c.Redriven
+	switch digest, sent := e.state.digest, claimed.sent; {
+	case digest.Outputs > sent.Outputs:
+		return false, r.stepBack(stoppable, active.spec.Sink.Stream, sent)
+	case digest.Outputs == sent.Outputs && digest.Hash != sent.Hash:
+		return false, fatal.LostOutput("the checkpoint and the marker in stream %s count different outputs: "+
+			"one of them was restored from a backup", active.spec.Sink.Stream)
 	}
-	s.mu.Unlock()
-	s.cut, s.tally, s.oversized = c.Position, c.OutputDigest, c.Oversized
-	for _, source := range s.pipeline.Sources {
-		s.sourceNames = append(s.sourceNames, []byte(source.Name()))
+	r.attachSink(e, claimed)
+
+	if err := r.runExecution(ctx, e); err != nil {
+		r.reached = e.furthestPosition()
+		crashed := ctx.Err() != nil && r.stopping.Err() == nil
+		if !crashed {
+			e.committer.markClean(ctx, err)
+		}
+		return false, err
 	}
-	return nil
+	return !recoverOnly, nil
 }
 
-func unrestorable(err error) error {
-	return &fatal.Error{
-		Cause:  fmt.Sprintf("restore the checkpoint: %v", err),
-		Remedy: "apply the spec that the pipeline had before, or start over with `wasmark apply --reset -f FILE`",
+// newExecution restores the engine from a checkpoint.
+func (r *Runner) newExecution(from *stored.Checkpoint, active program) (*execution, error) {
+	e := &execution{
+		def: r.def, log: r.log, observer: r.observer,
+		active: active, desired: r.desired.spec, steps: newStepTracer(r.observer.tracer, active.spec),
+	}
+	for _, source := range active.spec.Sources {
+		e.sourceNames = append(e.sourceNames, []byte(source.Name()))
+	}
+	var err error
+	e.state, err = r.restore(from, active.spec, r.observer.observePlugin(active.plugin, &e.steps.ctx), e.emit)
+	return e, err
+}
+
+// attachSink gives e the parts that depend on the sink and on what the sink already holds.
+func (r *Runner) attachSink(e *execution, claimed claimedSink) {
+	e.sent = claimed.sent
+	e.replayPath = &e.sent.ReplayPath
+	e.recovering = e.state.position.Before(e.sent.Position)
+	e.encoder = output.NewEncoder(e.active.spec, r.def.Generation, claimed.info.MaxSize)
+	if r.def.Shard != nil {
+		e.encoder.AsShard(*r.def.Shard)
+	}
+	e.committer = &committer{
+		writer: claimed.writer, outbox: newOutbox(e.sent), handle: r.handle, observer: r.observer, log: r.log,
+		linger: e.desired.Linger, verifyInterval: r.host.CheckpointInterval, stopping: r.stopping.Done(),
+	}
+	e.checkpointer = &checkpointer{
+		state: e.state, outbox: e.committer.outbox, handle: r.handle, observer: r.observer, log: r.log,
+		interval: r.host.CheckpointInterval, sinkMaxAge: claimed.info.MaxAge, requests: r.checkpointNow,
+		journal: slices.Clip(e.sent.Journal), journalLimit: journalLimit(claimed.info.MaxSize, len(e.sourceNames)),
+		lastStarted: time.Now(),
+	}
+	if r.host.starts.hasWaiters() {
+		e.checkpointer.stagger()
 	}
 }
 
-// run drives the engine until the input stops, then commits and stores what is left.
-func (s *execution) run(ctx context.Context) error {
-	defer context.AfterFunc(ctx, s.plugin.Close)() // which ends a running call
+// runExecution starts the goroutines of e and drives its engine until the input
+// stops. It then commits and stores what is left.
+func (r *Runner) runExecution(ctx context.Context, e *execution) error {
+	defer context.AfterFunc(ctx, e.active.plugin.Close)() // closing the plugin ends a call that is running
 	ctx, abort := context.WithCancelCause(ctx)
-	var route []stored.InputPosition
-	s.journal, s.route = slices.Clip(s.sent.Journal), &s.sent.ReplayPath
-	s.recovering = s.cut.Before(s.sent.Position)
-	if s.recovering {
-		route = append(slices.Clone(stored.JournalSince(s.sent.Journal, s.cut)), s.sent.Position)
-	}
 	reading, stopReading := context.WithCancelCause(ctx)
-	defer context.AfterFunc(s.stopping, func() { stopReading(errStopped) })()
-	partialBefore := int64(math.MinInt64)
-	if s.from.From != nil {
-		partialBefore = *s.from.From
-	}
-	s.merge = sourcereader.Open(reading, s.sources(s.pipeline, s.from.Bindings), s.cut, route, sourcereader.Options{
-		Broker: s.host.Broker, SharedStreams: &s.host.SharedStreams, Retrier: &s.retrier, Log: s.log,
-		SkippedLost: s.skippedLost, PartialBefore: partialBefore, ProbeInterval: s.host.CheckpointInterval / 2,
-	})
-	s.skippedLost = false
-	s.outbox = newOutbox(s.sent)
-	s.pushed = func(e sinkwriter.Entry, span trace.SpanContext) error { return s.outbox.push(ctx, e, span) }
+	defer context.AfterFunc(r.stopping, func() { stopReading(errStopped) })()
+	e.merge = r.openSources(reading, e)
 
 	var tasks sync.WaitGroup
 	defer func() {
 		abort(nil)
 		stopReading(nil)
 		tasks.Wait()
-		s.merge.Close()
-		s.queued.Store(0)
+		e.merge.Close()
+		r.observer.queueDropped()
 	}()
-	task := func(do func() error) {
+	startTask := func(task func() error) {
 		tasks.Go(func() {
-			if err := fatal.Guard(do); err != nil {
+			if err := fatal.Guard(task); err != nil {
 				abort(err)
 			}
 		})
 	}
-	s.saver.start, s.saver.last = task, time.Now()
-	if s.host.starts.hasWaiters() { // or pipelines that start together would checkpoint together ever after
-		s.saver.last = s.saver.last.Add(-rand.N(s.host.CheckpointInterval))
+	e.checkpointer.startTask = startTask
+	e.enqueue = func(entry sinkwriter.Entry, span trace.SpanContext) error {
+		return e.committer.outbox.push(ctx, entry, span)
 	}
-	task(func() error { return s.deliver(ctx) })
+	startTask(func() error { return e.committer.run(ctx) })
+
 	steps := make(chan *work, runtime.GOMAXPROCS(0))
 	var inputErr error
 	tasks.Go(func() {
 		defer close(steps)
-		inputErr = fatal.Guard(func() error { return s.feed(reading, steps) })
+		inputErr = fatal.Guard(func() error { return e.feed(reading, steps) })
 	})
 
-	s.started()
-	s.releaseStart()
-	err := s.drive(ctx, steps)
+	r.observer.started(e.state, e.sent.Position)
+	r.releaseStart()
+	err := e.drive(ctx, steps)
 	if err == nil {
 		err = inputErr
 	} else if !errors.Is(err, errStateLimit) {
-		return cause(ctx, err)
+		return firstCause(ctx, err)
 	}
 	stopReading(nil)
-	if s.recovering {
-		return cause(ctx, err)
+	if e.recovering {
+		return firstCause(ctx, err)
 	}
-	return cause(ctx, s.finish(ctx, err))
+	return firstCause(ctx, e.finish(ctx, err))
 }
 
-// restWithin bounds the last write of a run that has been cut short.
-const restWithin = time.Second
-
-// rest spares the next run the need for the marker, after a execution that has
-// ended without its checkpoint. Whoever empties a full sink removes the marker too.
-func (s *execution) rest(ctx context.Context, reason error) {
-	sent, sure := s.writer.Sent()
-	crashed := ctx.Err() != nil && s.stopping.Err() == nil
-	if failure := fatal.As(reason); !sure || crashed || !s.handle.State().Dirty ||
-		errors.Is(reason, fatal.ErrFenced) || failure != nil && failure.Risk != "" {
-		return
+// openSources starts to read e's sources from its checkpoint, along the replay path if it has to recover.
+func (r *Runner) openSources(ctx context.Context, e *execution) *sourcereader.Merge {
+	from := e.state.base
+	var path []stored.InputPosition
+	if e.recovering {
+		path = append(slices.Clone(stored.JournalSince(e.sent.Journal, from.Position)), e.sent.Position)
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), restWithin)
-	defer cancel()
-	if err := s.handle.MarkClean(ctx, sent); err != nil {
-		s.log.Debug("the next run will need the marker", "cause", err)
+	options := sourcereader.Options{
+		Broker: r.host.Broker, SharedStreams: &r.host.SharedStreams, Retrier: &r.retrier, Log: r.log,
+		SkippedLost: r.skippedLost, PartialBefore: math.MinInt64, ProbeInterval: r.host.CheckpointInterval / 2,
 	}
+	if from.From != nil {
+		options.PartialBefore = *from.From
+	}
+	r.skippedLost = false
+	return sourcereader.Open(ctx, r.sources(e.active.spec, from.Bindings), from.Position, path, options)
 }
 
-// cause prefers the failure that ended ctx to those that followed from it.
-func cause(ctx context.Context, err error) error {
+// firstCause returns the failure that ended ctx in place of err, which may only be a consequence of it.
+func firstCause(ctx context.Context, err error) error {
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	return err
 }
 
-// finish stores the state of a execution whose input has stopped, for the reason given or at its end.
-func (s *execution) finish(ctx context.Context, reason error) error {
-	if err := s.awaitSave(ctx); err != nil {
+// recoversOnly reports whether the execution ends once it has recovered.
+func (e *execution) recoversOnly() bool { return e.rebase != nil }
+
+// furthestPosition returns how far this execution or any earlier run has read.
+func (e *execution) furthestPosition() stored.InputPosition {
+	if e.state.position.Before(e.sent.Position) {
+		return e.sent.Position
+	}
+	return e.state.position
+}
+
+// finish stores the state after the input has stopped. The reason is nil if the input came to its end.
+func (e *execution) finish(ctx context.Context, reason error) error {
+	if err := e.checkpointer.await(ctx); err != nil {
 		return err
 	}
-	if reason == nil && s.switching {
-		c, err := s.snapshot()
+	if reason == nil && e.recoversOnly() {
+		c, err := e.state.snapshot()
 		if err != nil {
 			return err
 		}
-		sink, err := s.outbox.await(ctx, c.Outputs)
+		sink, err := e.committer.outbox.await(ctx, c.Outputs)
 		if err != nil {
 			return err
 		}
-		return s.rebase(ctx, c, checkpoint.Base{Sink: sink})
+		return e.rebase(ctx, c, checkpoint.Base{Sink: sink})
 	}
-	// Two, as the one to fall back on must not lie before input that is lost or about to expire.
-	for range 2 {
-		if err := s.saveAndWait(ctx); err != nil {
-			return err
-		}
-		if errors.Is(reason, errStopped) {
-			break
-		}
+	if err := e.checkpointer.saveAndWait(ctx); err != nil {
+		return err
+	}
+	if errors.Is(reason, errStopped) {
+		return reason
+	}
+	// The pipeline may not run again for a long time. Bring the fallback
+	// checkpoint up to date too, so that it needs no input that is lost or will expire.
+	if err := e.checkpointer.saveAndWait(ctx); err != nil {
+		return err
 	}
 	if reason == nil {
-		s.complete()
+		e.observer.completed(e.state)
 	}
 	return reason
 }

@@ -6,15 +6,17 @@ import (
 	"sync/atomic"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 )
 
-// Metrics is what a run has done, and where it stands. Its counts start at 0
-// when the run goes live, so that no recovery counts a record twice. They go
-// back for a while if the run has to start again from a checkpoint.
+// Metrics is what a run has done and where it stands. Its counts start at 0 when
+// the run has recovered, so that a recovery does not count records twice. They
+// fall back for a while if the run has to start again from a checkpoint.
 type Metrics struct {
 	Name      string
 	Shard     *int
@@ -26,8 +28,8 @@ type Metrics struct {
 	Watermark   int64
 	OpenWindows int
 	StateBytes  int64
-	// Positions has the sequence reached in each source stream. It is empty
-	// while the run waits for input, when all beyond it is on other subjects.
+	// Positions has the sequence reached in each source stream. It is empty while
+	// the run is idle, because any later messages are then on subjects that it does not read.
 	Positions map[string]uint64
 
 	Plugin, Commit, Checkpoint Effort
@@ -40,79 +42,94 @@ type Effort struct {
 	Time  time.Duration
 }
 
-type effort struct {
+// effortCounter is an Effort that several goroutines can add to.
+type effortCounter struct {
 	count atomic.Uint64
 	time  atomic.Int64
 }
 
-func (e *effort) load() Effort { return Effort{e.count.Load(), time.Duration(e.time.Load())} }
+func (c *effortCounter) load() Effort { return Effort{c.count.Load(), time.Duration(c.time.Load())} }
 
-// figures is the part of Metrics that a Status lacks.
-type figures struct {
-	plugin, commit, checkpoint effort
-	traps                      atomic.Uint64
-
-	// Guarded by the Runner's lock.
-	run       uint64
-	base      *engine.Counts // when the run went live
-	watermark int64
-	freshness time.Duration
-	streams   []string
-	readAt    time.Time
-}
-
-// restingAfter is how long a running pipeline goes without a record before it counts as caught up.
-const restingAfter = time.Second
-
-var runsNumbered atomic.Uint64
-
-// Metrics returns the run's figures.
-func (r *Runner) Metrics() Metrics {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	w, status, phase := &r.work, &r.status, r.status.Phase
-	if r.waitReason(phase) != "" {
-		phase = Waiting
-	}
-	if w.run == 0 {
-		w.run = runsNumbered.Add(1)
-	}
-	m := Metrics{
-		Name: status.Name, Shard: status.Shard, Run: w.run, Phase: phase, Freshness: w.freshness,
-		Watermark: w.watermark, OpenWindows: status.OpenWindows, StateBytes: status.StateBytes,
-		Plugin: w.plugin.load(), Commit: w.commit.load(), Checkpoint: w.checkpoint.load(), Traps: w.traps.Load(),
-	}
-	if w.base != nil {
-		m.Counts = status.Counts.Since(*w.base)
-	}
-	if resting := phase == Running && time.Since(w.readAt) > restingAfter; !resting && phase != Complete {
-		m.Positions = map[string]uint64{}
-		for i, position := range status.Positions[:min(len(status.Positions), len(w.streams))] {
-			m.Positions[w.streams[i]] = position
-		}
-	}
-	return m
-}
-
-func (r *Runner) timed(e *effort, histogram metric.Float64Histogram, began time.Time) {
+// add counts an operation that has just ended, and records its duration in histogram unless that is nil.
+func (c *effortCounter) add(began time.Time, histogram metric.Float64Histogram) {
 	took := time.Since(began)
-	e.count.Add(1)
-	e.time.Add(int64(took))
+	c.count.Add(1)
+	c.time.Add(int64(took))
 	if histogram != nil {
 		histogram.Record(context.Background(), took.Seconds())
 	}
 }
 
-// watchedPlugin times a execution's calls, and traces them under the span in *ctx.
-type watchedPlugin struct {
-	s   *execution
-	ctx *context.Context
+// idleAfter is how long a running pipeline must go without a record before it counts as caught up.
+const idleAfter = time.Second
+
+var lastRunID atomic.Uint64
+
+func (o *observer) metrics() Metrics {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	status, phase := &o.status, o.status.Phase
+	if o.waitReason(phase) != "" {
+		phase = Waiting
+	}
+	if o.runID == 0 {
+		o.runID = lastRunID.Add(1)
+	}
+	m := Metrics{
+		Name: status.Name, Shard: status.Shard, Run: o.runID, Phase: phase, Freshness: o.freshness,
+		Watermark: o.watermark, OpenWindows: status.OpenWindows, StateBytes: status.StateBytes,
+		Plugin: o.pluginCalls.load(), Commit: o.commits.load(), Checkpoint: o.checkpoints.load(), Traps: o.traps.Load(),
+	}
+	if o.countsAtLive != nil {
+		m.Counts = status.Counts.Since(*o.countsAtLive)
+	}
+	if idle := phase == Running && time.Since(o.lastRecordAt) > idleAfter; !idle && phase != Complete {
+		m.Positions = map[string]uint64{}
+		for i, position := range status.Positions[:min(len(status.Positions), len(o.streams))] {
+			m.Positions[o.streams[i]] = position
+		}
+	}
+	return m
 }
 
-func (p watchedPlugin) Call(op abi.Op, request, reply []byte) (_ []byte, err error) {
-	_, span := p.s.childSpan(*p.ctx, strings.Replace(string(op), "wasmark_", "plugin ", 1))
-	defer func() { endSpan(span, err) }()
-	defer p.s.timed(&p.s.work.plugin, nil, time.Now())
-	defer func() { p.s.work.traps.Add(p.s.plugin.NewTraps()) }()
-	return p.s.plugin.Call(op, request, reply)
+// startCommit starts to time and trace a commit. The caller passes the outcome to done.
+func (o *observer) startCommit(ctx context.Context, sink string, entries int, links []trace.Link) (_ context.Context, done func(error)) {
+	ctx, span := o.tracer.startCommit(ctx, sink, entries, links)
+	began := time.Now()
+	return ctx, func(err error) {
+		o.commits.add(began, o.instruments.CommitTime)
+		endSpan(span, err)
+	}
+}
+
+// startCheckpoint starts to time and trace the storing of a snapshot. The caller passes the outcome to done.
+func (o *observer) startCheckpoint(ctx context.Context, size int) (_ context.Context, done func(error)) {
+	ctx, span := o.tracer.start(ctx, "checkpoint", trace.WithAttributes(attribute.Int("wasmark.checkpoint.size", size)))
+	began := time.Now()
+	return ctx, func(err error) {
+		o.checkpoints.add(began, o.instruments.CheckpointTime)
+		endSpan(span, err)
+	}
+}
+
+// observePlugin wraps a plugin so that its calls are timed, and traced under the span that *parent holds at the time of the call.
+func (o *observer) observePlugin(plugin Plugin, parent *context.Context) engine.Plugin {
+	return observedPlugin{o, plugin, parent}
+}
+
+type observedPlugin struct {
+	observer *observer
+	plugin   Plugin
+	parent   *context.Context
+}
+
+func (p observedPlugin) Call(op abi.Op, request, reply []byte) (_ []byte, err error) {
+	span := p.observer.tracer.startChild(*p.parent, strings.Replace(string(op), "wasmark_", "plugin ", 1))
+	began := time.Now()
+	defer func() {
+		p.observer.traps.Add(p.plugin.NewTraps())
+		p.observer.pluginCalls.add(began, nil)
+		endSpan(span, err)
+	}()
+	return p.plugin.Call(op, request, reply)
 }

@@ -3,7 +3,6 @@ package runner
 import (
 	"context"
 	"sync"
-	"time"
 
 	"go.opentelemetry.io/otel/trace"
 
@@ -13,54 +12,55 @@ import (
 	"github.com/wasmark/wasmark/host/internal/wakeup"
 )
 
-// The outbox holds enough to fill the next batch while one is under way.
+// The outbox holds enough to fill the next batch while one is being committed.
 const (
 	outboxEntries = 2 * (sinkwriter.BatchMessages - 1)
 	outboxBytes   = 8 << 20
 )
 
-// outbox carries entries from the engine to the writer.
+// outbox is the bounded queue of outputs between the engine and the committer.
+// It also tells those who wait how many outputs have been committed.
 type outbox struct {
-	ready chan struct{} // a step has ended, or a batch is full
-	full  chan struct{} // a batch is full, so there is no use in lingering
+	ready  chan struct{} // signals that there is something to commit
+	urgent chan struct{} // signals that the committer should not linger
 
 	mu        sync.Mutex
 	entries   []sinkwriter.Entry
-	spans     []trace.Link // some of those that made the entries
+	links     []trace.Link // to some of the spans that produced the entries
 	bytes     int
 	committed uint64
-	sink      jetstream.StreamPosition // a position that follows the committed outputs
-	changed   chan struct{}            // closed when entries are taken or committed
+	sink      jetstream.StreamPosition // a position in the sink that follows the committed outputs
+	changed   chan struct{}            // closed and replaced when entries are taken or committed
 }
 
 func newOutbox(sent stored.CommitProgress) *outbox {
 	return &outbox{
-		ready: make(chan struct{}, 1), full: make(chan struct{}, 1), changed: make(chan struct{}),
+		ready: make(chan struct{}, 1), urgent: make(chan struct{}, 1), changed: make(chan struct{}),
 		committed: sent.Outputs, sink: sent.Sink,
 	}
 }
 
-// push adds an entry, and waits while the outbox is full.
+// push adds an entry, and then waits while the outbox is full.
 func (o *outbox) push(ctx context.Context, e sinkwriter.Entry, span trace.SpanContext) error {
 	o.mu.Lock()
-	if n := len(o.spans); span.IsValid() && n < linksPerSpan && (n == 0 || !o.spans[n-1].SpanContext.Equal(span)) {
-		o.spans = append(o.spans, trace.Link{SpanContext: span})
+	if n := len(o.links); span.IsValid() && n < linksPerSpan && (n == 0 || !o.links[n-1].SpanContext.Equal(span)) {
+		o.links = append(o.links, trace.Link{SpanContext: span})
 	}
 	o.entries = append(o.entries, e)
 	o.bytes += e.Message.Size()
-	full := o.overfull()
+	full := o.full()
 	o.mu.Unlock()
 	if !full {
 		return nil
 	}
 	wakeup.Send(o.ready)
-	wakeup.Send(o.full)
-	return o.until(ctx, func() bool { return !o.overfull() })
+	o.skipLinger()
+	return o.waitUntil(ctx, func() bool { return !o.full() })
 }
 
-func (o *outbox) overfull() bool { return len(o.entries) >= outboxEntries || o.bytes >= outboxBytes }
+func (o *outbox) full() bool { return len(o.entries) >= outboxEntries || o.bytes >= outboxBytes }
 
-// flush lets the writer have what there is.
+// flush wakes the committer if there is anything to commit. It is called at the end of each step.
 func (o *outbox) flush() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -68,20 +68,42 @@ func (o *outbox) flush() {
 		wakeup.Send(o.ready)
 	}
 	if len(o.entries) >= sinkwriter.BatchMessages-1 {
-		wakeup.Send(o.full)
+		o.skipLinger()
 	}
+}
+
+// skipLinger makes the committer commit without waiting for more outputs.
+func (o *outbox) skipLinger() { wakeup.Send(o.urgent) }
+
+// take empties the outbox and returns what it held.
+func (o *outbox) take() ([]sinkwriter.Entry, []trace.Link) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	entries, links := o.entries, o.links
+	o.entries, o.links, o.bytes = nil, nil, 0
+	o.wakeWaiters()
+	return entries, links
+}
+
+// markCommitted records how far the sink has got.
+func (o *outbox) markCommitted(sent stored.CommitProgress) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.committed, o.sink = sent.Outputs, sent.Sink
+	o.wakeWaiters()
 }
 
 // await waits until a number of outputs are committed, and returns a position in the sink that follows them.
 func (o *outbox) await(ctx context.Context, outputs uint64) (sink jetstream.StreamPosition, err error) {
-	err = o.until(ctx, func() bool {
+	err = o.waitUntil(ctx, func() bool {
 		sink = o.sink
 		return o.committed >= outputs
 	})
 	return sink, err
 }
 
-func (o *outbox) until(ctx context.Context, done func() bool) error {
+// waitUntil waits until done, which it calls with the lock held, returns true.
+func (o *outbox) waitUntil(ctx context.Context, done func() bool) error {
 	for {
 		o.mu.Lock()
 		ok, changed := done(), o.changed
@@ -97,59 +119,7 @@ func (o *outbox) until(ctx context.Context, done func() bool) error {
 	}
 }
 
-func (o *outbox) change(edit func()) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	edit()
+func (o *outbox) wakeWaiters() {
 	close(o.changed)
 	o.changed = make(chan struct{})
-}
-
-// deliver commits what comes into the outbox, until ctx ends or a commit cannot be made.
-func (s *execution) deliver(ctx context.Context) error {
-	o := s.outbox
-	// Without this, a pipeline that has nothing to send would not notice that its sink has gone back.
-	verify := time.NewTicker(s.host.CheckpointInterval)
-	defer verify.Stop()
-	for {
-		select {
-		case <-o.ready:
-		case <-verify.C:
-			if err := s.writer.Verify(ctx, s.host.CheckpointInterval); err != nil {
-				return err
-			}
-			continue
-		case <-ctx.Done():
-			return nil
-		}
-		if linger := s.Runner.pipeline.Linger; linger > 0 {
-			select {
-			case <-time.After(linger):
-			case <-o.full:
-			case <-s.stopping.Done():
-			case <-ctx.Done():
-			}
-		}
-		var entries []sinkwriter.Entry
-		var spans []trace.Link
-		o.change(func() { entries, spans, o.entries, o.spans, o.bytes = o.entries, o.spans, nil, nil, 0 })
-		if len(entries) == 0 {
-			continue
-		}
-		if err := s.commit(ctx, entries, spans); err != nil {
-			return err
-		}
-		sent, _ := s.writer.Sent()
-		o.change(func() { o.committed, o.sink = sent.Outputs, sent.Sink })
-	}
-}
-
-func (s *execution) commit(ctx context.Context, entries []sinkwriter.Entry, spans []trace.Link) (err error) {
-	ctx, span := s.traceCommit(ctx, len(entries), spans)
-	defer func() { endSpan(span, err) }()
-	defer s.timed(&s.work.commit, s.host.CommitTime, time.Now())
-	if err := s.handle.MarkDirty(ctx, entries[len(entries)-1].Digest.Outputs); err != nil {
-		return err
-	}
-	return s.writer.Commit(ctx, entries)
 }

@@ -2,15 +2,12 @@ package runner
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
-	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/core/subject"
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
-	"github.com/wasmark/wasmark/host/internal/run/sourcereader"
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
@@ -49,10 +46,10 @@ func (r *Runner) change(ctx context.Context, c *stored.Checkpoint, base *checkpo
 	if err := r.swap(ctx, c); err != nil || r.swapFailed {
 		return err
 	}
-	if old.Sink.Stream != r.pipeline.Sink.Stream || old.Sink.Guarantee != r.pipeline.Sink.Guarantee {
+	if old.Sink.Stream != r.desired.spec.Sink.Stream || old.Sink.Guarantee != r.desired.spec.Sink.Guarantee {
 		*base = checkpoint.Base{NewMarker: true} // one from an earlier time may still lie there
 	}
-	if slices.EqualFunc(old.Sources, r.pipeline.Sources, sameSubjects) {
+	if slices.EqualFunc(old.Sources, r.desired.spec.Sources, sameSubjects) {
 		return nil
 	}
 	// The open windows have the records of some subjects for only a part of their time.
@@ -93,30 +90,4 @@ func (r *Runner) markPartial(c *stored.Checkpoint, missingBefore int64) error {
 		c.From = &missingBefore
 	}
 	return nil
-}
-
-// nopPlugin serves an engine that is only restored to be read.
-type nopPlugin struct{}
-
-func (nopPlugin) Call(op abi.Op, _, _ []byte) ([]byte, error) {
-	return nil, fmt.Errorf("%s was called outside a run", op)
-}
-
-// sources returns what p reads.
-func (r *Runner) sources(p *spec.Pipeline, bindings []stored.Binding) []sourcereader.Source {
-	sources := make([]sourcereader.Source, len(p.Sources))
-	for i, s := range p.Sources {
-		sources[i] = sourcereader.Source{Stream: s.Stream, Filters: s.Subjects}
-		if r.def.Shard != nil {
-			sources[i].Filters = s.SubjectsOf(*r.def.Shard)
-		}
-		if s.Pipeline != "" {
-			sources[i] = upstreamSource(s.Pipeline, r.def.Upstreams[s.Pipeline])
-		}
-		sources[i].Until = s.Until
-		if bindings != nil {
-			sources[i].Binding = bindings[i]
-		}
-	}
-	return sources
 }

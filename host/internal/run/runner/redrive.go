@@ -20,8 +20,8 @@ const redriveBytes = 16 << 20
 // the state: they are handled once whatever crashes, and no other reader of the
 // source sees them.
 func (r *Runner) collectRejected(ctx context.Context, c *stored.Checkpoint) error {
-	sink, subject := r.pipeline.Sink.Stream, r.pipeline.Rejected.Subject
-	sources := r.sources(r.pipeline, c.Bindings)
+	sink, subject := r.desired.spec.Sink.Stream, r.desired.spec.Rejected.Subject
+	sources := r.sources(r.desired.spec, c.Bindings)
 	return r.retrier.Do(ctx, "read rejected records", func() error {
 		var pending []stored.Pending
 		bytes, through := 0, c.Redriven

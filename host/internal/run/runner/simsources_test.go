@@ -131,8 +131,9 @@ func TestAStartOverAGapSaysPartial(t *testing.T) {
 
 func TestAMessageKeepsAStreamsNameThatHoldsNAME(t *testing.T) {
 	t.Parallel()
-	r := &Runner{def: &stored.Definition{Name: "orders"}}
-	if got := r.named("read NAMES: stream NAME is gone; run `wasmark resume NAME --force`"); got != "read NAMES: stream NAME is gone; run `wasmark resume orders --force`" {
+	o := &observer{name: "orders"}
+	got := o.withName("read NAMES: stream NAME is gone; run `wasmark resume NAME --force`")
+	if got != "read NAMES: stream NAME is gone; run `wasmark resume orders --force`" {
 		t.Error(got)
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 // standbyPlugin is a checkpoint's plugin with the definition's standing by.
@@ -36,37 +37,40 @@ func (p *standbyPlugin) Close() {
 	p.standby.Close()
 }
 
-// openPlugin sets the plugin that made the execution's checkpoint, and returns what to do when the execution is over.
-func (s *execution) openPlugin(stoppable context.Context) (release func(), err error) {
-	c, nothing := s.from, func() {}
-	if c.Spec == s.def.Spec && c.Plugin == s.def.Plugin {
-		s.plugin, err = s.desiredPlugin(stoppable)
-		return nothing, err
-	}
-	var standby Plugin
-	if s.changed(c) {
-		// If it cannot be opened, the swap says so.
-		if wanted, err := s.desiredPlugin(stoppable); err == nil && abi.Compatible(wanted.Fingerprint(), string(c.Fingerprint)) {
-			standby = wanted
-		}
-	}
-	old, err := s.open(stoppable, c.Plugin, s.pipeline)
-	switch {
-	case err == nil && standby != nil:
-		s.plugin = &standbyPlugin{Plugin: old, standby: standby}
-	case err == nil:
-		s.plugin = old
-	case standby != nil && fatal.As(err) != nil: // the old plugin is too broken to open
-		s.plugin = standby
-		return nothing, nil //nolint:nilerr // the new plugin stands in from the start
-	default:
-		return nothing, err
-	}
-	return old.Close, nil
+// usesStandby reports whether a plugin is a standbyPlugin whose standby has taken over.
+func usesStandby(plugin Plugin) bool {
+	p, ok := plugin.(*standbyPlugin)
+	return ok && p.broken.Load()
 }
 
-// onStandby reports whether the definition's plugin has taken the place of the checkpoint's.
-func (s *execution) onStandby() bool {
-	p, ok := s.plugin.(*standbyPlugin)
-	return ok && p.broken.Load()
+// openProgram returns the program that made c, and a function to call when it is no longer needed.
+func (r *Runner) openProgram(stoppable context.Context, c *stored.Checkpoint) (_ program, release func(), err error) {
+	p, err := r.specOf(c)
+	if err != nil {
+		return program{}, nil, err
+	}
+	keepOpen := func() {} // the desired plugin stays open until Run returns
+	if c.Spec == r.def.Spec && c.Plugin == r.def.Plugin {
+		plugin, err := r.desiredPlugin(stoppable)
+		return program{p, plugin}, keepOpen, err
+	}
+	var standby Plugin
+	if r.changed(c) {
+		// If the desired plugin cannot be opened, swap reports that later.
+		desired, err := r.desiredPlugin(stoppable)
+		if err == nil && abi.Compatible(desired.Fingerprint(), string(c.Fingerprint)) {
+			standby = desired
+		}
+	}
+	old, err := r.open(stoppable, c.Plugin, p)
+	switch {
+	case err == nil && standby != nil:
+		return program{p, &standbyPlugin{Plugin: old, standby: standby}}, old.Close, nil
+	case err == nil:
+		return program{p, old}, old.Close, nil
+	case standby != nil && fatal.As(err) != nil:
+		return program{p, standby}, keepOpen, nil //nolint:nilerr // the old plugin cannot even be opened, so the new one replaces it
+	default:
+		return program{}, nil, err
+	}
 }

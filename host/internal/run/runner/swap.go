@@ -2,7 +2,6 @@ package runner
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/wasmark/wasmark/abi"
@@ -18,17 +17,17 @@ func (r *Runner) Warm(ctx context.Context) {
 	if err != nil || r.def.Paused || r.def.Deleted {
 		return
 	}
-	r.pipeline = p
+	r.desired.spec = p
 	if plugin, err := r.host.Open(ctx, r.def.Plugin, p); err == nil { // otherwise Run meets the fault again
-		r.plugin = plugin
+		r.desired.plugin = plugin
 	}
 }
 
 // Discard frees what Warm holds.
 func (r *Runner) Discard() {
-	if r.plugin != nil {
-		r.plugin.Close()
-		r.plugin = nil
+	if r.desired.plugin != nil {
+		r.desired.plugin.Close()
+		r.desired.plugin = nil
 	}
 }
 
@@ -43,10 +42,10 @@ func (r *Runner) open(stoppable context.Context, digest string, p *spec.Pipeline
 
 // wanted returns the plugin of the definition, which stays open until Run ends.
 func (r *Runner) desiredPlugin(stoppable context.Context) (_ Plugin, err error) {
-	if r.plugin == nil {
-		r.plugin, err = r.open(stoppable, r.def.Plugin, r.pipeline)
+	if r.desired.plugin == nil {
+		r.desired.plugin, err = r.open(stoppable, r.def.Plugin, r.desired.spec)
 	}
-	return r.plugin, err
+	return r.desired.plugin, err
 }
 
 // changed reports whether c is to move to another spec or plugin.
@@ -72,10 +71,7 @@ func (r *Runner) swap(ctx context.Context, c *stored.Checkpoint) error {
 	}
 	r.swapFailed = true
 	r.Discard()
-	r.log.Error("swap failed", "cause", err, "running_revision", c.Revision)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.status.SwapError, r.status.Revision = err.Error(), c.Revision
+	r.observer.swapFailed(err, c.Revision)
 	return nil
 }
 
@@ -84,7 +80,7 @@ func (r *Runner) migrate(plugin Plugin, c *stored.Checkpoint) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	e, err := engine.Restore(r.pipeline, plugin, engine.Options{Rules: c.Rules, Arrival: true, Emit: noOutputs}, c.Engine)
+	e, err := engine.Restore(r.desired.spec, plugin, engine.Options{Rules: c.Rules, Arrival: true, Emit: noOutputs}, c.Engine)
 	if err == nil {
 		err = e.Migrate(c.Fingerprint, old.Plugin.Config)
 	}
@@ -94,45 +90,10 @@ func (r *Runner) migrate(plugin Plugin, c *stored.Checkpoint) ([]byte, error) {
 	return e.Snapshot(nil)
 }
 
-// noOutputs is Emit for an engine that is only restored to be read or converted.
-func noOutputs(o *engine.Output) error {
-	if o.Kind == engine.Warning {
-		return nil
-	}
-	return errors.New("an output was given outside a run")
-}
-
 // specOf returns the pipeline that c was made under.
 func (r *Runner) specOf(c *stored.Checkpoint) (*spec.Pipeline, error) {
 	if c.Spec == r.def.Spec {
-		return r.pipeline, nil
+		return r.desired.spec, nil
 	}
 	return r.host.Parse(r.def.Name, c.Spec)
-}
-
-// describe fills the status of a pipeline that will not run from its newest checkpoint, if it can.
-func (r *Runner) describe(ctx context.Context) {
-	if r.handle.State().Generation != r.def.Generation {
-		return
-	}
-	c, err := r.load(ctx)
-	if err == nil {
-		_, err = r.restoreForStatus(c)
-	}
-	if err != nil {
-		r.log.Debug("the checkpoint cannot be described", "cause", err)
-	}
-}
-
-// restoreForStatus publishes the figures of a checkpoint. The execution that it returns cannot run.
-func (r *Runner) restoreForStatus(c *stored.Checkpoint) (s *execution, err error) {
-	s = &execution{Runner: r, from: c}
-	if s.pipeline, err = r.specOf(c); err != nil {
-		return nil, err
-	}
-	if err := s.restore(); err != nil {
-		return nil, err
-	}
-	s.publish(true)
-	return s, nil
 }

@@ -1,0 +1,128 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/wasmark/wasmark/abi"
+	"github.com/wasmark/wasmark/host/internal/core/engine"
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
+	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/stored"
+)
+
+// workingState is a pipeline's state in memory: a checkpoint that has been
+// restored, and all that has happened to it since.
+type workingState struct {
+	base      *stored.Checkpoint // holds the parts that processing input does not change
+	engine    *engine.Engine
+	position  stored.InputPosition // the input that the engine has processed
+	digest    stored.OutputDigest  // the outputs that the engine has given for the sink
+	oversized uint64               // results that were rejected as too large for the sink
+}
+
+// snapshot returns the state as a checkpoint.
+func (s *workingState) snapshot() (*stored.Checkpoint, error) {
+	c := *s.base
+	c.Position, c.OutputDigest, c.Oversized = s.position, s.digest, s.oversized
+	var err error
+	c.Engine, err = s.engine.Snapshot(nil)
+	return &c, err
+}
+
+// restore builds an engine from c, which was made under the spec p, and puts
+// its counts into the status. It takes the engine's snapshot out of c to free the memory.
+func (r *Runner) restore(c *stored.Checkpoint, p *spec.Pipeline, plugin engine.Plugin, emit func(*engine.Output) error) (*workingState, error) {
+	options := engine.Options{
+		Rules:          c.Rules,
+		Generation:     r.def.Generation,
+		Arrival:        true,
+		SendWatermarks: p.Sink.Guarantee == spec.ExactlyOnce,
+		Emit:           emit,
+	}
+	if r.def.Shard != nil {
+		// A shard that never gets a record must still send watermarks, or it would hold back downstream pipelines for ever.
+		options.StartBy = r.def.Began.UnixNano()
+	}
+	if c.From != nil {
+		options.From, options.HasFrom = *c.From, true
+	}
+	if _, until := r.def.Bounds(p); !until.IsZero() {
+		options.Until, options.HasUntil = until.UnixNano(), true
+	}
+
+	s := &workingState{base: c, position: c.Position, digest: c.OutputDigest, oversized: c.Oversized}
+	var err error
+	if len(c.Engine) == 0 {
+		s.engine, err = engine.New(p, plugin, options)
+	} else {
+		s.engine, err = engine.Restore(p, plugin, options, c.Engine)
+	}
+	if err != nil {
+		return nil, unrestorable(err)
+	}
+	c.Engine = nil
+
+	revision := c.Revision
+	if !r.changed(c) && !r.swapFailed {
+		// After a change that was undone again, the checkpoint has the definition's program under an older revision.
+		revision = r.def.Revision
+	}
+	var streams []string
+	for _, source := range r.sources(p, nil) {
+		streams = append(streams, source.Stream)
+	}
+	r.observer.restored(s, revision, streams, r.desired.spec.Freshness)
+	return s, nil
+}
+
+func unrestorable(err error) error {
+	return &fatal.Error{
+		Cause:  fmt.Sprintf("restore the checkpoint: %v", err),
+		Remedy: "apply the spec that the pipeline had before, or start over with `wasmark apply --reset -f FILE`",
+	}
+}
+
+// restoreForStatus fills the status from a checkpoint. The engine that it returns cannot process input.
+func (r *Runner) restoreForStatus(c *stored.Checkpoint) (*workingState, error) {
+	p, err := r.specOf(c)
+	if err != nil {
+		return nil, err
+	}
+	s, err := r.restore(c, p, nopPlugin{}, noOutputs)
+	if err != nil {
+		return nil, err
+	}
+	r.observer.publishFinal(s)
+	return s, nil
+}
+
+// describe fills the status of a pipeline that will not run, from its newest checkpoint if that can be read.
+func (r *Runner) describe(ctx context.Context) {
+	if r.handle.State().Generation != r.def.Generation {
+		return
+	}
+	c, err := r.load(ctx)
+	if err == nil {
+		_, err = r.restoreForStatus(c)
+	}
+	if err != nil {
+		r.log.Debug("the checkpoint cannot be described", "cause", err)
+	}
+}
+
+// nopPlugin is the plugin of an engine that is restored only to be read.
+type nopPlugin struct{}
+
+func (nopPlugin) Call(op abi.Op, _, _ []byte) ([]byte, error) {
+	return nil, fmt.Errorf("%s was called outside a run", op)
+}
+
+// noOutputs is the Emit function of an engine that is restored only to be read or migrated.
+func noOutputs(o *engine.Output) error {
+	if o.Kind == engine.Warning {
+		return nil
+	}
+	return errors.New("an output was given outside a run")
+}
