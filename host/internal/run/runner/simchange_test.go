@@ -71,7 +71,7 @@ func crashInMidFiring() (s *scenario, ids []string) {
 	}
 	s.input = append(s.input, record(0, "z", "poison"))
 	s.specs[0] = strings.NewReplacer("size: 300ms", "size: 2s", ", idle_timeout: 150ms", "", ", {stream: B}", "").Replace(s.specs[0])
-	s.startWith("crashing " + string(abi.OpFinish))
+	s.startWith("crashing-slowly " + string(abi.OpFinish))
 	for _, r := range s.input {
 		ids = append(ids, idOf(r.Message))
 	}

@@ -19,7 +19,8 @@ type listPlugin struct {
 	format string // starts every accumulator, and is a part of the fingerprint
 	remark string // ends every result
 	// It crashes in this operation, if the request has the id "poison" in it.
-	crashesIn abi.Op
+	crashesIn  abi.Op
+	crashDelay time.Duration
 	// It refuses to migrate.
 	stubborn bool
 }
@@ -31,6 +32,8 @@ func pluginNamed(digest string) listPlugin {
 		return listPlugin{mended: true}
 	case "crashing":
 		return listPlugin{crashesIn: abi.Op(detail)}
+	case "crashing-slowly": // slowly enough for the sink writer to find out the broker's batch limit first
+		return listPlugin{crashesIn: abi.Op(detail), crashDelay: 2 * time.Second}
 	case "new-format":
 		return listPlugin{format: "2:", crashesIn: abi.Op(detail), stubborn: detail == "refusing"}
 	case "impure":
@@ -47,7 +50,7 @@ func (p listPlugin) Fingerprint() string { return p.format + "list" }
 
 func (p listPlugin) Call(op abi.Op, request, reply []byte) ([]byte, error) {
 	if op == p.crashesIn && bytes.Contains(request, []byte("poison")) {
-		time.Sleep(100 * time.Millisecond) // meanwhile a part of the step's outputs can be committed
+		time.Sleep(100*time.Millisecond + p.crashDelay) // meanwhile a part of the step's outputs can be committed
 		return nil, fmt.Errorf("the plugin keeps crashing in %s", op)
 	}
 	for item, rest, ok := abi.Next(request); ok; item, rest, ok = abi.Next(rest) {
