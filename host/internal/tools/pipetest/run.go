@@ -34,20 +34,20 @@ func NewRunner(ctx context.Context, rt *sandbox.Runtime, s *Suite, log *slog.Log
 	return &Runner{s, rt, log}, nil
 }
 
-// manner is a way to run a script that must not change what it gives.
-type manner struct {
+// mode is a way to run a script that must not change what it gives.
+type mode struct {
 	name  string
 	batch int
-	// restless replaces the instance between calls and restores the engine
+	// restartOften replaces the instance between calls and restores the engine
 	// between batches, which also splits a window's events over calls of add.
-	restless bool
+	restartOften bool
 }
 
-// The first manner is judged against the test, and the others against the first.
-var manners = []manner{
+// The first mode is judged against the test, and the others against the first.
+var modes = []mode{
 	{name: "in whole batches", batch: 1024},
 	{name: "one record at a time", batch: 1},
-	{name: "in batches of 2, with new instances and restarts in between", batch: 2, restless: true},
+	{name: "in batches of 2, with new instances and restarts in between", batch: 2, restartOften: true},
 }
 
 // Run returns why a test fails, or nothing if it passes.
@@ -57,8 +57,8 @@ func (r *Runner) Run(ctx context.Context, t *Test) []Failure {
 		return []Failure{{Line: t.Line, Summary: err.Error()}} // a file has changed since Load
 	}
 	var first *run
-	for _, m := range manners {
-		this := &run{Runner: r, ctx: ctx, manner: m, script: s, judged: first == nil}
+	for _, m := range modes {
+		this := &run{Runner: r, ctx: ctx, mode: m, script: s, judged: first == nil}
 		failures := this.play()
 		if first == nil {
 			first = this
@@ -76,7 +76,7 @@ func (r *Runner) Run(ctx context.Context, t *Test) []Failure {
 type run struct {
 	*Runner
 	ctx    context.Context
-	manner manner
+	mode   mode
 	script *script
 	judged bool
 
@@ -99,12 +99,14 @@ type checked struct {
 	watermark     int64
 }
 
-// upset says whether a restless run makes its nth call or batch start afresh:
+// shouldRestart says whether a restartOften run makes its nth call or batch start afresh:
 // the first ones, then ever fewer, since each costs milliseconds.
-func (r *run) upset(n int) bool { return r.manner.restless && (n <= 8 || bits.OnesCount(uint(n)) == 1) }
+func (r *run) shouldRestart(n int) bool {
+	return r.mode.restartOften && (n <= 8 || bits.OnesCount(uint(n)) == 1)
+}
 
 func (r *run) Call(op abi.Op, request, reply []byte) (_ []byte, err error) {
-	if r.calls++; r.plugin == nil || r.upset(r.calls) {
+	if r.calls++; r.plugin == nil || r.shouldRestart(r.calls) {
 		r.closePlugin()
 		o := registry.Options{Arrival: true}
 		if r.judged {
@@ -164,7 +166,7 @@ func (r *run) play() []Failure {
 	for i := range r.script.actions {
 		a := &r.script.actions[i]
 		if err := r.do(a); err != nil {
-			return []Failure{{Line: a.line, Summary: fmt.Sprintf("run %s: %v", r.manner.name, err)}}
+			return []Failure{{Line: a.line, Summary: fmt.Sprintf("run %s: %v", r.mode.name, err)}}
 		}
 		if a.kind != check {
 			continue
@@ -190,7 +192,7 @@ func (r *run) do(a *action) error {
 	case sendWatermark:
 		r.batch.AddWatermark(engine.WatermarkMessage{Input: a.record.Input, Arrival: a.record.Arrival, Watermark: a.time})
 	}
-	if a.kind <= sendWatermark && r.batch.Len() < r.manner.batch {
+	if a.kind <= sendWatermark && r.batch.Len() < r.mode.batch {
 		return nil
 	}
 	if err := r.flush(); err != nil {
@@ -215,7 +217,7 @@ func (r *run) flush() error {
 	if err := r.engine.Process(&r.batch); err != nil {
 		return err
 	}
-	if r.batches++; !r.upset(r.batches) {
+	if r.batches++; !r.shouldRestart(r.batches) {
 		return nil
 	}
 	snapshot, err := r.engine.Snapshot(nil)
@@ -263,7 +265,7 @@ func (r *run) against(other *run) []Failure {
 		}
 		if from = mine.outputs; one != two {
 			return []Failure{{mine.line, "the plugin is not pure: the same records gave different outputs", []string{
-				r.manner.name + ":", "- " + one, other.manner.name + ":", "+ " + two,
+				r.mode.name + ":", "- " + one, other.mode.name + ":", "+ " + two,
 				"each answer must follow from the call's arguments alone: keep nothing in globals, and rely on no clock, random number or order of a map",
 			}}}
 		}

@@ -24,31 +24,31 @@ type feed struct {
 	ahead   *readAhead
 	ordered chan *job // has room for every job; closed by the read that meets the end of the input or of ctx
 
-	reading sync.Mutex // guards the rest
-	reader  *records.Reader
-	stamper *stamper
-	current *job // being filled
-	notes   []string
-	ended   bool
-	err     error // why, unless the input has ended
+	reading  sync.Mutex // guards the rest
+	reader   *records.Reader
+	metadata *metadataSetter
+	current  *job // being filled
+	notes    []string
+	ended    bool
+	err      error // why, unless the input has ended
 }
 
 func newFeed(ctx context.Context, r *Replay, workers int) (*feed, error) {
-	jobs, stalls := jobsPerWorker*workers, mayStall(r.Input)
+	jobs, stalls := jobsPerWorker*workers, mayBlock(r.Input)
 	if !stalls {
 		jobs = max(jobs, fileJobs)
 	}
 	f := &feed{
 		ctx: ctx, stalls: stalls, most: cmp.Or(r.BatchRecords, batchRecords),
-		ahead: newReadAhead(jobs), ordered: make(chan *job, jobs), stamper: newStamper(&r.Pipeline.Pipeline, r.Arrival),
+		ahead: newReadAhead(jobs), ordered: make(chan *job, jobs), metadata: newMetadataSetter(&r.Pipeline.Pipeline, r.Arrival),
 	}
 	input := r.Input
 	if f.stalls {
-		input = newPump(ctx, input, f.sendEarly)
+		input = newAsyncReader(ctx, input, f.sendEarly)
 	}
 	var err error
 	f.reader, err = records.NewReader(input, records.Options{
-		Name: r.Name, Format: r.Format, Decimal: r.Decimal, Fields: fieldsOf(&r.Pipeline.Pipeline, f.stamper.paths()),
+		Name: r.Name, Format: r.Format, Decimal: r.Decimal, Fields: fieldsOf(&r.Pipeline.Pipeline, f.metadata.paths()),
 		Note: func(message string) { f.notes = append(f.notes, message) },
 	})
 	return f, err
@@ -90,7 +90,7 @@ func (f *feed) fill() error {
 		if err != nil || f.current == nil {
 			return err
 		}
-		f.stamper.stamp(record)
+		f.metadata.set(record)
 		AddTo(&f.current.batch, record)
 	}
 	return nil

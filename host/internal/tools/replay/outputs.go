@@ -87,13 +87,13 @@ func (s *Summary) noteRejection(out *engine.Output) {
 
 // Lines is a Destination that writes one JSON object a line.
 type Lines struct {
-	w   *writeBehind
+	w   *asyncWriter
 	enc *json.Encoder
 }
 
 // NewLines returns a Destination that writes to w.
 func NewLines(w io.Writer) *Lines {
-	l := &Lines{w: &writeBehind{w: w}}
+	l := &Lines{w: &asyncWriter{w: w}}
 	l.enc = json.NewEncoder(l.w)
 	l.enc.SetEscapeHTML(false)
 	return l

@@ -19,10 +19,10 @@ type File struct {
 
 // Reader reads a file as one of a pipeline's sources.
 type Reader struct {
-	records *records.Reader
-	stamper *stamper
-	source  int
-	arrival bool
+	records  *records.Reader
+	metadata *metadataSetter
+	source   int
+	arrival  bool
 }
 
 // NewReader returns a Reader for the source with that index. note is told of
@@ -30,10 +30,10 @@ type Reader struct {
 func NewReader(p *spec.Pipeline, source int, f File, note func(string)) (*Reader, error) {
 	alone := *p
 	alone.Sources = p.Sources[source:]
-	r := &Reader{stamper: newStamper(&alone, f.Arrival), source: source}
+	r := &Reader{metadata: newMetadataSetter(&alone, f.Arrival), source: source}
 	var err error
 	r.records, err = records.NewReader(f.Input, records.Options{
-		Name: f.Name, Format: f.Format, Decimal: f.Decimal, Fields: fieldsOf(p, r.stamper.paths()), Note: note,
+		Name: f.Name, Format: f.Format, Decimal: f.Decimal, Fields: fieldsOf(p, r.metadata.paths()), Note: note,
 	})
 	if err != nil {
 		return nil, err
@@ -50,7 +50,7 @@ func (r *Reader) Next() (*records.Record, error) {
 	record, err := r.records.Next()
 	if err == nil {
 		record.Input = r.source
-		r.stamper.stamp(record)
+		r.metadata.set(record)
 	}
 	return record, err
 }

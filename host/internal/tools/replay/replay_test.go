@@ -91,7 +91,7 @@ func TestAnInterruptEndsAReplayWithItsReadAheadFull(t *testing.T) {
 		r := newReplay(t, tumbling, input, io.Discard)
 		r.Workers, r.BatchRecords, r.Progress = workers, 1, func(engine.Counts) { cancel() }
 		ahead := fileJobs
-		if mayStall(input) {
+		if mayBlock(input) {
 			ahead = workers * jobsPerWorker
 		}
 		if summary, err := r.Run(ctx); !errors.Is(err, context.Canceled) || summary.Records > uint64(1+ahead) {

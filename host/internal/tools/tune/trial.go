@@ -37,15 +37,15 @@ type Trial struct {
 // Missed returns the events that some window of theirs did not take.
 func (t *Trial) Missed() uint64 { return t.LateEvents + t.PartlyLate }
 
-// hollow stands in for the plugin once records are extracted. No time rule
+// nopPlugin stands in for the plugin once records are extracted. No time rule
 // depends on what an accumulator holds, so it holds nothing.
-type hollow struct{}
+type nopPlugin struct{}
 
-var hollowReply = (&abi.Reply{Status: abi.StatusOK, Body: []byte("0")}).Append(nil)
+var nopReply = (&abi.Reply{Status: abi.StatusOK, Body: []byte("0")}).Append(nil)
 
-func (hollow) Call(_ abi.Op, request, reply []byte) ([]byte, error) {
+func (nopPlugin) Call(_ abi.Op, request, reply []byte) ([]byte, error) {
 	for _, rest, ok := abi.Next(request); ok; _, rest, ok = abi.Next(rest) {
-		reply = append(reply, hollowReply...)
+		reply = append(reply, nopReply...)
 	}
 	return reply, nil
 }
@@ -66,7 +66,7 @@ func (s setup) withLag(lag time.Duration) setup {
 }
 
 func (s setup) start(emit func(*engine.Output) error) (*engine.Engine, error) {
-	return engine.New(&s.pipeline.Pipeline, hollow{}, engine.Options{Arrival: s.in.Arrival, Emit: emit})
+	return engine.New(&s.pipeline.Pipeline, nopPlugin{}, engine.Options{Arrival: s.in.Arrival, Emit: emit})
 }
 
 // run hands the batches to process, until the state outgrows the pipeline's limit.

@@ -6,8 +6,8 @@ import (
 	"io/fs"
 )
 
-// mayStall reports whether r is anything but a file on disk.
-func mayStall(r io.Reader) bool {
+// mayBlock reports whether r is anything but a file on disk.
+func mayBlock(r io.Reader) bool {
 	file, ok := r.(interface{ Stat() (fs.FileInfo, error) })
 	if !ok {
 		return true
@@ -18,16 +18,16 @@ func mayStall(r io.Reader) bool {
 
 // Interruptible returns a reader of r that stops waiting when ctx ends.
 func Interruptible(ctx context.Context, r io.Reader) io.Reader {
-	if !mayStall(r) {
+	if !mayBlock(r) {
 		return r
 	}
-	return newPump(ctx, r, func() {})
+	return newAsyncReader(ctx, r, func() {})
 }
 
-// pump reads a pipe on a goroutine of its own, so that its reader can tell when
+// asyncReader reads a pipe on a goroutine of its own, so that its reader can tell when
 // it is about to wait, and can stop waiting. A read of standard input cannot be
 // interrupted, so that goroutine may outlive ctx until its read returns.
-type pump struct {
+type asyncReader struct {
 	ctx        context.Context
 	beforeWait func()
 	chunks     chan chunk
@@ -44,15 +44,15 @@ const (
 	queuedChunks = 8
 )
 
-func newPump(ctx context.Context, src io.Reader, beforeWait func()) *pump {
-	p := &pump{ctx: ctx, beforeWait: beforeWait, chunks: make(chan chunk, queuedChunks)}
+func newAsyncReader(ctx context.Context, src io.Reader, beforeWait func()) *asyncReader {
+	r := &asyncReader{ctx: ctx, beforeWait: beforeWait, chunks: make(chan chunk, queuedChunks)}
 	go func() {
 		// Besides those in the queue, one is being filled and one emptied.
 		buffers := make([][chunkBytes]byte, queuedChunks+2)
 		for i := 0; ; i = (i + 1) % len(buffers) {
 			n, err := src.Read(buffers[i][:])
 			select {
-			case p.chunks <- chunk{buffers[i][:n], err}:
+			case r.chunks <- chunk{buffers[i][:n], err}:
 			case <-ctx.Done():
 				return
 			}
@@ -61,24 +61,24 @@ func newPump(ctx context.Context, src io.Reader, beforeWait func()) *pump {
 			}
 		}
 	}()
-	return p
+	return r
 }
 
-func (p *pump) Read(into []byte) (int, error) {
-	for len(p.data) == 0 {
-		if p.err != nil {
-			return 0, p.err
+func (r *asyncReader) Read(into []byte) (int, error) {
+	for len(r.data) == 0 {
+		if r.err != nil {
+			return 0, r.err
 		}
-		if len(p.chunks) == 0 {
-			p.beforeWait()
+		if len(r.chunks) == 0 {
+			r.beforeWait()
 		}
 		select {
-		case p.chunk = <-p.chunks:
-		case <-p.ctx.Done():
-			return 0, p.ctx.Err()
+		case r.chunk = <-r.chunks:
+		case <-r.ctx.Done():
+			return 0, r.ctx.Err()
 		}
 	}
-	n := copy(into, p.data)
-	p.data = p.data[n:]
+	n := copy(into, r.data)
+	r.data = r.data[n:]
 	return n, nil
 }

@@ -8,16 +8,16 @@ import (
 	"github.com/wasmark/wasmark/sdk/field"
 )
 
-// stamper gives a record from a file what a broker would have: its source, its
+// metadataSetter gives a record from a file what a broker would have: its source, its
 // arrival and, if it is another pipeline's result, its event time.
-type stamper struct {
+type metadataSetter struct {
 	source       []byte
 	json         field.Reader
 	arrival, end *field.Value // nil if not wanted
 }
 
-func newStamper(p *spec.Pipeline, arrival string) *stamper {
-	s := &stamper{}
+func newMetadataSetter(p *spec.Pipeline, arrival string) *metadataSetter {
+	s := &metadataSetter{}
 	if arrival != "" {
 		s.arrival = s.json.Field(arrival)
 	}
@@ -30,7 +30,7 @@ func newStamper(p *spec.Pipeline, arrival string) *stamper {
 }
 
 // paths returns the fields that it reads.
-func (s *stamper) paths() (paths []string) {
+func (s *metadataSetter) paths() (paths []string) {
 	for _, v := range []*field.Value{s.arrival, s.end} {
 		if v != nil {
 			paths = append(paths, v.Name())
@@ -39,7 +39,7 @@ func (s *stamper) paths() (paths []string) {
 	return paths
 }
 
-func (s *stamper) stamp(r *records.Record) {
+func (s *metadataSetter) set(r *records.Record) {
 	r.Source = s.source
 	if s.arrival == nil && s.end == nil {
 		return
