@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/wasmark/wasmark/host/internal/core/engine"
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 )
@@ -30,5 +31,5 @@ func CheckState(e *engine.Engine, p *spec.Pipeline) error {
 	if e.StateBytes() <= p.Limits.State {
 		return nil
 	}
-	return fmt.Errorf("%d open windows take more than %s", e.OpenWindows(), spec.FormatBytes(p.Limits.State))
+	return fmt.Errorf("%d open windows take more than %s", e.OpenWindows(), humanize.Bytes(p.Limits.State))
 }

@@ -2,7 +2,9 @@ package pipetest
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"math/bits"
 	"strings"
@@ -13,6 +15,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/watermark"
+	"github.com/wasmark/wasmark/host/internal/run/driver"
 	"github.com/wasmark/wasmark/host/internal/tools/replay"
 	"github.com/wasmark/wasmark/host/internal/wasm/sandbox"
 )
@@ -37,7 +40,7 @@ func NewRunner(ctx context.Context, rt *sandbox.Runtime, s *Suite, log *slog.Log
 // mode is a way to run a script that must not change what it gives.
 type mode struct {
 	name  string
-	batch int
+	batch int // the most records in a batch; 0 for the driver's limit
 	// restartOften replaces the instance between calls and restores the engine
 	// between batches, which also splits a window's events over calls of add.
 	restartOften bool
@@ -45,7 +48,7 @@ type mode struct {
 
 // The first mode is judged against the test, and the others against the first.
 var modes = []mode{
-	{name: "in whole batches", batch: 1024},
+	{name: "in whole batches"},
 	{name: "one record at a time", batch: 1},
 	{name: "in batches of 2, with new instances and restarts in between", batch: 2, restartOften: true},
 }
@@ -83,7 +86,9 @@ type run struct {
 	plugin         *sandbox.Plugin
 	calls, batches int
 	engine         *engine.Engine
-	batch          engine.Batch
+	next           int // the index of the first action that has not been read
+	judgedOutputs  int // how many outputs the expect steps have covered
+	failures       []Failure
 
 	text     strings.Builder
 	lines    *replay.Lines
@@ -154,70 +159,102 @@ func (r *run) emit(o *engine.Output) error {
 	return nil
 }
 
+// errFailed stops a run at an expect step that has failed.
+var errFailed = errors.New("the test has failed")
+
+// job is a batch, with the last action that was read for it.
+type job = driver.Job[*action]
+
 // play stops at the first step that fails, since the later ones would fail for the same reason.
 func (r *run) play() []Failure {
 	defer r.closePlugin()
 	r.lines = replay.NewLines(&r.text)
 	var err error
-	if r.engine, err = engine.New(&r.suite.Pipeline.Pipeline, r, r.options()); err != nil {
+	r.engine, err = engine.New(&r.suite.Pipeline.Pipeline, r, r.options())
+	if err != nil {
 		return []Failure{{Line: r.script.actions[0].line, Summary: err.Error()}}
 	}
-	seen := 0
-	for i := range r.script.actions {
-		a := &r.script.actions[i]
-		if err := r.do(a); err != nil {
-			return []Failure{{Line: a.line, Summary: fmt.Sprintf("run %s: %v", r.mode.name, err)}}
+	// With one worker the plugin's calls come in a fixed order, so an impure plugin fails in the same way each time.
+	loop := driver.New(driver.Config[*action]{
+		Read: r.read, Extract: func(j *job) error { return j.Batch().Extract(r) }, Process: r.process, Workers: 1,
+	})
+	defer loop.Wait()
+	if err := loop.Run(r.ctx); err != nil && !errors.Is(err, errFailed) {
+		return []Failure{{Line: r.script.actions[max(r.next-1, 0)].line, Summary: fmt.Sprintf("run %s: %v", r.mode.name, err)}}
+	}
+	return r.failures
+}
+
+// read takes actions until the batch is full, or until one of them does not send anything.
+func (r *run) read(j *job) error {
+	if r.next == len(r.script.actions) {
+		return io.EOF
+	}
+	for batch := j.Batch(); r.next < len(r.script.actions); {
+		a := &r.script.actions[r.next]
+		r.next++
+		j.Data = a
+		switch a.kind {
+		case sendRecord:
+			replay.AddTo(batch, &a.record)
+		case sendWatermark:
+			batch.AddWatermark(engine.WatermarkMessage{Input: a.record.Input, Arrival: a.record.Arrival, Watermark: a.time})
+		default:
+			return nil
 		}
-		if a.kind != check {
-			continue
+		if driver.Full(batch) || batch.Len() == r.mode.batch {
+			break
 		}
-		r.checks = append(r.checks, checked{a.line, len(r.outputs), r.engine.Watermark()})
-		if !r.judged {
-			continue
-		}
-		if failures := a.want.judge(a.line, r.outputs[seen:], r.engine.Watermark()); len(failures) > 0 {
-			last := &failures[len(failures)-1]
-			last.Details = append(last.Details, r.hints()...)
-			return failures
-		}
-		seen = len(r.outputs)
 	}
 	return nil
 }
 
-func (r *run) do(a *action) error {
-	switch a.kind {
-	case sendRecord:
-		replay.AddTo(&r.batch, &a.record)
-	case sendWatermark:
-		r.batch.AddWatermark(engine.WatermarkMessage{Input: a.record.Input, Arrival: a.record.Arrival, Watermark: a.time})
-	}
-	if a.kind <= sendWatermark && r.batch.Len() < r.mode.batch {
-		return nil
-	}
-	if err := r.flush(); err != nil {
+func (r *run) process(j *job) error {
+	if err := r.processBatch(j.Batch()); err != nil {
 		return err
 	}
-	switch a.kind {
+	switch a := j.Data; a.kind {
 	case tick:
 		return r.engine.Tick(a.time)
 	case endSource:
 		return r.engine.EndInput(a.record.Input)
 	case endAll:
 		return r.engine.Finish()
-	}
-	return nil
-}
-
-func (r *run) flush() error {
-	if r.batch.Len() == 0 {
+	case check:
+		return r.check(a)
+	default:
 		return nil
 	}
-	defer r.batch.Reset()
-	if err := r.engine.Process(&r.batch); err != nil {
+}
+
+// check notes where the run stands at an expect step. In the first run it also compares that with the step.
+func (r *run) check(a *action) error {
+	r.checks = append(r.checks, checked{a.line, len(r.outputs), r.engine.Watermark()})
+	if !r.judged {
+		return nil
+	}
+	r.failures = a.want.judge(a.line, r.outputs[r.judgedOutputs:], r.engine.Watermark())
+	r.judgedOutputs = len(r.outputs)
+	if len(r.failures) == 0 {
+		return nil
+	}
+	last := &r.failures[len(r.failures)-1]
+	last.Details = append(last.Details, r.hints()...)
+	return errFailed
+}
+
+func (r *run) processBatch(batch *engine.Batch) error {
+	if batch.Len() == 0 {
+		return nil
+	}
+	if err := r.engine.Process(batch); err != nil {
 		return err
 	}
-	if r.batches++; !r.shouldRestart(r.batches) {
+	if err := driver.CheckState(r.engine, &r.suite.Pipeline.Pipeline); err != nil {
+		return fmt.Errorf("limits.state: %w; raise it, or send fewer records", err)
+	}
+	r.batches++
+	if !r.shouldRestart(r.batches) {
 		return nil
 	}
 	snapshot, err := r.engine.Snapshot(nil)

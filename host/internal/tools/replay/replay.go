@@ -2,15 +2,16 @@
 package replay
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"runtime"
 	"strings"
-	"sync"
 
 	"github.com/wasmark/wasmark/host/internal/core/engine"
-	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/run/driver"
 	"github.com/wasmark/wasmark/host/internal/tools/records"
 )
 
@@ -52,80 +53,70 @@ func (r *Replay) Run(ctx context.Context) (*Summary, error) {
 
 func (r *Replay) run(ctx context.Context, out *outputs) error {
 	ctx, cancel := context.WithCancel(ctx)
-	var group sync.WaitGroup
-	defer group.Wait()
 	defer cancel()
-
-	workers := r.Workers
-	if workers == 0 {
-		workers = runtime.GOMAXPROCS(0)
-	}
-	feed, err := newFeed(ctx, r, workers)
+	in, err := openInput(ctx, r)
 	if err != nil {
 		return fmt.Errorf("read %s: %w", r.Name, err)
 	}
-	arrival := r.Arrival != "" || feed.reader.Format() == records.Capture
+	defer in.stop()
+	arrival := in.reader.HasArrival()
 	plugin, err := r.Open(arrival)
 	if err != nil {
 		return err
 	}
-	r.warnOfUnusedOptions(arrival, feed.reader.Format())
+	r.warnOfUnusedOptions(arrival, in.reader.records.Format())
 
-	// A file is one source. Any other would never speak, and so hold time back.
+	var eng *engine.Engine
+	workers := cmp.Or(r.Workers, runtime.GOMAXPROCS(0))
+	loop := driver.New(driver.Config[[]string]{
+		Read:       in.read,
+		Extract:    func(j *job) error { return j.Batch().Extract(plugin) },
+		Process:    func(j *job) error { return r.process(eng, j, out) },
+		ReadBlocks: in.blocks,
+		Workers:    workers,
+		ReadAhead:  in.readAhead(workers),
+	})
+	defer func() {
+		cancel()
+		loop.Wait()
+	}()
+
+	// A file is one source. Any other would never get a record, and so would hold the watermark back.
 	pipeline := r.Pipeline.Pipeline
 	pipeline.Sources = pipeline.Sources[:min(len(pipeline.Sources), 1)]
-	options := engine.Options{Generation: 1, Arrival: arrival, Emit: out.emit}
+	options := engine.Options{Generation: 1, Arrival: arrival, Emit: out.emit, Begin: loop.Begin(plugin)}
 	if _, ok := r.Results.(*Backfill); ok {
 		options.Generation = BackfillGeneration
 	}
-	feed.plugin = plugin
-	crew := &crew{feed, make(chan func(), queuedCalls)}
-	if workers > 1 {
-		options.Begin = crew.begin
-	}
-	eng, err := engine.New(&pipeline, plugin, options)
+	eng, err = engine.New(&pipeline, plugin, options)
 	if err != nil {
 		return fmt.Errorf("start pipeline: %w", err)
 	}
 	defer func() { out.summary.Counts = eng.Counts() }()
 
-	if !feed.stalls {
-		workers-- // this goroutine is one
+	err = cmp.Or(loop.Run(ctx), ctx.Err())
+	if _, ok := errors.AsType[*driver.ReadError](err); ok {
+		return fmt.Errorf("read %s: %w", r.Name, err)
 	}
-	for range workers {
-		group.Go(crew.help)
-	}
-	for job := await(crew, feed.ordered); job != nil; job = await(crew, feed.ordered) {
-		if err := await(crew, job.extracted); err != nil {
-			return err
-		}
-		if err := r.process(eng, job, out); err != nil {
-			return err
-		}
-		feed.ahead.release(job)
-	}
-	if err := ctx.Err(); err != nil {
+	if err != nil {
 		return err
-	}
-	if feed.err != nil {
-		return fmt.Errorf("read %s: %w", r.Name, feed.err)
 	}
 	return eng.Finish()
 }
 
-func (r *Replay) process(eng *engine.Engine, job *job, out *outputs) error {
-	for _, note := range job.notes {
-		r.Warn(note)
+func (r *Replay) process(eng *engine.Engine, j *job, out *outputs) error {
+	for _, warning := range j.Data {
+		r.Warn(warning)
 	}
-	if err := eng.Process(&job.batch); err != nil {
+	if err := eng.Process(j.Batch()); err != nil {
 		return err
 	}
 	if r.Progress != nil {
 		r.Progress(eng.Counts())
 	}
-	if most := r.Pipeline.Limits.State; eng.StateBytes() > most {
-		return r.Pipeline.Errorf("/limits/state", "limits.state: after %d records, %d open windows take more than %s; raise it, or shorten the window, the lag or late.allowed",
-			eng.Counts().Records, eng.OpenWindows(), humanize.Bytes(most))
+	if err := driver.CheckState(eng, &r.Pipeline.Pipeline); err != nil {
+		return r.Pipeline.Errorf("/limits/state",
+			"limits.state: after %d records, %w; raise it, or shorten the window, the lag or late.allowed", eng.Counts().Records, err)
 	}
 	return out.flush()
 }

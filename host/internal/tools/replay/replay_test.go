@@ -90,9 +90,9 @@ func TestAnInterruptEndsAReplayWithItsReadAheadFull(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		r := newReplay(t, tumbling, input, io.Discard)
 		r.Workers, r.BatchRecords, r.Progress = workers, 1, func(engine.Counts) { cancel() }
-		ahead := fileJobs
+		ahead := aheadInFile
 		if mayBlock(input) {
-			ahead = workers * jobsPerWorker
+			ahead = workers * aheadPerWorker
 		}
 		if summary, err := r.Run(ctx); !errors.Is(err, context.Canceled) || summary.Records > uint64(1+ahead) {
 			t.Errorf("%d workers: got %v after %d records", workers, err, summary.Records)
@@ -175,13 +175,13 @@ func TestAFailedWriteStopsTheReading(t *testing.T) {
 	if _, err := r.Run(t.Context()); !errors.Is(err, failure) || strings.Count(err.Error(), "disk full") != 1 {
 		t.Errorf("got %v", err)
 	}
-	if read := input.read.Load(); read > 2*(2*jobsPerWorker*batchBytes+queuedChunks*chunkBytes) {
+	if read := input.read.Load(); read > 3<<20 {
 		t.Errorf("read %d bytes ahead", read)
 	}
 }
 
 func TestLargeRecordsPassTheBoundOnReadAhead(t *testing.T) {
-	const records = 2 * aheadBytes / limit.RecordBytes
+	const records = 6
 	input := strings.Repeat(`{"ts":1,"key":1,"value":1}`+strings.Repeat(" ", limit.RecordBytes-26)+"\n", records)
 	summary, err := newReplay(t, tumbling, strings.NewReader(input), io.Discard).Run(t.Context())
 	if err != nil || summary.Aggregated != records {

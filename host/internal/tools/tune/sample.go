@@ -8,15 +8,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"runtime"
 	"slices"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/run/driver"
 	"github.com/wasmark/wasmark/host/internal/tools/records"
 	"github.com/wasmark/wasmark/host/internal/tools/replay"
 )
@@ -54,65 +52,102 @@ func FromFile(p *spec.File, f replay.File, note func(string)) (*Input, error) {
 	return &Input{Name: f.Name, Sources: alone.Sources, Arrival: reader.HasArrival(), Next: reader.Next}, nil
 }
 
-const (
-	batchRecords = 4096
-	batchBytes   = 256 << 10
-	// recordOverhead is about what a record and its event take besides its payload.
-	recordOverhead = 128
-)
+// recordOverhead is about what a record and its event take in memory besides the payload.
+const recordOverhead = 128
 
-// sample is the input in batches.
+// sample is the input as one plugin has extracted it.
 type sample struct {
+	plugin  engine.Plugin
 	batches []*engine.Batch
 }
 
-func (s *sample) add(r *records.Record) {
-	if n := len(s.batches); n == 0 || s.batches[n-1].Len() == batchRecords || s.batches[n-1].Bytes() >= batchBytes {
-		s.batches = append(s.batches, &engine.Batch{})
+// sampleJob holds the same records once for each sample. The first sample uses
+// the job's own batch, and Data has a batch for each of the others.
+type sampleJob = driver.Job[[]*engine.Batch]
+
+func batchesOf(j *sampleJob) []*engine.Batch { return append([]*engine.Batch{j.Batch()}, j.Data...) }
+
+// sampler reads a study's input into samples.
+type sampler struct {
+	*study
+	samples []*sample
+
+	records, bytes int
+	ended          bool
+	firstSubject   string
+	manySubjects   bool
+}
+
+// fill reads and extracts the samples, and reports whether their records have more than one subject.
+func (s *study) fill(ctx context.Context, samples []*sample) (manySubjects bool, err error) {
+	r := &sampler{study: s, samples: samples}
+	loop := driver.New(driver.Config[[]*engine.Batch]{Read: r.read, Extract: r.extract, Process: r.keep})
+	err = loop.Run(ctx)
+	loop.Wait()
+	if _, ok := errors.AsType[*driver.ReadError](err); ok {
+		err = fmt.Errorf("read %s: %w", s.in.Name, err)
 	}
-	replay.AddTo(s.batches[len(s.batches)-1], r)
+	return r.manySubjects, err
 }
 
-func (s *sample) extract(ctx context.Context, plugin engine.Plugin) error {
-	return each(ctx, s.batches, func(b *engine.Batch) error { return b.Extract(plugin) })
-}
-
-func each[T any](ctx context.Context, items []T, do func(T) error) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	for _, item := range items {
-		group.Go(func() error {
-			if err := ctx.Err(); err != nil {
-				return err
-			}
-			return do(item)
-		})
+func (s *sampler) read(j *sampleJob) error {
+	for range len(s.samples) - 1 {
+		j.Data = append(j.Data, &engine.Batch{})
 	}
-	return group.Wait()
-}
-
-// fill reads the input into each sample, and reports whether its records have more than one subject.
-func (s *study) fill(ctx context.Context, samples []*sample) (subjects bool, err error) {
-	var first string
-	for n, size := 0, 0; s.Records == 0 || n < s.Records; n++ {
-		r, err := s.in.Next()
+	batches := batchesOf(j)
+	for !s.ended && !driver.Full(batches[0]) {
+		record, err := s.next()
 		if errors.Is(err, io.EOF) {
+			s.ended = true
 			break
 		}
-		if err = errors.Join(err, ctx.Err()); err != nil {
-			return false, fmt.Errorf("read %s: %w", s.in.Name, err)
+		if err != nil {
+			return err
 		}
-		if size += recordOverhead + len(r.Payload) + len(r.Headers) + len(r.Subject); size > limit.TuneBytes {
-			s.note("this covers only the first %d records, which fill the %s that tune holds", n, humanize.Bytes(limit.TuneBytes))
-			break
-		}
-		if n == 0 {
-			first = string(r.Subject)
-		}
-		subjects = subjects || string(r.Subject) != first
-		for _, into := range samples {
-			into.add(r)
+		for _, batch := range batches {
+			replay.AddTo(batch, record)
 		}
 	}
-	return subjects, nil
+	if batches[0].Len() == 0 {
+		return io.EOF
+	}
+	return nil
+}
+
+// next returns the next record, or io.EOF if the input has ended or the sample is large enough.
+func (s *sampler) next() (*records.Record, error) {
+	if s.Records > 0 && s.records == s.Records {
+		return nil, io.EOF
+	}
+	r, err := s.in.Next()
+	if err != nil {
+		return nil, err
+	}
+	s.bytes += recordOverhead + len(r.Payload) + len(r.Headers) + len(r.Subject)
+	if s.bytes > limit.TuneBytes {
+		s.note("this covers only the first %d records, which fill the %s that tune holds", s.records, humanize.Bytes(limit.TuneBytes))
+		return nil, io.EOF
+	}
+	if s.records == 0 {
+		s.firstSubject = string(r.Subject)
+	}
+	s.records++
+	s.manySubjects = s.manySubjects || string(r.Subject) != s.firstSubject
+	return r, nil
+}
+
+func (s *sampler) extract(j *sampleJob) error {
+	for i, batch := range batchesOf(j) {
+		if err := batch.Extract(s.samples[i].plugin); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *sampler) keep(j *sampleJob) error {
+	for i, batch := range append([]*engine.Batch{j.Keep()}, j.Data...) {
+		s.samples[i].batches = append(s.samples[i].batches, batch)
+	}
+	return nil
 }

@@ -3,9 +3,12 @@ package tune
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
@@ -112,7 +115,7 @@ func Study(ctx context.Context, in *Input, o Options) (*Report, error) {
 	for i, lag := range lags {
 		tasks = append(tasks, func() (err error) { r.Lags[i], err = own.withLag(lag).try(ctx); return err })
 	}
-	if err := each(ctx, tasks, func(task func() error) error { return task() }); err != nil {
+	if err := runInParallel(ctx, tasks); err != nil {
 		return nil, err
 	}
 	if r.Recommended != nil && len(o.Lags) == 0 {
@@ -125,6 +128,22 @@ func Study(ctx context.Context, in *Input, o Options) (*Report, error) {
 	return r, nil
 }
 
+// runInParallel runs one task on each core at a time, and starts no more after the first error.
+func runInParallel(ctx context.Context, tasks []func() error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for _, task := range tasks {
+		group.Go(func() error {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			return task()
+		})
+	}
+	return group.Wait()
+}
+
+// variant is the pipeline with another partitioning.
 type variant struct {
 	setup
 	Partitioning
@@ -135,11 +154,11 @@ type variant struct {
 func (s *study) prepare(ctx context.Context) (own setup, others []variant, err error) {
 	own = setup{s, *s.Pipeline, &sample{}}
 	own.pipeline.Sources, own.pipeline.Emit.Early = s.in.Sources, 0
-	plugin, err := s.Open(s.Pipeline)
+	own.sample.plugin, err = s.Open(s.Pipeline)
 	if err != nil {
 		return own, nil, err
 	}
-	plugins, samples := []engine.Plugin{plugin}, []*sample{own.sample}
+	samples := []*sample{own.sample}
 	ways := s.Partitionings
 	if len(ways) == 0 {
 		ways = likelyPartitionings(s.Pipeline)
@@ -149,19 +168,16 @@ func (s *study) prepare(ctx context.Context) (own setup, others []variant, err e
 		if v.pipeline, err = way.apply(own.pipeline); err == nil && way.by.Kind == spec.ByPlugin {
 			configured := v.pipeline
 			configured.Sources, v.sample = s.Pipeline.Sources, &sample{}
-			plugin, err = s.Open(&configured)
-			plugins, samples = append(plugins, plugin), append(samples, v.sample)
+			v.sample.plugin, err = s.Open(&configured)
+			samples = append(samples, v.sample)
 		}
 		if err != nil {
 			return own, nil, fmt.Errorf("partition by %s: %w", way, err)
 		}
 		others = append(others, v)
 	}
-	subjects, err := s.fill(ctx, samples)
-	for i := 0; i < len(samples) && err == nil; i++ {
-		err = samples[i].extract(ctx, plugins[i])
-	}
-	if !subjects && len(s.Partitionings) == 0 {
+	manySubjects, err := s.fill(ctx, samples)
+	if !manySubjects && len(s.Partitionings) == 0 {
 		others = slices.DeleteFunc(others, func(v variant) bool { return v.by.Kind == spec.BySubject })
 	}
 	return own, others, err

@@ -10,6 +10,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/core/watermark"
+	"github.com/wasmark/wasmark/host/internal/run/driver"
 )
 
 // Trial is what one watermark setting does with the sample.
@@ -78,9 +79,9 @@ func (s setup) run(ctx context.Context, e *engine.Engine, process func(*engine.B
 		if err := process(b); err != nil {
 			return err
 		}
-		if most := s.pipeline.Limits.State; e.StateBytes() > most {
-			return s.pipeline.Errorf("/limits/state", "limits.state: with a lag of %s, %d open windows take more than %s; raise it, or take a smaller --sample",
-				humanize.Duration(s.pipeline.Watermark.Lag), e.OpenWindows(), humanize.Bytes(most))
+		if err := driver.CheckState(e, &s.pipeline.Pipeline); err != nil {
+			return s.pipeline.Errorf("/limits/state", "limits.state: with a lag of %s, %w; raise it, or take a smaller --sample",
+				humanize.Duration(s.pipeline.Watermark.Lag), err)
 		}
 	}
 	return nil
