@@ -33,7 +33,7 @@ func NewReader(p *spec.Pipeline, source int, f File, note func(string)) (*Reader
 	r := &Reader{metadata: newMetadataSetter(&alone, f.Arrival), source: source}
 	var err error
 	r.records, err = records.NewReader(f.Input, records.Options{
-		Name: f.Name, Format: f.Format, Decimal: f.Decimal, Fields: fieldsOf(p, r.metadata.paths()), Note: note,
+		Name: f.Name, Format: f.Format, Decimal: f.Decimal, Fields: records.FieldsOf(p, r.metadata.paths()), Note: note,
 	})
 	if err != nil {
 		return nil, err

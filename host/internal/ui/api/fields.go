@@ -7,7 +7,6 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/tools/records"
-	"github.com/wasmark/wasmark/host/internal/tools/replay"
 )
 
 func init() {
@@ -48,7 +47,7 @@ func (r *router) fields(ctx context.Context, in *fieldsInput) (*Fields, error) {
 			readers = append(readers, p)
 		}
 	}
-	f := replay.FieldsOfAll(readers)
+	f := records.FieldsOfAll(readers)
 	return &Fields{f.Possible, f.Verbatim}, nil
 }
 

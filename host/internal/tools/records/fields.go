@@ -1,4 +1,4 @@
-package replay
+package records
 
 import (
 	"encoding/json"
@@ -7,25 +7,38 @@ import (
 	"strings"
 
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/tools/records"
 )
 
-// fieldsOf finds the names of fields in a plugin's config, for reading a CSV
+// FieldsOf finds the names of fields in a plugin's config, for reading a CSV
 // header. Of builtin:stats it knows which they are. Of another plugin, any word
 // may be one. needed are the fields that the host itself reads.
-func fieldsOf(p *spec.Pipeline, needed []string) records.Fields {
+func FieldsOf(p *spec.Pipeline, needed []string) Fields {
 	u := usesOf(p, needed)
 	return u.fields()
 }
 
+// FieldsOfAll returns the fields with which to read a file that several pipelines will get. None is needed.
+func FieldsOfAll(pipelines []*spec.Pipeline) Fields {
+	var all uses
+	for _, p := range pipelines {
+		u := usesOf(p, nil)
+		all.Possible = slices.Concat(all.Possible, u.Needed, u.Possible)
+		all.Verbatim, all.numbers = append(all.Verbatim, u.Verbatim...), append(all.numbers, u.numbers...)
+	}
+	f := all.fields()
+	slices.Sort(f.Possible)
+	slices.Sort(f.Verbatim)
+	return Fields{Possible: slices.Compact(f.Possible), Verbatim: slices.Compact(f.Verbatim)}
+}
+
 // uses is what is done with the fields that are read.
 type uses struct {
-	records.Fields          // in which Verbatim has only those that name things
-	numbers        []string // these are, or may be, taken as numbers
+	Fields           // in which Verbatim has only those that name things
+	numbers []string // these are, or may be, taken as numbers
 }
 
 // fields leaves as written whatever nothing takes as a number.
-func (u *uses) fields() records.Fields {
+func (u *uses) fields() Fields {
 	f := u.Fields
 	for _, name := range slices.Concat(f.Needed, f.Possible) {
 		if !slices.Contains(u.numbers, name) && !slices.Contains(f.Verbatim, name) {
@@ -40,7 +53,7 @@ func usesOf(p *spec.Pipeline, needed []string) uses {
 	_ = json.Unmarshal(p.Plugin.Config, &config) // only a number out of range can fail, and it is no name
 	where, _ := config["where"].(map[string]any)
 	filters := slices.Sorted(maps.Keys(where))
-	fields := records.Fields{Verbatim: slices.Concat(words(config["key"]), words(config["partition"]), filters)}
+	fields := Fields{Verbatim: slices.Concat(words(config["key"]), words(config["partition"]), filters)}
 
 	if p.Plugin.Ref != "builtin:stats" {
 		all := words(config)
