@@ -8,7 +8,10 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/abi"
-	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/control/definitions"
+	"github.com/wasmark/wasmark/host/internal/control/loader"
+	"github.com/wasmark/wasmark/host/internal/control/pluginstore"
+	"github.com/wasmark/wasmark/host/internal/control/refusal"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
@@ -27,7 +30,7 @@ type ApplyOptions struct {
 
 // Applied is what an apply did, or would do.
 type Applied struct {
-	registry.Change
+	definitions.Change
 	Cascaded []string // the pipelines that started over with it
 	Warnings []string // what the change costs, or does not do
 }
@@ -50,21 +53,21 @@ func (h *Host) Apply(ctx context.Context, f *spec.File, wasm []byte, o ApplyOpti
 	if err != nil {
 		return a, err
 	}
-	apply := registry.ApplyOptions{Reset: o.Reset, From: o.From, Readers: h.Readers(f.Name), Cascade: o.Cascade, Expected: o.Expected}
+	apply := definitions.ApplyOptions{Reset: o.Reset, From: o.From, Readers: h.Readers(f.Name), Cascade: o.Cascade, Expected: o.Expected}
 	// Planning first keeps the module of a refused change out of the registry.
-	a.Change, err = h.Registry.Plan(ctx, c, apply, o.Pending)
+	a.Change, err = h.Definitions.Plan(ctx, c, apply, o.Pending)
 	if a.Migrates && a.Before.Revision > 1 && h.checkpointedAs(ctx, a.Before, c.Fingerprint) {
 		c.Checkpointed = true
-		a.Change, err = h.Registry.Plan(ctx, c, apply, o.Pending)
+		a.Change, err = h.Definitions.Plan(ctx, c, apply, o.Pending)
 	}
-	if err == nil && o.Vet != nil && a.Outcome != registry.Unchanged {
+	if err == nil && o.Vet != nil && a.Outcome != definitions.Unchanged {
 		err = o.Vet(ctx, f)
 	}
 	if err != nil {
 		return a, err
 	}
-	a.Warnings = h.Registry.Warnings(ctx, a.Change)
-	if a.Outcome == registry.Reset {
+	a.Warnings = h.Definitions.Warnings(ctx, a.Change)
+	if a.Outcome == definitions.Reset {
 		a.Cascaded = h.downstream(f.Name)
 		a.Warnings = append(a.Warnings, h.cascadeWarnings(ctx, a.Cascaded)...)
 	}
@@ -74,17 +77,17 @@ func (h *Host) Apply(ctx context.Context, f *spec.File, wasm []byte, o ApplyOpti
 	if err := h.storeModule(ctx, c.Digest, wasm); err != nil {
 		return a, err
 	}
-	if a.Change, err = h.Registry.Apply(ctx, c, apply); err != nil {
+	if a.Change, err = h.Definitions.Apply(ctx, c, apply); err != nil {
 		return a, err
 	}
 	// Again, in case it was deleted just before the definition came to need it.
-	if err := h.Registry.KeepModule(ctx, c.Digest, wasm); err != nil {
+	if err := h.Plugins.KeepModule(ctx, c.Digest, wasm); err != nil {
 		return a, err
 	}
 	for _, name := range a.Cascaded {
 		if err := h.startOver(ctx, name); err != nil {
 			// Its faults have no place in the caller's file.
-			return a, registry.Refusef("%s was reset, but not %s, which is downstream: %s", f.Name, name, err.Error())
+			return a, refusal.Errorf("%s was reset, but not %s, which is downstream: %s", f.Name, name, err.Error())
 		}
 	}
 	return a, nil
@@ -92,13 +95,13 @@ func (h *Host) Apply(ctx context.Context, f *spec.File, wasm []byte, o ApplyOpti
 
 // storeModule stores a plugin. If this host has lately stored or fetched it, it only checks that it is still there.
 func (h *Host) storeModule(ctx context.Context, digest string, wasm []byte) error {
-	if _, err := h.modules.get(digest, func() ([]byte, error) { return wasm, h.Registry.PutModule(ctx, wasm) }); err != nil {
+	if _, err := h.modules.get(digest, func() ([]byte, error) { return wasm, h.Plugins.PutModule(ctx, wasm) }); err != nil {
 		return err
 	}
-	if held, err := h.Registry.HasModule(ctx, digest); held || err != nil {
+	if held, err := h.Plugins.HasModule(ctx, digest); held || err != nil {
 		return err
 	}
-	return h.Registry.PutModule(ctx, wasm)
+	return h.Plugins.PutModule(ctx, wasm)
 }
 
 // checkpointedAs reports whether the newest checkpoint of a pipeline, or of each of its shards, can be read and has a fingerprint.
@@ -129,17 +132,17 @@ func (h *Host) checkSink(f *spec.File) error {
 
 // Owns reports whether a stream is one of the hosts' own.
 func (h *Host) Owns(stream string) bool {
-	return stream == h.Registry.Table.Stream || stream == h.Registry.Objects.Stream
+	return stream == h.Definitions.Table.Stream || stream == h.Plugins.Objects.Stream
 }
 
 // resolve never reads a file, since the pipeline may come from anyone who can reach the API.
 func (h *Host) resolve(ctx context.Context, f *spec.File) (wasm []byte, err error) {
 	ref := f.Plugin.Ref
-	if _, local := registry.LocalPath(ref, ""); local {
+	if _, local := loader.LocalPath(ref, ""); local {
 		err = fmt.Errorf("a host reads no file for a caller: send %s with the pipeline, as `wasmark apply` does, or push it and refer to NAME@VERSION", ref)
-	} else if !registry.IsStored(ref) {
-		wasm, _, err = registry.Resolve(ref, "")
-	} else if _, wasm, err = h.Plugin(ctx, ref); !errors.Is(err, registry.ErrNoPlugin) {
+	} else if !pluginstore.IsStored(ref) {
+		wasm, _, err = loader.Resolve(ref, "", nil)
+	} else if _, wasm, err = h.Plugin(ctx, ref); !errors.Is(err, pluginstore.ErrNoPlugin) {
 		return wasm, err
 	}
 	if err != nil {
@@ -149,14 +152,14 @@ func (h *Host) resolve(ctx context.Context, f *spec.File) (wasm []byte, err erro
 }
 
 // candidate has the plugin check the config.
-func (h *Host) candidate(ctx context.Context, f *spec.File, wasm []byte) (*registry.Candidate, error) {
-	plugin, err := registry.Open(ctx, h.Runtime, f, h.pluginOptions(&f.Pipeline, wasm))
+func (h *Host) candidate(ctx context.Context, f *spec.File, wasm []byte) (*definitions.Candidate, error) {
+	plugin, err := loader.Open(ctx, h.Runtime, f, h.pluginOptions(&f.Pipeline, wasm))
 	if err != nil {
 		return nil, err
 	}
 	defer plugin.Close()
 	module := plugin.Module()
-	return &registry.Candidate{
+	return &definitions.Candidate{
 		File: f, Digest: module.Digest(), Fingerprint: plugin.Fingerprint(), Summary: plugin.Summary(),
 		Migrates: module.Features()&abi.FeatureMigrate != 0,
 	}, nil
@@ -184,12 +187,12 @@ func (h *Host) downstream(name string) []string {
 // cascadeWarnings is for the streams that pipelines downstream read beside their source pipelines.
 func (h *Host) cascadeWarnings(ctx context.Context, names []string) (warnings []string) {
 	for _, name := range names {
-		d, err := h.Registry.Get(ctx, name)
+		d, err := h.Definitions.Get(ctx, name)
 		if err != nil {
 			continue // resetting it meets the same error
 		}
 		d.Generation, d.From = d.Generation+1, time.Time{}
-		for _, warning := range h.Registry.RereadWarnings(ctx, d) {
+		for _, warning := range h.Definitions.RereadWarnings(ctx, d) {
 			warnings = append(warnings, fmt.Sprintf("for %s, which is downstream, %s", name, warning))
 		}
 	}
@@ -198,7 +201,7 @@ func (h *Host) cascadeWarnings(ctx context.Context, names []string) (warnings []
 
 // startOver resets one pipeline as it is stored.
 func (h *Host) startOver(ctx context.Context, name string) error {
-	d, err := h.Registry.Get(ctx, name)
+	d, err := h.Definitions.Get(ctx, name)
 	if err != nil {
 		return err
 	}
@@ -206,8 +209,8 @@ func (h *Host) startOver(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	c := &registry.Candidate{File: f, Digest: d.Plugin, Fingerprint: string(d.Fingerprint), Summary: d.Summary}
-	_, err = h.Registry.Apply(ctx, c, registry.ApplyOptions{Reset: true, Expected: &d.Revision})
+	c := &definitions.Candidate{File: f, Digest: d.Plugin, Fingerprint: string(d.Fingerprint), Summary: d.Summary}
+	_, err = h.Definitions.Apply(ctx, c, definitions.ApplyOptions{Reset: true, Expected: &d.Revision})
 	return err
 }
 
@@ -221,7 +224,7 @@ func storedFile(d *stored.Definition) (*spec.File, error) {
 
 // Rollback applies an earlier revision's spec and plugin as a new revision. 0 is the one before the current.
 func (h *Host) Rollback(ctx context.Context, name string, revision uint64, o ApplyOptions) (Applied, error) {
-	current, err := h.Registry.Get(ctx, name)
+	current, err := h.Definitions.Get(ctx, name)
 	if err != nil {
 		return Applied{}, err
 	}
@@ -231,7 +234,7 @@ func (h *Host) Rollback(ctx context.Context, name string, revision uint64, o App
 	if o.Expected == nil {
 		o.Expected = &current.Revision
 	}
-	d, err := h.Registry.Revision(ctx, name, revision)
+	d, err := h.Definitions.Revision(ctx, name, revision)
 	if err != nil {
 		return Applied{}, err
 	}
@@ -240,15 +243,15 @@ func (h *Host) Rollback(ctx context.Context, name string, revision uint64, o App
 		return Applied{}, err
 	}
 	_, wasm, err := h.Plugin(ctx, d.Plugin)
-	if errors.Is(err, registry.ErrNoPlugin) {
-		err = registry.Refusef("%s needs plugin %s (%s), which has been deleted: push it again", f.Path, f.Plugin.Ref, d.Plugin)
+	if errors.Is(err, pluginstore.ErrNoPlugin) {
+		err = refusal.Errorf("%s needs plugin %s (%s), which has been deleted: push it again", f.Path, f.Plugin.Ref, d.Plugin)
 	}
 	if err != nil {
 		return Applied{}, err
 	}
 	a, err := h.Apply(ctx, f, wasm, o)
 	if _, placed := errors.AsType[*spec.Error](err); placed {
-		err = registry.Refusef("%s", err.Error()) // its place is in no file of the caller's
+		err = refusal.Errorf("%s", err.Error()) // its place is in no file of the caller's
 	}
 	return a, err
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/prometheus/procfs"
 
-	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/nats/store"
@@ -101,7 +100,7 @@ func (h *Host) obstacles() func(*entry) (cause, wayOn string) {
 	return func(e *entry) (string, string) {
 		suited := h.suited(hosts, e)
 		if len(suited) == 0 && h.storageFull {
-			return "find a host: " + jetstream.ErrStorageFull.Error() + ", so a host that has just started cannot store its lease", registry.MakeRoom
+			return "find a host: " + jetstream.ErrStorageFull.Error() + ", so a host that has just started cannot store its lease", store.StorageFullRemedy
 		}
 		if len(suited) == 0 && len(e.def.Placement) > 0 {
 			return fmt.Sprintf("find a host: none has the labels of its placement, %s", store.Encode(e.def.Placement)),

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/control/definitions"
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
@@ -172,7 +172,7 @@ func (c *StatusCollector) One(ctx context.Context, name string) (*Report, error)
 	c.catchUp(ctx)
 	reports := c.take(ctx, question{name}, []string{name})
 	if len(reports) == 0 {
-		return nil, fmt.Errorf("%w: %s", registry.ErrNoPipeline, name)
+		return nil, fmt.Errorf("%w: %s", definitions.ErrNoPipeline, name)
 	}
 	r := reports[0]
 	from, _ := r.Definition.Bounds(r.Pipeline)

@@ -6,7 +6,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/control/definitions"
+	"github.com/wasmark/wasmark/host/internal/control/refusal"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
@@ -17,13 +18,13 @@ func (h *Host) Delete(ctx context.Context, name string, expected *uint64) error 
 		return err
 	}
 	if readers := h.Readers(name); len(readers) > 0 {
-		return registry.Refusef("%s cannot be deleted while it is read by %s: delete them first, or in the same command", name, strings.Join(readers, ", "))
+		return refusal.Errorf("%s cannot be deleted while it is read by %s: delete them first, or in the same command", name, strings.Join(readers, ", "))
 	}
-	d, err := h.Registry.Get(ctx, name)
+	d, err := h.Definitions.Get(ctx, name)
 	if err != nil {
 		return err
 	}
-	err = h.Registry.Delete(ctx, name, expected)
+	err = h.Definitions.Delete(ctx, name, expected)
 	if errors.Is(err, jetstream.ErrStorageFull) {
 		err = h.deleteInFullStorage(ctx, d, expected)
 	}
@@ -41,10 +42,10 @@ func (h *Host) deleteInFullStorage(ctx context.Context, d *stored.Definition, ex
 			err = h.removeCheckpoints(ctx, d.Keys(), objects.Last+1)
 		}
 		if err == nil {
-			err = h.Registry.ForgetHistory(ctx, d.Name)
+			err = h.Definitions.ForgetHistory(ctx, d.Name)
 		}
 		if err == nil {
-			err = h.Registry.Delete(ctx, d.Name, expected)
+			err = h.Definitions.Delete(ctx, d.Name, expected)
 		}
 		return err
 	})
@@ -62,9 +63,9 @@ func (h *Host) freeCheckpoints(ctx context.Context, name string, keys []string) 
 	objects, err := h.Broker.Info(ctx, h.States.Objects.Stream)
 	var d *stored.Definition
 	if err == nil {
-		d, err = h.Registry.Get(ctx, name)
+		d, err = h.Definitions.Get(ctx, name)
 	}
-	if err == nil || errors.Is(err, registry.ErrNoPipeline) {
+	if err == nil || errors.Is(err, definitions.ErrNoPipeline) {
 		var unused []string
 		for _, key := range keys {
 			if d.For(key).Deleted {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/nats/store"
 	"github.com/wasmark/wasmark/host/internal/stored"
@@ -127,7 +126,7 @@ func (h *Host) noteStorage(refusal error) {
 	h.storageFull = full
 	h.view.announce()
 	if full {
-		h.Log.Warn("host cannot renew its lease, and keeps its pipelines", "cause", refusal, "way_on", registry.MakeRoom)
+		h.Log.Warn("host cannot renew its lease, and keeps its pipelines", "cause", refusal, "way_on", store.StorageFullRemedy)
 	} else {
 		h.Log.Info("host has renewed its lease")
 	}

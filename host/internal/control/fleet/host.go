@@ -16,7 +16,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/control/definitions"
+	"github.com/wasmark/wasmark/host/internal/control/pluginstore"
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/core/subject"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
@@ -51,9 +52,10 @@ type Options struct {
 // Host runs pipelines until it is closed.
 type Host struct {
 	Options
-	ID       string // the name, and a suffix that is new at each start
-	Registry registry.Store
-	States   checkpoint.Store
+	ID          string // the name, and a suffix that is new at each start
+	Definitions definitions.Store
+	Plugins     pluginstore.Store
+	States      checkpoint.Store
 
 	shared  runner.Host
 	modules modules
@@ -86,14 +88,15 @@ func Start(ctx context.Context, o Options) (*Host, error) {
 	table := store.Table{Broker: o.Broker, Stream: own[0].Name}
 	objects := store.Objects{Broker: o.Broker, Stream: own[1].Name}
 	h := &Host{
-		Options:  o,
-		ID:       output.Token(o.Name) + "-" + strings.ToLower(rand.Text()[:6]),
-		Registry: registry.Store{Table: table, Objects: objects},
-		States:   checkpoint.Store{Table: table, Objects: objects},
-		changed:  make(chan struct{}, 1),
-		beat:     make(chan struct{}, 1),
-		view:     newView(),
-		slots:    map[string]*slot{},
+		Options:     o,
+		ID:          output.Token(o.Name) + "-" + strings.ToLower(rand.Text()[:6]),
+		Definitions: definitions.Store{Table: table},
+		Plugins:     pluginstore.Store{Table: table, Objects: objects},
+		States:      checkpoint.Store{Table: table, Objects: objects},
+		changed:     make(chan struct{}, 1),
+		beat:        make(chan struct{}, 1),
+		view:        newView(),
+		slots:       map[string]*slot{},
 
 		stopReading: func() {},
 	}

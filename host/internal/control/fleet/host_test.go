@@ -10,7 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/control/definitions"
+	"github.com/wasmark/wasmark/host/internal/control/pluginstore"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
@@ -70,7 +71,7 @@ func applyPaused(t *testing.T, h *Host, name string, shards int) *stored.Definit
 	files, err := spec.Parse(name, fmt.Appendf(nil, `{name: %s, sources: [{stream: IN}], plugin: {ref: "builtin:stats"},
 		window: {type: tumbling, size: 10s}, sink: {stream: OUT, subject: out}}`, name))
 	check(t, err)
-	change, err := h.Registry.Plan(t.Context(), &registry.Candidate{File: files[0]}, registry.ApplyOptions{}, nil)
+	change, err := h.Definitions.Plan(t.Context(), &definitions.Candidate{File: files[0]}, definitions.ApplyOptions{}, nil)
 	check(t, err)
 	d := change.After
 	d.Version, d.Paused, d.Shards = stored.DefinitionVersion, true, shards
@@ -218,11 +219,11 @@ func TestAHostThatIsRefusedNowAndThenTakesNoOtherForDead(t *testing.T) {
 func TestAnApplyStoresAgainAPluginThatOnlyTheCacheHas(t *testing.T) {
 	h := join(t, openBroker(t), time.Minute)
 	wasm := []byte("a module")
-	digest := registry.Digest(wasm)
+	digest := pluginstore.Digest(wasm)
 	check(t, h.storeModule(t.Context(), digest, wasm))
 	check(t, h.Broker.Purge(t.Context(), h.States.Objects.Stream, ">", 0))
 	check(t, h.storeModule(t.Context(), digest, wasm))
-	_, err := h.Registry.Module(t.Context(), digest)
+	_, err := h.Plugins.Module(t.Context(), digest)
 	check(t, err)
 }
 

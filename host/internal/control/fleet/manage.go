@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/control/refusal"
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
@@ -18,7 +18,7 @@ import (
 // Pause makes a pipeline take a checkpoint and read no further.
 func (h *Host) Pause(ctx context.Context, name string) error {
 	return retryForRoom(ctx, func() error {
-		err := h.Registry.Edit(ctx, name, func(d *stored.Definition) error {
+		err := h.Definitions.Edit(ctx, name, func(d *stored.Definition) error {
 			d.Paused = true
 			return nil
 		})
@@ -32,7 +32,7 @@ func (h *Host) Pause(ctx context.Context, name string) error {
 // Resume starts a pipeline that is paused or stopped. With force, one that has stopped so as
 // not to lose or repeat anything goes on all the same, and the warnings say what that costs.
 func (h *Host) Resume(ctx context.Context, name string, force bool) (warnings []string, err error) {
-	err = h.Registry.Edit(ctx, name, func(d *stored.Definition) error {
+	err = h.Definitions.Edit(ctx, name, func(d *stored.Definition) error {
 		halted := map[string]uint64{}
 		warnings = nil
 		for _, key := range d.Keys() {
@@ -53,7 +53,7 @@ func (h *Host) Resume(ctx context.Context, name string, force bool) (warnings []
 		case len(halted) > 0:
 			d.Resume = &stored.ResumeRequest{Epochs: halted, Force: force}
 		case force:
-			return registry.Refusef("%s has not stopped over lost input or results, so there is nothing to force. "+
+			return refusal.Errorf("%s has not stopped over lost input or results, so there is nothing to force. "+
 				"If its plugin or config is at fault, apply the fix, which goes on with the open windows; `wasmark status %[1]s` says more", name)
 		}
 		return nil
@@ -69,19 +69,19 @@ func costOfForce(name string, halt *fatal.Error) string {
 // Redrive has a pipeline handle once more the records that it has rejected so
 // far. It is done when the pipeline's status has reached the time returned.
 func (h *Host) Redrive(ctx context.Context, name string) (through int64, err error) {
-	err = h.Registry.Edit(ctx, name, func(d *stored.Definition) error {
+	err = h.Definitions.Edit(ctx, name, func(d *stored.Definition) error {
 		p, err := d.Pipeline()
 		switch {
 		case err != nil:
 			return err
 		case p.Rejected.Subject == "":
-			return registry.Refusef("%s has no `rejected.subject`, so its rejected records were not kept; `wasmark apply --reset` reads its source again", name)
+			return refusal.Errorf("%s has no `rejected.subject`, so its rejected records were not kept; `wasmark apply --reset` reads its source again", name)
 		case d.Paused:
-			return registry.Refusef("%s is paused: run `wasmark resume %[1]s` first", name)
+			return refusal.Errorf("%s is paused: run `wasmark resume %[1]s` first", name)
 		}
 		sink, err := h.Broker.Info(ctx, p.Sink.Stream)
 		if errors.Is(err, jetstream.ErrNoStream) {
-			return registry.Refusef("%s has rejected nothing: its sink stream %s does not exist yet", name, p.Sink.Stream)
+			return refusal.Errorf("%s has rejected nothing: its sink stream %s does not exist yet", name, p.Sink.Stream)
 		}
 		d.Redrive = max(d.Redrive, sink.Now)
 		through = d.Redrive

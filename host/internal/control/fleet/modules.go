@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/control/loader"
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
@@ -64,21 +64,21 @@ func (m *modules) cached(digest string) []byte {
 
 // openStored opens the plugin that a checkpoint pins.
 func (h *Host) openStored(ctx context.Context, digest string, p *spec.Pipeline) (runner.Plugin, error) {
-	wasm, err := h.modules.get(digest, func() ([]byte, error) { return h.Registry.Module(ctx, digest) })
+	wasm, err := h.modules.get(digest, func() ([]byte, error) { return h.Plugins.Module(ctx, digest) })
 	if err != nil {
 		return nil, err
 	}
 	o := h.pluginOptions(p, wasm)
 	o.Digest = digest
-	plugin, err := registry.Open(h.life, h.Runtime, &spec.File{Pipeline: *p, Path: p.Name}, o)
+	plugin, err := loader.Open(h.life, h.Runtime, &spec.File{Pipeline: *p, Path: p.Name}, o)
 	if err != nil {
 		return nil, errors.Join(context.Cause(h.life), &fatal.Error{Cause: err.Error(), Remedy: "mend the plugin or its config, and apply the pipeline again"})
 	}
 	return plugin, nil
 }
 
-func (h *Host) pluginOptions(p *spec.Pipeline, wasm []byte) registry.Options {
-	return registry.Options{Arrival: true, Log: h.Log.With("pipeline", p.Name), Wasm: wasm, Builtin: isBuiltin(p)}
+func (h *Host) pluginOptions(p *spec.Pipeline, wasm []byte) loader.Options {
+	return loader.Options{Arrival: true, Log: h.Log.With("pipeline", p.Name), Wasm: wasm, Builtin: isBuiltin(p)}
 }
 
 func isBuiltin(p *spec.Pipeline) bool { return strings.HasPrefix(p.Plugin.Ref, "builtin:") }

@@ -6,17 +6,18 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/control/pluginstore"
+	"github.com/wasmark/wasmark/host/internal/control/refusal"
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 // Plugin finds name@version or a digest in the registry, and returns it with its bytes.
-func (h *Host) Plugin(ctx context.Context, ref string) (registry.Plugin, []byte, error) {
-	p, err := h.Registry.Lookup(ctx, ref)
+func (h *Host) Plugin(ctx context.Context, ref string) (pluginstore.Plugin, []byte, error) {
+	p, err := h.Plugins.Lookup(ctx, ref)
 	if err != nil {
 		return p, nil, err
 	}
-	wasm, err := h.modules.get(p.Digest, func() ([]byte, error) { return h.Registry.Module(ctx, p.Digest) })
+	wasm, err := h.modules.get(p.Digest, func() ([]byte, error) { return h.Plugins.Module(ctx, p.Digest) })
 	return p, wasm, err
 }
 
@@ -32,11 +33,11 @@ func (h *Host) Users(ctx context.Context) (map[string][]string, error) {
 
 // DeletePlugin removes a plugin that no definition and no kept checkpoint needs.
 func (h *Host) DeletePlugin(ctx context.Context, ref string) error {
-	p, err := h.Registry.Lookup(ctx, ref)
+	p, err := h.Plugins.Lookup(ctx, ref)
 	if err != nil {
 		return err
 	}
-	return h.Registry.DeletePlugin(ctx, p, func() error {
+	return h.Plugins.Delete(ctx, p, func() error {
 		users, err := h.Users(ctx)
 		if err != nil {
 			return err
@@ -46,14 +47,14 @@ func (h *Host) DeletePlugin(ctx context.Context, ref string) error {
 			if len(names) > shown {
 				names = append(names[:shown], fmt.Sprintf("and %d more", len(names)-shown))
 			}
-			return registry.Refusef("%s is in use by %s: apply another plugin there, or delete the pipeline", ref, strings.Join(names, ", "))
+			return refusal.Errorf("%s is in use by %s: apply another plugin there, or delete the pipeline", ref, strings.Join(names, ", "))
 		}
 		return h.checkCheckpoints(ctx, p)
 	})
 }
 
 // checkCheckpoints looks at the pipelines that have had another definition, and may still recover under it.
-func (h *Host) checkCheckpoints(ctx context.Context, plugin registry.Plugin) error {
+func (h *Host) checkCheckpoints(ctx context.Context, plugin pluginstore.Plugin) error {
 	for _, p := range h.Pipelines() {
 		if p.Revision == 1 {
 			continue
@@ -65,7 +66,7 @@ func (h *Host) checkCheckpoints(ctx context.Context, plugin registry.Plugin) err
 			}
 			needs := func(ref stored.CheckpointRef) bool { return ref.Plugin == plugin.Digest }
 			if state.Generation == p.Generation && slices.ContainsFunc(state.Checkpoints, needs) {
-				return registry.Refusef("%s is in use by the checkpoint of %s, which has not taken up revision %d yet: `wasmark status %[2]s` says why", plugin.Ref, p.Name, p.Revision)
+				return refusal.Errorf("%s is in use by the checkpoint of %s, which has not taken up revision %d yet: `wasmark status %[2]s` says why", plugin.Ref, p.Name, p.Revision)
 			}
 		}
 	}

@@ -5,7 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/control/loader"
+	"github.com/wasmark/wasmark/host/internal/control/pluginstore"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/nats/store"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
@@ -73,7 +74,7 @@ func (h *Host) overtakeState(s *slot) {
 	state, _, err := h.States.Read(h.life, s.key)
 	var raised bool
 	if err == nil {
-		raised, err = h.Registry.Overtake(h.life, name, state.Revision, state.Generation)
+		raised, err = h.Definitions.Overtake(h.life, name, state.Revision, state.Generation)
 	}
 	if raised {
 		s.runner.Log().Error("the revision that the pipeline last ran has been lost, so the stored one follows it under a new number",
@@ -150,7 +151,7 @@ func (h *Host) restorePlugins(ctx context.Context) error {
 		users[d.Plugin] = append(users[d.Plugin], d)
 	}
 	for digest, pipelines := range users {
-		held, err := h.Registry.HasModule(ctx, digest)
+		held, err := h.Plugins.HasModule(ctx, digest)
 		if err != nil {
 			return err
 		}
@@ -159,14 +160,14 @@ func (h *Host) restorePlugins(ctx context.Context) error {
 		}
 		wasm := h.modules.cached(digest)
 		if i := slices.IndexFunc(pipelines, func(d *stored.Definition) bool { return isBuiltin(d.PipelineOrStub()) }); wasm == nil && i >= 0 {
-			wasm, _, _ = registry.Resolve(pipelines[i].PipelineOrStub().Plugin.Ref, "") // the digest shows whether this release has it
+			wasm, _, _ = loader.Resolve(pipelines[i].PipelineOrStub().Plugin.Ref, "", nil) // the digest shows whether this release has it
 		}
-		if registry.Digest(wasm) != digest {
+		if pluginstore.Digest(wasm) != digest {
 			h.Log.Error("a plugin has been lost", "plugin", digest, "pipeline", pipelines[0].Name, "pipelines", len(pipelines),
 				"way_on", "push it or apply the pipeline's file again, or its pipelines cannot start again")
 			continue
 		}
-		if err := h.Registry.PutModule(ctx, wasm); err != nil {
+		if err := h.Plugins.PutModule(ctx, wasm); err != nil {
 			return err
 		}
 		h.Log.Info("a lost plugin is stored again", "plugin", digest)

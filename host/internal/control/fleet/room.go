@@ -26,7 +26,7 @@ func retryForRoom(ctx context.Context, try func() error) error {
 
 // removeFallbacks makes room by leaving a pipeline, or each of its shards, only its newest checkpoint.
 func (h *Host) removeFallbacks(ctx context.Context, name string) error {
-	d, err := h.Registry.Get(ctx, name)
+	d, err := h.Definitions.Get(ctx, name)
 	if err != nil {
 		return err
 	}

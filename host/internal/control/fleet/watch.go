@@ -245,7 +245,7 @@ func (h *Host) confirm(ctx context.Context, r *reading) error {
 
 // catchUp waits until the view has every definition stored so far, through whichever host.
 func (h *Host) catchUp(ctx context.Context) error {
-	table := h.Registry.Table
+	table := h.Definitions.Table
 	for {
 		h.mu.Lock()
 		seen, readings := h.view.lastDefinition, h.view.readings

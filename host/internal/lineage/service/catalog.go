@@ -52,7 +52,7 @@ type basis struct {
 func New(host *fleet.Host, census *fleet.StatusCollector, surveyor Surveyor, namespace string) *Catalog {
 	c := &Catalog{host: host, census: census, surveyor: surveyor, namespace: namespace}
 	c.life, c.end = context.WithCancel(context.Background())
-	c.store.open(c.life, host.Registry.Table, host.Registry.Objects)
+	c.store.open(c.life, host.Definitions.Table, host.Plugins.Objects)
 	c.survey = reading[survey]{take: c.takeSurvey, life: c.life, log: host.Log}
 	c.pipelines = reading[pipelineFigures]{take: c.takePipelines, life: c.life, log: host.Log}
 	return c

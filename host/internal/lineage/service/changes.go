@@ -6,7 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/control/definitions"
+	"github.com/wasmark/wasmark/host/internal/control/refusal"
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
@@ -16,9 +17,9 @@ import (
 
 // Declared is what declaring a system did, or would do.
 type Declared struct {
-	System  string           `json:"system"`
-	Outcome registry.Outcome `json:"outcome" enum:"created,configured,unchanged"`
-	Before  string           `json:"before,omitempty" doc:"In a dry run: the YAML that is stored"`
+	System  string              `json:"system"`
+	Outcome definitions.Outcome `json:"outcome" enum:"created,configured,unchanged"`
+	Before  string              `json:"before,omitempty" doc:"In a dry run: the YAML that is stored"`
 }
 
 // Declare stores systems.
@@ -34,15 +35,15 @@ func (c *Catalog) Declare(ctx context.Context, systems []*spec.System) error {
 // DeclareOne stores a system, or in a dry run only says what that would do.
 func (c *Catalog) DeclareOne(ctx context.Context, s *spec.System, dryRun bool) (d Declared, err error) {
 	err = c.store.update(ctx, keyOf(systemKind, s.Title()), func(r *record) (bool, error) {
-		if d = (Declared{System: s.Title(), Outcome: registry.Created}); r.System != nil {
-			if d.Outcome = registry.Configured; r.System.YAML == s.YAML {
-				d.Outcome = registry.Unchanged
+		if d = (Declared{System: s.Title(), Outcome: definitions.Created}); r.System != nil {
+			if d.Outcome = definitions.Configured; r.System.YAML == s.YAML {
+				d.Outcome = definitions.Unchanged
 			} else if dryRun {
 				d.Before = r.System.YAML
 			}
 		}
 		r.System = s
-		return !dryRun && d.Outcome != registry.Unchanged, nil
+		return !dryRun && d.Outcome != definitions.Unchanged, nil
 	})
 	return d, err
 }
@@ -65,7 +66,7 @@ func (c *Catalog) Receive(ctx context.Context, e *graph.Event) error {
 func (c *Catalog) Import(ctx context.Context, project *graph.Import) error {
 	data := store.Encode(project)
 	if len(data) > limit.LineageImportBytes {
-		return registry.Refusef("the project's nodes take %d bytes, and the limit is %s", len(data), humanize.Bytes(limit.LineageImportBytes))
+		return refusal.Errorf("the project's nodes take %d bytes, and the limit is %s", len(data), humanize.Bytes(limit.LineageImportBytes))
 	}
 	return c.store.replaceLarge(ctx, keyOf(graph.FromDBT, project.Name), data)
 }
@@ -95,7 +96,7 @@ func (c *Catalog) Forget(ctx context.Context, name string) error {
 		absent := c.store.get(key).empty()
 		c.store.mu.RUnlock()
 		if absent && key == own {
-			return registry.Refusef("%s is there only because something else names it: forget that job or system, or dbt:PROJECT", n.ID)
+			return refusal.Errorf("%s is there only because something else names it: forget that job or system, or dbt:PROJECT", n.ID)
 		}
 		if !absent {
 			if err := c.store.update(ctx, key, func(r *record) (bool, error) { *r = record{}; return true, nil }); err != nil {

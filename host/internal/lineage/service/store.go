@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/control/refusal"
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
@@ -168,7 +168,7 @@ func (s *recordStore) update(ctx context.Context, key string, edit func(*record)
 		}
 		r.Version = recordVersion
 		if size := len(store.Encode(r)); size > limit.LineageRecordBytes {
-			return registry.Refusef("stored, this would take %d bytes, and the limit is %s: give it fewer edges or shorter texts", size, humanize.Bytes(limit.LineageRecordBytes))
+			return refusal.Errorf("stored, this would take %d bytes, and the limit is %s: give it fewer edges or shorter texts", size, humanize.Bytes(limit.LineageRecordBytes))
 		}
 		if _, err = s.table.Swap(ctx, key, revision, r); !errors.Is(err, jetstream.ErrConflict) {
 			return err
@@ -186,7 +186,7 @@ func (s *recordStore) checkRoom(ctx context.Context) error {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if len(s.records) >= limit.LineageRecords {
-		return registry.Refusef("the lineage graph holds %d records, which is the limit: make room with `wasmark lineage forget`", len(s.records))
+		return refusal.Errorf("the lineage graph holds %d records, which is the limit: make room with `wasmark lineage forget`", len(s.records))
 	}
 	return nil
 }

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/wasmark/wasmark/host/internal/control/definitions"
 	"github.com/wasmark/wasmark/host/internal/control/fleet"
-	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
@@ -33,7 +33,7 @@ type exam struct {
 	survey    *natsclient.Survey
 	pipelines []*spec.Pipeline
 	own       []jetstream.Config
-	stored    registry.Store
+	stored    definitions.Store
 
 	account *natsclient.Account // nil if the user may not see it
 	streams map[string]*sighting

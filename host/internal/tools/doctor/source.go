@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/wasmark/wasmark/host/internal/control/definitions"
 	"github.com/wasmark/wasmark/host/internal/control/fleet"
-	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/core/subject"
@@ -64,7 +64,7 @@ func (e *exam) applied(ctx context.Context, name string) (p *spec.Pipeline, know
 	if e.halts("", err) {
 		return nil, false
 	}
-	return p, errors.Is(err, registry.ErrNoPipeline) || e.answered("read pipeline "+name, err)
+	return p, errors.Is(err, definitions.ErrNoPipeline) || e.answered("read pipeline "+name, err)
 }
 
 // sinkOf returns the stream that a pipeline writes to, or "".

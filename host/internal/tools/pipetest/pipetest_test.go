@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/control/loader"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/wasm/rewrite/wasmtest"
 	"github.com/wasmark/wasmark/host/internal/wasm/sandbox"
@@ -33,7 +33,7 @@ func runFile(t *testing.T, path string) (report string) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	runner, err := NewRunner(t.Context(), shared, suite, nil)
+	runner, err := NewRunner(t.Context(), shared, suite, nil, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -86,7 +86,7 @@ func TestEveryExampleHasTestsThatPass(t *testing.T) {
 			t.Errorf("%s:\n%s", path, report)
 		}
 	}
-	pipelines, err := registry.Load(filepath.Join(configs, "pipelines"))
+	pipelines, err := loader.Load(filepath.Join(configs, "pipelines"))
 	if err != nil {
 		t.Fatal(err)
 	}

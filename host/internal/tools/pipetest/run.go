@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/wasmark/wasmark/abi"
-	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/control/loader"
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
@@ -24,17 +24,18 @@ import (
 type Runner struct {
 	suite   *Suite
 	runtime *sandbox.Runtime
+	fetch   loader.Fetcher
 	log     *slog.Logger
 }
 
 // NewRunner loads the suite's plugin and checks its config. log takes what the guest prints.
-func NewRunner(ctx context.Context, rt *sandbox.Runtime, s *Suite, log *slog.Logger) (*Runner, error) {
-	plugin, err := registry.Open(ctx, rt, s.Pipeline, registry.Options{Arrival: true})
+func NewRunner(ctx context.Context, rt *sandbox.Runtime, s *Suite, fetch loader.Fetcher, log *slog.Logger) (*Runner, error) {
+	plugin, err := loader.Open(ctx, rt, s.Pipeline, loader.Options{Arrival: true, Fetch: fetch})
 	if err != nil {
 		return nil, err
 	}
 	plugin.Close()
-	return &Runner{s, rt, log}, nil
+	return &Runner{s, rt, fetch, log}, nil
 }
 
 // mode is a way to run a script that must not change what it gives.
@@ -113,11 +114,11 @@ func (r *run) shouldRestart(n int) bool {
 func (r *run) Call(op abi.Op, request, reply []byte) (_ []byte, err error) {
 	if r.calls++; r.plugin == nil || r.shouldRestart(r.calls) {
 		r.closePlugin()
-		o := registry.Options{Arrival: true}
+		o := loader.Options{Arrival: true, Fetch: r.fetch}
 		if r.judged {
 			o.Log = r.log
 		}
-		if r.plugin, err = registry.Open(r.ctx, r.runtime, r.suite.Pipeline, o); err != nil {
+		if r.plugin, err = loader.Open(r.ctx, r.runtime, r.suite.Pipeline, o); err != nil {
 			return nil, err
 		}
 	}

@@ -12,7 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/control/loader"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 )
@@ -116,7 +116,7 @@ func find(root string) (files []string, err error) {
 
 // Load reads a test file and its pipeline. Its error joins a [*spec.Error] for every fault.
 func Load(path string) (*Suite, error) {
-	data, err := registry.ReadFile(path, limit.PipelineBytes)
+	data, err := loader.ReadFile(path, limit.PipelineBytes)
 	if err != nil {
 		return nil, err
 	}
@@ -189,7 +189,7 @@ func (s *Suite) loadPipeline(root spec.Value, fields map[string]spec.Value) erro
 		root.Failf("there is no pipeline %s beside this file; rename one of them, or add \"pipeline: FILE\"", filepath.Base(path))
 		return nil
 	}
-	files, err := registry.Load(path)
+	files, err := loader.Load(path)
 	if err != nil {
 		return err
 	}

@@ -18,7 +18,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"go.uber.org/goleak"
 
-	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/control/loader"
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
@@ -46,7 +46,7 @@ func newReplay(t testing.TB, rest string, input io.Reader, transcript io.Writer)
 	return &Replay{
 		Pipeline: files[0], File: File{Input: input, Name: "in"}, Results: lines, Late: lines, Rejected: lines,
 		Open: func(arrival bool) (engine.Plugin, error) {
-			return registry.Open(t.Context(), rt, files[0], registry.Options{Arrival: arrival})
+			return loader.Open(t.Context(), rt, files[0], loader.Options{Arrival: arrival})
 		},
 		Warn: func(message string) { t.Error("warning:", message) },
 	}

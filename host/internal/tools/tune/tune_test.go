@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/control/loader"
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
@@ -43,7 +43,7 @@ func pipeline(t *testing.T, rest string) *spec.File {
 
 func opener(t *testing.T) func(*spec.File) (engine.Plugin, error) {
 	return func(p *spec.File) (engine.Plugin, error) {
-		return registry.Open(t.Context(), shared, p, registry.Options{Arrival: true})
+		return loader.Open(t.Context(), shared, p, loader.Options{Arrival: true})
 	}
 }
 

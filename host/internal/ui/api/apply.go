@@ -8,8 +8,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/wasmark/wasmark/host/internal/control/definitions"
 	"github.com/wasmark/wasmark/host/internal/control/fleet"
-	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/control/loader"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 )
 
@@ -57,14 +58,14 @@ const (
 
 // Applied is what a change did, or would do.
 type Applied struct {
-	Name       string           `json:"name"`
-	Outcome    registry.Outcome `json:"outcome" enum:"created,configured,unchanged,reset"`
-	Revision   uint64           `json:"revision"`
-	Generation uint64           `json:"generation"`
-	State      string           `json:"state,omitempty" enum:"kept,migrated,dropped,needs_reset" doc:"What is to become of the open windows. A migration comes later, and swap_error in the status says if it failed"`
-	Cascaded   []string         `json:"cascaded,omitempty" doc:"The pipelines that start over with it"`
-	Paused     bool             `json:"paused,omitempty" doc:"The change takes effect when the pipeline is resumed"`
-	Warnings   []string         `json:"warnings,omitempty" doc:"What the change costs, or does not do"`
+	Name       string              `json:"name"`
+	Outcome    definitions.Outcome `json:"outcome" enum:"created,configured,unchanged,reset"`
+	Revision   uint64              `json:"revision"`
+	Generation uint64              `json:"generation"`
+	State      string              `json:"state,omitempty" enum:"kept,migrated,dropped,needs_reset" doc:"What is to become of the open windows. A migration comes later, and swap_error in the status says if it failed"`
+	Cascaded   []string            `json:"cascaded,omitempty" doc:"The pipelines that start over with it"`
+	Paused     bool                `json:"paused,omitempty" doc:"The change takes effect when the pipeline is resumed"`
+	Warnings   []string            `json:"warnings,omitempty" doc:"What the change costs, or does not do"`
 
 	Refusal string    `json:"refusal,omitempty" doc:"In a dry run: why the change needs a reset"`
 	Before  *Revision `json:"before,omitempty" doc:"In a dry run"`
@@ -98,7 +99,7 @@ func (r *router) apply(ctx context.Context, in *applyInput) (*Applied, error) {
 	if !o.DryRun {
 		return r.applied(&a, err)
 	}
-	if err != nil && !errors.Is(err, registry.ErrNeedsReset) {
+	if err != nil && !errors.Is(err, definitions.ErrNeedsReset) {
 		return nil, err
 	}
 	plan := outcomeOf(&a)
@@ -113,7 +114,7 @@ func (r *router) apply(ctx context.Context, in *applyInput) (*Applied, error) {
 
 // moduleOf returns the module that came with a pipeline. Only a file's may, so that no other code can pose as built in.
 func (r *router) moduleOf(ctx context.Context, f *spec.File, a *Application) (wasm []byte, err error) {
-	switch _, local := registry.LocalPath(f.Plugin.Ref, ""); {
+	switch _, local := loader.LocalPath(f.Plugin.Ref, ""); {
 	case a.Wasm == nil && a.Digest == "":
 		return nil, nil
 	case !local:
@@ -129,7 +130,7 @@ func (r *router) applied(a *fleet.Applied, err error) (*Applied, error) {
 	if err != nil {
 		return nil, err
 	}
-	if a.Outcome != registry.Unchanged {
+	if a.Outcome != definitions.Unchanged {
 		r.Host.Log.Info("pipeline applied", "pipeline", a.After.Name, "outcome", a.Outcome, "revision", a.After.Revision)
 	}
 	for _, warning := range a.Warnings {
@@ -144,9 +145,9 @@ func outcomeOf(a *fleet.Applied) *Applied {
 	switch {
 	case a.Migrates:
 		out.State = StateMigrated
-	case a.Outcome == registry.Configured:
+	case a.Outcome == definitions.Configured:
 		out.State = StateKept
-	case a.Outcome == registry.Reset:
+	case a.Outcome == definitions.Reset:
 		out.State = StateDropped
 	}
 	return out

@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/control/definitions"
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/output"
@@ -82,9 +82,9 @@ func (r *router) outputPage(ctx context.Context, name, kind, after string) (*out
 		return nil, err
 	}
 	if !pipelineName.MatchString(name) {
-		return nil, fmt.Errorf("%w: %q", registry.ErrNoPipeline, name)
+		return nil, fmt.Errorf("%w: %q", definitions.ErrNoPipeline, name)
 	}
-	d, err := r.Host.Registry.Get(ctx, name)
+	d, err := r.Host.Definitions.Get(ctx, name)
 	if err != nil {
 		return nil, r.suggest(name, err)
 	}

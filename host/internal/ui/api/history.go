@@ -49,7 +49,7 @@ func revisionOf(ctx context.Context, d *stored.Definition) *Revision {
 }
 
 func (r *router) history(ctx context.Context, in *Named) (*History, error) {
-	kept, err := r.Host.Registry.History(ctx, in.Name)
+	kept, err := r.Host.Definitions.History(ctx, in.Name)
 	h := &History{}
 	for _, d := range kept {
 		h.Revisions = append(h.Revisions, revisionOf(ctx, d))

@@ -11,8 +11,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/wasmark/wasmark/host/internal/control/definitions"
 	"github.com/wasmark/wasmark/host/internal/control/fleet"
-	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/control/pluginstore"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/lineage/service"
@@ -149,7 +150,7 @@ func storePaused(t testing.TB, host *fleet.Host, client *Client, n int) {
 	for i := range n {
 		f := countPipeline(fmt.Sprint("p", i), "me")
 		d := stored.Definition{Version: stored.DefinitionVersion, Name: f.Name, Revision: 1, Generation: 1, Spec: string(f.YAML()), Paused: true}
-		must(host.Registry.Table.Swap(t.Context(), stored.DefinitionPrefix+d.Name, 0, d))
+		must(host.Definitions.Table.Swap(t.Context(), stored.DefinitionPrefix+d.Name, 0, d))
 	}
 	var waits retry.Retrier
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
@@ -171,7 +172,7 @@ func TestHistoryKeepsItsLimit(t *testing.T) {
 	host, client := startHost(t, startBroker(t))
 	storePaused(t, host, client, 1)
 	for i := range limit.Revisions + 1 {
-		must(host.Registry.Apply(t.Context(), &registry.Candidate{File: countPipeline("p0", fmt.Sprint("owner", i+2))}, registry.ApplyOptions{}))
+		must(host.Definitions.Apply(t.Context(), &definitions.Candidate{File: countPipeline("p0", fmt.Sprint("owner", i+2))}, definitions.ApplyOptions{}))
 	}
 	kept := must(client.History(t.Context(), "p0")).Revisions
 	for i, r := range kept {
@@ -190,7 +191,7 @@ func TestOfEditsToOneRevisionOneWins(t *testing.T) {
 	errs := make(chan error)
 	for i := range editors {
 		go func() {
-			_, err := host.Registry.Apply(t.Context(), &registry.Candidate{File: countPipeline("p0", fmt.Sprint("editor", i))}, registry.ApplyOptions{Expected: new(uint64(1))})
+			_, err := host.Definitions.Apply(t.Context(), &definitions.Candidate{File: countPipeline("p0", fmt.Sprint("editor", i))}, definitions.ApplyOptions{Expected: new(uint64(1))})
 			errs <- err
 		}()
 	}
@@ -209,7 +210,7 @@ func TestAnAnswerLargerThanAMessageArrivesWhole(t *testing.T) {
 	conn := startBroker(t)
 	var answer []byte
 	for i := 0; len(answer) < 5*int(conn.NC.MaxPayload()); i++ {
-		answer = append(answer, registry.Digest(fmt.Append(nil, i))...)
+		answer = append(answer, pluginstore.Digest(fmt.Append(nil, i))...)
 	}
 	stop := must(conn.Answer("ask", func([]byte) []byte { return answer }))
 	if got := must(conn.Ask(t.Context(), "ask", nil)); string(got) != string(answer) {

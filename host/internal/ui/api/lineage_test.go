@@ -66,13 +66,13 @@ func TestEveryHostHasTheSameGraph(t *testing.T) {
 	must(client.Forget(ctx, "dbt:dw"))
 	must(client.Forget(ctx, "s0"))
 	want(systems-1, 0)
-	if left := must(conn.Info(ctx, host.Registry.Objects.Stream)).Msgs; left != 0 {
+	if left := must(conn.Info(ctx, host.Plugins.Objects.Stream)).Msgs; left != 0 {
 		t.Errorf("%d chunks are left", left)
 	}
 	_, err = client.Forget(ctx, "dbt:dw")
 	wantProblem(t, err, http.StatusNotFound, "not in the lineage graph")
 
-	must(host.Registry.Table.Swap(ctx, "lineage.system.x", 0, map[string]int{"version": 2}))
+	must(host.Definitions.Table.Swap(ctx, "lineage.system.x", 0, map[string]int{"version": 2}))
 	want(systems-1, 1)
 	large := func(n int) error {
 		_, err := client.Declare(ctx, system("{system: l, type: job, logic: "+strings.Repeat("x", n)+"}"), false)

@@ -10,7 +10,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/wasmark/wasmark/abi"
-	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/control/pluginstore"
 	"github.com/wasmark/wasmark/host/internal/wasm/sandbox"
 )
 
@@ -26,7 +26,7 @@ func init() {
 
 // Plugin is an entry of the registry.
 type Plugin struct {
-	registry.Plugin
+	pluginstore.Plugin
 	UsedBy []string `json:"used_by,omitempty"`
 }
 
@@ -67,7 +67,7 @@ type Referenced struct {
 }
 
 func (r *router) plugins(ctx context.Context, _ *struct{}) (*PluginList, error) {
-	stored, err := r.Host.Registry.Plugins(ctx)
+	stored, err := r.Host.Plugins.List(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -95,13 +95,13 @@ func (r *router) refuseEmptyModule(ctx huma.Context, next func(huma.Context)) {
 
 func (r *router) push(ctx context.Context, in *pushInput) (*Inspection, error) {
 	name, version, _ := strings.Cut(in.Ref, "@")
-	if err := registry.CheckTag(name, version); err != nil {
+	if err := pluginstore.CheckTag(name, version); err != nil {
 		return nil, newProblem(http.StatusUnprocessableEntity, err.Error())
 	}
 	if _, err := r.Host.Runtime.Load(ctx, in.RawBody); err != nil {
 		return nil, newProblem(http.StatusUnprocessableEntity, fmt.Sprintf("%s is refused: %v", in.Ref, err))
 	}
-	created, err := r.Host.Registry.Push(ctx, in.Ref, in.RawBody)
+	created, err := r.Host.Plugins.Push(ctx, in.Ref, in.RawBody)
 	if err != nil {
 		return nil, err
 	}

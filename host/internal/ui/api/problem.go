@@ -8,7 +8,9 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/control/definitions"
+	"github.com/wasmark/wasmark/host/internal/control/pluginstore"
+	"github.com/wasmark/wasmark/host/internal/control/refusal"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/lineage/graph"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
@@ -36,14 +38,14 @@ func problem(err error) *Problem {
 	}
 	faults := faultsOf(err)
 	status := http.StatusServiceUnavailable
-	switch _, refused := errors.AsType[registry.Refusal](err); {
-	case refused, errors.Is(err, registry.ErrNeedsReset):
+	switch _, refused := errors.AsType[refusal.Error](err); {
+	case refused, errors.Is(err, definitions.ErrNeedsReset):
 		status = http.StatusConflict
 	case len(faults) > 0, errors.Is(err, graph.ErrSelector):
 		status = http.StatusUnprocessableEntity
 	case errors.Is(err, stored.ErrStale):
 		status = http.StatusPreconditionFailed
-	case errors.Is(err, registry.ErrNoPipeline), errors.Is(err, registry.ErrNoPlugin), errors.Is(err, registry.ErrNoRevision), errors.Is(err, jetstream.ErrNoStream),
+	case errors.Is(err, definitions.ErrNoPipeline), errors.Is(err, pluginstore.ErrNoPlugin), errors.Is(err, definitions.ErrNoRevision), errors.Is(err, jetstream.ErrNoStream),
 		errors.Is(err, graph.ErrNotFound):
 		status = http.StatusNotFound
 	}

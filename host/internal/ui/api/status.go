@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/wasmark/wasmark/host/internal/control/definitions"
 	"github.com/wasmark/wasmark/host/internal/control/fleet"
-	"github.com/wasmark/wasmark/host/internal/control/registry"
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
@@ -177,7 +177,7 @@ func (r *router) chain(ctx context.Context, report *fleet.Report) []*fleet.Repor
 
 // suggest adds to a missing pipeline's error which one may have been meant.
 func (r *router) suggest(name string, err error) error {
-	if !errors.Is(err, registry.ErrNoPipeline) {
+	if !errors.Is(err, definitions.ErrNoPipeline) {
 		return err
 	}
 	var names []string

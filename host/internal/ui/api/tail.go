@@ -16,7 +16,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/control/refusal"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
@@ -115,7 +115,7 @@ func (r *router) follower(ctx context.Context, in *Tail) (*follower, error) {
 		case len(names) == 0:
 			return nil, newProblem(http.StatusNotFound, "no stream takes the subject "+f.filter)
 		case len(names) > 1:
-			return nil, registry.Refusef("%s lies in the streams %s: choose one with --stream", f.filter, strings.Join(names, ", "))
+			return nil, refusal.Errorf("%s lies in the streams %s: choose one with --stream", f.filter, strings.Join(names, ", "))
 		default:
 			f.stream = names[0]
 		}
@@ -131,14 +131,14 @@ func (r *router) follower(ctx context.Context, in *Tail) (*follower, error) {
 }
 
 func (r *router) pipelineFollower(ctx context.Context, in *Tail) (*follower, error) {
-	d, err := r.Host.Registry.Get(ctx, in.Pipeline)
+	d, err := r.Host.Definitions.Get(ctx, in.Pipeline)
 	if err != nil {
 		return nil, r.suggest(in.Pipeline, err)
 	}
 	p := d.PipelineOrStub()
 	filter := outputFilter(p, in.Output)
 	if filter == "" {
-		return nil, registry.Refusef("%s has no `%s.subject`, so those records are only counted: `wasmark status %[1]s` shows the newest", d.Name, in.Output)
+		return nil, refusal.Errorf("%s has no `%s.subject`, so those records are only counted: `wasmark status %[1]s` shows the newest", d.Name, in.Output)
 	}
 	// Other pipelines may share the subject.
 	wants := func(m *jetstream.Message) bool { return m.Header.Get(output.Pipeline) == d.Name }
@@ -164,7 +164,7 @@ func (f *follower) seek(ctx context.Context, in *Tail) error {
 		return fmt.Errorf("look up stream %s: %w", f.stream, err)
 	}
 	if info.Retention != "limits" {
-		return registry.Refusef("stream %s has %s retention, under which reading a message can remove it", f.stream, info.Retention)
+		return refusal.Errorf("stream %s has %s retention, under which reading a message can remove it", f.stream, info.Retention)
 	}
 	f.created = info.Created
 	if in.From != "start" {
@@ -222,7 +222,7 @@ func (f *follower) batches(ctx context.Context) iter.Seq2[[]jetstream.Message, e
 	return func(yield func([]jetstream.Message, error) bool) {
 		for again := true; again; again = retry.Sleep(ctx, reopenPause) == nil {
 			feed, err := f.open(ctx)
-			if _, refused := errors.AsType[registry.Refusal](err); refused || errors.Is(err, jetstream.ErrDenied) {
+			if _, refused := errors.AsType[refusal.Error](err); refused || errors.Is(err, jetstream.ErrDenied) {
 				yield(nil, err)
 				return
 			} else if err != nil {
@@ -242,7 +242,7 @@ func (f *follower) batches(ctx context.Context) iter.Seq2[[]jetstream.Message, e
 func (f *follower) open(ctx context.Context) (jetstream.Consumer, error) {
 	info, err := f.broker.Info(ctx, f.stream)
 	if f.created != 0 && (errors.Is(err, jetstream.ErrNoStream) || err == nil && info.Created != f.created) {
-		return nil, registry.Refusef("stream %s has been deleted", f.stream)
+		return nil, refusal.Errorf("stream %s has been deleted", f.stream)
 	} else if err != nil {
 		return nil, err
 	}

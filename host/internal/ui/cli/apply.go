@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/control/definitions"
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
@@ -60,16 +60,16 @@ func (r *remote) reportApplied(a *api.Applied) error {
 	r.printWarnings(a.Name, a.Warnings)
 	detail := ""
 	switch {
-	case a.Outcome == registry.Reset && len(a.Cascaded) > 0:
+	case a.Outcome == definitions.Reset && len(a.Cascaded) > 0:
 		detail = fmt.Sprintf(" (generation %d), and with it %s", a.Generation, strings.Join(a.Cascaded, ", "))
-	case a.Outcome == registry.Reset:
+	case a.Outcome == definitions.Reset:
 		detail = fmt.Sprintf(" (generation %d)", a.Generation)
 	case a.State == api.StateMigrated:
 		detail = fmt.Sprintf(" (revision %d, which takes over if its plugin can migrate the open windows)", a.Revision)
-	case a.Outcome == registry.Configured:
+	case a.Outcome == definitions.Configured:
 		detail = fmt.Sprintf(" (revision %d, open windows %s)", a.Revision, a.State)
 	}
-	if a.Paused && a.Outcome != registry.Unchanged {
+	if a.Paused && a.Outcome != definitions.Unchanged {
 		detail += "; it is paused, so this takes effect when it is resumed"
 	}
 	return r.report(a, "%s %s%s", a.Name, a.Outcome, detail)

@@ -11,7 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/control/definitions"
+	"github.com/wasmark/wasmark/host/internal/control/loader"
+	"github.com/wasmark/wasmark/host/internal/control/pluginstore"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/ui/api"
@@ -67,8 +69,8 @@ func (s *changeSet) load(cmd *cobra.Command, more []string) (err error) {
 			err = errors.Join(err, fault)
 		}
 	}
-	s.files = registry.InOrder(s.files)
-	return errors.Join(err, registry.CheckTogether(s.files))
+	s.files = definitions.InOrder(s.files)
+	return errors.Join(err, definitions.CheckTogether(s.files))
 }
 
 // loadWithInput leaves out the systems.
@@ -79,7 +81,7 @@ func loadWithInput(paths []string, input io.Reader) ([]*spec.File, error) {
 
 func loadAllWithInput(paths []string, input io.Reader) ([]*spec.File, []*spec.System, error) {
 	named := slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return path == "-" })
-	files, systems, err := registry.LoadAll(named...)
+	files, systems, err := loader.LoadAll(named...)
 	if err != nil || len(named) == len(paths) {
 		return files, systems, err
 	}
@@ -98,7 +100,7 @@ func loadAllWithInput(paths []string, input io.Reader) ([]*spec.File, []*spec.Sy
 }
 
 func modulePath(f *spec.File) string {
-	path, _ := registry.LocalPath(f.Plugin.Ref, filepath.Dir(f.Path))
+	path, _ := loader.LocalPath(f.Plugin.Ref, filepath.Dir(f.Path))
 	return path
 }
 
@@ -107,7 +109,7 @@ func localModule(f *spec.File) ([]byte, error) {
 	if modulePath(f) == "" {
 		return nil, nil
 	}
-	wasm, _, err := registry.Resolve(f.Plugin.Ref, filepath.Dir(f.Path))
+	wasm, _, err := loader.Resolve(f.Plugin.Ref, filepath.Dir(f.Path), fetchPlugin)
 	if err == nil && len(wasm) == 0 {
 		err = fmt.Errorf("%s is empty", modulePath(f))
 	}
@@ -139,7 +141,7 @@ func (s *changeSet) each(r *remote, dryRun bool, done func(*spec.File, *api.Appl
 		applied, err := r.Apply(r.ctx, f, a)
 		if err == nil {
 			if err = done(f, applied); a.Wasm != nil && !dryRun {
-				stored[path] = registry.Digest(a.Wasm)
+				stored[path] = pluginstore.Digest(a.Wasm)
 			}
 		}
 		if faults, failed[f.Name] = errors.Join(faults, err), err != nil; err != nil && !isRefusal(err) {

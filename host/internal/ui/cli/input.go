@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/control/loader"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/tools/records"
 	"github.com/wasmark/wasmark/host/internal/tools/replay"
@@ -62,7 +62,7 @@ func pickPipeline(cmd *cobra.Command, path, inputPath, name string) (*spec.File,
 	if isYAML(inputPath) && !isYAML(path) {
 		return nil, usageErrorf("the pipeline comes first: %s %s %s", cmd.CommandPath(), inputPath, path)
 	}
-	files, err := registry.Load(path)
+	files, err := loader.Load(path)
 	if err != nil {
 		return nil, err
 	}

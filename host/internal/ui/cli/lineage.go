@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/control/loader"
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/lineage/graph"
@@ -65,7 +65,7 @@ func newLineageImportCommand() *cobra.Command {
 		Args:    cobra.ExactArgs(1),
 	}
 	return remoteCommand(cmd, func(r *remote, args []string) error {
-		data, err := registry.ReadFile(args[0], limit.ManifestBytes)
+		data, err := loader.ReadFile(args[0], limit.ManifestBytes)
 		if err != nil {
 			return err
 		}

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/control/definitions"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/lineage/graph"
 )
@@ -18,7 +18,7 @@ func (r *remote) declare(systems []*spec.System, dryRun bool) (changed []string,
 		if err != nil && !isRefusal(err) {
 			return changed, errors.Join(faults, err)
 		}
-		differs := d.Outcome != registry.Unchanged
+		differs := d.Outcome != definitions.Unchanged
 		switch {
 		case err != nil:
 			faults = errors.Join(faults, s.Fault(err))

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/control/pluginstore"
 	"github.com/wasmark/wasmark/host/internal/tools/scaffold"
 )
 
@@ -35,7 +35,7 @@ Cargo.toml, and otherwise with go. A build that fails leaves the last module as 
 			if err := os.WriteFile(path, wasm, 0o666); err != nil {
 				return fmt.Errorf("write the module: %w", err)
 			}
-			fmt.Fprintf(cmd.OutOrStdout(), "%s built (%s, %s)\n", path, shortDigest(registry.Digest(wasm)), moduleSize(len(wasm)))
+			fmt.Fprintf(cmd.OutOrStdout(), "%s built (%s, %s)\n", path, shortDigest(pluginstore.Digest(wasm)), moduleSize(len(wasm)))
 			return nil
 		},
 	}

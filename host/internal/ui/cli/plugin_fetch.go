@@ -5,11 +5,7 @@ import (
 	"fmt"
 	"os"
 	"time"
-
-	"github.com/wasmark/wasmark/host/internal/control/registry"
 )
-
-func init() { registry.Fetch = fetchPlugin }
 
 // fetchPlugin serves the commands that need no host, and so asks one only if the user has named it.
 func fetchPlugin(ref string) ([]byte, error) {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/control/pluginstore"
 	"github.com/wasmark/wasmark/host/internal/tools/scaffold"
 )
 
@@ -39,7 +39,7 @@ DIR is the current folder by default. No file in it is overwritten.`,
 				return fmt.Errorf("find the folder: %w", err)
 			}
 			name := cmp.Or(name, filepath.Base(whole))
-			if err := registry.CheckTag(name, "0"); err != nil {
+			if err := pluginstore.CheckTag(name, "0"); err != nil {
 				return usageErrorf("%w, as the folder's name or with --name", err)
 			}
 			if err := language.Write(dir, name); err != nil {

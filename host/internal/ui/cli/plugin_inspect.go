@@ -7,7 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/control/loader"
+	"github.com/wasmark/wasmark/host/internal/control/pluginstore"
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 	"github.com/wasmark/wasmark/host/internal/wasm/sandbox"
@@ -56,10 +57,10 @@ func (r *remote) inspect(args []string) (_ *api.Inspection, err error) {
 	var wasm []byte
 	ref := strings.Join(args, "")
 	switch {
-	case registry.IsStored(ref):
+	case pluginstore.IsStored(ref):
 		return r.Inspect(r.ctx, ref)
 	case strings.HasPrefix(ref, "builtin:"):
-		wasm, _, err = registry.Resolve(ref, "")
+		wasm, _, err = loader.Resolve(ref, "", fetchPlugin)
 	default:
 		ref, wasm, err = readPluginFile(args)
 	}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/control/pluginstore"
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 )
 
@@ -43,7 +43,7 @@ func newPluginListCommand() *cobra.Command {
 }
 
 func shortDigest(digest string) string {
-	return digest[:min(len(digest), len("sha256:")+registry.ShortDigest)]
+	return digest[:min(len(digest), len("sha256:")+pluginstore.ShortDigest)]
 }
 
 func moduleSize(bytes int) string {

@@ -12,7 +12,8 @@ import (
 	"github.com/goccy/go-yaml/ast"
 	"github.com/spf13/cobra"
 
-	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/control/loader"
+	"github.com/wasmark/wasmark/host/internal/control/pluginstore"
 )
 
 func init() { pluginCommands = append(pluginCommands, newPluginPushCommand) }
@@ -59,7 +60,7 @@ func readPluginFile(args []string) (path string, wasm []byte, err error) {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		path = filepath.Join(path, pluginModule)
 	}
-	switch wasm, err = registry.ReadModule(path); {
+	switch wasm, err = loader.ReadModule(path); {
 	case errors.Is(err, fs.ErrNotExist) && filepath.Base(path) == pluginModule:
 		err = fmt.Errorf("there is no file %s: in a plugin's project, run `wasmark plugin build` first; elsewhere, name a .wasm file", path)
 	case errors.Is(err, fs.ErrNotExist):
@@ -95,5 +96,5 @@ func refToPush(manifest, name, version string) (string, error) {
 			return "", fmt.Errorf("%s needs the keys name and version, unless --name and --version give them", manifest)
 		}
 	}
-	return name + "@" + version, registry.CheckTag(name, version)
+	return name + "@" + version, pluginstore.CheckTag(name, version)
 }

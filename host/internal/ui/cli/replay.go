@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/control/loader"
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/settings"
 	"github.com/wasmark/wasmark/host/internal/tools/replay"
@@ -92,7 +92,7 @@ func (f *replayFlags) run(cmd *cobra.Command, pipelinePath, inputPath string) (e
 	}
 	defer rt.Close()
 	open := func(arrival bool) (engine.Plugin, error) {
-		return registry.Open(ctx, rt, pipeline, registry.Options{Arrival: arrival, Log: slog.New(slog.NewTextHandler(status, nil))})
+		return loader.Open(ctx, rt, pipeline, loader.Options{Fetch: fetchPlugin, Arrival: arrival, Log: slog.New(slog.NewTextHandler(status, nil))})
 	}
 	// A fault in the config should show before any file is emptied, and before waiting on a pipe.
 	plugin, err := open(true)

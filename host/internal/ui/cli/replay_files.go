@@ -7,7 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/control/loader"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/tools/replay"
 )
@@ -25,7 +25,7 @@ type usedFile struct {
 
 func newReplayFiles(pipeline *spec.File, input *inputFile) (*replayFiles, error) {
 	files := &replayFiles{used: []usedFile{{"the input", input.info}}}
-	module, _ := registry.LocalPath(pipeline.Plugin.Ref, filepath.Dir(pipeline.Path))
+	module, _ := loader.LocalPath(pipeline.Plugin.Ref, filepath.Dir(pipeline.Path))
 	for role, path := range map[string]string{"the pipeline file": pipeline.Path, "the plugin": module} {
 		if info, err := os.Stat(path); err == nil {
 			files.used = append(files.used, usedFile{role, info})

@@ -8,8 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/wasmark/wasmark/host/internal/control/definitions"
 	"github.com/wasmark/wasmark/host/internal/control/fleet"
-	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/control/loader"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/lineage/service"
 	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
@@ -59,11 +60,11 @@ SIGINT or SIGTERM hands the pipelines over and stops the host.`,
 }
 
 func loadForServe(paths []string) ([]*spec.File, []*spec.System, error) {
-	files, systems, err := registry.LoadAll(paths...)
+	files, systems, err := loader.LoadAll(paths...)
 	for _, f := range files {
 		err = errors.Join(err, f.CheckServe())
 	}
-	return registry.InOrder(files), systems, errors.Join(err, registry.CheckTogether(files))
+	return definitions.InOrder(files), systems, errors.Join(err, definitions.CheckTogether(files))
 }
 
 // runningHost is a host with all that it stands on.
@@ -152,7 +153,7 @@ func (h *runningHost) apply(ctx context.Context, f *spec.File, reset bool) error
 		return err
 	}
 	applied, err := h.Apply(ctx, f, wasm, fleet.ApplyOptions{Vet: h.catalog.Vet})
-	if reset && errors.Is(err, registry.ErrNeedsReset) {
+	if reset && errors.Is(err, definitions.ErrNeedsReset) {
 		applied, err = h.Apply(ctx, f, wasm, fleet.ApplyOptions{Reset: true, Cascade: true, Vet: h.catalog.Vet})
 	}
 	if err == nil {

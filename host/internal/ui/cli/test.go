@@ -100,7 +100,7 @@ func (t *testRun) file(ctx context.Context, rt *sandbox.Runtime, path string) er
 	if len(tests) == 0 {
 		return nil
 	}
-	runner, err := pipetest.NewRunner(ctx, rt, suite, t.log)
+	runner, err := pipetest.NewRunner(ctx, rt, suite, fetchPlugin, t.log)
 	if err != nil {
 		return err
 	}

@@ -13,7 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/control/loader"
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
@@ -166,7 +166,7 @@ func (f *tuneFlags) run(cmd *cobra.Command, pipelinePath, inputPath string) erro
 	o := f.options
 	o.Pipeline, o.Completeness = pipeline, cmp.Or(o.Completeness, pipeline.Watermark.Completeness, defaultCompleteness)
 	o.Open = func(p *spec.File) (engine.Plugin, error) {
-		return registry.Open(ctx, rt, p, registry.Options{Arrival: in.Arrival, Log: slog.New(slog.NewTextHandler(stderr, nil))})
+		return loader.Open(ctx, rt, p, loader.Options{Fetch: fetchPlugin, Arrival: in.Arrival, Log: slog.New(slog.NewTextHandler(stderr, nil))})
 	}
 	report, err := tune.Study(ctx, in, o)
 	if err != nil {

@@ -6,7 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/control/definitions"
+	"github.com/wasmark/wasmark/host/internal/control/loader"
 	"github.com/wasmark/wasmark/host/internal/wasm/sandbox"
 )
 
@@ -32,15 +33,15 @@ a line with its file, line and column, and makes the exit status 1.`,
 }
 
 func validate(cmd *cobra.Command, paths []string) error {
-	files, systems, err := registry.LoadAll(paths...)
-	faults := []error{err, registry.CheckTogether(files)}
+	files, systems, err := loader.LoadAll(paths...)
+	faults := []error{err, definitions.CheckTogether(files)}
 	rt, err := sandbox.NewRuntime(sandbox.Options{CacheDir: cacheDir()})
 	if err != nil {
 		return err
 	}
 	defer rt.Close()
 	for _, f := range files {
-		plugin, err := registry.Open(cmd.Context(), rt, f, registry.Options{Arrival: true})
+		plugin, err := loader.Open(cmd.Context(), rt, f, loader.Options{Fetch: fetchPlugin, Arrival: true})
 		if cmd.Context().Err() != nil {
 			return exitInterrupted
 		}

@@ -1,23 +1,23 @@
-package registry
+package pluginstore
 
 import (
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/wasmark/wasmark/host/internal/control/refusal"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/store"
 	"github.com/wasmark/wasmark/host/internal/run/output"
 )
-
-// ErrNoPlugin says that the registry holds nothing under a name or a digest.
-var ErrNoPlugin = errors.New("no such plugin")
 
 // tagVersion is the format of the tags that this release writes.
 const tagVersion = 1
@@ -55,18 +55,20 @@ var (
 	digestRef     = regexp.MustCompile(fmt.Sprintf(`^%s[0-9a-f]{%d,64}$`, digestPrefix, ShortDigest))
 )
 
+// IsFile reports whether a plugin.ref is the path of a module.
+func IsFile(ref string) bool { return strings.EqualFold(filepath.Ext(ref), ".wasm") }
+
 // IsStored reports whether a plugin.ref is meant for the registry.
 func IsStored(ref string) bool {
-	_, local := LocalPath(ref, "")
-	return !local && (strings.HasPrefix(ref, digestPrefix) || strings.Contains(ref, "@"))
+	return !IsFile(ref) && (strings.HasPrefix(ref, digestPrefix) || strings.Contains(ref, "@"))
 }
 
 // CheckTag says why name@version cannot name a plugin.
 func CheckTag(name, version string) error {
-	switch _, local := LocalPath(version, ""); {
+	switch {
 	case !pluginName.MatchString(name) || len(name) > limit.PluginNameBytes:
 		return fmt.Errorf("%q cannot name a plugin; use up to %d of A-Z, a-z, 0-9, - and _, starting with a letter or a digit", name, limit.PluginNameBytes)
-	case !pluginVersion.MatchString(version) || len(version) > limit.PluginNameBytes || local:
+	case !pluginVersion.MatchString(version) || len(version) > limit.PluginNameBytes || IsFile(version):
 		return fmt.Errorf("%q cannot be a version; use up to %d of A-Z, a-z, 0-9 and . + - _, as in 1.2.0", version, limit.PluginNameBytes)
 	}
 	return nil
@@ -75,14 +77,14 @@ func CheckTag(name, version string) error {
 // Push stores a module under ref, which has passed [CheckTag]. It succeeds, with created false, if ref is that module already.
 func (s Store) Push(ctx context.Context, ref string, wasm []byte) (created bool, err error) {
 	digest := Digest(wasm)
-	for pauses := conflictPauses(); ; {
+	for pauses := store.ConflictBackoff(); ; {
 		var t tag
 		revision, err := s.Table.Get(ctx, tagKey(ref), tagVersion, &t)
 		if err != nil {
 			return false, err
 		}
 		if revision > 0 && t.Digest != digest {
-			return false, Refusef("%s was pushed as %s, and a version never changes, even after it is deleted: give this module a new version", ref, t.Digest)
+			return false, refusal.Errorf("%s was pushed as %s, and a version never changes, even after it is deleted: give this module a new version", ref, t.Digest)
 		}
 		if err := s.PutModule(ctx, wasm); err != nil || revision > 0 && !t.Deleted {
 			return false, err
@@ -92,7 +94,7 @@ func (s Store) Push(ctx context.Context, ref string, wasm []byte) (created bool,
 			return true, s.KeepModule(ctx, digest, wasm)
 		}
 		if !errors.Is(err, jetstream.ErrConflict) {
-			return false, writeFailure("store "+ref, err)
+			return false, store.WriteError("store "+ref, err)
 		}
 		if err := pauses.Wait(ctx); err != nil {
 			return false, err
@@ -100,13 +102,13 @@ func (s Store) Push(ctx context.Context, ref string, wasm []byte) (created bool,
 	}
 }
 
-// Plugins lists the registry: by name and oldest first, then the modules that have no name.
-func (s Store) Plugins(ctx context.Context) ([]Plugin, error) {
+// List returns the stored plugins: by name and oldest first, then the modules that have no name.
+func (s Store) List(ctx context.Context) ([]Plugin, error) {
 	tags, err := s.tags(ctx)
 	if err != nil {
 		return nil, err
 	}
-	modules, err := scan[module](ctx, s.Table, modulePrefix+"*", moduleVersion)
+	modules, err := store.Scan[module](ctx, s.Table, modulePrefix+"*", moduleVersion)
 	if err != nil {
 		return nil, err
 	}
@@ -133,7 +135,7 @@ func nameOf(ref string) string {
 }
 
 func (s Store) tags(ctx context.Context) ([]*tag, error) {
-	tags, err := scan[tag](ctx, s.Table, tagPrefix+"*.*", tagVersion)
+	tags, err := store.Scan[tag](ctx, s.Table, tagPrefix+"*.*", tagVersion)
 	return slices.DeleteFunc(tags, func(t *tag) bool { return t.Deleted }), err
 }
 
@@ -163,7 +165,7 @@ func (s Store) Lookup(ctx context.Context, ref string) (Plugin, error) {
 
 // search completes the start of a digest, and otherwise says what ref may have meant.
 func (s Store) search(ctx context.Context, ref string) (Plugin, error) {
-	all, err := s.Plugins(ctx)
+	all, err := s.List(ctx)
 	if err != nil {
 		return Plugin{}, err
 	}
@@ -172,7 +174,7 @@ func (s Store) search(ctx context.Context, ref string) (Plugin, error) {
 	for _, p := range all {
 		if digestRef.MatchString(ref) && strings.HasPrefix(p.Digest, ref) && p.Digest != ref {
 			if found.Digest != "" && found.Digest != p.Digest {
-				return Plugin{}, Refusef("several digests start with %s: give more of it", ref)
+				return Plugin{}, refusal.Errorf("several digests start with %s: give more of it", ref)
 			}
 			found = p
 		}
@@ -193,13 +195,13 @@ func (s Store) search(ctx context.Context, ref string) (Plugin, error) {
 	return Plugin{}, fmt.Errorf("%w: %s; `wasmark plugin push` uploads one, and `wasmark plugin list` shows what there is", ErrNoPlugin, ref)
 }
 
-// DeletePlugin removes what [Store.Lookup] found, and with a module's last name its bytes, unless inUse objects.
-func (s Store) DeletePlugin(ctx context.Context, p Plugin, inUse func() error) error {
+// Delete removes what [Store.Lookup] found, and with a module's last name its bytes, unless inUse objects.
+func (s Store) Delete(ctx context.Context, p Plugin, inUse func() error) error {
 	named := func() error {
 		tags, err := s.tags(ctx)
 		for _, t := range tags {
 			if t.Digest == p.Digest && t.Ref != p.Ref {
-				return Refusef("%s is %s: delete it by that name", p.Digest, t.Ref)
+				return refusal.Errorf("%s is %s: delete it by that name", p.Digest, t.Ref)
 			}
 		}
 		return err
@@ -208,7 +210,7 @@ func (s Store) DeletePlugin(ctx context.Context, p Plugin, inUse func() error) e
 		return err
 	}
 	err := named()
-	if _, shared := errors.AsType[Refusal](err); shared && p.Ref != p.Digest {
+	if _, shared := errors.AsType[refusal.Error](err); shared && p.Ref != p.Digest {
 		err = nil
 	} else if err == nil {
 		err = s.removeModule(ctx, p.Digest, func() error { return errors.Join(inUse(), named()) })
@@ -216,5 +218,5 @@ func (s Store) DeletePlugin(ctx context.Context, p Plugin, inUse func() error) e
 	if err != nil || p.Ref == p.Digest {
 		return err
 	}
-	return s.put(ctx, tagKey(p.Ref), tag{Version: tagVersion, Ref: p.Ref, Digest: p.Digest, Pushed: p.Pushed, Deleted: true})
+	return s.Table.Put(ctx, tagKey(p.Ref), tag{Version: tagVersion, Ref: p.Ref, Digest: p.Digest, Pushed: p.Pushed, Deleted: true})
 }

@@ -1,4 +1,4 @@
-package registry
+package loader
 
 import (
 	"context"
@@ -21,6 +21,8 @@ type Options struct {
 	Wasm    []byte
 	Digest  string // of Wasm, if the caller has that too
 	Builtin bool   // Wasm is a built-in plugin, so pipelines may share its instances
+
+	Fetch Fetcher // finds a stored plugin when Wasm is nil
 }
 
 // Open loads and configures a pipeline's plugin, which lives until it is closed
@@ -29,7 +31,7 @@ type Options struct {
 func Open(ctx context.Context, rt *sandbox.Runtime, f *spec.File, o Options) (*sandbox.Plugin, error) {
 	if o.Wasm == nil {
 		var err error
-		if o.Wasm, o.Builtin, err = Resolve(f.Plugin.Ref, filepath.Dir(f.Path)); err != nil {
+		if o.Wasm, o.Builtin, err = Resolve(f.Plugin.Ref, filepath.Dir(f.Path), o.Fetch); err != nil {
 			return nil, f.Errorf("/plugin/ref", "plugin.ref: %w", err)
 		}
 	}

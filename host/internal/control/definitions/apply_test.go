@@ -1,4 +1,4 @@
-package registry_test
+package definitions_test
 
 import (
 	"errors"
@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/wasmark/wasmark/host/internal/control/registry"
+	"github.com/wasmark/wasmark/host/internal/control/definitions"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
@@ -18,7 +18,7 @@ import (
 
 // testStore is a registry on an embedded broker.
 type testStore struct {
-	registry.Store
+	definitions.Store
 	t *testing.T
 }
 
@@ -30,7 +30,7 @@ func openStore(t *testing.T) testStore {
 		t.Fatal(err)
 	}
 	t.Cleanup(conn.Close)
-	s := testStore{registry.Store{Table: store.Table{Broker: conn, Stream: "CONTROL"}}, t}
+	s := testStore{definitions.Store{Table: store.Table{Broker: conn, Stream: "CONTROL"}}, t}
 	s.check(conn.Create(t.Context(), jetstream.Config{Name: "CONTROL", Subjects: []string{s.Table.Subject(">")}, PerSubject: 1}))
 	return s
 }
@@ -43,12 +43,12 @@ func (s testStore) check(err error) {
 }
 
 // apply stores a pipeline with some keys of the caller's, and returns its warnings, one on a line.
-func (s testStore) apply(name, keys string, o registry.ApplyOptions) (string, error) {
+func (s testStore) apply(name, keys string, o definitions.ApplyOptions) (string, error) {
 	s.t.Helper()
 	text := fmt.Sprintf(`{name: %s, plugin: {ref: "builtin:stats"}, window: {type: tumbling, size: 10s}, %s}`, name, keys)
 	files, err := spec.Parse(name, []byte(text))
 	s.check(err)
-	change, err := s.Apply(s.t.Context(), &registry.Candidate{File: files[0]}, o)
+	change, err := s.Apply(s.t.Context(), &definitions.Candidate{File: files[0]}, o)
 	if err != nil {
 		return "", err
 	}
@@ -56,7 +56,7 @@ func (s testStore) apply(name, keys string, o registry.ApplyOptions) (string, er
 }
 
 // wantWarning applies a pipeline. With "" it wants no warning.
-func (s testStore) wantWarning(name, keys string, o registry.ApplyOptions, want string) {
+func (s testStore) wantWarning(name, keys string, o definitions.ApplyOptions, want string) {
 	s.t.Helper()
 	got, err := s.apply(name, keys, o)
 	s.check(err)
@@ -67,7 +67,7 @@ func (s testStore) wantWarning(name, keys string, o registry.ApplyOptions, want 
 
 const sink = ", sink: {stream: OUT, subject: out.a}"
 
-var keep, reset = registry.ApplyOptions{}, registry.ApplyOptions{Reset: true}
+var keep, reset = definitions.ApplyOptions{}, definitions.ApplyOptions{Reset: true}
 
 func TestOtherSubjectsNeedAResetWithShards(t *testing.T) {
 	s := openStore(t)
@@ -77,7 +77,7 @@ func TestOtherSubjectsNeedAResetWithShards(t *testing.T) {
 	s.wantWarning("p", sharded(`"c.{shard}.*", "d.{shard}.*"`), keep, "")
 	s.wantWarning("p", sharded(`"d.{shard}.*", "c.{shard}.*"`), keep, "")
 	for _, subjects := range []string{`"c.*.{shard}", "d.{shard}.*"`, `"c.{shard}.*", "e.{shard}.*"`, `"c.{shard}.*"`} {
-		if _, err := s.apply("p", sharded(subjects), keep); !errors.Is(err, registry.ErrNeedsReset) {
+		if _, err := s.apply("p", sharded(subjects), keep); !errors.Is(err, definitions.ErrNeedsReset) {
 			t.Errorf("a change to %s gave %v", subjects, err)
 		}
 	}
@@ -132,7 +132,7 @@ func TestAResetWarnsOfRecordsThatItCannotReadAgain(t *testing.T) {
 	s.wantWarning("new", whole, keep, "")
 	info, err := b.Info(ctx, "IN")
 	s.check(err)
-	s.wantWarning("p", whole, registry.ApplyOptions{Reset: true, From: time.Unix(0, info.Oldest)}, "")
+	s.wantWarning("p", whole, definitions.ApplyOptions{Reset: true, From: time.Unix(0, info.Oldest)}, "")
 	s.check(b.Purge(ctx, "IN", "IN.*", 0))
 	s.wantWarning("p", whole, reset, "no longer holds any")
 

@@ -1,4 +1,4 @@
-package registry
+package definitions
 
 import (
 	"cmp"
@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"github.com/wasmark/wasmark/host/internal/core/limit"
+	"github.com/wasmark/wasmark/host/internal/nats/store"
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
@@ -18,15 +19,15 @@ func historyKey(name, slot string) string { return "history." + name + "." + slo
 // never changes, so it does no harm if the replacement then fails. The keys
 // form a ring, in which the newest takes the place of the oldest.
 func (s Store) remember(ctx context.Context, d *stored.Definition) error {
-	if err := s.put(ctx, historyKey(d.Name, strconv.FormatUint(d.Revision%limit.Revisions, 10)), d); err != nil {
-		return writeFailure(fmt.Sprintf("keep revision %d of %s", d.Revision, d.Name), err)
+	if err := s.Table.Put(ctx, historyKey(d.Name, strconv.FormatUint(d.Revision%limit.Revisions, 10)), d); err != nil {
+		return store.WriteError(fmt.Sprintf("keep revision %d of %s", d.Revision, d.Name), err)
 	}
 	return nil
 }
 
 // ForgetHistory removes a pipeline's earlier revisions.
 func (s Store) ForgetHistory(ctx context.Context, name string) error {
-	if err := s.remove(ctx, historyKey(name, "*")); err != nil {
+	if err := s.Table.Remove(ctx, historyKey(name, "*")); err != nil {
 		return fmt.Errorf("remove the history of %s: %w", name, err)
 	}
 	return nil
@@ -38,7 +39,7 @@ func (s Store) History(ctx context.Context, name string) ([]*stored.Definition, 
 	if err != nil {
 		return nil, err
 	}
-	kept, err := scan[stored.Definition](ctx, s.Table, historyKey(name, "*"), stored.DefinitionVersion)
+	kept, err := store.Scan[stored.Definition](ctx, s.Table, historyKey(name, "*"), stored.DefinitionVersion)
 	kept = slices.DeleteFunc(kept, func(d *stored.Definition) bool { return d.Revision >= current.Revision })
 	slices.SortFunc(kept, func(a, b *stored.Definition) int { return cmp.Compare(a.Revision, b.Revision) })
 	return append(kept, current), err

@@ -1,4 +1,4 @@
-package registry
+package definitions
 
 import (
 	"context"
@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/abi"
+	"github.com/wasmark/wasmark/host/internal/control/refusal"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/run/output"
 	"github.com/wasmark/wasmark/host/internal/stored"
@@ -108,7 +109,7 @@ func (c *Candidate) change(d stored.Definition, upstreams map[string]stored.Upst
 		change.Outcome = Created
 	case o.Reset && len(o.Readers) > 0 && !o.Cascade:
 		change.Outcome = Reset
-		err = Refusef("%s cannot be reset while it is read by %s: add --cascade to reset them too", c.Name, strings.Join(o.Readers, ", "))
+		err = refusal.Errorf("%s cannot be reset while it is read by %s: add --cascade to reset them too", c.Name, strings.Join(o.Readers, ", "))
 	case o.Reset:
 		change.Outcome, err = Reset, c.checkReaders(o.Readers)
 	case d.Spec == text && d.Plugin == c.Digest:

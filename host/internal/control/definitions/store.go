@@ -1,4 +1,6 @@
-package registry
+// Package definitions stores the definitions of pipelines and their earlier revisions.
+// It also holds the rules for which changes an apply accepts.
+package definitions
 
 import (
 	"context"
@@ -13,10 +15,9 @@ import (
 // ErrNoPipeline says that no pipeline has the name.
 var ErrNoPipeline = errors.New("no such pipeline")
 
-// Store keeps definitions and plugins in JetStream.
+// Store keeps definitions in the control stream.
 type Store struct {
-	Table   store.Table
-	Objects store.Objects
+	Table store.Table
 }
 
 // Get returns a pipeline's definition.
@@ -78,7 +79,7 @@ func (s Store) Overtake(ctx context.Context, name string, revision, generation u
 
 // update reads, edits and writes, and starts again if someone else wrote in between.
 func (s Store) update(ctx context.Context, name string, edit func(*stored.Definition) (changed bool, err error)) error {
-	for pauses := conflictPauses(); ; {
+	for pauses := store.ConflictBackoff(); ; {
 		d, revision, err := s.read(ctx, name)
 		if err != nil {
 			return fmt.Errorf("read the definition of %s: %w", name, err)
@@ -91,7 +92,7 @@ func (s Store) update(ctx context.Context, name string, edit func(*stored.Defini
 			return nil
 		}
 		if !errors.Is(err, jetstream.ErrConflict) {
-			return writeFailure("store the definition of "+name, err)
+			return store.WriteError("store the definition of "+name, err)
 		}
 		if err := pauses.Wait(ctx); err != nil {
 			return err

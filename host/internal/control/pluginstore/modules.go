@@ -1,4 +1,4 @@
-package registry
+package pluginstore
 
 import (
 	"context"
@@ -44,10 +44,10 @@ func (s Store) PutModule(ctx context.Context, wasm []byte) error {
 	}
 	object, err := s.Objects.Put(ctx, moduleKey(digest), wasm)
 	if err == nil {
-		err = s.put(ctx, moduleKey(digest), module{moduleVersion, object, len(wasm), time.Now().UTC()})
+		err = s.Table.Put(ctx, moduleKey(digest), module{moduleVersion, object, len(wasm), time.Now().UTC()})
 	}
 	if err != nil {
-		return writeFailure("store the plugin", err)
+		return store.WriteError("store the plugin", err)
 	}
 	return nil
 }
@@ -110,11 +110,11 @@ func (s Store) removeModule(ctx context.Context, digest string, inUse func() err
 	if err != nil {
 		return err
 	}
-	if err := s.remove(ctx, moduleKey(digest)); err != nil {
+	if err := s.Table.Remove(ctx, moduleKey(digest)); err != nil {
 		return err
 	}
 	if err := inUse(); err != nil {
-		return errors.Join(err, s.put(context.WithoutCancel(ctx), moduleKey(digest), record))
+		return errors.Join(err, s.Table.Put(context.WithoutCancel(ctx), moduleKey(digest), record))
 	}
 	return s.Objects.Remove(ctx, moduleKey(digest), objects.Last+1)
 }

@@ -1,6 +1,5 @@
-// Package registry keeps pipelines' definitions and plugins in JetStream. It
-// also finds the module that a pipeline refers to, and opens it.
-package registry
+// Package loader reads pipeline files from disk, finds the module that a pipeline refers to, and opens it in the sandbox.
+package loader
 
 import (
 	"errors"
@@ -9,18 +8,20 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/wasmark/wasmark/host/internal/control/pluginstore"
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/plugins"
 )
 
-// Fetch gets a stored plugin for a command that has no broker. The command line sets it.
-var Fetch = func(ref string) ([]byte, error) { return nil, fmt.Errorf("%w: %s", ErrNoPlugin, ref) }
+// Fetcher returns the module that a host stores under name@version or a digest.
+type Fetcher func(ref string) ([]byte, error)
 
 // Resolve returns the module for a plugin.ref: builtin:NAME, a stored plugin, or
 // the path of a .wasm file, which counts from baseDir unless it is absolute.
-func Resolve(ref, baseDir string) (wasm []byte, builtin bool, err error) {
+// If fetch is nil, no stored plugin is found.
+func Resolve(ref, baseDir string, fetch Fetcher) (wasm []byte, builtin bool, err error) {
 	if name, ok := strings.CutPrefix(ref, "builtin:"); ok {
 		if wasm, ok = plugins.Builtin(name); !ok {
 			return nil, false, fmt.Errorf("no plugin named %q is built in; did you mean builtin:stats?", name)
@@ -33,8 +34,11 @@ func Resolve(ref, baseDir string) (wasm []byte, builtin bool, err error) {
 		}
 		return wasm, false, err
 	}
-	if IsStored(ref) {
-		wasm, err = Fetch(ref)
+	if pluginstore.IsStored(ref) {
+		if fetch == nil {
+			return nil, false, fmt.Errorf("%w: %s", pluginstore.ErrNoPlugin, ref)
+		}
+		wasm, err = fetch(ref)
 		return wasm, false, err
 	}
 	if meant := spec.Suggest(ref, []string{"builtin:stats", "stats"}); meant != "" {
@@ -45,7 +49,7 @@ func Resolve(ref, baseDir string) (wasm []byte, builtin bool, err error) {
 
 // LocalPath returns the file that ref names, if it names one.
 func LocalPath(ref, baseDir string) (path string, ok bool) {
-	if !strings.EqualFold(filepath.Ext(ref), ".wasm") {
+	if !pluginstore.IsFile(ref) {
 		return "", false
 	}
 	if path = filepath.FromSlash(ref); !filepath.IsAbs(path) {

@@ -1,12 +1,10 @@
-package registry
+package loader
 
 import (
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
-
-	"github.com/wasmark/wasmark/host/internal/core/limit"
 )
 
 func TestLoad(t *testing.T) {
@@ -45,20 +43,4 @@ func TestLoad(t *testing.T) {
 	write("d.yaml", named("b"))
 	write("e.yaml", named("e")+"nme: x")
 	wantFaults(dir, "e.yaml:4:1: unknown key", `d.yaml:1:7: the name "b" is already used at `+first+":5")
-}
-
-func TestTagsAtTheirLimits(t *testing.T) {
-	longest := strings.Repeat("a", limit.PluginNameBytes)
-	for _, c := range []struct {
-		name, version string
-		valid         bool
-	}{
-		{longest, longest, true}, {"a-b_1", "1.2.0-rc.1+7", true},
-		{longest + "a", "1", false}, {"a", longest + "a", false}, {"", "1", false}, {"a", "", false},
-		{"a.b", "1", false}, {"a", "*", false}, {"a", "1@2", false}, {"a", "1.wasm", false},
-	} {
-		if err := CheckTag(c.name, c.version); (err == nil) != c.valid {
-			t.Errorf("%s@%s: %v", c.name, c.version, err)
-		}
-	}
 }
