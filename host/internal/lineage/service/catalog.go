@@ -11,7 +11,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/wasmark/wasmark/host/internal/control/fleet"
+	"github.com/wasmark/wasmark/host/internal/control/cluster"
+	"github.com/wasmark/wasmark/host/internal/control/status"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/lineage/graph"
 )
@@ -24,8 +25,8 @@ type Surveyor interface {
 
 // Catalog does no work until someone asks for the graph, and builds that again only when a fact has changed.
 type Catalog struct {
-	host      *fleet.Host
-	census    *fleet.StatusCollector
+	host      *cluster.Host
+	census    *status.Collector
 	surveyor  Surveyor
 	namespace string // in OpenLineage
 
@@ -49,7 +50,7 @@ type basis struct {
 }
 
 // New returns the catalog of a host.
-func New(host *fleet.Host, census *fleet.StatusCollector, surveyor Surveyor, namespace string) *Catalog {
+func New(host *cluster.Host, census *status.Collector, surveyor Surveyor, namespace string) *Catalog {
 	c := &Catalog{host: host, census: census, surveyor: surveyor, namespace: namespace}
 	c.life, c.end = context.WithCancel(context.Background())
 	c.store.open(c.life, host.Definitions.Table, host.Plugins.Objects)

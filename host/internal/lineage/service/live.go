@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/wasmark/wasmark/host/internal/control/fleet"
+	"github.com/wasmark/wasmark/host/internal/control/status"
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/lineage/graph"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
@@ -29,7 +29,7 @@ func (c *Catalog) takePipelines(ctx context.Context, before *pipelineFigures) *p
 	for _, r := range c.census.All(ctx) {
 		s := &r.Status
 		m := measured{Condition: condition(r), sources: len(r.Pipeline.Sources)}
-		if s.Phase != runner.Starting && s.Phase != runner.Recovering && s.Phase != fleet.Unknown {
+		if s.Phase != runner.Starting && s.Phase != runner.Recovering && s.Phase != status.Unknown {
 			old := before.byName[r.Definition.Name]
 			m.records, m.results = old.records.with(f.at, s.Counts.Records), old.results.with(f.at, s.Counts.Results)
 			m.Throughput = m.records.rate()
@@ -39,11 +39,11 @@ func (c *Catalog) takePipelines(ctx context.Context, before *pipelineFigures) *p
 	return f
 }
 
-func condition(r *fleet.Report) graph.Condition {
+func condition(r *status.Report) graph.Condition {
 	s := &r.Status
 	c := graph.Condition{Health: graph.Warning, Reason: cmp.Or(s.Cause, s.SwapError, "it is "+string(s.Phase))}
 	switch {
-	case s.Phase == runner.Stopped || s.Phase == fleet.Unknown:
+	case s.Phase == runner.Stopped || s.Phase == status.Unknown:
 		c.Health = graph.Failing
 	case s.Phase == runner.Paused:
 		c.Health = graph.Paused

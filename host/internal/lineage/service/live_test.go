@@ -3,7 +3,7 @@ package service
 import (
 	"testing"
 
-	"github.com/wasmark/wasmark/host/internal/control/fleet"
+	"github.com/wasmark/wasmark/host/internal/control/status"
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/lineage/graph"
@@ -13,8 +13,8 @@ import (
 
 func TestAPipelineWithAFailedWindowIsNotHealthy(t *testing.T) {
 	for failed, want := range map[int]string{0: graph.Healthy, 1: graph.Warning} {
-		status := runner.Status{Phase: runner.Running, Time: &engine.Explanation{FailedCount: failed}}
-		got := condition(&fleet.Report{Definition: &stored.Definition{}, Pipeline: &spec.Pipeline{}, Status: status})
+		running := runner.Status{Phase: runner.Running, Time: &engine.Explanation{FailedCount: failed}}
+		got := condition(&status.Report{Definition: &stored.Definition{}, Pipeline: &spec.Pipeline{}, Status: running})
 		if got.Health != want {
 			t.Errorf("with %d failed windows: got %+v, want %s", failed, got, want)
 		}

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/wasmark/wasmark/host/internal/control/cluster"
 	"github.com/wasmark/wasmark/host/internal/control/definitions"
-	"github.com/wasmark/wasmark/host/internal/control/fleet"
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
@@ -55,7 +55,7 @@ type sighting struct {
 // Examine judges pipelines that have passed [spec.File.CheckServe]. It fails only if the server stops answering.
 func Examine(ctx context.Context, survey *natsclient.Survey, h Host, pipelines []*spec.Pipeline) (*Report, error) {
 	e := &exam{
-		Host: h, survey: survey, pipelines: pipelines, own: fleet.OwnStreams(h.Prefix, h.Replicas),
+		Host: h, survey: survey, pipelines: pipelines, own: cluster.OwnStreams(h.Prefix, h.Replicas),
 		streams: map[string]*sighting{}, creates: map[string]int{}, gauged: map[string]bool{}, findings: []Finding{},
 	}
 	e.stored.Table = store.Table{Broker: survey, Stream: e.own[0].Name}

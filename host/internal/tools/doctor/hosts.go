@@ -5,7 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/wasmark/wasmark/host/internal/control/fleet"
+	"github.com/wasmark/wasmark/host/internal/control/cluster"
+	"github.com/wasmark/wasmark/host/internal/control/status"
 	"github.com/wasmark/wasmark/host/internal/core/subject"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
@@ -17,7 +18,7 @@ const leastMessage = 1 << 10
 
 // checkHosts judges what hosts need whatever they run.
 func (e *exam) checkHosts(ctx context.Context) {
-	inboxes, peers := e.survey.Inboxes(), fleet.HostSubject(e.Prefix, "*")
+	inboxes, peers := e.survey.Inboxes(), status.HostSubject(e.Prefix, "*")
 	e.need(need{Problem, true, inboxes, "get replies and records; --inbox-prefix moves them"})
 	e.need(need{Problem, true, peers, "hear other hosts' questions"})
 	e.publishes(inboxes, "answer other hosts")
@@ -56,7 +57,7 @@ func (e *exam) checkOwn(ctx context.Context, d *natsclient.Details, want jetstre
 	if d.Replicas < want.Replicas {
 		e.fewerReplicas(d, want.Replicas, "the host's `replicas`")
 	}
-	err := fleet.CheckOwn(&d.Info, &want)
+	err := cluster.CheckOwn(&d.Info, &want)
 	if err == nil {
 		return
 	}

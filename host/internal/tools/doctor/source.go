@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/control/definitions"
-	"github.com/wasmark/wasmark/host/internal/control/fleet"
+	"github.com/wasmark/wasmark/host/internal/control/status"
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/core/subject"
@@ -135,7 +135,7 @@ func splitting(p *spec.Pipeline) string {
 // checkSplit goes by what the stream holds, since the split may also be made by a server's mapping or by the publisher.
 func (e *exam) checkSplit(ctx context.Context, s *source) {
 	for _, p := range s.sharded {
-		if stray := fleet.FindUnroutedRecord(ctx, e.stored.Table.Broker, p, p.Sources[0].Start); stray != nil {
+		if stray := status.FindUnroutedRecord(ctx, e.stored.Table.Broker, p, p.Sources[0].Start); stray != nil {
 			e.find(Problem, s.name, "set `shards` to the number of partitions, or give the stream "+splitting(p),
 				"stream %s holds records that none of the %d shards of %s reads, such as one on %s", s.name, p.Shards, p.Name, stray.Subject)
 		}

@@ -20,18 +20,18 @@ type role int
 const (
 	stranger role = iota
 	reader        // may look, but not at plugins' configs or at whole streams
-	admin
+	administrator
 )
 
 type roleKey struct{}
 
-func isAdmin(ctx context.Context) bool { return ctx.Value(roleKey{}) == admin }
+func isAdmin(ctx context.Context) bool { return ctx.Value(roleKey{}) == administrator }
 
 // needs returns the least role that may make a request.
 func needs(r *http.Request) role {
 	switch {
 	case r.Method != http.MethodGet && r.Method != http.MethodHead:
-		return admin
+		return administrator
 	case r.URL.Path == "/readyz", inConsole(r.URL.Path):
 		return stranger
 	}
@@ -48,7 +48,7 @@ func guard(access settings.API, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		w.Header().Set("Cache-Control", "no-store")
-		caller := admin
+		caller := administrator
 		if access.HasTokens() {
 			caller = roleOf(r, access)
 		}
@@ -81,7 +81,7 @@ func roleOf(r *http.Request, access settings.API) role {
 	}
 	switch {
 	case is(access.AdminToken):
-		return admin
+		return administrator
 	case is(access.ReadToken):
 		return reader
 	}

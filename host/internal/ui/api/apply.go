@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/wasmark/wasmark/host/internal/control/admin"
 	"github.com/wasmark/wasmark/host/internal/control/definitions"
-	"github.com/wasmark/wasmark/host/internal/control/fleet"
 	"github.com/wasmark/wasmark/host/internal/control/loader"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 )
@@ -28,14 +28,14 @@ type Restart struct {
 	IfRevision *uint64   `json:"if_revision,omitempty" doc:"Refuse unless the pipeline is at this revision; 0 if it must not exist"`
 }
 
-func (r *router) options(o *Restart) (fleet.ApplyOptions, error) {
+func (r *router) options(o *Restart) (admin.ApplyOptions, error) {
 	if !o.Reset && (o.Cascade || !o.From.IsZero()) {
-		return fleet.ApplyOptions{}, newProblem(http.StatusUnprocessableEntity, "from and cascade need reset")
+		return admin.ApplyOptions{}, newProblem(http.StatusUnprocessableEntity, "from and cascade need reset")
 	}
 	if !o.From.IsZero() && !time.Unix(0, o.From.UnixNano()).Equal(o.From) {
-		return fleet.ApplyOptions{}, newProblem(http.StatusUnprocessableEntity, "from must lie between the years 1678 and 2261")
+		return admin.ApplyOptions{}, newProblem(http.StatusUnprocessableEntity, "from must lie between the years 1678 and 2261")
 	}
-	return fleet.ApplyOptions{Reset: o.Reset, From: o.From, Cascade: o.Cascade, Expected: o.IfRevision, Vet: r.Catalog.Vet}, nil
+	return admin.ApplyOptions{Reset: o.Reset, From: o.From, Cascade: o.Cascade, Expected: o.IfRevision, Vet: r.Catalog.Vet}, nil
 }
 
 // Application is a pipeline to apply.
@@ -95,7 +95,7 @@ func (r *router) apply(ctx context.Context, in *applyInput) (*Applied, error) {
 		return nil, err
 	}
 	o.DryRun, o.Pending = in.Body.DryRun, in.Body.Pending
-	a, err := r.Host.Apply(ctx, f, wasm, o)
+	a, err := r.Admin.Apply(ctx, f, wasm, o)
 	if !o.DryRun {
 		return r.applied(&a, err)
 	}
@@ -126,7 +126,7 @@ func (r *router) moduleOf(ctx context.Context, f *spec.File, a *Application) (wa
 	return wasm, err
 }
 
-func (r *router) applied(a *fleet.Applied, err error) (*Applied, error) {
+func (r *router) applied(a *admin.Applied, err error) (*Applied, error) {
 	if err != nil {
 		return nil, err
 	}
@@ -139,7 +139,7 @@ func (r *router) applied(a *fleet.Applied, err error) (*Applied, error) {
 	return outcomeOf(a), nil
 }
 
-func outcomeOf(a *fleet.Applied) *Applied {
+func outcomeOf(a *admin.Applied) *Applied {
 	out := &Applied{Name: a.After.Name, Outcome: a.Outcome, Revision: a.After.Revision, Generation: a.After.Generation, Cascaded: a.Cascaded}
 	out.Paused, out.Warnings = a.After.Paused, a.Warnings
 	switch {

@@ -26,7 +26,7 @@ func inConsole(path string) bool { return path == "/" || strings.HasPrefix(path,
 func (r *router) session(w http.ResponseWriter, req *http.Request) {
 	answer := map[string]any{"role": "stranger", "ready": r.reachesJetStream()}
 	switch req.Context().Value(roleKey{}) {
-	case admin:
+	case administrator:
 		answer["role"], answer["version"] = "admin", r.Version
 	case reader:
 		answer["role"], answer["version"] = "reader", r.Version

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/text/cases"
 
-	"github.com/wasmark/wasmark/host/internal/control/fleet"
+	"github.com/wasmark/wasmark/host/internal/control/status"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
 )
 
@@ -31,13 +31,13 @@ type fleetRow struct {
 	rank    int
 }
 
-// triage puts a pipeline in its group. The stall is what [fleet.Report.Stall] says of it.
+// triage puts a pipeline in its group. The stall is what [status.Report.Stall] says of it.
 func triage(p Pipeline, stall string) fleetRow {
 	trouble := func(rank int, words string) fleetRow { return fleetRow{p, "trouble", capital(words), rank} }
 	switch c := p.Counts; {
 	case p.State == runner.Stopped:
 		return trouble(0, cmp.Or(p.Cause, "it has stopped"))
-	case p.State == fleet.Unknown:
+	case p.State == status.Unknown:
 		return trouble(1, "its host does not answer")
 	case p.State == runner.Waiting:
 		return trouble(2, "waiting to "+p.Cause)

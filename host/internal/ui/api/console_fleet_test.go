@@ -6,7 +6,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/wasmark/wasmark/host/internal/control/fleet"
+	"github.com/wasmark/wasmark/host/internal/control/status"
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
 )
@@ -21,7 +21,7 @@ func TestFleetIsSortedByTroubleAndFiltered(t *testing.T) {
 		{Name: "f", State: runner.Running, SLA: SLAMissed, Labels: map[string]string{"tier": "gold"}},
 		{Name: "g", State: runner.Running, SwapError: "no"},
 		{Name: "h", State: runner.Waiting},
-		{Name: "i", State: fleet.Unknown},
+		{Name: "i", State: status.Unknown},
 		{Name: "j", State: runner.Stopped, Owner: "Straße", Labels: map[string]string{"tier": "gold"}},
 		{Name: "k", State: runner.Running},
 		{Name: "l", State: runner.Running, FailedWindows: 1},

@@ -33,7 +33,7 @@ func (r *router) accepted(name, event string, err error) (*Accepted, error) {
 }
 
 func (r *router) pause(ctx context.Context, in *Named) (*Accepted, error) {
-	return r.accepted(in.Name, "pause requested", r.Host.Pause(ctx, in.Name))
+	return r.accepted(in.Name, "pause requested", r.Admin.Pause(ctx, in.Name))
 }
 
 type resumeInput struct {
@@ -42,7 +42,7 @@ type resumeInput struct {
 }
 
 func (r *router) resume(ctx context.Context, in *resumeInput) (*Accepted, error) {
-	warnings, err := r.Host.Resume(ctx, in.Name, in.Force)
+	warnings, err := r.Admin.Resume(ctx, in.Name, in.Force)
 	a, err := r.accepted(in.Name, "resume requested", err)
 	if err == nil {
 		a.Warnings = warnings
@@ -51,7 +51,7 @@ func (r *router) resume(ctx context.Context, in *resumeInput) (*Accepted, error)
 }
 
 func (r *router) redrive(ctx context.Context, in *Named) (*Accepted, error) {
-	through, err := r.Host.Redrive(ctx, in.Name)
+	through, err := r.Admin.Redrive(ctx, in.Name)
 	a, err := r.accepted(in.Name, "redrive requested", err)
 	if err == nil {
 		a.Through = through
@@ -69,7 +69,7 @@ func (r *router) delete(ctx context.Context, in *deleteInput) (*Accepted, error)
 	if in.IfRevision > 0 {
 		expected = &in.IfRevision
 	}
-	return r.accepted(in.Name, "pipeline deleted", r.Host.Delete(ctx, in.Name, expected))
+	return r.accepted(in.Name, "pipeline deleted", r.Admin.Delete(ctx, in.Name, expected))
 }
 
 // Pause asks a pipeline to pause.

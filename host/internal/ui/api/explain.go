@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/wasmark/wasmark/host/internal/control/fleet"
+	"github.com/wasmark/wasmark/host/internal/control/status"
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
@@ -33,8 +33,8 @@ const (
 
 // account is an explanation in the making.
 type account struct {
-	*fleet.Report
-	upstream  []*fleet.Report
+	*status.Report
+	upstream  []*status.Report
 	sentences []Sentence
 }
 
@@ -45,7 +45,7 @@ func (a *account) say(topic, format string, args ...any) {
 // Explain puts the first report into words: its state, the next window, why that is
 // still open and what would close it, and then its figures. Each further report
 // is of the pipeline that holds the one before back. It reads no clock.
-func Explain(chain ...*fleet.Report) []Sentence {
+func Explain(chain ...*status.Report) []Sentence {
 	a := &account{Report: chain[0], upstream: chain[1:]}
 	a.state()
 	a.failedWindows()
@@ -63,7 +63,7 @@ func (a *account) state() {
 	s, d := &a.Status, a.Definition
 	text := fmt.Sprintf("%s is %s", d.Name, s.Phase)
 	switch s.Phase {
-	case fleet.Unknown:
+	case status.Unknown:
 		text = fmt.Sprintf("The state of %s is unknown", d.Name)
 	case runner.Stopped:
 		text = d.Name + " has stopped"

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/wasmark/wasmark/host/internal/control/fleet"
+	"github.com/wasmark/wasmark/host/internal/control/status"
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
 )
@@ -62,7 +62,7 @@ func (a *account) sharded() {
 	if x == nil || x.Next == nil {
 		a.window()
 	} else {
-		next = a.shard(slices.IndexFunc(a.Shards, func(r *fleet.Report) bool { return r.Status.Time != nil && r.Status.Time.Next == x.Next }))
+		next = a.shard(slices.IndexFunc(a.Shards, func(r *status.Report) bool { return r.Status.Time != nil && r.Status.Time.Next == x.Next }))
 		if holder != nil && holder.Status.Time != nil && holder.Status.Time.Next != nil && holder.Status.Time.Next.Needs.Equal(x.Next.Needs) {
 			next = a.shard(*holder.Status.Shard)
 		}

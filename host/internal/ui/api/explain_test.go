@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/wasmark/wasmark/host/internal/control/fleet"
+	"github.com/wasmark/wasmark/host/internal/control/status"
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
@@ -21,7 +21,7 @@ func active(name string, watermark, arrival int) engine.Partition {
 }
 
 // waitingOn is a pipeline at 10:00:20 whose window [10:00:00, 10:00:10) waits on partitions, the worst first.
-func waitingOn(w spec.Watermark, partitions ...engine.Partition) *fleet.Report {
+func waitingOn(w spec.Watermark, partitions ...engine.Partition) *status.Report {
 	if w.PartitionBy.Kind = spec.ByPlugin; partitions[0].Name == "" {
 		w.PartitionBy.Kind = spec.ByNone
 	}
@@ -34,7 +34,7 @@ func waitingOn(w spec.Watermark, partitions ...engine.Partition) *fleet.Report {
 			x.Clock = p.LastArrival
 		}
 	}
-	return &fleet.Report{
+	return &status.Report{
 		Definition: &stored.Definition{Name: "p", Revision: 2, Applied: at(0)},
 		Pipeline:   &spec.Pipeline{Sources: []spec.Source{{Stream: "IN", Subjects: []string{"in.*"}}}, Watermark: w},
 		Status:     runner.Status{Phase: runner.Running, Host: "h", Since: at(0), Time: x, OpenWindows: 1, Counts: engine.Counts{Records: 1, Aggregated: 1, Events: 1}},
@@ -42,13 +42,13 @@ func waitingOn(w spec.Watermark, partitions ...engine.Partition) *fleet.Report {
 	}
 }
 
-func silent(edit func(*fleet.Report, *engine.Explanation)) *fleet.Report {
+func silent(edit func(*status.Report, *engine.Explanation)) *status.Report {
 	r := waitingOn(spec.Watermark{}, active("", 3, 3))
 	edit(r, r.Status.Time)
 	return r
 }
 
-func said(topics string, chain ...*fleet.Report) string {
+func said(topics string, chain ...*status.Report) string {
 	var lines []string
 	for _, s := range Explain(chain...) {
 		if strings.Contains(topics, s.Topic) {
@@ -75,7 +75,7 @@ results: 0 sent, and 1 window open.`
 }
 
 func TestEachObstacleGetsItsOwnWayOn(t *testing.T) {
-	type report = fleet.Report
+	type report = status.Report
 	type times = engine.Explanation
 	unheard := engine.Partition{Source: "IN", Name: "b", State: "waiting", Listed: true}
 	lagging := active("", 3, 3)
@@ -123,7 +123,7 @@ func TestEachObstacleGetsItsOwnWayOn(t *testing.T) {
 		"future":       {silent(func(_ *report, x *times) { x.Watermark, x.Next = at(1820), nil }), []string{"30m ahead of the clock", "max_future"}},
 		"nothing open": {silent(func(_ *report, x *times) { x.Next, x.OpenWindows = nil, 0 }), []string{"No window is open", "!why:", "!fix:"}},
 		"backlog": {silent(func(r *report, _ *times) {
-			r.Sources = []fleet.Backlog{{Stream: "IN", Position: 5, Last: 900, Unread: at(4)}}
+			r.Sources = []status.Backlog{{Stream: "IN", Position: 5, Last: 900, Unread: at(4)}}
 		}), []string{"backlog", "sequence 5 of 900", "!advance_on_silence"}},
 		"no records": {silent(func(r *report, x *times) { r.Status.Counts, *x = engine.Counts{}, times{} }), []string{"No record has been read from IN under in.*"}},
 		"all rejected": {silent(func(r *report, x *times) {
@@ -149,7 +149,7 @@ func TestEachObstacleGetsItsOwnWayOn(t *testing.T) {
 }
 
 func TestAChainIsFollowedToItsCause(t *testing.T) {
-	reading := func(upstream string) *fleet.Report {
+	reading := func(upstream string) *status.Report {
 		return waitingOn(spec.Watermark{}, engine.Partition{Source: upstream, Upstream: true, Watermark: at(3), LastArrival: at(3)})
 	}
 	got := said("why fix", reading("minutes"), reading("seconds"), waitingOn(spec.Watermark{}, active("b", 3, 3), active("a", 19, 19)))
@@ -162,7 +162,7 @@ func TestAChainIsFollowedToItsCause(t *testing.T) {
 
 func TestASilentUpstreamSaysWhenItsNextMessageIsDue(t *testing.T) {
 	reader := waitingOn(spec.Watermark{}, engine.Partition{Source: "up", Upstream: true, Watermark: at(3), LastArrival: at(3)})
-	upstream := silent(func(r *fleet.Report, x *engine.Explanation) {
+	upstream := silent(func(r *status.Report, x *engine.Explanation) {
 		r.Pipeline.Watermark.AdvanceOnSilence, x.Next, x.NextMessage = time.Second, nil, at(900)
 	})
 	if got := said("why fix", reader, upstream); !strings.Contains(got, "The next is for 2026-03-01T10:15:00Z") || strings.Contains(got, "only newer events") {
@@ -171,7 +171,7 @@ func TestASilentUpstreamSaysWhenItsNextMessageIsDue(t *testing.T) {
 }
 
 func TestResultsThatWaitForTheSinkAreNotCalledSent(t *testing.T) {
-	r := silent(func(r *fleet.Report, _ *engine.Explanation) { r.Status.Counts.Results, r.Status.Queued = 16, 984 })
+	r := silent(func(r *status.Report, _ *engine.Explanation) { r.Status.Counts.Results, r.Status.Queued = 16, 984 })
 	const sent = "results: 16 sent, and 1 window open."
 	if got := said("results", r); got != sent {
 		t.Errorf("while it runs: %s", got)

@@ -74,7 +74,7 @@ func (r *router) rollback(ctx context.Context, in *rollbackInput) (*Applied, err
 	if err != nil {
 		return nil, err
 	}
-	a, err := r.Host.Rollback(ctx, in.Name, in.Body.To, o)
+	a, err := r.Admin.Rollback(ctx, in.Name, in.Body.To, o)
 	return r.applied(&a, r.suggest(in.Name, err))
 }
 

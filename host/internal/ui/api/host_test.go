@@ -11,9 +11,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/wasmark/wasmark/host/internal/control/admin"
+	"github.com/wasmark/wasmark/host/internal/control/cluster"
 	"github.com/wasmark/wasmark/host/internal/control/definitions"
-	"github.com/wasmark/wasmark/host/internal/control/fleet"
 	"github.com/wasmark/wasmark/host/internal/control/pluginstore"
+	"github.com/wasmark/wasmark/host/internal/control/status"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/lineage/service"
@@ -42,11 +44,11 @@ func startBroker(t testing.TB) *natsclient.Conn {
 }
 
 // startHost returns a host that can run no plugin, and a client of its API.
-func startHost(t testing.TB, conn *natsclient.Conn) (*fleet.Host, *Client) {
-	host := must(fleet.Start(t.Context(), fleet.Options{Broker: conn, Log: quiet, Name: "h", Prefix: "W", Lease: time.Minute, CheckpointInterval: time.Minute}))
-	census := must(fleet.NewStatusCollector(host, conn))
+func startHost(t testing.TB, conn *natsclient.Conn) (*cluster.Host, *Client) {
+	host := must(cluster.Start(t.Context(), cluster.Options{Broker: conn, Log: quiet, Name: "h", Prefix: "W", Lease: time.Minute, CheckpointInterval: time.Minute}))
+	census := must(status.NewCollector(host, conn))
 	server := must(Listen("127.0.0.1:0", settings.API{}, quiet))
-	server.Attach(Backend{Host: host, Census: census, Catalog: service.New(host, census, conn, "wasmark"), Conn: conn})
+	server.Attach(Backend{Host: host, Admin: admin.New(host), Census: census, Catalog: service.New(host, census, conn, "wasmark"), Conn: conn})
 	t.Cleanup(func() {
 		server.Close()
 		census.Close()
@@ -146,7 +148,7 @@ func countPipeline(name, owner string) *spec.File {
 }
 
 // storePaused stores pipelines that need no plugin, and waits until each has its host.
-func storePaused(t testing.TB, host *fleet.Host, client *Client, n int) {
+func storePaused(t testing.TB, host *cluster.Host, client *Client, n int) {
 	for i := range n {
 		f := countPipeline(fmt.Sprint("p", i), "me")
 		d := stored.Definition{Version: stored.DefinitionVersion, Name: f.Name, Revision: 1, Generation: 1, Spec: string(f.YAML()), Paused: true}

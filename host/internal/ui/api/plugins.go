@@ -71,7 +71,7 @@ func (r *router) plugins(ctx context.Context, _ *struct{}) (*PluginList, error) 
 	if err != nil {
 		return nil, err
 	}
-	users, err := r.Host.Users(ctx)
+	users, err := r.Admin.Users(ctx)
 	list := &PluginList{Plugins: []Plugin{}}
 	for _, p := range stored {
 		list.Plugins = append(list.Plugins, Plugin{p, users[p.Digest]})
@@ -122,7 +122,7 @@ func (r *router) inspect(ctx context.Context, in *Referenced) (*Inspection, erro
 	if err != nil {
 		return nil, err
 	}
-	users, err := r.Host.Users(ctx)
+	users, err := r.Admin.Users(ctx)
 	i.Pushed, i.UsedBy = p.Pushed, users[p.Digest]
 	return i, err
 }
@@ -133,7 +133,7 @@ func (r *router) module(ctx context.Context, in *Referenced) (*Module, error) {
 }
 
 func (r *router) deletePlugin(ctx context.Context, in *Referenced) (*Accepted, error) {
-	if err := r.Host.DeletePlugin(ctx, in.Ref); err != nil {
+	if err := r.Admin.DeletePlugin(ctx, in.Ref); err != nil {
 		return nil, err
 	}
 	r.Host.Log.Info("plugin deleted", "plugin", in.Ref)

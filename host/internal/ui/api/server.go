@@ -18,7 +18,9 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
-	"github.com/wasmark/wasmark/host/internal/control/fleet"
+	"github.com/wasmark/wasmark/host/internal/control/admin"
+	"github.com/wasmark/wasmark/host/internal/control/cluster"
+	"github.com/wasmark/wasmark/host/internal/control/status"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/lineage/service"
 	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
@@ -27,8 +29,9 @@ import (
 
 // Backend is what the routes stand on.
 type Backend struct {
-	Host    *fleet.Host
-	Census  *fleet.StatusCollector
+	Host    *cluster.Host
+	Admin   *admin.Service
+	Census  *status.Collector
 	Catalog *service.Catalog
 	Conn    *natsclient.Conn
 	Version string

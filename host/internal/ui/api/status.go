@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/control/definitions"
-	"github.com/wasmark/wasmark/host/internal/control/fleet"
+	"github.com/wasmark/wasmark/host/internal/control/status"
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
@@ -60,7 +60,7 @@ type Status struct {
 	Explanation []Sentence          `json:"explanation" doc:"All of this in words, most pressing first"`
 	Computes    string              `json:"computes,omitempty" doc:"The plugin's own account of what it does"`
 	Time        *engine.Explanation `json:"time,omitempty"`
-	Sources     []fleet.Backlog     `json:"sources,omitempty"`
+	Sources     []status.Backlog    `json:"sources,omitempty"`
 	StateBytes  int64               `json:"state_bytes"`
 	Late        []runner.Sample     `json:"late,omitempty"`
 	Rejected    []runner.Sample     `json:"rejected,omitempty"`
@@ -89,7 +89,7 @@ const (
 	SLAMissed = "missed"
 )
 
-func brief(r *fleet.Report) Pipeline {
+func brief(r *status.Report) Pipeline {
 	d, p, s := r.Definition, r.Pipeline, &r.Status
 	b := Pipeline{
 		Name: d.Name, Description: p.Description, Owner: p.Owner, Labels: p.Labels, Plugin: p.Plugin.Ref, Digest: d.Plugin,
@@ -163,8 +163,8 @@ func (r *router) status(ctx context.Context, in *Named) (*Status, error) {
 }
 
 // chain returns a report, and after each that an upstream pipeline holds back, that pipeline's.
-func (r *router) chain(ctx context.Context, report *fleet.Report) []*fleet.Report {
-	chain := []*fleet.Report{report}
+func (r *router) chain(ctx context.Context, report *status.Report) []*status.Report {
+	chain := []*status.Report{report}
 	for x := report.Status.Time; x != nil && x.HeldBy != nil && x.HeldBy.Upstream && len(chain) <= chainDepth; {
 		upstream, err := r.Census.One(ctx, x.HeldBy.Source)
 		if err != nil {

@@ -8,9 +8,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/wasmark/wasmark/host/internal/control/admin"
+	"github.com/wasmark/wasmark/host/internal/control/cluster"
 	"github.com/wasmark/wasmark/host/internal/control/definitions"
-	"github.com/wasmark/wasmark/host/internal/control/fleet"
 	"github.com/wasmark/wasmark/host/internal/control/loader"
+	"github.com/wasmark/wasmark/host/internal/control/status"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/lineage/service"
 	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
@@ -69,9 +71,9 @@ func loadForServe(paths []string) ([]*spec.File, []*spec.System, error) {
 
 // runningHost is a host with all that it stands on.
 type runningHost struct {
-	*fleet.Host
+	*cluster.Host
 	conn      *natsclient.Conn
-	census    *fleet.StatusCollector
+	census    *status.Collector
 	catalog   *service.Catalog
 	telemetry *telemetry.Telemetry
 	api       *api.Server // nil with --listen off
@@ -97,7 +99,7 @@ func startHost(ctx context.Context, s settings.Settings, log *slog.Logger, files
 		h.telemetry.Close()
 		return nil, err
 	}
-	if h.census, err = fleet.NewStatusCollector(h.Host, h.conn); err != nil {
+	if h.census, err = status.NewCollector(h.Host, h.conn); err != nil {
 		return nil, errors.Join(err, h.close())
 	}
 	h.telemetry.Observe(h.Metrics, h.lastSequence)
@@ -113,7 +115,7 @@ func startHost(ctx context.Context, s settings.Settings, log *slog.Logger, files
 		}
 	}
 	if h.api != nil {
-		h.api.Attach(api.Backend{Host: h.Host, Census: h.census, Catalog: h.catalog, Conn: h.conn, Version: version()})
+		h.api.Attach(api.Backend{Host: h.Host, Admin: admin.New(h.Host), Census: h.census, Catalog: h.catalog, Conn: h.conn, Version: version()})
 		h.api.ServeMetrics(h.telemetry.Handler)
 	}
 	log.Info("host ready", "host", h.ID, "nats", h.conn.URL(), "listen", listen)
@@ -128,11 +130,11 @@ func (h *runningHost) join(ctx context.Context, s settings.Settings, log *slog.L
 	if h.conn, err = natsclient.Open(ctx, s, log); err != nil {
 		return errors.Join(err, runtime.Close())
 	}
-	h.conn.FollowMajority(fleet.OwnStreams(s.Prefix, s.Replicas)[0].Name)
-	h.Host, err = fleet.Start(ctx, fleet.Options{
+	h.conn.FollowMajority(cluster.OwnStreams(s.Prefix, s.Replicas)[0].Name)
+	h.Host, err = cluster.Start(ctx, cluster.Options{
 		Broker: h.conn, Runtime: runtime, Log: log, Instruments: h.telemetry.Instruments,
 		Name: s.Name, Labels: s.Labels, Embedded: s.Embedded(), Prefix: s.Prefix, Replicas: s.Replicas,
-		Capacity: fleet.Capacity{MaxPipelines: s.MaxPipelines, MaxMemory: s.MaxMemory},
+		Capacity: cluster.Capacity{MaxPipelines: s.MaxPipelines, MaxMemory: s.MaxMemory},
 		Lease:    s.Lease, CheckpointInterval: s.CheckpointInterval,
 	})
 	if err != nil {
@@ -152,9 +154,9 @@ func (h *runningHost) apply(ctx context.Context, f *spec.File, reset bool) error
 	if err != nil {
 		return err
 	}
-	applied, err := h.Apply(ctx, f, wasm, fleet.ApplyOptions{Vet: h.catalog.Vet})
+	applied, err := admin.New(h.Host).Apply(ctx, f, wasm, admin.ApplyOptions{Vet: h.catalog.Vet})
 	if reset && errors.Is(err, definitions.ErrNeedsReset) {
-		applied, err = h.Apply(ctx, f, wasm, fleet.ApplyOptions{Reset: true, Cascade: true, Vet: h.catalog.Vet})
+		applied, err = admin.New(h.Host).Apply(ctx, f, wasm, admin.ApplyOptions{Reset: true, Cascade: true, Vet: h.catalog.Vet})
 	}
 	if err == nil {
 		h.Log.Info("pipeline applied", "pipeline", f.Name, "outcome", applied.Outcome, "revision", applied.After.Revision)

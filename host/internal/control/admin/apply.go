@@ -1,0 +1,157 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/wasmark/wasmark/abi"
+	"github.com/wasmark/wasmark/host/internal/control/definitions"
+	"github.com/wasmark/wasmark/host/internal/control/loader"
+	"github.com/wasmark/wasmark/host/internal/control/pluginstore"
+	"github.com/wasmark/wasmark/host/internal/control/refusal"
+	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/stored"
+)
+
+// ApplyOptions say how to apply a pipeline.
+type ApplyOptions struct {
+	Reset    bool
+	From     time.Time
+	Cascade  bool    // with Reset: the pipelines that read this one start over too
+	Expected *uint64 // the revision that the change is meant for; 0 for a new pipeline
+	// Vet, if set, may refuse a change that would otherwise be stored.
+	Vet     func(context.Context, *spec.File) error
+	DryRun  bool     // store nothing
+	Pending []string // with DryRun: the source pipelines that would be applied first
+}
+
+// Applied is what an apply did, or would do.
+type Applied struct {
+	definitions.Change
+	Cascaded []string // the pipelines that started over with it
+	Warnings []string // what the change costs, or does not do
+}
+
+// Apply stores a pipeline and its plugin. One of the hosts then runs it.
+// wasm is the module that plugin.ref stands for, or nil if that is built in or in the registry.
+func (s *Service) Apply(ctx context.Context, f *spec.File, wasm []byte, o ApplyOptions) (a Applied, err error) {
+	if err := errors.Join(f.CheckServe(), s.checkSink(f)); err != nil {
+		return a, err
+	}
+	if wasm == nil {
+		if wasm, err = s.resolve(ctx, f); err != nil {
+			return a, err
+		}
+	}
+	c, err := s.candidate(ctx, f, wasm)
+	if err == nil {
+		err = s.host.CatchUp(ctx)
+	}
+	if err != nil {
+		return a, err
+	}
+	apply := definitions.ApplyOptions{Reset: o.Reset, From: o.From, Readers: s.host.Readers(f.Name), Cascade: o.Cascade, Expected: o.Expected}
+	// Planning first keeps the module of a refused change out of the registry.
+	a.Change, err = s.host.Definitions.Plan(ctx, c, apply, o.Pending)
+	if a.Migrates && a.Before.Revision > 1 && s.checkpointedAs(ctx, a.Before, c.Fingerprint) {
+		c.Checkpointed = true
+		a.Change, err = s.host.Definitions.Plan(ctx, c, apply, o.Pending)
+	}
+	if err == nil && o.Vet != nil && a.Outcome != definitions.Unchanged {
+		err = o.Vet(ctx, f)
+	}
+	if err != nil {
+		return a, err
+	}
+	a.Warnings = s.host.Definitions.Warnings(ctx, a.Change)
+	if a.Outcome == definitions.Reset {
+		a.Cascaded = s.downstream(f.Name)
+		a.Warnings = append(a.Warnings, s.cascadeWarnings(ctx, a.Cascaded)...)
+	}
+	if o.DryRun {
+		return a, nil
+	}
+	if err := s.host.StoreModule(ctx, c.Digest, wasm); err != nil {
+		return a, err
+	}
+	if a.Change, err = s.host.Definitions.Apply(ctx, c, apply); err != nil {
+		return a, err
+	}
+	// Again, in case it was deleted just before the definition came to need it.
+	if err := s.host.Plugins.KeepModule(ctx, c.Digest, wasm); err != nil {
+		return a, err
+	}
+	for _, name := range a.Cascaded {
+		if err := s.startOver(ctx, name); err != nil {
+			// Its faults have no place in the caller's file.
+			return a, refusal.Errorf("%s was reset, but not %s, which is downstream: %s", f.Name, name, err.Error())
+		}
+	}
+	return a, nil
+}
+
+// checkpointedAs reports whether the newest checkpoint of a pipeline, or of each of its shards, can be read and has a fingerprint.
+func (s *Service) checkpointedAs(ctx context.Context, d *stored.Definition, fingerprint string) bool {
+	for _, key := range d.Keys() {
+		state, _, err := s.host.States.Read(ctx, key)
+		if err != nil || state.Generation != d.Generation || len(state.Checkpoints) == 0 {
+			return false
+		}
+		data, err := s.host.States.Objects.Get(ctx, state.Checkpoints[0].Object)
+		if err != nil {
+			return false
+		}
+		if c, err := stored.DecodeCheckpoint(data); err != nil || !abi.Compatible(string(c.Fingerprint), fingerprint) {
+			return false
+		}
+	}
+	return true
+}
+
+// checkSink keeps a sink's private subjects, _wasmark.STREAM.>, apart from the hosts' own.
+func (s *Service) checkSink(f *spec.File) error {
+	if f.Sink.Stream == s.host.Prefix || s.host.Owns(f.Sink.Stream) {
+		return f.Errorf("/sink/stream", "sink.stream: the hosts use the name %s themselves; choose another, such as RESULTS", f.Sink.Stream)
+	}
+	return nil
+}
+
+// resolve never reads a file, since the pipeline may come from anyone who can reach the API.
+func (s *Service) resolve(ctx context.Context, f *spec.File) (wasm []byte, err error) {
+	ref := f.Plugin.Ref
+	if _, local := loader.LocalPath(ref, ""); local {
+		err = fmt.Errorf("a host reads no file for a caller: send %s with the pipeline, as `wasmark apply` does, or push it and refer to NAME@VERSION", ref)
+	} else if !pluginstore.IsStored(ref) {
+		wasm, _, err = loader.Resolve(ref, "", nil)
+	} else if _, wasm, err = s.host.Plugin(ctx, ref); !errors.Is(err, pluginstore.ErrNoPlugin) {
+		return wasm, err
+	}
+	if err != nil {
+		return nil, f.Errorf("/plugin/ref", "plugin.ref: %w", err)
+	}
+	return wasm, nil
+}
+
+// candidate has the plugin check the config.
+func (s *Service) candidate(ctx context.Context, f *spec.File, wasm []byte) (*definitions.Candidate, error) {
+	plugin, err := loader.Open(ctx, s.host.Runtime, f, s.host.PluginOptions(&f.Pipeline, wasm))
+	if err != nil {
+		return nil, err
+	}
+	defer plugin.Close()
+	module := plugin.Module()
+	return &definitions.Candidate{
+		File: f, Digest: module.Digest(), Fingerprint: plugin.Fingerprint(), Summary: plugin.Summary(),
+		Migrates: module.Features()&abi.FeatureMigrate != 0,
+	}, nil
+}
+
+func storedFile(d *stored.Definition) (*spec.File, error) {
+	p, err := d.Pipeline()
+	if err != nil {
+		return nil, err
+	}
+	return &spec.File{Pipeline: *p, Path: fmt.Sprintf("revision %d of %s", d.Revision, d.Name)}, nil
+}

@@ -1,0 +1,59 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/control/definitions"
+)
+
+// downstream names all that reads a pipeline, however indirectly, each after those that it reads.
+func (s *Service) downstream(name string) []string {
+	var order []string
+	seen := map[string]bool{name: true}
+	var visit func(string)
+	visit = func(upstream string) {
+		for _, reader := range s.host.Readers(upstream) {
+			if !seen[reader] {
+				seen[reader] = true
+				visit(reader)
+				order = append(order, reader)
+			}
+		}
+	}
+	visit(name)
+	slices.Reverse(order)
+	return order
+}
+
+// cascadeWarnings is for the streams that pipelines downstream read beside their source pipelines.
+func (s *Service) cascadeWarnings(ctx context.Context, names []string) (warnings []string) {
+	for _, name := range names {
+		d, err := s.host.Definitions.Get(ctx, name)
+		if err != nil {
+			continue // resetting it meets the same error
+		}
+		d.Generation, d.From = d.Generation+1, time.Time{}
+		for _, warning := range s.host.Definitions.RereadWarnings(ctx, d) {
+			warnings = append(warnings, fmt.Sprintf("for %s, which is downstream, %s", name, warning))
+		}
+	}
+	return warnings
+}
+
+// startOver resets one pipeline as it is stored.
+func (s *Service) startOver(ctx context.Context, name string) error {
+	d, err := s.host.Definitions.Get(ctx, name)
+	if err != nil {
+		return err
+	}
+	f, err := storedFile(d)
+	if err != nil {
+		return err
+	}
+	c := &definitions.Candidate{File: f, Digest: d.Plugin, Fingerprint: string(d.Fingerprint), Summary: d.Summary}
+	_, err = s.host.Definitions.Apply(ctx, c, definitions.ApplyOptions{Reset: true, Expected: &d.Revision})
+	return err
+}

@@ -1,0 +1,56 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/wasmark/wasmark/host/internal/control/refusal"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/stored"
+)
+
+// Delete removes a pipeline and its state, if it is at the revision expected. Its results stay in the sink.
+func (s *Service) Delete(ctx context.Context, name string, expected *uint64) error {
+	if err := s.host.CatchUp(ctx); err != nil {
+		return err
+	}
+	if readers := s.host.Readers(name); len(readers) > 0 {
+		return refusal.Errorf("%s cannot be deleted while it is read by %s: delete them first, or in the same command", name, strings.Join(readers, ", "))
+	}
+	d, err := s.host.Definitions.Get(ctx, name)
+	if err != nil {
+		return err
+	}
+	err = s.host.Definitions.Delete(ctx, name, expected)
+	if errors.Is(err, jetstream.ErrStorageFull) {
+		err = s.deleteInFullStorage(ctx, d, expected)
+	}
+	if err == nil {
+		s.host.FreeCheckpoints(ctx, name, d.Keys())
+	}
+	return err
+}
+
+// deleteInFullStorage removes what a pipeline has stored, to make room for the record of its deletion.
+func (s *Service) deleteInFullStorage(ctx context.Context, d *stored.Definition, expected *uint64) error {
+	err := retryForRoom(ctx, func() error {
+		objects, err := s.host.Broker.Info(ctx, s.host.States.Objects.Stream)
+		if err == nil {
+			err = s.host.RemoveCheckpoints(ctx, d.Keys(), objects.Last+1)
+		}
+		if err == nil {
+			err = s.host.Definitions.ForgetHistory(ctx, d.Name)
+		}
+		if err == nil {
+			err = s.host.Definitions.Delete(ctx, d.Name, expected)
+		}
+		return err
+	})
+	if errors.Is(err, jetstream.ErrStorageFull) {
+		return fmt.Errorf("the checkpoints and history of %s are removed, but %w even so, and the deletion cannot be recorded: "+
+			"purge a stream or raise the limit, and run `wasmark delete %[1]s` again", d.Name, jetstream.ErrStorageFull)
+	}
+	return err
+}

@@ -1,0 +1,147 @@
+package cluster
+
+import (
+	"cmp"
+	"hash/fnv"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// group is runs that are shared out among the same hosts.
+type group struct {
+	hosts   string // with spaces between
+	sharded string // a pipeline's shards are a group of their own, so that they spread
+	erasing bool   // they only run to erase their state, which takes no room
+}
+
+// wanted says which host should hold each key. A key that no host has room for is left out.
+func (h *Host) wanted() map[string]string {
+	hosts, held := h.candidates(), map[string]int{}
+	groups := map[group]map[string]string{}
+	for key, e := range h.view.runs {
+		holder := h.holder(e)
+		// A deleted pipeline is run once more, to erase its state or to take it from a dead host.
+		released := e.host == "" || e.host == h.ID && holder == ""
+		if e.def == nil || e.def.Deleted && !e.stored && released {
+			continue
+		}
+		g := group{hosts: strings.Join(h.suited(hosts, e), " "), erasing: e.def.Deleted}
+		if e.def.Shards > 0 {
+			g.sharded = e.def.Name
+		}
+		if groups[g] == nil {
+			groups[g] = map[string]string{}
+		}
+		if groups[g][key] = holder; !g.erasing {
+			held[holder]++
+		}
+	}
+	free, ample := map[string]int{}, map[string]int{}
+	for _, id := range hosts {
+		free[id], ample[id] = h.view.peers[id].room(held[id]), len(h.view.runs)
+	}
+	// Those with the least choice get the room first.
+	order := func(a, b group) int {
+		return cmp.Or(strings.Count(a.hosts, " ")-strings.Count(b.hosts, " "), cmp.Compare(a.hosts, b.hosts), cmp.Compare(a.sharded, b.sharded))
+	}
+	wanted := make(map[string]string, len(h.view.runs))
+	for _, g := range slices.SortedFunc(maps.Keys(groups), order) {
+		room := free
+		if g.erasing {
+			room = ample
+		}
+		maps.Copy(wanted, assign(strings.Fields(g.hosts), groups[g], room))
+	}
+	return wanted
+}
+
+// candidates returns the hosts that are alive and staying, in order.
+func (h *Host) candidates() (hosts []string) {
+	for id, p := range h.view.peers {
+		if h.alive(id) && !p.Leaving && (id != h.ID || !h.leaving) {
+			hosts = append(hosts, id)
+		}
+	}
+	slices.Sort(hosts)
+	return hosts
+}
+
+func (h *Host) suited(hosts []string, e *entry) []string {
+	return slices.DeleteFunc(slices.Clone(hosts), func(id string) bool { return !h.view.peers[id].suits(e) })
+}
+
+// assign says which host should run each pipeline, given which one holds it
+// now, or "". Every host works it out from the same records and so gets the
+// same answer. No host gets more than it holds and has free, and what it takes
+// is taken off free. Short of that, shares differ by one at most, and no
+// pipeline moves needlessly.
+func assign(hosts []string, holders map[string]string, free map[string]int) map[string]string {
+	held, most := map[string]int{}, make(map[string]int, len(hosts))
+	for _, holder := range holders {
+		held[holder]++
+	}
+	for _, host := range hosts {
+		most[host] = held[host] + free[host]
+	}
+	share, spare := level(slices.Sorted(maps.Values(most)), len(holders))
+	wanted, load := make(map[string]string, len(holders)), make(map[string]int, len(hosts))
+	room := func(host string) bool {
+		n := load[host]
+		return n < most[host] && (n < share || n == share && spare > 0)
+	}
+	give := func(pipeline, host string) {
+		if load[host] == share {
+			spare--
+		}
+		load[host]++
+		wanted[pipeline] = host
+	}
+
+	var moving, waiting []string
+	for _, pipeline := range slices.Sorted(maps.Keys(holders)) {
+		switch holder := holders[pipeline]; {
+		case room(holder):
+			give(pipeline, holder)
+		case holder != "":
+			moving = append(moving, pipeline)
+		default:
+			waiting = append(waiting, pipeline)
+		}
+	}
+	// A fixed preference keeps the answer steady while hosts take pipelines up one by one.
+	for _, pipeline := range slices.Concat(moving, waiting) {
+		best, bestScore := "", uint64(0)
+		for _, host := range hosts {
+			if score := affinity(pipeline, host); room(host) && score >= bestScore {
+				best, bestScore = host, score
+			}
+		}
+		if best != "" {
+			give(pipeline, best)
+		}
+	}
+	for _, host := range hosts {
+		free[host] -= max(load[host]-held[host], 0)
+	}
+	return wanted
+}
+
+// level shares n out among hosts that take at most so many each, in rising
+// order. Each gets share or all that it takes, and spare of them get one more.
+func level(most []int, n int) (share, spare int) {
+	for i, m := range most {
+		if left := len(most) - i; m > n/left {
+			return n / left, n % left
+		}
+		share, n = m, n-m
+	}
+	return share, 0
+}
+
+func affinity(pipeline, host string) uint64 {
+	hash := fnv.New64a()
+	hash.Write([]byte(host + "." + pipeline))
+	sum := hash.Sum64()
+	return (sum ^ sum>>32) * 0x9e3779b97f4a7c15 // FNV's high bits hardly depend on the last bytes
+}

@@ -1,0 +1,130 @@
+package cluster
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"runtime/debug"
+	"runtime/metrics"
+	"slices"
+	"strings"
+
+	"github.com/KimMachineGun/automemlimit/memlimit"
+	"github.com/prometheus/procfs"
+
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/store"
+	"github.com/wasmark/wasmark/host/internal/wakeup"
+)
+
+// Capacity is where a host stops taking pipelines. It keeps those that it has.
+type Capacity struct {
+	MaxPipelines int   `json:"max_pipelines"` // each shard counts as one; 0 is no limit
+	MaxMemory    int64 `json:"max_memory"`    // bytes that the process uses; 0 is worked out from the machine
+}
+
+func (c Capacity) most() int { return cmp.Or(c.MaxPipelines, math.MaxInt32/2) }
+
+// room returns how many more runs a host takes, given how many it holds.
+func (l *lease) room(held int) int {
+	if l.OutOfMemory {
+		return 0
+	}
+	return max(l.most()-held, 0)
+}
+
+// hasRoom is this host's own last word, as the view may trail what it has just taken.
+func (h *Host) hasRoom() bool { return !h.outOfMemory && len(h.slots) < h.Capacity.most() }
+
+// weigh looks at the memory in use, and tells the other hosts if it has passed the limit either way.
+func (h *Host) weigh() {
+	h.mu.Lock()
+	was, shed := h.outOfMemory, len(h.slots) < h.weighed
+	h.weighed = len(h.slots)
+	h.mu.Unlock()
+	if was && shed {
+		debug.FreeOSMemory() // or the room that was made would show only minutes later
+	}
+	used := memoryInUse()
+	out := used >= h.Capacity.MaxMemory
+	if out == was {
+		return
+	}
+	if sizes := []any{"used", used, "max_memory", h.Capacity.MaxMemory}; out {
+		h.Log.Warn("host is out of memory, and takes no more pipelines", sizes...)
+	} else {
+		h.Log.Info("host has memory for more pipelines", sizes...)
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.outOfMemory = out
+	wakeup.Send(h.beat)
+	wakeup.Send(h.changed)
+}
+
+// memoryInUse returns the resident size. Without /proc it is what Go holds, which leaves out mapped guest memory.
+func memoryInUse() int64 {
+	if self, err := procfs.Self(); err == nil {
+		if stat, err := self.Stat(); err == nil {
+			return int64(stat.ResidentMemory())
+		}
+	}
+	samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
+	metrics.Read(samples)
+	return int64(samples[0].Value.Uint64() - samples[1].Value.Uint64())
+}
+
+// defaultMaxMemory is 90% of what the machine has or the container may use, in whole MiB.
+func defaultMaxMemory() int64 {
+	least := uint64(math.MaxInt64)
+	for _, ask := range []memlimit.Provider{memlimit.FromSystem, memlimit.FromCgroup} {
+		if size, err := ask(); err == nil {
+			least = min(least, size)
+		}
+	}
+	return int64(least/10*9) >> 20 << 20
+}
+
+// shownHosts bounds the full hosts that a status names.
+const shownHosts = 3
+
+// obstacles returns a function that says what keeps every host from taking a
+// run, and the way on. Both are empty if nothing does. It is called, and its
+// result used, under the lock.
+func (h *Host) obstacles() func(*entry) (cause, wayOn string) {
+	hosts, held := h.candidates(), map[string]int{}
+	for _, e := range h.view.runs {
+		held[h.holder(e)]++
+	}
+	return func(e *entry) (string, string) {
+		suited := h.suited(hosts, e)
+		if len(suited) == 0 && h.storageFull {
+			return "find a host: " + jetstream.ErrStorageFull.Error() + ", so a host that has just started cannot store its lease", store.StorageFullRemedy
+		}
+		if len(suited) == 0 && len(e.def.Placement) > 0 {
+			return fmt.Sprintf("find a host: none has the labels of its placement, %s", store.Encode(e.def.Placement)),
+				"start a host with those --labels, or change `placement`"
+		}
+		var flags, facts []string
+		for _, id := range suited {
+			switch p := h.view.peers[id]; {
+			case p.room(held[id]) > 0:
+				return "", ""
+			case p.OutOfMemory:
+				flags, facts = append(flags, "--max-memory"), append(facts, fmt.Sprintf("%s has reached its --max-memory of %s", id, humanize.Bytes(p.MaxMemory)))
+			default:
+				flags, facts = append(flags, "--max-pipelines"), append(facts, fmt.Sprintf("%s has reached its --max-pipelines of %d", id, p.MaxPipelines))
+			}
+		}
+		if len(facts) == 0 {
+			return "", ""
+		}
+		if len(facts) > shownHosts {
+			facts = append(facts[:shownHosts], fmt.Sprintf("%d more are full", len(facts)-shownHosts))
+		}
+		slices.Sort(flags)
+		return "find a host: all that fit are full; add one, or raise " + strings.Join(slices.Compact(flags), " or "),
+			fmt.Sprintf("it starts by itself once a host has room, which deleting a pipeline also makes: host %s", strings.Join(facts, ", and "))
+	}
+}

@@ -1,0 +1,142 @@
+package cluster
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/store"
+	"github.com/wasmark/wasmark/host/internal/stored"
+)
+
+const (
+	// beatsPerLease lets a lease survive a few lost heartbeats.
+	beatsPerLease = 6
+	// A host looks at the others' leases when its own heartbeat comes back, and theirs may be shorter.
+	slowestBeat = 2 * time.Second
+	// Heartbeats are padded to a multiple of this size. An account that is nearly full refuses
+	// messages by their size, and a host whose heartbeats still fit would take the others for dead.
+	heartbeatBytes = 512
+)
+
+func (h *Host) beatInterval() time.Duration { return min(h.Lease/beatsPerLease, slowestBeat) }
+
+// leaseMessage returns a heartbeat that renews the lease for a time.
+func (h *Host) leaseMessage(lasts time.Duration) jetstream.Message {
+	h.mu.Lock()
+	l := lease{Version: leaseVersion, Name: h.Name, Lasts: lasts, Embedded: h.Embedded, Leaving: h.leaving}
+	l.Labels, l.Definitions, l.States = h.Labels, stored.DefinitionVersion, stored.StateVersion
+	l.Capacity, l.OutOfMemory = h.Capacity, h.outOfMemory
+	l.limitTo(h.share)
+	h.mu.Unlock()
+	m := jetstream.Message{Subject: h.States.Table.Subject(leasePrefix + h.ID), Data: store.Encode(l)}
+	padding := heartbeatBytes - (len(m.Subject)+len(m.Data))%heartbeatBytes
+	m.Data = append(m.Data, bytes.Repeat([]byte(" "), padding)...)
+	return m
+}
+
+// heartbeat is the latest of this host's that the broker has acknowledged.
+type heartbeat struct {
+	seq     uint64
+	sent    time.Time
+	rewinds uint64 // that the view had counted by then
+}
+
+// keepLease sends heartbeats, and does nothing else that could delay one.
+func (h *Host) keepLease() {
+	ticker := time.NewTicker(h.beatInterval())
+	defer ticker.Stop()
+	var last heartbeat
+	for {
+		var refusal error
+		err := h.waits.Do(h.life, "renew the lease", func() error {
+			ctx, cancel := context.WithTimeout(h.life, max(h.Lease/beatsPerLease, time.Second))
+			defer cancel()
+			err := h.renew(ctx, &last)
+			if errors.Is(err, jetstream.ErrStorageFull) {
+				// The host stays ready, since people make room through its API.
+				refusal, err = err, nil
+			}
+			return err
+		})
+		if err == nil {
+			h.noteStorage(refusal)
+		}
+		select {
+		case <-ticker.C:
+		case <-h.beat:
+		case <-h.life.Done():
+			return
+		}
+	}
+}
+
+// renew stores a heartbeat on condition that the stream still has the last one. So the host learns
+// that the stream was rewound, however far it has grown again and whatever the consumer has seen.
+func (h *Host) renew(ctx context.Context, last *heartbeat) error {
+	table, m := h.States.Table, h.leaseMessage(h.Lease)
+	send := func() error {
+		h.mu.Lock()
+		next := heartbeat{sent: time.Now(), rewinds: h.view.rewinds}
+		h.mu.Unlock()
+		m.Swap, m.After = true, last.seq
+		seq, err := h.Broker.Publish(ctx, table.Stream, m)
+		if err == nil {
+			next.seq = seq
+			*last = next
+		}
+		return err
+	}
+	if err := send(); !errors.Is(err, jetstream.ErrConflict) {
+		return err
+	}
+	stored, err := h.Broker.Last(ctx, table.Stream, m.Subject)
+	if err != nil && !errors.Is(err, jetstream.ErrNoMessage) {
+		return err
+	}
+	// A later one is a heartbeat whose answer was lost. After a whole lease, another host may have removed the record.
+	if stored.Seq < last.seq && (stored.Seq > 0 || time.Since(last.sent) < h.Lease) {
+		h.noteLostHeartbeat(last)
+	}
+	last.seq = stored.Seq
+	return send()
+}
+
+// noteLostHeartbeat has the control stream read again, unless a reading has found the loss already.
+func (h *Host) noteLostHeartbeat(lost *heartbeat) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.view.rewinds == lost.rewinds {
+		h.heartbeatLost = true
+		h.stopReading()
+	}
+}
+
+// noteStorage takes in that a heartbeat was refused for want of storage or, with nil, that it was stored.
+func (h *Host) noteStorage(refusal error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	full := refusal != nil
+	h.view.refused = h.view.refused || full
+	if full == h.storageFull {
+		return
+	}
+	h.storageFull = full
+	h.view.announce()
+	if full {
+		h.Log.Warn("host cannot renew its lease, and keeps its pipelines", "cause", refusal, "way_on", store.StorageFullRemedy)
+	} else {
+		h.Log.Info("host has renewed its lease")
+	}
+}
+
+// resign ends the lease now. If that fails, it runs out.
+func (h *Host) resign() {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	if _, err := h.Broker.Publish(ctx, h.States.Table.Stream, h.leaseMessage(0)); err != nil {
+		h.Log.Debug("the lease is left to run out", "cause", err)
+	}
+}

@@ -1,0 +1,118 @@
+package cluster
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/stored"
+)
+
+const (
+	leaseVersion = 1
+	leasePrefix  = "host."
+)
+
+// lease is a host's record. One covers all of its pipelines, so that thousands cost no more than one.
+type lease struct {
+	Version  int               `json:"version"`
+	Name     string            `json:"name"`
+	Lasts    time.Duration     `json:"lasts_ns"`
+	Embedded bool              `json:"embedded,omitempty"`
+	Labels   map[string]string `json:"labels,omitempty"`
+	// The newest formats that it reads.
+	Definitions int  `json:"definitions"`
+	States      int  `json:"states"`
+	Leaving     bool `json:"leaving,omitempty"` // it is handing its pipelines over
+
+	Capacity
+	OutOfMemory bool `json:"out_of_memory,omitempty"` // it uses MaxMemory or more
+}
+
+// suits reports whether the host can run a pipeline, and may.
+func (l *lease) suits(e *entry) bool {
+	for name, value := range e.def.Placement {
+		if own, labelled := l.Labels[name]; !e.def.Deleted && (!labelled || own != value) {
+			return false
+		}
+	}
+	format := e.format
+	if e.stamp.Seq == 0 && e.def.Generation > 1 {
+		// The view may have forgotten a state from the name's earlier life, which older hosts cannot read.
+		format = stored.StateVersion
+	}
+	return e.def.Version <= l.Definitions && format <= l.States
+}
+
+// peer is a host as the view has it.
+type peer struct {
+	lease
+	seq  uint64
+	time int64
+}
+
+func (h *Host) noteLease(id string, m *jetstream.Message) (matters bool, err error) {
+	p := &peer{seq: m.Seq, time: m.Time}
+	if err := json.Unmarshal(m.Data, &p.lease); err != nil {
+		return false, err
+	}
+	v, before := &h.view, h.view.peers[id]
+	if before != nil && m.Seq <= before.seq && m.Time <= before.time {
+		return false, nil // a rewound stream has brought back an old heartbeat, which says nothing of the host now
+	}
+	matters = before == nil || !h.alive(id) || before.Leaving != p.Leaving || before.Lasts != p.Lasts || before.OutOfMemory != p.OutOfMemory
+	v.peers[id] = p
+	if id != h.ID {
+		return matters, nil
+	}
+	if v.refused || v.now != 0 && m.Time-v.now > int64(h.Lease/2) {
+		v.resumed = m.Time
+	}
+	v.now, v.refused = m.Time, false
+	for id := range v.peers {
+		matters = matters || !h.alive(id)
+	}
+	return matters, nil
+}
+
+// alive judges a lease by the broker's clock alone, and only as far as this
+// host's own heartbeats get through. After a break, the others get half a lease
+// to come back too: the broker may have been away, or full, for everyone.
+func (h *Host) alive(id string) bool {
+	p := h.view.peers[id]
+	switch {
+	case id == h.ID:
+		return true
+	case p == nil, p.Lasts == 0:
+		return false
+	case p.Embedded && h.Embedded: // only one process can have the broker's files open
+		return false
+	}
+	return h.view.now <= max(p.time+int64(p.Lasts), h.view.resumed+int64(p.Lasts/2))
+}
+
+// buryPeers removes the records of dead hosts. A host without a record counts as dead.
+func (h *Host) buryPeers() {
+	table := h.States.Table
+	for id, seq := range h.dropDeadPeers() {
+		h.Log.Info("host gone", "host", id)
+		// Bounded by seq, so that a heartbeat of a host that has come back stays.
+		if err := h.Broker.Purge(h.life, table.Stream, table.Subject(leasePrefix+id), seq+1); err != nil {
+			h.Log.Debug("a dead host's record stays", "host", id, "cause", err)
+		}
+	}
+}
+
+// dropDeadPeers takes the dead hosts out of the view, and returns the sequence of each one's last heartbeat.
+func (h *Host) dropDeadPeers() map[string]uint64 {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	dead := map[string]uint64{}
+	for id, p := range h.view.peers {
+		if h.view.now != 0 && !h.alive(id) {
+			dead[id] = p.seq
+			delete(h.view.peers, id)
+		}
+	}
+	return dead
+}

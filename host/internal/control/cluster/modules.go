@@ -1,0 +1,107 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/control/loader"
+	"github.com/wasmark/wasmark/host/internal/control/pluginstore"
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
+	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/run/runner"
+)
+
+// moduleLife is long enough for all of a host's pipelines to start from one fetch.
+const moduleLife = time.Minute
+
+// modules holds the bytes of the plugins that this host has lately stored or fetched, by digest.
+type modules struct{ fetches sync.Map }
+
+type moduleFetch struct {
+	done chan struct{} // closed when the rest is set
+	wasm []byte
+	err  error
+}
+
+// get shares one fetch among the pipelines that start together. A slow one holds up no other plugin.
+func (m *modules) get(digest string, fetch func() ([]byte, error)) ([]byte, error) {
+	f := &moduleFetch{done: make(chan struct{}), err: errors.New("the fetch did not return")}
+	defer close(f.done)
+	for {
+		found, shared := m.fetches.LoadOrStore(digest, f)
+		if !shared {
+			break
+		}
+		// A failure is not shared, as the other caller's context may have caused it.
+		other := found.(*moduleFetch)
+		if <-other.done; other.err == nil {
+			return other.wasm, nil
+		}
+	}
+	defer func() { // also after a panic, which stops only one pipeline
+		if f.err != nil {
+			m.fetches.Delete(digest)
+		} else {
+			time.AfterFunc(moduleLife, func() { m.fetches.Delete(digest) })
+		}
+	}()
+	f.wasm, f.err = fetch()
+	return f.wasm, f.err
+}
+
+// cached returns a plugin's bytes if they are here, and otherwise nil.
+func (m *modules) cached(digest string) []byte {
+	found, ok := m.fetches.Load(digest)
+	if !ok {
+		return nil
+	}
+	f := found.(*moduleFetch)
+	<-f.done
+	return f.wasm
+}
+
+// openStored opens the plugin that a checkpoint pins.
+func (h *Host) openStored(ctx context.Context, digest string, p *spec.Pipeline) (runner.Plugin, error) {
+	wasm, err := h.modules.get(digest, func() ([]byte, error) { return h.Plugins.Module(ctx, digest) })
+	if err != nil {
+		return nil, err
+	}
+	o := h.PluginOptions(p, wasm)
+	o.Digest = digest
+	plugin, err := loader.Open(h.life, h.Runtime, &spec.File{Pipeline: *p, Path: p.Name}, o)
+	if err != nil {
+		return nil, errors.Join(context.Cause(h.life), &fatal.Error{Cause: err.Error(), Remedy: "mend the plugin or its config, and apply the pipeline again"})
+	}
+	return plugin, nil
+}
+
+// PluginOptions returns the options with which this host opens a pipeline's plugin.
+func (h *Host) PluginOptions(p *spec.Pipeline, wasm []byte) loader.Options {
+	return loader.Options{Arrival: true, Log: h.Log.With("pipeline", p.Name), Wasm: wasm, Builtin: isBuiltin(p)}
+}
+
+func isBuiltin(p *spec.Pipeline) bool { return strings.HasPrefix(p.Plugin.Ref, "builtin:") }
+
+// StoreModule stores a plugin. If this host has lately stored or fetched it, it only checks that it is still there.
+func (h *Host) StoreModule(ctx context.Context, digest string, wasm []byte) error {
+	if _, err := h.modules.get(digest, func() ([]byte, error) { return wasm, h.Plugins.PutModule(ctx, wasm) }); err != nil {
+		return err
+	}
+	if held, err := h.Plugins.HasModule(ctx, digest); held || err != nil {
+		return err
+	}
+	return h.Plugins.PutModule(ctx, wasm)
+}
+
+// Plugin finds name@version or a digest in the registry, and returns it with its bytes.
+func (h *Host) Plugin(ctx context.Context, ref string) (pluginstore.Plugin, []byte, error) {
+	p, err := h.Plugins.Lookup(ctx, ref)
+	if err != nil {
+		return p, nil, err
+	}
+	wasm, err := h.modules.get(p.Digest, func() ([]byte, error) { return h.Plugins.Module(ctx, p.Digest) })
+	return p, wasm, err
+}

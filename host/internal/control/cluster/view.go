@@ -1,0 +1,253 @@
+package cluster
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/wasmark/wasmark/host/internal/core/limit"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/store"
+	"github.com/wasmark/wasmark/host/internal/stored"
+	"github.com/wasmark/wasmark/host/internal/wakeup"
+)
+
+// view is the control stream as far as this host has read it.
+//
+// The stream keeps a definition and a state for every name that was ever used,
+// so that generations and epochs keep rising. Those are always read from the
+// stream. The view keeps only what some host still has to run or to erase.
+type view struct {
+	pipelines map[string]*pipeline // by name
+	runs      map[string]*entry    // by key
+	peers     map[string]*peer
+	next      chan struct{} // closed when the view or the slots change
+
+	position       jetstream.StreamPosition // of the newest message that it has read
+	lastDefinition jetstream.StreamPosition // likewise, of the definitions
+	edition        uint64                   // counts the changes of definitions
+	readings       uint64                   // counts the times that the stream has been read to its end
+	rewinds        uint64                   // counts the times that it had lost messages
+
+	// unverified is the furthest in the object stream of the checkpoints that states have named since the last look at it.
+	unverified store.Object
+
+	now     int64 // when the broker stored this host's latest heartbeat
+	resumed int64 // likewise for the first one after a break
+	refused bool  // a heartbeat has been refused since the latest
+}
+
+// pipeline is a name that has a definition or a state.
+type pipeline struct {
+	def   *stored.Definition       // nil until it is read, or if it cannot be
+	stamp jetstream.StreamPosition // of the definition's message
+	keys  []string                 // of its entries, those of earlier generations included
+}
+
+func (p *pipeline) exists() bool { return p != nil && p.def != nil && !p.def.Deleted }
+
+// entry is what is placed on a host: a pipeline, or one of its shards.
+type entry struct {
+	of  *pipeline
+	def *stored.Definition // the pipeline's, as it applies here
+
+	ownership
+	stamp jetstream.StreamPosition // of the state's message
+	spent uint64                   // this host has let go of runs up to this epoch
+}
+
+// ownership is what placement needs of a state record.
+type ownership struct {
+	host   string // who holds it
+	epoch  uint64
+	stored bool // it has state
+	format int  // of its state
+
+	checkpoint store.Object // the newest, or zero
+}
+
+// vacant reports whether the record leaves nothing to release or to erase.
+func (o ownership) vacant() bool { return o.host == "" && !o.stored }
+
+// readOwnership and readDefinition read records of any version, so that in a rolling upgrade
+// all hosts agree on who runs what: later formats must keep the fields that placement goes by.
+func readOwnership(data []byte) (ownership, error) {
+	var state struct {
+		Version           int
+		Host              string
+		Epoch, Generation uint64
+		Checkpoints       json.RawMessage
+	}
+	if err := json.Unmarshal(data, &state); err != nil {
+		return ownership{}, err
+	}
+	o := ownership{host: state.Host, epoch: state.Epoch, stored: state.Generation > 0, format: state.Version}
+	var checkpoints []store.Object
+	if json.Unmarshal(state.Checkpoints, &checkpoints) == nil && len(checkpoints) > 0 {
+		o.checkpoint = checkpoints[0]
+	}
+	return o, nil
+}
+
+// readDefinition returns nil for a definition that no host could run.
+func readDefinition(name string, data []byte) (*stored.Definition, error) {
+	def := &stored.Definition{}
+	if err := json.Unmarshal(data, def); err != nil || def.Name != name || def.Shards < 0 || def.Shards > limit.Shards {
+		return nil, err
+	}
+	return def, nil
+}
+
+func newView() view {
+	return view{pipelines: map[string]*pipeline{}, runs: map[string]*entry{}, peers: map[string]*peer{}, next: make(chan struct{})}
+}
+
+func (v *view) pipeline(name string) *pipeline {
+	if v.pipelines[name] == nil {
+		v.pipelines[name] = &pipeline{}
+	}
+	return v.pipelines[name]
+}
+
+func (v *view) entry(key string) *entry {
+	if v.runs[key] == nil {
+		name, _ := stored.SplitKey(key)
+		e := &entry{of: v.pipeline(name)}
+		e.of.keys = append(e.of.keys, key)
+		if e.of.def != nil {
+			e.def = e.of.def.For(key)
+		}
+		v.runs[key] = e
+	}
+	return v.runs[key]
+}
+
+// define takes in a pipeline's definition, which is nil if it is gone or cannot be read.
+func (v *view) define(name string, def *stored.Definition, stamp jetstream.StreamPosition) {
+	p := v.pipeline(name)
+	p.def, p.stamp = def, stamp
+	v.edition++
+	if def == nil {
+		for _, key := range p.keys {
+			v.runs[key].def = nil
+		}
+		return
+	}
+	def.CacheParsedSpec()
+	for _, key := range p.keys {
+		v.runs[key].def = def.For(key)
+	}
+	for _, key := range def.Keys() {
+		v.entry(key)
+	}
+}
+
+// stamp returns which message the view has for the key of a definition or a state, or zero.
+func (v *view) stamp(key string) jetstream.StreamPosition {
+	if name, ok := strings.CutPrefix(key, stored.DefinitionPrefix); ok && v.pipelines[name] != nil {
+		return v.pipelines[name].stamp
+	}
+	if run, ok := strings.CutPrefix(key, stored.StatePrefix); ok && v.runs[run] != nil {
+		return v.runs[run].stamp
+	}
+	return jetstream.StreamPosition{}
+}
+
+func (v *view) announce() {
+	close(v.next)
+	v.next = make(chan struct{})
+}
+
+// note takes in a message of the control stream, and wakes the placement if it may have to act.
+func (h *Host) note(key string, m *jetstream.Message) {
+	var matters bool
+	var err error
+	if name, ok := strings.CutPrefix(key, stored.DefinitionPrefix); ok {
+		matters, err = true, h.noteDefinition(name, m)
+	} else if run, ok := strings.CutPrefix(key, stored.StatePrefix); ok {
+		matters, err = h.noteState(run, m)
+	} else {
+		matters, err = h.noteLease(strings.TrimPrefix(key, leasePrefix), m)
+	}
+	if err != nil {
+		h.Log.Error("ignoring a record that Wasmark did not write", "subject", m.Subject, "cause", err)
+	}
+	if matters {
+		wakeup.Send(h.changed)
+	}
+}
+
+func (h *Host) noteDefinition(name string, m *jetstream.Message) error {
+	def, err := readDefinition(name, m.Data)
+	h.view.define(name, def, m.Position())
+	h.forgetDeleted(name)
+	return err
+}
+
+func (h *Host) noteState(key string, m *jetstream.Message) (matters bool, err error) {
+	e := h.view.entry(key)
+	e.stamp = m.Position()
+	state, err := readOwnership(m.Data)
+	if err == nil {
+		matters = e.host != state.host || e.epoch != state.epoch
+		if state.checkpoint != e.checkpoint && state.checkpoint.First > h.view.unverified.First {
+			h.view.unverified = state.checkpoint
+		}
+		e.ownership = state
+	}
+	if e.vacant() {
+		name, _ := stored.SplitKey(key)
+		h.forgetDeleted(name)
+	}
+	return matters, err
+}
+
+// noteMissing takes in that the stream no longer has a definition or a state.
+func (h *Host) noteMissing(key string) {
+	if name, ok := strings.CutPrefix(key, stored.DefinitionPrefix); ok {
+		h.view.define(name, nil, jetstream.StreamPosition{})
+	} else if e := h.view.runs[strings.TrimPrefix(key, stored.StatePrefix)]; e != nil {
+		e.ownership, e.stamp, e.spent = ownership{}, jetstream.StreamPosition{}, 0
+	}
+	h.forgetDeleted(pipelineOf(key))
+}
+
+// pipelineOf returns the name in the key of a definition or a state.
+func pipelineOf(key string) string {
+	_, run, _ := strings.Cut(key, ".")
+	name, _ := stored.SplitKey(run)
+	return name
+}
+
+// forgetDeleted drops those of a pipeline's entries that are deleted and erased, and with the last of them the pipeline.
+// An entry that names a host stays, since the next run of that key has to know whom to take it from.
+func (h *Host) forgetDeleted(name string) {
+	v := &h.view
+	p := v.pipelines[name]
+	if p == nil {
+		return
+	}
+	p.keys = slices.DeleteFunc(p.keys, func(key string) bool {
+		e := v.runs[key]
+		running := h.slots[key] != nil || e.spent > e.epoch // or the view has yet to see this host's last run
+		erased := (e.def == nil || e.def.Deleted) && e.vacant() && !running
+		if erased {
+			delete(v.runs, key)
+		}
+		return erased
+	})
+	unreadable := p.def == nil && p.stamp.Seq != 0
+	if len(p.keys) == 0 && !unreadable {
+		delete(v.pipelines, name)
+	}
+}
+
+// forgettable reports whether a definition or a state is one that the view does not keep.
+func forgettable(key string, m *jetstream.Message) bool {
+	if name, ok := strings.CutPrefix(key, stored.DefinitionPrefix); ok {
+		def, _ := readDefinition(name, m.Data)
+		return def != nil && def.Deleted
+	}
+	state, _ := readOwnership(m.Data)
+	return state.vacant()
+}

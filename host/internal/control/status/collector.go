@@ -1,0 +1,216 @@
+// Package status reports how pipelines are doing. It asks the hosts that run them, combines the answers of shards,
+// and adds each source's backlog.
+package status
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/control/cluster"
+	"github.com/wasmark/wasmark/host/internal/control/definitions"
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/store"
+	"github.com/wasmark/wasmark/host/internal/run/runner"
+)
+
+// Link carries questions between hosts.
+type Link interface {
+	Answer(subject string, answer func(question []byte) []byte) (stop func(), err error)
+	Ask(ctx context.Context, subject string, question []byte) ([]byte, error)
+}
+
+// HostSubject returns where a host answers the others. No stream takes it.
+func HostSubject(prefix, id string) string { return jetstream.Private(prefix, "host."+id) }
+
+// Collector tells how the pipelines are doing, wherever they run, and tells other hosts how this one's are.
+type Collector struct {
+	host *cluster.Host
+	link Link
+	stop func()
+}
+
+// question asks for one pipeline in full or, without a name, for all in brief.
+type question struct {
+	Name string `json:"name,omitempty"`
+}
+
+// run is a host's answer about one pipeline or shard.
+type run struct {
+	runner.Status
+	DefinitionSeq  uint64 `json:"definition_seq"`
+	DefinitionTime int64  `json:"definition_time,omitempty"` // older releases do not send it
+}
+
+// follows reports whether the run is under a definition or a later one.
+// A higher sequence with an earlier time is from before the control stream was rewound.
+func (r *run) follows(def jetstream.StreamPosition) bool {
+	return r.DefinitionSeq >= def.Seq && (r.DefinitionTime == 0 || r.DefinitionTime >= def.Time)
+}
+
+// NewCollector starts to answer for h.
+func NewCollector(h *cluster.Host, link Link) (c *Collector, err error) {
+	c = &Collector{host: h, link: link}
+	c.stop, err = link.Answer(HostSubject(h.Prefix, h.ID), func(data []byte) (answer []byte) {
+		var q question
+		if json.Unmarshal(data, &q) == nil {
+			h.Guard("answer another host", func() { answer = store.Encode(c.local(h.Context(), q)) })
+		}
+		return answer
+	})
+	return c, err
+}
+
+// Close stops answering.
+func (c *Collector) Close() { c.stop() }
+
+func (c *Collector) local(ctx context.Context, q question) map[string]*run {
+	held, runs := c.host.LocalRuns(q.Name), map[string]*run{}
+
+	// All at once, since each engine that waits for its sink takes a while to give up on.
+	var asking sync.WaitGroup
+	for key, local := range held {
+		r := &run{DefinitionSeq: local.DefinitionAt.Seq, DefinitionTime: local.DefinitionAt.Time}
+		runs[key] = r
+		r.Phase = Unknown
+		c.alongside(&asking, func() {
+			r.Status = local.Runner.Explain(ctx)
+			if q.Name != "" {
+				return
+			}
+			r.Late, r.Rejected = nil, nil
+			if r.Time != nil {
+				r.Time = new(*r.Time)
+				r.Time.Partitions, r.Time.Windows, r.Time.Failed = leadingPartition(r.Time.Partitions), nil, nil
+			}
+		})
+	}
+	asking.Wait()
+	return runs
+}
+
+// alongside runs a part of a report on a goroutine of its own. After a panic, the report lacks that part.
+func (c *Collector) alongside(group *sync.WaitGroup, part func()) {
+	group.Go(func() { c.host.Guard("report on pipelines", part) })
+}
+
+func (c *Collector) ask(ctx context.Context, host string, q question) (runs map[string]*run, err error) {
+	switch host {
+	case "":
+		return nil, nil
+	case c.host.ID:
+		return c.local(ctx, q), nil
+	}
+	answer, err := c.link.Ask(ctx, HostSubject(c.host.Prefix, host), store.Encode(q))
+	if err == nil {
+		err = json.Unmarshal(answer, &runs)
+	}
+	return runs, err
+}
+
+// brokerPatience bounds what a report asks of the broker, whose absence is just when people want one.
+const brokerPatience = time.Second
+
+func (c *Collector) catchUp(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, brokerPatience)
+	defer cancel()
+	_ = c.host.CatchUp(ctx) // the view as it is will do
+}
+
+// Edition returns a number that grows whenever a pipeline's definition changes, through whichever host.
+func (c *Collector) Edition(ctx context.Context) uint64 {
+	c.catchUp(ctx)
+	return c.host.Edition()
+}
+
+// One reports on a pipeline in full.
+func (c *Collector) One(ctx context.Context, name string) (*Report, error) {
+	c.catchUp(ctx)
+	reports := c.take(ctx, question{name}, []string{name})
+	if len(reports) == 0 {
+		return nil, fmt.Errorf("%w: %s", definitions.ErrNoPipeline, name)
+	}
+	r := reports[0]
+	from, _ := r.Definition.Bounds(r.Pipeline)
+	ctx, cancel := context.WithTimeout(ctx, brokerPatience)
+	defer cancel()
+	r.Stray = FindUnroutedRecord(ctx, c.host.Broker, r.Pipeline, from)
+	return r, nil
+}
+
+// All reports on every pipeline in brief, by name.
+func (c *Collector) All(ctx context.Context) []*Report {
+	c.catchUp(ctx)
+	var names []string
+	for _, d := range c.host.Pipelines() {
+		names = append(names, d.Name)
+	}
+	return c.take(ctx, question{}, names)
+}
+
+// take reports on pipelines, with one question to each host.
+func (c *Collector) take(ctx context.Context, q question, names []string) []*Report {
+	type answer struct {
+		runs map[string]*run
+		err  error
+	}
+	pipelines, answers := c.host.Placements(names), map[string]*answer{}
+	var asking sync.WaitGroup
+	for _, p := range slices.Concat(pipelines...) {
+		if answers[p.Host] == nil {
+			a := &answer{}
+			answers[p.Host] = a
+			asking.Go(func() {
+				a.err = fatal.Guard(func() (err error) {
+					a.runs, err = c.ask(ctx, p.Host, q)
+					return err
+				})
+			})
+		}
+	}
+	asking.Wait()
+	reports := make([]*Report, len(pipelines))
+	for i, runs := range pipelines {
+		parts := make([]*Report, len(runs))
+		for j, p := range runs {
+			a := answers[p.Host]
+			if parts[j] = c.report(p, a.runs[p.Definition.Key()], a.err); q.Name != "" {
+				c.alongside(&asking, func() { c.measure(ctx, parts[j]) })
+			}
+		}
+		asking.Wait()
+		if reports[i] = parts[0]; runs[0].Definition.Shards > 0 {
+			reports[i] = Combine(parts)
+		}
+	}
+	return reports
+}
+
+func (c *Collector) report(p cluster.Placement, answer *run, silence error) *Report {
+	r := &Report{Definition: p.Definition, Pipeline: p.Definition.PipelineOrStub(), Now: time.Now()}
+	r.Status = runner.Status{Name: p.Definition.Name, Shard: p.Definition.Shard, Host: p.Host, Generation: p.Definition.Generation, Phase: runner.Starting}
+	switch {
+	case answer != nil:
+		r.Status, r.Settled = answer.Status, answer.follows(p.DefinitionAt)
+	case silence != nil:
+		r.Status.Phase, r.Status.Cause = Unknown, fmt.Sprintf("ask host %s: %v", p.Host, silence)
+		if !errors.Is(silence, jetstream.ErrDenied) {
+			r.Status.Remedy = fmt.Sprintf("if that host is down, another takes its pipelines over when its lease of about %s runs out", humanize.Duration(c.host.Lease))
+		}
+	case p.Cause != "" && p.Definition.Paused:
+		// No host has to take it up for it to read nothing.
+		r.Status.Phase, r.Settled = runner.Paused, true
+	case p.Cause != "":
+		r.Status.Phase, r.Status.Cause, r.Status.Remedy = runner.Waiting, p.Cause, p.Remedy
+		r.Settled = true
+	case p.Host == "":
+		r.Status.Cause = "no host has taken it up yet"
+	}
+	return r
+}

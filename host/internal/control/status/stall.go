@@ -1,0 +1,55 @@
+package status
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/core/engine"
+	"github.com/wasmark/wasmark/host/internal/run/runner"
+)
+
+// Some partition is always the last to pass a window's end. It has stalled once
+// the watermark has stood still for the window's length, within these bounds.
+const shortestStall, longestStall = 10 * time.Second, time.Minute
+
+// listedPartitions is how many partitions a runner's status lists, those furthest behind first.
+const listedPartitions = 50
+
+// Stall names the partition that has long kept a window from firing although
+// other partitions have passed its end. It is empty if there is none. A
+// pipeline whose whole input is quiet has not stalled.
+func (r *Report) Stall() string {
+	for _, shard := range r.Shards {
+		if stall := shard.Stall(); stall != "" {
+			return fmt.Sprintf("%s (shard %d)", stall, *shard.Status.Shard)
+		}
+	}
+	x := r.Status.Time
+	if r.Shards != nil || r.Status.Phase != runner.Running || x == nil || x.HeldBy == nil || x.Next == nil {
+		return ""
+	}
+	hasPassed := func(p engine.Partition) bool { return !p.Watermark.Before(x.Next.Needs) }
+	patience := min(max(x.Next.End.Sub(x.Next.Start), shortestStall), longestStall)
+	if hasPassed(*x.HeldBy) || r.Now.Sub(x.HeldSince) < patience {
+		return ""
+	}
+	// Partitions that are not listed show only by their records, which move the arrival clock.
+	othersSend := x.PartitionCount > listedPartitions && x.Clock.Sub(later(x.HeldBy.LastArrival, x.HeldSince)) >= patience
+	if !othersSend && !slices.ContainsFunc(x.Partitions, hasPassed) {
+		return ""
+	}
+	holder := x.HeldBy.Source
+	if x.HeldBy.Name != "" {
+		holder = fmt.Sprintf("partition %q of %s", x.HeldBy.Name, holder)
+	}
+	return "a window waits for " + holder + ", which has stalled"
+}
+
+// leadingPartition returns only the partition with the greatest watermark, which is all that Stall needs of the list.
+func leadingPartition(partitions []engine.Partition) []engine.Partition {
+	if len(partitions) == 0 {
+		return nil
+	}
+	return []engine.Partition{slices.MaxFunc(partitions, func(a, b engine.Partition) int { return a.Watermark.Compare(b.Watermark) })}
+}
