@@ -28,62 +28,60 @@ type Options struct {
 	SkippedLost bool
 	// PartialBefore is the arrival time before which windows are marked as partial. See [RemovedError].
 	PartialBefore int64
-	// ProbeInterval is the longest that a silent source goes without being looked at.
+	// ProbeInterval is the longest that a silent source goes without a probe, which asks the broker what the stream holds.
 	ProbeInterval time.Duration
 }
 
-// Step is a stretch of the merged input: the messages just handed over, or a
-// move of the clock or the end of a source.
+// Step is one advance of the merged input: the messages just handed over, a move of the clock, or the end of a source.
 type Step struct {
 	Position stored.InputPosition // where the input stands afterwards
-	// Journal says that the stored input does not decide this step, so that a
-	// recovery has to be told to pass through Cut.
+	// Journal says that this step does not follow from the stored input alone. Its position has to be recorded in the
+	// replay path, so that a recovery passes through it too.
 	Journal bool
 }
 
 // Merge orders the messages of several sources by arrival, then by source.
 //
-// With every source's next message at hand that order is a function of the
-// stored input. Live, a source may have nothing, and the merge goes on once the
-// broker's clock says that nothing earlier can come. That is an assumption: a
-// message that was still being stored can break it. Each lane remembers what
-// was assumed of it, and a broken assumption becomes a journal step, so that a
-// later run given the journal as its route hands over the same sequence.
+// When every source's next message is at hand, that order is a function of the stored input. But a live source may have no
+// message, and then the merge goes on once the broker's clock says that nothing earlier can come. That is an assumption,
+// which a message that was still being stored can break. Each input remembers what was assumed of it, and a broken
+// assumption becomes a journal step. A later run that gets the journal as its replay path hands over the same sequence.
 type Merge struct {
 	Options
-	lanes []*lane
-	cut   stored.InputPosition
-	route []stored.InputPosition // cuts to pass through, nearest first
-	shown uint64
+	inputs      []*input
+	position    stored.InputPosition
+	path        []stored.InputPosition // the positions of the replay path that are still ahead, nearest first
+	reportedSum uint64                 // sequenceSum at the last step
 
 	due  atomic.Int64
 	wake chan struct{}
 	stop func()
 }
 
-// lane is the merge's side of one source.
-type lane struct {
+// input is the merge's side of one source.
+type input struct {
 	reader
 	chunk
-	until   int64
-	quiet   int64 // nothing that arrives by this time is left to deliver
-	assumed int64 // the merge has acted as if the next message arrives after this
+	until           int64
+	completeThrough int64 // every message that arrives by this time has been delivered
+	assumedAfter    int64 // the merge has acted as if the next message arrives after this
 
-	lookedAt time.Time
+	probedAt time.Time
 	brokerAt int64 // the broker's clock then
-	// After a look that failed or found the reader behind, the next waits until then, or until it has caught up.
-	notUntil time.Time
-	catchUp  uint64
-	failing  bool
+	// After a probe that failed or found the reader behind, the next one waits until noProbeUntil, or until the reader has
+	// reached the sequence catchUp.
+	noProbeUntil time.Time
+	catchUp      uint64
+	failing      bool
 
 	mirror mirrorClock
 }
 
-// Open starts reading at from. The merge first passes through the cuts of route.
-func Open(ctx context.Context, sources []Source, from stored.InputPosition, route []stored.InputPosition, o Options) *Merge {
-	m := &Merge{Options: o, cut: from.Clone(), route: route, wake: make(chan struct{}, 1)}
+// Open starts reading at from. The merge first passes through the positions of path, which is the replay path.
+func Open(ctx context.Context, sources []Source, from stored.InputPosition, path []stored.InputPosition, o Options) *Merge {
+	m := &Merge{Options: o, position: from.Clone(), path: path, wake: make(chan struct{}, 1)}
 	m.due.Store(math.MaxInt64)
-	m.shown = m.position()
+	m.reportedSum = m.sequenceSum()
 	ctx, cancel := context.WithCancel(ctx)
 	var readers sync.WaitGroup
 	var leaves []func()
@@ -95,24 +93,24 @@ func Open(ctx context.Context, sources []Source, from stored.InputPosition, rout
 		}
 	}
 	for i := range sources {
-		l := &lane{until: math.MaxInt64, quiet: never, assumed: from.Clock, lookedAt: time.Now()}
-		l.Source, l.Options, l.chunks = &sources[i], &m.Options, make(chan chunk, 1)
-		l.input, l.after = i, from.Cursors[i].Position()
-		l.clear.Store(&jetstream.StreamPosition{})
-		l.created.Store(l.Binding.Created)
-		if len(route) > 0 {
-			l.routeEnd = route[len(route)-1].Cursors[i].Position()
+		in := &input{until: math.MaxInt64, completeThrough: never, assumedAfter: from.Clock, probedAt: time.Now()}
+		in.Source, in.Options, in.chunks = &sources[i], &m.Options, make(chan chunk, 1)
+		in.index, in.after = i, from.Cursors[i].Position()
+		in.emptyThrough.Store(&jetstream.StreamPosition{})
+		in.created.Store(in.Binding.Created)
+		if len(path) > 0 {
+			in.pathEnd = path[len(path)-1].Cursors[i].Position()
 		}
-		l.settling.Store(o.SkippedLost || from.Cursors[i].Count == 0 && len(route) == 0)
+		in.starting.Store(o.SkippedLost || from.Cursors[i].Count == 0 && len(path) == 0)
 		var leave func()
-		l.hub, leave = o.SharedStreams.join(l.Stream, &o)
+		in.shared, leave = o.SharedStreams.join(in.Stream, &o)
 		leaves = append(leaves, leave)
-		if !l.Until.IsZero() {
-			l.until = l.Until.UnixNano()
+		if !in.Until.IsZero() {
+			in.until = in.Until.UnixNano()
 		}
-		m.lanes = append(m.lanes, l)
+		m.inputs = append(m.inputs, in)
 		if !from.Cursors[i].Ended {
-			readers.Go(func() { l.run(ctx, m.wake) })
+			readers.Go(func() { in.run(ctx, m.wake) })
 		}
 	}
 	return m
@@ -121,64 +119,64 @@ func Open(ctx context.Context, sources []Source, from stored.InputPosition, rout
 // Close stops reading.
 func (m *Merge) Close() { m.stop() }
 
-// SetDue asks for a step when the arrival clock reaches a time, even in
-// silence; math.MaxInt64 asks for none. It may be called from any goroutine.
+// SetDue asks for a step when the arrival clock reaches a time, even if no message comes. Pass math.MaxInt64 to ask for
+// none. It may be called from any goroutine.
 func (m *Merge) SetDue(at int64) {
-	if m.due.Swap(at) != at {
+	if previous := m.due.Swap(at); previous != at {
 		wakeup.Send(m.wake)
 	}
 }
 
 // Retention returns how far back a source's retention goes. It may be called from any goroutine.
-func (m *Merge) Retention(input int) Retention { return *m.lanes[input].hub.reach.Load() }
+func (m *Merge) Retention(source int) Retention { return *m.inputs[source].shared.retention.Load() }
 
 // Binding returns a source's binding, with the time of creation that its stream
 // reports now. A restore changes that. It may be called from any goroutine.
-func (m *Merge) Binding(input int) stored.Binding {
-	l := m.lanes[input]
-	return stored.Binding{Created: l.created.Load(), Origin: l.Binding.Origin}
+func (m *Merge) Binding(source int) stored.Binding {
+	in := m.inputs[source]
+	return stored.Binding{Created: in.created.Load(), Origin: in.Binding.Origin}
 }
 
-// Replaying reports whether cuts of the route are still ahead.
-func (m *Merge) Replaying() bool { return len(m.route) > 0 }
+// Replaying reports whether positions of the replay path are still ahead.
+func (m *Merge) Replaying() bool { return len(m.path) > 0 }
 
 // Next waits for the next step. It hands the step's messages to take, until
 // that returns false or no more are at hand.
 func (m *Merge) Next(ctx context.Context, take func(input int, msg *jetstream.Message) bool) (Step, error) {
-	if err := m.lookAtSilent(ctx); err != nil {
+	if err := m.probeSilent(ctx); err != nil {
 		return Step{}, err
 	}
 	for taken := false; ; {
-		if m.Replaying() && m.arrived() {
+		if m.Replaying() && m.reachedWaypoint() {
 			if taken {
 				return m.step(false), nil
 			}
-			if p, ok := m.routedEnd(m.route[0].Clock); ok {
+			if p, ok := m.endOnPath(m.path[0].Clock); ok {
 				return m.end(p), nil
 			}
-			m.pass()
+			m.passWaypoint()
 			return m.step(false), nil
 		}
 		p := m.pick()
 		ready := p.blocker < 0 && p.input >= 0
 		if ready && m.Replaying() {
-			if end, ok := m.routedEnd(p.at); ok {
+			if end, ok := m.endOnPath(p.at); ok {
 				p = end
 			}
 		}
 		switch {
-		case ready && !p.broken && !p.ends:
+		case ready && !p.outOfOrder && !p.ends:
 			taken = true
-			if !m.hand(p, take) {
+			if more := m.deliver(p, take); !more {
 				return m.step(false), nil
 			}
 		case taken:
 			return m.step(false), nil
 		case p.err != nil:
 			return Step{}, p.err
-		case p.broken:
-			for _, l := range m.lanes {
-				l.assumed = never
+		case p.outOfOrder:
+			for _, in := range m.inputs {
+				in.assumedAfter = never
 			}
 			return m.step(true), nil
 		case ready:
@@ -192,39 +190,39 @@ func (m *Merge) Next(ctx context.Context, take func(input int, msg *jetstream.Me
 }
 
 func (m *Merge) step(journal bool) Step {
-	m.shown = m.position()
-	return Step{Position: m.cut.Clone(), Journal: journal}
+	m.reportedSum = m.sequenceSum()
+	return Step{Position: m.position.Clone(), Journal: journal}
 }
 
 func (m *Merge) end(p choice) Step {
-	m.tick(p.at)
-	m.cut.Cursors[p.input].Ended = true
+	m.advanceClock(p.at)
+	m.position.Cursors[p.input].Ended = true
 	return m.step(true)
 }
 
-// routedEnd finds the first end of a source that the route passes over before a
-// time. A whole journal has a cut at each end. But a recovery from a restored
-// checkpoint can start before the journal does, and must not put the end off.
-func (m *Merge) routedEnd(before int64) (p choice, ok bool) {
+// endOnPath finds the first source that ends before a time, on the way to the next position of the replay path. A complete
+// journal has a position for each end. But a recovery from a restored checkpoint can start before the journal does, and
+// must still end the source at the right moment.
+func (m *Merge) endOnPath(before int64) (p choice, ok bool) {
 	p = choice{input: -1, at: before, ends: true, blocker: -1}
-	for i, l := range m.lanes {
-		if m.route[0].Cursors[i].Ended && !m.cut.Cursors[i].Ended && !m.open(i) && l.until < p.at {
-			p.input, p.at = i, l.until
+	for i, in := range m.inputs {
+		if m.path[0].Cursors[i].Ended && !m.position.Cursors[i].Ended && !m.open(i) && in.until < p.at {
+			p.input, p.at = i, in.until
 		}
 	}
 	return p, p.input >= 0
 }
 
-func (m *Merge) position() (sum uint64) {
-	for _, c := range m.cut.Cursors {
+func (m *Merge) sequenceSum() (sum uint64) {
+	for _, c := range m.position.Cursors {
 		sum += c.Seq
 	}
 	return sum
 }
 
-// arrived reports whether every message before the route's next cut has been handed over.
-func (m *Merge) arrived() bool {
-	for i := range m.lanes {
+// reachedWaypoint reports whether every message before the next position of the replay path has been handed over.
+func (m *Merge) reachedWaypoint() bool {
+	for i := range m.inputs {
 		if m.open(i) {
 			return false
 		}
@@ -232,72 +230,76 @@ func (m *Merge) arrived() bool {
 	return true
 }
 
-func (m *Merge) pass() {
-	for i, c := range m.route[0].Cursors {
-		own := &m.cut.Cursors[i]
+// passWaypoint moves the position to the next one of the replay path.
+func (m *Merge) passWaypoint() {
+	for i, c := range m.path[0].Cursors {
+		own := &m.position.Cursors[i]
 		own.MoveTo(c.Position())
 		own.Ended = own.Ended || c.Ended
-		m.lanes[i].markClear(c.Position())
+		m.inputs[i].markEmptyThrough(c.Position())
 	}
-	m.tick(m.route[0].Clock)
-	m.route = m.route[1:]
+	m.advanceClock(m.path[0].Clock)
+	m.path = m.path[1:]
 }
 
-func (m *Merge) tick(at int64) {
-	m.cut.Clock = max(m.cut.Clock, at)
-	for _, l := range m.lanes {
-		l.assumed = max(l.assumed, m.cut.Clock)
+func (m *Merge) advanceClock(at int64) {
+	m.position.Clock = max(m.position.Clock, at)
+	for _, in := range m.inputs {
+		in.assumedAfter = max(in.assumedAfter, m.position.Clock)
 	}
 }
 
 // open reports whether a source takes part in the merge now.
 func (m *Merge) open(i int) bool {
 	if m.Replaying() {
-		return m.cut.Cursors[i].Count < m.route[0].Cursors[i].Count
+		return m.position.Cursors[i].Count < m.path[0].Cursors[i].Count
 	}
-	return !m.cut.Cursors[i].Ended
+	return !m.position.Cursors[i].Ended
 }
 
 // choice is what would come next.
 type choice struct {
-	input   int   // whose message or end it is, or -1
-	at      int64 // its arrival
-	ends    bool
-	blocker int  // a source with nothing at hand that could still come first, or -1
-	broken  bool // a message at hand should have come before something already done
-	err     error
+	input      int   // whose message or end it is, or -1
+	at         int64 // its arrival
+	ends       bool
+	blocker    int  // a source with nothing at hand that could still come first, or -1
+	outOfOrder bool // a message at hand should have come before something already done
+	err        error
 }
 
+// pick finds the earliest message or end of a source, and whether a silent source could still come before it.
 func (m *Merge) pick() choice {
 	p := choice{input: -1, at: math.MaxInt64, blocker: -1}
-	quiet, quietest := int64(math.MaxInt64), -1
-	for i, l := range m.lanes {
+	completeThrough, leastComplete := int64(math.MaxInt64), -1
+	for i, in := range m.inputs {
 		if !m.open(i) {
 			continue
 		}
-		if len(l.messages) == 0 {
+		if len(in.messages) == 0 {
 			m.refill(i)
 		}
-		at, ends := l.until, true
+		at, ends := in.until, true
 		switch {
-		case len(l.messages) > 0:
-			if head := &l.messages[0]; m.Replaying() && head.Seq > m.route[0].Cursors[i].Seq {
-				return choice{input: -1, err: m.deleted(i)}
-			} else if head.Time <= l.until || m.Replaying() {
+		case len(in.messages) > 0:
+			head := &in.messages[0]
+			if m.Replaying() && head.Seq > m.path[0].Cursors[i].Seq {
+				return choice{input: -1, err: m.deletedError(i)}
+			}
+			if head.Time <= in.until || m.Replaying() {
 				at, ends = head.Time, false
-				p.broken = p.broken || at <= l.assumed && !m.Replaying()
+				p.outOfOrder = p.outOfOrder || at <= in.assumedAfter && !m.Replaying()
 			}
-		case l.err != nil:
-			return choice{input: -1, err: l.err}
+		case in.err != nil:
+			return choice{input: -1, err: in.err}
 		case m.Replaying():
-			if m.cut.Cursors[i].Seq >= m.route[0].Cursors[i].Seq {
-				return choice{input: -1, err: m.deleted(i)}
+			if m.position.Cursors[i].Seq >= m.path[0].Cursors[i].Seq {
+				return choice{input: -1, err: m.deletedError(i)}
 			}
-			quiet, quietest = never, i
+			completeThrough, leastComplete = never, i
 			continue
-		case l.quiet < l.until:
-			if l.quiet <= quiet {
-				quiet, quietest = l.quiet, i
+		case in.completeThrough < in.until:
+			if in.completeThrough <= completeThrough {
+				completeThrough, leastComplete = in.completeThrough, i
 			}
 			continue
 		}
@@ -305,32 +307,33 @@ func (m *Merge) pick() choice {
 			p.input, p.at, p.ends = i, at, ends
 		}
 	}
-	if quiet < p.at {
-		p.blocker = quietest
+	if completeThrough < p.at {
+		p.blocker = leastComplete
 	}
 	return p
 }
 
-func (m *Merge) deleted(i int) error {
+func (m *Merge) deletedError(i int) error {
 	return fatal.LostInput("%d messages up to sequence %d have been deleted from source stream %s, and the recovery has to read them again",
-		m.route[0].Cursors[i].Count-m.cut.Cursors[i].Count, m.route[0].Cursors[i].Seq, m.lanes[i].Stream)
+		m.path[0].Cursors[i].Count-m.position.Cursors[i].Count, m.path[0].Cursors[i].Seq, m.inputs[i].Stream)
 }
 
+// refill takes the reader's next chunk if the input has no message at hand. It does not wait.
 func (m *Merge) refill(i int) {
-	l, cursor := m.lanes[i], &m.cut.Cursors[i]
-	for len(l.messages) == 0 {
-		cursor.MoveTo(l.through)
-		if l.err != nil {
+	in, cursor := m.inputs[i], &m.position.Cursors[i]
+	for len(in.messages) == 0 {
+		cursor.MoveTo(in.through)
+		if in.err != nil {
 			return
 		}
 		select {
-		case l.chunk = <-l.chunks:
-			if l.through.Seq >= l.catchUp {
-				l.notUntil = time.Time{}
+		case in.chunk = <-in.chunks:
+			if in.through.Seq >= in.catchUp {
+				in.noProbeUntil = time.Time{}
 			}
-			if l.failing {
-				l.failing = false
-				m.Retrier.Note("look at "+l.Stream, nil)
+			if in.failing {
+				in.failing = false
+				m.Retrier.Note("look at "+in.Stream, nil)
 			}
 		default:
 			return
@@ -338,29 +341,31 @@ func (m *Merge) refill(i int) {
 	}
 }
 
-func (m *Merge) hand(p choice, take func(int, *jetstream.Message) bool) bool {
-	l, cursor := m.lanes[p.input], &m.cut.Cursors[p.input]
-	msg := &l.messages[0]
-	l.messages = l.messages[1:]
+// deliver passes the chosen message to take, and returns what take does.
+func (m *Merge) deliver(p choice, take func(int, *jetstream.Message) bool) bool {
+	in, cursor := m.inputs[p.input], &m.position.Cursors[p.input]
+	msg := &in.messages[0]
+	in.messages = in.messages[1:]
 	cursor.Seq, cursor.Time, cursor.Count = msg.Seq, msg.Time, cursor.Count+1
-	m.cut.Clock = max(m.cut.Clock, p.at)
-	for _, other := range m.lanes {
-		if other.assumed = max(other.assumed, p.at); other == l || len(other.messages) > 0 {
-			other.assumed = never
+	m.position.Clock = max(m.position.Clock, p.at)
+	for _, other := range m.inputs {
+		other.assumedAfter = max(other.assumedAfter, p.at)
+		if other == in || len(other.messages) > 0 {
+			other.assumedAfter = never
 		}
 	}
 	return take(p.input, msg)
 }
 
 const (
-	// margin is how far the broker's clock may run ahead of a message that is
-	// still being stored. About 40 ms has been seen under load.
-	margin = 100 * time.Millisecond
-	// lookPause is the least time between two looks that found the reader behind or failed.
-	lookPause = 100 * time.Millisecond
-	// boundedPatience applies to a stream with a size limit, which can fill at any speed.
-	boundedPatience = time.Second
-	// forever is a wait that only news ends.
+	// storeMargin is how far the broker's clock may run ahead of a message that is still being stored. About 40 ms has
+	// been seen under load.
+	storeMargin = 100 * time.Millisecond
+	// probePause is the least time between two probes that found the reader behind or failed.
+	probePause = 100 * time.Millisecond
+	// sizeLimitedProbeInterval applies to a stream with a size limit, which can fill at any speed.
+	sizeLimitedProbeInterval = time.Second
+	// forever is a wait without a timeout.
 	forever = 100 * 365 * 24 * time.Hour
 )
 
@@ -368,48 +373,49 @@ const (
 // moves the clock, asks the broker about a silent source, or waits.
 func (m *Merge) idle(ctx context.Context, p choice) (stepped bool, err error) {
 	want := p.at
-	if due := m.due.Load(); !m.Replaying() && due > m.cut.Clock && due < want {
-		if want = due; m.lanes[p.blocker].quiet >= due {
-			m.tick(m.lanes[p.blocker].quiet)
+	if due := m.due.Load(); !m.Replaying() && due > m.position.Clock && due < want {
+		want = due
+		if m.inputs[p.blocker].completeThrough >= due {
+			m.advanceClock(m.inputs[p.blocker].completeThrough)
 			return true, nil
 		}
 	}
-	if m.position() != m.shown {
+	if m.sequenceSum() != m.reportedSum {
 		return true, nil
 	}
 	next, wait := -1, forever
-	for i, l := range m.lanes {
-		if !m.open(i) || len(l.messages) > 0 {
+	for i, in := range m.inputs {
+		if !m.open(i) || len(in.messages) > 0 {
 			continue
 		}
-		if d := m.untilLook(l, min(want, l.until)); d < wait {
+		if d := m.untilProbe(in, min(want, in.until)); d < wait {
 			next, wait = i, d
 		}
 	}
 	if wait <= 0 {
-		return false, m.look(ctx, next)
+		return false, m.probe(ctx, next)
 	}
-	var alarm <-chan time.Time
+	var timeout <-chan time.Time
 	if wait < forever {
-		alarm = time.After(wait)
+		timeout = time.After(wait)
 	}
 	select {
-	case <-alarm:
+	case <-timeout:
 	case <-m.wake:
 	case <-ctx.Done():
 	}
 	return false, context.Cause(ctx)
 }
 
-// lookAtSilent keeps a silent source's position ahead of its stream's retention
-// while another source keeps the merge busy.
-func (m *Merge) lookAtSilent(ctx context.Context) error {
-	for i, l := range m.lanes {
-		if len(m.lanes) == 1 || m.Replaying() || !m.open(i) {
+// probeSilent keeps a silent source's position ahead of its stream's retention while another source keeps the merge busy.
+func (m *Merge) probeSilent(ctx context.Context) error {
+	for i, in := range m.inputs {
+		if len(m.inputs) == 1 || m.Replaying() || !m.open(i) {
 			continue
 		}
-		if m.refill(i); len(l.messages) == 0 && l.err == nil && m.untilLook(l, math.MaxInt64) <= 0 {
-			if err := m.look(ctx, i); err != nil {
+		m.refill(i)
+		if len(in.messages) == 0 && in.err == nil && m.untilProbe(in, math.MaxInt64) <= 0 {
+			if err := m.probe(ctx, i); err != nil {
 				return err
 			}
 		}
@@ -417,56 +423,58 @@ func (m *Merge) lookAtSilent(ctx context.Context) error {
 	return nil
 }
 
-// untilLook returns how long to wait before asking the broker about a lane. The
-// host's clock only times the question; the answer is the broker's.
-func (m *Merge) untilLook(l *lane, want int64) time.Duration {
-	reach, seat := l.hub.reach.Load(), l.seat.Load()
-	patience, needless := reach.patience(m.ProbeInterval), m.Replaying() || want == math.MaxInt64 || l.quiet >= want
+// untilProbe returns how long to wait before probing an input that should be complete through the time want. The host's
+// clock decides only when to ask. Results depend on the broker's reply alone.
+func (m *Merge) untilProbe(in *input, want int64) time.Duration {
+	retention, subscription := in.shared.retention.Load(), in.subscription.Load()
+	interval := retention.probeInterval(m.ProbeInterval)
+	needless := m.Replaying() || want == math.MaxInt64 || in.completeThrough >= want
 	switch {
-	case seat != nil && (needless || !seat.live.Load()):
-		return forever // its pass keeps watch
-	case seat == nil && reach.Messages > 0:
-		patience = min(patience, boundedPatience)
+	case subscription != nil && (needless || !subscription.CaughtUp()):
+		return forever // the shared consumer watches the stream
+	case subscription == nil && retention.Messages > 0:
+		interval = min(interval, sizeLimitedProbeInterval)
 	}
 	switch {
 	case needless:
-	case l.brokerAt == 0 || want <= l.brokerAt-int64(margin):
-		patience = 0
+	case in.brokerAt == 0 || want <= in.brokerAt-int64(storeMargin):
+		interval = 0
 	default:
-		patience = min(patience-margin, time.Duration(want-l.brokerAt)) + margin
+		interval = min(interval-storeMargin, time.Duration(want-in.brokerAt)) + storeMargin
 	}
-	return max(time.Until(l.lookedAt.Add(patience)), time.Until(l.notUntil))
+	return max(time.Until(in.probedAt.Add(interval)), time.Until(in.noProbeUntil))
 }
 
-func (m *Merge) look(ctx context.Context, i int) error {
-	l, cursor := m.lanes[i], &m.cut.Cursors[i]
-	h, err := l.look(ctx, cursor.Position())
-	l.lookedAt = time.Now()
-	halted := fatal.As(err) != nil
-	if halted {
-		// The reader may have fetched what the stream has lost since.
+// probe asks the broker about an input that has no message at hand, and records what it learns.
+func (m *Merge) probe(ctx context.Context, i int) error {
+	in, cursor := m.inputs[i], &m.position.Cursors[i]
+	result, err := in.probe(ctx, cursor.Position())
+	in.probedAt = time.Now()
+	isFatal := fatal.As(err) != nil
+	if isFatal {
+		// The loss does not matter if the reader fetched those messages before the stream removed them.
 		m.refill(i)
-		if len(l.messages) == 0 && cursor.Seq < h.end.Seq || h.end.Seq == 0 {
+		if len(in.messages) == 0 && cursor.Seq < result.end.Seq || result.end.Seq == 0 {
 			return err
 		}
 	}
-	if !halted && ctx.Err() == nil {
-		trouble := cmp.Or(err, h.trouble)
-		l.failing = trouble != nil
-		m.Retrier.Note("look at "+l.Stream, trouble)
+	if !isFatal && ctx.Err() == nil {
+		cause := cmp.Or(err, result.linkErr)
+		in.failing = cause != nil
+		m.Retrier.Note("look at "+in.Stream, cause)
 	}
-	if err != nil || h.behind {
-		l.notUntil, l.catchUp = l.lookedAt.Add(lookPause), h.end.Seq
+	if err != nil || result.behind {
+		in.noProbeUntil, in.catchUp = in.probedAt.Add(probePause), result.end.Seq
 		return context.Cause(ctx)
 	}
-	if h.mirrored { // its clock moves in steps, so asking again at once is no use
-		l.notUntil, l.catchUp = l.lookedAt.Add(mirrorLookPause), h.end.Seq+1
+	if result.mirrored { // a mirror's clock moves in steps, so asking again at once is no use
+		in.noProbeUntil, in.catchUp = in.probedAt.Add(mirrorProbePause), result.end.Seq+1
 	}
-	l.brokerAt = h.now
-	l.quiet = max(l.quiet, h.clock-int64(margin))
+	in.brokerAt = result.now
+	in.completeThrough = max(in.completeThrough, result.clock-int64(storeMargin))
 	m.refill(i)
-	if len(l.messages) == 0 {
-		cursor.MoveTo(h.end)
+	if len(in.messages) == 0 {
+		cursor.MoveTo(result.end)
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/subject"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/retry"
+	"github.com/wasmark/wasmark/host/internal/run/sharedconsumer"
 	"github.com/wasmark/wasmark/host/internal/wakeup"
 )
 
@@ -22,43 +23,47 @@ type chunk struct {
 	err      error
 }
 
-// reader follows one source through any number of consumers, and hands on
+// reader follows one source on its own goroutine, and replaces its consumer whenever that fails. It hands the merge
 // nothing that lies beyond a loss.
 type reader struct {
 	*Source
 	*Options
-	input  int // the source's index
-	hub    *hub
+	index  int // of the source in its pipeline
+	shared *sharedStream
 	chunks chan chunk // holds one, which bounds the read-ahead
-	// clear is a position up to which the merge has found nothing left to read.
-	// Without it, retention passing over other subjects would look like a loss.
-	clear    atomic.Pointer[jetstream.StreamPosition]
-	routeEnd jetstream.StreamPosition // how far an earlier run has read, if this one recovers
-	created  atomic.Int64             // Binding.Created, or the later time that the same stream reports
+	// emptyThrough is a position up to which the merge has found nothing left to read. Without it, retention that removes
+	// messages of other subjects would look like a loss.
+	emptyThrough atomic.Pointer[jetstream.StreamPosition]
+	pathEnd      jetstream.StreamPosition // how far an earlier run has read, if this one recovers
+	created      atomic.Int64             // Binding.Created, or the later time that the same stream reports
 
-	// It has a seat in a shared pass, or a consumer of its own, or neither.
-	seat atomic.Pointer[seat]
-	feed jetstream.Consumer
-	// recall ends a wait for its own consumer, so that it asks for a seat.
-	recall     atomic.Pointer[context.CancelCauseFunc]
-	delivered  bool         // by that consumer
-	aloneUntil atomic.Int64 // after it has fallen behind
-	takesAll   bool         // it takes every sequence, so any jump is a loss
+	// The reader has a subscription to a shared consumer, or a dedicated consumer, or neither.
+	subscription atomic.Pointer[sharedconsumer.Subscription]
+	dedicated    jetstream.Consumer
+	// interrupt ends a wait for the dedicated consumer, so that the reader can subscribe instead.
+	interrupt      atomic.Pointer[context.CancelCauseFunc]
+	delivered      bool         // the dedicated consumer has delivered a message
+	dedicatedUntil atomic.Int64 // a reader that has fallen behind does not subscribe until then
+	takesAll       bool         // it takes every sequence, so any jump is a loss
 
 	after jetstream.StreamPosition // of the last message handed on
-	// settling holds at a pipeline's start, until the reader is clear of the
-	// stream's oldest end. A full stream sheds messages there all the time, so of
-	// those that it held before the pipeline, "earliest" is whatever can be had.
-	settling atomic.Bool
-	begun    bool // a chunk has come
+	// starting is true from a pipeline's start until the reader has got clear of the stream's oldest messages. A full
+	// stream removes those all the time. So among the messages that were stored before the pipeline began, "earliest"
+	// means the oldest that can still be fetched, and missing ones are no loss.
+	starting atomic.Bool
+	gotChunk bool // a chunk has come
 }
 
 // run hands chunks to the merge until ctx ends, or until one that has an error.
 func (r *reader) run(ctx context.Context, wake chan<- struct{}) {
-	defer r.hangUp()
+	defer r.closeConsumer()
 	for {
 		var c chunk
-		if err := fatal.Guard(func() error { c = r.next(ctx, wake); return nil }); err != nil {
+		err := fatal.Guard(func() error {
+			c = r.next(ctx, wake)
+			return nil
+		})
+		if err != nil {
 			c.err = err
 		}
 		select {
@@ -76,8 +81,8 @@ func (r *reader) run(ctx context.Context, wake chan<- struct{}) {
 // next waits for a chunk, and opens a new consumer whenever one fails.
 func (r *reader) next(ctx context.Context, wake chan<- struct{}) chunk {
 	for {
-		if r.feed == nil && r.seat.Load() == nil {
-			if err := r.Retrier.Do(ctx, "read "+r.Stream, func() error { return r.dial(ctx) }); err != nil {
+		if r.dedicated == nil && r.subscription.Load() == nil {
+			if err := r.Retrier.Do(ctx, "read "+r.Stream, func() error { return r.openConsumer(ctx) }); err != nil {
 				return chunk{err: err}
 			}
 		}
@@ -89,27 +94,31 @@ func (r *reader) next(ctx context.Context, wake chan<- struct{}) chunk {
 			return chunk{err: err}
 		}
 		r.Log.Debug("reopening the consumer", "stream", r.Stream, "cause", err)
-		r.hangUp()
-		wakeup.Send(wake) // the merge watches a source without a seat by itself
-		if errors.Is(err, errOverflow) {
-			r.aloneUntil.Store(time.Now().Add(aloneFor).UnixNano())
-		} else if !errors.Is(err, errRegroup) && retry.Sleep(ctx, redialPause) != nil {
-			return chunk{err: context.Cause(ctx)}
+		r.closeConsumer()
+		wakeup.Send(wake) // the merge has to probe a source that has no subscription
+		switch {
+		case errors.Is(err, sharedconsumer.ErrOverflow):
+			r.dedicatedUntil.Store(time.Now().Add(minDedicatedTime).UnixNano())
+		case !errors.Is(err, sharedconsumer.ErrRegroup):
+			if err := retry.Sleep(ctx, reopenPause); err != nil {
+				return chunk{err: err}
+			}
 		}
 	}
 }
 
 func (r *reader) read(ctx context.Context) (chunk, error) {
-	if seat := r.seat.Load(); seat != nil {
-		return seat.read(ctx)
+	if subscription := r.subscription.Load(); subscription != nil {
+		messages, through, err := subscription.Read(ctx)
+		return chunk{messages: messages, through: through}, err
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	r.recall.Store(&cancel)
+	r.interrupt.Store(&cancel)
 	if r.delivered && r.mayShare(r.after.Seq) {
-		return chunk{}, errRegroup
+		return chunk{}, sharedconsumer.ErrRegroup
 	}
-	messages, err := r.feed.Read(ctx)
+	messages, err := r.dedicated.Read(ctx)
 	if err != nil {
 		return chunk{}, cmp.Or(context.Cause(ctx), err)
 	}
@@ -117,21 +126,24 @@ func (r *reader) read(ctx context.Context) (chunk, error) {
 	return chunk{messages: messages, through: messages[len(messages)-1].Position()}, nil
 }
 
-func (r *reader) overflowed() bool { return time.Now().UnixNano() < r.aloneUntil.Load() }
+func (r *reader) staysDedicated() bool { return time.Now().UnixNano() < r.dedicatedUntil.Load() }
 
-func (r *reader) mayShare(after uint64) bool { return !r.overflowed() && r.hub.welcomes(after) }
+func (r *reader) mayShare(after uint64) bool {
+	return !r.staysDedicated() && r.shared.group.ShouldSubscribe(after)
+}
 
 const (
-	redialPause = 50 * time.Millisecond
-	// aloneFor is the least time that a reader which has lost its seat stays away.
-	aloneFor = 10 * time.Second
-	// Seated readers look at their stream on this beat, so that their questions merge.
-	lookBeat = 10 * time.Millisecond
+	reopenPause = 50 * time.Millisecond
+	// minDedicatedTime is how long a reader that has fallen behind keeps a dedicated consumer, at least.
+	minDedicatedTime = 10 * time.Second
+	// Subscribed readers probe at multiples of this, so that their requests overlap and are shared.
+	probeAlignment = 10 * time.Millisecond
 )
 
-func (r *reader) dial(ctx context.Context) error {
-	r.after = r.after.Further(*r.clear.Load())
-	reached := r.after.Further(r.routeEnd)
+// openConsumer checks that no input has been lost, and then gets a subscription or a dedicated consumer.
+func (r *reader) openConsumer(ctx context.Context) error {
+	r.after = r.after.Further(*r.emptyThrough.Load())
+	reached := r.after.Further(r.pathEnd)
 	info, err := r.inspect(ctx, r.after)
 	if err == nil && info.Mirror == nil {
 		info, err = jetstream.ConfirmEnd(ctx, info, reached.Seq, func() (jetstream.Info, error) { return r.inspect(ctx, r.after) })
@@ -152,44 +164,47 @@ func (r *reader) dial(ctx context.Context) error {
 	}
 	r.takesAll = r.gapless(&info)
 	if err = r.subscribe(ctx, &info); err == nil {
-		// Only now, or the stream could be replaced between the check and the making of the consumer.
-		err = r.prove(ctx, reached)
+		// Check after the consumer exists. Otherwise the stream could be replaced between the check and the consumer's
+		// creation.
+		err = r.verifyHistory(ctx, reached)
 	}
 	if err != nil {
-		r.hangUp()
+		r.closeConsumer()
 	}
 	return err
 }
 
-// subscribe gets the reader a seat, or a consumer of its own.
+// subscribe gets the reader a subscription, or else a dedicated consumer.
 func (r *reader) subscribe(ctx context.Context, info *jetstream.Info) (err error) {
-	if seat := r.hub.admit(r, info); seat != nil {
-		r.seat.Store(seat)
-		return seat.placed(ctx)
+	request := sharedconsumer.Request{Reader: r, Filters: r.filters(), After: r.after, Slow: r.staysDedicated()}
+	if subscription := r.shared.group.Subscribe(request, info); subscription != nil {
+		r.subscription.Store(subscription)
+		return subscription.WaitReady(ctx)
 	}
-	if r.feed, err = r.Broker.Consume(ctx, r.Stream, subject.Disjoint(r.Filters), r.after.Seq+1); err != nil {
-		r.hub.count(&r.hub.alone, -1)
+	r.dedicated, err = r.Broker.Consume(ctx, r.Stream, subject.Disjoint(r.Filters), r.after.Seq+1)
+	if err != nil {
+		r.shared.group.ReleaseDedicated()
 		return err
 	}
-	if info.Last-r.after.Seq > near { // there is no use in asking for a seat again at once
-		r.aloneUntil.Store(time.Now().Add(aloneFor).UnixNano())
+	if info.Last-r.after.Seq > sharedconsumer.MaxJoinDistance { // too far behind to subscribe soon
+		r.dedicatedUntil.Store(time.Now().Add(minDedicatedTime).UnixNano())
 	}
 	return nil
 }
 
-func (r *reader) hangUp() {
-	if r.feed != nil {
-		r.feed.Close()
-		r.feed, r.delivered = nil, false
-		r.hub.count(&r.hub.alone, -1)
+func (r *reader) closeConsumer() {
+	if r.dedicated != nil {
+		r.dedicated.Close()
+		r.dedicated, r.delivered = nil, false
+		r.shared.group.ReleaseDedicated()
 	}
-	if seat := r.seat.Swap(nil); seat != nil {
-		seat.close()
+	if subscription := r.subscription.Swap(nil); subscription != nil {
+		subscription.Close()
 	}
 }
 
-// sift drops what the consumer delivered but the source does not take.
-func (r *reader) sift(c *chunk) {
+// dropUnwanted drops the messages that the consumer delivered but the source does not take.
+func (r *reader) dropUnwanted(c *chunk) {
 	kept := 0
 	for i := range c.messages {
 		m := &c.messages[i]

@@ -22,7 +22,7 @@ type Source struct {
 	Filters []string  // none: the whole stream
 	Until   time.Time // zero: no end
 	Binding stored.Binding
-	// Accept, if set, picks the messages that belong to the source. Its error halts the pipeline.
+	// Accept, if set, picks the messages that belong to the source. An error from it stops the pipeline.
 	Accept func(*jetstream.Message) (bool, error)
 }
 
@@ -116,8 +116,8 @@ func CheckRetention(info *jetstream.Info) error {
 	}
 }
 
-// whole reports whether s takes every message of its stream.
-func (s *Source) whole(info *jetstream.Info) bool {
+// takesWholeStream reports whether s takes every message of its stream.
+func (s *Source) takesWholeStream(info *jetstream.Info) bool {
 	if len(s.Filters) == 0 || slices.Contains(s.Filters, ">") {
 		return true
 	}
@@ -126,10 +126,10 @@ func (s *Source) whole(info *jetstream.Info) bool {
 
 // gapless reports whether s gets a message at every sequence, so that any gap is a loss.
 func (s *Source) gapless(info *jetstream.Info) bool {
-	return s.whole(info) && !sparse(info)
+	return s.takesWholeStream(info) && !sparse(info)
 }
 
-// sparse reports whether gaps in a stream's sequences are no sign of a loss. Those that a limit per subject leaves are.
+// sparse reports whether a stream has gaps by design. Gaps left by a limit per subject do count as a loss.
 func sparse(info *jetstream.Info) bool { return info.Sparse && info.PerSubject == 0 }
 
 func (s *Source) filters() []string {
@@ -162,11 +162,11 @@ func (s *Source) takes(m *jetstream.Message) (bool, error) {
 	case s.Accept != nil:
 		return s.Accept(m)
 	}
-	// The stream may be a sink too, whose markers are no records and do not stay.
+	// The stream may also be a sink. Its commit markers are not records.
 	return !jetstream.IsPrivate(m.Subject), nil
 }
 
-// reachable says why nothing can come from s as its stream is now, or is nil.
+// reachable fails if the source's filters can match nothing in the stream as it is now.
 func (s *Source) reachable(ctx context.Context, b jetstream.Broker, info *jetstream.Info, after uint64) error {
 	for _, filter := range s.Filters {
 		if slices.ContainsFunc(info.Subjects, func(own string) bool { return subject.Overlap(own, filter) }) {
@@ -181,38 +181,4 @@ func (s *Source) reachable(ctx context.Context, b jetstream.Broker, info *jetstr
 	}
 	return fmt.Errorf("the stream takes only %s, so the source's %s can match nothing: correct `subjects`, or add them to the stream",
 		strings.Join(info.Subjects, ", "), strings.Join(s.Filters, ", "))
-}
-
-// Retention is how far back a source's retention goes. Zero means no limit.
-type Retention struct {
-	Age      time.Duration
-	Messages uint64
-}
-
-// CheckpointsPerRetention is the part of a source's retention that may pass between two checkpoints.
-const CheckpointsPerRetention = 8
-
-// patience shortens the time between two looks at a stream to suit its age limit.
-func (r *Retention) patience(longest time.Duration) time.Duration {
-	if r.Age > 0 {
-		return min(longest, r.Age/CheckpointsPerRetention)
-	}
-	return longest
-}
-
-// guessedMessageBytes stands in for the mean size while a stream is empty.
-const guessedMessageBytes = 1 << 10
-
-func reachOf(info *jetstream.Info) Retention {
-	r := Retention{Age: info.MaxAge, Messages: uint64(info.MaxMsgs)}
-	if info.MaxBytes > 0 {
-		mean := uint64(guessedMessageBytes)
-		if info.Msgs > 0 {
-			mean = max(info.Bytes/info.Msgs, 1)
-		}
-		if fit := max(uint64(info.MaxBytes)/mean, 1); r.Messages == 0 || fit < r.Messages {
-			r.Messages = fit
-		}
-	}
-	return r
 }
