@@ -16,7 +16,8 @@ func TestStepsThatFailedTogetherDoNotTryAgainTogether(t *testing.T) {
 			steps.Go(func() {
 				tries := 0
 				_ = new(Retrier).Do(t.Context(), "write", func() error {
-					if tries++; tries < 5 {
+					tries++
+					if tries < 5 {
 						return errors.New("no answer")
 					}
 					fifthTries[i] = time.Now()

@@ -21,11 +21,11 @@ import (
 // Checkpoint is all that a run needs to go on from one point, the spec and the
 // plugin that made the state included.
 type Checkpoint struct {
-	// Whose it is. Version 1 lacks these two.
+	// These two say which pipeline the checkpoint belongs to. Version 1 lacks them.
 	Identity   string `json:"lineage,omitempty"`
 	Generation uint64 `json:"generation,omitempty"`
 
-	Rules engine.Rules `json:"rules"` // under which a run goes on from here
+	Rules engine.Rules `json:"rules"` // the engine's rules for a run that goes on from here
 
 	Revision    uint64 `json:"revision"` // of the definition that the next three are from
 	Spec        string `json:"spec"`

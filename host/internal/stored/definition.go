@@ -26,7 +26,7 @@ type Definition struct {
 	Generation uint64    `json:"generation"`
 	Applied    time.Time `json:"applied"`
 	Began      time.Time `json:"began,omitzero"` // when this generation was applied, if it has shards
-	From       time.Time `json:"from,omitzero"`  // where this generation starts, over the sources' own `start`
+	From       time.Time `json:"from,omitzero"`  // where this generation starts; it overrides the sources' own `start`
 
 	Spec        string              `json:"spec"`
 	Plugin      string              `json:"plugin"` // its digest
@@ -37,10 +37,10 @@ type Definition struct {
 	Upstreams   map[string]Upstream `json:"upstreams,omitempty"`
 
 	Paused bool `json:"paused,omitempty"`
-	// Deleted definitions stay, so that the name's next life is a new generation.
+	// A deleted definition stays, so that a new pipeline with the same name gets a new generation.
 	Deleted bool           `json:"deleted,omitempty"`
 	Resume  *ResumeRequest `json:"answer,omitempty"`
-	// Redrive asks for the records rejected up to this time of the sink's to be handled again.
+	// Redrive asks to handle again the records that were rejected up to this time, by the sink stream's clock.
 	Redrive int64 `json:"redrive,omitempty"`
 
 	// Shard is set in what [Definition.For] returns for a shard.
@@ -54,7 +54,7 @@ type Upstream struct {
 	Stream     string `json:"stream"`
 	Results    string `json:"results"` // a filter
 	Generation uint64 `json:"generation"`
-	// The times at which its input is cut, so that a window here can say that it is partial too.
+	// From and Until bound the upstream's input, so that a downstream window that crosses them is marked as partial too.
 	From  time.Time `json:"from,omitzero"`
 	Until time.Time `json:"until,omitzero"`
 }
@@ -77,9 +77,9 @@ func (d *Definition) Bounds(p *spec.Pipeline) (from, until time.Time) {
 	return from, until
 }
 
-// ResumeRequest is a person's answer to the halts that stood when it was given.
+// ResumeRequest asks to resume the runs that were stopped by a fatal error when the request was made.
 type ResumeRequest struct {
-	Epochs map[string]uint64 `json:"epochs"` // of the runs that halted, by their [Definition.Key]
+	Epochs map[string]uint64 `json:"epochs"` // of the stopped runs, by their [Definition.Key]
 	Force  bool              `json:"force,omitempty"`
 }
 
@@ -96,7 +96,7 @@ func (d *Definition) Pipeline() (*spec.Pipeline, error) {
 	return ParseStored(d.Name, d.Spec)
 }
 
-// PipelineOrStub is Pipeline for those who only describe. A spec that this release cannot read has only a name.
+// PipelineOrStub is like Pipeline, but returns a stub that has only the name if parsing fails.
 func (d *Definition) PipelineOrStub() *spec.Pipeline {
 	p, err := d.Pipeline()
 	if err != nil {

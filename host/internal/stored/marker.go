@@ -11,20 +11,19 @@ type OutputDigest struct {
 	Hash    uint32 `json:"hash"`
 }
 
-// ReplayPath is a way through the input, from the oldest kept checkpoint on.
+// ReplayPath is what a recovery needs to read the input in the same order again, from the oldest kept checkpoint on.
 type ReplayPath struct {
 	Position InputPosition   `json:"cut"`
-	Journal  []InputPosition `json:"journal,omitempty"` // the steps before Cut that the input does not decide
+	Journal  []InputPosition `json:"journal,omitempty"` // the steps before Position that do not follow from the input alone
 }
 
-// CommitProgress says that a run along Route gives at least the outputs of Tally,
-// and that exactly those have been sent. It can give more, because one step
-// may fire more windows than a batch holds.
+// CommitProgress says that exactly the outputs of OutputDigest have been sent, and that a run along ReplayPath produces at
+// least those. It can produce more, because one step may fire more windows than a batch holds.
 type CommitProgress struct {
 	OutputDigest
 	ReplayPath
-	// Sink is a position in the sink that follows those outputs. It shows
-	// whether the sink has gone back, where no marker there can.
+	// Sink is a position in the sink that follows those outputs. If the sink has no marker, this shows whether it has lost
+	// its newest messages.
 	Sink jetstream.StreamPosition `json:"sink,omitzero"`
 }
 
@@ -39,7 +38,7 @@ func (p *CommitProgress) Before(q *CommitProgress) bool {
 // Owner identifies one run of a pipeline.
 type Owner struct {
 	Identity string `json:"lineage"` // random; made with the pipeline's first state
-	Epoch    uint64 `json:"epoch"`   // counts the runs of a lineage
+	Epoch    uint64 `json:"epoch"`   // counts the runs under one Identity
 	Nonce    string `json:"nonce"`   // random, so that two claimants of one epoch can tell who won
 	Host     string `json:"host"`
 }
@@ -49,6 +48,6 @@ type Marker struct {
 	Version int `json:"version"`
 	Owner
 	Generation uint64 `json:"generation"`
-	// Progress is nil in a placeholder, which holds the subject and says nothing.
+	// Progress is nil in a placeholder, which only gives the next write a sequence to compare with.
 	Progress *CommitProgress `json:"progress,omitempty"`
 }

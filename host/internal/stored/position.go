@@ -11,8 +11,8 @@ type Cursor struct {
 	Seq   uint64 `json:"seq"`   // no message of the source up to here is left
 	Count uint64 `json:"count"` // messages handled
 	Ended bool   `json:"ended,omitempty"`
-	// Time is when the stream had reached Seq, which proves that it has not
-	// gone back since. It is 0 in what the first release stored.
+	// Time is when the stream had reached Seq. It reveals a stream that has since lost its newest messages. It is 0 in
+	// what the first release stored.
 	Time int64 `json:"time,omitempty"`
 }
 
@@ -36,7 +36,8 @@ type InputPosition struct {
 // Handled returns how many messages and ends of sources lie before c.
 func (c InputPosition) Handled() (n uint64) {
 	for _, cursor := range c.Cursors {
-		if n += cursor.Count; cursor.Ended {
+		n += cursor.Count
+		if cursor.Ended {
 			n++
 		}
 	}
@@ -62,15 +63,15 @@ func (c InputPosition) Clone() InputPosition {
 	return c
 }
 
-// Binding ties a source to one life of its stream.
+// Binding ties a source to its stream, so that a stream that is deleted and created again is noticed.
 type Binding struct {
 	Created int64  `json:"created"`
 	Origin  uint64 `json:"origin"` // the last sequence at the first start
 }
 
-// JournalSince returns the part of a journal that a run from cut has yet to pass.
-func JournalSince(journal []InputPosition, cut InputPosition) []InputPosition {
-	for len(journal) > 0 && !cut.Before(journal[0]) {
+// JournalSince returns the part of a journal that a run starting at from has yet to pass.
+func JournalSince(journal []InputPosition, from InputPosition) []InputPosition {
+	for len(journal) > 0 && !from.Before(journal[0]) {
 		journal = journal[1:]
 	}
 	return journal

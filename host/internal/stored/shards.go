@@ -5,11 +5,11 @@ import (
 	"strings"
 )
 
-// No pipeline's name holds this, and with it a key is still one subject token.
+// shardSeparator cannot occur in a pipeline's name, and keeps a key within one subject token.
 const shardSeparator = "/"
 
-// Key names what runs as one, and has a state, a marker and checkpoints of its
-// own: a pipeline, as orders, or one of its shards, as orders/3.
+// Key names the unit that runs with a state, a marker and checkpoints of its own. That is a pipeline, as in orders, or one
+// of its shards, as in orders/3.
 func (d *Definition) Key() string {
 	if d.Shard == nil {
 		return d.Name
@@ -38,8 +38,8 @@ func SplitKey(key string) (name string, shard *int) {
 	return key, nil
 }
 
-// For returns the definition as it applies to a key of its pipeline. For a key
-// from a generation with another number of shards, that is a deleted one.
+// For returns the definition as it applies to one of its pipeline's keys. If the key is left over from a generation with
+// another number of shards, the result is marked as deleted.
 func (d *Definition) For(key string) *Definition {
 	_, shard := SplitKey(key)
 	if shard == nil && d.Shards == 0 {

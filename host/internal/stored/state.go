@@ -16,18 +16,18 @@ const StatePrefix = "state."
 // State is a pipeline's record in the control stream.
 type State struct {
 	Version int    `json:"version"`
-	Owner          // Host is empty once the run has let go
+	Owner          // Host is empty once the run has released the pipeline
 	Write   uint64 `json:"write"` // counts the run's writes, so that it can tell whether one landed
 
 	Generation  uint64          `json:"generation"`
 	Revision    uint64          `json:"revision"`              // of the definition in the checkpoints
 	Checkpoints []CheckpointRef `json:"checkpoints,omitempty"` // newest first
-	// Progress is where the newest checkpoint stands, or the last run came to rest. Unless Dirty is set,
-	// nothing has been sent beyond it.
+	// Progress is where the newest checkpoint stands, or where the last run ended cleanly. Unless Dirty is set, nothing
+	// has been sent beyond it.
 	Progress CommitProgress `json:"progress"`
 	Dirty    bool           `json:"dirty,omitempty"`
-	// NewMarker says that the next run overwrites the marker without heeding
-	// it, as the pipeline has been forced on or its marker has moved.
+	// NewMarker tells the next run to overwrite the marker whatever it says, because the pipeline was resumed with force
+	// or its marker has moved to another stream.
 	NewMarker bool `json:"new_marker,omitempty"`
 
 	Stop *Stop `json:"stop,omitempty"`
@@ -36,13 +36,13 @@ type State struct {
 // CheckpointRef points to a whole checkpoint.
 type CheckpointRef struct {
 	store.Object
-	Position     InputPosition            `json:"cut"` // its sequences move on while the pipeline is quiet
+	Position     InputPosition            `json:"cut"` // its sequences advance while the pipeline is idle
 	OutputDigest                          // version 1 lacks the hash
 	Plugin       string                   `json:"plugin"`        // the digest of the plugin that it needs
 	Sink         jetstream.StreamPosition `json:"sink,omitzero"` // a position in the sink that follows its outputs
 }
 
-// Stop is a halt that stands, on any host, until a person answers it.
+// Stop is a fatal error that keeps the pipeline stopped, on every host, until someone resumes it.
 type Stop struct {
 	Epoch uint64 `json:"epoch"`
 	Cause string `json:"cause"`
@@ -50,11 +50,11 @@ type Stop struct {
 	// Version 1 lacks these.
 	Remedy   string        `json:"way_on,omitempty"`
 	Risk     fatal.Risk    `json:"risk,omitempty"`
-	Revision uint64        `json:"revision,omitempty"` // of the definition that halted
+	Revision uint64        `json:"revision,omitempty"` // of the definition that was running
 	Reached  InputPosition `json:"reached,omitzero"`   // how far any run had read, which may be beyond the checkpoints
 }
 
-// Err returns the halt as its run met it.
+// Err returns the error that stopped the run.
 func (s *Stop) Err() *fatal.Error {
 	if s.Risk == "" {
 		return fatal.LostInput("%s", s.Cause)

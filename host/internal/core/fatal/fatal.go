@@ -1,4 +1,4 @@
-// Package fatal has the errors that stop a pipeline, as against those after which a step is tried again.
+// Package fatal defines the errors that stop a pipeline. After any other error, the step that failed is tried again.
 package fatal
 
 import (
@@ -9,18 +9,18 @@ import (
 // ErrFenced means that another run owns the pipeline now.
 var ErrFenced = errors.New("another run has taken the pipeline over")
 
-// Error is a fault that waiting will not mend. It stops one pipeline.
+// Error is a fault that waiting will not fix. It stops one pipeline.
 type Error struct {
 	Cause  string
 	Remedy string // what a person can do; in `wasmark COMMAND NAME`, NAME stands for the pipeline
-	// Risk is what going on would put at stake. Unless it is empty, the halt
-	// stands on every host until someone answers it, and can be forced.
+	// Risk says what could go wrong if the pipeline went on. If it is set, the pipeline stays stopped on every host until
+	// someone resumes it, and `resume --force` can override the error.
 	Risk Risk
 }
 
-func (h *Error) Error() string { return h.Cause }
+func (e *Error) Error() string { return e.Cause }
 
-// Risk is what someone accepts who forces a pipeline on. Its values are stored.
+// Risk is what a person accepts by forcing a stopped pipeline to go on. Its values are stored.
 type Risk string
 
 // The risks.
@@ -30,10 +30,10 @@ const (
 	RiskChange Risk = "change" // a change cannot finish the recovery before it, so results may come twice
 )
 
-// OrReset ends the way on of every halt that can be forced.
+// OrReset ends the remedy of every error that can be overridden.
 const OrReset = "`wasmark apply --reset -f FILE` starts over as a new generation"
 
-// LostInput returns the Halt for records that a source no longer has.
+// LostInput returns the error for records that a source no longer has.
 func LostInput(format string, args ...any) *Error {
 	return &Error{
 		Cause: fmt.Sprintf(format, args...),
@@ -43,7 +43,7 @@ func LostInput(format string, args ...any) *Error {
 	}
 }
 
-// LostOutput returns the Halt for a sink whose contents are not known, or not what was sent.
+// LostOutput returns the error for a sink whose contents are unknown, or are not what was sent.
 func LostOutput(format string, args ...any) *Error {
 	return &Error{
 		Cause: fmt.Sprintf(format, args...),
@@ -53,8 +53,8 @@ func LostOutput(format string, args ...any) *Error {
 	}
 }
 
-// As returns the Halt in err, or nil.
+// As returns the [Error] in err's chain, or nil.
 func As(err error) *Error {
-	halt, _ := errors.AsType[*Error](err)
-	return halt
+	found, _ := errors.AsType[*Error](err)
+	return found
 }

@@ -1,5 +1,5 @@
-// Package jetstream says what the host needs of JetStream, in plain types.
-// Package broker provides it over NATS, and the runner's simulation with faults.
+// Package jetstream says what the host needs of JetStream, in plain types. Package natsclient implements it over NATS, and
+// package jetstreamtest in memory.
 package jetstream
 
 import (
@@ -25,14 +25,14 @@ type Broker interface {
 	Find(ctx context.Context, stream, filter string, from uint64) (StreamPosition, error)
 	// Since finds the first message stored at or after a time.
 	Since(ctx context.Context, stream string, t time.Time) (StreamPosition, error)
-	// Consume delivers the messages that match any filter, or all of them when
-	// there is none, from sequence from on. It skips removed ones in silence.
+	// Consume delivers the messages that match any filter, or all of them when there is none, from sequence from on. It
+	// skips removed messages without an error.
 	Consume(ctx context.Context, stream string, filters []string, from uint64) (Consumer, error)
 
 	// Publish stores each message on its own and returns the highest of their
 	// sequences. After an error, any of them may be stored.
 	Publish(ctx context.Context, stream string, msgs ...Message) (uint64, error)
-	// PublishAtomic stores all the messages, side by side, or none of them.
+	// PublishAtomic stores all the messages at consecutive sequences, or none of them.
 	PublishAtomic(ctx context.Context, stream string, msgs []Message) (uint64, error)
 	// Send hands messages to the broker and does not wait for them to be stored.
 	Send(ctx context.Context, msgs []Message) error
@@ -52,13 +52,13 @@ type StreamPosition struct {
 
 // Consumer is a running consumer.
 type Consumer interface {
-	// Read waits for at least one message. After an error the feed is useless.
+	// Read waits for at least one message. After an error the consumer can only be closed.
 	Read(ctx context.Context) ([]Message, error)
 	Close()
 }
 
-// What a Broker's calls fail with. After any other error from a write, the
-// write may have happened, or may still happen.
+// A Broker's calls fail with these errors. After any other error from a write, the write may have happened, or may still
+// happen.
 var (
 	ErrNoStream  = errors.New("the stream does not exist")
 	ErrNoMessage = errors.New("no such message")
@@ -159,7 +159,7 @@ type Info struct {
 type Mirror struct {
 	Origin  string
 	Lag     uint64        // messages that it knows it lacks
-	Silence time.Duration // since it last heard from the origin; negative if it never has
+	Silence time.Duration // how long ago it last heard from the origin; negative if it never has
 }
 
 // createdSkew allows for the clocks of the server that creates a stream and the one that stores in it.

@@ -11,7 +11,7 @@ import (
 // History says how a stream relates to a position that was taken in it earlier.
 type History int
 
-// The answers of [CheckHistory].
+// The results of [CheckHistory].
 const (
 	// Identical means that the very message at the position is still there.
 	Identical History = iota + 1
@@ -25,9 +25,8 @@ const (
 // leaderSkew allows for the clocks of two servers that lead a stream one after the other.
 const leaderSkew = 50 * time.Millisecond
 
-// CheckHistory checks a position, which says that the stream had reached at.Seq
-// by at.Time. A stream that went back gives those sequences to new messages,
-// and their later times betray it.
+// CheckHistory checks that a stream still agrees with a position, which says that it had reached at.Seq by at.Time. A
+// stream that has lost its newest messages gives their sequences to new ones, and their later times reveal that.
 func CheckHistory(ctx context.Context, b Broker, info *Info, at StreamPosition) (History, error) {
 	switch {
 	case info.Last < at.Seq:
@@ -51,7 +50,7 @@ func CheckHistory(ctx context.Context, b Broker, info *Info, at StreamPosition) 
 		return Consistent, nil
 	}
 
-	// The message itself has been removed, so those before it have to answer.
+	// The message itself has been removed. If an earlier sequence has a later time, the stream has gone back.
 	later, err := b.Since(ctx, info.Name, time.Unix(0, at.Time).Add(leaderSkew))
 	switch {
 	case err != nil && !errors.Is(err, ErrNoMessage):
@@ -68,8 +67,8 @@ const (
 	deposedPause = 500 * time.Millisecond
 )
 
-// ConfirmEnd returns info, unless that ends before a sequence and could be a
-// deposed leader's. Then it asks again until it can believe the answer.
+// ConfirmEnd returns info if the stream reaches seq. If it does not, and is replicated, the reply may be from a deposed
+// leader. ConfirmEnd then asks again until the stream reaches seq or an election must be over.
 func ConfirmEnd(ctx context.Context, info Info, seq uint64, ask func() (Info, error)) (_ Info, err error) {
 	for began := time.Now(); err == nil && info.Last < seq && info.Replicas > 1 && time.Since(began) < deposedFor; {
 		if err = retry.Sleep(ctx, deposedPause); err == nil {

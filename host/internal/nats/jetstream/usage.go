@@ -6,12 +6,12 @@ type Usage struct {
 	Limit int64 // 0 if it is not known: a server does not tell clients its own limit
 }
 
-// reservedShare is the part of the storage that large writers leave to small ones.
-const reservedShare = 10
+// Large writers leave up to a tenth of the storage to small ones.
+const reservedDivisor = 10
 
 // Admits reports whether something of a given size may take more bytes. It has
 // to leave as much free as its own size, up to a tenth of the limit. As storage
 // runs short, the largest writer therefore waits first and the others go on.
 func (u Usage) Admits(size, more int64) bool {
-	return u.Limit == 0 || u.Limit-u.Used-more >= min(size, u.Limit/reservedShare)
+	return u.Limit == 0 || u.Limit-u.Used-more >= min(size, u.Limit/reservedDivisor)
 }

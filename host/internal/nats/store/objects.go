@@ -48,14 +48,15 @@ func (o Objects) Put(ctx context.Context, name string, data []byte) (Object, err
 		if err != nil {
 			return Object{}, fmt.Errorf("store in %s: %w", o.Stream, err)
 		}
-		if object.Chunks++; object.Chunks == 1 {
+		object.Chunks++
+		if object.Chunks == 1 {
 			object.First = seq
 		}
 	}
 	return object, nil
 }
 
-// Get reads an object. A missing chunk is [ErrNoMessage].
+// Get reads an object. A missing chunk is [jetstream.ErrNoMessage].
 func (o Objects) Get(ctx context.Context, object Object) ([]byte, error) {
 	var data []byte
 	for i := range object.Chunks {
@@ -127,8 +128,8 @@ func (o Objects) Holds(ctx context.Context, object Object) (bool, error) {
 	return err == nil, err
 }
 
-// Lost reports whether the stream has gone back to before the end of an object that
-// was stored before info was read. An object that has been removed is not lost.
+// Lost reports whether an object went with the stream's newest messages, as in a power cut. An object that was removed on
+// purpose is not lost. The object must have been stored before info was read.
 func (o Objects) Lost(ctx context.Context, info *jetstream.Info, object Object) (bool, error) {
 	if info.Last < object.First+uint64(object.Chunks-1) {
 		return true, nil

@@ -11,8 +11,8 @@ import (
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 )
 
-// Table keeps one JSON document under each key of a stream that holds one
-// message per subject. A document's revision is its sequence.
+// Table keeps one JSON document under each key of a stream that holds one message per subject. The sequence of a
+// document's message serves for compare-and-set.
 type Table struct {
 	Broker jetstream.Broker
 	Stream string
@@ -21,7 +21,7 @@ type Table struct {
 // Subject returns where a key is stored.
 func (t Table) Subject(key string) string { return jetstream.Private(t.Stream, key) }
 
-// Get reads a document into v and returns its revision, which is 0 if there is none.
+// Get reads a document into v and returns its sequence, which is 0 if there is none.
 func (t Table) Get(ctx context.Context, key string, version int, v any) (uint64, error) {
 	m, err := t.Broker.Last(ctx, t.Stream, t.Subject(key))
 	if errors.Is(err, jetstream.ErrNoMessage) {
@@ -33,12 +33,12 @@ func (t Table) Get(ctx context.Context, key string, version int, v any) (uint64,
 	return m.Seq, Decode(&m, version, v)
 }
 
-// Swap stores v if the key is still at a revision, and returns the new one.
-func (t Table) Swap(ctx context.Context, key string, revision uint64, v any) (uint64, error) {
-	return t.Broker.Publish(ctx, t.Stream, jetstream.Message{Subject: t.Subject(key), Data: Encode(v), Swap: true, After: revision})
+// Swap stores v if the key's document is still at a sequence, and returns the new sequence.
+func (t Table) Swap(ctx context.Context, key string, seq uint64, v any) (uint64, error) {
+	return t.Broker.Publish(ctx, t.Stream, jetstream.Message{Subject: t.Subject(key), Data: Encode(v), Swap: true, After: seq})
 }
 
-// Encode returns a document's JSON. Documents are plain data, which always has one.
+// Encode returns a document's JSON. Documents are plain data, so a failure is a bug, and panics.
 func Encode(v any) []byte {
 	data, err := json.Marshal(v)
 	if err != nil {
@@ -71,7 +71,7 @@ func Decode(m *jetstream.Message, newest int, v any) error {
 	return nil
 }
 
-// Newer returns the Halt for something stored in a format that this release does not know.
+// Newer returns the fatal error for something stored in a format that this release does not know.
 func Newer(what string, version, newest int) *fatal.Error {
 	return &fatal.Error{
 		Cause:  fmt.Sprintf("%s has format version %d, and this release reads up to %d", what, version, newest),

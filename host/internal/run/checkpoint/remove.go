@@ -3,14 +3,13 @@ package checkpoint
 import "context"
 
 // RemoveCheckpoints removes those of a pipeline's checkpoints that were stored before a sequence,
-// and leaves its State as it is. Unlike [Keeper.Erase] it stores nothing, so it works when storage is full.
+// and leaves its State as it is. Unlike [StateHandle.Erase] it stores nothing, so it works when storage is full.
 func (s Store) RemoveCheckpoints(ctx context.Context, pipeline string, before uint64) error {
-	k := StateHandle{pipeline: pipeline}
-	return s.Objects.Remove(ctx, k.prefix(), before)
+	return s.Objects.Remove(ctx, objectPrefix(pipeline), before)
 }
 
-// RemoveFallback removes the older of a pipeline's two checkpoints, if it is large enough to be worth
-// that and the newer one is there. It stores nothing either, so the State goes on naming it.
+// RemoveFallback frees storage by removing the older of a pipeline's two checkpoints. It does so only if that one has
+// several chunks and the newer one is there. It stores nothing, so the state goes on naming the removed checkpoint.
 func (s Store) RemoveFallback(ctx context.Context, pipeline string) error {
 	state, _, err := s.Read(ctx, pipeline)
 	if err != nil || len(state.Checkpoints) < 2 || state.Checkpoints[1].Chunks < 2 {

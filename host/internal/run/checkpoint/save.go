@@ -12,56 +12,56 @@ import (
 
 // CommitCheckpoint makes ref the newest checkpoint and drops all but the one before it.
 // Every output of progress must have been committed.
-func (k *StateHandle) CommitCheckpoint(ctx context.Context, ref stored.CheckpointRef, progress stored.CommitProgress) error {
-	err := k.change(ctx, func(s *stored.State) {
+func (h *StateHandle) CommitCheckpoint(ctx context.Context, ref stored.CheckpointRef, progress stored.CommitProgress) error {
+	err := h.change(ctx, func(s *stored.State) {
 		ref.Sink = progress.Sink
 		s.Checkpoints = append([]stored.CheckpointRef{ref}, s.Checkpoints[:min(len(s.Checkpoints), 1)]...)
-		s.Progress, s.Dirty = progress, k.sending > progress.Outputs
+		s.Progress, s.Dirty = progress, h.maybeSent > progress.Outputs
 		s.Progress.Journal = stored.JournalSince(progress.Journal, s.Checkpoints[len(s.Checkpoints)-1].Position)
 	})
 	if err == nil {
-		k.sweep(ctx)
+		h.sweep(ctx)
 	}
 	return err
 }
 
-// Advance moves the checkpoints' sequences up to those of cut, before which
-// nothing has been handled that they do not hold.
-func (k *StateHandle) Advance(ctx context.Context, cut stored.InputPosition) error {
-	return k.change(ctx, func(s *stored.State) {
+// Advance moves the checkpoints' cursors forward to position, so that retention does not overtake an idle pipeline. No
+// message may have been handled between the checkpoints and position.
+func (h *StateHandle) Advance(ctx context.Context, position stored.InputPosition) error {
+	return h.change(ctx, func(s *stored.State) {
 		s.Checkpoints = slices.Clone(s.Checkpoints)
 		for i := range s.Checkpoints {
-			s.Checkpoints[i].Position.Cursors = cut.Cursors
+			s.Checkpoints[i].Position.Cursors = position.Cursors
 		}
-		s.Progress.Position.Cursors = cut.Cursors
+		s.Progress.Position.Cursors = position.Cursors
 	})
 }
 
-// Base says what a pipeline goes on with after [Keeper.Rebase], beside its checkpoint.
+// Base is what [StateHandle.Rebase] records beside the checkpoint.
 type Base struct {
 	Sink      jetstream.StreamPosition // the position of the last commit
-	NewMarker bool                     // see [State]
+	NewMarker bool                     // see [stored.State]
 }
 
 // Rebase makes c the only state that the pipeline can go on from, in two copies
 // if there is room. It is how anything other than input changes a pipeline: its
 // start, a new spec or plugin, a redrive. No recovery then has to cross such a
 // change. Nothing beyond c may be on its way to the sink.
-func (k *StateHandle) Rebase(ctx context.Context, c *stored.Checkpoint, base Base) error {
+func (h *StateHandle) Rebase(ctx context.Context, c *stored.Checkpoint, base Base) error {
 	data, err := c.Encode()
 	if err != nil {
 		return err
 	}
 	var first stored.CheckpointRef
-	err = k.UntilRoom(ctx, func() (err error) {
-		first, err = k.putMakingRoom(ctx, c, data)
+	err = h.UntilRoom(ctx, func() (err error) {
+		first, err = h.putMakingRoom(ctx, c, data)
 		return err
 	})
 	if err != nil {
 		return err
 	}
 	refs := []stored.CheckpointRef{first}
-	if second, err := k.put(ctx, c, data); err == nil {
+	if second, err := h.put(ctx, c, data); err == nil {
 		refs = []stored.CheckpointRef{second, first}
 	} else if !errors.Is(err, ErrNoRoom) {
 		return err
@@ -69,58 +69,60 @@ func (k *StateHandle) Rebase(ctx context.Context, c *stored.Checkpoint, base Bas
 	for i := range refs {
 		refs[i].Sink = base.Sink
 	}
-	err = k.change(ctx, func(s *stored.State) {
-		k.sending = c.Outputs
+	err = h.change(ctx, func(s *stored.State) {
+		h.maybeSent = c.Outputs
 		s.Generation, s.Revision, s.Checkpoints = c.Generation, c.Revision, refs
 		s.Progress = stored.CommitProgress{OutputDigest: c.OutputDigest, ReplayPath: stored.ReplayPath{Position: c.Position}, Sink: base.Sink}
 		s.Dirty, s.NewMarker, s.Stop = false, base.NewMarker, nil
 	})
 	if err == nil {
-		k.sweep(ctx)
+		h.sweep(ctx)
 	}
 	return err
 }
 
 // StepBack drops the checkpoints that lie beyond what the sink has got, so that
 // a recovery sends the rest again. It reports false, and does nothing, if that would leave none.
-func (k *StateHandle) StepBack(ctx context.Context, sent stored.CommitProgress) (bool, error) {
-	refs := slices.DeleteFunc(slices.Clone(k.State().Checkpoints), func(ref stored.CheckpointRef) bool { return ref.Outputs > sent.Outputs })
+func (h *StateHandle) StepBack(ctx context.Context, sent stored.CommitProgress) (bool, error) {
+	refs := slices.DeleteFunc(slices.Clone(h.State().Checkpoints), func(ref stored.CheckpointRef) bool { return ref.Outputs > sent.Outputs })
 	if len(refs) == 0 {
 		return false, nil
 	}
-	return true, k.change(ctx, func(s *stored.State) { s.Checkpoints, s.Progress, s.Dirty = refs, sent, true })
+	return true, h.change(ctx, func(s *stored.State) { s.Checkpoints, s.Progress, s.Dirty = refs, sent, true })
 }
 
-// Erase drops the checkpoints of a deleted pipeline and lets go of it. The
-// record stays, so that a pipeline of the same name carries on its epochs.
-func (k *StateHandle) Erase(ctx context.Context) error {
-	objects := k.store.Objects
+// Erase drops the checkpoints of a deleted pipeline and releases it. The record stays, so that the epochs of a new
+// pipeline with the same name go on from this one's.
+func (h *StateHandle) Erase(ctx context.Context) error {
+	objects := h.store.Objects
 	var info jetstream.Info
-	err := k.waits.Do(ctx, "remove checkpoints", func() (err error) {
+	err := h.retrier.Do(ctx, "remove checkpoints", func() (err error) {
 		info, err = objects.Broker.Info(ctx, objects.Stream)
 		return err
 	})
 	if err == nil {
-		err = k.change(ctx, func(s *stored.State) { *s = stored.State{Version: stored.StateVersion, Owner: s.Owner} })
+		err = h.change(ctx, func(s *stored.State) { *s = stored.State{Version: stored.StateVersion, Owner: s.Owner} })
 	}
 	if err == nil {
-		err = k.waits.Do(ctx, "remove checkpoints", func() error { return objects.Remove(ctx, k.prefix(), info.Last+1) })
+		err = h.retrier.Do(ctx, "remove checkpoints", func() error { return objects.Remove(ctx, h.prefix(), info.Last+1) })
 	}
 	if err != nil {
 		return err
 	}
-	return k.Release(ctx)
+	return h.Release(ctx)
 }
 
 // sweep removes the checkpoints that are no longer kept, and interrupted
 // uploads. If it fails, the next one makes up for it.
-func (k *StateHandle) sweep(ctx context.Context) {
+func (h *StateHandle) sweep(ctx context.Context) {
 	// If the stream has gone back, the newer one can have the lower sequence.
-	first := slices.MinFunc(k.State().Checkpoints, func(a, b stored.CheckpointRef) int { return cmp.Compare(a.First, b.First) }).First
-	err := k.store.Objects.Remove(ctx, k.prefix(), first)
-	if err != nil && ctx.Err() == nil && k.waits.OnChange != nil {
-		k.waits.OnChange("remove old checkpoints", err)
+	first := slices.MinFunc(h.State().Checkpoints, func(a, b stored.CheckpointRef) int { return cmp.Compare(a.First, b.First) }).First
+	err := h.store.Objects.Remove(ctx, h.prefix(), first)
+	if err != nil && ctx.Err() == nil && h.retrier.OnChange != nil {
+		h.retrier.OnChange("remove old checkpoints", err)
 	}
 }
 
-func (k *StateHandle) prefix() string { return "checkpoint." + k.pipeline }
+func (h *StateHandle) prefix() string { return objectPrefix(h.pipeline) }
+
+func objectPrefix(pipeline string) string { return "checkpoint." + pipeline }

@@ -4,9 +4,12 @@ package checkpoint
 import (
 	"context"
 	"crypto/rand"
+	"math"
 	"slices"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/nats/store"
@@ -20,27 +23,27 @@ type Store struct {
 	Objects store.Objects
 }
 
-// Read returns a pipeline's state and its revision, which is 0 if it has never run.
+// Read returns a pipeline's state and its sequence in the control stream, which is 0 if it has never run.
 func (s Store) Read(ctx context.Context, pipeline string) (stored.State, uint64, error) {
 	var state stored.State
-	revision, err := s.Table.Get(ctx, stored.StatePrefix+pipeline, stored.StateVersion, &state)
-	return state, revision, err
+	seq, err := s.Table.Get(ctx, stored.StatePrefix+pipeline, stored.StateVersion, &state)
+	return state, seq, err
 }
 
-// StateHandle is one run's hold on a pipeline's State. Every change is a
-// compare-and-set, so all of them fail once another run has acquired it.
+// StateHandle is one run's right to change a pipeline's [stored.State]. Every change is a compare-and-set, so all of them
+// fail once another run has acquired the pipeline.
 type StateHandle struct {
 	store    Store
 	pipeline string
-	waits    *retry.Retrier
+	retrier  *retry.Retrier
 
-	turn     chan struct{} // held over a change, retries and all
-	revision uint64
-	writes   uint64
-	sending  uint64 // outputs up to this many may have been sent
+	writeLock *semaphore.Weighted // held during a change and its retries, and guards the next three fields
+	seq       uint64
+	writes    uint64
+	maybeSent uint64 // outputs up to this many may have been sent
 
-	// storageLimit is how much storage was in use when an upload was refused for want of it, at storageLimitAt.
-	// One upload is under way at a time.
+	// storageLimit is how much storage was in use at storageLimitAt, when an upload was refused because storage was full.
+	// These need no lock, because only one upload runs at a time.
 	storageLimit   int64
 	storageLimitAt time.Time
 
@@ -49,67 +52,71 @@ type StateHandle struct {
 }
 
 // Acquire starts a new run of a pipeline on host. It fails with
-// stream.ErrFenced if a host other than that one or from holds it.
-func (s Store) Acquire(ctx context.Context, pipeline, host, from string, waits *retry.Retrier) (*StateHandle, error) {
-	k := &StateHandle{store: s, pipeline: pipeline, waits: waits, turn: make(chan struct{}, 1)}
+// [fatal.ErrFenced] if a host other than that one or from holds it.
+func (s Store) Acquire(ctx context.Context, pipeline, host, from string, retrier *retry.Retrier) (*StateHandle, error) {
+	h := &StateHandle{store: s, pipeline: pipeline, retrier: retrier, writeLock: semaphore.NewWeighted(1)}
 	nonce := rand.Text()
-	err := waits.Do(ctx, "acquire", func() (err error) {
-		if k.state, k.revision, err = s.Read(ctx, pipeline); err != nil || k.state.Nonce == nonce {
+	err := retrier.Do(ctx, "acquire", func() (err error) {
+		h.state, h.seq, err = s.Read(ctx, pipeline)
+		if err != nil || h.state.Nonce == nonce {
 			return err
 		}
-		if !slices.Contains([]string{"", host, from}, k.state.Host) {
+		if !slices.Contains([]string{"", host, from}, h.state.Host) {
 			return fatal.ErrFenced
 		}
-		if k.revision == 0 {
-			k.state.Identity = rand.Text()
+		if h.seq == 0 {
+			h.state.Identity = rand.Text()
 		}
-		k.state.Version, k.state.Write = stored.StateVersion, 0
-		k.state.Epoch, k.state.Nonce, k.state.Host = k.state.Epoch+1, nonce, host
-		k.revision, err = s.Table.Swap(ctx, stored.StatePrefix+pipeline, k.revision, &k.state)
+		h.state.Version, h.state.Write = stored.StateVersion, 0
+		h.state.Epoch, h.state.Nonce, h.state.Host = h.state.Epoch+1, nonce, host
+		h.seq, err = s.Table.Swap(ctx, stored.StatePrefix+pipeline, h.seq, &h.state)
 		return err
 	})
-	if k.state.Dirty {
-		k.sending = ^uint64(0)
+	if h.state.Dirty {
+		h.maybeSent = math.MaxUint64
 	}
-	return k, err
+	return h, err
 }
 
 // State returns the record as last written. Its slices must not be changed.
-func (k *StateHandle) State() stored.State {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return k.state
+func (h *StateHandle) State() stored.State {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.state
 }
 
-// Confirm fails with stream.ErrFenced if another run has acquired the pipeline.
+// Confirm fails with [fatal.ErrFenced] if another run has acquired the pipeline.
 // It writes, because a read could be stale.
-func (k *StateHandle) Confirm(ctx context.Context) error {
-	return k.change(ctx, func(*stored.State) {})
+func (h *StateHandle) Confirm(ctx context.Context) error {
+	return h.change(ctx, func(*stored.State) {})
 }
 
-// MarkDirty must precede a commit that takes the outputs up to a number.
-func (k *StateHandle) MarkDirty(ctx context.Context, outputs uint64) error {
-	defer k.takeTurn()()
-	if k.sending = outputs; k.State().Dirty {
-		return nil
-	}
-	return k.write(ctx, func(s *stored.State) { s.Dirty = true })
+// MarkDirty records that outputs up to a number may be sent. It must precede the commit that sends them.
+func (h *StateHandle) MarkDirty(ctx context.Context, outputs uint64) error {
+	return h.locked(ctx, func() error {
+		h.maybeSent = outputs
+		if h.State().Dirty {
+			return nil
+		}
+		return h.write(ctx, func(s *stored.State) { s.Dirty = true })
+	})
 }
 
 // Claimed says how many outputs had been sent when this run took the marker.
-func (k *StateHandle) Claimed(ctx context.Context, outputs uint64) error {
-	defer k.takeTurn()()
-	k.sending = outputs
-	if !k.State().NewMarker {
-		return nil
-	}
-	return k.write(ctx, func(s *stored.State) { s.NewMarker = false })
+func (h *StateHandle) Claimed(ctx context.Context, outputs uint64) error {
+	return h.locked(ctx, func() error {
+		h.maybeSent = outputs
+		if !h.State().NewMarker {
+			return nil
+		}
+		return h.write(ctx, func(s *stored.State) { s.NewMarker = false })
+	})
 }
 
 // MarkClean records that progress is all that has been sent, and that no more will
 // be. The next run can then do without the marker.
-func (k *StateHandle) MarkClean(ctx context.Context, progress stored.CommitProgress) error {
-	return k.change(ctx, func(s *stored.State) {
+func (h *StateHandle) MarkClean(ctx context.Context, progress stored.CommitProgress) error {
+	return h.change(ctx, func(s *stored.State) {
 		s.Dirty = false
 		if s.Progress.Before(&progress) {
 			s.Progress = progress
@@ -117,56 +124,63 @@ func (k *StateHandle) MarkClean(ctx context.Context, progress stored.CommitProgr
 	})
 }
 
-// SetStop records a halt that needs an answer, or with nil that it has had one.
-func (k *StateHandle) SetStop(ctx context.Context, stop *stored.Stop) error {
-	return k.change(ctx, func(s *stored.State) { s.Stop = stop })
+// SetStop records a fatal error that stands until someone resumes the pipeline. Nil clears it.
+func (h *StateHandle) SetStop(ctx context.Context, stop *stored.Stop) error {
+	return h.change(ctx, func(s *stored.State) { s.Stop = stop })
 }
 
 // Release leaves the pipeline to whichever host wants it.
-func (k *StateHandle) Release(ctx context.Context) error {
-	return k.change(ctx, func(s *stored.State) { s.Host = "" })
+func (h *StateHandle) Release(ctx context.Context) error {
+	return h.change(ctx, func(s *stored.State) { s.Host = "" })
 }
 
-func (k *StateHandle) takeTurn() (done func()) {
-	k.turn <- struct{}{}
-	return func() { <-k.turn }
+// locked calls do while it holds the write lock.
+func (h *StateHandle) locked(ctx context.Context, do func() error) error {
+	if err := h.writeLock.Acquire(ctx, 1); err != nil {
+		return context.Cause(ctx)
+	}
+	defer h.writeLock.Release(1)
+	return do()
 }
 
-func (k *StateHandle) change(ctx context.Context, edit func(*stored.State)) error {
-	defer k.takeTurn()()
-	return k.write(ctx, edit)
+// change edits the record and stores it.
+func (h *StateHandle) change(ctx context.Context, edit func(*stored.State)) error {
+	return h.locked(ctx, func() error { return h.write(ctx, edit) })
 }
 
-func (k *StateHandle) write(ctx context.Context, edit func(*stored.State)) error {
-	next := k.State()
+// write is change for a caller that holds the write lock. After a failure it reads the record, to learn whether the
+// write was stored after all, or another run has taken over.
+func (h *StateHandle) write(ctx context.Context, edit func(*stored.State)) error {
+	next := h.State()
 	edit(&next)
-	k.writes++
-	next.Write = k.writes
-	err := k.waits.Do(ctx, "update "+k.store.Table.Stream, func() error {
-		revision, err := k.store.Table.Swap(ctx, stored.StatePrefix+k.pipeline, k.revision, &next)
+	h.writes++
+	next.Write = h.writes
+	err := h.retrier.Do(ctx, "update "+h.store.Table.Stream, func() error {
+		seq, err := h.store.Table.Swap(ctx, stored.StatePrefix+h.pipeline, h.seq, &next)
 		if err == nil {
-			k.revision = revision
+			h.seq = seq
 			return nil
 		}
-		found, revision, readErr := k.store.Read(ctx, k.pipeline)
+		found, seq, readErr := h.store.Read(ctx, h.pipeline)
 		switch {
 		case readErr != nil:
-			if halt := fatal.As(readErr); halt != nil {
-				return halt
+			if failure := fatal.As(readErr); failure != nil {
+				return failure
 			}
 			return err
 		case found.Nonce != next.Nonce:
-			return fatal.ErrFenced // if the read was stale, this costs a recovery
+			return fatal.ErrFenced // if the read was stale, the only cost is a needless recovery
 		}
-		if k.revision = revision; found.Write == next.Write {
+		h.seq = seq
+		if found.Write == next.Write {
 			return nil
 		}
 		return err
 	})
 	if err == nil {
-		k.mu.Lock()
-		k.state = next
-		k.mu.Unlock()
+		h.mu.Lock()
+		h.state = next
+		h.mu.Unlock()
 	}
 	return err
 }

@@ -25,23 +25,23 @@ const (
 	// A checkpoint below this size cannot be what fills the storage.
 	largeCheckpoint = 256 << 10
 	// A limit that was learned from a refusal is tried again after this, in case it has been raised.
-	storageLimitLife = 10 * time.Minute
+	storageLimitTTL = 10 * time.Minute
 
 	firstRoomPause, longestRoomPause = time.Second, 15 * time.Second
 )
 
-// Upload uploads c under a name that is used once. It counts for nothing until
-// [Keeper.Point] is called with what this returns. It may fail with [ErrNoRoom].
-func (k *StateHandle) Upload(ctx context.Context, c *stored.Checkpoint) (stored.CheckpointRef, error) {
+// Upload stores c under a new name. No recovery uses it until the result is passed to [StateHandle.CommitCheckpoint]. It
+// may fail with [ErrNoRoom].
+func (h *StateHandle) Upload(ctx context.Context, c *stored.Checkpoint) (stored.CheckpointRef, error) {
 	data, err := c.Encode()
 	if err != nil {
 		return stored.CheckpointRef{}, err
 	}
-	return k.putMakingRoom(ctx, c, data)
+	return h.putMakingRoom(ctx, c, data)
 }
 
 // UntilRoom repeats store for as long as it fails with [ErrNoRoom].
-func (k *StateHandle) UntilRoom(ctx context.Context, store func() error) error {
+func (h *StateHandle) UntilRoom(ctx context.Context, store func() error) error {
 	for pauses := retry.NewBackoff(firstRoomPause, longestRoomPause); ; {
 		if err := store(); !errors.Is(err, ErrNoRoom) {
 			return err
@@ -52,36 +52,38 @@ func (k *StateHandle) UntilRoom(ctx context.Context, store func() error) error {
 	}
 }
 
-// putMakingRoom is put, which gives up the older checkpoint if that makes the
-// difference. While there is no room all the same, the pipeline says that it waits.
-func (k *StateHandle) putMakingRoom(ctx context.Context, c *stored.Checkpoint, data []byte) (stored.CheckpointRef, error) {
-	ref, err := k.put(ctx, c, data)
+// putMakingRoom is like put, but if storage is short it removes the older checkpoint and tries again. If there is still no
+// room, the pipeline's status says so.
+func (h *StateHandle) putMakingRoom(ctx context.Context, c *stored.Checkpoint, data []byte) (stored.CheckpointRef, error) {
+	ref, err := h.put(ctx, c, data)
 	if errors.Is(err, ErrNoRoom) {
-		if freed, failure := k.keepOnlyNewest(ctx); failure != nil {
+		freed, failure := h.keepOnlyNewest(ctx)
+		if failure != nil {
 			return stored.CheckpointRef{}, failure
-		} else if freed {
-			ref, err = k.put(ctx, c, data)
+		}
+		if freed {
+			ref, err = h.put(ctx, c, data)
 		}
 	}
 	if err == nil || errors.Is(err, ErrNoRoom) {
-		k.waits.Note("keep a checkpoint", err)
+		h.retrier.Note("keep a checkpoint", err)
 	}
 	return ref, err
 }
 
-func (k *StateHandle) put(ctx context.Context, c *stored.Checkpoint, data []byte) (stored.CheckpointRef, error) {
+func (h *StateHandle) put(ctx context.Context, c *stored.Checkpoint, data []byte) (stored.CheckpointRef, error) {
 	ref := stored.CheckpointRef{Position: c.Position, OutputDigest: c.OutputDigest, Plugin: c.Plugin}
-	name, size := k.prefix()+"."+rand.Text(), int64(len(data))
+	name, size := h.prefix()+"."+rand.Text(), int64(len(data))
 	large := size >= largeCheckpoint
-	if large && !k.usage(ctx).Admits(size, size) {
+	if large && !h.usage(ctx).Admits(size, size) {
 		return stored.CheckpointRef{}, noRoom("it would leave too little for other pipelines")
 	}
 	var refusal error
-	err := k.waits.Do(ctx, uploadStep, func() (err error) {
-		ref.Object, err = k.store.Objects.Put(ctx, name, data)
+	err := h.retrier.Do(ctx, uploadStep, func() (err error) {
+		ref.Object, err = h.store.Objects.Put(ctx, name, data)
 		if large && err == nil {
 			// A server takes the message that passes its limit, and refuses all after it.
-			_, err = k.store.Objects.Put(ctx, probeName, []byte{0})
+			_, err = h.store.Objects.Put(ctx, probeName, []byte{0})
 		}
 		if large && errors.Is(err, jetstream.ErrRefused) {
 			refusal = err
@@ -93,54 +95,55 @@ func (k *StateHandle) put(ctx context.Context, c *stored.Checkpoint, data []byte
 		return ref, err
 	}
 	if errors.Is(refusal, jetstream.ErrStorageFull) {
-		k.storageLimit, k.storageLimitAt = k.usage(ctx).Used, time.Now()
+		h.storageLimit, h.storageLimitAt = h.usage(ctx).Used, time.Now()
 	}
-	err = k.waits.Do(ctx, uploadStep, func() error { return k.store.Objects.Delete(ctx, name) })
+	err = h.retrier.Do(ctx, uploadStep, func() error { return h.store.Objects.Delete(ctx, name) })
 	return stored.CheckpointRef{}, cmp.Or(err, noRoom(refusal.Error()))
 }
 
 func noRoom(why string) error {
-	return fmt.Errorf("%w: %s. Add storage or remove data; until then, a recovery has to read all the input since the last checkpoint", ErrNoRoom, why)
+	return fmt.Errorf("%w: %s. Add storage or remove data; "+
+		"until then, a recovery has to read all the input since the last checkpoint", ErrNoRoom, why)
 }
 
 // usage returns the storage's use and its limit, as far as they can be learned.
-func (k *StateHandle) usage(ctx context.Context) jetstream.Usage {
-	usage, err := k.store.Objects.Broker.Usage(ctx, k.store.Objects.Stream)
-	if err != nil { // then the upload itself will tell
+func (h *StateHandle) usage(ctx context.Context) jetstream.Usage {
+	usage, err := h.store.Objects.Broker.Usage(ctx, h.store.Objects.Stream)
+	if err != nil { // the limit is unknown, so let the upload find out
 		return jetstream.Usage{}
 	}
-	if time.Since(k.storageLimitAt) < storageLimitLife && usage.Used <= k.storageLimit && (usage.Limit == 0 || k.storageLimit < usage.Limit) {
-		usage.Limit = k.storageLimit
+	if time.Since(h.storageLimitAt) < storageLimitTTL && usage.Used <= h.storageLimit && (usage.Limit == 0 || h.storageLimit < usage.Limit) {
+		usage.Limit = h.storageLimit
 	}
 	return usage
 }
 
 // keepOnlyNewest removes the checkpoint to fall back on, and uploads that a crash cut short. It reports whether there were any.
-func (k *StateHandle) keepOnlyNewest(ctx context.Context) (freed bool, err error) {
-	objects, err := k.list(ctx)
-	refs := k.State().Checkpoints
+func (h *StateHandle) keepOnlyNewest(ctx context.Context) (freed bool, err error) {
+	objects, err := h.list(ctx)
+	refs := h.State().Checkpoints
 	refs = refs[:min(len(refs), 1)]
 	if err != nil || len(objects) <= len(refs) {
 		return false, err
 	}
 	// The write also proves that none of the listed objects is a later run's.
-	if err := k.change(ctx, func(s *stored.State) { s.Checkpoints = refs }); err != nil {
+	if err := h.change(ctx, func(s *stored.State) { s.Checkpoints = refs }); err != nil {
 		return false, err
 	}
 	for _, object := range objects {
 		if len(refs) > 0 && object.Name == refs[0].Name {
 			continue
 		}
-		if err := k.waits.Do(ctx, uploadStep, func() error { return k.store.Objects.Delete(ctx, object.Name) }); err != nil {
+		if err := h.retrier.Do(ctx, uploadStep, func() error { return h.store.Objects.Delete(ctx, object.Name) }); err != nil {
 			return false, err
 		}
 	}
 	return true, nil
 }
 
-func (k *StateHandle) list(ctx context.Context) (objects []store.Object, err error) {
-	err = k.waits.Do(ctx, "list checkpoints", func() (err error) {
-		objects, err = k.store.Objects.List(ctx, k.prefix())
+func (h *StateHandle) list(ctx context.Context) (objects []store.Object, err error) {
+	err = h.retrier.Do(ctx, "list checkpoints", func() (err error) {
+		objects, err = h.store.Objects.List(ctx, h.prefix())
 		return err
 	})
 	return objects, err

@@ -37,12 +37,12 @@ func TestACheckpointThatEndsBeyondTheServersLimitIsRemoved(t *testing.T) {
 	t.Cleanup(conn.Close)
 	must(conn.Create(t.Context(), jetstream.Config{Name: "S", Subjects: []string{jetstream.Private("S", ">")}, PerSubject: 1}))
 	store := Store{Table: store.Table{Broker: conn, Stream: "S"}, Objects: store.Objects{Broker: conn, Stream: "S"}}
-	k, err := store.Acquire(t.Context(), "p", "h", "", &retry.Retrier{})
+	h, err := store.Acquire(t.Context(), "p", "h", "", &retry.Retrier{})
 	must(err)
 
 	c := &stored.Checkpoint{Engine: make([]byte, 1400<<10)}
 	rand.Read(c.Engine)
-	if _, err := k.Upload(t.Context(), c); !errors.Is(err, ErrNoRoom) {
+	if _, err := h.Upload(t.Context(), c); !errors.Is(err, ErrNoRoom) {
 		t.Fatalf("the upload gives %v", err)
 	}
 	_, err = store.Table.Swap(t.Context(), stored.StatePrefix+"other", 0, stored.State{})

@@ -10,33 +10,31 @@ import (
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 )
 
-// ErrSinkWentBack ends a run whose sink has lost outputs that it had
-// acknowledged. It counts as [stream.ErrFenced], so a new run follows. That one
-// sends them again if a checkpoint is old enough, and otherwise stops.
+// ErrSinkWentBack ends a run whose sink has lost outputs that it had acknowledged. It wraps [fatal.ErrFenced], so a new
+// run follows. That run sends the outputs again if a checkpoint is old enough, and otherwise stops the pipeline.
 var ErrSinkWentBack = fmt.Errorf("the sink has lost its newest messages (%w)", fatal.ErrFenced)
 
 // clockAllowance covers the difference between the clocks of two leaders, when one follows the other during a write.
 const clockAllowance = 10 * time.Millisecond
 
-// position returns the position of a write that has just been acknowledged. An
-// acknowledgement has no time, so this is a bound: the broker's time at the last
-// look, plus all that has passed since the host asked for it.
+// position returns the position of a write that has just been acknowledged. An acknowledgement carries no time, so the
+// time is an upper bound: the broker's clock in the last info, plus all that has passed since the host asked for it.
 func (s *Sink) position(seq uint64) jetstream.StreamPosition {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return jetstream.StreamPosition{Seq: seq, Time: s.brokerTime + int64(time.Since(s.brokerTimeAt)+clockAllowance)}
 }
 
-// watch has every later look at the stream check that it still reaches a position.
+// watch makes every later fetchInfo check that the stream still reaches a position.
 func (s *Sink) watch(position jetstream.StreamPosition) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.newest = s.newest.Further(position)
 }
 
-// lookAtHistory describes the stream, and counts it in s.rewinds if it has gone
-// back. One check so serves all the host's pipelines on the sink.
-func (s *Sink) lookAtHistory(ctx context.Context) (jetstream.Info, error) {
+// fetchInfo describes the stream, and increments s.rewinds if the stream has lost its newest messages. This one check
+// serves all of the host's pipelines on the sink.
+func (s *Sink) fetchInfo(ctx context.Context) (jetstream.Info, error) {
 	s.mu.Lock()
 	newest, asked := s.newest, time.Now()
 	s.mu.Unlock()
@@ -44,7 +42,7 @@ func (s *Sink) lookAtHistory(ctx context.Context) (jetstream.Info, error) {
 	if err != nil {
 		return info, err
 	}
-	lost, err := s.lacks(ctx, &info, newest)
+	lost, err := s.hasLost(ctx, &info, newest)
 	if err != nil {
 		return info, err
 	}
@@ -60,8 +58,8 @@ func (s *Sink) lookAtHistory(ctx context.Context) (jetstream.Info, error) {
 	return info, nil
 }
 
-// WentBack reports whether the stream has lost messages up to a position. To
-// delete a sink is its owner's choice, and so is no loss.
+// WentBack reports whether the stream has lost messages up to a position. A deleted sink does not count, because its owner
+// chose to delete it.
 func (s *Sink) WentBack(ctx context.Context, position jetstream.StreamPosition) (bool, error) {
 	if position.Seq == 0 {
 		return false, nil
@@ -73,8 +71,8 @@ func (s *Sink) WentBack(ctx context.Context, position jetstream.StreamPosition) 
 	return lost, err
 }
 
-// extend returns a position that stands for all that previous does, and for a
-// write that was acknowledged at seq. It fails if previous has not outlasted that write.
+// extend returns a position that covers both previous and a write that was acknowledged at seq. It fails if the stream has
+// lost previous, which the new position would hide.
 func (s *Sink) extend(ctx context.Context, previous jetstream.StreamPosition, seq uint64) (jetstream.StreamPosition, error) {
 	written := s.position(seq)
 	info, lost, err := s.compare(ctx, previous)
@@ -93,16 +91,17 @@ func (s *Sink) extend(ctx context.Context, previous jetstream.StreamPosition, se
 // compare describes the stream, and reports whether it has lost messages up to a position.
 func (s *Sink) compare(ctx context.Context, position jetstream.StreamPosition) (info jetstream.Info, lost bool, err error) {
 	ask := func() (jetstream.Info, error) { return s.broker.Info(ctx, s.name) }
-	if info, err = ask(); err == nil && !replaced(&info, position) {
+	info, err = ask()
+	if err == nil && !replaced(&info, position) {
 		info, err = jetstream.ConfirmEnd(ctx, info, position.Seq, ask)
 	}
 	if err == nil {
-		lost, err = s.lacks(ctx, &info, position)
+		lost, err = s.hasLost(ctx, &info, position)
 	}
 	return info, lost, err
 }
 
-func (s *Sink) lacks(ctx context.Context, info *jetstream.Info, position jetstream.StreamPosition) (bool, error) {
+func (s *Sink) hasLost(ctx context.Context, info *jetstream.Info, position jetstream.StreamPosition) (bool, error) {
 	if replaced(info, position) {
 		return false, nil
 	}
@@ -123,11 +122,13 @@ func replaced(info *jetstream.Info, position jetstream.StreamPosition) bool {
 	return position.Seq > 0 && info.Created > written && (info.Msgs == 0 || info.Oldest > written)
 }
 
-// CheckUnmarked fails if a sink that has no marker of a pipeline has gone back from the position of its last commit.
+// CheckUnmarked is for a sink that has no marker of a pipeline. It fails if the sink has lost the position of the
+// pipeline's last commit.
 func (s *Sink) CheckUnmarked(ctx context.Context, position jetstream.StreamPosition) error {
 	lost, err := s.WentBack(ctx, position)
 	if lost {
-		return fatal.LostOutput("stream %s has lost its newest messages, and with them the marker that would tell which results are missing: "+
+		return fatal.LostOutput("stream %s has lost its newest messages, "+
+			"and with them the marker that would tell which results are missing: "+
 			"the broker lost writes that it had acknowledged, or the stream was restored from a backup", s.name)
 	}
 	return err

@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/core/subject"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
@@ -21,7 +23,8 @@ type Sinks struct {
 
 // Get returns the Sink for a stream.
 func (s *Sinks) Get(name string) *Sink {
-	sink, _ := s.sinks.LoadOrStore(name, &Sink{broker: s.Broker, name: name, turn: make(chan struct{}, 1), batchLimit: BatchMessages})
+	fresh := &Sink{broker: s.Broker, name: name, infoLock: semaphore.NewWeighted(1), batchLimit: BatchMessages}
+	sink, _ := s.sinks.LoadOrStore(name, fresh)
 	return sink.(*Sink)
 }
 
@@ -31,14 +34,14 @@ type Sink struct {
 	broker jetstream.Broker
 	name   string
 
-	turn     chan struct{} // held while asking about or changing the stream
+	infoLock *semaphore.Weighted // held while asking about or changing the stream, and guards the next five fields
 	info     jetstream.Info
 	infoAt   time.Time
 	missedAt time.Time // when the stream was first found to be gone
 	usage    jetstream.Usage
 	usageAt  time.Time
 
-	rewinds atomic.Uint64 // how often the stream has been found to have gone back
+	rewinds atomic.Uint64 // how often the stream has been found to have lost its newest messages
 	// unreadable says that the host may not read the stream's messages, which the weaker guarantees can do without.
 	unreadable atomic.Bool
 
@@ -46,46 +49,45 @@ type Sink struct {
 	queue        []*request
 	sending      bool
 	batchLimit   int                      // messages, lowered if the server takes fewer than the default
-	newest       jetstream.StreamPosition // the furthest write of this host's
-	brokerTime   int64
-	brokerTimeAt time.Time
+	newest       jetstream.StreamPosition // the furthest write of this host
+	brokerTime   int64                    // the broker's clock in the last info
+	brokerTimeAt time.Time                // when the host asked for that
 }
 
-// infoLife is how long a look at the stream stands, and so how late a pipeline
-// may notice that replicas have dropped out.
-const infoLife = 250 * time.Millisecond
+// infoTTL is how long the stream's info is cached, and so how late a pipeline may notice that replicas have dropped out.
+const infoTTL = 250 * time.Millisecond
 
-// Prepare creates the stream, or makes one that the host created fit for need.
-func (s *Sink) Prepare(ctx context.Context, need *Requirements) (jetstream.Info, error) {
-	return s.check(ctx, need, time.Now().Add(-infoLife), true)
+// Prepare creates the stream if it is missing. If the host created it earlier, Prepare edits it to meet the requirements.
+func (s *Sink) Prepare(ctx context.Context, required *Requirements) (jetstream.Info, error) {
+	return s.check(ctx, required, time.Now().Add(-infoTTL), true)
 }
 
-// mark is a point in a stream's life.
-type mark struct {
+// streamMark is a point in a stream's history.
+type streamMark struct {
 	created int64
 	last    uint64
 }
 
 // ready checks that a write may go out now, and returns a mark that precedes it.
-func (s *Sink) ready(ctx context.Context, need *Requirements, afresh bool) (mark, error) {
+func (s *Sink) ready(ctx context.Context, required *Requirements, refresh bool) (streamMark, error) {
 	since := time.Now()
-	if !afresh {
-		since = since.Add(-infoLife)
+	if !refresh {
+		since = since.Add(-infoTTL)
 	}
-	info, err := s.check(ctx, need, since, false)
+	info, err := s.check(ctx, required, since, false)
 	if err == nil {
-		err = need.Shortfall(&info)
+		err = required.Shortfall(&info)
 	}
 	if err == nil {
 		err = s.checkStorage(ctx, &info)
 	}
-	return mark{info.Created, info.Last}, err
+	return streamMark{info.Created, info.Last}, err
 }
 
 const (
 	// A sink below this size cannot be what fills the storage.
 	largeSink = 1 << 20
-	usageLife = time.Second
+	usageTTL  = time.Second
 )
 
 // checkStorage keeps a sink that has no size limit from taking the last of the storage.
@@ -93,13 +95,13 @@ func (s *Sink) checkStorage(ctx context.Context, info *jetstream.Info) error {
 	if info.Bytes < largeSink || info.MaxBytes > 0 {
 		return nil
 	}
-	if err := s.takeTurn(ctx); err != nil {
+	if err := s.lockInfo(ctx); err != nil {
 		return err
 	}
-	defer s.endTurn()
-	if time.Since(s.usageAt) > usageLife {
+	defer s.infoLock.Release(1)
+	if time.Since(s.usageAt) > usageTTL {
 		usage, err := s.broker.Usage(ctx, s.name)
-		if err != nil { // then the limit is not known, and the write itself will tell
+		if err != nil { // the limit is unknown, so let the write find out
 			usage = jetstream.Usage{}
 		}
 		s.usage, s.usageAt = usage, time.Now()
@@ -107,45 +109,43 @@ func (s *Sink) checkStorage(ctx context.Context, info *jetstream.Info) error {
 	if s.usage.Admits(int64(info.Bytes), 0) {
 		return nil
 	}
-	return fmt.Errorf("JetStream's storage is nearly full, and the rest is kept for other pipelines: give stream %s a limit, purge it, or add storage", s.name)
+	return fmt.Errorf("JetStream's storage is nearly full, and the rest is kept for other pipelines: "+
+		"give stream %s a limit, purge it, or add storage", s.name)
 }
 
-func (s *Sink) takeTurn(ctx context.Context) error {
-	select {
-	case s.turn <- struct{}{}:
-		return nil
-	case <-ctx.Done():
+func (s *Sink) lockInfo(ctx context.Context) error {
+	if err := s.infoLock.Acquire(ctx, 1); err != nil {
 		return context.Cause(ctx)
 	}
+	return nil
 }
 
-func (s *Sink) endTurn() { <-s.turn }
-
-// look refreshes what is known of the stream if that is older than age, and changes nothing.
-func (s *Sink) look(ctx context.Context, age time.Duration) error {
-	if err := s.takeTurn(ctx); err != nil {
+// refreshIfOlder refreshes the stream's info if that is older than age. It never changes the stream.
+func (s *Sink) refreshIfOlder(ctx context.Context, age time.Duration) error {
+	if err := s.lockInfo(ctx); err != nil {
 		return err
 	}
-	defer s.endTurn()
+	defer s.infoLock.Release(1)
 	if time.Since(s.infoAt) < age {
 		return nil
 	}
 	return s.refresh(ctx)
 }
 
-// check looks at the stream, unless that was done after since.
-func (s *Sink) check(ctx context.Context, need *Requirements, since time.Time, create bool) (jetstream.Info, error) {
-	if err := s.takeTurn(ctx); err != nil {
+// check makes sure that the stream meets the requirements, and edits it if the host owns it. It uses the cached info if
+// that was fetched after since.
+func (s *Sink) check(ctx context.Context, required *Requirements, since time.Time, create bool) (jetstream.Info, error) {
+	if err := s.lockInfo(ctx); err != nil {
 		return jetstream.Info{}, err
 	}
-	defer s.endTurn()
-	if _, edit := need.Edit(&s.info); edit != "" || !s.infoAt.After(since) {
+	defer s.infoLock.Release(1)
+	if _, edit := required.Edit(&s.info); edit != "" || !s.infoAt.After(since) {
 		err := s.refresh(ctx)
 		if errors.Is(err, jetstream.ErrNoStream) {
 			if err := s.mayCreate(create); err != nil {
 				return s.info, err
 			}
-			if err = s.broker.Create(ctx, need.Config()); err != nil {
+			if err = s.broker.Create(ctx, required.Config()); err != nil {
 				return s.info, fmt.Errorf("create the stream: %w", err)
 			}
 			err = s.refresh(ctx)
@@ -154,17 +154,17 @@ func (s *Sink) check(ctx context.Context, need *Requirements, since time.Time, c
 			return s.info, err
 		}
 	}
-	if err := need.Refusal(&s.info); err != nil {
+	if err := required.Refusal(&s.info); err != nil {
 		return s.info, err
 	}
-	_, edit := need.Edit(&s.info)
+	_, edit := required.Edit(&s.info)
 	switch {
 	case edit == "":
 		return s.info, nil
 	case !s.info.Ours:
 		return s.info, fmt.Errorf("the host did not create the stream and leaves it as it is, but needs this change: %s", edit)
 	}
-	if config, edit := need.Edit(s.fold(ctx, need)); edit != "" {
+	if config, edit := required.Edit(s.widenSubjects(ctx, required)); edit != "" {
 		if err := s.broker.Update(ctx, config); err != nil {
 			return s.info, fmt.Errorf("%s: %w", edit, err)
 		}
@@ -173,18 +173,19 @@ func (s *Sink) check(ctx context.Context, need *Requirements, since time.Time, c
 	return s.info, err
 }
 
-// foldFrom is how many alike subjects a sink lists before a wildcard takes their
-// place. At each change, a server compares every subject of a stream with every other.
-const foldFrom = 100
+// wildcardFrom is how many similar subjects a sink lists before a wildcard takes their place. A long list is slow, because
+// at each change a server compares every subject of a stream with every other.
+const wildcardFrom = 100
 
-// fold gives the stream a wildcard wherever need would add to many alike subjects, and returns it as it then is.
-func (s *Sink) fold(ctx context.Context, need *Requirements) *jetstream.Info {
+// widenSubjects gives the stream a wildcard wherever a required subject would join many similar ones. It returns the
+// stream's info after that change.
+func (s *Sink) widenSubjects(ctx context.Context, required *Requirements) *jetstream.Info {
 	info := s.info
-	for _, missing := range subject.Uncovered(info.Subjects, need.Subjects) {
-		if wildcard := subject.Fold(missing, info.Subjects, foldFrom); wildcard != missing {
+	for _, missing := range subject.Uncovered(info.Subjects, required.Subjects) {
+		if wildcard := subject.Fold(missing, info.Subjects, wildcardFrom); wildcard != missing {
 			wide := info.Config
 			wide.Subjects = subject.Extend(wide.Subjects, []string{wildcard})
-			if s.broker.Update(ctx, wide) == nil { // another stream may have a subject under it
+			if err := s.broker.Update(ctx, wide); err == nil { // it fails if another stream has a subject under the wildcard
 				info.Config = wide
 			}
 		}
@@ -194,7 +195,7 @@ func (s *Sink) fold(ctx context.Context, need *Requirements) *jetstream.Info {
 
 func (s *Sink) refresh(ctx context.Context) error {
 	asked := time.Now()
-	info, err := s.lookAtHistory(ctx)
+	info, err := s.fetchInfo(ctx)
 	s.infoAt = time.Time{}
 	if err == nil {
 		s.info, s.infoAt, s.missedAt = info, asked, time.Time{}
@@ -202,28 +203,27 @@ func (s *Sink) refresh(ctx context.Context) error {
 	return err
 }
 
-// anchor precedes a marker that no output goes with. If that marker were the
-// stream's oldest message, rolling it up would move the stream's first sequence,
-// which to a reader looks like retention removing what it has not read. So a
-// message that stays goes first, unless an older one is sure to.
-func (s *Sink) anchor(ctx context.Context, need *Requirements) error {
-	if need.Guarantee != spec.ExactlyOnce {
+// writeAnchor stores an empty message before a marker that is written without outputs. If that marker were the stream's
+// oldest message, replacing it would move the stream's first sequence. To a reader, that looks like retention removing
+// messages that it has not read. No anchor is needed if an older message is sure to stay.
+func (s *Sink) writeAnchor(ctx context.Context, required *Requirements) error {
+	if required.Guarantee != spec.ExactlyOnce {
 		return nil
 	}
-	info, err := s.check(ctx, need, time.Now().Add(-infoLife), false)
+	info, err := s.check(ctx, required, time.Now().Add(-infoTTL), false)
 	if err == nil && (info.Msgs == 0 || info.MaxAge > 0 || info.MaxMsgs > 0 || info.MaxBytes > 0) {
 		_, err = s.broker.Publish(ctx, s.name, jetstream.Message{Subject: jetstream.Private(s.name, "anchor")})
 	}
 	return err
 }
 
-// shedSince reports whether the stream has removed anything that it stored after a mark.
-func (s *Sink) shedSince(ctx context.Context, m mark) (bool, error) {
+// evictedSince reports whether the stream has removed anything that it stored after a mark.
+func (s *Sink) evictedSince(ctx context.Context, m streamMark) (bool, error) {
 	info, err := s.broker.Info(ctx, s.name)
 	return info.Is(m.created) && info.First > m.last+1, err
 }
 
-// recreateAfter lets someone who deleted a stream to create it otherwise go first.
+// recreateAfter gives someone who has deleted a stream the time to create it again with their own settings.
 const recreateAfter = 5 * time.Second
 
 // mayCreate says why a missing stream is not to be created now, or nil.

@@ -1,5 +1,5 @@
-// Package sinkwriter writes a pipeline's outputs to its sink, together with a
-// marker that says how far they go and keeps every other writer out.
+// Package sinkwriter writes a pipeline's outputs to its sink stream. With them it writes a marker, which records how far
+// the outputs go and keeps every other run of the pipeline from writing.
 package sinkwriter
 
 import (
@@ -21,9 +21,9 @@ import (
 // Entry is an output on its way to the sink.
 type Entry struct {
 	Message jetstream.Message   // with no subject, the output is only counted
-	Digest  stored.OutputDigest // of the outputs up to and with this one
+	Digest  stored.OutputDigest // of the outputs up to and including this one
 	Path    *stored.ReplayPath  // to the end of the step that gave it
-	Result  bool                // and not a late record, a rejection or a watermark
+	Result  bool                // false for a late record, a rejection or a watermark
 }
 
 // Writer commits for one run of one pipeline. It is not safe for concurrent use.
@@ -34,14 +34,14 @@ type Entry struct {
 //     always counts what the sink has got, any write can be repeated, and a
 //     run that has been replaced can store nothing.
 //   - A marker with progress replaces only the marker that it was worked out
-//     from. A missing marker is no such thing: retention can remove one, so
-//     "missing" may be true twice with another run's commits in between. A run
-//     that finds none therefore first writes a placeholder, then confirms that
-//     nobody has taken the pipeline since it did, and only then replaces that
-//     very placeholder.
-//   - A sink that goes back takes its marker with it, so the marker still
-//     counts what the sink has got. Where the marker is gone too, the position
-//     of the last commit shows that it went back.
+//     from. "There is no marker" is not a safe condition for that, because
+//     retention can remove a marker: it may be true twice, with another run's
+//     commits in between. A run that finds no marker therefore first writes a
+//     placeholder, then confirms that no newer run has started, and only then
+//     replaces that very placeholder.
+//   - A sink that loses its newest messages loses the newest marker with them,
+//     so the marker that is left still counts what the sink has got. If none is
+//     left, the stream position of the last commit reveals the loss.
 //
 // The weaker guarantees keep the same marker in the host's control stream, and
 // write it after the outputs (at least once) or before them (at most once).
@@ -53,81 +53,88 @@ type Writer struct {
 	Owner        stored.Owner
 	Generation   uint64
 	Retrier      *retry.Retrier
-	// Confirm fails with stream.ErrFenced if another run has started since this one.
+	// Confirm fails with [fatal.ErrFenced] if another run has started since this one.
 	Confirm func(context.Context) error
-	// Stored hears of entries as soon as the sink has them.
+	// Stored is called with entries as soon as the sink has them.
 	Stored func([]Entry)
 
-	seq      uint64 // of the marker
-	progress stored.CommitProgress
-	limit    int    // messages a batch, lowered while the sink has no room for them
-	rewinds  uint64 // what the sink's count was when this run last made sure of its outputs
+	seq        uint64 // of the marker
+	progress   stored.CommitProgress
+	batchLimit int    // the most messages in a batch, lowered while the sink has no room for them
+	rewinds    uint64 // Sink.rewinds when this run last checked that the sink has its outputs
 
-	failed bool // the marker may not be at seq
-	// After a write whose outcome is unknown, doubt marks the sink as it was before.
-	doubt *mark
+	failed bool // the last write failed, so the marker may not be at seq
+	// unknownWrite is set after a write whose outcome is unknown. It is where the sink stood before that write.
+	unknownWrite *streamMark
 }
 
-// Claim makes this run the only one that can commit. It hands decide what the
-// marker said, or nil, and stores the progress that decide returns. Unless
-// usurp is set, it halts on a marker that was made from some other state.
-func (w *Writer) Claim(ctx context.Context, usurp bool, decide func(found *stored.CommitProgress) (stored.CommitProgress, error)) (stored.CommitProgress, error) {
-	err := w.Retrier.Do(ctx, "claim "+w.home(), func() error {
+// Claim makes this run the only one that can commit. It calls decide with the progress in the marker, or nil, and stores
+// the progress that decide returns. Unless force is set, a marker of a later generation, or of another pipeline with the
+// same name, is a fatal error.
+func (w *Writer) Claim(
+	ctx context.Context, force bool, decide func(found *stored.CommitProgress) (stored.CommitProgress, error),
+) (stored.CommitProgress, error) {
+	err := w.Retrier.Do(ctx, "claim "+w.markerStream(), func() error {
 		w.rewinds = w.Sink.rewinds.Load()
-		m, seq, err := w.read(ctx)
+		m, seq, err := w.readMarker(ctx)
 		if err != nil {
 			return err
 		}
-		if m.Identity != w.Owner.Identity && m.Generation >= w.Generation && !usurp {
-			return fatal.LostOutput("stream %s holds results of another pipeline named %s: two sets of hosts run it, or the host's own streams were removed",
-				w.home(), w.Pipeline)
+		if m.Identity != w.Owner.Identity && m.Generation >= w.Generation && !force {
+			return fatal.LostOutput("stream %s holds results of another pipeline named %s: "+
+				"two sets of hosts run it, or the host's own streams were removed",
+				w.markerStream(), w.Pipeline)
 		}
-		if m.Generation > w.Generation && !usurp {
-			return fatal.LostOutput("stream %s holds results of generation %d, but the pipeline is at generation %d: stream %s has lost its newest messages",
-				w.home(), m.Generation, w.Generation, w.Control)
+		if m.Generation > w.Generation && !force {
+			return fatal.LostOutput("stream %s holds results of generation %d, but the pipeline is at generation %d: "+
+				"stream %s has lost its newest messages",
+				w.markerStream(), m.Generation, w.Generation, w.Control)
 		}
-		if err := w.Sink.anchor(ctx, &w.Requirements); err != nil {
+		if err := w.Sink.writeAnchor(ctx, &w.Requirements); err != nil {
 			return err
 		}
 		if m.Identity != w.Owner.Identity || m.Generation != w.Generation || m.Progress == nil {
 			m.Progress = nil
-			if seq, err = w.hold(ctx, seq); err != nil {
+			seq, err = w.writePlaceholder(ctx, seq)
+			if err != nil {
 				return err
 			}
 		}
-		if w.progress, err = decide(m.Progress); err != nil {
+		w.progress, err = decide(m.Progress)
+		if err != nil {
 			return err
 		}
-		return w.rewrite(ctx, seq)
+		return w.writeMarker(ctx, seq)
 	})
-	w.limit = BatchMessages
+	w.batchLimit = BatchMessages
 	return w.progress, err
 }
 
-// rewrite replaces the message at seq with a marker of the present progress.
-func (w *Writer) rewrite(ctx context.Context, seq uint64) (err error) {
-	if w.seq, err = w.Sink.broker.Publish(ctx, w.home(), w.marker(seq, &w.progress)); err != nil {
+// writeMarker replaces the message at seq with a marker of the present progress.
+func (w *Writer) writeMarker(ctx context.Context, seq uint64) (err error) {
+	w.seq, err = w.Sink.broker.Publish(ctx, w.markerStream(), w.marker(seq, &w.progress))
+	if err != nil {
 		return err
 	}
-	w.wrote()
+	w.recordPosition()
 	return nil
 }
 
-// wrote notes where the sink stands, now that the marker is known to be at w.seq.
-func (w *Writer) wrote() {
+// recordPosition notes where the sink stands, now that the marker is known to be at w.seq.
+func (w *Writer) recordPosition() {
 	if w.Requirements.Guarantee == spec.ExactlyOnce {
 		w.progress.Sink = w.Sink.position(w.seq)
 	}
 	w.Sink.watch(w.progress.Sink)
 }
 
-// Verify checks, between commits, that the sink still has what this run has
-// sent. It is content with a look at the sink that is no older than age.
+// Verify checks, between commits, that the sink still has what this run has sent. It asks the broker only if what is known
+// of the sink is older than age.
 func (w *Writer) Verify(ctx context.Context, age time.Duration) error {
-	if w.Sink.look(ctx, age) != nil || w.Sink.rewinds.Load() == w.rewinds {
+	if err := w.Sink.refreshIfOlder(ctx, age); err != nil || w.Sink.rewinds.Load() == w.rewinds {
 		return nil //nolint:nilerr // a sink that is away holds nothing up until there is something to write
 	}
-	return w.Retrier.Do(ctx, "write to "+w.Requirements.Stream, func() error { return w.locate(ctx) })
+	return w.Retrier.Do(ctx, "write to "+w.Requirements.Stream, func() error { return w.locateMarker(ctx) })
 }
 
 // Commit sends entries, which must follow those sent before, and waits until
@@ -135,44 +142,47 @@ func (w *Writer) Verify(ctx context.Context, age time.Duration) error {
 func (w *Writer) Commit(ctx context.Context, entries []Entry) error {
 	return w.Retrier.Do(ctx, "write to "+w.Requirements.Stream, func() error {
 		if w.failed {
-			if err := w.locate(ctx); err != nil {
+			if err := w.locateMarker(ctx); err != nil {
 				return err
 			}
 		}
 		for {
-			stored := 0
-			for stored < len(entries) && entries[stored].Digest.Outputs <= w.progress.Outputs {
-				stored++
+			done := 0
+			for done < len(entries) && entries[done].Digest.Outputs <= w.progress.Outputs {
+				done++
 			}
-			if stored > 0 {
-				w.Stored(entries[:stored])
-				entries = entries[stored:]
+			if done > 0 {
+				w.Stored(entries[:done])
+				entries = entries[done:]
 			}
 			if len(entries) == 0 {
 				return nil
 			}
-			if err := w.send(ctx, entries[:w.fit(entries)]); err != nil {
+			if err := w.send(ctx, entries[:w.batchLength(entries)]); err != nil {
 				return err
 			}
 		}
 	})
 }
 
-// Sent returns how far the commits have got, unless one may yet land.
-func (w *Writer) Sent() (p stored.CommitProgress, sure bool) { return w.progress, w.doubt == nil }
+// Sent returns how far the commits have got. It is not sure while a write with an unknown outcome may still be stored.
+func (w *Writer) Sent() (p stored.CommitProgress, sure bool) {
+	return w.progress, w.unknownWrite == nil
+}
 
-// fit returns how many entries go into one batch with the marker.
-func (w *Writer) fit(entries []Entry) int {
-	bytes, limit := 0, min(w.limit, w.Sink.largestBatch())
+// batchLength returns how many entries go into one batch with the marker.
+func (w *Writer) batchLength(entries []Entry) int {
+	bytes, batchLimit := 0, min(w.batchLimit, w.Sink.largestBatch())
 	for i := range entries {
 		bytes += entries[i].Message.Size()
-		if i > 0 && (i+1 >= limit || bytes > batchBytes) {
+		if i > 0 && (i+1 >= batchLimit || bytes > batchBytes) {
 			return i
 		}
 	}
 	return len(entries)
 }
 
+// send writes entries as one batch, and records what the outcome says about the marker.
 func (w *Writer) send(ctx context.Context, entries []Entry) error {
 	before, err := w.Sink.ready(ctx, &w.Requirements, w.failed)
 	if err != nil {
@@ -186,10 +196,10 @@ func (w *Writer) send(ctx context.Context, entries []Entry) error {
 	next := stored.CommitProgress{OutputDigest: last.Digest, ReplayPath: *last.Path}
 	msgs := make([]jetstream.Message, 0, len(entries)+1)
 	for i := range entries {
-		m, t := entries[i].Message, entries[i].Digest
+		m, digest := entries[i].Message, entries[i].Digest
 		if w.Requirements.Guarantee == spec.AtLeastOnce {
 			// With the hash in it, an id can never hide a different output.
-			m.ID = fmt.Sprintf("%s:%d:%d:%08x", w.Pipeline, w.Generation, t.Outputs, t.Hash)
+			m.ID = fmt.Sprintf("%s:%d:%d:%08x", w.Pipeline, w.Generation, digest.Outputs, digest.Hash)
 		}
 		if m.Subject != "" {
 			msgs = append(msgs, m)
@@ -198,34 +208,35 @@ func (w *Writer) send(ctx context.Context, entries []Entry) error {
 
 	if w.failed {
 		var cancel context.CancelFunc
-		ctx, cancel = outliving(ctx)
+		ctx, cancel = withReplyGrace(ctx)
 		defer cancel()
 	}
-	// A batch fails as a whole, so after a failure this pipeline goes alone
-	// and the others are not held up by its fault.
-	alone := w.failed || w.Requirements.Guarantee != spec.ExactlyOnce
-	seq, err := w.write(ctx, msgs, &next, alone)
+	// A batch fails as a whole. So after a failure this pipeline gets a batch of its own, and its fault does not hold up
+	// the other pipelines.
+	unshared := w.failed || w.Requirements.Guarantee != spec.ExactlyOnce
+	seq, err := w.write(ctx, msgs, &next, unshared)
 	w.failed = err != nil
 	switch {
 	case err == nil:
-		w.seq, w.progress, w.doubt = seq, next, nil
-		w.limit = min(2*w.limit, BatchMessages)
-		w.wrote()
+		w.seq, w.progress, w.unknownWrite = seq, next, nil
+		w.batchLimit = min(2*w.batchLimit, BatchMessages)
+		w.recordPosition()
 	case errors.Is(err, jetstream.ErrRefused):
-		if alone { // a sink that is nearly full may have room for fewer
-			w.limit = halved(len(msgs))
+		if unshared { // a sink that is nearly full may have room for fewer
+			w.batchLimit = halved(len(msgs))
 		}
-	case !errors.Is(err, jetstream.ErrConflict) && !errors.Is(err, jetstream.ErrDenied) && w.doubt == nil:
-		w.doubt = &before
+	case !errors.Is(err, jetstream.ErrConflict) && !errors.Is(err, jetstream.ErrDenied) && w.unknownWrite == nil:
+		w.unknownWrite = &before
 	}
 	return err
 }
 
-// write stores outputs and the marker for next as the guarantee has it, and returns the marker's sequence.
-func (w *Writer) write(ctx context.Context, msgs []jetstream.Message, next *stored.CommitProgress, alone bool) (seq uint64, err error) {
+// write stores outputs and the marker for next, in the order that the guarantee needs. It returns the marker's sequence.
+func (w *Writer) write(ctx context.Context, msgs []jetstream.Message, next *stored.CommitProgress, unshared bool) (seq uint64, err error) {
 	switch b := w.Sink.broker; w.Requirements.Guarantee {
 	case spec.AtLeastOnce:
-		if seq, err = b.Publish(ctx, w.Requirements.Stream, msgs...); err != nil {
+		seq, err = b.Publish(ctx, w.Requirements.Stream, msgs...)
+		if err != nil {
 			return 0, err
 		}
 		if next.Sink, err = w.Sink.extend(ctx, w.progress.Sink, seq); err != nil {
@@ -233,95 +244,103 @@ func (w *Writer) write(ctx context.Context, msgs []jetstream.Message, next *stor
 		}
 		return b.Publish(ctx, w.Control, w.marker(w.seq, next))
 	case spec.AtMostOnce:
-		if seq, err = b.Publish(ctx, w.Control, w.marker(w.seq, next)); err == nil {
+		seq, err = b.Publish(ctx, w.Control, w.marker(w.seq, next))
+		if err == nil {
 			w.Retrier.Note("send to "+w.Requirements.Stream, b.Send(ctx, msgs))
 		}
 		return seq, err
 	default:
-		return w.Sink.append(ctx, append(msgs, w.marker(w.seq, next)), alone)
+		return w.Sink.append(ctx, append(msgs, w.marker(w.seq, next)), unshared)
 	}
 }
 
-// answerWithin is how long a write that is being tried again may outlive its run.
-const answerWithin = 500 * time.Millisecond
+// replyGrace is how long a write that is being tried again may outlive its run.
+const replyGrace = 500 * time.Millisecond
 
-// outliving returns a context that ends a little after ctx. A pipeline that waits
-// for its sink is stopped without grace, and a refusal that it did not stay to
-// hear would leave it in doubt of what the sink holds.
-func outliving(ctx context.Context) (context.Context, context.CancelFunc) {
+// withReplyGrace returns a context that ends a little after ctx. A pipeline that is waiting for its sink is stopped at
+// once. It should still wait briefly for the reply to a write, or else the outcome of that write is unknown.
+func withReplyGrace(ctx context.Context) (context.Context, context.CancelFunc) {
 	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	stop := context.AfterFunc(ctx, func() { time.AfterFunc(answerWithin, cancel) })
-	return longer, func() { stop(); cancel() }
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(replyGrace, cancel) })
+	return longer, func() {
+		stop()
+		cancel()
+	}
 }
 
-// locate finds out where the marker stands, after a failed write or a sign that the sink has gone back.
-func (w *Writer) locate(ctx context.Context) error {
+// locateMarker finds the marker again, after a failed write or a sign that the sink has lost its newest messages.
+func (w *Writer) locateMarker(ctx context.Context) error {
 	rewinds := w.Sink.rewinds.Load()
 	if w.Requirements.Guarantee == spec.AtLeastOnce && rewinds != w.rewinds {
 		if lost, err := w.Sink.WentBack(ctx, w.progress.Sink); lost || err != nil {
 			return cmp.Or(err, ErrSinkWentBack)
 		}
 	}
-	m, seq, err := w.read(ctx)
+	m, seq, err := w.readMarker(ctx)
 	if err != nil {
 		return err
 	}
 	if m.Progress != nil && m.Nonce == w.Owner.Nonce && m.Progress.Outputs >= w.progress.Outputs {
 		if seq > w.seq {
-			w.doubt = nil
+			w.unknownWrite = nil
 		}
 		w.seq, w.progress = seq, *m.Progress
-		w.wrote()
-	} else if err := w.restore(ctx, &m, seq); err != nil {
+		w.recordPosition()
+	} else if err := w.restoreMarker(ctx, &m, seq); err != nil {
 		return err
 	}
 	w.rewinds = rewinds
 	return nil
 }
 
-// restore puts this run's marker back in place of m, which is at seq, unless outputs have been lost with it.
-// What was read may be stale. Only a write that builds on it proves it, so every way through here begins with one.
-func (w *Writer) restore(ctx context.Context, m *stored.Marker, seq uint64) (err error) {
-	exact, older := w.Requirements.Guarantee == spec.ExactlyOnce, m.Progress != nil && m.Identity == w.Owner.Identity && m.Generation == w.Generation
-	if exact && older { // it says what the sink has kept, which the next run needs to know
-		if _, err := w.Sink.broker.Publish(ctx, w.home(), w.marker(seq, m.Progress)); err != nil {
+// restoreMarker puts this run's marker back in place of m, which is at seq. It fails if outputs have been lost too. The
+// read of m may have been stale, and only a conditional write can prove that it was not. So every path through this
+// function makes such a write before it draws a conclusion.
+func (w *Writer) restoreMarker(ctx context.Context, m *stored.Marker, seq uint64) (err error) {
+	exact := w.Requirements.Guarantee == spec.ExactlyOnce
+	older := m.Progress != nil && m.Identity == w.Owner.Identity && m.Generation == w.Generation
+	if exact && older { // keep the old progress, which tells the next run what the sink still has
+		if _, err := w.Sink.broker.Publish(ctx, w.markerStream(), w.marker(seq, m.Progress)); err != nil {
 			return err
 		}
 		return cmp.Or(w.Confirm(ctx), ErrSinkWentBack)
 	}
-	if err := w.Sink.anchor(ctx, &w.Requirements); err != nil {
+	if err := w.Sink.writeAnchor(ctx, &w.Requirements); err != nil {
 		return err
 	}
-	if seq, err = w.hold(ctx, seq); err != nil {
+	seq, err = w.writePlaceholder(ctx, seq)
+	if err != nil {
 		return err
 	}
 	if m.Progress != nil && !older {
-		return fatal.LostOutput("stream %s has lost results that it had acknowledged, or another set of hosts writes to it under this pipeline's name", w.home())
+		return fatal.LostOutput("stream %s has lost results that it had acknowledged, "+
+			"or another set of hosts writes to it under this pipeline's name", w.markerStream())
 	}
 	if exact {
 		if err := w.checkWithoutMarker(ctx); err != nil {
 			return err
 		}
 	}
-	w.doubt = nil
-	return w.rewrite(ctx, seq)
+	w.unknownWrite = nil
+	return w.writeMarker(ctx, seq)
 }
 
 // checkWithoutMarker fails if the sink's contents may differ from this run's progress.
 func (w *Writer) checkWithoutMarker(ctx context.Context) error {
-	if err := w.Sink.CheckUnmarked(ctx, w.progress.Sink); err != nil || w.doubt == nil {
+	if err := w.Sink.CheckUnmarked(ctx, w.progress.Sink); err != nil || w.unknownWrite == nil {
 		return err
 	}
-	shed, err := w.Sink.shedSince(ctx, *w.doubt)
-	if err == nil && shed {
-		return fatal.LostOutput("a write to %s got no answer, and the stream has since removed what would show whether it was stored", w.home())
+	evicted, err := w.Sink.evictedSince(ctx, *w.unknownWrite)
+	if err == nil && evicted {
+		return fatal.LostOutput("a write to %s got no answer, "+
+			"and the stream has since removed what would show whether it was stored", w.markerStream())
 	}
 	return err
 }
 
-// read returns the marker and its sequence, or zeros if there is none.
-func (w *Writer) read(ctx context.Context) (m stored.Marker, seq uint64, err error) {
-	msg, err := w.Sink.broker.Last(ctx, w.home(), output.MarkerSubject(w.home(), w.Pipeline))
+// readMarker returns the marker and its sequence, or zeros if there is none.
+func (w *Writer) readMarker(ctx context.Context) (m stored.Marker, seq uint64, err error) {
+	msg, err := w.Sink.broker.Last(ctx, w.markerStream(), output.MarkerSubject(w.markerStream(), w.Pipeline))
 	switch {
 	case errors.Is(err, jetstream.ErrNoMessage):
 		return m, 0, nil
@@ -337,9 +356,9 @@ func (w *Writer) read(ctx context.Context) (m stored.Marker, seq uint64, err err
 	return m, msg.Seq, err
 }
 
-// hold replaces the message at seq with a placeholder, then checks that this is still the newest run.
-func (w *Writer) hold(ctx context.Context, seq uint64) (uint64, error) {
-	seq, err := w.Sink.broker.Publish(ctx, w.home(), w.marker(seq, nil))
+// writePlaceholder replaces the message at seq with a placeholder, then checks that this is still the newest run.
+func (w *Writer) writePlaceholder(ctx context.Context, seq uint64) (uint64, error) {
+	seq, err := w.Sink.broker.Publish(ctx, w.markerStream(), w.marker(seq, nil))
 	if err != nil {
 		return 0, err
 	}
@@ -348,7 +367,7 @@ func (w *Writer) hold(ctx context.Context, seq uint64) (uint64, error) {
 
 func (w *Writer) marker(after uint64, p *stored.CommitProgress) jetstream.Message {
 	return jetstream.Message{
-		Subject: output.MarkerSubject(w.home(), w.Pipeline),
+		Subject: output.MarkerSubject(w.markerStream(), w.Pipeline),
 		Data:    store.Encode(stored.Marker{Version: stored.MarkerVersion, Owner: w.Owner, Generation: w.Generation, Progress: p}),
 		Swap:    true,
 		After:   after,
@@ -356,8 +375,8 @@ func (w *Writer) marker(after uint64, p *stored.CommitProgress) jetstream.Messag
 	}
 }
 
-// home returns the stream that keeps the marker.
-func (w *Writer) home() string {
+// markerStream returns the stream that keeps the marker.
+func (w *Writer) markerStream() string {
 	if w.Requirements.Guarantee == spec.ExactlyOnce {
 		return w.Requirements.Stream
 	}

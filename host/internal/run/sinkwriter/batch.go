@@ -28,8 +28,8 @@ type request struct {
 // A stream with one replica takes batches one at a time, at several
 // milliseconds each whatever their size. So while one is under way, those of
 // other pipelines gather and then go as one.
-func (s *Sink) append(ctx context.Context, msgs []jetstream.Message, alone bool) (uint64, error) {
-	if alone {
+func (s *Sink) append(ctx context.Context, msgs []jetstream.Message, unshared bool) (uint64, error) {
+	if unshared {
 		return s.publishBatch(ctx, msgs)
 	}
 	r := &request{msgs: msgs, done: make(chan struct{})}
@@ -38,7 +38,7 @@ func (s *Sink) append(ctx context.Context, msgs []jetstream.Message, alone bool)
 	if !s.sending {
 		s.sending = true
 		// The batch belongs to no one pipeline. The broker's timeout bounds it.
-		go s.drain(context.WithoutCancel(ctx))
+		go s.publishQueued(context.WithoutCancel(ctx))
 	}
 	s.mu.Unlock()
 	select {
@@ -49,9 +49,9 @@ func (s *Sink) append(ctx context.Context, msgs []jetstream.Message, alone bool)
 	}
 }
 
-func (s *Sink) drain(ctx context.Context) {
+func (s *Sink) publishQueued(ctx context.Context) {
 	for {
-		group, msgs := s.gather()
+		group, msgs := s.nextBatch()
 		if len(group) == 0 {
 			return
 		}
@@ -89,8 +89,8 @@ func (s *Sink) largestBatch() int {
 	return s.batchLimit
 }
 
-// gather takes the requests that fit into one batch, oldest first.
-func (s *Sink) gather() (group []*request, msgs []jetstream.Message) {
+// nextBatch takes the requests that fit into one batch, oldest first.
+func (s *Sink) nextBatch() (group []*request, msgs []jetstream.Message) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	bytes := 0

@@ -28,62 +28,64 @@ func RequirementsOf(p *spec.Pipeline) Requirements {
 }
 
 // Config returns the stream that the host makes when there is none.
-func (n *Requirements) Config() jetstream.Config {
+func (r *Requirements) Config() jetstream.Config {
 	return jetstream.Config{
-		Name:        n.Stream,
+		Name:        r.Stream,
 		Description: "Results of Wasmark pipelines",
-		Subjects:    subject.Disjoint(n.Subjects),
-		Replicas:    n.Replicas,
-		Atomic:      n.Guarantee == spec.ExactlyOnce,
+		Subjects:    subject.Disjoint(r.Subjects),
+		Replicas:    r.Replicas,
+		Atomic:      r.Guarantee == spec.ExactlyOnce,
 		Ours:        true,
 	}
 }
 
 // Refusal returns why no edit can make a stream serve as this sink, or nil.
-func (n *Requirements) Refusal(info *jetstream.Info) error {
+func (r *Requirements) Refusal(info *jetstream.Info) error {
 	switch {
-	case n.Guarantee != spec.ExactlyOnce:
+	case r.Guarantee != spec.ExactlyOnce:
 		return nil
 	case !info.CanAtomic:
 		return &fatal.Error{
-			Cause:  "the NATS server is too old for atomic batches, which exactly-once commits need: they came in 2.12.0, and work from 2.12.1 on",
+			Cause: "the NATS server is too old for atomic batches, which exactly-once commits need: " +
+				"they came in 2.12.0, and work from 2.12.1 on",
 			Remedy: "upgrade it to 2.12.1 or later and run `wasmark resume NAME`, or set `sink.guarantee: at_least_once`",
 		}
 	case info.Retention != "limits":
 		return &fatal.Error{
-			Cause:  fmt.Sprintf("sink stream %s has %s retention, under which it would drop the marker that exactly-once commits rest on", n.Stream, info.Retention),
+			Cause: fmt.Sprintf("sink stream %s has %s retention, "+
+				"under which it would drop the marker that exactly-once commits rest on", r.Stream, info.Retention),
 			Remedy: "write to a stream with limits retention, or set `sink.guarantee: at_least_once`",
 		}
 	}
 	return nil
 }
 
-// Edit returns the configuration that a stream needs to serve as this sink,
-// and the `nats` command that gives it. The command is empty if it serves as it is.
-func (n *Requirements) Edit(info *jetstream.Info) (jetstream.Config, string) {
+// Edit returns the configuration that a stream needs to serve as this sink, and the `nats` command that sets it. The
+// command is empty if the stream needs no change.
+func (r *Requirements) Edit(info *jetstream.Info) (jetstream.Config, string) {
 	c, flags := info.Config, ""
-	if missing := subject.Uncovered(c.Subjects, n.Subjects); len(missing) > 0 {
+	if missing := subject.Uncovered(c.Subjects, r.Subjects); len(missing) > 0 {
 		c.Subjects = subject.Extend(c.Subjects, missing)
 		flags += " --subjects '" + strings.Join(c.Subjects, ",") + "'"
 	}
-	if n.Guarantee == spec.ExactlyOnce && !c.Atomic {
+	if r.Guarantee == spec.ExactlyOnce && !c.Atomic {
 		c.Atomic = true
 		flags += " --allow-batch --allow-rollup"
 	}
 	if flags == "" {
 		return c, ""
 	}
-	return c, "nats stream edit " + n.Stream + flags
+	return c, "nats stream edit " + r.Stream + flags
 }
 
 // Shortfall returns why too few replicas would get a write, or nil.
-func (n *Requirements) Shortfall(info *jetstream.Info) error {
+func (r *Requirements) Shortfall(info *jetstream.Info) error {
 	switch {
-	case info.Replicas < n.MinReplicas:
+	case info.Replicas < r.MinReplicas:
 		return fmt.Errorf("sink.min_replicas is %d, but the stream has %d: lower it, or run `nats stream edit %s --replicas %[1]d`",
-			n.MinReplicas, info.Replicas, n.Stream)
-	case info.InSync < n.MinReplicas:
-		return fmt.Errorf("%d of its %d replicas are in sync, and sink.min_replicas is %d", info.InSync, info.Replicas, n.MinReplicas)
+			r.MinReplicas, info.Replicas, r.Stream)
+	case info.InSync < r.MinReplicas:
+		return fmt.Errorf("%d of its %d replicas are in sync, and sink.min_replicas is %d", info.InSync, info.Replicas, r.MinReplicas)
 	}
 	return nil
 }
