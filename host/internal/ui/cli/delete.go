@@ -9,8 +9,6 @@ import (
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
 
-func init() { commands = append(commands, newDeleteCommand) }
-
 func newDeleteCommand() *cobra.Command {
 	var revision uint64
 	cmd := takesNames(&cobra.Command{

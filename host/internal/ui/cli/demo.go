@@ -16,8 +16,6 @@ import (
 	"github.com/wasmark/wasmark/host/internal/tools/demo"
 )
 
-func init() { commands = append(commands, newDemoCommand) }
-
 func newDemoCommand() *cobra.Command {
 	var length string
 	cmd := &cobra.Command{

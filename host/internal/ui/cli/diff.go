@@ -13,8 +13,6 @@ import (
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
 
-func init() { commands = append(commands, newDiffCommand) }
-
 // The exit statuses of diff, which are kubectl's.
 const (
 	exitDiffers    = 1

@@ -14,8 +14,6 @@ import (
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
 
-func init() { commands = append(commands, newHistoryCommand) }
-
 func newHistoryCommand() *cobra.Command {
 	var revision uint64
 	cmd := takesNames(&cobra.Command{

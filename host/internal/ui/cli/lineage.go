@@ -14,8 +14,6 @@ import (
 	"github.com/wasmark/wasmark/host/internal/lineage/graph"
 )
 
-func init() { commands = append(commands, newLineageCommand) }
-
 func newLineageCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "lineage [SELECTOR...]",

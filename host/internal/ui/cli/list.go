@@ -12,8 +12,6 @@ import (
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
 
-func init() { commands = append(commands, newListCommand) }
-
 func newListCommand() *cobra.Command {
 	var selector string
 	cmd := &cobra.Command{

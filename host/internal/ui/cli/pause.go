@@ -10,8 +10,6 @@ import (
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
 
-func init() { commands = append(commands, newPauseCommand) }
-
 func newPauseCommand() *cobra.Command {
 	var timeout time.Duration
 	cmd := takesNames(&cobra.Command{

@@ -6,11 +6,6 @@ import (
 	"github.com/spf13/cobra"
 )
 
-func init() { commands = append(commands, newPluginCommand) }
-
-// pluginCommands holds the constructor of every subcommand of plugin. Each file adds its own in init.
-var pluginCommands []func() *cobra.Command
-
 // A plugin project is a folder with a manifest, which has the keys name and version, and the built module.
 const (
 	pluginManifest = "plugin.yaml"
@@ -33,8 +28,13 @@ func newPluginCommand() *cobra.Command {
 		SuggestionsMinimumDistance: 2,
 		RunE:                       func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	for _, newCommand := range pluginCommands {
-		cmd.AddCommand(newCommand())
-	}
+	cmd.AddCommand(
+		newPluginBuildCommand(),
+		newPluginDeleteCommand(),
+		newPluginInitCommand(),
+		newPluginInspectCommand(),
+		newPluginListCommand(),
+		newPluginPushCommand(),
+	)
 	return cmd
 }

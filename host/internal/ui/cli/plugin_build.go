@@ -12,8 +12,6 @@ import (
 	"github.com/wasmark/wasmark/host/internal/tools/scaffold"
 )
 
-func init() { pluginCommands = append(pluginCommands, newPluginBuildCommand) }
-
 func newPluginBuildCommand() *cobra.Command {
 	var output string
 	cmd := &cobra.Command{

@@ -6,8 +6,6 @@ import (
 	"github.com/spf13/cobra"
 )
 
-func init() { pluginCommands = append(pluginCommands, newPluginDeleteCommand) }
-
 func newPluginDeleteCommand() *cobra.Command {
 	return remoteCommand(&cobra.Command{
 		Use:   "delete NAME@VERSION...",

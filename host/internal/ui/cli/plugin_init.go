@@ -14,8 +14,6 @@ import (
 	"github.com/wasmark/wasmark/host/internal/tools/scaffold"
 )
 
-func init() { pluginCommands = append(pluginCommands, newPluginInitCommand) }
-
 func newPluginInitCommand() *cobra.Command {
 	var lang, name string
 	languages := slices.Sorted(maps.Keys(scaffold.Languages))

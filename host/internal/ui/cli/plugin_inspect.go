@@ -14,8 +14,6 @@ import (
 	"github.com/wasmark/wasmark/host/internal/wasm/sandbox"
 )
 
-func init() { pluginCommands = append(pluginCommands, newPluginInspectCommand) }
-
 func newPluginInspectCommand() *cobra.Command {
 	return remoteCommand(&cobra.Command{
 		Use:   "inspect [FILE | NAME@VERSION]",

@@ -11,8 +11,6 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 )
 
-func init() { pluginCommands = append(pluginCommands, newPluginListCommand) }
-
 func newPluginListCommand() *cobra.Command {
 	return remoteCommand(&cobra.Command{
 		Use:     "list",

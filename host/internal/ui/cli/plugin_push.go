@@ -16,8 +16,6 @@ import (
 	"github.com/wasmark/wasmark/host/internal/control/pluginstore"
 )
 
-func init() { pluginCommands = append(pluginCommands, newPluginPushCommand) }
-
 func newPluginPushCommand() *cobra.Command {
 	var name, version string
 	cmd := &cobra.Command{

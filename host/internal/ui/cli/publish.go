@@ -21,8 +21,6 @@ import (
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
 
-func init() { commands = append(commands, newPublishCommand) }
-
 // publisher is one run of publish.
 type publisher struct {
 	*remote

@@ -9,8 +9,6 @@ import (
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
 
-func init() { commands = append(commands, newRedriveCommand) }
-
 func newRedriveCommand() *cobra.Command {
 	var timeout time.Duration
 	cmd := takesNames(&cobra.Command{

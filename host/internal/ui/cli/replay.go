@@ -19,8 +19,6 @@ import (
 	"github.com/wasmark/wasmark/host/internal/wasm/sandbox"
 )
 
-func init() { commands = append(commands, newReplayCommand) }
-
 type replayFlags struct {
 	readingFlags
 	late, rejected string

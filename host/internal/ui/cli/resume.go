@@ -11,8 +11,6 @@ import (
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
 
-func init() { commands = append(commands, newResumeCommand) }
-
 func newResumeCommand() *cobra.Command {
 	var force bool
 	var timeout time.Duration

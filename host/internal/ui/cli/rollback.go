@@ -6,8 +6,6 @@ import (
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
 
-func init() { commands = append(commands, newRollbackCommand) }
-
 func newRollbackCommand() *cobra.Command {
 	var to uint64
 	cmd := takesNames(&cobra.Command{

@@ -1,4 +1,4 @@
-// Package cli is the wasmark command: a file for each subcommand, and the wiring.
+// Package cli is the wasmark command line. Each subcommand has a file of its own, and is listed in newRootCommand.
 package cli
 
 import (
@@ -17,9 +17,6 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 )
-
-// commands holds the constructor of every subcommand. Each file adds its own in init.
-var commands []func() *cobra.Command
 
 const (
 	exitFailure = 1
@@ -82,9 +79,30 @@ func newRootCommand() *cobra.Command {
 	}
 	root.SetVersionTemplate("wasmark {{.Version}}\n")
 	root.SetFlagErrorFunc(suggestFlag)
-	for _, newCommand := range commands {
-		root.AddCommand(newCommand())
-	}
+	root.AddCommand(
+		newApplyCommand(),
+		newDeleteCommand(),
+		newDemoCommand(),
+		newDiffCommand(),
+		newDoctorCommand(),
+		newHistoryCommand(),
+		newLineageCommand(),
+		newListCommand(),
+		newPauseCommand(),
+		newPluginCommand(),
+		newPublishCommand(),
+		newRedriveCommand(),
+		newReplayCommand(),
+		newResumeCommand(),
+		newRollbackCommand(),
+		newSchemaCommand(),
+		newServeCommand(),
+		newStatusCommand(),
+		newTailCommand(),
+		newTestCommand(),
+		newTuneCommand(),
+		newValidateCommand(),
+	)
 	return root
 }
 

@@ -8,8 +8,6 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 )
 
-func init() { commands = append(commands, newSchemaCommand) }
-
 func newSchemaCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "schema",

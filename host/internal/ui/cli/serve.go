@@ -22,8 +22,6 @@ import (
 	"github.com/wasmark/wasmark/host/internal/wasm/sandbox"
 )
 
-func init() { commands = append(commands, newServeCommand) }
-
 func newServeCommand() *cobra.Command {
 	var reset bool
 	cmd := &cobra.Command{

@@ -17,8 +17,6 @@ import (
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
 
-func init() { commands = append(commands, newStatusCommand) }
-
 func newStatusCommand() *cobra.Command {
 	return remoteCommand(takesNames(&cobra.Command{
 		Use:   "status NAME",

@@ -16,8 +16,6 @@ import (
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
 
-func init() { commands = append(commands, newTailCommand) }
-
 func newTailCommand() *cobra.Command {
 	var t api.Tail
 	var late, rejected, raw bool

@@ -16,8 +16,6 @@ import (
 	"github.com/wasmark/wasmark/host/internal/wasm/sandbox"
 )
 
-func init() { commands = append(commands, newTestCommand) }
-
 func newTestCommand() *cobra.Command {
 	var only string
 	cmd := &cobra.Command{

@@ -24,8 +24,6 @@ import (
 	"github.com/wasmark/wasmark/host/internal/wasm/sandbox"
 )
 
-func init() { commands = append(commands, newTuneCommand) }
-
 const (
 	defaultCompleteness = 0.99
 	defaultSample       = 100_000

@@ -11,8 +11,6 @@ import (
 	"github.com/wasmark/wasmark/host/internal/wasm/sandbox"
 )
 
-func init() { commands = append(commands, newValidateCommand) }
-
 func newValidateCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "validate FILE_OR_DIR...",
