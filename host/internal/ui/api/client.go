@@ -1,3 +1,7 @@
+// Package api defines the requests and replies of a host's HTTP API, and has a client for it.
+//
+// The JSON names in this package are a promise to users, which docs/api.md describes. Package server copies the host's
+// internal values into these types, so that a change to the engine or the cluster cannot change the API by accident.
 package api
 
 import (
@@ -17,6 +21,9 @@ import (
 	"strings"
 	"time"
 )
+
+// RequestTimeout is the longest that a host works on one request. It is long enough to compile the largest plugin.
+const RequestTimeout = 2 * time.Minute
 
 // Client calls a host's API. A refusal is a [*Problem].
 type Client struct {
@@ -41,7 +48,7 @@ func NewClient(host, token, caFile string) (*Client, error) {
 	}
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.DialContext = (&net.Dialer{Timeout: 10 * time.Second}).DialContext
-	transport.ResponseHeaderTimeout = requestPatience + 10*time.Second
+	transport.ResponseHeaderTimeout = RequestTimeout + 10*time.Second
 	if caFile != "" {
 		pem, err := os.ReadFile(caFile)
 		if err != nil {
@@ -57,8 +64,9 @@ func NewClient(host, token, caFile string) (*Client, error) {
 	return &Client{strings.TrimSuffix(host, "/"), strings.TrimSpace(token), http.Client{Transport: transport, CheckRedirect: stay}}, nil
 }
 
-// call sends body as JSON or, if it is bytes, as a module. What it returns is never nil.
-func call[Out any](ctx context.Context, c *Client, method, path string, body any) (*Out, error) {
+// Call sends a request to any route, and decodes the reply. It sends body as JSON or, if body is a []byte, as a Wasm module.
+// The pointer that it returns is never nil, even with an error.
+func Call[Out any](ctx context.Context, c *Client, method, path string, body any) (*Out, error) {
 	out := new(Out)
 	answer, err := c.send(ctx, method, path, body)
 	if err != nil {

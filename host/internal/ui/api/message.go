@@ -37,11 +37,3 @@ func (m *Message) Plain() jetstream.Message {
 	}
 	return plain
 }
-
-func storedOf(streamName string, m *jetstream.Message) *Stored {
-	s := &Stored{streamName, m.Seq, time.Unix(0, m.Time).UTC(), Message{m.Subject, map[string][]string{}, records.NewPayload(m.Data)}}
-	for _, f := range m.Header {
-		s.Headers[f.Name] = append(s.Headers[f.Name], f.Value)
-	}
-	return s
-}

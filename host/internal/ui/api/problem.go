@@ -1,69 +1,13 @@
 package api
 
 import (
-	"encoding/json"
-	"errors"
-	"net/http"
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
-
-	"github.com/wasmark/wasmark/host/internal/control/definitions"
-	"github.com/wasmark/wasmark/host/internal/control/pluginstore"
-	"github.com/wasmark/wasmark/host/internal/control/refusal"
-	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/lineage/graph"
-	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
-	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 // Problem is the body of every failure, as in RFC 9457. The location of a
 // fault in a pipeline is a JSON Pointer into it, and so starts with a slash.
 type Problem = huma.ErrorModel //nolint:errname // the RFC's word
-
-func newProblem(status int, detail string) *Problem {
-	return &Problem{Status: status, Title: http.StatusText(status), Detail: detail}
-}
-
-func writeProblem(w http.ResponseWriter, status int, detail string) {
-	w.Header().Set("Content-Type", "application/problem+json")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(newProblem(status, detail)) // the caller has gone
-}
-
-// problem gives an error its status. What is not known to be the caller's fault is taken for the broker's.
-func problem(err error) *Problem {
-	if p, ok := errors.AsType[*Problem](err); ok {
-		return p
-	}
-	faults := faultsOf(err)
-	status := http.StatusServiceUnavailable
-	switch _, refused := errors.AsType[refusal.Error](err); {
-	case refused, errors.Is(err, definitions.ErrNeedsReset):
-		status = http.StatusConflict
-	case len(faults) > 0, errors.Is(err, graph.ErrSelector):
-		status = http.StatusUnprocessableEntity
-	case errors.Is(err, stored.ErrStale):
-		status = http.StatusPreconditionFailed
-	case errors.Is(err, definitions.ErrNoPipeline), errors.Is(err, pluginstore.ErrNoPlugin), errors.Is(err, definitions.ErrNoRevision), errors.Is(err, jetstream.ErrNoStream),
-		errors.Is(err, graph.ErrNotFound):
-		status = http.StatusNotFound
-	}
-	p := newProblem(status, err.Error())
-	p.Errors = faults
-	return p
-}
-
-// faultsOf returns the faults in a pipeline that err joins.
-func faultsOf(err error) (faults []*huma.ErrorDetail) {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok {
-		for _, err := range joined.Unwrap() {
-			faults = append(faults, faultsOf(err)...)
-		}
-	} else if fault, ok := errors.AsType[*spec.Error](err); ok {
-		faults = append(faults, &huma.ErrorDetail{Location: fault.Pointer, Message: fault.Err.Error()})
-	}
-	return faults
-}
 
 func notInPipeline(fault *huma.ErrorDetail) bool { return !strings.HasPrefix(fault.Location, "/") }

@@ -2,25 +2,9 @@ package api
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"maps"
 	"net/http"
-	"regexp"
-	"slices"
 	"strings"
-
-	"github.com/wasmark/wasmark/host/internal/core/limit"
-	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/core/subject"
-	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 )
-
-func init() {
-	groups = append(groups, func(r *router) {
-		operation(r, "POST /v1/messages", "publish", "Store messages in JetStream, in order", r.publish)
-	})
-}
 
 // Publication is messages to store.
 type Publication struct {
@@ -34,180 +18,10 @@ type Published struct {
 	Created []string       `json:"created,omitempty" doc:"The subjects with which create_stream was created"`
 }
 
-type publishInput struct{ Body Publication }
-
-// publish checks every message before it stores any.
-func (r *router) publish(ctx context.Context, in *publishInput) (*Published, error) {
-	plain, err := in.Body.check()
-	if err != nil {
-		return nil, newProblem(http.StatusUnprocessableEntity, err.Error())
-	}
-	targets, homeless, err := r.targets(ctx, plain)
-	out := &Published{Stored: map[string]int{}}
-	if err == nil && len(homeless) > 0 && in.Body.CreateStream != "" {
-		if out.Created, err = r.createSource(ctx, in.Body.CreateStream, homeless); err == nil {
-			targets, homeless, err = r.targets(ctx, plain)
-		}
-	}
-	if err != nil {
-		return nil, err
-	}
-	if len(homeless) > 0 {
-		return nil, newProblem(http.StatusNotFound, fmt.Sprintf("no stream takes the subject %s, so nothing would keep the message: create one with --create-stream %s",
-			homeless[0], r.likelyStream(ctx, homeless[0])))
-	}
-	for i := range plain {
-		if size, most := wireSize(&plain[i]), targets[i].MaxSize; size > most {
-			return nil, newProblem(http.StatusRequestEntityTooLarge, fmt.Sprintf("a message on %s has %d bytes, and stream %s takes up to %d", plain[i].Subject, size, targets[i].Name, most))
-		}
-	}
-	for start, end := 0, 0; start < len(plain); start = end {
-		for end < len(plain) && targets[end] == targets[start] {
-			end++
-		}
-		name := targets[start].Name
-		if err := r.Conn.Store(ctx, plain[start:end]); err != nil {
-			return nil, fmt.Errorf("publish to %s: %w; some of these %d message(s) may be stored", name, err, len(plain))
-		}
-		out.Stored[name] += end - start
-	}
-	return out, nil
-}
-
-// wireSize is what the broker holds against its limit.
-func wireSize(m *jetstream.Message) int {
-	if len(m.Header) == 0 {
-		return m.Size()
-	}
-	return m.Size() + len("NATS/1.0\r\n\r\n")
-}
-
-var headerName = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
-
-func (p *Publication) check() ([]jetstream.Message, error) {
-	if len(p.Messages) > limit.PublishMessages {
-		return nil, fmt.Errorf("the request has %d messages, and the limit is %d", len(p.Messages), limit.PublishMessages)
-	}
-	plain := make([]jetstream.Message, len(p.Messages))
-	for i := range plain {
-		plain[i] = p.Messages[i].Plain()
-		if err := spec.CheckPublish(plain[i].Subject); err != nil {
-			return nil, err
-		}
-		for _, f := range plain[i].Header {
-			switch {
-			case !headerName.MatchString(f.Name) || strings.ContainsAny(f.Value, "\r\n"):
-				return nil, fmt.Errorf("the header %q cannot be sent: its name must be one word, and its value one line", f.Name)
-			case IsBrokerHeader(f.Name):
-				return nil, fmt.Errorf("the header %s is an order to JetStream, which can remove messages or send them elsewhere: use a NATS client for it", f.Name)
-			}
-		}
-	}
-	return plain, spec.CheckStream(p.CreateStream)
-}
-
 // IsBrokerHeader reports whether JetStream acts on a header.
 func IsBrokerHeader(name string) bool { return strings.HasPrefix(strings.ToLower(name), "nats-") }
 
-// targets returns the stream that takes each message, and the subjects that none takes.
-func (r *router) targets(ctx context.Context, messages []jetstream.Message) (targets []*jetstream.Info, homeless []string, err error) {
-	var known []*jetstream.Info
-	for i := range messages {
-		subject := messages[i].Subject
-		at := slices.IndexFunc(known, func(s *jetstream.Info) bool { return covered(s.Subjects, subject) })
-		if at < 0 && !slices.Contains(homeless, subject) {
-			names, err := r.Conn.StreamsOn(ctx, subject)
-			if err != nil {
-				return nil, nil, fmt.Errorf("find the stream for %s: %w", subject, err)
-			}
-			if len(names) == 0 {
-				homeless = append(homeless, subject)
-				continue
-			}
-			info, err := r.Conn.Info(ctx, names[0])
-			if err != nil {
-				return nil, nil, fmt.Errorf("look up stream %s: %w", names[0], err)
-			}
-			at, known = len(known), append(known, &info)
-		}
-		if at >= 0 {
-			targets = append(targets, known[at])
-		}
-	}
-	return targets, homeless, nil
-}
-
-func covered(filters []string, name string) bool {
-	return slices.ContainsFunc(filters, func(f string) bool { return subject.Covers(f, name) })
-}
-
-// sourceFilters returns the subjects that the pipelines read, by stream.
-func (r *router) sourceFilters() map[string][]string {
-	filters := map[string][]string{}
-	for _, p := range r.Host.Pipelines() {
-		for _, s := range p.PipelineOrStub().Sources {
-			if s.Stream != "" {
-				filters[s.Stream] = append(filters[s.Stream], s.Subjects...)
-			}
-		}
-	}
-	return filters
-}
-
-// likelyStream names the stream that a pipeline is waiting for and that could take a subject, or else makes a name up.
-func (r *router) likelyStream(ctx context.Context, subject string) string {
-	first, _, _ := strings.Cut(subject, ".")
-	best, filters := strings.ToUpper(first), r.sourceFilters()
-	_, named := filters[best]
-	for _, name := range slices.Sorted(maps.Keys(filters)) {
-		reads := covered(filters[name], subject)
-		if !reads && (named || len(filters[name]) > 0) {
-			continue
-		}
-		if _, err := r.Conn.Info(ctx, name); errors.Is(err, jetstream.ErrNoStream) {
-			if best, named = name, true; reads {
-				break
-			}
-		}
-	}
-	return best
-}
-
-// createSource makes a stream for the subjects that pipelines read from it, and for those given.
-// Each of the latter is widened to all under its first token, unless another stream, present or planned, is there.
-func (r *router) createSource(ctx context.Context, name string, homeless []string) ([]string, error) {
-	if info, err := r.Conn.Info(ctx, name); err == nil {
-		return nil, newProblem(http.StatusConflict, fmt.Sprintf("stream %s exists, and takes %s but not %s: publish under those, or add the subject with `nats stream edit %[1]s`",
-			name, strings.Join(info.Subjects, ", "), homeless[0]))
-	}
-	subjects := slices.DeleteFunc(r.sourceFilters()[name], func(f string) bool { return strings.ContainsAny(f[:1], "*>$") })
-	var sinks []string
-	for _, p := range r.Host.Pipelines() {
-		if p := p.PipelineOrStub(); p.Sink.Stream != name {
-			sinks = append(sinks, p.Sink.Subject, p.Late.Subject, p.Rejected.Subject)
-		}
-	}
-	for _, subject := range homeless {
-		if covered(subjects, subject) {
-			continue
-		}
-		if first, _, deeper := strings.Cut(subject, "."); deeper {
-			taken, err := r.Conn.StreamsOn(ctx, first+".>")
-			if err == nil && len(taken) == 0 && !slices.ContainsFunc(sinks, func(s string) bool { return strings.HasPrefix(s, first+".") }) {
-				subject = first + ".>"
-			}
-		}
-		subjects = append(subjects, subject)
-	}
-	subjects = subject.Disjoint(subjects)
-	if err := r.Conn.Create(ctx, jetstream.Config{Name: name, Subjects: subjects}); err != nil {
-		return nil, fmt.Errorf("create stream %s for %s: %w", name, strings.Join(subjects, ", "), err)
-	}
-	r.Host.Log.Info("stream created", "stream", name, "subjects", subjects)
-	return subjects, nil
-}
-
 // Publish returns once JetStream has stored every message.
 func (c *Client) Publish(ctx context.Context, p Publication) (*Published, error) {
-	return call[Published](ctx, c, http.MethodPost, "/v1/messages", p)
+	return Call[Published](ctx, c, http.MethodPost, "/v1/messages", p)
 }

@@ -1,40 +1,14 @@
 package api
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"iter"
 	"net/http"
-	"reflect"
 	"strconv"
-	"strings"
-	"time"
-
-	"github.com/danielgtaylor/huma/v2"
-
-	"github.com/wasmark/wasmark/host/internal/control/refusal"
-	"github.com/wasmark/wasmark/host/internal/core/limit"
-	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
-	"github.com/wasmark/wasmark/host/internal/retry"
-	"github.com/wasmark/wasmark/host/internal/run/output"
 )
-
-const ndjson = "application/x-ndjson"
-
-func init() {
-	groups = append(groups, func(r *router) {
-		line := r.api.OpenAPI().Components.Schemas.Schema(reflect.TypeFor[tailLine](), true, "")
-		huma.Register(r.api, huma.Operation{
-			OperationID: "tail", Method: http.MethodGet, Path: "/v1/messages", Summary: "Follow a pipeline's outputs, a stream or a subject",
-			Responses: map[string]*huma.Response{"200": {Description: "One object a line", Content: map[string]*huma.MediaType{ndjson: {Schema: line}}}},
-		}, r.tail)
-	})
-}
 
 // Tail says what to follow: a pipeline's output, or a stream, a subject or both.
 type Tail struct {
@@ -47,207 +21,11 @@ type Tail struct {
 	NoFollow bool   `query:"no_follow" doc:"End with the last message that is stored now"`
 }
 
-// tailLine is a message, or else the last line. Without one, the reply was cut off.
-type tailLine struct {
+// TailLine is a message, or else the last line. Without one, the reply was cut off.
+type TailLine struct {
 	Message *Stored `json:"message,omitempty"`
 	End     bool    `json:"end,omitempty"`
 	Error   string  `json:"error,omitempty" doc:"With end: why it came early"`
-}
-
-// follower reads one stream for one caller.
-type follower struct {
-	broker         jetstream.Broker
-	stream, filter string
-	wants          func(*jetstream.Message) bool
-
-	created int64 // 0 until the stream exists
-	next    uint64
-	last    uint64 // with NoFollow
-}
-
-func (r *router) tail(ctx context.Context, in *Tail) (*huma.StreamResponse, error) {
-	f, err := r.follower(ctx, in)
-	if err == nil {
-		err = f.seek(ctx, in)
-	}
-	if err != nil {
-		return nil, problem(err)
-	}
-	if r.tails.Add(1) > limit.Tails {
-		r.tails.Add(-1)
-		return nil, newProblem(http.StatusTooManyRequests, fmt.Sprintf("this host serves %d tails already, which is the limit: end one, or ask another host", limit.Tails))
-	}
-	return &huma.StreamResponse{Body: func(hc huma.Context) {
-		defer r.tails.Add(-1)
-		ctx, cancel := untilClose(hc.Context())
-		defer cancel()
-		hc.SetHeader("Content-Type", ndjson)
-		w := hc.BodyWriter()
-		lines := json.NewEncoder(w)
-		lines.SetEscapeHTML(false)
-		end := tailLine{End: true}
-		if err := f.follow(ctx, in, lines, w.(http.Flusher).Flush); ctx.Err() != nil {
-			end.Error = "the host is stopping"
-		} else if err != nil {
-			end.Error = err.Error()
-		}
-		_ = lines.Encode(end) // the caller has gone
-	}}, nil
-}
-
-func (r *router) follower(ctx context.Context, in *Tail) (*follower, error) {
-	switch {
-	case (in.Pipeline == "") == (in.Stream == "" && in.Subject == ""):
-		return nil, newProblem(http.StatusUnprocessableEntity, "name a pipeline, or else a stream or a subject")
-	case in.Pipeline != "":
-		return r.pipelineFollower(ctx, in)
-	case !isAdmin(ctx):
-		return nil, newProblem(http.StatusForbidden, "the read token may follow pipelines' outputs, but no stream or subject: use the admin token")
-	}
-	f := &follower{broker: r.Conn, stream: in.Stream, filter: cmp.Or(in.Subject, ">")}
-	if err := errors.Join(spec.CheckStream(f.stream), spec.CheckFilter(f.filter)); err != nil {
-		return nil, newProblem(http.StatusUnprocessableEntity, err.Error())
-	}
-	if f.stream == "" {
-		switch names, err := r.Conn.StreamsOn(ctx, f.filter); {
-		case err != nil:
-			return nil, err
-		case len(names) == 0:
-			return nil, newProblem(http.StatusNotFound, "no stream takes the subject "+f.filter)
-		case len(names) > 1:
-			return nil, refusal.Errorf("%s lies in the streams %s: choose one with --stream", f.filter, strings.Join(names, ", "))
-		default:
-			f.stream = names[0]
-		}
-	}
-	if r.Host.Owns(f.stream) {
-		return nil, newProblem(http.StatusForbidden, f.stream+" holds the hosts' own records, which the API does not hand out")
-	}
-	const private = "_wasmark."
-	f.wants = func(m *jetstream.Message) bool {
-		return strings.HasPrefix(f.filter, private) || !strings.HasPrefix(m.Subject, private)
-	}
-	return f, nil
-}
-
-func (r *router) pipelineFollower(ctx context.Context, in *Tail) (*follower, error) {
-	d, err := r.Host.Definitions.Get(ctx, in.Pipeline)
-	if err != nil {
-		return nil, r.suggest(in.Pipeline, err)
-	}
-	p := d.PipelineOrStub()
-	filter := outputFilter(p, in.Output)
-	if filter == "" {
-		return nil, refusal.Errorf("%s has no `%s.subject`, so those records are only counted: `wasmark status %[1]s` shows the newest", d.Name, in.Output)
-	}
-	// Other pipelines may share the subject.
-	wants := func(m *jetstream.Message) bool { return m.Header.Get(output.Pipeline) == d.Name }
-	return &follower{broker: r.Conn, stream: p.Sink.Stream, filter: filter, wants: wants}, nil
-}
-
-// outputFilter returns the subjects of a pipeline's results, late or rejected records. It is empty if they are not kept.
-func outputFilter(p *spec.Pipeline, kind string) string {
-	return map[string]string{"results": output.ResultFilter(p), "late": p.Late.Subject, "rejected": p.Rejected.Subject}[kind]
-}
-
-// seek fixes the start, and the end if there is one, before the caller hears that the tail has begun.
-func (f *follower) seek(ctx context.Context, in *Tail) error {
-	since, err := time.Parse(time.RFC3339Nano, in.From)
-	if err != nil && in.From != "start" && in.From != "now" {
-		return newProblem(http.StatusUnprocessableEntity, fmt.Sprintf("from: %q is not start, now, or a time such as 2026-03-01T10:00:00Z", in.From))
-	}
-	f.next = 1
-	info, err := f.broker.Info(ctx, f.stream)
-	if errors.Is(err, jetstream.ErrNoStream) && in.Pipeline != "" {
-		return nil // the pipeline will create it
-	} else if err != nil {
-		return fmt.Errorf("look up stream %s: %w", f.stream, err)
-	}
-	if info.Retention != "limits" {
-		return refusal.Errorf("stream %s has %s retention, under which reading a message can remove it", f.stream, info.Retention)
-	}
-	f.created = info.Created
-	if in.From != "start" {
-		f.next = info.Last + 1
-	}
-	if !since.IsZero() {
-		if m, err := f.broker.Since(ctx, f.stream, since); err == nil {
-			f.next = m.Seq
-		} else if !errors.Is(err, jetstream.ErrNoMessage) {
-			return err
-		}
-	}
-	if in.NoFollow {
-		m, err := f.broker.Last(ctx, f.stream, f.filter)
-		if f.last = m.Seq; !errors.Is(err, jetstream.ErrNoMessage) {
-			return err
-		}
-	}
-	return nil
-}
-
-// reopenPause is how often a tail tries again while the broker or the stream is away.
-const reopenPause = 200 * time.Millisecond
-
-func (f *follower) follow(ctx context.Context, in *Tail, lines *json.Encoder, flush func()) error {
-	flush()
-	sent := uint64(0)
-	done := func() bool { return in.NoFollow && f.next > f.last || in.Count > 0 && sent == in.Count }
-	if done() {
-		return nil
-	}
-	for messages, err := range f.batches(ctx) {
-		if err != nil {
-			return err
-		}
-		for i := range messages {
-			m := &messages[i]
-			if f.next = m.Seq + 1; f.wants(m) {
-				if err := lines.Encode(tailLine{Message: storedOf(f.stream, m)}); err != nil {
-					return err
-				}
-				sent++
-			}
-			if done() {
-				return nil
-			}
-		}
-		flush()
-	}
-	return ctx.Err()
-}
-
-// batches reads from f.next on, through reconnections and elections.
-func (f *follower) batches(ctx context.Context) iter.Seq2[[]jetstream.Message, error] {
-	return func(yield func([]jetstream.Message, error) bool) {
-		for again := true; again; again = retry.Sleep(ctx, reopenPause) == nil {
-			feed, err := f.open(ctx)
-			if _, refused := errors.AsType[refusal.Error](err); refused || errors.Is(err, jetstream.ErrDenied) {
-				yield(nil, err)
-				return
-			} else if err != nil {
-				continue
-			}
-			messages, err := feed.Read(ctx)
-			for err == nil && yield(messages, nil) {
-				messages, err = feed.Read(ctx)
-			}
-			if feed.Close(); err == nil {
-				return
-			}
-		}
-	}
-}
-
-func (f *follower) open(ctx context.Context) (jetstream.Consumer, error) {
-	info, err := f.broker.Info(ctx, f.stream)
-	if f.created != 0 && (errors.Is(err, jetstream.ErrNoStream) || err == nil && info.Created != f.created) {
-		return nil, refusal.Errorf("stream %s has been deleted", f.stream)
-	} else if err != nil {
-		return nil, err
-	}
-	f.created = info.Created
-	return f.broker.Consume(ctx, f.stream, []string{f.filter}, f.next)
 }
 
 // Tail calls begun once the start is fixed, and then each for every message, until the tail ends or each fails.
@@ -260,7 +38,7 @@ func (c *Client) Tail(ctx context.Context, t Tail, begun func(), each func(*Stor
 	defer body.Close()
 	begun()
 	for lines := json.NewDecoder(body); ; {
-		var line tailLine
+		var line TailLine
 		switch err := lines.Decode(&line); {
 		case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 			return errors.New("the host has closed the connection")

@@ -7,10 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/wasmark/wasmark/host/internal/control/definitions"
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/run/runner"
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
 
@@ -58,16 +56,16 @@ func (r *remote) reportApplied(a *api.Applied) error {
 	r.printWarnings(a.Name, a.Warnings)
 	detail := ""
 	switch {
-	case a.Outcome == definitions.Reset && len(a.Cascaded) > 0:
+	case a.Outcome == api.Reset && len(a.Cascaded) > 0:
 		detail = fmt.Sprintf(" (generation %d), and with it %s", a.Generation, strings.Join(a.Cascaded, ", "))
-	case a.Outcome == definitions.Reset:
+	case a.Outcome == api.Reset:
 		detail = fmt.Sprintf(" (generation %d)", a.Generation)
 	case a.State == api.StateMigrated:
 		detail = fmt.Sprintf(" (revision %d, which takes over if its plugin can migrate the open windows)", a.Revision)
-	case a.Outcome == definitions.Configured:
+	case a.Outcome == api.Configured:
 		detail = fmt.Sprintf(" (revision %d, open windows %s)", a.Revision, a.State)
 	}
-	if a.Paused && a.Outcome != definitions.Unchanged {
+	if a.Paused && a.Outcome != api.Unchanged {
 		detail += "; it is paused, so this takes effect when it is resumed"
 	}
 	return r.report(a, "%s %s%s", a.Name, a.Outcome, detail)
@@ -101,7 +99,7 @@ func addWaitFlags(cmd *cobra.Command) func(*remote, []*api.Applied) error {
 func countUp(up []*api.Pipeline) string {
 	var running, complete uint64
 	for _, p := range up {
-		if p.State == runner.Complete {
+		if p.State == api.Complete {
 			complete++
 		} else {
 			running++

@@ -6,21 +6,20 @@ import (
 	"slices"
 	"time"
 
-	"github.com/wasmark/wasmark/host/internal/run/runner"
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
 
-func isUp(p *api.Pipeline) bool { return p.State == runner.Running || p.State == runner.Complete }
+func isUp(p *api.Pipeline) bool { return p.State == api.Running || p.State == api.Complete }
 
 // isStuck reports whether nothing will change until a person acts.
 func isStuck(p *api.Pipeline) bool {
-	return p.Settled && (p.State == runner.Stopped || p.State == runner.Paused)
+	return p.Settled && (p.State == api.Stopped || p.State == api.Paused)
 }
 
 // stateOf words a state that is not the one waited for.
 func stateOf(p *api.Pipeline) string {
 	text := "it is " + string(p.State)
-	for _, more := range []string{p.Cause, p.WayOn} {
+	for _, more := range []string{p.Cause, p.Remedy} {
 		if more != "" {
 			text += "; " + more
 		}

@@ -8,7 +8,6 @@ import (
 	"github.com/rogpeppe/go-internal/diff"
 	"github.com/spf13/cobra"
 
-	"github.com/wasmark/wasmark/host/internal/control/definitions"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
@@ -50,7 +49,7 @@ are kept. The exit status is 0 if nothing differs, 1 if something does, and 2 on
 func (r *remote) diff(set *changeSet) (differs bool, err error) {
 	var touched []string
 	err = set.each(r, true, func(f *spec.File, a *api.Applied) error {
-		changed := a.Outcome != definitions.Unchanged
+		changed := a.Outcome != api.Unchanged
 		if differs = differs || changed; !changed && !r.json {
 			return nil
 		}

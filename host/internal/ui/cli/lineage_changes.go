@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/wasmark/wasmark/host/internal/control/definitions"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/lineage/graph"
+	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
 
 // declare sends the systems, and returns the IDs of those that differ from what was stored.
@@ -18,7 +18,7 @@ func (r *remote) declare(systems []*spec.System, dryRun bool) (changed []string,
 		if err != nil && !isRefusal(err) {
 			return changed, errors.Join(faults, err)
 		}
-		differs := d.Outcome != definitions.Unchanged
+		differs := d.Outcome != api.Unchanged
 		switch {
 		case err != nil:
 			faults = errors.Join(faults, s.Fault(err))

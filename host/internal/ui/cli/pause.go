@@ -6,7 +6,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/wasmark/wasmark/host/internal/run/runner"
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
 
@@ -26,7 +25,7 @@ long as its retention keeps them.`,
 			var s *api.Status
 			_, err := r.Pause(r.ctx, name)
 			if err == nil {
-				s, err = r.awaitStatus(name, "paused", timeout, func(s *api.Status) bool { return s.State == runner.Paused })
+				s, err = r.awaitStatus(name, "paused", timeout, func(s *api.Status) bool { return s.State == api.Paused })
 			}
 			if err == nil {
 				paused = append(paused, name)

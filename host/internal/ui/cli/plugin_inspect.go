@@ -11,6 +11,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/control/pluginstore"
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/ui/api"
+	"github.com/wasmark/wasmark/host/internal/ui/server"
 	"github.com/wasmark/wasmark/host/internal/wasm/sandbox"
 )
 
@@ -70,7 +71,7 @@ func (r *remote) inspect(args []string) (_ *api.Inspection, err error) {
 		return nil, err
 	}
 	defer rt.Close()
-	i, err := api.Inspect(r.ctx, rt, ref, wasm)
+	i, err := server.Inspect(r.ctx, rt, ref, wasm)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", ref, err)
 	}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/wasmark/wasmark/host/internal/run/runner"
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
 
@@ -31,7 +30,7 @@ or config has stopped needs no resume: apply the fix, which goes on with the ope
 			accepted, err := r.Resume(r.ctx, name, force)
 			if err == nil {
 				r.printWarnings(name, accepted.Warnings)
-				s, err = r.awaitStatus(name, "resumed", timeout, func(s *api.Status) bool { return isUp(&s.Pipeline) || s.State == runner.Waiting })
+				s, err = r.awaitStatus(name, "resumed", timeout, func(s *api.Status) bool { return isUp(&s.Pipeline) || s.State == api.Waiting })
 			}
 			if err == nil {
 				err = r.report(s.Pipeline, "%s resumed%s", name, afterResume(&s.Pipeline))
@@ -45,11 +44,11 @@ or config has stopped needs no resume: apply the fix, which goes on with the ope
 // afterResume says how a resumed pipeline differs from one that runs as it was applied, or is empty.
 func afterResume(p *api.Pipeline) string {
 	switch {
-	case p.State == runner.Waiting:
+	case p.State == api.Waiting:
 		return ", and is waiting to " + p.Cause
 	case p.SwapError != "":
 		return fmt.Sprintf(" under revision %d, since revision %d could not take over: %s", p.RunningRevision, p.Revision, p.SwapError)
-	case p.State == runner.Complete:
+	case p.State == api.Complete:
 		return ", and is complete"
 	}
 	return ""

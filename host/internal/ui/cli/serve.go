@@ -17,7 +17,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/lineage/service"
 	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
 	"github.com/wasmark/wasmark/host/internal/settings"
-	"github.com/wasmark/wasmark/host/internal/ui/api"
+	"github.com/wasmark/wasmark/host/internal/ui/server"
 	"github.com/wasmark/wasmark/host/internal/ui/telemetry"
 	"github.com/wasmark/wasmark/host/internal/wasm/sandbox"
 )
@@ -74,7 +74,7 @@ type runningHost struct {
 	census    *status.Collector
 	catalog   *service.Catalog
 	telemetry *telemetry.Telemetry
-	api       *api.Server // nil with --listen off
+	api       *server.Server // nil with --listen off
 }
 
 // startHost returns once the files and the systems are applied.
@@ -86,7 +86,7 @@ func startHost(ctx context.Context, s settings.Settings, log *slog.Logger, files
 	}
 	// The port comes first, so that a busy one fails before a broker starts or a pipeline moves.
 	if s.Listen != "" {
-		if h.api, err = api.Listen(s.Listen, s.API, log); err != nil {
+		if h.api, err = server.Listen(s.Listen, s.API, log); err != nil {
 			h.telemetry.Close()
 			return nil, err
 		}
@@ -113,8 +113,7 @@ func startHost(ctx context.Context, s settings.Settings, log *slog.Logger, files
 		}
 	}
 	if h.api != nil {
-		h.api.Attach(api.Backend{Host: h.Host, Admin: admin.New(h.Host), Census: h.census, Catalog: h.catalog, Conn: h.conn, Version: version()})
-		h.api.ServeMetrics(h.telemetry.Handler)
+		h.api.Attach(server.Backend{Host: h.Host, Admin: admin.New(h.Host), Census: h.census, Catalog: h.catalog, Conn: h.conn, Metrics: h.telemetry.Handler, Version: version()})
 	}
 	log.Info("host ready", "host", h.ID, "nats", h.conn.URL(), "listen", listen)
 	return h, nil

@@ -13,7 +13,6 @@ import (
 	"golang.org/x/term"
 
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
-	"github.com/wasmark/wasmark/host/internal/run/runner"
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
 
@@ -153,7 +152,7 @@ func printPartitions(w io.Writer, s *api.Status) error {
 	return err
 }
 
-func printSamples(w io.Writer, kind string, samples []runner.Sample) {
+func printSamples(w io.Writer, kind string, samples []api.Sample) {
 	if len(samples) > 0 {
 		fmt.Fprintf(w, "\nNewest %s:\n", kind)
 	}

@@ -1,4 +1,4 @@
-package api
+package server
 
 import (
 	"context"
@@ -14,6 +14,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/lineage/graph"
 	"github.com/wasmark/wasmark/host/internal/nats/store"
+	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
 
 func system(text string) *spec.System { return must(spec.ParseSystems("s", []byte(text)))[0] }
@@ -32,7 +33,7 @@ func chains(n int, description string) *graph.Manifest {
 }
 
 // currentGraph asks again while a busy host says that it could not read its records in time.
-func currentGraph(t *testing.T, client *Client) *graph.View {
+func currentGraph(t *testing.T, client *api.Client) *graph.View {
 	t.Helper()
 	for tries := 1; ; tries++ {
 		view := must(client.Lineage(t.Context(), "", "type:unknown"))
@@ -90,7 +91,7 @@ func TestFiguresAndEventsDecideHealth(t *testing.T) {
 	_, client := startHost(t, startBroker(t))
 	must(client.Declare(ctx, system("{system: t, cluster: dw, type: table, sla: {freshness: 1h}, reads: {stream: OUT}}"), false))
 	post := func(path, body string) error {
-		_, err := call[Accepted](ctx, client, http.MethodPost, path, json.RawMessage(body))
+		_, err := api.Call[api.Accepted](ctx, client, http.MethodPost, path, json.RawMessage(body))
 		return err
 	}
 	want := func(err error, name, state string) {
@@ -120,7 +121,7 @@ func TestFiguresAndEventsDecideHealth(t *testing.T) {
 func TestABatchStoresItsGoodEventsAndNamesTheOthers(t *testing.T) {
 	_, client := startHost(t, startBroker(t))
 	post := func(body string) (*batchReport, error) {
-		return call[batchReport](t.Context(), client, http.MethodPost, "/api/v1/lineage/batch", json.RawMessage(body))
+		return api.Call[batchReport](t.Context(), client, http.MethodPost, "/api/v1/lineage/batch", json.RawMessage(body))
 	}
 	const event = `{"eventTime":"2026-03-01T10:00:00Z","job":{"namespace":"n","name":%q}}`
 	report := must(post("[" + fmt.Sprintf(event, "a") + ",{}," + fmt.Sprintf(event, "b") + "]"))
@@ -148,7 +149,9 @@ func BenchmarkLineage(b *testing.B) {
 		b.Fatalf("%d nodes are downstream", n)
 	}
 	get := func(path string) func(int) {
-		return func(int) { must(call[json.RawMessage](b.Context(), client, http.MethodGet, "/v1/lineage/"+path, nil)) }
+		return func(int) {
+			must(api.Call[json.RawMessage](b.Context(), client, http.MethodGet, "/v1/lineage/"+path, nil))
+		}
 	}
 	get("search")(0)
 	for _, c := range []struct {

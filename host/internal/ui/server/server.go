@@ -1,5 +1,6 @@
-// Package api is a host's HTTP API, and a client for it. docs/api.md describes it for users.
-package api
+// Package server serves a host's HTTP API and its console. Package api has the types of the requests and replies.
+// Every route is listed in routes.go.
+package server
 
 import (
 	"context"
@@ -9,9 +10,6 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"path"
-	"reflect"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -34,6 +32,7 @@ type Backend struct {
 	Census  *status.Collector
 	Catalog *service.Catalog
 	Conn    *natsclient.Conn
+	Metrics http.Handler // optional
 	Version string
 }
 
@@ -45,9 +44,6 @@ type router struct {
 
 	tails atomic.Int64 // being served
 }
-
-// groups holds every group of routes. Each file adds its own in init.
-var groups []func(*router)
 
 // Server is the listener of the API. Until Attach, it answers that the host is starting.
 type Server struct {
@@ -127,31 +123,10 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 
 // Attach starts to serve the routes.
 func (s *Server) Attach(b Backend) {
-	config := huma.DefaultConfig("Wasmark", b.Version)
-	// The docs page would load scripts from a CDN, and the hooks add a link to each reply.
-	config.OpenAPIPath, config.DocsPath, config.SchemasPath, config.CreateHooks = "/v1/openapi", "", "", nil
-	config.Components.Schemas = huma.NewMapRegistry("#/components/schemas/", schemaName)
-	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer"}}
-	config.Security = []map[string][]string{{"token": {}}, {}}
 	r := &router{Backend: b, mux: http.NewServeMux()}
-	r.api = humago.New(r.mux, config)
-	r.mux.HandleFunc("GET /readyz", r.ready)
-	for _, add := range groups {
-		add(r)
-	}
+	r.api = humago.New(r.mux, openAPIConfig(b.Version))
+	r.addRoutes()
 	s.routes.Store(r.mux)
-}
-
-// schemaName keeps types of other packages apart from this one's.
-func schemaName(t reflect.Type, hint string) string {
-	for t.Kind() == reflect.Pointer {
-		t = t.Elem()
-	}
-	name, pkg := huma.DefaultSchemaNamer(t, hint), path.Base(t.PkgPath())
-	if t.PkgPath() == reflect.TypeFor[Server]().PkgPath() || !strings.Contains(t.PkgPath(), "/internal/") {
-		return name
-	}
-	return strings.ToUpper(pkg[:1]) + pkg[1:] + name
 }
 
 // ready gives no cause, since it needs no token. The log has it.
@@ -173,30 +148,4 @@ func (s *Server) Close() {
 	if s.http.Shutdown(ctx) != nil {
 		_ = s.http.Close() // its only errors are the listener's, which is closed already
 	}
-}
-
-const (
-	// requestPatience bounds an operation. It covers the compiling of the largest plugin.
-	requestPatience = 2 * time.Minute
-	// uploadPatience bounds the reading of a request's body.
-	uploadPatience = 5 * time.Minute
-)
-
-type reply[T any] struct{ Body *T }
-
-// operation registers "METHOD /path", whose handler returns the reply's body, or an error for [problem].
-// The checks run before the request is read.
-func operation[In, Out any](r *router, route, id, summary string, handle func(context.Context, *In) (*Out, error), checks ...func(huma.Context, func(huma.Context))) {
-	method, path, _ := strings.Cut(route, " ")
-	op := huma.Operation{OperationID: id, Method: method, Path: path, Summary: summary, MaxBodyBytes: limit.RequestBytes, BodyReadTimeout: uploadPatience}
-	op.Middlewares = checks
-	huma.Register(r.api, op, func(ctx context.Context, in *In) (*reply[Out], error) {
-		ctx, cancel := context.WithTimeout(ctx, requestPatience)
-		defer cancel()
-		out, err := handle(ctx, in)
-		if err != nil {
-			return nil, problem(err)
-		}
-		return &reply[Out]{out}, nil
-	})
 }

@@ -1,8 +1,9 @@
-package api
+package server
 
 import (
 	"fmt"
 	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,6 +17,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
 	"github.com/wasmark/wasmark/host/internal/run/output"
 	"github.com/wasmark/wasmark/host/internal/settings"
+	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
 
 func TestOutputPagesAccountForEveryResult(t *testing.T) {
@@ -48,7 +50,7 @@ func TestOutputPagesAccountForEveryResult(t *testing.T) {
 	position := ""
 	expect := func(step string, rows int, gap outputGap, restarted bool) {
 		t.Helper()
-		page := must(call[outputPage](t.Context(), client, http.MethodGet, "/v1/console/pipelines/p0/results"+query("after", position), nil))
+		page := must(api.Call[outputPage](t.Context(), client, http.MethodGet, "/v1/console/pipelines/p0/results?after="+url.QueryEscape(position), nil))
 		position = page.Position
 		if len(page.Rows) != rows || page.Gap != gap || page.Restarted != restarted {
 			t.Fatalf("%s: got %d rows, gap %+v and restarted %t", step, len(page.Rows), page.Gap, page.Restarted)
@@ -91,7 +93,7 @@ func TestOutputPagesAccountForEveryResult(t *testing.T) {
 	}
 
 	for path, want := range map[string]string{"p0/results?after=x": "not the position", "p0/early": "not results, late or rejected", "p1/late": "no such pipeline", "*/late": "no such pipeline"} {
-		if _, err := call[outputPage](t.Context(), client, http.MethodGet, "/v1/console/pipelines/"+path, nil); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := api.Call[outputPage](t.Context(), client, http.MethodGet, "/v1/console/pipelines/"+path, nil); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", path, err, want)
 		}
 	}
@@ -121,7 +123,7 @@ func TestOutputsThatTheHostMayNotReadAreNoOutage(t *testing.T) {
 	}
 	must(conn.Publish(t.Context(), "OUT", jetstream.Message{Subject: "out.p0"}))
 
-	page, err := call[outputPage](t.Context(), client, http.MethodGet, "/v1/console/pipelines/p0/results", nil)
+	page, err := api.Call[outputPage](t.Context(), client, http.MethodGet, "/v1/console/pipelines/p0/results", nil)
 	if err != nil || !strings.Contains(page.Unreadable, "$JS.API.CONSUMER.CREATE.OUT") {
 		t.Errorf("got %+v and %v, want a page that names the missing permission", page, err)
 	}

@@ -1,4 +1,4 @@
-package api
+package explain
 
 import (
 	"fmt"
@@ -9,6 +9,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
+	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
 
 // quietFor is how long a partition must have sent nothing, or nothing newer, to be called silent or stuck.
@@ -18,24 +19,24 @@ const quietFor = 5 * time.Second
 func (a *account) eventTime() {
 	x := a.Status.Time
 	if ahead := x.Watermark.Sub(a.Now); !x.Watermark.IsZero() && ahead > quietFor {
-		a.say(TopicWhy, "An event from the future has put the watermark %s ahead of the clock, so events with the right time are late until then.", humanize.RoundedDuration(ahead))
-		a.say(TopicFix, "A lower `watermark.max_future` rejects such events. The watermark never falls: only `wasmark apply --reset` takes it back.")
+		a.say(api.TopicWhy, "An event from the future has put the watermark %s ahead of the clock, so events with the right time are late until then.", humanize.RoundedDuration(ahead))
+		a.say(api.TopicFix, "A lower `watermark.max_future` rejects such events. The watermark never falls: only `wasmark apply --reset` takes it back.")
 	}
 	switch p := x.HeldBy; {
 	case x.Next == nil && (p == nil || !p.Upstream):
 	case p == nil:
-		a.say(TopicWhy, "Every partition is idle, so the watermark stands at the greatest of theirs, and only a newer event moves it.")
+		a.say(api.TopicWhy, "Every partition is idle, so the watermark stands at the greatest of theirs, and only a newer event moves it.")
 		a.silence()
 	case p.Upstream:
 		a.heldUpstream(p)
 	case !p.Watermark.IsZero() && !p.Watermark.Before(x.Next.Needs):
-		a.say(TopicWhy, "Every partition has passed it, and the watermark moves only every %s (`watermark.interval`).", humanize.Duration(a.Pipeline.Watermark.Interval))
+		a.say(api.TopicWhy, "Every partition has passed it, and the watermark moves only every %s (`watermark.interval`).", humanize.Duration(a.Pipeline.Watermark.Interval))
 	case p.LastArrival.IsZero():
-		a.say(TopicWhy, "%s holds the watermark back: it has sent nothing, and the others have waited %s.", capital(a.partition(p)), a.lasting(x.HeldSince))
+		a.say(api.TopicWhy, "%s holds the watermark back: it has sent nothing, and the others have waited %s.", Capitalize(a.partition(p)), a.lasting(x.HeldSince))
 		a.idleness(p, x.HeldSince)
 	case p.Watermark.IsZero():
-		a.say(TopicWhy, "%s has sent events but no watermark, and with `strategy: punctuated` only those move time.", capital(a.partition(p)))
-		a.say(TopicFix, "Have its records carry one, or use `strategy: bounded`.")
+		a.say(api.TopicWhy, "%s has sent events but no watermark, and with `strategy: punctuated` only those move time.", Capitalize(a.partition(p)))
+		a.say(api.TopicFix, "Have its records carry one, or use `strategy: bounded`.")
 		a.bound()
 	case a.othersHavePassed():
 		a.heldBy(p)
@@ -64,8 +65,8 @@ func (a *account) othersHavePassed() bool {
 // heldBy is for a partition that trails the others.
 func (a *account) heldBy(p *engine.Partition) {
 	x := a.Status.Time
-	a.say(TopicWhy, "%s has held the watermark back %s: its own is %s, and its last event arrived %s.",
-		capital(a.partition(p)), a.lasting(x.HeldSince), humanize.Time(p.Watermark), a.ago(p.LastArrival))
+	a.say(api.TopicWhy, "%s has held the watermark back %s: its own is %s, and its last event arrived %s.",
+		Capitalize(a.partition(p)), a.lasting(x.HeldSince), humanize.Time(p.Watermark), a.ago(p.LastArrival))
 	behind := 0
 	for _, other := range x.Partitions[1:] {
 		if other.State != "idle" && other.State != "ended" && other.Watermark.Before(x.Next.Needs) {
@@ -73,15 +74,15 @@ func (a *account) heldBy(p *engine.Partition) {
 		}
 	}
 	if behind > 0 {
-		a.say(TopicWhy, "At least %d more of the %d partitions have yet to pass the window's end.", behind, x.PartitionCount)
+		a.say(api.TopicWhy, "At least %d more of the %d partitions have yet to pass the window's end.", behind, x.PartitionCount)
 	}
 	if x.Clock.Sub(p.LastArrival) > time.Second || a.Now.Sub(p.LastArrival) > quietFor {
 		a.idleness(p, p.LastArrival)
 		return
 	}
-	a.say(TopicFix, "It is still sending, so it will not go idle, and the window fires once it sends %s.", a.wanted(p))
+	a.say(api.TopicFix, "It is still sending, so it will not go idle, and the window fires once it sends %s.", a.wanted(p))
 	if !a.bound() {
-		a.say(TopicFix, "If its clock is slow, `watermark.max_wait: 5m` bounds the wait, and its events are then late.")
+		a.say(api.TopicFix, "If its clock is slow, `watermark.max_wait: 5m` bounds the wait, and its events are then late.")
 	}
 }
 
@@ -92,9 +93,9 @@ func (a *account) awaitsEvents(p *engine.Partition) {
 	if x.PartitionCount-x.IdleCount > 1 {
 		from = fmt.Sprintf(" from each of %d partitions, of which %s is furthest behind", x.PartitionCount-x.IdleCount, a.partition(p))
 	}
-	a.say(TopicWhy, "The watermark follows the events, not the clock. The window waits for %s%s; the last event arrived %s.", a.wanted(p), from, a.ago(last))
+	a.say(api.TopicWhy, "The watermark follows the events, not the clock. The window waits for %s%s; the last event arrived %s.", a.wanted(p), from, a.ago(last))
 	if last.Sub(x.HeldSince) > quietFor {
-		a.say(TopicWhy, "Events have kept arriving, but none has moved the watermark %s.", a.lasting(x.HeldSince))
+		a.say(api.TopicWhy, "Events have kept arriving, but none has moved the watermark %s.", a.lasting(x.HeldSince))
 	}
 	a.silence()
 }
@@ -124,12 +125,12 @@ func (a *account) idleness(p *engine.Partition, since time.Time) {
 	timeout, bounded := a.Pipeline.Watermark.IdleTimeout, a.bound()
 	switch {
 	case timeout > 0:
-		a.say(TopicFix, "Unless it speaks, it goes idle %s (`watermark.idle_timeout` is %s), and the watermark moves on without it.", a.in(since.Add(timeout)), humanize.Duration(timeout))
+		a.say(api.TopicFix, "Unless it speaks, it goes idle %s (`watermark.idle_timeout` is %s), and the watermark moves on without it.", a.in(since.Add(timeout)), humanize.Duration(timeout))
 	case bounded:
 	case p.Listed && p.LastArrival.IsZero():
-		a.say(TopicFix, "Set `watermark.idle_timeout: 1m` to move on without a silent partition, or take it out of `watermark.partitions`.")
+		a.say(api.TopicFix, "Set `watermark.idle_timeout: 1m` to move on without a silent partition, or take it out of `watermark.partitions`.")
 	default:
-		a.say(TopicFix, "Set `watermark.idle_timeout: 1m` to move on without a silent partition.")
+		a.say(api.TopicFix, "Set `watermark.idle_timeout: 1m` to move on without a silent partition.")
 	}
 }
 
@@ -139,17 +140,17 @@ func (a *account) silence() {
 	switch {
 	case after == 0 && bounded:
 	case after == 0:
-		a.say(TopicFix, "Such an event closes it. To close it even if none comes, set `watermark.advance_on_silence: 30s`.")
+		a.say(api.TopicFix, "Such an event closes it. To close it even if none comes, set `watermark.advance_on_silence: 30s`.")
 	case x.PartitionCount > len(x.Partitions) || len(x.Partitions) == 0 || a.lastArrival().IsZero():
-		a.say(TopicFix, "If no record arrives for %s (`watermark.advance_on_silence`), the watermark moves on with the clock and closes it.", humanize.Duration(after))
+		a.say(api.TopicFix, "If no record arrives for %s (`watermark.advance_on_silence`), the watermark moves on with the clock and closes it.", humanize.Duration(after))
 	default:
 		greatest := slices.MaxFunc(x.Partitions, func(p, q engine.Partition) int { return p.Watermark.Compare(q.Watermark) }).Watermark
 		if fires := a.lastArrival().Add(max(after, x.Next.Needs.Sub(greatest))); a.Now.Sub(fires) < quietFor {
-			a.say(TopicFix, "If no more records arrive, `watermark.advance_on_silence` (%s) closes it %s.", humanize.Duration(after), a.in(fires))
+			a.say(api.TopicFix, "If no more records arrive, `watermark.advance_on_silence` (%s) closes it %s.", humanize.Duration(after), a.in(fires))
 		} else if c := &a.Status.Counts; c.Skipped+c.Rejected == 0 {
-			a.say(TopicFix, "`watermark.advance_on_silence` (%s) has not closed it yet, since the arrival clock stands at %s. That clock waits for a mirror which trails its origin.", humanize.Duration(after), humanize.Time(x.Clock))
+			a.say(api.TopicFix, "`watermark.advance_on_silence` (%s) has not closed it yet, since the arrival clock stands at %s. That clock waits for a mirror which trails its origin.", humanize.Duration(after), humanize.Time(x.Clock))
 		} else {
-			a.say(TopicFix, "`watermark.advance_on_silence` (%s) has not closed it, since records that give no event keep ending the silence. `watermark.max_wait` takes no notice of them.", humanize.Duration(after))
+			a.say(api.TopicFix, "`watermark.advance_on_silence` (%s) has not closed it, since records that give no event keep ending the silence. `watermark.max_wait` takes no notice of them.", humanize.Duration(after))
 		}
 	}
 }
@@ -158,7 +159,7 @@ func (a *account) silence() {
 func (a *account) bound() bool {
 	wait := a.Pipeline.Watermark.MaxWait
 	if wait > 0 {
-		a.say(TopicFix, "At the latest, `watermark.max_wait` (%s) closes the window %s.", humanize.Duration(wait), a.in(a.Status.Time.Next.Needs.Add(wait)))
+		a.say(api.TopicFix, "At the latest, `watermark.max_wait` (%s) closes the window %s.", humanize.Duration(wait), a.in(a.Status.Time.Next.Needs.Add(wait)))
 	}
 	return wait > 0
 }
@@ -170,17 +171,17 @@ func (a *account) heldUpstream(p *engine.Partition) {
 		holder = fmt.Sprintf("Shard %d of upstream pipeline %s", *p.Shard, p.Source)
 	}
 	if p.Watermark.IsZero() {
-		a.say(TopicWhy, "%s holds the watermark back: it has sent none yet.", holder)
+		a.say(api.TopicWhy, "%s holds the watermark back: it has sent none yet.", holder)
 	} else {
-		a.say(TopicWhy, "%s has held the watermark back %s: the last that it sent is %s.", holder, a.lasting(a.Status.Time.HeldSince), humanize.Time(p.Watermark))
+		a.say(api.TopicWhy, "%s has held the watermark back %s: the last that it sent is %s.", holder, a.lasting(a.Status.Time.HeldSince), humanize.Time(p.Watermark))
 	}
 	if len(a.upstream) == 0 {
-		a.say(TopicFix, "`wasmark status %s` says why.", p.Source)
+		a.say(api.TopicFix, "`wasmark status %s` says why.", p.Source)
 		return
 	}
 	up := &account{Report: a.upstream[0], upstream: a.upstream[1:]}
 	if allowed := up.Pipeline.Late.Allowed; allowed > 0 {
-		a.say(TopicWhy, "What %s sends trails its own watermark by its `late.allowed`, %s.", p.Source, humanize.Duration(allowed))
+		a.say(api.TopicWhy, "What %s sends trails its own watermark by its `late.allowed`, %s.", p.Source, humanize.Duration(allowed))
 	}
 	place := p.Source
 	if shard := up.holder(p.Shard); shard != nil {
@@ -198,13 +199,13 @@ func (a *account) standstill() {
 	}
 	switch x, w := a.Status.Time, &a.Pipeline.Watermark; {
 	case x != nil && !x.NextMessage.IsZero():
-		a.say(TopicWhy, "The input is silent, so watermark messages have become rare. The next is for %s.", humanize.Time(x.NextMessage))
-		a.say(TopicFix, "Any record with a current event time brings them back to their usual pace.")
+		a.say(api.TopicWhy, "The input is silent, so watermark messages have become rare. The next is for %s.", humanize.Time(x.NextMessage))
+		a.say(api.TopicFix, "Any record with a current event time brings them back to their usual pace.")
 	case w.AdvanceOnSilence > 0 || w.MaxWait > 0:
-		a.say(TopicWhy, "No window is waiting. The watermark moves with newer events or, if none come, with the clock.")
+		a.say(api.TopicWhy, "No window is waiting. The watermark moves with newer events or, if none come, with the clock.")
 	default:
-		a.say(TopicWhy, "No window is waiting, and only newer events move the watermark.")
-		a.say(TopicFix, "With `watermark.advance_on_silence`, it moves on when they stop.")
+		a.say(api.TopicWhy, "No window is waiting, and only newer events move the watermark.")
+		a.say(api.TopicFix, "With `watermark.advance_on_silence`, it moves on when they stop.")
 	}
 }
 

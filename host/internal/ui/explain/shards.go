@@ -1,4 +1,4 @@
-package api
+package explain
 
 import (
 	"fmt"
@@ -8,6 +8,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/control/status"
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
+	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
 
 // spread words which shards are in the pipeline's state, and where.
@@ -54,7 +55,7 @@ func (a *account) holder(trailing *int) *account {
 // sharded tells of the shard whose window is next, and of the one that holds the pipeline back.
 func (a *account) sharded() {
 	if stray := a.Stray; stray != nil {
-		a.say(TopicState, "Stream %s holds records that no shard reads, such as one on %s: `{shard}` must be a number from 0 to %d there, as `partition(%d,…)` in a subject transform makes it.",
+		a.say(api.TopicState, "Stream %s holds records that no shard reads, such as one on %s: `{shard}` must be a number from 0 to %d there, as `partition(%d,…)` in a subject transform makes it.",
 			stray.Stream, stray.Subject, a.Pipeline.Shards-1, a.Pipeline.Shards)
 	}
 	x, holder := a.Status.Time, a.holder(nil)
@@ -85,9 +86,9 @@ func (a *account) sharded() {
 		const effect = "holds back the watermark of %s, and so any pipeline that reads it"
 		switch own := holder.Watermark(); {
 		case own.IsZero():
-			a.say(TopicWhy, "%s "+effect+": it has none yet. The other shards' windows fire without it.", capital(holder.title()), a.Definition.Name)
+			a.say(api.TopicWhy, "%s "+effect+": it has none yet. The other shards' windows fire without it.", Capitalize(holder.title()), a.Definition.Name)
 		case ahead.Sub(own) > quietFor:
-			a.say(TopicWhy, "%s "+effect+": it is %s behind the foremost shard.", capital(holder.title()), a.Definition.Name, humanize.RoundedDuration(ahead.Sub(own)))
+			a.say(api.TopicWhy, "%s "+effect+": it is %s behind the foremost shard.", Capitalize(holder.title()), a.Definition.Name, humanize.RoundedDuration(ahead.Sub(own)))
 		case next == nil || next.Report != holder.Report:
 			return // the shards keep pace
 		}
@@ -100,10 +101,10 @@ func (a *account) title() string { return fmt.Sprint("shard ", *a.Status.Shard) 
 
 // emptyShard is for a shard that has had no record.
 func (a *account) emptyShard() {
-	a.say(TopicWhy, "It is empty: no record has been read from %s.", a.reads())
+	a.say(api.TopicWhy, "It is empty: no record has been read from %s.", a.reads())
 	if wait := a.Pipeline.Watermark.MaxWait; wait > 0 {
-		a.say(TopicFix, "Its watermark follows the clock, `watermark.max_wait` (%s) behind.", humanize.Duration(wait))
+		a.say(api.TopicFix, "Its watermark follows the clock, `watermark.max_wait` (%s) behind.", humanize.Duration(wait))
 		return
 	}
-	a.say(TopicFix, "Set `watermark.max_wait: 5m` to move its watermark with the clock. If it should have records, check that the stream's transform has `partition(%d,…)`.", a.Pipeline.Shards)
+	a.say(api.TopicFix, "Set `watermark.max_wait: 5m` to move its watermark with the clock. If it should have records, check that the stream's transform has `partition(%d,…)`.", a.Pipeline.Shards)
 }

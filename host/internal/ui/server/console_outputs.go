@@ -1,4 +1,4 @@
-package api
+package server
 
 import (
 	"context"
@@ -15,7 +15,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/output"
-	"github.com/wasmark/wasmark/host/internal/run/runner"
+	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
 
 const (
@@ -53,7 +53,7 @@ type outputGap struct {
 
 // outputRow is a sample, with a result's own fields if it is one.
 type outputRow struct {
-	runner.Sample
+	api.Sample
 	Sequence uint64 `json:"sequence"`
 	Timing   string `json:"timing,omitempty"`
 	Revision uint64 `json:"revision,omitempty"`
@@ -159,7 +159,7 @@ func resultRow(m *jetstream.Message) outputRow {
 		return outputRow{Sequence: m.Seq, Value: shorten(string(m.Data))}
 	}
 	return outputRow{
-		Sample:   runner.Sample{Key: shorten(result.Key), Start: result.Start, End: result.End},
+		Sample:   api.Sample{Key: shorten(result.Key), Start: result.Start, End: result.End},
 		Sequence: m.Seq, Timing: result.Timing, Revision: result.Revision, Partial: result.Partial, Value: shorten(string(result.Value)),
 	}
 }
@@ -167,7 +167,7 @@ func resultRow(m *jetstream.Message) outputRow {
 // sampleRow reads a late record, a rejected record or a rejected window.
 func sampleRow(m *jetstream.Message) outputRow {
 	text := func(header string) string { return shorten(output.Unescape(m.Header.Get(header))) }
-	s := runner.Sample{Reason: text(output.Reason), Source: text(output.Source), Subject: text(output.Subject), Key: text(output.Key), Payload: shorten(string(m.Data))}
+	s := api.Sample{Reason: text(output.Reason), Source: text(output.Source), Subject: text(output.Subject), Key: text(output.Key), Payload: shorten(string(m.Data))}
 	// A header that is absent leaves its field empty: a record has no bounds, and a window no position.
 	s.Position, _ = strconv.ParseUint(m.Header.Get(output.Position), 10, 64)
 	s.Start, _ = time.Parse(time.RFC3339Nano, m.Header.Get(output.Start))

@@ -1,4 +1,4 @@
-package api
+package server
 
 import (
 	"fmt"
@@ -6,25 +6,23 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/wasmark/wasmark/host/internal/control/status"
-	"github.com/wasmark/wasmark/host/internal/core/engine"
-	"github.com/wasmark/wasmark/host/internal/run/runner"
+	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
 
 func TestFleetIsSortedByTroubleAndFiltered(t *testing.T) {
-	pipelines := []Pipeline{
-		{Name: "a", State: runner.Complete},
-		{Name: "b", State: runner.Running, Owner: "Straße", Counts: &engine.Counts{Records: 4, Late: 2, Rejected: 2}},
-		{Name: "c", State: runner.Paused, SLA: SLAMissed},
-		{Name: "d", State: runner.Running, Counts: &engine.Counts{Records: 4, Late: 3}},
-		{Name: "e", State: runner.Running, Counts: &engine.Counts{Records: 4, Rejected: 3}},
-		{Name: "f", State: runner.Running, SLA: SLAMissed, Labels: map[string]string{"tier": "gold"}},
-		{Name: "g", State: runner.Running, SwapError: "no"},
-		{Name: "h", State: runner.Waiting},
-		{Name: "i", State: status.Unknown},
-		{Name: "j", State: runner.Stopped, Owner: "Straße", Labels: map[string]string{"tier": "gold"}},
-		{Name: "k", State: runner.Running},
-		{Name: "l", State: runner.Running, FailedWindows: 1},
+	pipelines := []api.Pipeline{
+		{Name: "a", State: api.Complete},
+		{Name: "b", State: api.Running, Owner: "Straße", Counts: &api.Counts{Records: 4, Late: 2, Rejected: 2}},
+		{Name: "c", State: api.Paused, SLA: api.SLAMissed},
+		{Name: "d", State: api.Running, Counts: &api.Counts{Records: 4, Late: 3}},
+		{Name: "e", State: api.Running, Counts: &api.Counts{Records: 4, Rejected: 3}},
+		{Name: "f", State: api.Running, SLA: api.SLAMissed, Labels: map[string]string{"tier": "gold"}},
+		{Name: "g", State: api.Running, SwapError: "no"},
+		{Name: "h", State: api.Waiting},
+		{Name: "i", State: api.Unknown},
+		{Name: "j", State: api.Stopped, Owner: "Straße", Labels: map[string]string{"tier": "gold"}},
+		{Name: "k", State: api.Running},
+		{Name: "l", State: api.Running, FailedWindows: 1},
 	}
 	stalls := map[string]string{"k": "a partition has stalled"}
 	var rows []fleetRow

@@ -1,4 +1,4 @@
-package api
+package server
 
 import (
 	"context"
@@ -21,10 +21,10 @@ import (
 	"github.com/wasmark/wasmark/host/internal/lineage/service"
 	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
 	"github.com/wasmark/wasmark/host/internal/retry"
-	"github.com/wasmark/wasmark/host/internal/run/runner"
 	"github.com/wasmark/wasmark/host/internal/settings"
 	"github.com/wasmark/wasmark/host/internal/stored"
 	"github.com/wasmark/wasmark/host/internal/tools/records"
+	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
 
 var quiet = slog.New(slog.DiscardHandler)
@@ -44,30 +44,30 @@ func startBroker(t testing.TB) *natsclient.Conn {
 }
 
 // startHost returns a host that can run no plugin, and a client of its API.
-func startHost(t testing.TB, conn *natsclient.Conn) (*cluster.Host, *Client) {
+func startHost(t testing.TB, conn *natsclient.Conn) (*cluster.Host, *api.Client) {
 	host := must(cluster.Start(t.Context(), cluster.Options{Broker: conn, Log: quiet, Name: "h", Prefix: "W", Lease: time.Minute, CheckpointInterval: time.Minute}))
 	census := must(status.NewCollector(host, conn))
-	server := must(Listen("127.0.0.1:0", settings.API{}, quiet))
-	server.Attach(Backend{Host: host, Admin: admin.New(host), Census: census, Catalog: service.New(host, census, conn, "wasmark"), Conn: conn})
+	s := must(Listen("127.0.0.1:0", settings.API{}, quiet))
+	s.Attach(Backend{Host: host, Admin: admin.New(host), Census: census, Catalog: service.New(host, census, conn, "wasmark"), Conn: conn})
 	t.Cleanup(func() {
-		server.Close()
+		s.Close()
 		census.Close()
 		if err := host.Close(); err != nil {
 			t.Error(err)
 		}
 	})
-	return host, must(NewClient(server.URL(), "", ""))
+	return host, must(api.NewClient(s.URL(), "", ""))
 }
 
 func wantProblem(t *testing.T, err error, status int, text string) {
 	t.Helper()
-	if p, ok := errors.AsType[*Problem](err); !ok || p.Status != status || !strings.Contains(p.Detail, text) {
+	if p, ok := errors.AsType[*api.Problem](err); !ok || p.Status != status || !strings.Contains(p.Detail, text) {
 		t.Errorf("got %#v, want status %d with %q", err, status, text)
 	}
 }
 
-func message(subject, payload string, header ...string) Message {
-	m := Message{Subject: subject, Payload: records.NewPayload([]byte(payload))}
+func message(subject, payload string, header ...string) api.Message {
+	m := api.Message{Subject: subject, Payload: records.NewPayload([]byte(payload))}
 	if len(header) > 0 {
 		m.Headers = map[string][]string{header[0]: header[1:]}
 	}
@@ -77,8 +77,8 @@ func message(subject, payload string, header ...string) Message {
 func TestPublishStoresAllOrNothingOfWhatItCanCheck(t *testing.T) {
 	conn := startBroker(t)
 	_, client := startHost(t, conn)
-	publish := func(messages ...Message) error {
-		_, err := client.Publish(t.Context(), Publication{Messages: append([]Message{message("in.a", "first")}, messages...), CreateStream: "IN"})
+	publish := func(messages ...api.Message) error {
+		_, err := client.Publish(t.Context(), api.Publication{Messages: append([]api.Message{message("in.a", "first")}, messages...), CreateStream: "IN"})
 		return err
 	}
 	if err := publish(); err != nil {
@@ -96,7 +96,7 @@ func TestPublishStoresAllOrNothingOfWhatItCanCheck(t *testing.T) {
 
 	most := int(conn.NC.MaxPayload()) - len("NATS/1.0\r\nA: b\r\n\r\n")
 	wantProblem(t, publish(message("in.a", strings.Repeat("x", most+1), "A", "b")), http.StatusRequestEntityTooLarge, "stream IN takes up to")
-	many := make([]Message, limit.PublishMessages)
+	many := make([]api.Message, limit.PublishMessages)
 	for i := range many {
 		many[i] = message("in.a", "")
 	}
@@ -112,31 +112,31 @@ func TestPublishStoresAllOrNothingOfWhatItCanCheck(t *testing.T) {
 func TestTailsAtTheirLimit(t *testing.T) {
 	_, client := startHost(t, startBroker(t))
 	publish := func(payload string) {
-		must(client.Publish(t.Context(), Publication{Messages: []Message{message("in.a", payload)}, CreateStream: "IN"}))
+		must(client.Publish(t.Context(), api.Publication{Messages: []api.Message{message("in.a", payload)}, CreateStream: "IN"}))
 	}
 	publish("old")
-	tail := func(t Tail, begun func()) (payloads string, err error) {
-		err = client.Tail(context.Background(), t, begun, func(s *Stored) error { payloads += *s.Text; return nil })
+	tail := func(t api.Tail, begun func()) (payloads string, err error) {
+		err = client.Tail(context.Background(), t, begun, func(s *api.Stored) error { payloads += *s.Text; return nil })
 		return payloads, err
 	}
 	var begun, ended sync.WaitGroup
 	begun.Add(limit.Tails)
 	for range limit.Tails {
 		ended.Go(func() {
-			if got, err := tail(Tail{Stream: "IN", From: "now", Count: 1}, begun.Done); got != "new" || err != nil {
+			if got, err := tail(api.Tail{Stream: "IN", From: "now", Count: 1}, begun.Done); got != "new" || err != nil {
 				t.Errorf("got %q and %v", got, err)
 			}
 		})
 	}
 	begun.Wait()
-	_, err := tail(Tail{Stream: "IN", NoFollow: true}, func() {})
+	_, err := tail(api.Tail{Stream: "IN", NoFollow: true}, func() {})
 	wantProblem(t, err, http.StatusTooManyRequests, "100 tails")
 	publish("new")
 	ended.Wait()
-	if got, err := tail(Tail{Subject: "in.*", NoFollow: true}, func() {}); got != "oldnew" || err != nil {
+	if got, err := tail(api.Tail{Subject: "in.*", NoFollow: true}, func() {}); got != "oldnew" || err != nil {
 		t.Errorf("afterwards, got %q and %v", got, err)
 	}
-	for _, own := range []Tail{{Stream: "W_CONTROL"}, {Subject: "_wasmark.W_OBJECTS.>"}} {
+	for _, own := range []api.Tail{{Stream: "W_CONTROL"}, {Subject: "_wasmark.W_OBJECTS.>"}} {
 		_, err = tail(own, func() {})
 		wantProblem(t, err, http.StatusForbidden, "the hosts' own records")
 	}
@@ -148,7 +148,7 @@ func countPipeline(name, owner string) *spec.File {
 }
 
 // storePaused stores pipelines that need no plugin, and waits until each has its host.
-func storePaused(t testing.TB, host *cluster.Host, client *Client, n int) {
+func storePaused(t testing.TB, host *cluster.Host, client *api.Client, n int) {
 	for i := range n {
 		f := countPipeline(fmt.Sprint("p", i), "me")
 		d := stored.Definition{Version: stored.DefinitionVersion, Name: f.Name, Revision: 1, Generation: 1, Spec: string(f.YAML()), Paused: true}
@@ -159,7 +159,7 @@ func storePaused(t testing.TB, host *cluster.Host, client *Client, n int) {
 	defer cancel()
 	err := waits.Do(ctx, "pause", func() error {
 		for _, p := range must(client.List(ctx, "")) {
-			if p.State != runner.Paused || p.Host == "" {
+			if p.State != api.Paused || p.Host == "" {
 				return fmt.Errorf("%s is %s on host %q", p.Name, p.State, p.Host)
 			}
 		}
@@ -182,7 +182,7 @@ func TestHistoryKeepsItsLimit(t *testing.T) {
 			t.Fatalf("entry %d of %d is %+v", i, len(kept), r)
 		}
 	}
-	_, err := client.Rollback(t.Context(), "p0", Rollback{To: 1})
+	_, err := client.Rollback(t.Context(), "p0", api.Rollback{To: 1})
 	wantProblem(t, err, http.StatusNotFound, "revisions 2 to 12 are kept")
 }
 

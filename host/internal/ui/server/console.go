@@ -1,4 +1,4 @@
-package api
+package server
 
 import (
 	"encoding/json"
@@ -7,17 +7,6 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/ui/console"
 )
-
-// The console's own routes change with it, so the OpenAPI document leaves them out.
-func init() {
-	groups = append(groups, func(r *router) {
-		r.mux.HandleFunc("GET /{$}", console.Serve)
-		r.mux.HandleFunc("GET "+console.Prefix, console.Serve)
-		r.mux.HandleFunc("GET "+console.Prefix+"session", r.session)
-		r.mux.HandleFunc("GET /v1/console/fleet", r.fleetPage)
-		r.mux.HandleFunc("GET /v1/console/pipelines/{name}/{output}", r.outputs)
-	})
-}
 
 // inConsole reports whether a path needs no token, since it is part of the page that asks for one.
 func inConsole(path string) bool { return path == "/" || strings.HasPrefix(path, console.Prefix) }

@@ -1,10 +1,11 @@
-package api
+package explain
 
 import (
 	"fmt"
 
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
 
 // namedFailures is how many failed windows the explanation names. The JSON has more.
@@ -22,11 +23,11 @@ func (a *account) failedWindows() {
 		if a.Pipeline.Window.Type == spec.Sliding {
 			subject = fmt.Sprintf("Every window of key %.120q that covers [%s, %s) has", w.Key, humanize.Time(w.Start), humanize.Time(w.End))
 		}
-		a.say(TopicState, "%s failed, and will be rejected with no result: %s", subject, sentence(w.Reason))
+		a.say(api.TopicState, "%s failed, and will be rejected with no result: %s", subject, sentence(w.Reason))
 	}
 	if x.FailedCount > len(named) {
-		a.say(TopicState, "In all, %d open windows have failed.", x.FailedCount)
+		a.say(api.TopicState, "In all, %d open windows have failed.", x.FailedCount)
 	}
-	a.say(TopicState, "Fix the plugin or raise the limit that it met, and apply the file: that saves later windows, but not those that have failed. "+
+	a.say(api.TopicState, "Fix the plugin or raise the limit that it met, and apply the file: that saves later windows, but not those that have failed. "+
 		"To compute those again, add `--reset` while the source still holds their records.")
 }

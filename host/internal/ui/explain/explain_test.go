@@ -1,4 +1,4 @@
-package api
+package explain
 
 import (
 	"strings"
@@ -7,7 +7,6 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/control/status"
 	"github.com/wasmark/wasmark/host/internal/core/engine"
-	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
 	"github.com/wasmark/wasmark/host/internal/stored"
@@ -50,7 +49,7 @@ func silent(edit func(*status.Report, *engine.Explanation)) *status.Report {
 
 func said(topics string, chain ...*status.Report) string {
 	var lines []string
-	for _, s := range Explain(chain...) {
+	for _, s := range Status(chain...) {
 		if strings.Contains(topics, s.Topic) {
 			lines = append(lines, s.Topic+": "+s.Text)
 		}
@@ -179,15 +178,5 @@ func TestResultsThatWaitForTheSinkAreNotCalledSent(t *testing.T) {
 	r.Status.Phase = runner.Waiting
 	if got := said("results", r); got != sent+"\nresults: Made, but not yet stored in the sink: 984 more." {
 		t.Errorf("while it waits: %s", got)
-	}
-}
-
-func TestSpan(t *testing.T) {
-	for d, want := range map[time.Duration]string{
-		1: "1ns", 1234567: "1ms", 1540 * time.Millisecond: "1.5s", -95 * time.Second: "-1m35s", 3*time.Hour + 40*time.Second: "3h1m", 1<<63 - 1: "292 years",
-	} {
-		if got := humanize.RoundedDuration(d); got != want {
-			t.Errorf("%d ns: got %s, want %s", d, got, want)
-		}
 	}
 }

@@ -1,4 +1,4 @@
-package api
+package explain
 
 import (
 	"strings"
@@ -41,7 +41,8 @@ func sentence(text string) string {
 	return text + "."
 }
 
-func capital(text string) string {
+// Capitalize returns text with its first letter in upper case.
+func Capitalize(text string) string {
 	first, size := utf8.DecodeRuneInString(text)
 	if size == 0 {
 		return text

@@ -1,4 +1,4 @@
-package api
+package server
 
 import (
 	"cmp"
@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/text/cases"
 
-	"github.com/wasmark/wasmark/host/internal/control/status"
-	"github.com/wasmark/wasmark/host/internal/run/runner"
+	"github.com/wasmark/wasmark/host/internal/ui/api"
+	"github.com/wasmark/wasmark/host/internal/ui/explain"
 )
 
 // fleetPageRows keeps a reply small enough to ask for every few seconds, however many pipelines there are.
@@ -25,31 +25,31 @@ type fleetPage struct {
 }
 
 type fleetRow struct {
-	Pipeline
+	api.Pipeline
 	Group   string `json:"group"` // trouble, healthy, paused or complete
 	Trouble string `json:"trouble,omitempty"`
 	rank    int
 }
 
 // triage puts a pipeline in its group. The stall is what [status.Report.Stall] says of it.
-func triage(p Pipeline, stall string) fleetRow {
-	trouble := func(rank int, words string) fleetRow { return fleetRow{p, "trouble", capital(words), rank} }
+func triage(p api.Pipeline, stall string) fleetRow {
+	trouble := func(rank int, words string) fleetRow { return fleetRow{p, "trouble", explain.Capitalize(words), rank} }
 	switch c := p.Counts; {
-	case p.State == runner.Stopped:
+	case p.State == api.Stopped:
 		return trouble(0, cmp.Or(p.Cause, "it has stopped"))
-	case p.State == status.Unknown:
+	case p.State == api.Unknown:
 		return trouble(1, "its host does not answer")
-	case p.State == runner.Waiting:
+	case p.State == api.Waiting:
 		return trouble(2, "waiting to "+p.Cause)
-	case p.State == runner.Paused:
+	case p.State == api.Paused:
 		return fleetRow{p, "paused", "", 9}
-	case p.State == runner.Complete:
+	case p.State == api.Complete:
 		return fleetRow{p, "complete", "", 11}
 	case p.SwapError != "":
 		return trouble(3, "the latest revision could not take over")
 	case p.FailedWindows > 0:
 		return trouble(4, "its plugin has failed on an open window, which will give no result")
-	case p.SLA == SLAMissed:
+	case p.SLA == api.SLAMissed:
 		return trouble(5, "its results are older than its SLA allows")
 	case stall != "":
 		return trouble(6, stall)
@@ -65,7 +65,7 @@ func triage(p Pipeline, stall string) fleetRow {
 func pageOf(rows []fleetRow, text, group string, page int) fleetPage {
 	fold := cases.Fold()
 	words := strings.Fields(fold.String(text))
-	matches := func(p *Pipeline) bool {
+	matches := func(p *api.Pipeline) bool {
 		known := []string{p.Name, p.Owner}
 		for key, value := range p.Labels {
 			known = append(known, key+"="+value)

@@ -1,0 +1,49 @@
+package server
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/wasmark/wasmark/host/internal/stored"
+	"github.com/wasmark/wasmark/host/internal/ui/api"
+)
+
+// revisionOf is the only way for a spec into a reply. A plugin's config is
+// the one place in it where a secret, such as a salt, could be.
+func revisionOf(ctx context.Context, d *stored.Definition) *api.Revision {
+	r := &api.Revision{Revision: d.Revision, Generation: d.Generation, Applied: d.Applied, Digest: d.Plugin, Redacted: !isAdmin(ctx)}
+	if !r.Redacted {
+		r.Spec = d.Spec
+	}
+	if p, err := d.Pipeline(); err == nil {
+		if r.Plugin = p.Plugin.Ref; r.Redacted {
+			p.Plugin.Config = []byte("{}")
+			r.Spec = string(p.YAML())
+		}
+	}
+	return r
+}
+
+func (r *router) history(ctx context.Context, in *Named) (*api.History, error) {
+	kept, err := r.Host.Definitions.History(ctx, in.Name)
+	h := &api.History{}
+	for _, d := range kept {
+		h.Revisions = append(h.Revisions, revisionOf(ctx, d))
+	}
+	return h, r.suggest(in.Name, err)
+}
+
+type rollbackInput struct {
+	Named
+	Body *api.Rollback
+}
+
+func (r *router) rollback(ctx context.Context, in *rollbackInput) (*api.Applied, error) {
+	in.Body = cmp.Or(in.Body, &api.Rollback{})
+	o, err := r.options(&in.Body.Restart)
+	if err != nil {
+		return nil, err
+	}
+	a, err := r.Admin.Rollback(ctx, in.Name, in.Body.To, o)
+	return r.applied(&a, r.suggest(in.Name, err))
+}

@@ -1,0 +1,105 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/wasmark/wasmark/abi"
+	"github.com/wasmark/wasmark/host/internal/control/pluginstore"
+	"github.com/wasmark/wasmark/host/internal/ui/api"
+	"github.com/wasmark/wasmark/host/internal/wasm/sandbox"
+)
+
+// Inspect checks a module as a push does. It stores nothing.
+func Inspect(ctx context.Context, rt *sandbox.Runtime, ref string, wasm []byte) (*api.Inspection, error) {
+	m, err := rt.Load(ctx, wasm)
+	if err != nil {
+		return nil, err
+	}
+	i := &api.Inspection{Name: m.Name(), Merge: m.Features()&abi.FeatureMerge != 0, Migrate: m.Features()&abi.FeatureMigrate != 0}
+	i.Ref, i.Digest, i.Bytes = ref, m.Digest(), len(wasm)
+	return i, nil
+}
+
+// Referenced is the part of a request that names a plugin.
+type Referenced struct {
+	Ref string `path:"ref" maxLength:"200" doc:"NAME@VERSION, or sha256: and at least 12 digits"`
+}
+
+func (r *router) plugins(ctx context.Context, _ *struct{}) (*api.PluginList, error) {
+	stored, err := r.Host.Plugins.List(ctx)
+	if err != nil {
+		return nil, err
+	}
+	users, err := r.Admin.Users(ctx)
+	list := &api.PluginList{Plugins: []api.Plugin{}}
+	for _, p := range stored {
+		list.Plugins = append(list.Plugins, api.Plugin{Ref: p.Ref, Digest: p.Digest, Bytes: p.Bytes, Pushed: p.Pushed, UsedBy: users[p.Digest]})
+	}
+	return list, err
+}
+
+type pushInput struct {
+	Referenced
+	RawBody []byte `contentType:"application/wasm"`
+}
+
+// refuseEmptyModule names the cause, where huma would only say that a body is required.
+func (r *router) refuseEmptyModule(ctx huma.Context, next func(huma.Context)) {
+	if ctx.Header("Content-Length") != "0" {
+		next(ctx)
+		return
+	}
+	_ = huma.WriteErr(r.api, ctx, http.StatusBadRequest, "the module is empty: check that its build succeeded") // the caller has gone
+}
+
+func (r *router) push(ctx context.Context, in *pushInput) (*api.Inspection, error) {
+	name, version, _ := strings.Cut(in.Ref, "@")
+	if err := pluginstore.CheckTag(name, version); err != nil {
+		return nil, newProblem(http.StatusUnprocessableEntity, err.Error())
+	}
+	if _, err := r.Host.Runtime.Load(ctx, in.RawBody); err != nil {
+		return nil, newProblem(http.StatusUnprocessableEntity, fmt.Sprintf("%s is refused: %v", in.Ref, err))
+	}
+	created, err := r.Host.Plugins.Push(ctx, in.Ref, in.RawBody)
+	if err != nil {
+		return nil, err
+	}
+	i, err := r.inspect(ctx, &in.Referenced)
+	if err == nil && created {
+		i.Created = true
+		r.Host.Log.Info("plugin pushed", "plugin", in.Ref, "digest", i.Digest)
+	}
+	return i, err
+}
+
+func (r *router) inspect(ctx context.Context, in *Referenced) (*api.Inspection, error) {
+	p, wasm, err := r.Host.Plugin(ctx, in.Ref)
+	if err != nil {
+		return nil, err
+	}
+	i, err := Inspect(ctx, r.Host.Runtime, p.Ref, wasm)
+	if err != nil {
+		return nil, err
+	}
+	users, err := r.Admin.Users(ctx)
+	i.Pushed, i.UsedBy = p.Pushed, users[p.Digest]
+	return i, err
+}
+
+func (r *router) module(ctx context.Context, in *Referenced) (*api.Module, error) {
+	p, wasm, err := r.Host.Plugin(ctx, in.Ref)
+	return &api.Module{Digest: p.Digest, Wasm: wasm}, err
+}
+
+func (r *router) deletePlugin(ctx context.Context, in *Referenced) (*api.Accepted, error) {
+	if err := r.Admin.DeletePlugin(ctx, in.Ref); err != nil {
+		return nil, err
+	}
+	r.Host.Log.Info("plugin deleted", "plugin", in.Ref)
+	return &api.Accepted{Name: in.Ref}, nil
+}

@@ -1,0 +1,76 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/wasmark/wasmark/host/internal/control/definitions"
+	"github.com/wasmark/wasmark/host/internal/control/status"
+	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/ui/api"
+	"github.com/wasmark/wasmark/host/internal/ui/explain"
+)
+
+type listInput struct {
+	Selector string `query:"selector" doc:"Labels to match, with commas between: tier=gold,team!=web,owned"`
+}
+
+func (r *router) list(ctx context.Context, in *listInput) (*api.PipelineList, error) {
+	selector, err := api.ParseSelector(in.Selector)
+	if err != nil {
+		return nil, newProblem(http.StatusUnprocessableEntity, err.Error())
+	}
+	list := &api.PipelineList{Pipelines: []api.Pipeline{}}
+	for _, report := range r.Census.All(ctx) {
+		if selector.Matches(report.Pipeline.Labels) {
+			list.Pipelines = append(list.Pipelines, brief(report))
+		}
+	}
+	return list, nil
+}
+
+// Named is the part of a request that names a pipeline.
+type Named struct {
+	Name string `path:"name" pattern:"^[A-Za-z0-9][A-Za-z0-9_-]*$" patternDescription:"a pipeline's name: letters, digits, - and _" maxLength:"128"`
+}
+
+// chainDepth bounds how far upstream a status follows what holds the watermark back.
+const chainDepth = 8
+
+func (r *router) status(ctx context.Context, in *Named) (*api.Status, error) {
+	report, err := r.Census.One(ctx, in.Name)
+	if err != nil {
+		return nil, r.suggest(in.Name, err)
+	}
+	return statusOf(report, explain.Status(r.chain(ctx, report)...)), nil
+}
+
+// chain returns a report, and after each that an upstream pipeline holds back, that pipeline's.
+func (r *router) chain(ctx context.Context, report *status.Report) []*status.Report {
+	chain := []*status.Report{report}
+	for x := report.Status.Time; x != nil && x.HeldBy != nil && x.HeldBy.Upstream && len(chain) <= chainDepth; {
+		upstream, err := r.Census.One(ctx, x.HeldBy.Source)
+		if err != nil {
+			break
+		}
+		chain, x = append(chain, upstream), upstream.Status.Time
+	}
+	return chain
+}
+
+// suggest adds to a missing pipeline's error which one may have been meant.
+func (r *router) suggest(name string, err error) error {
+	if !errors.Is(err, definitions.ErrNoPipeline) {
+		return err
+	}
+	var names []string
+	for _, p := range r.Host.Pipelines() {
+		names = append(names, p.Name)
+	}
+	if meant := spec.Suggest(name, names); meant != "" && meant != name {
+		return fmt.Errorf("%w; did you mean %s?", err, meant)
+	}
+	return fmt.Errorf("%w; `wasmark list` shows those there are", err)
+}
