@@ -14,6 +14,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/settings"
 	"github.com/wasmark/wasmark/host/internal/tools/demo"
+	"github.com/wasmark/wasmark/host/internal/ui/daemon"
 )
 
 func newDemoCommand() *cobra.Command {
@@ -61,15 +62,19 @@ func runDemo(cmd *cobra.Command, limit time.Duration) (err error) {
 	}
 	ctx, out := cmd.Context(), cmd.OutOrStdout()
 	fmt.Fprint(out, demo.Intro, "\n")
-	h, err := startHost(ctx, s, s.Logger(cmd.ErrOrStderr()), files, systems, false)
+	config, err := hostConfig(cmd, s, files, systems)
+	if err != nil {
+		return err
+	}
+	h, err := daemon.Start(ctx, config)
 	if err != nil {
 		if ctx.Err() != nil {
 			return nil // a signal during the start is a clean stop too
 		}
 		return err
 	}
-	narrator := &demo.Narrator{Out: out, Console: h.api.URL()}
-	fmt.Fprintf(out, "The console, with the whole chain of pipelines, is at %s\nThe broker is at %s. Times are UTC.\n\n", h.api.URL(), h.conn.URL())
+	narrator := &demo.Narrator{Out: out, Console: h.Server.URL()}
+	fmt.Fprintf(out, "The console, with the whole chain of pipelines, is at %s\nThe broker is at %s. Times are UTC.\n\n", h.Server.URL(), h.Conn.URL())
 
 	if limit > 0 {
 		var cancel context.CancelFunc
@@ -77,11 +82,11 @@ func runDemo(cmd *cobra.Command, limit time.Duration) (err error) {
 		defer cancel()
 	}
 	group, running := errgroup.WithContext(ctx)
-	group.Go(func() error { return demo.Traffic(running, h.conn, narrator) })
-	group.Go(func() error { return demo.Report(running, h.catalog) })
-	group.Go(func() error { return narrator.Follow(running, h.conn) })
+	group.Go(func() error { return demo.Traffic(running, h.Conn, narrator) })
+	group.Go(func() error { return demo.Report(running, h.Catalog) })
+	group.Go(func() error { return narrator.Follow(running, h.Conn) })
 	if err = group.Wait(); ctx.Err() != nil {
 		err = nil
 	}
-	return errors.Join(err, h.close())
+	return errors.Join(err, h.Close())
 }
