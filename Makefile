@@ -20,9 +20,16 @@ export GOFLAGS := $(shell $(GO) env GOFLAGS) -trimpath
 
 # The end-to-end tests of one run share their programs, and all its tests share a compile cache that starts empty.
 E2E_PROGRAMS := E2E_WASMARK=$(CURDIR)/bin/e2e/wasmark$(shell $(GO) env GOEXE) E2E_NATS_SERVER=$(CURDIR)/bin/e2e/nats-server$(shell $(GO) env GOEXE)
-GO_TEST      := $(E2E_PROGRAMS) TEST_COMPILE_CACHE=$(CURDIR)/bin/e2e/compiled $(GO) test
+E2E_ENV      := $(E2E_PROGRAMS) TEST_COMPILE_CACHE=$(CURDIR)/bin/e2e/compiled
+GO_TEST      := $(E2E_ENV) $(GO) test
 
-.PHONY: build e2e-programs test test-old-servers test-old-servers-short $(OLD_SERVER_RUNS) compile-old-servers repro simulate lint lint-console lint-rust cross $(CROSS) fuzz generate chaos bench conformance test-arm64
+# The race detector does not instrument wazero's compiler, where it would spend most of its time.
+# Leave out only packages that do not synchronise, or there will be false reports.
+RACE := -race $(foreach package,ssa backend/...,-gcflags=github.com/tetratelabs/wazero/internal/engine/wazevo/$(package)=-race=false)
+# A takeover, a handover, a shared consumer under load, and plugin swaps under load.
+RACE_HOST_TESTS := DeadHostsPipelinesMove|StoppedHostHandsOver|ManyPipelinesShareAReader|SwapsUnderLoad
+
+.PHONY: build e2e-programs test test-race test-race-units test-race-host test-e2e test-old-servers test-old-servers-short $(OLD_SERVER_RUNS) compile-old-servers repro simulate lint lint-console lint-rust cross $(CROSS) fuzz generate chaos bench conformance test-arm64
 
 build:
 	$(GO) build -o bin/ ./cmd/wasmark
@@ -37,6 +44,25 @@ test: e2e-programs
 	@command -v chromium chromium-browser google-chrome >/dev/null || echo "Skipped the browser tests: they need Chromium."
 	@git cat-file -e f36e0ec 2>/dev/null || echo "Skipped the upgrade tests: they need the released commit in git's history."
 	@unshare --net --mount nft --version >/dev/null 2>&1 || echo "Skipped the partitions and full disks: they need Linux, root, iproute2 and nftables."
+
+# All that `make test` runs, with the race detector wherever it can find something. Needs a C compiler. Run it with -j2:
+# the end-to-end tests mostly wait, so they run beside the others.
+test-race: test-e2e test-race-units
+	$(MAKE) --old-file=e2e-programs test-race-host
+
+# These packages only drive other processes, so they are built without the race detector.
+test-e2e: e2e-programs
+	$(GO_TEST) -timeout 30m $(TESTFLAGS) ./e2e/...
+
+test-race-units: e2e-programs
+	CGO_ENABLED=1 $(GO_TEST) $(RACE) -p=2 -timeout 30m $(TESTFLAGS) $$($(GO) list ./... | grep -v '/wasmark/e2e')
+
+# Some end-to-end tests against a host that is built with the race detector. A race report fails the test.
+# The flags are those of test-race-units, so after that target the host only has to be linked.
+test-race-host: e2e-programs
+	CGO_ENABLED=1 $(GO) build $(RACE) -o bin/race/ ./cmd/wasmark
+	$(E2E_ENV) E2E_WASMARK=$(CURDIR)/bin/race/wasmark$(shell $(GO) env GOEXE) GORACE=atexit_sleep_ms=0 \
+		$(GO) test -count=1 -timeout 10m -run '$(RACE_HOST_TESTS)' $(TESTFLAGS) ./e2e
 
 # The end-to-end tests on the oldest server for each guarantee, without those that start no server.
 # With -j3 the three runs go side by side.
@@ -55,7 +81,7 @@ compile-old-servers:
 test-old-servers-short: OLD_SERVER_TESTS = -run 'AtLeastOnce|AtMostOnce|Restart|Redrive|StartAndUntil|LostInput|DeadHost|Checkpoint|ShardsNeeds'
 test-old-servers-short: test-old-servers
 
-# All the schedules. With TESTFLAGS=-race, `make test` runs only a sample.
+# All the schedules. Under the race detector, only a sample runs.
 simulate:
 	$(GO) test ./host/internal/run/runner
 

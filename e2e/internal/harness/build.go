@@ -68,8 +68,8 @@ func SourceFiles(t T) []string {
 	return files
 }
 
-// Binary is the path of wasmark, built once from the checkout. Set GOFLAGS=-race
-// to build it with the race detector.
+// Binary is the path of wasmark, built once from the checkout. E2E_WASMARK can name another build,
+// such as the one with the race detector that `make test-race-host` uses.
 func Binary(t T) string {
 	t.Helper()
 	path := wasmark(t)
@@ -165,5 +165,6 @@ func Finish(t T, cmd *exec.Cmd) Output {
 	if err != nil && !errors.As(err, new(*exec.ExitError)) {
 		t.Fatalf("run %s: %v", cmd, err)
 	}
+	failOnDataRace(t, cmd.String(), stderr.String())
 	return Output{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
 }

@@ -47,12 +47,23 @@ func start(t T, name string, cmd *exec.Cmd) *Process {
 	}()
 	t.Cleanup(func() {
 		p.Kill()
+		all := p.Lines()
 		if t.Failed() {
-			all := p.Lines()
 			t.Logf("log of %s:\n%s", p, strings.Join(all[max(0, len(all)-60):], "\n"))
 		}
+		failOnDataRace(t, p.String(), strings.Join(all, "\n"))
 	})
 	return p
+}
+
+// failOnDataRace fails the test if the output of a program has a report from the race detector.
+// The exit status is not enough, because the tests kill many processes.
+func failOnDataRace(t T, program, output string) {
+	t.Helper()
+	if _, rest, found := strings.Cut(output, "WARNING: DATA RACE\n"); found {
+		report, _, _ := strings.Cut(rest, "==================")
+		t.Fatalf("%s has a data race:\n%s", program, report)
+	}
 }
 
 func (p *Process) String() string {
