@@ -11,7 +11,7 @@ import (
 
 func TestDemoShowsOnTimeCorrectedAndLate(t *testing.T) {
 	t.Parallel()
-	cmd := harness.Command(t, harness.Binary(t), "demo", "--for", harness.Patience.String())
+	cmd := harness.Command(t, harness.Binary(t), "demo", "--for", harness.Timeout.String())
 	out, err := cmd.StdoutPipe()
 	harness.Must(t, "open the output", err)
 	harness.Must(t, "start the demo", cmd.Start())

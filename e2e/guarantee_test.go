@@ -29,7 +29,7 @@ func (r *rig) overhear() func(n int) []*nats.Msg {
 	harness.Must(r.t, "subscribe", r.NC.Flush())
 	return func(n int) (msgs []*nats.Msg) {
 		for range n {
-			m, err := sub.NextMsg(harness.Patience)
+			m, err := sub.NextMsg(harness.Timeout)
 			harness.Must(r.t, "overhear a result", err)
 			msgs = append(msgs, m)
 		}

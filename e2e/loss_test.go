@@ -171,7 +171,7 @@ func (r *rig) poseAsOld() (prefix string) {
 		subject := "$JS.API" + strings.TrimPrefix(m.Subject, prefix)
 		if !strings.HasPrefix(subject, "$JS.API.STREAM.INFO.") {
 			_ = r.NC.PublishRequest(subject, m.Reply, m.Data)
-		} else if info, err := r.NC.Request(subject, m.Data, harness.Patience); err == nil {
+		} else if info, err := r.NC.Request(subject, m.Data, harness.Timeout); err == nil {
 			_ = m.Respond(level.ReplaceAll(info.Data, []byte(`"_nats.level":"1"`)))
 		}
 	})

@@ -187,7 +187,7 @@ func fillStorage(t *testing.T, client *harness.Client) {
 	t.Helper()
 	for _, size := range []int{256 << 10, 4 << 10, 0} {
 		for {
-			ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
+			ctx, cancel := context.WithTimeout(t.Context(), harness.Timeout)
 			_, err := client.JS.Publish(ctx, "fill", make([]byte, size))
 			cancel()
 			if err != nil && strings.Contains(err.Error(), "resource") {

@@ -105,7 +105,7 @@ func (u *upgrade) apply(host *harness.Host) {
 	u.t.Helper()
 	for _, args := range [][]string{
 		{"plugin", "push", u.release.Plugin, "--name", "scaled", "--version", "1.0.0"},
-		{"apply", "-f", u.file, "--wait", "--timeout", harness.Patience.String()},
+		{"apply", "-f", u.file, "--wait", "--timeout", harness.Timeout.String()},
 	} {
 		if out := harness.Finish(u.t, harness.Command(u.t, host.Binary, append(args, "--host", host.Listen)...)); out.Code != 0 {
 			u.t.Fatalf("%s: %+v", args[0], out)

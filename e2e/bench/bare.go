@@ -31,7 +31,7 @@ func (b *bench) consumeBare(dataDir string, c bareConsumer) time.Duration {
 	harness.Must(b, "make a server", err)
 	defer s.WaitForShutdown()
 	defer s.Shutdown()
-	if s.Start(); !s.ReadyForConnections(harness.Patience) {
+	if s.Start(); !s.ReadyForConnections(harness.Timeout) {
 		b.Fatalf("the server did not start")
 	}
 	client := harness.Connect(b, s.ClientURL())
@@ -40,7 +40,7 @@ func (b *bench) consumeBare(dataDir string, c bareConsumer) time.Duration {
 		b.Fatalf("the stream holds %d events, want %d", stored, b.events)
 	}
 
-	ctx, cancel := context.WithTimeout(b.Context(), harness.Patience)
+	ctx, cancel := context.WithTimeout(b.Context(), harness.Timeout)
 	defer cancel()
 	done, left, began := make(chan time.Duration, 1), b.events, time.Now()
 	harness.Must(b, "start a consumer", c.start(ctx, client, func() {

@@ -72,7 +72,7 @@ func (b *bench) takeover(how string, end func(*harness.Process)) {
 func (b *bench) awaitHeartbeat(client *harness.Client, host *harness.Host) {
 	beats, err := client.NC.SubscribeSync("_wasmark.WASMARK_CONTROL.host." + host.Await("host ready").Text("host"))
 	harness.Must(b, "listen for heartbeats", err)
-	_, err = beats.NextMsg(harness.Patience)
+	_, err = beats.NextMsg(harness.Timeout)
 	harness.Must(b, "wait for a heartbeat", err)
 }
 

@@ -65,7 +65,7 @@ func longestGap(b *bench, nc *nats.Conn, results *nats.Subscription, during func
 			began := time.Now()
 			err := nc.Publish("events", record)
 			if err == nil {
-				_, err = results.NextMsg(harness.Patience)
+				_, err = results.NextMsg(harness.Timeout)
 			}
 			longest = max(longest, time.Since(began))
 			select {

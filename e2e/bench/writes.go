@@ -105,7 +105,7 @@ func (w *writer) fire(keys int) time.Duration {
 	began := time.Now()
 	err := w.client.NC.Publish("events", record)
 	for i := 0; i < keys && err == nil; i++ {
-		msgs[i], err = w.results.NextMsg(harness.Patience)
+		msgs[i], err = w.results.NextMsg(harness.Timeout)
 	}
 	took := time.Since(began)
 

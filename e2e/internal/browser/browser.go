@@ -43,7 +43,7 @@ func Start(t harness.T) *Browser {
 		t.Fatalf("this needs chromium on PATH")
 	}
 	options := slices.Concat(chromedp.DefaultExecAllocatorOptions[:], []chromedp.ExecAllocatorOption{
-		chromedp.ExecPath(Path()), chromedp.DisableGPU, chromedp.WindowSize(1440, 900), chromedp.WSURLReadTimeout(harness.Patience),
+		chromedp.ExecPath(Path()), chromedp.DisableGPU, chromedp.WindowSize(1440, 900), chromedp.WSURLReadTimeout(harness.Timeout),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0), // as root it does not start otherwise
 	})
@@ -135,7 +135,7 @@ func (p Page) ExpectError(text string) {
 
 func run[T any](p Page, step string, action chromedp.Action[T]) T {
 	p.t.Helper()
-	ctx, cancel := context.WithTimeout(p.ctx, harness.Patience)
+	ctx, cancel := context.WithTimeout(p.ctx, harness.Timeout)
 	defer cancel()
 	v, err := chromedp.Run(ctx, action)
 	harness.Must(p.t, step, err)
@@ -217,7 +217,7 @@ func (p Page) Click(selector string, texts ...string) (x, y float64) {
 		x, y = at[0], at[1]
 		p.Do(chromedp.MouseClickXY(x, y))
 		// A click that reloads the page takes the guard with it, and can make the question fail.
-		ctx, cancel := context.WithTimeout(p.ctx, harness.Patience)
+		ctx, cancel := context.WithTimeout(p.ctx, harness.Timeout)
 		defer cancel()
 		if missed, err := chromedp.Run(ctx, chromedp.Evaluate[bool]("window.clickLanded === false")); err == nil && missed {
 			return fmt.Errorf("clicks miss %s", selector)

@@ -80,7 +80,7 @@ func (c *Client) Backup(stream string) Backup {
 	backup.request, err = json.Marshal(map[string]json.RawMessage{"config": reply.Config, "state": reply.State})
 	Must(c.t, "encode the stream's config", err)
 	for {
-		chunk, err := sub.NextMsg(Patience)
+		chunk, err := sub.NextMsg(Timeout)
 		Must(c.t, "read the snapshot of "+stream, err)
 		if len(chunk.Data) == 0 {
 			return backup
@@ -123,7 +123,7 @@ type backupReply struct {
 // request sends one step of a backup or a restore, and fails if the server refuses it.
 func (c *Client) request(subject string, data []byte) (reply backupReply) {
 	c.t.Helper()
-	msg, err := c.NC.Request(subject, data, Patience)
+	msg, err := c.NC.Request(subject, data, Timeout)
 	Must(c.t, "ask "+subject, err)
 	if len(msg.Data) > 0 {
 		Must(c.t, "read the reply "+string(msg.Data), json.Unmarshal(msg.Data, &reply))

@@ -144,7 +144,7 @@ func Run(t T, args ...string) Output {
 }
 
 // longestCommand fails a test whose command waits for something that never comes. It allows for a build with empty caches.
-const longestCommand = 3 * Patience
+const longestCommand = 3 * Timeout
 
 // Finish runs cmd to its end. An exit code is a result, not a failure.
 func Finish(t T, cmd *exec.Cmd) Output {

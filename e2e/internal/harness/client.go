@@ -29,7 +29,7 @@ func Connect(t T, url string, opts ...nats.Option) *Client {
 	}, opts...)...)
 	Must(t, "connect to "+url, err)
 	t.Cleanup(nc.Close)
-	js, err := jetstream.New(nc, jetstream.WithPublishAsyncTimeout(Patience))
+	js, err := jetstream.New(nc, jetstream.WithPublishAsyncTimeout(Timeout))
 	Must(t, "open JetStream", err)
 	return &Client{nc, js, t}
 }
@@ -119,10 +119,10 @@ func (c *Client) PublishAll(msgs iter.Seq[*nats.Msg]) {
 // publishFirst waits for a stream to listen: in a cluster, a server hears of a new leader's subjects only after a while.
 func (c *Client) publishFirst(m *nats.Msg) {
 	c.t.Helper()
-	ctx, cancel := context.WithTimeout(c.t.Context(), Patience)
+	ctx, cancel := context.WithTimeout(c.t.Context(), Timeout)
 	defer cancel()
 	const pause = 50 * time.Millisecond
-	_, err := c.JS.PublishMsg(ctx, m, jetstream.WithRetryWait(pause), jetstream.WithRetryAttempts(int(Patience/2/pause)))
+	_, err := c.JS.PublishMsg(ctx, m, jetstream.WithRetryWait(pause), jetstream.WithRetryAttempts(int(Timeout/2/pause)))
 	Must(c.t, "publish to "+m.Subject, err)
 }
 

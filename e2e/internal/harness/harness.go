@@ -24,22 +24,22 @@ type T interface {
 	Context() context.Context
 }
 
-// Patience bounds every wait. It is long because it only ends a test that has
+// Timeout bounds every wait. It is long because it only ends a test that has
 // already failed, perhaps on a busy machine.
-const Patience = 2 * time.Minute
+const Timeout = 2 * time.Minute
 
 // Eventually polls check until it returns nil, and fails with its last error if
 // it never does.
 func Eventually(t T, check func() error) {
 	t.Helper()
-	deadline := time.Now().Add(Patience)
+	deadline := time.Now().Add(Timeout)
 	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
 		err := check()
 		if err == nil {
 			return
 		}
 		if time.Now().After(deadline) {
-			t.Fatalf("after %s: %v", Patience, err)
+			t.Fatalf("after %s: %v", Timeout, err)
 		}
 		time.Sleep(pause)
 	}

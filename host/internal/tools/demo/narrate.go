@@ -45,17 +45,17 @@ func (n *Narrator) resumed(orders int) {
 
 // Follow writes a line for each result and late record, until ctx ends.
 func (n *Narrator) Follow(ctx context.Context, b jetstream.Broker) error {
-	var waits retry.Retrier
+	var retrier retry.Retrier
 	for from := uint64(1); ; {
-		var feed jetstream.Consumer
-		err := waits.Do(ctx, "read "+sink, func() (err error) {
-			feed, err = b.Consume(ctx, sink, []string{"results.orders.*", "results.late.orders"}, from)
+		var consumer jetstream.Consumer
+		err := retrier.Do(ctx, "read "+sink, func() (err error) {
+			consumer, err = b.Consume(ctx, sink, []string{"results.orders.*", "results.late.orders"}, from)
 			return err
 		})
 		if err != nil {
 			return err
 		}
-		for messages, err := feed.Read(ctx); err == nil; messages, err = feed.Read(ctx) {
+		for messages, err := consumer.Read(ctx); err == nil; messages, err = consumer.Read(ctx) {
 			for _, m := range messages {
 				if err := n.say(line(&m)); err != nil {
 					return err
@@ -63,7 +63,7 @@ func (n *Narrator) Follow(ctx context.Context, b jetstream.Broker) error {
 				from = m.Seq + 1
 			}
 		}
-		feed.Close()
+		consumer.Close()
 	}
 }
 

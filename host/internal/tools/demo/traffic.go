@@ -37,11 +37,11 @@ const (
 var shops = []string{"berlin", "lagos", stalling}
 
 // Traffic publishes made-up orders until ctx ends.
-func Traffic(ctx context.Context, b jetstream.Broker, tell *Narrator) error {
+func Traffic(ctx context.Context, b jetstream.Broker, narrator *Narrator) error {
 	if err := b.Create(ctx, jetstream.Config{Name: source, Subjects: []string{"orders.>"}}); err != nil {
 		return fmt.Errorf("create stream %s: %w", source, err)
 	}
-	var kept []jetstream.Message
+	var buffered []jetstream.Message
 	for n, at := 0, time.Now().Add(-headStart); ; n, at = n+1, at.Add(orderEvery) {
 		if err := retry.Sleep(ctx, time.Until(at)); err != nil {
 			return err
@@ -51,13 +51,13 @@ func Traffic(ctx context.Context, b jetstream.Broker, tell *Narrator) error {
 		switch {
 		case shop != stalling:
 		case stalled(n):
-			if kept = append(kept, due...); len(kept) == 1 {
-				tell.stalled()
+			if buffered = append(buffered, due...); len(buffered) == 1 {
+				narrator.stalled()
 			}
 			continue
-		case len(kept) > 0:
-			tell.resumed(len(kept))
-			due, kept = append(kept, due...), nil
+		case len(buffered) > 0:
+			narrator.resumed(len(buffered))
+			due, buffered = append(buffered, due...), nil
 		}
 		for _, m := range due {
 			if _, err := b.Publish(ctx, source, m); err != nil {

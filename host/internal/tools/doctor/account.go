@@ -10,7 +10,7 @@ import (
 )
 
 // replicas returns how many a host would give a new stream, for a setting that may be 0.
-func (e *exam) replicas(setting int) int {
+func (e *checker) replicas(setting int) int {
 	if e.account == nil {
 		return setting
 	}
@@ -18,7 +18,7 @@ func (e *exam) replicas(setting int) int {
 }
 
 // tier returns the account's limits for so many replicas, which are all off if they are not known.
-func (e *exam) tier(replicas int) natsclient.Tier {
+func (e *checker) tier(replicas int) natsclient.Tier {
 	if e.account == nil {
 		return natsclient.Tier{}
 	}
@@ -36,7 +36,7 @@ func nameOf(tier natsclient.Tier) string {
 
 // consumerLimit returns how many consumers the account lets a host have on a stream, or 0 for any number.
 // A host's consumers have one replica while the account has room for that, and then as many as the stream.
-func (e *exam) consumerLimit(replicas int) int {
+func (e *checker) consumerLimit(replicas int) int {
 	single, own := e.tier(1), e.tier(replicas)
 	if single.Name == "" || single.Name == own.Name {
 		return own.MaxConsumers
@@ -47,36 +47,36 @@ func (e *exam) consumerLimit(replicas int) int {
 	return max(single.MaxConsumers, own.MaxConsumers)
 }
 
-// checkRoomFor judges whether the account lets a host create a stream.
-func (e *exam) checkRoomFor(c jetstream.Config) {
+// checkAccountLimits judges whether the account lets a host create a stream.
+func (e *checker) checkAccountLimits(c jetstream.Config) {
 	a := e.account
 	if a == nil {
 		return
 	}
 	replicas := e.replicas(c.Replicas)
 	if a.Standalone && replicas > 1 {
-		e.find(Problem, c.Name, "ask for one replica, or use a cluster", "stream %s is to have %d replicas, but the server is in no cluster", c.Name, replicas)
+		e.report(Problem, c.Name, "ask for one replica, or use a cluster", "stream %s is to have %d replicas, but the server is in no cluster", c.Name, replicas)
 	}
 	tier, allowed := a.Tier(replicas)
 	if !allowed {
-		e.find(Problem, c.Name, fmt.Sprintf("give the account tier R%d, or ask for a number of replicas that it has a tier for", replicas),
+		e.report(Problem, c.Name, fmt.Sprintf("give the account tier R%d, or ask for a number of replicas that it has a tier for", replicas),
 			"a host cannot create stream %s, since that needs tier R%d and %s", c.Name, replicas, a.Offer())
 		return
 	}
 	if c.Replicas == 0 && replicas == 1 && !a.Standalone {
-		e.find(Warning, c.Name, "give the account tier R3, or ask for one replica to accept this",
+		e.report(Warning, c.Name, "give the account tier R3, or ask for one replica to accept this",
 			"stream %s would have one replica and be away whenever its server is, since %s", c.Name, a.Offer())
 	}
 	if tier.NeedsMaxBytes {
-		e.find(Problem, c.Name, e.addCommand(c), "a host cannot create stream %s, since %s demands a size limit", c.Name, nameOf(tier))
+		e.report(Problem, c.Name, e.addCommand(c), "a host cannot create stream %s, since %s demands a size limit", c.Name, nameOf(tier))
 	}
-	e.creates[tier.Name]++
-	if total := tier.Streams + e.creates[tier.Name]; tier.MaxStreams > 0 && total > tier.MaxStreams {
+	e.streamsToCreate[tier.Name]++
+	if total := tier.Streams + e.streamsToCreate[tier.Name]; tier.MaxStreams > 0 && total > tier.MaxStreams {
 		fix := fmt.Sprintf("raise the account's max_streams to %d or more", total)
 		if tier.Name != "" {
 			fix = fmt.Sprintf("raise max_streams of tier %s to %d or more, or set the replicas to those of a tier that has room", tier.Name, total)
 		}
-		e.find(Problem, c.Name, fix, "a host cannot create stream %s, since %s may have only %d", c.Name, nameOf(tier), tier.MaxStreams)
+		e.report(Problem, c.Name, fix, "a host cannot create stream %s, since %s may have only %d", c.Name, nameOf(tier), tier.MaxStreams)
 	}
 	e.checkUsage(tier, a.Usage(replicas))
 }
@@ -88,20 +88,20 @@ const (
 )
 
 // checkStorage judges the room that is left for a stream that a host writes to.
-func (e *exam) checkStorage(ctx context.Context, name string, replicas int) {
+func (e *checker) checkStorage(ctx context.Context, name string, replicas int) {
 	if e.account == nil || e.failure != nil {
 		return
 	}
-	if usage, err := e.survey.Usage(ctx, name); e.answered("look at the storage of "+name, err) {
+	if usage, err := e.survey.Usage(ctx, name); e.succeeded("look at the storage of "+name, err) {
 		e.checkUsage(e.tier(replicas), usage)
 	}
 }
 
-func (e *exam) checkUsage(tier natsclient.Tier, usage jetstream.Usage) {
-	if usage.Limit == 0 || e.gauged[tier.Name] {
+func (e *checker) checkUsage(tier natsclient.Tier, usage jetstream.Usage) {
+	if usage.Limit == 0 || e.storageChecked[tier.Name] {
 		return
 	}
-	e.gauged[tier.Name] = true
+	e.storageChecked[tier.Name] = true
 	percent := int(100 * float64(usage.Used) / float64(usage.Limit))
 	if percent < nearlyFull {
 		return
@@ -111,7 +111,7 @@ func (e *exam) checkUsage(tier natsclient.Tier, usage jetstream.Usage) {
 		severity = Problem
 	}
 	const mebibyte = 1 << 20
-	e.find(severity, "", "give streams a limit of age or size, or add storage; `nats stream report` shows what takes the room",
+	e.report(severity, "", "give streams a limit of age or size, or add storage; `nats stream report` shows what takes the room",
 		"%s has used %d%% of JetStream's file storage (%.1f of %.1f MiB), and pipelines wait as it runs out",
 		nameOf(tier), percent, float64(usage.Used)/mebibyte, float64(usage.Limit)/mebibyte)
 }

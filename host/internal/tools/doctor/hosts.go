@@ -13,44 +13,44 @@ import (
 	"github.com/wasmark/wasmark/host/internal/nats/store"
 )
 
-// leastMessage has room for the headers of a commit and a short marker or record.
-const leastMessage = 1 << 10
+// minMessageBytes has room for the headers of a commit and a short marker or record.
+const minMessageBytes = 1 << 10
 
 // checkHosts judges what hosts need whatever they run.
-func (e *exam) checkHosts(ctx context.Context) {
+func (e *checker) checkHosts(ctx context.Context) {
 	inboxes, peers := e.survey.Inboxes(), status.HostSubject(e.Prefix, "*")
-	e.need(need{Problem, true, inboxes, "get replies and records; --inbox-prefix moves them"})
-	e.need(need{Problem, true, peers, "hear other hosts' questions"})
-	e.publishes(inboxes, "answer other hosts")
-	e.publishes(peers, "ask other hosts about their pipelines")
-	e.calls(Problem, "INFO", "find JetStream")
+	e.require(permission{Problem, true, inboxes, "get replies and records; --inbox-prefix moves them"})
+	e.require(permission{Problem, true, peers, "hear other hosts' questions"})
+	e.requirePublish(inboxes, "answer other hosts")
+	e.requirePublish(peers, "ask other hosts about their pipelines")
+	e.requireAPI(Problem, "INFO", "find JetStream")
 
 	control := e.own[0].Name
-	e.consumes(Problem, control, "watch "+control)
+	e.requireConsume(Problem, control, "watch "+control)
 	for _, want := range e.own {
-		e.reads(Problem, want.Name, "read "+want.Name)
-		e.publishes(want.Subjects[0], "write to "+want.Name)
-		e.calls(Problem, "STREAM.PURGE."+want.Name, "remove what is out of date from "+want.Name)
-		seen := e.look(ctx, want.Name)
-		if seen.Details == nil {
-			e.checkCreation(ctx, want, seen)
+		e.requireGet(Problem, want.Name, "read "+want.Name)
+		e.requirePublish(want.Subjects[0], "write to "+want.Name)
+		e.requireAPI(Problem, "STREAM.PURGE."+want.Name, "remove what is out of date from "+want.Name)
+		found := e.lookUp(ctx, want.Name)
+		if found.Details == nil {
+			e.checkCreation(ctx, want, found)
 			continue
 		}
-		e.checkOwn(ctx, seen.Details, want)
-		size := leastMessage
+		e.checkOwn(ctx, found.Details, want)
+		size := minMessageBytes
 		if want.Name == control {
 			for _, p := range e.pipelines {
-				size = max(size, leastMessage+len(store.Encode(string(p.YAML()))))
+				size = max(size, minMessageBytes+len(store.Encode(string(p.YAML()))))
 			}
-			e.checkConsumers(seen.Details, 1)
+			e.checkConsumers(found.Details, 1)
 		}
-		e.checkWrites(seen.Details, true, size)
-		e.checkStorage(ctx, want.Name, seen.Replicas)
+		e.checkWrites(found.Details, true, size)
+		e.checkStorage(ctx, want.Name, found.Replicas)
 	}
 }
 
-func (e *exam) checkOwn(ctx context.Context, d *natsclient.Details, want jetstream.Config) {
-	if !e.checkLasting(d, "use another --prefix, or remove the stream with all that it holds and run: "+e.addCommand(want),
+func (e *checker) checkOwn(ctx context.Context, d *natsclient.Details, want jetstream.Config) {
+	if !e.checkPermanentFaults(d, "use another --prefix, or remove the stream with all that it holds and run: "+e.addCommand(want),
 		fault{d.DenyPurge, "denies purges"}, fault{d.Retention == "work-queue", "has work-queue retention"}) {
 		return
 	}
@@ -66,5 +66,5 @@ func (e *exam) checkOwn(ctx context.Context, d *natsclient.Details, want jetstre
 		e.checkOverlap(ctx, d.Name, missing)
 		flags = append(flags, "--subjects", quoted(strings.Join(subject.Disjoint(slices.Concat(d.Subjects, missing)), ",")))
 	}
-	e.find(Problem, d.Name, editCommand(d.Name, flags...), "%v", err)
+	e.report(Problem, d.Name, editCommand(d.Name, flags...), "%v", err)
 }

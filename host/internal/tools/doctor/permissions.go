@@ -8,53 +8,53 @@ import (
 	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
 )
 
-// need is a permission that hosts use.
-type need struct {
+// require is a permission that hosts use.
+type permission struct {
 	severity  Severity // of its absence
 	subscribe bool
 	filter    string
 	purpose   string // follows "to"
 }
 
-func (e *exam) need(n need) {
-	i := slices.IndexFunc(e.needs, func(other need) bool { return other.filter == n.filter && other.subscribe == n.subscribe })
+func (e *checker) require(n permission) {
+	i := slices.IndexFunc(e.permissions, func(other permission) bool { return other.filter == n.filter && other.subscribe == n.subscribe })
 	if i < 0 {
-		e.needs = append(e.needs, n)
-	} else if e.needs[i].severity != Problem && n.severity == Problem {
-		e.needs[i] = n
+		e.permissions = append(e.permissions, n)
+	} else if e.permissions[i].severity != Problem && n.severity == Problem {
+		e.permissions[i] = n
 	}
 }
 
-func (e *exam) publishes(filter, purpose string) {
-	e.need(need{severity: Problem, filter: filter, purpose: purpose})
+func (e *checker) requirePublish(filter, purpose string) {
+	e.require(permission{severity: Problem, filter: filter, purpose: purpose})
 }
 
-func (e *exam) calls(s Severity, request, purpose string) {
-	e.need(need{severity: s, filter: e.survey.APISubject(request), purpose: purpose})
+func (e *checker) requireAPI(s Severity, request, purpose string) {
+	e.require(permission{severity: s, filter: e.survey.APISubject(request), purpose: purpose})
 }
 
-// reads adds what it takes to look at a stream and at single messages of it.
-func (e *exam) reads(s Severity, name, purpose string) {
-	e.calls(Problem, "STREAM.INFO."+name, "look at "+name)
-	e.calls(s, "STREAM.MSG.GET."+name, purpose)
+// requireGet adds what it takes to look at a stream and at single messages of it.
+func (e *checker) requireGet(s Severity, name, purpose string) {
+	e.requireAPI(Problem, "STREAM.INFO."+name, "look at "+name)
+	e.requireAPI(s, "STREAM.MSG.GET."+name, purpose)
 }
 
-func (e *exam) consumes(s Severity, name, purpose string) {
+func (e *checker) requireConsume(s Severity, name, purpose string) {
 	for _, request := range []string{"CREATE", "MSG.NEXT", "DELETE"} {
-		e.calls(s, "CONSUMER."+request+"."+name+".*", purpose)
+		e.requireAPI(s, "CONSUMER."+request+"."+name+".*", purpose)
 	}
 }
 
-func (e *exam) checkPermissions(ctx context.Context) error {
+func (e *checker) checkPermissions(ctx context.Context) error {
 	permissions, err := e.survey.Permissions(ctx)
 	if err != nil {
 		return err
 	}
-	e.calls(Warning, "STREAM.NAMES", "find a subject's stream, for publish, tail and doctor")
-	e.calls(Warning, "STREAM.LIST", "find mirrors and sources, for lineage")
-	e.calls(Warning, "CONSUMER.LIST.*", "find other programs' consumers, for lineage")
-	e.need(need{severity: Warning, filter: natsclient.UserInfoSubject, purpose: "let doctor read the permissions; its probes show in the server's log"})
-	for _, n := range e.needs {
+	e.requireAPI(Warning, "STREAM.NAMES", "find a subject's stream, for publish, tail and doctor")
+	e.requireAPI(Warning, "STREAM.LIST", "find mirrors and sources, for lineage")
+	e.requireAPI(Warning, "CONSUMER.LIST.*", "find other programs' consumers, for lineage")
+	e.require(permission{severity: Warning, filter: natsclient.UserInfoSubject, purpose: "let doctor read the permissions; its probes show in the server's log"})
+	for _, n := range e.permissions {
 		f, verb, ask := Finding{Severity: n.severity, Publish: n.filter, Cause: "to " + n.purpose}, "publish", permissions.Publish
 		if n.subscribe {
 			f.Publish, f.Subscribe, verb, ask = "", n.filter, "subscribe", permissions.Subscribe

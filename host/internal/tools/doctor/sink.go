@@ -20,7 +20,7 @@ type sink struct {
 	writers []*spec.Pipeline
 }
 
-func (e *exam) sinks() (sinks []*sink) {
+func (e *checker) sinks() (sinks []*sink) {
 	for _, p := range e.pipelines {
 		n := sinkwriter.RequirementsOf(p)
 		i := slices.IndexFunc(sinks, func(s *sink) bool { return s.Stream == n.Stream })
@@ -38,21 +38,21 @@ func (e *exam) sinks() (sinks []*sink) {
 	return sinks
 }
 
-func (e *exam) checkSink(ctx context.Context, s *sink) {
+func (e *checker) checkSink(ctx context.Context, s *sink) {
 	name := s.Stream
 	if name == e.Prefix || slices.ContainsFunc(e.own, func(c jetstream.Config) bool { return c.Name == name }) {
-		e.find(Problem, name, "choose another sink.stream, such as RESULTS", "the hosts use the name %s themselves", name)
+		e.report(Problem, name, "choose another sink.stream, such as RESULTS", "the hosts use the name %s themselves", name)
 		return
 	}
 	e.sinkPermissions(s)
-	seen := e.look(ctx, name)
-	if seen.Details != nil {
-		e.checkExistingSink(ctx, s, seen.Details)
+	found := e.lookUp(ctx, name)
+	if found.Details != nil {
+		e.checkExistingSink(ctx, s, found.Details)
 		return
 	}
 	config := s.Config()
-	e.checkCreation(ctx, config, seen)
-	if !seen.missing {
+	e.checkCreation(ctx, config, found)
+	if !found.missing {
 		return
 	}
 	// The first pipeline to start creates the stream for itself alone.
@@ -62,21 +62,21 @@ func (e *exam) checkSink(ctx context.Context, s *sink) {
 	}) {
 		grows = Problem
 	}
-	e.calls(grows, "STREAM.UPDATE."+name, "add later pipelines' subjects to "+name+", if a host creates it")
+	e.requireAPI(grows, "STREAM.UPDATE."+name, "add later pipelines' subjects to "+name+", if a host creates it")
 	if a := e.account; a != nil {
-		e.halts(name, s.Refusal(&jetstream.Info{CanAtomic: a.CanAtomic && e.streamsCanAtomic(ctx, s), Retention: "limits"}))
+		e.reportFatal(name, s.Refusal(&jetstream.Info{CanAtomic: a.CanAtomic && e.streamsCanAtomic(ctx, s), Retention: "limits"}))
 		replicas := e.replicas(s.Replicas)
 		if a.Standalone {
 			replicas = 1
 		}
 		if replicas < s.MinReplicas {
-			e.find(Problem, name, "lower it, or set sink.replicas on a cluster of that size", "sink.min_replicas is %d, but stream %s would have %d", s.MinReplicas, name, replicas)
+			e.report(Problem, name, "lower it, or set sink.replicas on a cluster of that size", "sink.min_replicas is %d, but stream %s would have %d", s.MinReplicas, name, replicas)
 		}
 	}
 }
 
 // streamsCanAtomic judges the servers by the streams that they have. Through a leaf node, only a stream tells their version.
-func (e *exam) streamsCanAtomic(ctx context.Context, s *sink) bool {
+func (e *checker) streamsCanAtomic(ctx context.Context, s *sink) bool {
 	names := []string{e.own[0].Name}
 	for _, p := range s.writers {
 		for _, source := range p.Sources {
@@ -86,42 +86,42 @@ func (e *exam) streamsCanAtomic(ctx context.Context, s *sink) bool {
 		}
 	}
 	return !slices.ContainsFunc(names, func(name string) bool {
-		d := e.look(ctx, name).Details
+		d := e.lookUp(ctx, name).Details
 		return d != nil && !d.CanAtomic
 	})
 }
 
-func (e *exam) sinkPermissions(s *sink) {
+func (e *checker) sinkPermissions(s *sink) {
 	name := s.Stream
 	if s.Guarantee == spec.ExactlyOnce {
-		e.reads(Problem, name, "read the markers in "+name)
-		e.publishes(jetstream.Private(name, ">"), "write markers and watermarks to "+name)
+		e.requireGet(Problem, name, "read the markers in "+name)
+		e.requirePublish(jetstream.Private(name, ">"), "write markers and watermarks to "+name)
 	} else {
-		e.reads(Warning, name, "read "+name+", for redrive and tail, and to notice results that it has lost")
+		e.requireGet(Warning, name, "read "+name+", for redrive and tail, and to notice results that it has lost")
 	}
 	for _, p := range s.writers {
 		for _, output := range [][2]string{{output.ResultFilter(p), "results"}, {p.Late.Subject, "late records"}, {p.Rejected.Subject, "rejected records"}} {
 			if output[0] != "" {
-				e.publishes(output[0], fmt.Sprintf("send the %s of %s", output[1], p.Name))
+				e.requirePublish(output[0], fmt.Sprintf("send the %s of %s", output[1], p.Name))
 			}
 		}
 	}
-	e.consumes(Warning, name, "read "+name+", for tail, and for large messages through a leaf node")
+	e.requireConsume(Warning, name, "read "+name+", for tail, and for large messages through a leaf node")
 }
 
-func (e *exam) checkExistingSink(ctx context.Context, s *sink, d *natsclient.Details) {
+func (e *checker) checkExistingSink(ctx context.Context, s *sink, d *natsclient.Details) {
 	exact := s.Guarantee == spec.ExactlyOnce
 	fix := "write to another stream"
 	if !d.Sealed && !d.Mirror && !d.Counter {
 		fix += ", or set `sink.guarantee: at_least_once`"
 	}
-	refused := e.halts(d.Name, s.Refusal(&d.Info))
-	if !e.checkLasting(d, fix, fault{exact && d.DenyPurge, "denies purges, and so the roll-ups that exactly-once commits need"},
+	refused := e.reportFatal(d.Name, s.Refusal(&d.Info))
+	if !e.checkPermanentFaults(d, fix, fault{exact && d.DenyPurge, "denies purges, and so the roll-ups that exactly-once commits need"},
 		fault{exact && d.AsyncPersist, "persists asynchronously, and so takes no atomic batches"}) || refused {
 		return
 	}
 	if config, edit := s.Edit(&d.Info); edit != "" && d.Bucket {
-		e.find(Problem, d.Name, "write to another stream, or set `sink.guarantee: at_least_once` and use only subjects under "+strings.Join(d.Subjects, ", "),
+		e.report(Problem, d.Name, "write to another stream, or set `sink.guarantee: at_least_once` and use only subjects under "+strings.Join(d.Subjects, ", "),
 			"sink stream %s holds a bucket, and the change that these pipelines need would break it", d.Name)
 	} else if edit != "" {
 		var lacks, flags []string
@@ -133,22 +133,22 @@ func (e *exam) checkExistingSink(ctx context.Context, s *sink, d *natsclient.Det
 			lacks, flags = append(lacks, "atomic batches with roll-ups"), append(flags, "--allow-batch --allow-rollup")
 		}
 		if edit = editCommand(d.Name, flags...); d.Ours {
-			e.calls(Problem, "STREAM.UPDATE."+d.Name, "adapt "+d.Name+"; or else run: "+edit)
+			e.requireAPI(Problem, "STREAM.UPDATE."+d.Name, "adapt "+d.Name+"; or else run: "+edit)
 		} else {
-			e.find(Problem, d.Name, edit, "sink stream %s lacks %s", d.Name, strings.Join(lacks, ", and "))
+			e.report(Problem, d.Name, edit, "sink stream %s lacks %s", d.Name, strings.Join(lacks, ", and "))
 		}
 	}
 
 	switch err := s.Shortfall(&d.Info); {
 	case d.Replicas < s.MinReplicas:
-		e.find(Problem, d.Name, "lower it, or run: "+editCommand(d.Name, fmt.Sprint("--replicas ", max(s.MinReplicas, s.Replicas))),
+		e.report(Problem, d.Name, "lower it, or run: "+editCommand(d.Name, fmt.Sprint("--replicas ", max(s.MinReplicas, s.Replicas))),
 			"sink.min_replicas is %d, but stream %s has %d", s.MinReplicas, d.Name, d.Replicas)
 	case err != nil:
-		e.find(Problem, d.Name, "bring its servers back, or lower sink.min_replicas", "stream %s: %v", d.Name, err)
+		e.report(Problem, d.Name, "bring its servers back, or lower sink.min_replicas", "stream %s: %v", d.Name, err)
 	case d.Replicas < s.Replicas:
 		e.fewerReplicas(d, s.Replicas, "sink.replicas")
 	}
-	e.checkWrites(d, s.Guarantee != spec.AtMostOnce, leastMessage)
+	e.checkWrites(d, s.Guarantee != spec.AtMostOnce, minMessageBytes)
 	e.checkSideOutputs(ctx, s, d)
 	e.checkRepublish(ctx, s, d)
 	e.checkStorage(ctx, d.Name, d.Replicas)
@@ -156,7 +156,7 @@ func (e *exam) checkExistingSink(ctx context.Context, s *sink, d *natsclient.Det
 
 // checkRepublish looks for a stream that would refuse what the sink sends on.
 // The copies keep the headers of an atomic batch, but the batch's marker does not go with them.
-func (e *exam) checkRepublish(ctx context.Context, s *sink, d *natsclient.Details) {
+func (e *checker) checkRepublish(ctx context.Context, s *sink, d *natsclient.Details) {
 	if d.RepublishFrom == "" || !slices.ContainsFunc(s.writers, func(p *spec.Pipeline) bool {
 		outputs := slices.DeleteFunc(sinkwriter.RequirementsOf(p).Subjects, jetstream.IsPrivate)
 		return p.Sink.Guarantee == spec.ExactlyOnce && overlapsAny(d.RepublishFrom, outputs)
@@ -164,29 +164,29 @@ func (e *exam) checkRepublish(ctx context.Context, s *sink, d *natsclient.Detail
 		return
 	}
 	takers, err := e.survey.StreamsOn(ctx, d.RepublishTo)
-	if !e.answered("find the streams on "+d.RepublishTo, err) {
-		e.find(Warning, d.Name, "let any such stream source "+d.Name+" instead, or set `sink.guarantee: at_least_once`",
+	if !e.succeeded("find the streams on "+d.RepublishTo, err) {
+		e.report(Warning, d.Name, "let any such stream source "+d.Name+" instead, or set `sink.guarantee: at_least_once`",
 			"sink stream %s republishes to %s, and a stream on those subjects would refuse exactly-once results", d.Name, d.RepublishTo)
 	}
 	for _, taker := range takers {
-		e.find(Warning, d.Name, fmt.Sprintf("let %s source %s instead, or set `sink.guarantee: at_least_once`", taker, d.Name),
+		e.report(Warning, d.Name, fmt.Sprintf("let %s source %s instead, or set `sink.guarantee: at_least_once`", taker, d.Name),
 			"sink stream %s republishes into stream %s, which refuses exactly-once results because they carry the headers of an atomic batch", d.Name, taker)
 	}
 }
 
-func (e *exam) fewerReplicas(d *natsclient.Details, wanted int, setting string) {
-	e.find(Warning, d.Name, editCommand(d.Name, fmt.Sprint("--replicas ", wanted)),
+func (e *checker) fewerReplicas(d *natsclient.Details, wanted int, setting string) {
+	e.report(Warning, d.Name, editCommand(d.Name, fmt.Sprint("--replicas ", wanted)),
 		"%s is %d, which counts only when a host creates the stream, and %s has %d", setting, wanted, d.Name, d.Replicas)
 }
 
-func (e *exam) checkSideOutputs(ctx context.Context, s *sink, d *natsclient.Details) {
+func (e *checker) checkSideOutputs(ctx context.Context, s *sink, d *natsclient.Details) {
 	for _, p := range s.writers {
 		for _, source := range p.Sources {
 			if source.Stream == "" || p.Late.Subject+p.Rejected.Subject == "" {
 				continue
 			}
-			if from := e.look(ctx, source.Stream); from.Details != nil && from.MaxSize > d.MaxSize {
-				e.find(Warning, d.Name, e.sizeFix(d), "stream %s takes messages of up to %d bytes and %s only %d, so a large late or rejected record arrives without its payload",
+			if from := e.lookUp(ctx, source.Stream); from.Details != nil && from.MaxSize > d.MaxSize {
+				e.report(Warning, d.Name, e.sizeFix(d), "stream %s takes messages of up to %d bytes and %s only %d, so a large late or rejected record arrives without its payload",
 					from.Name, from.MaxSize, d.Name, d.MaxSize)
 			}
 		}

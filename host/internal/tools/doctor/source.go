@@ -26,7 +26,7 @@ type source struct {
 	sharded []*spec.Pipeline // its readers that have shards, each with this source alone
 }
 
-func (e *exam) sources(ctx context.Context) (sources []*source) {
+func (e *checker) sources(ctx context.Context) (sources []*source) {
 	for _, p := range e.pipelines {
 		applied, _ := e.applied(ctx, p.Name)
 		for _, from := range p.Sources {
@@ -53,22 +53,22 @@ func (e *exam) sources(ctx context.Context) (sources []*source) {
 }
 
 // applied returns the pipeline that the hosts have under a name, or nil, and whether that could be learned.
-func (e *exam) applied(ctx context.Context, name string) (p *spec.Pipeline, known bool) {
-	if control := e.look(ctx, e.stored.Table.Stream); control.Details == nil || e.failure != nil {
+func (e *checker) applied(ctx context.Context, name string) (p *spec.Pipeline, known bool) {
+	if control := e.lookUp(ctx, e.stored.Table.Stream); control.Details == nil || e.failure != nil {
 		return nil, control.missing
 	}
 	d, err := e.stored.Get(ctx, name)
 	if err == nil {
 		p, err = d.Pipeline()
 	}
-	if e.halts("", err) {
+	if e.reportFatal("", err) {
 		return nil, false
 	}
-	return p, errors.Is(err, definitions.ErrNoPipeline) || e.answered("read pipeline "+name, err)
+	return p, errors.Is(err, definitions.ErrNoPipeline) || e.succeeded("read pipeline "+name, err)
 }
 
 // sinkOf returns the stream that a pipeline writes to, or "".
-func (e *exam) sinkOf(ctx context.Context, upstream, reader string) string {
+func (e *checker) sinkOf(ctx context.Context, upstream, reader string) string {
 	if i := slices.IndexFunc(e.pipelines, func(p *spec.Pipeline) bool { return p.Name == upstream }); i >= 0 {
 		return e.pipelines[i].Sink.Stream
 	}
@@ -76,38 +76,38 @@ func (e *exam) sinkOf(ctx context.Context, upstream, reader string) string {
 	case p != nil:
 		return p.Sink.Stream
 	case known:
-		e.find(Problem, "", "apply it first, or give its file too", "%s reads pipeline %s, which does not exist", reader, upstream)
+		e.report(Problem, "", "apply it first, or give its file too", "%s reads pipeline %s, which does not exist", reader, upstream)
 	default:
-		e.find(Warning, "", "give its file too", "%s reads pipeline %s, whose sink could not be looked up", reader, upstream)
+		e.report(Warning, "", "give its file too", "%s reads pipeline %s, whose sink could not be looked up", reader, upstream)
 	}
 	return ""
 }
 
-func (e *exam) checkSource(ctx context.Context, s *source) {
-	e.reads(Problem, s.name, "find positions in "+s.name)
-	e.consumes(Problem, s.name, "read "+s.name)
-	seen := e.look(ctx, s.name)
-	if seen.missing && !slices.ContainsFunc(e.planned, func(c jetstream.Config) bool { return c.Name == s.name }) {
+func (e *checker) checkSource(ctx context.Context, s *source) {
+	e.requireGet(Problem, s.name, "find positions in "+s.name)
+	e.requireConsume(Problem, s.name, "read "+s.name)
+	found := e.lookUp(ctx, s.name)
+	if found.missing && !slices.ContainsFunc(e.planned, func(c jetstream.Config) bool { return c.Name == s.name }) {
 		subjects := subject.Disjoint(s.filters)
 		if len(subjects) == 0 {
 			subjects = []string{"SUBJECTS"}
 		}
 		fix := e.addCommand(jetstream.Config{Name: s.name, Subjects: subjects})
 		if len(s.sharded) > 0 {
-			fix = "create it with " + splitting(s.sharded[0])
+			fix = "create it with " + partitionTransform(s.sharded[0])
 		}
-		e.find(Problem, s.name, fix, "source stream %s does not exist", s.name)
+		e.report(Problem, s.name, fix, "source stream %s does not exist", s.name)
 	}
-	if d := seen.Details; d != nil && !e.halts(s.name, sourcereader.CheckRetention(&d.Info)) {
+	if d := found.Details; d != nil && !e.reportFatal(s.name, sourcereader.CheckRetention(&d.Info)) {
 		e.checkFilters(s, d)
-		e.checkSplit(ctx, s)
-		e.checkReach(d)
+		e.checkShardSubjects(ctx, s)
+		e.checkRetention(d)
 		e.checkMirror(d)
 		e.checkConsumers(d, s.added)
 	}
 }
 
-func (e *exam) checkFilters(s *source, d *natsclient.Details) {
+func (e *checker) checkFilters(s *source, d *natsclient.Details) {
 	if d.Mirror || d.Sourced || d.Transforms { // its messages may have any subject
 		return
 	}
@@ -123,21 +123,21 @@ func (e *exam) checkFilters(s *source, d *natsclient.Details) {
 			if !d.Bucket {
 				fix += ", or run: " + editCommand(s.name, "--subjects", quoted(strings.Join(append(slices.Clone(d.Subjects), filter), ",")))
 			}
-			e.find(Problem, s.name, fix, "the filter %s matches none of the subjects of stream %s (%s)", filter, s.name, strings.Join(d.Subjects, ", "))
+			e.report(Problem, s.name, fix, "the filter %s matches none of the subjects of stream %s (%s)", filter, s.name, strings.Join(d.Subjects, ", "))
 		}
 	}
 }
 
-func splitting(p *spec.Pipeline) string {
+func partitionTransform(p *spec.Pipeline) string {
 	return fmt.Sprintf("a subject transform that writes {{partition(%d,…)}} where %s has {shard}", p.Shards, p.Sources[0].Sharded[0])
 }
 
-// checkSplit goes by what the stream holds, since the split may also be made by a server's mapping or by the publisher.
-func (e *exam) checkSplit(ctx context.Context, s *source) {
+// checkShardSubjects goes by what the stream holds, since the split may also be made by a server's mapping or by the publisher.
+func (e *checker) checkShardSubjects(ctx context.Context, s *source) {
 	for _, p := range s.sharded {
-		if stray := status.FindUnroutedRecord(ctx, e.stored.Table.Broker, p, p.Sources[0].Start); stray != nil {
-			e.find(Problem, s.name, "set `shards` to the number of partitions, or give the stream "+splitting(p),
-				"stream %s holds records that none of the %d shards of %s reads, such as one on %s", s.name, p.Shards, p.Name, stray.Subject)
+		if unrouted := status.FindUnroutedRecord(ctx, e.stored.Table.Broker, p, p.Sources[0].Start); unrouted != nil {
+			e.report(Problem, s.name, "set `shards` to the number of partitions, or give the stream "+partitionTransform(p),
+				"stream %s holds records that none of the %d shards of %s reads, such as one on %s", s.name, p.Shards, p.Name, unrouted.Subject)
 		}
 	}
 }
@@ -158,7 +158,7 @@ const (
 )
 
 // checkMirror says why a pipeline that reads a mirror would wait.
-func (e *exam) checkMirror(d *natsclient.Details) {
+func (e *checker) checkMirror(d *natsclient.Details) {
 	m := d.Info.Mirror
 	if m == nil {
 		return
@@ -176,14 +176,14 @@ func (e *exam) checkMirror(d *natsclient.Details) {
 	default:
 		return
 	}
-	e.find(Warning, d.Name, fmt.Sprintf("check stream %s and the link to it: nats stream info %s", m.Origin, quoted(d.Name)),
+	e.report(Warning, d.Name, fmt.Sprintf("check stream %s and the link to it: nats stream info %s", m.Origin, quoted(d.Name)),
 		"source stream %s mirrors %s and %s; pipelines wait for the mirror to catch up", d.Name, m.Origin, fault)
 }
 
-// checkReach judges whether a stream keeps its messages until a recovery has read them again.
-func (e *exam) checkReach(d *natsclient.Details) {
+// checkRetention judges whether a stream keeps its messages until a recovery has read them again.
+func (e *checker) checkRetention(d *natsclient.Details) {
 	if d.PerSubject > 0 {
-		e.find(Problem, d.Name, keepLonger(d, editCommand(d.Name, "--max-msgs-per-subject=-1")),
+		e.report(Problem, d.Name, keepLonger(d, editCommand(d.Name, "--max-msgs-per-subject=-1")),
 			"source stream %s keeps only the last %d of each subject, so it can remove messages that are still needed", d.Name, d.PerSubject)
 	}
 	if d.MaxAge == 0 {
@@ -196,9 +196,9 @@ func (e *exam) checkReach(d *natsclient.Details) {
 	keeps := fmt.Sprintf("source stream %s keeps messages for only %s", d.Name, humanize.Duration(d.MaxAge))
 	switch {
 	case outage <= e.Lease:
-		e.find(Problem, d.Name, fix, "%s, so input is lost before a dead host's lease of %s runs out", keeps, humanize.Duration(e.Lease))
+		e.report(Problem, d.Name, fix, "%s, so input is lost before a dead host's lease of %s runs out", keeps, humanize.Duration(e.Lease))
 	case between < e.CheckpointInterval:
-		e.find(Warning, d.Name, fix, "%s, so checkpoints are taken every %s and not every %s, and an outage of %s can lose input", keeps,
+		e.report(Warning, d.Name, fix, "%s, so checkpoints are taken every %s and not every %s, and an outage of %s can lose input", keeps,
 			humanize.Duration(between.Round(time.Millisecond)), humanize.Duration(e.CheckpointInterval), humanize.Duration(outage.Truncate(time.Second)))
 	}
 }

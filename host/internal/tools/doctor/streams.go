@@ -12,7 +12,7 @@ import (
 )
 
 // addCommand returns the `nats` command that creates a stream as a host would.
-func (e *exam) addCommand(c jetstream.Config) string {
+func (e *checker) addCommand(c jetstream.Config) string {
 	command := fmt.Sprintf("nats stream add %s --defaults --subjects %s", quoted(c.Name), quoted(strings.Join(c.Subjects, ",")))
 	c.Replicas = e.replicas(c.Replicas)
 	if c.Replicas > 1 {
@@ -35,25 +35,25 @@ func editCommand(name string, flags ...string) string {
 }
 
 // checkCreation judges a host's chances of creating a stream that was not seen.
-func (e *exam) checkCreation(ctx context.Context, c jetstream.Config, seen *sighting) {
+func (e *checker) checkCreation(ctx context.Context, c jetstream.Config, found *streamLookup) {
 	request := "STREAM.CREATE." + c.Name
-	if !seen.missing {
-		e.calls(Warning, request, "create "+c.Name+", if it does not exist")
+	if !found.missing {
+		e.requireAPI(Warning, request, "create "+c.Name+", if it does not exist")
 		return
 	}
-	e.calls(Problem, request, "create "+c.Name+"; or else run: "+e.addCommand(c))
+	e.requireAPI(Problem, request, "create "+c.Name+"; or else run: "+e.addCommand(c))
 	e.checkOverlap(ctx, c.Name, c.Subjects)
-	e.checkRoomFor(c)
+	e.checkAccountLimits(c)
 }
 
 // checkOverlap looks for other streams that have, or are to get, any of the subjects that a stream is to get.
-func (e *exam) checkOverlap(ctx context.Context, name string, subjects []string) {
+func (e *checker) checkOverlap(ctx context.Context, name string, subjects []string) {
 	for _, subject := range subjects {
 		var others []string
 		if e.failure == nil {
 			var err error
 			others, err = e.survey.StreamsOn(ctx, subject)
-			e.answered("find the streams on "+subject, err)
+			e.succeeded("find the streams on "+subject, err)
 		}
 		for _, c := range e.planned {
 			if overlapsAny(subject, c.Subjects) {
@@ -66,7 +66,7 @@ func (e *exam) checkOverlap(ctx context.Context, name string, subjects []string)
 				if d, err := e.survey.Details(ctx, other); err != nil || !d.Bucket {
 					fix += fmt.Sprintf(", or narrow those of %s: %s", other, editCommand(other, "--subjects SUBJECTS"))
 				}
-				e.find(Problem, name, fix, "stream %s needs the subject %s, which overlaps those of stream %s", name, subject, other)
+				e.report(Problem, name, fix, "stream %s needs the subject %s, which overlaps those of stream %s", name, subject, other)
 			}
 		}
 	}
@@ -83,8 +83,8 @@ type fault struct {
 	text    string
 }
 
-// checkLasting reports the faults that no edit can mend, and returns whether there are none.
-func (e *exam) checkLasting(d *natsclient.Details, fix string, more ...fault) (mendable bool) {
+// checkPermanentFaults reports the faults that no edit can mend, and returns whether there are none.
+func (e *checker) checkPermanentFaults(d *natsclient.Details, fix string, more ...fault) (usable bool) {
 	var texts []string
 	for _, f := range append([]fault{{d.Sealed, "is sealed"}, {d.Mirror, "is a mirror"}, {d.Counter, "holds counters"}}, more...) {
 		if f.present {
@@ -92,28 +92,28 @@ func (e *exam) checkLasting(d *natsclient.Details, fix string, more ...fault) (m
 		}
 	}
 	if len(texts) > 0 {
-		e.find(Problem, d.Name, fix, "the host cannot use stream %s, which %s", d.Name, strings.Join(texts, " and "))
+		e.report(Problem, d.Name, fix, "the host cannot use stream %s, which %s", d.Name, strings.Join(texts, " and "))
 	}
 	return len(texts) == 0
 }
 
 // checkWrites judges what matters for any stream that a host writes to.
-func (e *exam) checkWrites(d *natsclient.Details, acknowledged bool, leastSize int) {
+func (e *checker) checkWrites(d *natsclient.Details, acknowledged bool, minSize int) {
 	if d.NoAck && acknowledged {
-		e.find(Problem, d.Name, editCommand(d.Name, "--ack"), "stream %s does not acknowledge writes", d.Name)
+		e.report(Problem, d.Name, editCommand(d.Name, "--ack"), "stream %s does not acknowledge writes", d.Name)
 	}
-	if d.MaxSize < leastSize {
-		e.find(Problem, d.Name, e.sizeFix(d), "stream %s takes messages of up to %d bytes, and needs to take %d", d.Name, d.MaxSize, leastSize)
+	if d.MaxSize < minSize {
+		e.report(Problem, d.Name, e.sizeFix(d), "stream %s takes messages of up to %d bytes, and needs to take %d", d.Name, d.MaxSize, minSize)
 	}
 	if d.Transforms {
-		e.find(Warning, d.Name, editCommand(d.Name, "--no-transform"), "stream %s rewrites subjects, and the host will not find again what it stored under one that is rewritten", d.Name)
+		e.report(Warning, d.Name, editCommand(d.Name, "--no-transform"), "stream %s rewrites subjects, and the host will not find again what it stored under one that is rewritten", d.Name)
 	}
 	if d.InMemory {
-		e.find(Warning, d.Name, "create it anew with --storage file", "stream %s is kept in memory, and is lost when its servers stop", d.Name)
+		e.report(Warning, d.Name, "create it anew with --storage file", "stream %s is kept in memory, and is lost when its servers stop", d.Name)
 	}
 }
 
-func (e *exam) sizeFix(d *natsclient.Details) string {
+func (e *checker) sizeFix(d *natsclient.Details) string {
 	if int64(d.MaxSize) == e.survey.NC.MaxPayload() {
 		return "raise max_payload in the servers' configuration"
 	}
@@ -121,18 +121,18 @@ func (e *exam) sizeFix(d *natsclient.Details) string {
 }
 
 // checkConsumers judges a stream's room for more consumers than it has.
-func (e *exam) checkConsumers(d *natsclient.Details, more int) {
+func (e *checker) checkConsumers(d *natsclient.Details, more int) {
 	ofAccount := e.consumerLimit(d.Replicas)
 	total := d.Consumers + more
 	const cause = "stream %s would have up to %d consumers, and %s allows %d"
 	if d.MaxConsumers > 0 && total > d.MaxConsumers {
-		e.find(Problem, d.Name, editCommand(d.Name, fmt.Sprint("--max-consumers ", total)), cause, d.Name, total, "it", d.MaxConsumers)
+		e.report(Problem, d.Name, editCommand(d.Name, fmt.Sprint("--max-consumers ", total)), cause, d.Name, total, "it", d.MaxConsumers)
 	}
 	if ofAccount > 0 && total > ofAccount {
-		e.find(Problem, d.Name, fmt.Sprintf("raise the account's max_consumers to %d or more", total), cause, d.Name, total, "the account", ofAccount)
+		e.report(Problem, d.Name, fmt.Sprintf("raise the account's max_consumers to %d or more", total), cause, d.Name, total, "the account", ofAccount)
 	}
 	if d.MaxConsumers == 0 && ofAccount == 0 && total > defaultConsumers {
-		e.find(Warning, d.Name, editCommand(d.Name, fmt.Sprint("--max-consumers ", total)), cause, d.Name, total, "by default a server", defaultConsumers)
+		e.report(Warning, d.Name, editCommand(d.Name, fmt.Sprint("--max-consumers ", total)), cause, d.Name, total, "by default a server", defaultConsumers)
 	}
 }
 

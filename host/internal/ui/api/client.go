@@ -60,8 +60,8 @@ func NewClient(host, token, caFile string) (*Client, error) {
 		}
 	}
 	// A redirect would turn a change into a GET that seems to succeed.
-	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	return &Client{strings.TrimSuffix(host, "/"), strings.TrimSpace(token), http.Client{Transport: transport, CheckRedirect: stay}}, nil
+	noRedirects := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	return &Client{strings.TrimSuffix(host, "/"), strings.TrimSpace(token), http.Client{Transport: transport, CheckRedirect: noRedirects}}, nil
 }
 
 // Call sends a request to any route, and decodes the reply. It sends body as JSON or, if body is a []byte, as a Wasm module.

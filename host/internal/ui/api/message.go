@@ -24,8 +24,8 @@ type Stored struct {
 	Message
 }
 
-// Plain returns m as the broker takes it.
-func (m *Message) Plain() jetstream.Message {
+// JetStreamMessage returns m as the broker takes it.
+func (m *Message) JetStreamMessage() jetstream.Message {
 	plain := jetstream.Message{Subject: m.Subject, Data: m.Base64}
 	if m.Text != nil {
 		plain.Data = []byte(*m.Text)

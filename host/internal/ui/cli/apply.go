@@ -89,14 +89,14 @@ func addWaitFlags(cmd *cobra.Command) func(*remote, []*api.Applied) error {
 		}
 		up, err := r.awaitRunning(applied, timeout)
 		if err == nil && !r.json {
-			fmt.Fprintln(r.out, countUp(up))
+			fmt.Fprintln(r.out, describeRunning(up))
 		}
 		return err
 	}
 }
 
-// countUp says how many of the pipelines are running, and how many have already read all their input.
-func countUp(up []*api.Pipeline) string {
+// describeRunning says how many of the pipelines are running, and how many have already read all their input.
+func describeRunning(up []*api.Pipeline) string {
 	var running, complete uint64
 	for _, p := range up {
 		if p.State == api.Complete {

@@ -11,7 +11,7 @@ import (
 
 func newDeleteCommand() *cobra.Command {
 	var revision uint64
-	cmd := takesNames(&cobra.Command{
+	cmd := takesPipelineNames(&cobra.Command{
 		Use:   "delete NAME...",
 		Short: "Remove pipelines and their state",
 		Long: `Remove pipelines with their open windows and their history. Results that were sent
@@ -19,9 +19,9 @@ stay in the sink. A pipeline that others read can go only together with them.`,
 	}, -1)
 	cmd.Flags().Uint64Var(&revision, "if-revision", 0, "refuse unless the pipeline is at revision `N`")
 	return remoteCommand(cmd, func(r *remote, names []string) error {
-		doomed := make([]api.Pipeline, len(names))
+		targets := make([]api.Pipeline, len(names))
 		for i, name := range names {
-			doomed[i] = api.Pipeline{Name: name, Revision: revision}
+			targets[i] = api.Pipeline{Name: name, Revision: revision}
 		}
 		if len(names) > 1 {
 			if revision > 0 {
@@ -33,26 +33,26 @@ stay in the sink. A pipeline that others read can go only together with them.`,
 			}
 			for _, p := range all {
 				if i := slices.Index(names, p.Name); i >= 0 {
-					doomed[i].Upstreams = p.Upstreams
+					targets[i].Upstreams = p.Upstreams
 				}
 			}
 		}
-		return r.deleteAll(doomed, "deleted")
+		return r.deleteAll(targets, "deleted")
 	})
 }
 
 // deleteAll deletes each pipeline after those that read it.
-func (r *remote) deleteAll(doomed []api.Pipeline, outcome string) (faults error) {
+func (r *remote) deleteAll(targets []api.Pipeline, outcome string) (faults error) {
 	readers := map[string][]api.Pipeline{}
 	var ids []string
-	for _, p := range doomed {
+	for _, p := range targets {
 		ids = append(ids, pipelineIDs(p.Name)...)
 		for _, upstream := range p.Upstreams {
 			readers[upstream] = append(readers[upstream], p)
 		}
 	}
 	// Afterwards the graph no longer knows.
-	showAffected := r.affected(ids)
+	showAffected := r.lookUpAffected(ids)
 	seen, deleted := map[string]bool{}, false
 	var visit func([]api.Pipeline)
 	visit = func(pipelines []api.Pipeline) {
@@ -70,7 +70,7 @@ func (r *remote) deleteAll(doomed []api.Pipeline, outcome string) (faults error)
 			faults = errors.Join(faults, err)
 		}
 	}
-	if visit(doomed); deleted {
+	if visit(targets); deleted {
 		showAffected()
 	}
 	return faults

@@ -60,7 +60,7 @@ func (r *remote) diff(set *changeSet) (differs bool, err error) {
 		if !r.json {
 			r.printDiff(f, a)
 		}
-		return r.report(a, "%s", verdictOn(a))
+		return r.report(a, "%s", describeChange(a))
 	})
 	if err != nil {
 		return differs, err
@@ -74,16 +74,16 @@ func (r *remote) diff(set *changeSet) (differs bool, err error) {
 		touched = append(touched, p.Name)
 		err = errors.Join(err, r.report(map[string]string{"name": p.Name, "outcome": "pruned"}, "%s would be pruned, and its open windows dropped.", p.Name))
 	}
-	r.affected(append(pipelineIDs(touched...), systems...))()
+	r.lookUpAffected(append(pipelineIDs(touched...), systems...))()
 	return differs || len(stale)+len(systems) > 0, err
 }
 
 func (r *remote) printDiff(f *spec.File, a *api.Applied) {
 	before, text := f.Name+" (not applied)", ""
 	if a.Before != nil {
-		before, text = fmt.Sprintf("%s (revision %d)", f.Name, a.Before.Revision), pinnedSpec(a.Before)
+		before, text = fmt.Sprintf("%s (revision %d)", f.Name, a.Before.Revision), specWithDigest(a.Before)
 	}
-	r.printLines(before, text, f.Path, pinnedSpec(a.After))
+	r.printLines(before, text, f.Path, specWithDigest(a.After))
 }
 
 func (r *remote) printLines(oldName, oldText, newName, newText string) {
@@ -94,12 +94,12 @@ func (r *remote) printLines(oldName, oldText, newName, newText string) {
 	}
 }
 
-// pinnedSpec returns a spec that also shows the module, which can change while plugin.ref stays.
-func pinnedSpec(r *api.Revision) string {
+// specWithDigest returns a spec that also shows the module, which can change while plugin.ref stays.
+func specWithDigest(r *api.Revision) string {
 	return strings.Replace(r.Spec, "\nplugin:\n", "\nplugin: # "+shortDigest(r.Digest)+"\n", 1)
 }
 
-func verdictOn(a *api.Applied) string {
+func describeChange(a *api.Applied) string {
 	switch a.State {
 	case api.StateKept:
 		return a.Name + " would be configured, and keep its open windows."

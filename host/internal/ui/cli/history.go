@@ -16,7 +16,7 @@ import (
 
 func newHistoryCommand() *cobra.Command {
 	var revision uint64
-	cmd := takesNames(&cobra.Command{
+	cmd := takesPipelineNames(&cobra.Command{
 		Use:     "history NAME",
 		Short:   "List a pipeline's revisions, or print one's spec",
 		Long:    fmt.Sprintf("List a pipeline's current revision and the %d before it, or print the spec of one.", limit.Revisions),
@@ -59,7 +59,7 @@ func (r *remote) printRevision(name string, kept []*api.Revision, revision uint6
 		fmt.Fprintln(r.out, "# plugin.config is left out: it needs the admin token.")
 	}
 	// A stored spec has all that is not printable in escapes already.
-	_, err := fmt.Fprint(r.out, pinnedSpec(kept[i]))
+	_, err := fmt.Fprint(r.out, specWithDigest(kept[i]))
 	return err
 }
 
@@ -73,7 +73,7 @@ func changesBetween(before, after *api.Revision) (changed []string) {
 	for i, v := range []*api.Revision{before, after} {
 		sections[i] = map[string]string{}
 		key := ""
-		for line := range strings.Lines(pinnedSpec(v)) {
+		for line := range strings.Lines(specWithDigest(v)) {
 			if line[0] != ' ' {
 				if key, _, _ = strings.Cut(line, ":"); !slices.Contains(keys, key) {
 					keys = append(keys, key)

@@ -47,9 +47,9 @@ func pipelineIDs(names ...string) (ids []string) {
 
 const shownAffected = 20
 
-// affected looks up what is downstream of the nodes, and returns what prints that beside the
+// lookUpAffected looks up what is downstream of the nodes, and returns what prints that beside the
 // command's own output. A graph that cannot be had never keeps a pipeline from being paused.
-func (r *remote) affected(ids []string) (show func()) {
+func (r *remote) lookUpAffected(ids []string) (show func()) {
 	if len(ids) == 0 {
 		return func() {}
 	}

@@ -11,7 +11,7 @@ import (
 
 func newPauseCommand() *cobra.Command {
 	var timeout time.Duration
-	cmd := takesNames(&cobra.Command{
+	cmd := takesPipelineNames(&cobra.Command{
 		Use:   "pause NAME...",
 		Short: "Stop pipelines from reading, and keep their state",
 		Long: `Have pipelines commit what they have read, take a checkpoint and read no further.
@@ -33,7 +33,7 @@ long as its retention keeps them.`,
 			}
 			faults = errors.Join(faults, err)
 		}
-		r.affected(pipelineIDs(paused...))()
+		r.lookUpAffected(pipelineIDs(paused...))()
 		return faults
 	})
 }

@@ -32,11 +32,11 @@ DIR is the current folder by default. No file in it is overwritten.`,
 				return usageErrorf("there is no SDK for %q: --lang is %s", lang, strings.Join(languages, " or "))
 			}
 			dir := cmp.Or(append(args, ".")...)
-			whole, err := filepath.Abs(dir)
+			absolute, err := filepath.Abs(dir)
 			if err != nil {
 				return fmt.Errorf("find the folder: %w", err)
 			}
-			name := cmp.Or(name, filepath.Base(whole))
+			name := cmp.Or(name, filepath.Base(absolute))
 			if err := pluginstore.CheckTag(name, "0"); err != nil {
 				return usageErrorf("%w, as the folder's name or with --name", err)
 			}

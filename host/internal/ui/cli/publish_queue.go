@@ -14,7 +14,7 @@ const queuedBytes = 2 << 20
 
 // messageQueue carries messages from one reader to one sender, and holds no more than a request may.
 type messageQueue struct {
-	room     *semaphore.Weighted
+	capacity *semaphore.Weighted
 	messages chan queuedMessage
 	err      error // why it was closed
 }
@@ -25,14 +25,14 @@ type queuedMessage struct {
 }
 
 func newMessageQueue() *messageQueue {
-	return &messageQueue{room: semaphore.NewWeighted(queuedBytes), messages: make(chan queuedMessage, limit.PublishMessages)}
+	return &messageQueue{capacity: semaphore.NewWeighted(queuedBytes), messages: make(chan queuedMessage, limit.PublishMessages)}
 }
 
 // add waits for room, or drops m when ctx ends.
 func (q *messageQueue) add(ctx context.Context, m api.Message, size int) {
 	// No message counts for less than its share, so the channel never fills.
 	weight := int64(min(max(size, queuedBytes/limit.PublishMessages+1), queuedBytes))
-	if q.room.Acquire(ctx, weight) == nil {
+	if q.capacity.Acquire(ctx, weight) == nil {
 		q.messages <- queuedMessage{m, weight}
 	}
 }
@@ -56,6 +56,6 @@ func (q *messageQueue) take(ctx context.Context) (batch []api.Message, err error
 			return nil, ctx.Err()
 		}
 	}
-	q.room.Release(taken)
+	q.capacity.Release(taken)
 	return batch, nil
 }

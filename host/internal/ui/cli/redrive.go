@@ -11,7 +11,7 @@ import (
 
 func newRedriveCommand() *cobra.Command {
 	var timeout time.Duration
-	cmd := takesNames(&cobra.Command{
+	cmd := takesPipelineNames(&cobra.Command{
 		Use:   "redrive NAME",
 		Short: "Send a pipeline's rejected records through it again, after a fix",
 		Long: `Send the records that a pipeline has rejected since the last redrive through it

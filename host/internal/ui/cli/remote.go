@@ -89,8 +89,8 @@ func addTimeoutFlag(cmd *cobra.Command, timeout *time.Duration) {
 	cmd.Flags().DurationVar(timeout, "timeout", time.Minute, "stop waiting after this `duration`")
 }
 
-// takesNames makes cmd take from one to most pipeline names, or any number for -1, and completes them.
-func takesNames(cmd *cobra.Command, most int) *cobra.Command {
+// takesPipelineNames makes cmd take from one to most pipeline names, or any number for -1, and completes them.
+func takesPipelineNames(cmd *cobra.Command, most int) *cobra.Command {
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
 		switch {
 		case len(args) == 0:

@@ -109,7 +109,7 @@ func (f *replayFlags) run(cmd *cobra.Command, pipelinePath, inputPath string) (e
 			return open(false)
 		},
 		File:    f.file(input, input.name),
-		Results: replay.NewLines(status.share(cmd.OutOrStdout())),
+		Results: replay.NewLines(status.shareTerminal(cmd.OutOrStdout())),
 		Warn:    status.warn, Progress: status.progress,
 	}
 	var sink *replay.Backfill

@@ -52,22 +52,22 @@ func (s *replayStatus) clear() {
 	}
 }
 
-func (s *replayStatus) Write(p []byte) (int, error) { return wiping{s, s.out}.Write(p) }
+func (s *replayStatus) Write(p []byte) (int, error) { return clearingWriter{s, s.out}.Write(p) }
 
 // share returns a writer for output that may land on the same terminal.
-func (s *replayStatus) share(w io.Writer) io.Writer {
+func (s *replayStatus) shareTerminal(w io.Writer) io.Writer {
 	if !isTerminal(w) {
 		return w
 	}
-	return wiping{s, w}
+	return clearingWriter{s, w}
 }
 
-type wiping struct {
+type clearingWriter struct {
 	status *replayStatus
 	out    io.Writer
 }
 
-func (w wiping) Write(p []byte) (int, error) {
+func (w clearingWriter) Write(p []byte) (int, error) {
 	w.status.clear()
 	return w.out.Write(p)
 }

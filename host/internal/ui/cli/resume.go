@@ -13,7 +13,7 @@ import (
 func newResumeCommand() *cobra.Command {
 	var force bool
 	var timeout time.Duration
-	cmd := takesNames(&cobra.Command{
+	cmd := takesPipelineNames(&cobra.Command{
 		Use:   "resume NAME...",
 		Short: "Start paused or stopped pipelines",
 		Long: `Start paused or stopped pipelines from their last checkpoint.
@@ -30,7 +30,7 @@ or config has stopped needs no resume: apply the fix, which goes on with the ope
 			accepted, err := r.Resume(r.ctx, name, force)
 			if err == nil {
 				r.printWarnings(name, accepted.Warnings)
-				s, err = r.awaitStatus(name, "resumed", timeout, func(s *api.Status) bool { return isUp(&s.Pipeline) || s.State == api.Waiting })
+				s, err = r.awaitStatus(name, "resumed", timeout, func(s *api.Status) bool { return isRunningOrComplete(&s.Pipeline) || s.State == api.Waiting })
 			}
 			if err == nil {
 				err = r.report(s.Pipeline, "%s resumed%s", name, afterResume(&s.Pipeline))

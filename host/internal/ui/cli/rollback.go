@@ -8,7 +8,7 @@ import (
 
 func newRollbackCommand() *cobra.Command {
 	var to uint64
-	cmd := takesNames(&cobra.Command{
+	cmd := takesPipelineNames(&cobra.Command{
 		Use:   "rollback NAME",
 		Short: "Apply an earlier revision of a pipeline again",
 		Long: `Apply an earlier revision's spec, with the very plugin that it had, as a new

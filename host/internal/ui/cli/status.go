@@ -17,7 +17,7 @@ import (
 )
 
 func newStatusCommand() *cobra.Command {
-	return remoteCommand(takesNames(&cobra.Command{
+	return remoteCommand(takesPipelineNames(&cobra.Command{
 		Use:   "status NAME",
 		Short: "Say how a pipeline is doing, and why its next window is still open",
 		Long: `Say which window is due next, what it waits for, and which setting would close it.
@@ -92,14 +92,14 @@ func printLabelled(w io.Writer, label, text string) {
 	}
 	if file, ok := w.(*os.File); ok {
 		if width, _, err := term.GetSize(int(file.Fd())); err == nil && width > 3*margin {
-			text = strings.Join(folded(text, min(width, widest)-margin), "\n"+strings.Repeat(" ", margin))
+			text = strings.Join(wrapLines(text, min(width, widest)-margin), "\n"+strings.Repeat(" ", margin))
 		}
 	}
 	fmt.Fprintf(w, "%-*s%s\n", margin, label, text)
 }
 
-// folded breaks text at spaces, but not inside the backquotes around something to copy.
-func folded(text string, width int) (lines []string) {
+// wrapLines breaks text at spaces, but not inside the backquotes around something to copy.
+func wrapLines(text string, width int) (lines []string) {
 	line, piece := "", ""
 	for word := range strings.SplitAfterSeq(text, " ") {
 		if piece += word; strings.Count(piece, "`")%2 == 1 {

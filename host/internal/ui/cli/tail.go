@@ -95,7 +95,7 @@ func (r *remote) tail(t api.Tail, raw bool) error {
 }
 
 func (r *remote) capture(s *api.Stored) error {
-	m := s.Plain()
+	m := s.JetStreamMessage()
 	record := abi.Record{Subject: []byte(m.Subject), Arrival: s.Arrival.UnixNano(), Payload: m.Data}
 	for _, f := range m.Header {
 		record.Headers = (&abi.Header{Name: []byte(f.Name), Value: []byte(f.Value)}).Append(record.Headers)
@@ -109,7 +109,7 @@ func (r *remote) capture(s *api.Stored) error {
 }
 
 func tailText(t *api.Tail, s *api.Stored) string {
-	m := s.Plain()
+	m := s.JetStreamMessage()
 	header := func(name string) string { return output.Unescape(m.Header.Get(name)) }
 	var compact bytes.Buffer
 	if json.Compact(&compact, m.Data) == nil {

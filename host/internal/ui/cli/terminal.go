@@ -12,14 +12,14 @@ import (
 	"golang.org/x/term"
 )
 
-// steers reports whether a character could steer a terminal, or reorder a line.
-func steers(c rune) bool {
+// isControl reports whether a character could steer a terminal, or reorder a line.
+func isControl(c rune) bool {
 	return unicode.In(c, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
 }
 
 // escaped shows such characters instead of sending them. It writes them as JSON does, so JSON keeps its meaning.
 func escaped(text string) string {
-	if utf8.ValidString(text) && !strings.ContainsFunc(text, steers) {
+	if utf8.ValidString(text) && !strings.ContainsFunc(text, isControl) {
 		return text
 	}
 	var b strings.Builder
@@ -31,7 +31,7 @@ func escaped(text string) string {
 			b.WriteString(`\n`)
 		case c == '\t':
 			b.WriteString(`\t`)
-		case steers(c):
+		case isControl(c):
 			fmt.Fprintf(&b, `\u%04x`, c)
 		default:
 			b.WriteRune(c)
@@ -43,7 +43,7 @@ func escaped(text string) string {
 // printable is for prose: it has a space where escaped would have an escape.
 func printable(text string) string {
 	return strings.Map(func(c rune) rune {
-		if steers(c) {
+		if isControl(c) {
 			return ' '
 		}
 		return c

@@ -24,7 +24,7 @@ func TestEscapedTextCannotSteerATerminal(t *testing.T) {
 }
 
 func TestFoldingKeepsWhatIsCopiedWhole(t *testing.T) {
-	got := folded("Then set `a: b c d` and go on. Odd ` quote", 12)
+	got := wrapLines("Then set `a: b c d` and go on. Odd ` quote", 12)
 	if want := []string{"Then set", "`a: b c d`", "and go on.", "Odd ` quote"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}

@@ -105,11 +105,11 @@ func (f *tuneFlags) check(cmd *cobra.Command, hasFile bool) (err error) {
 		o.Lags = append(o.Lags, lag)
 	}
 	for _, text := range f.partitionBy {
-		way, err := tune.ParsePartitioning(text)
+		partitioning, err := tune.ParsePartitioning(text)
 		if err != nil {
 			return fmt.Errorf("--partition-by %w", err)
 		}
-		o.Partitionings = append(o.Partitionings, way)
+		o.Partitionings = append(o.Partitionings, partitioning)
 	}
 	return f.reading.check()
 }

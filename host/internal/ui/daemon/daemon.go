@@ -100,7 +100,7 @@ func (d *Daemon) start(ctx context.Context, c *Config) (err error) {
 	}
 	if d.Server != nil {
 		d.Server.Attach(server.Backend{
-			Host: d.host, Admin: admin.New(d.host), Census: d.statuses, Catalog: d.Catalog, Conn: d.Conn,
+			Host: d.host, Admin: admin.New(d.host), Statuses: d.statuses, Catalog: d.Catalog, Conn: d.Conn,
 			Metrics: d.telemetry.Handler, Version: c.Version,
 		})
 	}

@@ -16,36 +16,36 @@ import (
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
 
-// account is an explanation in the making.
-type account struct {
+// explanation is an explanation in the making.
+type explanation struct {
 	*status.Report
 	upstream  []*status.Report
 	sentences []api.Sentence
 }
 
-func (a *account) say(topic, format string, args ...any) {
-	a.sentences = append(a.sentences, api.Sentence{Topic: topic, Text: fmt.Sprintf(format, args...)})
+func (e *explanation) say(topic, format string, args ...any) {
+	e.sentences = append(e.sentences, api.Sentence{Topic: topic, Text: fmt.Sprintf(format, args...)})
 }
 
 // Status puts the first report into words: its state, the next window, why that is
 // still open and what would close it, and then its figures. Each further report
 // is of the pipeline that holds the one before back. It reads no clock.
 func Status(chain ...*status.Report) []api.Sentence {
-	a := &account{Report: chain[0], upstream: chain[1:]}
-	a.state()
-	a.failedWindows()
-	if a.Shards != nil {
-		a.sharded()
+	e := &explanation{Report: chain[0], upstream: chain[1:]}
+	e.state()
+	e.failedWindows()
+	if e.Shards != nil {
+		e.sharded()
 	} else {
-		a.window()
-		a.why()
+		e.window()
+		e.why()
 	}
-	a.figures()
-	return a.sentences
+	e.figures()
+	return e.sentences
 }
 
-func (a *account) state() {
-	s, d := &a.Status, a.Definition
+func (e *explanation) state() {
+	s, d := &e.Status, e.Definition
 	text := fmt.Sprintf("%s is %s", d.Name, s.Phase)
 	switch s.Phase {
 	case status.Unknown:
@@ -53,33 +53,33 @@ func (a *account) state() {
 	case runner.Stopped:
 		text = d.Name + " has stopped"
 	}
-	if a.Shards != nil {
-		text += a.spread()
+	if e.Shards != nil {
+		text += e.shardsAndHosts()
 	} else if s.Host != "" {
 		text += " on host " + s.Host
 	}
-	if !s.Since.IsZero() && a.Now.Sub(s.Since) >= time.Second && s.Phase != runner.Waiting {
-		text += fmt.Sprintf(" (%s)", a.lasting(s.Since))
+	if !s.Since.IsZero() && e.Now.Sub(s.Since) >= time.Second && s.Phase != runner.Waiting {
+		text += fmt.Sprintf(" (%s)", e.forHowLong(s.Since))
 	}
-	a.say(api.TopicState, "%s.", text)
+	e.say(api.TopicState, "%s.", text)
 	if s.SwapError != "" {
-		a.say(api.TopicState, "Revision %d could not take over, so revision %d still runs: %s", d.Revision, s.Revision, sentence(s.SwapError))
-		a.say(api.TopicState, "Mend it and apply again, or run `wasmark rollback %s --to %d`.", d.Name, s.Revision)
-	} else if s.Phase == runner.Running && !a.Settled {
-		a.say(api.TopicState, "It is about to take up the latest change.")
+		e.say(api.TopicState, "Revision %d could not take over, so revision %d still runs: %s", d.Revision, s.Revision, withFullStop(s.SwapError))
+		e.say(api.TopicState, "Mend it and apply again, or run `wasmark rollback %s --to %d`.", d.Name, s.Revision)
+	} else if s.Phase == runner.Running && !e.Settled {
+		e.say(api.TopicState, "It is about to take up the latest change.")
 	}
 }
 
-func (a *account) window() {
-	x := a.Status.Time
+func (e *explanation) window() {
+	x := e.Status.Time
 	switch {
 	case x == nil:
 	case x.Finished:
-		a.say(api.TopicWindow, "No window is open: the input has ended, and all have fired.")
+		e.say(api.TopicWindow, "No window is open: the input has ended, and all have fired.")
 	case x.Next == nil && x.OpenWindows > 0:
-		a.say(api.TopicWindow, "No window is waiting to fire. Those that have fired (%d) stay open to late events for `late.allowed`, %s.", x.OpenWindows, humanize.Duration(a.Pipeline.Late.Allowed))
+		e.say(api.TopicWindow, "No window is waiting to fire. Those that have fired (%d) stay open to late events for `late.allowed`, %s.", x.OpenWindows, humanize.Duration(e.Pipeline.Late.Allowed))
 	case x.Next == nil:
-		a.say(api.TopicWindow, "No window is open.")
+		e.say(api.TopicWindow, "No window is open.")
 	default:
 		needs := "its end"
 		if x.Next.Needs.Sub(x.Next.End) > time.Nanosecond {
@@ -89,60 +89,60 @@ func (a *account) window() {
 		if !x.Watermark.IsZero() {
 			gap = "the watermark is " + humanize.RoundedDuration(x.Next.Needs.Sub(x.Watermark)) + " short"
 		}
-		a.say(api.TopicWindow, "[%s, %s) is still open. It fires when the watermark reaches %s, and %s.", humanize.Time(x.Next.Start), humanize.Time(x.Next.End), needs, gap)
+		e.say(api.TopicWindow, "[%s, %s) is still open. It fires when the watermark reaches %s, and %s.", humanize.Time(x.Next.Start), humanize.Time(x.Next.End), needs, gap)
 	}
 }
 
 // why names the first obstacle: the pipeline's state, then its input, then event time.
-func (a *account) why() {
-	s, name := &a.Status, a.Definition.Name
+func (e *explanation) why() {
+	s, name := &e.Status, e.Definition.Name
 	switch s.Phase {
 	case runner.Complete:
 	case runner.Paused:
-		a.say(api.TopicWhy, "%s is paused, so it reads nothing and no window closes.", name)
-		a.say(api.TopicFix, "Run `wasmark resume %s`.", name)
+		e.say(api.TopicWhy, "%s is paused, so it reads nothing and no window closes.", name)
+		e.say(api.TopicFix, "Run `wasmark resume %s`.", name)
 	case runner.Recovering:
-		a.say(api.TopicWhy, "%s is reading again what it had handled since its last checkpoint. It goes on by itself.", name)
+		e.say(api.TopicWhy, "%s is reading again what it had handled since its last checkpoint. It goes on by itself.", name)
 	case runner.Running:
-		if !a.input() && s.Time != nil {
-			a.eventTime()
+		if !e.input() && s.Time != nil {
+			e.eventTime()
 		}
 	case runner.Waiting:
-		a.say(api.TopicWhy, "%s is waiting to %s", name, sentence(s.Cause))
-		a.waiting()
+		e.say(api.TopicWhy, "%s is waiting to %s", name, withFullStop(s.Cause))
+		e.waiting()
 	default:
 		if s.Cause != "" {
-			a.say(api.TopicWhy, "%s", Capitalize(sentence(s.Cause)))
+			e.say(api.TopicWhy, "%s", Capitalize(withFullStop(s.Cause)))
 		}
 		if s.Remedy != "" {
-			a.say(api.TopicFix, "%s", Capitalize(sentence(s.Remedy)))
+			e.say(api.TopicFix, "%s", Capitalize(withFullStop(s.Remedy)))
 		}
 	}
 }
 
-func (a *account) waiting() {
-	if a.Status.Remedy != "" {
-		a.say(api.TopicFix, "%s", Capitalize(sentence(a.Status.Remedy)))
+func (e *explanation) waiting() {
+	if e.Status.Remedy != "" {
+		e.say(api.TopicFix, "%s", Capitalize(withFullStop(e.Status.Remedy)))
 		return
 	}
 	missing := func(name string) bool {
-		return strings.Contains(a.Status.Cause, "read "+name+": "+jetstream.ErrNoStream.Error())
+		return strings.Contains(e.Status.Cause, "read "+name+": "+jetstream.ErrNoStream.Error())
 	}
-	for _, source := range a.Pipeline.Sources {
-		if upstream, ok := a.Definition.Upstreams[source.Pipeline]; ok && missing(upstream.Stream) {
-			a.say(api.TopicFix, "Upstream pipeline %s creates that stream when it starts: `wasmark status %[1]s` says what keeps it.", source.Pipeline)
+	for _, source := range e.Pipeline.Sources {
+		if upstream, ok := e.Definition.Upstreams[source.Pipeline]; ok && missing(upstream.Stream) {
+			e.say(api.TopicFix, "Upstream pipeline %s creates that stream when it starts: `wasmark status %[1]s` says what keeps it.", source.Pipeline)
 			return
 		}
 		if missing(source.Stream) && source.Sharded != nil {
-			a.say(api.TopicFix, "Create stream %s with a subject transform that writes `{{partition(%d,…)}}` where its subjects have `{shard}`, and it goes on by itself.", source.Stream, a.Pipeline.Shards)
+			e.say(api.TopicFix, "Create stream %s with a subject transform that writes `{{partition(%d,…)}}` where its subjects have `{shard}`, and it goes on by itself.", source.Stream, e.Pipeline.Shards)
 			return
 		}
 		if missing(source.Stream) {
-			a.say(api.TopicFix, "Create stream %s, and it goes on by itself: `wasmark publish %s PAYLOAD --create-stream %[1]s` does that.", source.Stream, exampleSubject(&source))
+			e.say(api.TopicFix, "Create stream %s, and it goes on by itself: `wasmark publish %s PAYLOAD --create-stream %[1]s` does that.", source.Stream, exampleSubject(&source))
 			return
 		}
 	}
-	a.say(api.TopicFix, "It goes on by itself once that is mended, provided that its sources keep the unread records until then.")
+	e.say(api.TopicFix, "It goes on by itself once that is mended, provided that its sources keep the unread records until then.")
 }
 
 func exampleSubject(s *spec.Source) string {
@@ -156,45 +156,45 @@ func exampleSubject(s *spec.Source) string {
 const backlogAge = 2 * time.Second
 
 // input reports whether the records, rather than their times, are the obstacle.
-func (a *account) input() bool {
-	for _, b := range a.Sources {
-		if !b.Unread.IsZero() && a.Now.Sub(b.Unread) > backlogAge {
-			a.say(api.TopicWhy, "%s is working through a backlog: it has read stream %s up to sequence %d of %d, and the next record arrived %s.",
-				a.Definition.Name, b.Stream, b.Position, b.Last, a.ago(b.Unread))
-			a.say(api.TopicFix, "Windows close as it catches up, with the same results as if it had kept pace.")
+func (e *explanation) input() bool {
+	for _, b := range e.Sources {
+		if !b.Unread.IsZero() && e.Now.Sub(b.Unread) > backlogAge {
+			e.say(api.TopicWhy, "%s is working through a backlog: it has read stream %s up to sequence %d of %d, and the next record arrived %s.",
+				e.Definition.Name, b.Stream, b.Position, b.Last, e.ago(b.Unread))
+			e.say(api.TopicFix, "Windows close as it catches up, with the same results as if it had kept pace.")
 			return true
 		}
 	}
-	c, x := &a.Status.Counts, a.Status.Time
+	c, x := &e.Status.Counts, e.Status.Time
 	switch {
-	case c.Records == 0 && a.Status.Shard != nil:
-		a.emptyShard()
+	case c.Records == 0 && e.Status.Shard != nil:
+		e.emptyShard()
 	case x != nil && (!x.Watermark.IsZero() || x.HeldBy != nil && x.HeldBy.Upstream), c.Events > 0:
 		return false
 	case c.Records == 0:
-		a.nothingRead()
-	case c.Rejected > 0 && len(a.Status.Rejected) > 0:
-		a.say(api.TopicWhy, "No record has given an event yet, and %d of %d were rejected, the latest because: %s", c.Rejected, c.Records, sentence(a.Status.Rejected[len(a.Status.Rejected)-1].Reason))
-		a.say(api.TopicFix, "Mend the records or `plugin.config`.%s", a.redriveHint())
+		e.nothingRead()
+	case c.Rejected > 0 && len(e.Status.Rejected) > 0:
+		e.say(api.TopicWhy, "No record has given an event yet, and %d of %d were rejected, the latest because: %s", c.Rejected, c.Records, withFullStop(e.Status.Rejected[len(e.Status.Rejected)-1].Reason))
+		e.say(api.TopicFix, "Mend the records or `plugin.config`.%s", e.redriveHint())
 	default:
-		a.say(api.TopicWhy, "No record has given an event yet: of %d, the plugin skipped %d and rejected %d.", c.Records, c.Skipped, c.Rejected)
-		a.say(api.TopicFix, "Check `plugin.config` against the records.%s", a.redriveHint())
+		e.say(api.TopicWhy, "No record has given an event yet: of %d, the plugin skipped %d and rejected %d.", c.Records, c.Skipped, c.Rejected)
+		e.say(api.TopicFix, "Check `plugin.config` against the records.%s", e.redriveHint())
 	}
 	return true
 }
 
-func (a *account) redriveHint() string {
-	if a.Pipeline.Rejected.Subject == "" || a.Status.Counts.Rejected == 0 {
+func (e *explanation) redriveHint() string {
+	if e.Pipeline.Rejected.Subject == "" || e.Status.Counts.Rejected == 0 {
 		return ""
 	}
-	return fmt.Sprintf(" `wasmark redrive %s` then sends the rejected ones through again.", a.Definition.Name)
+	return fmt.Sprintf(" `wasmark redrive %s` then sends the rejected ones through again.", e.Definition.Name)
 }
 
-// reads words the sources of the pipeline, or of the shard.
-func (a *account) reads() string {
+// sourceNames words the sources of the pipeline, or of the shard.
+func (e *explanation) sourceNames() string {
 	var sources []string
-	for _, s := range a.Pipeline.Sources {
-		if shard := a.Status.Shard; shard != nil {
+	for _, s := range e.Pipeline.Sources {
+		if shard := e.Status.Shard; shard != nil {
 			s.Subjects = s.SubjectsOf(*shard)
 		}
 		if sources = append(sources, s.Name()); len(s.Subjects) > 0 {
@@ -204,54 +204,54 @@ func (a *account) reads() string {
 	return strings.Join(sources, " or ")
 }
 
-func (a *account) nothingRead() {
-	a.say(api.TopicWhy, "No record has been read from %s.", a.reads())
-	if slices.ContainsFunc(a.Pipeline.Sources, func(s spec.Source) bool { return s.Latest }) {
-		a.say(api.TopicFix, "With `start: latest` it reads only what arrives after it was first applied. Publish a new record.")
+func (e *explanation) nothingRead() {
+	e.say(api.TopicWhy, "No record has been read from %s.", e.sourceNames())
+	if slices.ContainsFunc(e.Pipeline.Sources, func(s spec.Source) bool { return s.Latest }) {
+		e.say(api.TopicFix, "With `start: latest` it reads only what arrives after it was first applied. Publish a new record.")
 	} else {
-		a.say(api.TopicFix, "Publish one, or check `sources` against what is being published.")
+		e.say(api.TopicFix, "Publish one, or check `sources` against what is being published.")
 	}
 }
 
-func (a *account) figures() {
-	watermark := a.Watermark()
-	switch behind := a.Now.Sub(watermark); {
+func (e *explanation) figures() {
+	watermark := e.Watermark()
+	switch behind := e.Now.Sub(watermark); {
 	case watermark.IsZero():
 	case behind < 0:
-		a.say(api.TopicWatermark, "%s, which is %s ahead of the clock.", humanize.Time(watermark), humanize.RoundedDuration(-behind))
+		e.say(api.TopicWatermark, "%s, which is %s ahead of the clock.", humanize.Time(watermark), humanize.RoundedDuration(-behind))
 	default:
-		a.say(api.TopicWatermark, "%s, which is %s behind the clock.", humanize.Time(watermark), humanize.RoundedDuration(behind))
+		e.say(api.TopicWatermark, "%s, which is %s behind the clock.", humanize.Time(watermark), humanize.RoundedDuration(behind))
 	}
-	if x := a.Status.Time; x != nil && !x.NextMessage.IsZero() {
-		a.say(api.TopicWatermark, "The input is silent, so it moves in larger steps. The next watermark message is for %s.", humanize.Time(x.NextMessage))
+	if x := e.Status.Time; x != nil && !x.NextMessage.IsZero() {
+		e.say(api.TopicWatermark, "The input is silent, so it moves in larger steps. The next watermark message is for %s.", humanize.Time(x.NextMessage))
 	}
-	judged, missed := a.Freshness()
+	judged, missed := e.Freshness()
 	verdict := "Met"
 	if missed {
 		verdict = "Missed"
 	}
-	if freshness := humanize.Duration(a.Pipeline.Freshness); judged && watermark.IsZero() {
-		a.say(api.TopicSLA, "%s: `sla.freshness` is %s, and there is no watermark %s after the apply.", verdict, freshness, humanize.RoundedDuration(a.Now.Sub(a.Definition.Applied)))
+	if freshness := humanize.Duration(e.Pipeline.Freshness); judged && watermark.IsZero() {
+		e.say(api.TopicSLA, "%s: `sla.freshness` is %s, and there is no watermark %s after the apply.", verdict, freshness, humanize.RoundedDuration(e.Now.Sub(e.Definition.Applied)))
 	} else if judged {
-		a.say(api.TopicSLA, "%s: the watermark may trail the clock by %s.", verdict, freshness)
+		e.say(api.TopicSLA, "%s: the watermark may trail the clock by %s.", verdict, freshness)
 	}
-	c := &a.Status.Counts
-	if a.Status.Time == nil && c.Records == 0 {
+	c := &e.Status.Counts
+	if e.Status.Time == nil && c.Records == 0 {
 		return // the state has not been loaded yet
 	}
-	a.say(api.TopicRecords, "%d read = %d aggregated + %d skipped + %d late + %d rejected.", c.Records, c.Aggregated, c.Skipped, c.Late, c.Rejected)
+	e.say(api.TopicRecords, "%d read = %d aggregated + %d skipped + %d late + %d rejected.", c.Records, c.Aggregated, c.Skipped, c.Late, c.Rejected)
 	if c.Redriven > 0 {
-		a.say(api.TopicRecords, "Of those, %d were rejected records read again by a redrive.", c.Redriven)
+		e.say(api.TopicRecords, "Of those, %d were rejected records read again by a redrive.", c.Redriven)
 	}
-	if c.Late > 0 && a.Pipeline.Late.Subject == "" {
-		a.say(api.TopicRecords, "Late records are discarded: `late.subject` would keep them, and more `watermark.lag` or `late.allowed` would count them.")
+	if c.Late > 0 && e.Pipeline.Late.Subject == "" {
+		e.say(api.TopicRecords, "Late records are discarded: `late.subject` would keep them, and more `watermark.lag` or `late.allowed` would count them.")
 	}
-	text := fmt.Sprintf("%d sent, and %s open", c.Results, humanize.Count(a.Status.OpenWindows, "window"))
+	text := fmt.Sprintf("%d sent, and %s open", c.Results, humanize.Count(e.Status.OpenWindows, "window"))
 	if c.RejectedWindows > 0 {
 		text += fmt.Sprintf("; %s rejected, with no result", humanize.Count(c.RejectedWindows, "window"))
 	}
-	a.say(api.TopicResults, "%s.", text)
-	if queued := a.Status.Queued; queued > 0 && a.Status.Phase == runner.Waiting {
-		a.say(api.TopicResults, "Made, but not yet stored in the sink: %d more.", queued)
+	e.say(api.TopicResults, "%s.", text)
+	if queued := e.Status.Queued; queued > 0 && e.Status.Phase == runner.Waiting {
+		e.say(api.TopicResults, "Made, but not yet stored in the sink: %d more.", queued)
 	}
 }

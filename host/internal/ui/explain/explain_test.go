@@ -73,7 +73,7 @@ results: 0 sent, and 1 window open.`
 	}
 }
 
-func TestEachObstacleGetsItsOwnWayOn(t *testing.T) {
+func TestEachObstacleGetsItsOwnRemedy(t *testing.T) {
 	type report = status.Report
 	type times = engine.Explanation
 	unheard := engine.Partition{Source: "IN", Name: "b", State: "waiting", Listed: true}

@@ -12,22 +12,22 @@ import (
 const namedFailures = 3
 
 // failedWindows tells of the open windows that the plugin has failed on.
-func (a *account) failedWindows() {
-	x := a.Status.Time
+func (e *explanation) failedWindows() {
+	x := e.Status.Time
 	if x == nil || x.FailedCount == 0 {
 		return
 	}
 	named := x.Failed[:min(len(x.Failed), namedFailures)]
 	for _, w := range named {
 		subject := fmt.Sprintf("Window [%s, %s) of key %.120q has", humanize.Time(w.Start), humanize.Time(w.End), w.Key)
-		if a.Pipeline.Window.Type == spec.Sliding {
+		if e.Pipeline.Window.Type == spec.Sliding {
 			subject = fmt.Sprintf("Every window of key %.120q that covers [%s, %s) has", w.Key, humanize.Time(w.Start), humanize.Time(w.End))
 		}
-		a.say(api.TopicState, "%s failed, and will be rejected with no result: %s", subject, sentence(w.Reason))
+		e.say(api.TopicState, "%s failed, and will be rejected with no result: %s", subject, withFullStop(w.Reason))
 	}
 	if x.FailedCount > len(named) {
-		a.say(api.TopicState, "In all, %d open windows have failed.", x.FailedCount)
+		e.say(api.TopicState, "In all, %d open windows have failed.", x.FailedCount)
 	}
-	a.say(api.TopicState, "Fix the plugin or raise the limit that it met, and apply the file: that saves later windows, but not those that have failed. "+
+	e.say(api.TopicState, "Fix the plugin or raise the limit that it met, and apply the file: that saves later windows, but not those that have failed. "+
 		"To compute those again, add `--reset` while the source still holds their records.")
 }

@@ -11,19 +11,19 @@ import (
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
 
-// spread words which shards are in the pipeline's state, and where.
-func (a *account) spread() string {
+// shardsAndHosts words which shards are in the pipeline's state, and where.
+func (e *explanation) shardsAndHosts() string {
 	var hosts []string
 	n := 0
-	for _, shard := range a.Shards {
-		if s := &shard.Status; s.Phase == a.Status.Phase {
+	for _, shard := range e.Shards {
+		if s := &shard.Status; s.Phase == e.Status.Phase {
 			if n++; s.Host != "" && !slices.Contains(hosts, s.Host) {
 				hosts = append(hosts, s.Host)
 			}
 		}
 	}
-	text := fmt.Sprintf(" in %d of its %d shards", n, len(a.Shards))
-	if n == len(a.Shards) {
+	text := fmt.Sprintf(" in %d of its %d shards", n, len(e.Shards))
+	if n == len(e.Shards) {
 		text = fmt.Sprintf(" as %d shards", n)
 	}
 	switch slices.Sort(hosts); len(hosts) {
@@ -35,50 +35,50 @@ func (a *account) spread() string {
 	return text + " on hosts " + strings.Join(hosts, ", ")
 }
 
-func (a *account) shard(n int) *account { return &account{Report: a.Shards[n]} }
+func (e *explanation) shard(n int) *explanation { return &explanation{Report: e.Shards[n]} }
 
-// holder returns the shard that a reader has found to trail, or else the one
+// holdingShard returns the shard that a reader has found to trail, or else the one
 // that holds the pipeline's watermark. It is nil if no one shard is to blame.
-func (a *account) holder(trailing *int) *account {
-	x := a.Status.Time
+func (e *explanation) holdingShard(trailing *int) *explanation {
+	x := e.Status.Time
 	switch {
-	case a.Shards == nil, a.Alike() && (a.Status.Phase != runner.Running || a.Status.Counts.Records == 0):
+	case e.Shards == nil, e.Alike() && (e.Status.Phase != runner.Running || e.Status.Counts.Records == 0):
 		return nil
-	case trailing != nil && *trailing < len(a.Shards):
-		return a.shard(*trailing)
-	case a.Status.Phase == runner.Running && x != nil && x.HeldBy != nil:
-		return a.shard(*x.HeldBy.Shard)
+	case trailing != nil && *trailing < len(e.Shards):
+		return e.shard(*trailing)
+	case e.Status.Phase == runner.Running && x != nil && x.HeldBy != nil:
+		return e.shard(*x.HeldBy.Shard)
 	}
-	return &account{Report: a.Worst()}
+	return &explanation{Report: e.Worst()}
 }
 
 // sharded tells of the shard whose window is next, and of the one that holds the pipeline back.
-func (a *account) sharded() {
-	if stray := a.Stray; stray != nil {
-		a.say(api.TopicState, "Stream %s holds records that no shard reads, such as one on %s: `{shard}` must be a number from 0 to %d there, as `partition(%d,…)` in a subject transform makes it.",
-			stray.Stream, stray.Subject, a.Pipeline.Shards-1, a.Pipeline.Shards)
+func (e *explanation) sharded() {
+	if stray := e.Stray; stray != nil {
+		e.say(api.TopicState, "Stream %s holds records that no shard reads, such as one on %s: `{shard}` must be a number from 0 to %d there, as `partition(%d,…)` in a subject transform makes it.",
+			stray.Stream, stray.Subject, e.Pipeline.Shards-1, e.Pipeline.Shards)
 	}
-	x, holder := a.Status.Time, a.holder(nil)
-	var next *account
+	x, holder := e.Status.Time, e.holdingShard(nil)
+	var next *explanation
 	if x == nil || x.Next == nil {
-		a.window()
+		e.window()
 	} else {
-		next = a.shard(slices.IndexFunc(a.Shards, func(r *status.Report) bool { return r.Status.Time != nil && r.Status.Time.Next == x.Next }))
+		next = e.shard(slices.IndexFunc(e.Shards, func(r *status.Report) bool { return r.Status.Time != nil && r.Status.Time.Next == x.Next }))
 		if holder != nil && holder.Status.Time != nil && holder.Status.Time.Next != nil && holder.Status.Time.Next.Needs.Equal(x.Next.Needs) {
-			next = a.shard(*holder.Status.Shard)
+			next = e.shard(*holder.Status.Shard)
 		}
-		if next.window(); holder != nil && holder.Report != next.Report && a.Status.Phase == runner.Running {
+		if next.window(); holder != nil && holder.Report != next.Report && e.Status.Phase == runner.Running {
 			next.why()
 		}
-		a.quote(next.title(), next)
+		e.quote(next.title(), next)
 	}
 	if holder == nil {
-		a.why()
+		e.why()
 		return
 	}
-	if a.Status.Phase == runner.Running && x != nil {
-		ahead := a.Shards[0].Watermark()
-		for _, shard := range a.Shards {
+	if e.Status.Phase == runner.Running && x != nil {
+		ahead := e.Shards[0].Watermark()
+		for _, shard := range e.Shards {
 			if w := shard.Watermark(); w.After(ahead) {
 				ahead = w
 			}
@@ -86,25 +86,25 @@ func (a *account) sharded() {
 		const effect = "holds back the watermark of %s, and so any pipeline that reads it"
 		switch own := holder.Watermark(); {
 		case own.IsZero():
-			a.say(api.TopicWhy, "%s "+effect+": it has none yet. The other shards' windows fire without it.", Capitalize(holder.title()), a.Definition.Name)
-		case ahead.Sub(own) > quietFor:
-			a.say(api.TopicWhy, "%s "+effect+": it is %s behind the foremost shard.", Capitalize(holder.title()), a.Definition.Name, humanize.RoundedDuration(ahead.Sub(own)))
+			e.say(api.TopicWhy, "%s "+effect+": it has none yet. The other shards' windows fire without it.", Capitalize(holder.title()), e.Definition.Name)
+		case ahead.Sub(own) > silentAfter:
+			e.say(api.TopicWhy, "%s "+effect+": it is %s behind the foremost shard.", Capitalize(holder.title()), e.Definition.Name, humanize.RoundedDuration(ahead.Sub(own)))
 		case next == nil || next.Report != holder.Report:
 			return // the shards keep pace
 		}
 	}
-	holder.standstill()
-	a.quote(holder.title(), holder)
+	holder.whyNoProgress()
+	e.quote(holder.title(), holder)
 }
 
-func (a *account) title() string { return fmt.Sprint("shard ", *a.Status.Shard) }
+func (e *explanation) title() string { return fmt.Sprint("shard ", *e.Status.Shard) }
 
 // emptyShard is for a shard that has had no record.
-func (a *account) emptyShard() {
-	a.say(api.TopicWhy, "It is empty: no record has been read from %s.", a.reads())
-	if wait := a.Pipeline.Watermark.MaxWait; wait > 0 {
-		a.say(api.TopicFix, "Its watermark follows the clock, `watermark.max_wait` (%s) behind.", humanize.Duration(wait))
+func (e *explanation) emptyShard() {
+	e.say(api.TopicWhy, "It is empty: no record has been read from %s.", e.sourceNames())
+	if wait := e.Pipeline.Watermark.MaxWait; wait > 0 {
+		e.say(api.TopicFix, "Its watermark follows the clock, `watermark.max_wait` (%s) behind.", humanize.Duration(wait))
 		return
 	}
-	a.say(api.TopicFix, "Set `watermark.max_wait: 5m` to move its watermark with the clock. If it should have records, check that the stream's transform has `partition(%d,…)`.", a.Pipeline.Shards)
+	e.say(api.TopicFix, "Set `watermark.max_wait: 5m` to move its watermark with the clock. If it should have records, check that the stream's transform has `partition(%d,…)`.", e.Pipeline.Shards)
 }

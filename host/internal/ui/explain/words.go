@@ -9,32 +9,32 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 )
 
-func (a *account) ago(t time.Time) string {
+func (e *explanation) ago(t time.Time) string {
 	if t.IsZero() {
 		return "the start"
 	}
-	if age := a.Now.Sub(t); age >= time.Second {
+	if age := e.Now.Sub(t); age >= time.Second {
 		return humanize.RoundedDuration(age.Truncate(time.Second)) + " ago"
 	}
 	return "a moment ago"
 }
 
-// lasting says for how long something has been so.
-func (a *account) lasting(since time.Time) string {
+// forHowLong says for how long something has been so.
+func (e *explanation) forHowLong(since time.Time) string {
 	if since.IsZero() {
 		return "from the start"
 	}
-	return "for " + strings.TrimSuffix(a.ago(since), " ago")
+	return "for " + strings.TrimSuffix(e.ago(since), " ago")
 }
 
-func (a *account) in(t time.Time) string {
-	if wait := t.Sub(a.Now); wait >= time.Second {
+func (e *explanation) in(t time.Time) string {
+	if wait := t.Sub(e.Now); wait >= time.Second {
 		return "in " + humanize.RoundedDuration(wait.Round(time.Second))
 	}
 	return "in a moment"
 }
 
-func sentence(text string) string {
+func withFullStop(text string) string {
 	if strings.HasSuffix(text, ".") || strings.HasSuffix(text, "?") {
 		return text
 	}

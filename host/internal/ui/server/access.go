@@ -18,24 +18,24 @@ import (
 type role int
 
 const (
-	stranger role = iota
-	reader        // may look, but not at plugins' configs or at whole streams
-	administrator
+	anonymousRole role = iota
+	readerRole         // may look, but not at plugins' configs or at whole streams
+	adminRole
 )
 
 type roleKey struct{}
 
-func isAdmin(ctx context.Context) bool { return ctx.Value(roleKey{}) == administrator }
+func isAdmin(ctx context.Context) bool { return ctx.Value(roleKey{}) == adminRole }
 
-// needs returns the least role that may make a request.
-func needs(r *http.Request) role {
+// requiredRole returns the least role that may make a request.
+func requiredRole(r *http.Request) role {
 	switch {
 	case r.Method != http.MethodGet && r.Method != http.MethodHead:
-		return administrator
+		return adminRole
 	case r.URL.Path == "/readyz", inConsole(r.URL.Path):
-		return stranger
+		return anonymousRole
 	}
-	return reader
+	return readerRole
 }
 
 // guard stands before every route.
@@ -48,19 +48,19 @@ func guard(access settings.API, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		w.Header().Set("Cache-Control", "no-store")
-		caller := administrator
+		caller := adminRole
 		if access.HasTokens() {
 			caller = roleOf(r, access)
 		}
 		switch {
 		case !access.HasTokens() && !loopbackHost(r.Host):
 			writeProblem(w, http.StatusForbidden, "without tokens, this host answers only to localhost and loopback addresses: use one of those, or set api-admin-token")
-		case foreign(r):
+		case isCrossOrigin(r):
 			writeProblem(w, http.StatusForbidden, "this request comes from a page of another origin")
-		case caller == stranger && needs(r) > caller:
+		case caller == anonymousRole && requiredRole(r) > caller:
 			w.Header().Set("WWW-Authenticate", "Bearer")
 			writeProblem(w, http.StatusUnauthorized, "this host needs a valid token: set WASMARK_API_TOKEN, or send Authorization: Bearer TOKEN")
-		case needs(r) > caller:
+		case requiredRole(r) > caller:
 			writeProblem(w, http.StatusForbidden, "the read token changes nothing: use the admin token")
 		case r.ContentLength > limit.RequestBytes:
 			writeProblem(w, http.StatusRequestEntityTooLarge, fmt.Sprintf("the request has %d bytes, and the limit is %d", r.ContentLength, limit.RequestBytes))
@@ -81,19 +81,19 @@ func roleOf(r *http.Request, access settings.API) role {
 	}
 	switch {
 	case is(access.AdminToken):
-		return administrator
+		return adminRole
 	case is(access.ReadToken):
-		return reader
+		return readerRole
 	}
-	return stranger
+	return anonymousRole
 }
 
 func loopbackHost(host string) bool {
 	return settings.Loopback(net.JoinHostPort((&url.URL{Host: host}).Hostname(), "0"))
 }
 
-// foreign lets through a link that a person follows from another site, whose reply that site cannot read.
-func foreign(r *http.Request) bool {
+// isCrossOrigin lets through a link that a person follows from another site, whose reply that site cannot read.
+func isCrossOrigin(r *http.Request) bool {
 	if origin := r.Header.Get("Origin"); origin != "" {
 		u, err := url.Parse(origin)
 		return err != nil || !strings.EqualFold(u.Host, r.Host)

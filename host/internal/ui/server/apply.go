@@ -25,7 +25,7 @@ func (r *router) options(o *api.Restart) (admin.ApplyOptions, error) {
 }
 
 type applyInput struct {
-	Named
+	PipelineParam
 	Body api.Application
 }
 

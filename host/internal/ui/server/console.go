@@ -11,13 +11,13 @@ import (
 // inConsole reports whether a path needs no token, since it is part of the page that asks for one.
 func inConsole(path string) bool { return path == "/" || strings.HasPrefix(path, console.Prefix) }
 
-// session tells the console what its token is good for, and whether the host's answers can be current.
-func (r *router) session(w http.ResponseWriter, req *http.Request) {
+// whoAmI tells the console what its token is good for, and whether the host's answers can be current.
+func (r *router) whoAmI(w http.ResponseWriter, req *http.Request) {
 	answer := map[string]any{"role": "stranger", "ready": r.reachesJetStream()}
 	switch req.Context().Value(roleKey{}) {
-	case administrator:
+	case adminRole:
 		answer["role"], answer["version"] = "admin", r.Version
-	case reader:
+	case readerRole:
 		answer["role"], answer["version"] = "reader", r.Version
 	}
 	writeJSON(w, answer)

@@ -21,8 +21,8 @@ import (
 const (
 	// shownBytes bounds each key, value and payload in a reply.
 	shownBytes = 2000
-	// outputsPatience is shorter than the console's own, so that it can show the cause.
-	outputsPatience = 20 * time.Second
+	// outputsTimeout is shorter than the console's own, so that it can show the cause.
+	outputsTimeout = 20 * time.Second
 )
 
 // pipelineName is the pattern of [Named], which huma checks on the documented routes.
@@ -62,7 +62,7 @@ type outputRow struct {
 }
 
 func (r *router) outputs(w http.ResponseWriter, req *http.Request) {
-	ctx, cancel := context.WithTimeout(req.Context(), outputsPatience)
+	ctx, cancel := context.WithTimeout(req.Context(), outputsTimeout)
 	defer cancel()
 	page, err := r.outputPage(ctx, req.PathValue("name"), req.PathValue("output"), req.URL.Query().Get("after"))
 	if err != nil {

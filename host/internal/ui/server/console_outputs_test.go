@@ -72,14 +72,14 @@ func TestOutputPagesAccountForEveryResult(t *testing.T) {
 	send(5, "out.p0", "another", "1")
 	send(5, "out.p0", "p0", "7")
 	own(150)
-	expect("a burst on a shared subject", newestKept, outputGap{Skipped: 250}, false)
+	expect("a burst on a shared subject", maxNewestMessages, outputGap{Skipped: 250}, false)
 
 	own(searchedMessages + 500)
 	send(2*searchedMessages, "out.another", "another", "1")
 	own(10)
-	expect("more than is read, far back in the sink", newestKept, outputGap{Skipped: searchedMessages + 460, Estimated: true}, false)
+	expect("more than is read, far back in the sink", maxNewestMessages, outputGap{Skipped: searchedMessages + 460, Estimated: true}, false)
 	position = ""
-	expect("a page that has just been opened", newestKept, outputGap{}, false)
+	expect("a page that has just been opened", maxNewestMessages, outputGap{}, false)
 
 	own(5)
 	check(conn.Purge(t.Context(), "OUT", ">", must(conn.Info(t.Context(), "OUT")).Last))

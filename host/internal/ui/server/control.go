@@ -15,12 +15,12 @@ func (r *router) accepted(name, event string, err error) (*api.Accepted, error) 
 	return &api.Accepted{Name: name}, nil
 }
 
-func (r *router) pause(ctx context.Context, in *Named) (*api.Accepted, error) {
+func (r *router) pause(ctx context.Context, in *PipelineParam) (*api.Accepted, error) {
 	return r.accepted(in.Name, "pause requested", r.Admin.Pause(ctx, in.Name))
 }
 
 type resumeInput struct {
-	Named
+	PipelineParam
 	Force bool `query:"force" doc:"Go on although input or results were lost, or a change cannot finish the recovery before it"`
 }
 
@@ -33,7 +33,7 @@ func (r *router) resume(ctx context.Context, in *resumeInput) (*api.Accepted, er
 	return a, err
 }
 
-func (r *router) redrive(ctx context.Context, in *Named) (*api.Accepted, error) {
+func (r *router) redrive(ctx context.Context, in *PipelineParam) (*api.Accepted, error) {
 	through, err := r.Admin.Redrive(ctx, in.Name)
 	a, err := r.accepted(in.Name, "redrive requested", err)
 	if err == nil {
@@ -43,7 +43,7 @@ func (r *router) redrive(ctx context.Context, in *Named) (*api.Accepted, error) 
 }
 
 type deleteInput struct {
-	Named
+	PipelineParam
 	IfRevision uint64 `query:"if_revision" doc:"Refuse unless the pipeline is at this revision"`
 }
 

@@ -26,9 +26,9 @@ func (r *router) fields(ctx context.Context, in *fieldsInput) (*api.Fields, erro
 	if err != nil {
 		return nil, err
 	}
-	taker := append(names, in.Stream)[0]
+	streamName := append(names, in.Stream)[0]
 	reads := func(s spec.Source) bool {
-		return s.Pipeline == "" && s.Stream == taker && (len(s.Subjects) == 0 || covered(s.Subjects, in.Subject))
+		return s.Pipeline == "" && s.Stream == streamName && (len(s.Subjects) == 0 || covered(s.Subjects, in.Subject))
 	}
 	var readers []*spec.Pipeline
 	for _, placed := range r.Host.Pipelines() {

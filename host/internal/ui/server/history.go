@@ -24,7 +24,7 @@ func revisionOf(ctx context.Context, d *stored.Definition) *api.Revision {
 	return r
 }
 
-func (r *router) history(ctx context.Context, in *Named) (*api.History, error) {
+func (r *router) history(ctx context.Context, in *PipelineParam) (*api.History, error) {
 	kept, err := r.Host.Definitions.History(ctx, in.Name)
 	h := &api.History{}
 	for _, d := range kept {
@@ -34,7 +34,7 @@ func (r *router) history(ctx context.Context, in *Named) (*api.History, error) {
 }
 
 type rollbackInput struct {
-	Named
+	PipelineParam
 	Body *api.Rollback
 }
 

@@ -46,12 +46,12 @@ func startBroker(t testing.TB) *natsclient.Conn {
 // startHost returns a host that can run no plugin, and a client of its API.
 func startHost(t testing.TB, conn *natsclient.Conn) (*cluster.Host, *api.Client) {
 	host := must(cluster.Start(t.Context(), cluster.Options{Broker: conn, Log: quiet, Name: "h", Prefix: "W", Lease: time.Minute, CheckpointInterval: time.Minute}))
-	census := must(status.NewCollector(host, conn))
+	statuses := must(status.NewCollector(host, conn))
 	s := must(Listen("127.0.0.1:0", settings.API{}, quiet))
-	s.Attach(Backend{Host: host, Admin: admin.New(host), Census: census, Catalog: service.New(host, census, conn, "wasmark"), Conn: conn})
+	s.Attach(Backend{Host: host, Admin: admin.New(host), Statuses: statuses, Catalog: service.New(host, statuses, conn, "wasmark"), Conn: conn})
 	t.Cleanup(func() {
 		s.Close()
-		census.Close()
+		statuses.Close()
 		if err := host.Close(); err != nil {
 			t.Error(err)
 		}

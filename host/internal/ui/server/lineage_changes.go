@@ -57,8 +57,8 @@ func (r *router) measure(ctx context.Context, in *struct{ Body api.Measurement }
 	return &api.Accepted{Name: b.System}, r.Catalog.Measure(ctx, m)
 }
 
-// document serves a route whose body may be compressed with gzip.
-func document(handle func(context.Context, []byte) (any, error)) http.HandlerFunc {
+// rawRoute serves a route whose body may be compressed with gzip.
+func rawRoute(handle func(context.Context, []byte) (any, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, request *http.Request) {
 		var (
 			body io.Reader = request.Body

@@ -25,8 +25,8 @@ func Inspect(ctx context.Context, rt *sandbox.Runtime, ref string, wasm []byte) 
 	return i, nil
 }
 
-// Referenced is the part of a request that names a plugin.
-type Referenced struct {
+// PluginParam is the part of a request that names a plugin.
+type PluginParam struct {
 	Ref string `path:"ref" maxLength:"200" doc:"NAME@VERSION, or sha256: and at least 12 digits"`
 }
 
@@ -44,7 +44,7 @@ func (r *router) plugins(ctx context.Context, _ *struct{}) (*api.PluginList, err
 }
 
 type pushInput struct {
-	Referenced
+	PluginParam
 	RawBody []byte `contentType:"application/wasm"`
 }
 
@@ -69,7 +69,7 @@ func (r *router) push(ctx context.Context, in *pushInput) (*api.Inspection, erro
 	if err != nil {
 		return nil, err
 	}
-	i, err := r.inspect(ctx, &in.Referenced)
+	i, err := r.inspect(ctx, &in.PluginParam)
 	if err == nil && created {
 		i.Created = true
 		r.Host.Log.Info("plugin pushed", "plugin", in.Ref, "digest", i.Digest)
@@ -77,7 +77,7 @@ func (r *router) push(ctx context.Context, in *pushInput) (*api.Inspection, erro
 	return i, err
 }
 
-func (r *router) inspect(ctx context.Context, in *Referenced) (*api.Inspection, error) {
+func (r *router) inspect(ctx context.Context, in *PluginParam) (*api.Inspection, error) {
 	p, wasm, err := r.Host.Plugin(ctx, in.Ref)
 	if err != nil {
 		return nil, err
@@ -91,12 +91,12 @@ func (r *router) inspect(ctx context.Context, in *Referenced) (*api.Inspection, 
 	return i, err
 }
 
-func (r *router) module(ctx context.Context, in *Referenced) (*api.Module, error) {
+func (r *router) module(ctx context.Context, in *PluginParam) (*api.Module, error) {
 	p, wasm, err := r.Host.Plugin(ctx, in.Ref)
 	return &api.Module{Digest: p.Digest, Wasm: wasm}, err
 }
 
-func (r *router) deletePlugin(ctx context.Context, in *Referenced) (*api.Accepted, error) {
+func (r *router) deletePlugin(ctx context.Context, in *PluginParam) (*api.Accepted, error) {
 	if err := r.Admin.DeletePlugin(ctx, in.Ref); err != nil {
 		return nil, err
 	}

@@ -32,7 +32,7 @@ func problem(err error) *api.Problem {
 	if p, ok := errors.AsType[*api.Problem](err); ok {
 		return p
 	}
-	faults := faultsOf(err)
+	faults := specErrorsOf(err)
 	status := http.StatusServiceUnavailable
 	switch _, refused := errors.AsType[refusal.Error](err); {
 	case refused, errors.Is(err, definitions.ErrNeedsReset):
@@ -50,11 +50,11 @@ func problem(err error) *api.Problem {
 	return p
 }
 
-// faultsOf returns the faults in a pipeline that err joins.
-func faultsOf(err error) (faults []*huma.ErrorDetail) {
+// specErrorsOf returns the faults in a pipeline that err joins.
+func specErrorsOf(err error) (faults []*huma.ErrorDetail) {
 	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		for _, err := range joined.Unwrap() {
-			faults = append(faults, faultsOf(err)...)
+			faults = append(faults, specErrorsOf(err)...)
 		}
 	} else if fault, ok := errors.AsType[*spec.Error](err); ok {
 		faults = append(faults, &huma.ErrorDetail{Location: fault.Pointer, Message: fault.Err.Error()})

@@ -25,19 +25,19 @@ func (r *router) publish(ctx context.Context, in *publishInput) (*api.Published,
 	if err != nil {
 		return nil, newProblem(http.StatusUnprocessableEntity, err.Error())
 	}
-	targets, homeless, err := r.targets(ctx, plain)
+	targets, unrouted, err := r.targets(ctx, plain)
 	out := &api.Published{Stored: map[string]int{}}
-	if err == nil && len(homeless) > 0 && in.Body.CreateStream != "" {
-		if out.Created, err = r.createSource(ctx, in.Body.CreateStream, homeless); err == nil {
-			targets, homeless, err = r.targets(ctx, plain)
+	if err == nil && len(unrouted) > 0 && in.Body.CreateStream != "" {
+		if out.Created, err = r.createSource(ctx, in.Body.CreateStream, unrouted); err == nil {
+			targets, unrouted, err = r.targets(ctx, plain)
 		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	if len(homeless) > 0 {
+	if len(unrouted) > 0 {
 		return nil, newProblem(http.StatusNotFound, fmt.Sprintf("no stream takes the subject %s, so nothing would keep the message: create one with --create-stream %s",
-			homeless[0], r.likelyStream(ctx, homeless[0])))
+			unrouted[0], r.likelyStream(ctx, unrouted[0])))
 	}
 	for i := range plain {
 		if size, most := wireSize(&plain[i]), targets[i].MaxSize; size > most {
@@ -73,7 +73,7 @@ func checkPublication(p *api.Publication) ([]jetstream.Message, error) {
 	}
 	plain := make([]jetstream.Message, len(p.Messages))
 	for i := range plain {
-		plain[i] = p.Messages[i].Plain()
+		plain[i] = p.Messages[i].JetStreamMessage()
 		if err := spec.CheckPublish(plain[i].Subject); err != nil {
 			return nil, err
 		}
@@ -90,18 +90,18 @@ func checkPublication(p *api.Publication) ([]jetstream.Message, error) {
 }
 
 // targets returns the stream that takes each message, and the subjects that none takes.
-func (r *router) targets(ctx context.Context, messages []jetstream.Message) (targets []*jetstream.Info, homeless []string, err error) {
+func (r *router) targets(ctx context.Context, messages []jetstream.Message) (targets []*jetstream.Info, unrouted []string, err error) {
 	var known []*jetstream.Info
 	for i := range messages {
 		subject := messages[i].Subject
 		at := slices.IndexFunc(known, func(s *jetstream.Info) bool { return covered(s.Subjects, subject) })
-		if at < 0 && !slices.Contains(homeless, subject) {
+		if at < 0 && !slices.Contains(unrouted, subject) {
 			names, err := r.Conn.StreamsOn(ctx, subject)
 			if err != nil {
 				return nil, nil, fmt.Errorf("find the stream for %s: %w", subject, err)
 			}
 			if len(names) == 0 {
-				homeless = append(homeless, subject)
+				unrouted = append(unrouted, subject)
 				continue
 			}
 			info, err := r.Conn.Info(ctx, names[0])
@@ -114,7 +114,7 @@ func (r *router) targets(ctx context.Context, messages []jetstream.Message) (tar
 			targets = append(targets, known[at])
 		}
 	}
-	return targets, homeless, nil
+	return targets, unrouted, nil
 }
 
 func covered(filters []string, name string) bool {
@@ -155,10 +155,10 @@ func (r *router) likelyStream(ctx context.Context, subject string) string {
 
 // createSource makes a stream for the subjects that pipelines read from it, and for those given.
 // Each of the latter is widened to all under its first token, unless another stream, present or planned, is there.
-func (r *router) createSource(ctx context.Context, name string, homeless []string) ([]string, error) {
+func (r *router) createSource(ctx context.Context, name string, unrouted []string) ([]string, error) {
 	if info, err := r.Conn.Info(ctx, name); err == nil {
 		return nil, newProblem(http.StatusConflict, fmt.Sprintf("stream %s exists, and takes %s but not %s: publish under those, or add the subject with `nats stream edit %[1]s`",
-			name, strings.Join(info.Subjects, ", "), homeless[0]))
+			name, strings.Join(info.Subjects, ", "), unrouted[0]))
 	}
 	subjects := slices.DeleteFunc(r.sourceFilters()[name], func(f string) bool { return strings.ContainsAny(f[:1], "*>$") })
 	var sinks []string
@@ -167,7 +167,7 @@ func (r *router) createSource(ctx context.Context, name string, homeless []strin
 			sinks = append(sinks, p.Sink.Subject, p.Late.Subject, p.Rejected.Subject)
 		}
 	}
-	for _, subject := range homeless {
+	for _, subject := range unrouted {
 		if covered(subjects, subject) {
 			continue
 		}

@@ -53,15 +53,15 @@ func (r *router) addRoutes() {
 	operation(r, "POST /v1/lineage/figures", "send-figures", "Store an outside system's throughput and latency", r.measure)
 
 	// These routes take the formats of dbt and OpenLineage, most of whose fields we ignore.
-	r.mux.HandleFunc("PUT /v1/lineage/dbt", document(r.importManifest))
-	r.mux.HandleFunc("POST /api/v1/lineage", document(r.receiveEvent))
-	r.mux.HandleFunc("POST /api/v1/lineage/batch", document(r.receiveBatch))
+	r.mux.HandleFunc("PUT /v1/lineage/dbt", rawRoute(r.importManifest))
+	r.mux.HandleFunc("POST /api/v1/lineage", rawRoute(r.receiveEvent))
+	r.mux.HandleFunc("POST /api/v1/lineage/batch", rawRoute(r.receiveBatch))
 
 	// The console's routes change with the console, so they are not documented.
 	r.mux.HandleFunc("GET /{$}", console.Serve)
 	r.mux.HandleFunc("GET "+console.Prefix, console.Serve)
-	r.mux.HandleFunc("GET "+console.Prefix+"session", r.session)
-	r.mux.HandleFunc("GET /v1/console/fleet", r.fleetPage)
+	r.mux.HandleFunc("GET "+console.Prefix+"session", r.whoAmI)
+	r.mux.HandleFunc("GET /v1/console/fleet", r.overviewPage)
 	r.mux.HandleFunc("GET /v1/console/pipelines/{name}/{output}", r.outputs)
 
 	// Monitoring.

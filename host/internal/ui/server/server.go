@@ -27,13 +27,13 @@ import (
 
 // Backend is what the routes stand on.
 type Backend struct {
-	Host    *cluster.Host
-	Admin   *admin.Service
-	Census  *status.Collector
-	Catalog *service.Catalog
-	Conn    *natsclient.Conn
-	Metrics http.Handler // optional
-	Version string
+	Host     *cluster.Host
+	Admin    *admin.Service
+	Statuses *status.Collector
+	Catalog  *service.Catalog
+	Conn     *natsclient.Conn
+	Metrics  http.Handler // optional
+	Version  string
 }
 
 // router is what a group of routes adds itself to: api for documented operations, and mux for anything else.
@@ -74,11 +74,13 @@ func Listen(address string, access settings.API, log *slog.Logger) (*Server, err
 	if !s.secure && !settings.Loopback(address) {
 		log.Warn("the HTTP API can be reached from other machines without TLS, so its tokens travel in the clear; set api-cert and api-key, unless a proxy ends TLS")
 	}
-	var life context.Context
-	life, s.endTails = context.WithCancel(context.Background())
+	var serverContext context.Context
+	serverContext, s.endTails = context.WithCancel(context.Background())
 	s.address = listener.Addr().String()
 	s.http.Handler = guard(access, http.HandlerFunc(s.route))
-	s.http.BaseContext = func(net.Listener) context.Context { return context.WithValue(context.Background(), lifeKey{}, life) }
+	s.http.BaseContext = func(net.Listener) context.Context {
+		return context.WithValue(context.Background(), serverContextKey{}, serverContext)
+	}
 	s.http.ReadHeaderTimeout, s.http.IdleTimeout, s.http.MaxHeaderBytes = 10*time.Second, 2*time.Minute, limit.RequestHeaderBytes
 	s.http.ErrorLog = slog.NewLogLogger(log.Handler(), slog.LevelWarn)
 	go func() {
@@ -93,12 +95,12 @@ func Listen(address string, access settings.API, log *slog.Logger) (*Server, err
 	return s, nil
 }
 
-type lifeKey struct{}
+type serverContextKey struct{}
 
 // untilClose returns a context that also ends when the server starts to close, for a reply that has no end of its own.
 func untilClose(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
-	stop := context.AfterFunc(ctx.Value(lifeKey{}).(context.Context), cancel)
+	stop := context.AfterFunc(ctx.Value(serverContextKey{}).(context.Context), cancel)
 	return ctx, func() { stop(); cancel() }
 }
 

@@ -23,35 +23,35 @@ func (r *router) list(ctx context.Context, in *listInput) (*api.PipelineList, er
 		return nil, newProblem(http.StatusUnprocessableEntity, err.Error())
 	}
 	list := &api.PipelineList{Pipelines: []api.Pipeline{}}
-	for _, report := range r.Census.All(ctx) {
+	for _, report := range r.Statuses.All(ctx) {
 		if selector.Matches(report.Pipeline.Labels) {
-			list.Pipelines = append(list.Pipelines, brief(report))
+			list.Pipelines = append(list.Pipelines, summaryOf(report))
 		}
 	}
 	return list, nil
 }
 
-// Named is the part of a request that names a pipeline.
-type Named struct {
+// PipelineParam is the part of a request that names a pipeline.
+type PipelineParam struct {
 	Name string `path:"name" pattern:"^[A-Za-z0-9][A-Za-z0-9_-]*$" patternDescription:"a pipeline's name: letters, digits, - and _" maxLength:"128"`
 }
 
-// chainDepth bounds how far upstream a status follows what holds the watermark back.
-const chainDepth = 8
+// maxUpstreamDepth bounds how far upstream a status follows what holds the watermark back.
+const maxUpstreamDepth = 8
 
-func (r *router) status(ctx context.Context, in *Named) (*api.Status, error) {
-	report, err := r.Census.One(ctx, in.Name)
+func (r *router) status(ctx context.Context, in *PipelineParam) (*api.Status, error) {
+	report, err := r.Statuses.One(ctx, in.Name)
 	if err != nil {
 		return nil, r.suggest(in.Name, err)
 	}
-	return statusOf(report, explain.Status(r.chain(ctx, report)...)), nil
+	return statusOf(report, explain.Status(r.upstreamReports(ctx, report)...)), nil
 }
 
-// chain returns a report, and after each that an upstream pipeline holds back, that pipeline's.
-func (r *router) chain(ctx context.Context, report *status.Report) []*status.Report {
+// upstreamReports returns a report, and after each that an upstream pipeline holds back, that pipeline's.
+func (r *router) upstreamReports(ctx context.Context, report *status.Report) []*status.Report {
 	chain := []*status.Report{report}
-	for x := report.Status.Time; x != nil && x.HeldBy != nil && x.HeldBy.Upstream && len(chain) <= chainDepth; {
-		upstream, err := r.Census.One(ctx, x.HeldBy.Source)
+	for x := report.Status.Time; x != nil && x.HeldBy != nil && x.HeldBy.Upstream && len(chain) <= maxUpstreamDepth; {
+		upstream, err := r.Statuses.One(ctx, x.HeldBy.Source)
 		if err != nil {
 			break
 		}

@@ -9,7 +9,7 @@ import (
 
 // This file copies the host's internal status into the types of package api, one field at a time.
 
-func brief(r *status.Report) api.Pipeline {
+func summaryOf(r *status.Report) api.Pipeline {
 	d, p, s := r.Definition, r.Pipeline, &r.Status
 	b := api.Pipeline{
 		Name: d.Name, Description: p.Description, Owner: p.Owner, Labels: p.Labels, Plugin: p.Plugin.Ref, Digest: d.Plugin,
@@ -43,7 +43,7 @@ func brief(r *status.Report) api.Pipeline {
 func statusOf(r *status.Report, explanation []api.Sentence) *api.Status {
 	s := &r.Status
 	out := &api.Status{
-		Pipeline: brief(r), Explanation: explanation, Computes: r.Definition.Summary,
+		Pipeline: summaryOf(r), Explanation: explanation, Computes: r.Definition.Summary,
 		Time: eventTimeOf(s.Time), Sources: convertAll(r.Sources, backlogOf), StateBytes: s.StateBytes,
 		Late: convertAll(s.Late, sampleOf), Rejected: convertAll(s.Rejected, sampleOf), Redrive: redriveOf(&s.Redrive),
 	}

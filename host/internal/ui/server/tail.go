@@ -202,18 +202,18 @@ func (f *follower) follow(ctx context.Context, in *api.Tail, lines *json.Encoder
 func (f *follower) batches(ctx context.Context) iter.Seq2[[]jetstream.Message, error] {
 	return func(yield func([]jetstream.Message, error) bool) {
 		for again := true; again; again = retry.Sleep(ctx, reopenPause) == nil {
-			feed, err := f.open(ctx)
+			consumer, err := f.open(ctx)
 			if _, refused := errors.AsType[refusal.Error](err); refused || errors.Is(err, jetstream.ErrDenied) {
 				yield(nil, err)
 				return
 			} else if err != nil {
 				continue
 			}
-			messages, err := feed.Read(ctx)
+			messages, err := consumer.Read(ctx)
 			for err == nil && yield(messages, nil) {
-				messages, err = feed.Read(ctx)
+				messages, err = consumer.Read(ctx)
 			}
-			if feed.Close(); err == nil {
+			if consumer.Close(); err == nil {
 				return
 			}
 		}

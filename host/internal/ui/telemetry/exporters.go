@@ -21,9 +21,9 @@ import (
 
 // The Go SDK reads endpoints, headers, samplers and limits by itself. It leaves the choice of exporters to the program.
 
-// chosen returns the exporters asked for. The specification's default is otlp,
+// chosenExporters returns the exporters asked for. The specification's default is otlp,
 // which here counts only once an endpoint is set.
-func chosen(log *slog.Logger, signal string, known ...string) []string {
+func chosenExporters(log *slog.Logger, signal string, known ...string) []string {
 	names := listOf(log, "OTEL_"+signal+"_EXPORTER", append(known, "none")...)
 	if slices.Contains(names, "none") {
 		return nil
@@ -40,7 +40,7 @@ func otlpVariable(signal, setting string) string {
 }
 
 func spanExporters(ctx context.Context, log *slog.Logger) (exporters []sdktrace.SpanExporter, err error) {
-	for _, name := range chosen(log, "TRACES", "otlp", "console") {
+	for _, name := range chosenExporters(log, "TRACES", "otlp", "console") {
 		var exporter sdktrace.SpanExporter
 		switch {
 		case name == "console":
@@ -60,7 +60,7 @@ func spanExporters(ctx context.Context, log *slog.Logger) (exporters []sdktrace.
 
 // metricExporters returns those to which metrics are pushed. /metrics is served in any case.
 func metricExporters(ctx context.Context, log *slog.Logger) (exporters []sdkmetric.Exporter, err error) {
-	for _, name := range chosen(log, "METRICS", "otlp", "console", "prometheus") {
+	for _, name := range chosenExporters(log, "METRICS", "otlp", "console", "prometheus") {
 		var exporter sdkmetric.Exporter
 		switch protocol := otlpVariable("METRICS", "PROTOCOL"); {
 		case name == "prometheus":

@@ -128,8 +128,8 @@ type producer struct {
 
 type point = metricdata.DataPoint[float64]
 
-// brokerPatience keeps a collection quick while the broker is away. The backlog is then left out.
-const brokerPatience = 2 * time.Second
+// brokerTimeout keeps a collection quick while the broker is away. The backlog is then left out.
+const brokerTimeout = 2 * time.Second
 
 // Produce runs on a goroutine of the SDK, where a panic would end the host.
 func (p *producer) Produce(ctx context.Context) (scopes []metricdata.ScopeMetrics, err error) {
@@ -145,9 +145,9 @@ func (p *producer) produce(ctx context.Context) []metricdata.ScopeMetrics {
 	if len(metrics) == 0 {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, brokerPatience)
+	ctx, cancel := context.WithTimeout(ctx, brokerTimeout)
 	defer cancel()
-	last := onceEach(func(stream string) (uint64, error) { return p.lastSequence(ctx, stream) })
+	last := memoize(func(stream string) (uint64, error) { return p.lastSequence(ctx, stream) })
 	return []metricdata.ScopeMetrics{{Scope: instrumentation.Scope{Name: scope}, Metrics: append(metrics, gaugesOf(held, last, now)...)}}
 }
 
@@ -207,7 +207,7 @@ func gaugesOf(held []runner.Metrics, last func(stream string) (uint64, bool), no
 	return metrics
 }
 
-func onceEach(ask func(string) (uint64, error)) func(string) (uint64, bool) {
+func memoize(ask func(string) (uint64, error)) func(string) (uint64, bool) {
 	type answer struct {
 		seq   uint64
 		known bool

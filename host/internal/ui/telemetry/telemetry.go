@@ -65,7 +65,7 @@ func Start(ctx context.Context, o Options) (*Telemetry, error) {
 	}
 	otel.SetLogger(funcr.New(func(_, line string) { o.Log.Warn("the OpenTelemetry SDK warns", "cause", line) }, funcr.Options{Verbosity: sdkWarnings}))
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { o.Log.Warn("an OpenTelemetry setting is not understood", "cause", err) }))
-	who, err := resource.New(ctx, resource.WithTelemetrySDK(), resource.WithAttributes(
+	service, err := resource.New(ctx, resource.WithTelemetrySDK(), resource.WithAttributes(
 		attribute.String("service.name", "wasmark"),
 		attribute.String("service.version", o.Version),
 		attribute.String("service.instance.id", o.Host),
@@ -73,7 +73,7 @@ func Start(ctx context.Context, o Options) (*Telemetry, error) {
 	if err != nil {
 		warnIgnored(o.Log, "OTEL_RESOURCE_ATTRIBUTES", "an entry is not KEY=VALUE; the other entries are used")
 	}
-	if err := errors.Join(t.startTraces(ctx, who), t.startMetrics(ctx, who)); err != nil {
+	if err := errors.Join(t.startTraces(ctx, service), t.startMetrics(ctx, service)); err != nil {
 		t.Close()
 		return nil, err
 	}
@@ -88,12 +88,12 @@ func Start(ctx context.Context, o Options) (*Telemetry, error) {
 // sdkWarnings is the verbosity at which the SDK logs its errors and warnings, and nothing else.
 const sdkWarnings = 1
 
-func (t *Telemetry) startTraces(ctx context.Context, who *resource.Resource) error {
+func (t *Telemetry) startTraces(ctx context.Context, service *resource.Resource) error {
 	exporters, err := spanExporters(ctx, t.log)
 	if err != nil || len(exporters) == 0 {
 		return err
 	}
-	options := []sdktrace.TracerProviderOption{sdktrace.WithResource(who)}
+	options := []sdktrace.TracerProviderOption{sdktrace.WithResource(service)}
 	for _, exporter := range exporters {
 		options = append(options, sdktrace.WithBatcher(exporter)) // which drops spans when its queue is full, and never blocks
 	}
@@ -103,7 +103,7 @@ func (t *Telemetry) startTraces(ctx context.Context, who *resource.Resource) err
 	return nil
 }
 
-func (t *Telemetry) startMetrics(ctx context.Context, who *resource.Resource) error {
+func (t *Telemetry) startMetrics(ctx context.Context, service *resource.Resource) error {
 	t.startTotals()
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
@@ -113,7 +113,7 @@ func (t *Telemetry) startMetrics(ctx context.Context, who *resource.Resource) er
 		return err
 	}
 	t.Handler = promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
-	options := []sdkmetric.Option{sdkmetric.WithResource(who), sdkmetric.WithReader(scraped)}
+	options := []sdkmetric.Option{sdkmetric.WithResource(service), sdkmetric.WithReader(scraped)}
 	exporters, err := metricExporters(ctx, t.log)
 	if err != nil {
 		return err
@@ -150,10 +150,10 @@ func (t *Telemetry) startTotals() {
 	t.RunEnded = t.totals.runEnded
 
 	// A collection also forgets the pipelines that have left, which has to happen even if nobody asks for metrics.
-	life, stop := context.WithCancel(context.Background())
+	background, stop := context.WithCancel(context.Background())
 	t.shutdowns = append(t.shutdowns, func(context.Context) error { stop(); return nil })
 	go func() {
-		for retry.Sleep(life, keepCountersFor) == nil {
+		for retry.Sleep(background, keepCountersFor) == nil {
 			if err := fatal.Guard(func() error { t.totals.collect(); return nil }); err != nil {
 				t.log.Error("the pipelines' counters could not be collected; pipelines go on", "cause", err)
 			}
@@ -161,12 +161,12 @@ func (t *Telemetry) startTotals() {
 	}()
 }
 
-// flushWithin keeps a dead collector from holding up a stop.
-const flushWithin = 2 * time.Second
+// flushTimeout keeps a dead collector from holding up a stop.
+const flushTimeout = 2 * time.Second
 
 // Close sends what is left.
 func (t *Telemetry) Close() {
-	ctx, cancel := context.WithTimeout(context.Background(), flushWithin)
+	ctx, cancel := context.WithTimeout(context.Background(), flushTimeout)
 	defer cancel()
 	for _, shutdown := range t.shutdowns {
 		if err := shutdown(ctx); err != nil {

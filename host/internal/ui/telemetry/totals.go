@@ -33,10 +33,10 @@ type pipelineTotals struct {
 	start  time.Time
 	labels []attribute.Set
 
-	run     uint64
-	earlier []float64 // the sum over the runs before it
-	highest []float64 // of that run, whose counts go back while it recovers
-	heard   time.Time
+	run      uint64
+	earlier  []float64 // the sum over the runs before it
+	highest  []float64 // of that run, whose counts go back while it recovers
+	lastSeen time.Time
 }
 
 // counterValues are a pipeline's counters at one moment.
@@ -75,7 +75,7 @@ func (t *totals) add(m *runner.Metrics, now time.Time) {
 		}
 		p.highest[i] = max(p.highest[i], series.read(m))
 	}
-	p.run, p.heard = m.Run, now
+	p.run, p.lastSeen = m.Run, now
 }
 
 // collect returns the pipelines that the host holds, and the counters of those and of the ones that have lately left.
@@ -90,7 +90,7 @@ func (t *totals) collect() (held []runner.Metrics, counters []counterValues) {
 	for i := range held {
 		t.add(&held[i], now)
 	}
-	maps.DeleteFunc(t.byKey, func(_ pipelineKey, p *pipelineTotals) bool { return now.Sub(p.heard) > t.keepFor })
+	maps.DeleteFunc(t.byKey, func(_ pipelineKey, p *pipelineTotals) bool { return now.Sub(p.lastSeen) > t.keepFor })
 	for _, p := range t.byKey {
 		values := make([]float64, len(counterSeries))
 		for i := range values {

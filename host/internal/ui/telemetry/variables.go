@@ -64,8 +64,8 @@ func endpoint(value string) string {
 	return ""
 }
 
-// mostQueuedSpans bounds the queue of spans, for which the SDK takes memory at the start.
-const mostQueuedSpans = 1_000_000
+// maxQueuedSpans bounds the queue of spans, for which the SDK takes memory at the start.
+const maxQueuedSpans = 1_000_000
 
 func checks() map[string]check {
 	var (
@@ -89,8 +89,8 @@ func checks() map[string]check {
 
 		"OTEL_BSP_SCHEDULE_DELAY":        positive,
 		"OTEL_BSP_EXPORT_TIMEOUT":        count,
-		"OTEL_BSP_MAX_QUEUE_SIZE":        between(1, mostQueuedSpans),
-		"OTEL_BSP_MAX_EXPORT_BATCH_SIZE": between(1, mostQueuedSpans),
+		"OTEL_BSP_MAX_QUEUE_SIZE":        between(1, maxQueuedSpans),
+		"OTEL_BSP_MAX_EXPORT_BATCH_SIZE": between(1, maxQueuedSpans),
 
 		"OTEL_ATTRIBUTE_COUNT_LIMIT":             count,
 		"OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT":      count,

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// newestKept is how many messages one search returns.
-	newestKept = 50
+	// maxNewestMessages is how many messages one search returns.
+	maxNewestMessages = 50
 	// One search reads at most about so many messages and bytes, however many the stream has gained.
 	searchedMessages, searchedBytes = 2000, 8 << 20
 )
@@ -49,7 +49,7 @@ func (s *newestSearch) after(ctx context.Context, position jetstream.StreamPosit
 		return found, nil
 	}
 	var err error
-	if found.restarted, err = s.hasLost(ctx, position, info); err != nil {
+	if found.restarted, err = s.positionIsLost(ctx, position, info); err != nil {
 		return nil, err
 	}
 	from := position.Seq + 1
@@ -63,7 +63,7 @@ func (s *newestSearch) after(ctx context.Context, position jetstream.StreamPosit
 	}
 	found.skipped, found.estimated = unread, unread > 0
 	return found, s.read(ctx, from, info.Last, func(m *jetstream.Message) {
-		if len(found.messages) == newestKept {
+		if len(found.messages) == maxNewestMessages {
 			found.messages = found.messages[1:]
 			found.skipped++
 		}
@@ -71,8 +71,8 @@ func (s *newestSearch) after(ctx context.Context, position jetstream.StreamPosit
 	})
 }
 
-// hasLost reports whether the stream was recreated or lost its newest messages, so that the position's sequence is given out anew.
-func (s *newestSearch) hasLost(ctx context.Context, position jetstream.StreamPosition, info *jetstream.Info) (bool, error) {
+// positionIsLost reports whether the stream was recreated or lost its newest messages, so that the position's sequence is given out anew.
+func (s *newestSearch) positionIsLost(ctx context.Context, position jetstream.StreamPosition, info *jetstream.Info) (bool, error) {
 	if position.Seq == 0 || position.Seq > info.Last {
 		return position.Seq > info.Last, nil
 	}
@@ -87,7 +87,7 @@ func (s *newestSearch) hasLost(ctx context.Context, position jetstream.StreamPos
 // narrow moves from towards the end until few enough messages remain to be read. It also returns how many it has passed over.
 func (s *newestSearch) narrow(ctx context.Context, from uint64, info *jetstream.Info) (start, passed uint64, err error) {
 	meanSize := max(info.Bytes/max(info.Msgs, 1), 1)
-	most := min(max(searchedBytes/meanSize, 4*newestKept), searchedMessages)
+	most := min(max(searchedBytes/meanSize, 4*maxNewestMessages), searchedMessages)
 	if from+most > info.Last {
 		return from, 0, nil
 	}
@@ -115,7 +115,7 @@ func (s *newestSearch) narrow(ctx context.Context, from uint64, info *jetstream.
 
 // read calls each for the wanted messages with sequences from from to last.
 func (s *newestSearch) read(ctx context.Context, from, last uint64, each func(*jetstream.Message)) error {
-	var feed jetstream.Consumer
+	var consumer jetstream.Consumer
 	for from <= last {
 		// A feed does not say when it has reached the end, so ask before each wait.
 		next, err := s.conn.Find(ctx, s.stream, s.filter, from)
@@ -125,13 +125,13 @@ func (s *newestSearch) read(ctx context.Context, from, last uint64, each func(*j
 		if err != nil {
 			return err
 		}
-		if feed == nil {
-			if feed, err = s.conn.Consume(ctx, s.stream, []string{s.filter}, from); err != nil {
+		if consumer == nil {
+			if consumer, err = s.conn.Consume(ctx, s.stream, []string{s.filter}, from); err != nil {
 				return err
 			}
-			defer feed.Close()
+			defer consumer.Close()
 		}
-		messages, err := feed.Read(ctx)
+		messages, err := consumer.Read(ctx)
 		if err != nil {
 			return err
 		}

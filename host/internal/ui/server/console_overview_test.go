@@ -9,7 +9,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
 
-func TestFleetIsSortedByTroubleAndFiltered(t *testing.T) {
+func TestOverviewIsSortedByTroubleAndFiltered(t *testing.T) {
 	pipelines := []api.Pipeline{
 		{Name: "a", State: api.Complete},
 		{Name: "b", State: api.Running, Owner: "Straße", Counts: &api.Counts{Records: 4, Late: 2, Rejected: 2}},
@@ -25,9 +25,9 @@ func TestFleetIsSortedByTroubleAndFiltered(t *testing.T) {
 		{Name: "l", State: api.Running, FailedWindows: 1},
 	}
 	stalls := map[string]string{"k": "a partition has stalled"}
-	var rows []fleetRow
+	var rows []overviewRow
 	for _, p := range pipelines {
-		rows = append(rows, triage(p, stalls[p.Name]))
+		rows = append(rows, classify(p, stalls[p.Name]))
 	}
 	for _, c := range []struct{ text, group, want string }{
 		{"", "", "jihglfkedcba"},
@@ -51,17 +51,17 @@ func TestFleetIsSortedByTroubleAndFiltered(t *testing.T) {
 	}
 }
 
-func TestFleetPagesEndWhereThePipelinesDo(t *testing.T) {
+func TestOverviewPagesEndWhereThePipelinesDo(t *testing.T) {
 	for _, c := range []struct {
 		pipelines, page int
 		want            string
 	}{
 		{0, 3, "1 of 1 has 0"},
-		{fleetPageRows, 2, "1 of 1 has 50"},
-		{fleetPageRows + 1, -1, "1 of 2 has 50"},
-		{fleetPageRows + 1, 9, "2 of 2 has 1"},
+		{overviewPageRows, 2, "1 of 1 has 50"},
+		{overviewPageRows + 1, -1, "1 of 2 has 50"},
+		{overviewPageRows + 1, 9, "2 of 2 has 1"},
 	} {
-		f := pageOf(make([]fleetRow, c.pipelines), "", "", c.page)
+		f := pageOf(make([]overviewRow, c.pipelines), "", "", c.page)
 		if got := fmt.Sprintf("%d of %d has %d", f.Page, f.Pages, len(f.Rows)); got != c.want {
 			t.Errorf("page %d of %d pipelines: %s, want %s", c.page, c.pipelines, got, c.want)
 		}

@@ -9,15 +9,17 @@ import (
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
 
-func isUp(p *api.Pipeline) bool { return p.State == api.Running || p.State == api.Complete }
+func isRunningOrComplete(p *api.Pipeline) bool {
+	return p.State == api.Running || p.State == api.Complete
+}
 
 // isStuck reports whether nothing will change until a person acts.
 func isStuck(p *api.Pipeline) bool {
 	return p.Settled && (p.State == api.Stopped || p.State == api.Paused)
 }
 
-// stateOf words a state that is not the one waited for.
-func stateOf(p *api.Pipeline) string {
+// describeState words a state that is not the one waited for.
+func describeState(p *api.Pipeline) string {
 	text := "it is " + string(p.State)
 	for _, more := range []string{p.Cause, p.Remedy} {
 		if more != "" {
@@ -37,12 +39,12 @@ func (r *remote) awaitStatus(name, effect string, timeout time.Duration, reached
 			return true, nil
 		}
 		if isStuck(&s.Pipeline) {
-			return false, fmt.Errorf("%s has not %s: %s", name, effect, stateOf(&s.Pipeline))
+			return false, fmt.Errorf("%s has not %s: %s", name, effect, describeState(&s.Pipeline))
 		}
 		return false, nil
 	})
 	if err == nil && !done {
-		err = fmt.Errorf("%s has not %s within %s, though the request stands: %s", name, effect, timeout, stateOf(&s.Pipeline))
+		err = fmt.Errorf("%s has not %s within %s, though the request stands: %s", name, effect, timeout, describeState(&s.Pipeline))
 	}
 	return s, err
 }
@@ -79,7 +81,7 @@ func (r *remote) awaitRunning(applied []*api.Applied, timeout time.Duration) (up
 		return nil, errors.Join(append(faults, err)...)
 	}
 	for _, a := range pending {
-		faults = append(faults, fmt.Errorf("%s is not running revision %d after %s: %s", a.Name, a.Revision, timeout, stateOf(current[a.Name])))
+		faults = append(faults, fmt.Errorf("%s is not running revision %d after %s: %s", a.Name, a.Revision, timeout, describeState(current[a.Name])))
 	}
 	return up, errors.Join(faults...)
 }
@@ -114,7 +116,7 @@ func rolledOut(a *api.Applied, p *api.Pipeline) (over bool, err error) {
 	case p.SwapError != "":
 		return true, fmt.Errorf("%s still runs revision %d, since revision %d could not take over: %s", a.Name, p.RunningRevision, a.Revision, p.SwapError)
 	case isStuck(p):
-		return true, fmt.Errorf("%s is not running revision %d: %s", a.Name, a.Revision, stateOf(p))
+		return true, fmt.Errorf("%s is not running revision %d: %s", a.Name, a.Revision, describeState(p))
 	}
-	return isUp(p) && p.RunningRevision == a.Revision, nil
+	return isRunningOrComplete(p) && p.RunningRevision == a.Revision, nil
 }

@@ -13,27 +13,29 @@ import (
 	"github.com/wasmark/wasmark/host/internal/ui/explain"
 )
 
-// fleetPageRows keeps a reply small enough to ask for every few seconds, however many pipelines there are.
-const fleetPageRows = 50
+// overviewPageRows keeps a reply small enough to ask for every few seconds, however many pipelines there are.
+const overviewPageRows = 50
 
-// fleetPage is a page of the pipelines that match a filter, those in most trouble first.
-type fleetPage struct {
+// overviewPage is a page of the pipelines that match a filter, those in most trouble first.
+type overviewPage struct {
 	Groups map[string]int `json:"groups"` // how many match the text, in each group
 	Page   int            `json:"page"`   // counted from 1
 	Pages  int            `json:"pages"`
-	Rows   []fleetRow     `json:"rows"`
+	Rows   []overviewRow  `json:"rows"`
 }
 
-type fleetRow struct {
+type overviewRow struct {
 	api.Pipeline
 	Group   string `json:"group"` // trouble, healthy, paused or complete
 	Trouble string `json:"trouble,omitempty"`
 	rank    int
 }
 
-// triage puts a pipeline in its group. The stall is what [status.Report.Stall] says of it.
-func triage(p api.Pipeline, stall string) fleetRow {
-	trouble := func(rank int, words string) fleetRow { return fleetRow{p, "trouble", explain.Capitalize(words), rank} }
+// classify puts a pipeline in its group. The stall is what [status.Report.Stall] says of it.
+func classify(p api.Pipeline, stall string) overviewRow {
+	trouble := func(rank int, words string) overviewRow {
+		return overviewRow{p, "trouble", explain.Capitalize(words), rank}
+	}
 	switch c := p.Counts; {
 	case p.State == api.Stopped:
 		return trouble(0, cmp.Or(p.Cause, "it has stopped"))
@@ -42,9 +44,9 @@ func triage(p api.Pipeline, stall string) fleetRow {
 	case p.State == api.Waiting:
 		return trouble(2, "waiting to "+p.Cause)
 	case p.State == api.Paused:
-		return fleetRow{p, "paused", "", 9}
+		return overviewRow{p, "paused", "", 9}
 	case p.State == api.Complete:
-		return fleetRow{p, "complete", "", 11}
+		return overviewRow{p, "complete", "", 11}
 	case p.SwapError != "":
 		return trouble(3, "the latest revision could not take over")
 	case p.FailedWindows > 0:
@@ -58,11 +60,11 @@ func triage(p api.Pipeline, stall string) fleetRow {
 	case c != nil && c.Late > c.Records/2:
 		return trouble(8, "most of its records are late")
 	}
-	return fleetRow{p, "healthy", "", 10}
+	return overviewRow{p, "healthy", "", 10}
 }
 
 // pageOf takes rows in order of name. Every word of text must be in a name, an owner or a label.
-func pageOf(rows []fleetRow, text, group string, page int) fleetPage {
+func pageOf(rows []overviewRow, text, group string, page int) overviewPage {
 	fold := cases.Fold()
 	words := strings.Fields(fold.String(text))
 	matches := func(p *api.Pipeline) bool {
@@ -73,7 +75,7 @@ func pageOf(rows []fleetRow, text, group string, page int) fleetPage {
 		all := fold.String(strings.Join(known, " "))
 		return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(all, word) })
 	}
-	f := fleetPage{Groups: map[string]int{}, Rows: []fleetRow{}}
+	f := overviewPage{Groups: map[string]int{}, Rows: []overviewRow{}}
 	for _, row := range rows {
 		if len(words) > 0 && !matches(&row.Pipeline) {
 			continue
@@ -83,17 +85,17 @@ func pageOf(rows []fleetRow, text, group string, page int) fleetPage {
 			f.Rows = append(f.Rows, row)
 		}
 	}
-	slices.SortStableFunc(f.Rows, func(a, b fleetRow) int { return a.rank - b.rank })
-	f.Pages = max((len(f.Rows)+fleetPageRows-1)/fleetPageRows, 1)
+	slices.SortStableFunc(f.Rows, func(a, b overviewRow) int { return a.rank - b.rank })
+	f.Pages = max((len(f.Rows)+overviewPageRows-1)/overviewPageRows, 1)
 	f.Page = min(max(page, 1), f.Pages)
-	f.Rows = f.Rows[(f.Page-1)*fleetPageRows : min(f.Page*fleetPageRows, len(f.Rows))]
+	f.Rows = f.Rows[(f.Page-1)*overviewPageRows : min(f.Page*overviewPageRows, len(f.Rows))]
 	return f
 }
 
-func (r *router) fleetPage(w http.ResponseWriter, req *http.Request) {
-	var rows []fleetRow
-	for _, report := range r.Census.All(req.Context()) {
-		rows = append(rows, triage(brief(report), report.Stall()))
+func (r *router) overviewPage(w http.ResponseWriter, req *http.Request) {
+	var rows []overviewRow
+	for _, report := range r.Statuses.All(req.Context()) {
+		rows = append(rows, classify(summaryOf(report), report.Stall()))
 	}
 	q := req.URL.Query()
 	page, _ := strconv.Atoi(q.Get("page")) // what is not a number gives the first page
