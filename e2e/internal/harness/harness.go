@@ -24,8 +24,7 @@ type T interface {
 	Context() context.Context
 }
 
-// Timeout bounds every wait. It is long because it only ends a test that has
-// already failed, perhaps on a busy machine.
+// Timeout limits every wait. It can be generous, for the sake of busy machines, because only a failing test waits this long.
 const Timeout = 2 * time.Minute
 
 // Eventually polls check until it returns nil, and fails with its last error if

@@ -40,7 +40,7 @@ func (n *Narrator) stalled() {
 }
 
 func (n *Narrator) resumed(orders int) {
-	_ = n.say(fmt.Sprintf("\nresumed    %s sends the %d orders that it kept, and the windows close.\n", stalling, orders)) // likewise
+	_ = n.say(fmt.Sprintf("\nresumed    %s sends the %d orders that it kept, and the windows close.\n", stalling, orders)) // Follow reports a broken output
 }
 
 // Follow writes a line for each result and late record, until ctx ends.

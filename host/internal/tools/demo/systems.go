@@ -11,14 +11,14 @@ import (
 	"github.com/wasmark/wasmark/host/internal/retry"
 )
 
-// Systems is the YAML of what lies outside, at both ends of the pipelines.
+// Systems is the YAML of the outside systems that feed the pipelines and read their results.
 //
 //go:embed systems.yaml
 var Systems []byte
 
 const reportEvery = 2 * time.Second
 
-// Report sends made-up figures for the outside systems, as real ones would of themselves, until ctx ends.
+// Report sends made-up figures for the outside systems until ctx ends. Real systems would report their own.
 func Report(ctx context.Context, c *service.Catalog) error {
 	for {
 		for _, s := range []struct {

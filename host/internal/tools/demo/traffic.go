@@ -1,4 +1,4 @@
-// Package demo is the sample pipelines, their traffic and the running commentary of `wasmark demo`.
+// Package demo has the sample pipelines of `wasmark demo`, generates their traffic, and prints what happens to it.
 package demo
 
 import (
@@ -24,12 +24,12 @@ const (
 	orderEvery = 50 * time.Millisecond
 	// The traffic starts this far in the past, so that there are results at once.
 	headStart = 3 * time.Second
-	// Of each round of orders, one misses its window's first result and one misses the window.
+	// In each round of orders, one arrives after its window's first result, and one arrives too late for its window.
 	round, behindAt, lateAt = 120, 70, 90
-	// Now and then one has no number for its amount.
+	// One order in this many has an amount that is not a number.
 	faultyEvery = 400
 
-	// In each cycle one shop loses its link for longer than the SLAs allow, and then sends what it has kept.
+	// In each cycle, one shop is disconnected for longer than the SLAs allow, and then sends the orders that it has buffered.
 	cycle, stallAt, stallFor = time.Minute, 20 * time.Second, 20 * time.Second
 	stalling                 = "seoul"
 )

@@ -9,7 +9,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
 )
 
-// replicas returns how many a host would give a new stream, for a setting that may be 0.
+// replicas returns the number of replicas that a host would give a new stream. A setting of 0 means the account's default.
 func (e *checker) replicas(setting int) int {
 	if e.account == nil {
 		return setting
@@ -17,7 +17,7 @@ func (e *checker) replicas(setting int) int {
 	return cmp.Or(setting, e.account.DefaultReplicas())
 }
 
-// tier returns the account's limits for so many replicas, which are all off if they are not known.
+// tier returns the account's limits for streams with that many replicas. It returns no limits if the user may not see the account.
 func (e *checker) tier(replicas int) natsclient.Tier {
 	if e.account == nil {
 		return natsclient.Tier{}
@@ -26,7 +26,7 @@ func (e *checker) tier(replicas int) natsclient.Tier {
 	return tier
 }
 
-// nameOf says whose limits a tier's are.
+// nameOf names a tier for use in a message.
 func nameOf(tier natsclient.Tier) string {
 	if tier.Name == "" {
 		return "the account"
@@ -47,7 +47,7 @@ func (e *checker) consumerLimit(replicas int) int {
 	return max(single.MaxConsumers, own.MaxConsumers)
 }
 
-// checkAccountLimits judges whether the account lets a host create a stream.
+// checkAccountLimits checks that the account's limits let a host create the stream.
 func (e *checker) checkAccountLimits(c jetstream.Config) {
 	a := e.account
 	if a == nil {
@@ -81,13 +81,13 @@ func (e *checker) checkAccountLimits(c jetstream.Config) {
 	e.checkUsage(tier, a.Usage(replicas))
 }
 
-// Storage counts as nearly used up, and as used up, from these percentages.
+// Using this percentage of the storage gives a warning (nearlyFull) or a problem (full).
 const (
 	nearlyFull = 80
 	full       = 99
 )
 
-// checkStorage judges the room that is left for a stream that a host writes to.
+// checkStorage checks how much storage is left for a stream that a host writes to.
 func (e *checker) checkStorage(ctx context.Context, name string, replicas int) {
 	if e.account == nil || e.failure != nil {
 		return

@@ -1,6 +1,5 @@
-// Package doctor finds, all at once and without changing anything, what keeps
-// pipelines from running on a NATS cluster: missing permissions, and streams
-// that are missing or unfit.
+// Package doctor finds everything that would keep pipelines from running on a NATS cluster: missing permissions, and streams that
+// are missing or wrongly configured. It changes nothing.
 package doctor
 
 import (
@@ -37,22 +36,22 @@ type checker struct {
 
 	account         *natsclient.Account // nil if the user may not see it
 	streams         map[string]*streamLookup
-	planned         []jetstream.Config // the subjects that streams are yet to get
+	planned         []jetstream.Config // the subjects that hosts will add to new or existing streams
 	streamsToCreate map[string]int     // streams that hosts are yet to create, by tier
-	storageChecked  map[string]bool    // the tiers whose storage has been judged
+	storageChecked  map[string]bool    // the tiers whose storage has been checked
 	permissions     []permission
 
 	findings []Finding
-	failure  error // the first one that leaves the examination incomplete
+	failure  error // the first error that left the checks incomplete
 }
 
-// streamLookup is the result of looking a stream up. If it has no Details and is not missing, the user may not see it.
+// streamLookup is the result of looking a stream up. If Details is nil and missing is false, the lookup was denied or failed.
 type streamLookup struct {
 	*natsclient.Details
 	missing bool
 }
 
-// Examine judges pipelines that have passed [spec.File.CheckServe]. It fails only if the server stops answering.
+// Examine checks pipelines, which must have passed [spec.File.CheckServe]. It returns an error only if the server stops answering.
 func Examine(ctx context.Context, survey *natsclient.Survey, h Host, pipelines []*spec.Pipeline) (*Report, error) {
 	e := &checker{
 		Host: h, survey: survey, pipelines: pipelines, own: cluster.OwnStreams(h.Prefix, h.Replicas),
@@ -79,7 +78,8 @@ func Examine(ctx context.Context, survey *natsclient.Survey, h Host, pipelines [
 	return &Report{NATS: survey.URL(), Findings: e.findings}, e.failure
 }
 
-// succeeded reports whether a request succeeded. A denial is left for the check of permissions to name.
+// succeeded reports whether err is nil. It records any error as the failure of the whole examination, except a denied permission,
+// which checkPermissions reports.
 func (e *checker) succeeded(step string, err error) bool {
 	if err != nil && !errors.Is(err, jetstream.ErrDenied) && e.failure == nil {
 		e.failure = fmt.Errorf("%s: %w", step, err)
@@ -94,7 +94,7 @@ func (e *checker) report(s Severity, name, fix, format string, args ...any) {
 	}
 }
 
-// reportFatal reports whether err is a [stream.Halt], which it makes a problem.
+// reportFatal adds a problem if err is a [fatal.Error], and reports whether it was one.
 func (e *checker) reportFatal(name string, err error) bool {
 	fatalErr, ok := errors.AsType[*fatal.Error](err)
 	if ok {

@@ -13,10 +13,10 @@ import (
 	"github.com/wasmark/wasmark/host/internal/nats/store"
 )
 
-// minMessageBytes has room for the headers of a commit and a short marker or record.
+// minMessageBytes is large enough for the headers of a commit together with a short marker or record.
 const minMessageBytes = 1 << 10
 
-// checkHosts judges what hosts need whatever they run.
+// checkHosts checks the permissions and streams that every host needs, whichever pipelines it runs.
 func (e *checker) checkHosts(ctx context.Context) {
 	inboxes, peers := e.survey.Inboxes(), status.HostSubject(e.Prefix, "*")
 	e.require(permission{Problem, true, inboxes, "get replies and records; --inbox-prefix moves them"})

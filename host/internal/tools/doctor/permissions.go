@@ -10,10 +10,10 @@ import (
 
 // require is a permission that hosts use.
 type permission struct {
-	severity  Severity // of its absence
+	severity  Severity // of the finding if the permission is missing
 	subscribe bool
 	filter    string
-	purpose   string // follows "to"
+	purpose   string // completes the sentence "The host needs this to ..."
 }
 
 func (e *checker) require(n permission) {
@@ -33,7 +33,7 @@ func (e *checker) requireAPI(s Severity, request, purpose string) {
 	e.require(permission{severity: s, filter: e.survey.APISubject(request), purpose: purpose})
 }
 
-// requireGet adds what it takes to look at a stream and at single messages of it.
+// requireGet requires the permissions to get a stream's info and single messages from it.
 func (e *checker) requireGet(s Severity, name, purpose string) {
 	e.requireAPI(Problem, "STREAM.INFO."+name, "look at "+name)
 	e.requireAPI(s, "STREAM.MSG.GET."+name, purpose)

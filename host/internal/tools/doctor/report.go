@@ -14,7 +14,7 @@ type Report struct {
 	Findings []Finding `json:"findings"`
 }
 
-// Severity says whether a Finding has to be mended.
+// Severity says whether a [Finding] must be fixed.
 type Severity string
 
 // The severities.
@@ -44,7 +44,7 @@ func (r *Report) Count(s Severity) (n int) {
 	return n
 }
 
-// Lines words the report for a person. The permissions that an allow list lacks come last, as lines to paste into it.
+// Lines formats the report as text. Missing permissions come last, as lines to paste into the user's allow lists.
 func (r *Report) Lines() (lines []string) {
 	var publish, subscribe []string
 	for _, f := range r.Findings {
@@ -72,7 +72,7 @@ func allowList(verb string, entries []string) []string {
 	return slices.Concat([]string{"  " + verb + ": {allow: ["}, entries, []string{"  ]}"})
 }
 
-// quoted makes a stream's name or a list of subjects one word to a shell.
+// quoted quotes a stream's name or a list of subjects for a shell, if that is needed.
 func quoted(word string) string {
 	if !strings.ContainsAny(word, "*>$'\"`\\;&|<()[]{}?!#~") {
 		return word

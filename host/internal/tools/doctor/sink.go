@@ -14,7 +14,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
 )
 
-// sink is what all the pipelines that write to one stream ask of it, so that one command serves them all.
+// sink combines the requirements of all pipelines that write to one stream, so that one suggested command satisfies them all.
 type sink struct {
 	sinkwriter.Requirements
 	writers []*spec.Pipeline
@@ -55,7 +55,7 @@ func (e *checker) checkSink(ctx context.Context, s *sink) {
 	if !found.missing {
 		return
 	}
-	// The first pipeline to start creates the stream for itself alone.
+	// The first pipeline to start creates the stream with only its own subjects, and the others must add theirs.
 	grows := Warning
 	if slices.ContainsFunc(s.writers, func(p *spec.Pipeline) bool {
 		return len(subject.Uncovered(sinkwriter.RequirementsOf(p).Subjects, s.Subjects)) > 0
@@ -75,7 +75,8 @@ func (e *checker) checkSink(ctx context.Context, s *sink) {
 	}
 }
 
-// streamsCanAtomic judges the servers by the streams that they have. Through a leaf node, only a stream tells their version.
+// streamsCanAtomic reports whether the existing streams support atomic batches. Through a leaf node, a stream's info is the only
+// way to learn its servers' version.
 func (e *checker) streamsCanAtomic(ctx context.Context, s *sink) bool {
 	names := []string{e.own[0].Name}
 	for _, p := range s.writers {
@@ -154,8 +155,8 @@ func (e *checker) checkExistingSink(ctx context.Context, s *sink, d *natsclient.
 	e.checkStorage(ctx, d.Name, d.Replicas)
 }
 
-// checkRepublish looks for a stream that would refuse what the sink sends on.
-// The copies keep the headers of an atomic batch, but the batch's marker does not go with them.
+// checkRepublish looks for a stream that would reject the messages which the sink republishes. The copies keep the headers of an
+// atomic batch, but the marker that commits the batch is not republished.
 func (e *checker) checkRepublish(ctx context.Context, s *sink, d *natsclient.Details) {
 	if d.RepublishFrom == "" || !slices.ContainsFunc(s.writers, func(p *spec.Pipeline) bool {
 		outputs := slices.DeleteFunc(sinkwriter.RequirementsOf(p).Subjects, jetstream.IsPrivate)

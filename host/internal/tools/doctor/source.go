@@ -22,8 +22,8 @@ import (
 type source struct {
 	name    string
 	filters []string
-	added   int              // readers among the pipelines that are not applied yet
-	sharded []*spec.Pipeline // its readers that have shards, each with this source alone
+	added   int              // consumers that the pipelines which are not yet applied will add
+	sharded []*spec.Pipeline // the sharded pipelines that read it, each reduced to this one source
 }
 
 func (e *checker) sources(ctx context.Context) (sources []*source) {
@@ -52,7 +52,7 @@ func (e *checker) sources(ctx context.Context) (sources []*source) {
 	return sources
 }
 
-// applied returns the pipeline that the hosts have under a name, or nil, and whether that could be learned.
+// applied returns the stored pipeline of that name, or nil if there is none. If the lookup failed, known is false.
 func (e *checker) applied(ctx context.Context, name string) (p *spec.Pipeline, known bool) {
 	if control := e.lookUp(ctx, e.stored.Table.Stream); control.Details == nil || e.failure != nil {
 		return nil, control.missing
@@ -132,7 +132,8 @@ func partitionTransform(p *spec.Pipeline) string {
 	return fmt.Sprintf("a subject transform that writes {{partition(%d,…)}} where %s has {shard}", p.Shards, p.Sources[0].Sharded[0])
 }
 
-// checkShardSubjects goes by what the stream holds, since the split may also be made by a server's mapping or by the publisher.
+// checkShardSubjects looks for records that no shard reads. It examines the stored messages and not the stream's transform,
+// because a server mapping or the publisher may also add the shard number.
 func (e *checker) checkShardSubjects(ctx context.Context, s *source) {
 	for _, p := range s.sharded {
 		if unrouted := status.FindUnroutedRecord(ctx, e.stored.Table.Broker, p, p.Sources[0].Start); unrouted != nil {
@@ -142,7 +143,8 @@ func (e *checker) checkShardSubjects(ctx context.Context, s *source) {
 	}
 }
 
-// keepLonger returns edit, unless the stream holds a bucket. Its history and its time to live are those limits.
+// keepLonger returns the fix for a source that removes messages too soon. That is normally edit. But the limits of a key-value
+// bucket are its history and time to live, so for a bucket it suggests a copy.
 func keepLonger(d *natsclient.Details, edit string) string {
 	if !d.Bucket {
 		return edit
@@ -180,7 +182,7 @@ func (e *checker) checkMirror(d *natsclient.Details) {
 		"source stream %s mirrors %s and %s; pipelines wait for the mirror to catch up", d.Name, m.Origin, fault)
 }
 
-// checkRetention judges whether a stream keeps its messages until a recovery has read them again.
+// checkRetention checks that a stream keeps its messages long enough for a recovery to read them again.
 func (e *checker) checkRetention(d *natsclient.Details) {
 	if d.PerSubject > 0 {
 		e.report(Problem, d.Name, keepLonger(d, editCommand(d.Name, "--max-msgs-per-subject=-1")),

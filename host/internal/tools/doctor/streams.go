@@ -34,7 +34,7 @@ func editCommand(name string, flags ...string) string {
 	return "nats stream edit " + quoted(name) + " " + strings.Join(flags, " ")
 }
 
-// checkCreation judges a host's chances of creating a stream that was not seen.
+// checkCreation checks that a host can create a stream which is missing, or which the user may not see.
 func (e *checker) checkCreation(ctx context.Context, c jetstream.Config, found *streamLookup) {
 	request := "STREAM.CREATE." + c.Name
 	if !found.missing {
@@ -46,7 +46,7 @@ func (e *checker) checkCreation(ctx context.Context, c jetstream.Config, found *
 	e.checkAccountLimits(c)
 }
 
-// checkOverlap looks for other streams that have, or are to get, any of the subjects that a stream is to get.
+// checkOverlap checks that no other stream, existing or planned, uses the subjects that are to be added to a stream.
 func (e *checker) checkOverlap(ctx context.Context, name string, subjects []string) {
 	for _, subject := range subjects {
 		var others []string
@@ -83,7 +83,8 @@ type fault struct {
 	text    string
 }
 
-// checkPermanentFaults reports the faults that no edit can mend, and returns whether there are none.
+// checkPermanentFaults reports the settings that make a stream unusable and that cannot be edited. It returns true if there are
+// none.
 func (e *checker) checkPermanentFaults(d *natsclient.Details, fix string, more ...fault) (usable bool) {
 	var texts []string
 	for _, f := range append([]fault{{d.Sealed, "is sealed"}, {d.Mirror, "is a mirror"}, {d.Counter, "holds counters"}}, more...) {
@@ -97,7 +98,7 @@ func (e *checker) checkPermanentFaults(d *natsclient.Details, fix string, more .
 	return len(texts) == 0
 }
 
-// checkWrites judges what matters for any stream that a host writes to.
+// checkWrites checks the settings that matter for any stream that a host writes to.
 func (e *checker) checkWrites(d *natsclient.Details, acknowledged bool, minSize int) {
 	if d.NoAck && acknowledged {
 		e.report(Problem, d.Name, editCommand(d.Name, "--ack"), "stream %s does not acknowledge writes", d.Name)
@@ -120,7 +121,7 @@ func (e *checker) sizeFix(d *natsclient.Details) string {
 	return editCommand(d.Name, "--max-msg-size=-1")
 }
 
-// checkConsumers judges a stream's room for more consumers than it has.
+// checkConsumers checks that a stream can take that many more consumers.
 func (e *checker) checkConsumers(d *natsclient.Details, more int) {
 	ofAccount := e.consumerLimit(d.Replicas)
 	total := d.Consumers + more
@@ -136,5 +137,6 @@ func (e *checker) checkConsumers(d *natsclient.Details, more int) {
 	}
 }
 
-// defaultConsumers is a server's own limit for each stream, unless it has been given another, which it tells no client.
+// defaultConsumers is a server's default limit of consumers per stream. A server can be configured with another limit, but does
+// not tell its clients.
 const defaultConsumers = 1000

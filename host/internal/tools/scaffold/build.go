@@ -44,8 +44,8 @@ func (b build) command(program string, args ...string) *exec.Cmd {
 	return cmd
 }
 
-// golang leaves out paths, symbols and the state of version control, so that the
-// same source gives the same bytes, and pushing it again succeeds.
+// golang builds a Go project. It leaves out paths, symbols and version control data, so that the same source gives the same bytes
+// and can be pushed again under the same version.
 func (b build) golang() ([]byte, error) {
 	scratch, err := os.MkdirTemp("", "wasmark-build")
 	if err != nil {
@@ -64,7 +64,8 @@ func (b build) golang() ([]byte, error) {
 	return os.ReadFile(built)
 }
 
-// rust asks cargo where the module is, since settings and workspaces move it.
+// rust builds a Rust project. It takes the module's path from cargo's output, because settings and workspaces can change that
+// path.
 func (b build) rust() ([]byte, error) {
 	out, err := b.command("cargo", "build", "--release", "--lib", "--target", rustTarget, "--message-format=json-render-diagnostics").Output()
 	switch {
@@ -75,7 +76,7 @@ func (b build) rust() ([]byte, error) {
 	case err != nil:
 		return nil, fmt.Errorf("cargo build: %w", err)
 	}
-	// Dependencies come first.
+	// Search from the end, because cargo lists the dependencies before the project itself.
 	for _, line := range slices.Backward(strings.Split(string(out), "\n")) {
 		var artifact struct{ Filenames []string }
 		if json.Unmarshal([]byte(line), &artifact) != nil {

@@ -1,4 +1,4 @@
-// Package scaffold writes plugin projects, and builds them.
+// Package scaffold creates new plugin projects and builds them, for `wasmark plugin init` and `wasmark plugin build`.
 package scaffold
 
 import (
@@ -23,7 +23,7 @@ func abiSource() embed.FS
 //go:linkname sdkSource github.com/wasmark/wasmark/sdk.source
 func sdkSource() embed.FS
 
-// templates are working files, in which a project's name takes the place of exampleName.
+// templates holds the files of a working example. Write replaces exampleName in them with the project's name.
 //
 //go:embed project go rust
 var templates embed.FS
@@ -44,13 +44,13 @@ type Language struct {
 	addSDK func(project) error
 }
 
-// Languages holds each under the name that users give.
+// Languages maps each value of --lang to its language.
 var Languages = map[string]Language{
 	"go":   {"main.go", "go test", "go", addGoSDK},
 	"rust": {"src/lib.rs", "cargo test", "rust", addRustSDK},
 }
 
-// project holds the text of files by their path, which has slashes.
+// project maps each file's slash-separated path to its text.
 type project map[string]string
 
 // add copies the wanted files under from into the folder to.
@@ -71,7 +71,8 @@ func (p project) add(files fs.FS, from, to string, wanted func(name string) bool
 
 func everything(string) bool { return true }
 
-// addGoSDK uses replace and not a vendor folder, with which go get and go mod tidy would look for a published SDK.
+// addGoSDK copies the Go SDK into the project. It uses a replace directive, because with a vendor folder `go get` and `go mod
+// tidy` would look for a published SDK.
 func addGoSDK(p project) error {
 	p["go.mod"] = fmt.Sprintf("module example.com/plugin\n\ngo %s\n\nrequire %s v0.0.0\n\nreplace %[2]s => ./%s\n", goVersion, sdkModule, sdkFolder)
 	p[sdkFolder+"/go.mod"] = fmt.Sprintf("module %s\n\ngo %s\n", sdkModule, goVersion)

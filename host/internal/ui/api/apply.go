@@ -18,7 +18,7 @@ type Restart struct {
 	IfRevision *uint64   `json:"if_revision,omitempty" doc:"Refuse unless the pipeline is at this revision; 0 if it must not exist"`
 }
 
-// Application is a pipeline to apply.
+// Application is a request to apply a pipeline.
 type Application struct {
 	Spec    string   `json:"spec" doc:"One pipeline, as YAML"`
 	Wasm    []byte   `json:"wasm,omitempty" doc:"The module, if plugin.ref is a file"`
@@ -39,7 +39,7 @@ const (
 	Reset      Outcome = "reset"
 )
 
-// What becomes of a pipeline's open windows in a change.
+// The values of [Applied.State], which say what a change does to the open windows.
 const (
 	StateKept       = "kept"
 	StateMigrated   = "migrated"
@@ -63,7 +63,8 @@ type Applied struct {
 	After   *Revision `json:"after,omitempty" doc:"In a dry run"`
 }
 
-// Apply applies f, whose Spec it fills in. The host's refusal comes back at its place in the file.
+// Apply applies the pipeline in f, and sets a.Spec from it. If the host rejects a part of the spec, the error gives that part's
+// line and column in the file.
 func (c *Client) Apply(ctx context.Context, f *spec.File, a Application) (*Applied, error) {
 	a.Spec = string(f.YAML())
 	applied, err := Call[Applied](ctx, c, http.MethodPut, pipelinePath(f.Name, ""), a)

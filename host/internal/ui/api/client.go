@@ -25,7 +25,7 @@ import (
 // RequestTimeout is the longest that a host works on one request. It is long enough to compile the largest plugin.
 const RequestTimeout = 2 * time.Minute
 
-// Client calls a host's API. A refusal is a [*Problem].
+// Client calls a host's API. When the host refuses a request, the error is a [*Problem].
 type Client struct {
 	base  string
 	token string
@@ -59,7 +59,7 @@ func NewClient(host, token, caFile string) (*Client, error) {
 			return nil, fmt.Errorf("read WASMARK_API_CA: %s holds no certificate in PEM", caFile)
 		}
 	}
-	// A redirect would turn a change into a GET that seems to succeed.
+	// Do not follow redirects: a redirect turns a change into a GET, which would then seem to succeed.
 	noRedirects := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	return &Client{strings.TrimSuffix(host, "/"), strings.TrimSpace(token), http.Client{Transport: transport, CheckRedirect: noRedirects}}, nil
 }
@@ -129,7 +129,7 @@ func (c *Client) unreachable(err error) error {
 }
 
 func (c *Client) refusal(response *http.Response) error {
-	data, _ := io.ReadAll(io.LimitReader(response.Body, 1<<20)) // what did arrive will do
+	data, _ := io.ReadAll(io.LimitReader(response.Body, 1<<20)) // a partial body is enough for the message
 	p := &Problem{}
 	if json.Unmarshal(data, p) != nil || p.Status == 0 {
 		if bytes.Contains(data, []byte("to an HTTPS server")) {

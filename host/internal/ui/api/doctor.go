@@ -8,12 +8,12 @@ import (
 	"github.com/wasmark/wasmark/host/internal/tools/doctor"
 )
 
-// Examination is the pipelines to judge together.
+// Examination is a request to check several pipelines together.
 type Examination struct {
 	Specs []string `json:"specs,omitempty" doc:"Pipelines as YAML. Without any, only the host's own needs are judged"`
 }
 
-// Doctor has the host judge pipelines against its own credentials and settings.
+// Doctor asks the host to check pipelines against its own credentials and settings.
 func (c *Client) Doctor(ctx context.Context, pipelines []*spec.Pipeline) (*doctor.Report, error) {
 	var e Examination
 	for _, p := range pipelines {

@@ -13,7 +13,8 @@ type Fields struct {
 	Verbatim []string `json:"verbatim,omitempty" doc:"Those that name things, and so are never numbers"`
 }
 
-// Fields returns what the pipelines read on a subject, which newStream will take if no stream does.
+// Fields returns the fields that pipelines read on a subject. If no stream takes the subject yet, newStream names the stream that
+// will.
 func (c *Client) Fields(ctx context.Context, subject, newStream string) (records.Fields, error) {
 	f, err := Call[Fields](ctx, c, http.MethodGet, "/v1/fields"+query("subject", subject, "stream", newStream), nil)
 	return records.Fields{Possible: f.Read, Verbatim: f.Verbatim}, err

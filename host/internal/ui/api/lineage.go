@@ -7,7 +7,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/lineage/graph"
 )
 
-// Nodes is a list of IDs, which may be too long for a URL.
+// Nodes lists node IDs. It is sent in the body, because the list may be too long for a URL.
 type Nodes struct {
 	IDs []string `json:"ids"`
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/lineage/graph"
 )
 
-// Declaration is outside systems to declare.
+// Declaration is a request to add outside systems to the lineage graph.
 type Declaration struct {
 	Spec   string `json:"spec" doc:"Systems, as YAML documents"`
 	DryRun bool   `json:"dry_run,omitempty"`
@@ -26,7 +26,7 @@ type DeclaredList struct {
 	Systems []Declared `json:"systems"`
 }
 
-// Measurement is an outside system's figures.
+// Measurement reports the throughput, latency and backlog of an outside system.
 type Measurement struct {
 	System     string   `json:"system" doc:"NAME, NAME@CLUSTER or an ID"`
 	From       string   `json:"from,omitempty" doc:"The figures are for the edge from this neighbour"`

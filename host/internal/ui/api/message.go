@@ -24,7 +24,7 @@ type Stored struct {
 	Message
 }
 
-// JetStreamMessage returns m as the broker takes it.
+// JetStreamMessage converts m to the form that is sent to the broker.
 func (m *Message) JetStreamMessage() jetstream.Message {
 	plain := jetstream.Message{Subject: m.Subject, Data: m.Base64}
 	if m.Text != nil {

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// Plugin is an entry of the registry.
+// Plugin is a stored plugin.
 type Plugin struct {
 	Ref    string    `json:"ref"` // name@version, or the digest if the plugin has no name
 	Digest string    `json:"digest"`
@@ -16,12 +16,12 @@ type Plugin struct {
 	UsedBy []string  `json:"used_by,omitempty"`
 }
 
-// PluginList is the registry.
+// PluginList lists the stored plugins.
 type PluginList struct {
 	Plugins []Plugin `json:"plugins"`
 }
 
-// Inspection is a plugin with what it says of itself.
+// Inspection is a plugin together with the name and features that its module declares.
 type Inspection struct {
 	Plugin
 	Name    string `json:"name" doc:"What the module calls itself"`
@@ -38,7 +38,7 @@ type Module struct {
 
 func pluginPath(ref string) string { return "/v1/plugins/" + url.PathEscape(ref) }
 
-// Plugins lists the registry.
+// Plugins lists the stored plugins.
 func (c *Client) Plugins(ctx context.Context) (*PluginList, error) {
 	return Call[PluginList](ctx, c, http.MethodGet, "/v1/plugins", nil)
 }

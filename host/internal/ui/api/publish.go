@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// Publication is messages to store.
+// Publication is a request to store messages.
 type Publication struct {
 	Messages     []Message `json:"messages"`
 	CreateStream string    `json:"create_stream,omitempty" doc:"The stream to create if none takes a subject"`

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// Pipeline is a pipeline in brief.
+// Pipeline is the summary of a pipeline that a list shows.
 type Pipeline struct {
 	Name        string            `json:"name"`
 	Description string            `json:"description,omitempty"`
@@ -39,7 +39,7 @@ type Pipeline struct {
 	FailedWindows int `json:"failed_windows,omitempty" doc:"Open windows that the plugin has failed on, and that will give no result"`
 }
 
-// Status is a pipeline in full.
+// Status is all that is known about a pipeline: its summary, its event time and its newest late and rejected records.
 type Status struct {
 	Pipeline
 	Explanation []Sentence `json:"explanation" doc:"All of this in words, most pressing first"`
@@ -63,7 +63,7 @@ type Shard struct {
 	Time   *EventTime `json:"time,omitempty"`
 }
 
-// PipelineList is the pipelines, by name.
+// PipelineList lists pipelines in order of name.
 type PipelineList struct {
 	Pipelines []Pipeline `json:"pipelines"`
 }
@@ -83,7 +83,7 @@ const (
 	Unknown    State = "unknown" // its host does not answer
 )
 
-// Sentence is one statement about a pipeline. Its text may hold users' own, and is never markup.
+// Sentence is one statement about a pipeline. Its text may include text from users and records, so never treat it as markup.
 type Sentence struct {
 	Topic string `json:"topic" enum:"state,window,why,fix,watermark,sla,records,results"`
 	Text  string `json:"text"`
@@ -101,7 +101,7 @@ const (
 	TopicResults   = "results"
 )
 
-// The verdicts on an SLA.
+// The values of [Pipeline.SLA].
 const (
 	SLAMet    = "met"
 	SLAMissed = "missed"
@@ -113,7 +113,7 @@ func (c *Client) List(ctx context.Context, selector string) ([]Pipeline, error) 
 	return list.Pipelines, err
 }
 
-// Status returns a pipeline in full.
+// Status returns the full status of a pipeline.
 func (c *Client) Status(ctx context.Context, name string) (*Status, error) {
 	return Call[Status](ctx, c, http.MethodGet, pipelinePath(name, ""), nil)
 }

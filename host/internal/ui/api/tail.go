@@ -21,14 +21,15 @@ type Tail struct {
 	NoFollow bool   `query:"no_follow" doc:"End with the last message that is stored now"`
 }
 
-// TailLine is a message, or else the last line. Without one, the reply was cut off.
+// TailLine is one line of a tail's reply: either a message or the end marker. A reply without an end marker was cut off.
 type TailLine struct {
 	Message *Stored `json:"message,omitempty"`
 	End     bool    `json:"end,omitempty"`
 	Error   string  `json:"error,omitempty" doc:"With end: why it came early"`
 }
 
-// Tail calls begun once the start is fixed, and then each for every message, until the tail ends or each fails.
+// Tail follows messages. It calls begun once the host has fixed the start position, and then calls each for every message, until
+// the tail ends or each returns an error.
 func (c *Client) Tail(ctx context.Context, t Tail, begun func(), each func(*Stored) error) error {
 	body, err := c.send(ctx, http.MethodGet, "/v1/messages"+query("pipeline", t.Pipeline, "output", t.Output, "stream", t.Stream, "subject", t.Subject,
 		"from", t.From, "count", strconv.FormatUint(t.Count, 10), "no_follow", strconv.FormatBool(t.NoFollow)), nil)

@@ -71,14 +71,14 @@ func (r *remote) reportApplied(a *api.Applied) error {
 	return r.report(a, "%s %s%s", a.Name, a.Outcome, detail)
 }
 
-// printWarnings writes to standard error, under --json too.
+// printWarnings writes to standard error, even with --json.
 func (r *remote) printWarnings(name string, warnings []string) {
 	for _, warning := range warnings {
 		fmt.Fprintln(r.note, escaped(fmt.Sprintf("warning: %s: %s", name, warning)))
 	}
 }
 
-// addWaitFlags returns what waits for the pipelines to run, if --wait asks for that.
+// addWaitFlags adds --wait and --timeout. It returns a function that, if --wait is set, waits for the applied pipelines to run.
 func addWaitFlags(cmd *cobra.Command) func(*remote, []*api.Applied) error {
 	var timeout time.Duration
 	wait := cmd.Flags().Bool("wait", false, "wait, and fail unless every pipeline runs as applied")
@@ -114,7 +114,7 @@ func describeRunning(up []*api.Pipeline) string {
 	return fmt.Sprintf("%s running, and %d complete", humanize.Count(running, "pipeline"), complete)
 }
 
-// addRestartFlags returns what reads the flags that start a pipeline over.
+// addRestartFlags adds the flags that start a pipeline over, and returns a function that reads them.
 func addRestartFlags(cmd *cobra.Command) func() (api.Restart, error) {
 	var o api.Restart
 	flags := cmd.Flags()

@@ -41,7 +41,8 @@ func addChangeSetFlags(cmd *cobra.Command) *changeSet {
 	return s
 }
 
-// load reads everything before anything is sent. more is what a shell's wildcard left after -f.
+// load reads and checks all files before anything is sent. The argument more holds the further paths that a shell wildcard after
+// -f expanded to.
 func (s *changeSet) load(cmd *cobra.Command, more []string) (err error) {
 	if s.restart, err = s.readRestart(); err != nil {
 		return err
@@ -73,7 +74,7 @@ func (s *changeSet) load(cmd *cobra.Command, more []string) (err error) {
 	return errors.Join(err, definitions.CheckTogether(s.files))
 }
 
-// loadWithInput leaves out the systems.
+// loadWithInput is like loadAllWithInput, but returns only the pipelines.
 func loadWithInput(paths []string, input io.Reader) ([]*spec.File, error) {
 	files, _, err := loadAllWithInput(paths, input)
 	return files, err
@@ -119,7 +120,7 @@ func localModule(f *spec.File) ([]byte, error) {
 	return wasm, nil
 }
 
-// each sends the pipelines in order. It goes on past one that is refused, but for those that read it.
+// each sends the pipelines in order. If one is refused, it skips the pipelines that read that one, and continues with the rest.
 func (s *changeSet) each(r *remote, dryRun bool, done func(*spec.File, *api.Applied) error) (faults error) {
 	stored, failed := map[string]string{}, map[string]bool{}
 	for _, f := range s.files {
@@ -164,7 +165,7 @@ func (s *changeSet) stale(r *remote) ([]api.Pipeline, error) {
 	return slices.DeleteFunc(matching, func(p api.Pipeline) bool { return given[p.Name] }), err
 }
 
-// isRefusal reports whether an error concerns one pipeline, so that the next is worth a try.
+// isRefusal reports whether an error concerns only one pipeline, so that the others can still be sent.
 func isRefusal(err error) bool {
 	p, answered := errors.AsType[*api.Problem](err)
 	_, placed := errors.AsType[*spec.Error](err)

@@ -11,7 +11,8 @@ import (
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
 
-// completeFromHost completes up to most arguments, or any number for -1. A host that is away offers nothing.
+// completeFromHost completes arguments with names from the host. It stops after `most` arguments, or never if that is -1. If the
+// host does not answer, there are no completions.
 func completeFromHost(most int, names func(context.Context, *api.Client) []string) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, start string) ([]string, cobra.ShellCompDirective) {
 		client, err := clientFor(cmd)

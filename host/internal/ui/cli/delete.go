@@ -51,7 +51,7 @@ func (r *remote) deleteAll(targets []api.Pipeline, outcome string) (faults error
 			readers[upstream] = append(readers[upstream], p)
 		}
 	}
-	// Afterwards the graph no longer knows.
+	// Look this up first, because deleting removes the pipelines from the graph.
 	showAffected := r.lookUpAffected(ids)
 	seen, deleted := map[string]bool{}, false
 	var visit func([]api.Pipeline)

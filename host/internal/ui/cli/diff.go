@@ -87,14 +87,15 @@ func (r *remote) printDiff(f *spec.File, a *api.Applied) {
 }
 
 func (r *remote) printLines(oldName, oldText, newName, newText string) {
-	// The first line repeats the next two.
+	// Drop the diff's first line, which only repeats the two file names.
 	_, lines, _ := strings.Cut(string(diff.Diff(oldName, []byte(oldText), newName, []byte(newText))), "\n")
 	for line := range strings.Lines(lines) {
 		fmt.Fprintln(r.out, escaped(strings.TrimSuffix(line, "\n")))
 	}
 }
 
-// specWithDigest returns a spec that also shows the module, which can change while plugin.ref stays.
+// specWithDigest returns the spec with the plugin's digest in a comment, because the module can change while plugin.ref stays the
+// same.
 func specWithDigest(r *api.Revision) string {
 	return strings.Replace(r.Spec, "\nplugin:\n", "\nplugin: # "+shortDigest(r.Digest)+"\n", 1)
 }

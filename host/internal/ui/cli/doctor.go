@@ -59,7 +59,8 @@ It asks a host, which judges its own credentials. Given --nats, --context or
 	})
 }
 
-// connectsItself leaves NATS_URL out of the choice, since that often goes with a person's credentials and not a host's.
+// connectsItself reports whether doctor connects to NATS directly instead of asking a host. It ignores NATS_URL, which is often
+// set together with a person's credentials rather than a host's.
 func connectsItself(cmd *cobra.Command, connection *pflag.FlagSet) (bool, error) {
 	var given string
 	connection.VisitAll(func(f *pflag.Flag) {

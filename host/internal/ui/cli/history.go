@@ -58,7 +58,7 @@ func (r *remote) printRevision(name string, kept []*api.Revision, revision uint6
 	case kept[i].Redacted:
 		fmt.Fprintln(r.out, "# plugin.config is left out: it needs the admin token.")
 	}
-	// A stored spec has all that is not printable in escapes already.
+	// A stored spec needs no escaping, because its unprintable characters are already escaped.
 	_, err := fmt.Fprint(r.out, specWithDigest(kept[i]))
 	return err
 }

@@ -47,8 +47,8 @@ func pipelineIDs(names ...string) (ids []string) {
 
 const shownAffected = 20
 
-// lookUpAffected looks up what is downstream of the nodes, and returns what prints that beside the
-// command's own output. A graph that cannot be had never keeps a pipeline from being paused.
+// lookUpAffected asks what is downstream of the nodes, and returns a function that prints the answer to standard error. If the
+// lookup fails, that function prints a note, and the command still succeeds.
 func (r *remote) lookUpAffected(ids []string) (show func()) {
 	if len(ids) == 0 {
 		return func() {}
@@ -66,7 +66,7 @@ func (r *remote) lookUpAffected(ids []string) (show func()) {
 			rows = append(rows, []string{"  " + n.ID, cmp.Or(n.Owner, "no owner")})
 		}
 		fmt.Fprintf(r.note, "Affected downstream (%d):\n", impact.Total)
-		_ = printRows(r.note, rows) // like every other note
+		_ = printRows(r.note, rows) // errors in writing to standard error are ignored
 		if more := impact.Total - len(rows); more > 0 {
 			fmt.Fprintf(r.note, "  and %d more, which `wasmark lineage NAME+` shows\n", more)
 		}

@@ -7,7 +7,8 @@ import (
 	"time"
 )
 
-// fetchPlugin serves the commands that need no host, and so asks one only if the user has named it.
+// fetchPlugin downloads a stored plugin for the commands that otherwise need no host. It contacts a host only if WASMARK_HOST
+// names one.
 func fetchPlugin(ref string) ([]byte, error) {
 	host := os.Getenv("WASMARK_HOST")
 	if host == "" {

@@ -69,7 +69,7 @@ func readPluginFile(args []string) (path string, wasm []byte, err error) {
 	return path, wasm, err
 }
 
-// refToPush takes what the flags leave open from the manifest.
+// refToPush returns NAME@VERSION. It reads the name and the version from the manifest, unless the flags give them.
 func refToPush(manifest, name, version string) (string, error) {
 	if name == "" || version == "" {
 		text, err := os.ReadFile(manifest)

@@ -105,7 +105,8 @@ func (p *publisher) publishPayloads(payloads []string) error {
 	return nil
 }
 
-// publishFile sends whatever has been read as soon as the last request is answered, so a slow pipe is never kept waiting.
+// publishFile sends all records that have been read as soon as the previous request is answered. Records from a slow pipe
+// therefore never wait for a batch to fill.
 func (p *publisher) publishFile() error {
 	input, err := openInput(cmp.Or(p.file, "-"))
 	if err != nil {
@@ -168,7 +169,7 @@ func (p *publisher) read(ctx context.Context, input *inputFile, q *messageQueue)
 	return ctx.Err()
 }
 
-// message leaves out a capture's Nats-* headers, which would take effect a second time.
+// message converts a record. It drops a capture's Nats-* headers, because JetStream would act on them a second time.
 func (p *publisher) message(record *records.Record) api.Message {
 	m := api.Message{Subject: cmp.Or(p.subject, string(record.Subject)), Headers: p.headers, Payload: records.NewPayload(slices.Clone(record.Payload))}
 	if len(record.Headers) == 0 {
@@ -197,7 +198,7 @@ func (p *publisher) send(batch []api.Message) error {
 	return err
 }
 
-// finish says what was stored, also before an error, so that the user knows where to go on.
+// finish prints what was stored, even after an error, so that the user knows where to continue.
 func (p *publisher) finish(err error) error {
 	var parts []string
 	for _, name := range slices.Sorted(maps.Keys(p.total.Stored)) {

@@ -9,10 +9,11 @@ import (
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
 
-// queuedBytes keeps a request below the limit, however its payloads are escaped. A larger message goes alone.
+// queuedBytes is small enough to keep a request below the host's limit, however much JSON escaping expands the payloads. A larger
+// message is sent in a request of its own.
 const queuedBytes = 2 << 20
 
-// messageQueue carries messages from one reader to one sender, and holds no more than a request may.
+// messageQueue carries messages from one reader to one sender. It never holds more than fits in one request.
 type messageQueue struct {
 	capacity *semaphore.Weighted
 	messages chan queuedMessage
@@ -28,9 +29,9 @@ func newMessageQueue() *messageQueue {
 	return &messageQueue{capacity: semaphore.NewWeighted(queuedBytes), messages: make(chan queuedMessage, limit.PublishMessages)}
 }
 
-// add waits for room, or drops m when ctx ends.
+// add waits until the queue has capacity for m. It drops m if ctx ends first.
 func (q *messageQueue) add(ctx context.Context, m api.Message, size int) {
-	// No message counts for less than its share, so the channel never fills.
+	// Every message has a minimum weight, so that the semaphore blocks before the channel is full.
 	weight := int64(min(max(size, queuedBytes/limit.PublishMessages+1), queuedBytes))
 	if q.capacity.Acquire(ctx, weight) == nil {
 		q.messages <- queuedMessage{m, weight}
@@ -42,7 +43,8 @@ func (q *messageQueue) close(err error) {
 	close(q.messages)
 }
 
-// take waits for a message and returns all that there are, or none and why the queue was closed.
+// take waits for a message, and returns all that are queued. Once the queue is closed and empty, it returns no messages and the
+// error that it was closed with.
 func (q *messageQueue) take(ctx context.Context) (batch []api.Message, err error) {
 	var taken int64
 	for len(batch) == 0 || len(q.messages) > 0 {

@@ -28,7 +28,7 @@ type remote struct {
 	json      bool
 }
 
-// remoteCommand gives cmd --host and --json, and has it call run.
+// remoteCommand adds --host and --json to cmd, and makes it call run with a client for that host.
 func remoteCommand(cmd *cobra.Command, run func(r *remote, args []string) error) *cobra.Command {
 	cmd.Flags().String("host", "", "the host's `URL` (default $WASMARK_HOST, or else http://"+settings.DefaultListen+")")
 	asJSON := cmd.Flags().Bool("json", false, "print JSON, for scripts")
@@ -55,7 +55,7 @@ func newClient(host string) (*api.Client, error) {
 	return api.NewClient(host, os.Getenv("WASMARK_API_TOKEN"), os.Getenv("WASMARK_API_CA"))
 }
 
-// report prints value under --json, and otherwise the line. Either way it is one line.
+// report prints one line: value as JSON with --json, and otherwise the formatted text.
 func (r *remote) report(value any, format string, args ...any) error {
 	text := fmt.Sprintf(format, args...)
 	if r.json {
@@ -89,7 +89,8 @@ func addTimeoutFlag(cmd *cobra.Command, timeout *time.Duration) {
 	cmd.Flags().DurationVar(timeout, "timeout", time.Minute, "stop waiting after this `duration`")
 }
 
-// takesPipelineNames makes cmd take from one to most pipeline names, or any number for -1, and completes them.
+// takesPipelineNames makes cmd require at least one pipeline name, and adds completion for the names. It allows up to `most`
+// names, or any number if that is -1.
 func takesPipelineNames(cmd *cobra.Command, most int) *cobra.Command {
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
 		switch {
@@ -115,7 +116,7 @@ func attach(cmd *cobra.Command) (*natsclient.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The embedded broker on this machine need not be that host's, and a backfill cannot be taken back.
+	// The embedded broker on this machine may not belong to the host that WASMARK_HOST names, and a backfill cannot be undone.
 	if s.Embedded() && os.Getenv("WASMARK_HOST") != "" {
 		return nil, errors.New("WASMARK_HOST names a host, but this needs its broker; give --nats URL or set WASMARK_NATS, or unset WASMARK_HOST to use the embedded broker on this machine")
 	}

@@ -92,7 +92,7 @@ func (f *replayFlags) run(cmd *cobra.Command, pipelinePath, inputPath string) (e
 	open := func(arrival bool) (engine.Plugin, error) {
 		return loader.Open(ctx, rt, pipeline, loader.Options{Fetch: fetchPlugin, Arrival: arrival, Log: slog.New(slog.NewTextHandler(status, nil))})
 	}
-	// A fault in the config should show before any file is emptied, and before waiting on a pipe.
+	// Open the plugin now, so that a bad config is reported before any file is truncated, and before waiting on a pipe.
 	plugin, err := open(true)
 	if ctx.Err() != nil {
 		return exitInterrupted

@@ -12,7 +12,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/tools/replay"
 )
 
-// replayFiles creates a replay's output files, and keeps them off the files that it already uses.
+// replayFiles creates a replay's output files, and refuses to overwrite a file that the replay already uses.
 type replayFiles struct {
 	used    []usedFile
 	created []*os.File
@@ -47,7 +47,8 @@ func (f *replayFiles) claim(role string, info fs.FileInfo) error {
 	return nil
 }
 
-// create empties neither file until both are known to be safe. An empty path gives no destination.
+// create opens both files, and truncates them only once both are known to be safe to overwrite. An empty path gives a nil
+// destination.
 func (f *replayFiles) create(latePath, rejectedPath string) (late, rejected replay.Destination, err error) {
 	if late, err = f.open("--late", latePath); err != nil {
 		return nil, nil, err
@@ -70,7 +71,7 @@ func (f *replayFiles) open(flag, path string) (replay.Destination, error) {
 		return nil, nil
 	}
 	role := flag + " " + path
-	// A file that is in use may well be read-only, and that is the lesser fault.
+	// Check for a clash before opening the file. If it is also read-only, the clash is the more useful error.
 	info, absent := os.Stat(path)
 	if absent == nil {
 		if err := f.claim(role, info); err != nil {

@@ -20,7 +20,7 @@ type replayStatus struct {
 	terminal bool
 	input    *inputFile
 
-	mu    sync.Mutex // guests log from any goroutine
+	mu    sync.Mutex // plugins log from any goroutine
 	drawn time.Time
 	width int // of the progress line, 0 if none is showing
 }
@@ -54,7 +54,7 @@ func (s *replayStatus) clear() {
 
 func (s *replayStatus) Write(p []byte) (int, error) { return clearingWriter{s, s.out}.Write(p) }
 
-// share returns a writer for output that may land on the same terminal.
+// shareTerminal wraps w, if it is a terminal, so that each write first clears the progress line.
 func (s *replayStatus) shareTerminal(w io.Writer) io.Writer {
 	if !isTerminal(w) {
 		return w

@@ -23,7 +23,7 @@ const (
 	exitUsage   = 2
 )
 
-// usageError is a fault in the command line that only the running command can see.
+// usageError is a mistake in the command line that is found only after the command has started. It gives exit status 2.
 type usageError struct{ error }
 
 func usageErrorf(format string, args ...any) error {
@@ -42,10 +42,10 @@ func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)
 func Main(args []string) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	// Handing the signals back lets a second one kill the process.
+	// Restore the default signal handling after the first signal, so that a second one kills the process.
 	context.AfterFunc(ctx, stop)
 
-	// Whatever fails before a command starts is a fault in the command line.
+	// Any error before a command starts is a mistake in the command line.
 	started := false
 	root := newRootCommand()
 	onStart(root, func() { started = true })
@@ -61,7 +61,7 @@ func Main(args []string) int {
 		fmt.Fprintf(os.Stderr, "wasmark: %s\nRun '%s --help' for usage.\n", strings.TrimSpace(err.Error()), cmd.CommandPath())
 		return exitUsage
 	}
-	// A line that starts with file:line:column is one that editors can jump to.
+	// Leave out the prefix before file:line:column, so that editors can jump to the error.
 	if fault, ok := errors.AsType[*spec.Error](err); !ok || !strings.HasPrefix(err.Error(), fault.Path) {
 		fmt.Fprint(os.Stderr, "wasmark: ")
 	}

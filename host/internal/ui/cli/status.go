@@ -37,7 +37,7 @@ that run the pipeline.`,
 	})
 }
 
-// The rest is in --json.
+// The text output shows only this much. The JSON has more.
 const (
 	shownPartitions = 10
 	shownSamples    = 3
@@ -98,7 +98,7 @@ func printLabelled(w io.Writer, label, text string) {
 	fmt.Fprintf(w, "%-*s%s\n", margin, label, text)
 }
 
-// wrapLines breaks text at spaces, but not inside the backquotes around something to copy.
+// wrapLines breaks text into lines at spaces. It never breaks inside backquotes, which hold text that the user may copy.
 func wrapLines(text string, width int) (lines []string) {
 	line, piece := "", ""
 	for word := range strings.SplitAfterSeq(text, " ") {

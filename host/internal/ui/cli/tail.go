@@ -76,7 +76,7 @@ func (r *remote) tail(t api.Tail, raw bool) error {
 		}
 		t.From = humanize.Time(from)
 	}
-	// A script that starts from now can wait for this line before it publishes.
+	// A script that uses --from now can wait for this line before it publishes.
 	begun := func() {
 		if !t.NoFollow && (t.From == "now" || isTerminal(r.out)) {
 			fmt.Fprintln(r.note, "following; Ctrl-C stops")

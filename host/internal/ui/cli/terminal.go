@@ -12,12 +12,12 @@ import (
 	"golang.org/x/term"
 )
 
-// isControl reports whether a character could steer a terminal, or reorder a line.
+// isControl reports whether a character could control a terminal or reorder a line.
 func isControl(c rune) bool {
 	return unicode.In(c, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
 }
 
-// escaped shows such characters instead of sending them. It writes them as JSON does, so JSON keeps its meaning.
+// escaped replaces control characters with escape sequences. It uses JSON's escapes, so escaped JSON keeps its meaning.
 func escaped(text string) string {
 	if utf8.ValidString(text) && !strings.ContainsFunc(text, isControl) {
 		return text
@@ -40,7 +40,7 @@ func escaped(text string) string {
 	return b.String()
 }
 
-// printable is for prose: it has a space where escaped would have an escape.
+// printable replaces control characters with spaces. Use it for prose, and escaped for data.
 func printable(text string) string {
 	return strings.Map(func(c rune) rune {
 		if isControl(c) {

@@ -18,7 +18,7 @@ func isStuck(p *api.Pipeline) bool {
 	return p.Settled && (p.State == api.Stopped || p.State == api.Paused)
 }
 
-// describeState words a state that is not the one waited for.
+// describeState describes a pipeline's state with its cause and remedy, for an error message.
 func describeState(p *api.Pipeline) string {
 	text := "it is " + string(p.State)
 	for _, more := range []string{p.Cause, p.Remedy} {
@@ -49,8 +49,8 @@ func (r *remote) awaitStatus(name, effect string, timeout time.Duration, reached
 	return s, err
 }
 
-// awaitRunning fails unless each pipeline comes to run under the revision that was applied,
-// and so do those that were reset with it. It returns them as they then were.
+// awaitRunning waits until each pipeline runs the revision that was applied, including the pipelines that were reset with it. It
+// returns their summaries.
 func (r *remote) awaitRunning(applied []*api.Applied, timeout time.Duration) (up []*api.Pipeline, err error) {
 	pending, err := r.withCascaded(applied)
 	if err != nil {
@@ -104,7 +104,7 @@ func (r *remote) withCascaded(applied []*api.Applied) ([]*api.Applied, error) {
 	return all, nil
 }
 
-// rolledOut reports whether waiting is over for a pipeline, and with an error that it was in vain.
+// rolledOut reports whether to stop waiting for a pipeline. It also returns an error if the applied revision will never run.
 func rolledOut(a *api.Applied, p *api.Pipeline) (over bool, err error) {
 	switch {
 	case p == nil:

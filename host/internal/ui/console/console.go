@@ -12,18 +12,18 @@ import (
 	"time"
 )
 
-// Prefix is where the files are, but for the page itself, which is at /.
+// Prefix is the path under which the console's files are served. The page itself is served at /.
 const Prefix = "/console/"
 
 //go:embed static/index.html static/logo.svg static/css static/js static/third-party/*.js static/third-party/*.txt static/third-party/*.woff2
 var files embed.FS
 
-// policy allows only the console's own files. Trusted Types with no policy make
-// the browser refuse innerHTML and its kin, so that no text can become markup.
+// policy allows only the console's own files. It also requires Trusted Types without allowing any, so the browser refuses
+// innerHTML and similar calls, and no text can become markup.
 const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; font-src 'self'; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 
-// contentTypes stands in for package mime, which on Windows asks the registry and may call a script plain text.
+// contentTypes is used instead of package mime, which on Windows reads the registry and may report a script as plain text.
 var contentTypes = map[string]string{
 	".html":  "text/html; charset=utf-8",
 	".css":   "text/css; charset=utf-8",

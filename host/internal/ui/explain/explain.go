@@ -16,7 +16,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
 
-// explanation is an explanation in the making.
+// explanation collects the sentences about one pipeline or one shard.
 type explanation struct {
 	*status.Report
 	upstream  []*status.Report
@@ -27,9 +27,9 @@ func (e *explanation) say(topic, format string, args ...any) {
 	e.sentences = append(e.sentences, api.Sentence{Topic: topic, Text: fmt.Sprintf(format, args...)})
 }
 
-// Status puts the first report into words: its state, the next window, why that is
-// still open and what would close it, and then its figures. Each further report
-// is of the pipeline that holds the one before back. It reads no clock.
+// Status explains the first report: its state, its next window, why that window is still open, what would close it, and then its
+// figures. Each further report belongs to the upstream pipeline that holds back the one before it. Status takes the time from the
+// reports, and reads no clock.
 func Status(chain ...*status.Report) []api.Sentence {
 	e := &explanation{Report: chain[0], upstream: chain[1:]}
 	e.state()
@@ -93,7 +93,7 @@ func (e *explanation) window() {
 	}
 }
 
-// why names the first obstacle: the pipeline's state, then its input, then event time.
+// why names the first obstacle that it finds. It checks the pipeline's state, then its input, and then event time.
 func (e *explanation) why() {
 	s, name := &e.Status, e.Definition.Name
 	switch s.Phase {
@@ -152,10 +152,10 @@ func exampleSubject(s *spec.Source) string {
 	return strings.NewReplacer("*", "x", ">", "x").Replace(s.Subjects[0])
 }
 
-// backlogAge is how long a message must have waited for that to be worth a word.
+// backlogAge is how long a message must have been unread before the explanation mentions a backlog.
 const backlogAge = 2 * time.Second
 
-// input reports whether the records, rather than their times, are the obstacle.
+// input explains an obstacle in the input, such as a backlog or having no usable record. It reports whether there was one.
 func (e *explanation) input() bool {
 	for _, b := range e.Sources {
 		if !b.Unread.IsZero() && e.Now.Sub(b.Unread) > backlogAge {
@@ -190,7 +190,7 @@ func (e *explanation) redriveHint() string {
 	return fmt.Sprintf(" `wasmark redrive %s` then sends the rejected ones through again.", e.Definition.Name)
 }
 
-// sourceNames words the sources of the pipeline, or of the shard.
+// sourceNames lists the sources of the pipeline or shard, with their subjects.
 func (e *explanation) sourceNames() string {
 	var sources []string
 	for _, s := range e.Pipeline.Sources {

@@ -11,7 +11,7 @@ import (
 // namedFailures is how many failed windows the explanation names. The JSON has more.
 const namedFailures = 3
 
-// failedWindows tells of the open windows that the plugin has failed on.
+// failedWindows describes the open windows on which the plugin has failed.
 func (e *explanation) failedWindows() {
 	x := e.Status.Time
 	if x == nil || x.FailedCount == 0 {

@@ -11,7 +11,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
 
-// shardsAndHosts words which shards are in the pipeline's state, and where.
+// shardsAndHosts says how many shards are in the pipeline's state, and on which hosts.
 func (e *explanation) shardsAndHosts() string {
 	var hosts []string
 	n := 0
@@ -37,8 +37,8 @@ func (e *explanation) shardsAndHosts() string {
 
 func (e *explanation) shard(n int) *explanation { return &explanation{Report: e.Shards[n]} }
 
-// holdingShard returns the shard that a reader has found to trail, or else the one
-// that holds the pipeline's watermark. It is nil if no one shard is to blame.
+// holdingShard returns the shard that holds the pipeline back, or nil if no single shard does. If a downstream pipeline is waiting
+// for a certain shard, trailing is that shard's number, and it is preferred.
 func (e *explanation) holdingShard(trailing *int) *explanation {
 	x := e.Status.Time
 	switch {
@@ -52,7 +52,7 @@ func (e *explanation) holdingShard(trailing *int) *explanation {
 	return &explanation{Report: e.Worst()}
 }
 
-// sharded tells of the shard whose window is next, and of the one that holds the pipeline back.
+// sharded explains the shard whose window fires next, and the shard that holds the pipeline's watermark back.
 func (e *explanation) sharded() {
 	if stray := e.Stray; stray != nil {
 		e.say(api.TopicState, "Stream %s holds records that no shard reads, such as one on %s: `{shard}` must be a number from 0 to %d there, as `partition(%d,…)` in a subject transform makes it.",
@@ -90,7 +90,7 @@ func (e *explanation) sharded() {
 		case ahead.Sub(own) > silentAfter:
 			e.say(api.TopicWhy, "%s "+effect+": it is %s behind the foremost shard.", Capitalize(holder.title()), e.Definition.Name, humanize.RoundedDuration(ahead.Sub(own)))
 		case next == nil || next.Report != holder.Report:
-			return // the shards keep pace
+			return // no shard is far behind the others
 		}
 	}
 	holder.whyNoProgress()
@@ -99,7 +99,7 @@ func (e *explanation) sharded() {
 
 func (e *explanation) title() string { return fmt.Sprint("shard ", *e.Status.Shard) }
 
-// emptyShard is for a shard that has had no record.
+// emptyShard explains a shard that has not read any record.
 func (e *explanation) emptyShard() {
 	e.say(api.TopicWhy, "It is empty: no record has been read from %s.", e.sourceNames())
 	if wait := e.Pipeline.Watermark.MaxWait; wait > 0 {

@@ -55,14 +55,15 @@ func (e *explanation) partition(p *engine.Partition) string {
 	return fmt.Sprintf("partition %q", p.Name)
 }
 
-// othersHavePassed reports whether some partition is ready for the next window. Those not listed are further on, and may be.
+// othersHavePassed reports whether some partition's watermark has passed the next window. The report lists only the partitions
+// that are furthest behind, so any that it leaves out are assumed to have passed.
 func (e *explanation) othersHavePassed() bool {
 	x := e.Status.Time
 	return x.PartitionCount-x.IdleCount > len(x.Partitions) ||
 		slices.ContainsFunc(x.Partitions, func(p engine.Partition) bool { return !p.Watermark.IsZero() && !p.Watermark.Before(x.Next.Needs) })
 }
 
-// heldBy is for a partition that trails the others.
+// heldBy explains a partition that is behind the others.
 func (e *explanation) heldBy(p *engine.Partition) {
 	x := e.Status.Time
 	e.say(api.TopicWhy, "%s has held the watermark back %s: its own is %s, and its last event arrived %s.",
@@ -86,7 +87,7 @@ func (e *explanation) heldBy(p *engine.Partition) {
 	}
 }
 
-// awaitsEvents is for a window that no partition has passed.
+// awaitsEvents explains a window that no partition has passed yet.
 func (e *explanation) awaitsEvents(p *engine.Partition) {
 	x := e.Status.Time
 	from, last := "", e.lastArrival()
@@ -134,7 +135,7 @@ func (e *explanation) sayIdleRemedy(p *engine.Partition, since time.Time) {
 	}
 }
 
-// saySilenceRemedy says what happens if nothing more arrives.
+// saySilenceRemedy says what closes the window if no more records arrive.
 func (e *explanation) saySilenceRemedy() {
 	x, after, bounded := e.Status.Time, e.Pipeline.Watermark.AdvanceOnSilence, e.sayMaxWait()
 	switch {
@@ -155,7 +156,7 @@ func (e *explanation) saySilenceRemedy() {
 	}
 }
 
-// sayMaxWait reports whether max_wait is set, and if so says when it closes the window.
+// sayMaxWait says when watermark.max_wait will close the window. It reports whether that setting is on.
 func (e *explanation) sayMaxWait() bool {
 	wait := e.Pipeline.Watermark.MaxWait
 	if wait > 0 {
@@ -164,7 +165,7 @@ func (e *explanation) sayMaxWait() bool {
 	return wait > 0
 }
 
-// heldUpstream passes on the upstream pipeline's own obstacle, since no setting here can help.
+// heldUpstream explains what blocks the upstream pipeline, because no setting of this pipeline can help.
 func (e *explanation) heldUpstream(p *engine.Partition) {
 	holder := "Upstream pipeline " + p.Source
 	if p.Shard != nil {
@@ -191,7 +192,7 @@ func (e *explanation) heldUpstream(p *engine.Partition) {
 	e.quote(place, up)
 }
 
-// whyNoProgress is like why, but also has an answer when no window is waiting.
+// whyNoProgress is like why, but also explains a watermark that stands still while no window is waiting.
 func (e *explanation) whyNoProgress() {
 	e.why()
 	if len(e.sentences) > 0 || e.Status.Phase != runner.Running {
@@ -209,7 +210,7 @@ func (e *explanation) whyNoProgress() {
 	}
 }
 
-// quote says what another account does, as being about a place.
+// quote adds the sentences of another explanation, each prefixed with the pipeline or shard that it is about.
 func (e *explanation) quote(place string, other *explanation) {
 	for _, s := range other.sentences {
 		e.say(s.Topic, "In %s: %s", place, s.Text)

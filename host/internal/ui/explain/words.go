@@ -19,7 +19,7 @@ func (e *explanation) ago(t time.Time) string {
 	return "a moment ago"
 }
 
-// forHowLong says for how long something has been so.
+// forHowLong formats the time that has passed since then, as in "for 20s".
 func (e *explanation) forHowLong(since time.Time) string {
 	if since.IsZero() {
 		return "from the start"

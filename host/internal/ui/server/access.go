@@ -19,7 +19,7 @@ type role int
 
 const (
 	anonymousRole role = iota
-	readerRole         // may look, but not at plugins' configs or at whole streams
+	readerRole         // may read everything except plugins' configs and whole streams
 	adminRole
 )
 
@@ -27,7 +27,7 @@ type roleKey struct{}
 
 func isAdmin(ctx context.Context) bool { return ctx.Value(roleKey{}) == adminRole }
 
-// requiredRole returns the least role that may make a request.
+// requiredRole returns the lowest role that may make a request.
 func requiredRole(r *http.Request) role {
 	switch {
 	case r.Method != http.MethodGet && r.Method != http.MethodHead:
@@ -38,12 +38,11 @@ func requiredRole(r *http.Request) role {
 	return readerRole
 }
 
-// guard stands before every route.
+// guard checks the origin, the token and the size of every request.
 //
-// A page in a browser on the host's machine can send requests to loopback. It
-// gives itself away by Origin or Sec-Fetch-Site or, if it has pointed its own
-// name at 127.0.0.1, by Host. With tokens any Host will do, since a browser
-// never adds one by itself.
+// Any web page that is open on the host's machine can send requests to loopback. The Origin and Sec-Fetch-Site
+// headers reveal such a request, and so does the Host header if the page has pointed its own name at 127.0.0.1.
+// When tokens are set, Host is not checked, because a browser never adds a token by itself.
 func guard(access settings.API, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
@@ -73,7 +72,7 @@ func guard(access settings.API, next http.Handler) http.Handler {
 
 func roleOf(r *http.Request, access settings.API) role {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	// Hashes have one length, so the time taken tells nothing of a token's.
+	// Compare hashes, which have a fixed length, so that the time taken does not reveal a token's length.
 	given := sha256.Sum256([]byte(token))
 	is := func(secret settings.Secret) bool {
 		want := sha256.Sum256([]byte(secret))
@@ -92,7 +91,8 @@ func loopbackHost(host string) bool {
 	return settings.Loopback(net.JoinHostPort((&url.URL{Host: host}).Hostname(), "0"))
 }
 
-// isCrossOrigin lets through a link that a person follows from another site, whose reply that site cannot read.
+// isCrossOrigin reports whether a page of another origin sent the request. A link that a person follows from another site does not
+// count, because that site cannot read the reply.
 func isCrossOrigin(r *http.Request) bool {
 	if origin := r.Header.Get("Origin"); origin != "" {
 		u, err := url.Parse(origin)

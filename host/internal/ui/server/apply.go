@@ -64,7 +64,8 @@ func (r *router) apply(ctx context.Context, in *applyInput) (*api.Applied, error
 	return plan, nil
 }
 
-// moduleOf returns the module that came with a pipeline. Only a file's may, so that no other code can pose as built in.
+// moduleOf returns the Wasm module that was sent with a pipeline. That is allowed only if plugin.ref is a file, so that uploaded
+// code cannot pose as a built-in or stored plugin.
 func (r *router) moduleOf(ctx context.Context, f *spec.File, a *api.Application) (wasm []byte, err error) {
 	switch _, local := loader.LocalPath(f.Plugin.Ref, ""); {
 	case a.Wasm == nil && a.Digest == "":

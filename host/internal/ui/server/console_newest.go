@@ -71,7 +71,8 @@ func (s *newestSearch) after(ctx context.Context, position jetstream.StreamPosit
 	})
 }
 
-// positionIsLost reports whether the stream was recreated or lost its newest messages, so that the position's sequence is given out anew.
+// positionIsLost reports whether the stream was recreated or lost its newest messages. The position's sequence number may then
+// belong to another message.
 func (s *newestSearch) positionIsLost(ctx context.Context, position jetstream.StreamPosition, info *jetstream.Info) (bool, error) {
 	if position.Seq == 0 || position.Seq > info.Last {
 		return position.Seq > info.Last, nil
@@ -84,7 +85,8 @@ func (s *newestSearch) positionIsLost(ctx context.Context, position jetstream.St
 	return err == nil && later.Seq <= position.Seq, err
 }
 
-// narrow moves from towards the end until few enough messages remain to be read. It also returns how many it has passed over.
+// narrow skips ahead from the sequence `from` until few enough matching messages remain to read them all. It returns the new
+// start, and how many matches it skipped.
 func (s *newestSearch) narrow(ctx context.Context, from uint64, info *jetstream.Info) (start, passed uint64, err error) {
 	meanSize := max(info.Bytes/max(info.Msgs, 1), 1)
 	most := min(max(searchedBytes/meanSize, 4*maxNewestMessages), searchedMessages)
@@ -100,7 +102,7 @@ func (s *newestSearch) narrow(ctx context.Context, from uint64, info *jetstream.
 	fits, tooMany := most, end-from
 	matches, err := s.conn.Pending(ctx, s.stream, s.filter, end-fits)
 	for err == nil && matches < most/4 && tooMany-fits > most/2 {
-		// The geometric mean comes near in a few steps, also in a stream of billions.
+		// Bisect at the geometric mean, which takes few steps even in a stream of billions of messages.
 		middle := uint64(math.Sqrt(float64(fits) * float64(tooMany)))
 		var n uint64
 		n, err = s.conn.Pending(ctx, s.stream, s.filter, end-middle)
@@ -117,7 +119,7 @@ func (s *newestSearch) narrow(ctx context.Context, from uint64, info *jetstream.
 func (s *newestSearch) read(ctx context.Context, from, last uint64, each func(*jetstream.Message)) error {
 	var consumer jetstream.Consumer
 	for from <= last {
-		// A feed does not say when it has reached the end, so ask before each wait.
+		// A consumer does not report the end of the stream, so check that another message exists before each blocking read.
 		next, err := s.conn.Find(ctx, s.stream, s.filter, from)
 		if errors.Is(err, jetstream.ErrNoMessage) || err == nil && next.Seq > last {
 			return nil

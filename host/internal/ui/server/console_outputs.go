@@ -21,16 +21,15 @@ import (
 const (
 	// shownBytes bounds each key, value and payload in a reply.
 	shownBytes = 2000
-	// outputsTimeout is shorter than the console's own, so that it can show the cause.
+	// outputsTimeout is shorter than the console's own timeout, so that the console gets an error that it can show.
 	outputsTimeout = 20 * time.Second
 )
 
-// pipelineName is the pattern of [Named], which huma checks on the documented routes.
+// pipelineName repeats the pattern of [PipelineParam], because huma checks that only on the documented routes.
 var pipelineName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,127}$`)
 
-// outputPage is the newest of a pipeline's results, late or rejected records. The console
-// asks for it again and again, because a browser opens only six connections to a host
-// over HTTP/1.1, and tabs that each held one would block all others.
+// outputPage holds a pipeline's newest results, late records or rejected records. The console polls for it and does not stream,
+// because a browser opens only six HTTP/1.1 connections to a host, and six streaming tabs would block all others.
 type outputPage struct {
 	Rows []outputRow `json:"rows"` // newest first
 	// Position is the `after` of the next request.
@@ -39,7 +38,7 @@ type outputPage struct {
 	Restarted bool `json:"restarted,omitempty"`
 	// Gap is what lies between the last request's rows and these.
 	Gap outputGap `json:"gap,omitzero"`
-	// PerSubject is the sink's limit of messages on one subject. What that removes leaves no trace to count.
+	// PerSubject is the sink's limit of messages per subject. Messages removed by that limit cannot be counted in Gap.
 	PerSubject int64 `json:"per_subject,omitempty"`
 	// Unreadable says why these outputs cannot be read from the sink.
 	Unreadable string `json:"unreadable,omitempty"`
@@ -95,7 +94,7 @@ func (r *router) outputPage(ctx context.Context, name, kind, after string) (*out
 		page.Unreadable = fmt.Sprintf("the pipeline has no `%s.subject` to keep them under", kind)
 		return page, nil
 	}
-	// Other pipelines may share the subject, and the counts beside the list start again at a reset.
+	// Other pipelines may share the subject. Earlier generations are left out, because the counts beside the list restart at a reset.
 	search.wants = func(m *jetstream.Message) bool {
 		return m.Header.Get(output.Pipeline) == d.Name && output.GenerationOf(m) == d.Generation
 	}
@@ -113,7 +112,7 @@ func (r *router) outputPage(ctx context.Context, name, kind, after string) (*out
 	}
 	found, err := search.after(ctx, position, &info)
 	if errors.Is(err, jetstream.ErrDenied) {
-		// A pipeline runs without the right to consume its sink, so the rest of its page is still live.
+		// A pipeline can run without permission to consume its sink. This is not an error, so that the rest of its page keeps updating.
 		page.Unreadable = fmt.Sprintf("the host may not read stream %s: %v", search.stream, err)
 		return page, nil
 	}

@@ -13,10 +13,10 @@ import (
 	"github.com/wasmark/wasmark/host/internal/ui/explain"
 )
 
-// overviewPageRows keeps a reply small enough to ask for every few seconds, however many pipelines there are.
+// overviewPageRows keeps a reply small enough for the console to poll every few seconds, however many pipelines there are.
 const overviewPageRows = 50
 
-// overviewPage is a page of the pipelines that match a filter, those in most trouble first.
+// overviewPage is one page of the pipelines that match a filter. Those with the most serious trouble come first.
 type overviewPage struct {
 	Groups map[string]int `json:"groups"` // how many match the text, in each group
 	Page   int            `json:"page"`   // counted from 1
@@ -31,7 +31,7 @@ type overviewRow struct {
 	rank    int
 }
 
-// classify puts a pipeline in its group. The stall is what [status.Report.Stall] says of it.
+// classify puts a pipeline in its group, and ranks it. The argument stall is the result of [status.Report.Stall].
 func classify(p api.Pipeline, stall string) overviewRow {
 	trouble := func(rank int, words string) overviewRow {
 		return overviewRow{p, "trouble", explain.Capitalize(words), rank}
@@ -63,7 +63,8 @@ func classify(p api.Pipeline, stall string) overviewRow {
 	return overviewRow{p, "healthy", "", 10}
 }
 
-// pageOf takes rows in order of name. Every word of text must be in a name, an owner or a label.
+// pageOf filters, sorts and pages rows, which must be in order of name. A row matches if every word of text occurs in its name,
+// owner or labels.
 func pageOf(rows []overviewRow, text, group string, page int) overviewPage {
 	fold := cases.Fold()
 	words := strings.Fields(fold.String(text))
@@ -98,6 +99,6 @@ func (r *router) overviewPage(w http.ResponseWriter, req *http.Request) {
 		rows = append(rows, classify(summaryOf(report), report.Stall()))
 	}
 	q := req.URL.Query()
-	page, _ := strconv.Atoi(q.Get("page")) // what is not a number gives the first page
+	page, _ := strconv.Atoi(q.Get("page")) // an invalid number gives the first page
 	writeJSON(w, pageOf(rows, q.Get("q"), q.Get("group"), page))
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
 
-// revisionOf is the only way for a spec into a reply. A plugin's config is
-// the one place in it where a secret, such as a salt, could be.
+// revisionOf converts a definition for a reply. Every spec in a reply must go through it, because it hides plugin.config from the
+// read token: the config may hold a secret, such as a salt.
 func revisionOf(ctx context.Context, d *stored.Definition) *api.Revision {
 	r := &api.Revision{Revision: d.Revision, Generation: d.Generation, Applied: d.Applied, Digest: d.Plugin, Redacted: !isAdmin(ctx)}
 	if !r.Redacted {

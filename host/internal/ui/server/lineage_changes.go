@@ -57,7 +57,7 @@ func (r *router) measure(ctx context.Context, in *struct{ Body api.Measurement }
 	return &api.Accepted{Name: b.System}, r.Catalog.Measure(ctx, m)
 }
 
-// rawRoute serves a route whose body may be compressed with gzip.
+// rawRoute serves a route whose handler parses the body itself. The body may be compressed with gzip.
 func rawRoute(handle func(context.Context, []byte) (any, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, request *http.Request) {
 		var (
@@ -88,7 +88,7 @@ func rawRoute(handle func(context.Context, []byte) (any, error)) http.HandlerFun
 			return
 		}
 		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(answer) // the caller has gone
+		_ = json.NewEncoder(w).Encode(answer) // this fails only if the client has disconnected
 	}
 }
 

@@ -14,7 +14,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/wasm/sandbox"
 )
 
-// Inspect checks a module as a push does. It stores nothing.
+// Inspect loads and checks a module in the same way as a push, but does not store it.
 func Inspect(ctx context.Context, rt *sandbox.Runtime, ref string, wasm []byte) (*api.Inspection, error) {
 	m, err := rt.Load(ctx, wasm)
 	if err != nil {
@@ -48,13 +48,13 @@ type pushInput struct {
 	RawBody []byte `contentType:"application/wasm"`
 }
 
-// refuseEmptyModule names the cause, where huma would only say that a body is required.
+// refuseEmptyModule gives a clear message for an empty upload. Without it, huma says only that a body is required.
 func (r *router) refuseEmptyModule(ctx huma.Context, next func(huma.Context)) {
 	if ctx.Header("Content-Length") != "0" {
 		next(ctx)
 		return
 	}
-	_ = huma.WriteErr(r.api, ctx, http.StatusBadRequest, "the module is empty: check that its build succeeded") // the caller has gone
+	_ = huma.WriteErr(r.api, ctx, http.StatusBadRequest, "the module is empty: check that its build succeeded") // this fails only if the client has disconnected
 }
 
 func (r *router) push(ctx context.Context, in *pushInput) (*api.Inspection, error) {

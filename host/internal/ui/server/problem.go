@@ -24,10 +24,11 @@ func newProblem(status int, detail string) *api.Problem {
 func writeProblem(w http.ResponseWriter, status int, detail string) {
 	w.Header().Set("Content-Type", "application/problem+json")
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(newProblem(status, detail)) // the caller has gone
+	_ = json.NewEncoder(w).Encode(newProblem(status, detail)) // this fails only if the client has disconnected
 }
 
-// problem gives an error its status. What is not known to be the caller's fault is taken for the broker's.
+// problem converts an error to a reply. An error that is not known to be the client's fault is assumed to come from the broker,
+// and gets status 503.
 func problem(err error) *api.Problem {
 	if p, ok := errors.AsType[*api.Problem](err); ok {
 		return p
@@ -50,7 +51,7 @@ func problem(err error) *api.Problem {
 	return p
 }
 
-// specErrorsOf returns the faults in a pipeline that err joins.
+// specErrorsOf returns the errors in a pipeline's spec that err contains.
 func specErrorsOf(err error) (faults []*huma.ErrorDetail) {
 	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		for _, err := range joined.Unwrap() {

@@ -57,7 +57,7 @@ func (r *router) publish(ctx context.Context, in *publishInput) (*api.Published,
 	return out, nil
 }
 
-// wireSize is what the broker holds against its limit.
+// wireSize returns the size that the broker compares with its limit.
 func wireSize(m *jetstream.Message) int {
 	if len(m.Header) == 0 {
 		return m.Size()
@@ -134,7 +134,8 @@ func (r *router) sourceFilters() map[string][]string {
 	return filters
 }
 
-// likelyStream names the stream that a pipeline is waiting for and that could take a subject, or else makes a name up.
+// likelyStream suggests a name for the stream to create for a subject. It prefers a missing stream that a pipeline is waiting for,
+// and otherwise derives a name from the subject.
 func (r *router) likelyStream(ctx context.Context, subject string) string {
 	first, _, _ := strings.Cut(subject, ".")
 	best, filters := strings.ToUpper(first), r.sourceFilters()
@@ -153,8 +154,8 @@ func (r *router) likelyStream(ctx context.Context, subject string) string {
 	return best
 }
 
-// createSource makes a stream for the subjects that pipelines read from it, and for those given.
-// Each of the latter is widened to all under its first token, unless another stream, present or planned, is there.
+// createSource creates a stream for the subjects that pipelines read from it, and for the unrouted subjects. It widens an unrouted
+// subject such as a.b to a.>, unless an existing stream or a pipeline's sink uses a subject under that.
 func (r *router) createSource(ctx context.Context, name string, unrouted []string) ([]string, error) {
 	if info, err := r.Conn.Info(ctx, name); err == nil {
 		return nil, newProblem(http.StatusConflict, fmt.Sprintf("stream %s exists, and takes %s but not %s: publish under those, or add the subject with `nats stream edit %[1]s`",

@@ -25,7 +25,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/settings"
 )
 
-// Backend is what the routes stand on.
+// Backend holds the parts of the host that the routes use.
 type Backend struct {
 	Host     *cluster.Host
 	Admin    *admin.Service
@@ -36,16 +36,16 @@ type Backend struct {
 	Version  string
 }
 
-// router is what a group of routes adds itself to: api for documented operations, and mux for anything else.
+// router has a method for each route.
 type router struct {
 	Backend
 	api huma.API
 	mux *http.ServeMux
 
-	tails atomic.Int64 // being served
+	tails atomic.Int64 // the number of tails being served
 }
 
-// Server is the listener of the API. Until Attach, it answers that the host is starting.
+// Server listens for API requests. Until [Server.Attach] is called, it answers that the host is starting.
 type Server struct {
 	http     http.Server
 	address  string
@@ -54,7 +54,7 @@ type Server struct {
 	endTails context.CancelFunc
 }
 
-// Listen takes the API's port.
+// Listen binds the API's port and starts to accept requests.
 func Listen(address string, access settings.API, log *slog.Logger) (*Server, error) {
 	s := &Server{secure: access.Cert != ""}
 	if s.secure {
@@ -97,7 +97,8 @@ func Listen(address string, access settings.API, log *slog.Logger) (*Server, err
 
 type serverContextKey struct{}
 
-// untilClose returns a context that also ends when the server starts to close, for a reply that has no end of its own.
+// untilClose returns a context that also ends when the server starts to close. It is for replies that could go on for ever, such
+// as a tail.
 func untilClose(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
 	stop := context.AfterFunc(ctx.Value(serverContextKey{}).(context.Context), cancel)
@@ -131,7 +132,7 @@ func (s *Server) Attach(b Backend) {
 	s.routes.Store(r.mux)
 }
 
-// ready gives no cause, since it needs no token. The log has it.
+// ready serves /readyz. It does not say why the host is not ready, because it needs no token. The log gives the cause.
 func (r *router) ready(w http.ResponseWriter, _ *http.Request) {
 	if !r.reachesJetStream() {
 		writeProblem(w, http.StatusServiceUnavailable, "the host cannot reach JetStream")
@@ -142,7 +143,7 @@ func (r *router) ready(w http.ResponseWriter, _ *http.Request) {
 
 func (r *router) reachesJetStream() bool { return r.Host.ConnError() == "" && r.Conn.NC.IsConnected() }
 
-// Close gives the requests under way a moment to finish.
+// Close ends the tails, waits up to two seconds for other requests to finish, and stops the server.
 func (s *Server) Close() {
 	s.endTails()
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)

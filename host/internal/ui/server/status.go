@@ -36,7 +36,7 @@ type PipelineParam struct {
 	Name string `path:"name" pattern:"^[A-Za-z0-9][A-Za-z0-9_-]*$" patternDescription:"a pipeline's name: letters, digits, - and _" maxLength:"128"`
 }
 
-// maxUpstreamDepth bounds how far upstream a status follows what holds the watermark back.
+// maxUpstreamDepth limits how many pipelines upstream a status looks for what holds the watermark back.
 const maxUpstreamDepth = 8
 
 func (r *router) status(ctx context.Context, in *PipelineParam) (*api.Status, error) {
@@ -47,7 +47,8 @@ func (r *router) status(ctx context.Context, in *PipelineParam) (*api.Status, er
 	return statusOf(report, explain.Status(r.upstreamReports(ctx, report)...)), nil
 }
 
-// upstreamReports returns a report, and after each that an upstream pipeline holds back, that pipeline's.
+// upstreamReports returns the report, followed by that of the upstream pipeline which holds its watermark back, and so on
+// upstream.
 func (r *router) upstreamReports(ctx context.Context, report *status.Report) []*status.Report {
 	chain := []*status.Report{report}
 	for x := report.Status.Time; x != nil && x.HeldBy != nil && x.HeldBy.Upstream && len(chain) <= maxUpstreamDepth; {
@@ -60,7 +61,7 @@ func (r *router) upstreamReports(ctx context.Context, report *status.Report) []*
 	return chain
 }
 
-// suggest adds to a missing pipeline's error which one may have been meant.
+// suggest adds a "did you mean" hint to the error for a pipeline that does not exist.
 func (r *router) suggest(name string, err error) error {
 	if !errors.Is(err, definitions.ErrNoPipeline) {
 		return err

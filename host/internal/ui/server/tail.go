@@ -35,7 +35,7 @@ func (r *router) tailOperation(path, id, summary string) {
 
 const ndjson = "application/x-ndjson"
 
-// follower reads one stream for one caller.
+// follower reads one stream for one tail request.
 type follower struct {
 	broker         jetstream.Broker
 	stream, filter string
@@ -43,7 +43,7 @@ type follower struct {
 
 	created int64 // 0 until the stream exists
 	next    uint64
-	last    uint64 // with NoFollow
+	last    uint64 // the last sequence to send, if NoFollow is set
 }
 
 func (r *router) tail(ctx context.Context, in *api.Tail) (*huma.StreamResponse, error) {
@@ -72,7 +72,7 @@ func (r *router) tail(ctx context.Context, in *api.Tail) (*huma.StreamResponse, 
 		} else if err != nil {
 			end.Error = err.Error()
 		}
-		_ = lines.Encode(end) // the caller has gone
+		_ = lines.Encode(end) // this fails only if the client has disconnected
 	}}, nil
 }
 
@@ -131,7 +131,8 @@ func outputFilter(p *spec.Pipeline, kind string) string {
 	return map[string]string{"results": output.ResultFilter(p), "late": p.Late.Subject, "rejected": p.Rejected.Subject}[kind]
 }
 
-// seek fixes the start, and the end if there is one, before the caller hears that the tail has begun.
+// seek finds the first sequence to send and, with NoFollow, the last. It runs before the reply starts, so that a client which then
+// publishes cannot miss its own message.
 func (f *follower) seek(ctx context.Context, in *api.Tail) error {
 	since, err := time.Parse(time.RFC3339Nano, in.From)
 	if err != nil && in.From != "start" && in.From != "now" {
@@ -167,7 +168,7 @@ func (f *follower) seek(ctx context.Context, in *api.Tail) error {
 	return nil
 }
 
-// reopenPause is how often a tail tries again while the broker or the stream is away.
+// reopenPause is the time between a tail's attempts while the broker or the stream is unavailable.
 const reopenPause = 200 * time.Millisecond
 
 func (f *follower) follow(ctx context.Context, in *api.Tail, lines *json.Encoder, flush func()) error {
@@ -198,7 +199,7 @@ func (f *follower) follow(ctx context.Context, in *api.Tail, lines *json.Encoder
 	return ctx.Err()
 }
 
-// batches reads from f.next on, through reconnections and elections.
+// batches yields the messages from f.next on. It reopens the consumer after a reconnection or a leader election.
 func (f *follower) batches(ctx context.Context) iter.Seq2[[]jetstream.Message, error] {
 	return func(yield func([]jetstream.Message, error) bool) {
 		for again := true; again; again = retry.Sleep(ctx, reopenPause) == nil {

@@ -21,8 +21,8 @@ import (
 
 // The Go SDK reads endpoints, headers, samplers and limits by itself. It leaves the choice of exporters to the program.
 
-// chosenExporters returns the exporters asked for. The specification's default is otlp,
-// which here counts only once an endpoint is set.
+// chosenExporters returns the names of the exporters that are configured for a signal. The specification's default is otlp, but we
+// apply that default only if an endpoint is set.
 func chosenExporters(log *slog.Logger, signal string, known ...string) []string {
 	names := listOf(log, "OTEL_"+signal+"_EXPORTER", append(known, "none")...)
 	if slices.Contains(names, "none") {
@@ -58,7 +58,7 @@ func spanExporters(ctx context.Context, log *slog.Logger) (exporters []sdktrace.
 	return exporters, nil
 }
 
-// metricExporters returns those to which metrics are pushed. /metrics is served in any case.
+// metricExporters returns the exporters that push metrics. /metrics is served whether or not there are any.
 func metricExporters(ctx context.Context, log *slog.Logger) (exporters []sdkmetric.Exporter, err error) {
 	for _, name := range chosenExporters(log, "METRICS", "otlp", "console", "prometheus") {
 		var exporter sdkmetric.Exporter
@@ -83,7 +83,7 @@ func metricExporters(ctx context.Context, log *slog.Logger) (exporters []sdkmetr
 	return exporters, nil
 }
 
-// By default a gRPC receiver refuses the whole of a request of over 4 MiB. These keep a request at about half of that.
+// By default a gRPC receiver rejects any request larger than 4 MiB. These limits keep a request at about half of that.
 const (
 	pointsPerRequest    = 8192 // one takes up to 250 bytes, with the longest name of a pipeline
 	spanBytesPerRequest = 2 << 20
@@ -93,13 +93,14 @@ func periodicReaderOptions() (options []sdkmetric.PeriodicReaderOption) {
 	if variable("OTEL_METRIC_EXPORT_MAX_BATCH_SIZE") == "" {
 		options = append(options, sdkmetric.WithMaxExportBatchSize(pointsPerRequest))
 	}
-	if variable("OTEL_METRIC_EXPORT_TIMEOUT") == "0" { // no limit, which the SDK does not know
+	if variable("OTEL_METRIC_EXPORT_TIMEOUT") == "0" { // 0 means no limit, but the SDK does not implement that
 		options = append(options, sdkmetric.WithTimeout(math.MaxInt32*time.Millisecond))
 	}
 	return options
 }
 
-// splittingExporter splits a batch of spans by size. The SDK goes by their number, but one may have 128 links, each with a trace state.
+// splittingExporter splits a batch of spans by their size in bytes. The SDK limits only their number, and one span may have 128
+// links, each with a trace state.
 type splittingExporter struct{ sdktrace.SpanExporter }
 
 func (e splittingExporter) ExportSpans(ctx context.Context, spans []sdktrace.ReadOnlySpan) (err error) {

@@ -106,16 +106,15 @@ func labelsOf(m *runner.Metrics, more ...attribute.KeyValue) attribute.Set {
 	return attribute.NewSet(labels...)
 }
 
-// Observe reports the figures of pipelines. last returns a stream's newest sequence.
+// Observe sets the functions from which the pipelines' metrics are read. The function last returns a stream's newest sequence.
 func (t *Telemetry) Observe(pipelines func() []runner.Metrics, last func(ctx context.Context, stream string) (uint64, error)) {
 	t.totals.mu.Lock()
 	defer t.totals.mu.Unlock()
 	t.lastSequence, t.totals.held = last, pipelines
 }
 
-// producer gives one reader the pipelines' metrics. The SDK's observable counters
-// would not do: all their series share one start time, so a pipeline that came
-// back to this host and started from 0 would be a counter that has fallen.
+// producer supplies the pipelines' metrics to one reader. We cannot use the SDK's observable counters, because all their series
+// share one start time: a pipeline that returned to this host and counted from 0 would look like a counter that has decreased.
 type producer struct {
 	*Telemetry
 	temporality metricdata.Temporality
@@ -128,10 +127,10 @@ type producer struct {
 
 type point = metricdata.DataPoint[float64]
 
-// brokerTimeout keeps a collection quick while the broker is away. The backlog is then left out.
+// brokerTimeout keeps a collection quick while the broker is unavailable. The backlog gauge is then left out.
 const brokerTimeout = 2 * time.Second
 
-// Produce runs on a goroutine of the SDK, where a panic would end the host.
+// Produce recovers from panics, because it runs on a goroutine of the SDK, where a panic would end the process.
 func (p *producer) Produce(ctx context.Context) (scopes []metricdata.ScopeMetrics, err error) {
 	err = fatal.Guard(func() error {
 		scopes = p.produce(ctx)
@@ -173,7 +172,7 @@ func (p *producer) sums(counters []counterValues, now time.Time) (metrics []metr
 			}
 			points = append(points, next)
 		}
-		// The series of one instrument stand together in the list.
+		// The series of one instrument are adjacent in counterSeries.
 		if i+1 == len(counterSeries) || counterSeries[i+1].instrument != series.instrument {
 			metrics = append(metrics, series.with(metricdata.Sum[float64]{DataPoints: points, Temporality: p.temporality, IsMonotonic: true}))
 			points = nil

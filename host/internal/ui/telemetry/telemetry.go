@@ -1,5 +1,5 @@
-// Package telemetry is the only importer of the OpenTelemetry SDK. It sets
-// traces and metrics up from the standard OTEL_* variables.
+// Package telemetry exports a host's traces and metrics, as the standard OTEL_* variables configure them. It is the only package
+// that imports the OpenTelemetry SDK.
 package telemetry
 
 import (
@@ -44,7 +44,7 @@ type Telemetry struct {
 	log       *slog.Logger
 }
 
-// Options say who is reporting.
+// Options identify the host in its telemetry.
 type Options struct {
 	Version, Host string
 	Log           *slog.Logger
@@ -161,10 +161,10 @@ func (t *Telemetry) startTotals() {
 	}()
 }
 
-// flushTimeout keeps a dead collector from holding up a stop.
+// flushTimeout keeps an unreachable collector from delaying the host's shutdown.
 const flushTimeout = 2 * time.Second
 
-// Close sends what is left.
+// Close exports the remaining spans and metrics, and stops the exporters.
 func (t *Telemetry) Close() {
 	ctx, cancel := context.WithTimeout(context.Background(), flushTimeout)
 	defer cancel()

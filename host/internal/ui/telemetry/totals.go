@@ -11,8 +11,8 @@ import (
 	"github.com/wasmark/wasmark/host/internal/run/runner"
 )
 
-// totals keeps each pipeline's counters on this host. A run counts from 0, and
-// every pause, apply and reset starts a new one, but a counter must never fall.
+// totals accumulates each pipeline's counters on this host. Every pause, apply and reset starts a new run, which counts from 0,
+// but an exported counter must never decrease.
 type totals struct {
 	// keepFor is how long the counters of a pipeline that has left this host are
 	// still reported, so that every reader gets their last values.
@@ -34,8 +34,8 @@ type pipelineTotals struct {
 	labels []attribute.Set
 
 	run      uint64
-	earlier  []float64 // the sum over the runs before it
-	highest  []float64 // of that run, whose counts go back while it recovers
+	earlier  []float64 // the sum over all earlier runs
+	highest  []float64 // the highest values of the current run, whose counts go back during a recovery
 	lastSeen time.Time
 }
 
@@ -78,9 +78,10 @@ func (t *totals) add(m *runner.Metrics, now time.Time) {
 	p.run, p.lastSeen = m.Run, now
 }
 
-// collect returns the pipelines that the host holds, and the counters of those and of the ones that have lately left.
+// collect returns the metrics of the pipelines that run on this host, and the counters of those and of the pipelines that left it
+// recently.
 func (t *totals) collect() (held []runner.Metrics, counters []counterValues) {
-	// The host is asked under the lock. Otherwise figures of a run could be added after those of the next, and count twice.
+	// Read the host's figures under the lock. Otherwise one run's figures could be added after the next run's, and be counted twice.
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.held != nil {

@@ -48,7 +48,8 @@ func samplerRatio(value string) string {
 	return "use a number from 0 to 1"
 }
 
-// existingFile keeps a key that is given in place of its file out of the SDK's error, which quotes the path.
+// existingFile rejects a value that is not the path of a file. A user may have pasted a private key there, and the SDK's error
+// would quote it.
 func existingFile(value string) string {
 	if _, err := os.Stat(value); err != nil {
 		return "give the path of a file that can be read"
@@ -56,7 +57,7 @@ func existingFile(value string) string {
 	return ""
 }
 
-// endpoint keeps a password out of gRPC's errors, which quote a target that is not an HTTP URL.
+// endpoint rejects credentials in a target that is not an HTTP URL, because gRPC's errors would quote the password.
 func endpoint(value string) string {
 	if strings.Contains(value, "@") && !strings.HasPrefix(strings.ToLower(value), "http") {
 		return "write http://HOST:PORT, and put credentials in OTEL_EXPORTER_OTLP_HEADERS"
