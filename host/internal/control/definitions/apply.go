@@ -135,22 +135,20 @@ func (c *Candidate) checkChange(d *stored.Definition, readers []string) error {
 	if err != nil {
 		return err
 	}
-	sameSource := func(a, b spec.Source) bool {
-		return a.Stream == b.Stream && a.Pipeline == b.Pipeline && a.Until.Equal(b.Until)
-	}
-	// Whether a key has the same number under another pattern is known only to whoever splits the stream.
-	sameSplit := func(a, b spec.Source) bool { return sameSet(a.Sharded, b.Sharded) }
-	switch {
-	case c.Shards != old.Shards:
+	switch old.Shape().Compare(c.Shape()) {
+	case spec.ShardsChanged:
 		return c.Errorf("/shards", "going from %d to %d shards moves keys between them, %w", max(old.Shards, 1), max(c.Shards, 1), ErrNeedsReset)
-	case c.Window != old.Window:
+	case spec.WindowChanged:
 		return c.Errorf("/window", "the window has changed, %w", ErrNeedsReset)
-	case !slices.EqualFunc(c.Sources, old.Sources, sameSource):
+	case spec.SourcesChanged:
 		return c.Errorf("/sources", "the list of sources or an `until` has changed, %w", ErrNeedsReset)
-	case !slices.EqualFunc(c.Sources, old.Sources, sameSplit):
+	case spec.ShardSubjectsChanged:
 		return c.Errorf("/sources", "other `subjects` can move keys between the shards, %w", ErrNeedsReset)
-	case c.Watermark.PartitionBy != old.Watermark.PartitionBy:
+	case spec.PartitionByChanged:
 		return c.Errorf("/watermark/partition_by", "partition_by has changed, %w", ErrNeedsReset)
+	case spec.SameShape:
+	}
+	switch {
 	case !c.fits(d) && !c.Migrates:
 		return c.Errorf("/plugin", "the plugin's keys or accumulators have changed, %w", ErrNeedsReset)
 	case len(readers) > 0 && (c.Sink.Stream != old.Sink.Stream || c.Sink.Subject != old.Sink.Subject):
