@@ -11,21 +11,9 @@ import (
 
 // downstream names all that reads a pipeline, however indirectly, each after those that it reads.
 func (s *Service) downstream(name string) []string {
-	var order []string
-	seen := map[string]bool{name: true}
-	var visit func(string)
-	visit = func(upstream string) {
-		for _, reader := range s.host.Readers(upstream) {
-			if !seen[reader] {
-				seen[reader] = true
-				visit(reader)
-				order = append(order, reader)
-			}
-		}
-	}
-	visit(name)
+	order := definitions.PostOrder([]string{name}, s.host.Readers)
 	slices.Reverse(order)
-	return order
+	return order[1:]
 }
 
 // cascadeWarnings is for the streams that pipelines downstream read beside their source pipelines.

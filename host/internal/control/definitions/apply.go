@@ -3,16 +3,12 @@ package definitions
 import (
 	"context"
 	"errors"
-	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/control/refusal"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/run/output"
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
@@ -158,74 +154,8 @@ func (c *Candidate) checkChange(d *stored.Definition, readers []string) error {
 }
 
 func (c *Candidate) checkReaders(readers []string) error {
-	if pointer, fault := unchainable(&c.Pipeline); fault != "" && len(readers) > 0 {
+	if pointer, fault := whyNotASource(&c.Pipeline); fault != "" && len(readers) > 0 {
 		return c.Errorf(pointer, "this pipeline is read by %s, but it %s", strings.Join(readers, ", "), fault)
 	}
 	return nil
-}
-
-// upstreams looks up the pipelines that f reads, but for those to skip.
-func (s Store) upstreams(ctx context.Context, f *spec.File, skip []string) (map[string]stored.Upstream, error) {
-	found := map[string]stored.Upstream{}
-	for i, source := range f.Sources {
-		if source.Pipeline == "" || slices.Contains(skip, source.Pipeline) {
-			continue
-		}
-		pointer := fmt.Sprintf("/sources/%d/pipeline", i)
-		d, err := s.Get(ctx, source.Pipeline)
-		if errors.Is(err, ErrNoPipeline) {
-			return nil, f.Errorf(pointer, "there is no pipeline named %s: apply it first, or in the same command", source.Pipeline)
-		}
-		if err != nil {
-			return nil, err
-		}
-		p, err := d.Pipeline()
-		if err != nil {
-			return nil, err
-		}
-		if _, fault := unchainable(p); fault != "" {
-			return nil, f.Errorf(pointer, "%s %s", p.Name, fault)
-		}
-		if loop, err := s.reaches(ctx, d, f.Name, map[string]bool{}); err != nil {
-			return nil, err
-		} else if loop {
-			return nil, f.Errorf(pointer, "%s reads from %s, so this pipeline would feed itself", p.Name, f.Name)
-		}
-		u := stored.Upstream{Stream: p.Sink.Stream, Results: output.ResultFilter(p), Generation: d.Generation}
-		u.From, u.Until = d.Bounds(p)
-		found[p.Name] = u
-	}
-	return found, nil
-}
-
-// unchainable says why a pipeline that reads p would count some of its windows twice.
-func unchainable(p *spec.Pipeline) (pointer, fault string) {
-	switch {
-	case p.Sink.Guarantee != spec.ExactlyOnce:
-		return "/sink/guarantee", "may lose or repeat results, and sends no watermark: give it `sink.guarantee: exactly_once`"
-	case !p.Emit.Final && (p.Late.Allowed > 0 || p.Emit.Early > 0):
-		return "/emit", "sends several revisions of a window, and each would be counted: give it `emit.mode: final`"
-	}
-	return "", ""
-}
-
-// reaches reports whether d is the named pipeline or reads from it, however indirectly.
-func (s Store) reaches(ctx context.Context, d *stored.Definition, name string, seen map[string]bool) (bool, error) {
-	if d.Name == name {
-		return true, nil
-	}
-	for upstream := range maps.Keys(d.Upstreams) {
-		if seen[upstream] {
-			continue
-		}
-		seen[upstream] = true
-		next, _, err := s.read(ctx, upstream)
-		if err != nil {
-			return false, err
-		}
-		if found, err := s.reaches(ctx, next, name, seen); found || err != nil {
-			return found, err
-		}
-	}
-	return false, nil
 }

@@ -129,7 +129,7 @@ func earlierFault(revisions []*stored.Definition) string {
 	current := revisions[len(revisions)-1].PipelineOrStub()
 	for _, r := range revisions {
 		p := r.PipelineOrStub()
-		if pointer, fault := unchainable(p); fault != "" {
+		if pointer, fault := whyNotASource(p); fault != "" {
 			key := strings.ReplaceAll(pointer[1:], "/", ".")
 			return fmt.Sprintf("revision %d of %s had another `%s`, so a window that it sent may be counted more than once", r.Revision, r.Name, key)
 		}
