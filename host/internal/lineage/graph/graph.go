@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/wasmark/wasmark/host/internal/core/subject"
 )
 
 // Graph never changes once it is built, so any number of requests can share it.
@@ -20,10 +22,16 @@ type Graph struct {
 	notes  []string
 	nodeAt map[string]int
 	edgeAt map[string]int
-	ends   [][2]int     // of each edge: where it leads, by direction
-	leave  [][2][]int   // of each node: its edges, by direction
-	routes [][2]*router // of each stream: its edges by subject, by direction
-	terms  [][]term     // of each node: what a search looks at
+	ends   [][2]int                  // of each edge: where it leads, by direction
+	leave  [][2][]int                // of each node: its edges, by direction
+	routes [][2]*subject.Trie[route] // of each stream: its edges by subject, by direction
+	terms  [][]term                  // of each node: what a search looks at
+}
+
+// route is an edge of a stream, with one of its subject filters at that stream.
+type route struct {
+	edge   int
+	filter string
 }
 
 type direction int
@@ -65,13 +73,13 @@ func EdgeID(kind, from, to string) string { return from + "|" + kind + "|" + to 
 func newGraph(nodes map[string]*Node, edges map[string]*Edge, notes []string) *Graph {
 	g := &Graph{
 		notes: notes, nodeAt: make(map[string]int, len(nodes)), edgeAt: make(map[string]int, len(edges)),
-		leave: make([][2][]int, len(nodes)), routes: make([][2]*router, len(nodes)),
+		leave: make([][2][]int, len(nodes)), routes: make([][2]*subject.Trie[route], len(nodes)),
 	}
 	for i, id := range slices.Sorted(maps.Keys(nodes)) {
 		n := nodes[id]
 		g.nodes, g.terms, g.nodeAt[id] = append(g.nodes, n), append(g.terms, termsOf(n)), i
 		if n.Type == Stream {
-			g.routes[i] = [2]*router{{}, {}}
+			g.routes[i] = [2]*subject.Trie[route]{{}, {}}
 		}
 	}
 	for i, id := range slices.Sorted(maps.Keys(edges)) {
@@ -83,7 +91,7 @@ func newGraph(nodes map[string]*Node, edges map[string]*Edge, notes []string) *G
 			g.leave[start][d] = append(g.leave[start][d], i)
 			if r := g.routes[start][d]; r != nil {
 				for _, filter := range e.filters(1 - d) {
-					r.add(route{i, filter})
+					r.Add(filter, route{i, filter})
 				}
 			}
 		}
@@ -117,7 +125,7 @@ func (g *Graph) steps(from place, d direction) iter.Seq2[int, place] {
 	return func(yield func(int, place) bool) {
 		var routes []route
 		if r := g.routes[from.node][d]; r != nil {
-			routes = r.match(nil, from.filter)
+			routes = r.Overlapping(nil, from.filter)
 			slices.SortFunc(routes, func(a, b route) int { return cmp.Or(a.edge-b.edge, strings.Compare(a.filter, b.filter)) })
 		} else {
 			for _, edge := range g.leave[from.node][d] {
@@ -131,7 +139,7 @@ func (g *Graph) steps(from place, d direction) iter.Seq2[int, place] {
 			case r.filter == "" || e.Renames:
 				filters = e.filters(d)
 			default:
-				both, _ := meet(from.filter, r.filter)
+				both, _ := subject.Intersect(from.filter, r.filter)
 				filters = []string{both}
 			}
 			for _, filter := range filters {

@@ -3,7 +3,6 @@ package graph
 import (
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -116,52 +115,6 @@ func TestDetailsNameWhoIsAffected(t *testing.T) {
 	})
 	same(t, "the pipeline's", must(g.NodeDetail("pipeline:b", still{}, time.Now())).Affected.Total, 3)
 	same(t, "an end's", must(g.NodeDetail("pipeline:d", still{}, time.Now())).Use.Words, "Nothing is known to read it.")
-}
-
-func TestTheRouterAgreesWithTryingEverySubject(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 2))
-	filter := func() string {
-		tokens := make([]string, 1+random.IntN(3))
-		for i := range tokens {
-			tokens[i] = []string{"a", "b", "*", ">"}[random.IntN(3+(i+1)/len(tokens))]
-		}
-		return strings.Join(tokens, ".")
-	}
-	subjects := []string{"a", "b"}
-	for i := 0; len(subjects) < 30; i++ {
-		subjects = append(subjects, subjects[i]+".a", subjects[i]+".b")
-	}
-	matches := func(filter, subject string) bool {
-		want, have := strings.Split(filter, "."), strings.Split(subject, ".")
-		for i, token := range want {
-			if i == len(have) || token == ">" || token != "*" && token != have[i] {
-				return i < len(have) && token == ">"
-			}
-		}
-		return len(want) == len(have)
-	}
-	r, filters := &router{}, make([]string, 60)
-	for i := range filters {
-		filters[i] = filter()
-		r.add(route{i, filters[i]})
-	}
-	for range 60 {
-		asked := filter()
-		routes := r.match(nil, asked)
-		for i, f := range filters {
-			both, met := meet(asked, f)
-			overlap := false
-			for _, s := range subjects {
-				want := matches(asked, s) && matches(f, s)
-				if overlap = overlap || want; want != (met && matches(both, s)) {
-					t.Fatalf("%s and %s meet in %q, which is wrong about %s", asked, f, both, s)
-				}
-			}
-			if slices.Contains(routes, route{i, f}) != overlap {
-				t.Fatalf("the router is wrong about %s and %s", asked, f)
-			}
-		}
-	}
 }
 
 func TestMirroringBothWaysIsDrawnOnce(t *testing.T) {

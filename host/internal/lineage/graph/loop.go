@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/core/subject"
 )
 
 // Loop finds a way by which p would read what it has written, however indirectly. It returns the index of
@@ -67,13 +68,14 @@ func (s *loopSearch) stream(name string, subjects []string, within string) []str
 	if len(subjects) == 0 {
 		subjects = allSubjects
 	}
-	for _, subject := range subjects {
-		filter, ok := meet(subject, within)
+	for _, read := range subjects {
+		filter, ok := subject.Intersect(read, within)
 		if !ok || !s.first(name, filter) {
 			continue
 		}
+		overlaps := func(written string) bool { return subject.Overlap(written, filter) }
 		for _, writer := range s.all {
-			if writer.Sink.Stream == name && slices.ContainsFunc(outputs(writer), func(out string) bool { _, ok := meet(out, filter); return ok }) {
+			if writer.Sink.Stream == name && slices.ContainsFunc(outputs(writer), overlaps) {
 				if way := s.pipeline(writer); way != nil {
 					return append(way, "stream "+name)
 				}
