@@ -5,7 +5,6 @@ package service
 import (
 	"context"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -17,17 +16,11 @@ import (
 	"github.com/wasmark/wasmark/host/internal/lineage/graph"
 )
 
-// Surveyor is the broker's knowledge of its streams.
-type Surveyor interface {
-	Topology(ctx context.Context, skip func(stream string) bool) (*graph.Survey, error)
-	Copies(ctx context.Context, stream string) ([]graph.Copy, error)
-}
-
 // Catalog does no work until someone asks for the graph, and builds that again only when a fact has changed.
 type Catalog struct {
 	host      *cluster.Host
 	census    *status.Collector
-	surveyor  Surveyor
+	broker    TopologyReader
 	namespace string // in OpenLineage
 
 	life    context.Context
@@ -35,7 +28,7 @@ type Catalog struct {
 	workers sync.WaitGroup
 
 	store     recordStore
-	survey    reading[survey]
+	topology  reading[topology]
 	pipelines reading[pipelineFigures]
 
 	mu    sync.Mutex
@@ -50,11 +43,11 @@ type basis struct {
 }
 
 // New returns the catalog of a host.
-func New(host *cluster.Host, census *status.Collector, surveyor Surveyor, namespace string) *Catalog {
-	c := &Catalog{host: host, census: census, surveyor: surveyor, namespace: namespace}
+func New(host *cluster.Host, census *status.Collector, broker TopologyReader, namespace string) *Catalog {
+	c := &Catalog{host: host, census: census, broker: broker, namespace: namespace}
 	c.life, c.end = context.WithCancel(context.Background())
 	c.store.open(c.life, host.Definitions.Table, host.Plugins.Objects)
-	c.survey = reading[survey]{take: c.takeSurvey, life: c.life, log: host.Log}
+	c.topology = reading[topology]{take: c.readTopology, life: c.life, log: host.Log}
 	c.pipelines = reading[pipelineFigures]{take: c.takePipelines, life: c.life, log: host.Log}
 	return c
 }
@@ -65,38 +58,12 @@ func (c *Catalog) Close() {
 	c.workers.Wait()
 }
 
-// survey is the broker's last answer.
-type survey struct {
-	graph.Survey
-	edition uint64 // grows when anything but the gauges changes
-	whole   bool   // the streams could be listed
-	trails  map[string]trail
-}
-
-func (c *Catalog) takeSurvey(ctx context.Context, before *survey) *survey {
-	s := &survey{trails: map[string]trail{}, edition: before.edition}
-	if answer, err := c.surveyor.Topology(ctx, c.host.Owns); err != nil {
-		s.Streams, s.Notes = before.Streams, []string{"mirrors, sources and other programs' consumers may be missing, since the streams cannot be listed: " + err.Error()}
-	} else {
-		answer.FillIn(before.Streams)
-		s.Survey, s.whole = *answer, true
-	}
-	now := time.Now()
-	for id, gauge := range s.Gauges {
-		s.trails[id] = before.trails[id].with(now, gauge.Count)
-	}
-	if !reflect.DeepEqual(s.Streams, before.Streams) || !slices.Equal(s.Notes, before.Notes) {
-		s.edition++
-	}
-	return s
-}
-
 // storePatience bounds the wait for a broker that is away. The graph as it was will do.
 const storePatience = 5 * time.Second
 
 // Graph returns the graph with every change that has been stored, through whichever host.
 func (c *Catalog) Graph(ctx context.Context) *graph.Graph {
-	s := c.survey.get(ctx)
+	s := c.topology.get(ctx)
 	now := basis{pipelines: c.census.Edition(ctx), streams: s.edition}
 	patient, cancel := context.WithTimeout(ctx, storePatience)
 	defer cancel()
@@ -111,7 +78,7 @@ func (c *Catalog) Graph(ctx context.Context) *graph.Graph {
 		return c.graph
 	}
 	facts := c.store.facts()
-	if facts.Streams, facts.Notes = s.Streams, slices.Concat(s.Notes, facts.Notes); now.storeFault != "" {
+	if facts.Streams, facts.Notes = s.streams, slices.Concat(s.notes, facts.Notes); now.storeFault != "" {
 		facts.Notes = slices.Insert(facts.Notes, 0, now.storeFault)
 	}
 	for _, p := range c.host.Pipelines() {
@@ -132,7 +99,8 @@ func (c *Catalog) Vet(ctx context.Context, f *spec.File) error {
 	known := map[string][]graph.Copy{}
 	source, way := graph.Loop(&f.Pipeline, others, func(stream string) []graph.Copy {
 		if _, ok := known[stream]; !ok {
-			known[stream], _ = c.surveyor.Copies(ctx, stream) // a stream that is yet to come copies nothing
+			origins, _ := c.broker.Origins(ctx, stream) // a stream that does not exist yet copies nothing
+			known[stream] = copiesOf(origins)
 		}
 		return known[stream]
 	})

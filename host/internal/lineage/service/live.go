@@ -85,7 +85,7 @@ func (c *Catalog) Look(ctx context.Context) (*graph.Graph, graph.Live) {
 	g := c.Graph(ctx)
 	patient, cancel := context.WithTimeout(ctx, fleetPatience)
 	defer cancel()
-	l := &live{store: &c.store, survey: c.survey.get(ctx), now: time.Now()}
+	l := &live{store: &c.store, topology: c.topology.get(ctx), now: time.Now()}
 	if f := c.pipelines.get(patient); time.Since(f.at) < uselessAfter {
 		l.pipelines = f.byName
 	}
@@ -94,13 +94,13 @@ func (c *Catalog) Look(ctx context.Context) (*graph.Graph, graph.Live) {
 
 type live struct {
 	store     *recordStore
-	survey    *survey
+	topology  *topology
 	pipelines map[string]measured
 	now       time.Time
 }
 
 func (l *live) Node(n *graph.Node) graph.Condition {
-	gauge, gauged := l.survey.Gauges[n.ID]
+	gauge, gauged := l.topology.gauges[n.ID]
 	switch {
 	case n.Type == graph.Pipeline && n.Origin == "":
 		return graph.Condition{Health: graph.Warning, Reason: "no pipeline has this name"}
@@ -108,21 +108,21 @@ func (l *live) Node(n *graph.Node) graph.Condition {
 		return l.pipelines[n.Name].Condition
 	case gauged:
 		return l.gauged(n, gauge)
-	case n.Type == graph.Stream && n.Cluster == "" && l.survey.whole:
+	case n.Type == graph.Stream && n.Cluster == "" && l.topology.listed:
 		return graph.Condition{Health: graph.Warning, Reason: "the stream does not exist"}
 	}
 	return l.outside(n)
 }
 
-func (l *live) gauged(n *graph.Node, gauge graph.Gauge) graph.Condition {
-	c := graph.Condition{Health: graph.Healthy, Figures: graph.Figures{Throughput: l.survey.trails[n.ID].rate(), Backlog: gauge.Backlog, LastActive: gauge.LastActive}}
+func (l *live) gauged(n *graph.Node, gauge gauge) graph.Condition {
+	c := graph.Condition{Health: graph.Healthy, Figures: graph.Figures{Throughput: l.topology.counts[n.ID].rate(), Backlog: gauge.backlog, LastActive: gauge.lastActive}}
 	switch {
-	case gauge.Fault != "":
-		c.Health, c.Reason = graph.Failing, gauge.Fault
-	case gauge.Paused:
+	case gauge.fault != "":
+		c.Health, c.Reason = graph.Failing, gauge.fault
+	case gauge.paused:
 		c.Health, c.Reason = graph.Paused, "it is paused"
-	case gauge.Backlog != nil && *gauge.Backlog > 0 && l.now.Sub(gauge.LastActive) > quietAfter:
-		c.Health, c.Reason = graph.Warning, fmt.Sprintf("it has a backlog of %d, and has not read in the last %s", *gauge.Backlog, humanize.Duration(quietAfter))
+	case gauge.backlog != nil && *gauge.backlog > 0 && l.now.Sub(gauge.lastActive) > quietAfter:
+		c.Health, c.Reason = graph.Warning, fmt.Sprintf("it has a backlog of %d, and has not read in the last %s", *gauge.backlog, humanize.Duration(quietAfter))
 	}
 	return l.judged(n, c)
 }
@@ -170,14 +170,14 @@ func (l *live) Edge(e *graph.Edge, from, to *graph.Node) graph.Figures {
 	if sent := l.sent(e.ID); !sent.LastActive.IsZero() {
 		return sent
 	}
-	gauge, copied := l.survey.Gauges[e.ID]
+	gauge, copied := l.topology.gauges[e.ID]
 	switch {
 	case e.Type == graph.Runs:
 		return graph.Figures{}
 	case copied && e.Type == graph.Mirrors:
-		return graph.Figures{Throughput: l.survey.trails[to.ID].rate(), Backlog: gauge.Backlog, LastActive: gauge.LastActive}
+		return graph.Figures{Throughput: l.topology.counts[to.ID].rate(), Backlog: gauge.backlog, LastActive: gauge.lastActive}
 	case copied:
-		return graph.Figures{Backlog: gauge.Backlog, LastActive: gauge.LastActive}
+		return graph.Figures{Backlog: gauge.backlog, LastActive: gauge.lastActive}
 	case from.Type == graph.Pipeline:
 		return graph.Figures{Throughput: l.pipelines[from.Name].results.rate(), Latency: l.pipelines[from.Name].Latency}
 	case to.Type == graph.Pipeline && l.pipelines[to.Name].sources > 1:
