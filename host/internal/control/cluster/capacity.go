@@ -20,22 +20,25 @@ import (
 
 // Capacity is where a host stops taking pipelines. It keeps those that it has.
 type Capacity struct {
-	MaxPipelines int   `json:"max_pipelines"` // each shard counts as one; 0 is no limit
-	MaxMemory    int64 `json:"max_memory"`    // bytes that the process uses; 0 is worked out from the machine
+	MaxPipelines int   // each shard counts as one; 0 is no limit
+	MaxMemory    int64 // bytes that the process uses; 0 is worked out from the machine
 }
 
-func (c Capacity) most() int { return cmp.Or(c.MaxPipelines, math.MaxInt32/2) }
+// runLimit returns the number of runs that a MaxPipelines allows.
+func runLimit(maxPipelines int) int { return cmp.Or(maxPipelines, math.MaxInt32/2) }
 
 // room returns how many more runs a host takes, given how many it holds.
-func (l *lease) room(held int) int {
-	if l.OutOfMemory {
+func (p *peer) room(held int) int {
+	if p.OutOfMemory {
 		return 0
 	}
-	return max(l.most()-held, 0)
+	return max(runLimit(p.MaxPipelines)-held, 0)
 }
 
 // hasRoom is this host's own last word, as the view may trail what it has just taken.
-func (h *Host) hasRoom() bool { return !h.outOfMemory && len(h.slots) < h.Capacity.most() }
+func (h *Host) hasRoom() bool {
+	return !h.outOfMemory && len(h.slots) < runLimit(h.Capacity.MaxPipelines)
+}
 
 // weigh looks at the memory in use, and tells the other hosts if it has passed the limit either way.
 func (h *Host) weigh() {

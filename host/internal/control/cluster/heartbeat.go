@@ -26,12 +26,12 @@ func (h *Host) beatInterval() time.Duration { return min(h.Lease/beatsPerLease, 
 // leaseMessage returns a heartbeat that renews the lease for a time.
 func (h *Host) leaseMessage(lasts time.Duration) jetstream.Message {
 	h.mu.Lock()
-	l := lease{Version: leaseVersion, Name: h.Name, Lasts: lasts, Embedded: h.Embedded, Leaving: h.leaving}
+	l := stored.Lease{Version: stored.LeaseVersion, Name: h.Name, Lasts: lasts, Embedded: h.Embedded, Leaving: h.leaving}
 	l.Labels, l.Definitions, l.States = h.Labels, stored.DefinitionVersion, stored.StateVersion
-	l.Capacity, l.OutOfMemory = h.Capacity, h.outOfMemory
-	l.limitTo(h.share)
+	l.MaxPipelines, l.MaxMemory, l.OutOfMemory = h.Capacity.MaxPipelines, h.Capacity.MaxMemory, h.outOfMemory
+	limitTo(&l, h.share)
 	h.mu.Unlock()
-	m := jetstream.Message{Subject: h.States.Table.Subject(leasePrefix + h.ID), Data: store.Encode(l)}
+	m := jetstream.Message{Subject: h.States.Table.Subject(stored.LeasePrefix + h.ID), Data: store.Encode(l)}
 	padding := heartbeatBytes - (len(m.Subject)+len(m.Data))%heartbeatBytes
 	m.Data = append(m.Data, bytes.Repeat([]byte(" "), padding)...)
 	return m
@@ -92,15 +92,15 @@ func (h *Host) renew(ctx context.Context, last *heartbeat) error {
 	if err := send(); !errors.Is(err, jetstream.ErrConflict) {
 		return err
 	}
-	stored, err := h.Broker.Last(ctx, table.Stream, m.Subject)
+	newest, err := h.Broker.Last(ctx, table.Stream, m.Subject)
 	if err != nil && !errors.Is(err, jetstream.ErrNoMessage) {
 		return err
 	}
 	// A later one is a heartbeat whose answer was lost. After a whole lease, another host may have removed the record.
-	if stored.Seq < last.seq && (stored.Seq > 0 || time.Since(last.sent) < h.Lease) {
+	if newest.Seq < last.seq && (newest.Seq > 0 || time.Since(last.sent) < h.Lease) {
 		h.noteLostHeartbeat(last)
 	}
-	last.seq = stored.Seq
+	last.seq = newest.Seq
 	return send()
 }
 

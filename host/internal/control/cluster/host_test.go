@@ -106,7 +106,7 @@ func TestDeletedPipelinesAreForgottenAndTheirNamesCarryOn(t *testing.T) {
 }
 
 func TestANameThatIsUsedAgainIsNotLeftToAnOlderHost(t *testing.T) {
-	older := lease{Definitions: stored.DefinitionVersion, States: stored.StateVersion - 1}
+	older := peer{Lease: stored.Lease{Definitions: stored.DefinitionVersion, States: stored.StateVersion - 1}}
 	for generation, want := range map[uint64]bool{1: true, 2: false} {
 		if got := older.suits(&entry{def: &stored.Definition{Generation: generation}}); got != want {
 			t.Errorf("an older host suits generation %d, whose state is not in the view: %t", generation, got)
@@ -170,14 +170,14 @@ func TestASlowPurgeHoldsUpNoHeartbeat(t *testing.T) {
 		}
 		return nil
 	}}, time.Second)
-	put(t, h, leasePrefix+"dead", lease{Version: leaseVersion})
+	put(t, h, stored.LeasePrefix+"dead", stored.Lease{Version: stored.LeaseVersion})
 	awaitView(t, h, "heartbeats pass the purge", func(*view) bool { return beats.Load() >= 3 })
 }
 
 func TestAPanicEndsNeitherTheProcessNorTheHost(t *testing.T) {
 	var panicked sync.Map
 	h := join(t, faultyBroker{openBroker(t), func(_ context.Context, call, subject string) error {
-		if call != "consume" && !strings.Contains(subject, "."+leasePrefix) {
+		if call != "consume" && !strings.Contains(subject, "."+stored.LeasePrefix) {
 			return nil
 		}
 		if _, before := panicked.LoadOrStore(call, true); !before {
@@ -185,7 +185,7 @@ func TestAPanicEndsNeitherTheProcessNorTheHost(t *testing.T) {
 		}
 		return nil
 	}}, time.Second)
-	put(t, h, leasePrefix+"dead", lease{Version: leaseVersion})
+	put(t, h, stored.LeasePrefix+"dead", stored.Lease{Version: stored.LeaseVersion})
 	awaitView(t, h, "the purge has panicked", func(*view) bool {
 		_, done := panicked.Load("purge")
 		return done
@@ -197,7 +197,7 @@ func TestAHostThatIsRefusedNowAndThenTakesNoOtherForDead(t *testing.T) {
 	var beats atomic.Int32
 	var nearlyFull atomic.Bool
 	h := join(t, faultyBroker{openBroker(t), func(_ context.Context, _, subject string) error {
-		if nearlyFull.Load() && strings.Contains(subject, leasePrefix+"h-") && beats.Add(1)%2 == 1 {
+		if nearlyFull.Load() && strings.Contains(subject, stored.LeasePrefix+"h-") && beats.Add(1)%2 == 1 {
 			return jetstream.ErrStorageFull
 		}
 		return nil
@@ -205,7 +205,7 @@ func TestAHostThatIsRefusedNowAndThenTakesNoOtherForDead(t *testing.T) {
 	nearlyFull.Store(true)
 	awaitView(t, h, "a heartbeat was refused", func(v *view) bool { return v.resumed != 0 })
 	// The other host's later heartbeats are all refused.
-	put(t, h, leasePrefix+"other", lease{Version: leaseVersion, Lasts: time.Second})
+	put(t, h, stored.LeasePrefix+"other", stored.Lease{Version: stored.LeaseVersion, Lasts: time.Second})
 	awaitView(t, h, "the other host is known", func(v *view) bool { return v.peers["other"] != nil })
 	awaitView(t, h, "its lease is long over", func(v *view) bool {
 		other := v.peers["other"]
@@ -247,7 +247,7 @@ func TestALossIsFoundWhileTheConsumerGoesOn(t *testing.T) {
 		wakeup.Send(h.beat)
 		awaitView(t, h, "a heartbeat comes", func(v *view) bool { return v.now != before })
 	}
-	check(t, h.Broker.Purge(t.Context(), table.Stream, table.Subject(leasePrefix+h.ID), 0))
+	check(t, h.Broker.Purge(t.Context(), table.Stream, table.Subject(stored.LeasePrefix+h.ID), 0))
 	wakeup.Send(h.beat)
 	awaitView(t, h, "the heartbeat is missed", func(v *view) bool { return v.rewinds == 2 })
 }

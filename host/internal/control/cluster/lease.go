@@ -2,37 +2,15 @@ package cluster
 
 import (
 	"encoding/json"
-	"time"
 
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
-const (
-	leaseVersion = 1
-	leasePrefix  = "host."
-)
-
-// lease is a host's record. One covers all of its pipelines, so that thousands cost no more than one.
-type lease struct {
-	Version  int               `json:"version"`
-	Name     string            `json:"name"`
-	Lasts    time.Duration     `json:"lasts_ns"`
-	Embedded bool              `json:"embedded,omitempty"`
-	Labels   map[string]string `json:"labels,omitempty"`
-	// The newest formats that it reads.
-	Definitions int  `json:"definitions"`
-	States      int  `json:"states"`
-	Leaving     bool `json:"leaving,omitempty"` // it is handing its pipelines over
-
-	Capacity
-	OutOfMemory bool `json:"out_of_memory,omitempty"` // it uses MaxMemory or more
-}
-
 // suits reports whether the host can run a pipeline, and may.
-func (l *lease) suits(e *entry) bool {
+func (p *peer) suits(e *entry) bool {
 	for name, value := range e.def.Placement {
-		if own, labelled := l.Labels[name]; !e.def.Deleted && (!labelled || own != value) {
+		if own, labelled := p.Labels[name]; !e.def.Deleted && (!labelled || own != value) {
 			return false
 		}
 	}
@@ -41,19 +19,19 @@ func (l *lease) suits(e *entry) bool {
 		// The view may have forgotten a state from the name's earlier life, which older hosts cannot read.
 		format = stored.StateVersion
 	}
-	return e.def.Version <= l.Definitions && format <= l.States
+	return e.def.Version <= p.Definitions && format <= p.States
 }
 
 // peer is a host as the view has it.
 type peer struct {
-	lease
+	stored.Lease
 	seq  uint64
 	time int64
 }
 
 func (h *Host) noteLease(id string, m *jetstream.Message) (matters bool, err error) {
 	p := &peer{seq: m.Seq, time: m.Time}
-	if err := json.Unmarshal(m.Data, &p.lease); err != nil {
+	if err := json.Unmarshal(m.Data, &p.Lease); err != nil {
 		return false, err
 	}
 	v, before := &h.view, h.view.peers[id]
@@ -97,7 +75,7 @@ func (h *Host) buryPeers() {
 	for id, seq := range h.dropDeadPeers() {
 		h.Log.Info("host gone", "host", id)
 		// Bounded by seq, so that a heartbeat of a host that has come back stays.
-		if err := h.Broker.Purge(h.life, table.Stream, table.Subject(leasePrefix+id), seq+1); err != nil {
+		if err := h.Broker.Purge(h.life, table.Stream, table.Subject(stored.LeasePrefix+id), seq+1); err != nil {
 			h.Log.Debug("a dead host's record stays", "host", id, "cause", err)
 		}
 	}

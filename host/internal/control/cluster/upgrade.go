@@ -24,7 +24,7 @@ func (h *Host) limitShare() {
 // shareIsStated is limitShare for a host that takes no run until the other hosts can know its share.
 func (h *Host) shareIsStated() bool {
 	h.limitShare()
-	return h.share == 0 || h.view.peers[h.ID].most() <= h.share
+	return h.share == 0 || runLimit(h.view.peers[h.ID].MaxPipelines) <= h.share
 }
 
 // shareAmongOlderHosts returns an even share of all runs, or more if this host is needed
@@ -59,8 +59,8 @@ func (h *Host) shareAmongOlderHosts() int {
 }
 
 // limitTo lowers the lease's capacity to a share, unless that is 0.
-func (l *lease) limitTo(share int) {
-	if share == 0 || share >= l.most() || l.Lasts == 0 {
+func limitTo(l *stored.Lease, share int) {
+	if share == 0 || share >= runLimit(l.MaxPipelines) || l.Lasts == 0 {
 		return
 	}
 	l.MaxPipelines = share

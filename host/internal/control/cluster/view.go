@@ -167,7 +167,7 @@ func (h *Host) note(key string, m *jetstream.Message) {
 	} else if run, ok := strings.CutPrefix(key, stored.StatePrefix); ok {
 		matters, err = h.noteState(run, m)
 	} else {
-		matters, err = h.noteLease(strings.TrimPrefix(key, leasePrefix), m)
+		matters, err = h.noteLease(strings.TrimPrefix(key, stored.LeasePrefix), m)
 	}
 	if err != nil {
 		h.Log.Error("ignoring a record that Wasmark did not write", "subject", m.Subject, "cause", err)

@@ -106,7 +106,7 @@ func (h *Host) beginReading(ctx context.Context, created *int64) (*reading, erro
 		}
 		r.end = max(r.end, newest.Seq)
 	}
-	r.feed, err = h.Broker.Consume(ctx, table.Stream, append(filters, table.Subject(leasePrefix+"*")), 1)
+	r.feed, err = h.Broker.Consume(ctx, table.Stream, append(filters, table.Subject(stored.LeasePrefix+"*")), 1)
 	return r, err
 }
 
@@ -149,7 +149,7 @@ func (h *Host) absorb(ctx context.Context, r *reading, m *jetstream.Message) err
 	}
 
 	switch {
-	case strings.HasPrefix(key, leasePrefix):
+	case strings.HasPrefix(key, stored.LeasePrefix):
 		r.rewound = r.rewound || m.Seq == r.before.Seq && m.Time != r.before.Time
 		h.note(key, m)
 	case r.unconfirmed == nil || m.Seq > r.before.Seq:

@@ -10,30 +10,21 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/nats/store"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
-// moduleVersion is the format of the module records that this release writes.
-const moduleVersion = 1
-
-// module is the record that says that a plugin's bytes are stored whole.
-type module struct {
-	Version int `json:"version"`
-	store.Object
-	Bytes  int       `json:"bytes,omitempty"`
-	Stored time.Time `json:"stored,omitzero"`
+func digestOf(m *stored.Module) string {
+	return digestPrefix + strings.TrimPrefix(m.Name, stored.ModulePrefix)
 }
 
-func (m *module) digest() string { return digestPrefix + strings.TrimPrefix(m.Name, modulePrefix) }
-
-const (
-	digestPrefix = "sha256:"
-	modulePrefix = "module."
-)
+const digestPrefix = "sha256:"
 
 // Digest returns the name under which a module is stored.
 func Digest(wasm []byte) string { return fmt.Sprintf("%s%x", digestPrefix, sha256.Sum256(wasm)) }
 
-func moduleKey(digest string) string { return modulePrefix + strings.TrimPrefix(digest, digestPrefix) }
+func moduleKey(digest string) string {
+	return stored.ModulePrefix + strings.TrimPrefix(digest, digestPrefix)
+}
 
 // PutModule stores a plugin's bytes. The built-in plugin is stored too, so that
 // a newer host recovers with the very code that made a checkpoint.
@@ -44,7 +35,8 @@ func (s Store) PutModule(ctx context.Context, wasm []byte) error {
 	}
 	object, err := s.Objects.Put(ctx, moduleKey(digest), wasm)
 	if err == nil {
-		err = s.Table.Put(ctx, moduleKey(digest), module{moduleVersion, object, len(wasm), time.Now().UTC()})
+		record := stored.Module{Version: stored.ModuleVersion, Object: object, Bytes: len(wasm), Stored: time.Now().UTC()}
+		err = s.Table.Put(ctx, moduleKey(digest), record)
 	}
 	if err != nil {
 		return store.WriteError("store the plugin", err)
@@ -72,9 +64,9 @@ func (s Store) HasModule(ctx context.Context, digest string) (bool, error) {
 	return s.Objects.Holds(ctx, record.Object)
 }
 
-func (s Store) module(ctx context.Context, digest string) (*module, error) {
-	record := &module{}
-	revision, err := s.Table.Get(ctx, moduleKey(digest), moduleVersion, record)
+func (s Store) module(ctx context.Context, digest string) (*stored.Module, error) {
+	record := &stored.Module{}
+	revision, err := s.Table.Get(ctx, moduleKey(digest), stored.ModuleVersion, record)
 	if err == nil && revision == 0 {
 		err = fmt.Errorf("%w: %s", ErrNoPlugin, digest)
 	}

@@ -17,25 +17,12 @@ import (
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/nats/store"
 	"github.com/wasmark/wasmark/host/internal/run/output"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
-
-// tagVersion is the format of the tags that this release writes.
-const tagVersion = 1
-
-const tagPrefix = "plugin."
-
-// tag ties name@version to a digest for good. A deleted one stays, so that it can never come to mean other code.
-type tag struct {
-	Version int       `json:"version"`
-	Ref     string    `json:"ref"`
-	Digest  string    `json:"digest"`
-	Pushed  time.Time `json:"pushed"`
-	Deleted bool      `json:"deleted,omitempty"`
-}
 
 func tagKey(ref string) string {
 	name, version, _ := strings.Cut(ref, "@")
-	return tagPrefix + name + "." + output.Token(version)
+	return stored.TagPrefix + name + "." + output.Token(version)
 }
 
 // Plugin is a stored module under one of its names.
@@ -78,8 +65,8 @@ func CheckTag(name, version string) error {
 func (s Store) Push(ctx context.Context, ref string, wasm []byte) (created bool, err error) {
 	digest := Digest(wasm)
 	for pauses := store.ConflictBackoff(); ; {
-		var t tag
-		revision, err := s.Table.Get(ctx, tagKey(ref), tagVersion, &t)
+		var t stored.Tag
+		revision, err := s.Table.Get(ctx, tagKey(ref), stored.TagVersion, &t)
 		if err != nil {
 			return false, err
 		}
@@ -89,7 +76,7 @@ func (s Store) Push(ctx context.Context, ref string, wasm []byte) (created bool,
 		if err := s.PutModule(ctx, wasm); err != nil || revision > 0 && !t.Deleted {
 			return false, err
 		}
-		_, err = s.Table.Swap(ctx, tagKey(ref), revision, tag{Version: tagVersion, Ref: ref, Digest: digest, Pushed: time.Now().UTC()})
+		_, err = s.Table.Swap(ctx, tagKey(ref), revision, stored.Tag{Version: stored.TagVersion, Ref: ref, Digest: digest, Pushed: time.Now().UTC()})
 		if err == nil {
 			return true, s.KeepModule(ctx, digest, wasm)
 		}
@@ -108,13 +95,13 @@ func (s Store) List(ctx context.Context) ([]Plugin, error) {
 	if err != nil {
 		return nil, err
 	}
-	modules, err := store.Scan[module](ctx, s.Table, modulePrefix+"*", moduleVersion)
+	modules, err := store.Scan[stored.Module](ctx, s.Table, stored.ModulePrefix+"*", stored.ModuleVersion)
 	if err != nil {
 		return nil, err
 	}
 	sizes, named := map[string]int{}, map[string]bool{}
 	for _, m := range modules {
-		sizes[m.digest()] = m.Bytes
+		sizes[digestOf(m)] = m.Bytes
 	}
 	var all []Plugin
 	for _, t := range tags {
@@ -122,8 +109,8 @@ func (s Store) List(ctx context.Context) ([]Plugin, error) {
 	}
 	slices.SortStableFunc(all, func(a, b Plugin) int { return cmp.Compare(nameOf(a.Ref), nameOf(b.Ref)) })
 	for _, m := range modules {
-		if !named[m.digest()] {
-			all = append(all, Plugin{m.digest(), m.digest(), m.Bytes, m.Stored})
+		if !named[digestOf(m)] {
+			all = append(all, Plugin{digestOf(m), digestOf(m), m.Bytes, m.Stored})
 		}
 	}
 	return all, nil
@@ -134,17 +121,17 @@ func nameOf(ref string) string {
 	return name
 }
 
-func (s Store) tags(ctx context.Context) ([]*tag, error) {
-	tags, err := store.Scan[tag](ctx, s.Table, tagPrefix+"*.*", tagVersion)
-	return slices.DeleteFunc(tags, func(t *tag) bool { return t.Deleted }), err
+func (s Store) tags(ctx context.Context) ([]*stored.Tag, error) {
+	tags, err := store.Scan[stored.Tag](ctx, s.Table, stored.TagPrefix+"*.*", stored.TagVersion)
+	return slices.DeleteFunc(tags, func(t *stored.Tag) bool { return t.Deleted }), err
 }
 
 // Lookup finds name@version, a digest, or the start of one.
 func (s Store) Lookup(ctx context.Context, ref string) (Plugin, error) {
 	p := Plugin{Ref: ref}
 	if name, version, _ := strings.Cut(ref, "@"); CheckTag(name, version) == nil {
-		var t tag
-		if _, err := s.Table.Get(ctx, tagKey(ref), tagVersion, &t); err != nil {
+		var t stored.Tag
+		if _, err := s.Table.Get(ctx, tagKey(ref), stored.TagVersion, &t); err != nil {
 			return p, err
 		}
 		if !t.Deleted {
@@ -218,5 +205,5 @@ func (s Store) Delete(ctx context.Context, p Plugin, inUse func() error) error {
 	if err != nil || p.Ref == p.Digest {
 		return err
 	}
-	return s.Table.Put(ctx, tagKey(p.Ref), tag{Version: tagVersion, Ref: p.Ref, Digest: p.Digest, Pushed: p.Pushed, Deleted: true})
+	return s.Table.Put(ctx, tagKey(p.Ref), stored.Tag{Version: stored.TagVersion, Ref: p.Ref, Digest: p.Digest, Pushed: p.Pushed, Deleted: true})
 }

@@ -60,23 +60,23 @@ type ConsumerFact struct {
 // ConsumerID identifies a consumer's node.
 func ConsumerID(stream, name string) string { return ID(Consumer, "", stream+"/"+name) }
 
-// Import is a piece of the graph that came from dbt or OpenLineage. It is stored as this JSON.
+// Import is a piece of the graph that came from dbt or OpenLineage.
 type Import struct {
-	Origin string     `json:"origin"`
-	Name   string     `json:"name"` // a later import of that origin and name replaces it
-	Nodes  []Imported `json:"nodes"`
+	Origin string
+	Name   string // a later import of that origin and name replaces it
+	Nodes  []Imported
 }
 
 // Imported is a node of an Import, with the edges that it makes.
 type Imported struct {
 	Node
-	Key    string   `json:"key"` // what others refer to it by
-	Code   string   `json:"code,omitempty"`
-	Reads  []string `json:"reads,omitempty"`  // keys
-	Writes []string `json:"writes,omitempty"` // keys
-	FedBy  []string `json:"fed_by,omitempty"` // IDs
+	Key    string // what others refer to it by
+	Code   string
+	Reads  []string // keys
+	Writes []string // keys
+	FedBy  []string // IDs
 
-	DBT *Selectable `json:"dbt,omitempty"`
+	DBT *Selectable
 }
 
 type builder struct {

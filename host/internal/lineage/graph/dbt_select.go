@@ -12,15 +12,15 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 )
 
-// Selectable is what dbt's selector methods need to know of a node beyond its unique_id. It is stored as this JSON.
+// Selectable is what dbt's selector methods need to know of a node beyond its unique_id.
 type Selectable struct {
-	FQN       []string            `json:"fqn,omitempty"`
-	Path      string              `json:"path,omitempty"`
-	PatchPath string              `json:"patch_path,omitempty"` // of the YAML file that describes it
-	Group     string              `json:"group,omitempty"`
-	Access    string              `json:"access,omitempty"`
-	Version   string              `json:"version,omitempty"` // of a model: latest, prerelease, old or none
-	Config    map[string][]string `json:"config,omitempty"`  // by the keys that lead to the values, with dots between
+	FQN       []string
+	Path      string
+	PatchPath string // of the YAML file that describes it
+	Group     string
+	Access    string
+	Version   string              // of a model: latest, prerelease, old or none
+	Config    map[string][]string // by the keys that lead to the values, with dots between
 }
 
 func (d *dbtNode) selectable(kind string) *Selectable {

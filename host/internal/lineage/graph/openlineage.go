@@ -116,12 +116,12 @@ func (e *Event) Subject() string {
 	return ID(Dataset, e.Dataset.Namespace, e.Dataset.Name)
 }
 
-// RunState is what a job's events have said of its runs. It is stored as this JSON.
+// RunState is what a job's events have said of its runs.
 type RunState struct {
-	ID        string    `json:"id,omitempty"` // of the run whose datasets the graph has
-	Time      time.Time `json:"time"`         // of the newest event
-	Completed time.Time `json:"completed,omitzero"`
-	Failure   string    `json:"failure,omitempty"` // of the last run that ended
+	ID        string    // of the run whose datasets the graph has
+	Time      time.Time // of the newest event
+	Completed time.Time
+	Failure   string // of the last run that ended
 }
 
 // streamNamespace is the OpenLineage namespace of the host's streams.

@@ -80,7 +80,7 @@ func TestLimitsOnWhatIsStored(t *testing.T) {
 		t.Errorf("at the limit, got %v", err)
 	}
 	project := &graph.Import{}
-	project.Name = strings.Repeat("x", limit.LineageImportBytes+1-len(store.Encode(project)))
+	project.Name = strings.Repeat("x", limit.LineageImportBytes+1-len(store.Encode(importToStored(project))))
 	if err := c.Import(t.Context(), project); err == nil || !strings.Contains(err.Error(), "the limit is 32MiB") {
 		t.Errorf("one byte past the limit, got %v", err)
 	}

@@ -64,7 +64,7 @@ func (c *Catalog) Receive(ctx context.Context, e *graph.Event) error {
 
 // Import replaces a dbt project.
 func (c *Catalog) Import(ctx context.Context, project *graph.Import) error {
-	data := store.Encode(project)
+	data := store.Encode(importToStored(project))
 	if len(data) > limit.LineageImportBytes {
 		return refusal.Errorf("the project's nodes take %d bytes, and the limit is %s", len(data), humanize.Bytes(limit.LineageImportBytes))
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/nats/store"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 // position says how far the store has read the control stream.
@@ -103,7 +104,7 @@ func (s *recordStore) follow(ctx context.Context) error {
 	return nil
 }
 
-func (s *recordStore) filter() string { return s.table.Subject(keyPrefix + ">") }
+func (s *recordStore) filter() string { return s.table.Subject(stored.LineagePrefix + ">") }
 
 // checkPosition goes back, in steps that double, to a settled message that the stream still holds.
 func (s *recordStore) checkPosition(ctx context.Context) error {
@@ -203,12 +204,12 @@ func (s *recordStore) absorb(ctx context.Context, m *jetstream.Message) error {
 	s.mu.RLock()
 	held := s.get(read.key)
 	s.mu.RUnlock()
-	if held.stamp != read.StreamPosition || held.fault != "" {
+	if held.position != read.StreamPosition || held.fault != "" {
 		r, err := s.decode(ctx, m)
 		if err != nil {
 			return err
 		}
-		r.stamp = read.StreamPosition
+		r.position = read.StreamPosition
 		s.put(read.key, r)
 	}
 	s.position.advance(read)
@@ -217,8 +218,8 @@ func (s *recordStore) absorb(ctx context.Context, m *jetstream.Message) error {
 
 // decode returns an error only if trying again may help. Otherwise the record says why it cannot be read.
 func (s *recordStore) decode(ctx context.Context, m *jetstream.Message) (*record, error) {
-	r := &record{}
-	fault := store.Decode(m, recordVersion, r)
+	var r stored.LineageRecord
+	fault := store.Decode(m, stored.LineageVersion, &r)
 	if fault == nil && r.Object != nil {
 		data, err := s.objects.Get(ctx, *r.Object)
 		if err != nil && !errors.Is(err, jetstream.ErrNoMessage) {
@@ -232,5 +233,5 @@ func (s *recordStore) decode(ctx context.Context, m *jetstream.Message) (*record
 	if fault != nil {
 		return &record{fault: "a stored record is left out: " + fault.Error()}, nil //nolint:nilerr // the record carries the error
 	}
-	return r, nil
+	return recordFromStored(&r), nil
 }

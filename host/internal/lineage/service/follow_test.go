@@ -16,6 +16,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/nats/store"
 	"github.com/wasmark/wasmark/host/internal/retry"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 // faultyTable is a stream with one message for each subject, which can be put back to an earlier state, and can fail a read.
@@ -30,9 +31,9 @@ type faultyTable struct {
 
 func (f *faultyTable) write(key string, r record) {
 	subject := store.Table{}.Subject(key)
-	r.Version, f.last, f.clock = recordVersion, f.last+1, f.clock+1
+	f.last, f.clock = f.last+1, f.clock+1
 	f.messages = slices.DeleteFunc(slices.Clone(f.messages), func(m jetstream.Message) bool { return m.Subject == subject })
-	f.messages = append(f.messages, jetstream.Message{Subject: subject, Seq: f.last, Time: f.clock, Data: store.Encode(r)})
+	f.messages = append(f.messages, jetstream.Message{Subject: subject, Seq: f.last, Time: f.clock, Data: store.Encode(r.toStored())})
 }
 
 func (f *faultyTable) Next(_ context.Context, _, _ string, from uint64) (jetstream.Message, error) {
@@ -75,7 +76,7 @@ func TestAStoreFollowsAStreamThatGoesBackAndGrowsAgain(t *testing.T) {
 		table := &faultyTable{}
 		running, backup := openOn(table), *table
 		for step := range 100 {
-			key := fmt.Sprint(keyPrefix, random.IntN(8))
+			key := fmt.Sprint(stored.LineagePrefix, random.IntN(8))
 			switch random.IntN(12) {
 			case 0:
 				backup = *table
@@ -113,7 +114,7 @@ func TestAReadOutlastsTheRequestThatStartedIt(t *testing.T) {
 		const records = 20
 		table := &faultyTable{}
 		for i := range records {
-			table.write(fmt.Sprint(keyPrefix, i), record{System: &spec.System{}})
+			table.write(fmt.Sprint(stored.LineagePrefix, i), record{System: &spec.System{}})
 		}
 		s := openOn(slowTable{table})
 		for range records {
@@ -131,11 +132,11 @@ func TestAReadOutlastsTheRequestThatStartedIt(t *testing.T) {
 func TestReplacingTheNewestRecordDoesNotCostAWholeRead(t *testing.T) {
 	table := &faultyTable{}
 	for i := range fewRecords - 1 {
-		table.write(fmt.Sprint(keyPrefix, i), record{System: &spec.System{}})
+		table.write(fmt.Sprint(stored.LineagePrefix, i), record{System: &spec.System{}})
 	}
 	s := openOn(table)
 	for range 20 {
-		table.write(keyPrefix+fmt.Sprint(fewRecords-2), record{System: &spec.System{}})
+		table.write(stored.LineagePrefix+fmt.Sprint(fewRecords-2), record{System: &spec.System{}})
 		first := len(s.records) == 0
 		table.reads = 0
 		mustCatchUp(t, s)
@@ -152,12 +153,12 @@ func TestDatasetsThatNoJobWritesAnyMoreAreForgotten(t *testing.T) {
 	for day := range 100 {
 		dataset := graph.Imported{Key: fmt.Sprint("d", day), Node: graph.Node{Name: fmt.Sprint("orders_", day)}}
 		job := graph.Imported{Key: "j", Writes: []string{dataset.Key}}
-		table.write(keyPrefix+"job", record{Import: &graph.Import{Nodes: []graph.Imported{job, dataset}}, Run: &graph.RunState{Completed: completed}})
+		table.write(stored.LineagePrefix+"job", record{Import: &graph.Import{Nodes: []graph.Imported{job, dataset}}, Run: &graph.RunState{Completed: completed}})
 		if _, err := s.catchUp(t.Context()); err != nil || len(s.produced) != 1 || !s.lastProduced(dataset.Name).Equal(completed) {
 			t.Fatalf("on day %d the store has %v; %v", day, s.produced, err)
 		}
 	}
-	table.write(keyPrefix+"job", record{})
+	table.write(stored.LineagePrefix+"job", record{})
 	mustCatchUp(t, s)
 	if len(s.produced) != 0 {
 		t.Errorf("with the job forgotten, the store has %v", s.produced)

@@ -15,34 +15,12 @@ import (
 	"github.com/wasmark/wasmark/host/internal/control/refusal"
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
-	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/lineage/graph"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/nats/store"
 	"github.com/wasmark/wasmark/host/internal/retry"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
-
-const (
-	recordVersion = 1
-	keyPrefix     = "lineage."
-)
-
-// record is one stored thing. One that holds nothing is deleted, and stays so that every host hears of that.
-type record struct {
-	Version int             `json:"version"`
-	System  *spec.System    `json:"system,omitempty"`
-	Import  *graph.Import   `json:"import,omitempty"`
-	Object  *store.Object   `json:"object,omitempty"` // holds an Import that may not fit in a message
-	Run     *graph.RunState `json:"run,omitempty"`
-	Figures *graph.Figures  `json:"figures,omitempty"`
-
-	stamp jetstream.StreamPosition // of its message
-	fault string                   // why it cannot be read
-}
-
-func (r *record) empty() bool {
-	return r.System == nil && r.Import == nil && r.Object == nil && r.Figures == nil && r.fault == ""
-}
 
 // The kinds of record, beside the origins of imports.
 const (
@@ -53,7 +31,7 @@ const (
 // keyOf hashes the name, which may be any text.
 func keyOf(kind, name string) string {
 	sum := sha256.Sum256([]byte(name))
-	return fmt.Sprintf("%s%s.%x", keyPrefix, kind, sum[:16])
+	return fmt.Sprintf("%s%s.%x", stored.LineagePrefix, kind, sum[:16])
 }
 
 // recordStore is this host's copy of the records.
@@ -155,8 +133,9 @@ func (s *recordStore) facts() *graph.Facts {
 func (s *recordStore) update(ctx context.Context, key string, edit func(*record) (changed bool, err error)) error {
 	retries := retry.NewBackoff(time.Millisecond, 100*time.Millisecond)
 	for {
-		r := &record{}
-		revision, err := s.table.Get(ctx, key, recordVersion, r)
+		var before stored.LineageRecord
+		revision, err := s.table.Get(ctx, key, stored.LineageVersion, &before)
+		r := recordFromStored(&before)
 		if err == nil && r.empty() {
 			err = s.checkRoom(ctx)
 		}
@@ -166,11 +145,11 @@ func (s *recordStore) update(ctx context.Context, key string, edit func(*record)
 		if changed, err := edit(r); err != nil || !changed {
 			return err
 		}
-		r.Version = recordVersion
-		if size := len(store.Encode(r)); size > limit.LineageRecordBytes {
+		after := r.toStored()
+		if size := len(store.Encode(after)); size > limit.LineageRecordBytes {
 			return refusal.Errorf("stored, this would take %d bytes, and the limit is %s: give it fewer edges or shorter texts", size, humanize.Bytes(limit.LineageRecordBytes))
 		}
-		if _, err = s.table.Swap(ctx, key, revision, r); !errors.Is(err, jetstream.ErrConflict) {
+		if _, err = s.table.Swap(ctx, key, revision, after); !errors.Is(err, jetstream.ErrConflict) {
 			return err
 		}
 		if err := retries.Wait(ctx); err != nil {
