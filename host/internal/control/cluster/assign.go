@@ -10,7 +10,8 @@ import (
 
 // group is runs that are shared out among the same hosts.
 type group struct {
-	hosts   string // with spaces between
+	hosts   string // their IDs, joined by spaces so that a group can be a map key
+	size    int    // the number of hosts
 	sharded string // a pipeline's shards are a group of their own, so that they spread
 	erasing bool   // they only run to erase their state, which takes no room
 }
@@ -26,7 +27,8 @@ func (h *Host) wanted() map[string]string {
 		if e.def == nil || e.def.Deleted && !e.stored && released {
 			continue
 		}
-		g := group{hosts: strings.Join(h.suited(hosts, e), " "), erasing: e.def.Deleted}
+		suited := h.suited(hosts, e)
+		g := group{hosts: strings.Join(suited, " "), size: len(suited), erasing: e.def.Deleted}
 		if e.def.Shards > 0 {
 			g.sharded = e.def.Name
 		}
@@ -43,7 +45,7 @@ func (h *Host) wanted() map[string]string {
 	}
 	// Those with the least choice get the room first.
 	order := func(a, b group) int {
-		return cmp.Or(strings.Count(a.hosts, " ")-strings.Count(b.hosts, " "), cmp.Compare(a.hosts, b.hosts), cmp.Compare(a.sharded, b.sharded))
+		return cmp.Or(a.size-b.size, cmp.Compare(a.hosts, b.hosts), cmp.Compare(a.sharded, b.sharded))
 	}
 	wanted := make(map[string]string, len(h.view.runs))
 	for _, g := range slices.SortedFunc(maps.Keys(groups), order) {

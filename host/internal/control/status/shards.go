@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/core/engine"
+	"github.com/wasmark/wasmark/host/internal/core/watermark"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
 )
 
@@ -84,11 +85,11 @@ func combineTimes(shards []*Report) *engine.Explanation {
 	for i, shard := range shards {
 		own := cmp.Or(shard.Status.Time, &engine.Explanation{})
 		loaded = loaded || shard.Status.Time != nil
-		line := engine.Partition{Name: fmt.Sprint("shard ", i), Shard: &i, State: "active", Watermark: own.Watermark}
+		line := engine.Partition{Name: fmt.Sprint("shard ", i), Shard: &i, State: watermark.Active.String(), Watermark: own.Watermark}
 		if own.Finished {
-			line.State = "ended"
+			line.State = watermark.Ended.String()
 		} else if own.Watermark.IsZero() {
-			line.State = "waiting"
+			line.State = watermark.Waiting.String()
 		}
 		for _, p := range own.Partitions {
 			line.Lag, line.LastArrival = max(line.Lag, p.Lag), later(line.LastArrival, p.LastArrival)
@@ -103,14 +104,27 @@ func combineTimes(shards []*Report) *engine.Explanation {
 	if !loaded {
 		return nil
 	}
-	ended := func(p engine.Partition) int { return strings.Count(p.State, "ended") }
-	slices.SortStableFunc(x.Partitions, func(a, b engine.Partition) int { return cmp.Or(ended(a)-ended(b), a.Watermark.Compare(b.Watermark)) })
+	ended := func(p engine.Partition) bool {
+		own := shards[*p.Shard].Status.Time
+		return own != nil && own.Finished
+	}
+	// The shard that is furthest behind comes first, and those that have ended come last.
+	slices.SortStableFunc(x.Partitions, func(a, b engine.Partition) int {
+		switch {
+		case ended(a) == ended(b):
+			return a.Watermark.Compare(b.Watermark)
+		case ended(a):
+			return 1
+		}
+		return -1
+	})
 	slices.SortFunc(x.Windows, func(a, b engine.OpenWindow) int { return cmp.Or(a.End.Compare(b.End), a.Start.Compare(b.Start)) })
 	x.Windows = slices.CompactFunc(x.Windows, func(a, b engine.OpenWindow) bool { return a.End.Equal(b.End) && a.Start.Equal(b.Start) })
 	x.Windows = x.Windows[:min(len(x.Windows), engine.ShownWindows)]
 	x.Failed = x.Failed[:min(len(x.Failed), engine.ShownFailures)]
 	least := x.Partitions[0]
-	if x.Watermark, x.Finished = least.Watermark, ended(least) > 0; !x.Finished {
+	x.Watermark, x.Finished = least.Watermark, ended(least)
+	if !x.Finished {
 		x.HeldBy = &least
 		if own := shards[*least.Shard].Status.Time; own != nil {
 			x.HeldSince = own.HeldSince

@@ -62,13 +62,11 @@ func (p *position) advance(m readMessage) {
 // read goes on behind the answer, since a long one would otherwise never finish.
 func (s *recordStore) catchUp(ctx context.Context) (edition uint64, err error) {
 	done := make(chan error, 1)
-	select {
-	case s.turn <- struct{}{}:
+	if s.catchingUp.Acquire(ctx, 1) == nil {
 		go func() {
+			defer s.catchingUp.Release(1)
 			done <- fatal.Guard(func() error { return s.follow(s.life) })
-			<-s.turn
 		}()
-	case <-ctx.Done():
 	}
 	select {
 	case err = <-done:

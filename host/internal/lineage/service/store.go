@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/wasmark/wasmark/host/internal/control/refusal"
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
@@ -40,8 +42,8 @@ type recordStore struct {
 	objects store.Objects
 	life    context.Context
 
-	turn     chan struct{} // held while catching up
-	position position
+	catchingUp *semaphore.Weighted // lets one goroutine at a time read the stream and use position
+	position   position
 
 	mu       sync.RWMutex
 	records  map[string]*record
@@ -50,7 +52,7 @@ type recordStore struct {
 }
 
 func (s *recordStore) open(life context.Context, table store.Table, objects store.Objects) {
-	s.life, s.table, s.objects, s.turn = life, table, objects, make(chan struct{}, 1)
+	s.life, s.table, s.objects, s.catchingUp = life, table, objects, semaphore.NewWeighted(1)
 	s.records, s.produced = map[string]*record{}, map[string]map[string]time.Time{}
 }
 
