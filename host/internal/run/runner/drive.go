@@ -5,43 +5,50 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
-	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/run/driver"
 )
 
 // errStateLimit marks the fatal error for too much state. Unlike other errors,
 // it leaves the engine consistent, so a last checkpoint can be taken.
 var errStateLimit = errors.New("state limit reached")
 
-// drive passes steps to the engine, and is the only goroutine that touches it. It returns nil when steps is closed.
-func (e *execution) drive(ctx context.Context, steps <-chan *work) error {
+// newDriver returns the loop that takes e's steps from the source reader to the engine.
+func (e *execution) newDriver() *driver.Driver[step] {
+	return driver.New(driver.Config[step]{
+		Read: e.read, ReadBlocks: true, Extract: e.extract, Process: e.process,
+		Receive: func(jobs <-chan *job) (*job, error) { return e.awaitStep(e.running, jobs) },
+	})
+}
+
+// drive processes steps until the input stops, and is the only goroutine that touches the engine.
+// The reading stops when reading ends. The steps that were already read are then processed, unless running ends too.
+func (e *execution) drive(running, reading context.Context) error {
+	e.running = running
+	e.reader = readerState{ctx: reading, ended: e.state.base.Position.Ended()}
 	if err := e.processRedriven(); err != nil {
 		return err
 	}
+	return e.driver.Run(reading)
+}
+
+// awaitStep returns the next step, or nil after the last. While it waits, it does all else that needs the engine.
+func (e *execution) awaitStep(ctx context.Context, jobs <-chan *job) (*job, error) {
 	for {
 		if !e.recovering {
 			if err := e.betweenSteps(ctx); err != nil {
-				return err
+				return nil, err
 			}
 		}
 		e.observer.publish(e.state)
 		select {
-		case w, ok := <-steps:
-			if !ok {
-				return nil
-			}
-			if err := e.step(w); err != nil {
-				return err
-			}
-			w.batch.Reset()
-			w.ctx, w.traced = nil, w.traced[:0]
-			works.Put(w)
+		case j := <-jobs:
+			return j, nil
 		case reply := <-e.observer.explainRequests:
 			reply <- e.state.engine.Explain(explainedPartitions)
 		case <-e.checkpointer.due():
@@ -50,7 +57,7 @@ func (e *execution) drive(ctx context.Context, steps <-chan *work) error {
 		case <-e.checkpointer.inFlight:
 			e.checkpointer.finished()
 		case <-ctx.Done():
-			return context.Cause(ctx)
+			return nil, context.Cause(ctx)
 		}
 	}
 }
@@ -64,11 +71,11 @@ func (e *execution) betweenSteps(ctx context.Context) error {
 		due = math.MaxInt64
 	}
 	e.merge.SetDue(max(due, s.position.Clock+1))
-	if limit := e.desired.Limits.State; s.engine.StateBytes() > limit && !e.recoversOnly() {
+	if err := driver.CheckState(s.engine, e.desired); err != nil && !e.recoversOnly() {
 		return errors.Join(&fatal.Error{
-			Cause: fmt.Sprintf("the state of %d open windows has grown past limits.state, which is %s",
-				s.engine.OpenWindows(), humanize.Bytes(limit)),
-			Remedy: "raise `limits.state` and apply the file; if windows are not closing, `wasmark status NAME` says what holds the watermark back",
+			Cause: fmt.Sprintf("the state has grown past limits.state: %v", err),
+			Remedy: "raise `limits.state` and apply the file; " +
+				"if windows are not closing, `wasmark status NAME` says what holds the watermark back",
 		}, errStateLimit)
 	}
 	// The stream of an upstream pipeline never ends. That pipeline announces its end with a final watermark instead.
@@ -86,17 +93,17 @@ func (e *execution) processRedriven() error {
 	var batch engine.Batch
 	s := e.state
 	before := s.engine.Counts()
-	for records := range slices.Chunk(s.base.Pending, batchRecords) {
-		batch.Reset()
-		for _, p := range records {
-			m := jetstream.Message{Subject: string(p.Subject), Data: p.Data, Seq: p.Seq, Time: p.Arrival}
-			for _, f := range p.Header {
-				m.Header = append(m.Header, jetstream.Field{Name: string(f[0]), Value: string(f[1])})
-			}
-			e.add(&batch, p.Input, &m, nil, true)
+	for i, p := range s.base.Pending {
+		m := jetstream.Message{Subject: string(p.Subject), Data: p.Data, Seq: p.Seq, Time: p.Arrival}
+		for _, f := range p.Header {
+			m.Header = append(m.Header, jetstream.Field{Name: string(f[0]), Value: string(f[1])})
 		}
-		if err := s.engine.Process(&batch); err != nil {
-			return err
+		e.add(&batch, p.Input, &m, nil, true)
+		if driver.Full(&batch) || i == len(s.base.Pending)-1 {
+			if err := s.engine.Process(&batch); err != nil {
+				return err
+			}
+			batch.Reset()
 		}
 	}
 	e.steps.endFiring()
@@ -110,31 +117,24 @@ func (e *execution) processRedriven() error {
 	return nil
 }
 
-// step processes one batch of records, or one move of the clock.
-func (e *execution) step(w *work) (err error) {
-	e.steps.ctx = w.ctx
+// process hands one step to the engine, and lets the committer send what it gave.
+func (e *execution) process(j *job) (err error) {
+	next, batch := &j.Data, j.Batch()
+	e.steps.ctx = next.ctx
 	defer func() {
 		e.steps.endFiring()
-		endSpan(trace.SpanFromContext(w.ctx), err)
+		endSpan(trace.SpanFromContext(next.ctx), err)
 	}()
-	if w.extracted == nil {
-		err = e.extract(w)
-	} else {
-		err = <-w.extracted
-	}
-	if err != nil {
-		return err
-	}
-	e.steps.rememberLinks(&w.batch, w.traced, e.state.engine.Watermark())
+	e.steps.rememberLinks(batch, next.traced, e.state.engine.Watermark())
 	if !e.recovering {
-		e.replayPath = e.checkpointer.extendPath(w.Step)
+		e.replayPath = e.checkpointer.extendPath(next.Step)
 	}
-	if err := e.advance(w); err != nil {
+	if err := e.advance(next, batch); err != nil {
 		return err
 	}
-	e.state.position = w.Position
+	e.state.position = next.Position
 	e.committer.outbox.flush()
-	if e.recovering && !w.moreToReplay {
+	if e.recovering && !next.moreToReplay {
 		e.recovering = false
 		return e.endRecovery()
 	}
@@ -142,20 +142,20 @@ func (e *execution) step(w *work) (err error) {
 }
 
 // advance gives the engine a step's records or, if it has none, its clock and the sources that have ended.
-func (e *execution) advance(w *work) error {
+func (e *execution) advance(next *step, batch *engine.Batch) error {
 	s := e.state
-	if w.batch.Len() > 0 {
-		return s.engine.Process(&w.batch)
+	if batch.Len() > 0 {
+		return s.engine.Process(batch)
 	}
-	if w.Position.Clock > s.position.Clock {
-		if err := s.engine.Tick(w.Position.Clock); err != nil {
+	if next.Position.Clock > s.position.Clock {
+		if err := s.engine.Tick(next.Position.Clock); err != nil {
 			return err
 		}
 	}
-	for i, cursor := range w.Position.Cursors {
+	for i, cursor := range next.Position.Cursors {
 		switch {
 		case !cursor.Ended || s.position.Cursors[i].Ended:
-		case w.Position.Ended():
+		case next.Position.Ended():
 			return s.engine.Finish()
 		default:
 			if err := s.engine.EndInput(i); err != nil {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"log/slog"
 	"math"
-	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -15,6 +14,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
+	"github.com/wasmark/wasmark/host/internal/run/driver"
 	"github.com/wasmark/wasmark/host/internal/run/output"
 	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
 	"github.com/wasmark/wasmark/host/internal/run/sourcereader"
@@ -24,8 +24,8 @@ import (
 // execution is the part of a run that processes input. It starts at one
 // checkpoint and uses the program that made that checkpoint.
 //
-//	source reader → feed → (extract, in parallel) → drive: engine → committer → sink
-//	                                                  └→ checkpointer
+//	source reader → driver: read, extract, process → committer → sink
+//	                                          └→ checkpointer
 //
 // Every queue is bounded, so reading stops while the sink takes no writes.
 //
@@ -44,9 +44,12 @@ type execution struct {
 	rebase func(context.Context, *stored.Checkpoint, checkpoint.Base) error
 
 	merge     *sourcereader.Merge
+	reader    readerState
+	driver    *driver.Driver[step]
 	committer *committer
 
 	// The rest belongs to the goroutine that runs drive.
+	running      context.Context // ends when the execution is aborted
 	state        *workingState
 	checkpointer *checkpointer
 	steps        *stepTracer
@@ -111,8 +114,14 @@ func (r *Runner) newExecution(from *stored.Checkpoint, active program) (*executi
 	for _, source := range active.spec.Sources {
 		e.sourceNames = append(e.sourceNames, []byte(source.Name()))
 	}
+	e.driver = e.newDriver()
+	plugin := r.observer.observePlugin(active.plugin, &e.steps.ctx)
+	begin := e.driver.Begin(plugin)
+	if _, ok := active.plugin.(*standbyPlugin); ok && begin != nil {
+		begin = callsInOrder(plugin)
+	}
 	var err error
-	e.state, err = r.restore(from, active.spec, r.observer.observePlugin(active.plugin, &e.steps.ctx), e.emit)
+	e.state, err = r.restore(from, active.spec, plugin, begin, e.emit)
 	return e, err
 }
 
@@ -154,6 +163,7 @@ func (r *Runner) runExecution(ctx context.Context, e *execution) error {
 		abort(nil)
 		stopReading(nil)
 		tasks.Wait()
+		e.driver.Wait()
 		e.merge.Close()
 		r.observer.queueDropped()
 	}()
@@ -170,19 +180,12 @@ func (r *Runner) runExecution(ctx context.Context, e *execution) error {
 	}
 	startTask(func() error { return e.committer.run(ctx) })
 
-	steps := make(chan *work, runtime.GOMAXPROCS(0))
-	var inputErr error
-	tasks.Go(func() {
-		defer close(steps)
-		inputErr = fatal.Guard(func() error { return e.feed(reading, steps) })
-	})
-
 	r.observer.started(e.state, e.sent.Position)
 	r.releaseStart()
-	err := e.drive(ctx, steps)
-	if err == nil {
-		err = inputErr
-	} else if !errors.Is(err, errStateLimit) {
+	err := e.drive(ctx, reading)
+	if stopped, ok := errors.AsType[*driver.ReadError](err); ok {
+		err = stopped.Err
+	} else if err != nil && !errors.Is(err, errStateLimit) {
 		return firstCause(ctx, err)
 	}
 	stopReading(nil)

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/wasmark/wasmark/abi"
+	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
@@ -35,6 +36,15 @@ func (p *standbyPlugin) Call(op abi.Op, request, reply []byte) ([]byte, error) {
 func (p *standbyPlugin) Close() {
 	p.Plugin.Close()
 	p.standby.Close()
+}
+
+// callsInOrder returns an [engine.Begin] for a standbyPlugin, which makes each call only when the
+// engine waits for it. The engine then cuts its calls at the same places as in the run that broke,
+// but a later call cannot break the old plugin before it has answered the earlier ones.
+func callsInOrder(plugin engine.Plugin) engine.Begin {
+	return func(op abi.Op, request, reply []byte) func() ([]byte, error) {
+		return func() ([]byte, error) { return plugin.Call(op, request, reply) }
+	}
 }
 
 // usesStandby reports whether a plugin is a standbyPlugin whose standby has taken over.

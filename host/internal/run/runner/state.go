@@ -33,13 +33,16 @@ func (s *workingState) snapshot() (*stored.Checkpoint, error) {
 
 // restore builds an engine from c, which was made under the spec p, and puts
 // its counts into the status. It takes the engine's snapshot out of c to free the memory.
-func (r *Runner) restore(c *stored.Checkpoint, p *spec.Pipeline, plugin engine.Plugin, emit func(*engine.Output) error) (*workingState, error) {
+func (r *Runner) restore(
+	c *stored.Checkpoint, p *spec.Pipeline, plugin engine.Plugin, begin engine.Begin, emit func(*engine.Output) error,
+) (*workingState, error) {
 	options := engine.Options{
 		Rules:          c.Rules,
 		Generation:     r.def.Generation,
 		Arrival:        true,
 		SendWatermarks: p.Sink.Guarantee == spec.ExactlyOnce,
 		Emit:           emit,
+		Begin:          begin,
 	}
 	if r.def.Shard != nil {
 		// A shard that never gets a record must still send watermarks, or it would hold back downstream pipelines for ever.
@@ -90,7 +93,7 @@ func (r *Runner) restoreForStatus(c *stored.Checkpoint) (*workingState, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, err := r.restore(c, p, nopPlugin{}, noOutputs)
+	s, err := r.restore(c, p, nopPlugin{}, nil, noOutputs)
 	if err != nil {
 		return nil, err
 	}
