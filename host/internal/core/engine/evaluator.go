@@ -40,9 +40,8 @@ type evaluator struct {
 
 	failures failures
 
-	kept    int64 // the memory that the store's accumulators point to
-	touched byte  // keeps the loads of touch alive
-	fired   bool  // the engine clears it
+	kept  int64 // the memory that the store's accumulators point to
+	fired bool  // the engine clears it
 }
 
 type task struct {
@@ -205,7 +204,6 @@ func (v *evaluator) shrink() {
 
 // settle runs the queued tasks and emits the queued outputs.
 func (v *evaluator) settle() {
-	v.touch()
 	for s, st := range v.stages {
 		switch s % 3 {
 		case adding:
@@ -230,16 +228,6 @@ func (v *evaluator) settle() {
 	clear(v.parts)
 	v.tasks, v.parts, v.stages, v.load = v.tasks[:0], v.parts[:0], v.stages[:0], 0
 	v.out.reset()
-}
-
-// touch reads each task's accumulator in a tight loop, in which the processor
-// waits for many cache misses at once.
-func (v *evaluator) touch() {
-	for _, t := range v.tasks {
-		if t.acc != nil && t.acc.large != nil {
-			v.touched += (*t.acc.large)[0]
-		}
-	}
 }
 
 func (v *evaluator) deliver() {

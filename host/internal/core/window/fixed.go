@@ -2,7 +2,6 @@ package window
 
 import (
 	"math"
-	"slices"
 
 	"github.com/wasmark/wasmark/abi"
 )
@@ -33,7 +32,6 @@ type fixed[A any] struct {
 
 	sources []source[A] // scratch
 	parts   []*A
-	touched uint32 // keeps loads alive that only warm the cache
 }
 
 type pane[A any] struct {
@@ -57,12 +55,6 @@ func (f *fixed[A]) Next() (fires Span, expires int64) { return f.fires, f.expire
 func (f *fixed[A]) Changed() bool                     { return f.changed.first() != nil }
 func (f *fixed[A]) Len() int                          { return f.cells }
 func (f *fixed[A]) Bytes() int64                      { return f.bytes }
-
-func (f *fixed[A]) Expect(hashes []uint32) {
-	if f.recent != nil {
-		f.touched += f.recent.touch(hashes)
-	}
-}
 
 func (f *fixed[A]) Add(e *Event) Outcome {
 	p := f.recent
@@ -203,22 +195,16 @@ func (f *fixed[A]) fire(w Span, cells []*cell[A], timing abi.Timing, final bool)
 	if f.overlaps {
 		f.gather(w)
 	}
-	// In order of key, cells lie all over memory. Touching a few first overlaps the cache misses.
-	for few := range slices.Chunk(byKey(cells), 64) {
-		for _, r := range few {
-			f.touched += cells[r.at].touch()
+	for _, r := range byKey(cells) {
+		c := cells[r.at]
+		firing := Firing[A]{Span: w, Key: c.key, Acc: &c.acc, Timing: timing, Final: final, sent: &c.sent}
+		if final && c.sent == 0 && !f.Options.Early {
+			firing.sent = nil // its only firing; fetching the cell again to count it costs a tenth with many keys
 		}
-		for _, r := range few {
-			c := cells[r.at]
-			firing := Firing[A]{Span: w, Key: c.key, Acc: &c.acc, Timing: timing, Final: final, sent: &c.sent}
-			if final && c.sent == 0 && !f.Options.Early {
-				firing.sent = nil // its only firing; fetching the cell again to count it costs a tenth with many keys
-			}
-			if f.overlaps {
-				f.fireMerger(firing, c.hash, f.partsOf(c))
-			} else {
-				f.Evaluator.Fire(firing)
-			}
+		if f.overlaps {
+			f.fireMerger(firing, c.hash, f.partsOf(c))
+		} else {
+			f.Evaluator.Fire(firing)
 		}
 	}
 }

@@ -55,7 +55,6 @@ func NewSessions[A any](gap int64, o Options[A]) Store[A] {
 func (s *sessions[A]) Range() (least, greatest int64) { return within(s.gap) }
 func (s *sessions[A]) Boundary(t int64) int64         { return around(t, s.gap, 0).End }
 func (s *sessions[A]) LastEnd(t int64) int64          { return plus(t, s.gap) }
-func (s *sessions[A]) Expect([]uint32)                {}
 func (s *sessions[A]) Changed() bool                  { return len(s.changed) > 0 }
 func (s *sessions[A]) Len() int                       { return len(s.waiting) + len(s.fired) }
 

@@ -69,8 +69,6 @@ type Store[A any] interface {
 	// LastEnd returns the end of the last window that a lone event at t would join.
 	LastEnd(t int64) int64
 
-	// Expect is a hint that events with these hashes are about to be added.
-	Expect(hashes []uint32)
 	// Add puts an event that is in Range into its windows, and fires again those that have fired.
 	Add(*Event) Outcome
 	// Advance fires windows, in order of end, start and key, and expires them.
