@@ -218,9 +218,7 @@ func (f *fixed[A]) expire(t int64) {
 		}
 		f.cells -= len(p.cells)
 		f.bytes -= paneBytes
-		if f.release(&p.table); f.recent != nil && f.recent.lastEnd > t {
-			f.recent.inherit(&p.index)
-		}
+		f.release(&p.table)
 		// No window that is left starts early enough to hold the whole block.
 		if b := p.block; b != nil && b.built {
 			f.release(&b.table)

@@ -47,9 +47,6 @@ func find[A any, K string | []byte](x *index[A], key K, hash uint32) *cell[A] {
 	return nil
 }
 
-// cachedCells is about as many as a core's own cache holds.
-const cachedCells = 8 << 10
-
 // put adds a cell whose key is not there yet.
 func (x *index[A]) put(c *cell[A]) {
 	if x.cells = append(x.cells, c); 4*len(x.cells) > 3*len(x.slots) {
@@ -67,19 +64,6 @@ func (x *index[A]) moveTo(empty []slot) {
 			x.place(s)
 		}
 	}
-}
-
-// inherit takes the arrays of a large index that is done with, so that a steady load
-// does not grow them anew for each window. Arrays that were mostly empty are let go.
-func (x *index[A]) inherit(old *index[A]) {
-	if len(old.cells) <= max(cachedCells, len(old.slots)/4) || len(old.slots) <= len(x.slots) {
-		return
-	}
-	clear(old.cells)
-	clear(old.slots)
-	x.cells = append(old.cells[:0], x.cells...)
-	x.moveTo(old.slots)
-	*old = index[A]{}
 }
 
 func (x *index[A]) place(s slot) {
