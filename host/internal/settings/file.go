@@ -7,14 +7,10 @@ import (
 	"os"
 	"strings"
 
-	"github.com/goccy/go-yaml"
-	"github.com/goccy/go-yaml/ast"
-	"github.com/goccy/go-yaml/parser"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/core/textfile"
+	"github.com/wasmark/wasmark/host/internal/core/yamlnode"
 )
 
 // readFile gives an entry for each key in a settings file. Values stay as they
@@ -31,49 +27,36 @@ func readFile(path string) (map[string]any, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read settings: %w", err)
 	}
-	file, err := parser.ParseBytes(data, 0, parser.AllowDuplicateMapKey())
-	if err != nil {
-		return nil, syntaxError(path, err)
-	}
-	at := func(n ast.Node) string {
-		p := n.GetToken().Position
-		return fmt.Sprintf("%s:%d:%d", path, p.Line, p.Column)
+	at := func(p yamlnode.Position) string { return fmt.Sprintf("%s:%d:%d", path, p.Line, p.Column) }
+	report := &yamlnode.Report{Path: path}
+	documents := yamlnode.Read(report, data, yamlnode.Verbatim)
+	if fault, ok := errors.AsType[*yamlnode.Error](report.Err()); ok {
+		// The reader's own message is dropped, because it may quote a secret.
+		fault.Err = errors.New("not valid YAML: write `key: value` lines with no indent, and quote a value that holds punctuation")
+		return nil, fault
 	}
 	var errs []error
-	for _, doc := range file.Docs {
-		mapping, ok := doc.Body.(*ast.MappingNode)
-		if !ok {
-			if doc.Body != nil {
-				errs = append(errs, fmt.Errorf("%s: expected lines of the form `key: value`", at(doc.Body)))
-			}
-			continue
+	for _, document := range documents {
+		if document.Kind != yamlnode.Map {
+			errs = append(errs, fmt.Errorf("%s: expected lines of the form `key: value`", at(document.At)))
 		}
-		for _, pair := range mapping.Values {
-			name := pair.Key.GetToken().Value
+		for _, pair := range document.Entries {
+			name := pair.Key
 			text, single := scalar(name, pair.Value)
 			if err := checkKey(name); err != nil {
-				errs = append(errs, fmt.Errorf("%s: %w", at(pair.Key), err))
+				errs = append(errs, fmt.Errorf("%s: %w", at(pair.At), err))
 			} else if first, twice := found[name].(entry); twice {
-				errs = append(errs, fmt.Errorf("%s: %s is already set at %s: keep one", at(pair.Key), name, first.Origin))
+				errs = append(errs, fmt.Errorf("%s: %s is already set at %s: keep one", at(pair.At), name, first.Origin))
 			} else if !single && name == "labels" {
-				errs = append(errs, fmt.Errorf("%s: labels takes one line: write it as zone=a,disk=ssd", at(pair.Key)))
+				errs = append(errs, fmt.Errorf("%s: labels takes one line: write it as zone=a,disk=ssd", at(pair.At)))
 			} else if !single {
-				errs = append(errs, fmt.Errorf("%s: %s takes a single value: quote it if it starts with punctuation", at(pair.Key), name))
+				errs = append(errs, fmt.Errorf("%s: %s takes a single value: quote it if it starts with punctuation", at(pair.At), name))
 			} else if text != "" {
-				found[name] = entry{Text: text, Origin: at(pair.Value), Layer: fromFile}
+				found[name] = entry{Text: text, Origin: at(pair.Value.At), Layer: fromFile}
 			}
 		}
 	}
 	return found, errors.Join(errs...)
-}
-
-// syntaxError leaves out the parser's own words, which quote the file.
-func syntaxError(path string, err error) error {
-	if e, ok := errors.AsType[yaml.Error](err); ok && e.GetToken() != nil {
-		p := e.GetToken().Position
-		path = fmt.Sprintf("%s:%d:%d", path, p.Line, p.Column)
-	}
-	return fmt.Errorf("%s: not valid YAML: write `key: value` lines with no indent, and quote a value that holds punctuation", path)
 }
 
 func checkKey(name string) error {
@@ -94,22 +77,21 @@ func checkKey(name string) error {
 }
 
 // scalar reads a single value. Only nats may also be a list.
-func scalar(name string, node ast.Node) (text string, ok bool) {
-	switch n := node.(type) {
-	case *ast.NullNode:
-		return "", true
-	case *ast.LiteralNode:
-		return strings.TrimSpace(n.Value.Value), true
-	case *ast.StringNode, *ast.IntegerNode, *ast.FloatNode, *ast.BoolNode, *ast.InfinityNode, *ast.NanNode:
-		return n.GetToken().Value, true
-	case *ast.SequenceNode:
-		items := make([]string, len(n.Values))
-		for i, v := range n.Values {
-			if items[i], ok = scalar("", v); !ok {
+func scalar(name string, n *yamlnode.Node) (text string, ok bool) {
+	switch {
+	case n.Block:
+		return strings.TrimSpace(n.Text), true
+	case n.IsScalar() || n.Kind == yamlnode.Null:
+		return n.Text, true
+	case n.Kind == yamlnode.List && name == "nats":
+		items := make([]string, len(n.Items))
+		for i, item := range n.Items {
+			items[i], ok = scalar("", item)
+			if !ok {
 				return "", false
 			}
 		}
-		return strings.Join(items, ","), name == "nats"
+		return strings.Join(items, ","), true
 	}
 	return "", false
 }
@@ -129,8 +111,9 @@ func readBounded(path string) ([]byte, error) {
 	if len(data) > limit.SettingsBytes {
 		return nil, fmt.Errorf("%s is over %d KiB, too large to hold settings", path, limit.SettingsBytes>>10)
 	}
-	if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err != nil {
-		return nil, fmt.Errorf("decode %s: %w", path, err)
+	text, err := textfile.Decode(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return []byte(strings.ReplaceAll(string(data), "\r\n", "\n")), nil
+	return []byte(text), nil
 }

@@ -76,7 +76,8 @@ func appendTime(dst []byte, t int64) []byte {
 	return time.Unix(0, t).UTC().AppendFormat(dst, time.RFC3339Nano)
 }
 
-// appendString appends valid UTF-8 as a JSON string.
+// appendString appends valid UTF-8 as a JSON string. Its escapes must never change: results are
+// hashed into commit markers, and a host that spelt one differently would fail to recover.
 func appendString(dst, s []byte) []byte {
 	const hex = "0123456789abcdef"
 	dst = append(dst, '"')

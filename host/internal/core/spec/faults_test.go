@@ -20,7 +20,7 @@ func TestOneMistakeGivesOneMessage(t *testing.T) {
 		{minimal + "late:\n\u00a0\u00a0allowed: 1s", "non-breaking or invisible space (U+00A0)"},
 		{minimal + "owner: a\tb", "holds a tab, which would be lost"},
 		{minimal + "owner: caf\xe9", "4:11: this character is not UTF-8"},
-		{"n\x00a\x00m\x00e\x00", "1:2: control character U+0000: the file is binary, or UTF-16"},
+		{"n\x00a\x00m\x00e\x00", "1:2: control character U+0000 is not allowed; save the file as UTF-8"},
 		{"```yaml\n" + minimal + "```", "1:1: this line is a Markdown code fence"},
 		{minimal + "owner: \"me", "4:8: not valid YAML"},
 		{minimal + "sources:\n  - stream: S\n    subjects: [*.a]", `6:16: "*.a" refers to no anchor above it; put text that starts with * in quotes`},

@@ -6,25 +6,29 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
+	"github.com/wasmark/wasmark/host/internal/core/yamlnode"
 )
+
+// Error is a fault in a file, with its line and column.
+type Error = yamlnode.Error
 
 // File is a pipeline together with the place where it was written.
 type File struct {
 	Pipeline
 	Path string
 
-	root *node
+	root *yamlnode.Node
 }
 
 // Errorf returns an [*Error] at the value that the JSON Pointer names, or at
 // its nearest parent that the file has.
 func (f *File) Errorf(pointer string, format string, args ...any) error {
-	var at position
+	var at yamlnode.Position
 	if f.root != nil {
-		n, _ := f.root.find(pointer)
-		at = n.at
+		n, _ := f.root.Find(pointer)
+		at = n.At
 	}
-	return &Error{Path: f.Path, Line: at.line, Column: at.column, Pointer: pointer, Err: fmt.Errorf(format, args...)}
+	return &Error{Path: f.Path, Line: at.Line, Column: at.Column, Pointer: pointer, Err: fmt.Errorf(format, args...)}
 }
 
 // Has reports whether the file itself, and not a default, gives the value at a JSON Pointer.
@@ -32,7 +36,7 @@ func (f *File) Has(pointer string) bool {
 	if f.root == nil {
 		return false
 	}
-	_, exact := f.root.find(pointer)
+	_, exact := f.root.Find(pointer)
 	return exact
 }
 
@@ -49,9 +53,9 @@ func Parse(filename string, data []byte) ([]*File, error) {
 
 // ParseAll is [Parse] for a file that may also, or only, declare systems.
 func ParseAll(filename string, data []byte) (files []*File, systems []*System, err error) {
-	r := &report{path: filename}
+	r := &yamlnode.Report{Path: filename}
 	for _, root := range readDocuments(r, data) {
-		if root.child("system") != nil {
+		if root.Child("system") != nil {
 			systems = append(systems, readSystem(r, root))
 			continue
 		}
@@ -59,10 +63,10 @@ func ParseAll(filename string, data []byte) (files []*File, systems []*System, e
 		readPipeline(r, root, &f.Pipeline)
 		files = append(files, f)
 	}
-	if len(files)+len(systems) == 0 && len(r.faults) == 0 {
-		r.add(position{1, 1}, "there is no pipeline here; a pipeline needs at least name, plugin and window")
+	if len(files)+len(systems) == 0 && r.Len() == 0 {
+		r.Addf(yamlnode.Position{Line: 1, Column: 1}, "there is no pipeline here; a pipeline needs at least name, plugin and window")
 	}
-	if err := r.err(); err != nil {
+	if err := r.Err(); err != nil {
 		return nil, nil, err
 	}
 	for _, f := range files {
@@ -77,6 +81,18 @@ func ParseAll(filename string, data []byte) (files []*File, systems []*System, e
 	return files, systems, nil
 }
 
+// readDocuments reads the YAML of a pipeline file, or of a file that follows the same rules.
+func readDocuments(r *yamlnode.Report, data []byte) []*yamlnode.Node {
+	if len(data) > limit.PipelineBytes {
+		r.Addf(yamlnode.Position{}, "the file is larger than %s, the limit for a pipeline file", humanize.Bytes(limit.PipelineBytes))
+		return nil
+	}
+	return yamlnode.Read(r, data, yamlnode.Strict)
+}
+
+// quote shows a user's text in a message.
+func quote(text string) string { return yamlnode.Quote(text) }
+
 // CheckUnique reports each name that several pipelines have.
 func CheckUnique(files []*File) error {
 	var faults []error
@@ -88,7 +104,7 @@ func CheckUnique(files []*File) error {
 			continue
 		}
 		faults = append(faults, f.Errorf("/name", "the name %q is already used at %s:%d; give each pipeline its own",
-			f.Name, other.Path, other.root.child("name").at.line))
+			f.Name, other.Path, other.root.Child("name").At.Line))
 	}
 	return errors.Join(faults...)
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
+	"github.com/wasmark/wasmark/host/internal/core/yamlnode"
 )
 
 const (
@@ -27,9 +28,9 @@ const (
 // A name has to be one subject token and a key-value key.
 var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]*$`)
 
-func readPipeline(r *report, root *node, p *Pipeline) {
-	if root.kind != mapNode {
-		r.add(root.at, "expected a pipeline, with the keys name, plugin and window, not %s; separate several pipelines with a line of ---", root.describe())
+func readPipeline(r *yamlnode.Report, root *yamlnode.Node, p *Pipeline) {
+	if root.Kind != yamlnode.Map {
+		r.Addf(root.At, "expected a pipeline, with the keys name, plugin and window, not %s; separate several pipelines with a line of ---", root.Describe())
 		return
 	}
 	top := section{report: r, faulty: map[string]bool{}}.open("", root)
@@ -88,42 +89,42 @@ func readName(s section, key string) string {
 }
 
 func readLabels(top section, key, example string) map[string]string {
-	n := top.node.child(key)
-	if n == nil || n.kind == nullNode {
+	n := top.node.Child(key)
+	if n == nil || n.Kind == yamlnode.Null {
 		return nil
 	}
-	if n.kind != mapNode {
-		top.fail(key, "expected a map such as %s, not %s", example, n.describe())
+	if n.Kind != yamlnode.Map {
+		top.fail(key, "expected a map such as %s, not %s", example, n.Describe())
 	}
-	if len(n.entries) == 0 {
+	if len(n.Entries) == 0 {
 		return nil
 	}
 	labels := map[string]string{}
-	for _, e := range n.entries {
-		if e.value.kind != textNode && e.value.kind != bareNode {
-			top.report.add(e.at, "%s: expected text for %s, as in %s, not %s", key, quote(e.key), example, e.value.describe())
+	for _, e := range n.Entries {
+		if !e.Value.IsScalar() {
+			top.report.Addf(e.At, "%s: expected text for %s, as in %s, not %s", key, quote(e.Key), example, e.Value.Describe())
 		}
-		labels[e.key] = e.value.text
+		labels[e.Key] = e.Value.Text
 	}
 	return labels
 }
 
 func readSources(top section, p *Pipeline) []Source {
-	n := top.node.child("sources")
-	if n == nil || n.kind == nullNode {
+	n := top.node.Child("sources")
+	if n == nil || n.Kind == yamlnode.Null {
 		return nil
 	}
-	if n.kind != listNode {
-		top.fail("sources", `expected a list, not %s; start each source with a dash, as in "- stream: ORDERS"`, n.describe())
+	if n.Kind != yamlnode.List {
+		top.fail("sources", `expected a list, not %s; start each source with a dash, as in "- stream: ORDERS"`, n.Describe())
 	}
 	var sources []Source
-	for _, item := range n.items {
+	for _, item := range n.Items {
 		s := section{report: top.report, faulty: map[string]bool{}}.open("sources", item)
 		source := Source{
 			Stream: s.text("stream"), Subjects: s.list("subjects"), Pipeline: readName(s, "pipeline"),
 			Start: s.instant("start", "earliest", "latest"), Until: s.instant("until", "never"),
 		}
-		source.Latest = s.has("start") && item.child("start").text == "latest"
+		source.Latest = s.has("start") && item.Child("start").Text == "latest"
 		switch {
 		case !s.has("pipeline") && s.sound("pipeline"):
 			s.require("stream", "ORDERS")
@@ -150,12 +151,12 @@ func readSources(top section, p *Pipeline) []Source {
 func readPlugin(s section) Plugin {
 	s.require("ref", "builtin:stats")
 	plugin := Plugin{Ref: s.text("ref"), Config: json.RawMessage("{}")}
-	switch config := s.node.child("config"); {
-	case config == nil || config.kind == nullNode:
-	case config.kind == mapNode:
-		plugin.Config = config.appendJSON(nil)
+	switch config := s.node.Child("config"); {
+	case config == nil || config.Kind == yamlnode.Null:
+	case config.Kind == yamlnode.Map:
+		plugin.Config = config.JSON()
 	default:
-		s.fail("config", "expected a map of the plugin's settings, not %s", config.describe())
+		s.fail("config", "expected a map of the plugin's settings, not %s", config.Describe())
 	}
 	return plugin
 }
@@ -271,7 +272,7 @@ func readWindow(s section) Window {
 			s.fail(name, "a %s window takes only %s; %s", w.Type, strings.Join(windowKeys[w.Type], ", "), fix)
 		}
 	}
-	if !s.has("type") && len(s.node.entries) == 0 {
+	if !s.has("type") && len(s.node.Entries) == 0 {
 		return w
 	}
 	switch w.Type {

@@ -12,6 +12,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"github.com/wasmark/wasmark/host/internal/core/yamlnode"
 )
 
 // schemaCheck returns what an editor would say of each document of a file.
@@ -27,8 +29,8 @@ func schemaCheck(t *testing.T) func(text string) error {
 	}
 	schema := compiler.MustCompile("pipeline.json")
 	return func(text string) error {
-		for _, root := range readDocuments(&report{}, []byte(text)) {
-			value, err := jsonschema.UnmarshalJSON(bytes.NewReader(root.appendJSON(nil)))
+		for _, root := range readDocuments(&yamlnode.Report{}, []byte(text)) {
+			value, err := jsonschema.UnmarshalJSON(bytes.NewReader(root.JSON()))
 			if err == nil {
 				err = schema.Validate(value)
 			}

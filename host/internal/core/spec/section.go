@@ -9,31 +9,32 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
+	"github.com/wasmark/wasmark/host/internal/core/yamlnode"
 )
 
 // section reads typed values from one map of a pipeline. A value with a fault
 // is reported and read as its default. Each key is reported once, so that one
 // mistake gives one message, whatever is checked afterwards.
 type section struct {
-	report *report
+	report *yamlnode.Report
 	key    string // its dotted path, "" at the top
-	node   *node
+	node   *yamlnode.Node
 	faulty map[string]bool // dotted keys of this document that a message already covers
 }
 
 // open reads n as the section with that key, and reports the keys that it should not have.
-func (s section) open(key string, n *node) section {
+func (s section) open(key string, n *yamlnode.Node) section {
 	inner := section{s.report, key, n, s.faulty}
-	if n.kind != mapNode && n.kind != nullNode {
+	if n.Kind != yamlnode.Map && n.Kind != yamlnode.Null {
 		s.faulty[key] = true
-		s.report.add(n.at, "%s: expected keys such as %q beneath it, not %s", key, keysOf(key)[0]+": …", n.describe())
+		s.report.Addf(n.At, "%s: expected keys such as %q beneath it, not %s", key, keysOf(key)[0]+": …", n.Describe())
 	}
-	for _, e := range n.entries {
-		path := joinKey(key, e.key)
-		if strings.Contains(e.key, ".") || !slices.Contains(knownKeys, path) {
-			message, meant := unknownKey(key, e.key)
-			s.report.add(e.at, "%s", message)
-			if parent, name := splitKey(meant); meant != "" && (parent != key || n.child(name) == nil) {
+	for _, e := range n.Entries {
+		path := joinKey(key, e.Key)
+		if strings.Contains(e.Key, ".") || !slices.Contains(knownKeys, path) {
+			message, meant := unknownKey(key, e.Key)
+			s.report.Addf(e.At, "%s", message)
+			if parent, name := splitKey(meant); meant != "" && (parent != key || n.Child(name) == nil) {
 				s.faulty["missing "+meant] = true
 			}
 		}
@@ -42,14 +43,14 @@ func (s section) open(key string, n *node) section {
 }
 
 func (s section) section(name string) section {
-	n := s.node.child(name)
+	n := s.node.Child(name)
 	if n == nil {
-		n = &node{at: s.node.at}
+		n = &yamlnode.Node{At: s.node.At}
 	}
 	return s.open(joinKey(s.key, name), n)
 }
 
-func (s section) has(name string) bool { return s.node.child(name) != nil }
+func (s section) has(name string) bool { return s.node.Child(name) != nil }
 
 // sound reports whether no message covers any of the keys.
 func (s section) sound(names ...string) bool {
@@ -63,12 +64,12 @@ func (s section) fail(name, format string, args ...any) {
 	if !s.sound(name) {
 		return
 	}
-	key, at := joinKey(s.key, name), s.node.at
-	if n := s.node.child(name); n != nil {
-		at = n.at
+	key, at := joinKey(s.key, name), s.node.At
+	if n := s.node.Child(name); n != nil {
+		at = n.At
 	}
 	s.faulty[key] = true
-	s.report.add(at, "%s: %s", key, fmt.Sprintf(format, args...))
+	s.report.Addf(at, "%s: %s", key, fmt.Sprintf(format, args...))
 }
 
 func (s section) require(name, example string) {
@@ -79,20 +80,20 @@ func (s section) require(name, example string) {
 
 // scalar returns a key's text, if the key is there and holds one value.
 func (s section) scalar(name, want string) (string, bool) {
-	n := s.node.child(name)
+	n := s.node.Child(name)
 	if n == nil {
 		return "", false
 	}
-	if n.kind != textNode && n.kind != bareNode {
-		s.fail(name, "expected %s, not %s", want, n.describe())
+	if !n.IsScalar() {
+		s.fail(name, "expected %s, not %s", want, n.Describe())
 		return "", false
 	}
-	return n.text, true
+	return n.Text, true
 }
 
 // prose reads text that may be left empty.
 func (s section) prose(name string) string {
-	if n := s.node.child(name); n != nil && n.kind == nullNode {
+	if n := s.node.Child(name); n != nil && n.Kind == yamlnode.Null {
 		return ""
 	}
 	text, _ := s.scalar(name, "text")
@@ -109,27 +110,27 @@ func (s section) text(name string) string {
 
 // list reads a list of different texts. One text stands for a list of one.
 func (s section) list(name string) []string {
-	n := s.node.child(name)
+	n := s.node.Child(name)
 	if n == nil {
 		return nil
 	}
-	items := n.items
-	if n.kind != listNode {
-		items = []*node{n}
-		if strings.Contains(n.text, ",") {
-			s.fail(name, "%s is one text; write a list in brackets, as in [a, b]", n.describe())
+	items := n.Items
+	if n.Kind != yamlnode.List {
+		items = []*yamlnode.Node{n}
+		if strings.Contains(n.Text, ",") {
+			s.fail(name, "%s is one text; write a list in brackets, as in [a, b]", n.Describe())
 		}
 	}
 	var texts []string
 	seen := map[string]bool{}
 	for _, item := range items {
 		switch {
-		case item.kind != textNode && item.kind != bareNode:
-			s.report.add(item.at, "%s: expected a list of texts, as in [a, b], but found %s", joinKey(s.key, name), item.describe())
-		case seen[item.text]:
-			s.report.add(item.at, "%s: %s is listed twice; remove one", joinKey(s.key, name), item.describe())
+		case !item.IsScalar():
+			s.report.Addf(item.At, "%s: expected a list of texts, as in [a, b], but found %s", joinKey(s.key, name), item.Describe())
+		case seen[item.Text]:
+			s.report.Addf(item.At, "%s: %s is listed twice; remove one", joinKey(s.key, name), item.Describe())
 		default:
-			seen[item.text], texts = true, append(texts, item.text)
+			seen[item.Text], texts = true, append(texts, item.Text)
 		}
 	}
 	return texts
@@ -214,11 +215,11 @@ func (s section) length(name, example string) time.Duration {
 
 // timer reads a duration that can be turned off, which it returns as zero.
 func (s section) timer(name string, fallback time.Duration) time.Duration {
-	n := s.node.child(name)
+	n := s.node.Child(name)
 	if n == nil {
 		return fallback
 	}
-	if n.text == "off" || n.text == "never" {
+	if n.Text == "off" || n.Text == "never" {
 		return 0
 	}
 	d := s.signedDuration(name)

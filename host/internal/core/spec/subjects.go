@@ -9,6 +9,7 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/subject"
+	"github.com/wasmark/wasmark/host/internal/core/yamlnode"
 )
 
 const (
@@ -56,7 +57,7 @@ func (o output) pattern() string { return strings.ReplaceAll(o.subject, keyToken
 
 func (c *subjectCheck) fail(pointer, format string, args ...any) {
 	steps := slices.DeleteFunc(strings.Split(pointer, "/"), func(step string) bool { return step == "" || unicode.IsDigit(rune(step[0])) })
-	if len(c.faults) < shownFaults {
+	if len(c.faults) < yamlnode.ShownErrors {
 		c.faults = append(c.faults, c.file.Errorf(pointer, "%s: %s", strings.Join(steps, "."), fmt.Sprintf(format, args...)))
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	"github.com/wasmark/wasmark/host/internal/core/limit"
+	"github.com/wasmark/wasmark/host/internal/core/yamlnode"
 )
 
 // System is something outside Wasmark that is declared for the lineage graph. It is stored as this JSON.
@@ -87,21 +88,21 @@ func CheckUniqueSystems(systems []*System) (faults error) {
 // systemKeys reads the keys of one map of a system.
 type systemKeys map[string]Value
 
-func readSystem(r *report, root *node) *System {
+func readSystem(r *yamlnode.Report, root *yamlnode.Node) *System {
 	doc := Value{report: r, node: root}
 	k := systemKeys(doc.Fields("a system", "system", "type", "cluster", "description", "logic", "owner", "contact", "labels", "properties",
 		"sla", "cadence", "write_mode", "dbt", "reads", "writes", "mirrors"))
-	at := root.child("system").at
+	at := root.Child("system").At
 	s := &System{
 		Name: k.name("system"), Type: k.choice("type", systemTypes...), Cluster: k.name("cluster"),
 		Description: k.text("description"), Logic: k.text("logic"), Owner: k.text("owner"), Contact: k.text("contact"),
 		Labels: k.pairs("labels"), Properties: k.pairs("properties"), DBT: k.text("dbt"),
 		Cadence: k.choice("cadence", "real_time", "near_real_time", "batch"), WriteMode: k.choice("write_mode", "append", "upsert"),
 		Reads: k.links("reads"), Writes: k.links("writes"), Mirrors: k.links("mirrors"),
-		YAML: string(root.appendYAML(nil, "", "")), Place: Error{Path: r.path, Line: at.line, Column: at.column},
+		YAML: string(root.YAML()), Place: Error{Path: r.Path, Line: at.Line, Column: at.Column},
 	}
 	if _, ok := k["type"]; !ok && doc.Faults() == 0 {
-		r.add(at, "type: missing; add one of %s", strings.Join(systemTypes, ", "))
+		r.Addf(at, "type: missing; add one of %s", strings.Join(systemTypes, ", "))
 	}
 	if s.DBT != "" && strings.Count(s.DBT, ".") < 2 {
 		k["dbt"].Failf("dbt: expected a unique_id such as source.shop.raw.orders, not %s", quote(s.DBT))
@@ -122,7 +123,7 @@ func readSystem(r *report, root *node) *System {
 
 func (k systemKeys) text(key string) string {
 	v, has := k[key]
-	if !has || v.node.kind == nullNode {
+	if !has || v.node.Kind == yamlnode.Null {
 		return ""
 	}
 	text, ok := v.Text()
@@ -159,7 +160,7 @@ func (k systemKeys) choice(key string, options ...string) string {
 
 func (k systemKeys) pairs(key string) map[string]string {
 	v, has := k[key]
-	if !has || v.node.kind == nullNode {
+	if !has || v.node.Kind == yamlnode.Null {
 		return nil
 	}
 	entries, ok := v.Entries()
@@ -176,7 +177,7 @@ func (k systemKeys) pairs(key string) map[string]string {
 // list takes one value for a list of one.
 func (k systemKeys) list(key string) []Value {
 	v, has := k[key]
-	if !has || v.node.kind == nullNode {
+	if !has || v.node.Kind == yamlnode.Null {
 		return nil
 	}
 	if items, ok := v.Items(); ok {

@@ -1,19 +1,14 @@
 package spec
 
 import (
-	"bytes"
-	"encoding/json"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
-
-	"github.com/goccy/go-yaml/token"
 
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
+	"github.com/wasmark/wasmark/host/internal/core/yamlnode"
 )
 
 // YAML returns the pipeline as canonical text, which [Parse] reads back to an
@@ -21,7 +16,7 @@ import (
 // pipeline keeps its meaning if they change. The CPU weight is the exception:
 // it only counts against other pipelines', and stored texts do not have it.
 func (p *Pipeline) YAML() []byte {
-	sources := &node{kind: listNode}
+	sources := &yamlnode.Node{Kind: yamlnode.List}
 	for _, s := range p.Sources {
 		start := humanize.OptionalTime(s.Start)
 		if s.Latest {
@@ -30,11 +25,9 @@ func (p *Pipeline) YAML() []byte {
 		if s.Sharded != nil {
 			s.Subjects = s.Sharded
 		}
-		sources.items = append(sources.items, newMap().str("stream", s.Stream).list("subjects", s.Subjects).
-			str("pipeline", s.Pipeline).str("start", start).str("until", humanize.OptionalTime(s.Until)))
+		sources.Items = append(sources.Items, newMap().str("stream", s.Stream).list("subjects", s.Subjects).
+			str("pipeline", s.Pipeline).str("start", start).str("until", humanize.OptionalTime(s.Until)).Node)
 	}
-	config := json.NewDecoder(bytes.NewReader(p.Plugin.Config))
-	config.UseNumber()
 	mode := "updates"
 	if p.Emit.Final {
 		mode = "final"
@@ -43,9 +36,9 @@ func (p *Pipeline) YAML() []byte {
 	root := newMap().str("name", p.Name).str("description", p.Description).str("owner", p.Owner).
 		labels("labels", p.Labels).
 		nest("sla", newMap().duration("freshness", p.Freshness)).
-		nest("sources", sources).
-		nest("plugin", newMap().str("ref", p.Plugin.Ref).nest("config", decodeJSON(config))).
-		nest("watermark", p.Watermark.node()).
+		add("sources", sources).
+		nest("plugin", newMap().str("ref", p.Plugin.Ref).add("config", yamlnode.FromJSON(p.Plugin.Config))).
+		nest("watermark", p.Watermark.mapping()).
 		nest("window", newMap().str("type", string(w.Type)).duration("size", w.Size).duration("slide", w.Slide).
 			duration("offset", w.Offset).duration("gap", w.Gap).str("unit", string(w.Unit)).str("time_zone", w.TimeZone)).
 		nest("late", newMap().duration("allowed", p.Late.Allowed).str("subject", p.Late.Subject)).
@@ -54,24 +47,24 @@ func (p *Pipeline) YAML() []byte {
 		nest("sink", newMap().str("stream", p.Sink.Stream).str("subject", p.Sink.Subject).integer("replicas", p.Sink.Replicas).
 			integer("min_replicas", p.Sink.MinReplicas).str("guarantee", string(p.Sink.Guarantee))).
 		nest("batch", newMap().duration("linger", p.Linger)).
-		nest("limits", p.Limits.node()).
+		nest("limits", p.Limits.mapping()).
 		labels("placement", p.Placement).
 		integer("shards", p.Shards)
-	return root.appendYAML(nil, "", "")
+	return root.YAML()
 }
 
-func (l *Limits) node() *node {
+func (l *Limits) mapping() mapBuilder {
 	n := newMap().size("memory", l.Memory).size("state", l.State)
 	if l.CPUWeight != limit.DefaultCPUWeight {
 		n.integer("cpu_weight", l.CPUWeight)
 	}
 	if l.CPUMax > 0 {
-		n.put("cpu_max", bareNode, strconv.FormatFloat(l.CPUMax, 'f', -1, 64))
+		n.put("cpu_max", yamlnode.Bare, strconv.FormatFloat(l.CPUMax, 'f', -1, 64))
 	}
 	return n
 }
 
-func (w *Watermark) node() *node {
+func (w *Watermark) mapping() mapBuilder {
 	by := string(w.PartitionBy.Kind)
 	switch w.PartitionBy.Kind {
 	case ByToken:
@@ -81,7 +74,7 @@ func (w *Watermark) node() *node {
 	}
 	n := newMap().str("strategy", string(w.Strategy)).duration("lag", w.Lag)
 	if w.Completeness > 0 {
-		n.put("completeness", bareNode, strconv.FormatFloat(w.Completeness, 'f', -1, 64))
+		n.put("completeness", yamlnode.Bare, strconv.FormatFloat(w.Completeness, 'f', -1, 64))
 	}
 	n.duration("max_lag", w.MaxLag).str("partition_by", by).list("partitions", w.Partitions).
 		duration("idle_timeout", w.IdleTimeout).duration("advance_on_silence", w.AdvanceOnSilence).
@@ -92,100 +85,63 @@ func (w *Watermark) node() *node {
 	return n
 }
 
-// The methods below add a key to a map unless its value is zero.
+// mapBuilder builds a YAML map. Each method adds a key unless its value is zero or empty.
+type mapBuilder struct{ *yamlnode.Node }
 
-func newMap() *node { return &node{kind: mapNode} }
+func newMap() mapBuilder { return mapBuilder{&yamlnode.Node{Kind: yamlnode.Map}} }
 
-func (n *node) put(key string, kind nodeKind, text string) *node {
+func (m mapBuilder) add(key string, value *yamlnode.Node) mapBuilder {
+	if value.HasChildren() {
+		m.Entries = append(m.Entries, yamlnode.Entry{Key: key, Value: value})
+	}
+	return m
+}
+
+func (m mapBuilder) put(key string, kind yamlnode.Kind, text string) mapBuilder {
 	if text != "" {
-		n.entries = append(n.entries, entry{key: key, value: &node{kind: kind, text: text}})
+		m.Entries = append(m.Entries, yamlnode.Entry{Key: key, Value: &yamlnode.Node{Kind: kind, Text: text}})
 	}
-	return n
+	return m
 }
 
-func (n *node) empty() bool { return len(n.entries)+len(n.items) == 0 }
+func (m mapBuilder) nest(key string, inner mapBuilder) mapBuilder { return m.add(key, inner.Node) }
 
-func (n *node) nest(key string, value *node) *node {
-	if !value.empty() {
-		n.entries = append(n.entries, entry{key: key, value: value})
-	}
-	return n
-}
+func (m mapBuilder) str(key, text string) mapBuilder { return m.put(key, yamlnode.String, text) }
 
-func (n *node) str(key, text string) *node { return n.put(key, textNode, text) }
-
-func (n *node) list(key string, texts []string) *node {
-	list := &node{kind: listNode}
+func (m mapBuilder) list(key string, texts []string) mapBuilder {
+	list := &yamlnode.Node{Kind: yamlnode.List}
 	for _, text := range texts {
-		list.items = append(list.items, &node{kind: textNode, text: text})
+		list.Items = append(list.Items, &yamlnode.Node{Kind: yamlnode.String, Text: text})
 	}
-	return n.nest(key, list)
+	return m.add(key, list)
 }
 
-func (n *node) labels(key string, texts map[string]string) *node {
+// labels keeps a label whose value is empty.
+func (m mapBuilder) labels(key string, texts map[string]string) mapBuilder {
 	labels := newMap()
 	for _, name := range slices.Sorted(maps.Keys(texts)) {
-		labels.entries = append(labels.entries, entry{key: name, value: &node{kind: textNode, text: texts[name]}})
+		labels.Entries = append(labels.Entries, yamlnode.Entry{Key: name, Value: &yamlnode.Node{Kind: yamlnode.String, Text: texts[name]}})
 	}
-	return n.nest(key, labels)
+	return m.nest(key, labels)
 }
 
-func (n *node) duration(key string, d time.Duration) *node {
+func (m mapBuilder) duration(key string, d time.Duration) mapBuilder {
 	if d == 0 {
-		return n
+		return m
 	}
-	return n.put(key, textNode, humanize.Duration(d))
+	return m.str(key, humanize.Duration(d))
 }
 
-func (n *node) size(key string, size int64) *node {
+func (m mapBuilder) size(key string, size int64) mapBuilder {
 	if size == 0 {
-		return n
+		return m
 	}
-	return n.put(key, textNode, humanize.Bytes(size))
+	return m.str(key, humanize.Bytes(size))
 }
 
-func (n *node) integer(key string, i int) *node {
+func (m mapBuilder) integer(key string, i int) mapBuilder {
 	if i == 0 {
-		return n
+		return m
 	}
-	return n.put(key, bareNode, strconv.Itoa(i))
-}
-
-// appendYAML writes a list or a map in block style. Its first line starts with lead, and the others with indent.
-func (n *node) appendYAML(dst []byte, lead, indent string) []byte {
-	for _, item := range n.items {
-		if item.empty() {
-			dst = append(dst, lead+"- "+item.inline()+"\n"...)
-		} else {
-			dst = item.appendYAML(dst, lead+"- ", indent+"  ")
-		}
-		lead = indent
-	}
-	for _, e := range n.entries {
-		dst = append(dst, lead+scalarYAML(e.key)+":"...)
-		if e.value.empty() {
-			dst = append(dst, " "+e.value.inline()+"\n"...)
-		} else {
-			dst = e.value.appendYAML(append(dst, '\n'), indent+"  ", indent+"  ")
-		}
-		lead = indent
-	}
-	return dst
-}
-
-func (n *node) inline() string {
-	if n.kind == textNode {
-		return scalarYAML(n.text)
-	}
-	return string(n.appendJSON(nil))
-}
-
-var plainSafe = regexp.MustCompile(`^[A-Za-z0-9$_]([A-Za-z0-9$_./()-]|[: ][A-Za-z0-9])*$`)
-
-func scalarYAML(text string) string {
-	if plainSafe.MatchString(text) && plainNode(text).kind == textNode && token.ToNumber(text) == nil {
-		return text
-	}
-	// Go's escapes are YAML's too, given valid UTF-8.
-	return strconv.Quote(strings.ToValidUTF8(text, "\ufffd"))
+	return m.put(key, yamlnode.Bare, strconv.Itoa(i))
 }

@@ -12,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
+	"github.com/wasmark/wasmark/host/internal/core/yamlnode"
 )
 
 func TestMain(m *testing.M) {
@@ -55,7 +56,7 @@ func TestAnyTextSurvivesStorage(t *testing.T) {
 		a, b := text.Draw(t, "a"), text.Draw(t, "b")
 		f := *base
 		f.Description, f.Labels, f.Watermark.Partitions = a, map[string]string{a: b}, []string{b}
-		x, y := string(appendJSONString(nil, a)), string(appendJSONString(nil, b))
+		x, y := string((&yamlnode.Node{Kind: yamlnode.String, Text: a}).JSON()), jsonString(b)
 		f.Plugin.Config = json.RawMessage(`{` + x + `:[[` + y + `,[]],{` + y + `:` + x + `},{},null,1.50]}`)
 		roundTrip(t, &f)
 	})
@@ -116,4 +117,8 @@ func FuzzParse(f *testing.F) {
 			roundTrip(t, file)
 		}
 	})
+}
+
+func jsonString(text string) string {
+	return string((&yamlnode.Node{Kind: yamlnode.String, Text: text}).JSON())
 }

@@ -8,12 +8,11 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/goccy/go-yaml"
-	"github.com/goccy/go-yaml/ast"
 	"github.com/spf13/cobra"
 
 	"github.com/wasmark/wasmark/host/internal/control/loader"
 	"github.com/wasmark/wasmark/host/internal/control/pluginstore"
+	"github.com/wasmark/wasmark/host/internal/core/yamlnode"
 )
 
 func newPluginPushCommand() *cobra.Command {
@@ -76,21 +75,23 @@ func refToPush(manifest, name, version string) (string, error) {
 		if errors.Is(err, fs.ErrNotExist) {
 			return "", usageErrorf("there is no %s, so push needs --name and --version", manifest)
 		}
-		// As written, since 1.10 read as a number would be version 1.1.
-		var keys map[string]ast.Node
-		if err == nil {
-			err = yaml.Unmarshal(text, &keys)
-		}
 		if err != nil {
 			return "", fmt.Errorf("read %s: %w", manifest, err)
 		}
-		written := func(key string) string {
-			if n := keys[key]; n != nil && n.Type() != ast.NullType {
-				return n.GetToken().Value
-			}
-			return ""
+		report := &yamlnode.Report{Path: manifest}
+		documents := yamlnode.Read(report, text, yamlnode.Standard)
+		if err := report.Err(); err != nil {
+			return "", fmt.Errorf("read %w", err)
 		}
-		if name, version = cmp.Or(name, written("name")), cmp.Or(version, written("version")); name == "" || version == "" {
+		// Values are taken as written, since 1.10 read as a number would be version 1.1.
+		written := func(key string) string {
+			if len(documents) == 0 || documents[0].Child(key) == nil {
+				return ""
+			}
+			return documents[0].Child(key).Text
+		}
+		name, version = cmp.Or(name, written("name")), cmp.Or(version, written("version"))
+		if name == "" || version == "" {
 			return "", fmt.Errorf("%s needs the keys name and version, unless --name and --version give them", manifest)
 		}
 	}

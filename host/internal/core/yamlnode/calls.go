@@ -1,4 +1,4 @@
-package spec
+package yamlnode
 
 import (
 	"strings"
@@ -33,7 +33,9 @@ func closeCall(start *token.Token, rest []*ast.MappingValueNode) int {
 			break
 		}
 		part := rest[i].Key.GetToken().Value
-		if parts, depth = append(parts, part), depth+opened(part); depth == 0 {
+		parts = append(parts, part)
+		depth += opened(part)
+		if depth == 0 {
 			start.Value = strings.Join(parts, ", ")
 			return i + 1
 		}
