@@ -10,12 +10,12 @@ import (
 
 const writebackInterval = 200 * time.Millisecond
 
-// writeBack has Linux write the process's open files to disk bit by bit, until stop is closed.
+// writeBack makes Linux write the process's open files to disk in small steps, until stop is closed.
 //
 // The server stages every atomic batch in files that it syncs, whatever its
-// settings. Left alone, Linux writes half a minute of the streams at once, and
-// a commit waits behind that for hundreds of milliseconds. A short sync interval
-// would do too, but locks each stream while it waits, and never lets a disk rest.
+// settings. By default Linux writes half a minute of the streams at once, and a
+// commit waits behind that for hundreds of milliseconds. A short sync interval
+// also avoids this, but it locks each stream during the sync.
 func writeBack(stop <-chan struct{}) {
 	for pause := writebackInterval; ; {
 		select {

@@ -100,7 +100,7 @@ func (a *Account) DefaultReplicas() int {
 	return slices.Max(slices.Collect(maps.Keys(a.tiers)))
 }
 
-// Usage implements [stream.Broker].
+// Usage implements [jetstream.Broker].
 func (c *Conn) Usage(ctx context.Context, name string) (jetstream.Usage, error) {
 	if c.embedded != nil {
 		usage := c.embedded.Usage()
@@ -139,7 +139,8 @@ func (a *Account) explainLimit(replicas int, err error) error {
 	case hasCode(err, codeNoTier):
 		return fmt.Errorf("%w: the stream needs tier R%d, and %s", err, replicas, a.Offer())
 	case hasCode(err, codeTooManyStreams) && tier.Name != "":
-		return fmt.Errorf("%w: tier %s of the account allows %d; `wasmark doctor` says how many are needed", err, tier.Name, tier.MaxStreams)
+		return fmt.Errorf("%w: tier %s of the account allows %d; `wasmark doctor` says how many are needed", err, tier.Name,
+			tier.MaxStreams)
 	case hasCode(err, codeNeedsMaxBytes):
 		return fmt.Errorf("%w: create the stream beforehand, with the command that `wasmark doctor` prints", err)
 	case lacksStorage(err):

@@ -47,11 +47,11 @@ func TestAccountsWithTiers(t *testing.T) {
 		c, log := mustOpen(t, at, logins[i])
 		mustCreate(t, c, s)
 		sure(c.Publish(ctx, "S", jetstream.Message{Subject: "s.a", Data: make([]byte, 100_000)}))
-		feed := sure(c.Consume(ctx, "S", nil, 1))
-		if got := sure(feed.Read(ctx)); len(got) != 1 {
-			t.Errorf("account %d: the feed gave %d messages", i, len(got))
+		consumer := sure(c.Consume(ctx, "S", nil, 1))
+		if got := sure(consumer.Read(ctx)); len(got) != 1 {
+			t.Errorf("account %d: the consumer gave %d messages", i, len(got))
 		}
-		feed.Close()
+		consumer.Close()
 		info := sure(c.Info(ctx, "S"))
 		if warned := strings.Contains(log.String(), "created with one replica"); info.Replicas != replicas || warned != (replicas == 1) {
 			t.Errorf("account %d: %d replicas, want %d; the log says:\n%s", i, info.Replicas, replicas, log)
@@ -65,7 +65,8 @@ func TestAccountsWithTiers(t *testing.T) {
 	}
 
 	c, _ := mustOpen(t, at, logins[0])
-	for replicas, want := range map[int]string{0: "tier R3 of the account allows 1", 1: "needs tier R1, and the account has file storage only in tier R3"} {
+	for replicas, want := range map[int]string{0: "tier R3 of the account allows 1",
+		1: "needs tier R1, and the account has file storage only in tier R3"} {
 		if err := c.Create(ctx, jetstream.Config{Name: "T", Replicas: replicas}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
@@ -107,7 +108,8 @@ func TestFullStorageIsNamed(t *testing.T) {
 	for whose, limit := range map[string]int64{"account": 1 << 20, "server": 0} {
 		c := withSmallStorage(t, whose)
 		fillUp(t, c)
-		if got, want := sure(c.Usage(t.Context(), "S")), (jetstream.Usage{Used: int64(sure(c.Info(t.Context(), "S")).Bytes), Limit: limit}); got != want {
+		if got, want := sure(c.Usage(t.Context(), "S")), (jetstream.Usage{Used: int64(sure(c.Info(t.Context(), "S")).Bytes),
+			Limit: limit}); got != want {
 			t.Errorf("%s: the usage is %+v, want %+v", whose, got, want)
 		}
 	}
@@ -122,7 +124,8 @@ func TestABatchThatDoesNotFitIsStoredOnceInTheEnd(t *testing.T) {
 			sure(c.Publish(ctx, "S", jetstream.Message{Subject: "s.ballast", Data: make([]byte, 800_000)}))
 			batch := append(slices.Repeat([]jetstream.Message{{Subject: "s.result", Data: make([]byte, 50_000)}}, 10), marker(0))
 			_, err := c.PublishAtomic(ctx, "S", batch)
-			if held := sure(c.Info(ctx, "S")).Msgs; err == nil || errors.Is(err, jetstream.ErrRefused) != (held == 1) || whose == "account" && held != 1 {
+			if held := sure(c.Info(ctx, "S")).Msgs; err == nil || errors.Is(err, jetstream.ErrRefused) != (held == 1) ||
+				whose == "account" && held != 1 {
 				t.Errorf("the batch that did not fit: %v, with %d messages held", err, held)
 			}
 			if _, err := c.PublishAtomic(ctx, "S", batch); !errors.Is(err, jetstream.ErrStorageFull) {
@@ -150,7 +153,8 @@ func TestABatchPastTheServersLimitIsNamed(t *testing.T) {
 	}
 	// The message that crosses the limit is the last one, which asks for an answer, or one before it, which does not.
 	for _, messages := range []int{4, 10} {
-		if _, err := c.PublishAtomic(t.Context(), "S", batch(messages)); !errors.Is(err, jetstream.ErrBatchTooLarge) || !errors.Is(err, jetstream.ErrRefused) {
+		if _, err := c.PublishAtomic(t.Context(), "S", batch(messages)); !errors.Is(err, jetstream.ErrBatchTooLarge) ||
+			!errors.Is(err, jetstream.ErrRefused) {
 			t.Errorf("a batch of %d: %v", messages, err)
 		}
 	}

@@ -73,7 +73,7 @@ func (c *Conn) request(ctx context.Context, suffix string, body, reply any) erro
 	})
 }
 
-// within runs do under a timeout, and words the failures that every exchange with the server shares.
+// within runs do with a timeout, and explains the failures that any request to the server can have.
 func (c *Conn) within(ctx context.Context, timeout time.Duration, subjects []string, do func(context.Context) error) error {
 	timed, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -129,7 +129,7 @@ func hasCode(err error, code int) bool {
 	return ok && e.code == code
 }
 
-// lacksStorage reports whether the server or the account had no room. A stream's own limits do not count.
+// lacksStorage reports whether the server or the account is out of storage. A stream's own limits do not count.
 func lacksStorage(err error) bool {
 	return hasCode(err, codeAccountFull) || hasCode(err, codeServerFull) || hasCode(err, codeNoStorage) ||
 		hasCode(err, codeStoreFailed) && strings.Contains(err.Error(), "no space left")
@@ -152,7 +152,7 @@ func canAtomic(level int, version string) bool {
 	return level >= atomicLevel && release != "2.12.0"
 }
 
-// Info implements [stream.Broker].
+// Info implements [jetstream.Broker].
 func (c *Conn) Info(ctx context.Context, name string) (jetstream.Info, error) {
 	var in natsjs.StreamInfo
 	if err := c.request(ctx, "STREAM.INFO."+name, nil, &in); err != nil {
@@ -201,7 +201,8 @@ func (c *Conn) Info(ctx context.Context, name string) (jetstream.Info, error) {
 		info.MaxSize = min(info.MaxSize, int(config.MaxMsgSize))
 	}
 	if in.TimeStamp.IsZero() {
-		return info, &fatal.Error{Cause: "the NATS server is older than 2.10, and does not tell its time", Remedy: "upgrade it to 2.12.1 or later"}
+		return info, &fatal.Error{Cause: "the NATS server is older than 2.10, and does not tell its time",
+			Remedy: "upgrade it to 2.12.1 or later"}
 	}
 	if in.Cluster != nil {
 		if here := c.NC.ConnectedClusterName(); in.Cluster.Name == "" || in.Cluster.Name == here {
@@ -221,7 +222,7 @@ func (c *Conn) Info(ctx context.Context, name string) (jetstream.Info, error) {
 	return info, nil
 }
 
-// Create implements [stream.Broker].
+// Create implements [jetstream.Broker].
 func (c *Conn) Create(ctx context.Context, in jetstream.Config) error {
 	config := natsjs.StreamConfig{
 		Name:               in.Name,
@@ -247,7 +248,8 @@ func (c *Conn) Create(ctx context.Context, in jetstream.Config) error {
 		err = c.request(ctx, "STREAM.CREATE."+in.Name, config, nil)
 	}
 	if hasCode(err, codeNotClustered) {
-		return fmt.Errorf("%d replicas need a cluster, and this is a single server: remove `replicas` and any `min_replicas`, or use a cluster", in.Replicas)
+		return fmt.Errorf("%d replicas need a cluster, and this is a single server: remove `replicas` and any `min_replicas`, "+
+			"or use a cluster", in.Replicas)
 	}
 	if err == nil && in.Replicas == 0 && !account.Standalone && account.DefaultReplicas() == 1 {
 		c.log.Warn("the stream was created with one replica", "stream", in.Name, "cause", account.Offer())
@@ -269,14 +271,15 @@ func (c *Conn) nameOverlap(ctx context.Context, in jetstream.Config, err error) 
 		}
 		for _, other := range found.Streams {
 			if other != in.Name {
-				return fmt.Errorf("stream %s already takes %s, and a subject belongs to one stream: write to that stream, or to another subject", other, subject)
+				return fmt.Errorf("stream %s already takes %s, and a subject belongs to one stream: write to that stream, "+
+					"or to another subject", other, subject)
 			}
 		}
 	}
 	return fmt.Errorf("%w: another stream takes one of %s", err, strings.Join(in.Subjects, ", "))
 }
 
-// Update implements [stream.Broker].
+// Update implements [jetstream.Broker].
 func (c *Conn) Update(ctx context.Context, in jetstream.Config) error {
 	// Raw fields keep the settings that this client does not know.
 	var info struct {
@@ -292,7 +295,7 @@ func (c *Conn) Update(ctx context.Context, in jetstream.Config) error {
 	return c.nameOverlap(ctx, in, c.request(ctx, "STREAM.UPDATE."+in.Name, info.Config, nil))
 }
 
-// Purge implements [stream.Broker].
+// Purge implements [jetstream.Broker].
 func (c *Conn) Purge(ctx context.Context, name, filter string, before uint64) error {
 	return c.request(ctx, "STREAM.PURGE."+name, natsjs.StreamPurgeRequest{Subject: filter, Sequence: before}, nil)
 }

@@ -84,11 +84,11 @@ func TestNewConsumersAnswerOnACluster(t *testing.T) {
 	sure(direct.Publish(ctx, "S", jetstream.Message{Subject: "s.a"}))
 	// A consumer is placed on any of the servers, and a first pull may or may not reach it.
 	for _, c := range slices.Repeat([]*natsclient.Conn{direct, behindLeaf}, 50) {
-		feed := sure(c.Consume(ctx, "S", nil, 1))
-		if fed, found := sure(feed.Read(ctx)), sure(c.Next(ctx, "S", "s.a", 1)); len(fed) != 1 || found.Seq != 1 {
-			t.Fatalf("the feed gave %v, and Next %v", fed, found)
+		consumer := sure(c.Consume(ctx, "S", nil, 1))
+		if fed, found := sure(consumer.Read(ctx)), sure(c.Next(ctx, "S", "s.a", 1)); len(fed) != 1 || found.Seq != 1 {
+			t.Fatalf("the consumer gave %v, and Next %v", fed, found)
 		}
-		feed.Close()
+		consumer.Close()
 	}
 }
 

@@ -50,7 +50,7 @@ type Conn struct {
 	NC *nats.Conn
 	JS natsjs.JetStream
 
-	options   nats.Options // as they were before any handler was set
+	options   nats.Options // the options before any handler was set
 	url       string
 	apiPrefix string
 	domain    string // of the JetStream that answers
@@ -62,16 +62,16 @@ type Conn struct {
 	end  context.CancelFunc
 
 	denials        *denials
-	feeds          sync.Map // for the tap
+	pullConsumers  sync.Map // the open pullConsumers, by name
 	inOtherCluster sync.Map // the names of streams that were last seen in another cluster than the server's
 	batchGuards    sync.Map // by stream
-	pulls          pulls
+	pulls          pullSizer
 	lookups        idleLookups
 	next           nextTarget
 }
 
 func newConn(url, inboxPrefix string, log *slog.Logger) *Conn {
-	c := &Conn{url: url, log: log, denials: newDenials(cmp.Or(inboxPrefix, "_INBOX")), pulls: pulls{nearby: cautiousPull}}
+	c := &Conn{url: url, log: log, denials: newDenials(cmp.Or(inboxPrefix, "_INBOX")), pulls: pullSizer{nearby: initialPullBytes}}
 	c.life, c.end = context.WithCancel(context.Background())
 	return c
 }
@@ -95,7 +95,7 @@ func Open(ctx context.Context, s settings.Settings, log *slog.Logger) (*Conn, er
 		e.Close()
 		return nil, err
 	}
-	c.embedded, c.pulls.nearby = e, mostPull
+	c.embedded, c.pulls.nearby = e, maxPullBytes
 	return c, nil
 }
 
@@ -133,7 +133,7 @@ func (c *Conn) dial(ctx context.Context, o ConnectOptions) error {
 	opts = append(opts,
 		nats.Name(o.Name),
 		nats.Timeout(o.Timeout),
-		nats.SetCustomDialer(&tapDialer{net.Dialer{Timeout: o.Timeout}, &c.feeds, &c.next}),
+		nats.SetCustomDialer(&dialer{net.Dialer{Timeout: o.Timeout}, &c.pullConsumers, &c.next}),
 		nats.ReconnectToServer(c.next.server),
 		nats.MaxReconnects(-1),
 		nats.IgnoreAuthErrorAbort(),
@@ -167,7 +167,8 @@ func (c *Conn) dial(ctx context.Context, o ConnectOptions) error {
 	}()
 	select {
 	case a := <-done:
-		if c.NC = a.nc; a.err == nil {
+		c.NC = a.nc
+		if a.err == nil {
 			c.watch()
 		}
 		return a.err
@@ -193,13 +194,14 @@ func (c *Conn) connectAgain(purpose string, to *target) (*Conn, error) {
 	other := newConn(c.url, o.InboxPrefix, slog.New(slog.DiscardHandler))
 	other.apiPrefix, other.domain, other.tiered = c.apiPrefix, c.domain, c.tiered
 	o.Name += " " + purpose
-	o.CustomDialer, o.ReconnectToServerCB = &tapDialer{net.Dialer{Timeout: o.Timeout}, &other.feeds, &other.next}, nil
+	o.CustomDialer, o.ReconnectToServerCB = &dialer{net.Dialer{Timeout: o.Timeout}, &other.pullConsumers, &other.next}, nil
 	if to != nil {
 		o.Url, o.Servers, o.AllowReconnect = to.url.String(), nil, false
 		other.next.set(to)
 	}
 	var err error
-	if other.NC, err = o.Connect(); err != nil {
+	other.NC, err = o.Connect()
+	if err != nil {
 		return nil, fmt.Errorf("open a second connection to NATS at %s: %w", c.url, err)
 	}
 	other.watch()
@@ -229,8 +231,8 @@ func (c *Conn) watch() {
 	})
 	c.NC.SetReconnectHandler(func(nc *nats.Conn) {
 		previous = ""
-		c.feeds.Range(func(_, f any) bool { // each ends at once, and does not wait to miss its heartbeats
-			f.(*feed).signal()
+		c.pullConsumers.Range(func(_, pc any) bool { // each fails now, without waiting for a missed heartbeat
+			pc.(*pullConsumer).signal()
 			return true
 		})
 		c.log.Info("reconnected to NATS", "nats", settings.URLs(nc.ConnectedUrl()).String())

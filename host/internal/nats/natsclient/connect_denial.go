@@ -25,7 +25,8 @@ type DeniedError struct {
 func (e *DeniedError) Error() string {
 	switch {
 	case e.inbox:
-		return fmt.Sprintf("the NATS user may not subscribe to %q, where replies arrive: allow its inboxes, or set --inbox-prefix to one that is allowed", e.Subject)
+		return fmt.Sprintf("the NATS user may not subscribe to %q, where replies arrive: allow its inboxes, "+
+			"or set --inbox-prefix to one that is allowed", e.Subject)
 	case e.Subscribe:
 		return fmt.Sprintf("the NATS user may not subscribe to %q: add it to the user's subscribe permissions", e.Subject)
 	}

@@ -17,7 +17,7 @@ import (
 
 var errNoAnswer = errors.New("JetStream did not answer")
 
-// explain words a failure to connect: where to, who said so, the cause and the fix.
+// explain describes a failure to connect: the address, the setting that gave it, the cause and the fix.
 func (o ConnectOptions) explain(err error) error {
 	if is[*url.Error](err) {
 		err = errors.New("not a NATS URL") // the parser's error quotes any password
@@ -71,7 +71,8 @@ func (o ConnectOptions) fix(err error) string {
 	case errors.Is(err, errNoAnswer):
 		return "check that most of the cluster's servers are up, so that it can elect a leader"
 
-	case errors.Is(err, os.ErrDeadlineExceeded), errors.Is(err, io.EOF), errors.Is(err, nats.ErrNoInfoReceived), strings.Contains(text, "i/o timeout"):
+	case errors.Is(err, os.ErrDeadlineExceeded), errors.Is(err, io.EOF), errors.Is(err, nats.ErrNoInfoReceived),
+		strings.Contains(text, "i/o timeout"):
 		return "no NATS server greeted us: check the address and any firewall, and add --tlsfirst if the server starts with TLS"
 	}
 	return ""

@@ -53,7 +53,8 @@ func TestConnectInOperatorMode(t *testing.T) {
 	systemID, accountID := sure(system.PublicKey()), sure(account.PublicKey())
 	claims := jwt.NewAccountClaims(accountID)
 	claims.Limits.DiskStorage = jwt.NoLimit
-	s := configuredServer(t, withJetStream+fmt.Sprintf("operator: %q\nsystem_account: %s\nresolver: MEMORY\nresolver_preload {%s: %q, %s: %q}",
+	s := configuredServer(t, withJetStream+fmt.Sprintf("operator: %q\nsystem_account: %s\nresolver: MEMORY\nresolver_preload {%s: %q, "+
+		"%s: %q}",
 		sure(jwt.NewOperatorClaims(sure(operator.PublicKey())).Encode(operator)), systemID,
 		systemID, sure(jwt.NewAccountClaims(systemID).Encode(operator)), accountID, sure(claims.Encode(operator))))
 

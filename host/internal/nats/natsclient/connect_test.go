@@ -45,7 +45,8 @@ func configuredServerOn(t *testing.T, port int, config string) *server.Server {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { s.Shutdown(); s.WaitForShutdown() })
-	if s.Start(); !s.ReadyForConnections(time.Minute) {
+	s.Start()
+	if !s.ReadyForConnections(time.Minute) {
 		t.Fatal("the server did not start")
 	}
 	return s
@@ -127,7 +128,8 @@ func pollUntil(t *testing.T, what string, done func() bool) {
 func openWith(t *testing.T, words ...string) (*natsclient.Conn, *capturedLog, error) {
 	t.Helper()
 	log := &capturedLog{}
-	c, err := natsclient.Open(t.Context(), loadSettings(t, words...), slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelDebug})))
+	c, err := natsclient.Open(t.Context(), loadSettings(t, words...),
+		slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelDebug})))
 	t.Cleanup(func() {
 		if err == nil {
 			c.Close()
@@ -187,7 +189,8 @@ func TestConnectWithContext(t *testing.T) {
 	); err != nil {
 		t.Fatal(err)
 	}
-	for word, external := range map[string]bool{"--context=work": true, "NATS_CONTEXT=work": true, urlFlag(s): true, "--name=plain": false} {
+	for word, external := range map[string]bool{"--context=work": true, "NATS_CONTEXT=work": true, urlFlag(s): true,
+		"--name=plain": false} {
 		c, _ := mustOpen(t, "XDG_CONFIG_HOME="+home, word)
 		if (c.NC.ConnectedServerId() == s.ID()) != external || (c.APISubject("INFO") == "$JS.hub.API.INFO") != external {
 			t.Errorf("%s: connected to %s, with requests to %s", word, c.URL(), c.APISubject("INFO"))
@@ -217,7 +220,8 @@ func TestConnectNamesTheCause(t *testing.T) {
 
 	address := off.Addr().String()
 	off.Shutdown()
-	mustRefuse(t, address+" (from NATS_URL): nats: no servers available for connection; the connection was refused", "NATS_URL=me:hunter2@"+address)
+	mustRefuse(t, address+" (from NATS_URL): nats: no servers available for connection; the connection was refused",
+		"NATS_URL=me:hunter2@"+address)
 
 	mustRefuse(t, "no NATS server greeted us", "--nats="+silentListener(t), "--timeout=50ms")
 }

@@ -73,18 +73,19 @@ func TestEmbeddedGoesOnWhenAFullDiskHasRoomAgain(t *testing.T) {
 func fillAndFreeTheDisk(t *testing.T, maxBytes int64) {
 	dir, ctx := smallDisk(t), t.Context()
 	c, _ := mustOpen(t, "--data-dir="+dir)
-	sure(c.JS.CreateStream(ctx, natsjs.StreamConfig{Name: "S", Subjects: []string{"s.>"}, AllowAtomicPublish: true, AllowRollup: true, MaxBytes: maxBytes}))
+	sure(c.JS.CreateStream(ctx, natsjs.StreamConfig{Name: "S", Subjects: []string{"s.>"}, AllowAtomicPublish: true, AllowRollup: true,
+		MaxBytes: maxBytes}))
 	sure(c.Publish(ctx, "S", jetstream.Message{Subject: "s.a"}))
 	if usage := sure(c.Usage(ctx, "S")); usage.Used == 0 || usage.Limit > smallDiskBytes/4*3 || usage.Limit < smallDiskBytes/2 {
 		t.Errorf("the usage is %+v", usage)
 	}
 	created := sure(c.Info(ctx, "S")).Created
-	feed := sure(c.Consume(ctx, "S", []string{"s.silent"}, 1))
-	defer feed.Close()
+	consumer := sure(c.Consume(ctx, "S", []string{"s.silent"}, 1))
+	defer consumer.Close()
 
 	free := occupy(t, dir, smallDiskBytes)
 	stored, writeErr := storeUntilRefused(t, c)
-	_, readErr := feed.Read(ctx)
+	_, readErr := consumer.Read(ctx)
 	for _, err := range []error{writeErr, readErr} {
 		if err == nil || !strings.Contains(err.Error(), "the disk that holds "+dir+" is full") {
 			t.Errorf("the disk is not named: %v", err)

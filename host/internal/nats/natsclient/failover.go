@@ -17,8 +17,8 @@ import (
 
 const (
 	majorityCheckEvery = 2 * time.Second
-	// A server stops advertising those that it has lost its routes to, which are the ones needed then.
-	// So they are remembered for this long after the last check that passed.
+	// A server stops advertising the servers that it has lost its routes to, which are the ones needed
+	// for a failover. So they are remembered for this long after the last successful check.
 	rememberServersFor = time.Minute
 )
 
@@ -120,11 +120,11 @@ func (f *failover) findServer(here string) (found *target) {
 		}()
 	}
 	// A server that is down must not hold up the next round for its whole connect timeout.
-	patience := time.After(requestTimeout + time.Second)
+	timeout := time.After(requestTimeout + time.Second)
 	for range targets {
 		select {
 		case found = <-verdicts:
-		case <-patience:
+		case <-timeout:
 			return nil
 		}
 		if found != nil {
@@ -169,7 +169,7 @@ func (c *Conn) moveTo(t *target) {
 	_ = c.NC.ForceReconnect() // fails only on a closed connection
 }
 
-// nextTarget steers one attempt to connect. The client first asks it for a URL, and then dials through it.
+// nextTarget directs one attempt to connect. The client first asks it for a URL, and then dials through it.
 type nextTarget struct {
 	mu     sync.Mutex
 	target *target

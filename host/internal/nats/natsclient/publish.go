@@ -15,7 +15,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 )
 
-// Publish implements [stream.Broker].
+// Publish implements [jetstream.Broker].
 //
 // A stream that republishes passes a message's headers on, and another stream
 // refuses a copy that expects to be stored in this one. So only the host's own
@@ -32,17 +32,23 @@ func (c *Conn) Publish(ctx context.Context, name string, msgs ...jetstream.Messa
 	})
 }
 
-// PublishAtomic implements [stream.Broker].
+// PublishAtomic implements [jetstream.Broker].
+//
+// The batch headers are set here, and not with jetstreamext.PublishMsgBatch of
+// orbit.go (v0.4.0). That function copies each message's headers, by default waits a
+// round trip after the first message, and takes no context for that wait. It would
+// replace only tryBatch, because Publish needs exchange anyway.
 func (c *Conn) PublishAtomic(ctx context.Context, name string, msgs []jetstream.Message) (uint64, error) {
 	if err := c.completeBatches(ctx, name); err != nil {
 		return 0, err
 	}
-	if err := c.checkRoom(ctx, name, msgs); err != nil {
+	if err := c.checkStorage(ctx, name, msgs); err != nil {
 		return 0, err
 	}
 	b := &sentBatch{msgs: msgs}
 	seq, err := c.sendBatch(ctx, name, b)
-	if err != nil && !errors.Is(err, jetstream.ErrRefused) && !errors.Is(err, jetstream.ErrConflict) && !errors.Is(err, jetstream.ErrDenied) {
+	if err != nil && !errors.Is(err, jetstream.ErrRefused) && !errors.Is(err, jetstream.ErrConflict) &&
+		!errors.Is(err, jetstream.ErrDenied) {
 		b.msgs = slices.Clone(msgs)
 		c.batchGuard(name).noteUnanswered(b)
 	}
@@ -78,7 +84,8 @@ func (c *Conn) tryBatch(ctx context.Context, name string, b *sentBatch, askEach 
 
 // exchange sends msgs without a pause and then collects the answers, which must come from the
 // named stream, if there is a name. prepare completes each message and says whether it asks for one.
-func (c *Conn) exchange(ctx context.Context, name string, msgs []jetstream.Message, prepare func(int, *nats.Msg) bool) (seq uint64, err error) {
+func (c *Conn) exchange(ctx context.Context, name string, msgs []jetstream.Message, prepare func(int, *nats.Msg) bool) (seq uint64,
+	err error) {
 	if err := c.DiskTrouble(); err != nil {
 		return 0, fmt.Errorf("%w: %w", jetstream.ErrRefused, err)
 	}
@@ -106,7 +113,8 @@ func (c *Conn) exchange(ctx context.Context, name string, msgs []jetstream.Messa
 		defer answers.Unsubscribe() //nolint:errcheck // fails only on a closed connection
 		asked := 0
 		for i := range msgs {
-			if fill(&out, &msgs[i]); prepare(i, &out) {
+			fill(&out, &msgs[i])
+			if prepare(i, &out) {
 				out.Reply = inbox
 				asked++
 			}
@@ -128,7 +136,7 @@ func (c *Conn) exchange(ctx context.Context, name string, msgs []jetstream.Messa
 	return seq, c.addDiskCause(classify(err))
 }
 
-// Send implements [stream.Broker].
+// Send implements [jetstream.Broker].
 func (c *Conn) Send(ctx context.Context, msgs []jetstream.Message) error {
 	return c.within(ctx, writeTimeout, nil, func(context.Context) error {
 		out := nats.Msg{Header: nats.Header{}}
@@ -177,7 +185,8 @@ func readAck(answer *nats.Msg, name string, seq *uint64) error {
 func classify(err error) error {
 	_, answered := errors.AsType[*apiError](err)
 	switch {
-	case hasCode(err, codeWrongSequence), hasCode(err, codeSubjectInFlight), hasCode(err, codeBatchIncomplete), hasCode(err, codeTooManyBatches):
+	case hasCode(err, codeWrongSequence), hasCode(err, codeSubjectInFlight), hasCode(err, codeBatchIncomplete),
+		hasCode(err, codeTooManyBatches):
 		return fmt.Errorf("%w: %w", jetstream.ErrConflict, err)
 	case lacksStorage(err):
 		return fmt.Errorf("%w: %w: %w", jetstream.ErrRefused, jetstream.ErrStorageFull, err)

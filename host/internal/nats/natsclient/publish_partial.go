@@ -17,12 +17,12 @@ import (
 // the first that does not fit, and gives no answer. The results before that one
 // are then stored without their marker, and sending them again would repeat them.
 //
-// So a batch is not sent if it is known not to fit. And after a batch has gone
-// unanswered, the next write to its stream first looks how much of it was stored,
+// So a batch is not sent if it is known not to fit. After a batch has gone
+// unanswered, the next write to its stream first checks how much of it was stored,
 // and sends what is missing up to the next marker. That marker is a
-// compare-and-swap, so this cannot store anything twice or out of turn.
+// compare-and-swap, so this cannot store anything twice or out of order.
 
-// batchGuard does that for one stream.
+// batchGuard tracks one stream's storage and its unanswered batches.
 type batchGuard struct {
 	mu         sync.Mutex
 	unanswered []*sentBatch
@@ -31,10 +31,10 @@ type batchGuard struct {
 }
 
 type sentBatch struct {
-	id     string
-	msgs   []jetstream.Message
-	sentAt time.Time
-	owed   bool // msgs are the rest of a batch that is stored in part
+	id      string
+	msgs    []jetstream.Message
+	sentAt  time.Time
+	partial bool // msgs are the rest of a batch that is stored in part
 }
 
 func (c *Conn) batchGuard(name string) *batchGuard {
@@ -51,9 +51,9 @@ func (g *batchGuard) noteUnanswered(b *sentBatch) {
 	g.unanswered = append(g.unanswered, b)
 }
 
-// checkRoom refuses a batch that would cross a known limit. It asks for the usage
-// before each batch only when little room is left.
-func (c *Conn) checkRoom(ctx context.Context, name string, msgs []jetstream.Message) error {
+// checkStorage refuses a batch that would cross a known limit. It asks for the usage
+// before each batch only when the storage is nearly full.
+func (c *Conn) checkStorage(ctx context.Context, name string, msgs []jetstream.Message) error {
 	const overhead = 256 // of each stored message: its record, and the headers of a batch
 	var size int64
 	for i := range msgs {
@@ -101,11 +101,11 @@ func (c *Conn) completeBatches(ctx context.Context, name string) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for i := len(g.unanswered) - 1; i >= 0; i-- {
-		settled, err := c.complete(ctx, name, g.unanswered[i])
+		done, err := c.complete(ctx, name, g.unanswered[i])
 		if err != nil {
 			return err
 		}
-		if settled {
+		if done {
 			g.unanswered = slices.Delete(g.unanswered, i, i+1)
 		}
 	}
@@ -113,35 +113,35 @@ func (c *Conn) completeBatches(ctx context.Context, name string) error {
 }
 
 // complete sends what is missing of b, and reports whether b can be forgotten.
-func (c *Conn) complete(ctx context.Context, name string, b *sentBatch) (settled bool, err error) {
+func (c *Conn) complete(ctx context.Context, name string, b *sentBatch) (done bool, err error) {
 	stored, err := c.countStored(ctx, name, b)
 	switch {
 	case errors.Is(err, jetstream.ErrNoStream):
 		return true, nil
 	case err != nil:
 		return false, err
-	case stored == 0 && !b.owed:
+	case stored == 0 && !b.partial:
 		return time.Since(b.sentAt) > writeTimeout, nil // until then it may be on its way
 	}
 	marker := slices.IndexFunc(b.msgs[stored:], func(m jetstream.Message) bool { return m.Swap })
 	if marker < 0 || stored > 0 && b.msgs[stored-1].Swap {
 		return true, nil
 	}
-	wasOwed := b.owed
-	b.msgs, b.owed = b.msgs[stored:stored+marker+1], true
+	wasPartial := b.partial
+	b.msgs, b.partial = b.msgs[stored:stored+marker+1], true
 	if _, err = c.sendBatch(ctx, name, b); err == nil || hasCode(err, codeWrongSequence) {
 		return true, nil
 	}
-	if !wasOwed && errors.Is(err, jetstream.ErrStorageFull) {
+	if !wasPartial && errors.Is(err, jetstream.ErrStorageFull) {
 		c.log.Warn("storage ran out in the middle of a batch; keep this host running until there is room, or those results are sent twice",
 			"stream", name, "results", stored)
 	}
 	return false, err
 }
 
-// countStored returns how many of b's messages the stream has taken. They lie side by side, from the first one on.
+// countStored returns how many of b's messages the stream holds. They are a prefix of b, at consecutive sequences.
 func (c *Conn) countStored(ctx context.Context, name string, b *sentBatch) (int, error) {
-	place := func(m jetstream.Message, err error) (int, error) {
+	position := func(m jetstream.Message, err error) (int, error) {
 		if errors.Is(err, jetstream.ErrNoMessage) {
 			return 0, nil
 		}
@@ -152,14 +152,14 @@ func (c *Conn) countStored(ctx context.Context, name string, b *sentBatch) (int,
 		return min(n, len(b.msgs)), err
 	}
 	m, err := c.Last(ctx, name, b.msgs[0].Subject)
-	stored, err := place(m, err)
+	stored, err := position(m, err)
 	if stored == 0 {
 		return 0, err
 	}
 	before := m.Seq - uint64(stored)
 	for most := len(b.msgs); stored < most; {
 		middle := (stored + most + 1) / 2
-		switch n, err := place(c.Next(ctx, name, ">", before+uint64(middle))); {
+		switch n, err := position(c.Next(ctx, name, ">", before+uint64(middle))); {
 		case err != nil:
 			return 0, err
 		case n < middle:

@@ -16,31 +16,31 @@ type query struct {
 	last           bool
 	from           uint64
 	since          time.Time
-	stampOnly      bool // the caller does not need the content
+	positionOnly   bool // the caller does not need the content
 }
 
-// Last implements [stream.Broker].
+// Last implements [jetstream.Broker].
 func (c *Conn) Last(ctx context.Context, name, subject string) (jetstream.Message, error) {
 	return c.read(ctx, query{stream: name, filter: subject, last: true})
 }
 
-// Next implements [stream.Broker].
+// Next implements [jetstream.Broker].
 func (c *Conn) Next(ctx context.Context, name, filter string, from uint64) (jetstream.Message, error) {
 	return c.read(ctx, query{stream: name, filter: filter, from: max(from, 1)})
 }
 
-// Find implements [stream.Broker].
+// Find implements [jetstream.Broker].
 func (c *Conn) Find(ctx context.Context, name, filter string, from uint64) (jetstream.StreamPosition, error) {
-	m, err := c.read(ctx, query{stream: name, filter: filter, from: max(from, 1), stampOnly: true})
+	m, err := c.read(ctx, query{stream: name, filter: filter, from: max(from, 1), positionOnly: true})
 	return jetstream.StreamPosition{Seq: m.Seq, Time: m.Time}, err
 }
 
-// Since implements [stream.Broker].
+// Since implements [jetstream.Broker].
 func (c *Conn) Since(ctx context.Context, name string, t time.Time) (jetstream.StreamPosition, error) {
 	if epoch := time.Unix(0, 0); t.Before(epoch) {
 		t = epoch // the server counts nanoseconds, which overflow before 1678
 	}
-	m, err := c.read(ctx, query{stream: name, filter: ">", since: t.UTC(), stampOnly: true})
+	m, err := c.read(ctx, query{stream: name, filter: ">", since: t.UTC(), positionOnly: true})
 	if err == nil && time.Unix(0, m.Time).Before(t) {
 		// NATS 2.10 ignores the time, and answers with the stream's first message. Later servers
 		// answer too early for a time after 2262, or where a mirror has skipped removed messages.

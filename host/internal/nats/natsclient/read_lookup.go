@@ -17,9 +17,9 @@ import (
 
 // lookup is a consumer that answers a query.
 //
-// It may be on a replica that trails, so having nothing to deliver proves
-// nothing. Its heartbeats tell how far it has looked, and it answers only once
-// that reaches the last sequence that the stream's leader has named.
+// It may be on a replica that lags, so having nothing to deliver proves nothing.
+// Its heartbeats tell how far it has scanned. It reports that there is no match only
+// once that has reached the last sequence that the stream's leader has reported.
 type lookup struct {
 	conn     *Conn
 	consumer string // STREAM.NAME
@@ -28,14 +28,14 @@ type lookup struct {
 	created    int64  // of the stream
 	reconnects uint64 // of the connection, when the lookup was made
 	from       uint64
-	through    uint64 // it has looked this far, and found no match from `from` on
+	through    uint64 // it has scanned this far, and found no match from `from` on
 	delivered  uint64
 	batch      uint64 // the most messages that a pull may ask for
-	owed       uint64 // messages that the last pull may still bring
+	pending    uint64 // messages that the last pull may still bring
 }
 
-// mostSkipped is how many headers a lookup without a filter reads to reach a sequence, in place of a new lookup.
-const mostSkipped = 1000
+// maxSkipped is how many headers a lookup without a filter reads to reach a sequence, in place of a new lookup.
+const maxSkipped = 1000
 
 // lookUp answers a query through a consumer. info must be fresh.
 func (c *Conn) lookUp(ctx context.Context, q query, info *jetstream.Info) (m jetstream.Message, err error) {
@@ -44,7 +44,8 @@ func (c *Conn) lookUp(ctx context.Context, q query, info *jetstream.Info) (m jet
 	}
 	l := c.lookups.take(q, info)
 	if l == nil {
-		if l, err = c.newLookup(ctx, q, info); err != nil {
+		l, err = c.newLookup(ctx, q, info)
+		if err != nil {
 			return m, err
 		}
 	}
@@ -56,7 +57,7 @@ func (c *Conn) lookUp(ctx context.Context, q query, info *jetstream.Info) (m jet
 	case err == nil && m.Seq == 0:
 		c.lookups.keep(q, l)
 		return m, jetstream.ErrNoMessage
-	case err == nil && q.filter == ">" && l.owed == 0:
+	case err == nil && q.filter == ">" && l.pending == 0:
 		l.from = m.Seq + 1
 		c.lookups.keep(q, l)
 	default:
@@ -66,7 +67,7 @@ func (c *Conn) lookUp(ctx context.Context, q query, info *jetstream.Info) (m jet
 }
 
 func (c *Conn) newLookup(ctx context.Context, q query, info *jetstream.Info) (*lookup, error) {
-	config := natsjs.ConsumerConfig{HeadersOnly: q.stampOnly}
+	config := natsjs.ConsumerConfig{HeadersOnly: q.positionOnly}
 	if q.filter != ">" {
 		config.FilterSubject = q.filter
 	}
@@ -83,7 +84,7 @@ func (c *Conn) newLookup(ctx context.Context, q query, info *jetstream.Info) (*l
 	if err != nil {
 		return nil, err
 	}
-	l.consumer, l.batch = q.stream+"."+made.Name, uint64(cmp.Or(made.Config.MaxRequestBatch, mostSkipped))
+	l.consumer, l.batch = q.stream+"."+made.Name, uint64(cmp.Or(made.Config.MaxRequestBatch, maxSkipped))
 	l.sub, err = c.NC.SubscribeSync(c.NC.NewInbox())
 	return l, err
 }
@@ -91,13 +92,13 @@ func (c *Conn) newLookup(ctx context.Context, q query, info *jetstream.Info) (*l
 func (l *lookup) pullSubject() string { return l.conn.APISubject("CONSUMER.MSG.NEXT." + l.consumer) }
 
 // A pull is short, since its heartbeats go on after the answer. A busy server needs longer ones to send any.
-const lookupBeat, shortestLookupPull, longestLookupPull = 5 * time.Millisecond, 20 * time.Millisecond, time.Second
+const lookupHeartbeat, shortestLookupPull, longestLookupPull = 5 * time.Millisecond, 20 * time.Millisecond, time.Second
 
 // answer returns the message that q asks for, or one without a sequence if there is none up to last.
 func (l *lookup) answer(ctx context.Context, q query, last uint64) (found jetstream.Message, err error) {
 	life := shortestLookupPull
 	step := func(ctx context.Context) error {
-		if l.owed == 0 {
+		if l.pending == 0 {
 			if err := l.pull(q, life); err != nil {
 				return err
 			}
@@ -111,7 +112,7 @@ func (l *lookup) answer(ctx context.Context, q query, last uint64) (found jetstr
 	}
 	if l.through == 0 {
 		err = untilConsumerAnswers(ctx, func(ctx context.Context) error {
-			l.owed = 0
+			l.pending = 0
 			return step(ctx)
 		})
 	}
@@ -122,11 +123,11 @@ func (l *lookup) answer(ctx context.Context, q query, last uint64) (found jetstr
 }
 
 func (l *lookup) pull(q query, life time.Duration) error {
-	l.owed = 1
+	l.pending = 1
 	if l.through > 0 && l.through < q.from && q.filter == ">" {
-		l.owed = min(q.from-l.through, l.batch)
+		l.pending = min(q.from-l.through, l.batch)
 	}
-	request := fmt.Appendf(nil, `{"batch":%d,"expires":%d,"idle_heartbeat":%d}`, l.owed, life, lookupBeat)
+	request := fmt.Appendf(nil, `{"batch":%d,"expires":%d,"idle_heartbeat":%d}`, l.pending, life, lookupHeartbeat)
 	return l.conn.NC.PublishRequest(l.pullSubject(), l.sub.Subject, request)
 }
 
@@ -144,10 +145,11 @@ func (l *lookup) receive(ctx context.Context) (jetstream.Message, error) {
 	l.delivered++
 	meta, err := m.Metadata()
 	if err != nil || meta.Sequence.Consumer != l.delivered {
-		return jetstream.Message{}, errLostOnTheWay
+		return jetstream.Message{}, errDeliveryLost
 	}
-	l.owed, l.through = max(l.owed, 1)-1, meta.Sequence.Stream
-	return jetstream.Message{Subject: m.Subject, Header: headerOf(m.Header), Data: m.Data, Seq: l.through, Time: meta.Timestamp.UnixNano()}, nil
+	l.pending, l.through = max(l.pending, 1)-1, meta.Sequence.Stream
+	return jetstream.Message{Subject: m.Subject, Header: headerOf(m.Header), Data: m.Data, Seq: l.through,
+		Time: meta.Timestamp.UnixNano()}, nil
 }
 
 func (l *lookup) status(h nats.Header) error {
@@ -158,7 +160,7 @@ func (l *lookup) status(h nats.Header) error {
 		}
 		l.through, _ = strconv.ParseUint(h.Get("Nats-Last-Stream"), 10, 64) // without it, the query times out
 	case "408":
-		l.owed = 0
+		l.pending = 0
 	default:
 		return consumerEnded(h)
 	}
@@ -171,8 +173,8 @@ func (l *lookup) close() {
 }
 
 const (
-	lookupIdleLife  = 5 * time.Second
-	mostIdleLookups = 64
+	lookupIdleTimeout = 5 * time.Second
+	maxIdleLookups    = 64
 )
 
 // idleLookups keeps the lookups that can answer a later question. The reader of a
@@ -199,9 +201,9 @@ func (p *idleLookups) take(q query, info *jetstream.Info) *lookup {
 	l, ok := p.idle[key]
 	reach := uint64(1)
 	if q.filter == ">" {
-		reach = mostSkipped
+		reach = maxSkipped
 	}
-	if !ok || !q.stampOnly || q.from < l.from || q.from > l.through+reach ||
+	if !ok || !q.positionOnly || q.from < l.from || q.from > l.through+reach ||
 		l.created != info.Created || l.through > info.Last || l.reconnects != l.conn.NC.Stats().Reconnects {
 		return nil
 	}
@@ -217,7 +219,7 @@ func (p *idleLookups) keep(q query, l *lookup) {
 	defer p.mu.Unlock()
 	key := lookupKey{q.stream, q.filter}
 	earlier, replaces := p.idle[key]
-	if !q.stampOnly || q.from == 0 || !replaces && len(p.idle) >= mostIdleLookups {
+	if !q.positionOnly || q.from == 0 || !replaces && len(p.idle) >= maxIdleLookups {
 		l.close()
 		return
 	}
@@ -228,7 +230,7 @@ func (p *idleLookups) keep(q query, l *lookup) {
 	if p.idle == nil {
 		p.idle = map[lookupKey]idleLookup{}
 	}
-	p.idle[key] = idleLookup{l, time.AfterFunc(lookupIdleLife, func() {
+	p.idle[key] = idleLookup{l, time.AfterFunc(lookupIdleTimeout, func() {
 		guarded(l.conn.log, "close an idle consumer", func() { p.expire(key, l) })
 	})}
 }

@@ -69,7 +69,8 @@ func TestReadingLargeMessagesLeavesALeafLinkUp(t *testing.T) {
 				}
 			}
 			want := jetstream.StreamPosition{Seq: 3, Time: next.Time}
-			if found, since := sure(c.Find(ctx, "S", ">", 3)), sure(c.Since(ctx, "S", time.Unix(0, next.Time))); found != want || since != want {
+			if found, since := sure(c.Find(ctx, "S", ">", 3)), sure(c.Since(ctx, "S", time.Unix(0, next.Time))); found != want ||
+				since != want {
 				t.Errorf("Find gave %v and Since %v, want %v", found, since, want)
 			}
 			_, findErr := c.Find(ctx, "S", "s.a", 4)

@@ -76,8 +76,10 @@ func TestARefusedBatchSaysWhy(t *testing.T) {
 // The server looks for its headers by searching the whole block.
 func TestAHeaderValueCannotPoseAsAnInstruction(t *testing.T) {
 	c, ctx := withStream(t), t.Context()
-	posing := jetstream.Message{Subject: "s.a", Header: jetstream.Header{{Name: "A", Value: "Nats-Rollup: all Nats-Batch-Id: x Nats-Batch-Sequence: 9 Nats-Batch-Commit: 1"}}}
-	if seq, err := c.PublishAtomic(ctx, "S", []jetstream.Message{posing, posing, posing, marker(0)}); err != nil || sure(c.Info(ctx, "S")).Msgs != 4 {
+	posing := jetstream.Message{Subject: "s.a", Header: jetstream.Header{{Name: "A",
+		Value: "Nats-Rollup: all Nats-Batch-Id: x Nats-Batch-Sequence: 9 Nats-Batch-Commit: 1"}}}
+	if seq, err := c.PublishAtomic(ctx, "S", []jetstream.Message{posing, posing, posing, marker(0)}); err != nil ||
+		sure(c.Info(ctx, "S")).Msgs != 4 {
 		t.Errorf("got %d, %v", seq, err)
 	}
 }
@@ -85,7 +87,7 @@ func TestAHeaderValueCannotPoseAsAnInstruction(t *testing.T) {
 func TestAFeedDeliversWhatReadsFind(t *testing.T) {
 	feedAgreesWithReads(t, withStream(t))
 
-	// Under TLS the messages come through the client, not the tap.
+	// Under TLS the messages come through the client, not the fast path.
 	ca := issueCertificate(t, nil, "")
 	own := issueCertificate(t, ca, "127.0.0.1")
 	s := configuredServer(t, withJetStream+fmt.Sprintf("tls {cert_file: %q, key_file: %q, timeout: 60}", own.certFile, own.keyFile))
@@ -103,15 +105,15 @@ func feedAgreesWithReads(t *testing.T, c *natsclient.Conn) {
 		sent = append(sent, jetstream.Message{Subject: fmt.Sprint("s.", i%3), Header: header, Data: make([]byte, 1+i*i%90_000)})
 	}
 	sure(c.Publish(ctx, "S", sent...))
-	// Beside a feed that has caught up, a pull starts out smaller than these messages.
+	// Beside a consumer that has caught up, a pull starts out smaller than these messages.
 	live := sure(c.Consume(ctx, "S", nil, 300))
 	defer live.Close()
 	sure(live.Read(ctx))
-	feed := sure(c.Consume(ctx, "S", []string{"s.0", "s.2"}, 4))
-	defer feed.Close()
+	consumer := sure(c.Consume(ctx, "S", []string{"s.0", "s.2"}, 4))
+	defer consumer.Close()
 	var got []jetstream.Message
 	for len(got) < 198 {
-		got = append(got, sure(feed.Read(ctx))...)
+		got = append(got, sure(consumer.Read(ctx))...)
 	}
 	for i, m := range got {
 		seq := uint64(4 + i/2*3 + i%2*2)
@@ -129,8 +131,8 @@ func feedAgreesWithReads(t *testing.T, c *natsclient.Conn) {
 	if err := c.JS.DeleteStream(ctx, "S"); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := feed.Read(ctx); err == nil {
-		t.Error("the feed outlived its stream")
+	if _, err := consumer.Read(ctx); err == nil {
+		t.Error("the consumer outlived its stream")
 	}
 }
 
@@ -145,17 +147,18 @@ func TestAFeedHearsHeartbeatsAfterABacklog(t *testing.T) {
 		sure(c.Publish(ctx, name, slices.Repeat([]jetstream.Message{{Subject: "long"}}, 100)...))
 	}
 	pulls := sure(c.NC.SubscribeSync("$JS.API.CONSUMER.MSG.NEXT.>"))
-	feed := sure(c.Consume(ctx, name, nil, 1))
-	defer feed.Close()
+	consumer := sure(c.Consume(ctx, name, nil, 1))
+	defer consumer.Close()
 	for got := 0; got < backlog; {
-		got += len(sure(feed.Read(ctx)))
+		got += len(sure(consumer.Read(ctx)))
 	}
 	if err := c.NC.Flush(); err != nil {
 		t.Fatal(err)
 	}
 	bare, last := 0, ""
 	for waiting, _, _ := pulls.Pending(); waiting > 0; waiting-- {
-		if last = string(sure(pulls.NextMsgWithContext(ctx)).Data); !strings.Contains(last, "heartbeat") && strings.Contains(last, "max_bytes") {
+		last = string(sure(pulls.NextMsgWithContext(ctx)).Data)
+		if !strings.Contains(last, "heartbeat") && strings.Contains(last, "max_bytes") {
 			bare++
 		}
 	}
@@ -167,13 +170,15 @@ func TestAFeedHearsHeartbeatsAfterABacklog(t *testing.T) {
 func TestAFeedKeepsWithinAServersConsumerLimits(t *testing.T) {
 	c, _ := mustOpen(t, urlFlag(configuredServer(t, fmt.Sprintf("jetstream {store_dir: %q, limits {max_request_batch: 7}}", t.TempDir()))))
 	ctx := t.Context()
-	sure(c.JS.CreateStream(ctx, natsjs.StreamConfig{Name: "S", ConsumerLimits: natsjs.StreamConsumerLimits{InactiveThreshold: 5 * time.Second}}))
+	sure(c.JS.CreateStream(ctx, natsjs.StreamConfig{Name: "S",
+		ConsumerLimits: natsjs.StreamConsumerLimits{InactiveThreshold: 5 * time.Second}}))
 	sure(c.Publish(ctx, "S", slices.Repeat([]jetstream.Message{{Subject: "S"}}, 100)...))
-	feed := sure(c.Consume(ctx, "S", nil, 1))
-	defer feed.Close()
+	consumer := sure(c.Consume(ctx, "S", nil, 1))
+	defer consumer.Close()
 	for next := uint64(1); next <= 100; {
-		for _, m := range sure(feed.Read(ctx)) {
-			if next++; m.Seq != next-1 {
+		for _, m := range sure(consumer.Read(ctx)) {
+			next++
+			if m.Seq != next-1 {
 				t.Fatalf("got %d for %d", m.Seq, next-1)
 			}
 		}
@@ -201,17 +206,19 @@ func TestObjectsAreSweptByAge(t *testing.T) {
 
 func TestResultsCanBeRepublishedIntoAnotherStream(t *testing.T) {
 	c, ctx := withStream(t), t.Context()
-	sure(c.JS.CreateStream(ctx, natsjs.StreamConfig{Name: "OUT", Subjects: []string{"out.>"}, RePublish: &natsjs.RePublish{Source: "out.>", Destination: "s.>"}}))
+	sure(c.JS.CreateStream(ctx, natsjs.StreamConfig{Name: "OUT", Subjects: []string{"out.>"},
+		RePublish: &natsjs.RePublish{Source: "out.>", Destination: "s.>"}}))
 	sure(c.Publish(ctx, "OUT", jetstream.Message{Subject: "out.a", ID: "1"}, jetstream.Message{Subject: "out.b", ID: "2"}))
 	pollUntil(t, "both copies are stored", func() bool { return sure(c.Info(ctx, "S")).Msgs == 2 })
 
-	if _, err := c.Publish(ctx, "OUT", jetstream.Message{Subject: "s.a"}); !errors.Is(err, jetstream.ErrRefused) || !strings.Contains(err.Error(), "belongs to stream S") {
+	if _, err := c.Publish(ctx, "OUT", jetstream.Message{Subject: "s.a"}); !errors.Is(err, jetstream.ErrRefused) ||
+		!strings.Contains(err.Error(), "belongs to stream S") {
 		t.Errorf("a message that another stream took: %v", err)
 	}
 }
 
 func TestFeedsFitASmallMaxPending(t *testing.T) {
-	// One feed is never dropped at 2 MiB. Below that, or with several, the pulls have to shrink first.
+	// One consumer is never dropped at 2 MiB. Below that, or with several, the pulls have to shrink first.
 	for config, mayDrop := range map[string]bool{"max_pending: 2MB": false, "max_pending: 100KB\nmax_payload: 64KB": true} {
 		s := configuredServer(t, withJetStream+config)
 		c, _ := mustOpen(t, urlFlag(s))
@@ -223,14 +230,14 @@ func TestFeedsFitASmallMaxPending(t *testing.T) {
 		}
 		next := uint64(1)
 		pollUntil(t, "the backlog is read", func() bool {
-			feed, err := c.Consume(ctx, "S", nil, next)
+			consumer, err := c.Consume(ctx, "S", nil, next)
 			if err != nil {
 				return false
 			}
-			defer feed.Close()
+			defer consumer.Close()
 			for next <= backlog && err == nil {
 				var got []jetstream.Message
-				got, err = feed.Read(ctx)
+				got, err = consumer.Read(ctx)
 				next += uint64(len(got))
 			}
 			return next > backlog

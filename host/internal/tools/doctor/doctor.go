@@ -29,7 +29,7 @@ type Host struct {
 
 type checker struct {
 	Host
-	survey    *natsclient.Survey
+	survey    *natsclient.Inspector
 	pipelines []*spec.Pipeline
 	own       []jetstream.Config
 	stored    definitions.Store
@@ -52,7 +52,7 @@ type streamLookup struct {
 }
 
 // Examine checks pipelines, which must have passed [spec.File.CheckServe]. It returns an error only if the server stops answering.
-func Examine(ctx context.Context, survey *natsclient.Survey, h Host, pipelines []*spec.Pipeline) (*Report, error) {
+func Examine(ctx context.Context, survey *natsclient.Inspector, h Host, pipelines []*spec.Pipeline) (*Report, error) {
 	e := &checker{
 		Host: h, survey: survey, pipelines: pipelines, own: cluster.OwnStreams(h.Prefix, h.Replicas),
 		streams: map[string]*streamLookup{}, streamsToCreate: map[string]int{}, storageChecked: map[string]bool{}, findings: []Finding{},

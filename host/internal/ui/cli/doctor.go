@@ -85,7 +85,7 @@ func examine(ctx context.Context, flags *pflag.FlagSet, pipelines []*spec.Pipeli
 	if s.Embedded() {
 		return nil, usageErrorf("these settings name no NATS server: add --nats URL or, for an embedded broker, ask its host with --host")
 	}
-	survey, err := natsclient.OpenSurvey(ctx, s.NATS)
+	survey, err := natsclient.OpenInspector(ctx, s.NATS)
 	if err != nil {
 		return nil, err
 	}

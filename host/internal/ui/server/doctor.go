@@ -22,7 +22,7 @@ func (r *router) doctor(ctx context.Context, in *struct{ Body api.Examination })
 			pipelines = append(pipelines, &f.Pipeline)
 		}
 	}
-	survey, err := r.Conn.Survey()
+	survey, err := r.Conn.Inspector()
 	if err != nil {
 		return nil, err
 	}

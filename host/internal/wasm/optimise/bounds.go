@@ -162,7 +162,8 @@ func probeFarthest(out, code []bytecode.Instr, locals, sp int) []bytecode.Instr 
 		}
 		if b.reach > b.first && b.reach <= math.MaxInt32 {
 			out = append(out, code[done:b.at+1]...)
-			out = append(out, bytecode.Instr{Op: bytecode.LocalGet, Arg: b.local}, bytecode.Instr{Op: bytecode.Probe, Arg: uint32(b.reach - 1)})
+			out = append(out, bytecode.Instr{Op: bytecode.LocalGet, Arg: b.local},
+				bytecode.Instr{Op: bytecode.Probe, Arg: uint32(b.reach - 1)})
 			done = b.at + 1
 		}
 	}

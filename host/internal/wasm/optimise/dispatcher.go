@@ -85,11 +85,10 @@ func (d *dispatcher) jump(code []bytecode.Instr, top uint32) (target int, ok boo
 	return d.target(code[0].Arg), true
 }
 
-// thread overwrites out with the body, with every forward jump made a direct branch.
+// thread overwrites out with the body, in which every forward jump has become a direct branch.
 //
-// The loop would pay for the whole function at each turn. Instead the function's
-// entry pays for it once, and each way back to the loop pays for the distance
-// that it may go back.
+// An ordinary loop would pay for the whole function in each iteration. Instead the
+// function's entry pays for it once, and each jump back pays for the distance that it may go back.
 func (o *Optimiser) thread(out []bytecode.Instr, d *dispatcher) []bytecode.Instr {
 	out = append(out[:0], d.code[:d.starts[0]]...)
 	out[d.loop].Op = bytecode.PrepaidLoop

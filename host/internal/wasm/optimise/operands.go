@@ -2,7 +2,7 @@ package optimise
 
 import "github.com/wasmark/wasmark/host/internal/wasm/bytecode"
 
-// operandStack follows the operands of straight code. Each holds a mark of its user's, or none.
+// operandStack tracks the operands of code without branches. Each operand has a mark that the caller chose, or none.
 type operandStack []int
 
 func (s *operandStack) push(mark int) { *s = append(*s, mark) }
@@ -32,7 +32,8 @@ func (s *operandStack) step(op byte) (address int, straight bool) {
 	case op >= bytecode.FirstAccess && op < bytecode.FirstStore:
 		address = s.pop()
 		s.push(none)
-	case op == bytecode.LocalGet, op == bytecode.LocalTee, op == bytecode.GlobalGet, op == bytecode.Select, op >= bytecode.I32Const && op <= bytecode.LastNumeric:
+	case op == bytecode.LocalGet, op == bytecode.LocalTee, op == bytecode.GlobalGet, op == bytecode.Select, op >= bytecode.I32Const &&
+		op <= bytecode.LastNumeric:
 		for range bytecode.Operands(op) {
 			s.pop()
 		}

@@ -32,7 +32,8 @@ func simplify(code []bytecode.Instr) []bytecode.Instr {
 			out = negate(out[:last])
 		case in.Op == bytecode.I32Eqz:
 			out = negate(out)
-		case in.Op == bytecode.End && back(1) == bytecode.Br && back(2) == bytecode.If && out[last].Arg > 0 && out[last-1].Arg == bytecode.EmptyBlock:
+		case in.Op == bytecode.End && back(1) == bytecode.Br && back(2) == bytecode.If && out[last].Arg > 0 &&
+			out[last-1].Arg == bytecode.EmptyBlock:
 			out[last-1] = bytecode.Instr{Op: bytecode.BrIf, Arg: out[last].Arg - 1}
 			out = out[:last]
 		default:

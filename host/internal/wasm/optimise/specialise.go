@@ -31,7 +31,8 @@ func (o *Optimiser) specialise(out []bytecode.Instr, d *dispatcher, params int, 
 	for i := range params {
 		out = append(out, bytecode.Instr{Op: bytecode.LocalGet, Arg: uint32(i)})
 	}
-	out = append(out, bytecode.Instr{Op: bytecode.Call, Arg: general}, bytecode.Instr{Op: bytecode.Return}, bytecode.Instr{Op: bytecode.End})
+	out = append(out, bytecode.Instr{Op: bytecode.Call, Arg: general}, bytecode.Instr{Op: bytecode.Return},
+		bytecode.Instr{Op: bytecode.End})
 
 	// One block stands in for the loop, so that labels around it keep their distance.
 	out = append(append(out, before...), bytecode.Instr{Op: bytecode.Block, Arg: bytecode.EmptyBlock})

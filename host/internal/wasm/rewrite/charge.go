@@ -37,8 +37,8 @@ func (f *function) appendMetered(dst, locals []byte, code []bytecode.Instr) []by
 		case bytecode.Probe:
 			out = append(appendU32(append(out, bytecode.I32Load8U, 0), in.Arg), bytecode.Drop)
 		default:
-			if isShielded(in) {
-				out = s.appendShielded(out, in)
+			if needsReplacing(in) {
+				out = s.appendReplacement(out, in)
 			} else {
 				out = f.appendInstr(out, in)
 			}

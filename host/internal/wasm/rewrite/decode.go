@@ -163,7 +163,8 @@ func skipPlain(r *reader, op byte) {
 		r.zero("memory")
 	case op == bytecode.RefNull:
 		r.refType()
-	case op == bytecode.Unreachable, op == bytecode.Nop, op == bytecode.Else, op == bytecode.Return, op == bytecode.Drop, op == bytecode.Select, op == bytecode.RefIsNull:
+	case op == bytecode.Unreachable, op == bytecode.Nop, op == bytecode.Else, op == bytecode.Return, op == bytecode.Drop,
+		op == bytecode.Select, op == bytecode.RefIsNull:
 	default:
 		r.unsupported("instruction", uint32(op))
 	}
@@ -230,7 +231,8 @@ func (f *function) appendInstr(dst []byte, in bytecode.Instr) []byte {
 		for _, label := range labels {
 			dst = appendU32(dst, label)
 		}
-	case bytecode.Br, bytecode.BrIf, bytecode.Call, bytecode.CallIndirect, bytecode.SelectTyped, bytecode.LocalGet, bytecode.LocalSet, bytecode.LocalTee,
+	case bytecode.Br, bytecode.BrIf, bytecode.Call, bytecode.CallIndirect, bytecode.SelectTyped, bytecode.LocalGet, bytecode.LocalSet,
+		bytecode.LocalTee,
 		bytecode.GlobalGet, bytecode.GlobalSet, bytecode.TableGet, bytecode.TableSet, bytecode.Misc, bytecode.Vector:
 		dst = appendU32(dst, in.Arg)
 	}

@@ -196,31 +196,31 @@ func dispatch(segments ...string) string {
 
 func goTo(segment, top int) string { return w.Const(segment) + w.Set(0) + w.Br(top) }
 
-// Each turn of these cycles counts itself and runs 1000 instructions more, and must pay for them.
+// Each iteration of these cycles counts itself and runs 1000 instructions more, and must pay for them.
 func TestEveryCyclePaysForItsLength(t *testing.T) {
-	turn := w.Const(0) + w.Const(0) + "\x28\x00\x00" + w.Const(1) + w.Add + "\x36\x00\x00" + strings.Repeat(w.Const(0)+w.Drop, 500)
+	iteration := w.Const(0) + w.Const(0) + "\x28\x00\x00" + w.Const(1) + w.Add + "\x36\x00\x00" + strings.Repeat(w.Const(0)+w.Drop, 500)
 	for name, code := range map[string]string{
-		"a loop":                 w.Loop + turn + w.Br(0) + w.End,
-		"an outer loop":          w.Loop + w.Loop + w.End + turn + w.Br(0) + w.End,
-		"a loop with a value":    w.Const(0) + "\x03\x00" + turn + w.Br(0) + w.End,
-		"recursion":              turn + w.Const(0) + w.Call(0),
-		"a jump to itself":       dispatch("", turn+goTo(1, 0)),
-		"forward and back":       dispatch(goTo(2, 2), turn, goTo(1, 0)),
-		"two entries":            dispatch(w.Const(0)+w.If+goTo(2, 3)+w.End, turn, goTo(1, 0)),
-		"a computed jump":        dispatch("", turn+w.Get(0)+w.Set(0)+w.Br(0)),
-		"a conditional branch":   dispatch("", turn+w.Const(1)+w.BrIf(0)),
-		"a table":                dispatch("", turn+w.Const(1)+w.BrTable(0, 0)),
-		"a loop in a segment":    dispatch("", w.Loop+turn+w.Br(0)+w.End),
-		"a jump out of a loop":   dispatch("", turn+w.Loop+goTo(1, 1)+w.End),
-		"a loop after the first": dispatch("", "") + w.Loop + turn + w.Br(0) + w.End,
+		"a loop":                 w.Loop + iteration + w.Br(0) + w.End,
+		"an outer loop":          w.Loop + w.Loop + w.End + iteration + w.Br(0) + w.End,
+		"a loop with a value":    w.Const(0) + "\x03\x00" + iteration + w.Br(0) + w.End,
+		"recursion":              iteration + w.Const(0) + w.Call(0),
+		"a jump to itself":       dispatch("", iteration+goTo(1, 0)),
+		"forward and back":       dispatch(goTo(2, 2), iteration, goTo(1, 0)),
+		"two entries":            dispatch(w.Const(0)+w.If+goTo(2, 3)+w.End, iteration, goTo(1, 0)),
+		"a computed jump":        dispatch("", iteration+w.Get(0)+w.Set(0)+w.Br(0)),
+		"a conditional branch":   dispatch("", iteration+w.Const(1)+w.BrIf(0)),
+		"a table":                dispatch("", iteration+w.Const(1)+w.BrTable(0, 0)),
+		"a loop in a segment":    dispatch("", w.Loop+iteration+w.Br(0)+w.End),
+		"a jump out of a loop":   dispatch("", iteration+w.Loop+goTo(1, 1)+w.End),
+		"a loop after the first": dispatch("", "") + w.Loop + iteration + w.Br(0) + w.End,
 	} {
 		wasm := w.Module{Pages: 1, Funcs: []w.Func{{Name: "f", Params: w.I32, Code: code}}}.Bytes()
 		for entry := range uint64(2) {
 			g := start(t, wazero.NewRuntimeConfig(), mustRewrite(t, wasm, true))
 			g.slice, g.budget = 10_000, 1_000_000
 			_, err := g.call("f", entry)
-			if turns, _ := g.Memory().ReadUint32Le(0); !errors.Is(err, errSpent) || turns > 1010 || turns < 450 {
-				t.Errorf("%s, from %d: %d turns, then %v", name, entry, turns, err)
+			if iterations, _ := g.Memory().ReadUint32Le(0); !errors.Is(err, errSpent) || iterations > 1010 || iterations < 450 {
+				t.Errorf("%s, from %d: %d iterations, then %v", name, entry, iterations, err)
 			}
 		}
 	}
@@ -232,16 +232,16 @@ func TestAProbeTrapsOnlyWhereTheGuestWould(t *testing.T) {
 	wasm := w.Module{Pages: 1, Funcs: []w.Func{{Name: "f", Params: w.I32 + w.I64 + w.I32, Code: code}}}.Bytes()
 	g := start(t, wazero.NewRuntimeConfig(), mustRewrite(t, wasm, true))
 	for _, c := range []struct {
-		room, leave uint64
-		traps       bool
+		space, leave uint64
+		traps        bool
 	}{{15, 1, true}, {16, 1, false}, {23, 0, true}, {24, 0, false}} {
-		if _, err := g.call("f", 0, bytecode.PageBytes-c.room, c.leave); (err != nil) != c.traps {
+		if _, err := g.call("f", 0, bytecode.PageBytes-c.space, c.leave); (err != nil) != c.traps {
 			t.Errorf("%+v: %v", c, err)
 		}
 	}
 }
 
-func TestRevision(t *testing.T) {
+func TestVersion(t *testing.T) {
 	hash := sha256.New()
 	for _, wasm := range [][]byte{randomDispatchers(), features().Bytes(), randomSums(10).Bytes()} {
 		m, err := Rewrite(wasm)
@@ -251,7 +251,7 @@ func TestRevision(t *testing.T) {
 		hash.Write(m.Wasm)
 		hash.Write(m.Outline)
 	}
-	if want := fmt.Sprintf("%.4x", hash.Sum(nil)); Revision != want+revisionSuffix {
-		t.Errorf("the output has changed, so cached code is stale: set Revision to %q", want)
+	if want := fmt.Sprintf("%.4x", hash.Sum(nil)); Version != want+versionSuffix {
+		t.Errorf("the output has changed, so cached code is stale: set Version to %q", want)
 	}
 }

@@ -16,7 +16,7 @@ type function struct {
 	bytecode.Body
 	params       int
 	localTypes   []byte // with the parameters first
-	needsScratch bool   // the body has an instruction that appendShielded replaces
+	needsScratch bool   // the body has an instruction that appendReplacement replaces
 
 	spare   []bytecode.Instr
 	totals  []int64
@@ -51,8 +51,8 @@ func (f *function) rewrite(section *reader, dst []byte) []byte {
 	}
 
 	f.typeSelects()
-	f.needsScratch = slices.ContainsFunc(f.Code, isShielded)
-	f.Code, f.spare = shieldAnds(f.spare[:0], f.Code), f.Code
+	f.needsScratch = slices.ContainsFunc(f.Code, needsReplacing)
+	f.Code, f.spare = separateAnds(f.spare[:0], f.Code), f.Code
 	if f.optimiser == nil {
 		return f.appendMetered(dst, declared, f.Code)
 	}

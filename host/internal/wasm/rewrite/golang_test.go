@@ -120,7 +120,8 @@ func TestStatsComputesTheSame(t *testing.T) {
 		before.mustPass(t, want)
 		for frame, rest, ok := abi.Next(want); ok; frame, rest, ok = abi.Next(rest) {
 			var reply abi.Reply
-			if reply.Decode(frame); reply.Status == abi.StatusOK {
+			reply.Decode(frame)
+			if reply.Status == abi.StatusOK {
 				bodies = append(bodies, bytes.Clone(reply.Body))
 			}
 		}

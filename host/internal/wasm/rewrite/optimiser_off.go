@@ -3,4 +3,4 @@
 package rewrite
 
 // The suffix keeps this build from sharing cached code with a normal one.
-const optimiserOn, revisionSuffix = false, "-plain"
+const optimiserOn, versionSuffix = false, "-plain"

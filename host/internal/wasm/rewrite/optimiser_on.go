@@ -2,4 +2,4 @@
 
 package rewrite
 
-const optimiserOn, revisionSuffix = true, ""
+const optimiserOn, versionSuffix = true, ""

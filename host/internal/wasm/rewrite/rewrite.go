@@ -1,17 +1,23 @@
 // Package rewrite checks a WebAssembly 2.0 module and rewrites it so that it pays
 // fuel for its work and regularly calls the host for more.
 //
+// Go cannot preempt the machine code that wazero makes, so a guest in an endless
+// loop would block the garbage collector, and with it the whole host. wazero's own
+// check of the context slows a guest several times over, and misses recursion.
+//
 // The output keeps these invariants:
 //
 //   - Every function entry and every loop header pays for all the instructions
 //     that can run before the next of either. Wasm has no other way to repeat
-//     an instruction. (A dispatcher's loop shares its bill with the jumps to it.)
-//     Charges are added last, to whatever the optimisations produced, so no
+//     an instruction. (For a dispatcher's loop, the jumps back to it pay a part.)
+//     Charges are added last, to whatever package optimise produced, so no
 //     optimisation can leave a cycle unpaid.
 //   - Bulk memory and table instructions pay by length before they run.
 //   - Nothing that the guest wrote names the counter or the refuel function.
 //   - It holds only what this package decoded: no unknown instruction, no custom
-//     section, and no count that the bytes or the limits don't bear out.
+//     section, and no count that exceeds the data or the limits.
+//   - It avoids the instructions that wazero 1.12 compiles wrongly. The files
+//     workaround_and.go and workaround_registers.go describe them.
 //
 // Types are not checked here. The runtime validates the output.
 package rewrite
@@ -49,9 +55,9 @@ type Import struct {
 	Module, Name, Signature string
 }
 
-// Revision tells this rewriter's output from that of others, for whoever keeps
-// it. A test derives it from the output for many modules.
-const Revision = "127b1edc" + revisionSuffix
+// Version identifies this rewriter's output in the compile cache. A test derives
+// it from the output for many modules, and fails when it must be changed.
+const Version = "127b1edc" + versionSuffix
 
 const header = "\x00asm\x01\x00\x00\x00"
 

@@ -201,7 +201,8 @@ func refusals() []refusal {
 	add(rawBody("\x00"+w.End+w.End), "code follows")
 	add(rawBody("\x00"+w.Block+w.End), "ends too soon")
 	add(body("\x0e"+huge), "too big")
-	for _, code := range []string{"\x06\x40", "\x12\x00", "\xfe\x03\x00", "\xfc\x12", "\xfd\x80\x02", "\xfd\x9a\x01", "\xf0\x40", "\x3f\x01"} {
+	for _, code := range []string{"\x06\x40", "\x12\x00", "\xfe\x03\x00", "\xfc\x12", "\xfd\x80\x02", "\xfd\x9a\x01", "\xf0\x40",
+		"\x3f\x01"} {
 		add(body(code), "unsupported")
 	}
 
@@ -243,12 +244,14 @@ func TestLimits(t *testing.T) {
 		"parameters": {limit.FunctionValues, func(n int) w.Module {
 			return w.Module{Funcs: []w.Func{{Params: strings.Repeat(w.I32, n)}}}
 		}},
-		"data segments":   {limit.ModuleEntries, func(n int) w.Module { return only(sectionData, repeated(n, "\x01\x00")) }},
-		"locals":          {limit.FunctionLocals, func(n int) w.Module { return rawBody(w.Vector(w.U(n)+w.I32) + w.End) }},
-		"bytes":           {limit.FunctionBytes, func(n int) w.Module { return body(strings.Repeat("\x01", n-2)) }},
-		"nested blocks":   {limit.FunctionNesting, func(n int) w.Module { return body(strings.Repeat(w.Block, n) + strings.Repeat(w.End, n)) }},
-		"tables":          {limit.Tables, func(n int) w.Module { return only(sectionTable, repeated(n, "\x70\x00\x00")) }},
-		"table entries":   {limit.TableEntries, func(n int) w.Module { return only(sectionTable, w.Vector("\x70\x00\x01", "\x70\x00"+w.U(n-1))) }},
+		"data segments": {limit.ModuleEntries, func(n int) w.Module { return only(sectionData, repeated(n, "\x01\x00")) }},
+		"locals":        {limit.FunctionLocals, func(n int) w.Module { return rawBody(w.Vector(w.U(n)+w.I32) + w.End) }},
+		"bytes":         {limit.FunctionBytes, func(n int) w.Module { return body(strings.Repeat("\x01", n-2)) }},
+		"nested blocks": {limit.FunctionNesting,
+			func(n int) w.Module { return body(strings.Repeat(w.Block, n) + strings.Repeat(w.End, n)) }},
+		"tables": {limit.Tables, func(n int) w.Module { return only(sectionTable, repeated(n, "\x70\x00\x00")) }},
+		"table entries": {limit.TableEntries,
+			func(n int) w.Module { return only(sectionTable, w.Vector("\x70\x00\x01", "\x70\x00"+w.U(n-1))) }},
 		"pages of memory": {limit.GuestMemory / bytecode.PageBytes, func(n int) w.Module { return w.Module{Pages: n} }},
 		"compiler work":   {limit.FunctionWork / 4096, func(n int) w.Module { return work(1, n) }},
 		"of compiler":     {limit.ModuleWork / limit.FunctionWork, func(n int) w.Module { return work(n, limit.FunctionWork/4096) }},

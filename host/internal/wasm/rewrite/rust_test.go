@@ -40,7 +40,8 @@ func buildRust(t *testing.T, source string, flags ...string) []byte {
 func TestRustComputesTheSame(t *testing.T) {
 	for _, level := range []string{"0", "3"} {
 		wasm := buildRust(t, "testdata/rust/guest.rs", "-Copt-level="+level, "-Ctarget-feature=+simd128")
-		scalar := wazero.NewRuntimeWithConfig(t.Context(), wazero.NewRuntimeConfigInterpreter().WithCoreFeatures(api.CoreFeaturesV2&^api.CoreFeatureSIMD))
+		scalar := wazero.NewRuntimeWithConfig(t.Context(),
+			wazero.NewRuntimeConfigInterpreter().WithCoreFeatures(api.CoreFeaturesV2&^api.CoreFeatureSIMD))
 		if _, err := scalar.CompileModule(t.Context(), wasm); err == nil || !strings.Contains(err.Error(), "simd") {
 			t.Fatalf("level %s: the module should need SIMD, and without it gives %v", level, err)
 		}

@@ -44,7 +44,7 @@ func (c cache) entry(digest string) entry {
 	if c == "" {
 		return ""
 	}
-	return entry(filepath.Join(string(c), entryPrefix+rewrite.Revision+"-"+strings.TrimPrefix(digest, "sha256:")))
+	return entry(filepath.Join(string(c), entryPrefix+rewrite.Version+"-"+strings.TrimPrefix(digest, "sha256:")))
 }
 
 func (e entry) read(ctx context.Context) (outline *rewrite.Module, c *code, ok bool) {

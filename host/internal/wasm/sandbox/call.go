@@ -11,9 +11,9 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 )
 
-// BrokenError says that a plugin cannot go on: it crashes on nearly every item,
-// answers without measure, or no instance of it can be started. No item is at
-// fault, so the pipeline should pause.
+// BrokenError says that a plugin cannot go on: it crashes on nearly every item, its
+// replies are too large, or no instance of it can be started. No single item is at
+// fault, so the pipeline must stop.
 type BrokenError struct {
 	Op  abi.Op
 	Err error
@@ -31,14 +31,14 @@ func (p *Plugin) Call(op abi.Op, request, reply []byte) ([]byte, error) {
 	if health == nil {
 		return reply, fmt.Errorf("call plugin: it does not offer %s", op)
 	}
-	l, err := p.lease()
+	l, err := p.borrow()
 	if err != nil {
 		return reply, fmt.Errorf("call plugin: %w", err)
 	}
 	defer l.end()
-	b := batch{lease: &l, op: op, health: health, reply: reply, most: len(reply) + len(request) + limit.ReplyBytes}
+	b := batch{borrowed: &l, op: op, health: health, reply: reply, most: len(reply) + len(request) + limit.ReplyBytes}
 	for len(request) > 0 {
-		size, items := take(request, health.stride(), limit.CallBytes)
+		size, items := take(request, health.batchSize(), limit.CallBytes)
 		if items == 0 {
 			return reply, errors.New("call plugin: the request ends inside a frame")
 		}
@@ -54,7 +54,7 @@ func (p *Plugin) Call(op abi.Op, request, reply []byte) ([]byte, error) {
 
 func (p *Plugin) healthOf(op abi.Op) *health {
 	if op == abi.OpConfigure || op == abi.OpRelease {
-		return nil // handles are this package's to give and take
+		return nil // only this package configures and releases handles
 	}
 	for i, o := range operations {
 		if o.op == op && o.feature&^p.module.features == 0 {
@@ -80,7 +80,7 @@ func take(list []byte, mostItems, mostBytes int) (size, items int) {
 
 // batch is one Call under way.
 type batch struct {
-	*lease
+	*borrowed
 	op     abi.Op
 	health *health
 	reply  []byte
@@ -104,13 +104,13 @@ func (b *batch) run(request []byte, items int) error {
 	case items == 1:
 		return b.fail(c)
 	}
-	b.health.narrow(items / 2)
+	b.health.shrink(items / 2)
 	size, half := take(request, items/2, math.MaxInt)
 	if err := b.run(request[:size], half); err != nil {
 		return err
 	}
-	if c.spun && b.instance != nil {
-		b.discard() // a new instance is cheaper than spinning twice
+	if c.outOfFuel && b.instance != nil {
+		b.discard() // a new instance is cheaper than running out of fuel twice
 	}
 	return b.run(request[size:], items-half)
 }

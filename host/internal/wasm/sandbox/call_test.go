@@ -80,7 +80,7 @@ func TestNothingIsLostToALeakOrASlowBatch(t *testing.T) {
 				t.Fatalf("%s: got %q", order, slices.Compact(got))
 			}
 		}
-		if p.healthOf(abi.OpExtract).width == 0 {
+		if p.healthOf(abi.OpExtract).maxItems == 0 {
 			t.Errorf("%s: no batch failed, so nothing was tested", order)
 		}
 	}
@@ -102,7 +102,7 @@ func TestLargeRequests(t *testing.T) {
 	if !slices.Equal(ask(t, p, items...), items) {
 		t.Error("the replies differ from the items")
 	}
-	if width := p.healthOf(abi.OpExtract).width; width != 0 {
+	if width := p.healthOf(abi.OpExtract).maxItems; width != 0 {
 		t.Errorf("a batch of %d was too large for the guest", 2*width)
 	}
 
@@ -130,7 +130,7 @@ func TestAPluginThatAlwaysCrashesIsBroken(t *testing.T) {
 
 func TestAPluginThatAlwaysSpinsIsBrokenSooner(t *testing.T) {
 	p := open(t, loadTiny(t, newRuntime(t, Options{}), w.Plugin(w.Forever(costly))), Config{})
-	ask(t, p, make([]string, limit.Crashes/spinWeight-1)...)
+	ask(t, p, make([]string, limit.Crashes/outOfFuelWeight-1)...)
 	_, err := p.Call(abi.OpExtract, frames(""), nil)
 	if _, ok := errors.AsType[*BrokenError](err); !ok {
 		t.Errorf("got %v", err)
@@ -147,13 +147,13 @@ func TestAPluginThatOftenCrashesGoesOn(t *testing.T) {
 }
 
 func TestRepliesAreBounded(t *testing.T) {
-	l, err := open(t, bad(t), Config{}).lease()
+	l, err := open(t, bad(t), Config{}).borrow()
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer l.end()
 	size := len((&abi.Reply{Body: []byte("a")}).Append(nil))
-	b := batch{lease: &l, op: abi.OpExtract, health: &health{}, most: size}
+	b := batch{borrowed: &l, op: abi.OpExtract, health: &health{}, most: size}
 	if err := b.run(frames("a"), 1); err != nil {
 		t.Errorf("at the limit: %v", err)
 	}

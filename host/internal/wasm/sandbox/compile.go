@@ -25,7 +25,8 @@ type code struct {
 func compile(ctx context.Context, dir string, wasm []byte, trusted bool) (_ *code, err error) {
 	cache := wazero.NewCompilationCache()
 	if dir != "" {
-		if cache, err = wazero.NewCompilationCacheWithDir(dir); err != nil {
+		cache, err = wazero.NewCompilationCacheWithDir(dir)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -46,7 +47,8 @@ func compile(ctx context.Context, dir string, wasm []byte, trusted bool) (_ *cod
 	if trusted {
 		ctx = experimental.WithCompilationWorkers(ctx, runtime.GOMAXPROCS(0))
 	}
-	if c.compiled, err = c.runtime.CompileModule(ctx, wasm); err != nil {
+	c.compiled, err = c.runtime.CompileModule(ctx, wasm)
+	if err != nil {
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}

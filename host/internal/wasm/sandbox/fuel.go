@@ -6,8 +6,8 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 )
 
-// fuelSlice is what a guest burns between two visits to the host: well under a
-// millisecond, for which it can hold up Go's collector.
+// fuelSlice is how much fuel a guest uses between two calls to the host. That takes
+// well under a millisecond, during which the guest can block Go's collector.
 const fuelSlice = 1 << 20
 
 // budget returns the fuel for a request of that many items and bytes.
@@ -39,15 +39,17 @@ func refuel(ctx context.Context, stack []uint64) {
 // spend takes fuel from the running call's budget. It ends the call, by a panic
 // that wazero turns into an error, if none is left or the caller has gone.
 func (in *instance) spend(fuel int64) {
-	if in.fuel -= fuel; in.fuel < 0 {
-		panic(&crash{cause: "ran out of fuel (an endless loop?)", spun: true})
+	in.fuel -= fuel
+	if in.fuel < 0 {
+		panic(&crash{cause: "ran out of fuel (an endless loop?)", outOfFuel: true})
 	}
 	if ctx := in.caller.ctx; ctx.Err() != nil {
 		panic(context.Cause(ctx))
 	}
 	// WASI calls count too, since a loop of them seldom comes to a refuel.
-	if in.burnt += fuel; in.burnt >= fuelSlice && in.caller.cpu != nil {
-		in.burnt = 0
+	in.sinceYield += fuel
+	if in.sinceYield >= fuelSlice && in.caller.cpu != nil {
+		in.sinceYield = 0
 		if err := in.caller.cpu.Yield(in.caller.ctx); err != nil {
 			panic(err)
 		}

@@ -49,13 +49,13 @@ func (b *batch) addInParts(group abi.Group) error {
 		var reply abi.Reply
 		frame, _, _ := abi.Next(list)
 		reply.Decode(frame)
-		burnt := fuel - b.instance.fuel
-		if burnt < groupBudget(len(group.Accumulator))/2 {
+		sinceYield := fuel - b.instance.fuel
+		if sinceYield < groupBudget(len(group.Accumulator))/2 {
 			width = 2 * values
 		}
 		rest = rest[size:]
 		if _, _, more := abi.Next(rest); !more || reply.Status != abi.StatusOK {
-			b.health.passed(1, burnt < budget(2, len(request))/4)
+			b.health.passed(1, sinceYield < budget(2, len(request))/4)
 			return b.answer(list)
 		}
 		accumulator = append(accumulator[:0], reply.Body...)

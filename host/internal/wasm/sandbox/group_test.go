@@ -41,7 +41,8 @@ func TestABadValueFailsItsGroupAsItDoesAlone(t *testing.T) {
 		alone := askOp(t, p, abi.OpAdd, groupOf("", order))[0]
 		// The leaks split the group before the bad value is reached.
 		values := append(slices.Repeat([]string{"large leak"}, 20), order, "a", "b")
-		if got := askOp(t, p, abi.OpAdd, groupOf("", values...), groupOf("", "c")); !slices.Equal(got, []string{alone, "0,"}) || alone == "0," {
+		if got := askOp(t, p, abi.OpAdd, groupOf("", values...), groupOf("", "c")); !slices.Equal(got, []string{alone, "0,"}) ||
+			alone == "0," {
 			t.Errorf("%s: got %q, and alone %q", order, got, alone)
 		}
 	}

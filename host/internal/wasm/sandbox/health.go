@@ -8,44 +8,44 @@ import (
 )
 
 const (
-	// forgiven is how many crashes one answered item makes up for, so that the
-	// score rises only while more than nine items in ten crash.
-	forgiven = 9
+	// crashesPerSuccess is how many crashes one answered item cancels. The score
+	// therefore rises only while more than nine items in ten crash.
+	crashesPerSuccess = 9
 
-	// spinWeight is how many crashes a spent budget counts for. It takes far longer.
-	spinWeight = 16
+	// outOfFuelWeight is how many crashes running out of fuel counts for, because it takes far longer.
+	outOfFuelWeight = 16
 )
 
-// health is how one operation of a Plugin has fared lately. It decides how many
-// items are tried together and when to give up, and never what an item's reply is.
+// health records how one operation of a Plugin has done lately. It decides how many
+// items are tried together and when to give up. It never affects an item's reply.
 type health struct {
-	mu    sync.Mutex
-	score int
-	width int // the items to try together; 0 until some have failed together
+	mu       sync.Mutex
+	score    int
+	maxItems int // the items to try together; 0 until some have failed together
 }
 
-func (h *health) stride() int {
+func (h *health) batchSize() int {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.width == 0 {
+	if h.maxItems == 0 {
 		return math.MaxInt
 	}
-	return h.width
+	return h.maxItems
 }
 
-// narrow keeps a slow or hungry plugin from failing every full batch anew.
-func (h *health) narrow(width int) {
+// shrink makes batches smaller, so that a slow or memory-hungry plugin does not fail on every full batch.
+func (h *health) shrink(maxItems int) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.width = width
+	h.maxItems = maxItems
 }
 
-func (h *health) passed(items int, withEase bool) {
+func (h *health) passed(items int, cheaply bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.score = max(0, h.score-forgiven*items)
-	if withEase && items == h.width {
-		h.width *= 2
+	h.score = max(0, h.score-crashesPerSuccess*items)
+	if cheaply && items == h.maxItems {
+		h.maxItems *= 2
 	}
 }
 
@@ -54,8 +54,8 @@ func (h *health) crashed(c *crash) (broken bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	weight := 1
-	if c.spun {
-		weight = spinWeight
+	if c.outOfFuel {
+		weight = outOfFuelWeight
 	}
 	h.score = min(h.score+weight, limit.Crashes)
 	return h.score == limit.Crashes

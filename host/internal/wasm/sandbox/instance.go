@@ -21,7 +21,7 @@ import (
 
 var emptyFrame = abi.AppendFrame(nil, "")
 
-// caller is on whose behalf a guest runs.
+// caller describes who a guest is running for.
 type caller struct {
 	ctx   context.Context
 	log   *guestLog
@@ -32,9 +32,9 @@ type caller struct {
 // crash is a failure of the guest, after which its instance is useless. Its text
 // is the same whenever the same item meets a fresh instance.
 type crash struct {
-	cause   string
-	message string // the guest's last words
-	spun    bool   // it used up its budget
+	cause     string
+	message   string // the guest's panic message, or its last line on standard error
+	outOfFuel bool   // it used up its budget
 }
 
 func (c *crash) Error() string {
@@ -47,31 +47,31 @@ func (c *crash) Error() string {
 // instance is a running guest. One goroutine uses it at a time, and closes it
 // after any error.
 type instance struct {
-	ctx       context.Context // leads host functions back here
+	ctx       context.Context // lets host functions find this instance
 	module    api.Module
 	memory    memory
 	functions map[string]api.Function
-	grown     string // the one of them whose stack may be large
+	grown     string // the name of the one function whose stack may be large
 	stack     [3]uint64
 
-	caller *caller
-	fuel   int64 // left for the running call
-	burnt  int64 // since the scheduler last saw it
-	output output
-	clock  uint64
-	random *rand.ChaCha8
+	caller     *caller
+	fuel       int64 // left for the running call
+	sinceYield int64 // fuel used since the last call to the scheduler
+	output     output
+	clock      uint64
+	random     *rand.ChaCha8
 
-	handles    map[*Plugin]uint32
-	free       []uint32 // released handles
-	departures uint64   // the pool's count when handles were last released
-	idleSince  time.Time
+	handles       map[*Plugin]uint32
+	free          []uint32 // released handles
+	closedPlugins uint64   // the pool's count when handles were last released
+	idleSince     time.Time
 }
 
 type instanceKey struct{}
 
 func instanceOf(ctx context.Context) *instance { return ctx.Value(instanceKey{}).(*instance) }
 
-func (m *Module) instantiate(who *caller, memoryLimit int64) (*instance, error) {
+func (m *Module) instantiate(from *caller, memoryLimit int64) (*instance, error) {
 	in := &instance{
 		memory:    memory{limit: uint64(memoryLimit)},
 		functions: map[string]api.Function{},
@@ -82,7 +82,7 @@ func (m *Module) instantiate(who *caller, memoryLimit int64) (*instance, error) 
 	if err := in.memory.reserve(); err != nil {
 		return nil, fmt.Errorf("start an instance: reserve memory: %w", err)
 	}
-	in.begin(who, limit.StartFuel)
+	in.begin(from, limit.StartFuel)
 	var err error
 	in.module, err = m.code.runtime.InstantiateModule(experimental.WithMemoryAllocator(in.ctx, &in.memory),
 		m.code.compiled, wazero.NewModuleConfig().WithName("").WithStartFunctions())
@@ -116,12 +116,12 @@ func (in *instance) close() {
 	in.memory.release()
 }
 
-func (in *instance) begin(who *caller, fuel int64) {
-	in.caller, in.fuel, in.burnt, in.memory.refused = who, fuel, 0, false
-	in.output.begin(who.log)
+func (in *instance) begin(from *caller, fuel int64) {
+	in.caller, in.fuel, in.sinceYield, in.memory.refused = from, fuel, 0, false
+	in.output.begin(from.log)
 }
 
-// end turns the error of a call into a *crash, or into the reason why the caller went.
+// end turns the error of a call into a *crash, or into the cause of the caller's cancellation.
 func (in *instance) end(err error) error {
 	message := in.output.end()
 	if err == nil {
@@ -147,8 +147,8 @@ func (in *instance) end(err error) error {
 
 // call runs op on a request of that many items. The reply has been checked, and
 // lies in the guest's memory until the next call.
-func (in *instance) call(who *caller, op abi.Op, handle uint32, request []byte, items int, fuel int64) ([]byte, error) {
-	in.begin(who, fuel)
+func (in *instance) call(from *caller, op abi.Op, handle uint32, request []byte, items int, fuel int64) ([]byte, error) {
+	in.begin(from, fuel)
 	reply, err := in.exchange(op, handle, request)
 	if err == nil {
 		err = checkReply(op, reply, items)
@@ -156,8 +156,8 @@ func (in *instance) call(who *caller, op abi.Op, handle uint32, request []byte, 
 	return reply, in.end(err)
 }
 
-func (in *instance) callOne(who *caller, op abi.Op, handle uint32, item []byte) (reply abi.Reply, err error) {
-	list, err := in.call(who, op, handle, item, 1, budget(1, len(item)))
+func (in *instance) callOne(from *caller, op abi.Op, handle uint32, item []byte) (reply abi.Reply, err error) {
+	list, err := in.call(from, op, handle, item, 1, budget(1, len(item)))
 	if err == nil {
 		frame, _, _ := abi.Next(list)
 		reply.Decode(frame)

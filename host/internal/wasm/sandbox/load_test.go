@@ -78,7 +78,8 @@ func TestLoadCompilesOnce(t *testing.T) {
 	for i := range modules {
 		loads.Go(func() {
 			var err error
-			if modules[i], err = r.LoadSource(t.Context(), Source{Wasm: wasm, Trusted: i%2 == 0}); err != nil {
+			modules[i], err = r.LoadSource(t.Context(), Source{Wasm: wasm, Trusted: i%2 == 0})
+			if err != nil {
 				t.Error(err)
 			}
 		})

@@ -75,13 +75,13 @@ func (r *Runtime) describe(digest string, metered *rewrite.Module, c *code) (*Mo
 }
 
 func (m *Module) describe() error {
-	who := &caller{ctx: m.runtime.ctx, log: newGuestLog(nil)}
-	in, err := m.instantiate(who, min(m.memory+limit.DefaultGuestMemory, limit.GuestMemory))
+	from := &caller{ctx: m.runtime.ctx, log: newGuestLog(nil)}
+	in, err := m.instantiate(from, min(m.memory+limit.DefaultGuestMemory, limit.GuestMemory))
 	if err != nil {
 		return err
 	}
 	defer in.close()
-	reply, err := in.callOne(who, abi.OpDescribe, 0, emptyFrame)
+	reply, err := in.callOne(from, abi.OpDescribe, 0, emptyFrame)
 	if err != nil {
 		return fmt.Errorf("describe: %w", err)
 	}
@@ -115,7 +115,7 @@ func (m *Module) join(c *Config) *pool {
 		}
 	}
 	p.members++
-	p.configs += c.bulk()
+	p.configs += c.configCost()
 	m.plugins++
 	return p
 }
@@ -126,9 +126,10 @@ func (m *Module) leave(p *pool, c *Config) {
 	defer r.mu.Unlock()
 	m.plugins--
 	m.usedAt = time.Now()
-	p.departures.Add(1)
-	p.configs -= c.bulk()
-	if p.members--; p.members == 0 {
+	p.closedPlugins.Add(1)
+	p.configs -= c.configCost()
+	p.members--
+	if p.members == 0 {
 		delete(r.pools, p)
 		m.shared = slices.DeleteFunc(m.shared, func(q *pool) bool { return q == p })
 		p.close()

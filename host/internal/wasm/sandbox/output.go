@@ -30,7 +30,8 @@ func (g *guestLog) print(stream string, line []byte) {
 		return
 	}
 	if !g.limiter.Allow() {
-		if g.dropped.Add(1); g.warned.CompareAndSwap(false, true) {
+		g.dropped.Add(1)
+		if g.warned.CompareAndSwap(false, true) {
 			g.log.Warn("plugin prints too much; lines are dropped", "lines_per_second", limit.LogLinesPerSecond)
 		}
 		return
@@ -51,22 +52,22 @@ const (
 // one that would explain a crash: the first that reports a panic, or else the
 // last on standard error.
 type output struct {
-	log     *guestLog
-	partial [stderr + 1][]byte
-	message []byte
-	settled bool // message reports a panic
-	follows bool // the next line does
+	log          *guestLog
+	partial      [stderr + 1][]byte
+	message      []byte
+	isPanic      bool // message reports a panic
+	panicFollows bool // the next line does
 }
 
 func (o *output) begin(log *guestLog) {
-	o.log, o.message, o.settled, o.follows = log, o.message[:0], false, false
+	o.log, o.message, o.isPanic, o.panicFollows = log, o.message[:0], false, false
 }
 
 func (o *output) write(fd uint32, text []byte) {
 	for len(text) > 0 {
 		line, rest, complete := bytes.Cut(text, []byte{'\n'})
-		room := limit.ReasonBytes + 1 - len(o.partial[fd]) // one more, so that printable marks the cut
-		o.partial[fd] = append(o.partial[fd], line[:min(room, len(line))]...)
+		space := limit.ReasonBytes + 1 - len(o.partial[fd]) // one more, so that printable marks the cut
+		o.partial[fd] = append(o.partial[fd], line[:min(space, len(line))]...)
 		if complete {
 			o.flush(fd)
 		}
@@ -85,10 +86,10 @@ func (o *output) flush(fd uint32) {
 		return
 	}
 	o.log.print("stderr", line)
-	if !o.settled {
+	if !o.isPanic {
 		o.message = append(o.message[:0], line...)
-		o.settled = o.follows || bytes.HasPrefix(line, []byte("panic: ")) || bytes.HasPrefix(line, []byte("fatal error: "))
-		o.follows = bytes.Contains(line, []byte("panicked at ")) && bytes.HasSuffix(line, []byte(":")) // Rust
+		o.isPanic = o.panicFollows || bytes.HasPrefix(line, []byte("panic: ")) || bytes.HasPrefix(line, []byte("fatal error: "))
+		o.panicFollows = bytes.Contains(line, []byte("panicked at ")) && bytes.HasSuffix(line, []byte(":")) // Rust
 	}
 }
 
@@ -105,7 +106,7 @@ func withoutAddresses(message []byte) string {
 	return string(address.ReplaceAllLiteral(message, []byte("0x…")))
 }
 
-// printable makes a guest's words one line of valid UTF-8, of at most limit.ReasonBytes.
+// printable turns a guest's text into one line of valid UTF-8, of at most limit.ReasonBytes.
 func printable(words []byte) string {
 	const ellipsis = "…"
 	text := strings.Map(func(r rune) rune {

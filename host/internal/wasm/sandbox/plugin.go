@@ -50,7 +50,7 @@ type Plugin struct {
 	config []byte // the configure request
 	close  func()
 
-	described            bool // set, with the next two, before Open returns
+	described            bool // Open sets this and the next two
 	fingerprint, summary string
 
 	health [len(operations)]health
@@ -86,7 +86,7 @@ func (m *Module) Open(ctx context.Context, c Config) (*Plugin, error) {
 	})
 	context.AfterFunc(ctx, p.close)
 
-	l, err := p.lease()
+	l, err := p.borrow()
 	if err == nil {
 		_, err = l.prepare()
 		l.end()
@@ -98,7 +98,7 @@ func (m *Module) Open(ctx context.Context, c Config) (*Plugin, error) {
 		}
 		return nil, fmt.Errorf("open plugin: %w", err)
 	}
-	p.share.SetCap(c.CPUMax) // only now, so that a low cap does not hold up whoever opens it
+	p.share.SetCap(c.CPUMax) // set last, so that a low cap does not slow down opening
 	return p, nil
 }
 
@@ -114,22 +114,22 @@ func (p *Plugin) Summary() string { return p.summary }
 // Close ends running calls and frees the instances that no other Plugin shares.
 func (p *Plugin) Close() { p.close() }
 
-// lease is a turn, a slot of a Plugin's pool, and the instance that fills it for now.
-type lease struct {
+// borrowed is what one call holds: a core, a slot of its Plugin's pool, and the instance in that slot.
+type borrowed struct {
 	*Plugin
-	caller   caller // the Plugin's, with the turn
+	caller   caller // the Plugin's, with this call's place in the scheduler
 	instance *instance
-	fresh    bool // the instance was made for this lease, and has seen no item
+	fresh    bool // the instance was made for this call, and has seen no item
 }
 
-func (p *Plugin) lease() (lease, error) {
+func (p *Plugin) borrow() (borrowed, error) {
 	if p.ctx.Err() != nil {
-		return lease{}, context.Cause(p.ctx)
+		return borrowed{}, context.Cause(p.ctx)
 	}
 	if err := p.module.runtime.enter(); err != nil {
-		return lease{}, err
+		return borrowed{}, err
 	}
-	l := lease{Plugin: p, caller: p.caller}
+	l := borrowed{Plugin: p, caller: p.caller}
 	l.caller.cpu = p.share.NewCall()
 	err := l.begin()
 	if err != nil {
@@ -139,9 +139,10 @@ func (p *Plugin) lease() (lease, error) {
 	return l, err
 }
 
-// begin waits in an order that holds up no other Plugin: with a shared slot
-// nobody waits for a turn, and with a turn nobody waits for a private slot.
-func (l *lease) begin() (err error) {
+// begin waits for a core and a slot, in an order that cannot block another Plugin.
+// A call must not wait for a core while it holds a slot of a shared pool. Nor may it
+// wait for a slot of a private pool while it holds a core.
+func (l *borrowed) begin() (err error) {
 	if err := l.share.AwaitCap(l.ctx); err != nil {
 		return err
 	}
@@ -151,49 +152,55 @@ func (l *lease) begin() (err error) {
 			l.instance, err = l.pool.acquire(l.ctx)
 			cpu.ResetTimer()
 		}
-	} else if l.instance, err = l.pool.acquire(l.ctx); err == nil {
-		if err = cpu.Start(l.ctx); err != nil {
-			l.pool.release(l.instance)
-		}
+		return err
+	}
+	l.instance, err = l.pool.acquire(l.ctx)
+	if err != nil {
+		return err
+	}
+	if err = cpu.Start(l.ctx); err != nil {
+		l.pool.release(l.instance)
 	}
 	return err
 }
 
-func (l *lease) end() {
+func (l *borrowed) end() {
 	l.pool.release(l.instance)
 	l.caller.cpu.Finish()
 	l.module.runtime.running.Done()
 }
 
-func (l *lease) discard() {
+func (l *borrowed) discard() {
 	l.instance.close()
 	l.instance = nil
 }
 
-// prepare gives the lease an instance that holds the config, and returns its handle.
-func (l *lease) prepare() (handle uint32, err error) {
+// prepare makes sure that there is an instance that holds the config, and returns the config's handle.
+func (l *borrowed) prepare() (handle uint32, err error) {
 	if l.instance != nil {
 		if err = l.releaseClosed(); err == nil {
 			handle, err = l.configure()
 		}
-		// The config is judged once, by Open. Any other failure of a used
-		// instance may be due to its past.
+		// Only Open can refuse the config. Any other failure of a used instance may
+		// be caused by its earlier calls, so a new instance is tried.
 		if _, refused := errors.AsType[*ConfigError](err); err == nil || refused && !l.described {
 			return handle, err
 		}
 		l.discard()
 	}
-	if l.instance, err = l.module.instantiate(&l.caller, l.pool.memory); err != nil {
+	l.instance, err = l.module.instantiate(&l.caller, l.pool.memory)
+	if err != nil {
 		return 0, err
 	}
 	l.fresh = true
-	if handle, err = l.configure(); err != nil {
+	handle, err = l.configure()
+	if err != nil {
 		l.discard()
 	}
 	return handle, err
 }
 
-func (l *lease) configure() (uint32, error) {
+func (l *borrowed) configure() (uint32, error) {
 	in := l.instance
 	if handle, ok := in.handles[l.Plugin]; ok {
 		return handle, nil
@@ -225,12 +232,12 @@ func (l *lease) configure() (uint32, error) {
 }
 
 // releaseClosed frees what a shared instance holds for Plugins that are gone.
-func (l *lease) releaseClosed() error {
-	in, departures := l.instance, l.pool.departures.Load()
-	if in.departures == departures {
+func (l *borrowed) releaseClosed() error {
+	in, closedPlugins := l.instance, l.pool.closedPlugins.Load()
+	if in.closedPlugins == closedPlugins {
 		return nil
 	}
-	in.departures = departures
+	in.closedPlugins = closedPlugins
 	for p, handle := range in.handles {
 		if p.ctx.Err() == nil {
 			continue

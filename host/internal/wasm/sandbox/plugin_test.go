@@ -70,7 +70,7 @@ func TestFewEnoughShareAnInstance(t *testing.T) {
 	m := loadTiny(t, newRuntime(t, Options{}), w.Plugin(""))
 	c := Config{Shared: true}
 	first := open(t, m, c)
-	for range limit.DefaultGuestMemory/limit.SharedConfigs/c.bulk() - 1 {
+	for range limit.DefaultGuestMemory/limit.SharedConfigs/c.configCost() - 1 {
 		if open(t, m, c).pool != first.pool {
 			t.Fatal("a pool with room was passed over")
 		}
@@ -78,7 +78,8 @@ func TestFewEnoughShareAnInstance(t *testing.T) {
 	if open(t, m, c).pool == first.pool {
 		t.Error("a full pool took another")
 	}
-	if first.Close(); open(t, m, Config{Shared: true, JSON: []byte("{}")}).pool == first.pool || open(t, m, c).pool != first.pool {
+	first.Close()
+	if open(t, m, Config{Shared: true, JSON: []byte("{}")}).pool == first.pool || open(t, m, c).pool != first.pool {
 		t.Error("the room that one left must go to one of its size, and to no larger")
 	}
 }
@@ -91,16 +92,19 @@ func TestWhatIsQuietIsDropped(t *testing.T) {
 		for _, c := range []struct {
 			after     time.Duration
 			instances int
-		}{{quiet - time.Second, 1}, {quiet - time.Second, 1}, {2 * quiet, 0}, {quiet - time.Second, 1}} {
+		}{{idleTimeout - time.Second, 1}, {idleTimeout - time.Second, 1}, {2 * idleTimeout, 0}, {idleTimeout - time.Second, 1}} {
 			ask(t, p, "")
-			if time.Sleep(c.after); idle(p) != c.instances || loadTiny(t, r, w.Plugin("")) != m {
+			time.Sleep(c.after)
+			if idle(p) != c.instances || loadTiny(t, r, w.Plugin("")) != m {
 				t.Errorf("after %s: %d instances, want %d and the same module", c.after, idle(p), c.instances)
 			}
 		}
-		if p.Close(); idle(p) > 0 {
+		p.Close()
+		if idle(p) > 0 {
 			t.Error("Close left an instance")
 		}
-		if time.Sleep(2 * quiet); loadTiny(t, r, w.Plugin("")) == m {
+		time.Sleep(2 * idleTimeout)
+		if loadTiny(t, r, w.Plugin("")) == m {
 			t.Error("an unused module was kept")
 		}
 		ask(t, open(t, m, Config{}), "") // whoever still has it can use it

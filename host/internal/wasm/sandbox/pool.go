@@ -15,12 +15,12 @@ import (
 // An instance is either idle or belongs to the holder of a slot, and a holder
 // makes one only when it has none. So there are never more instances than slots.
 type pool struct {
-	memory     int64
-	slots      chan struct{}
-	members    int           // open Plugins, under Runtime.mu
-	configs    int64         // the sum of their bulks, likewise
-	departures atomic.Uint64 // Plugins closed so far
-	suspended  atomic.Bool   // see scheduler.NewShare
+	memory        int64
+	slots         chan struct{}
+	members       int           // open Plugins, under Runtime.mu
+	configs       int64         // the sum of their configCosts, also under Runtime.mu
+	closedPlugins atomic.Uint64 // Plugins closed so far
+	suspended     atomic.Bool   // see scheduler.NewShare
 
 	mu     sync.Mutex
 	idle   []*instance // longest idle first
@@ -31,15 +31,15 @@ func newPool(memory int64, slots int) *pool {
 	return &pool{memory: memory, slots: make(chan struct{}, slots)}
 }
 
-// admits reports whether a shared pool has room for one more Plugin. Few enough
-// share an instance that their configs take little of anyone's memory, and that
-// the guest's collector, which the caller of the moment pays for, is soon done.
+// admits reports whether a shared pool can take one more Plugin. The limit keeps the configs
+// to a small part of an instance's memory. It also keeps the guest's garbage collections short,
+// which matters because the call that happens to be running pays for them.
 func (p *pool) admits(c *Config) bool {
-	return c.Shared && c.Memory == p.memory && p.configs+c.bulk() <= p.memory/limit.SharedConfigs
+	return c.Shared && c.Memory == p.memory && p.configs+c.configCost() <= p.memory/limit.SharedConfigs
 }
 
-// bulk is what a config counts for in a shared instance, which keeps more than its text.
-func (c *Config) bulk() int64 { return int64(len(c.JSON)) + 1<<10 }
+// configCost is what a config counts for in a shared instance, which keeps more than the config's text.
+func (c *Config) configCost() int64 { return int64(len(c.JSON)) + 1<<10 }
 
 // acquire takes a slot, and with it the instance that was used last, or nil.
 func (p *pool) acquire(ctx context.Context) (*instance, error) {

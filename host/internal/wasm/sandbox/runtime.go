@@ -1,6 +1,12 @@
-// Package sandbox runs plugins. A guest gets a bounded memory, a budget of fuel
-// for each call and nothing of the outside world, and whatever it does costs
-// the host one instance at most.
+// Package sandbox runs plugins under wazero. A guest gets a bounded memory, a
+// budget of fuel for each call and no access to the outside world. Whatever it
+// does costs the host one instance at most.
+//
+// A [Runtime] compiles each [Module] once, after package rewrite has added fuel
+// charges to it. A [Plugin] is a module with a config. Each call borrows an instance
+// from the Plugin's pool, and a core from package scheduler. A batch that crashes the
+// guest is halved until the item at fault is found, so that an item's reply never
+// depends on which items were sent with it.
 package sandbox
 
 import (
@@ -32,8 +38,8 @@ type Options struct {
 	CacheDir string
 }
 
-// quiet is how long an unused instance or module is kept.
-const quiet = 30 * time.Second
+// idleTimeout is how long an unused instance or module is kept.
+const idleTimeout = 30 * time.Second
 
 // Runtime holds compiled modules and their instances. It is safe for concurrent use.
 type Runtime struct {
@@ -41,7 +47,7 @@ type Runtime struct {
 	rewrite func(wasm []byte) (*rewrite.Module, error) // a test makes it panic
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
-	running sync.WaitGroup // guests and compilers, whose memory must not be freed under them
+	running sync.WaitGroup // counts guests and compilers, whose memory must not be freed while they run
 
 	scheduler *scheduler.Scheduler
 	hashed    atomic.Pointer[Source]
@@ -67,7 +73,7 @@ func NewRuntime(o Options) (*Runtime, error) {
 	r.ctx, r.cancel = context.WithCancelCause(context.Background())
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.sweeper = time.AfterFunc(quiet, func() { r.sweep(time.Now().Add(-quiet)) })
+	r.sweeper = time.AfterFunc(idleTimeout, func() { r.sweep(time.Now().Add(-idleTimeout)) })
 	return r, nil
 }
 
@@ -117,12 +123,13 @@ func (r *Runtime) LoadSource(ctx context.Context, s Source) (*Module, error) {
 	}
 }
 
-// digest remembers the last trusted module's, as thousands of pipelines may be applied with it.
+// digest hashes a module. It remembers the last trusted one, because thousands of pipelines may be applied with it.
 func (r *Runtime) digest(s Source) string {
 	if last := r.hashed.Load(); last != nil && bytes.Equal(last.Wasm, s.Wasm) {
 		return last.Digest
 	}
-	if s.Digest = fmt.Sprintf("sha256:%x", sha256.Sum256(s.Wasm)); s.Trusted {
+	s.Digest = fmt.Sprintf("sha256:%x", sha256.Sum256(s.Wasm))
+	if s.Trusted {
 		r.hashed.Store(&s)
 	}
 	return s.Digest
@@ -135,9 +142,9 @@ func (r *Runtime) finish(l *load, s Source) {
 		m, err = r.newModule(s)
 		return err
 	})
-	if halt, panicked := errors.AsType[*fatal.Error](err); panicked {
-		// The module is refused like any other. An upload has no pipeline to halt.
-		err = fmt.Errorf("%s; please report it, with the module", halt.Cause)
+	if fatalErr, panicked := errors.AsType[*fatal.Error](err); panicked {
+		// The module is refused like any invalid one, because an upload has no pipeline that could be stopped.
+		err = fmt.Errorf("%s; please report it, with the module", fatalErr.Cause)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -160,7 +167,7 @@ func (r *Runtime) sweep(since time.Time) {
 		return l.module != nil && l.module.plugins == 0 && !l.module.usedAt.After(since)
 	})
 	if r.ctx.Err() == nil {
-		r.sweeper.Reset(quiet / 3)
+		r.sweeper.Reset(idleTimeout / 3)
 	}
 	r.mu.Unlock()
 	for _, p := range pools {
@@ -168,7 +175,7 @@ func (r *Runtime) sweep(since time.Time) {
 	}
 }
 
-// enter holds up Close until the caller calls r.running.Done.
+// enter makes Close wait until the caller calls r.running.Done.
 func (r *Runtime) enter() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -11,59 +11,61 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 )
 
-// tap sits between a socket and the NATS client, takes out the messages that
-// are for this connection's feeds, and passes everything else on untouched.
+// fastPathConn sits between a socket and the NATS client. It delivers the messages
+// of this connection's pull consumers itself, and passes all other bytes on unchanged.
 //
-// The client parses a byte at a time, makes four allocations for each message
-// and hands it to another goroutine, which in a backlog costs as much as the
-// plugin. The tap is only a short cut. Under TLS or WebSocket it sees no
-// messages and stands aside, and feeds get theirs from the client. A feed
-// checks the count in every delivery, so a slip here ends it and loses nothing.
-type tap struct {
+// The client parses a byte at a time, allocates four times for each message and
+// hands it to another goroutine. In a backlog that costs as much as the plugin.
+// docs/performance.md has the gain.
+//
+// Under TLS or WebSocket this type only passes bytes on, and the client delivers
+// the messages. A consumer checks the count in every delivery, so a mistake here
+// makes it fail and does not lose a message.
+type fastPathConn struct {
 	net.Conn
-	feeds *sync.Map // by the name of their consumers
+	consumers *sync.Map // by the name of their consumers
 
-	spoken bool        // the client has written; only its writer touches this
-	opaque atomic.Bool // what follows is not NATS's protocol
+	written bool        // the client has written; only its writer touches this
+	bypass  atomic.Bool // what follows is not NATS's protocol
 
 	// Messages point into buf, so bytes that have been read are never overwritten.
 	buf     []byte // read and not yet dealt with
 	pass    int    // how many bytes go to the client before the next frame
-	last    *feed
+	last    *pullConsumer
 	prefix  []byte // of the reply subjects of its deliveries
 	subject string // of the last message, to spare an allocation
 }
 
 const (
-	tapBytes = 128 << 10
-	// longestLine is far more than a server sends. Past it, the tap stands aside.
+	fastPathBuffer = 128 << 10
+	// longestLine is far more than a server sends. After a longer line, all bytes are passed on.
 	longestLine = 1 << 20
 )
 
-type tapDialer struct {
+type dialer struct {
 	net.Dialer
-	feeds *sync.Map
-	next  *nextTarget
+	consumers *sync.Map
+	next      *nextTarget
 }
 
-func (d *tapDialer) Dial(network, address string) (net.Conn, error) {
+func (d *dialer) Dial(network, address string) (net.Conn, error) {
 	conn, err := d.Dialer.Dial(network, d.next.address(address))
 	if err != nil {
 		return nil, err
 	}
-	return &tap{Conn: conn, feeds: d.feeds}, nil
+	return &fastPathConn{Conn: conn, consumers: d.consumers}, nil
 }
 
-func (t *tap) Write(p []byte) (int, error) {
-	if !t.spoken {
-		t.spoken = true
-		t.opaque.Store(!bytes.HasPrefix(p, []byte("CONNECT ")))
+func (t *fastPathConn) Write(p []byte) (int, error) {
+	if !t.written {
+		t.written = true
+		t.bypass.Store(!bytes.HasPrefix(p, []byte("CONNECT ")))
 	}
 	return t.Conn.Write(p)
 }
 
 // Read runs on the client's goroutine. After a panic, the client reconnects.
-func (t *tap) Read(p []byte) (n int, err error) {
+func (t *fastPathConn) Read(p []byte) (n int, err error) {
 	err = fatal.Guard(func() error {
 		n, err = t.read(p)
 		return err
@@ -71,9 +73,9 @@ func (t *tap) Read(p []byte) (n int, err error) {
 	return n, err
 }
 
-func (t *tap) read(p []byte) (n int, err error) {
-	for t.pass == 0 && !t.opaque.Load() {
-		missing := t.sift()
+func (t *fastPathConn) read(p []byte) (n int, err error) {
+	for t.pass == 0 && !t.bypass.Load() {
+		missing := t.deliverFrames()
 		t.wake()
 		if t.pass == 0 {
 			if err := t.fill(missing); err != nil {
@@ -94,25 +96,26 @@ func (t *tap) read(p []byte) (n int, err error) {
 	return n, err
 }
 
-// fill reads once, with room for at least that many more bytes.
-func (t *tap) fill(missing int) error {
-	if cap(t.buf)-len(t.buf) < max(missing, tapBytes/8) {
-		t.buf = append(make([]byte, 0, len(t.buf)+max(missing, tapBytes)), t.buf...)
+// fill reads once, into a buffer with space for at least the missing bytes.
+func (t *fastPathConn) fill(missing int) error {
+	if cap(t.buf)-len(t.buf) < max(missing, fastPathBuffer/8) {
+		t.buf = append(make([]byte, 0, len(t.buf)+max(missing, fastPathBuffer)), t.buf...)
 	}
 	n, err := t.Conn.Read(t.buf[len(t.buf):cap(t.buf)])
-	if t.buf = t.buf[:len(t.buf)+n]; n > 0 {
+	t.buf = t.buf[:len(t.buf)+n]
+	if n > 0 {
 		return nil
 	}
 	return err
 }
 
-// sift delivers frames until one is the client's, or is short of some bytes.
-func (t *tap) sift() (missing int) {
+// deliverFrames delivers frames until one belongs to the client or is incomplete.
+func (t *fastPathConn) deliverFrames() (missing int) {
 	for {
 		line := bytes.IndexByte(t.buf, '\n') + 1
 		if line == 0 {
 			if len(t.buf) > longestLine {
-				t.opaque.Store(true)
+				t.bypass.Store(true)
 				t.pass = len(t.buf)
 			}
 			return 1
@@ -123,7 +126,7 @@ func (t *tap) sift() (missing int) {
 			return 0
 		}
 		end := line + h.size + len("\r\n")
-		f := t.feedOf(&h)
+		f := t.consumerOf(&h)
 		if f == nil {
 			t.pass = end
 			return 0
@@ -134,7 +137,8 @@ func (t *tap) sift() (missing int) {
 		if t.subject != string(h.subject) {
 			t.subject = string(h.subject)
 		}
-		d := delivery{subject: t.subject, reply: h.reply, data: t.buf[line+h.headerSize : line+h.size : line+h.size], size: len(h.subject) + len(h.reply) + h.size}
+		d := delivery{subject: t.subject, reply: h.reply, data: t.buf[line+h.headerSize : line+h.size : line+h.size],
+			size: len(h.subject) + len(h.reply) + h.size}
 		if h.headerSize > 0 {
 			d.header, _ = nats.DecodeHeadersMsg(t.buf[line : line+h.headerSize]) // the client, too, delivers such a message without headers
 		}
@@ -143,8 +147,8 @@ func (t *tap) sift() (missing int) {
 	}
 }
 
-// feedOf finds the consumer's name in a delivery's reply subject, or at the end of a status's subject.
-func (t *tap) feedOf(h *frameHead) *feed {
+// consumerOf finds the consumer's name in a delivery's reply subject, or at the end of a status's subject.
+func (t *fastPathConn) consumerOf(h *frameHead) *pullConsumer {
 	if len(t.prefix) > 0 && bytes.HasPrefix(h.reply, t.prefix) {
 		return t.last
 	}
@@ -154,18 +158,18 @@ func (t *tap) feedOf(h *frameHead) *feed {
 	} else if h.size != h.headerSize {
 		return nil
 	}
-	found, ok := t.feeds.Load(string(name))
-	if !ok || len(h.reply) == 0 && found.(*feed).inbox != string(h.subject) {
+	found, ok := t.consumers.Load(string(name))
+	if !ok || len(h.reply) == 0 && found.(*pullConsumer).inbox != string(h.subject) {
 		return nil
 	}
 	t.wake()
-	t.last, t.prefix = found.(*feed), append(t.prefix[:0], prefix...)
+	t.last, t.prefix = found.(*pullConsumer), append(t.prefix[:0], prefix...)
 	return t.last
 }
 
-// wake tells the last feed of what it has got, once for many messages.
-func (t *tap) wake() {
-	if t.last != nil && t.last.unannounced.Swap(false) {
+// wake signals the last consumer, once for many messages.
+func (t *fastPathConn) wake() {
+	if t.last != nil && t.last.needsWake.Swap(false) {
 		t.last.signal()
 	}
 }
@@ -179,10 +183,12 @@ type frameHead struct {
 func (h *frameHead) parse(line []byte) bool {
 	rest, headed := bytes.CutPrefix(line, []byte("H"))
 	rest, isMessage := bytes.CutPrefix(rest, []byte("MSG "))
-	if rest, _ = bytes.CutSuffix(rest, []byte("\r\n")); !isMessage {
+	rest, _ = bytes.CutSuffix(rest, []byte("\r\n"))
+	if !isMessage {
 		return false
 	}
-	if rest, h.size = cutLastNumber(rest); headed {
+	rest, h.size = cutLastNumber(rest)
+	if headed {
 		rest, h.headerSize = cutLastNumber(rest)
 	}
 	subjectEnd := bytes.IndexByte(rest, ' ')

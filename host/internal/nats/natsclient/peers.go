@@ -17,8 +17,8 @@ const moreHeader = "Wasmark-More"
 func (c *Conn) Answer(subject string, answer func(question []byte) []byte) (stop func(), err error) {
 	sub, err := c.NC.Subscribe(subject, func(m *nats.Msg) {
 		go guarded(c.log, "answer another host", func() {
-			const headerRoom = 64
-			rest, size := s2.Encode(nil, answer(m.Data)), int(c.NC.MaxPayload())-headerRoom
+			const headerBytes = 64
+			rest, size := s2.Encode(nil, answer(m.Data)), int(c.NC.MaxPayload())-headerBytes
 			// If a part cannot be sent, the one who asked times out and says so.
 			for ; len(rest) > size; rest = rest[size:] {
 				_ = m.RespondMsg(&nats.Msg{Header: nats.Header{moreHeader: {"1"}}, Data: rest[:size]})

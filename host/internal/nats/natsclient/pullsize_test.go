@@ -8,57 +8,58 @@ import (
 
 func TestPullsAreSmallOnlyBesideALiveFeed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p := pulls{nearby: mostPull}
-		live, behind := &feed{}, &feed{}
-		want := func(when string, f *feed, size int) {
+		p := pullSizer{nearby: maxPullBytes}
+		live, behind := &pullConsumer{}, &pullConsumer{}
+		want := func(when string, pc *pullConsumer, size int) {
 			t.Helper()
-			if got := p.size(f); got != size {
+			if got := p.size(pc); got != size {
 				t.Errorf("%s: %d bytes, want %d", when, got, size)
 			}
 		}
 		p.answered(time.Second / 256)
-		want("alone", behind, mostPull)
+		want("alone", behind, maxPullBytes)
 		p.caughtUp(live)
-		want("the live feed", live, mostPull)
+		want("the live consumer", live, maxPullBytes)
 		want("a distant broker", behind, 512<<10)
 		p.answered(100 * time.Microsecond)
 		p.answered(time.Second)
-		want("a near broker", behind, leastPull)
+		want("a near broker", behind, minPullBytes)
 		time.Sleep(liveFor + 1)
-		want("alone again", behind, mostPull)
+		want("alone again", behind, maxPullBytes)
 	})
 }
 
 func TestPullsShrinkAfterALostConnectionAndGrowAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p := pulls{nearby: cautiousPull}
+		p := pullSizer{nearby: initialPullBytes}
 		want := func(when string, size int) {
 			t.Helper()
-			if got := p.size(&feed{}); got != size {
+			if got := p.size(&pullConsumer{}); got != size {
 				t.Errorf("%s: %d bytes, want %d", when, got, size)
 			}
 		}
 		p.askedForBacklog()
-		time.Sleep(blameFor)
+		time.Sleep(shrinkWithin)
 		p.disconnected()
-		want("lost while idle", cautiousPull)
-		for _, size := range []int{128 << 10, 32 << 10, smallestPull, smallestPull} {
+		want("lost while idle", initialPullBytes)
+		for _, size := range []int{128 << 10, 32 << 10, minShrunkPullBytes, minShrunkPullBytes} {
 			p.askedForBacklog()
 			p.disconnected()
 			want("lost after a pull", size)
 		}
 		time.Sleep(regrowAfter)
-		want("later", 2*smallestPull)
+		want("later", 2*minShrunkPullBytes)
 		time.Sleep(1000 * regrowAfter)
-		want("much later", cautiousPull)
+		want("much later", initialPullBytes)
 	})
 }
 
 func TestPullsCoverTheRoundTripToADistantServer(t *testing.T) {
-	for roundTrip, want := range map[time.Duration]int{time.Millisecond: cautiousPull, time.Second / 64: 1 << 20, time.Second: mostPull} {
-		p := pulls{nearby: cautiousPull}
+	for roundTrip, want := range map[time.Duration]int{time.Millisecond: initialPullBytes, time.Second / 64: 1 << 20,
+		time.Second: maxPullBytes} {
+		p := pullSizer{nearby: initialPullBytes}
 		p.answered(roundTrip)
-		if got := p.size(&feed{}); got != want {
+		if got := p.size(&pullConsumer{}); got != want {
 			t.Errorf("%s away: %d bytes, want %d", roundTrip, got, want)
 		}
 	}

@@ -2,12 +2,12 @@ package rewrite
 
 import "github.com/wasmark/wasmark/host/internal/wasm/bytecode"
 
-// shieldAnds ors with 0 the result of each and that an ordered comparison might read.
+// separateAnds appends "or 0" to each "and" whose result an ordered comparison might read.
 //
-// wazero 1.12 fuses an and with a comparison against 0 that decides a branch. If the
-// 0 is the first operand it forgets that, so 0 < x&y becomes x&y < 0; and Go
-// writes x&y > 0 that way. It fuses nothing across a branch or a call.
-func shieldAnds(out, code []bytecode.Instr) []bytecode.Instr {
+// wazero 1.12 fuses an "and" with a comparison against 0 that decides a branch. If the
+// 0 is the first operand it forgets that, so 0 < x&y becomes x&y < 0. Go compiles
+// x&y > 0 to that form. wazero fuses nothing across a branch or a call.
+func separateAnds(out, code []bytecode.Instr) []bytecode.Instr {
 	ordered := -1 // the place of the next ordered comparison or branch, if that has been looked for
 	for at, in := range code {
 		out = append(out, in)

@@ -69,7 +69,8 @@ func randomArithmetic(seed uint64) w.Func {
 		statement := a.value(kind, 3) + w.Set(a.local(kind))
 		if a.IntN(2) == 0 {
 			k := a.IntN(2)
-			statement = a.value(k, a.IntN(2)) + a.value(k, 2) + a.op([]int{bytecode.I32Eq, bytecode.I64Eq}[k], 10) + w.If + statement + w.End
+			statement = a.value(k, a.IntN(2)) + a.value(k, 2) + a.op([]int{bytecode.I32Eq, bytecode.I64Eq}[k], 10) + w.If + statement +
+				w.End
 		}
 		code += statement
 	}
@@ -85,7 +86,7 @@ func randomSums(count uint64) (m w.Module) {
 }
 
 func TestArithmeticComputesTheSame(t *testing.T) {
-	// Without shieldAnds, one in twenty goes wrong.
+	// Without separateAnds, one in twenty goes wrong.
 	m := randomSums(200)
 	before := start(t, wazero.NewRuntimeConfigInterpreter(), m.Bytes())
 	after := start(t, wazero.NewRuntimeConfig(), mustRewrite(t, m.Bytes(), true))

@@ -18,7 +18,7 @@ import (
 // UserInfoSubject is where a server tells users their own permissions.
 const UserInfoSubject = "$SYS.REQ.USER.INFO"
 
-// Permissions says what a survey's user may do, and sends nothing that anyone receives.
+// Permissions says what an inspector's user may do, and sends nothing that anyone receives.
 //
 // It reads the server's lists if it may, and otherwise probes. A probe is a
 // publish whose reply subject is reserved for the server. The server checks the
@@ -28,8 +28,8 @@ const UserInfoSubject = "$SYS.REQ.USER.INFO"
 type Permissions struct {
 	Probed bool // wildcards are then judged by one subject each
 
-	survey *Survey
-	lists  server.Permissions
+	inspector *Inspector
+	lists     server.Permissions
 }
 
 // Verdict is the answer for one filter.
@@ -42,7 +42,7 @@ type Verdict struct {
 const reservedReply = "_R_.wasmark-doctor"
 
 // Permissions finds a way to learn the user's permissions.
-func (s *Survey) Permissions(ctx context.Context) (*Permissions, error) {
+func (s *Inspector) Permissions(ctx context.Context) (*Permissions, error) {
 	var reply struct {
 		Server server.ServerInfo `json:"server"`
 		Data   *server.UserInfo  `json:"data"`
@@ -57,16 +57,17 @@ func (s *Survey) Permissions(ctx context.Context) (*Permissions, error) {
 		// A server beyond a leaf link may answer too, and first, about another user.
 		for err == nil && reply.Server.ID != s.NC.ConnectedServerId() {
 			var msg *nats.Msg
-			if msg, err = answers.NextMsgWithContext(ctx); err == nil {
+			msg, err = answers.NextMsgWithContext(ctx)
+			if err == nil {
 				reply.Data = nil
 				err = json.Unmarshal(msg.Data, &reply)
 			}
 		}
 		return err
 	})
-	p := &Permissions{survey: s, Probed: err != nil || reply.Data == nil}
+	p := &Permissions{inspector: s, Probed: err != nil || reply.Data == nil}
 	if p.Probed {
-		// The first probe goes where it would do no harm, should some server let it through.
+		// The first probe goes to a subject where it would do no harm if a server let it through.
 		_, err = p.Publish(ctx, s.APISubject("INFO"))
 		return p, err
 	}
@@ -81,7 +82,7 @@ func (p *Permissions) Publish(ctx context.Context, filter string) (Verdict, erro
 	if !p.Probed {
 		return judge(p.lists.Publish, filter), nil
 	}
-	refusal, err := p.provoke(ctx, func(nc *nats.Conn) error { return nc.PublishRequest(sample(filter), reservedReply, nil) })
+	refusal, err := p.refusalOf(ctx, func(nc *nats.Conn) error { return nc.PublishRequest(sample(filter), reservedReply, nil) })
 	if err == nil && refusal == "" {
 		err = fmt.Errorf("the server did not refuse a probe, so permissions cannot be probed: let the user publish to %s", UserInfoSubject)
 	}
@@ -93,7 +94,7 @@ func (p *Permissions) Subscribe(ctx context.Context, filter string) (Verdict, er
 	if !p.Probed {
 		return judge(p.lists.Subscribe, filter), nil
 	}
-	refusal, err := p.provoke(ctx, func(nc *nats.Conn) error {
+	refusal, err := p.refusalOf(ctx, func(nc *nats.Conn) error {
 		sub, err := nc.SubscribeSync(sample(filter))
 		if err != nil {
 			return err
@@ -103,9 +104,9 @@ func (p *Permissions) Subscribe(ctx context.Context, filter string) (Verdict, er
 	return Verdict{Allowed: refusal == ""}, err
 }
 
-// provoke returns the server's refusal of an act, or "". The client has recorded it by the time a flush returns.
-func (p *Permissions) provoke(ctx context.Context, act func(*nats.Conn) error) (string, error) {
-	nc := p.survey.NC
+// refusalOf returns the server's refusal of an action, or "". The client has recorded it by the time a flush returns.
+func (p *Permissions) refusalOf(ctx context.Context, act func(*nats.Conn) error) (string, error) {
+	nc := p.inspector.NC
 	before := nc.LastError()
 	ctx, cancel := context.WithTimeout(ctx, nc.Opts.Timeout)
 	defer cancel()

@@ -30,7 +30,7 @@ var (
 // processor has registers. Each sets a local to what operate makes of two others.
 func crowded(seed uint64, t crowdedType, operate func(r *rand.Rand, a, b string) string) w.Func {
 	r := rand.New(rand.NewPCG(seed, 2))
-	const turns, first = 1, 2
+	const iterations, first = 1, 2
 	count := 12 + r.IntN(28)
 	stir := w.Get(0) + w.Const64(6364136223846793005) + "\x7e" + w.Const64(1) + "\x7c\x22\x00"
 	var code, body, result string
@@ -45,7 +45,7 @@ func crowded(seed uint64, t crowdedType, operate func(r *rand.Rand, a, b string)
 		}
 		body += statement
 	}
-	again := w.Get(turns) + w.Const(1) + w.Add + "\x22" + w.U(turns) + w.Const(2) + "\x47" + w.BrIf(0)
+	again := w.Get(iterations) + w.Const(1) + w.Add + "\x22" + w.U(iterations) + w.Const(2) + "\x47" + w.BrIf(0)
 	return w.Func{
 		Name: fmt.Sprint(t.name, " ", seed), Params: w.I64, Results: w.I64, Locals: w.I32 + strings.Repeat(t.valueType, count),
 		Code: code + w.Loop + body + again + w.End + w.Const64(0) + result,
@@ -75,7 +75,7 @@ func expectSame(t *testing.T, m w.Module, inputs ...[]uint64) {
 	}
 }
 
-// Without the shield this fails on arm64, which `make test-arm64` emulates.
+// Without the workaround this fails on arm64, which `make test-arm64` emulates.
 func TestShieldedRemaindersWhenRegistersAreShort(t *testing.T) {
 	var m w.Module
 	for seed := range uint64(100) {
@@ -95,10 +95,12 @@ func TestShieldedRemaindersWhenRegistersAreShort(t *testing.T) {
 func TestShieldedRemaindersAtTheEdges(t *testing.T) {
 	var m w.Module
 	for _, op := range []string{"\x6f", "\x70"} {
-		m.Funcs = append(m.Funcs, w.Func{Name: op, Params: w.I64 + w.I64, Results: w.I64, Code: w.Get(0) + wrap + w.Get(1) + wrap + op + extend})
+		m.Funcs = append(m.Funcs, w.Func{Name: op, Params: w.I64 + w.I64, Results: w.I64,
+			Code: w.Get(0) + wrap + w.Get(1) + wrap + op + extend})
 	}
 	for _, op := range []string{"\x81", "\x82"} {
-		m.Funcs = append(m.Funcs, w.Func{Name: fmt.Sprintf("%x", op), Params: w.I64 + w.I64, Results: w.I64, Code: w.Get(0) + w.Get(1) + op})
+		m.Funcs = append(m.Funcs, w.Func{Name: fmt.Sprintf("%x", op), Params: w.I64 + w.I64, Results: w.I64,
+			Code: w.Get(0) + w.Get(1) + op})
 	}
 	var inputs [][]uint64
 	edges := []int64{0, 1, -1, 7, -7, 60, math.MinInt32, math.MaxInt32, math.MinInt64, math.MaxInt64}
@@ -110,7 +112,7 @@ func TestShieldedRemaindersAtTheEdges(t *testing.T) {
 	expectSame(t, m, inputs...)
 }
 
-// Without the shield this fails on amd64. It takes calls, which empty the
+// Without the workaround this fails on amd64. It takes calls, which empty the
 // registers and then want their arguments in particular ones.
 func TestShieldedSelectsWhenRegistersAreShort(t *testing.T) {
 	var m w.Module
@@ -198,8 +200,8 @@ func TestSelectsAreTypedAcrossOtherCode(t *testing.T) {
 		}}
 		wasm := mustRewrite(t, m.Bytes(), true)
 		start(t, wazero.NewRuntimeConfigInterpreter(), wasm)
-		if shields := strings.Count(string(wasm), toBits) / 2; shields != 1 {
-			t.Errorf("with %s as the condition, %d selects are replaced", name, shields)
+		if replaced := strings.Count(string(wasm), toBits) / 2; replaced != 1 {
+			t.Errorf("with %s as the condition, %d selects are replaced", name, replaced)
 		}
 	}
 }

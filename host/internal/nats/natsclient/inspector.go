@@ -12,12 +12,12 @@ import (
 	"github.com/wasmark/wasmark/host/internal/settings"
 )
 
-// Survey is a connection for finding out what a host would meet. It is apart
-// from any host's, so that the refusals it provokes interrupt no pipeline.
-type Survey struct{ *Conn }
+// Inspector is a connection for checking what a host would be allowed to do. It is separate
+// from any host's connection, so that the denials that it causes interrupt no pipeline.
+type Inspector struct{ *Conn }
 
-// OpenSurvey connects as a host would, but also for a user who may not use JetStream.
-func OpenSurvey(ctx context.Context, to settings.Connection) (*Survey, error) {
+// OpenInspector connects as a host would, but also for a user who may not use JetStream.
+func OpenInspector(ctx context.Context, to settings.Connection) (*Inspector, error) {
 	o := ConnectOptions{Connection: to, Name: "wasmark doctor"}
 	o.Timeout = cmp.Or(o.Timeout, defaultTimeout)
 	c := newConn(o.URL.String(), o.InboxPrefix, slog.New(slog.DiscardHandler))
@@ -31,24 +31,24 @@ func OpenSurvey(ctx context.Context, to settings.Connection) (*Survey, error) {
 		c.Close()
 		return nil, o.explain(err)
 	}
-	return &Survey{c}, nil
+	return &Inspector{c}, nil
 }
 
-// Survey connects again, with c's credentials.
-func (c *Conn) Survey() (*Survey, error) {
-	twin, err := c.connectAgain("doctor", nil)
+// Inspector opens a second connection with c's credentials.
+func (c *Conn) Inspector() (*Inspector, error) {
+	second, err := c.connectAgain("doctor", nil)
 	if err != nil {
 		return nil, err
 	}
-	twin.embedded = c.embedded
-	if domain := twin.NC.ConnectedDomain(); twin.inDomain(domain) && c.apiPrefix == "$JS."+domain+".API." {
-		twin.apiPrefix = natsjs.DefaultAPIPrefix
+	second.embedded = c.embedded
+	if domain := second.NC.ConnectedDomain(); second.inDomain(domain) && c.apiPrefix == "$JS."+domain+".API." {
+		second.apiPrefix = natsjs.DefaultAPIPrefix
 	}
-	return &Survey{twin}, nil
+	return &Inspector{second}, nil
 }
 
-// Close ends the survey's connection, and leaves an embedded broker running.
-func (s *Survey) Close() {
+// Close ends the inspector's connection, and leaves an embedded broker running.
+func (s *Inspector) Close() {
 	s.lookups.closeAll()
 	s.NC.Close()
 }
@@ -60,7 +60,7 @@ func (c *Conn) inDomain(domain string) bool {
 }
 
 // Inboxes returns the filter under which the connection's replies arrive.
-func (s *Survey) Inboxes() string { return s.denials.inboxPrefix + ">" }
+func (s *Inspector) Inboxes() string { return s.denials.inboxPrefix + ">" }
 
 // Details adds to a stream's Info the settings that the host never makes, but that someone else's stream may have.
 type Details struct {
@@ -80,7 +80,7 @@ type Details struct {
 }
 
 // Details describes a stream.
-func (s *Survey) Details(ctx context.Context, name string) (*Details, error) {
+func (s *Inspector) Details(ctx context.Context, name string) (*Details, error) {
 	info, err := s.Info(ctx, name)
 	if err != nil {
 		return nil, err

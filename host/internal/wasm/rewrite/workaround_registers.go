@@ -13,8 +13,8 @@ import "github.com/wasmark/wasmark/host/internal/wasm/bytecode"
 // That is done on every processor, and at the price of the one instruction, so
 // that a plugin burns the same fuel everywhere.
 
-// isShielded reports whether appendShielded replaces an instruction.
-func isShielded(in bytecode.Instr) bool {
+// needsReplacing reports whether appendReplacement replaces an instruction.
+func needsReplacing(in bytecode.Instr) bool {
 	switch in.Op {
 	case bytecode.I32RemS, bytecode.I32RemU, bytecode.I64RemS, bytecode.I64RemU:
 		return true
@@ -32,7 +32,7 @@ func addScratch(declared []byte, params int) ([]byte, scratch) {
 	return withLocals(withLocals(declared, 2, typeI32), 2, typeI64), scratch{[2]int{n, n + 1}, [2]int{n + 2, n + 3}}
 }
 
-func (s *scratch) appendShielded(dst []byte, in bytecode.Instr) []byte {
+func (s *scratch) appendReplacement(dst []byte, in bytecode.Instr) []byte {
 	switch {
 	case in.Op != bytecode.Select:
 		return s.appendRemainder(dst, in.Op)
@@ -42,7 +42,8 @@ func (s *scratch) appendShielded(dst []byte, in bytecode.Instr) []byte {
 		return s.appendFloatSelect(dst, s.i64[1], bytecode.I64FromF64Bits, bytecode.F64FromBits)
 	}
 	// The condition becomes a mask of all ones or all zeros.
-	return append(dst, bytecode.I32Eqz, bytecode.I32Const, 1, bytecode.I32Sub, bytecode.Vector, vectorI32Splat, bytecode.Vector, vectorBitselect)
+	return append(dst, bytecode.I32Eqz, bytecode.I32Const, 1, bytecode.I32Sub, bytecode.Vector, vectorI32Splat, bytecode.Vector,
+		vectorBitselect)
 }
 
 // appendFloatSelect selects between the bits of two floats, as integers.
