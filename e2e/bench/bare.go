@@ -27,11 +27,13 @@ var bareConsumers = []bareConsumer{{"push", consumePush}, {"pull", consumePull}}
 // over loopback TCP.
 func (b *bench) consumeBare(dataDir string, c bareConsumer) time.Duration {
 	defer debug.SetGCPercent(debug.SetGCPercent(400)) // its live heap is small, so the default collects often
-	s, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, JetStream: true, StoreDir: dataDir, NoSigs: true})
+	s, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, JetStream: true, StoreDir: dataDir,
+		NoSigs: true})
 	harness.Must(b, "make a server", err)
 	defer s.WaitForShutdown()
 	defer s.Shutdown()
-	if s.Start(); !s.ReadyForConnections(harness.Timeout) {
+	s.Start()
+	if !s.ReadyForConnections(harness.Timeout) {
 		b.Fatalf("the server did not start")
 	}
 	client := harness.Connect(b, s.ClientURL())
@@ -44,7 +46,8 @@ func (b *bench) consumeBare(dataDir string, c bareConsumer) time.Duration {
 	defer cancel()
 	done, left, began := make(chan time.Duration, 1), b.events, time.Now()
 	harness.Must(b, "start a consumer", c.start(ctx, client, func() {
-		if left--; left == 0 {
+		left--
+		if left == 0 {
 			done <- time.Since(began)
 		}
 	}))
@@ -90,7 +93,8 @@ func consumePull(ctx context.Context, c *harness.Client, count func()) error {
 			return
 		}
 		count()
-		if received++; received%batch == 0 {
+		received++
+		if received%batch == 0 {
 			_ = ask(batch) // if this is lost, the run times out
 		}
 	})

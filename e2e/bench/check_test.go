@@ -25,7 +25,7 @@ func TestCheckRefusesAWrongSum(t *testing.T) {
 	for total, right := range map[string]bool{"7": true, "8": false} {
 		var got digest
 		got.addJSON(t, `{"key":"a","start":"1970-01-01T00:00:00Z","end":"1970-01-01T00:00:01Z","value":{"n":2,"total":`+total+`}}`)
-		var s session
+		var s testEnv
 		if s.run(t.Context(), func() { in.check(&s, "the test", got) }) != right {
 			t.Errorf("a total of %s was judged wrongly", total)
 		}

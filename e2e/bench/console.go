@@ -25,7 +25,8 @@ func measureConsole(b *bench) {
 	page.Open(url + "#/plugins")
 	page.See("tbody tr")
 	harness.Eventually(b, func() error {
-		if nodes := browser.Eval[int](page, `fetch("v1/lineage").then(r => r.json()).then(view => view.nodes.length)`); nodes < consolePipelines*(1+consoleSystems) {
+		nodes := browser.Eval[int](page, `fetch("v1/lineage").then(r => r.json()).then(view => view.nodes.length)`)
+		if nodes < consolePipelines*(1+consoleSystems) {
 			return fmt.Errorf("the graph has %d nodes", nodes)
 		}
 		return nil
@@ -35,7 +36,8 @@ func measureConsole(b *bench) {
 
 	// until is a promise of the page's clock, once what it waits for is painted.
 	until := func(shown string) string {
-		return `new Promise(done => { const look = () => ` + shown + `.length ? requestAnimationFrame(() => done(performance.now())) : requestAnimationFrame(look); look() })`
+		return `new Promise(done => { const look = () => ` + shown +
+			`.length ? requestAnimationFrame(() => done(performance.now())) : requestAnimationFrame(look); look() })`
 	}
 	after := func(action, shown string) float64 {
 		return browser.Eval[float64](page, `(began => { `+action+`; return `+until(shown)+`.then(now => now - began) })(performance.now())`)
@@ -63,7 +65,8 @@ func measureConsole(b *bench) {
 		{"the list of pipelines", func() float64 { return visit("pipelines", browser.All(".pager", "of 100")) }},
 		{"the hits of a search", func() float64 {
 			visit("plugins", browser.All("tbody tr"))
-			return after(`const box = document.querySelector("#search"); box.value = "p4321"; box.dispatchEvent(new Event("blur")); box.dispatchEvent(new Event("input"))`,
+			return after(`const box = document.querySelector("#search"); box.value = "p4321"; `+
+				`box.dispatchEvent(new Event("blur")); box.dispatchEvent(new Event("input"))`,
 				browser.All(".hits:not([hidden]) li", "p4321"))
 		}},
 	} {

@@ -46,11 +46,11 @@ func measureDensity(b *bench) {
 	d.close()
 
 	work := thousands(densePipelines) + " pipelines, "
-	b.add(work+"a record a second each: peak memory, restarts included", memory(peak), "", figure{}).under(2 << 10)
-	b.add(work+"a record a second each: CPU", busy, "", figure{}).under(100)
-	b.add(work+"silent: CPU", silent, "", figure{}).under(5)
-	b.add(work+"all running again after `kill -9`", figure{crashed.Seconds(), "s"}, "", figure{}).under(30)
-	b.add(work+"all running again after a clean stop", figure{stopped.Seconds(), "s"}, "", figure{}).under(30)
+	b.add(work+"a record a second each: peak memory, restarts included", memory(peak), "", figure{})
+	b.add(work+"a record a second each: CPU", busy, "", figure{})
+	b.add(work+"silent: CPU", silent, "", figure{})
+	b.add(work+"all running again after `kill -9`", figure{crashed.Seconds(), "s"}, "", figure{})
+	b.add(work+"all running again after a clean stop", figure{stopped.Seconds(), "s"}, "", figure{})
 }
 
 // measureUploaded runs pipelines whose plugin is not trusted to share an instance, with records that keep each one's alive.
@@ -58,7 +58,7 @@ func measureUploaded(b *bench) {
 	d := b.startFleet(uploadedPipelines, b.goPlugin())
 	d.feed(uploadedSpell)
 	d.check()
-	b.add(thousands(uploadedPipelines)+" active pipelines on an uploaded Go plugin: peak memory", memory(d.host.Usage().Peak), "", figure{}).under(3 << 10)
+	b.add(thousands(uploadedPipelines)+" active pipelines on an uploaded Go plugin: peak memory", memory(d.host.Usage().Peak), "", figure{})
 	d.close()
 }
 
@@ -165,7 +165,8 @@ func (d *denseFleet) check() {
 		for second := range denseWindow {
 			total += denseValue(pipeline, sent[pipeline]*denseWindow+second)
 		}
-		if sent[pipeline]++; got.Value.N != denseWindow || got.Value.Total != total || sent[pipeline] > windows {
+		sent[pipeline]++
+		if got.Value.N != denseWindow || got.Value.Total != total || sent[pipeline] > windows {
 			d.Fatalf("result %d of p%d should have %d records and a total of %d: %s", sent[pipeline], pipeline, denseWindow, total, m.Data)
 		}
 	}

@@ -18,6 +18,7 @@ func measureGuarantee(b *bench) {
 				best[g] = faster(best[g], b.rate(w.name+": "+g, b.drain(host, in, g, until, fmt.Sprint(g, run))))
 			}
 		}
-		b.add(fmt.Sprintf("`exactly_once`, %s, %s results", w.name, thousands(float64(in.want.results))), best["exactly_once"], "`at_most_once`", best["at_most_once"])
+		b.add(fmt.Sprintf("`exactly_once`, %s, %s results", w.name, thousands(float64(in.want.results))), best["exactly_once"],
+			"`at_most_once`", best["at_most_once"])
 	}
 }

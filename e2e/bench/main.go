@@ -24,6 +24,7 @@ var measurements = map[string]func(*bench){
 	"rust":       measureRust,
 	"sliding":    measureSliding,
 	"serve":      measureServe,
+	"beside":     measureBeside,
 	"latency":    measureLatency,
 	"start":      measureStart,
 	"windows":    measureWindows,
@@ -45,19 +46,21 @@ var measurements = map[string]func(*bench){
 }
 
 // headline is the table of docs/performance.md.
-const headline = "replay,rust,sliding,serve,latency,start,windows,scaling,density,uploaded,neighbours,shards"
+const headline = "replay,rust,sliding,serve,beside,latency,start,windows,scaling,density,uploaded,neighbours,shards"
 
 func main() {
 	if report := os.Getenv(usageVariable); report != "" {
 		os.Exit(runAndReport(report, os.Args[1:]))
 	}
 	b := &bench{inputs: map[string]*input{}}
-	chosen := flag.String("measure", headline, "what to measure, with commas between; there are also guarantee, writes, takeover, handover, restore, swap, tracing and console")
-	loads := flag.String("workloads", "tumbling,many-keys,sessions", "for replay and guarantee")
+	chosen := flag.String("measure", headline, "what to measure, with commas between; there are also guarantee, writes, takeover, "+
+		"handover, restore, swap, tracing and console")
+	loads := flag.String("workloads", "tumbling,many-keys,sessions", "for replay and guarantee; there is also sliding")
 	replicas := flag.String("replicas", "1,3", "for writes: 1 for a single server, 3 for a cluster")
 	flag.IntVar(&b.events, "events", 3_000_000, "events in each workload")
 	flag.IntVar(&b.runs, "runs", 3, "runs of each side, of which the best counts")
 	flag.BoolVar(&b.withFlink, "flink", true, "run Flink beside replay")
+	flag.StringVar(&b.against, "against", "", "path of another wasmark binary, which replay and rust then alternate with in place of Flink")
 	flag.Parse()
 
 	os.Exit(harness.Main(func() int {
@@ -83,13 +86,14 @@ func main() {
 
 // A bench is one run of the program.
 type bench struct {
-	session
+	testEnv
 	table
 
 	events, runs int
 	workloads    []workload
 	replicas     []int
 	withFlink    bool
+	against      string // the path of a binary to compare replay with, or empty
 	inputs       map[string]*input
 }
 
@@ -109,7 +113,8 @@ func (b *bench) print(w io.Writer) {
 		return
 	}
 	b.table.print(w)
-	fmt.Fprintf(w, "\nRuns: %d, on %s. A rate is the best run's (for tracing, that of all runs), over %s events.\n", b.runs, hardware(), thousands(float64(b.events)))
+	fmt.Fprintf(w, "\nRuns: %d, on %s. A rate is over %s events, and is the best run's unless its row says otherwise.\n", b.runs,
+		hardware(), thousands(float64(b.events)))
 }
 
 // rate logs one run, so that the spread behind the best can be seen.

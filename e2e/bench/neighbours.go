@@ -49,14 +49,13 @@ func measureNeighbours(b *bench) {
 	if spun == 0 || flood.LastTime.Before(began.Add(time.Duration(b.runs)*neighbourWindows*probeWindow)) {
 		b.Fatalf("the neighbours were not busy to the end")
 	}
-	// A bad spell of the disk would make the goal easy, so the better of before and after counts.
+	// A bad spell of the disk would flatter the ratio, so the better of before and after counts.
 	b.command(host, "pause", flooded.name, spinning.name)
 	again := p.typical(neighbourWindows)
 	b.Logf("alone, before: %s\nand after: %s", alone, again)
 	ours, theirs := crowded.percentile(99), alone.percentile(99)
 	theirs.value = min(theirs.value, again.percentile(99).value)
-	b.add("A pipeline beside a flooded one and a spinning one, p99 latency", ours, "alone", theirs).
-		aim("at most 2, or 10 ms more", ours.value <= max(2*theirs.value, theirs.value+10))
+	b.add("A pipeline beside a flooded one and a spinning one, p99 latency", ours, "alone", theirs)
 }
 
 // goPlugin builds the plugin in testdata/sum.

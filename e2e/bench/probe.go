@@ -69,12 +69,20 @@ func (p *probe) closer(window int) int { return (window+1)*p.perWindow() + lag*p
 
 // run sends records until that many more windows have closed. For each it returns
 // the time from the closing record being stored to the window's last result being stored.
-func (p *probe) run(windows int) (times latencies) {
-	first := p.closed
-	p.closed += windows
-	for began, from := time.Now(), p.sent; p.sent <= p.closer(p.closed-1); p.sent++ {
-		time.Sleep(time.Until(began.Add(time.Duration(p.sent-from) * time.Second / time.Duration(p.rate))))
-		harness.Must(p, "publish", p.client.NC.Publish(probeSubject, p.event(p.sent).json()))
+func (p *probe) run(windows int) latencies {
+	last := p.closed + windows
+	return p.runUntil(func() bool { return p.closed == last })
+}
+
+// runUntil is like run, and stops once done reports true. It asks after each window.
+func (p *probe) runUntil(done func() bool) (times latencies) {
+	first, began, from := p.closed, time.Now(), p.sent
+	for p.closed == first || !done() {
+		for ; p.sent <= p.closer(p.closed); p.sent++ {
+			time.Sleep(time.Until(began.Add(time.Duration(p.sent-from) * time.Second / time.Duration(p.rate))))
+			harness.Must(p, "publish", p.client.NC.Publish(probeSubject, p.event(p.sent).json()))
+		}
+		p.closed++
 	}
 
 	results := p.client.Await(probeSink, probeSink+".orders.*", p.closed*p.keys)

@@ -20,7 +20,8 @@ const (
 
 // hosted returns the workload as a pipeline file for `serve`.
 func (b *bench) hosted(w workload, sink, more string) string {
-	return harness.File(b, "pipeline.yaml", w.pipeline()+fmt.Sprintf("sources: [{stream: %s}]\nsink: {stream: %s, subject: \"%[2]s.{key}\"%s}\n", eventStream, sink, more))
+	return harness.File(b, "pipeline.yaml", w.pipeline()+fmt.Sprintf("sources: [{stream: %s}]\nsink: {stream: %s, subject: "+
+		"\"%[2]s.{key}\"%s}\n", eventStream, sink, more))
 }
 
 func (b *bench) eventServer() (*harness.Server, *harness.Client) {

@@ -13,17 +13,30 @@ import (
 func measureReplay(b *bench) {
 	for _, w := range b.workloads {
 		in := b.input(w)
+		if b.against != "" {
+			b.compareReplay("`replay`, "+w.name, in, harness.File(b, "pipeline.yaml", in.pipeline()))
+			continue
+		}
 		speed, peak := b.replay(in)
 		flinkSpeed, flinkPeak := b.flink(in)
 		if b.withFlink { // Flink's runs take minutes, in which a shared machine's speed may change
 			again, _ := b.replay(in)
 			speed = faster(speed, again)
 		}
-		b.add("`replay`, "+w.name, speed, "warm Flink", flinkSpeed).atLeast(w.goal)
-		if row := b.add("`replay`, "+w.name+", peak memory", peak, "Flink's JVM", flinkPeak); w == tumbling {
-			row.atMost(0.25)
-		}
+		b.add("`replay`, "+w.name, speed, "warm Flink", flinkSpeed)
+		b.add("`replay`, "+w.name+", peak memory", peak, "Flink's JVM", flinkPeak)
 	}
+}
+
+// compareReplay alternates runs of this build with runs of the binary that -against names.
+func (b *bench) compareReplay(work string, in *input, pipeline string) {
+	runOurs, runTheirs := b.replayer(harness.Binary(b), in, pipeline), b.replayer(b.against, in, pipeline)
+	var ours, theirs []figure
+	for range b.runs {
+		ours = append(ours, b.rateOf(in.name+": this build", in.count, runOurs().Wall))
+		theirs = append(theirs, b.rateOf(in.name+": the other binary", in.count, runTheirs().Wall))
+	}
+	b.addPairs(work+", medians", ours, "the other binary", theirs)
 }
 
 // replay runs a workload on builtin:stats.
@@ -34,7 +47,7 @@ func (b *bench) replay(in *input) (speed, peak figure) {
 // replayFile gives the best rate, and the greatest peak memory, with the plugin
 // already compiled. The pipeline must give the workload's results.
 func (b *bench) replayFile(in *input, pipeline string, flags ...string) (speed, peak figure) {
-	run := b.replayer(in, pipeline, flags...)
+	run := b.replayer(harness.Binary(b), in, pipeline, flags...)
 	var rss int64
 	for range b.runs {
 		u := run()
@@ -44,14 +57,15 @@ func (b *bench) replayFile(in *input, pipeline string, flags ...string) (speed, 
 }
 
 // replayer compiles the plugin, and returns a function that makes one checked run.
-func (b *bench) replayer(in *input, pipeline string, flags ...string) func() usage {
+func (b *bench) replayer(binary string, in *input, pipeline string, flags ...string) func() usage {
 	args := func(events string) []string { return append([]string{"replay", pipeline, events}, flags...) }
-	if out := harness.Run(b, args(harness.File(b, "one.ndjson", string(event{ts: firstTime}.json())))...); out.Code != 0 {
+	one := harness.File(b, "one.ndjson", string(event{ts: firstTime}.json()))
+	if out := harness.Finish(b, harness.Command(b, binary, args(one)...)); out.Code != 0 {
 		b.Fatalf("warm the compile cache: %s", out.Stderr)
 	}
 	var checked string // reading millions of results takes longer than a run, so a run that repeats checked bytes is spared
 	return func() usage {
-		u, stdout := b.measure(harness.Command(b, harness.Binary(b), args(in.path)...))
+		u, stdout := b.measure(harness.Command(b, binary, args(in.path)...))
 		if u.Code != 0 {
 			b.Fatalf("replay exited with %d:\n%s", u.Code, u.Stderr)
 		}

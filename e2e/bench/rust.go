@@ -10,17 +10,23 @@ import (
 
 // measureRust replays the tumbling workload on a plugin that is written with the Rust SDK.
 func measureRust(b *bench) {
-	const target = "wasm32-unknown-unknown"
+	const target, work = "wasm32-unknown-unknown", "`replay`, tumbling, Rust plugin"
 	var speed figure
 	in, built := b.input(tumbling), b.TempDir()
-	cargo := exec.CommandContext(b.Context(), "cargo", "build", "--quiet", "--locked", "--release", "--target", target, "--target-dir", built)
+	cargo := exec.CommandContext(b.Context(), "cargo", "build", "--quiet", "--locked", "--release", "--target", target, "--target-dir",
+		built)
 	cargo.Dir, cargo.Stderr = filepath.Join(harness.Root(b), "e2e", "bench", "testdata", "rust"), os.Stderr
 	if cargo.Err != nil {
 		b.Logf("the Rust plugin needs cargo, with the target %s; going on without it", target)
 	} else {
 		harness.Must(b, "build the Rust plugin", cargo.Run())
-		speed, _ = b.replayFile(in, harness.File(b, "pipeline.yaml", in.pipelineOn(module(filepath.Join(built, target, "release", "sum.wasm")))))
+		pipeline := harness.File(b, "pipeline.yaml", in.pipelineOn(module(filepath.Join(built, target, "release", "sum.wasm"))))
+		if b.against != "" {
+			b.compareReplay(work, in, pipeline)
+			return
+		}
+		speed, _ = b.replayFile(in, pipeline)
 	}
 	flinkSpeed, _ := b.flink(in)
-	b.add("`replay`, tumbling, Rust plugin", speed, "warm Flink", flinkSpeed).atLeast(2)
+	b.add(work, speed, "warm Flink", flinkSpeed)
 }

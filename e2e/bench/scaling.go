@@ -24,13 +24,13 @@ func measureWindows(b *bench) {
 	w := workload{name: "windows", keys: openWindows, size: 60_000}
 	one, many := b.peakOf(w, simultaneous(1)), b.peakOf(w, simultaneous(openWindows))
 	each := figure{(many.value - one.value) * (1 << 20) / openWindows, "bytes"}
-	b.add(fmt.Sprintf("%s open windows of count and sum, peak memory for each", thousands(openWindows)), each, "", figure{}).under(200)
+	b.add(fmt.Sprintf("%s open windows of count and sum, peak memory for each", thousands(openWindows)), each, "", figure{})
 }
 
 // measureScaling replays ten times the events, which leaves as many windows open, and ten times the keys, which does not.
 func measureScaling(b *bench) {
 	const times = 10
-	compare := func(what string, small, large workload, smallCount, largeCount int, memoryGoal float64) {
+	compare := func(what string, small, large workload, smallCount, largeCount int) {
 		few, many := b.series(small, smallCount), b.series(large, largeCount)
 		// The best of short runs would beat the best of long ones by luck alone. So both get as long, in turns, and the means count.
 		around := max(largeCount/smallCount/2, 1)
@@ -39,18 +39,16 @@ func measureScaling(b *bench) {
 			many.repeat(1)
 			few.repeat(around)
 		}
-		b.add("Ten times the "+what+", time", many.mean(), "a tenth of them", few.mean()).atMost(times)
-		b.add("Ten times the "+what+", peak memory", memory(many.peak), "a tenth of them", memory(few.peak)).atMost(memoryGoal)
+		b.add("Ten times the "+what+", time", many.mean(), "a tenth of them", few.mean())
+		b.add("Ten times the "+what+", peak memory", memory(many.peak), "a tenth of them", memory(few.peak))
 		harness.Must(b, "remove the events", errors.Join(os.Remove(few.path), os.Remove(many.path)))
 	}
-	// A peak is met by chance between two collections, which a longer run gives more chances.
-	const sameMemory = 1.25
 	fewest := b.events / 3
-	compare("events", tumbling, tumbling, fewest, times*fewest, sameMemory)
+	compare("events", tumbling, tumbling, fewest, times*fewest)
 	many := workloads["many-keys"]
 	fewer := many
 	fewer.keys /= times
-	compare("keys", fewer, many, b.events, b.events, times)
+	compare("keys", fewer, many, b.events, b.events)
 }
 
 // series is runs of replay on one input.
@@ -64,7 +62,7 @@ type series struct {
 
 func (b *bench) series(w workload, count int) *series {
 	in := b.write(w, w.events(count))
-	return &series{path: in.path, run: b.replayer(in, harness.File(b, "pipeline.yaml", in.pipeline()))}
+	return &series{path: in.path, run: b.replayer(harness.Binary(b), in, harness.File(b, "pipeline.yaml", in.pipeline()))}
 }
 
 func (s *series) repeat(times int) {

@@ -24,9 +24,10 @@ func measureShards(b *bench) {
 	defer server.Kill()
 	client := harness.Connect(b, server.URL())
 	defer client.NC.Close()
-	client.CreateStream(jetstream.StreamConfig{Name: eventStream, Subjects: []string{"events.*"}, SubjectTransform: &jetstream.SubjectTransformConfig{
-		Source: "events.*", Destination: fmt.Sprintf("events.{{partition(%d,1)}}.{{wildcard(1)}}", shards),
-	}})
+	client.CreateStream(jetstream.StreamConfig{Name: eventStream, Subjects: []string{"events.*"},
+		SubjectTransform: &jetstream.SubjectTransformConfig{
+			Source: "events.*", Destination: fmt.Sprintf("events.{{partition(%d,1)}}.{{wildcard(1)}}", shards),
+		}})
 	publish := func(events iter.Seq[event]) {
 		client.PublishAll(func(yield func(*nats.Msg) bool) {
 			for e := range events {
@@ -63,5 +64,5 @@ func measureShards(b *bench) {
 		return figure{float64(got.results), "right results"}
 	}
 	four, one := right(split.name), right(whole.name)
-	b.add(fmt.Sprintf("%d shards on 2 hosts, one of them killed", shards), four, "1 shard", one).aim("the same values", four == one)
+	b.add(fmt.Sprintf("%d shards on 2 hosts, one of them killed", shards), four, "1 shard", one)
 }

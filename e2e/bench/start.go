@@ -23,7 +23,8 @@ func measureStart(b *bench) {
 			times = append(times, command.run(in))
 		}
 		b.Logf("start of %s: %v", command.name, times)
-		b.add(fmt.Sprintf("Start of `%s` to first result, warm cache, worst run", command.name), millis(slices.Max(times)), "empty cache", millis(cold)).under(300)
+		b.add(fmt.Sprintf("Start of `%s` to first result, warm cache, worst run", command.name), millis(slices.Max(times)),
+			"empty cache", millis(cold))
 	}
 }
 

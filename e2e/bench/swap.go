@@ -26,7 +26,8 @@ func measureSwap(b *bench) {
 	text := tumbling.pipeline() + "late: {allowed: 1h}\nsources: [{stream: EVENTS}]\nsink: {stream: OUT, subject: \"OUT.{key}\"}\n"
 	var files []string
 	for _, section := range []string{"\x00\x02\x01a", "\x00\x02\x01b"} { // which gives the same code another digest
-		files = append(files, harness.File(b, "pipeline.yaml", strings.Replace(text, "builtin:stats", harness.File(b, "stats.wasm", string(module)+section), 1)))
+		files = append(files, harness.File(b, "pipeline.yaml",
+			strings.Replace(text, "builtin:stats", harness.File(b, "stats.wasm", string(module)+section), 1)))
 		harness.Run(b, "validate", files[len(files)-1]) // compiling would take a core from the run
 	}
 	host := harness.Serve(b, "--nats", server.URL(), files[0])
@@ -43,7 +44,8 @@ func measureSwap(b *bench) {
 	for run := range b.runs {
 		plain = append(plain, longestGap(b, client.NC, results, func() { time.Sleep(300 * time.Millisecond) }))
 		swapping = append(swapping, longestGap(b, client.NC, results, func() {
-			if out := harness.Run(b, "apply", "--wait", "--host", host.Listen, "-f", files[1-run%2]); out.Code != 0 || !strings.Contains(out.Stdout, "configured") {
+			if out := harness.Run(b, "apply", "--wait", "--host", host.Listen, "-f", files[1-run%2]); out.Code != 0 ||
+				!strings.Contains(out.Stdout, "configured") {
 				b.Fatalf("swap: %+v", out)
 			}
 		}))

@@ -1,12 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"math"
 	"os"
 	"regexp"
 	"runtime"
+	"slices"
 	"strconv"
 	"time"
 )
@@ -51,52 +53,47 @@ type row struct {
 	ours     figure
 	baseline string
 	theirs   figure
-	goal     string
-}
-
-// aim notes a goal, and whether it is met. A row that lacks its baseline cannot tell.
-func (r *row) aim(goal string, met bool) {
-	switch r.goal = goal; {
-	case r.ours.value == 0, r.baseline != "" && r.theirs.value == 0:
-	case met:
-		r.goal += ": met"
-	default:
-		r.goal += ": **missed**"
-	}
-}
-
-func (r *row) atLeast(ratio float64) {
-	r.aim(fmt.Sprint("at least ", ratio), r.ours.value >= ratio*r.theirs.value)
-}
-
-func (r *row) atMost(ratio float64) {
-	r.aim(fmt.Sprint("at most ", ratio), r.ours.value <= ratio*r.theirs.value)
-}
-
-func (r *row) under(value float64) {
-	r.aim(fmt.Sprint("under ", figure{value, r.ours.unit}), r.ours.value < value)
+	ratio    float64 // 0 if a figure is missing
 }
 
 type table struct{ rows []*row }
 
 func (t *table) add(work string, ours figure, baseline string, theirs figure) *row {
 	r := &row{work: work, ours: ours, baseline: baseline, theirs: theirs}
+	if theirs.value > 0 {
+		r.ratio = ours.value / theirs.value
+	}
 	t.rows = append(t.rows, r)
 	return r
 }
 
+// addPairs adds a row for runs that were made in pairs. It shows the median of each side, and the median of the pairs' ratios.
+func (t *table) addPairs(work string, ours []figure, baseline string, theirs []figure) {
+	ratios := make([]figure, len(ours))
+	for i := range ours {
+		ratios[i].value = ours[i].value / theirs[i].value
+	}
+	t.add(work, median(ours), baseline, median(theirs)).ratio = median(ratios).value
+}
+
+// median returns the middle figure, or the lower of the two in the middle.
+func median(figures []figure) figure {
+	sorted := slices.SortedFunc(slices.Values(figures), func(a, b figure) int { return cmp.Compare(a.value, b.value) })
+	return sorted[(len(sorted)-1)/2]
+}
+
 func (t *table) print(w io.Writer) {
-	fmt.Fprintln(w, "| Work | Wasmark | Baseline | Its figure | Ratio | Goal |\n| --- | ---: | --- | ---: | ---: | --- |")
+	fmt.Fprintln(w, "| Work | Wasmark | Baseline | Its figure | Ratio |\n| --- | ---: | --- | ---: | ---: |")
 	for _, r := range t.rows {
 		ratio := ""
-		if r.ours.value > 0 && r.theirs.value > 0 {
-			ratio = fmt.Sprintf("%.2f", r.ours.value/r.theirs.value)
+		if r.ratio > 0 {
+			ratio = fmt.Sprintf("%.2f", r.ratio)
 		}
 		theirs := ""
 		if r.baseline != "" {
 			theirs = r.theirs.String()
 		}
-		fmt.Fprintf(w, "| %s | %s | %s | %s | %s | %s |\n", r.work, r.ours, r.baseline, theirs, ratio, r.goal)
+		fmt.Fprintf(w, "| %s | %s | %s | %s | %s |\n", r.work, r.ours, r.baseline, theirs, ratio)
 	}
 }
 

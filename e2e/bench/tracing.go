@@ -43,7 +43,8 @@ func measureTracing(b *bench) {
 	plain.Stop()
 
 	traced := harness.NewHost(b, []string{
-		"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT=" + otlp.URL + "/v1/traces", "OTEL_TRACES_SAMPLER=parentbased_traceidratio", "OTEL_TRACES_SAMPLER_ARG=0.01",
+		"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT=" + otlp.URL +
+			"/v1/traces", "OTEL_TRACES_SAMPLER=parentbased_traceidratio", "OTEL_TRACES_SAMPLER_ARG=0.01",
 		"WASMARK_DATA_DIR=" + plain.DataDir,
 	})
 	// The difference is less than that between two best runs, so all runs count.
@@ -52,8 +53,9 @@ func measureTracing(b *bench) {
 		withoutTracing += b.drain(plain, in, "exactly_once", until, fmt.Sprint("off", run))
 		withTracing += b.drain(traced, in, "exactly_once", until, fmt.Sprint("on", run))
 	}
-	off, on := b.rateOf("tracing off", b.runs*in.count, withoutTracing), b.rateOf("tracing at 1%", b.runs*in.count, withTracing)
-	if b.Logf("%d bytes of spans came", exported.Load()); exported.Load() == 0 {
+	off, on := b.rateOf("tracing off", b.runs*in.count, withoutTracing), b.rateOf("tracing at 1%, all runs together", b.runs*in.count, withTracing)
+	b.Logf("%d bytes of spans came", exported.Load())
+	if exported.Load() == 0 {
 		b.Fatalf("nothing was traced")
 	}
 	b.add("`serve`, tumbling, tracing at 1%", on, "tracing off", off)

@@ -21,16 +21,16 @@ type workload struct {
 	name             string
 	keys             int
 	size, slide, gap int64
-	goal             float64 // replay's rate, in Flink's
 }
 
 var (
-	tumbling  = workload{name: "tumbling", keys: 1000, size: 10_000, goal: 1.5}
+	tumbling  = workload{name: "tumbling", keys: 1000, size: 10_000}
 	sliding   = workload{name: "sliding", keys: 1000, size: 60_000, slide: 1000}
 	workloads = map[string]workload{
 		"tumbling":  tumbling,
-		"many-keys": {name: "many-keys", keys: 1_000_000, size: 60_000, goal: 1.5},
-		"sessions":  {name: "sessions", keys: 1000, gap: 300, goal: 3},
+		"sliding":   sliding,
+		"many-keys": {name: "many-keys", keys: 1_000_000, size: 60_000},
+		"sessions":  {name: "sessions", keys: 1000, gap: 300},
 	}
 )
 

@@ -22,7 +22,8 @@ const (
 
 // measureWrites prints a table of its own: what each way of writing results costs.
 func measureWrites(b *bench) {
-	fmt.Println("| Replicas | Sync | Guarantee | Linger | Latency, median | 95th percentile | Results/s |\n| ---: | --- | --- | ---: | ---: | ---: | ---: |")
+	fmt.Println("| Replicas | Sync | Guarantee | Linger | Latency, median | 95th percentile | Results/s |\n| ---: | --- | --- | ---: " +
+		"| ---: | ---: | ---: |")
 	for _, replicas := range b.replicas {
 		for _, sync := range []string{"2m", "always"} {
 			url, servers := b.brokers(replicas, sync)
@@ -31,7 +32,8 @@ func measureWrites(b *bench) {
 				{"exactly_once", "0s"}, {"exactly_once", "20ms"}, {"at_least_once", "0s"}, {"at_most_once", "0s"},
 			} {
 				w := writer{bench: b, client: client}
-				stop := w.start(url, fmt.Sprint("R", i), fmt.Sprintf(", guarantee: %s, replicas: %d}\nbatch: {linger: %s", c.guarantee, replicas, c.linger))
+				stop := w.start(url, fmt.Sprint("R", i),
+					fmt.Sprintf(", guarantee: %s, replicas: %d}\nbatch: {linger: %s", c.guarantee, replicas, c.linger))
 				median, tail := w.latency()
 				fmt.Printf("| %d | `%s` | `%s` | %s | %.1f ms | %.1f ms | %s |\n",
 					replicas, sync, c.guarantee, c.linger, 1e3*median.Seconds(), 1e3*tail.Seconds(), thousands(w.throughput()))
