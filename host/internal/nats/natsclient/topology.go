@@ -20,11 +20,11 @@ import (
 const (
 	// listTimeout outlasts the 4 s for which a cluster waits for each stream or consumer of a list, before it answers without some.
 	listTimeout = 4*time.Second + requestTimeout
-	// listsAtOnce keeps streams with a silent consumer from adding up their 4 s.
+	// listsAtOnce is how many lists are requested in parallel, so that those waits do not add up.
 	listsAtOnce = 16
 )
 
-// listAll returns every page of a list, whose items come under "streams" or "consumers", and the names of the items that did not answer.
+// listAll returns the items of every page of a list of streams or consumers, and the names of those that did not answer.
 func listAll[T any](ctx context.Context, c *Conn, suffix string) (all []T, missing []string, err error) {
 	subject := c.APISubject(suffix)
 	for offset := 0; ; {
@@ -73,7 +73,7 @@ type TopologyStream struct {
 
 	Consumers           []TopologyConsumer // sorted by name
 	UnansweredConsumers []string
-	ConsumersErr        error // why the consumers could not be listAll
+	ConsumersErr        error // why the consumers could not be listed
 }
 
 // Origin is a stream that another stream mirrors or sources.
@@ -155,7 +155,7 @@ type listedStream struct {
 	Sources []*listedOrigin
 }
 
-// listedOrigin is a mirror or a source, as it is configured or as it is doing.
+// listedOrigin is the configuration or the state of a mirror or a source.
 type listedOrigin struct {
 	Name       string
 	Filter     string                          `json:"filter_subject"`
