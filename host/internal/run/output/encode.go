@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	// headroom is left in each message for the Nats-* headers of a commit, and a traceparent.
+	// headroom is left free in each message for the Nats-* headers of a commit and for a traceparent.
 	headroom = 400
-	// headerBytes is the most that JetStream stores of a message's headers.
+	// headerBytes is JetStream's limit for the headers of a message.
 	headerBytes = 1<<16 - 1
 	// listedEvents bounds the list in the Events header.
 	listedEvents = 1000
@@ -25,44 +25,46 @@ const (
 
 // Encoder turns a pipeline's outputs into messages.
 type Encoder struct {
-	p          *spec.Pipeline
-	generation uint64
-	room       int
-	origin     jetstream.Header
-	shard      string // its fields in a watermark message
+	p           *spec.Pipeline
+	generation  uint64
+	maxSize     int              // of a message, not counting the headroom
+	common      jetstream.Header // the headers of every message
+	shardFields string           // the JSON fields that name the shard in a watermark message
 
-	before, after string // the result subject around its key
+	before, after string // the parts of the result subject before and after {key}
 	keyed         bool
 
-	end    int64 // results of one end share their header
+	// Consecutive results with the same window end share one header.
+	end    int64
 	header jetstream.Header
 }
 
 // NewEncoder returns an Encoder for a sink that takes messages of up to maxSize bytes.
 func NewEncoder(p *spec.Pipeline, generation uint64, maxSize int) *Encoder {
-	e := &Encoder{p: p, generation: generation, room: maxSize - headroom}
-	e.origin = jetstream.Header{{Name: Pipeline, Value: p.Name}, {Name: Generation, Value: strconv.FormatUint(generation, 10)}}
+	e := &Encoder{p: p, generation: generation, maxSize: maxSize - headroom}
+	e.common = jetstream.Header{{Name: Pipeline, Value: p.Name}, {Name: Generation, Value: strconv.FormatUint(generation, 10)}}
 	e.before, e.after, e.keyed = strings.Cut(p.Sink.Subject, "{key}")
 	return e
 }
 
-// AsShard makes every message say which of the pipeline's shards it is from.
+// AsShard adds the number of a shard to every message.
 func (e *Encoder) AsShard(shard int) {
-	e.origin = e.with(Shard, strconv.Itoa(shard), Shards, strconv.Itoa(e.p.Shards))
-	e.shard = fmt.Sprintf(`"shard":%d,"shards":%d,`, shard, e.p.Shards)
+	e.common = e.with(Shard, strconv.Itoa(shard), Shards, strconv.Itoa(e.p.Shards))
+	e.shardFields = fmt.Sprintf(`"shard":%d,"shards":%d,`, shard, e.p.Shards)
 }
 
-// Encode returns the message for o, which has no subject if o is not published.
-// A result too big for the sink becomes a rejected window, and o is changed to say so.
+// Encode returns the message for o. It has no subject if the spec does not publish such outputs.
+// A result that is too large for the sink becomes a rejected window, and o is changed to match.
 func (e *Encoder) Encode(o *engine.Output) jetstream.Message {
 	switch o.Kind {
 	case engine.Result:
 		m := e.result(o)
-		if m.Size() <= e.room {
+		if m.Size() <= e.maxSize {
 			return m
 		}
 		o.Kind = engine.RejectedWindow
-		o.Reason = fmt.Sprintf("the result has %d bytes, and the sink takes messages of up to %d with their headers", len(o.Body), e.room+headroom)
+		o.Reason = fmt.Sprintf("the result has %d bytes, and the sink takes messages of up to %d with their headers",
+			len(o.Body), e.maxSize+headroom)
 		fallthrough
 	case engine.RejectedWindow:
 		return e.window(o)
@@ -77,11 +79,12 @@ func (e *Encoder) Encode(o *engine.Output) jetstream.Message {
 	return jetstream.Message{}
 }
 
-// Fits reports whether m can take that many more bytes.
-func (e *Encoder) Fits(m *jetstream.Message, more int) bool { return m.Size()+more <= e.room }
+// Fits reports whether m still fits the sink with more bytes added.
+func (e *Encoder) Fits(m *jetstream.Message, more int) bool { return m.Size()+more <= e.maxSize }
 
+// with returns the common headers followed by pairs of name and value.
 func (e *Encoder) with(pairs ...string) jetstream.Header {
-	h := slices.Clip(e.origin)
+	h := slices.Clip(e.common)
 	for i := 0; i < len(pairs); i += 2 {
 		h = append(h, jetstream.Field{Name: pairs[i], Value: pairs[i+1]})
 	}
@@ -102,13 +105,14 @@ func (e *Encoder) result(o *engine.Output) jetstream.Message {
 func (e *Encoder) window(o *engine.Output) jetstream.Message {
 	m := jetstream.Message{Subject: e.p.Rejected.Subject}
 	m.Header = e.with(Reason, Escape(o.Reason), Start, humanize.UnixNano(o.Window.Start), End, humanize.UnixNano(o.Window.End), Key, Escape(o.Window.Key))
-	if m.Size() > e.room {
+	if m.Size() > e.maxSize {
 		m.Header[len(m.Header)-1].Value = Token(o.Window.Key)
 		m.Header = append(m.Header, jetstream.Field{Name: Omitted, Value: "key"})
 	}
 	return m
 }
 
+// record encodes a late or rejected record. If it does not fit, its own headers are left out, and then its payload too.
 func (e *Encoder) record(subject string, o *engine.Output) jetstream.Message {
 	if subject == "" {
 		return jetstream.Message{}
@@ -131,11 +135,12 @@ func (e *Encoder) record(subject string, o *engine.Output) jetstream.Message {
 		pairs = append(pairs, Events, eventList(o.Events))
 	}
 	m := jetstream.Message{Subject: subject, Header: e.with(pairs...)}
-	own := len(m.Header)
+	ownHeaders := len(m.Header)
 	for frame, rest, ok := abi.Next(r.Headers); ok; frame, rest, ok = abi.Next(rest) {
-		// Nats-* headers would take effect a second time.
 		var h abi.Header
-		if h.Decode(frame) && sendable(h.Name) && !bytes.HasPrefix(h.Name, []byte("Nats-")) && !bytes.HasPrefix(h.Name, []byte(Prefix)) {
+		ok := h.Decode(frame)
+		// Leave out Nats-* headers, because the server would act on them a second time.
+		if ok && sendable(h.Name) && !bytes.HasPrefix(h.Name, []byte("Nats-")) && !bytes.HasPrefix(h.Name, []byte(Prefix)) {
 			name := string(h.Name)
 			if strings.EqualFold(name, TraceParent) || strings.EqualFold(name, TraceState) {
 				name = strings.ToLower(name)
@@ -143,10 +148,10 @@ func (e *Encoder) record(subject string, o *engine.Output) jetstream.Message {
 			m.Header = append(m.Header, jetstream.Field{Name: name, Value: string(h.Value)})
 		}
 	}
-	if size := m.Size(); size > headerBytes-headroom || size+len(r.Payload) > e.room {
-		m.Header = append(m.Header[:own], jetstream.Field{Name: Omitted, Value: "headers"})
-		if m.Size()+len(r.Payload) > e.room {
-			m.Header[own].Value = "headers, payload"
+	if size := m.Size(); size > headerBytes-headroom || size+len(r.Payload) > e.maxSize {
+		m.Header = append(m.Header[:ownHeaders], jetstream.Field{Name: Omitted, Value: "headers"})
+		if m.Size()+len(r.Payload) > e.maxSize {
+			m.Header[ownHeaders].Value = "headers, payload"
 			return m
 		}
 	}
@@ -154,9 +159,10 @@ func (e *Encoder) record(subject string, o *engine.Output) jetstream.Message {
 	return m
 }
 
-// sendable reports whether the NATS client publishes a header of that name. It reads others too.
+// sendable reports whether the NATS client can publish a header with this name. It accepts more names when it reads.
 func sendable(name []byte) bool {
-	return len(name) > 0 && !bytes.ContainsFunc(name, func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune(`"(),/:;<=>?@[\]{}`, r) })
+	invalid := func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune(`"(),/:;<=>?@[\]{}`, r) }
+	return len(name) > 0 && !bytes.ContainsFunc(name, invalid)
 }
 
 func eventList(events []int) string {
@@ -184,11 +190,11 @@ func (e *Encoder) watermark(o *engine.Output) jetstream.Message {
 		Subject: WatermarkSubject(e.p.Sink.Stream, e.p.Name),
 		Header:  e.with(pairs...),
 		Data: fmt.Appendf(nil, `{"version":%d,"pipeline":%q,"generation":%d,%s"watermark":%q%s}`,
-			watermarkVersion, e.p.Name, e.generation, e.shard, text, partial),
+			watermarkVersion, e.p.Name, e.generation, e.shardFields, text, partial),
 	}
 }
 
-// WatermarkOf reads the watermark message that a pipeline's source has delivered.
+// WatermarkOf decodes a watermark message that was read from an upstream pipeline.
 func WatermarkOf(m *jetstream.Message, input int) engine.WatermarkMessage {
 	w := engine.WatermarkMessage{Input: input, Position: m.Seq, Arrival: m.Time}
 	w.Shard, w.Shards, _ = ShardOf(m)

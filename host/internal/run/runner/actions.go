@@ -15,7 +15,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
-// situation gathers the facts for [nextAction].
+// situation gathers the facts that [nextAction] decides by.
 func (r *Runner) situation() situation {
 	state := r.handle.State()
 	s := situation{
@@ -25,10 +25,10 @@ func (r *Runner) situation() situation {
 		newGeneration: state.Generation != r.def.Generation,
 	}
 	if stop := state.Stop; stop != nil {
-		answer := r.def.Resume
-		answered := answer != nil && answer.Epochs[r.def.Key()] == stop.Epoch
-		s.stopped, s.forced = true, answered && answer.Force
-		s.resumed = answered || stop.Risk == fatal.RiskChange && r.def.Revision > stop.Revision
+		request := r.def.Resume
+		requested := request != nil && request.Epochs[r.def.Key()] == stop.Epoch
+		s.stopped, s.forced = true, requested && request.Force
+		s.resumed = requested || stop.Risk == fatal.RiskChange && r.def.Revision > stop.Revision
 	}
 	if c := r.loaded; c != nil {
 		s.loaded, s.pending, s.ended = true, len(c.Pending) > 0, c.Position.Ended()
@@ -38,7 +38,7 @@ func (r *Runner) situation() situation {
 	return s
 }
 
-// act does one stage of the run, and reports whether that was the last. A Stop ends stoppable but not ctx.
+// act performs one action, and reports whether the run is over. [Runner.Stop] ends stoppable, but not ctx.
 func (r *Runner) act(ctx, stoppable context.Context, a action) (done bool, err error) {
 	switch a {
 	case actYield:
@@ -47,7 +47,8 @@ func (r *Runner) act(ctx, stoppable context.Context, a action) (done bool, err e
 		return true, r.handle.Erase(ctx)
 	}
 	if r.desired.spec == nil {
-		if r.desired.spec, err = r.host.Parse(r.def.Name, r.def.Spec); err != nil {
+		r.desired.spec, err = r.host.Parse(r.def.Name, r.def.Spec)
+		if err != nil {
 			return true, err
 		}
 	}
@@ -78,9 +79,10 @@ func (r *Runner) act(ctx, stoppable context.Context, a action) (done bool, err e
 	}
 }
 
-// begin starts a generation: it fixes where each source is read from.
+// begin starts a generation. It decides where each source is read from, and stores that as the first checkpoint.
 func (r *Runner) begin(ctx context.Context) error {
-	c := &stored.Checkpoint{Identity: r.handle.State().Identity, Generation: r.def.Generation, Position: stored.InputPosition{Clock: math.MinInt64}}
+	c := &stored.Checkpoint{Identity: r.handle.State().Identity, Generation: r.def.Generation}
+	c.Position.Clock = math.MinInt64
 	from, _ := r.def.Bounds(r.desired.spec)
 	for i, source := range r.sources(r.desired.spec, nil) {
 		start := sourcereader.Start{Latest: r.desired.spec.Sources[i].Latest, Time: r.desired.spec.Sources[i].Start}
@@ -89,8 +91,9 @@ func (r *Runner) begin(ctx context.Context) error {
 		}
 		var cursor stored.Cursor
 		err := r.retrier.Do(ctx, "read "+source.Stream, func() (err error) {
-			if cursor, err = source.Bind(ctx, r.host.Broker, &start); errors.Is(err, jetstream.ErrNoStream) && start.Latest {
-				start = sourcereader.Start{} // all that it will hold is newer than the pipeline
+			cursor, err = source.Bind(ctx, r.host.Broker, &start)
+			if errors.Is(err, jetstream.ErrNoStream) && start.Latest {
+				start = sourcereader.Start{} // the stream does not exist yet, so all that it will hold is new
 			}
 			return err
 		})
@@ -108,8 +111,8 @@ func (r *Runner) begin(ctx context.Context) error {
 	return r.rebase(ctx, c, checkpoint.Base{})
 }
 
-// retry answers a stop without force. It checks the sources first, so that a
-// pipeline that must stop again does not pass for running in between.
+// retry resumes a stopped pipeline without force. It checks the sources first, so
+// that a pipeline that is bound to stop again is not shown as running in between.
 func (r *Runner) retry(ctx context.Context) error {
 	c, err := r.load(ctx)
 	if err != nil {
@@ -128,7 +131,7 @@ func (r *Runner) checkSource(ctx context.Context, source *sourcereader.Source, a
 	return r.retrier.Do(ctx, "read "+source.Stream, func() error { return source.Check(ctx, r.host.Broker, at) })
 }
 
-// force goes on from the newest checkpoint, with the input that is left and whatever the sink holds.
+// force resumes a stopped pipeline from its newest checkpoint. It skips input that is lost, and ignores what the sink holds.
 func (r *Runner) force(ctx context.Context) error {
 	stop := r.handle.State().Stop
 	c, err := r.load(ctx)
@@ -137,12 +140,14 @@ func (r *Runner) force(ctx context.Context) error {
 	}
 	var missingBefore int64
 	for i, source := range r.sources(r.desired.spec, c.Bindings) {
-		// Whoever forced a stop over results has not accepted a gap in a source that passes for whole.
+		// If the pipeline stopped for another reason than lost input, the user has not
+		// accepted a gap in the input. Leave a source alone unless its check fails.
 		if stop.Err().Risk != fatal.RiskInput && r.checkSource(ctx, &source, c.Position.Cursors[i]) == nil {
 			continue
 		}
 		err := r.retrier.Do(ctx, "read "+source.Stream, func() error {
-			// What was lost may lie wholly after the checkpoint, and have been in results that were sent.
+			// The lost records may all lie after the checkpoint. Results that were sent
+			// may include them, so also check from the furthest position that was read.
 			if i < len(stop.Reached.Cursors) {
 				missing, err := source.MissingBefore(ctx, r.host.Broker, stop.Reached.Cursors[i], stop.Reached.Clock)
 				if err != nil {
@@ -172,15 +177,17 @@ func (r *Runner) force(ctx context.Context) error {
 	return r.rebase(ctx, c, checkpoint.Base{NewMarker: true})
 }
 
+// load reads the newest checkpoint that is not damaged.
 func (r *Runner) load(ctx context.Context) (*stored.Checkpoint, error) {
 	return r.handle.Load(ctx, func(cause error) { r.log.Warn("falling back to an older checkpoint", "cause", cause) })
 }
 
-// loadAndCheck loads the newest checkpoint. A run that would then rebase or end
-// without claiming the marker looks whether the sink has gone back, because
-// afterwards it could no longer send the lost results again.
+// loadAndCheck loads the newest checkpoint. If the next action is to rebase or to
+// complete, neither of which claims the marker, it also checks whether the sink
+// has lost results. After either action it would be too late to send them again.
 func (r *Runner) loadAndCheck(ctx context.Context) (err error) {
-	if r.loaded, err = r.load(ctx); err != nil {
+	r.loaded, err = r.load(ctx)
+	if err != nil {
 		return err
 	}
 	if next := nextAction(r.situation()); next != actRebase && next != actComplete {
@@ -190,7 +197,7 @@ func (r *Runner) loadAndCheck(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	// A sink that does not answer must not hold up a change, which may be the move away from it.
+	// Go on if the sink does not answer, because the change may be a move to another sink.
 	r.sinkWentBack, err = r.host.Sinks.Get(p.Sink.Stream).WentBack(ctx, r.handle.State().Progress.Sink)
 	if err != nil {
 		r.log.Debug("the sink could not be checked", "cause", err)
@@ -206,7 +213,8 @@ func (r *Runner) reportComplete() error {
 	return err
 }
 
-// recoverForChange runs a execution that ends in a rebase. If it cannot, the halt can be forced.
+// recoverForChange recovers under the checkpoint's program and then rebases. If the
+// recovery fails, the user can force the change without it.
 func (r *Runner) recoverForChange(ctx, stoppable context.Context) error {
 	changed := r.changed(r.loaded)
 	_, err := r.execute(ctx, stoppable, true)
@@ -219,6 +227,7 @@ func (r *Runner) recoverForChange(ctx, stoppable context.Context) error {
 	return changeBlocked(r.def.Revision, err.Error())
 }
 
+// changeBlocked returns the fatal error for a change whose recovery has failed.
 func changeBlocked(revision uint64, why string) *fatal.Error {
 	return &fatal.Error{
 		Cause: fmt.Sprintf("revision %d takes over once the results sent before it have been worked out again, and that failed: %s", revision, why),
@@ -228,7 +237,11 @@ func changeBlocked(revision uint64, why string) *fatal.Error {
 	}
 }
 
-// runLive runs a execution under the definition, and reports whether the run is over.
+// runLive processes input until the pipeline stops or ends, and reports whether the run is over.
+//
+// A pipeline that starts at the oldest message of a stream can find that retention
+// has removed the message before it was read. runLive then moves the start forward
+// and marks the affected windows as partial, and the run goes on.
 func (r *Runner) runLive(ctx, stoppable context.Context) (done bool, err error) {
 	done, err = r.execute(ctx, stoppable, false)
 	removed, ok := errors.AsType[*sourcereader.RemovedError](err)
@@ -239,7 +252,8 @@ func (r *Runner) runLive(ctx, stoppable context.Context) (done bool, err error) 
 	if err != nil {
 		return true, err
 	}
-	// The allowance grows, so that a start on a slow host comes to an end too.
+	// Retention goes on removing messages while the run starts again. Allow for
+	// that, and double the allowance each time so that a slow host gets started too.
 	removed.Skip(&c.Position)
 	if err := r.markPartial(c, removed.Before+int64(r.startAllowance)); err != nil {
 		return true, err

@@ -53,16 +53,20 @@ func (r *Runner) claimSink(ctx context.Context, active *spec.Pipeline) (claimedS
 	return claimed, r.handle.Claimed(ctx, claimed.sent.Outputs)
 }
 
-// sentSoFar works out which outputs the sink has, from the state and the marker,
-// which is nil if there is none. Either may have gone back: the marker knows
-// best what the sink has, and whichever is further knows the way through the input.
-func sentSoFar(ctx context.Context, w *sinkwriter.Writer, state *stored.State, marker *stored.CommitProgress) (stored.CommitProgress, error) {
+// sentSoFar works out which outputs the sink has, from the state and from the
+// marker, which is nil if there is none. Either may have lost its newest writes.
+// The outputs are taken from the marker, because it is written together with them.
+// The replay path is taken from whichever of the two is further.
+func sentSoFar(
+	ctx context.Context, w *sinkwriter.Writer, state *stored.State, marker *stored.CommitProgress,
+) (stored.CommitProgress, error) {
 	sent := state.Progress
 	switch {
 	case state.NewMarker:
 		return sent, nil
 	case marker == nil && state.Dirty:
-		return sent, fatal.LostOutput("the marker that counts this pipeline's results is gone from stream %s, and results may have been sent since the last checkpoint: "+
+		return sent, fatal.LostOutput("the marker that counts this pipeline's results is gone from stream %s, "+
+			"and results may have been sent since the last checkpoint: "+
 			"the stream's limits removed it, or it was purged, before the pipeline could recover from a crash", w.Requirements.Stream)
 	case marker == nil && w.Requirements.Guarantee == spec.ExactlyOnce:
 		return sent, w.Sink.CheckUnmarked(ctx, sent.Sink)
@@ -76,9 +80,13 @@ func sentSoFar(ctx context.Context, w *sinkwriter.Writer, state *stored.State, m
 		return sent, nil
 	}
 
-	// This marker is in the control stream. It can go back without the sink, and the sink without it.
+	// With the weaker guarantees the marker is in the control stream, so it and the sink can lose writes independently.
 	if newest := state.Checkpoints[0]; newest.Outputs > sent.Outputs {
-		sent = stored.CommitProgress{OutputDigest: newest.OutputDigest, ReplayPath: stored.ReplayPath{Position: newest.Position}, Sink: sent.Sink.Further(newest.Sink)}
+		sent = stored.CommitProgress{
+			OutputDigest: newest.OutputDigest,
+			ReplayPath:   stored.ReplayPath{Position: newest.Position},
+			Sink:         sent.Sink.Further(newest.Sink),
+		}
 	}
 	if w.Requirements.Guarantee == spec.AtMostOnce {
 		return sent, nil
@@ -86,6 +94,7 @@ func sentSoFar(ctx context.Context, w *sinkwriter.Writer, state *stored.State, m
 	if lost, err := w.Sink.WentBack(ctx, sent.Sink); !lost {
 		return sent, err
 	}
+	// The sink has lost results. Find the newest checkpoint whose outputs it still has.
 	for _, ref := range state.Checkpoints {
 		lost, err := w.Sink.WentBack(ctx, ref.Sink)
 		if err != nil {

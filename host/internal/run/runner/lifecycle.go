@@ -1,23 +1,23 @@
 package runner
 
-// situation is all that decides what a run does next. It compares the
-// definition, which people write, with the state, which runs write.
+// situation holds every fact that decides what a run does next. It compares the
+// definition, which users write, with the state, which runs write.
 type situation struct {
 	superseded    bool // the state is from a newer definition than this run has
 	deleted       bool
 	paused        bool
 	newGeneration bool // the state is from an earlier generation, or there is none
 
-	stopped bool // an earlier run has halted, and that stands until it is answered
-	resumed bool // someone has answered it
-	forced  bool // and accepts the risk
+	stopped bool // an earlier run stored a fatal error, which holds until the user resumes the pipeline
+	resumed bool // the user has resumed it
+	forced  bool // the user has resumed it with --force
 
-	// The rest describes the newest checkpoint, and is known once that is loaded.
+	// The rest describes the newest checkpoint, and is false until that has been loaded.
 	loaded  bool
 	clean   bool // the sink has the checkpoint's outputs, and no others
 	changed bool // it has to move to another spec or plugin, or to newer rules
-	redrive bool // rejected records are to be taken into it
-	pending bool // it carries rejected records that have yet to be handled again
+	redrive bool // the user has asked for rejected records to be processed again
+	pending bool // it carries rejected records that have yet to be processed again
 	ended   bool // it lies at the end of every source
 }
 
@@ -25,28 +25,29 @@ type situation struct {
 type action string
 
 const (
-	actYield       action = "yield"        // end, and let a run with the newer definition follow
+	actYield       action = "yield"        // end, so that a run with the newer definition can follow
 	actErase       action = "erase"        // remove the checkpoints, and end
-	actPause       action = "pause"        // report the checkpoint's figures, and end
+	actPause       action = "pause"        // report the checkpoint's counts, and end
 	actBegin       action = "begin"        // choose where to read from, and store a first checkpoint
-	actForce       action = "force"        // move past what is lost, and rebase whatever has been sent
-	actRetry       action = "retry"        // clear the stop, unless the sources still lack something
-	actStayStopped action = "stay stopped" // halt as before
+	actForce       action = "force"        // skip lost input, and rebase without a recovery
+	actRetry       action = "retry"        // clear the fatal error, unless input is still missing
+	actStayStopped action = "stay stopped" // end with the stored fatal error
 	actLoad        action = "load"         // read the newest checkpoint
-	actRebase      action = "rebase"       // store the checkpoint anew, with the change made
-	actComplete    action = "complete"     // report the checkpoint's figures, and end
-	actRecover     action = "recover"      // read up to the marker as the checkpoint has it, then rebase
-	actRun         action = "run"          // read up to the marker, then go on live
+	actRebase      action = "rebase"       // store the checkpoint again, with the change made
+	actComplete    action = "complete"     // report the checkpoint's counts, and end
+	actRecover     action = "recover"      // recover under the checkpoint's program, then rebase
+	actRun         action = "run"          // recover, then process new input
 )
 
-// lifeCycle is the run's life cycle. The first row that applies says what to
-// do, and unless that ends the run, the table is asked again.
+// lifeCycle decides what a run does. The first row that applies gives the action.
+// Unless that action ends the run, the table is then consulted again.
 //
-// No state is a dead end. A change waits for a recovery under the old spec and
-// plugin, because that is how a run learns what the one before it had sent. If
-// the old plugin breaks on the way, the new one stands in for it (see
-// standbyPlugin). If the recovery fails all the same, the halt can be forced,
-// and actForce makes the change without it. Both ways keep the open windows.
+// A change must wait for a recovery under the old spec and plugin, because that is
+// how a run learns what the run before it had sent. A broken plugin must not block
+// its own fix, so there are two ways round it, and both keep the open windows. If
+// the old plugin fails during the recovery, the new one takes its place (see
+// standbyPlugin). If the recovery still fails, the user can resume with --force,
+// and actForce makes the change without a recovery.
 var lifeCycle = []struct {
 	applies func(situation) bool
 	do      action

@@ -35,7 +35,8 @@ func TestNextAction(t *testing.T) {
 	}
 }
 
-// A rebase makes a checkpoint the whole truth, so it would lose or repeat outputs unless the pipeline is at rest.
+// Later runs start from a rebased checkpoint without a recovery, so a rebase would
+// lose or repeat outputs unless the sink holds exactly those of the checkpoint.
 func TestNoSituationSkipsARecoveryOrPassesAStop(t *testing.T) {
 	t.Parallel()
 	for bits := range 1 << reflect.TypeFor[situation]().NumField() {

@@ -11,13 +11,14 @@ import (
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
-// base returns what a rebase keeps of the state when nothing has been sent in this run.
+// base returns what a rebase keeps of the stored state if this run has sent nothing.
 func (r *Runner) base() checkpoint.Base {
 	state := r.handle.State()
 	return checkpoint.Base{Sink: state.Progress.Sink, NewMarker: state.NewMarker}
 }
 
-// rebase makes c, under the current definition and the newest rules, the state that all later runs start from.
+// rebase moves c to the desired program and the newest rules, adds any records to
+// redrive, and stores it as the checkpoint that all later runs start from.
 func (r *Runner) rebase(ctx context.Context, c *stored.Checkpoint, base checkpoint.Base) error {
 	c.Rules = engine.NewestRules
 	if r.changed(c) {
@@ -34,9 +35,9 @@ func (r *Runner) rebase(ctx context.Context, c *stored.Checkpoint, base checkpoi
 	return r.handle.Rebase(ctx, c, base)
 }
 
-// change moves c to the definition, and draws the consequences for its sources and its sink.
+// change moves c to the desired program, and deals with a change of sink or of subjects.
 func (r *Runner) change(ctx context.Context, c *stored.Checkpoint, base *checkpoint.Base) error {
-	if c.Spec == "" { // it is the first of its generation
+	if c.Spec == "" { // this is the first checkpoint of its generation
 		return r.swap(ctx, c)
 	}
 	old, err := r.specOf(c)
@@ -47,12 +48,12 @@ func (r *Runner) change(ctx context.Context, c *stored.Checkpoint, base *checkpo
 		return err
 	}
 	if old.Sink.Stream != r.desired.spec.Sink.Stream || old.Sink.Guarantee != r.desired.spec.Sink.Guarantee {
-		*base = checkpoint.Base{NewMarker: true} // one from an earlier time may still lie there
+		*base = checkpoint.Base{NewMarker: true} // ignore any marker left from an earlier use of that sink
 	}
 	if slices.EqualFunc(old.Sources, r.desired.spec.Sources, sameSubjects) {
 		return nil
 	}
-	// The open windows have the records of some subjects for only a part of their time.
+	// The subjects have changed, so the open windows cover some subjects for only a part of their time.
 	read := c.Position.Clock
 	for _, cursor := range c.Position.Cursors {
 		read = max(read, cursor.Time)
@@ -70,8 +71,8 @@ func sameSubjects(a, b spec.Source) bool {
 	return covers(a.Subjects, b.Subjects) && covers(b.Subjects, a.Subjects)
 }
 
-// markPartial makes a window say `partial` if it may lack records that arrived
-// before a time. That is any that starts before then, and any that is open.
+// markPartial makes windows say `partial` if they may lack records that arrived
+// before a time. Those are the windows that start before it, and all that are open.
 func (r *Runner) markPartial(c *stored.Checkpoint, missingBefore int64) error {
 	if len(c.Engine) > 0 {
 		p, err := r.specOf(c)

@@ -13,12 +13,12 @@ import (
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
-// redriveBytes bounds the records that one checkpoint carries. More take several rounds.
+// redriveBytes bounds the records that one checkpoint carries. A larger redrive takes several rounds.
 const redriveBytes = 16 << 20
 
-// collect copies the next rejected records into c. From there they are part of
-// the state: they are handled once whatever crashes, and no other reader of the
-// source sees them.
+// collectRejected copies the next records to redrive into c. That makes them part of
+// the state, so they are processed exactly once even across crashes. They are not
+// published to the source again, where other readers would see them.
 func (r *Runner) collectRejected(ctx context.Context, c *stored.Checkpoint) error {
 	sink, subject := r.desired.spec.Sink.Stream, r.desired.spec.Rejected.Subject
 	sources := r.sources(r.desired.spec, c.Bindings)
@@ -28,10 +28,11 @@ func (r *Runner) collectRejected(ctx context.Context, c *stored.Checkpoint) erro
 		var m jetstream.Message
 		first, err := r.host.Broker.Since(ctx, sink, time.Unix(0, c.Redriven+1))
 		for next := first.Seq; err == nil && subject != ""; next = m.Seq + 1 {
-			if m, err = r.host.Broker.Next(ctx, sink, subject, next); err != nil || m.Time > r.def.Redrive {
+			m, err = r.host.Broker.Next(ctx, sink, subject, next)
+			if err != nil || m.Time > r.def.Redrive {
 				break
 			}
-			// A batch's messages can share one time, so a round ends only between times.
+			// Progress is kept as a time, and the messages of a batch can share one. End a round only where the time changes.
 			if bytes > redriveBytes && m.Time > through {
 				c.Pending, c.Redriven = pending, through
 				return nil
@@ -53,15 +54,16 @@ func (r *Runner) collectRejected(ctx context.Context, c *stored.Checkpoint) erro
 	})
 }
 
-// original returns the record behind a rejected message of this pipeline: from
-// its source while that holds it, and otherwise as the message tells it.
+// originalRecord returns the record that a rejected message reports, and false if
+// there is none to redrive. It reads the record from the source if that still holds
+// it, and otherwise rebuilds it from the message.
 func (r *Runner) originalRecord(ctx context.Context, sources []sourcereader.Source, m *jetstream.Message) (stored.Pending, bool, error) {
 	input, inputErr := strconv.Atoi(m.Header.Get(output.Input))
 	seq, seqErr := strconv.ParseUint(m.Header.Get(output.Position), 10, 64)
 	shard, _, _ := output.ShardOf(m)
 	if r.def.Shard != nil && *r.def.Shard != int(shard) || inputErr != nil || seqErr != nil || input < 0 || input >= len(sources) ||
 		m.Header.Get(output.Pipeline) != r.def.Name || output.GenerationOf(m) != r.def.Generation {
-		return stored.Pending{}, false, nil //nolint:nilerr // a rejected window, or somebody else's message
+		return stored.Pending{}, false, nil //nolint:nilerr // a rejected window, or another pipeline's or shard's message
 	}
 	subject, omitted := output.Unescape(m.Header.Get(output.Subject)), m.Header.Get(output.Omitted) != ""
 	source, err := r.host.Broker.Next(ctx, sources[input].Stream, ">", seq)

@@ -10,16 +10,16 @@ import (
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
-// standbyPlugin is a checkpoint's plugin with the definition's standing by.
+// standbyPlugin calls the checkpoint's plugin until that fails, and the desired plugin from then on.
 //
-// A plugin can break in the middle of a step, some of whose outputs are already
-// sent. It then breaks again in every recovery, and its fix could never take
-// over. So the old plugin answers for as long as it can, which gives the outputs
-// that were sent, and the new one answers from then on. The hash of those
+// A plugin can fail in the middle of a step when some of the step's outputs have
+// been sent. It would then fail again in every recovery, and its fix could never
+// take over. So the old plugin answers for as long as it can, which reproduces the
+// outputs that were sent, and the new one finishes the step. The digest of those
 // outputs is checked as in any recovery.
 type standbyPlugin struct {
 	Plugin
-	standby Plugin // it takes the same accumulators
+	standby Plugin // uses the same accumulator format
 	broken  atomic.Bool
 }
 

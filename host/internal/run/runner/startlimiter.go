@@ -10,36 +10,41 @@ import (
 )
 
 const (
-	// maxConcurrentStarts keeps a broker busy, and leaves room in its queue of requests for pipelines that already run.
+	// maxConcurrentStarts is enough to keep a broker busy, and leaves room in its request queue for running pipelines.
 	maxConcurrentStarts = 32
-	// startSlotTimeout is how long a start that is slow or stuck keeps another waiting.
+	// startSlotTimeout is how long a slow or stuck start can keep another one waiting.
 	startSlotTimeout = 500 * time.Millisecond
 )
 
-// startLimiter staggers the starts of a host's pipelines, first come first served. The zero value is ready for use.
+// startLimiter limits how many of a host's pipelines start at once. They start
+// in the order in which they ask. The zero value is ready for use.
 type startLimiter struct {
 	once    sync.Once
-	places  *semaphore.Weighted
+	slots   *semaphore.Weighted
 	waiting atomic.Int64
 }
 
-// enter waits for a place. Calling leave more than once does no harm.
-func (g *startLimiter) acquire(ctx, stopping context.Context) (leave func(), err error) {
-	g.once.Do(func() { g.places = semaphore.NewWeighted(maxConcurrentStarts) })
-	if !g.places.TryAcquire(1) {
+// acquire waits for a slot, or until ctx or stopping ends. The slot is given back
+// by release, which may be called more than once, or after startSlotTimeout.
+func (l *startLimiter) acquire(ctx, stopping context.Context) (release func(), err error) {
+	l.once.Do(func() { l.slots = semaphore.NewWeighted(maxConcurrentStarts) })
+	if !l.slots.TryAcquire(1) {
 		ctx, cancel := context.WithCancelCause(ctx)
 		defer cancel(nil)
 		defer context.AfterFunc(stopping, func() { cancel(errStopped) })()
-		g.waiting.Add(1)
-		defer g.waiting.Add(-1)
-		if g.places.Acquire(ctx, 1) != nil {
+		l.waiting.Add(1)
+		defer l.waiting.Add(-1)
+		if err := l.slots.Acquire(ctx, 1); err != nil {
 			return nil, context.Cause(ctx)
 		}
 	}
-	release := sync.OnceFunc(func() { g.places.Release(1) })
-	timer := time.AfterFunc(startSlotTimeout, release)
-	return func() { timer.Stop(); release() }, nil
+	releaseSlot := sync.OnceFunc(func() { l.slots.Release(1) })
+	timer := time.AfterFunc(startSlotTimeout, releaseSlot)
+	return func() {
+		timer.Stop()
+		releaseSlot()
+	}, nil
 }
 
-// crowded reports whether any start is waiting.
-func (g *startLimiter) hasWaiters() bool { return g.waiting.Load() > 0 }
+// hasWaiters reports whether any pipeline is waiting for a slot.
+func (l *startLimiter) hasWaiters() bool { return l.waiting.Load() > 0 }

@@ -10,20 +10,20 @@ import (
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
-// Warm gets the plugin ready before Run, while the run that this one replaces
-// still gives results. Run or Discard must follow.
+// Warm opens the plugin ahead of Run, while the run that this one replaces is still
+// producing results. It must be followed by Run or Discard.
 func (r *Runner) Warm(ctx context.Context) {
 	p, err := r.host.Parse(r.def.Name, r.def.Spec)
 	if err != nil || r.def.Paused || r.def.Deleted {
 		return
 	}
 	r.desired.spec = p
-	if plugin, err := r.host.Open(ctx, r.def.Plugin, p); err == nil { // otherwise Run meets the fault again
+	if plugin, err := r.host.Open(ctx, r.def.Plugin, p); err == nil { // Run reports any error when it tries again
 		r.desired.plugin = plugin
 	}
 }
 
-// Discard frees what Warm holds.
+// Discard closes the plugin that Warm has opened.
 func (r *Runner) Discard() {
 	if r.desired.plugin != nil {
 		r.desired.plugin.Close()
@@ -31,7 +31,7 @@ func (r *Runner) Discard() {
 	}
 }
 
-// open opens a plugin, and waits for as long as stoppable lasts if it cannot be fetched.
+// open opens a plugin. If the plugin cannot be fetched, it retries until stoppable ends.
 func (r *Runner) open(stoppable context.Context, digest string, p *spec.Pipeline) (plugin Plugin, err error) {
 	err = r.retrier.Do(stoppable, "load the plugin", func() (err error) {
 		plugin, err = r.host.Open(stoppable, digest, p)
@@ -40,7 +40,7 @@ func (r *Runner) open(stoppable context.Context, digest string, p *spec.Pipeline
 	return plugin, err
 }
 
-// wanted returns the plugin of the definition, which stays open until Run ends.
+// desiredPlugin returns the definition's plugin, which stays open until Run returns.
 func (r *Runner) desiredPlugin(stoppable context.Context) (_ Plugin, err error) {
 	if r.desired.plugin == nil {
 		r.desired.plugin, err = r.open(stoppable, r.def.Plugin, r.desired.spec)
@@ -48,13 +48,13 @@ func (r *Runner) desiredPlugin(stoppable context.Context) (_ Plugin, err error) 
 	return r.desired.plugin, err
 }
 
-// changed reports whether c is to move to another spec or plugin.
+// changed reports whether c has yet to be moved to the desired program.
 func (r *Runner) changed(c *stored.Checkpoint) bool {
 	return !r.swapFailed && (c.Spec != r.def.Spec || c.Plugin != r.def.Plugin)
 }
 
-// swap moves c to the definition's spec and plugin. If they cannot take its
-// state, c stays as it is, and the pipeline runs on as it was.
+// swap moves c to the desired program. If that cannot take over the state, c is left
+// unchanged, the status says why, and the pipeline goes on with its old program.
 func (r *Runner) swap(ctx context.Context, c *stored.Checkpoint) error {
 	plugin, err := r.desiredPlugin(ctx)
 	state := c.Engine
@@ -75,6 +75,7 @@ func (r *Runner) swap(ctx context.Context, c *stored.Checkpoint) error {
 	return nil
 }
 
+// migrate returns c's engine snapshot with its accumulators converted to the format of a new plugin.
 func (r *Runner) migrate(plugin Plugin, c *stored.Checkpoint) ([]byte, error) {
 	old, err := r.specOf(c)
 	if err != nil {
@@ -90,7 +91,7 @@ func (r *Runner) migrate(plugin Plugin, c *stored.Checkpoint) ([]byte, error) {
 	return e.Snapshot(nil)
 }
 
-// specOf returns the pipeline that c was made under.
+// specOf returns the spec that c was made under.
 func (r *Runner) specOf(c *stored.Checkpoint) (*spec.Pipeline, error) {
 	if c.Spec == r.def.Spec {
 		return r.desired.spec, nil

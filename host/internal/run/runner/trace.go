@@ -16,7 +16,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/wasm/sandbox"
 )
 
-// linksPerSpan is the SDK's default limit.
+// linksPerSpan is the OpenTelemetry SDK's default limit.
 const linksPerSpan = 128
 
 var (
@@ -33,12 +33,13 @@ type tracedRecord struct {
 // spanOf returns the sampled span that sent m, if there is one.
 func spanOf(m *jetstream.Message) (trace.SpanContext, bool) {
 	parent := headerInAnyCase(m.Header, output.TraceParent)
-	// The last digit of the flags is odd if it was sampled. Most are not, and need no parsing.
+	// The last digit of the flags is odd if the span was sampled. Most spans are not, so check that before parsing.
 	const flagsEnd = 55
 	if len(parent) < flagsEnd || strings.IndexByte("13579bdf", parent[flagsEnd-1]) < 0 {
 		return trace.SpanContext{}, false
 	}
-	span := trace.SpanContextFromContext(w3c.Extract(context.Background(), &carrier{parent, headerInAnyCase(m.Header, output.TraceState)}))
+	headers := &carrier{parent, headerInAnyCase(m.Header, output.TraceState)}
+	span := trace.SpanContextFromContext(w3c.Extract(context.Background(), headers))
 	return span, span.IsValid()
 }
 
@@ -51,7 +52,7 @@ func headerInAnyCase(h jetstream.Header, name string) string {
 	return ""
 }
 
-// carrier holds the two headers of a trace context, without the cost of a map.
+// carrier is a [propagation.TextMapCarrier] for the two trace context headers. It avoids allocating a map.
 type carrier struct{ parent, state string }
 
 func (c *carrier) field(name string) *string {
@@ -128,5 +129,5 @@ func errorType(err error) string {
 	case errors.Is(err, context.DeadlineExceeded):
 		return "timeout"
 	}
-	return "_OTHER" // the semantic conventions' name for the rest
+	return "_OTHER" // OpenTelemetry's name for any other error
 }
