@@ -11,7 +11,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 )
 
-// Consumers subscribe by these tokens, so they may never change.
+// Consumers subscribe by these tokens, so they must never change.
 func TestTokens(t *testing.T) {
 	for key, want := range map[string]string{
 		"shop-7_Az": "shop-7_Az", "": "%", "%": "%25", "a.b": "a%2Eb", "a b": "a%20b", "*": "%2A", ">": "%3E", "\n": "%0A",
@@ -31,14 +31,18 @@ func TestAWatermarkMessageTellsItsReaderOfPartialWindows(t *testing.T) {
 	const opening = `{"version":1,"pipeline":"p","generation":1,"shard":2,"shards":3,"watermark":"1970-01-01T00:00:10Z"`
 	for body, o := range map[string]engine.Output{
 		opening + `}`: {Kind: engine.WatermarkOutput, Watermark: 10e9},
-		opening + `,"partial_until":"1970-01-01T00:00:30Z"}`: {Kind: engine.WatermarkOutput, Watermark: 10e9, PartialUntil: 30e9, HasPartialUntil: true},
+		opening + `,"partial_until":"1970-01-01T00:00:30Z"}`: {
+			Kind: engine.WatermarkOutput, Watermark: 10e9, PartialUntil: 30e9, HasPartialUntil: true,
+		},
 	} {
 		m := e.Encode(&o)
 		got := WatermarkOf(&m, 1)
 		if !got.HasPartialUntil {
 			got.PartialUntil = 0
 		}
-		want := engine.WatermarkMessage{Input: 1, Shard: 2, Shards: 3, Watermark: 10e9, PartialUntil: o.PartialUntil, HasPartialUntil: o.HasPartialUntil}
+		want := engine.WatermarkMessage{
+			Input: 1, Shard: 2, Shards: 3, Watermark: 10e9, PartialUntil: o.PartialUntil, HasPartialUntil: o.HasPartialUntil,
+		}
 		if got != want || string(m.Data) != body {
 			t.Errorf("got %+v and %s, want %+v and %s", got, m.Data, want, body)
 		}
@@ -59,7 +63,7 @@ func FuzzTextStaysText(f *testing.F) {
 	})
 }
 
-func TestARecordShedsWhatDoesNotFit(t *testing.T) {
+func TestARecordOmitsWhatDoesNotFit(t *testing.T) {
 	p := &spec.Pipeline{Name: "p", Sources: []spec.Source{{Stream: "IN"}}, Rejected: spec.Rejected{Subject: "rejected"}}
 	const maxSize = 2000
 	for _, c := range []struct {
