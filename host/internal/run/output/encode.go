@@ -104,7 +104,11 @@ func (e *Encoder) result(o *engine.Output) jetstream.Message {
 
 func (e *Encoder) window(o *engine.Output) jetstream.Message {
 	m := jetstream.Message{Subject: e.p.Rejected.Subject}
-	m.Header = e.with(Reason, Escape(o.Reason), Start, humanize.UnixNano(o.Window.Start), End, humanize.UnixNano(o.Window.End), Key, Escape(o.Window.Key))
+	m.Header = e.with(
+		Reason, Escape(o.Reason),
+		Start, humanize.UnixNano(o.Window.Start), End, humanize.UnixNano(o.Window.End),
+		Key, Escape(o.Window.Key),
+	)
 	if m.Size() > e.maxSize {
 		m.Header[len(m.Header)-1].Value = Token(o.Window.Key)
 		m.Header = append(m.Header, jetstream.Field{Name: Omitted, Value: "key"})
@@ -138,9 +142,9 @@ func (e *Encoder) record(subject string, o *engine.Output) jetstream.Message {
 	ownHeaders := len(m.Header)
 	for frame, rest, ok := abi.Next(r.Headers); ok; frame, rest, ok = abi.Next(rest) {
 		var h abi.Header
-		ok := h.Decode(frame)
+		decoded := h.Decode(frame)
 		// Leave out Nats-* headers, because the server would act on them a second time.
-		if ok && sendable(h.Name) && !bytes.HasPrefix(h.Name, []byte("Nats-")) && !bytes.HasPrefix(h.Name, []byte(Prefix)) {
+		if decoded && sendable(h.Name) && !bytes.HasPrefix(h.Name, []byte("Nats-")) && !bytes.HasPrefix(h.Name, []byte(Prefix)) {
 			name := string(h.Name)
 			if strings.EqualFold(name, TraceParent) || strings.EqualFold(name, TraceState) {
 				name = strings.ToLower(name)

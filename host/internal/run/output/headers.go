@@ -1,5 +1,5 @@
-// Package output lays out what a pipeline publishes: subjects, headers and the
-// watermark message. docs/outputs.md describes it for consumers.
+// Package output defines the messages that a pipeline publishes: their subjects, their
+// headers and the watermark message. docs/outputs.md describes them for consumers.
 package output
 
 import (
@@ -14,7 +14,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 )
 
-// The headers.
+// The names of the headers that outputs carry.
 const (
 	Prefix     = "Wasmark-"
 	Pipeline   = Prefix + "Pipeline"
@@ -47,8 +47,8 @@ func GenerationOf(m *jetstream.Message) uint64 {
 	return generation
 }
 
-// ShardOf returns the shard that sent m and how many there are, which is 0 of 1
-// for a pipeline without shards. It reports whether the headers are possible.
+// ShardOf returns the shard that sent m and the number of shards. For a pipeline
+// without shards, that is 0 and 1. It reports whether the headers are valid.
 func ShardOf(m *jetstream.Message) (shard, shards uint8, ok bool) {
 	if m.Header.Get(Shard) == "" {
 		return 0, 1, true
@@ -64,11 +64,11 @@ func TimeOf(m *jetstream.Message, name string) (int64, bool) {
 	return t.UnixNano(), err == nil
 }
 
-// Escape makes any text safe as a header value, which can hold no line break
-// and loses the spaces at its ends. Percent-decoding undoes it.
+// Escape percent-encodes text so that it is safe as a header value. NATS allows no
+// line break in a value, and trims the spaces at its ends.
 func Escape(text string) string {
 	valid := utf8.ValidString(text)
-	return percent(text, func(i int, c byte) bool {
+	return percentEncode(text, func(i int, c byte) bool {
 		return c == '%' || c < ' ' || c == 0x7f || c >= utf8.RuneSelf && !valid || c == ' ' && (i == 0 || i == len(text)-1)
 	})
 }
@@ -81,7 +81,7 @@ func Unescape(value string) string {
 	return value
 }
 
-// tokenBytes bounds a key's token. A subject line over 4 KiB would close the connection.
+// tokenBytes bounds a key's token. The server closes the connection if a protocol line exceeds 4 KiB.
 const tokenBytes = 128
 
 // Token turns a key into one subject token. Different keys get different tokens.
@@ -89,7 +89,7 @@ func Token(key string) string {
 	if key == "" {
 		return "%"
 	}
-	token := percent(key, func(_ int, c byte) bool {
+	token := percentEncode(key, func(_ int, c byte) bool {
 		return (c|0x20 < 'a' || c|0x20 > 'z') && (c < '0' || c > '9') && c != '-' && c != '_'
 	})
 	if len(token) <= tokenBytes {
@@ -100,7 +100,7 @@ func Token(key string) string {
 	return token[:tokenBytes-len(tail)] + tail
 }
 
-func percent(text string, unsafe func(i int, c byte) bool) string {
+func percentEncode(text string, unsafe func(i int, c byte) bool) string {
 	const digits = "0123456789ABCDEF"
 	var b strings.Builder
 	done := 0

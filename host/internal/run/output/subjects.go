@@ -7,12 +7,12 @@ import (
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 )
 
-// MarkerSubject returns where a stream keeps the marker of a pipeline, or of one of its shards.
+// MarkerSubject returns the subject on which a stream keeps the marker of a pipeline or shard.
 func MarkerSubject(streamName, key string) string {
 	return jetstream.Private(streamName, "marker."+key)
 }
 
-// WatermarkSubject returns where a sink carries a pipeline's watermark messages, of all its shards.
+// WatermarkSubject returns the subject of a pipeline's watermark messages. All its shards use the same one.
 func WatermarkSubject(streamName, pipeline string) string {
 	return jetstream.Private(streamName, "watermark."+pipeline)
 }

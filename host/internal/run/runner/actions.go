@@ -230,7 +230,8 @@ func (r *Runner) recoverForChange(ctx, stoppable context.Context) error {
 // changeBlocked returns the fatal error for a change whose recovery has failed.
 func changeBlocked(revision uint64, why string) *fatal.Error {
 	return &fatal.Error{
-		Cause: fmt.Sprintf("revision %d takes over once the results sent before it have been worked out again, and that failed: %s", revision, why),
+		Cause: fmt.Sprintf("revision %d takes over once the results sent before it have been worked out again, and that failed: %s",
+			revision, why),
 		Remedy: "`wasmark resume NAME --force` takes the open windows of the last checkpoint over without that, " +
 			"so results sent since the checkpoint may come twice; " + fatal.OrReset,
 		Risk: fatal.RiskChange,

@@ -43,7 +43,8 @@ func upstreamSource(name string, u stored.Upstream) sourcereader.Source {
 			generation := output.GenerationOf(m)
 			if generation > u.Generation {
 				return false, &fatal.Error{
-					Cause: fmt.Sprintf("upstream pipeline %s has started over as generation %d, and this one has been reading generation %d",
+					Cause: fmt.Sprintf("upstream pipeline %s has started over as generation %d, "+
+						"and this one has been reading generation %d",
 						name, generation, u.Generation),
 					Remedy: "start this one over too, with `wasmark apply --reset -f FILE`",
 				}
