@@ -24,29 +24,29 @@ import (
 
 var firstSeed = flag.Uint64("sim.seed", 1, "the first seed of the simulation")
 
-// Input is stored during the first seconds, faults strike for a little longer, and then every window is due.
+// Input is stored until simInput, and faults are injected until simFaults. By simEnd every window is due.
 const (
 	simInput  = 3 * time.Second
 	simFaults = 5 * time.Second
 	simEnd    = 10 * time.Second
 )
 
-// scenario is two pipelines on one sink, and their input.
+// scenario is the pipelines of a simulation, which share one sink, and their input.
 type scenario struct {
 	seed  uint64
 	specs []string
 	input []simRecord
 
 	end      time.Duration
-	clockLag time.Duration // by which the arrival clock may trail at the end
-	anyOrder bool          // of the outputs
-	prepare  func(*world)  // if set, it runs before the first host starts
+	clockLag time.Duration     // how far the arrival clock may be behind at the end
+	anyOrder bool              // the outputs may come in any order
+	prepare  func(*simCluster) // if set, it runs before the first host starts
 }
 
 type simRecord struct {
 	jetstream.Message
-	stream string
-	held   time.Duration // how long it takes to store
+	stream     string
+	storeDelay time.Duration // how long it takes to store
 }
 
 func newScenario(seed uint64, guarantee spec.Guarantee, stragglers bool) *scenario {
@@ -76,64 +76,65 @@ batch: {linger: %[9]s}
 		r.Data = fmt.Appendf(nil, "%s%s %s %d %d", pick("", "", "", "", "", "", "!"), pick("a", "b", "c", "d", "e"), pick("x", "y"),
 			now.Milliseconds()-int64(random.IntN(900)), id)
 		if stragglers && random.IntN(4) == 0 {
-			r.held = time.Duration(random.IntN(900)) * time.Millisecond
+			r.storeDelay = time.Duration(random.IntN(900)) * time.Millisecond
 		}
 		s.input = append(s.input, r)
 	}
 	return s
 }
 
-// play runs the scenario under a plan of faults. meanwhile, if set, runs beside it.
-func (s *scenario) play(t *testing.T, plan func(step int) fault, meanwhile func(*world)) (w *world) {
+// run runs the scenario under a plan of faults, and returns the cluster as it is at the end.
+// If meanwhile is set, it runs at the same time.
+func (s *scenario) run(t *testing.T, plan func(step int) fault, meanwhile func(*simCluster)) (sim *simCluster) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		ended, end := context.WithCancel(t.Context())
-		w = &world{Server: jetstreamtest.NewServer(), ended: ended, random: rand.New(rand.NewPCG(s.seed, 2))}
-		w.plan = func(step int) fault {
+		sim = &simCluster{Server: jetstreamtest.NewServer(), ended: ended, random: rand.New(rand.NewPCG(s.seed, 2))}
+		sim.plan = func(step int) fault {
 			if time.Since(simEpoch) > simFaults {
 				return none
 			}
 			return plan(step)
 		}
 		for _, name := range []string{"A", "B"} {
-			w.Create(jetstream.Config{Name: name, Subjects: []string{name + ".>"}})
+			sim.Create(jetstream.Config{Name: name, Subjects: []string{name + ".>"}})
 		}
-		w.Create(jetstream.Config{Name: simControl, PerSubject: 1})
-		w.Create(jetstream.Config{Name: simObjects, PerSubject: 1})
+		sim.Create(jetstream.Config{Name: simControl, PerSubject: 1})
+		sim.Create(jetstream.Config{Name: simObjects, PerSubject: 1})
 		for i, text := range s.specs {
-			w.defs = append(w.defs, &stored.Definition{Name: []string{"p", "q"}[i], Revision: 1, Generation: 1, Spec: text})
+			sim.defs = append(sim.defs, &stored.Definition{Name: []string{"p", "q"}[i], Revision: 1, Generation: 1, Spec: text})
 		}
 		if s.prepare != nil {
-			s.prepare(w)
+			s.prepare(sim)
 		}
 		for _, name := range []string{"A", "B"} {
-			w.tasks.Go(func() { s.publish(w, name) })
+			sim.tasks.Go(func() { s.publish(sim, name) })
 		}
-		w.mu.Lock()
-		w.replace(nil, func() {})
-		w.mu.Unlock()
+		sim.mu.Lock()
+		sim.replace(nil, func() {})
+		sim.mu.Unlock()
 		if meanwhile != nil {
-			meanwhile(w)
+			meanwhile(sim)
 		}
-		at(s.end)
+		sleepUntil(s.end)
 		end()
-		w.tasks.Wait()
+		sim.tasks.Wait()
 		time.Sleep(time.Second) // for a batch that outlives its writers
 	})
-	return w
+	return sim
 }
 
-func (s *scenario) publish(w *world, name string) {
+func (s *scenario) publish(sim *simCluster, name string) {
 	for _, r := range s.input {
 		if r.stream == name {
-			time.Sleep(time.Until(time.Unix(0, r.Time).Add(r.held)))
-			_, _ = w.Append(name, r.Message)
+			time.Sleep(time.Until(time.Unix(0, r.Time).Add(r.storeDelay)))
+			_, _ = sim.Append(name, r.Message)
 		}
 	}
 }
 
-// expected drives an engine straight from the stored input, with no runner.
-func (s *scenario) expected(t *testing.T, w *world, text string) (p *spec.Pipeline, outputs []string) {
+// expected returns the outputs that an engine gives when it is fed the stored input directly, without a runner.
+func (s *scenario) expected(t *testing.T, sim *simCluster, text string) (p *spec.Pipeline, outputs []string) {
 	t.Helper()
 	p, err := parseOnce("sim", text)
 	must(t, err)
@@ -143,8 +144,9 @@ func (s *scenario) expected(t *testing.T, w *world, text string) (p *spec.Pipeli
 	}
 	var items []item
 	for i, source := range p.Sources {
-		for _, m := range w.History(source.Stream) {
-			if (len(source.Subjects) == 0 || m.Subject == source.Subjects[0]) && (source.Until.IsZero() || m.Time <= source.Until.UnixNano()) {
+		for _, m := range sim.History(source.Stream) {
+			matches := len(source.Subjects) == 0 || m.Subject == source.Subjects[0]
+			if matches && (source.Until.IsZero() || m.Time <= source.Until.UnixNano()) {
 				record := abi.Record{HasArrival: true, Arrival: m.Time, Subject: []byte(m.Subject), Payload: m.Data}
 				items = append(items, item{Record: engine.Record{Record: record, Input: i, Position: m.Seq}})
 			}
@@ -158,7 +160,8 @@ func (s *scenario) expected(t *testing.T, w *world, text string) (p *spec.Pipeli
 	encoder := output.NewEncoder(p, 1, 1<<20)
 	_, until := new(stored.Definition).Bounds(p)
 	e, err := engine.New(p, listPlugin{}, engine.Options{
-		Generation: 1, Arrival: true, SendWatermarks: p.Sink.Guarantee == spec.ExactlyOnce, Until: until.UnixNano(), HasUntil: !until.IsZero(),
+		Generation: 1, Arrival: true, SendWatermarks: p.Sink.Guarantee == spec.ExactlyOnce,
+		Until: until.UnixNano(), HasUntil: !until.IsZero(),
 		Emit: func(o *engine.Output) error {
 			outputs = append(outputs, describe(encoder.Encode(o)))
 			return nil
@@ -174,7 +177,8 @@ func (s *scenario) expected(t *testing.T, w *world, text string) (p *spec.Pipeli
 			continue
 		}
 		must(t, e.Tick(it.Arrival))
-		if open--; open == 0 {
+		open--
+		if open == 0 {
 			must(t, e.Finish())
 			return p, outputs
 		}
@@ -195,41 +199,42 @@ func describe(m jetstream.Message) string {
 	return fmt.Sprintf("%s %v %s", m.Subject, m.Header, m.Data)
 }
 
-func sunk(w *world, name string) (msgs []jetstream.Message) {
-	return slices.DeleteFunc(w.History(simSink), func(m jetstream.Message) bool { return m.Header.Get(output.Pipeline) != name })
+func sinkMessages(sim *simCluster, name string) (msgs []jetstream.Message) {
+	return slices.DeleteFunc(sim.History(simSink), func(m jetstream.Message) bool { return m.Header.Get(output.Pipeline) != name })
 }
 
-// judge compares what the sink got with what it should have, and reports whether the pipelines ran to the end.
-func (s *scenario) judge(t *testing.T, w *world, label string) (whole bool) {
+// check compares the sink with the expected outputs, and reports whether the pipelines ran to the end.
+func (s *scenario) check(t *testing.T, sim *simCluster, label string) (complete bool) {
 	t.Helper()
-	whole = len(w.halts) == 0
-	for _, halt := range w.halts {
+	complete = len(sim.failures) == 0
+	for _, failure := range sim.failures {
 		// Without the marker, the outcome of a crash or of an unanswered write cannot be known.
-		others := w.steps - w.struck[none] - w.struck[evict]
-		if w.struck[evict] == 0 || others == 0 || !strings.Contains(halt.Error(), "stream OUT") && !strings.Contains(halt.Error(), "write to OUT") {
-			t.Fatalf("%s: halted: %v", label, halt)
+		others := sim.steps - sim.injected[none] - sim.injected[evict]
+		aboutSink := strings.Contains(failure.Error(), "stream OUT") || strings.Contains(failure.Error(), "write to OUT")
+		if sim.injected[evict] == 0 || others == 0 || !aboutSink {
+			t.Fatalf("%s: fatal error: %v", label, failure)
 		}
 	}
-	s.compare(t, w, label, whole)
-	return whole
+	s.compare(t, sim, label, complete)
+	return complete
 }
 
-// compare fails unless the sink has the expected outputs or, if they need not be whole, the first of them.
-func (s *scenario) compare(t *testing.T, w *world, label string, whole bool) {
+// compare fails unless the sink has the expected outputs. If complete is false, the first of them are enough.
+func (s *scenario) compare(t *testing.T, sim *simCluster, label string, complete bool) {
 	t.Helper()
 	for _, text := range s.specs {
-		p, want := s.expected(t, w, text)
+		p, want := s.expected(t, sim, text)
 		var got []string
-		for _, m := range sunk(w, p.Name) {
+		for _, m := range sinkMessages(sim, p.Name) {
 			got = append(got, describe(m))
 		}
 		if p.Sink.Guarantee == spec.AtMostOnce {
-			// What is there is there once, and a frozen host's last batch may come late.
-			want = slices.DeleteFunc(want, func(line string) bool { return !slices.Contains(got, line) && w.steps > w.struck[none] })
+			// Outputs may be missing but not repeated, and a frozen host's last batch may come late.
+			want = slices.DeleteFunc(want, func(line string) bool { return !slices.Contains(got, line) && sim.steps > sim.injected[none] })
 			slices.Sort(got)
 			slices.Sort(want)
 		}
-		if s.anyOrder && whole {
+		if s.anyOrder && complete {
 			slices.Sort(got)
 			slices.Sort(want)
 		} else if s.anyOrder {
@@ -239,24 +244,25 @@ func (s *scenario) compare(t *testing.T, w *world, label string, whole bool) {
 		for len(got) > len(want) && strings.HasPrefix(got[len(got)-1], "_wasmark.") {
 			got = got[:len(got)-1]
 		}
-		if !whole {
+		if !complete {
 			want = want[:min(len(got), len(want))]
 		}
 		for i := range max(len(got), len(want)) {
 			if i >= len(got) || i >= len(want) || got[i] != want[i] {
 				t.Fatalf("%s: output %d of %d should be one of %d\n got: %s\nwant: %s\nfaults %v\n%s", label, i+1, len(got), len(want),
-					strings.Join(got[min(i, len(got)):min(i+2, len(got))], "\n      "), strings.Join(want[min(i, len(want)):min(i+2, len(want))], "\n      "), w.struck, text)
+					strings.Join(got[min(i, len(got)):min(i+2, len(got))], "\n      "),
+					strings.Join(want[min(i, len(want)):min(i+2, len(want))], "\n      "), sim.injected, text)
 			}
 		}
 	}
 }
 
-func calm(int) fault { return none }
+func noFaults(int) fault { return none }
 
-// seeds calls play with a number of seeds, or with fewer under the race detector.
-func seeds(n uint64, play func(seed uint64, label string)) {
+// forSeeds calls run with n seeds, or with fewer under the race detector.
+func forSeeds(n uint64, run func(seed uint64, label string)) {
 	for i := range max(n/jetstreamtest.Thinning, 8) {
-		play(*firstSeed+i, fmt.Sprintf("-sim.seed %d", *firstSeed+i))
+		run(*firstSeed+i, fmt.Sprintf("-sim.seed %d", *firstSeed+i))
 	}
 }
 
@@ -265,7 +271,7 @@ func TestEachFaultAtEveryStep(t *testing.T) {
 	s := newScenario(*firstSeed, spec.ExactlyOnce, false)
 	s.input = s.input[:min(len(s.input), 10)]
 	steps := 0
-	s.judge(t, s.play(t, func(step int) fault {
+	s.check(t, s.run(t, func(step int) fault {
 		if time.Since(simEpoch) < simInput {
 			steps = step
 		}
@@ -278,14 +284,14 @@ func TestEachFaultAtEveryStep(t *testing.T) {
 				continue
 			}
 			label := fmt.Sprintf("fault %d at step %d", f, chosen)
-			w := s.play(t, func(step int) fault {
+			sim := s.run(t, func(step int) fault {
 				if step == chosen {
 					return f
 				}
 				return none
 			}, nil)
-			if !s.judge(t, w, label) || w.struck[f] != 1 {
-				t.Fatalf("%s: struck %v, halted %v", label, w.struck, w.halts)
+			if !s.check(t, sim, label) || sim.injected[f] != 1 {
+				t.Fatalf("%s: faults %v, fatal errors %v", label, sim.injected, sim.failures)
 			}
 			schedules++
 		}
@@ -293,8 +299,8 @@ func TestEachFaultAtEveryStep(t *testing.T) {
 	t.Logf("%d schedules over %d steps", schedules, steps)
 }
 
-// storm strikes at random steps, with a choice of faults that differs from seed to seed.
-func storm(seed uint64, upTo fault) func(int) fault {
+// randomFaults returns a plan that injects faults at random steps. Which faults, of those before upTo, depends on the seed.
+func randomFaults(seed uint64, upTo fault) func(int) fault {
 	random := rand.New(rand.NewPCG(seed, 3))
 	kinds := make([]fault, 1+random.IntN(6))
 	for i := range kinds {
@@ -309,27 +315,28 @@ func storm(seed uint64, upTo fault) func(int) fault {
 	}
 }
 
-func TestStormsOfFaults(t *testing.T) {
+func TestRandomFaults(t *testing.T) {
 	t.Parallel()
 	for guarantee, schedules := range map[spec.Guarantee]uint64{spec.ExactlyOnce: 800, spec.AtLeastOnce: 100, spec.AtMostOnce: 100} {
-		whole := uint64(0)
+		complete := uint64(0)
 		for n := range schedules / jetstreamtest.Thinning {
 			seed := *firstSeed + n
 			s := newScenario(seed, guarantee, false)
-			if s.judge(t, s.play(t, storm(seed, faultKinds), nil), fmt.Sprintf("%s, -sim.seed %d", guarantee, seed)) {
-				whole++
+			if s.check(t, s.run(t, randomFaults(seed, faultKinds), nil), fmt.Sprintf("%s, -sim.seed %d", guarantee, seed)) {
+				complete++
 			}
 		}
-		if t.Logf("%s: %d of %d schedules ran to the end", guarantee, whole, schedules/jetstreamtest.Thinning); whole < schedules/jetstreamtest.Thinning*3/4 {
-			t.Error("too many ended in a halt to show progress")
+		t.Logf("%s: %d of %d schedules ran to the end", guarantee, complete, schedules/jetstreamtest.Thinning)
+		if complete < schedules/jetstreamtest.Thinning*3/4 {
+			t.Error("too many ended in a fatal error to show progress")
 		}
 	}
 }
 
-// outcomes returns the ids that a pipeline's sink accounts for. Its windows must be tumbling and final.
-func outcomes(t *testing.T, w *world, name string) (aggregated, late, rejected []string) {
+// outcomes returns the ids of the records that a pipeline's outputs mention. Its windows must be tumbling and final.
+func outcomes(t *testing.T, sim *simCluster, name string) (aggregated, late, rejected []string) {
 	t.Helper()
-	for _, m := range sunk(w, name) {
+	for _, m := range sinkMessages(sim, name) {
 		switch {
 		case strings.HasSuffix(m.Subject, ".late"):
 			late = append(late, idOf(m))
@@ -337,15 +344,15 @@ func outcomes(t *testing.T, w *world, name string) (aggregated, late, rejected [
 			rejected = append(rejected, idOf(m))
 		}
 	}
-	for _, r := range resultsOf(t, w, name) {
+	for _, r := range resultsOf(t, sim, name) {
 		aggregated = append(aggregated, strings.Fields(r.Value)...)
 	}
 	return aggregated, late, rejected
 }
 
-func resultsOf(t *testing.T, w *world, name string) (results []listResult) {
+func resultsOf(t *testing.T, sim *simCluster, name string) (results []listResult) {
 	t.Helper()
-	for _, m := range sunk(w, name) {
+	for _, m := range sinkMessages(sim, name) {
 		if strings.Contains(m.Subject, ".results.") {
 			var r listResult
 			must(t, json.Unmarshal(m.Data, &r))
@@ -355,8 +362,8 @@ func resultsOf(t *testing.T, w *world, name string) (results []listResult) {
 	return results
 }
 
-// accountable makes the first pipeline one whose outputs name each record once, and drops the other.
-func (s *scenario) accountable() (ids []string) {
+// useOneTraceablePipeline replaces the pipelines with one whose outputs name each record exactly once. It returns the ids of the records.
+func (s *scenario) useOneTraceablePipeline() (ids []string) {
 	s.specs = []string{`name: p
 sources: [{stream: A}, {stream: B}]
 plugin: {ref: ./list.wasm}
@@ -374,8 +381,8 @@ sink: {stream: OUT, subject: "out.p.results.{key}"}
 
 func idOf(record jetstream.Message) string { return strings.Fields(string(record.Data))[3] }
 
-// single returns a scenario of one pipeline with a record at each time, in milliseconds, which is also its id.
-func single(guarantee spec.Guarantee, times ...int) *scenario {
+// singlePipeline returns a scenario of one pipeline with a record at each time, in milliseconds, which is also its id.
+func singlePipeline(guarantee spec.Guarantee, times ...int) *scenario {
 	s := &scenario{seed: *firstSeed, end: 3 * simEnd, specs: []string{fmt.Sprintf(`name: p
 sources: [{stream: A}]
 plugin: {ref: ./list.wasm}
@@ -389,49 +396,50 @@ sink: {stream: OUT, subject: "out.p.results.{key}", guarantee: %s}
 	return s
 }
 
-// wantValues fails unless p has sent these results and has not halted.
-func wantValues(t *testing.T, w *world, want ...string) {
+// wantValues fails unless p has sent these results and has met no fatal error.
+func wantValues(t *testing.T, sim *simCluster, want ...string) {
 	t.Helper()
 	var got []string
-	for _, r := range resultsOf(t, w, "p") {
+	for _, r := range resultsOf(t, sim, "p") {
 		if r.Partial {
 			r.Value += "(partial)"
 		}
 		got = append(got, strings.TrimSpace(r.Value))
 	}
-	if len(w.halts) > 0 || !slices.Equal(got, want) {
-		t.Errorf("the results are %q, want %q; halts: %v", got, want, w.halts)
+	if len(sim.failures) > 0 || !slices.Equal(got, want) {
+		t.Errorf("the results are %q, want %q; fatal errors: %v", got, want, sim.failures)
 	}
 }
 
-// record returns one of stream A whose event time is its arrival.
+// record returns a record of stream A whose event time equals its arrival time.
 func record(arrival time.Duration, key, id string) simRecord {
 	data := fmt.Appendf(nil, "%s x %d %s", key, arrival.Milliseconds(), id)
 	return simRecord{stream: "A", Message: jetstream.Message{Subject: "A.in", Time: simEpoch.Add(arrival).UnixNano() + 1, Data: data}}
 }
 
-func sameIDs(t *testing.T, seed uint64, w *world, got, want []string) {
+func sameIDs(t *testing.T, seed uint64, sim *simCluster, got, want []string) {
 	t.Helper()
 	slices.Sort(got)
 	slices.Sort(want)
-	if len(w.halts) > 0 || !slices.Equal(got, want) {
-		t.Fatalf("-sim.seed %d: halts %v, faults %v\n got %v\nwant %v", seed, w.halts, w.struck, got, want)
+	if len(sim.failures) > 0 || !slices.Equal(got, want) {
+		t.Fatalf("-sim.seed %d: fatal errors %v, faults %v\n got %v\nwant %v", seed, sim.failures, sim.injected, got, want)
 	}
 }
 
-// A record that is still being stored when a timer fires changes the results,
-// and a recovery has to come to the same ones.
+// A record that is still being stored when a timer fires changes the results.
+// A recovery must produce the same results again.
 func TestRecoveryRepeatsStragglers(t *testing.T) {
 	t.Parallel()
 	journaled := 0
 	for n := range uint64(400 / jetstreamtest.Thinning) {
 		seed := *firstSeed + n
 		s := newScenario(seed, spec.ExactlyOnce, true)
-		want := s.accountable()
-		w := s.play(t, storm(seed, evict), nil)
-		aggregated, late, rejected := outcomes(t, w, "p")
-		sameIDs(t, seed, w, slices.Concat(aggregated, late, rejected), want)
-		if slices.ContainsFunc(w.History(simSink), func(m jetstream.Message) bool { return strings.Contains(string(m.Data), `"journal"`) }) {
+		want := s.useOneTraceablePipeline()
+		sim := s.run(t, randomFaults(seed, evict), nil)
+		aggregated, late, rejected := outcomes(t, sim, "p")
+		sameIDs(t, seed, sim, slices.Concat(aggregated, late, rejected), want)
+		hasJournal := func(m jetstream.Message) bool { return strings.Contains(string(m.Data), `"journal"`) }
+		if slices.ContainsFunc(sim.History(simSink), hasJournal) {
 			journaled++
 		}
 	}
@@ -445,16 +453,16 @@ func TestRedriveHandlesEachRecordOnce(t *testing.T) {
 	for n := range uint64(200 / jetstreamtest.Thinning) {
 		seed := *firstSeed + n
 		s := newScenario(seed, spec.ExactlyOnce, false)
-		want := s.accountable()
-		w := s.play(t, storm(seed, evict), func(w *world) {
+		want := s.useOneTraceablePipeline()
+		sim := s.run(t, randomFaults(seed, evict), func(sim *simCluster) {
 			time.Sleep(simInput / 2)
-			w.apply(func(d *stored.Definition) { d.Plugin = "mended" })
+			sim.apply(func(d *stored.Definition) { d.Plugin = "lenient" })
 			for _, pause := range []time.Duration{time.Second, time.Second, 3 * time.Second} {
 				time.Sleep(pause)
-				w.apply(func(d *stored.Definition) { d.Redrive = time.Now().UnixNano() - 1 })
+				sim.apply(func(d *stored.Definition) { d.Redrive = time.Now().UnixNano() - 1 })
 			}
 		})
-		aggregated, late, _ := outcomes(t, w, "p")
-		sameIDs(t, seed, w, slices.Concat(aggregated, late), want)
+		aggregated, late, _ := outcomes(t, sim, "p")
+		sameIDs(t, seed, sim, slices.Concat(aggregated, late), want)
 	}
 }

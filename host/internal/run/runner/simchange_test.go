@@ -16,20 +16,20 @@ import (
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
-// startWith has the pipelines start with a plugin.
+// startWith makes the pipelines start with a plugin.
 func (s *scenario) startWith(digest string) {
-	s.prepare = func(w *world) {
-		for _, def := range w.defs {
+	s.prepare = func(sim *simCluster) {
+		for _, def := range sim.defs {
 			def.Plugin = digest
 		}
 	}
 }
 
-func (w *world) applyPlugin(digest string) {
-	w.apply(func(d *stored.Definition) { d.Plugin = digest })
+func (sim *simCluster) applyPlugin(digest string) {
+	sim.apply(func(d *stored.Definition) { d.Plugin = digest })
 }
 
-// poison adds records halfway through the input that a crashing plugin cannot take. The last joins two sessions.
+// poison adds records, halfway through the input, on which a crashing plugin crashes. The last one merges two sessions.
 func (s *scenario) poison() {
 	for _, offset := range []time.Duration{0, 300 * time.Millisecond, 150 * time.Millisecond} {
 		r := record(simInput/2+offset, "z", "poison")
@@ -43,18 +43,18 @@ func TestAFixTakesOverFromAPluginThatCrashesInAnyOperation(t *testing.T) {
 	t.Parallel()
 	for _, op := range []abi.Op{abi.OpExtract, abi.OpAdd, abi.OpMerge, abi.OpFinish} {
 		crashes := 0
-		seeds(30, func(seed uint64, label string) {
+		forSeeds(30, func(seed uint64, label string) {
 			s := newScenario(seed, spec.ExactlyOnce, false)
 			s.poison()
 			s.startWith("crashing " + string(op))
-			w := s.play(t, stormOrCalm(seed), func(w *world) {
-				at(simFaults - time.Second)
-				if halt := w.halted(); halt != nil && strings.Contains(halt.Cause, "keeps crashing") {
+			sim := s.run(t, faultsForSomeSeeds(seed), func(sim *simCluster) {
+				sleepUntil(simFaults - time.Second)
+				if failure := sim.lastFailure(); failure != nil && strings.Contains(failure.Cause, "keeps crashing") {
 					crashes++
 				}
-				w.applyPlugin("fixed")
+				sim.applyPlugin("fixed")
 			})
-			s.judge(t, w, string(op)+", "+label)
+			s.check(t, sim, string(op)+", "+label)
 		})
 		if crashes == 0 {
 			t.Errorf("no plugin crashed in %s", op)
@@ -65,7 +65,7 @@ func TestAFixTakesOverFromAPluginThatCrashesInAnyOperation(t *testing.T) {
 // crashInMidFiring returns a scenario whose plugin crashes when a part of one window's results has been sent.
 func crashInMidFiring() (s *scenario, ids []string) {
 	s = &scenario{seed: *firstSeed, end: simEnd}
-	s.accountable()
+	s.useOneTraceablePipeline()
 	for i := range 3000 {
 		s.input = append(s.input, record(0, fmt.Sprintf("a%04d", i), fmt.Sprintf("%080d", i)))
 	}
@@ -78,12 +78,12 @@ func crashInMidFiring() (s *scenario, ids []string) {
 	return s, ids
 }
 
-func awaitCrashInMidFiring(t *testing.T, w *world) {
+func awaitCrashInMidFiring(t *testing.T, sim *simCluster) {
 	t.Helper()
-	at(simFaults)
-	sent, status := len(resultsOf(t, w, "p")), w.status(0)
-	if halt := w.halted(); halt == nil || sent == 0 || sent > 3000 {
-		t.Errorf("%d results were sent before the halt %v", sent, halt)
+	sleepUntil(simFaults)
+	sent, status := len(resultsOf(t, sim, "p")), sim.status(0)
+	if failure := sim.lastFailure(); failure == nil || sent == 0 || sent > 3000 {
+		t.Errorf("%d results were sent before the fatal error %v", sent, failure)
 	}
 	// A commit that was under way at the crash may have landed unseen.
 	if unseen := sent - int(status.Counts.Results); unseen < 0 || unseen >= jetstreamtest.MaxBatch {
@@ -94,30 +94,31 @@ func awaitCrashInMidFiring(t *testing.T, w *world) {
 func TestAFixFinishesAFiringOfWhichAPartWasSent(t *testing.T) {
 	t.Parallel()
 	s, want := crashInMidFiring()
-	w := s.play(t, calm, func(w *world) {
-		awaitCrashInMidFiring(t, w)
-		w.applyPlugin("fixed")
+	sim := s.run(t, noFaults, func(sim *simCluster) {
+		awaitCrashInMidFiring(t, sim)
+		sim.applyPlugin("fixed")
 	})
-	aggregated, _, _ := outcomes(t, w, "p")
-	sameIDs(t, s.seed, w, aggregated, want)
+	aggregated, _, _ := outcomes(t, sim, "p")
+	sameIDs(t, s.seed, sim, aggregated, want)
 }
 
 func TestForceMakesAChangeThatCannotFinishItsRecovery(t *testing.T) {
 	t.Parallel()
 	s, want := crashInMidFiring()
 	s.end += simEnd
-	w := s.play(t, calm, func(w *world) {
-		awaitCrashInMidFiring(t, w)
-		w.applyPlugin("new-format") // which cannot stand in for the old one
+	sim := s.run(t, noFaults, func(sim *simCluster) {
+		awaitCrashInMidFiring(t, sim)
+		sim.applyPlugin("new-format") // which cannot stand in for the old one
 		time.Sleep(3 * time.Second)
-		if halt := w.halted(); halt == nil || halt.Risk != fatal.RiskChange || !strings.Contains(halt.Remedy, "may come twice") {
-			t.Errorf("the halt is %+v", halt)
+		failure := sim.lastFailure()
+		if failure == nil || failure.Risk != fatal.RiskChange || !strings.Contains(failure.Remedy, "may come twice") {
+			t.Errorf("the fatal error is %+v", failure)
 		}
-		w.resume(true)
+		sim.resume(true)
 	})
-	aggregated, _, _ := outcomes(t, w, "p")
+	aggregated, _, _ := outcomes(t, sim, "p")
 	slices.Sort(aggregated)
-	sameIDs(t, s.seed, w, slices.Compact(aggregated), want)
+	sameIDs(t, s.seed, sim, slices.Compact(aggregated), want)
 }
 
 func TestAMigrationChangesNoResultWhetherItWorksOrFails(t *testing.T) {
@@ -128,20 +129,21 @@ func TestAMigrationChangesNoResultWhetherItWorksOrFails(t *testing.T) {
 		"new-format " + string(abi.OpMigrate): "keeps crashing",
 	} {
 		failed := 0
-		seeds(30, func(seed uint64, label string) {
+		forSeeds(30, func(seed uint64, label string) {
 			s := newScenario(seed, spec.ExactlyOnce, false)
 			s.poison()
-			w := s.play(t, stormOrCalm(seed), func(w *world) {
-				at(simInput/2 + 200*time.Millisecond)
-				w.applyPlugin(digest)
-				at(simInput)
-				if said := w.status(0).SwapError; said != "" {
-					if failed++; failure == "" || !strings.Contains(said, failure) {
+			sim := s.run(t, faultsForSomeSeeds(seed), func(sim *simCluster) {
+				sleepUntil(simInput/2 + 200*time.Millisecond)
+				sim.applyPlugin(digest)
+				sleepUntil(simInput)
+				if said := sim.status(0).SwapError; said != "" {
+					failed++
+					if failure == "" || !strings.Contains(said, failure) {
 						t.Errorf("%s, %s: the swap failed: %s", digest, label, said)
 					}
 				}
 			})
-			s.judge(t, w, digest+", "+label)
+			s.check(t, sim, digest+", "+label)
 		})
 		if failure != "" && failed == 0 {
 			t.Errorf("%s: no migration failed", digest)
@@ -152,52 +154,53 @@ func TestAMigrationChangesNoResultWhetherItWorksOrFails(t *testing.T) {
 func TestARecoveryThatDivergesStopsBeforeItSendsAnything(t *testing.T) {
 	t.Parallel()
 	s := &scenario{seed: *firstSeed, end: simEnd, input: []simRecord{record(0, "a", "1"), record(2*time.Second, "a", "2")}}
-	s.accountable()
+	s.useOneTraceablePipeline()
 	s.startWith("impure")
-	w := s.play(t, calm, func(w *world) {
-		at(650 * time.Millisecond) // the first result is out, and no checkpoint has it
-		w.crash()
-		at(simFaults)
-		if halt := w.halted(); halt == nil || !strings.Contains(halt.Cause, "not a pure function") || len(resultsOf(t, w, "p")) != 1 {
-			t.Errorf("the halt is %v, and the results are %v", halt, resultsOf(t, w, "p"))
+	sim := s.run(t, noFaults, func(sim *simCluster) {
+		sleepUntil(650 * time.Millisecond) // the first result is out, and no checkpoint has it
+		sim.crash()
+		sleepUntil(simFaults)
+		failure := sim.lastFailure()
+		if failure == nil || !strings.Contains(failure.Cause, "not a pure function") || len(resultsOf(t, sim, "p")) != 1 {
+			t.Errorf("the fatal error is %v, and the results are %v", failure, resultsOf(t, sim, "p"))
 		}
-		w.resume(true)
+		sim.resume(true)
 	})
-	if results := resultsOf(t, w, "p"); len(w.halts) > 0 || len(results) != 3 {
-		t.Errorf("after force, the halts are %v and the results %v", w.halts, results)
+	if results := resultsOf(t, sim, "p"); len(sim.failures) > 0 || len(results) != 3 {
+		t.Errorf("after force, the fatal errors are %v and the results %v", sim.failures, results)
 	}
 }
 
 func TestADeletedPipelineLeavesNoCheckpointAndItsNameStartsAfresh(t *testing.T) {
 	t.Parallel()
-	seeds(100, func(seed uint64, label string) {
+	forSeeds(100, func(seed uint64, label string) {
 		s := newScenario(seed, spec.ExactlyOnce, false)
-		want := s.accountable()
+		want := s.useOneTraceablePipeline()
 		s.end += simEnd
-		w := s.play(t, storm(seed, evict), func(w *world) {
-			at(time.Duration(seed%30) * simInput / 30)
-			w.apply(func(d *stored.Definition) { d.Deleted = true })
-			at(simEnd + simFaults)
+		sim := s.run(t, randomFaults(seed, evict), func(sim *simCluster) {
+			sleepUntil(time.Duration(seed%30) * simInput / 30)
+			sim.apply(func(d *stored.Definition) { d.Deleted = true })
+			sleepUntil(simEnd + simFaults)
 			// A host that was frozen can upload a checkpoint after the deletion, and the next start removes it.
-			w.endReplacedHosts()
-			w.restart()
+			sim.endReplacedHosts()
+			sim.restart()
 			time.Sleep(time.Second)
-			if info, _ := w.direct().Info(w.ended, simObjects); info.Msgs > 0 || len(w.state("p").Checkpoints) > 0 {
-				t.Errorf("%s: %d chunks are left, and the state is %+v", label, info.Msgs, w.state("p"))
+			if info, _ := sim.direct().Info(sim.ended, simObjects); info.Msgs > 0 || len(sim.state("p").Checkpoints) > 0 {
+				t.Errorf("%s: %d chunks are left, and the state is %+v", label, info.Msgs, sim.state("p"))
 			}
-			w.apply(func(d *stored.Definition) { d.Deleted, d.Generation = false, 2 })
+			sim.apply(func(d *stored.Definition) { d.Deleted, d.Generation = false, 2 })
 		})
 		var got []string
-		for _, m := range sunk(w, "p") {
+		for _, m := range sinkMessages(sim, "p") {
 			if m.Time > simEpoch.Add(simEnd).UnixNano() && !strings.Contains(m.Subject, ".results.") && !jetstream.IsPrivate(m.Subject) {
 				got = append(got, idOf(m))
 			}
 		}
-		for _, r := range resultsOf(t, w, "p") {
+		for _, r := range resultsOf(t, sim, "p") {
 			if r.Generation == 2 {
 				got = append(got, strings.Fields(r.Value)...)
 			}
 		}
-		sameIDs(t, seed, w, got, want)
+		sameIDs(t, seed, sim, got, want)
 	})
 }

@@ -15,29 +15,29 @@ import (
 // window in the order it got them, so that any slip shows in a result. It also
 // reads the results of a pipeline that has this plugin.
 type listPlugin struct {
-	mended bool   // it takes records that start with "!"
-	format string // starts every accumulator, and is a part of the fingerprint
-	remark string // ends every result
+	lenient bool   // it takes records that start with "!"
+	format  string // starts every accumulator, and is a part of the fingerprint
+	suffix  string // ends every result
 	// It crashes in this operation, if the request has the id "poison" in it.
 	crashesIn  abi.Op
 	crashDelay time.Duration
 	// It refuses to migrate.
-	stubborn bool
+	refusesMigration bool
 }
 
 // pluginNamed returns the plugin that a digest stands for.
 func pluginNamed(digest string) listPlugin {
 	switch kind, detail, _ := strings.Cut(digest, " "); kind {
-	case "mended":
-		return listPlugin{mended: true}
+	case "lenient":
+		return listPlugin{lenient: true}
 	case "crashing":
 		return listPlugin{crashesIn: abi.Op(detail)}
 	case "crashing-slowly": // slowly enough for the sink writer to find out the broker's batch limit first
 		return listPlugin{crashesIn: abi.Op(detail), crashDelay: 2 * time.Second}
 	case "new-format":
-		return listPlugin{format: "2:", crashesIn: abi.Op(detail), stubborn: detail == "refusing"}
+		return listPlugin{format: "2:", crashesIn: abi.Op(detail), refusesMigration: detail == "refusing"}
 	case "impure":
-		return listPlugin{remark: time.Now().String()}
+		return listPlugin{suffix: time.Now().String()}
 	}
 	return listPlugin{}
 }
@@ -79,12 +79,12 @@ func (p listPlugin) Call(op abi.Op, request, reply []byte) ([]byte, error) {
 		case abi.OpFinish:
 			var w abi.Window
 			w.Decode(item)
-			r.Body = fmt.Appendf(nil, "%q", string(p.ids(w.Accumulator))+p.remark)
+			r.Body = fmt.Appendf(nil, "%q", string(p.ids(w.Accumulator))+p.suffix)
 		case abi.OpMigrate:
 			var m abi.Migration
 			m.Decode(item)
 			r.Body = append([]byte(p.format), m.Accumulator...)
-			if p.stubborn {
+			if p.refusesMigration {
 				r = abi.Reply{Status: abi.StatusFailed, Body: []byte("it does not know that format")}
 			}
 		}
@@ -115,7 +115,7 @@ func (p listPlugin) extract(payload string) abi.Reply {
 		event := abi.Output{Time: upstream.End.UnixNano() - 1, Key: []byte(upstream.Key), Value: []byte(upstream.Value)}
 		return abi.Reply{Body: event.Append(nil)}
 	}
-	if p.mended {
+	if p.lenient {
 		payload = strings.TrimPrefix(payload, "!")
 	}
 	if payload[0] == '!' {

@@ -31,24 +31,24 @@ sink: {stream: OUT, subject: "out.q.results.{key}"}
 		key := strings.TrimPrefix(string(r.Data), "!")[0]
 		r.stream, r.Subject = "A", fmt.Sprint("A.", int(key)%max(shards, 1))
 	}
-	s.prepare = func(w *world) {
-		w.defs[0].Shards, w.defs[0].Began = shards, simEpoch
-		w.defs[1].Upstreams = map[string]stored.Upstream{"p": {Stream: simSink, Results: "out.p.results.*", Generation: 1}}
+	s.prepare = func(sim *simCluster) {
+		sim.defs[0].Shards, sim.defs[0].Began = shards, simEpoch
+		sim.defs[1].Upstreams = map[string]stored.Upstream{"p": {Stream: simSink, Results: "out.p.results.*", Generation: 1}}
 	}
 }
 
 func TestAPipelineGetsEachResultOfItsUpstreamOnceWithOrWithoutShards(t *testing.T) {
 	t.Parallel()
 	for _, shards := range []int{0, 3} {
-		seeds(60, func(seed uint64, _ string) {
+		forSeeds(60, func(seed uint64, _ string) {
 			s := newScenario(seed, spec.ExactlyOnce, false)
-			want := s.accountable()
+			want := s.useOneTraceablePipeline()
 			s.chain(shards)
-			w := s.play(t, storm(seed, evict), nil)
-			aggregated, late, rejected := outcomes(t, w, "p")
-			sameIDs(t, seed, w, slices.Concat(aggregated, late, rejected), want)
-			downstream, _, _ := outcomes(t, w, "q")
-			sameIDs(t, seed, w, downstream, aggregated)
+			sim := s.run(t, randomFaults(seed, evict), nil)
+			aggregated, late, rejected := outcomes(t, sim, "p")
+			sameIDs(t, seed, sim, slices.Concat(aggregated, late, rejected), want)
+			downstream, _, _ := outcomes(t, sim, "q")
+			sameIDs(t, seed, sim, downstream, aggregated)
 		})
 	}
 }
@@ -59,15 +59,16 @@ func (s *scenario) mirror(downFrom, downFor time.Duration) {
 	upAgain := downFrom + downFor
 	for i := range s.input {
 		if r, sent := &s.input[i], time.Unix(0, s.input[i].Time).Sub(simEpoch); r.stream == "B" {
-			// What was missed comes only after the first contact, and until then the mirror reports no lag.
-			if r.held = trail; sent+trail >= downFrom && sent+trail < upAgain+300*time.Millisecond {
-				r.held = upAgain + 300*time.Millisecond - sent
+			// The records that the mirror missed arrive a little after its link is back. Until then it reports no lag.
+			r.storeDelay = trail
+			if sent+trail >= downFrom && sent+trail < upAgain+300*time.Millisecond {
+				r.storeDelay = upAgain + 300*time.Millisecond - sent
 			}
 		}
 	}
 	s.end, s.clockLag = simEnd+downFor+3*time.Second, 3*time.Second
-	s.prepare = func(w *world) {
-		w.Describe("B", func(info *jetstream.Info) {
+	s.prepare = func(sim *simCluster) {
+		sim.Describe("B", func(info *jetstream.Info) {
 			now := time.Since(simEpoch)
 			silence := now % time.Second // an origin sends a heartbeat each second
 			if now >= downFrom && now < upAgain {
@@ -82,25 +83,25 @@ func (s *scenario) mirror(downFrom, downFor time.Duration) {
 
 func TestAMirrorThatTrailsOrLosesItsLinkChangesNoResult(t *testing.T) {
 	t.Parallel()
-	seeds(60, func(seed uint64, label string) {
+	forSeeds(60, func(seed uint64, label string) {
 		s := newScenario(seed, spec.ExactlyOnce, false)
 		s.mirror(time.Duration(seed%20)*100*time.Millisecond, time.Duration(seed%3)*2*time.Second)
-		s.judge(t, s.play(t, stormOrCalm(seed), nil), label)
+		s.check(t, s.run(t, faultsForSomeSeeds(seed), nil), label)
 	})
 }
 
 func TestAPipelineSaysThatItsMirrorHasLostItsLink(t *testing.T) {
 	t.Parallel()
 	s := newScenario(*firstSeed, spec.ExactlyOnce, false)
-	s.accountable()
+	s.useOneTraceablePipeline()
 	s.mirror(time.Second, 8*time.Second)
-	s.play(t, calm, func(w *world) {
-		at(8 * time.Second)
-		if status := w.status(0); status.Phase != Waiting || !strings.Contains(status.Cause, "does not hear from its origin FAR") {
+	s.run(t, noFaults, func(sim *simCluster) {
+		sleepUntil(8 * time.Second)
+		if status := sim.status(0); status.Phase != Waiting || !strings.Contains(status.Cause, "does not hear from its origin FAR") {
 			t.Errorf("it is %s: %s", status.Phase, status.Cause)
 		}
-		at(15 * time.Second)
-		if status := w.status(0); status.Phase != Running {
+		sleepUntil(15 * time.Second)
+		if status := sim.status(0); status.Phase != Running {
 			t.Errorf("with the link up again, it is %s: %s", status.Phase, status.Cause)
 		}
 	})
@@ -108,25 +109,25 @@ func TestAPipelineSaysThatItsMirrorHasLostItsLink(t *testing.T) {
 
 func TestMessagesThatAStreamSourcesFromOthersAreNoGap(t *testing.T) {
 	t.Parallel()
-	s := single(spec.ExactlyOnce, 100, 800, 1500)
+	s := singlePipeline(spec.ExactlyOnce, 100, 800, 1500)
 	s.specs[0] = strings.Replace(s.specs[0], "{stream: A}", `{stream: A, subjects: ["A.>"]}`, 1)
 	s.input[1].Subject = "remote.in"
-	s.prepare = func(w *world) {
-		w.Describe("A", func(info *jetstream.Info) { info.Indirect = true })
+	s.prepare = func(sim *simCluster) {
+		sim.Describe("A", func(info *jetstream.Info) { info.Indirect = true })
 	}
-	wantValues(t, s.play(t, calm, nil), "100", "1500")
+	wantValues(t, s.run(t, noFaults, nil), "100", "1500")
 }
 
 func TestAStartOverAGapSaysPartial(t *testing.T) {
 	t.Parallel()
-	s := single(spec.ExactlyOnce, 1000)
-	s.prepare = func(w *world) {
-		for _, r := range single(spec.ExactlyOnce, 10, 20, 30).input {
-			_, _ = w.Append("A", r.Message)
+	s := singlePipeline(spec.ExactlyOnce, 1000)
+	s.prepare = func(sim *simCluster) {
+		for _, r := range singlePipeline(spec.ExactlyOnce, 10, 20, 30).input {
+			_, _ = sim.Append("A", r.Message)
 		}
-		w.Remove("A", func(m jetstream.Message) bool { return m.Seq == 2 })
+		sim.Remove("A", func(m jetstream.Message) bool { return m.Seq == 2 })
 	}
-	wantValues(t, s.play(t, calm, nil), "10 30 (partial)", "1000")
+	wantValues(t, s.run(t, noFaults, nil), "10 30 (partial)", "1000")
 }
 
 func TestAMessageKeepsAStreamsNameThatHoldsNAME(t *testing.T) {

@@ -47,35 +47,36 @@ type storedMessage struct {
 	Bytes   []byte `json:",omitempty"`
 }
 
-// resume runs the pipeline on from what is stored, and returns the results that it sends.
+// resume starts the pipeline from the stored broker, and returns the results that it sends.
 func (s *storedBroker) resume(t *testing.T) (results []string) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		time.Sleep(s.At)
 		ended, end := context.WithCancel(t.Context())
-		w := &world{Server: jetstreamtest.NewServer(), ended: ended, random: rand.New(rand.NewPCG(1, 1)), plan: calm}
+		sim := &simCluster{Server: jetstreamtest.NewServer(), ended: ended, random: rand.New(rand.NewPCG(1, 1)), plan: noFaults}
 		for name, from := range s.Streams {
 			st := jetstreamtest.Stream{Config: from.Config, Created: from.Created, History: make([]jetstream.Message, from.Last)}
 			for _, m := range from.Messages {
-				st.Messages = append(st.Messages, jetstream.Message{Seq: m.Seq, Time: m.Time, Subject: m.Subject, Data: append(m.Bytes, m.Text...)})
+				data := append(m.Bytes, m.Text...)
+				st.Messages = append(st.Messages, jetstream.Message{Seq: m.Seq, Time: m.Time, Subject: m.Subject, Data: data})
 			}
-			w.Create(jetstream.Config{Name: name})
-			w.Alter(name, func(empty *jetstreamtest.Stream) { *empty = st })
+			sim.Create(jetstream.Config{Name: name})
+			sim.Alter(name, func(empty *jetstreamtest.Stream) { *empty = st })
 		}
 		def := &stored.Definition{}
 		must(t, store.Decode(&jetstream.Message{Data: s.Definition}, stored.DefinitionVersion, def))
-		w.mu.Lock()
-		w.defs = []*stored.Definition{def}
-		w.replace(nil, func() {})
-		w.mu.Unlock()
+		sim.mu.Lock()
+		sim.defs = []*stored.Definition{def}
+		sim.replace(nil, func() {})
+		sim.mu.Unlock()
 		time.Sleep(simEnd)
 		end()
-		w.tasks.Wait()
+		sim.tasks.Wait()
 		time.Sleep(time.Second)
-		if len(w.halts) > 0 {
-			t.Fatal(w.halts)
+		if len(sim.failures) > 0 {
+			t.Fatal(sim.failures)
 		}
-		for _, m := range sunk(w, def.Name) {
+		for _, m := range sinkMessages(sim, def.Name) {
 			if strings.Contains(m.Subject, ".results.") {
 				results = append(results, string(m.Data))
 			}
@@ -86,7 +87,7 @@ func (s *storedBroker) resume(t *testing.T) (results []string) {
 
 func TestWhatAnyReleaseStoredStillRecovers(t *testing.T) {
 	if *keep != "" {
-		keepStored(t)
+		writeStoredSample(t)
 	}
 	files, err := filepath.Glob("testdata/stored/*.json")
 	if err != nil || len(files) == 0 {
@@ -103,30 +104,34 @@ func TestWhatAnyReleaseStoredStillRecovers(t *testing.T) {
 	}
 }
 
-// keepStored looks for a moment at which a recovery has everything to do.
-func keepStored(t *testing.T) {
+// writeStoredSample searches for a moment at which a recovery needs both the marker and its journal, and saves the broker as it is then.
+func writeStoredSample(t *testing.T) {
 	t.Helper()
 	for seed := uint64(1); ; seed++ {
-		scenario, s := newScenario(seed, spec.ExactlyOnce, true), storedBroker{At: 2600 * time.Millisecond, Streams: map[string]storedStream{}}
-		scenario.accountable()
+		scenario := newScenario(seed, spec.ExactlyOnce, true)
+		s := storedBroker{At: 2600 * time.Millisecond, Streams: map[string]storedStream{}}
+		scenario.useOneTraceablePipeline()
 		p, err := parseOnce("p", scenario.specs[0])
 		must(t, err)
 		scenario.specs[0] = string(p.YAML())
 		useful := false
-		scenario.play(t, calm, func(w *world) {
+		scenario.run(t, noFaults, func(sim *simCluster) {
 			time.Sleep(s.At)
-			state, _, err := w.states(w.direct()).Read(w.ended, "p")
+			state, _, err := sim.states(sim.direct()).Read(sim.ended, "p")
 			must(t, err)
-			marker, err := w.direct().Last(w.ended, simSink, "_wasmark.OUT.marker.p")
+			marker, err := sim.direct().Last(sim.ended, simSink, "_wasmark.OUT.marker.p")
 			useful = err == nil && state.Dirty && strings.Contains(string(marker.Data), `"journal"`)
-			s.Definition = store.Encode(stored.Definition{Version: stored.DefinitionVersion, Name: "p", Revision: 1, Generation: 1, Spec: scenario.specs[0]})
-			for _, name := range w.Names() {
-				w.Alter(name, func(st *jetstreamtest.Stream) {
+			s.Definition = store.Encode(stored.Definition{
+				Version: stored.DefinitionVersion, Name: "p", Revision: 1, Generation: 1, Spec: scenario.specs[0],
+			})
+			for _, name := range sim.Names() {
+				sim.Alter(name, func(st *jetstreamtest.Stream) {
 					s.Streams[name] = storedStream{st.Config, st.Created, uint64(len(st.History)), storedMessages(name, st.Messages)}
 				})
 			}
 		})
-		if s.Rest = s.resume(t); useful && len(s.Rest) > 2 {
+		s.Rest = s.resume(t)
+		if useful && len(s.Rest) > 2 {
 			data, err := json.MarshalIndent(s, "", " ")
 			must(t, err)
 			f, err := os.OpenFile(filepath.Join("testdata", "stored", *keep+".json"), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
