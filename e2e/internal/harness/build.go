@@ -24,7 +24,8 @@ var scratch string
 //	func TestMain(m *testing.M) { os.Exit(harness.Main(m.Run)) }
 func Main(run func() int) int {
 	var err error
-	if scratch, err = os.MkdirTemp("", "wasmark-e2e-"); err != nil {
+	scratch, err = os.MkdirTemp("", "wasmark-e2e-")
+	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		return 1
 	}

@@ -109,7 +109,8 @@ func (c *Client) PublishAll(msgs iter.Seq[*nats.Msg]) {
 		if err != nil {
 			c.t.Fatalf("publish to %s: %v", m.Subject, err)
 		}
-		if pending = append(pending, ack); len(pending) == inFlight {
+		pending = append(pending, ack)
+		if len(pending) == inFlight {
 			settle(inFlight / 2)
 		}
 	}
@@ -183,7 +184,8 @@ func (c *Client) drain(consumer jetstream.Consumer) ([]Message, error) {
 func (c *Client) Await(stream, filter string, n int) (msgs []Message) {
 	c.t.Helper()
 	Eventually(c.t, func() error {
-		if msgs = c.Read(stream, filter); len(msgs) < n {
+		msgs = c.Read(stream, filter)
+		if len(msgs) < n {
 			return fmt.Errorf("stream %s has %d messages under %s, want %d", stream, len(msgs), filter, n)
 		}
 		return nil

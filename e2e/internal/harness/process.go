@@ -86,7 +86,8 @@ func (p *Process) AwaitLine(what string, matches func(line string) bool) (line s
 		p.t.Helper()
 		running := p.Running()
 		for _, line = range p.Lines()[seen:] {
-			if seen++; matches(line) {
+			seen++
+			if matches(line) {
 				return nil
 			}
 		}

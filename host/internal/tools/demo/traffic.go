@@ -51,7 +51,8 @@ func Traffic(ctx context.Context, b jetstream.Broker, narrator *Narrator) error 
 		switch {
 		case shop != stalling:
 		case stalled(n):
-			if buffered = append(buffered, due...); len(buffered) == 1 {
+			buffered = append(buffered, due...)
+			if len(buffered) == 1 {
 				narrator.stalled()
 			}
 			continue

@@ -108,11 +108,13 @@ func (e *checker) lookUp(ctx context.Context, name string) *streamLookup {
 		return found
 	}
 	found := &streamLookup{}
-	if e.streams[name] = found; e.failure != nil {
+	e.streams[name] = found
+	if e.failure != nil {
 		return found
 	}
 	var err error
-	switch found.Details, err = e.survey.Details(ctx, name); {
+	found.Details, err = e.survey.Details(ctx, name)
+	switch {
 	case err == nil, e.reportFatal("", err):
 	case errors.Is(err, jetstream.ErrNoStream):
 		found.missing = true

@@ -41,7 +41,8 @@ accounts {A: {jetstream: {%s}, users: [{user: admin, password: admin}, {user: ho
 	s, err := server.NewServer(opts)
 	must(t, err)
 	t.Cleanup(func() { s.Shutdown(); s.WaitForShutdown() })
-	if s.Start(); !s.ReadyForConnections(time.Minute) {
+	s.Start()
+	if !s.ReadyForConnections(time.Minute) {
 		t.Fatal("the server did not start")
 	}
 	nc, err := nats.Connect(s.ClientURL())
@@ -88,7 +89,8 @@ func want(t *testing.T, got []string, patterns ...string) {
 	t.Helper()
 	if !slices.EqualFunc(got, patterns, func(line, pattern string) (found bool) {
 		for part := range strings.SplitSeq(pattern, "…") {
-			if _, line, found = strings.Cut(line, part); !found {
+			_, line, found = strings.Cut(line, part)
+			if !found {
 				break
 			}
 		}
@@ -279,7 +281,8 @@ func TestProbesReachNoStreamAndNoSubscriber(t *testing.T) {
 	looks := []string{"$JS.API.INFO", "$JS.API.STREAM.INFO.", "$JS.API.STREAM.NAMES", "$JS.API.STREAM.MSG.GET.W_CONTROL", "$JS.EVENT.ADVISORY.API", "_INBOX."}
 	for {
 		m, err := overheard.NextMsg(time.Minute)
-		if must(t, err); m.Subject == "end" {
+		must(t, err)
+		if m.Subject == "end" {
 			break
 		}
 		if strings.Contains(m.Subject, "doctor") || !slices.ContainsFunc(looks, func(look string) bool { return strings.HasPrefix(m.Subject, look) }) {

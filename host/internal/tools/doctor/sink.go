@@ -133,7 +133,8 @@ func (e *checker) checkExistingSink(ctx context.Context, s *sink, d *natsclient.
 		if config.Atomic != d.Atomic {
 			lacks, flags = append(lacks, "atomic batches with roll-ups"), append(flags, "--allow-batch --allow-rollup")
 		}
-		if edit = editCommand(d.Name, flags...); d.Ours {
+		edit = editCommand(d.Name, flags...)
+		if d.Ours {
 			e.requireAPI(Problem, "STREAM.UPDATE."+d.Name, "adapt "+d.Name+"; or else run: "+edit)
 		} else {
 			e.report(Problem, d.Name, edit, "sink stream %s lacks %s", d.Name, strings.Join(lacks, ", and "))

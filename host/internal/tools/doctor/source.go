@@ -31,7 +31,8 @@ func (e *checker) sources(ctx context.Context) (sources []*source) {
 		applied, _ := e.applied(ctx, p.Name)
 		for _, from := range p.Sources {
 			if from.Pipeline != "" {
-				if from.Stream = e.sinkOf(ctx, from.Pipeline, p.Name); from.Stream == "" {
+				from.Stream = e.sinkOf(ctx, from.Pipeline, p.Name)
+				if from.Stream == "" {
 					continue
 				}
 			}
@@ -44,7 +45,8 @@ func (e *checker) sources(ctx context.Context) (sources []*source) {
 				one.Sources = []spec.Source{from}
 				sources[i].sharded = append(sources[i].sharded, &one)
 			}
-			if sources[i].filters = append(sources[i].filters, from.Subjects...); applied == nil {
+			sources[i].filters = append(sources[i].filters, from.Subjects...)
+			if applied == nil {
 				sources[i].added += max(p.Shards, 1)
 			}
 		}

@@ -88,7 +88,8 @@ func (c *Client) send(ctx context.Context, method, path string, body any) (_ io.
 	contentType := "application/wasm"
 	if body != nil && !isModule {
 		contentType = "application/json"
-		if data, err = json.Marshal(body); err != nil {
+		data, err = json.Marshal(body)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -21,7 +21,8 @@ func ParseSelector(text string) (s Selector, err error) {
 	}
 	for term := range strings.SplitSeq(text, ",") {
 		var r requirement
-		if r.key, r.value, r.valued = strings.Cut(strings.TrimSpace(term), "="); r.valued {
+		r.key, r.value, r.valued = strings.Cut(strings.TrimSpace(term), "=")
+		if r.valued {
 			r.key, r.negated = strings.CutSuffix(r.key, "!")
 		} else {
 			r.key, r.negated = strings.CutPrefix(r.key, "!")

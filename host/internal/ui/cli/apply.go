@@ -41,7 +41,8 @@ every file can be read.`,
 		}
 		if err == nil {
 			var stale []api.Pipeline
-			if stale, err = set.stale(r); err == nil {
+			stale, err = set.stale(r)
+			if err == nil {
 				err = r.deleteAll(stale, "pruned")
 			}
 		}

@@ -44,7 +44,8 @@ func addChangeSetFlags(cmd *cobra.Command) *changeSet {
 // load reads and checks all files before anything is sent. The argument more holds the further paths that a shell wildcard after
 // -f expanded to.
 func (s *changeSet) load(cmd *cobra.Command, more []string) (err error) {
-	if s.restart, err = s.readRestart(); err != nil {
+	s.restart, err = s.readRestart()
+	if err != nil {
 		return err
 	}
 	paths := slices.Concat(s.paths, more)
@@ -56,7 +57,8 @@ func (s *changeSet) load(cmd *cobra.Command, more []string) (err error) {
 	case err != nil:
 		return usageError{err}
 	}
-	if s.files, s.systems, err = loadAllWithInput(paths, cmd.InOrStdin()); err != nil {
+	s.files, s.systems, err = loadAllWithInput(paths, cmd.InOrStdin())
+	if err != nil {
 		return err
 	}
 	if s.restart.IfRevision != nil && len(s.files) > 1 {
@@ -141,11 +143,13 @@ func (s *changeSet) each(r *remote, dryRun bool, done func(*spec.File, *api.Appl
 		}
 		applied, err := r.Apply(r.ctx, f, a)
 		if err == nil {
-			if err = done(f, applied); a.Wasm != nil && !dryRun {
+			err = done(f, applied)
+			if a.Wasm != nil && !dryRun {
 				stored[path] = pluginstore.Digest(a.Wasm)
 			}
 		}
-		if faults, failed[f.Name] = errors.Join(faults, err), err != nil; err != nil && !isRefusal(err) {
+		faults, failed[f.Name] = errors.Join(faults, err), err != nil
+		if err != nil && !isRefusal(err) {
 			break
 		}
 	}

@@ -70,7 +70,8 @@ func (r *remote) deleteAll(targets []api.Pipeline, outcome string) (faults error
 			faults = errors.Join(faults, err)
 		}
 	}
-	if visit(targets); deleted {
+	visit(targets)
+	if deleted {
 		showAffected()
 	}
 	return faults

@@ -30,7 +30,8 @@ nothing, and leaves other brokers and hosts alone.`,
 			var limit time.Duration
 			if length != "" {
 				var err error
-				if limit, err = spec.ParseDuration(length); err != nil || limit <= 0 {
+				limit, err = spec.ParseDuration(length)
+				if err != nil || limit <= 0 {
 					return usageErrorf("--for takes a duration such as 10s, not %q", length)
 				}
 			}
@@ -85,7 +86,8 @@ func runDemo(cmd *cobra.Command, limit time.Duration) (err error) {
 	group.Go(func() error { return demo.Traffic(running, h.Conn, narrator) })
 	group.Go(func() error { return demo.Report(running, h.Catalog) })
 	group.Go(func() error { return narrator.Follow(running, h.Conn) })
-	if err = group.Wait(); ctx.Err() != nil {
+	err = group.Wait()
+	if ctx.Err() != nil {
 		err = nil
 	}
 	return errors.Join(err, h.Close())

@@ -50,7 +50,8 @@ func (r *remote) diff(set *changeSet) (differs bool, err error) {
 	var touched []string
 	err = set.each(r, true, func(f *spec.File, a *api.Applied) error {
 		changed := a.Outcome != api.Unchanged
-		if differs = differs || changed; !changed && !r.json {
+		differs = differs || changed
+		if !changed && !r.json {
 			return nil
 		}
 		if changed {

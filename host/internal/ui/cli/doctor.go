@@ -49,8 +49,11 @@ It asks a host, which judges its own credentials. Given --nats, --context or
 		var report *doctor.Report
 		if direct {
 			report, err = examine(r.ctx, cmd.Flags(), pipelines)
-		} else if report, err = r.Doctor(r.ctx, pipelines); err != nil && !errors.As(err, new(*api.Problem)) {
-			err = fmt.Errorf("%w\nWithout a host, give doctor the host's --nats and credentials, or its --config", err)
+		} else {
+			report, err = r.Doctor(r.ctx, pipelines)
+			if err != nil && !errors.As(err, new(*api.Problem)) {
+				err = fmt.Errorf("%w\nWithout a host, give doctor the host's --nats and credentials, or its --config", err)
+			}
 		}
 		if err != nil {
 			return err

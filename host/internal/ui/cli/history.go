@@ -75,7 +75,8 @@ func changesBetween(before, after *api.Revision) (changed []string) {
 		key := ""
 		for line := range strings.Lines(specWithDigest(v)) {
 			if line[0] != ' ' {
-				if key, _, _ = strings.Cut(line, ":"); !slices.Contains(keys, key) {
+				key, _, _ = strings.Cut(line, ":")
+				if !slices.Contains(keys, key) {
 					keys = append(keys, key)
 				}
 			}

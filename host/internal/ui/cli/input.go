@@ -92,11 +92,13 @@ func openInput(path string) (_ *inputFile, err error) {
 	in := &inputFile{File: os.Stdin, name: "standard input"}
 	if path != "-" {
 		in.name = path
-		if in.File, err = os.Open(path); err != nil {
+		in.File, err = os.Open(path)
+		if err != nil {
 			return nil, err
 		}
 	}
-	if in.info, err = in.Stat(); err == nil && in.info.IsDir() {
+	in.info, err = in.Stat()
+	if err == nil && in.info.IsDir() {
 		err = fmt.Errorf("%s is a folder; name one file of records, or join several: cat FILES | wasmark replay PIPELINE -", in.name)
 	}
 	if err != nil {

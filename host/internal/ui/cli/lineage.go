@@ -41,7 +41,8 @@ or config.materialized:view, except those that need dbt's state or pick tests.`,
 		if err != nil {
 			return err
 		}
-		if r.json = r.json || draw == nil; r.json {
+		r.json = r.json || draw == nil
+		if r.json {
 			return r.report(view, "")
 		}
 		for _, note := range view.Notes {

@@ -31,7 +31,8 @@ func (r *remote) declare(systems []*spec.System, dryRun bool) (changed []string,
 		case r.json:
 			err = r.report(d, "System %s would be %s.", d.System, d.Outcome)
 		}
-		if faults = errors.Join(faults, err); differs {
+		faults = errors.Join(faults, err)
+		if differs {
 			changed = append(changed, graph.ID(s.Type, s.Cluster, s.Name))
 		}
 	}

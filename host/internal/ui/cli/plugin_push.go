@@ -57,7 +57,8 @@ func readPluginFile(args []string) (path string, wasm []byte, err error) {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		path = filepath.Join(path, pluginModule)
 	}
-	switch wasm, err = loader.ReadModule(path); {
+	wasm, err = loader.ReadModule(path)
+	switch {
 	case errors.Is(err, fs.ErrNotExist) && filepath.Base(path) == pluginModule:
 		err = fmt.Errorf("there is no file %s: in a plugin's project, run `wasmark plugin build` first; elsewhere, name a .wasm file", path)
 	case errors.Is(err, fs.ErrNotExist):

@@ -135,7 +135,8 @@ func (p *publisher) read(ctx context.Context, input *inputFile, q *messageQueue)
 	note := func(message string) { fmt.Fprintln(p.note, "warning:", escaped(message)) }
 	options := records.Options{Name: input.name, Format: records.Format(p.format), Decimal: decimalMarks[p.decimal], Note: note}
 	if p.subject != "" {
-		if options.Fields, err = p.Fields(ctx, p.subject, p.create); err != nil {
+		options.Fields, err = p.Fields(ctx, p.subject, p.create)
+		if err != nil {
 			return err
 		}
 	}
@@ -161,7 +162,8 @@ func (p *publisher) read(ctx context.Context, input *inputFile, q *messageQueue)
 		case record.Fault == "":
 			q.add(ctx, p.message(record), len(record.Payload)+len(record.Headers))
 		default:
-			if faults++; faults <= shownFaults {
+			faults++
+			if faults <= shownFaults {
 				note(fmt.Sprintf("record %d: %s", record.Position, record.Fault))
 			}
 		}
@@ -191,7 +193,8 @@ func (p *publisher) send(batch []api.Message) error {
 		p.total.Stored[name] += n
 	}
 	if published.Created != nil {
-		if p.total.Created = published.Created; !p.json {
+		p.total.Created = published.Created
+		if !p.json {
 			fmt.Fprintln(p.out, escaped(fmt.Sprintf("created stream %s for %s", p.create, strings.Join(published.Created, ", "))))
 		}
 	}

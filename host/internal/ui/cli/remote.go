@@ -76,7 +76,8 @@ func (r *remote) poll(timeout time.Duration, check func() (done bool, err error)
 	deadline := time.Now().Add(timeout)
 	pauses := retry.NewBackoff(10*time.Millisecond, time.Second)
 	for {
-		if done, err = check(); done || err != nil || time.Now().After(deadline) {
+		done, err = check()
+		if done || err != nil || time.Now().After(deadline) {
 			return done, err
 		}
 		if err := retry.Sleep(r.ctx, min(pauses.Next(), time.Until(deadline))); err != nil {

@@ -119,7 +119,8 @@ func (f *replayFlags) run(cmd *cobra.Command, pipelinePath, inputPath string) (e
 			return fmt.Errorf("--publish: %w", err)
 		}
 		defer conn.Close()
-		if sink, err = replay.NewBackfill(ctx, conn, &pipeline.Pipeline, input.name); err != nil {
+		sink, err = replay.NewBackfill(ctx, conn, &pipeline.Pipeline, input.name)
+		if err != nil {
 			return err
 		}
 	}
@@ -128,7 +129,8 @@ func (f *replayFlags) run(cmd *cobra.Command, pipelinePath, inputPath string) (e
 		return err
 	}
 	defer func() { err = errors.Join(err, files.close()) }()
-	if job.Late, job.Rejected, err = files.create(f.late, f.rejected); err != nil {
+	job.Late, job.Rejected, err = files.create(f.late, f.rejected)
+	if err != nil {
 		return err
 	}
 	if sink != nil {

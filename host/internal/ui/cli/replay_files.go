@@ -50,10 +50,12 @@ func (f *replayFiles) claim(role string, info fs.FileInfo) error {
 // create opens both files, and truncates them only once both are known to be safe to overwrite. An empty path gives a nil
 // destination.
 func (f *replayFiles) create(latePath, rejectedPath string) (late, rejected replay.Destination, err error) {
-	if late, err = f.open("--late", latePath); err != nil {
+	late, err = f.open("--late", latePath)
+	if err != nil {
 		return nil, nil, err
 	}
-	if rejected, err = f.open("--rejected", rejectedPath); err != nil {
+	rejected, err = f.open("--rejected", rejectedPath)
+	if err != nil {
 		return nil, nil, err
 	}
 	for _, file := range f.created {
@@ -83,7 +85,8 @@ func (f *replayFiles) open(flag, path string) (replay.Destination, error) {
 		return nil, fmt.Errorf("%s: %w", flag, err)
 	}
 	f.created = append(f.created, file)
-	if info, err = file.Stat(); err == nil && absent != nil {
+	info, err = file.Stat()
+	if err == nil && absent != nil {
 		err = f.claim(role, info)
 	}
 	return replay.NewLines(file), err

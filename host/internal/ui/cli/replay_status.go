@@ -75,7 +75,8 @@ func (w clearingWriter) Write(p []byte) (int, error) {
 func (s *replayStatus) warn(message string) { fmt.Fprintln(s, "warning:", printable(message)) }
 
 func (s *replayStatus) summarize(name string, sum *replay.Summary, flags *replayFlags) {
-	if s.clear(); sum.Records == 0 {
+	s.clear()
+	if sum.Records == 0 {
 		return
 	}
 	fmt.Fprintf(s, "%s: %s (%d aggregated, %d skipped, %d late, %d rejected), %s, %s\n", name, humanize.Count(sum.Records, "record"),

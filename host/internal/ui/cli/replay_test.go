@@ -147,7 +147,8 @@ func TestProgressIsWipedBeforeOtherText(t *testing.T) {
 		status.terminal, status.drawn = terminal, time.Time{}
 		status.progress(engine.Counts{Records: 7, Late: 2, Results: 1})
 		status.warn("a\x1b[2J\nb")
-		if want += "warning: a [2J b\n"; out.String() != want {
+		want += "warning: a [2J b\n"
+		if out.String() != want {
 			t.Errorf("got %q, want %q", &out, want)
 		}
 	}

@@ -24,7 +24,8 @@ type withScratch struct{ *testing.M }
 
 func (m withScratch) Run() int {
 	var err error
-	if scratch, err = os.MkdirTemp("", "wasmark-cli"); err != nil {
+	scratch, err = os.MkdirTemp("", "wasmark-cli")
+	if err != nil {
 		panic(err)
 	}
 	defer os.RemoveAll(scratch)

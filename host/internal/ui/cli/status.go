@@ -87,7 +87,8 @@ func printStatus(w io.Writer, s *api.Status) error {
 // printLabelled prints text beside its label, and on a terminal folds it to fit.
 func printLabelled(w io.Writer, label, text string) {
 	const margin, widest = 11, 120
-	if text = escaped(text); text == "" {
+	text = escaped(text)
+	if text == "" {
 		return
 	}
 	if file, ok := w.(*os.File); ok {
@@ -102,7 +103,8 @@ func printLabelled(w io.Writer, label, text string) {
 func wrapLines(text string, width int) (lines []string) {
 	line, piece := "", ""
 	for word := range strings.SplitAfterSeq(text, " ") {
-		if piece += word; strings.Count(piece, "`")%2 == 1 {
+		piece += word
+		if strings.Count(piece, "`")%2 == 1 {
 			continue
 		}
 		if line != "" && utf8.RuneCountInString(line+piece) > width {

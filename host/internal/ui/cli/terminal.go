@@ -63,7 +63,8 @@ func printRows(w io.Writer, rows [][]string) error {
 	for _, row := range rows {
 		cells := make([]string, len(row))
 		for i, cell := range row {
-			if cells[i] = escaped(cell); cell == "" && i < len(row)-1 {
+			cells[i] = escaped(cell)
+			if cell == "" && i < len(row)-1 {
 				cells[i] = "-"
 			}
 		}

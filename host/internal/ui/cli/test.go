@@ -71,7 +71,8 @@ func (t *testRun) all(ctx context.Context, paths []string) error {
 	}
 	defer rt.Close()
 	for _, path := range files {
-		if faults = errors.Join(faults, t.file(ctx, rt, path)); ctx.Err() != nil {
+		faults = errors.Join(faults, t.file(ctx, rt, path))
+		if ctx.Err() != nil {
 			return exitInterrupted
 		}
 	}

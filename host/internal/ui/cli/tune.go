@@ -91,7 +91,8 @@ func (f *tuneFlags) check(cmd *cobra.Command, hasFile bool) (err error) {
 		return errors.New("--html needs a file, since standard output carries the report")
 	}
 	if f.completeness != "" {
-		if o.Completeness, err = parseShare(f.completeness); err != nil {
+		o.Completeness, err = parseShare(f.completeness)
+		if err != nil {
 			return err
 		}
 	}
@@ -144,7 +145,8 @@ func (f *tuneFlags) run(cmd *cobra.Command, pipelinePath, inputPath string) erro
 		in, err = f.sample(cmd, pipeline)
 	} else {
 		var file *inputFile
-		if file, err = openInput(inputPath); err != nil {
+		file, err = openInput(inputPath)
+		if err != nil {
 			return err
 		}
 		defer file.Close()

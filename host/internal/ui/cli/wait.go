@@ -32,7 +32,8 @@ func describeState(p *api.Pipeline) string {
 // awaitStatus waits until a request has reached the pipeline and has had its effect.
 func (r *remote) awaitStatus(name, effect string, timeout time.Duration, reached func(*api.Status) bool) (s *api.Status, err error) {
 	done, err := r.poll(timeout, func() (_ bool, err error) {
-		if s, err = r.Status(r.ctx, name); err != nil {
+		s, err = r.Status(r.ctx, name)
+		if err != nil {
 			return false, fmt.Errorf("the request is stored, and will take effect, but: %w", err)
 		}
 		if s.Settled && reached(s) {

@@ -197,7 +197,8 @@ func (e *explanation) sourceNames() string {
 		if shard := e.Status.Shard; shard != nil {
 			s.Subjects = s.SubjectsOf(*shard)
 		}
-		if sources = append(sources, s.Name()); len(s.Subjects) > 0 {
+		sources = append(sources, s.Name())
+		if len(s.Subjects) > 0 {
 			sources[len(sources)-1] += " under " + strings.Join(s.Subjects, ", ")
 		}
 	}

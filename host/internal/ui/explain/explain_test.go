@@ -21,7 +21,8 @@ func active(name string, watermark, arrival int) engine.Partition {
 
 // waitingOn is a pipeline at 10:00:20 whose window [10:00:00, 10:00:10) waits on partitions, the worst first.
 func waitingOn(w spec.Watermark, partitions ...engine.Partition) *status.Report {
-	if w.PartitionBy.Kind = spec.ByPlugin; partitions[0].Name == "" {
+	w.PartitionBy.Kind = spec.ByPlugin
+	if partitions[0].Name == "" {
 		w.PartitionBy.Kind = spec.ByNone
 	}
 	x := &engine.Explanation{

@@ -17,7 +17,8 @@ func (e *explanation) shardsAndHosts() string {
 	n := 0
 	for _, shard := range e.Shards {
 		if s := &shard.Status; s.Phase == e.Status.Phase {
-			if n++; s.Host != "" && !slices.Contains(hosts, s.Host) {
+			n++
+			if s.Host != "" && !slices.Contains(hosts, s.Host) {
 				hosts = append(hosts, s.Host)
 			}
 		}
@@ -26,7 +27,8 @@ func (e *explanation) shardsAndHosts() string {
 	if n == len(e.Shards) {
 		text = fmt.Sprintf(" as %d shards", n)
 	}
-	switch slices.Sort(hosts); len(hosts) {
+	slices.Sort(hosts)
+	switch len(hosts) {
 	case 0:
 		return text
 	case 1:
@@ -67,7 +69,8 @@ func (e *explanation) sharded() {
 		if holder != nil && holder.Status.Time != nil && holder.Status.Time.Next != nil && holder.Status.Time.Next.Needs.Equal(x.Next.Needs) {
 			next = e.shard(*holder.Status.Shard)
 		}
-		if next.window(); holder != nil && holder.Report != next.Report && e.Status.Phase == runner.Running {
+		next.window()
+		if holder != nil && holder.Report != next.Report && e.Status.Phase == runner.Running {
 			next.why()
 		}
 		e.quote(next.title(), next)

@@ -55,7 +55,8 @@ func (r *router) apply(ctx context.Context, in *applyInput) (*api.Applied, error
 		return nil, err
 	}
 	plan := outcomeOf(&a)
-	if plan.After = revisionOf(ctx, a.After); a.Before != nil {
+	plan.After = revisionOf(ctx, a.After)
+	if a.Before != nil {
 		plan.Before = revisionOf(ctx, a.Before)
 	}
 	if fault, ok := errors.AsType[*spec.Error](err); ok {

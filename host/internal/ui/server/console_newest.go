@@ -49,7 +49,8 @@ func (s *newestSearch) after(ctx context.Context, position jetstream.StreamPosit
 		return found, nil
 	}
 	var err error
-	if found.restarted, err = s.positionIsLost(ctx, position, info); err != nil {
+	found.restarted, err = s.positionIsLost(ctx, position, info)
+	if err != nil {
 		return nil, err
 	}
 	from := position.Seq + 1
@@ -128,7 +129,8 @@ func (s *newestSearch) read(ctx context.Context, from, last uint64, each func(*j
 			return err
 		}
 		if consumer == nil {
-			if consumer, err = s.conn.Consume(ctx, s.stream, []string{s.filter}, from); err != nil {
+			consumer, err = s.conn.Consume(ctx, s.stream, []string{s.filter}, from)
+			if err != nil {
 				return err
 			}
 			defer consumer.Close()

@@ -16,7 +16,8 @@ func revisionOf(ctx context.Context, d *stored.Definition) *api.Revision {
 		r.Spec = d.Spec
 	}
 	if p, err := d.Pipeline(); err == nil {
-		if r.Plugin = p.Plugin.Ref; r.Redacted {
+		r.Plugin = p.Plugin.Ref
+		if r.Redacted {
 			p.Plugin.Config = []byte("{}")
 			r.Spec = string(p.YAML())
 		}

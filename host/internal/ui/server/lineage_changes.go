@@ -50,7 +50,8 @@ func (r *router) measure(ctx context.Context, in *struct{ Body api.Measurement }
 		if err != nil {
 			return nil, unprocessable(fmt.Errorf("latency: %w", err))
 		}
-		if m.Latency = &latency; latency < 0 {
+		m.Latency = &latency
+		if latency < 0 {
 			return nil, newProblem(http.StatusUnprocessableEntity, "latency cannot be negative")
 		}
 	}

@@ -28,7 +28,8 @@ func (r *router) publish(ctx context.Context, in *publishInput) (*api.Published,
 	targets, unrouted, err := r.targets(ctx, plain)
 	out := &api.Published{Stored: map[string]int{}}
 	if err == nil && len(unrouted) > 0 && in.Body.CreateStream != "" {
-		if out.Created, err = r.createSource(ctx, in.Body.CreateStream, unrouted); err == nil {
+		out.Created, err = r.createSource(ctx, in.Body.CreateStream, unrouted)
+		if err == nil {
 			targets, unrouted, err = r.targets(ctx, plain)
 		}
 	}
@@ -146,7 +147,8 @@ func (r *router) likelyStream(ctx context.Context, subject string) string {
 			continue
 		}
 		if _, err := r.Conn.Info(ctx, name); errors.Is(err, jetstream.ErrNoStream) {
-			if best, named = name, true; reads {
+			best, named = name, true
+			if reads {
 				break
 			}
 		}

@@ -161,7 +161,8 @@ func (f *follower) seek(ctx context.Context, in *api.Tail) error {
 	}
 	if in.NoFollow {
 		m, err := f.broker.Last(ctx, f.stream, f.filter)
-		if f.last = m.Seq; !errors.Is(err, jetstream.ErrNoMessage) {
+		f.last = m.Seq
+		if !errors.Is(err, jetstream.ErrNoMessage) {
 			return err
 		}
 	}
@@ -184,7 +185,8 @@ func (f *follower) follow(ctx context.Context, in *api.Tail, lines *json.Encoder
 		}
 		for i := range messages {
 			m := &messages[i]
-			if f.next = m.Seq + 1; f.wants(m) {
+			f.next = m.Seq + 1
+			if f.wants(m) {
 				if err := lines.Encode(api.TailLine{Message: storedOf(f.stream, m)}); err != nil {
 					return err
 				}
@@ -214,7 +216,8 @@ func (f *follower) batches(ctx context.Context) iter.Seq2[[]jetstream.Message, e
 			for err == nil && yield(messages, nil) {
 				messages, err = consumer.Read(ctx)
 			}
-			if consumer.Close(); err == nil {
+			consumer.Close()
+			if err == nil {
 				return
 			}
 		}
