@@ -40,7 +40,8 @@ func (n *Narrator) stalled() {
 }
 
 func (n *Narrator) resumed(orders int) {
-	_ = n.say(fmt.Sprintf("\nresumed    %s sends the %d orders that it kept, and the windows close.\n", stalling, orders)) // Follow reports a broken output
+	// A write error can be ignored here, because Follow reports it.
+	_ = n.say(fmt.Sprintf("\nresumed    %s sends the %d orders that it kept, and the windows close.\n", stalling, orders))
 }
 
 // Follow writes a line for each result and late record, until ctx ends.

@@ -84,5 +84,7 @@ func order(n int, shop string, sent time.Time) jetstream.Message {
 		amount = `"free"`
 	}
 	placed := sent.Add(-delay).UTC().Format("2006-01-02T15:04:05.000Z")
-	return jetstream.Message{Subject: "orders." + shop, Data: fmt.Appendf(nil, `{"shop":%q,"amount":%s,"created_at":%q}`, shop, amount, placed)}
+	return jetstream.Message{
+		Subject: "orders." + shop, Data: fmt.Appendf(nil, `{"shop":%q,"amount":%s,"created_at":%q}`, shop, amount, placed),
+	}
 }

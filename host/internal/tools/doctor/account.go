@@ -10,7 +10,7 @@ import (
 )
 
 // replicas returns the number of replicas that a host would give a new stream. A setting of 0 means the account's default.
-func (e *checker) replicas(setting int) int {
+func (e *examiner) replicas(setting int) int {
 	if e.account == nil {
 		return setting
 	}
@@ -18,7 +18,7 @@ func (e *checker) replicas(setting int) int {
 }
 
 // tier returns the account's limits for streams with that many replicas. It returns no limits if the user may not see the account.
-func (e *checker) tier(replicas int) natsclient.Tier {
+func (e *examiner) tier(replicas int) natsclient.Tier {
 	if e.account == nil {
 		return natsclient.Tier{}
 	}
@@ -36,7 +36,7 @@ func nameOf(tier natsclient.Tier) string {
 
 // consumerLimit returns how many consumers the account lets a host have on a stream, or 0 for any number.
 // A host's consumers have one replica while the account has room for that, and then as many as the stream.
-func (e *checker) consumerLimit(replicas int) int {
+func (e *examiner) consumerLimit(replicas int) int {
 	single, own := e.tier(1), e.tier(replicas)
 	if single.Name == "" || single.Name == own.Name {
 		return own.MaxConsumers
@@ -48,18 +48,20 @@ func (e *checker) consumerLimit(replicas int) int {
 }
 
 // checkAccountLimits checks that the account's limits let a host create the stream.
-func (e *checker) checkAccountLimits(c jetstream.Config) {
+func (e *examiner) checkAccountLimits(c jetstream.Config) {
 	a := e.account
 	if a == nil {
 		return
 	}
 	replicas := e.replicas(c.Replicas)
 	if a.Standalone && replicas > 1 {
-		e.report(Problem, c.Name, "ask for one replica, or use a cluster", "stream %s is to have %d replicas, but the server is in no cluster", c.Name, replicas)
+		e.report(Problem, c.Name, "ask for one replica, or use a cluster",
+			"stream %s is to have %d replicas, but the server is in no cluster", c.Name, replicas)
 	}
 	tier, allowed := a.Tier(replicas)
 	if !allowed {
-		e.report(Problem, c.Name, fmt.Sprintf("give the account tier R%d, or ask for a number of replicas that it has a tier for", replicas),
+		e.report(Problem, c.Name,
+			fmt.Sprintf("give the account tier R%d, or ask for a number of replicas that it has a tier for", replicas),
 			"a host cannot create stream %s, since that needs tier R%d and %s", c.Name, replicas, a.Offer())
 		return
 	}
@@ -74,7 +76,8 @@ func (e *checker) checkAccountLimits(c jetstream.Config) {
 	if total := tier.Streams + e.streamsToCreate[tier.Name]; tier.MaxStreams > 0 && total > tier.MaxStreams {
 		fix := fmt.Sprintf("raise the account's max_streams to %d or more", total)
 		if tier.Name != "" {
-			fix = fmt.Sprintf("raise max_streams of tier %s to %d or more, or set the replicas to those of a tier that has room", tier.Name, total)
+			fix = fmt.Sprintf("raise max_streams of tier %s to %d or more, or set the replicas to those of a tier that has room",
+				tier.Name, total)
 		}
 		e.report(Problem, c.Name, fix, "a host cannot create stream %s, since %s may have only %d", c.Name, nameOf(tier), tier.MaxStreams)
 	}
@@ -88,7 +91,7 @@ const (
 )
 
 // checkStorage checks how much storage is left for a stream that a host writes to.
-func (e *checker) checkStorage(ctx context.Context, name string, replicas int) {
+func (e *examiner) checkStorage(ctx context.Context, name string, replicas int) {
 	if e.account == nil || e.failure != nil {
 		return
 	}
@@ -97,7 +100,7 @@ func (e *checker) checkStorage(ctx context.Context, name string, replicas int) {
 	}
 }
 
-func (e *checker) checkUsage(tier natsclient.Tier, usage jetstream.Usage) {
+func (e *examiner) checkUsage(tier natsclient.Tier, usage jetstream.Usage) {
 	if usage.Limit == 0 || e.storageChecked[tier.Name] {
 		return
 	}

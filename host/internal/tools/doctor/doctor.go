@@ -27,7 +27,7 @@ type Host struct {
 	CheckpointInterval time.Duration
 }
 
-type checker struct {
+type examiner struct {
 	Host
 	survey    *natsclient.Inspector
 	pipelines []*spec.Pipeline
@@ -53,7 +53,7 @@ type streamLookup struct {
 
 // Examine checks pipelines, which must have passed [spec.File.CheckServe]. It returns an error only if the server stops answering.
 func Examine(ctx context.Context, survey *natsclient.Inspector, h Host, pipelines []*spec.Pipeline) (*Report, error) {
-	e := &checker{
+	e := &examiner{
 		Host: h, survey: survey, pipelines: pipelines, own: cluster.OwnStreams(h.Prefix, h.Replicas),
 		streams: map[string]*streamLookup{}, streamsToCreate: map[string]int{}, storageChecked: map[string]bool{}, findings: []Finding{},
 	}
@@ -80,14 +80,14 @@ func Examine(ctx context.Context, survey *natsclient.Inspector, h Host, pipeline
 
 // succeeded reports whether err is nil. It records any error as the failure of the whole examination, except a denied permission,
 // which checkPermissions reports.
-func (e *checker) succeeded(step string, err error) bool {
+func (e *examiner) succeeded(step string, err error) bool {
 	if err != nil && !errors.Is(err, jetstream.ErrDenied) && e.failure == nil {
 		e.failure = fmt.Errorf("%s: %w", step, err)
 	}
 	return err == nil
 }
 
-func (e *checker) report(s Severity, name, fix, format string, args ...any) {
+func (e *examiner) report(s Severity, name, fix, format string, args ...any) {
 	f := Finding{Severity: s, Stream: name, Cause: fmt.Sprintf(format, args...), Fix: fix}
 	if !slices.Contains(e.findings, f) {
 		e.findings = append(e.findings, f)
@@ -95,7 +95,7 @@ func (e *checker) report(s Severity, name, fix, format string, args ...any) {
 }
 
 // reportFatal adds a problem if err is a [fatal.Error], and reports whether it was one.
-func (e *checker) reportFatal(name string, err error) bool {
+func (e *examiner) reportFatal(name string, err error) bool {
 	fatalErr, ok := errors.AsType[*fatal.Error](err)
 	if ok {
 		e.report(Problem, name, strings.Replace(fatalErr.Remedy, " and run `wasmark resume NAME`", "", 1), "%s", fatalErr.Cause)
@@ -103,7 +103,7 @@ func (e *checker) reportFatal(name string, err error) bool {
 	return ok
 }
 
-func (e *checker) lookUp(ctx context.Context, name string) *streamLookup {
+func (e *examiner) lookUp(ctx context.Context, name string) *streamLookup {
 	if found := e.streams[name]; found != nil {
 		return found
 	}
@@ -119,9 +119,11 @@ func (e *checker) lookUp(ctx context.Context, name string) *streamLookup {
 	case errors.Is(err, jetstream.ErrNoStream):
 		found.missing = true
 	case errors.Is(err, jetstream.ErrDenied):
-		e.report(Warning, name, "grant the missing permissions, and run doctor again", "stream %s was not examined, since the user may not look at it", name)
+		e.report(Warning, name, "grant the missing permissions, and run doctor again",
+			"stream %s was not examined, since the user may not look at it", name)
 	case e.survey.NC.IsConnected() && ctx.Err() == nil:
-		e.report(Problem, name, "see that most of its servers are up: nats stream info "+quoted(name), "stream %s cannot be examined: %v", name, err)
+		e.report(Problem, name, "see that most of its servers are up: nats stream info "+quoted(name), "stream %s cannot be examined: %v",
+			name, err)
 	default:
 		e.succeeded("look at stream "+name, err)
 	}

@@ -58,7 +58,8 @@ accounts {A: {jetstream: {%s}, users: [{user: admin, password: admin}, {user: ho
 }
 
 func pipeline(name, source, sink string, more ...string) string {
-	return fmt.Sprintf("name: %s\nsources: [{%s}]\nplugin: {ref: 'builtin:stats'}\nwindow: {type: tumbling, size: 10s}\nsink: {subject: 'out.%[1]s.{key}', %[3]s}\n%s\n",
+	return fmt.Sprintf("name: %s\nsources: [{%s}]\nplugin: {ref: 'builtin:stats'}\nwindow: {type: tumbling, size: 10s}\nsink: "+
+		"{subject: 'out.%[1]s.{key}', %[3]s}\n%s\n",
 		name, source, sink, strings.Join(more, "\n"))
 }
 
@@ -73,10 +74,13 @@ func examine(t *testing.T, admin *nats.Conn, texts ...string) (lines []string) {
 		must(t, err)
 		pipelines = append(pipelines, &files[0].Pipeline)
 	}
-	survey, err := natsclient.OpenInspector(t.Context(), settings.Connection{URL: settings.URLs(admin.ConnectedUrl()), User: "host", Password: "host"})
+	survey, err := natsclient.OpenInspector(t.Context(), settings.Connection{
+		URL: settings.URLs(admin.ConnectedUrl()), User: "host", Password: "host",
+	})
 	must(t, err)
 	defer survey.Close()
-	report, err := doctor.Examine(t.Context(), survey, doctor.Host{Prefix: "W", Lease: 12 * time.Second, CheckpointInterval: 30 * time.Second}, pipelines)
+	report, err := doctor.Examine(t.Context(), survey,
+		doctor.Host{Prefix: "W", Lease: 12 * time.Second, CheckpointInterval: 30 * time.Second}, pipelines)
 	must(t, err)
 	for _, f := range report.Findings {
 		lines = append(lines, fmt.Sprintf("%s: %s => %s", f.Severity, f.Cause, f.Fix))
@@ -130,7 +134,9 @@ func TestStreams(t *testing.T) {
 			pipelines: []string{pipeline("a", "stream: IN, subjects: [in.a]", "stream: OUT")},
 			want:      []string{"problem: source stream IN does not exist => nats stream add IN --defaults --subjects in.a"},
 		},
-		"work queue":  {streams: []config{in(config{Retention: natsjs.WorkQueuePolicy})}, want: []string{"problem: …work-queue…--source IN"}},
+		"work queue": {
+			streams: []config{in(config{Retention: natsjs.WorkQueuePolicy})}, want: []string{"problem: …work-queue…--source IN"},
+		},
 		"per subject": {streams: []config{in(config{MaxMsgsPerSubject: 5})}, want: []string{"problem: …last 5…--max-msgs-per-subject=-1"}},
 		"idle filter": {
 			streams: []config{source}, pipelines: []string{pipeline("a", "stream: IN, subjects: ['*.a.b', inn.a]", "stream: OUT")},
@@ -140,34 +146,57 @@ func TestStreams(t *testing.T) {
 			streams:   []config{source, {Name: "COPY", Mirror: &natsjs.StreamSource{Name: "IN"}}},
 			pipelines: []string{pipeline("a", "stream: COPY, subjects: [in.a]", "stream: OUT")},
 		},
-		"age within a takeover": {streams: []config{in(config{MaxAge: 16 * time.Second})}, want: []string{"problem: …lease of 12s…--max-age 4m"}},
-		"age past a takeover":   {streams: []config{in(config{MaxAge: 17 * time.Second})}, want: []string{"warning: …not every 30s…--max-age 4m"}},
-		"ample age":             {streams: []config{in(config{MaxAge: 4 * time.Minute})}},
-		"enough consumers":      {streams: []config{in(config{MaxConsumers: 2})}, pipelines: []string{plain, second}},
+		"age within a takeover": {
+			streams: []config{in(config{MaxAge: 16 * time.Second})}, want: []string{"problem: …lease of 12s…--max-age 4m"},
+		},
+		"age past a takeover": {
+			streams: []config{in(config{MaxAge: 17 * time.Second})}, want: []string{"warning: …not every 30s…--max-age 4m"},
+		},
+		"ample age":        {streams: []config{in(config{MaxAge: 4 * time.Minute})}},
+		"enough consumers": {streams: []config{in(config{MaxConsumers: 2})}, pipelines: []string{plain, second}},
 		"too few consumers": {
 			limits: "max_consumers: 1", streams: []config{in(config{MaxConsumers: 1})}, pipelines: []string{plain, second},
 			want: []string{"problem: …--max-consumers 2", "problem: …max_consumers to 2"},
 		},
-		"chain":            {streams: []config{source}, pipelines: []string{plain, pipeline("b", "pipeline: a", "stream: OUT")}},
-		"missing upstream": {pipelines: []string{pipeline("b", "pipeline: a", "stream: OUT")}, want: []string{"problem: b reads pipeline a, which does not exist"}},
+		"chain": {streams: []config{source}, pipelines: []string{plain, pipeline("b", "pipeline: a", "stream: OUT")}},
+		"missing upstream": {
+			pipelines: []string{pipeline("b", "pipeline: a", "stream: OUT")},
+			want:      []string{"problem: b reads pipeline a, which does not exist"},
+		},
 
 		"one edit for two pipelines": {
 			streams: []config{source, {Name: "OUT", Subjects: []string{"old"}}}, pipelines: []string{plain, second},
-			want: []string{"problem: …=> nats stream edit OUT --subjects 'old,out.a.*,_wasmark.OUT.>,out.b.*' --allow-batch --allow-rollup"},
+			want: []string{
+				"problem: …=> nats stream edit OUT --subjects 'old,out.a.*,_wasmark.OUT.>,out.b.*' --allow-batch --allow-rollup",
+			},
 		},
-		"overlap": {streams: []config{source, {Name: "ALL", Subjects: []string{"out.>"}}}, want: []string{"problem: …out.a.*, which overlaps those of stream ALL"}},
+		"overlap": {
+			streams: []config{source, {Name: "ALL", Subjects: []string{"out.>"}}},
+			want:    []string{"problem: …out.a.*, which overlaps those of stream ALL"},
+		},
 		"overlap between new sinks": {
 			streams:   []config{source},
 			pipelines: []string{plain, pipeline("b", "stream: IN", "stream: TWO", "late: {subject: out.a.late}")},
 			want:      []string{"problem: stream TWO needs the subject out.a.late, which overlaps those of stream OUT"},
 		},
-		"deny purge":           {streams: []config{source, out(config{DenyPurge: true})}, want: []string{"problem: …denies purges…at_least_once"}},
-		"deny purge, harmless": {streams: []config{source, out(config{DenyPurge: true})}, pipelines: []string{pipeline("a", "stream: IN", "stream: OUT, guarantee: at_least_once")}},
-		"interest sink":        {streams: []config{source, fit(config{Retention: natsjs.InterestPolicy})}, want: []string{"problem: sink stream OUT has interest retention"}},
+		"deny purge": {
+			streams: []config{source, out(config{DenyPurge: true})}, want: []string{"problem: …denies purges…at_least_once"},
+		},
+		"deny purge, harmless": {
+			streams:   []config{source, out(config{DenyPurge: true})},
+			pipelines: []string{pipeline("a", "stream: IN", "stream: OUT, guarantee: at_least_once")},
+		},
+		"interest sink": {
+			streams: []config{source, fit(config{Retention: natsjs.InterestPolicy})},
+			want:    []string{"problem: sink stream OUT has interest retention"},
+		},
 		"several faults": {
 			streams:   []config{source, fit(config{NoAck: true, MaxMsgSize: 1023, Storage: natsjs.MemoryStorage})},
 			pipelines: []string{pipeline("a", "stream: IN", "stream: OUT, replicas: 3, min_replicas: 2", "late: {subject: out.late}")},
-			want:      []string{"problem: …--replicas 3", "problem: …--ack", "problem: …1023…--max-msg-size=-1", "warning: …memory", "warning: …without its payload"},
+			want: []string{
+				"problem: …--replicas 3", "problem: …--ack", "problem: …1023…--max-msg-size=-1", "warning: …memory",
+				"warning: …without its payload",
+			},
 		},
 		"least message size": {streams: []config{source, fit(config{MaxMsgSize: 1024})}},
 		"replicas without a cluster": {
@@ -179,19 +208,28 @@ func TestStreams(t *testing.T) {
 			want:    []string{"warning: sink stream OUT republishes into stream COPY…=> let COPY source OUT instead"},
 		},
 		"republished at least once": {
-			streams: []config{source, republishing, copies}, pipelines: []string{pipeline("a", "stream: IN", "stream: OUT, guarantee: at_least_once")},
+			streams: []config{source, republishing, copies}, pipelines: []string{
+				pipeline("a", "stream: IN", "stream: OUT, guarantee: at_least_once"),
+			},
 		},
 		"republished to subscribers": {streams: []config{source, republishing}},
-		"reserved name":              {streams: []config{source}, pipelines: []string{pipeline("a", "stream: IN", "stream: W_CONTROL")}, want: []string{"problem: …themselves"}},
+		"reserved name": {
+			streams: []config{source}, pipelines: []string{pipeline("a", "stream: IN", "stream: W_CONTROL")},
+			want: []string{"problem: …themselves"},
+		},
 
 		"own streams made wrongly": {
-			streams: []config{source, {Name: "W_CONTROL", Subjects: []string{"x"}, MaxAge: time.Hour}, {Name: "W_OBJECTS", DenyPurge: true}},
+			streams: []config{
+				source, {Name: "W_CONTROL", Subjects: []string{"x"}, MaxAge: time.Hour}, {Name: "W_OBJECTS", DenyPurge: true},
+			},
 			want: []string{
 				"problem: stream W_CONTROL needs…no age limit => nats stream edit W_CONTROL…--max-age 0s…'x,_wasmark.W_CONTROL.>'",
 				"problem: …W_OBJECTS, which denies purges…nats stream add W_OBJECTS",
 			},
 		},
-		"too few streams": {limits: "max_streams: 3", streams: []config{source}, want: []string{"problem: …create stream OUT…max_streams to 4"}},
+		"too few streams": {
+			limits: "max_streams: 3", streams: []config{source}, want: []string{"problem: …create stream OUT…max_streams to 4"},
+		},
 		"size limit demanded": {
 			limits: "max_bytes_required: true", streams: []config{in(config{MaxBytes: 1 << 20}), fit(config{MaxBytes: 1 << 20})},
 			want: []string{"problem: …add W_CONTROL…--max-bytes", "problem: …add W_OBJECTS…--max-bytes"},
@@ -278,14 +316,18 @@ func TestProbesReachNoStreamAndNoSubscriber(t *testing.T) {
 	want(t, examine(t, admin, plain), `problem: …"_wasmark.OUT.>"`, `warning: …"$SYS.REQ.USER.INFO"`)
 
 	must(t, admin.Publish("end", nil))
-	looks := []string{"$JS.API.INFO", "$JS.API.STREAM.INFO.", "$JS.API.STREAM.NAMES", "$JS.API.STREAM.MSG.GET.W_CONTROL", "$JS.EVENT.ADVISORY.API", "_INBOX."}
+	looks := []string{
+		"$JS.API.INFO", "$JS.API.STREAM.INFO.", "$JS.API.STREAM.NAMES", "$JS.API.STREAM.MSG.GET.W_CONTROL", "$JS.EVENT.ADVISORY.API",
+		"_INBOX.",
+	}
 	for {
 		m, err := overheard.NextMsg(time.Minute)
 		must(t, err)
 		if m.Subject == "end" {
 			break
 		}
-		if strings.Contains(m.Subject, "doctor") || !slices.ContainsFunc(looks, func(look string) bool { return strings.HasPrefix(m.Subject, look) }) {
+		if strings.Contains(m.Subject, "doctor") ||
+			!slices.ContainsFunc(looks, func(look string) bool { return strings.HasPrefix(m.Subject, look) }) {
 			t.Errorf("a subscriber got a message on %s", m.Subject)
 		}
 	}

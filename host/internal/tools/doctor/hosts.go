@@ -17,7 +17,7 @@ import (
 const minMessageBytes = 1 << 10
 
 // checkHosts checks the permissions and streams that every host needs, whichever pipelines it runs.
-func (e *checker) checkHosts(ctx context.Context) {
+func (e *examiner) checkHosts(ctx context.Context) {
 	inboxes, peers := e.survey.Inboxes(), status.HostSubject(e.Prefix, "*")
 	e.require(permission{Problem, true, inboxes, "get replies and records; --inbox-prefix moves them"})
 	e.require(permission{Problem, true, peers, "hear other hosts' questions"})
@@ -49,7 +49,7 @@ func (e *checker) checkHosts(ctx context.Context) {
 	}
 }
 
-func (e *checker) checkOwn(ctx context.Context, d *natsclient.Details, want jetstream.Config) {
+func (e *examiner) checkOwn(ctx context.Context, d *natsclient.Details, want jetstream.Config) {
 	if !e.checkPermanentFaults(d, "use another --prefix, or remove the stream with all that it holds and run: "+e.addCommand(want),
 		fault{d.DenyPurge, "denies purges"}, fault{d.Retention == "work-queue", "has work-queue retention"}) {
 		return

@@ -16,7 +16,7 @@ type permission struct {
 	purpose   string // completes the sentence "The host needs this to ..."
 }
 
-func (e *checker) require(n permission) {
+func (e *examiner) require(n permission) {
 	i := slices.IndexFunc(e.permissions, func(other permission) bool { return other.filter == n.filter && other.subscribe == n.subscribe })
 	if i < 0 {
 		e.permissions = append(e.permissions, n)
@@ -25,27 +25,27 @@ func (e *checker) require(n permission) {
 	}
 }
 
-func (e *checker) requirePublish(filter, purpose string) {
+func (e *examiner) requirePublish(filter, purpose string) {
 	e.require(permission{severity: Problem, filter: filter, purpose: purpose})
 }
 
-func (e *checker) requireAPI(s Severity, request, purpose string) {
+func (e *examiner) requireAPI(s Severity, request, purpose string) {
 	e.require(permission{severity: s, filter: e.survey.APISubject(request), purpose: purpose})
 }
 
 // requireGet requires the permissions to get a stream's info and single messages from it.
-func (e *checker) requireGet(s Severity, name, purpose string) {
+func (e *examiner) requireGet(s Severity, name, purpose string) {
 	e.requireAPI(Problem, "STREAM.INFO."+name, "look at "+name)
 	e.requireAPI(s, "STREAM.MSG.GET."+name, purpose)
 }
 
-func (e *checker) requireConsume(s Severity, name, purpose string) {
+func (e *examiner) requireConsume(s Severity, name, purpose string) {
 	for _, request := range []string{"CREATE", "MSG.NEXT", "DELETE"} {
 		e.requireAPI(s, "CONSUMER."+request+"."+name+".*", purpose)
 	}
 }
 
-func (e *checker) checkPermissions(ctx context.Context) error {
+func (e *examiner) checkPermissions(ctx context.Context) error {
 	permissions, err := e.survey.Permissions(ctx)
 	if err != nil {
 		return err
@@ -53,7 +53,10 @@ func (e *checker) checkPermissions(ctx context.Context) error {
 	e.requireAPI(Warning, "STREAM.NAMES", "find a subject's stream, for publish, tail and doctor")
 	e.requireAPI(Warning, "STREAM.LIST", "find mirrors and sources, for lineage")
 	e.requireAPI(Warning, "CONSUMER.LIST.*", "find other programs' consumers, for lineage")
-	e.require(permission{severity: Warning, filter: natsclient.UserInfoSubject, purpose: "let doctor read the permissions; its probes show in the server's log"})
+	e.require(permission{
+		severity: Warning, filter: natsclient.UserInfoSubject,
+		purpose: "let doctor read the permissions; its probes show in the server's log",
+	})
 	for _, n := range e.permissions {
 		f, verb, ask := Finding{Severity: n.severity, Publish: n.filter, Cause: "to " + n.purpose}, "publish", permissions.Publish
 		if n.subscribe {
@@ -68,7 +71,8 @@ func (e *checker) checkPermissions(ctx context.Context) error {
 		case verdict.Denial == "":
 			f.Fix = fmt.Sprintf("add %q to the user's %s allow list", n.filter, verb)
 		default:
-			f.DeniedBy, f.Cause = verdict.Denial, fmt.Sprintf("the user has to %s to %q, %s, but its deny list has %q", verb, n.filter, f.Cause, verdict.Denial)
+			f.DeniedBy = verdict.Denial
+			f.Cause = fmt.Sprintf("the user has to %s to %q, %s, but its deny list has %q", verb, n.filter, f.Cause, verdict.Denial)
 			f.Fix = fmt.Sprintf("take %q out of the user's %s deny list, or narrow it", verdict.Denial, verb)
 		}
 		e.findings = append(e.findings, f)

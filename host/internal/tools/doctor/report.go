@@ -59,10 +59,13 @@ func (r *Report) Lines() (lines []string) {
 		}
 	}
 	if len(publish)+len(subscribe) > 0 {
-		lines = slices.Concat(lines, []string{"The NATS user lacks these permissions. Add them to its allow lists, and see that no deny list takes them away:"},
+		lines = slices.Concat(lines, []string{
+			"The NATS user lacks these permissions. Add them to its allow lists, and see that no deny list takes them away:",
+		},
 			allowList("publish", publish), allowList("subscribe", subscribe), []string{""})
 	}
-	return append(lines, fmt.Sprintf("%s and %s at %s.", humanize.Count(r.Count(Problem), string(Problem)), humanize.Count(r.Count(Warning), string(Warning)), r.NATS))
+	return append(lines, fmt.Sprintf("%s and %s at %s.",
+		humanize.Count(r.Count(Problem), string(Problem)), humanize.Count(r.Count(Warning), string(Warning)), r.NATS))
 }
 
 func allowList(verb string, entries []string) []string {

@@ -20,7 +20,7 @@ type sink struct {
 	writers []*spec.Pipeline
 }
 
-func (e *checker) sinks() (sinks []*sink) {
+func (e *examiner) sinks() (sinks []*sink) {
 	for _, p := range e.pipelines {
 		n := sinkwriter.RequirementsOf(p)
 		i := slices.IndexFunc(sinks, func(s *sink) bool { return s.Stream == n.Stream })
@@ -38,7 +38,7 @@ func (e *checker) sinks() (sinks []*sink) {
 	return sinks
 }
 
-func (e *checker) checkSink(ctx context.Context, s *sink) {
+func (e *examiner) checkSink(ctx context.Context, s *sink) {
 	name := s.Stream
 	if name == e.Prefix || slices.ContainsFunc(e.own, func(c jetstream.Config) bool { return c.Name == name }) {
 		e.report(Problem, name, "choose another sink.stream, such as RESULTS", "the hosts use the name %s themselves", name)
@@ -70,14 +70,15 @@ func (e *checker) checkSink(ctx context.Context, s *sink) {
 			replicas = 1
 		}
 		if replicas < s.MinReplicas {
-			e.report(Problem, name, "lower it, or set sink.replicas on a cluster of that size", "sink.min_replicas is %d, but stream %s would have %d", s.MinReplicas, name, replicas)
+			e.report(Problem, name, "lower it, or set sink.replicas on a cluster of that size",
+				"sink.min_replicas is %d, but stream %s would have %d", s.MinReplicas, name, replicas)
 		}
 	}
 }
 
 // streamsCanAtomic reports whether the existing streams support atomic batches. Through a leaf node, a stream's info is the only
 // way to learn its servers' version.
-func (e *checker) streamsCanAtomic(ctx context.Context, s *sink) bool {
+func (e *examiner) streamsCanAtomic(ctx context.Context, s *sink) bool {
 	names := []string{e.own[0].Name}
 	for _, p := range s.writers {
 		for _, source := range p.Sources {
@@ -92,7 +93,7 @@ func (e *checker) streamsCanAtomic(ctx context.Context, s *sink) bool {
 	})
 }
 
-func (e *checker) sinkPermissions(s *sink) {
+func (e *examiner) sinkPermissions(s *sink) {
 	name := s.Stream
 	if s.Guarantee == spec.ExactlyOnce {
 		e.requireGet(Problem, name, "read the markers in "+name)
@@ -101,7 +102,9 @@ func (e *checker) sinkPermissions(s *sink) {
 		e.requireGet(Warning, name, "read "+name+", for redrive and tail, and to notice results that it has lost")
 	}
 	for _, p := range s.writers {
-		for _, output := range [][2]string{{output.ResultFilter(p), "results"}, {p.Late.Subject, "late records"}, {p.Rejected.Subject, "rejected records"}} {
+		for _, output := range [][2]string{
+			{output.ResultFilter(p), "results"}, {p.Late.Subject, "late records"}, {p.Rejected.Subject, "rejected records"},
+		} {
 			if output[0] != "" {
 				e.requirePublish(output[0], fmt.Sprintf("send the %s of %s", output[1], p.Name))
 			}
@@ -110,7 +113,7 @@ func (e *checker) sinkPermissions(s *sink) {
 	e.requireConsume(Warning, name, "read "+name+", for tail, and for large messages through a leaf node")
 }
 
-func (e *checker) checkExistingSink(ctx context.Context, s *sink, d *natsclient.Details) {
+func (e *examiner) checkExistingSink(ctx context.Context, s *sink, d *natsclient.Details) {
 	exact := s.Guarantee == spec.ExactlyOnce
 	fix := "write to another stream"
 	if !d.Sealed && !d.Mirror && !d.Counter {
@@ -122,13 +125,15 @@ func (e *checker) checkExistingSink(ctx context.Context, s *sink, d *natsclient.
 		return
 	}
 	if config, edit := s.Edit(&d.Info); edit != "" && d.Bucket {
-		e.report(Problem, d.Name, "write to another stream, or set `sink.guarantee: at_least_once` and use only subjects under "+strings.Join(d.Subjects, ", "),
+		e.report(Problem, d.Name,
+			"write to another stream, or set `sink.guarantee: at_least_once` and use only subjects under "+strings.Join(d.Subjects, ", "),
 			"sink stream %s holds a bucket, and the change that these pipelines need would break it", d.Name)
 	} else if edit != "" {
 		var lacks, flags []string
 		if missing := subject.Uncovered(d.Subjects, s.Subjects); len(missing) > 0 {
 			e.checkOverlap(ctx, d.Name, subject.Uncovered(d.Subjects, config.Subjects))
-			lacks, flags = append(lacks, "the subjects "+strings.Join(missing, ", ")), append(flags, "--subjects", quoted(strings.Join(config.Subjects, ",")))
+			lacks = append(lacks, "the subjects "+strings.Join(missing, ", "))
+			flags = append(flags, "--subjects", quoted(strings.Join(config.Subjects, ",")))
 		}
 		if config.Atomic != d.Atomic {
 			lacks, flags = append(lacks, "atomic batches with roll-ups"), append(flags, "--allow-batch --allow-rollup")
@@ -158,7 +163,7 @@ func (e *checker) checkExistingSink(ctx context.Context, s *sink, d *natsclient.
 
 // checkRepublish looks for a stream that would reject the messages which the sink republishes. The copies keep the headers of an
 // atomic batch, but the marker that commits the batch is not republished.
-func (e *checker) checkRepublish(ctx context.Context, s *sink, d *natsclient.Details) {
+func (e *examiner) checkRepublish(ctx context.Context, s *sink, d *natsclient.Details) {
 	if d.RepublishFrom == "" || !slices.ContainsFunc(s.writers, func(p *spec.Pipeline) bool {
 		outputs := slices.DeleteFunc(sinkwriter.RequirementsOf(p).Subjects, jetstream.IsPrivate)
 		return p.Sink.Guarantee == spec.ExactlyOnce && overlapsAny(d.RepublishFrom, outputs)
@@ -172,23 +177,26 @@ func (e *checker) checkRepublish(ctx context.Context, s *sink, d *natsclient.Det
 	}
 	for _, taker := range takers {
 		e.report(Warning, d.Name, fmt.Sprintf("let %s source %s instead, or set `sink.guarantee: at_least_once`", taker, d.Name),
-			"sink stream %s republishes into stream %s, which refuses exactly-once results because they carry the headers of an atomic batch", d.Name, taker)
+			"sink stream %s republishes into stream %s, "+
+				"which refuses exactly-once results because they carry the headers of an atomic batch", d.Name, taker)
 	}
 }
 
-func (e *checker) fewerReplicas(d *natsclient.Details, wanted int, setting string) {
+func (e *examiner) fewerReplicas(d *natsclient.Details, wanted int, setting string) {
 	e.report(Warning, d.Name, editCommand(d.Name, fmt.Sprint("--replicas ", wanted)),
 		"%s is %d, which counts only when a host creates the stream, and %s has %d", setting, wanted, d.Name, d.Replicas)
 }
 
-func (e *checker) checkSideOutputs(ctx context.Context, s *sink, d *natsclient.Details) {
+func (e *examiner) checkSideOutputs(ctx context.Context, s *sink, d *natsclient.Details) {
 	for _, p := range s.writers {
 		for _, source := range p.Sources {
 			if source.Stream == "" || p.Late.Subject+p.Rejected.Subject == "" {
 				continue
 			}
 			if from := e.lookUp(ctx, source.Stream); from.Details != nil && from.MaxSize > d.MaxSize {
-				e.report(Warning, d.Name, e.sizeFix(d), "stream %s takes messages of up to %d bytes and %s only %d, so a large late or rejected record arrives without its payload",
+				e.report(Warning, d.Name, e.sizeFix(d),
+					"stream %s takes messages of up to %d bytes and %s only %d, "+
+						"so a large late or rejected record arrives without its payload",
 					from.Name, from.MaxSize, d.Name, d.MaxSize)
 			}
 		}

@@ -26,7 +26,7 @@ type source struct {
 	sharded []*spec.Pipeline // the sharded pipelines that read it, each reduced to this one source
 }
 
-func (e *checker) sources(ctx context.Context) (sources []*source) {
+func (e *examiner) sources(ctx context.Context) (sources []*source) {
 	for _, p := range e.pipelines {
 		applied, _ := e.applied(ctx, p.Name)
 		for _, from := range p.Sources {
@@ -55,7 +55,7 @@ func (e *checker) sources(ctx context.Context) (sources []*source) {
 }
 
 // applied returns the stored pipeline of that name, or nil if there is none. If the lookup failed, known is false.
-func (e *checker) applied(ctx context.Context, name string) (p *spec.Pipeline, known bool) {
+func (e *examiner) applied(ctx context.Context, name string) (p *spec.Pipeline, known bool) {
 	if control := e.lookUp(ctx, e.stored.Table.Stream); control.Details == nil || e.failure != nil {
 		return nil, control.missing
 	}
@@ -70,7 +70,7 @@ func (e *checker) applied(ctx context.Context, name string) (p *spec.Pipeline, k
 }
 
 // sinkOf returns the stream that a pipeline writes to, or "".
-func (e *checker) sinkOf(ctx context.Context, upstream, reader string) string {
+func (e *examiner) sinkOf(ctx context.Context, upstream, reader string) string {
 	if i := slices.IndexFunc(e.pipelines, func(p *spec.Pipeline) bool { return p.Name == upstream }); i >= 0 {
 		return e.pipelines[i].Sink.Stream
 	}
@@ -85,7 +85,7 @@ func (e *checker) sinkOf(ctx context.Context, upstream, reader string) string {
 	return ""
 }
 
-func (e *checker) checkSource(ctx context.Context, s *source) {
+func (e *examiner) checkSource(ctx context.Context, s *source) {
 	e.requireGet(Problem, s.name, "find positions in "+s.name)
 	e.requireConsume(Problem, s.name, "read "+s.name)
 	found := e.lookUp(ctx, s.name)
@@ -109,7 +109,7 @@ func (e *checker) checkSource(ctx context.Context, s *source) {
 	}
 }
 
-func (e *checker) checkFilters(s *source, d *natsclient.Details) {
+func (e *examiner) checkFilters(s *source, d *natsclient.Details) {
 	if d.Mirror || d.Sourced || d.Transforms { // its messages may have any subject
 		return
 	}
@@ -125,7 +125,8 @@ func (e *checker) checkFilters(s *source, d *natsclient.Details) {
 			if !d.Bucket {
 				fix += ", or run: " + editCommand(s.name, "--subjects", quoted(strings.Join(append(slices.Clone(d.Subjects), filter), ",")))
 			}
-			e.report(Problem, s.name, fix, "the filter %s matches none of the subjects of stream %s (%s)", filter, s.name, strings.Join(d.Subjects, ", "))
+			e.report(Problem, s.name, fix, "the filter %s matches none of the subjects of stream %s (%s)",
+				filter, s.name, strings.Join(d.Subjects, ", "))
 		}
 	}
 }
@@ -136,11 +137,12 @@ func partitionTransform(p *spec.Pipeline) string {
 
 // checkShardSubjects looks for records that no shard reads. It examines the stored messages and not the stream's transform,
 // because a server mapping or the publisher may also add the shard number.
-func (e *checker) checkShardSubjects(ctx context.Context, s *source) {
+func (e *examiner) checkShardSubjects(ctx context.Context, s *source) {
 	for _, p := range s.sharded {
 		if unrouted := status.FindUnroutedRecord(ctx, e.stored.Table.Broker, p, p.Sources[0].Start); unrouted != nil {
 			e.report(Problem, s.name, "set `shards` to the number of partitions, or give the stream "+partitionTransform(p),
-				"stream %s holds records that none of the %d shards of %s reads, such as one on %s", s.name, p.Shards, p.Name, unrouted.Subject)
+				"stream %s holds records that none of the %d shards of %s reads, such as one on %s",
+				s.name, p.Shards, p.Name, unrouted.Subject)
 		}
 	}
 }
@@ -162,7 +164,7 @@ const (
 )
 
 // checkMirror says why a pipeline that reads a mirror would wait.
-func (e *checker) checkMirror(d *natsclient.Details) {
+func (e *examiner) checkMirror(d *natsclient.Details) {
 	m := d.Info.Mirror
 	if m == nil {
 		return
@@ -185,10 +187,11 @@ func (e *checker) checkMirror(d *natsclient.Details) {
 }
 
 // checkRetention checks that a stream keeps its messages long enough for a recovery to read them again.
-func (e *checker) checkRetention(d *natsclient.Details) {
+func (e *examiner) checkRetention(d *natsclient.Details) {
 	if d.PerSubject > 0 {
 		e.report(Problem, d.Name, keepLonger(d, editCommand(d.Name, "--max-msgs-per-subject=-1")),
-			"source stream %s keeps only the last %d of each subject, so it can remove messages that are still needed", d.Name, d.PerSubject)
+			"source stream %s keeps only the last %d of each subject, so it can remove messages that are still needed",
+			d.Name, d.PerSubject)
 	}
 	if d.MaxAge == 0 {
 		return
@@ -203,6 +206,7 @@ func (e *checker) checkRetention(d *natsclient.Details) {
 		e.report(Problem, d.Name, fix, "%s, so input is lost before a dead host's lease of %s runs out", keeps, humanize.Duration(e.Lease))
 	case between < e.CheckpointInterval:
 		e.report(Warning, d.Name, fix, "%s, so checkpoints are taken every %s and not every %s, and an outage of %s can lose input", keeps,
-			humanize.Duration(between.Round(time.Millisecond)), humanize.Duration(e.CheckpointInterval), humanize.Duration(outage.Truncate(time.Second)))
+			humanize.Duration(between.Round(time.Millisecond)), humanize.Duration(e.CheckpointInterval),
+			humanize.Duration(outage.Truncate(time.Second)))
 	}
 }

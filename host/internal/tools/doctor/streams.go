@@ -12,7 +12,7 @@ import (
 )
 
 // addCommand returns the `nats` command that creates a stream as a host would.
-func (e *checker) addCommand(c jetstream.Config) string {
+func (e *examiner) addCommand(c jetstream.Config) string {
 	command := fmt.Sprintf("nats stream add %s --defaults --subjects %s", quoted(c.Name), quoted(strings.Join(c.Subjects, ",")))
 	c.Replicas = e.replicas(c.Replicas)
 	if c.Replicas > 1 {
@@ -35,7 +35,7 @@ func editCommand(name string, flags ...string) string {
 }
 
 // checkCreation checks that a host can create a stream which is missing, or which the user may not see.
-func (e *checker) checkCreation(ctx context.Context, c jetstream.Config, found *streamLookup) {
+func (e *examiner) checkCreation(ctx context.Context, c jetstream.Config, found *streamLookup) {
 	request := "STREAM.CREATE." + c.Name
 	if !found.missing {
 		e.requireAPI(Warning, request, "create "+c.Name+", if it does not exist")
@@ -47,7 +47,7 @@ func (e *checker) checkCreation(ctx context.Context, c jetstream.Config, found *
 }
 
 // checkOverlap checks that no other stream, existing or planned, uses the subjects that are to be added to a stream.
-func (e *checker) checkOverlap(ctx context.Context, name string, subjects []string) {
+func (e *examiner) checkOverlap(ctx context.Context, name string, subjects []string) {
 	for _, subject := range subjects {
 		var others []string
 		if e.failure == nil {
@@ -85,7 +85,7 @@ type fault struct {
 
 // checkPermanentFaults reports the settings that make a stream unusable and that cannot be edited. It returns true if there are
 // none.
-func (e *checker) checkPermanentFaults(d *natsclient.Details, fix string, more ...fault) (usable bool) {
+func (e *examiner) checkPermanentFaults(d *natsclient.Details, fix string, more ...fault) (usable bool) {
 	var texts []string
 	for _, f := range append([]fault{{d.Sealed, "is sealed"}, {d.Mirror, "is a mirror"}, {d.Counter, "holds counters"}}, more...) {
 		if f.present {
@@ -99,22 +99,25 @@ func (e *checker) checkPermanentFaults(d *natsclient.Details, fix string, more .
 }
 
 // checkWrites checks the settings that matter for any stream that a host writes to.
-func (e *checker) checkWrites(d *natsclient.Details, acknowledged bool, minSize int) {
+func (e *examiner) checkWrites(d *natsclient.Details, acknowledged bool, minSize int) {
 	if d.NoAck && acknowledged {
 		e.report(Problem, d.Name, editCommand(d.Name, "--ack"), "stream %s does not acknowledge writes", d.Name)
 	}
 	if d.MaxSize < minSize {
-		e.report(Problem, d.Name, e.sizeFix(d), "stream %s takes messages of up to %d bytes, and needs to take %d", d.Name, d.MaxSize, minSize)
+		e.report(Problem, d.Name, e.sizeFix(d), "stream %s takes messages of up to %d bytes, and needs to take %d",
+			d.Name, d.MaxSize, minSize)
 	}
 	if d.Transforms {
-		e.report(Warning, d.Name, editCommand(d.Name, "--no-transform"), "stream %s rewrites subjects, and the host will not find again what it stored under one that is rewritten", d.Name)
+		e.report(Warning, d.Name, editCommand(d.Name, "--no-transform"),
+			"stream %s rewrites subjects, and the host will not find again what it stored under one that is rewritten", d.Name)
 	}
 	if d.InMemory {
-		e.report(Warning, d.Name, "create it anew with --storage file", "stream %s is kept in memory, and is lost when its servers stop", d.Name)
+		e.report(Warning, d.Name, "create it anew with --storage file", "stream %s is kept in memory, and is lost when its servers stop",
+			d.Name)
 	}
 }
 
-func (e *checker) sizeFix(d *natsclient.Details) string {
+func (e *examiner) sizeFix(d *natsclient.Details) string {
 	if int64(d.MaxSize) == e.survey.NC.MaxPayload() {
 		return "raise max_payload in the servers' configuration"
 	}
@@ -122,7 +125,7 @@ func (e *checker) sizeFix(d *natsclient.Details) string {
 }
 
 // checkConsumers checks that a stream can take that many more consumers.
-func (e *checker) checkConsumers(d *natsclient.Details, more int) {
+func (e *examiner) checkConsumers(d *natsclient.Details, more int) {
 	ofAccount := e.consumerLimit(d.Replicas)
 	total := d.Consumers + more
 	const cause = "stream %s would have up to %d consumers, and %s allows %d"
@@ -130,10 +133,12 @@ func (e *checker) checkConsumers(d *natsclient.Details, more int) {
 		e.report(Problem, d.Name, editCommand(d.Name, fmt.Sprint("--max-consumers ", total)), cause, d.Name, total, "it", d.MaxConsumers)
 	}
 	if ofAccount > 0 && total > ofAccount {
-		e.report(Problem, d.Name, fmt.Sprintf("raise the account's max_consumers to %d or more", total), cause, d.Name, total, "the account", ofAccount)
+		e.report(Problem, d.Name, fmt.Sprintf("raise the account's max_consumers to %d or more", total), cause, d.Name, total,
+			"the account", ofAccount)
 	}
 	if d.MaxConsumers == 0 && ofAccount == 0 && total > defaultConsumers {
-		e.report(Warning, d.Name, editCommand(d.Name, fmt.Sprint("--max-consumers ", total)), cause, d.Name, total, "by default a server", defaultConsumers)
+		e.report(Warning, d.Name, editCommand(d.Name, fmt.Sprint("--max-consumers ", total)), cause, d.Name, total, "by default a server",
+			defaultConsumers)
 	}
 }
 

@@ -29,7 +29,8 @@ func Build(ctx context.Context, dir string, log io.Writer) ([]byte, error) {
 	case slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return filepath.Ext(e.Name()) == ".go" }):
 		return b.golang()
 	}
-	return nil, fmt.Errorf("the folder %q has no Cargo.toml and no .go file: go to a plugin's project, or start one with `wasmark plugin init`", dir)
+	return nil, fmt.Errorf("the folder %q has no Cargo.toml and no .go file: "+
+		"go to a plugin's project, or start one with `wasmark plugin init`", dir)
 }
 
 type build struct {
@@ -67,12 +68,15 @@ func (b build) golang() ([]byte, error) {
 // rust builds a Rust project. It takes the module's path from cargo's output, because settings and workspaces can change that
 // path.
 func (b build) rust() ([]byte, error) {
-	out, err := b.command("cargo", "build", "--release", "--lib", "--target", rustTarget, "--message-format=json-render-diagnostics").Output()
+	out, err := b.command("cargo", "build", "--release", "--lib", "--target",
+		rustTarget, "--message-format=json-render-diagnostics").Output()
 	switch {
 	case errors.Is(err, exec.ErrNotFound):
-		return nil, fmt.Errorf("this is a Rust project, and cargo is not on the PATH: install Rust from https://rustup.rs, and run `rustup target add %s`", rustTarget)
+		return nil, fmt.Errorf("this is a Rust project, and cargo is not on the PATH: "+
+			"install Rust from https://rustup.rs, and run `rustup target add %s`", rustTarget)
 	case err != nil && b.lacksRustTarget():
-		return nil, fmt.Errorf("this Rust cannot build for Wasm: run `rustup target add %s`, or install the package rust-std-%[1]s", rustTarget)
+		return nil, fmt.Errorf("this Rust cannot build for Wasm: run `rustup target add %s`, or install the package rust-std-%[1]s",
+			rustTarget)
 	case err != nil:
 		return nil, fmt.Errorf("cargo build: %w", err)
 	}

@@ -74,7 +74,8 @@ func everything(string) bool { return true }
 // addGoSDK copies the Go SDK into the project. It uses a replace directive, because with a vendor folder `go get` and `go mod
 // tidy` would look for a published SDK.
 func addGoSDK(p project) error {
-	p["go.mod"] = fmt.Sprintf("module example.com/plugin\n\ngo %s\n\nrequire %s v0.0.0\n\nreplace %[2]s => ./%s\n", goVersion, sdkModule, sdkFolder)
+	p["go.mod"] = fmt.Sprintf("module example.com/plugin\n\ngo %s\n\nrequire %s v0.0.0\n\nreplace %[2]s => ./%s\n",
+		goVersion, sdkModule, sdkFolder)
 	p[sdkFolder+"/go.mod"] = fmt.Sprintf("module %s\n\ngo %s\n", sdkModule, goVersion)
 	p[".gitignore"] = "/plugin.wasm\n"
 	library := func(name string) bool {

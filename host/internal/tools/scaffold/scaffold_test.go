@@ -64,7 +64,8 @@ func TestWriteOverwritesNothing(t *testing.T) {
 		t.Fatal(err)
 	}
 	err := Languages["rust"].Write(dir, "a")
-	if left, _ := os.ReadDir(dir); err == nil || !strings.Contains(err.Error(), "sample.ndjson is there already") || len(left) != 1 || read(t, dir, "sample.ndjson") != "mine" {
+	if left, _ := os.ReadDir(dir); err == nil || !strings.Contains(err.Error(), "sample.ndjson is there already") || len(left) != 1 ||
+		read(t, dir, "sample.ndjson") != "mine" {
 		t.Errorf("got %v, and the folder holds %v", err, left)
 	}
 }

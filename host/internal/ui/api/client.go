@@ -44,7 +44,8 @@ func NewClient(host, token, caFile string) (*Client, error) {
 	case u.User != nil:
 		return nil, errors.New("the host's URL takes no credentials: put the token in WASMARK_API_TOKEN")
 	case u.Scheme != "http" && u.Scheme != "https":
-		return nil, fmt.Errorf("the host must be an http or https URL, not %s: give the address that serve has as --listen, not the broker's", u.Scheme)
+		return nil, fmt.Errorf("the host must be an http or https URL, not %s: "+
+			"give the address that serve has as --listen, not the broker's", u.Scheme)
 	}
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.DialContext = (&net.Dialer{Timeout: 10 * time.Second}).DialContext
@@ -61,7 +62,9 @@ func NewClient(host, token, caFile string) (*Client, error) {
 	}
 	// Do not follow redirects: a redirect turns a change into a GET, which would then seem to succeed.
 	noRedirects := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	return &Client{strings.TrimSuffix(host, "/"), strings.TrimSpace(token), http.Client{Transport: transport, CheckRedirect: noRedirects}}, nil
+	return &Client{
+		strings.TrimSuffix(host, "/"), strings.TrimSpace(token), http.Client{Transport: transport, CheckRedirect: noRedirects},
+	}, nil
 }
 
 // Call sends a request to any route, and decodes the reply. It sends body as JSON or, if body is a []byte, as a Wasm module.

@@ -31,8 +31,9 @@ type TailLine struct {
 // Tail follows messages. It calls begun once the host has fixed the start position, and then calls each for every message, until
 // the tail ends or each returns an error.
 func (c *Client) Tail(ctx context.Context, t Tail, begun func(), each func(*Stored) error) error {
-	body, err := c.send(ctx, http.MethodGet, "/v1/messages"+query("pipeline", t.Pipeline, "output", t.Output, "stream", t.Stream, "subject", t.Subject,
-		"from", t.From, "count", strconv.FormatUint(t.Count, 10), "no_follow", strconv.FormatBool(t.NoFollow)), nil)
+	path := "/v1/messages" + query("pipeline", t.Pipeline, "output", t.Output, "stream", t.Stream, "subject", t.Subject,
+		"from", t.From, "count", strconv.FormatUint(t.Count, 10), "no_follow", strconv.FormatBool(t.NoFollow))
+	body, err := c.send(ctx, http.MethodGet, path, nil)
 	if err != nil {
 		return err
 	}

@@ -147,5 +147,6 @@ func parseFrom(text string) (time.Time, error) {
 	if d, err := spec.ParseDuration(strings.TrimPrefix(text, "-")); err == nil {
 		return time.Now().Add(-d).UTC(), nil
 	}
-	return time.Time{}, usageErrorf("--from %q is not a time with its zone (2026-03-01T10:00:00Z), a date (2026-03-01) or a duration (2h)", text)
+	return time.Time{}, usageErrorf("--from %q is not a time with its zone (2026-03-01T10:00:00Z), "+
+		"a date (2026-03-01) or a duration (2h)", text)
 }

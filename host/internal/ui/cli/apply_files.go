@@ -173,5 +173,6 @@ func (s *changeSet) stale(r *remote) ([]api.Pipeline, error) {
 func isRefusal(err error) bool {
 	p, answered := errors.AsType[*api.Problem](err)
 	_, placed := errors.AsType[*spec.Error](err)
-	return placed || answered && slices.Contains([]int{http.StatusNotFound, http.StatusConflict, http.StatusPreconditionFailed, http.StatusUnprocessableEntity}, p.Status)
+	refusals := []int{http.StatusNotFound, http.StatusConflict, http.StatusPreconditionFailed, http.StatusUnprocessableEntity}
+	return placed || answered && slices.Contains(refusals, p.Status)
 }

@@ -57,7 +57,8 @@ func runDemo(cmd *cobra.Command, limit time.Duration) (err error) {
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 	s := settings.Settings{
-		NATS: settings.Connection{InboxPrefix: "_INBOX", Timeout: 5 * time.Second}, DataDir: dir, NATSListen: "127.0.0.1:0", Sync: time.Minute,
+		NATS:    settings.Connection{InboxPrefix: "_INBOX", Timeout: 5 * time.Second},
+		DataDir: dir, NATSListen: "127.0.0.1:0", Sync: time.Minute,
 		Prefix: "WASMARK", Name: "demo", Lease: 12 * time.Second, CheckpointInterval: 30 * time.Second, Listen: "127.0.0.1:0",
 		LogLevel: slog.LevelError,
 	}
@@ -75,7 +76,8 @@ func runDemo(cmd *cobra.Command, limit time.Duration) (err error) {
 		return err
 	}
 	narrator := &demo.Narrator{Out: out, Console: h.Server.URL()}
-	fmt.Fprintf(out, "The console, with the whole chain of pipelines, is at %s\nThe broker is at %s. Times are UTC.\n\n", h.Server.URL(), h.Conn.URL())
+	fmt.Fprintf(out, "The console, with the whole chain of pipelines, is at %s\nThe broker is at %s. Times are UTC.\n\n",
+		h.Server.URL(), h.Conn.URL())
 
 	if limit > 0 {
 		var cancel context.CancelFunc

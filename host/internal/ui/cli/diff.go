@@ -73,7 +73,8 @@ func (r *remote) diff(set *changeSet) (differs bool, err error) {
 	stale, err := set.stale(r)
 	for _, p := range stale {
 		touched = append(touched, p.Name)
-		err = errors.Join(err, r.report(map[string]string{"name": p.Name, "outcome": "pruned"}, "%s would be pruned, and its open windows dropped.", p.Name))
+		err = errors.Join(err, r.report(map[string]string{"name": p.Name, "outcome": "pruned"},
+			"%s would be pruned, and its open windows dropped.", p.Name))
 	}
 	r.lookUpAffected(append(pipelineIDs(touched...), systems...))()
 	return differs || len(stale)+len(systems) > 0, err
@@ -110,7 +111,8 @@ func describeChange(a *api.Applied) string {
 	case api.StateNeedsReset:
 		return a.Name + " would be refused: " + a.Refusal + "."
 	case api.StateDropped:
-		return fmt.Sprintf("%s would drop its open windows, and start over.", strings.Join(append([]string{a.Name}, a.Cascaded...), " and "))
+		return fmt.Sprintf("%s would drop its open windows, and start over.",
+			strings.Join(append([]string{a.Name}, a.Cascaded...), " and "))
 	}
 	return fmt.Sprintf("%s would be %s.", a.Name, a.Outcome)
 }

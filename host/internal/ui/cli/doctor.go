@@ -93,7 +93,8 @@ func examine(ctx context.Context, flags *pflag.FlagSet, pipelines []*spec.Pipeli
 		return nil, err
 	}
 	defer survey.Close()
-	return doctor.Examine(ctx, survey, doctor.Host{Prefix: s.Prefix, Replicas: s.Replicas, Lease: s.Lease, CheckpointInterval: s.CheckpointInterval}, pipelines)
+	host := doctor.Host{Prefix: s.Prefix, Replicas: s.Replicas, Lease: s.Lease, CheckpointInterval: s.CheckpointInterval}
+	return doctor.Examine(ctx, survey, host, pipelines)
 }
 
 func (r *remote) printDoctor(report *doctor.Report) error {

@@ -33,7 +33,9 @@ or config.materialized:view, except those that need dbt's state or pick tests.`,
 	exclude := cmd.Flags().StringArray("exclude", nil, "leave out what this `selector` picks")
 	cmd.AddCommand(newLineageImportCommand(), newLineageForgetCommand())
 	return remoteCommand(cmd, func(r *remote, selectors []string) error {
-		draw := map[string]func(*graph.View) string{"tree": (*graph.View).Tree, "dot": (*graph.View).DOT, "mermaid": (*graph.View).Mermaid}[*format]
+		draw := map[string]func(*graph.View) string{
+			"tree": (*graph.View).Tree, "dot": (*graph.View).DOT, "mermaid": (*graph.View).Mermaid,
+		}[*format]
 		if draw == nil && *format != "json" {
 			return usageErrorf("--format is tree, json, dot or mermaid, not %q", *format)
 		}
@@ -79,7 +81,8 @@ func newLineageImportCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return r.report(p, "dbt:%s imported, with %s and %s", p.Name, humanize.Count(uint64(p.Nodes), "node"), humanize.Count(uint64(p.Edges), "edge"))
+		return r.report(p, "dbt:%s imported, with %s and %s",
+			p.Name, humanize.Count(p.Nodes, "node"), humanize.Count(p.Edges, "edge"))
 	})
 }
 

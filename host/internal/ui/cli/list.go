@@ -50,7 +50,7 @@ func listRow(p *api.Pipeline) []string {
 	if p.ShardCount > 0 {
 		row[8] = fmt.Sprintf("%d shards", p.ShardCount)
 		if hosts := strings.Count(p.Host, ",") + 1; p.Host != "" {
-			row[8] += " on " + humanize.Count(uint64(hosts), "host")
+			row[8] += " on " + humanize.Count(hosts, "host")
 		}
 	}
 	if !p.Watermark.IsZero() {

@@ -12,7 +12,8 @@ import (
 func fetchPlugin(ref string) ([]byte, error) {
 	host := os.Getenv("WASMARK_HOST")
 	if host == "" {
-		return nil, fmt.Errorf("%s is in a host's registry: set WASMARK_HOST to that host's URL, and it is fetched from there; or give the path of its .wasm file", ref)
+		return nil, fmt.Errorf("%s is in a host's registry: set WASMARK_HOST to that host's URL, and it is fetched from there; "+
+			"or give the path of its .wasm file", ref)
 	}
 	client, err := newClient(host)
 	if err != nil {

@@ -35,7 +35,8 @@ by default, and builtin:NAME need no host.`,
 		if r.json {
 			return r.report(i, "")
 		}
-		windows, swaps := "tumbling and calendar; sliding and session need merge", "keeps open windows only while its state fingerprint is the same; it has no migrate"
+		windows := "tumbling and calendar; sliding and session need merge"
+		swaps := "keeps open windows only while its state fingerprint is the same; it has no migrate"
 		if i.Merge {
 			windows = "tumbling, calendar, sliding and session"
 		}

@@ -34,7 +34,10 @@ func newPluginListCommand() *cobra.Command {
 			if p.Ref == p.Digest {
 				p.Ref = "(no name)"
 			}
-			rows = append(rows, []string{p.Ref, shortDigest(p.Digest), moduleSize(p.Bytes), humanize.OptionalTime(p.Pushed.Truncate(time.Second)), firstNames(p.UsedBy)})
+			rows = append(rows, []string{
+				p.Ref, shortDigest(p.Digest), moduleSize(p.Bytes), humanize.OptionalTime(p.Pushed.Truncate(time.Second)),
+				firstNames(p.UsedBy),
+			})
 		}
 		return printRows(r.out, rows)
 	})

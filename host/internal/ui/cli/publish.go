@@ -173,7 +173,9 @@ func (p *publisher) read(ctx context.Context, input *inputFile, q *messageQueue)
 
 // message converts a record. It drops a capture's Nats-* headers, because JetStream would act on them a second time.
 func (p *publisher) message(record *records.Record) api.Message {
-	m := api.Message{Subject: cmp.Or(p.subject, string(record.Subject)), Headers: p.headers, Payload: records.NewPayload(slices.Clone(record.Payload))}
+	m := api.Message{
+		Subject: cmp.Or(p.subject, string(record.Subject)), Headers: p.headers, Payload: records.NewPayload(slices.Clone(record.Payload)),
+	}
 	if len(record.Headers) == 0 {
 		return m
 	}
@@ -205,7 +207,7 @@ func (p *publisher) send(batch []api.Message) error {
 func (p *publisher) finish(err error) error {
 	var parts []string
 	for _, name := range slices.Sorted(maps.Keys(p.total.Stored)) {
-		parts = append(parts, humanize.Count(uint64(p.total.Stored[name]), "message")+" in "+name)
+		parts = append(parts, humanize.Count(p.total.Stored[name], "message")+" in "+name)
 	}
 	if len(parts) == 0 {
 		return err

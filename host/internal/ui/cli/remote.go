@@ -119,7 +119,8 @@ func attach(cmd *cobra.Command) (*natsclient.Conn, error) {
 	}
 	// The embedded broker on this machine may not belong to the host that WASMARK_HOST names, and a backfill cannot be undone.
 	if s.Embedded() && os.Getenv("WASMARK_HOST") != "" {
-		return nil, errors.New("WASMARK_HOST names a host, but this needs its broker; give --nats URL or set WASMARK_NATS, or unset WASMARK_HOST to use the embedded broker on this machine")
+		return nil, errors.New("WASMARK_HOST names a host, but this needs its broker; " +
+			"give --nats URL or set WASMARK_NATS, or unset WASMARK_HOST to use the embedded broker on this machine")
 	}
 	return natsclient.Attach(cmd.Context(), s, slog.New(slog.DiscardHandler))
 }

@@ -39,13 +39,15 @@ error. The end of the file fires every open window.
 With --publish, results go to the pipeline's sink instead, as generation 0, and
 late and rejected records to their subjects. The broker is --nats, or the embedded
 one of a host on this machine.`,
-		Example: "  wasmark replay orders.yaml orders.ndjson\n  wasmark replay trades.yaml trades.csv --late late.ndjson --arrival received_at",
+		Example: "  wasmark replay orders.yaml orders.ndjson\n" +
+			"  wasmark replay trades.yaml trades.csv --late late.ndjson --arrival received_at",
 		Args: func(cmd *cobra.Command, args []string) error {
 			if cmd.Flags().Changed("nats") && !flags.publish {
 				return errors.New("replay uses a broker only with --publish; add that, or leave out --nats")
 			}
 			if len(args) != 2 {
-				return fmt.Errorf("replay needs a pipeline file and one file of records (- for standard input), but got %d argument(s)", len(args))
+				return fmt.Errorf("replay needs a pipeline file and one file of records (- for standard input), but got %d argument(s)",
+					len(args))
 			}
 			return flags.check()
 		},
@@ -90,7 +92,9 @@ func (f *replayFlags) run(cmd *cobra.Command, pipelinePath, inputPath string) (e
 	}
 	defer rt.Close()
 	open := func(arrival bool) (engine.Plugin, error) {
-		return loader.Open(ctx, rt, pipeline, loader.Options{Fetch: fetchPlugin, Arrival: arrival, Log: slog.New(slog.NewTextHandler(status, nil))})
+		return loader.Open(ctx, rt, pipeline, loader.Options{
+			Fetch: fetchPlugin, Arrival: arrival, Log: slog.New(slog.NewTextHandler(status, nil)),
+		})
 	}
 	// Open the plugin now, so that a bad config is reported before any file is truncated, and before waiting on a pipe.
 	plugin, err := open(true)

@@ -33,7 +33,8 @@ func (s *replayStatus) progress(c engine.Counts) {
 	if !s.terminal || time.Since(s.drawn) < progressEvery {
 		return
 	}
-	line := fmt.Sprintf("%s, %d late, %d rejected, %s", humanize.Count(c.Records, "record"), c.Late, c.Rejected, humanize.Count(c.Results, "result"))
+	line := fmt.Sprintf("%s, %d late, %d rejected, %s",
+		humanize.Count(c.Records, "record"), c.Late, c.Rejected, humanize.Count(c.Results, "result"))
 	if size := s.input.info.Size(); size > 0 && s.input.info.Mode().IsRegular() {
 		line = fmt.Sprintf("%d%%  %s", min(100*s.input.read.Load()/size, 100), line)
 	}
@@ -86,7 +87,8 @@ func (s *replayStatus) summarize(name string, sum *replay.Summary, flags *replay
 		advice = append(advice, "the plugin kept no record; check plugin.config, and with builtin:stats the fields and values under where")
 	}
 	if sum.Late > 0 {
-		advice = append(advice, fmt.Sprintf("late records were up to %s behind the watermark; to count them, raise watermark.lag or late.allowed%s",
+		advice = append(advice, fmt.Sprintf("late records were up to %s behind the watermark; "+
+			"to count them, raise watermark.lag or late.allowed%s",
 			humanize.Duration(sum.MostLate), hint(flags.late, "; to see them, give --late FILE")))
 	}
 	if sum.PartlyLateEvents > 0 {
@@ -107,7 +109,8 @@ func (s *replayStatus) summarize(name string, sum *replay.Summary, flags *replay
 }
 
 func (s *replayStatus) published(stream string, sink *replay.Backfill) {
-	fmt.Fprintf(s, "published %s to stream %s, which drops any that it was sent within its duplicate window\n", humanize.Count(sink.Published, "message"), stream)
+	fmt.Fprintf(s, "published %s to stream %s, which drops any that it was sent within its duplicate window\n",
+		humanize.Count(sink.Published, "message"), stream)
 	if sink.Oversized > 0 {
 		s.warn(humanize.Count(sink.Oversized, "result") + " did not fit the stream's largest message, and went as rejected windows instead")
 	}

@@ -63,7 +63,8 @@ func (r *liveReplay) end(t *testing.T, status int, stderr string, lateLines int)
 	t.Helper()
 	_ = r.Wait() // the status is checked below
 	late, err := os.ReadFile(r.late)
-	if r.ProcessState.ExitCode() != status || !strings.Contains(r.stderr.String(), stderr) || strings.Count(string(late), "\n") != lateLines {
+	if r.ProcessState.ExitCode() != status || !strings.Contains(r.stderr.String(), stderr) ||
+		strings.Count(string(late), "\n") != lateLines {
 		t.Errorf("got %v, standard error %q and late records %q (%v)", r.ProcessState, &r.stderr, late, err)
 	}
 }
@@ -125,7 +126,8 @@ func TestANamedHostIsNotTakenForTheLocalOne(t *testing.T) {
 	for _, args := range [][]string{{"replay", pipeline, examples + "/orders.ndjson", "--publish"}, {"tune", pipeline}} {
 		cmd := exec.CommandContext(t.Context(), "wasmark", args...)
 		cmd.Env = append(os.Environ(), "WASMARK_NATS=", "WASMARK_CONTEXT=", "WASMARK_HOST="+address, "WASMARK_NATS_LISTEN="+address)
-		if out, err := cmd.CombinedOutput(); err == nil || !strings.Contains(string(out), "WASMARK_HOST names a host, but this needs its broker; give --nats") {
+		if out, err := cmd.CombinedOutput(); err == nil ||
+			!strings.Contains(string(out), "WASMARK_HOST names a host, but this needs its broker; give --nats") {
 			t.Errorf("%s: got %v, %s", args[0], err, out)
 		}
 	}

@@ -30,7 +30,9 @@ or config has stopped needs no resume: apply the fix, which goes on with the ope
 			accepted, err := r.Resume(r.ctx, name, force)
 			if err == nil {
 				r.printWarnings(name, accepted.Warnings)
-				s, err = r.awaitStatus(name, "resumed", timeout, func(s *api.Status) bool { return isRunningOrComplete(&s.Pipeline) || s.State == api.Waiting })
+				s, err = r.awaitStatus(name, "resumed", timeout, func(s *api.Status) bool {
+					return isRunningOrComplete(&s.Pipeline) || s.State == api.Waiting
+				})
 			}
 			if err == nil {
 				err = r.report(s.Pipeline, "%s resumed%s", name, afterResume(&s.Pipeline))

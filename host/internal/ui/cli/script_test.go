@@ -44,7 +44,8 @@ const examples = "../../../../configs/pipelines"
 
 // prepare builds the test plugin, and fills the compile cache before scripts race to do so.
 var prepare = sync.OnceValue(func() error {
-	build := exec.Command("go", "build", "-buildmode=c-shared", "-buildvcs=false", "-trimpath", "-o", filepath.Join(scratch, "repeat.wasm"), "./testdata/repeat")
+	build := exec.Command("go", "build", "-buildmode=c-shared", "-buildvcs=false", "-trimpath", "-o",
+		filepath.Join(scratch, "repeat.wasm"), "./testdata/repeat")
 	build.Env = append(os.Environ(), "GOOS=wasip1", "GOARCH=wasm", "GOFLAGS=")
 	for _, cmd := range []*exec.Cmd{build, exec.Command("wasmark", "validate", examples)} {
 		if out, err := cmd.CombinedOutput(); err != nil {

@@ -70,7 +70,8 @@ func printStatus(w io.Writer, s *api.Status) error {
 		fmt.Fprintln(w)
 	}
 	printLabelled(w, "Plugin", s.Computes)
-	printLabelled(w, "Applied", fmt.Sprintf("Revision %d, generation %d, with %s (%s).", s.Revision, s.Generation, s.Plugin, shortDigest(s.Digest)))
+	printLabelled(w, "Applied", fmt.Sprintf("Revision %d, generation %d, with %s (%s).",
+		s.Revision, s.Generation, s.Plugin, shortDigest(s.Digest)))
 	printLabelled(w, "Owner", s.Owner)
 	table := printPartitions
 	if s.Shards != nil {
@@ -122,7 +123,10 @@ func printShards(w io.Writer, s *api.Status) error {
 	for _, shard := range s.Shards {
 		row := []string{strconv.Itoa(shard.Shard), string(shard.State), "", "", "", "", shard.Host, ""}
 		if x := shard.Time; x != nil {
-			copy(row[2:], []string{humanize.OptionalTime(x.Watermark), strconv.Itoa(x.OpenWindows), strconv.FormatUint(shard.Counts.Records, 10), strconv.FormatUint(shard.Counts.Results, 10)})
+			copy(row[2:], []string{
+				humanize.OptionalTime(x.Watermark), strconv.Itoa(x.OpenWindows), strconv.FormatUint(shard.Counts.Records, 10),
+				strconv.FormatUint(shard.Counts.Results, 10),
+			})
 		}
 		if x := s.Time; x != nil && x.HeldBy != nil && *x.HeldBy.Shard == shard.Shard {
 			row[len(row)-1] = holdsWatermark
@@ -140,7 +144,10 @@ func printPartitions(w io.Writer, s *api.Status) error {
 	}
 	rows := [][]string{{"SOURCE", "PARTITION", "STATE", "WATERMARK", "LAG", "LAST EVENT ARRIVED", ""}}
 	for i, p := range x.Partitions[:min(len(x.Partitions), shownPartitions)] {
-		row := []string{p.Source, humanize.TruncateRunes(p.Name, 40), p.State, humanize.OptionalTime(p.Watermark), humanize.RoundedDuration(p.Lag), humanize.OptionalTime(p.LastArrival.Truncate(time.Second)), ""}
+		row := []string{
+			p.Source, humanize.TruncateRunes(p.Name, 40), p.State, humanize.OptionalTime(p.Watermark), humanize.RoundedDuration(p.Lag),
+			humanize.OptionalTime(p.LastArrival.Truncate(time.Second)), "",
+		}
 		if i == 0 && x.HeldBy != nil {
 			row[len(row)-1] = holdsWatermark
 		}
@@ -160,7 +167,8 @@ func printSamples(w io.Writer, kind string, samples []api.Sample) {
 	}
 	for _, s := range samples[max(len(samples)-shownSamples, 0):] {
 		if s.Source == "" {
-			fmt.Fprintf(w, "  window [%s, %s) of key %s: %s\n", humanize.Time(s.Start), humanize.Time(s.End), strconv.Quote(humanize.TruncateRunes(s.Key, shownSample)), escaped(s.Reason))
+			fmt.Fprintf(w, "  window [%s, %s) of key %s: %s\n",
+				humanize.Time(s.Start), humanize.Time(s.End), strconv.Quote(humanize.TruncateRunes(s.Key, shownSample)), escaped(s.Reason))
 			continue
 		}
 		fmt.Fprintf(w, "  %s #%d: %s\n    %s  %s\n", escaped(s.Source), s.Position, escaped(s.Reason),

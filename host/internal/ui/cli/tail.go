@@ -121,7 +121,8 @@ func tailText(t *api.Tail, s *api.Stored) string {
 	case t.Output == "":
 		return string(m.Data)
 	case header(output.Position) == "":
-		return fmt.Sprintf("window [%s, %s) of key %q: %s", header(output.Start), header(output.End), header(output.Key), header(output.Reason))
+		return fmt.Sprintf("window [%s, %s) of key %q: %s",
+			header(output.Start), header(output.End), header(output.Key), header(output.Reason))
 	}
 	return fmt.Sprintf("%s #%s: %s  %s", header(output.Source), header(output.Position), header(output.Reason), m.Data)
 }

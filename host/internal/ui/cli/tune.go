@@ -50,7 +50,8 @@ share of the events, and compare it with adaptive and per-partition watermarks.
 FILE is anything that replay reads, and needs no broker. Without it, tune samples
 the newest messages of the pipeline's streams: on --nats, or on the embedded
 broker of a host on this machine. It changes nothing.`,
-		Example: "  wasmark tune orders.yaml orders.csv --arrival received_at\n  wasmark tune orders.yaml --completeness 99.9% --html lag.html",
+		Example: "  wasmark tune orders.yaml orders.csv --arrival received_at\n" +
+			"  wasmark tune orders.yaml --completeness 99.9% --html lag.html",
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 || len(args) > 2 {
 				return fmt.Errorf("tune needs a pipeline file and at most one file of records, but got %d argument(s)", len(args))
@@ -69,8 +70,10 @@ broker of a host on this machine. It changes nothing.`,
 	set.SortFlags = false
 	set.StringVar(&f.completeness, "completeness", "", "the `SHARE` of events to keep (default: the pipeline's, or 99%)")
 	set.StringSliceVar(&f.lags, "lags", nil, "the `LAGS` to show, such as 0s,5s,1m (default: chosen from the disorder)")
-	set.StringArrayVar(&f.partitionBy, "partition-by", nil, "compare with a watermark per `WAY`: none, subject, token:N, header:NAME, plugin or field:NAME")
-	set.IntVar(&f.options.Records, "sample", 0, "study `N` records: the first of a file (default: all), or the newest of the streams (default: 100000)")
+	set.StringArrayVar(&f.partitionBy, "partition-by", nil,
+		"compare with a watermark per `WAY`: none, subject, token:N, header:NAME, plugin or field:NAME")
+	set.IntVar(&f.options.Records, "sample", 0,
+		"study `N` records: the first of a file (default: all), or the newest of the streams (default: 100000)")
 	set.BoolVar(&f.json, "json", false, "print the report as JSON")
 	set.StringVar(&f.html, "html", "", "also write the report, with plots, to `FILE`")
 	f.reading.add(set)
@@ -166,7 +169,9 @@ func (f *tuneFlags) run(cmd *cobra.Command, pipelinePath, inputPath string) erro
 	o := f.options
 	o.Pipeline, o.Completeness = pipeline, cmp.Or(o.Completeness, pipeline.Watermark.Completeness, defaultCompleteness)
 	o.Open = func(p *spec.File) (engine.Plugin, error) {
-		return loader.Open(ctx, rt, p, loader.Options{Fetch: fetchPlugin, Arrival: in.Arrival, Log: slog.New(slog.NewTextHandler(stderr, nil))})
+		return loader.Open(ctx, rt, p, loader.Options{
+			Fetch: fetchPlugin, Arrival: in.Arrival, Log: slog.New(slog.NewTextHandler(stderr, nil)),
+		})
 	}
 	report, err := tune.Study(ctx, in, o)
 	if err != nil {

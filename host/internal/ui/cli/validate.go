@@ -58,7 +58,8 @@ func validate(cmd *cobra.Command, paths []string) error {
 		}
 		fmt.Fprintf(cmd.OutOrStdout(), "%s: %s %s. %s\n", f.Path, f.Name, verdict, printable(summary))
 		if f.Has("/watermark/partitions/0") && len(f.Watermark.Partitions) == 0 {
-			fmt.Fprintln(cmd.ErrOrStderr(), f.Errorf("/watermark/partitions", "warning: watermark.partitions is ignored, since partition_by is none"))
+			fmt.Fprintln(cmd.ErrOrStderr(), f.Errorf("/watermark/partitions",
+				"warning: watermark.partitions is ignored, since partition_by is none"))
 		}
 	}
 	for _, s := range systems {

@@ -82,7 +82,8 @@ func (r *remote) awaitRunning(applied []*api.Applied, timeout time.Duration) (up
 		return nil, errors.Join(append(faults, err)...)
 	}
 	for _, a := range pending {
-		faults = append(faults, fmt.Errorf("%s is not running revision %d after %s: %s", a.Name, a.Revision, timeout, describeState(current[a.Name])))
+		faults = append(faults, fmt.Errorf("%s is not running revision %d after %s: %s",
+			a.Name, a.Revision, timeout, describeState(current[a.Name])))
 	}
 	return up, errors.Join(faults...)
 }
@@ -111,11 +112,13 @@ func rolledOut(a *api.Applied, p *api.Pipeline) (over bool, err error) {
 	case p == nil:
 		return true, fmt.Errorf("%s has been deleted meanwhile", a.Name)
 	case p.Revision > a.Revision:
-		return true, fmt.Errorf("%s was applied as revision %d, but someone else has applied revision %d since", a.Name, a.Revision, p.Revision)
+		return true, fmt.Errorf("%s was applied as revision %d, but someone else has applied revision %d since",
+			a.Name, a.Revision, p.Revision)
 	case p.Revision < a.Revision || !p.Settled:
 		return false, nil
 	case p.SwapError != "":
-		return true, fmt.Errorf("%s still runs revision %d, since revision %d could not take over: %s", a.Name, p.RunningRevision, a.Revision, p.SwapError)
+		return true, fmt.Errorf("%s still runs revision %d, since revision %d could not take over: %s",
+			a.Name, p.RunningRevision, a.Revision, p.SwapError)
 	case isStuck(p):
 		return true, fmt.Errorf("%s is not running revision %d: %s", a.Name, a.Revision, describeState(p))
 	}

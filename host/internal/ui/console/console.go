@@ -15,7 +15,8 @@ import (
 // Prefix is the path under which the console's files are served. The page itself is served at /.
 const Prefix = "/console/"
 
-//go:embed static/index.html static/logo.svg static/css static/js static/third-party/*.js static/third-party/*.txt static/third-party/*.woff2
+//go:embed static/index.html static/logo.svg static/css static/js
+//go:embed static/third-party/*.js static/third-party/*.txt static/third-party/*.woff2
 var files embed.FS
 
 // policy allows only the console's own files. It also requires Trusted Types without allowing any, so the browser refuses

@@ -63,7 +63,8 @@ func (e *explanation) state() {
 	}
 	e.say(api.TopicState, "%s.", text)
 	if s.SwapError != "" {
-		e.say(api.TopicState, "Revision %d could not take over, so revision %d still runs: %s", d.Revision, s.Revision, withFullStop(s.SwapError))
+		e.say(api.TopicState, "Revision %d could not take over, so revision %d still runs: %s",
+			d.Revision, s.Revision, withFullStop(s.SwapError))
 		e.say(api.TopicState, "Mend it and apply again, or run `wasmark rollback %s --to %d`.", d.Name, s.Revision)
 	} else if s.Phase == runner.Running && !e.Settled {
 		e.say(api.TopicState, "It is about to take up the latest change.")
@@ -77,7 +78,9 @@ func (e *explanation) window() {
 	case x.Finished:
 		e.say(api.TopicWindow, "No window is open: the input has ended, and all have fired.")
 	case x.Next == nil && x.OpenWindows > 0:
-		e.say(api.TopicWindow, "No window is waiting to fire. Those that have fired (%d) stay open to late events for `late.allowed`, %s.", x.OpenWindows, humanize.Duration(e.Pipeline.Late.Allowed))
+		e.say(api.TopicWindow, "No window is waiting to fire. "+
+			"Those that have fired (%d) stay open to late events for `late.allowed`, %s.",
+			x.OpenWindows, humanize.Duration(e.Pipeline.Late.Allowed))
 	case x.Next == nil:
 		e.say(api.TopicWindow, "No window is open.")
 	default:
@@ -89,7 +92,8 @@ func (e *explanation) window() {
 		if !x.Watermark.IsZero() {
 			gap = "the watermark is " + humanize.RoundedDuration(x.Next.Needs.Sub(x.Watermark)) + " short"
 		}
-		e.say(api.TopicWindow, "[%s, %s) is still open. It fires when the watermark reaches %s, and %s.", humanize.Time(x.Next.Start), humanize.Time(x.Next.End), needs, gap)
+		e.say(api.TopicWindow, "[%s, %s) is still open. It fires when the watermark reaches %s, and %s.",
+			humanize.Time(x.Next.Start), humanize.Time(x.Next.End), needs, gap)
 	}
 }
 
@@ -130,15 +134,18 @@ func (e *explanation) waiting() {
 	}
 	for _, source := range e.Pipeline.Sources {
 		if upstream, ok := e.Definition.Upstreams[source.Pipeline]; ok && missing(upstream.Stream) {
-			e.say(api.TopicFix, "Upstream pipeline %s creates that stream when it starts: `wasmark status %[1]s` says what keeps it.", source.Pipeline)
+			e.say(api.TopicFix, "Upstream pipeline %s creates that stream when it starts: `wasmark status %[1]s` says what keeps it.",
+				source.Pipeline)
 			return
 		}
 		if missing(source.Stream) && source.Sharded != nil {
-			e.say(api.TopicFix, "Create stream %s with a subject transform that writes `{{partition(%d,…)}}` where its subjects have `{shard}`, and it goes on by itself.", source.Stream, e.Pipeline.Shards)
+			e.say(api.TopicFix, "Create stream %s with a subject transform that writes `{{partition(%d,…)}}` where its subjects have "+
+				"`{shard}`, and it goes on by itself.", source.Stream, e.Pipeline.Shards)
 			return
 		}
 		if missing(source.Stream) {
-			e.say(api.TopicFix, "Create stream %s, and it goes on by itself: `wasmark publish %s PAYLOAD --create-stream %[1]s` does that.", source.Stream, exampleSubject(&source))
+			e.say(api.TopicFix, "Create stream %s, and it goes on by itself: "+
+				"`wasmark publish %s PAYLOAD --create-stream %[1]s` does that.", source.Stream, exampleSubject(&source))
 			return
 		}
 	}
@@ -159,7 +166,8 @@ const backlogAge = 2 * time.Second
 func (e *explanation) input() bool {
 	for _, b := range e.Sources {
 		if !b.Unread.IsZero() && e.Now.Sub(b.Unread) > backlogAge {
-			e.say(api.TopicWhy, "%s is working through a backlog: it has read stream %s up to sequence %d of %d, and the next record arrived %s.",
+			e.say(api.TopicWhy, "%s is working through a backlog: "+
+				"it has read stream %s up to sequence %d of %d, and the next record arrived %s.",
 				e.Definition.Name, b.Stream, b.Position, b.Last, e.ago(b.Unread))
 			e.say(api.TopicFix, "Windows close as it catches up, with the same results as if it had kept pace.")
 			return true
@@ -174,10 +182,12 @@ func (e *explanation) input() bool {
 	case c.Records == 0:
 		e.nothingRead()
 	case c.Rejected > 0 && len(e.Status.Rejected) > 0:
-		e.say(api.TopicWhy, "No record has given an event yet, and %d of %d were rejected, the latest because: %s", c.Rejected, c.Records, withFullStop(e.Status.Rejected[len(e.Status.Rejected)-1].Reason))
+		e.say(api.TopicWhy, "No record has given an event yet, and %d of %d were rejected, the latest because: %s",
+			c.Rejected, c.Records, withFullStop(e.Status.Rejected[len(e.Status.Rejected)-1].Reason))
 		e.say(api.TopicFix, "Mend the records or `plugin.config`.%s", e.redriveHint())
 	default:
-		e.say(api.TopicWhy, "No record has given an event yet: of %d, the plugin skipped %d and rejected %d.", c.Records, c.Skipped, c.Rejected)
+		e.say(api.TopicWhy, "No record has given an event yet: of %d, the plugin skipped %d and rejected %d.",
+			c.Records, c.Skipped, c.Rejected)
 		e.say(api.TopicFix, "Check `plugin.config` against the records.%s", e.redriveHint())
 	}
 	return true
@@ -224,7 +234,8 @@ func (e *explanation) figures() {
 		e.say(api.TopicWatermark, "%s, which is %s behind the clock.", humanize.Time(watermark), humanize.RoundedDuration(behind))
 	}
 	if x := e.Status.Time; x != nil && !x.NextMessage.IsZero() {
-		e.say(api.TopicWatermark, "The input is silent, so it moves in larger steps. The next watermark message is for %s.", humanize.Time(x.NextMessage))
+		e.say(api.TopicWatermark, "The input is silent, so it moves in larger steps. The next watermark message is for %s.",
+			humanize.Time(x.NextMessage))
 	}
 	judged, missed := e.Freshness()
 	verdict := "Met"
@@ -232,7 +243,8 @@ func (e *explanation) figures() {
 		verdict = "Missed"
 	}
 	if freshness := humanize.Duration(e.Pipeline.Freshness); judged && watermark.IsZero() {
-		e.say(api.TopicSLA, "%s: `sla.freshness` is %s, and there is no watermark %s after the apply.", verdict, freshness, humanize.RoundedDuration(e.Now.Sub(e.Definition.Applied)))
+		e.say(api.TopicSLA, "%s: `sla.freshness` is %s, and there is no watermark %s after the apply.",
+			verdict, freshness, humanize.RoundedDuration(e.Now.Sub(e.Definition.Applied)))
 	} else if judged {
 		e.say(api.TopicSLA, "%s: the watermark may trail the clock by %s.", verdict, freshness)
 	}
@@ -240,12 +252,14 @@ func (e *explanation) figures() {
 	if e.Status.Time == nil && c.Records == 0 {
 		return // the state has not been loaded yet
 	}
-	e.say(api.TopicRecords, "%d read = %d aggregated + %d skipped + %d late + %d rejected.", c.Records, c.Aggregated, c.Skipped, c.Late, c.Rejected)
+	e.say(api.TopicRecords, "%d read = %d aggregated + %d skipped + %d late + %d rejected.",
+		c.Records, c.Aggregated, c.Skipped, c.Late, c.Rejected)
 	if c.Redriven > 0 {
 		e.say(api.TopicRecords, "Of those, %d were rejected records read again by a redrive.", c.Redriven)
 	}
 	if c.Late > 0 && e.Pipeline.Late.Subject == "" {
-		e.say(api.TopicRecords, "Late records are discarded: `late.subject` would keep them, and more `watermark.lag` or `late.allowed` would count them.")
+		e.say(api.TopicRecords, "Late records are discarded: "+
+			"`late.subject` would keep them, and more `watermark.lag` or `late.allowed` would count them.")
 	}
 	text := fmt.Sprintf("%d sent, and %s open", c.Results, humanize.Count(e.Status.OpenWindows, "window"))
 	if c.RejectedWindows > 0 {

@@ -26,8 +26,9 @@ func waitingOn(w spec.Watermark, partitions ...engine.Partition) *status.Report 
 		w.PartitionBy.Kind = spec.ByNone
 	}
 	x := &engine.Explanation{
-		Watermark: partitions[0].Watermark, HeldBy: &partitions[0], HeldSince: at(3), Partitions: partitions, PartitionCount: len(partitions),
-		OpenWindows: 1, Next: &engine.DueWindow{Start: at(0), End: at(10), Needs: at(10)},
+		Watermark: partitions[0].Watermark, HeldBy: &partitions[0], HeldSince: at(3), Partitions: partitions,
+		PartitionCount: len(partitions),
+		OpenWindows:    1, Next: &engine.DueWindow{Start: at(0), End: at(10), Needs: at(10)},
 	}
 	for _, p := range partitions {
 		if p.LastArrival.After(x.Clock) {
@@ -37,8 +38,11 @@ func waitingOn(w spec.Watermark, partitions ...engine.Partition) *status.Report 
 	return &status.Report{
 		Definition: &stored.Definition{Name: "p", Revision: 2, Applied: at(0)},
 		Pipeline:   &spec.Pipeline{Sources: []spec.Source{{Stream: "IN", Subjects: []string{"in.*"}}}, Watermark: w},
-		Status:     runner.Status{Phase: runner.Running, Host: "h", Since: at(0), Time: x, OpenWindows: 1, Counts: engine.Counts{Records: 1, Aggregated: 1, Events: 1}},
-		Settled:    true, Now: at(20),
+		Status: runner.Status{
+			Phase: runner.Running, Host: "h", Since: at(0), Time: x, OpenWindows: 1,
+			Counts: engine.Counts{Records: 1, Aggregated: 1, Events: 1},
+		},
+		Settled: true, Now: at(20),
 	}
 }
 
@@ -85,10 +89,14 @@ func TestEachObstacleGetsItsOwnRemedy(t *testing.T) {
 		report *report
 		want   []string
 	}{
-		"lag":     {waitingOn(spec.Watermark{}, lagging), []string{"an event at 2026-03-01T10:00:15Z or later (the lag is 5s)"}},
-		"silence": {waitingOn(spec.Watermark{AdvanceOnSilence: 30 * time.Second}, active("", 3, 3)), []string{"(30s) closes it in 13s", "!set `"}},
+		"lag": {waitingOn(spec.Watermark{}, lagging), []string{"an event at 2026-03-01T10:00:15Z or later (the lag is 5s)"}},
+		"silence": {
+			waitingOn(spec.Watermark{AdvanceOnSilence: 30 * time.Second}, active("", 3, 3)), []string{"(30s) closes it in 13s", "!set `"},
+		},
 		"silence, far from the end": {
-			waitingOn(spec.Watermark{AdvanceOnSilence: time.Second}, active("", 3, 18)), []string{"closes it in 5s", "none has moved the watermark for 17s"},
+			waitingOn(spec.Watermark{AdvanceOnSilence: time.Second}, active("", 3, 18)), []string{
+				"closes it in 5s", "none has moved the watermark for 17s",
+			},
 		},
 		"silence that never comes": {silent(func(r *report, _ *times) {
 			r.Pipeline.Watermark.AdvanceOnSilence, r.Status.Counts.Skipped = time.Second, 5
@@ -100,44 +108,73 @@ func TestEachObstacleGetsItsOwnRemedy(t *testing.T) {
 		"failed window": {silent(func(_ *report, x *times) {
 			x.FailedCount, x.Failed = 12, []engine.FailedWindow{{Key: "hot", Start: at(0), End: at(10), Reason: "add: out of memory"}}
 		}), []string{`10:00:10Z) of key "hot" has failed`, "add: out of memory.", "12 open windows have failed", "`--reset`"}},
-		"max_wait": {waitingOn(spec.Watermark{MaxWait: time.Minute}, active("", 3, 3)), []string{"closes the window in 50s", "!advance_on_silence"}},
+		"max_wait": {
+			waitingOn(spec.Watermark{MaxWait: time.Minute}, active("", 3, 3)), []string{"closes the window in 50s", "!advance_on_silence"},
+		},
 		"never spoke": {
 			waitingOn(spec.Watermark{}, unheard, active("a", 15, 15)),
-			[]string{"there is no watermark yet", `Partition "b" holds the watermark back: it has sent nothing`, "idle_timeout: 1m", "watermark.partitions"},
+			[]string{
+				"there is no watermark yet", `Partition "b" holds the watermark back: it has sent nothing`, "idle_timeout: 1m",
+				"watermark.partitions",
+			},
 		},
-		"about to go idle": {waitingOn(spec.Watermark{IdleTimeout: time.Minute}, unheard, active("a", 15, 15)), []string{"goes idle in 43s"}},
+		"about to go idle": {
+			waitingOn(spec.Watermark{IdleTimeout: time.Minute}, unheard, active("a", 15, 15)), []string{"goes idle in 43s"},
+		},
 		"fell silent": {
 			waitingOn(spec.Watermark{}, active("b", 3, 3), active("c", 4, 4), active("a", 19, 19)),
 			[]string{`Partition "b" has held the watermark back for 17s`, "At least 1 more of the 3", "idle_timeout: 1m", "!max_wait"},
 		},
-		"slow clock": {waitingOn(spec.Watermark{}, active("b", 3, 19), active("a", 19, 19)), []string{"still sending", "max_wait: 5m", "!idle_timeout"}},
-		"all behind": {waitingOn(spec.Watermark{}, active("b", 3, 3), active("a", 4, 4)), []string{"each of 2 partitions", "advance_on_silence", "!idle_timeout"}},
+		"slow clock": {
+			waitingOn(spec.Watermark{}, active("b", 3, 19), active("a", 19, 19)),
+			[]string{"still sending", "max_wait: 5m", "!idle_timeout"},
+		},
+		"all behind": {
+			waitingOn(spec.Watermark{}, active("b", 3, 3), active("a", 4, 4)),
+			[]string{"each of 2 partitions", "advance_on_silence", "!idle_timeout"},
+		},
 		"no punctuation": {
-			waitingOn(spec.Watermark{Strategy: spec.Punctuated}, engine.Partition{Source: "IN", LastArrival: at(3)}), []string{"Stream IN has sent events but no watermark"},
+			waitingOn(spec.Watermark{Strategy: spec.Punctuated}, engine.Partition{Source: "IN", LastArrival: at(3)}),
+			[]string{"Stream IN has sent events but no watermark"},
 		},
 		"interval": {silent(func(r *report, x *times) {
 			r.Pipeline.Watermark.Interval, x.HeldBy.Watermark = time.Minute, at(12)
 		}), []string{"moves only every 1m"}},
-		"all idle":     {silent(func(_ *report, x *times) { x.HeldBy = nil }), []string{"Every partition is idle", "advance_on_silence"}},
-		"final":        {silent(func(_ *report, x *times) { x.Next.Needs = at(70) }), []string{"10:01:10Z (its end plus `late.allowed`", "1m7s short"}},
-		"future":       {silent(func(_ *report, x *times) { x.Watermark, x.Next = at(1820), nil }), []string{"30m ahead of the clock", "max_future"}},
-		"nothing open": {silent(func(_ *report, x *times) { x.Next, x.OpenWindows = nil, 0 }), []string{"No window is open", "!why:", "!fix:"}},
+		"all idle": {silent(func(_ *report, x *times) { x.HeldBy = nil }), []string{"Every partition is idle", "advance_on_silence"}},
+		"final": {
+			silent(func(_ *report, x *times) { x.Next.Needs = at(70) }), []string{"10:01:10Z (its end plus `late.allowed`", "1m7s short"},
+		},
+		"future": {
+			silent(func(_ *report, x *times) { x.Watermark, x.Next = at(1820), nil }), []string{"30m ahead of the clock", "max_future"},
+		},
+		"nothing open": {
+			silent(func(_ *report, x *times) { x.Next, x.OpenWindows = nil, 0 }), []string{"No window is open", "!why:", "!fix:"},
+		},
 		"backlog": {silent(func(r *report, _ *times) {
 			r.Sources = []status.Backlog{{Stream: "IN", Position: 5, Last: 900, Unread: at(4)}}
 		}), []string{"backlog", "sequence 5 of 900", "!advance_on_silence"}},
-		"no records": {silent(func(r *report, x *times) { r.Status.Counts, *x = engine.Counts{}, times{} }), []string{"No record has been read from IN under in.*"}},
+		"no records": {
+			silent(func(r *report, x *times) { r.Status.Counts, *x = engine.Counts{}, times{} }),
+			[]string{"No record has been read from IN under in.*"},
+		},
 		"all rejected": {silent(func(r *report, x *times) {
 			r.Status.Counts, *x, r.Pipeline.Rejected.Subject = engine.Counts{Records: 2, Rejected: 2}, times{}, "bad"
 			r.Status.Rejected = []runner.Sample{{Reason: "no time"}}
 		}), []string{"2 of 2 were rejected, the latest because: no time.", "wasmark redrive p"}},
-		"paused": {silent(func(r *report, _ *times) { r.Status.Phase = runner.Paused }), []string{"still open", "wasmark resume p", "!advance_on_silence"}},
+		"paused": {
+			silent(func(r *report, _ *times) { r.Status.Phase = runner.Paused }),
+			[]string{"still open", "wasmark resume p", "!advance_on_silence"},
+		},
 		"no source": {silent(func(r *report, _ *times) {
 			r.Status = runner.Status{Phase: runner.Waiting, Cause: "read IN: the stream does not exist"}
 		}), []string{"wasmark publish in.x PAYLOAD --create-stream IN"}},
 		"stopped": {silent(func(r *report, _ *times) {
 			r.Status.Phase, r.Status.Cause, r.Status.Remedy = runner.Stopped, "input was lost", "force it"
 		}), []string{"p has stopped", "why: Input was lost.", "fix: Force it."}},
-		"failed swap": {silent(func(r *report, _ *times) { r.Status.Revision, r.Status.SwapError = 1, "no way" }), []string{"revision 1 still runs: no way.", "rollback p --to 1"}},
+		"failed swap": {
+			silent(func(r *report, _ *times) { r.Status.Revision, r.Status.SwapError = 1, "no way" }),
+			[]string{"revision 1 still runs: no way.", "rollback p --to 1"},
+		},
 	} {
 		got := said("state window why fix", c.report)
 		for _, want := range c.want {
@@ -153,7 +190,8 @@ func TestAChainIsFollowedToItsCause(t *testing.T) {
 		return waitingOn(spec.Watermark{}, engine.Partition{Source: upstream, Upstream: true, Watermark: at(3), LastArrival: at(3)})
 	}
 	got := said("why fix", reading("minutes"), reading("seconds"), waitingOn(spec.Watermark{}, active("b", 3, 3), active("a", 19, 19)))
-	for _, want := range []string{"why: Upstream pipeline minutes has held", `In seconds: Partition "b" has held`, "In seconds: Set `watermark.idle_timeout"} {
+	for _, want := range []string{"why: Upstream pipeline minutes has held",
+		`In seconds: Partition "b" has held`, "In seconds: Set `watermark.idle_timeout"} {
 		if !strings.Contains(got, want) {
 			t.Errorf("want %q in\n%s", want, got)
 		}
@@ -165,7 +203,8 @@ func TestASilentUpstreamSaysWhenItsNextMessageIsDue(t *testing.T) {
 	upstream := silent(func(r *status.Report, x *engine.Explanation) {
 		r.Pipeline.Watermark.AdvanceOnSilence, x.Next, x.NextMessage = time.Second, nil, at(900)
 	})
-	if got := said("why fix", reader, upstream); !strings.Contains(got, "The next is for 2026-03-01T10:15:00Z") || strings.Contains(got, "only newer events") {
+	if got := said("why fix", reader, upstream); !strings.Contains(got, "The next is for 2026-03-01T10:15:00Z") ||
+		strings.Contains(got, "only newer events") {
 		t.Error(got)
 	}
 }

@@ -57,7 +57,8 @@ func (e *explanation) holdingShard(trailing *int) *explanation {
 // sharded explains the shard whose window fires next, and the shard that holds the pipeline's watermark back.
 func (e *explanation) sharded() {
 	if stray := e.Stray; stray != nil {
-		e.say(api.TopicState, "Stream %s holds records that no shard reads, such as one on %s: `{shard}` must be a number from 0 to %d there, as `partition(%d,…)` in a subject transform makes it.",
+		e.say(api.TopicState, "Stream %s holds records that no shard reads, such as one on %s: "+
+			"`{shard}` must be a number from 0 to %d there, as `partition(%d,…)` in a subject transform makes it.",
 			stray.Stream, stray.Subject, e.Pipeline.Shards-1, e.Pipeline.Shards)
 	}
 	x, holder := e.Status.Time, e.holdingShard(nil)
@@ -65,8 +66,11 @@ func (e *explanation) sharded() {
 	if x == nil || x.Next == nil {
 		e.window()
 	} else {
-		next = e.shard(slices.IndexFunc(e.Shards, func(r *status.Report) bool { return r.Status.Time != nil && r.Status.Time.Next == x.Next }))
-		if holder != nil && holder.Status.Time != nil && holder.Status.Time.Next != nil && holder.Status.Time.Next.Needs.Equal(x.Next.Needs) {
+		next = e.shard(slices.IndexFunc(e.Shards, func(r *status.Report) bool {
+			return r.Status.Time != nil && r.Status.Time.Next == x.Next
+		}))
+		if holder != nil && holder.Status.Time != nil && holder.Status.Time.Next != nil &&
+			holder.Status.Time.Next.Needs.Equal(x.Next.Needs) {
 			next = e.shard(*holder.Status.Shard)
 		}
 		next.window()
@@ -89,9 +93,11 @@ func (e *explanation) sharded() {
 		const effect = "holds back the watermark of %s, and so any pipeline that reads it"
 		switch own := holder.Watermark(); {
 		case own.IsZero():
-			e.say(api.TopicWhy, "%s "+effect+": it has none yet. The other shards' windows fire without it.", Capitalize(holder.title()), e.Definition.Name)
+			e.say(api.TopicWhy, "%s "+effect+": it has none yet. The other shards' windows fire without it.",
+				Capitalize(holder.title()), e.Definition.Name)
 		case ahead.Sub(own) > silentAfter:
-			e.say(api.TopicWhy, "%s "+effect+": it is %s behind the foremost shard.", Capitalize(holder.title()), e.Definition.Name, humanize.RoundedDuration(ahead.Sub(own)))
+			e.say(api.TopicWhy, "%s "+effect+": it is %s behind the foremost shard.",
+				Capitalize(holder.title()), e.Definition.Name, humanize.RoundedDuration(ahead.Sub(own)))
 		case next == nil || next.Report != holder.Report:
 			return // no shard is far behind the others
 		}
@@ -109,5 +115,6 @@ func (e *explanation) emptyShard() {
 		e.say(api.TopicFix, "Its watermark follows the clock, `watermark.max_wait` (%s) behind.", humanize.Duration(wait))
 		return
 	}
-	e.say(api.TopicFix, "Set `watermark.max_wait: 5m` to move its watermark with the clock. If it should have records, check that the stream's transform has `partition(%d,…)`.", e.Pipeline.Shards)
+	e.say(api.TopicFix, "Set `watermark.max_wait: 5m` to move its watermark with the clock. "+
+		"If it should have records, check that the stream's transform has `partition(%d,…)`.", e.Pipeline.Shards)
 }

@@ -19,8 +19,10 @@ const silentAfter = 5 * time.Second
 func (e *explanation) eventTime() {
 	x := e.Status.Time
 	if ahead := x.Watermark.Sub(e.Now); !x.Watermark.IsZero() && ahead > silentAfter {
-		e.say(api.TopicWhy, "An event from the future has put the watermark %s ahead of the clock, so events with the right time are late until then.", humanize.RoundedDuration(ahead))
-		e.say(api.TopicFix, "A lower `watermark.max_future` rejects such events. The watermark never falls: only `wasmark apply --reset` takes it back.")
+		e.say(api.TopicWhy, "An event from the future has put the watermark %s ahead of the clock, "+
+			"so events with the right time are late until then.", humanize.RoundedDuration(ahead))
+		e.say(api.TopicFix, "A lower `watermark.max_future` rejects such events. The watermark never falls: "+
+			"only `wasmark apply --reset` takes it back.")
 	}
 	switch p := x.HeldBy; {
 	case x.Next == nil && (p == nil || !p.Upstream):
@@ -30,12 +32,15 @@ func (e *explanation) eventTime() {
 	case p.Upstream:
 		e.heldUpstream(p)
 	case !p.Watermark.IsZero() && !p.Watermark.Before(x.Next.Needs):
-		e.say(api.TopicWhy, "Every partition has passed it, and the watermark moves only every %s (`watermark.interval`).", humanize.Duration(e.Pipeline.Watermark.Interval))
+		e.say(api.TopicWhy, "Every partition has passed it, and the watermark moves only every %s (`watermark.interval`).",
+			humanize.Duration(e.Pipeline.Watermark.Interval))
 	case p.LastArrival.IsZero():
-		e.say(api.TopicWhy, "%s holds the watermark back: it has sent nothing, and the others have waited %s.", Capitalize(e.partition(p)), e.forHowLong(x.HeldSince))
+		e.say(api.TopicWhy, "%s holds the watermark back: it has sent nothing, and the others have waited %s.",
+			Capitalize(e.partition(p)), e.forHowLong(x.HeldSince))
 		e.sayIdleRemedy(p, x.HeldSince)
 	case p.Watermark.IsZero():
-		e.say(api.TopicWhy, "%s has sent events but no watermark, and with `strategy: punctuated` only those move time.", Capitalize(e.partition(p)))
+		e.say(api.TopicWhy, "%s has sent events but no watermark, and with `strategy: punctuated` only those move time.",
+			Capitalize(e.partition(p)))
 		e.say(api.TopicFix, "Have its records carry one, or use `strategy: bounded`.")
 		e.sayMaxWait()
 	case e.othersHavePassed():
@@ -60,7 +65,9 @@ func (e *explanation) partition(p *engine.Partition) string {
 func (e *explanation) othersHavePassed() bool {
 	x := e.Status.Time
 	return x.PartitionCount-x.IdleCount > len(x.Partitions) ||
-		slices.ContainsFunc(x.Partitions, func(p engine.Partition) bool { return !p.Watermark.IsZero() && !p.Watermark.Before(x.Next.Needs) })
+		slices.ContainsFunc(x.Partitions, func(p engine.Partition) bool {
+			return !p.Watermark.IsZero() && !p.Watermark.Before(x.Next.Needs)
+		})
 }
 
 // heldBy explains a partition that is behind the others.
@@ -94,7 +101,8 @@ func (e *explanation) awaitsEvents(p *engine.Partition) {
 	if x.PartitionCount-x.IdleCount > 1 {
 		from = fmt.Sprintf(" from each of %d partitions, of which %s is furthest behind", x.PartitionCount-x.IdleCount, e.partition(p))
 	}
-	e.say(api.TopicWhy, "The watermark follows the events, not the clock. The window waits for %s%s; the last event arrived %s.", e.neededEvent(p), from, e.ago(last))
+	e.say(api.TopicWhy, "The watermark follows the events, not the clock. The window waits for %s%s; the last event arrived %s.",
+		e.neededEvent(p), from, e.ago(last))
 	if last.Sub(x.HeldSince) > silentAfter {
 		e.say(api.TopicWhy, "Events have kept arriving, but none has moved the watermark %s.", e.forHowLong(x.HeldSince))
 	}
@@ -126,10 +134,12 @@ func (e *explanation) sayIdleRemedy(p *engine.Partition, since time.Time) {
 	timeout, bounded := e.Pipeline.Watermark.IdleTimeout, e.sayMaxWait()
 	switch {
 	case timeout > 0:
-		e.say(api.TopicFix, "Unless it speaks, it goes idle %s (`watermark.idle_timeout` is %s), and the watermark moves on without it.", e.in(since.Add(timeout)), humanize.Duration(timeout))
+		e.say(api.TopicFix, "Unless it speaks, it goes idle %s (`watermark.idle_timeout` is %s), and the watermark moves on without it.",
+			e.in(since.Add(timeout)), humanize.Duration(timeout))
 	case bounded:
 	case p.Listed && p.LastArrival.IsZero():
-		e.say(api.TopicFix, "Set `watermark.idle_timeout: 1m` to move on without a silent partition, or take it out of `watermark.partitions`.")
+		e.say(api.TopicFix,
+			"Set `watermark.idle_timeout: 1m` to move on without a silent partition, or take it out of `watermark.partitions`.")
 	default:
 		e.say(api.TopicFix, "Set `watermark.idle_timeout: 1m` to move on without a silent partition.")
 	}
@@ -143,15 +153,20 @@ func (e *explanation) saySilenceRemedy() {
 	case after == 0:
 		e.say(api.TopicFix, "Such an event closes it. To close it even if none comes, set `watermark.advance_on_silence: 30s`.")
 	case x.PartitionCount > len(x.Partitions) || len(x.Partitions) == 0 || e.lastArrival().IsZero():
-		e.say(api.TopicFix, "If no record arrives for %s (`watermark.advance_on_silence`), the watermark moves on with the clock and closes it.", humanize.Duration(after))
+		e.say(api.TopicFix, "If no record arrives for %s (`watermark.advance_on_silence`), "+
+			"the watermark moves on with the clock and closes it.", humanize.Duration(after))
 	default:
 		greatest := slices.MaxFunc(x.Partitions, func(p, q engine.Partition) int { return p.Watermark.Compare(q.Watermark) }).Watermark
 		if fires := e.lastArrival().Add(max(after, x.Next.Needs.Sub(greatest))); e.Now.Sub(fires) < silentAfter {
-			e.say(api.TopicFix, "If no more records arrive, `watermark.advance_on_silence` (%s) closes it %s.", humanize.Duration(after), e.in(fires))
+			e.say(api.TopicFix, "If no more records arrive, `watermark.advance_on_silence` (%s) closes it %s.",
+				humanize.Duration(after), e.in(fires))
 		} else if c := &e.Status.Counts; c.Skipped+c.Rejected == 0 {
-			e.say(api.TopicFix, "`watermark.advance_on_silence` (%s) has not closed it yet, since the arrival clock stands at %s. That clock waits for a mirror which trails its origin.", humanize.Duration(after), humanize.Time(x.Clock))
+			e.say(api.TopicFix, "`watermark.advance_on_silence` (%s) has not closed it yet, since the arrival clock stands at %s. "+
+				"That clock waits for a mirror which trails its origin.", humanize.Duration(after), humanize.Time(x.Clock))
 		} else {
-			e.say(api.TopicFix, "`watermark.advance_on_silence` (%s) has not closed it, since records that give no event keep ending the silence. `watermark.max_wait` takes no notice of them.", humanize.Duration(after))
+			e.say(api.TopicFix, "`watermark.advance_on_silence` (%s) has not closed it, "+
+				"since records that give no event keep ending the silence. `watermark.max_wait` takes no notice of them.",
+				humanize.Duration(after))
 		}
 	}
 }
@@ -160,7 +175,8 @@ func (e *explanation) saySilenceRemedy() {
 func (e *explanation) sayMaxWait() bool {
 	wait := e.Pipeline.Watermark.MaxWait
 	if wait > 0 {
-		e.say(api.TopicFix, "At the latest, `watermark.max_wait` (%s) closes the window %s.", humanize.Duration(wait), e.in(e.Status.Time.Next.Needs.Add(wait)))
+		e.say(api.TopicFix, "At the latest, `watermark.max_wait` (%s) closes the window %s.",
+			humanize.Duration(wait), e.in(e.Status.Time.Next.Needs.Add(wait)))
 	}
 	return wait > 0
 }
@@ -174,7 +190,8 @@ func (e *explanation) heldUpstream(p *engine.Partition) {
 	if p.Watermark.IsZero() {
 		e.say(api.TopicWhy, "%s holds the watermark back: it has sent none yet.", holder)
 	} else {
-		e.say(api.TopicWhy, "%s has held the watermark back %s: the last that it sent is %s.", holder, e.forHowLong(e.Status.Time.HeldSince), humanize.Time(p.Watermark))
+		e.say(api.TopicWhy, "%s has held the watermark back %s: the last that it sent is %s.",
+			holder, e.forHowLong(e.Status.Time.HeldSince), humanize.Time(p.Watermark))
 	}
 	if len(e.upstream) == 0 {
 		e.say(api.TopicFix, "`wasmark status %s` says why.", p.Source)
@@ -200,7 +217,8 @@ func (e *explanation) whyNoProgress() {
 	}
 	switch x, w := e.Status.Time, &e.Pipeline.Watermark; {
 	case x != nil && !x.NextMessage.IsZero():
-		e.say(api.TopicWhy, "The input is silent, so watermark messages have become rare. The next is for %s.", humanize.Time(x.NextMessage))
+		e.say(api.TopicWhy, "The input is silent, so watermark messages have become rare. The next is for %s.",
+			humanize.Time(x.NextMessage))
 		e.say(api.TopicFix, "Any record with a current event time brings them back to their usual pace.")
 	case w.AdvanceOnSilence > 0 || w.MaxWait > 0:
 		e.say(api.TopicWhy, "No window is waiting. The watermark moves with newer events or, if none come, with the clock.")

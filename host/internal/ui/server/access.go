@@ -53,16 +53,19 @@ func guard(access settings.API, next http.Handler) http.Handler {
 		}
 		switch {
 		case !access.HasTokens() && !loopbackHost(r.Host):
-			writeProblem(w, http.StatusForbidden, "without tokens, this host answers only to localhost and loopback addresses: use one of those, or set api-admin-token")
+			writeProblem(w, http.StatusForbidden,
+				"without tokens, this host answers only to localhost and loopback addresses: use one of those, or set api-admin-token")
 		case isCrossOrigin(r):
 			writeProblem(w, http.StatusForbidden, "this request comes from a page of another origin")
 		case caller == anonymousRole && requiredRole(r) > caller:
 			w.Header().Set("WWW-Authenticate", "Bearer")
-			writeProblem(w, http.StatusUnauthorized, "this host needs a valid token: set WASMARK_API_TOKEN, or send Authorization: Bearer TOKEN")
+			writeProblem(w, http.StatusUnauthorized,
+				"this host needs a valid token: set WASMARK_API_TOKEN, or send Authorization: Bearer TOKEN")
 		case requiredRole(r) > caller:
 			writeProblem(w, http.StatusForbidden, "the read token changes nothing: use the admin token")
 		case r.ContentLength > limit.RequestBytes:
-			writeProblem(w, http.StatusRequestEntityTooLarge, fmt.Sprintf("the request has %d bytes, and the limit is %d", r.ContentLength, limit.RequestBytes))
+			writeProblem(w, http.StatusRequestEntityTooLarge,
+				fmt.Sprintf("the request has %d bytes, and the limit is %d", r.ContentLength, limit.RequestBytes))
 		default:
 			r.Body = http.MaxBytesReader(w, r.Body, limit.RequestBytes)
 			next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), roleKey{}, caller)))

@@ -94,7 +94,10 @@ func (r *router) applied(a *admin.Applied, err error) (*api.Applied, error) {
 }
 
 func outcomeOf(a *admin.Applied) *api.Applied {
-	out := &api.Applied{Name: a.After.Name, Outcome: api.Outcome(a.Outcome), Revision: a.After.Revision, Generation: a.After.Generation, Cascaded: a.Cascaded}
+	out := &api.Applied{
+		Name: a.After.Name, Outcome: api.Outcome(a.Outcome), Revision: a.After.Revision, Generation: a.After.Generation,
+		Cascaded: a.Cascaded,
+	}
 	out.Paused, out.Warnings = a.After.Paused, a.Warnings
 	switch {
 	case a.Migrates:

@@ -107,7 +107,8 @@ func (r *router) outputPage(ctx context.Context, name, kind, after string) (*out
 	case err != nil:
 		return nil, fmt.Errorf("look up stream %s: %w", search.stream, err)
 	case info.Retention != "limits":
-		page.Unreadable = fmt.Sprintf("stream %s has %s retention, under which reading a message can remove it", search.stream, info.Retention)
+		page.Unreadable = fmt.Sprintf("stream %s has %s retention, under which reading a message can remove it",
+			search.stream, info.Retention)
 		return page, nil
 	}
 	found, err := search.after(ctx, position, &info)
@@ -166,7 +167,10 @@ func resultRow(m *jetstream.Message) outputRow {
 // sampleRow reads a late record, a rejected record or a rejected window.
 func sampleRow(m *jetstream.Message) outputRow {
 	text := func(header string) string { return shorten(output.Unescape(m.Header.Get(header))) }
-	s := api.Sample{Reason: text(output.Reason), Source: text(output.Source), Subject: text(output.Subject), Key: text(output.Key), Payload: shorten(string(m.Data))}
+	s := api.Sample{
+		Reason: text(output.Reason), Source: text(output.Source), Subject: text(output.Subject), Key: text(output.Key),
+		Payload: shorten(string(m.Data)),
+	}
 	// A header that is absent leaves its field empty: a record has no bounds, and a window no position.
 	s.Position, _ = strconv.ParseUint(m.Header.Get(output.Position), 10, 64)
 	s.Start, _ = time.Parse(time.RFC3339Nano, m.Header.Get(output.Start))

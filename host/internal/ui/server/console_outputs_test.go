@@ -50,7 +50,8 @@ func TestOutputPagesAccountForEveryResult(t *testing.T) {
 	position := ""
 	expect := func(step string, rows int, gap outputGap, restarted bool) {
 		t.Helper()
-		page := must(api.Call[outputPage](t.Context(), client, http.MethodGet, "/v1/console/pipelines/p0/results?after="+url.QueryEscape(position), nil))
+		page := must(api.Call[outputPage](t.Context(), client, http.MethodGet,
+			"/v1/console/pipelines/p0/results?after="+url.QueryEscape(position), nil))
 		position = page.Position
 		if len(page.Rows) != rows || page.Gap != gap || page.Restarted != restarted {
 			t.Fatalf("%s: got %d rows, gap %+v and restarted %t", step, len(page.Rows), page.Gap, page.Restarted)
@@ -92,8 +93,10 @@ func TestOutputPagesAccountForEveryResult(t *testing.T) {
 		expect(fmt.Sprintf("a new sink with %d results", n), n, outputGap{}, true)
 	}
 
-	for path, want := range map[string]string{"p0/results?after=x": "not the position", "p0/early": "not results, late or rejected", "p1/late": "no such pipeline", "*/late": "no such pipeline"} {
-		if _, err := api.Call[outputPage](t.Context(), client, http.MethodGet, "/v1/console/pipelines/"+path, nil); err == nil || !strings.Contains(err.Error(), want) {
+	for path, want := range map[string]string{"p0/results?after=x": "not the position", "p0/early": "not results, late or rejected",
+		"p1/late": "no such pipeline", "*/late": "no such pipeline"} {
+		if _, err := api.Call[outputPage](t.Context(), client, http.MethodGet, "/v1/console/pipelines/"+path, nil); err == nil ||
+			!strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", path, err, want)
 		}
 	}
@@ -130,7 +133,9 @@ func TestOutputsThatTheHostMayNotReadAreNoOutage(t *testing.T) {
 }
 
 func TestResultRowsKeepLargeIntegersAndBoundTheirSize(t *testing.T) {
-	row := resultRow(&jetstream.Message{Data: fmt.Appendf(nil, `{"key":"x%s","value":{"n":9007199254740993}}`, strings.Repeat("é", shownBytes))})
+	row := resultRow(&jetstream.Message{
+		Data: fmt.Appendf(nil, `{"key":"x%s","value":{"n":9007199254740993}}`, strings.Repeat("é", shownBytes)),
+	})
 	if want := "x" + strings.Repeat("é", shownBytes/2-1) + "…"; row.Key != want || row.Value != `{"n":9007199254740993}` {
 		t.Errorf("got key %q and value %s", row.Key, row.Value)
 	}

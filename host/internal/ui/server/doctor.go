@@ -28,5 +28,6 @@ func (r *router) doctor(ctx context.Context, in *struct{ Body api.Examination })
 	}
 	defer survey.Close()
 	h := r.Host
-	return doctor.Examine(ctx, survey, doctor.Host{Prefix: h.Prefix, Replicas: h.Replicas, Lease: h.Lease, CheckpointInterval: h.CheckpointInterval}, pipelines)
+	host := doctor.Host{Prefix: h.Prefix, Replicas: h.Replicas, Lease: h.Lease, CheckpointInterval: h.CheckpointInterval}
+	return doctor.Examine(ctx, survey, host, pipelines)
 }

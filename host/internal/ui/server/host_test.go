@@ -45,10 +45,13 @@ func startBroker(t testing.TB) *natsclient.Conn {
 
 // startHost returns a host that can run no plugin, and a client of its API.
 func startHost(t testing.TB, conn *natsclient.Conn) (*cluster.Host, *api.Client) {
-	host := must(cluster.Start(t.Context(), cluster.Options{Broker: conn, Log: quiet, Name: "h", Prefix: "W", Lease: time.Minute, CheckpointInterval: time.Minute}))
+	host := must(cluster.Start(t.Context(), cluster.Options{Broker: conn, Log: quiet, Name: "h", Prefix: "W",
+		Lease: time.Minute, CheckpointInterval: time.Minute}))
 	statuses := must(status.NewCollector(host, conn))
 	s := must(Listen("127.0.0.1:0", settings.API{}, quiet))
-	s.Attach(Backend{Host: host, Admin: admin.New(host), Statuses: statuses, Catalog: service.New(host, statuses, conn, "wasmark"), Conn: conn})
+	s.Attach(Backend{
+		Host: host, Admin: admin.New(host), Statuses: statuses, Catalog: service.New(host, statuses, conn, "wasmark"), Conn: conn,
+	})
 	t.Cleanup(func() {
 		s.Close()
 		statuses.Close()
@@ -78,7 +81,9 @@ func TestPublishStoresAllOrNothingOfWhatItCanCheck(t *testing.T) {
 	conn := startBroker(t)
 	_, client := startHost(t, conn)
 	publish := func(messages ...api.Message) error {
-		_, err := client.Publish(t.Context(), api.Publication{Messages: append([]api.Message{message("in.a", "first")}, messages...), CreateStream: "IN"})
+		_, err := client.Publish(t.Context(), api.Publication{
+			Messages: append([]api.Message{message("in.a", "first")}, messages...), CreateStream: "IN",
+		})
 		return err
 	}
 	if err := publish(); err != nil {
@@ -87,7 +92,8 @@ func TestPublishStoresAllOrNothingOfWhatItCanCheck(t *testing.T) {
 	for _, subject := range []string{"_wasmark.W_CONTROL.spec.p", "_wasmark.W.host.h", "$JS.API.INFO", "$SYS.x", "$KV.b.k", "_INBOX.x"} {
 		wantProblem(t, publish(message(subject, "")), http.StatusUnprocessableEntity, "reserved")
 	}
-	for subject, why := range map[string]string{"in.*": "wildcard", "in.a b": "space", "in.a\r\nPUB": "control", "": "empty", strings.Repeat("s", 1025): "longer"} {
+	for subject, why := range map[string]string{"in.*": "wildcard", "in.a b": "space", "in.a\r\nPUB": "control", "": "empty",
+		strings.Repeat("s", 1025): "longer"} {
 		wantProblem(t, publish(message(subject, "")), http.StatusUnprocessableEntity, why)
 	}
 	wantProblem(t, publish(message("in.a", "", "nats-rollup", "all")), http.StatusUnprocessableEntity, "order to JetStream")
@@ -95,7 +101,8 @@ func TestPublishStoresAllOrNothingOfWhatItCanCheck(t *testing.T) {
 	wantProblem(t, publish(message("other.a", "")), http.StatusConflict, "takes in.> but not other.a")
 
 	most := int(conn.NC.MaxPayload()) - len("NATS/1.0\r\nA: b\r\n\r\n")
-	wantProblem(t, publish(message("in.a", strings.Repeat("x", most+1), "A", "b")), http.StatusRequestEntityTooLarge, "stream IN takes up to")
+	wantProblem(t, publish(message("in.a", strings.Repeat("x", most+1), "A", "b")), http.StatusRequestEntityTooLarge,
+		"stream IN takes up to")
 	many := make([]api.Message, limit.PublishMessages)
 	for i := range many {
 		many[i] = message("in.a", "")
@@ -143,7 +150,8 @@ func TestTailsAtTheirLimit(t *testing.T) {
 }
 
 func countPipeline(name, owner string) *spec.File {
-	return must(spec.Parse(name, fmt.Appendf(nil, `{name: %s, owner: %s, labels: {tier: gold}, sources: [{stream: IN}], window: {type: tumbling, size: 10s},
+	return must(spec.Parse(name, fmt.Appendf(nil,
+		`{name: %s, owner: %s, labels: {tier: gold}, sources: [{stream: IN}], window: {type: tumbling, size: 10s},
 		plugin: {ref: "builtin:stats", config: {time: t, key: k, aggregates: {n: count}}}, sink: {stream: OUT, subject: out.%[1]s}}`, name, owner)))[0]
 }
 
@@ -151,7 +159,9 @@ func countPipeline(name, owner string) *spec.File {
 func storePaused(t testing.TB, host *cluster.Host, client *api.Client, n int) {
 	for i := range n {
 		f := countPipeline(fmt.Sprint("p", i), "me")
-		d := stored.Definition{Version: stored.DefinitionVersion, Name: f.Name, Revision: 1, Generation: 1, Spec: string(f.YAML()), Paused: true}
+		d := stored.Definition{
+			Version: stored.DefinitionVersion, Name: f.Name, Revision: 1, Generation: 1, Spec: string(f.YAML()), Paused: true,
+		}
 		must(host.Definitions.Table.Swap(t.Context(), stored.DefinitionPrefix+d.Name, 0, d))
 	}
 	var waits retry.Retrier
@@ -174,7 +184,8 @@ func TestHistoryKeepsItsLimit(t *testing.T) {
 	host, client := startHost(t, startBroker(t))
 	storePaused(t, host, client, 1)
 	for i := range limit.Revisions + 1 {
-		must(host.Definitions.Apply(t.Context(), &definitions.Candidate{File: countPipeline("p0", fmt.Sprint("owner", i+2))}, definitions.ApplyOptions{}))
+		must(host.Definitions.Apply(t.Context(), &definitions.Candidate{File: countPipeline("p0", fmt.Sprint("owner", i+2))},
+			definitions.ApplyOptions{}))
 	}
 	kept := must(client.History(t.Context(), "p0")).Revisions
 	for i, r := range kept {
@@ -193,7 +204,8 @@ func TestOfEditsToOneRevisionOneWins(t *testing.T) {
 	errs := make(chan error)
 	for i := range editors {
 		go func() {
-			_, err := host.Definitions.Apply(t.Context(), &definitions.Candidate{File: countPipeline("p0", fmt.Sprint("editor", i))}, definitions.ApplyOptions{Expected: new(uint64(1))})
+			_, err := host.Definitions.Apply(t.Context(), &definitions.Candidate{File: countPipeline("p0", fmt.Sprint("editor", i))},
+				definitions.ApplyOptions{Expected: new(uint64(1))})
 			errs <- err
 		}()
 	}

@@ -54,7 +54,9 @@ func (r *router) edgeDetail(ctx context.Context, in *detailInput) (*graph.Detail
 	return r.detail(ctx, in.ID, (*graph.Graph).EdgeDetail)
 }
 
-func (r *router) detail(ctx context.Context, id string, get func(*graph.Graph, string, graph.Live, time.Time) (*graph.Detail, error)) (*graph.Detail, error) {
+func (r *router) detail(ctx context.Context, id string,
+	get func(*graph.Graph, string, graph.Live, time.Time) (*graph.Detail, error),
+) (*graph.Detail, error) {
 	g, live := r.Catalog.Look(ctx)
 	d, err := get(g, id, live, time.Now())
 	if err == nil && d.Node.Type == graph.Pipeline {

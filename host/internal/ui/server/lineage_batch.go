@@ -42,6 +42,8 @@ func (r *router) receiveBatch(ctx context.Context, data []byte) (any, error) {
 			report.Status, report.Failed = "partial_success", append(report.Failed, failedEvent{i, problem(err).Detail})
 		}
 	}
-	report.Summary.Received, report.Summary.Successful, report.Summary.Failed = len(events), len(events)-len(report.Failed), len(report.Failed)
+	report.Summary.Received = len(events)
+	report.Summary.Successful = len(events) - len(report.Failed)
+	report.Summary.Failed = len(report.Failed)
 	return report, nil
 }

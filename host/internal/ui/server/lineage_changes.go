@@ -73,7 +73,8 @@ func rawRoute(handle func(context.Context, []byte) (any, error)) http.HandlerFun
 			data, err = io.ReadAll(io.LimitReader(body, limit.RequestBytes+1))
 		}
 		if len(data) > limit.RequestBytes {
-			writeProblem(w, http.StatusRequestEntityTooLarge, "unpacked, the request passes the limit of "+humanize.Bytes(limit.RequestBytes))
+			writeProblem(w, http.StatusRequestEntityTooLarge,
+				"unpacked, the request passes the limit of "+humanize.Bytes(limit.RequestBytes))
 			return
 		}
 		if err != nil {

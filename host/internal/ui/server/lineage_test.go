@@ -23,13 +23,17 @@ func system(text string) *spec.System { return must(spec.ParseSystems("s", []byt
 func chains(n int, description string) *graph.Manifest {
 	nodes := map[string]any{}
 	for i := range n {
-		node := map[string]any{"description": description, "meta": map[string]any{"owner": fmt.Sprint("Équipe ", i%200), "wasmark": fmt.Sprint("pipeline:p", i/3)}}
+		node := map[string]any{
+			"description": description, "meta": map[string]any{"owner": fmt.Sprint("Équipe ", i%200),
+				"wasmark": fmt.Sprint("pipeline:p", i/3)},
+		}
 		if i%3 > 0 {
 			node["meta"], node["depends_on"] = nil, map[string]any{"nodes": []string{fmt.Sprint("model.dw.m", i-1)}}
 		}
 		nodes[fmt.Sprint("model.dw.m", i)] = node
 	}
-	return must(graph.ParseManifest(store.Encode(map[string]any{"metadata": map[string]string{"dbt_schema_version": "/manifest/", "project_name": "dw"}, "nodes": nodes})))
+	return must(graph.ParseManifest(store.Encode(map[string]any{"metadata": map[string]string{"dbt_schema_version": "/manifest/",
+		"project_name": "dw"}, "nodes": nodes})))
 }
 
 // currentGraph asks again while a busy host says that it could not read its records in time.
@@ -101,7 +105,8 @@ func TestFiguresAndEventsDecideHealth(t *testing.T) {
 		}
 	}
 	event := func(kind string, age time.Duration) error {
-		return post("/api/v1/lineage", fmt.Sprintf(`{"eventType":%q,"eventTime":%q,"job":{"namespace":"n","name":"j"},"outputs":[{"namespace":"dw","name":"t"}]}`, kind, humanize.Time(time.Now().Add(-age))))
+		const format = `{"eventType":%q,"eventTime":%q,"job":{"namespace":"n","name":"j"},"outputs":[{"namespace":"dw","name":"t"}]}`
+		return post("/api/v1/lineage", fmt.Sprintf(format, kind, humanize.Time(time.Now().Add(-age))))
 	}
 	want(nil, "t", "/")
 	want(nil, "OUT", "warning/")

@@ -38,7 +38,9 @@ func (r *router) plugins(ctx context.Context, _ *struct{}) (*api.PluginList, err
 	users, err := r.Admin.Users(ctx)
 	list := &api.PluginList{Plugins: []api.Plugin{}}
 	for _, p := range stored {
-		list.Plugins = append(list.Plugins, api.Plugin{Ref: p.Ref, Digest: p.Digest, Bytes: p.Bytes, Pushed: p.Pushed, UsedBy: users[p.Digest]})
+		list.Plugins = append(list.Plugins, api.Plugin{
+			Ref: p.Ref, Digest: p.Digest, Bytes: p.Bytes, Pushed: p.Pushed, UsedBy: users[p.Digest],
+		})
 	}
 	return list, err
 }
@@ -54,7 +56,8 @@ func (r *router) refuseEmptyModule(ctx huma.Context, next func(huma.Context)) {
 		next(ctx)
 		return
 	}
-	_ = huma.WriteErr(r.api, ctx, http.StatusBadRequest, "the module is empty: check that its build succeeded") // this fails only if the client has disconnected
+	// This fails only if the client has disconnected.
+	_ = huma.WriteErr(r.api, ctx, http.StatusBadRequest, "the module is empty: check that its build succeeded")
 }
 
 func (r *router) push(ctx context.Context, in *pushInput) (*api.Inspection, error) {

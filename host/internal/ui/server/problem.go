@@ -42,8 +42,8 @@ func problem(err error) *api.Problem {
 		status = http.StatusUnprocessableEntity
 	case errors.Is(err, stored.ErrStale):
 		status = http.StatusPreconditionFailed
-	case errors.Is(err, definitions.ErrNoPipeline), errors.Is(err, pluginstore.ErrNoPlugin), errors.Is(err, definitions.ErrNoRevision), errors.Is(err, jetstream.ErrNoStream),
-		errors.Is(err, graph.ErrNotFound):
+	case errors.Is(err, definitions.ErrNoPipeline), errors.Is(err, pluginstore.ErrNoPlugin), errors.Is(err, definitions.ErrNoRevision),
+		errors.Is(err, jetstream.ErrNoStream), errors.Is(err, graph.ErrNotFound):
 		status = http.StatusNotFound
 	}
 	p := newProblem(status, err.Error())

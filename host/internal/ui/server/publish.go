@@ -37,12 +37,14 @@ func (r *router) publish(ctx context.Context, in *publishInput) (*api.Published,
 		return nil, err
 	}
 	if len(unrouted) > 0 {
-		return nil, newProblem(http.StatusNotFound, fmt.Sprintf("no stream takes the subject %s, so nothing would keep the message: create one with --create-stream %s",
-			unrouted[0], r.likelyStream(ctx, unrouted[0])))
+		return nil, newProblem(http.StatusNotFound,
+			fmt.Sprintf("no stream takes the subject %s, so nothing would keep the message: create one with --create-stream %s",
+				unrouted[0], r.likelyStream(ctx, unrouted[0])))
 	}
 	for i := range plain {
 		if size, most := wireSize(&plain[i]), targets[i].MaxSize; size > most {
-			return nil, newProblem(http.StatusRequestEntityTooLarge, fmt.Sprintf("a message on %s has %d bytes, and stream %s takes up to %d", plain[i].Subject, size, targets[i].Name, most))
+			return nil, newProblem(http.StatusRequestEntityTooLarge,
+				fmt.Sprintf("a message on %s has %d bytes, and stream %s takes up to %d", plain[i].Subject, size, targets[i].Name, most))
 		}
 	}
 	for start, end := 0, 0; start < len(plain); start = end {
@@ -83,7 +85,8 @@ func checkPublication(p *api.Publication) ([]jetstream.Message, error) {
 			case !headerName.MatchString(f.Name) || strings.ContainsAny(f.Value, "\r\n"):
 				return nil, fmt.Errorf("the header %q cannot be sent: its name must be one word, and its value one line", f.Name)
 			case api.IsBrokerHeader(f.Name):
-				return nil, fmt.Errorf("the header %s is an order to JetStream, which can remove messages or send them elsewhere: use a NATS client for it", f.Name)
+				return nil, fmt.Errorf("the header %s is an order to JetStream, which can remove messages or send them elsewhere: "+
+					"use a NATS client for it", f.Name)
 			}
 		}
 	}
@@ -160,8 +163,9 @@ func (r *router) likelyStream(ctx context.Context, subject string) string {
 // subject such as a.b to a.>, unless an existing stream or a pipeline's sink uses a subject under that.
 func (r *router) createSource(ctx context.Context, name string, unrouted []string) ([]string, error) {
 	if info, err := r.Conn.Info(ctx, name); err == nil {
-		return nil, newProblem(http.StatusConflict, fmt.Sprintf("stream %s exists, and takes %s but not %s: publish under those, or add the subject with `nats stream edit %[1]s`",
-			name, strings.Join(info.Subjects, ", "), unrouted[0]))
+		return nil, newProblem(http.StatusConflict,
+			fmt.Sprintf("stream %s exists, and takes %s but not %s: publish under those, or add the subject with `nats stream edit %[1]s`",
+				name, strings.Join(info.Subjects, ", "), unrouted[0]))
 	}
 	subjects := slices.DeleteFunc(r.sourceFilters()[name], func(f string) bool { return strings.ContainsAny(f[:1], "*>$") })
 	var sinks []string
@@ -176,7 +180,8 @@ func (r *router) createSource(ctx context.Context, name string, unrouted []strin
 		}
 		if first, _, deeper := strings.Cut(subject, "."); deeper {
 			taken, err := r.Conn.StreamsOn(ctx, first+".>")
-			if err == nil && len(taken) == 0 && !slices.ContainsFunc(sinks, func(s string) bool { return strings.HasPrefix(s, first+".") }) {
+			if err == nil && len(taken) == 0 &&
+				!slices.ContainsFunc(sinks, func(s string) bool { return strings.HasPrefix(s, first+".") }) {
 				subject = first + ".>"
 			}
 		}

@@ -24,7 +24,8 @@ func (r *router) addRoutes() {
 	operation(r, "POST /v1/pipelines/{name}/resume", "resume", "Start a paused or stopped pipeline", r.resume)
 	operation(r, "POST /v1/pipelines/{name}/redrive", "redrive", "Send a pipeline's rejected records through it again", r.redrive)
 	operation(r, "DELETE /v1/pipelines/{name}", "delete-pipeline", "Remove a pipeline and its state", r.delete)
-	operation(r, "GET /v1/pipelines/{name}/revisions", "list-revisions", "Return a pipeline's spec, and the earlier ones that are kept", r.history)
+	operation(r, "GET /v1/pipelines/{name}/revisions", "list-revisions", "Return a pipeline's spec, and the earlier ones that are kept",
+		r.history)
 	operation(r, "POST /v1/pipelines/{name}/rollback", "rollback", "Apply an earlier revision again", r.rollback)
 	operation(r, "POST /v1/doctor", "doctor", "Find the permissions and stream changes that pipelines need; change nothing", r.doctor)
 	operation(r, "GET /v1/schema", "get-schema", "Return the JSON Schema of a pipeline file", pipelineSchema)

@@ -69,10 +69,12 @@ func Listen(address string, access settings.API, log *slog.Logger) (*Server, err
 		if fault, ok := errors.AsType[*net.OpError](err); ok {
 			err = fault.Err
 		}
-		return nil, fmt.Errorf("the HTTP API cannot listen on %s (%w): if another host runs there, give this one its own address with --listen HOST:PORT, or --listen off", address, err)
+		return nil, fmt.Errorf("the HTTP API cannot listen on %s (%w): "+
+			"if another host runs there, give this one its own address with --listen HOST:PORT, or --listen off", address, err)
 	}
 	if !s.secure && !settings.Loopback(address) {
-		log.Warn("the HTTP API can be reached from other machines without TLS, so its tokens travel in the clear; set api-cert and api-key, unless a proxy ends TLS")
+		log.Warn("the HTTP API can be reached from other machines without TLS, so its tokens travel in the clear; " +
+			"set api-cert and api-key, unless a proxy ends TLS")
 	}
 	var serverContext context.Context
 	serverContext, s.endTails = context.WithCancel(context.Background())

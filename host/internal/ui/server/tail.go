@@ -56,7 +56,8 @@ func (r *router) tail(ctx context.Context, in *api.Tail) (*huma.StreamResponse, 
 	}
 	if r.tails.Add(1) > limit.Tails {
 		r.tails.Add(-1)
-		return nil, newProblem(http.StatusTooManyRequests, fmt.Sprintf("this host serves %d tails already, which is the limit: end one, or ask another host", limit.Tails))
+		return nil, newProblem(http.StatusTooManyRequests,
+			fmt.Sprintf("this host serves %d tails already, which is the limit: end one, or ask another host", limit.Tails))
 	}
 	return &huma.StreamResponse{Body: func(hc huma.Context) {
 		defer r.tails.Add(-1)
@@ -83,7 +84,8 @@ func (r *router) follower(ctx context.Context, in *api.Tail) (*follower, error) 
 	case in.Pipeline != "":
 		return r.pipelineFollower(ctx, in)
 	case !isAdmin(ctx):
-		return nil, newProblem(http.StatusForbidden, "the read token may follow pipelines' outputs, but no stream or subject: use the admin token")
+		return nil, newProblem(http.StatusForbidden,
+			"the read token may follow pipelines' outputs, but no stream or subject: use the admin token")
 	}
 	f := &follower{broker: r.Conn, stream: in.Stream, filter: cmp.Or(in.Subject, ">")}
 	if err := errors.Join(spec.CheckStream(f.stream), spec.CheckFilter(f.filter)); err != nil {
@@ -119,7 +121,8 @@ func (r *router) pipelineFollower(ctx context.Context, in *api.Tail) (*follower,
 	p := d.PipelineOrStub()
 	filter := outputFilter(p, in.Output)
 	if filter == "" {
-		return nil, refusal.Errorf("%s has no `%s.subject`, so those records are only counted: `wasmark status %[1]s` shows the newest", d.Name, in.Output)
+		return nil, refusal.Errorf("%s has no `%s.subject`, so those records are only counted: `wasmark status %[1]s` shows the newest",
+			d.Name, in.Output)
 	}
 	// Other pipelines may share the subject.
 	wants := func(m *jetstream.Message) bool { return m.Header.Get(output.Pipeline) == d.Name }
@@ -136,7 +139,8 @@ func outputFilter(p *spec.Pipeline, kind string) string {
 func (f *follower) seek(ctx context.Context, in *api.Tail) error {
 	since, err := time.Parse(time.RFC3339Nano, in.From)
 	if err != nil && in.From != "start" && in.From != "now" {
-		return newProblem(http.StatusUnprocessableEntity, fmt.Sprintf("from: %q is not start, now, or a time such as 2026-03-01T10:00:00Z", in.From))
+		return newProblem(http.StatusUnprocessableEntity,
+			fmt.Sprintf("from: %q is not start, now, or a time such as 2026-03-01T10:00:00Z", in.From))
 	}
 	f.next = 1
 	info, err := f.broker.Info(ctx, f.stream)

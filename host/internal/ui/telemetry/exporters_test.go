@@ -22,7 +22,8 @@ type pointCounter struct {
 	points atomic.Int64
 }
 
-func (c *pointCounter) Export(_ context.Context, in *metricspb.ExportMetricsServiceRequest) (*metricspb.ExportMetricsServiceResponse, error) {
+func (c *pointCounter) Export(_ context.Context, in *metricspb.ExportMetricsServiceRequest) (*metricspb.ExportMetricsServiceResponse,
+	error) {
 	for _, scope := range in.GetResourceMetrics()[0].GetScopeMetrics() {
 		for _, metric := range scope.GetMetrics() {
 			c.points.Add(int64(len(metric.GetSum().GetDataPoints())))
@@ -65,7 +66,9 @@ func TestLargeExportsFitAGRPCReceiversDefaultLimit(t *testing.T) {
 	}
 	links := make([]trace.Link, 128)
 	for i := range links {
-		links[i].SpanContext = trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID{1}, SpanID: trace.SpanID{1}, TraceState: state})
+		links[i].SpanContext = trace.NewSpanContext(trace.SpanContextConfig{
+			TraceID: trace.TraceID{1}, SpanID: trace.SpanID{1}, TraceState: state,
+		})
 	}
 	const spans = 100
 	for range spans {

@@ -42,7 +42,8 @@ var counterSeries = []struct {
 		func(m *runner.Metrics) float64 { return float64(m.Counts.Events) }},
 	{instrument{"wasmark.results", "{result}", "Results stored in the sink."}, nil,
 		func(m *runner.Metrics) float64 { return float64(m.Counts.Results) }},
-	{instrument{"wasmark.rejected_windows", "{window}", "Windows that gave no result because the plugin failed or the result was too big."}, nil,
+	{instrument{"wasmark.rejected_windows", "{window}",
+		"Windows that gave no result because the plugin failed or the result was too big."}, nil,
 		func(m *runner.Metrics) float64 { return float64(m.Counts.RejectedWindows) }},
 	{instrument{"wasmark.stragglers", "{record}", "Records that arrived behind the arrival clock."}, nil,
 		func(m *runner.Metrics) float64 { return float64(m.Counts.Stragglers) }},
@@ -174,7 +175,8 @@ func (p *producer) sums(counters []counterValues, now time.Time) (metrics []metr
 		}
 		// The series of one instrument are adjacent in counterSeries.
 		if i+1 == len(counterSeries) || counterSeries[i+1].instrument != series.instrument {
-			metrics = append(metrics, series.with(metricdata.Sum[float64]{DataPoints: points, Temporality: p.temporality, IsMonotonic: true}))
+			sum := metricdata.Sum[float64]{DataPoints: points, Temporality: p.temporality, IsMonotonic: true}
+			metrics = append(metrics, series.with(sum))
 			points = nil
 		}
 	}

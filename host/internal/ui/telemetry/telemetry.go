@@ -63,7 +63,8 @@ func Start(ctx context.Context, o Options) (*Telemetry, error) {
 		})
 		return t, nil
 	}
-	otel.SetLogger(funcr.New(func(_, line string) { o.Log.Warn("the OpenTelemetry SDK warns", "cause", line) }, funcr.Options{Verbosity: sdkWarnings}))
+	otel.SetLogger(funcr.New(func(_, line string) { o.Log.Warn("the OpenTelemetry SDK warns", "cause", line) },
+		funcr.Options{Verbosity: sdkWarnings}))
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { o.Log.Warn("an OpenTelemetry setting is not understood", "cause", err) }))
 	service, err := resource.New(ctx, resource.WithTelemetrySDK(), resource.WithAttributes(
 		attribute.String("service.name", "wasmark"),

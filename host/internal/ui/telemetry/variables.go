@@ -85,7 +85,8 @@ func checks() map[string]check {
 		"OTEL_EXPORTER_PROMETHEUS_HOST": onTheAPI,
 		"OTEL_EXPORTER_PROMETHEUS_PORT": onTheAPI,
 
-		"OTEL_TRACES_SAMPLER":     oneOf("always_on", "always_off", "traceidratio", "parentbased_always_on", "parentbased_always_off", "parentbased_traceidratio"),
+		"OTEL_TRACES_SAMPLER": oneOf("always_on", "always_off", "traceidratio", "parentbased_always_on", "parentbased_always_off",
+			"parentbased_traceidratio"),
 		"OTEL_TRACES_SAMPLER_ARG": samplerRatio,
 
 		"OTEL_BSP_SCHEDULE_DELAY":        positive,
@@ -107,8 +108,9 @@ func checks() map[string]check {
 		"OTEL_METRIC_EXPORT_TIMEOUT":        count,
 		"OTEL_METRIC_EXPORT_MAX_BATCH_SIZE": positive,
 
-		"OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE":        oneOf("cumulative", "delta", "lowmemory"),
-		"OTEL_EXPORTER_OTLP_METRICS_DEFAULT_HISTOGRAM_AGGREGATION": oneOf("explicit_bucket_histogram", "base2_exponential_bucket_histogram"),
+		"OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE": oneOf("cumulative", "delta", "lowmemory"),
+		"OTEL_EXPORTER_OTLP_METRICS_DEFAULT_HISTOGRAM_AGGREGATION": oneOf("explicit_bucket_histogram",
+			"base2_exponential_bucket_histogram"),
 	}
 	for _, prefix := range []string{"OTEL_EXPORTER_OTLP_", "OTEL_EXPORTER_OTLP_TRACES_", "OTEL_EXPORTER_OTLP_METRICS_"} {
 		all[prefix+"ENDPOINT"] = endpoint

@@ -80,9 +80,11 @@ func TestAnUnusableVariableGetsAWarningAndStopsNothing(t *testing.T) {
 }
 
 func TestUsableVariablesGetNoWarning(t *testing.T) {
-	_, log := startWith(t, acceptingEndpoint(t), "OTEL_SDK_DISABLED=False", "OTEL_METRICS_EXPORTER=OTLP, console,prometheus", "OTEL_LOGS_EXPORTER=none",
+	_, log := startWith(t, acceptingEndpoint(t), "OTEL_SDK_DISABLED=False", "OTEL_METRICS_EXPORTER=OTLP, console,prometheus",
+		"OTEL_LOGS_EXPORTER=none",
 		"OTEL_EXPORTER_OTLP_TRACES_PROTOCOL=http/json", "OTEL_TRACES_SAMPLER=parentbased_traceidratio", "OTEL_TRACES_SAMPLER_ARG=0.25",
-		"OTEL_BSP_MAX_QUEUE_SIZE=1000000", "OTEL_EXPORTER_OTLP_TIMEOUT=0", "OTEL_EXPORTER_OTLP_COMPRESSION=gzip", "OTEL_RESOURCE_ATTRIBUTES=team=a")
+		"OTEL_BSP_MAX_QUEUE_SIZE=1000000", "OTEL_EXPORTER_OTLP_TIMEOUT=0", "OTEL_EXPORTER_OTLP_COMPRESSION=gzip",
+		"OTEL_RESOURCE_ATTRIBUTES=team=a")
 	if log.String() != "" {
 		t.Errorf("the log has %q", log)
 	}
@@ -90,7 +92,8 @@ func TestUsableVariablesGetNoWarning(t *testing.T) {
 
 func TestPropagators(t *testing.T) {
 	endpoint := acceptingEndpoint(t)
-	for list, want := range map[string]bool{"": true, "baggage,TraceContext": true, "b3,tracecontext": true, "baggage": false, "none": false} {
+	for list, want := range map[string]bool{"": true, "baggage,TraceContext": true, "b3,tracecontext": true, "baggage": false,
+		"none": false} {
 		if telemetry, _ := startWith(t, endpoint, "OTEL_PROPAGATORS="+list); telemetry.NoPropagation == want {
 			t.Errorf("with %q, propagation is not %v", list, want)
 		}
