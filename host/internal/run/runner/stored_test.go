@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -57,7 +58,7 @@ func (s *storedBroker) resume(t *testing.T) (results []string) {
 		for name, from := range s.Streams {
 			st := jetstreamtest.Stream{Config: from.Config, Created: from.Created, History: make([]jetstream.Message, from.Last)}
 			for _, m := range from.Messages {
-				data := append(m.Bytes, m.Text...)
+				data := slices.Concat(m.Bytes, []byte(m.Text))
 				st.Messages = append(st.Messages, jetstream.Message{Seq: m.Seq, Time: m.Time, Subject: m.Subject, Data: data})
 			}
 			sim.Create(jetstream.Config{Name: name})
