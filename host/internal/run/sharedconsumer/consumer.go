@@ -33,9 +33,6 @@ type consumer struct {
 	byFilter      subject.Trie[*Subscription]
 	matches       []*Subscription // a buffer for dispatch
 	notifiedAt    uint64          // the sequence at which all subscriptions were last notified
-
-	unwanted int // messages stored after since that matched no subscription
-	since    int64
 }
 
 const (
@@ -43,11 +40,6 @@ const (
 	dispatchSlice = 256
 	// Progress notices are staggered over this many batches of subscriptions, because each notice causes a state write.
 	notifyBatches = 16
-	// A dedicated consumer costs about as much as reading this many unwanted messages a second.
-	wastePerReader = 500
-	// A group with more members than this shares consumers however many messages are unwanted.
-	maxWasteMembers   = 200
-	disableSharingFor = 5 * time.Minute
 )
 
 func (g *Group) startConsumer(created int64, after uint64) *consumer {
@@ -177,9 +169,7 @@ func (c *consumer) dispatch(messages []jetstream.Message, first uint64) {
 		m := &messages[i]
 		c.unsubscribeBefore(min(first, m.Seq))
 		c.matches = c.byFilter.Match(c.matches[:0], m.Subject)
-		if len(c.matches) == 0 {
-			c.unwanted++
-		} else {
+		if len(c.matches) > 0 {
 			m.Data = bytes.Clone(m.Data) // otherwise a few queued messages would pin a whole read buffer
 		}
 		for _, s := range c.matches {
@@ -200,7 +190,6 @@ func (c *consumer) dispatch(messages []jetstream.Message, first uint64) {
 		c.notifiedAt = c.position.Seq
 		c.notifyProgress(func(int) bool { return true })
 	}
-	c.checkWaste(messages[len(messages)-1].Time)
 	c.mergeIntoOvertaken(from)
 }
 
@@ -222,19 +211,6 @@ func (c *consumer) notifyProgress(batch func(int) bool) {
 			s.notifyProgress()
 		}
 	}
-}
-
-// checkWaste makes a small group use dedicated consumers for a while, if most of the stream matches none of its filters.
-func (c *consumer) checkWaste(stored int64) {
-	span := time.Duration(stored - c.since)
-	if span < time.Second {
-		return
-	}
-	if c.group.members <= maxWasteMembers && float64(c.unwanted)/span.Seconds() > float64(wastePerReader*c.group.members) {
-		c.group.sharingDisabledUntil = time.Now().Add(disableSharingFor)
-		c.closeAll(ErrRegroup)
-	}
-	c.unwanted, c.since = 0, stored
 }
 
 // mergeIntoOvertaken hands the subscriptions to another consumer, if this one has reached it since sequence from.

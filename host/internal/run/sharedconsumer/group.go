@@ -70,8 +70,6 @@ type Group struct {
 	waiting     []*Subscription // those that have no consumer yet, oldest first
 	startTimer  *time.Timer
 	nextStart   time.Time // no consumer starts before this
-
-	sharingDisabledUntil time.Time
 }
 
 // NewGroup returns a group that shares consumers while it has at least shareFrom members.
@@ -101,9 +99,7 @@ func (g *Group) ReleaseDedicated() {
 	g.dedicated--
 }
 
-func (g *Group) sharing() bool {
-	return g.members >= g.shareFrom && !time.Now().Before(g.sharingDisabledUntil)
-}
+func (g *Group) sharing() bool { return g.members >= g.shareFrom }
 
 // Subscribe returns a subscription to the stream that info describes. If it returns nil, the reader must use a dedicated
 // consumer, and call ReleaseDedicated when it is done with that.
