@@ -132,6 +132,7 @@ func (s *Server) Lost() []jetstream.Message {
 }
 
 // LimitStorage limits the bytes of all streams together. Clients can see an account's limit, but a server's is hidden.
+// The write that would pass the limit is refused, whereas a real server takes that one and refuses the next.
 func (s *Server) LimitStorage(bytes int64, hidden bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
