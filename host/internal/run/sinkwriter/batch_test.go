@@ -6,146 +6,96 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
-	"github.com/wasmark/wasmark/host/internal/retry"
-	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
-// faultySink is a stream that takes a few milliseconds for a batch, and fails as it is told to.
-type faultySink struct {
-	jetstream.Broker
-
-	mu      sync.Mutex
-	fault   func(batch []jetstream.Message) error
-	markers map[string]jetstream.Message
-	last    uint64
-	batches int
+// busyHost runs many pipelines on one sink, which takes a few milliseconds for a batch of any size.
+type busyHost struct {
+	ctx     context.Context
+	writers []*Writer
+	batches atomic.Int64
 }
 
-func (s *faultySink) Info(context.Context, string) (jetstream.Info, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	config := jetstream.Config{Name: "OUT", Subjects: []string{">"}, Atomic: true, Replicas: 1}
-	return jetstream.Info{Config: config, Retention: "limits", CanAtomic: true, InSync: 1, Msgs: 1, First: s.last + 1, Last: s.last, Now: time.Now().UnixNano()}, nil
-}
-
-func (s *faultySink) Last(_ context.Context, _, subject string) (jetstream.Message, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if m, ok := s.markers[subject]; ok {
-		return m, nil
+// newBusyHost returns a host whose writers have claimed their markers. From then on, fault can fail a batch.
+func newBusyHost(p *pipeline, writers int, fault func(batch []jetstream.Message) error) *busyHost {
+	first := p.start()
+	h := &busyHost{ctx: first.ctx}
+	for i := range writers {
+		w := *first.Writer
+		w.Pipeline, w.Stored = fmt.Sprint("p", i), func([]Entry) {}
+		_, err := w.Claim(h.ctx, false, keepProgress)
+		p.wantError(err, nil)
+		h.writers = append(h.writers, &w)
 	}
-	return jetstream.Message{}, jetstream.ErrNoMessage
-}
-
-func (s *faultySink) Publish(ctx context.Context, name string, msgs ...jetstream.Message) (uint64, error) {
-	return s.PublishAtomic(ctx, name, msgs)
-}
-
-func (s *faultySink) PublishAtomic(_ context.Context, _ string, msgs []jetstream.Message) (uint64, error) {
-	time.Sleep(5 * time.Millisecond)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.fault != nil {
-		if err := s.fault(msgs); err != nil {
+	first.onWrite = func(batch []jetstream.Message, _ func() (uint64, error)) (uint64, error) {
+		time.Sleep(5 * time.Millisecond)
+		if err := fault(batch); err != nil {
 			return 0, err
 		}
+		h.batches.Add(1)
+		return p.Append("OUT", batch...)
 	}
-	for _, m := range msgs {
-		s.last++
-		m.Seq = s.last
-		s.markers[m.Subject] = m
-	}
-	s.batches++
-	return s.last, nil
+	return h
 }
 
-func (s *faultySink) fail(fault func([]jetstream.Message) error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.fault = fault
-}
-
-func claimedWriters(t *testing.T, n int) (*faultySink, []*Writer) {
-	t.Helper()
-	b := &faultySink{markers: map[string]jetstream.Message{}}
-	sinks, writers := &Sinks{Broker: b}, make([]*Writer, n)
-	for i := range writers {
-		writers[i] = &Writer{
-			Sink: sinks.Get("OUT"), Requirements: Requirements{Sink: spec.Sink{Stream: "OUT", Guarantee: spec.ExactlyOnce}}, Pipeline: fmt.Sprint("p", i), Generation: 1,
-			Retrier: &retry.Retrier{}, Confirm: func(context.Context) error { return nil }, Stored: func([]Entry) {},
-		}
-		if _, err := writers[i].Claim(t.Context(), false, func(*stored.CommitProgress) (stored.CommitProgress, error) { return stored.CommitProgress{}, nil }); err != nil {
-			t.Fatal(err)
-		}
-	}
-	return b, writers
-}
-
-// commitAll has each writer commit some outputs at once, and returns how many batches that took.
-func commitAll(t *testing.T, b *faultySink, writers []*Writer, outputs uint64) (batches int, err error) {
-	t.Helper()
-	before, failures := b.batches, make([]error, len(writers))
+// commitAll has every writer commit three outputs at once, and returns how many batches that took.
+func (h *busyHost) commitAll() (batches int64, err error) {
+	h.batches.Store(0)
+	failures := make([]error, len(h.writers))
 	var commits sync.WaitGroup
-	for i, w := range writers {
-		var entries []Entry
-		for n := range outputs {
-			entries = append(entries, Entry{Message: jetstream.Message{Subject: "out"}, Digest: stored.OutputDigest{Outputs: w.progress.Outputs + n + 1}, Path: &stored.ReplayPath{}})
-		}
-		commits.Go(func() { failures[i] = w.Commit(t.Context(), entries) })
+	for i, w := range h.writers {
+		commits.Go(func() { failures[i] = w.Commit(h.ctx, entriesTo(w, w.progress.Outputs+3)) })
 	}
 	commits.Wait()
-	return b.batches - before, errors.Join(failures...)
+	return h.batches.Load(), errors.Join(failures...)
 }
 
 func TestWritersShareBatchesAgainOnceAFullSinkHasRoom(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		b, writers := claimedWriters(t, 50)
-		b.fail(func([]jetstream.Message) error { return jetstream.ErrRefused })
-		time.AfterFunc(3*time.Second, func() { b.fail(nil) })
-		if _, err := commitAll(t, b, writers, 3); err != nil {
-			t.Fatal(err)
-		}
-		if batches, err := commitAll(t, b, writers, 3); err != nil || batches > 4 {
-			t.Errorf("50 commits took %d batches: %v", batches, err)
+	withPipeline(t, spec.ExactlyOnce, func(p *pipeline) {
+		fullUntil := time.Now().Add(3 * time.Second)
+		h := newBusyHost(p, 50, func([]jetstream.Message) error {
+			if time.Now().Before(fullUntil) {
+				return jetstream.ErrRefused
+			}
+			return nil
+		})
+		_, err := h.commitAll()
+		p.wantError(err, nil)
+		if batches, err := h.commitAll(); err != nil || batches > 4 {
+			p.t.Errorf("50 commits took %d batches: %v", batches, err)
 		}
 	})
 }
 
 func TestWritersLearnTheServersBatchLimitAndStillShareBatches(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		b, writers := claimedWriters(t, 50)
-		b.fail(func(batch []jetstream.Message) error {
+	withPipeline(t, spec.ExactlyOnce, func(p *pipeline) {
+		h := newBusyHost(p, 50, func(batch []jetstream.Message) error {
 			if len(batch) > 40 {
 				return errors.Join(jetstream.ErrRefused, jetstream.ErrBatchTooLarge)
 			}
 			return nil
 		})
-		var batches int
-		for range 4 {
-			var err error
-			if batches, err = commitAll(t, b, writers, 3); err != nil {
-				t.Fatal(err)
-			}
+		for range 3 {
+			_, err := h.commitAll()
+			p.wantError(err, nil)
 		}
-		if batches > 12 {
-			t.Errorf("50 commits took %d batches", batches)
+		if batches, err := h.commitAll(); err != nil || batches > 12 {
+			p.t.Errorf("50 commits took %d batches: %v", batches, err)
 		}
 	})
 }
 
-func TestAPanicInASharedBatchHaltsItsWritersAndNotTheProcess(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		b, writers := claimedWriters(t, 2)
-		b.fail(func([]jetstream.Message) error { panic("a bug") })
-		if _, err := commitAll(t, b, writers, 1); fatal.As(err) == nil || !strings.Contains(err.Error(), "internal error: a bug") {
-			t.Errorf("the commits ended with %v", err)
+func TestAPanicInASharedBatchStopsItsWritersAndNotTheProcess(t *testing.T) {
+	withPipeline(t, spec.ExactlyOnce, func(p *pipeline) {
+		h := newBusyHost(p, 2, func([]jetstream.Message) error { panic("a bug") })
+		if _, err := h.commitAll(); fatal.As(err) == nil || !strings.Contains(err.Error(), "internal error: a bug") {
+			p.t.Errorf("the commits ended with %v", err)
 		}
 	})
 }
