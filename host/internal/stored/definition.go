@@ -131,5 +131,6 @@ func (d *Definition) Expect(revision *uint64) error {
 	case !d.Exists():
 		return fmt.Errorf("%s does not exist, and was expected at revision %d: %w", d.Name, *revision, ErrStale)
 	}
-	return fmt.Errorf("%s is at revision %d, and was expected at %d: %w; `wasmark history %[1]s` shows how", d.Name, d.Revision, *revision, ErrStale)
+	return fmt.Errorf("%s is at revision %d, and was expected at %d: %w; `wasmark history %[1]s` shows how",
+		d.Name, d.Revision, *revision, ErrStale)
 }

@@ -196,7 +196,9 @@ func (c Client) Send(ctx context.Context, msgs []jetstream.Message) error {
 // Purge removes the messages that match filter and lie before a sequence.
 func (c Client) Purge(ctx context.Context, name, filter string, before uint64) error {
 	return c.change(ctx, name, func(st *Stream) {
-		st.Messages = slices.DeleteFunc(st.Messages, func(m jetstream.Message) bool { return m.Seq < before && subject.Covers(filter, m.Subject) })
+		st.Messages = slices.DeleteFunc(st.Messages, func(m jetstream.Message) bool {
+			return m.Seq < before && subject.Covers(filter, m.Subject)
+		})
 	})
 }
 

@@ -111,7 +111,8 @@ func TestARemovedMarkerCountsAsNone(t *testing.T) {
 func TestARepeatedIDIsStoredOnce(t *testing.T) {
 	onBothBrokers(t, func(t *testing.T, b broker) {
 		one, two := jetstream.Message{Subject: "s.a", ID: "1"}, jetstream.Message{Subject: "s.a", ID: "2"}
-		got := []uint64{sure(b.Publish(t.Context(), "S", one)), sure(b.Publish(t.Context(), "S", two, one)), sure(b.Publish(t.Context(), "S", one))}
+		ctx := t.Context()
+		got := []uint64{sure(b.Publish(ctx, "S", one)), sure(b.Publish(ctx, "S", two, one)), sure(b.Publish(ctx, "S", one))}
 		if held := sure(b.Info(t.Context(), "S")).Msgs; !slices.Equal(got, []uint64{1, 2, 1}) || held != 2 {
 			t.Errorf("the writes gave the sequences %v, and left %d messages", got, held)
 		}
@@ -207,7 +208,8 @@ func TestUpdateAddsSubjectsAndAtomicBatches(t *testing.T) {
 		ctx := t.Context()
 		must(t, b.Create(ctx, jetstream.Config{Name: "T", Description: "kept", Subjects: []string{"t.a"}}))
 		must(t, b.Update(ctx, jetstream.Config{Name: "T", Subjects: []string{"t.a", "t.b"}, Atomic: true}))
-		if info := sure(b.Info(ctx, "T")); !slices.Equal(info.Subjects, []string{"t.a", "t.b"}) || !info.Atomic || info.Description != "kept" {
+		info := sure(b.Info(ctx, "T"))
+		if !slices.Equal(info.Subjects, []string{"t.a", "t.b"}) || !info.Atomic || info.Description != "kept" {
 			t.Errorf("%+v", info.Config)
 		}
 	})
@@ -239,7 +241,9 @@ func TestObjectsAreListedAndRemovedByAge(t *testing.T) {
 	onBothBrokers(t, func(t *testing.T, b broker) {
 		ctx, objects := t.Context(), store.Objects{Broker: b, Stream: b.privateStream(t)}
 		big := []byte(strings.Repeat("0123456789", 120_000))
-		older, other, newer := sure(objects.Put(ctx, "p.1", big)), sure(objects.Put(ctx, "q.1", big[:5])), sure(objects.Put(ctx, "p.2", big))
+		older := sure(objects.Put(ctx, "p.1", big))
+		other := sure(objects.Put(ctx, "q.1", big[:5]))
+		newer := sure(objects.Put(ctx, "p.2", big))
 		if listed := sure(objects.List(ctx, "p")); !slices.Equal(listed, []store.Object{older, newer}) {
 			t.Errorf("listed %v", listed)
 		}

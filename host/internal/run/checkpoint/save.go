@@ -72,7 +72,8 @@ func (h *StateHandle) Rebase(ctx context.Context, c *stored.Checkpoint, base Bas
 	err = h.change(ctx, func(s *stored.State) {
 		h.maybeSent = c.Outputs
 		s.Generation, s.Revision, s.Checkpoints = c.Generation, c.Revision, refs
-		s.Progress = stored.CommitProgress{OutputDigest: c.OutputDigest, ReplayPath: stored.ReplayPath{Position: c.Position}, Sink: base.Sink}
+		s.Progress = stored.CommitProgress{OutputDigest: c.OutputDigest, Sink: base.Sink}
+		s.Progress.Position = c.Position
 		s.Dirty, s.NewMarker, s.Stop = false, base.NewMarker, nil
 	})
 	if err == nil {
@@ -84,7 +85,8 @@ func (h *StateHandle) Rebase(ctx context.Context, c *stored.Checkpoint, base Bas
 // StepBack drops the checkpoints that lie beyond what the sink has got, so that
 // a recovery sends the rest again. It reports false, and does nothing, if that would leave none.
 func (h *StateHandle) StepBack(ctx context.Context, sent stored.CommitProgress) (bool, error) {
-	refs := slices.DeleteFunc(slices.Clone(h.State().Checkpoints), func(ref stored.CheckpointRef) bool { return ref.Outputs > sent.Outputs })
+	ahead := func(ref stored.CheckpointRef) bool { return ref.Outputs > sent.Outputs }
+	refs := slices.DeleteFunc(slices.Clone(h.State().Checkpoints), ahead)
 	if len(refs) == 0 {
 		return false, nil
 	}

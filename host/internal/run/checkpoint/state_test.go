@@ -32,7 +32,10 @@ func withPipeline(t *testing.T, test func(*pipeline, *StateHandle)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		p := &pipeline{t: t, stateBytes: 100}
-		p.Server = jetstreamtest.NewServer(jetstream.Config{Name: "CONTROL", PerSubject: 1}, jetstream.Config{Name: "OBJECTS", PerSubject: 1})
+		p.Server = jetstreamtest.NewServer(
+			jetstream.Config{Name: "CONTROL", PerSubject: 1},
+			jetstream.Config{Name: "OBJECTS", PerSubject: 1},
+		)
 		b := p.Client(func(_ context.Context, call func(bool) error) error {
 			err := call(false)
 			if p.loseReplies > 0 {
@@ -138,7 +141,10 @@ func TestACommitKeepsTwoCheckpointsAndSweepsTheRest(t *testing.T) {
 }
 
 func TestLoadFallsBackOnTheOlderCheckpoint(t *testing.T) {
-	for name, damage := range map[string]func(*pipeline, stored.CheckpointRef){"corrupt": (*pipeline).corrupt, "missing": (*pipeline).removeChunk} {
+	for name, damage := range map[string]func(*pipeline, stored.CheckpointRef){
+		"corrupt": (*pipeline).corrupt,
+		"missing": (*pipeline).removeChunk,
+	} {
 		t.Run(name, func(t *testing.T) {
 			withPipeline(t, func(p *pipeline, h *StateHandle) {
 				p.must(errors.Join(p.save(h, 1), p.save(h, 2)))

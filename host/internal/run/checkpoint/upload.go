@@ -112,7 +112,8 @@ func (h *StateHandle) usage(ctx context.Context) jetstream.Usage {
 	if err != nil { // the limit is unknown, so let the upload find out
 		return jetstream.Usage{}
 	}
-	if time.Since(h.storageLimitAt) < storageLimitTTL && usage.Used <= h.storageLimit && (usage.Limit == 0 || h.storageLimit < usage.Limit) {
+	stillValid := time.Since(h.storageLimitAt) < storageLimitTTL && usage.Used <= h.storageLimit
+	if stillValid && (usage.Limit == 0 || h.storageLimit < usage.Limit) {
 		usage.Limit = h.storageLimit
 	}
 	return usage

@@ -25,14 +25,17 @@ func TestACheckpointThatEndsBeyondTheServersLimitIsRemoved(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	s, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: -1, NoSigs: true, JetStream: true, StoreDir: t.TempDir(), JetStreamMaxStore: 1200 << 10})
+	s, err := server.NewServer(&server.Options{
+		Host: "127.0.0.1", Port: -1, NoSigs: true, JetStream: true, StoreDir: t.TempDir(), JetStreamMaxStore: 1200 << 10,
+	})
 	must(err)
 	t.Cleanup(func() { s.Shutdown(); s.WaitForShutdown() })
 	s.Start()
 	if !s.ReadyForConnections(time.Minute) {
 		t.Fatal("the server did not start")
 	}
-	conn, err := natsclient.Open(t.Context(), settings.Settings{NATS: settings.Connection{URL: settings.URLs(s.ClientURL())}}, slog.New(slog.DiscardHandler))
+	external := settings.Settings{NATS: settings.Connection{URL: settings.URLs(s.ClientURL())}}
+	conn, err := natsclient.Open(t.Context(), external, slog.New(slog.DiscardHandler))
 	must(err)
 	t.Cleanup(conn.Close)
 	must(conn.Create(t.Context(), jetstream.Config{Name: "S", Subjects: []string{jetstream.Private("S", ">")}, PerSubject: 1}))

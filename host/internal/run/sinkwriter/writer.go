@@ -239,7 +239,8 @@ func (w *Writer) write(ctx context.Context, msgs []jetstream.Message, next *stor
 		if err != nil {
 			return 0, err
 		}
-		if next.Sink, err = w.Sink.extend(ctx, w.progress.Sink, seq); err != nil {
+		next.Sink, err = w.Sink.extend(ctx, w.progress.Sink, seq)
+		if err != nil {
 			return 0, err
 		}
 		return b.Publish(ctx, w.Control, w.marker(w.seq, next))

@@ -54,7 +54,10 @@ type pipeline struct {
 func withPipeline(t *testing.T, guarantee spec.Guarantee, test func(*pipeline)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		server := jetstreamtest.NewServer(jetstream.Config{Name: "OUT", Subjects: []string{"out"}, Atomic: true}, jetstream.Config{Name: "CONTROL", PerSubject: 1})
+		server := jetstreamtest.NewServer(
+			jetstream.Config{Name: "OUT", Subjects: []string{"out"}, Atomic: true},
+			jetstream.Config{Name: "CONTROL", PerSubject: 1},
+		)
 		time.Sleep(time.Second) // a stream that is as new as a commit would look as if it had been created again
 		test(&pipeline{Server: server, t: t, guarantee: guarantee})
 	})

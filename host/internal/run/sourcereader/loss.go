@@ -85,7 +85,9 @@ func nextArrival(ctx context.Context, b jetstream.Broker, info *jetstream.Info, 
 }
 
 // checkHistory fails if the stream has been created again, or has lost its newest messages, since a position was taken.
-func (s *Source) checkHistory(ctx context.Context, b jetstream.Broker, info *jetstream.Info, created int64, at jetstream.StreamPosition) error {
+func (s *Source) checkHistory(
+	ctx context.Context, b jetstream.Broker, info *jetstream.Info, created int64, at jetstream.StreamPosition,
+) error {
 	history, err := jetstream.CheckHistory(ctx, b, info, at)
 	// A restored stream reports the time of the restore, but holds messages from before.
 	restored := info.Msgs > 0 && info.Oldest <= at.Time

@@ -1,7 +1,6 @@
 package sourcereader
 
 import (
-	"cmp"
 	"context"
 	"log/slog"
 	"math"
@@ -16,6 +15,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/wakeup"
 )
 
+// never is an arrival time before all others.
 const never = math.MinInt64
 
 // Options is what a Merge works with.
@@ -53,7 +53,7 @@ type Merge struct {
 	path        []stored.InputPosition // the positions of the replay path that are still ahead, nearest first
 	reportedSum uint64                 // sequenceSum at the last step
 
-	due  atomic.Int64
+	due  atomic.Int64 // see SetDue
 	wake chan struct{}
 	stop func()
 }
@@ -62,7 +62,7 @@ type Merge struct {
 type input struct {
 	reader
 	chunk
-	until           int64
+	until           int64 // the arrival time at which the source ends
 	completeThrough int64 // every message that arrives by this time has been delivered
 	assumedAfter    int64 // the merge has acted as if the next message arrives after this
 
@@ -72,7 +72,7 @@ type input struct {
 	// reached the sequence catchUp.
 	noProbeUntil time.Time
 	catchUp      uint64
-	failing      bool
+	failing      bool // the last probe failed, and the status says so
 
 	mirror mirrorClock
 }
@@ -151,38 +151,38 @@ func (m *Merge) Next(ctx context.Context, take func(input int, msg *jetstream.Me
 			if taken {
 				return m.step(false), nil
 			}
-			if p, ok := m.endOnPath(m.path[0].Clock); ok {
-				return m.end(p), nil
+			if c, ok := m.endOnPath(m.path[0].Clock); ok {
+				return m.end(c), nil
 			}
 			m.passWaypoint()
 			return m.step(false), nil
 		}
-		p := m.pick()
-		ready := p.blocker < 0 && p.input >= 0
+		c := m.pick()
+		ready := c.blocker < 0 && c.input >= 0
 		if ready && m.Replaying() {
-			if end, ok := m.endOnPath(p.at); ok {
-				p = end
+			if end, ok := m.endOnPath(c.at); ok {
+				c = end
 			}
 		}
 		switch {
-		case ready && !p.outOfOrder && !p.ends:
+		case ready && !c.outOfOrder && !c.ends:
 			taken = true
-			if more := m.deliver(p, take); !more {
+			if more := m.deliver(c, take); !more {
 				return m.step(false), nil
 			}
 		case taken:
 			return m.step(false), nil
-		case p.err != nil:
-			return Step{}, p.err
-		case p.outOfOrder:
+		case c.err != nil:
+			return Step{}, c.err
+		case c.outOfOrder:
 			for _, in := range m.inputs {
 				in.assumedAfter = never
 			}
 			return m.step(true), nil
 		case ready:
-			return m.end(p), nil
+			return m.end(c), nil
 		default:
-			if stepped, err := m.idle(ctx, p); err != nil || stepped {
+			if stepped, err := m.idle(ctx, c); err != nil || stepped {
 				return m.step(false), err
 			}
 		}
@@ -194,23 +194,23 @@ func (m *Merge) step(journal bool) Step {
 	return Step{Position: m.position.Clone(), Journal: journal}
 }
 
-func (m *Merge) end(p choice) Step {
-	m.advanceClock(p.at)
-	m.position.Cursors[p.input].Ended = true
+func (m *Merge) end(c choice) Step {
+	m.advanceClock(c.at)
+	m.position.Cursors[c.input].Ended = true
 	return m.step(true)
 }
 
 // endOnPath finds the first source that ends before a time, on the way to the next position of the replay path. A complete
 // journal has a position for each end. But a recovery from a restored checkpoint can start before the journal does, and
 // must still end the source at the right moment.
-func (m *Merge) endOnPath(before int64) (p choice, ok bool) {
-	p = choice{input: -1, at: before, ends: true, blocker: -1}
+func (m *Merge) endOnPath(before int64) (c choice, ok bool) {
+	c = choice{input: -1, at: before, ends: true, blocker: -1}
 	for i, in := range m.inputs {
-		if m.path[0].Cursors[i].Ended && !m.position.Cursors[i].Ended && !m.open(i) && in.until < p.at {
-			p.input, p.at = i, in.until
+		if m.path[0].Cursors[i].Ended && !m.position.Cursors[i].Ended && !m.takesPart(i) && in.until < c.at {
+			c.input, c.at = i, in.until
 		}
 	}
-	return p, p.input >= 0
+	return c, c.input >= 0
 }
 
 func (m *Merge) sequenceSum() (sum uint64) {
@@ -223,7 +223,7 @@ func (m *Merge) sequenceSum() (sum uint64) {
 // reachedWaypoint reports whether every message before the next position of the replay path has been handed over.
 func (m *Merge) reachedWaypoint() bool {
 	for i := range m.inputs {
-		if m.open(i) {
+		if m.takesPart(i) {
 			return false
 		}
 	}
@@ -249,8 +249,8 @@ func (m *Merge) advanceClock(at int64) {
 	}
 }
 
-// open reports whether a source takes part in the merge now.
-func (m *Merge) open(i int) bool {
+// takesPart reports whether a source takes part in the merge now.
+func (m *Merge) takesPart(i int) bool {
 	if m.Replaying() {
 		return m.position.Cursors[i].Count < m.path[0].Cursors[i].Count
 	}
@@ -269,10 +269,10 @@ type choice struct {
 
 // pick finds the earliest message or end of a source, and whether a silent source could still come before it.
 func (m *Merge) pick() choice {
-	p := choice{input: -1, at: math.MaxInt64, blocker: -1}
+	c := choice{input: -1, at: math.MaxInt64, blocker: -1}
 	completeThrough, leastComplete := int64(math.MaxInt64), -1
 	for i, in := range m.inputs {
-		if !m.open(i) {
+		if !m.takesPart(i) {
 			continue
 		}
 		if len(in.messages) == 0 {
@@ -287,7 +287,7 @@ func (m *Merge) pick() choice {
 			}
 			if head.Time <= in.until || m.Replaying() {
 				at, ends = head.Time, false
-				p.outOfOrder = p.outOfOrder || at <= in.assumedAfter && !m.Replaying()
+				c.outOfOrder = c.outOfOrder || at <= in.assumedAfter && !m.Replaying()
 			}
 		case in.err != nil:
 			return choice{input: -1, err: in.err}
@@ -303,14 +303,14 @@ func (m *Merge) pick() choice {
 			}
 			continue
 		}
-		if at < p.at || at == p.at && p.ends && !ends {
-			p.input, p.at, p.ends = i, at, ends
+		if at < c.at || at == c.at && c.ends && !ends {
+			c.input, c.at, c.ends = i, at, ends
 		}
 	}
-	if completeThrough < p.at {
-		p.blocker = leastComplete
+	if completeThrough < c.at {
+		c.blocker = leastComplete
 	}
-	return p
+	return c
 }
 
 func (m *Merge) deletedError(i int) error {
@@ -342,41 +342,29 @@ func (m *Merge) refill(i int) {
 }
 
 // deliver passes the chosen message to take, and returns what take does.
-func (m *Merge) deliver(p choice, take func(int, *jetstream.Message) bool) bool {
-	in, cursor := m.inputs[p.input], &m.position.Cursors[p.input]
+func (m *Merge) deliver(c choice, take func(int, *jetstream.Message) bool) bool {
+	in, cursor := m.inputs[c.input], &m.position.Cursors[c.input]
 	msg := &in.messages[0]
 	in.messages = in.messages[1:]
 	cursor.Seq, cursor.Time, cursor.Count = msg.Seq, msg.Time, cursor.Count+1
-	m.position.Clock = max(m.position.Clock, p.at)
+	m.position.Clock = max(m.position.Clock, c.at)
 	for _, other := range m.inputs {
-		other.assumedAfter = max(other.assumedAfter, p.at)
+		other.assumedAfter = max(other.assumedAfter, c.at)
 		if other == in || len(other.messages) > 0 {
 			other.assumedAfter = never
 		}
 	}
-	return take(p.input, msg)
+	return take(c.input, msg)
 }
-
-const (
-	// storeMargin is how far the broker's clock may run ahead of a message that is still being stored. About 40 ms has
-	// been seen under load.
-	storeMargin = 100 * time.Millisecond
-	// probePause is the least time between two probes that found the reader behind or failed.
-	probePause = 100 * time.Millisecond
-	// sizeLimitedProbeInterval applies to a stream with a size limit, which can fill at any speed.
-	sizeLimitedProbeInterval = time.Second
-	// forever is a wait without a timeout.
-	forever = 100 * 365 * 24 * time.Hour
-)
 
 // idle does one thing towards a step while no message can be handed over: it
 // moves the clock, asks the broker about a silent source, or waits.
-func (m *Merge) idle(ctx context.Context, p choice) (stepped bool, err error) {
-	want := p.at
+func (m *Merge) idle(ctx context.Context, c choice) (stepped bool, err error) {
+	want := c.at
 	if due := m.due.Load(); !m.Replaying() && due > m.position.Clock && due < want {
 		want = due
-		if m.inputs[p.blocker].completeThrough >= due {
-			m.advanceClock(m.inputs[p.blocker].completeThrough)
+		if m.inputs[c.blocker].completeThrough >= due {
+			m.advanceClock(m.inputs[c.blocker].completeThrough)
 			return true, nil
 		}
 	}
@@ -385,7 +373,7 @@ func (m *Merge) idle(ctx context.Context, p choice) (stepped bool, err error) {
 	}
 	next, wait := -1, forever
 	for i, in := range m.inputs {
-		if !m.open(i) || len(in.messages) > 0 {
+		if !m.takesPart(i) || len(in.messages) > 0 {
 			continue
 		}
 		if d := m.untilProbe(in, min(want, in.until)); d < wait {
@@ -405,76 +393,4 @@ func (m *Merge) idle(ctx context.Context, p choice) (stepped bool, err error) {
 	case <-ctx.Done():
 	}
 	return false, context.Cause(ctx)
-}
-
-// probeSilent keeps a silent source's position ahead of its stream's retention while another source keeps the merge busy.
-func (m *Merge) probeSilent(ctx context.Context) error {
-	for i, in := range m.inputs {
-		if len(m.inputs) == 1 || m.Replaying() || !m.open(i) {
-			continue
-		}
-		m.refill(i)
-		if len(in.messages) == 0 && in.err == nil && m.untilProbe(in, math.MaxInt64) <= 0 {
-			if err := m.probe(ctx, i); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// untilProbe returns how long to wait before probing an input that should be complete through the time want. The host's
-// clock decides only when to ask. Results depend on the broker's reply alone.
-func (m *Merge) untilProbe(in *input, want int64) time.Duration {
-	retention, subscription := in.shared.retention.Load(), in.subscription.Load()
-	interval := retention.probeInterval(m.ProbeInterval)
-	needless := m.Replaying() || want == math.MaxInt64 || in.completeThrough >= want
-	switch {
-	case subscription != nil && (needless || !subscription.CaughtUp()):
-		return forever // the shared consumer watches the stream
-	case subscription == nil && retention.Messages > 0:
-		interval = min(interval, sizeLimitedProbeInterval)
-	}
-	switch {
-	case needless:
-	case in.brokerAt == 0 || want <= in.brokerAt-int64(storeMargin):
-		interval = 0
-	default:
-		interval = min(interval-storeMargin, time.Duration(want-in.brokerAt)) + storeMargin
-	}
-	return max(time.Until(in.probedAt.Add(interval)), time.Until(in.noProbeUntil))
-}
-
-// probe asks the broker about an input that has no message at hand, and records what it learns.
-func (m *Merge) probe(ctx context.Context, i int) error {
-	in, cursor := m.inputs[i], &m.position.Cursors[i]
-	result, err := in.probe(ctx, cursor.Position())
-	in.probedAt = time.Now()
-	isFatal := fatal.As(err) != nil
-	if isFatal {
-		// The loss does not matter if the reader fetched those messages before the stream removed them.
-		m.refill(i)
-		if len(in.messages) == 0 && cursor.Seq < result.end.Seq || result.end.Seq == 0 {
-			return err
-		}
-	}
-	if !isFatal && ctx.Err() == nil {
-		cause := cmp.Or(err, result.linkErr)
-		in.failing = cause != nil
-		m.Retrier.Note("look at "+in.Stream, cause)
-	}
-	if err != nil || result.behind {
-		in.noProbeUntil, in.catchUp = in.probedAt.Add(probePause), result.end.Seq
-		return context.Cause(ctx)
-	}
-	if result.mirrored { // a mirror's clock moves in steps, so asking again at once is no use
-		in.noProbeUntil, in.catchUp = in.probedAt.Add(mirrorProbePause), result.end.Seq+1
-	}
-	in.brokerAt = result.now
-	in.completeThrough = max(in.completeThrough, result.clock-int64(storeMargin))
-	m.refill(i)
-	if len(in.messages) == 0 {
-		cursor.MoveTo(result.end)
-	}
-	return nil
 }

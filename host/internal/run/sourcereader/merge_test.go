@@ -168,7 +168,8 @@ func TestTheClockReachesADueTimeWithoutMessages(t *testing.T) {
 		due := time.Now().Add(5 * time.Second)
 		p.merge.SetDue(due.UnixNano())
 		step, err := p.merge.Next(p.t.Context(), nil)
-		if clock := step.Position.Clock; err != nil || clock < due.UnixNano() || clock >= time.Now().UnixNano() || time.Since(due) > time.Second {
+		clock := step.Position.Clock
+		if err != nil || clock < due.UnixNano() || clock >= time.Now().UnixNano() || time.Since(due) > time.Second {
 			p.t.Errorf("%v after the due time, the step is %+v, %v", time.Since(due), step, err)
 		}
 	})

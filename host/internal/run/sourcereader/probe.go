@@ -1,13 +1,100 @@
 package sourcereader
 
 import (
+	"cmp"
 	"context"
+	"math"
 	"time"
 
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/retry"
 	"github.com/wasmark/wasmark/host/internal/run/sharedconsumer"
 )
+
+const (
+	// storeMargin is how far the broker's clock may run ahead of a message that is still being stored. About 40 ms has
+	// been seen under load.
+	storeMargin = 100 * time.Millisecond
+	// probePause is the least time between two probes that found the reader behind or failed.
+	probePause = 100 * time.Millisecond
+	// sizeLimitedProbeInterval applies to a stream with a size limit, which can fill at any speed.
+	sizeLimitedProbeInterval = time.Second
+	// forever is a wait without a timeout.
+	forever = 100 * 365 * 24 * time.Hour
+)
+
+// probeSilent keeps a silent source's position ahead of its stream's retention while another source keeps the merge busy.
+func (m *Merge) probeSilent(ctx context.Context) error {
+	for i, in := range m.inputs {
+		if len(m.inputs) == 1 || m.Replaying() || !m.takesPart(i) {
+			continue
+		}
+		m.refill(i)
+		if len(in.messages) == 0 && in.err == nil && m.untilProbe(in, math.MaxInt64) <= 0 {
+			if err := m.probe(ctx, i); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// untilProbe returns how long to wait before probing an input that should be complete through the time want. The host's
+// clock decides only when to ask. Results depend on the broker's reply alone.
+func (m *Merge) untilProbe(in *input, want int64) time.Duration {
+	retention, subscription := in.shared.retention.Load(), in.subscription.Load()
+	interval := retention.probeInterval(m.ProbeInterval)
+	needless := m.Replaying() || want == math.MaxInt64 || in.completeThrough >= want
+	switch {
+	case subscription != nil && (needless || !subscription.CaughtUp()):
+		return forever // the shared consumer watches the stream
+	case subscription == nil && retention.Messages > 0:
+		interval = min(interval, sizeLimitedProbeInterval)
+	}
+	switch {
+	case needless:
+	case in.brokerAt == 0 || want <= in.brokerAt-int64(storeMargin):
+		interval = 0
+	default:
+		interval = min(interval-storeMargin, time.Duration(want-in.brokerAt)) + storeMargin
+	}
+	return max(time.Until(in.probedAt.Add(interval)), time.Until(in.noProbeUntil))
+}
+
+// probe asks the broker about an input that has no message at hand, and records what it learns.
+func (m *Merge) probe(ctx context.Context, i int) error {
+	in, cursor := m.inputs[i], &m.position.Cursors[i]
+	result, err := in.probe(ctx, cursor.Position())
+	in.probedAt = time.Now()
+	isFatal := fatal.As(err) != nil
+	if isFatal {
+		// The loss does not matter if the reader fetched those messages before the stream removed them.
+		m.refill(i)
+		if len(in.messages) == 0 && cursor.Seq < result.end.Seq || result.end.Seq == 0 {
+			return err
+		}
+	}
+	if !isFatal && ctx.Err() == nil {
+		cause := cmp.Or(err, result.linkErr)
+		in.failing = cause != nil
+		m.Retrier.Note("look at "+in.Stream, cause)
+	}
+	if err != nil || result.behind {
+		in.noProbeUntil, in.catchUp = in.probedAt.Add(probePause), result.end.Seq
+		return context.Cause(ctx)
+	}
+	if result.mirrored { // a mirror's clock moves in steps, so asking again at once is no use
+		in.noProbeUntil, in.catchUp = in.probedAt.Add(mirrorProbePause), result.end.Seq+1
+	}
+	in.brokerAt = result.now
+	in.completeThrough = max(in.completeThrough, result.clock-int64(storeMargin))
+	m.refill(i)
+	if len(in.messages) == 0 {
+		cursor.MoveTo(result.end)
+	}
+	return nil
+}
 
 // probeResult is what the broker says lies ahead of a position.
 type probeResult struct {

@@ -139,7 +139,8 @@ func TestReadersThatComeStallAndFailEachGetTheirOwnMessages(t *testing.T) {
 					stall := time.Duration(random.IntN(3)/2*random.IntN(30)) * time.Second
 					readers = append(readers, c.read(ctx, random.Uint64N(stored+1), time.Now().Add(stall), filters...))
 				}
-				_, _ = c.server.Append("A", jetstream.Message{Subject: fmt.Sprintf("A.%d.%d", random.IntN(3), random.IntN(3)), Data: payload})
+				subj := fmt.Sprintf("A.%d.%d", random.IntN(3), random.IntN(3))
+				_, _ = c.server.Append("A", jetstream.Message{Subject: subj, Data: payload})
 				time.Sleep(time.Duration(random.IntN(60)) * time.Millisecond)
 			}
 			c.failing.Store(false)

@@ -111,8 +111,10 @@ func CheckRetention(info *jetstream.Info) error {
 		return nil
 	}
 	return &fatal.Error{
-		Cause:  fmt.Sprintf("source stream %s has %s retention, which removes messages that a recovery has to read again", info.Name, info.Retention),
-		Remedy: fmt.Sprintf("read from a stream with limits retention, for instance a copy made by `nats stream add %s_LOG --source %[1]s`", info.Name),
+		Cause: fmt.Sprintf("source stream %s has %s retention, which removes messages that a recovery has to read again",
+			info.Name, info.Retention),
+		Remedy: fmt.Sprintf("read from a stream with limits retention, for instance a copy made by `nats stream add %s_LOG --source %[1]s`",
+			info.Name),
 	}
 }
 
