@@ -30,7 +30,7 @@ var contextFields = map[string]string{
 // was asked for. Otherwise it uses the CLI's selected context, but only if that
 // lists the servers that were asked for: selecting a context never redirects a
 // host, and its credentials go to no other server.
-func (e entries) addContext() error {
+func (e rawValues) addContext() error {
 	server, named := e["nats"]
 	if named && (server.Text == "" || server.Text == "embedded") {
 		return nil
@@ -38,10 +38,10 @@ func (e entries) addContext() error {
 	if e.has("context") {
 		c, err := readContext(e["context"].Text)
 		if err != nil {
-			return e.refuse("context", "%w", err)
+			return e.errorf("context", "%w", err)
 		}
 		if !named && c.text("url") == "" {
-			return e.refuse("context", "%s names no server: add --nats URL", c.origin)
+			return e.errorf("context", "%s names no server: add --nats URL", c.origin)
 		}
 		return c.fill(e)
 	}
@@ -51,7 +51,7 @@ func (e entries) addContext() error {
 	return nil
 }
 
-func (c natsContext) fill(e entries) error {
+func (c natsContext) fill(e rawValues) error {
 	for _, field := range []string{"socks_proxy", "nsc", "windows_cert_store"} {
 		if c.text(field) != "" {
 			return fmt.Errorf("%s: %s is not supported: use a context without it", c.origin, field)
@@ -63,7 +63,7 @@ func (c natsContext) fill(e entries) error {
 			text = os.ExpandEnv(text)
 		}
 		if _, set := e[name]; !set && text != "" {
-			e[name] = entry{Text: text, Origin: c.origin, Layer: fromContext}
+			e[name] = rawValue{Text: text, Origin: c.origin, Layer: fromContext}
 		}
 	}
 	return nil

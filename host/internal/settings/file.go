@@ -45,14 +45,14 @@ func readFile(path string) (map[string]any, error) {
 			text, single := scalar(name, pair.Value)
 			if err := checkKey(name); err != nil {
 				errs = append(errs, fmt.Errorf("%s: %w", at(pair.At), err))
-			} else if first, twice := found[name].(entry); twice {
+			} else if first, twice := found[name].(rawValue); twice {
 				errs = append(errs, fmt.Errorf("%s: %s is already set at %s: keep one", at(pair.At), name, first.Origin))
 			} else if !single && name == "labels" {
 				errs = append(errs, fmt.Errorf("%s: labels takes one line: write it as zone=a,disk=ssd", at(pair.At)))
 			} else if !single {
 				errs = append(errs, fmt.Errorf("%s: %s takes a single value: quote it if it starts with punctuation", at(pair.At), name))
 			} else if text != "" {
-				found[name] = entry{Text: text, Origin: at(pair.Value.At), Layer: fromFile}
+				found[name] = rawValue{Text: text, Origin: at(pair.Value.At), Layer: fromFile}
 			}
 		}
 	}

@@ -25,9 +25,9 @@ const (
 	fromFlag
 )
 
-// An entry is a setting as it was written, and where. Its fields are exported
+// An rawValue is a setting as it was written, and where. Its fields are exported
 // because koanf copies values by reflection.
-type entry struct {
+type rawValue struct {
 	Text   string
 	Origin string
 	Layer  layer
@@ -35,13 +35,13 @@ type entry struct {
 	Content Secret
 }
 
-// entries holds the winning entry of each key.
-type entries map[string]entry
+// rawValues holds the winning entry of each key.
+type rawValues map[string]rawValue
 
-func (e entries) has(name string) bool { return e[name].Text != "" }
+func (e rawValues) has(name string) bool { return e[name].Text != "" }
 
-// refuse words an error about the setting name, starting with where it was set.
-func (e entries) refuse(name, format string, args ...any) error {
+// errorf words an error about the setting name, starting with where it was set.
+func (e rawValues) errorf(name, format string, args ...any) error {
 	where := e[name].Origin
 	if l := e[name].Layer; l == fromFile || l == fromContext || l == fromDefault {
 		where += ": " + name
@@ -89,16 +89,16 @@ func configPath(fs *pflag.FlagSet) string {
 	return os.Getenv("WASMARK_CONFIG")
 }
 
-func merge(layers ...koanf.Provider) (entries, error) {
+func merge(layers ...koanf.Provider) (rawValues, error) {
 	k := koanf.New(".")
 	for _, l := range layers {
 		if err := k.Load(l, nil); err != nil {
 			return nil, fmt.Errorf("read settings: %w", err)
 		}
 	}
-	e := entries{}
+	e := rawValues{}
 	for name, v := range k.All() {
-		e[name] = v.(entry)
+		e[name] = v.(rawValue)
 	}
 	return e, nil
 }
@@ -111,7 +111,7 @@ func variables(l layer, variable func(key) string) koanf.Provider {
 		if i < 0 || name == "" || text == "" {
 			return "", nil
 		}
-		return keys[i].name, entry{Text: text, Origin: name, Layer: l}
+		return keys[i].name, rawValue{Text: text, Origin: name, Layer: l}
 	}})
 }
 
@@ -120,13 +120,13 @@ func flags(fs *pflag.FlagSet) koanf.Provider {
 		if !isOwn(f) {
 			return "", nil
 		}
-		return f.Name, entry{Text: f.Value.String(), Origin: "--" + f.Name, Layer: fromFlag}
+		return f.Name, rawValue{Text: f.Value.String(), Origin: "--" + f.Name, Layer: fromFlag}
 	})
 }
 
 // chooseBroker leaves no URL if the broker is the embedded one, and then none
 // of the options that only another broker can use.
-func (e entries) chooseBroker() error {
+func (e rawValues) chooseBroker() error {
 	if e.has("nats") && e["nats"].Text != "embedded" {
 		return nil
 	}
@@ -138,7 +138,7 @@ func (e entries) chooseBroker() error {
 		}
 		// The nats CLI's variables may be meant for it alone. Ours are meant for us.
 		if l := e[k.name].Layer; l >= fromFile && l >= chosenAt && e[k.name].Text != "false" {
-			return e.refuse(k.name, "the embedded broker has no use for this: name the server with --nats URL")
+			return e.errorf(k.name, "the embedded broker has no use for this: name the server with --nats URL")
 		}
 		delete(e, k.name)
 	}
@@ -150,7 +150,7 @@ var logins = [][]string{{"user", "password"}, {"token"}, {"creds"}, {"nkey"}, {"
 
 // chooseLogin keeps the logins of the highest layer that has any, so that
 // --creds replaces a context's password instead of being sent with it.
-func (e entries) chooseLogin() {
+func (e rawValues) chooseLogin() {
 	layerOf := func(login []string) (l layer) {
 		for _, name := range login {
 			if e.has(name) {
@@ -177,32 +177,32 @@ func (e entries) chooseLogin() {
 	}
 }
 
-func (e entries) checkPairs() error {
+func (e rawValues) checkPairs() error {
 	for _, p := range [][2]string{{"password", "user"}, {"seed", "jwt"}, {"tlscert", "tlskey"}, {"tlskey", "tlscert"}, {"api-cert", "api-key"}, {"api-key", "api-cert"}} {
 		if e.has(p[0]) && !e.has(p[1]) {
-			return e.refuse(p[0], "needs %s as well", p[1])
+			return e.errorf(p[0], "needs %s as well", p[1])
 		}
 	}
 	for _, p := range [][2]string{{"creds", "nkey"}, {"creds", "jwt"}, {"js-domain", "js-api-prefix"}} {
 		if e.has(p[0]) && e.has(p[1]) {
-			return e.refuse(p[0], "cannot be used with %s (from %s): keep one", p[1], e[p[1]].Origin)
+			return e.errorf(p[0], "cannot be used with %s (from %s): keep one", p[1], e[p[1]].Origin)
 		}
 	}
 	return nil
 }
 
-func (e entries) parse() (Settings, error) {
+func (e rawValues) parse() (Settings, error) {
 	var s Settings
 	var errs []error
 	for _, k := range keys {
 		if !e.has(k.name) {
-			e[k.name] = entry{Text: k.initial, Origin: "default", Layer: fromDefault}
+			e[k.name] = rawValue{Text: k.initial, Origin: "default", Layer: fromDefault}
 		}
 		if !e.has(k.name) || e[k.name].Content != "" {
 			continue
 		}
 		if err := k.set(&s, e[k.name].Text); err != nil {
-			errs = append(errs, e.refuse(k.name, "%w", err))
+			errs = append(errs, e.errorf(k.name, "%w", err))
 		}
 	}
 	if len(errs) > 0 {
@@ -216,13 +216,13 @@ func (e entries) parse() (Settings, error) {
 	}
 	var err error
 	if s.OpenLineage.URL, err = eventsURL(s.OpenLineage.URL, e["openlineage-endpoint"].Text); err != nil {
-		return Settings{}, e.refuse("openlineage-endpoint", "%w", err)
+		return Settings{}, e.errorf("openlineage-endpoint", "%w", err)
 	}
 	if s.Listen != "" && !Loopback(s.Listen) && !s.API.HasTokens() {
-		return Settings{}, e.refuse("listen", "%q can be reached from other machines, so the HTTP API needs a token: set WASMARK_API_ADMIN_TOKEN, or use 127.0.0.1:PORT", s.Listen)
+		return Settings{}, e.errorf("listen", "%q can be reached from other machines, so the HTTP API needs a token: set WASMARK_API_ADMIN_TOKEN, or use 127.0.0.1:PORT", s.Listen)
 	}
 	if s.API.HasTokens() && s.API.ReadToken == s.API.AdminToken {
-		return Settings{}, e.refuse("api-read-token", "is the same as api-admin-token, so it could change everything: give each its own")
+		return Settings{}, e.errorf("api-read-token", "is the same as api-admin-token, so it could change everything: give each its own")
 	}
 	if !s.Embedded() {
 		s.NATS.URLOrigin = e["nats"].Origin

@@ -23,11 +23,11 @@ var transportVariables = []struct{ variable, key string }{
 }
 
 // addOpenLineageVariables reads those of the clients' variables that have no key of their own.
-func (e entries) addOpenLineageVariables() {
+func (e rawValues) addOpenLineageVariables() {
 	if transport := strings.ToLower(os.Getenv("OPENLINEAGE__TRANSPORT__TYPE")); transport == "http" || transport == "async_http" {
 		for _, v := range transportVariables {
 			if text := os.Getenv(v.variable); text != "" && e[v.key].Layer <= fromNATSEnv {
-				e[v.key] = entry{Text: text, Origin: v.variable, Layer: fromNATSEnv}
+				e[v.key] = rawValue{Text: text, Origin: v.variable, Layer: fromNATSEnv}
 			}
 		}
 	}

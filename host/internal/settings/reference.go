@@ -20,7 +20,7 @@ var (
 
 // resolveReferences replaces each reference in the chosen login by what it stands for.
 // Outside a context, a password or a token is taken as it is written.
-func (e entries) resolveReferences() error {
+func (e rawValues) resolveReferences() error {
 	for _, name := range []string{"password", "token", "jwt", "seed", "creds", "nkey"} {
 		setting := e[name]
 		namesFile := name == "creds" || name == "nkey"
@@ -33,11 +33,11 @@ func (e entries) resolveReferences() error {
 		content, description, err := resolve(setting.Text)
 		switch {
 		case err != nil:
-			return e.refuse(name, "%w", err)
+			return e.errorf(name, "%w", err)
 		case description == "":
 			continue
 		case content == "":
-			return e.refuse(name, "%s is empty or not set", description)
+			return e.errorf(name, "%s is empty or not set", description)
 		case namesFile:
 			setting.Text, setting.Content = description, Secret(content)
 		default:

@@ -10,7 +10,7 @@ type accumulator struct {
 	head, tail  uint32 // its waiting values: offsets in evaluator.values, plus 1
 	wrote, used uint16 // stages, counted from 1; 0 outside a queue
 
-	listed, failed, released bool
+	dirty, failed, released bool
 
 	// A few numbers fit in small, which spares an allocation and a cache miss.
 	size  uint8 // of what is in small
@@ -26,8 +26,8 @@ func (a *accumulator) data() []byte {
 	return a.small[:a.size]
 }
 
-// outside returns how much memory the accumulator points to.
-func (a *accumulator) outside() int {
+// heapBytes returns how much memory the accumulator points to.
+func (a *accumulator) heapBytes() int {
 	if a.large == nil {
 		return 0
 	}
@@ -36,7 +36,7 @@ func (a *accumulator) outside() int {
 
 // set copies data, and returns how much more memory the accumulator points to.
 func (a *accumulator) set(data []byte, failed bool) (grown int) {
-	before := a.outside()
+	before := a.heapBytes()
 	switch {
 	case len(data) <= len(a.small):
 		a.size, a.large = uint8(copy(a.small[:], data)), nil
@@ -46,5 +46,5 @@ func (a *accumulator) set(data []byte, failed bool) (grown int) {
 		*a.large = append((*a.large)[:0], data...)
 	}
 	a.failed = failed
-	return a.outside() - before
+	return a.heapBytes() - before
 }

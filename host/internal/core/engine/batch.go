@@ -17,14 +17,14 @@ import (
 // empty and ready for use. One goroutine at a time may change a batch; Process
 // only reads it, so several engines can share one that has been extracted.
 type Batch struct {
-	entries []entry
-	request []byte // the frames of the records that the plugin gets
-	aside   []byte // the frames of those that it does not
-	reply   []byte
-	items   []item
-	hashes  []uint32 // of the items' keys
-	reasons []string
-	ready   bool // items match entries
+	entries        []batchEntry
+	request        []byte // the frames of the records that the plugin gets
+	rejectedFrames []byte // the frames of those that it does not
+	reply          []byte
+	items          []item
+	hashes         []uint32 // of the items' keys
+	reasons        []string
+	ready          bool // items match entries
 
 	partialUntil []int64 // of the upstream watermark messages
 }
@@ -33,13 +33,13 @@ type entryKind uint8
 
 const (
 	forPlugin entryKind = iota
-	setAside
+	rejectedByReader
 	upstreamWatermark
 )
 
-// entry is a record or an upstream watermark message. Like an item it is small
+// batchEntry is a record or an upstream watermark message. Like an item it is small
 // and has no pointers, because another core reads it.
-type entry struct {
+type batchEntry struct {
 	position uint64
 	arrival  int64
 	at       int64 // where the record's frame begins, or the upstream watermark
@@ -87,12 +87,12 @@ func (b *Batch) Add(r *Record) {
 
 // Reject adds a record that the reader could make no sense of. The plugin does not see it.
 func (b *Batch) Reject(r *Record, reason string) {
-	b.aside = b.push(b.aside, r, setAside)
-	b.refuse(&b.entries[len(b.entries)-1], clip(reason))
+	b.rejectedFrames = b.push(b.rejectedFrames, r, rejectedByReader)
+	b.markRejected(&b.entries[len(b.entries)-1], clip(reason))
 }
 
 func (b *Batch) push(frames []byte, r *Record, kind entryKind) []byte {
-	b.entries = append(b.entries, entry{
+	b.entries = append(b.entries, batchEntry{
 		position: r.Position, arrival: r.Arrival, at: int64(len(frames)), input: int32(r.Input),
 		kind: kind, hasArrival: r.HasArrival, redriven: r.Redriven,
 	})
@@ -100,7 +100,7 @@ func (b *Batch) push(frames []byte, r *Record, kind entryKind) []byte {
 	return r.Append(frames)
 }
 
-func (b *Batch) refuse(en *entry, reason string) {
+func (b *Batch) markRejected(en *batchEntry, reason string) {
 	en.rejected, en.first, en.n = true, int32(len(b.reasons)), 0
 	b.reasons = append(b.reasons, reason)
 }
@@ -122,7 +122,7 @@ func (b *Batch) AddWatermark(m WatermarkMessage) {
 	if !m.HasPartialUntil {
 		m.PartialUntil = watermark.None
 	}
-	b.entries = append(b.entries, entry{
+	b.entries = append(b.entries, batchEntry{
 		kind: upstreamWatermark, input: int32(m.Input), position: m.Position, arrival: m.Arrival, hasArrival: true,
 		shard: m.Shard, shards: m.Shards, at: m.Watermark, first: int32(len(b.partialUntil)),
 	})
@@ -133,12 +133,12 @@ func (b *Batch) AddWatermark(m WatermarkMessage) {
 func (b *Batch) Len() int { return len(b.entries) }
 
 // Bytes returns the size of the batch's records.
-func (b *Batch) Bytes() int { return len(b.request) + len(b.aside) }
+func (b *Batch) Bytes() int { return len(b.request) + len(b.rejectedFrames) }
 
 // Reset empties the batch and keeps its buffers.
 func (b *Batch) Reset() {
 	*b = Batch{
-		entries: b.entries[:0], request: b.request[:0], aside: b.aside[:0], reply: b.reply[:0],
+		entries: b.entries[:0], request: b.request[:0], rejectedFrames: b.rejectedFrames[:0], reply: b.reply[:0],
 		items: b.items[:0], hashes: b.hashes[:0], partialUntil: b.partialUntil[:0],
 	}
 }
@@ -169,7 +169,7 @@ func (b *Batch) Extract(p Plugin) error {
 		}
 		if reason := b.decode(&reply, at); reason != "" {
 			b.items = b.items[:first]
-			b.refuse(en, reason)
+			b.markRejected(en, reason)
 		} else {
 			en.rejected, en.first, en.n = false, int32(first), int32(len(b.items)-first)
 		}
@@ -217,10 +217,10 @@ func (b *Batch) decode(reply *abi.Reply, at int) (reason string) {
 }
 
 // record gives back the record that en was made from.
-func (b *Batch) record(en *entry) Record {
+func (b *Batch) record(en *batchEntry) Record {
 	frames := b.request
-	if en.kind == setAside {
-		frames = b.aside
+	if en.kind == rejectedByReader {
+		frames = b.rejectedFrames
 	}
 	r := Record{Input: int(en.input), Position: en.position, Redriven: en.redriven}
 	frame, _, _ := abi.Next(frames[en.at:])

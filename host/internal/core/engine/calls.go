@@ -12,7 +12,7 @@ import (
 // call is a request to the plugin, and its reply.
 type call struct {
 	request, reply []byte
-	asked          []int32 // the tasks in request
+	taskIndexes    []int32 // the tasks in request
 	wait           func() ([]byte, error)
 }
 
@@ -23,48 +23,48 @@ func (v *evaluator) run(op abi.Op, st stage, ask func(*task) (again bool)) {
 		before := len(v.request)
 		again := ask(&v.tasks[i])
 		if len(v.request) > before {
-			v.asked = append(v.asked, i)
+			v.taskIndexes = append(v.taskIndexes, i)
 		}
 		if !again {
 			i = v.tasks[i].next
 		}
 		// A call is begun elsewhere if there is more to do meanwhile, or if earlier ones were, since replies are taken in order.
 		last := again || i < 0
-		overlaps, follows := !last && len(v.request) >= begunBytes, last && len(v.begun) > 0
+		overlaps, follows := !last && len(v.request) >= parallelCallBytes, last && len(v.inFlight) > 0
 		switch {
-		case len(v.asked) == 0:
+		case len(v.taskIndexes) == 0:
 		case v.begin != nil && (overlaps || follows):
 			v.beginCall(op)
-			if last || len(v.begun) == mostBegun {
+			if last || len(v.inFlight) == maxInFlight {
 				v.awaitCalls(op)
 			}
 		case last || len(v.request) >= requestBytes:
 			reply, err := v.plugin.Call(op, v.request, v.reply[:0])
-			v.conclude(op, &v.call, reply, err)
+			v.finishCall(op, &v.call, reply, err)
 		}
 	}
 	v.awaitCalls(op)
 }
 
 func (v *evaluator) beginCall(op abi.Op) {
-	n := len(v.begun)
+	n := len(v.inFlight)
 	v.wait = v.begin(op, v.request, v.reply[:0])
-	v.begun = slices.Grow(v.begun, 1)[:n+1]
-	v.begun[n], v.call = v.call, v.begun[n]
+	v.inFlight = slices.Grow(v.inFlight, 1)[:n+1]
+	v.inFlight[n], v.call = v.call, v.inFlight[n]
 }
 
 func (v *evaluator) awaitCalls(op abi.Op) {
-	for i := range v.begun {
-		reply, err := v.begun[i].wait()
-		v.conclude(op, &v.begun[i], reply, err)
+	for i := range v.inFlight {
+		reply, err := v.inFlight[i].wait()
+		v.finishCall(op, &v.inFlight[i], reply, err)
 	}
-	v.begun = v.begun[:0]
+	v.inFlight = v.inFlight[:0]
 }
 
-// conclude takes the outcome of a call, and leaves it empty.
-func (v *evaluator) conclude(op abi.Op, c *call, reply []byte, err error) {
+// finishCall takes the outcome of a call, and leaves it empty.
+func (v *evaluator) finishCall(op abi.Op, c *call, reply []byte, err error) {
 	if v.err == nil && err == nil {
-		err = v.distribute(op, c.asked, reply)
+		err = v.applyReplies(op, c.taskIndexes, reply)
 	}
 	if v.err == nil && err != nil {
 		v.err = fmt.Errorf("%s: %w", opName(op), err)
@@ -72,12 +72,12 @@ func (v *evaluator) conclude(op abi.Op, c *call, reply []byte, err error) {
 	if op == abi.OpFinish {
 		v.deliver()
 	}
-	*c = call{request: c.request[:0], reply: reply, asked: c.asked[:0]}
+	*c = call{request: c.request[:0], reply: reply, taskIndexes: c.taskIndexes[:0]}
 }
 
-// askAdd cuts a long list of values short, so that whether a guest has the
+// appendAddItem cuts a long list of values short, so that whether a guest has the
 // memory for a request does not depend on how long they have waited.
-func (v *evaluator) askAdd(t *task) (again bool) {
+func (v *evaluator) appendAddItem(t *task) (again bool) {
 	if t.acc.failed {
 		return false
 	}
@@ -93,7 +93,7 @@ func (v *evaluator) askAdd(t *task) (again bool) {
 	return t.at != 0
 }
 
-func (v *evaluator) askMerge(t *task) bool {
+func (v *evaluator) appendMergeItem(t *task) bool {
 	request, merge := abi.Begin(v.request)
 	request, list := abi.Begin(request)
 	for _, p := range v.parts[t.at : t.at+t.n] {
@@ -107,7 +107,7 @@ func (v *evaluator) askMerge(t *task) bool {
 	return false
 }
 
-func (v *evaluator) askFinish(t *task) bool {
+func (v *evaluator) appendFinishItem(t *task) bool {
 	p := &v.out.queue[t.at]
 	w := abi.Window{Start: p.Start, End: p.End, Timing: p.Timing, Final: p.Final, Key: v.out.key(p), Accumulator: v.out.text[p.from:p.to]}
 	if t.acc != nil {
@@ -120,8 +120,8 @@ func (v *evaluator) askFinish(t *task) bool {
 	return false
 }
 
-// distribute hands each reply to its task.
-func (v *evaluator) distribute(op abi.Op, asked []int32, rest []byte) (err error) {
+// applyReplies hands each reply to its task.
+func (v *evaluator) applyReplies(op abi.Op, asked []int32, rest []byte) (err error) {
 	finish := op == abi.OpFinish
 	for _, i := range asked {
 		var reply abi.Reply
@@ -142,7 +142,7 @@ func (v *evaluator) distribute(op abi.Op, asked []int32, rest []byte) (err error
 
 func (v *evaluator) set(a *accumulator, data []byte, failed bool) {
 	if grown := a.set(data, failed); !a.released {
-		v.kept += int64(grown)
+		v.heapBytes += int64(grown)
 	}
 }
 

@@ -66,11 +66,11 @@ type Engine struct {
 
 	coverage coverage
 
-	applied  int64          // the W that horizon was made from
-	horizon  window.Horizon // Expired is also the output watermark
-	boundary int64          // with Progress: the output watermark at which the next message is due
-	silent   bool           // boundary lies beyond every window that holds an event, and may have been put off
-	overdue  bool           // a restore under other settings has left a step to take
+	applied   int64          // the W that horizon was made from
+	horizon   window.Horizon // Expired is also the output watermark
+	boundary  int64          // with Progress: the output watermark at which the next message is due
+	silent    bool           // boundary lies beyond every window that holds an event, and may have been put off
+	needsStep bool           // a restore under other settings has left a step to take
 
 	least, greatest int64 // the event times that windows can hold
 	newest          int64 // the greatest time that a record has given so far, or watermark.None
@@ -88,17 +88,17 @@ type rules struct {
 	partitionBy spec.PartitionBy
 	watermark   watermark.Config
 
-	arrival, progress, final bool
-	hasUntil, sharded        bool
-	maxFuture, early         int64
-	spacing, freshness       int64 // how far apart windows start, and sla.freshness
+	arrival, sendWatermarks, final bool
+	hasUntil, sharded              bool
+	maxFuture, early               int64
+	spacing, freshness             int64 // how far apart windows start, and sla.freshness
 	// How far W must be beyond a window's end for it to fire, and to expire.
 	fireDelay, expireDelay int64
 }
 
 func rulesOf(p *spec.Pipeline, o Options) rules {
 	w := &p.Watermark
-	r := rules{sources: p.Sources, shape: p.Window, partitionBy: w.PartitionBy, arrival: o.Arrival, progress: o.SendWatermarks}
+	r := rules{sources: p.Sources, shape: p.Window, partitionBy: w.PartitionBy, arrival: o.Arrival, sendWatermarks: o.SendWatermarks}
 	r.version, r.hasUntil, r.sharded = cmp.Or(o.Rules, NewestRules), o.HasUntil, p.Shards > 1
 	r.spacing, r.freshness = windowSpacing(p.Window), int64(p.Freshness)
 	if len(r.sources) == 0 {
@@ -163,7 +163,7 @@ func (e *Engine) open(t *watermark.Tracker, h window.Horizon) (err error) {
 	e.tracker, e.applied, e.horizon = t, t.W, h
 	e.least, e.greatest = e.store.Range()
 	e.boundary = window.Never
-	if e.progress {
+	if e.sendWatermarks {
 		e.planMessage()
 	}
 	return nil
@@ -193,7 +193,7 @@ func (e *Engine) Process(b *Batch) error {
 	if e.eval.err == nil && !b.ready {
 		e.eval.err = b.Extract(e.plugin)
 	}
-	e.catchUp()
+	e.stepAfterRestore()
 	for i := 0; i < len(b.entries) && e.eval.err == nil; i++ {
 		en := &b.entries[i]
 		switch {
@@ -202,7 +202,7 @@ func (e *Engine) Process(b *Batch) error {
 		case en.kind != upstreamWatermark:
 			e.record(b, en)
 		case e.watermark.Upstream[en.input]:
-			e.arrive(en)
+			e.advanceToArrival(en)
 			e.inheritPartial(b, en)
 			e.tracker.InheritShard(int(en.input), int(en.shard), int(en.shards), en.at)
 			e.step(false)
@@ -216,9 +216,9 @@ func (e *Engine) Process(b *Batch) error {
 // Tick moves the arrival clock in silence. The caller must have handed over
 // every record stored up to now. A time behind the clock moves nothing.
 func (e *Engine) Tick(now int64) error {
-	e.catchUp()
+	e.stepAfterRestore()
 	if e.arrival {
-		e.advance(now)
+		e.advanceClock(now)
 	}
 	return e.eval.flush()
 }
@@ -229,8 +229,8 @@ func (e *Engine) EndInput(i int) error {
 	if i < 0 || i >= len(e.sources) {
 		return e.noSuchInput(i)
 	}
-	e.catchUp()
-	e.noteCut()
+	e.stepAfterRestore()
+	e.markEndedByUntil()
 	e.tracker.EndSource(i)
 	e.step(false)
 	return e.eval.flush()
@@ -238,8 +238,8 @@ func (e *Engine) EndInput(i int) error {
 
 // Finish ends the input: every open window fires and expires in one step.
 func (e *Engine) Finish() error {
-	e.catchUp()
-	e.noteCut()
+	e.stepAfterRestore()
+	e.markEndedByUntil()
 	e.tracker.EndAll()
 	e.step(false)
 	return e.eval.flush()
@@ -268,5 +268,5 @@ func (e *Engine) OpenWindows() int { return e.store.Len() }
 
 // StateBytes estimates the memory that windows and partitions take.
 func (e *Engine) StateBytes() int64 {
-	return e.store.Bytes() + e.eval.kept + int64(len(e.eval.values)) + e.tracker.Bytes()
+	return e.store.Bytes() + e.eval.heapBytes + int64(len(e.eval.values)) + e.tracker.Bytes()
 }

@@ -25,23 +25,23 @@ type evaluator struct {
 	out    *outbox
 	err    error // the first; after it nothing is queued or emitted
 
-	values      []byte   // a link to the next, then a Value frame, for each
-	listed      []placed // all that have had a value since the last fold
-	listedBytes int      // their size at the time
-	waiting     int      // how many of them have values waiting
+	values     []byte              // a link to the next, then a Value frame, for each
+	dirty      []placedAccumulator // all that have had a value since the last fold
+	dirtyBytes int                 // their size at the time
+	waiting    int                 // how many of them have values waiting
 
 	tasks  []task
 	stages []stage
 	parts  []*accumulator // of merge tasks
 	load   int            // the size of the accumulators that tasks read
 
-	call         // being filled
-	begun []call // oldest first; past its length lie spare buffers
+	call            // being filled
+	inFlight []call // oldest first; past its length lie spare buffers
 
 	failures failures
 
-	kept  int64 // the memory that the store's accumulators point to
-	fired bool  // the engine clears it
+	heapBytes int64 // the memory that the store's accumulators point to
+	fired     bool  // the engine clears it
 }
 
 type task struct {
@@ -65,11 +65,11 @@ const (
 	// A request ends at the first item that takes it past this size.
 	requestBytes = 256 << 10
 	// A call that is begun elsewhere takes a plugin longer than a core takes to wake.
-	begunBytes, mostBegun = 24 << 10, 16
+	parallelCallBytes, maxInFlight = 24 << 10, 16
 	// Values may wait until they pass the size of their accumulators, within these bounds.
-	leastWaiting, mostWaiting = 512 << 10, 256 << 20
+	minPendingBytes, maxPendingBytes = 512 << 10, 256 << 20
 	// A queue is settled at these sizes. At three stages a task, its stages fit a uint16.
-	mostTasks, mostParts, mostLoad = 1024, 16 << 10, 4 << 20
+	maxTasks, maxParts, maxLoad = 1024, 16 << 10, 4 << 20
 )
 
 func (v *evaluator) Add(into *accumulator, e *window.Event) {
@@ -80,20 +80,20 @@ func (v *evaluator) Add(into *accumulator, e *window.Event) {
 	} else {
 		into.head = at
 		v.waiting++
-		if !into.listed {
-			into.listed = true
-			v.listed = append(v.listed, placed{into, e.Place})
-			v.listedBytes += len(into.data())
+		if !into.dirty {
+			into.dirty = true
+			v.dirty = append(v.dirty, placedAccumulator{into, e.Place})
+			v.dirtyBytes += len(into.data())
 		}
 	}
 	into.tail = at
-	if len(v.values) > leastWaiting && len(v.values) > min(v.listedBytes, mostWaiting) {
-		v.fold()
+	if len(v.values) > minPendingBytes && len(v.values) > min(v.dirtyBytes, maxPendingBytes) {
+		v.applyPending()
 	}
 }
 
-// seal turns the values that wait for a into a task.
-func (v *evaluator) seal(a *accumulator) {
+// queueAdd turns the values that wait for a into a task.
+func (v *evaluator) queueAdd(a *accumulator) {
 	if a.head == 0 {
 		return
 	}
@@ -105,7 +105,7 @@ func (v *evaluator) seal(a *accumulator) {
 func (v *evaluator) Merge(into *accumulator, parts []*accumulator) {
 	var after uint16
 	for _, p := range parts {
-		v.seal(p)
+		v.queueAdd(p)
 		after = max(after, p.wrote)
 	}
 	s := v.queue(task{acc: into, at: uint32(len(v.parts)), n: uint32(len(parts))}, merging, max(after, into.used))
@@ -115,12 +115,12 @@ func (v *evaluator) Merge(into *accumulator, parts []*accumulator) {
 	}
 	into.wrote, into.used = s, s
 	v.parts = append(v.parts, parts...)
-	v.relieve()
+	v.runTasksIfFull()
 }
 
 func (v *evaluator) Fire(f window.Firing[accumulator]) {
 	a := f.Acc
-	v.seal(a)
+	v.queueAdd(a)
 	if a.wrote == 0 && a.large == nil && !a.failed {
 		// Copied now, it need not be fetched again, as it would be when a million windows fire.
 		v.queue(task{at: v.out.reserve(&f, a.data())}, finishing, 0)
@@ -129,12 +129,12 @@ func (v *evaluator) Fire(f window.Firing[accumulator]) {
 		v.load += len(a.data())
 	}
 	v.fired = true
-	v.relieve()
+	v.runTasksIfFull()
 }
 
 func (v *evaluator) Release(a *accumulator) {
 	a.released = true
-	v.kept -= int64(a.outside())
+	v.heapBytes -= int64(a.heapBytes())
 	if a.failed {
 		v.failures.remove(a)
 	}
@@ -157,68 +157,68 @@ func (v *evaluator) queue(t task, kind, after uint16) uint16 {
 	return s
 }
 
-// relieve settles a queue that has grown large.
-func (v *evaluator) relieve() {
-	most := mostTasks
+// runTasksIfFull settles a queue that has grown large.
+func (v *evaluator) runTasksIfFull() {
+	most := maxTasks
 	if v.begin != nil {
 		most *= 4 // so that several calls are under way at once
 	}
-	if len(v.tasks) >= most || len(v.out.queue) >= most || len(v.parts) >= mostParts || v.load >= mostLoad {
-		v.settle()
+	if len(v.tasks) >= most || len(v.out.queue) >= most || len(v.parts) >= maxParts || v.load >= maxLoad {
+		v.runTasks()
 	}
 }
 
-// fold adds every waiting value to its accumulator.
-func (v *evaluator) fold() {
-	for _, a := range v.listed {
-		a.listed = false
-		v.seal(a.accumulator)
-		v.relieve()
+// applyPending adds every waiting value to its accumulator.
+func (v *evaluator) applyPending() {
+	for _, a := range v.dirty {
+		a.dirty = false
+		v.queueAdd(a.accumulator)
+		v.runTasksIfFull()
 	}
-	v.settle()
-	if v.failures.unlisted {
+	v.runTasks()
+	if v.failures.hasNew {
 		v.reportFailures()
 	}
-	clear(v.listed)
-	v.values, v.listed, v.listedBytes = v.values[:0], v.listed[:0], 0
+	clear(v.dirty)
+	v.values, v.dirty, v.dirtyBytes = v.values[:0], v.dirty[:0], 0
 }
 
 // flush emits all that is queued.
 func (v *evaluator) flush() error {
 	// The list keeps expired windows in memory, so it must not be mostly those.
-	if len(v.listed) > 2*v.waiting {
-		v.fold()
+	if len(v.dirty) > 2*v.waiting {
+		v.applyPending()
 	} else {
-		v.settle()
+		v.runTasks()
 	}
-	if v.failures.unlisted {
-		v.fold()
+	if v.failures.hasNew {
+		v.applyPending()
 	}
 	return v.err
 }
 
 // shrink frees the buffers of an evaluator that has just folded.
 func (v *evaluator) shrink() {
-	*v = evaluator{plugin: v.plugin, begin: v.begin, out: v.out, err: v.err, failures: v.failures, kept: v.kept}
+	*v = evaluator{plugin: v.plugin, begin: v.begin, out: v.out, err: v.err, failures: v.failures, heapBytes: v.heapBytes}
 }
 
-// settle runs the queued tasks and emits the queued outputs.
-func (v *evaluator) settle() {
+// runTasks runs the queued tasks and emits the queued outputs.
+func (v *evaluator) runTasks() {
 	for s, st := range v.stages {
 		switch s % 3 {
 		case adding:
-			v.run(abi.OpAdd, st, v.askAdd)
+			v.run(abi.OpAdd, st, v.appendAddItem)
 		case merging:
-			v.run(abi.OpMerge, st, v.askMerge)
+			v.run(abi.OpMerge, st, v.appendMergeItem)
 		case finishing:
-			v.run(abi.OpFinish, st, v.askFinish)
+			v.run(abi.OpFinish, st, v.appendFinishItem)
 		}
 	}
 	v.deliver()
 	for _, t := range v.tasks {
 		if t.acc != nil {
 			t.acc.wrote, t.acc.used = 0, 0
-			v.failures.unlisted = v.failures.unlisted || v.failures.isNew(t.acc)
+			v.failures.hasNew = v.failures.hasNew || v.failures.isNew(t.acc)
 		}
 	}
 	for _, p := range v.parts {

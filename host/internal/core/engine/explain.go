@@ -62,38 +62,38 @@ func (e *Engine) Explain(maxPartitions int) Explanation {
 	t := e.tracker
 	lines, total, idle := t.Report(max(maxPartitions, 1))
 	x := Explanation{
-		Watermark: known(t.W), Finished: t.W == watermark.End, Clock: known(t.Clock),
+		Watermark: timeOrZero(t.W), Finished: t.W == watermark.End, Clock: timeOrZero(t.Clock),
 		PartitionCount: total, IdleCount: idle, OpenWindows: e.store.Len(), Windows: e.someWindows(),
 		FailedCount: e.eval.failures.count(), Failed: e.eval.failures.first(),
 	}
 	if e.silent && t.W != watermark.None {
-		x.NextMessage = known(e.boundary)
+		x.NextMessage = timeOrZero(e.boundary)
 	}
 	for _, l := range lines {
 		source := &e.sources[l.Source]
 		x.Partitions = append(x.Partitions, Partition{
-			Source: source.Name(), Upstream: source.Pipeline != "", Name: l.Name, State: l.Standing.String(),
-			Listed: l.Listed, Watermark: known(l.Watermark), Lag: time.Duration(l.Lag),
+			Source: source.Name(), Upstream: source.Pipeline != "", Name: l.Name, State: l.Status.String(),
+			Listed: l.Listed, Watermark: timeOrZero(l.Watermark), Lag: time.Duration(l.Lag),
 		})
 		p := &x.Partitions[len(x.Partitions)-1]
-		if l.Spoken {
-			p.LastArrival = known(l.Arrival)
+		if l.Seen {
+			p.LastArrival = timeOrZero(l.Arrival)
 		}
 		if shard, err := strconv.Atoi(l.Name); p.Upstream && err == nil {
 			p.Name, p.Shard = "shard "+l.Name, &shard
 		}
 	}
-	if len(lines) > 0 && lines[0].Standing <= watermark.Active {
-		x.HeldBy, x.HeldSince = new(x.Partitions[0]), known(t.Moved)
+	if len(lines) > 0 && lines[0].Status <= watermark.Active {
+		x.HeldBy, x.HeldSince = new(x.Partitions[0]), timeOrZero(t.Moved)
 	}
 	x.Partitions = append([]Partition{}, x.Partitions[:min(max(maxPartitions, 0), len(lines))]...)
 	if w, _ := e.store.Next(); w.End != window.Never {
-		x.Next = &DueWindow{Start: known(w.Start), End: known(w.End), Needs: known(watermark.Later(w.End, e.fireDelay))}
+		x.Next = &DueWindow{Start: timeOrZero(w.Start), End: timeOrZero(w.End), Needs: timeOrZero(watermark.Later(w.End, e.fireDelay))}
 	}
 	return x
 }
 
-func known(t int64) time.Time {
+func timeOrZero(t int64) time.Time {
 	if t == watermark.None || t == watermark.End {
 		return time.Time{}
 	}

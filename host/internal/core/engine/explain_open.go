@@ -21,7 +21,7 @@ const ShownWindows = shownFired + shownWaiting
 // someWindows returns the open windows nearest to the watermark, in order of end.
 func (e *Engine) someWindows() (windows []OpenWindow) {
 	for _, w := range window.Open(e.store, shownFired, shownWaiting) {
-		windows = append(windows, OpenWindow{known(w.Start), known(w.End)})
+		windows = append(windows, OpenWindow{timeOrZero(w.Start), timeOrZero(w.End)})
 	}
 	return windows
 }

@@ -33,8 +33,8 @@ func (e *Engine) Migrate(fingerprint, config []byte) (err error) {
 		request, asked = request[:0], asked[:0]
 		return nil
 	}
-	e.store.Save(func(en *window.Entry[accumulator]) {
-		if err != nil || en.Tally || en.Acc.failed {
+	e.store.Save(func(en *window.SavedState[accumulator]) {
+		if err != nil || en.CountOnly || en.Acc.failed {
 			return
 		}
 		item := abi.Migration{Fingerprint: fingerprint, Config: config, Accumulator: en.Acc.data()}

@@ -17,7 +17,7 @@ type outbox struct {
 	coverage *coverage
 	format   formatter
 
-	queue []pending
+	queue []queuedOutput
 	done  int       // how many of queue have been delivered
 	text  []byte    // what they keep
 	spare []*Output // delivered notes, for reuse
@@ -27,24 +27,24 @@ type outbox struct {
 	replaces []window.Span
 }
 
-type pending struct {
+type queuedOutput struct {
 	window.Firing[accumulator]
-	note     *Output
+	output   *Output
 	keyAt    int // in text
 	from, to int // likewise: any copy of the accumulator, then the value or the reason
-	state    pendingState
+	state    outputState
 	partial  bool // judged when the window fires, since more may be missing by the time of delivery
 }
 
-type pendingState uint8
+type outputState uint8
 
 const (
-	unanswered pendingState = iota
+	unanswered outputState = iota
 	answered
 	withheld
 	failed
-	noted
-	notedIfSent // a watermark message that goes out only if its step sent a result
+	ready
+	readyIfSent // a watermark message that goes out only if its step sent a result
 )
 
 // reserve keeps a place for the result of a firing.
@@ -59,9 +59,9 @@ func (o *outbox) reserve(f *window.Firing[accumulator], acc []byte) uint32 {
 }
 
 // key returns a copy of p's key, which is nearer at hand than the store's.
-func (o *outbox) key(p *pending) []byte { return o.text[p.keyAt:][:len(p.Key)] }
+func (o *outbox) key(p *queuedOutput) []byte { return o.text[p.keyAt:][:len(p.Key)] }
 
-func (o *outbox) answer(p *pending, reply *abi.Reply) {
+func (o *outbox) answer(p *queuedOutput, reply *abi.Reply) {
 	switch reply.Status {
 	case abi.StatusOK:
 		from := len(o.text)
@@ -78,14 +78,14 @@ func (o *outbox) answer(p *pending, reply *abi.Reply) {
 	}
 }
 
-func (o *outbox) fail(p *pending, reason string) {
+func (o *outbox) fail(p *queuedOutput, reason string) {
 	p.state, p.from = failed, len(o.text)
 	o.text = append(o.text, reason...)
 	p.to = len(o.text)
 }
 
-// blank returns an output to fill in and hand to note.
-func (o *outbox) blank() *Output {
+// newOutput returns an output to fill in and hand to note.
+func (o *outbox) newOutput() *Output {
 	n := len(o.spare) - 1
 	if n < 0 {
 		return new(Output)
@@ -95,20 +95,20 @@ func (o *outbox) blank() *Output {
 	return note
 }
 
-// note queues an output that needs nothing from the plugin.
-func (o *outbox) note(note *Output) {
-	o.queue = append(o.queue, pending{note: note, state: noted})
+// enqueue queues an output that needs nothing from the plugin.
+func (o *outbox) enqueue(enqueue *Output) {
+	o.queue = append(o.queue, queuedOutput{output: enqueue, state: ready})
 }
 
-// progress queues the watermark message that ends a step.
-func (o *outbox) progress(w, partialUntil int64, crossed bool) {
-	note := o.blank()
+// queueWatermark queues the watermark message that ends a step.
+func (o *outbox) queueWatermark(w, partialUntil int64, crossed bool) {
+	note := o.newOutput()
 	note.Kind, note.Watermark, note.HasWatermark = WatermarkOutput, w, w != watermark.None
 	if partialUntil != watermark.None {
 		note.PartialUntil, note.HasPartialUntil = partialUntil, true
 	}
-	if o.note(note); !crossed {
-		o.queue[len(o.queue)-1].state = notedIfSent
+	if o.enqueue(note); !crossed {
+		o.queue[len(o.queue)-1].state = readyIfSent
 	}
 }
 
@@ -124,22 +124,22 @@ func (o *outbox) deliver() error {
 				return fmt.Errorf("emit: %w", err)
 			}
 		}
-		if p.note != nil {
-			*p.note = Output{Events: p.note.Events[:0]}
-			o.spare = append(o.spare, p.note)
+		if p.output != nil {
+			*p.output = Output{Events: p.output.Events[:0]}
+			o.spare = append(o.spare, p.output)
 		}
 	}
 	return nil
 }
 
 // complete returns the output for p, if it gives one.
-func (o *outbox) complete(p *pending) *Output {
-	if p.note != nil {
-		if p.state == notedIfSent && !o.sent {
+func (o *outbox) complete(p *queuedOutput) *Output {
+	if p.output != nil {
+		if p.state == readyIfSent && !o.sent {
 			return nil
 		}
-		o.sent = o.sent && p.note.Kind != WatermarkOutput
-		return p.note
+		o.sent = o.sent && p.output.Kind != WatermarkOutput
+		return p.output
 	}
 	out := &o.output
 	*out = Output{Window: Window{p.Key, p.Start, p.End}, Timing: p.Timing} // emit may have changed any field

@@ -119,38 +119,38 @@ func (e *Engine) partialUntil(outputWatermark int64) int64 {
 	return e.store.LastEnd(t - 1)
 }
 
-// noteMissing makes every later result partial whose window could hold an event from s.
-func (e *Engine) noteMissing(s window.Span) {
+// markMissing makes every later result partial whose window could hold an event from s.
+func (e *Engine) markMissing(s window.Span) {
 	if e.version != FirstRules {
 		e.coverage.add(s)
 	}
 }
 
-// noteCut follows the end of a source. If an until ended it, the stream may go
+// markEndedByUntil follows the end of a source. If an until ended it, the stream may go
 // on with records for any window that has not expired yet.
-func (e *Engine) noteCut() {
+func (e *Engine) markEndedByUntil() {
 	if e.hasUntil {
-		e.noteMissing(allTime)
+		e.markMissing(allTime)
 	}
 }
 
-// noteEarlierCut covers a snapshot that was taken under FirstRules after a source had ended.
-func (e *Engine) noteEarlierCut(sources []watermark.SavedSource) {
+// markEndedInOldSnapshot covers a snapshot that was taken under FirstRules after a source had ended.
+func (e *Engine) markEndedInOldSnapshot(sources []watermark.SavedSource) {
 	ended := slices.ContainsFunc(sources, func(s watermark.SavedSource) bool { return s.Ended })
 	if ended && e.coverage.missingBefore(watermark.End) != watermark.End {
-		e.noteCut()
+		e.markEndedByUntil()
 	}
 }
 
 // inheritPartial takes in what an upstream watermark message says about the
 // results that its sender gave, or could not give, since its previous message.
-func (e *Engine) inheritPartial(b *Batch, en *entry) {
+func (e *Engine) inheritPartial(b *Batch, en *batchEntry) {
 	until := b.partialUntil[en.first]
 	if en.at == watermark.End && e.hasUntil {
 		until = watermark.End // a host that follows FirstRules does not say so itself
 	}
 	previous := e.tracker.Inherited(int(en.input), int(en.shard), int(en.shards))
-	e.noteMissing(window.Span{Start: previous, End: until})
+	e.markMissing(window.Span{Start: previous, End: until})
 }
 
 // isPartialResult reports whether a record of an upstream pipeline is a result that says partial.
@@ -172,6 +172,6 @@ func (e *Engine) loadCoverage(r *decoder) {
 	for n := r.count(); n > 0 && r.err == nil; n-- {
 		var s window.Span
 		r.ints(&s.Start, &s.End)
-		e.noteMissing(s)
+		e.markMissing(s)
 	}
 }

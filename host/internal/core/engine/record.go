@@ -20,8 +20,8 @@ const (
 )
 
 // record handles one record: it is rejected whole, or its events are judged one by one.
-func (e *Engine) record(b *Batch, en *entry) {
-	if e.arrive(en) {
+func (e *Engine) record(b *Batch, en *batchEntry) {
+	if e.advanceToArrival(en) {
 		e.counts.Stragglers++
 	}
 	e.tracker.Record()
@@ -33,13 +33,13 @@ func (e *Engine) record(b *Batch, en *entry) {
 		e.reject(b, en, b.reasons[en.first], nil)
 		return
 	}
-	var r reading
+	var r acceptedRecord
 	r.Batch, r.input, r.items = b, int(en.input), b.items[en.first:en.first+en.n]
 	r.follows = e.tracker.Follows(r.input)
 	if e.watermark.Partitioned && e.partitionBy.Kind != spec.ByPlugin {
 		r.named = e.recordPartition(b.record(en))
 	}
-	if reason, culprit := e.vet(&r); reason != "" {
+	if reason, culprit := e.validate(&r); reason != "" {
 		e.reject(b, en, reason, culprit)
 		return
 	}
@@ -49,15 +49,15 @@ func (e *Engine) record(b *Batch, en *entry) {
 	events := 0
 	for i := range r.items {
 		it := &r.items[i]
-		if !e.counted(it) {
+		if !e.timeMatters(it) {
 			continue
 		}
 		if it.time > e.newest {
-			e.noteTime(it.time)
+			e.raiseNewest(it.time)
 		}
 		if it.kind == abi.KindEvent {
 			if partial {
-				e.noteMissing(window.Span{Start: it.time, End: it.time + 1})
+				e.markMissing(window.Span{Start: it.time, End: it.time + 1})
 			}
 			if !e.add(b, it, b.hashes[int(en.first)+i]) {
 				if late == nil {
@@ -83,7 +83,7 @@ func (e *Engine) record(b *Batch, en *entry) {
 	switch {
 	case late != nil:
 		e.counts.Late++
-		e.note(late)
+		e.queueOutput(late)
 	case events > 0:
 		e.counts.Aggregated++
 	default:
@@ -91,8 +91,8 @@ func (e *Engine) record(b *Batch, en *entry) {
 	}
 }
 
-// reading is a record that the plugin has accepted.
-type reading struct {
+// acceptedRecord is a record that the plugin has accepted.
+type acceptedRecord struct {
 	*Batch
 	input   int
 	items   []item
@@ -100,8 +100,8 @@ type reading struct {
 	named   []byte // the partition that its subject or headers name
 }
 
-// counted reports whether an item's time means anything to this pipeline.
-func (e *Engine) counted(it *item) bool {
+// timeMatters reports whether an item's time means anything to this pipeline.
+func (e *Engine) timeMatters(it *item) bool {
 	return it.kind == abi.KindEvent || it.kind == abi.KindTime || it.kind == abi.KindWatermark && e.watermark.Punctuated
 }
 
@@ -121,9 +121,9 @@ func (e *Engine) add(b *Batch, it *item, hash uint32) bool {
 	return true
 }
 
-// vet passes on a record's warnings, looks up its partitions into
+// validate passes on a record's warnings, looks up its partitions into
 // e.partitions, and returns any reason to reject it. It moves nothing.
-func (e *Engine) vet(r *reading) (reason string, culprit *item) {
+func (e *Engine) validate(r *acceptedRecord) (reason string, culprit *item) {
 	latest := e.greatest
 	if clock := e.tracker.Clock; r.follows && e.maxFuture > 0 && clock != watermark.None {
 		latest = min(latest, watermark.Later(clock, e.maxFuture))
@@ -137,11 +137,11 @@ func (e *Engine) vet(r *reading) (reason string, culprit *item) {
 		if it.kind == abi.KindWarning {
 			e.warn(r.key(it), r.value(it))
 		}
-		if !e.counted(it) || reason != "" {
+		if !e.timeMatters(it) || reason != "" {
 			continue
 		}
 		if it.time < e.least || it.time > latest {
-			reason, culprit = e.untimely(it, latest), it
+			reason, culprit = e.timeRejection(it, latest), it
 		}
 		if !r.follows {
 			continue
@@ -157,15 +157,15 @@ func (e *Engine) vet(r *reading) (reason string, culprit *item) {
 			unknown++
 		}
 	}
-	if reason == "" && unknown > 0 && e.tracker.Len()+unknown > limit.Partitions && e.overcrowds(r) {
+	if reason == "" && unknown > 0 && e.tracker.Len()+unknown > limit.Partitions && e.exceedsPartitionLimit(r) {
 		return fmt.Sprintf("the pipeline would have more than %d partitions: partition by something with fewer values, "+
 			"or set watermark.idle_timeout so that silent ones are forgotten", limit.Partitions), nil
 	}
 	return reason, culprit
 }
 
-// untimely returns why a time that is out of range rejects its record, if it does.
-func (e *Engine) untimely(it *item, latest int64) string {
+// timeRejection returns why a time that is out of range rejects its record, if it does.
+func (e *Engine) timeRejection(it *item, latest int64) string {
 	switch {
 	case it.time > latest && latest < e.greatest:
 		return fmt.Sprintf("the event time %s is more than %s ahead of the record's arrival at %s: "+
@@ -178,18 +178,18 @@ func (e *Engine) untimely(it *item, latest int64) string {
 		"check the time's unit", appendTime(nil, it.time))
 }
 
-// overcrowds counts each unknown partition once, which is too slow for every record.
-func (e *Engine) overcrowds(r *reading) bool {
+// exceedsPartitionLimit counts each unknown partition once, which is too slow for every record.
+func (e *Engine) exceedsPartitionLimit(r *acceptedRecord) bool {
 	unknown := map[string]bool{}
 	for i := range r.items {
-		if it := &r.items[i]; e.counted(it) && e.partitions[i] == nil {
+		if it := &r.items[i]; e.timeMatters(it) && e.partitions[i] == nil {
 			unknown[string(e.partitionOf(r, it))] = true
 		}
 	}
 	return e.tracker.Len()+len(unknown) > limit.Partitions
 }
 
-func (e *Engine) partitionOf(r *reading, it *item) []byte {
+func (e *Engine) partitionOf(r *acceptedRecord, it *item) []byte {
 	if e.watermark.Partitioned && e.partitionBy.Kind == spec.ByPlugin {
 		return r.partition(it)
 	}
@@ -234,8 +234,8 @@ func header(list []byte, name string) (value []byte) {
 	}
 }
 
-func (e *Engine) late(b *Batch, en *entry, first *item) *Output {
-	o := e.about(b, en, first)
+func (e *Engine) late(b *Batch, en *batchEntry, first *item) *Output {
+	o := e.recordOutput(b, en, first)
 	o.Kind, o.Reason = LateRecord, lateReason
 	if e.shape.Type == spec.Session {
 		o.Reason = lateSessionReason
@@ -243,16 +243,16 @@ func (e *Engine) late(b *Batch, en *entry, first *item) *Output {
 	return o
 }
 
-func (e *Engine) reject(b *Batch, en *entry, reason string, culprit *item) {
+func (e *Engine) reject(b *Batch, en *batchEntry, reason string, culprit *item) {
 	e.counts.Rejected++
-	o := e.about(b, en, culprit)
+	o := e.recordOutput(b, en, culprit)
 	o.Kind, o.Reason = RejectedRecord, reason
-	e.note(o)
+	e.queueOutput(o)
 }
 
-// about begins an output that gives a record back. The item may be nil.
-func (e *Engine) about(b *Batch, en *entry, it *item) *Output {
-	o := e.out.blank()
+// recordOutput begins an output that gives a record back. The item may be nil.
+func (e *Engine) recordOutput(b *Batch, en *batchEntry, it *item) *Output {
+	o := e.out.newOutput()
 	o.Record = b.record(en)
 	if w := e.tracker.W; w != watermark.None {
 		o.Watermark, o.HasWatermark = w, true
@@ -272,10 +272,10 @@ func (e *Engine) warn(name, message []byte) {
 		e.warned = map[string]bool{}
 	}
 	e.warned[string(name)] = true
-	e.note(&Output{Kind: Warning, Reason: clipBytes(message)})
+	e.queueOutput(&Output{Kind: Warning, Reason: clipBytes(message)})
 }
 
-func (e *Engine) note(o *Output) {
-	e.out.note(o)
-	e.eval.relieve()
+func (e *Engine) queueOutput(o *Output) {
+	e.out.enqueue(o)
+	e.eval.runTasksIfFull()
 }

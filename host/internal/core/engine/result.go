@@ -40,7 +40,7 @@ func newFormatter(pipeline string, o Options) formatter {
 }
 
 // result returns a line that is valid until the next call.
-func (f *formatter) result(w *pending, key []byte, revision uint64, replaces []window.Span, value []byte) []byte {
+func (f *formatter) result(w *queuedOutput, key []byte, revision uint64, replaces []window.Span, value []byte) []byte {
 	if m := (middle{w.Span, revision, w.Timing, w.Final, w.partial}); m != f.last {
 		f.last, f.middle = m, f.appendMiddle(f.middle[:0], m)
 	}
@@ -103,7 +103,7 @@ func appendString(dst, s []byte) []byte {
 
 // appendOneLine appends a JSON value without its white space.
 func appendOneLine(dst, value []byte) ([]byte, error) {
-	if flat(value) {
+	if isFlatObject(value) {
 		return append(dst, value...), nil
 	}
 	if !utf8.Valid(value) {
@@ -114,9 +114,9 @@ func appendOneLine(dst, value []byte) ([]byte, error) {
 	return buffer.Bytes(), err
 }
 
-// flat recognises the commonest result, {"name":number,…} with plain names and
+// isFlatObject recognises the commonest result, {"name":number,…} with plain names and
 // no exponent or white space, several times faster than json.Compact.
-func flat(b []byte) bool {
+func isFlatObject(b []byte) bool {
 	last := len(b) - 1
 	if last < 1 || b[0] != '{' || b[last] != '}' {
 		return false

@@ -72,11 +72,11 @@ func (e *Engine) silenceBegins() int64 {
 	return watermark.None
 }
 
-// noteTime follows an event time that is greater than any before it.
-func (e *Engine) noteTime(t int64) {
+// raiseNewest follows an event time that is greater than any before it.
+func (e *Engine) raiseNewest(t int64) {
 	first := e.newest == watermark.None
 	e.newest = t
-	if e.progress && (e.silent || first) {
+	if e.sendWatermarks && (e.silent || first) {
 		e.planMessage()
 	}
 }

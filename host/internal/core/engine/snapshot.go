@@ -39,14 +39,14 @@ var (
 // Snapshot appends the engine's state to dst. It emits nothing but warnings, and
 // the same input gives the same bytes. It also frees the engine's buffers.
 func (e *Engine) Snapshot(dst []byte) ([]byte, error) {
-	if e.eval.fold(); e.eval.err != nil {
+	if e.eval.applyPending(); e.eval.err != nil {
 		return nil, fmt.Errorf("snapshot: %w", e.eval.err)
 	}
 	e.eval.shrink()
 	e.out.shrink()
 	e.event, e.partitions = window.Event{}, nil
 
-	w := encoder(append(slices.Grow(dst, int(e.eval.kept)+40*e.store.Len()), snapshotMagic...))
+	w := encoder(append(slices.Grow(dst, int(e.eval.heapBytes)+40*e.store.Len()), snapshotMagic...))
 	version := uint64(snapshotVersion)
 	if e.version == FirstRules {
 		version = 1
@@ -79,7 +79,7 @@ func Restore(p *spec.Pipeline, plugin Plugin, o Options, snapshot []byte) (*Engi
 }
 
 func (e *Engine) restore(snapshot []byte) error {
-	r, version, err := unseal(snapshot)
+	r, version, err := openSnapshot(snapshot)
 	if err != nil {
 		return err
 	}
@@ -99,7 +99,7 @@ func (e *Engine) restore(snapshot []byte) error {
 		r.ints(&e.newest)
 		e.loadCoverage(r)
 	}
-	e.noteEarlierCut(saved.Sources)
+	e.markEndedInOldSnapshot(saved.Sources)
 	tracker, err := watermark.Load(e.watermark, saved)
 	if err := cmp.Or(r.err, err); err != nil {
 		return damaged(err)
@@ -115,15 +115,15 @@ func (e *Engine) restore(snapshot []byte) error {
 		return damaged(r.err)
 	}
 	if version == 1 {
-		e.noteTime(max(latest, tracker.Latest()))
+		e.raiseNewest(max(latest, tracker.Latest()))
 	}
-	e.overdue = tracker.Behind() || e.horizonAt(tracker.W) != h
+	e.needsStep = tracker.Behind() || e.horizonAt(tracker.W) != h
 	return nil
 }
 
 func damaged(cause error) error { return fmt.Errorf("%w: %w", ErrDamaged, cause) }
 
-func unseal(snapshot []byte) (r *decoder, version uint64, err error) {
+func openSnapshot(snapshot []byte) (r *decoder, version uint64, err error) {
 	end := len(snapshot) - checksumBytes
 	if end < len(snapshotMagic) || !bytes.HasPrefix(snapshot, []byte(snapshotMagic)) {
 		return nil, 0, damaged(errors.New("it does not begin as a snapshot does"))
@@ -146,7 +146,7 @@ func saveTracker(w *encoder, t watermark.Saved) {
 	w.flags(t.Started)
 	w.ints(t.W, t.Clock, t.Moved, t.LastRecord, t.Greatest)
 	for _, s := range t.Sources {
-		if w.flags(s.Ended, s.Spoken, s.Whole != nil); s.Whole != nil {
+		if w.flags(s.Ended, s.Seen, s.Whole != nil); s.Whole != nil {
 			savePartition(w, s.Whole)
 		}
 	}
@@ -163,7 +163,7 @@ func loadTracker(r *decoder, sources int) (t watermark.Saved) {
 	t.Sources = make([]watermark.SavedSource, sources)
 	for i := range t.Sources {
 		var whole bool
-		if r.flags(&t.Sources[i].Ended, &t.Sources[i].Spoken, &whole); whole {
+		if r.flags(&t.Sources[i].Ended, &t.Sources[i].Seen, &whole); whole {
 			t.Sources[i].Whole = loadPartition(r, i)
 		}
 	}
@@ -175,7 +175,7 @@ func loadTracker(r *decoder, sources int) (t watermark.Saved) {
 
 func savePartition(w *encoder, p *watermark.State) {
 	w.bytes([]byte(p.Name))
-	w.flags(p.Spoken)
+	w.flags(p.Seen)
 	w.ints(p.Watermark, p.Latest, p.Arrival)
 	w.uint(uint64(p.Disorder.Total))
 	w.uint(uint64(len(p.Disorder.Buckets)))
@@ -186,7 +186,7 @@ func savePartition(w *encoder, p *watermark.State) {
 
 func loadPartition(r *decoder, source int) *watermark.State {
 	p := &watermark.State{Source: source, Name: string(r.bytes())}
-	r.flags(&p.Spoken)
+	r.flags(&p.Seen)
 	r.ints(&p.Watermark, &p.Latest, &p.Arrival)
 	p.Disorder.Total = uint32(r.uint())
 	p.Disorder.Buckets = make([]uint32, r.count())
@@ -200,9 +200,9 @@ func loadPartition(r *decoder, source int) *watermark.State {
 // only if that differs from the one before, and then as a difference.
 func (e *Engine) saveWindows(w *encoder) {
 	var span window.Span
-	e.store.Save(func(en *window.Entry[accumulator]) {
+	e.store.Save(func(en *window.SavedState[accumulator]) {
 		moved, history := en.Span != span, en.Sent > 0 || len(en.Replaces) > 0
-		w.flags(moved, history, en.Tally, en.Changed, !en.Tally && en.Acc.failed)
+		w.flags(moved, history, en.CountOnly, en.Changed, !en.CountOnly && en.Acc.failed)
 		if moved {
 			w.ints(en.Start-span.Start, en.End-en.Start)
 			span = en.Span
@@ -215,7 +215,7 @@ func (e *Engine) saveWindows(w *encoder) {
 				w.ints(s.Start, s.End)
 			}
 		}
-		if !en.Tally {
+		if !en.CountOnly {
 			w.bytes(en.Acc.data())
 		}
 	})
@@ -224,10 +224,10 @@ func (e *Engine) saveWindows(w *encoder) {
 // loadWindows returns the greatest time that an event in the windows must have reached.
 func (e *Engine) loadWindows(r *decoder) (latest int64) {
 	latest = watermark.None
-	var en window.Entry[accumulator]
+	var en window.SavedState[accumulator]
 	for len(r.rest) > 0 {
 		var moved, history, failed bool
-		if r.flags(&moved, &history, &en.Tally, &en.Changed, &failed); moved {
+		if r.flags(&moved, &history, &en.CountOnly, &en.Changed, &failed); moved {
 			var shift, length int64
 			r.ints(&shift, &length)
 			en.Span = window.Span{Start: en.Start + shift, End: en.Start + shift + length}
@@ -249,7 +249,7 @@ func (e *Engine) loadWindows(r *decoder) (latest int64) {
 		} else if acc != nil {
 			e.eval.set(acc, r.bytes(), failed)
 			if failed {
-				e.eval.failures.add(placed{acc, en.Place})
+				e.eval.failures.add(placedAccumulator{acc, en.Place})
 			}
 			if e.shape.Type == spec.Session {
 				latest = max(latest, en.End-int64(e.shape.Gap))

@@ -9,26 +9,26 @@ import (
 // results go out, then the watermark message.
 func (e *Engine) step(early bool) {
 	if early || e.tracker.W != e.applied || e.eval.fired {
-		e.stride(early)
+		e.applyStep(early)
 	}
 }
 
-// stride is a step in which something happens. Most are not, and cost no call.
-func (e *Engine) stride(early bool) {
+// applyStep is a step in which something happens. Most are not, and cost no call.
+func (e *Engine) applyStep(early bool) {
 	crossed := false
 	if w := e.tracker.W; w != e.applied {
 		e.applied, e.horizon = w, e.horizonAt(w)
 		e.store.Advance(e.horizon)
-		if crossed = e.progress && e.horizon.Expired >= e.boundary; crossed {
+		if crossed = e.sendWatermarks && e.horizon.Expired >= e.boundary; crossed {
 			e.planMessage()
 		}
 	}
 	if early {
 		e.store.Early()
 	}
-	if e.progress && (crossed || e.eval.fired) {
-		e.out.progress(e.horizon.Expired, e.partialUntil(e.horizon.Expired), crossed)
-		e.eval.relieve()
+	if e.sendWatermarks && (crossed || e.eval.fired) {
+		e.out.queueWatermark(e.horizon.Expired, e.partialUntil(e.horizon.Expired), crossed)
+		e.eval.runTasksIfFull()
 	}
 	e.eval.fired = false
 }
@@ -44,26 +44,26 @@ func (e *Engine) horizonAt(w int64) window.Horizon {
 	}
 }
 
-// catchUp takes the step that Restore could not, because it may emit nothing.
-func (e *Engine) catchUp() {
-	if !e.overdue {
+// stepAfterRestore takes the step that Restore could not, because it may emit nothing.
+func (e *Engine) stepAfterRestore() {
+	if !e.needsStep {
 		return
 	}
-	e.overdue = false
+	e.needsStep = false
 	e.tracker.Reconsider()
 	e.applied = watermark.None
 	e.step(false)
 }
 
-// arrive moves the clock to an entry, and reports whether that was behind it.
-func (e *Engine) arrive(en *entry) (behind bool) {
+// advanceToArrival moves the clock to an entry, and reports whether that was behind it.
+func (e *Engine) advanceToArrival(en *batchEntry) (behind bool) {
 	if !e.arrival {
 		return false
 	}
 	if en.hasArrival && !en.redriven {
 		behind = en.arrival < e.tracker.Clock
 		if en.arrival > e.tracker.Clock {
-			e.advance(en.arrival)
+			e.advanceClock(en.arrival)
 		}
 	}
 	if !e.tracker.Started && e.tracker.Clock != watermark.None {
@@ -73,9 +73,9 @@ func (e *Engine) arrive(en *entry) (behind bool) {
 	return behind
 }
 
-// advance takes every step that is due up to now. The instants in between are
+// advanceClock takes every step that is due up to now. The instants in between are
 // skipped, and that is why a tick at one of them changes nothing.
-func (e *Engine) advance(now int64) {
+func (e *Engine) advanceClock(now int64) {
 	now = min(now, watermark.End-1)
 	if e.early == 0 && !e.tracker.Timed() {
 		e.tracker.Advance(max(now, e.tracker.Clock))
@@ -108,7 +108,7 @@ func (e *Engine) due() int64 {
 // advance_on_silence let W creep with the clock to no other effect, and any Tick
 // brings it up to date.
 func (e *Engine) NextDue() (at int64, ok bool) {
-	if e.overdue {
+	if e.needsStep {
 		return e.tracker.Clock, true
 	}
 	at = min(e.due(), e.freshnessDue())

@@ -32,7 +32,7 @@ func CheckFilter(text string) error {
 
 // CheckStream says why text cannot name a stream.
 func CheckStream(text string) error {
-	c := &subjectCheck{file: &File{}}
+	c := &subjectChecker{file: &File{}}
 	if c.stream("/stream", text); len(c.faults) > 0 {
 		return c.faults[0].(*Error).Err //nolint:errorlint // Errorf made it
 	}

@@ -126,7 +126,7 @@ func readSources(top section, p *Pipeline) []Source {
 		}
 		source.Latest = s.has("start") && item.Child("start").Text == "latest"
 		switch {
-		case !s.has("pipeline") && s.sound("pipeline"):
+		case !s.has("pipeline") && s.valid("pipeline"):
 			s.require("stream", "ORDERS")
 		case s.has("stream"):
 			s.fail("pipeline", "a source is a stream or a pipeline, not both; start the second with a dash of its own")
@@ -140,7 +140,7 @@ func readSources(top section, p *Pipeline) []Source {
 		if !source.Until.IsZero() && !source.Until.After(source.Start) {
 			s.fail("until", "must be after start")
 		}
-		if top.sound("shards") {
+		if top.valid("shards") {
 			source.split(s, p.Shards)
 		}
 		sources = append(sources, source)
@@ -178,7 +178,7 @@ func readWatermark(s section) Watermark {
 		if w.MaxLag < w.Lag {
 			s.fail("max_lag", "is less than lag (%s), from which the adaptive lag starts; raise it", humanize.Duration(w.Lag))
 		}
-	} else if s.sound("strategy") {
+	} else if s.valid("strategy") {
 		for _, name := range []string{"completeness", "max_lag"} {
 			if s.has(name) {
 				s.fail(name, `only the adaptive strategy uses it; set "strategy: adaptive", or remove it`)
@@ -188,7 +188,7 @@ func readWatermark(s section) Watermark {
 	if w.PartitionBy.Kind == ByNone && s.has("partition_by") {
 		w.Partitions = nil // they could never speak, so waiting for them would be for ever
 	}
-	if len(w.Partitions) > 0 && w.PartitionBy.Kind == ByNone && s.sound("partition_by") {
+	if len(w.Partitions) > 0 && w.PartitionBy.Kind == ByNone && s.valid("partition_by") {
 		s.fail("partitions", "needs partition_by, to say where a record's partition comes from: subject, token:N, header:NAME or plugin")
 	}
 	for _, name := range w.Partitions {
@@ -260,11 +260,11 @@ func readWindow(s section) Window {
 	}
 	s.require("type", string(likely))
 	w := Window{Type: choice(s, "type", Tumbling, Sliding, Session, Calendar)}
-	if !s.has("type") || !s.sound("type") {
+	if !s.has("type") || !s.valid("type") {
 		w.Type = likely
 	}
 	for _, name := range keysOf("window")[1:] {
-		if s.has(name) && !slices.Contains(windowKeys[w.Type], name) && s.sound("type") {
+		if s.has(name) && !slices.Contains(windowKeys[w.Type], name) && s.valid("type") {
 			fix := "remove it"
 			if slices.Contains(windowKeys[likely], name) {
 				fix += `, or set "type: ` + string(likely) + `"`

@@ -52,8 +52,8 @@ func (s section) section(name string) section {
 
 func (s section) has(name string) bool { return s.node.Child(name) != nil }
 
-// sound reports whether no message covers any of the keys.
-func (s section) sound(names ...string) bool {
+// valid reports whether no message covers any of the keys.
+func (s section) valid(names ...string) bool {
 	return !s.faulty[s.key] && !slices.ContainsFunc(names, func(name string) bool {
 		key := joinKey(s.key, name)
 		return s.faulty[key] || s.faulty["missing "+key] && !s.has(name)
@@ -61,7 +61,7 @@ func (s section) sound(names ...string) bool {
 }
 
 func (s section) fail(name, format string, args ...any) {
-	if !s.sound(name) {
+	if !s.valid(name) {
 		return
 	}
 	key, at := joinKey(s.key, name), s.node.At

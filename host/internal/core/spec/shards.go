@@ -39,7 +39,7 @@ func (s *Source) split(in section, shards int) {
 	switch {
 	case shards > 0 && s.Pipeline != "":
 		in.fail("pipeline", "a pipeline's results are not split by key, so one with shards cannot read them; remove shards")
-	case shards > 0 && len(s.Subjects) == 0 && in.sound("stream"):
+	case shards > 0 && len(s.Subjects) == 0 && in.valid("stream"):
 		in.fail("subjects", "missing, so each of the %d shards would read the whole stream; add one with the token %s, as in [%s]", shards, shardToken, example)
 	}
 	for _, subject := range s.Subjects {

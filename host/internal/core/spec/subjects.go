@@ -35,7 +35,7 @@ func (f *File) CheckServe() error {
 // CheckSubjects is the part of [File.CheckServe] that looks at the streams and
 // subjects that the pipeline has, and does not ask for sources or a sink.
 func (f *File) CheckSubjects() error {
-	c := &subjectCheck{file: f}
+	c := &subjectChecker{file: f}
 	outputs := c.outputs()
 	for i, source := range f.Sources {
 		if source.Pipeline == "" {
@@ -45,7 +45,7 @@ func (f *File) CheckSubjects() error {
 	return errors.Join(c.faults...)
 }
 
-type subjectCheck struct {
+type subjectChecker struct {
 	file   *File
 	faults []error
 }
@@ -55,14 +55,14 @@ type output struct{ section, subject string }
 
 func (o output) pattern() string { return strings.ReplaceAll(o.subject, keyToken, "*") }
 
-func (c *subjectCheck) fail(pointer, format string, args ...any) {
+func (c *subjectChecker) fail(pointer, format string, args ...any) {
 	steps := slices.DeleteFunc(strings.Split(pointer, "/"), func(step string) bool { return step == "" || unicode.IsDigit(rune(step[0])) })
 	if len(c.faults) < yamlnode.ShownErrors {
 		c.faults = append(c.faults, c.file.Errorf(pointer, "%s: %s", strings.Join(steps, "."), fmt.Sprintf(format, args...)))
 	}
 }
 
-func (c *subjectCheck) outputs() (valid []output) {
+func (c *subjectChecker) outputs() (valid []output) {
 	sink := c.file.Sink
 	switch {
 	case sink.Stream != "" && sink.Subject == "":
@@ -115,7 +115,7 @@ func (o output) fault() string {
 	return ""
 }
 
-func (c *subjectCheck) source(index int, outputs []output) {
+func (c *subjectChecker) source(index int, outputs []output) {
 	source := c.file.Sources[index]
 	pointer := fmt.Sprintf("/sources/%d", index)
 	c.stream(pointer+"/stream", source.Stream)
@@ -154,7 +154,7 @@ func (s *Source) shares(other Source) bool {
 		}))
 }
 
-func (c *subjectCheck) stream(pointer, name string) {
+func (c *subjectChecker) stream(pointer, name string) {
 	if len(name) > limit.NameBytes || strings.ContainsAny(name, `.*>/\`) || strings.ContainsFunc(name, isBlank) {
 		c.fail(pointer, `%s cannot name a stream; use up to %d bytes with no spaces and none of . * > / \, as in ORDERS`, quote(name), limit.NameBytes)
 	}

@@ -52,9 +52,9 @@ func Extend(disjoint, filters []string) []string {
 	return out
 }
 
-// Fold replaces one token of filter, never the first, with *, if the result covers
+// Widen replaces one token of filter, never the first, with *, if the result covers
 // at least atLeast of the filters in have. Otherwise it returns filter unchanged.
-func Fold(filter string, have []string, atLeast int) string {
+func Widen(filter string, have []string, atLeast int) string {
 	tokens := strings.Split(filter, ".")
 	for i := len(tokens) - 1; i > 0; i-- {
 		wide := strings.Join(slices.Replace(slices.Clone(tokens), i, i+1, "*"), ".")

@@ -18,8 +18,8 @@ type Histogram struct {
 
 	// The lag is bound(cut), and above is the weight of Buckets[cut:]. Both
 	// follow from the fields before them.
-	cut   int
-	above uint32
+	lagBucket int
+	above     uint32
 }
 
 const (
@@ -75,7 +75,7 @@ func (h *Histogram) add(delay uint64, q quantile) {
 			h.Buckets = grown
 		}
 		h.Buckets[i] += eventWeight
-		if i >= h.cut {
+		if i >= h.lagBucket {
 			h.above += eventWeight
 		}
 	}
@@ -84,7 +84,7 @@ func (h *Histogram) add(delay uint64, q quantile) {
 		for i := range h.Buckets {
 			h.Buckets[i] /= 2
 		}
-		h.cut, h.above = len(h.Buckets), 0
+		h.lagBucket, h.above = len(h.Buckets), 0
 	}
 	h.seek(q)
 }
@@ -93,12 +93,12 @@ func (h *Histogram) add(delay uint64, q quantile) {
 func (h *Histogram) seek(q quantile) {
 	allowed := uint32(uint64(h.Total) * q.miss / million)
 	for h.above > allowed {
-		h.above -= h.Buckets[h.cut]
-		h.cut++
+		h.above -= h.Buckets[h.lagBucket]
+		h.lagBucket++
 	}
-	for h.cut > 0 && h.above+h.Buckets[h.cut-1] <= allowed {
-		h.cut--
-		h.above += h.Buckets[h.cut]
+	for h.lagBucket > 0 && h.above+h.Buckets[h.lagBucket-1] <= allowed {
+		h.lagBucket--
+		h.above += h.Buckets[h.lagBucket]
 	}
 }
 
@@ -111,7 +111,7 @@ func (h *Histogram) resume(q quantile) bool {
 	if len(h.Buckets) > maxBuckets || h.Total > maxTotal || sum > uint64(h.Total) {
 		return false
 	}
-	h.cut, h.above = len(h.Buckets), 0
+	h.lagBucket, h.above = len(h.Buckets), 0
 	h.seek(q)
 	return true
 }

@@ -58,14 +58,14 @@ func (t *Tracker) Advance(now int64) {
 // expire makes partitions idle, and forgets them, as the clock requires.
 func (t *Tracker) expire() {
 	timeout := t.config.IdleTimeout
-	for p := t.awake.first; p != nil && Later(p.Arrival, timeout) <= t.Clock; p = t.awake.first {
+	for p := t.activeByArrival.first; p != nil && Later(p.Arrival, timeout) <= t.Clock; p = t.activeByArrival.first {
 		t.detach(p)
 		p.idle = true
 		if !p.Listed {
-			t.asleep.push(p)
+			t.idleByArrival.push(p)
 		}
 	}
-	for p := t.asleep.first; p != nil && uint64(t.Clock-p.Arrival)/forgetAfter >= uint64(timeout); p = t.asleep.first {
+	for p := t.idleByArrival.first; p != nil && uint64(t.Clock-p.Arrival)/forgetAfter >= uint64(timeout); p = t.idleByArrival.first {
 		t.forget(p)
 	}
 }
@@ -118,7 +118,7 @@ func (t *Tracker) Due(need int64) int64 {
 			at = NextMultiple(max(Earlier(at, 1), t.Clock), t.config.Interval)
 		}
 	}
-	if p := t.awake.first; p != nil {
+	if p := t.activeByArrival.first; p != nil {
 		at = min(at, Later(p.Arrival, t.config.IdleTimeout))
 	}
 	return at

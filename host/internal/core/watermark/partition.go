@@ -15,7 +15,7 @@ type State struct {
 	Source    int
 	Name      string
 	Listed    bool
-	Spoken    bool
+	Seen      bool
 	Watermark int64
 	Latest    int64 // the greatest event time, or punctuation
 	Arrival   int64 // of its last event; before that, since when it is waited for

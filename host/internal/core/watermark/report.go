@@ -7,29 +7,29 @@ import (
 	"slices"
 )
 
-// Standing is a partition's part in the minimum.
-type Standing uint8
+// Status is a partition's part in the minimum.
+type Status uint8
 
 // The standings, the most troublesome first.
 const (
-	Waiting Standing = iota // it has no watermark yet, and counts as minus infinity
+	Waiting Status = iota // it has no watermark yet, and counts as minus infinity
 	Active
 	Idle
 	Ended
 )
 
-func (s Standing) String() string { return [...]string{"waiting", "active", "idle", "ended"}[s] }
+func (s Status) String() string { return [...]string{"waiting", "active", "idle", "ended"}[s] }
 
 // Line describes one partition, or a source that has none.
 type Line struct {
 	State
-	Standing Standing
-	Lag      int64
+	Status Status
+	Lag    int64
 }
 
-// examined bounds the partitions of each kind that a report looks at, since it
+// maxExamined bounds the partitions of each kind that a report looks at, since it
 // runs on the goroutine that handles the records.
-const examined = 1000
+const maxExamined = 1000
 
 // Report lists up to n partitions, the one that holds W back first, and counts
 // all of them and the idle ones. Its cost does not grow with their number. So if
@@ -41,7 +41,7 @@ func (t *Tracker) Report(n int) (worst []Line, total, idle int) {
 		switch {
 		case s.ended:
 			total++
-			ended = append(ended, Line{State: State{Source: i, Watermark: None, Arrival: None}, Standing: Ended})
+			ended = append(ended, Line{State: State{Source: i, Watermark: None, Arrival: None}, Status: Ended})
 		case t.config.Upstream[i]:
 			total += max(own, 1) // its shards stand for it, if it has any
 		default:
@@ -56,13 +56,13 @@ func (t *Tracker) Report(n int) (worst []Line, total, idle int) {
 
 	candidates := t.candidates()
 	slices.SortFunc(candidates, func(a, b *Partition) int {
-		if a.standing() == b.standing() && a.Watermark == b.Watermark {
+		if a.status() == b.status() && a.Watermark == b.Watermark {
 			return byName(&a.State, &b.State)
 		}
-		return cmp.Or(cmp.Compare(a.standing(), b.standing()), cmp.Compare(a.Watermark, b.Watermark))
+		return cmp.Or(cmp.Compare(a.status(), b.status()), cmp.Compare(a.Watermark, b.Watermark))
 	})
 	for _, p := range candidates[:min(n, len(candidates))] {
-		line := Line{State: p.State, Standing: p.standing()}
+		line := Line{State: p.State, Status: p.status()}
 		if !t.config.Upstream[p.Source] {
 			line.Lag = t.lag(p)
 		}
@@ -73,7 +73,7 @@ func (t *Tracker) Report(n int) (worst []Line, total, idle int) {
 	return worst[:min(n, len(worst))], total, idle
 }
 
-func (p *Partition) standing() Standing {
+func (p *Partition) status() Status {
 	switch {
 	case p.idle:
 		return Idle
@@ -86,7 +86,7 @@ func (p *Partition) standing() Standing {
 // candidates returns the partitions that a report chooses from.
 func (t *Tracker) candidates() []*Partition {
 	found := t.lowestRanks()
-	for p, n := t.asleep.first, 0; p != nil && n < examined; p, n = p.next, n+1 {
+	for p, n := t.idleByArrival.first, 0; p != nil && n < maxExamined; p, n = p.next, n+1 {
 		found = append(found, p)
 	}
 	for i, s := range t.sources {
@@ -97,7 +97,7 @@ func (t *Tracker) candidates() []*Partition {
 			found = slices.AppendSeq(found, maps.Values(s.partitions))
 			continue
 		}
-		for _, name := range t.config.Listed[:min(examined, len(t.config.Listed))] {
+		for _, name := range t.config.Listed[:min(maxExamined, len(t.config.Listed))] {
 			if p := s.partitions[name]; p != nil && p.idle {
 				found = append(found, p)
 			}
@@ -108,12 +108,12 @@ func (t *Tracker) candidates() []*Partition {
 
 // lowestRanks returns the partitions nearest to the top of the heap, the one with the least watermark among them.
 func (t *Tracker) lowestRanks() (found []*Partition) {
-	if len(t.active) <= examined {
+	if len(t.active) <= maxExamined {
 		return slices.Clone(t.active)
 	}
 	t.merged() // which brings the top's rank up to date
 	next := &byRank{t.active[0]}
-	for len(found) < examined {
+	for len(found) < maxExamined {
 		p := heap.Pop(next).(*Partition)
 		found = append(found, p)
 		for child := 2*p.index + 1; child <= 2*p.index+2 && child < len(t.active); child++ {

@@ -20,7 +20,7 @@ func TestReportPutsTheWorstFirst(t *testing.T) {
 		lines, total, idle := tracker.Report(3)
 		var got []string
 		for _, l := range lines {
-			got = append(got, l.Name+" "+l.Standing.String())
+			got = append(got, l.Name+" "+l.Status.String())
 		}
 		if !slices.Equal(got, want) || total != 1002 || idle != wantIdle {
 			t.Errorf("got %q of %d, %d idle", got, total, idle)
@@ -32,7 +32,7 @@ func TestReportPutsTheWorstFirst(t *testing.T) {
 }
 
 func TestAReportExaminesFewOfManyPartitions(t *testing.T) {
-	const many = 20 * examined
+	const many = 20 * maxExamined
 	tracker := New(Config{Upstream: []bool{false}, Partitioned: true, IdleTimeout: 10})
 	tracker.Advance(0)
 	tracker.Start()
@@ -47,7 +47,7 @@ func TestAReportExaminesFewOfManyPartitions(t *testing.T) {
 		if len(lines) != 50 || lines[0].Name != wantFirst || total != many || idle != wantIdle {
 			t.Errorf("got %d lines of %d, %d idle, the first %+v", len(lines), total, idle, lines[0])
 		}
-		if n := len(tracker.candidates()); n > 2*examined {
+		if n := len(tracker.candidates()); n > 2*maxExamined {
 			t.Errorf("it examined %d partitions", n)
 		}
 	}

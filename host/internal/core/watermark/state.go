@@ -15,8 +15,8 @@ type Saved struct {
 
 // SavedSource is what is kept of a source.
 type SavedSource struct {
-	Ended, Spoken bool
-	Whole         *State // set if the source itself stands in for a partition
+	Ended, Seen bool
+	Whole       *State // set if the source itself stands in for a partition
 }
 
 // partitions yields every partition, in no fixed order.
@@ -44,7 +44,7 @@ func byName(a, b *State) int {
 func (t *Tracker) Save() Saved {
 	saved := Saved{Times: t.Times, Sources: make([]SavedSource, len(t.sources)), Partitions: make([]*State, 0, t.count)}
 	for i, s := range t.sources {
-		saved.Sources[i] = SavedSource{Ended: s.ended, Spoken: s.spoken}
+		saved.Sources[i] = SavedSource{Ended: s.ended, Seen: s.seen}
 		if s.whole != nil {
 			saved.Sources[i].Whole = &s.whole.State
 		}
@@ -64,10 +64,10 @@ func Load(c Config, saved Saved) (*Tracker, error) {
 	if len(saved.Sources) != len(c.Upstream) || saved.Clock == End || saved.LastRecord > saved.Clock {
 		return nil, errImpossible
 	}
-	t := blank(c, saved.Times)
+	t := newEmpty(c, saved.Times)
 	states := slices.Clone(saved.Partitions)
 	for i, s := range saved.Sources {
-		t.sources[i].ended, t.sources[i].spoken = s.Ended, s.Spoken
+		t.sources[i].ended, t.sources[i].seen = s.Ended, s.Seen
 		if s.Whole != nil && t.needsWhole(i) {
 			states = append(states, s.Whole)
 		}
@@ -85,7 +85,7 @@ func Load(c Config, saved Saved) (*Tracker, error) {
 			return nil, err
 		}
 	}
-	t.complete()
+	t.addExpected()
 	if t.Started {
 		t.expire()
 	}
@@ -100,7 +100,7 @@ func (t *Tracker) load(s State, whole, listed bool) error {
 	if !whole && (!upstream && !t.config.Partitioned || from.partitions[s.Name] != nil) {
 		return errImpossible
 	}
-	if s.Listed = whole || upstream || listed; !s.Listed && !s.Spoken {
+	if s.Listed = whole || upstream || listed; !s.Listed && !s.Seen {
 		return nil
 	}
 	if s.Disorder.Buckets = slices.Clone(s.Disorder.Buckets); !t.config.Adaptive {
@@ -109,14 +109,14 @@ func (t *Tracker) load(s State, whole, listed bool) error {
 	if !s.Disorder.resume(t.quantile) {
 		return errImpossible
 	}
-	p := t.admit(s)
+	p := t.newPartition(s)
 	if whole {
 		from.whole = p
 	} else {
-		t.name(p)
+		t.register(p)
 	}
 	if !upstream && !t.config.Adaptive {
-		t.reach(p, p.Latest) // the lag may be less than it was
+		t.raisePartition(p, p.Latest) // the lag may be less than it was
 	}
 	return nil
 }

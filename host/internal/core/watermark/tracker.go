@@ -41,10 +41,10 @@ type Tracker struct {
 	ceiling int64 // the least watermark of an upstream pipeline
 	open    int   // sources that have not ended
 
-	active        byWatermark
-	awake, asleep byArrival
-	count         int
-	nameBytes     int64
+	active                         byWatermark
+	activeByArrival, idleByArrival byArrival
+	count                          int
+	nameBytes                      int64
 }
 
 // Times is what a tracker knows besides its sources and partitions. Only the tracker changes it.
@@ -58,8 +58,8 @@ type Times struct {
 }
 
 type source struct {
-	ended, spoken bool
-	partitions    map[string]*Partition
+	ended, seen bool
+	partitions  map[string]*Partition
 	// whole stands for the source itself: for an upstream pipeline, for a
 	// stream that is not partitioned, and for one that has no partition yet.
 	// The partitions of an upstream pipeline are its shards that have not ended.
@@ -68,12 +68,12 @@ type source struct {
 
 // New returns a tracker that has seen nothing.
 func New(c Config) *Tracker {
-	t := blank(c, Times{W: None, Clock: None, Moved: None, LastRecord: None, Greatest: None})
-	t.complete()
+	t := newEmpty(c, Times{W: None, Clock: None, Moved: None, LastRecord: None, Greatest: None})
+	t.addExpected()
 	return t
 }
 
-func blank(c Config, times Times) *Tracker {
+func newEmpty(c Config, times Times) *Tracker {
 	if !slices.Contains(c.Upstream, false) {
 		c.IdleTimeout, c.Silence, c.MaxWait, c.Interval = 0, 0, 0, 0
 	}
@@ -90,35 +90,35 @@ func blank(c Config, times Times) *Tracker {
 	return t
 }
 
-// complete adds the partitions that are waited for and are not there yet.
-func (t *Tracker) complete() {
+// addExpected adds the partitions that are waited for and are not there yet.
+func (t *Tracker) addExpected() {
 	for i := range t.sources {
 		s := &t.sources[i]
 		if s.ended {
 			continue
 		}
 		if s.whole == nil && t.needsWhole(i) {
-			s.whole = t.admit(t.silent(i, "", true))
+			s.whole = t.newPartition(t.unseenState(i, "", true))
 		}
 		for _, name := range t.config.Listed {
 			if !t.config.Upstream[i] && s.partitions[name] == nil {
-				t.name(t.admit(t.silent(i, name, true)))
+				t.register(t.newPartition(t.unseenState(i, name, true)))
 			}
 		}
 	}
-	t.survey()
+	t.updateCeiling()
 }
 
 func (t *Tracker) needsWhole(i int) bool {
-	return t.config.Upstream[i] || !t.config.Partitioned || len(t.config.Listed) == 0 && !t.sources[i].spoken
+	return t.config.Upstream[i] || !t.config.Partitioned || len(t.config.Listed) == 0 && !t.sources[i].seen
 }
 
-func (t *Tracker) silent(source int, name string, listed bool) State {
+func (t *Tracker) unseenState(source int, name string, listed bool) State {
 	return State{Source: source, Name: name, Listed: listed, Watermark: None, Latest: None, Arrival: t.Clock}
 }
 
-// admit makes a partition that takes part in the minimum.
-func (t *Tracker) admit(s State) *Partition {
+// newPartition makes a partition that takes part in the minimum.
+func (t *Tracker) newPartition(s State) *Partition {
 	p := &Partition{State: s}
 	if !t.config.Upstream[s.Source] {
 		t.attach(p)
@@ -130,7 +130,7 @@ func (t *Tracker) attach(p *Partition) {
 	p.idle = false
 	heap.Push(&t.active, p)
 	if t.config.IdleTimeout > 0 {
-		t.awake.push(p)
+		t.activeByArrival.push(p)
 	}
 }
 
@@ -139,14 +139,14 @@ func (t *Tracker) detach(p *Partition) {
 	if !p.idle {
 		heap.Remove(&t.active, p.index)
 		if t.config.IdleTimeout > 0 {
-			t.awake.remove(p)
+			t.activeByArrival.remove(p)
 		}
 	} else if !p.Listed {
-		t.asleep.remove(p)
+		t.idleByArrival.remove(p)
 	}
 }
 
-func (t *Tracker) name(p *Partition) {
+func (t *Tracker) register(p *Partition) {
 	t.sources[p.Source].partitions[p.Name] = p
 	t.count++
 	t.nameBytes += int64(len(p.Name))
@@ -161,8 +161,8 @@ func (t *Tracker) forget(p *Partition) {
 	t.nameBytes -= int64(len(p.Name))
 }
 
-// survey recomputes what depends on the sources as wholes.
-func (t *Tracker) survey() {
+// updateCeiling recomputes what depends on the sources as wholes.
+func (t *Tracker) updateCeiling() {
 	t.ceiling, t.open = End, 0
 	for i, s := range t.sources {
 		if s.ended {
@@ -210,21 +210,21 @@ func (t *Tracker) Join(source int, name []byte) *Partition {
 		t.detach(s.whole)
 		s.whole = nil
 	}
-	p := t.admit(t.silent(source, string(name), false))
-	t.name(p)
+	p := t.newPartition(t.unseenState(source, string(name), false))
+	t.register(p)
 	return p
 }
 
 // Observe takes in an event time. A time that is not typical of the
 // partition's disorder leaves an adaptive lag alone.
 func (t *Tracker) Observe(p *Partition, time int64, typical bool) {
-	joined, before := t.hear(p), p.Watermark
+	joined, before := t.markSeen(p), p.Watermark
 	if !t.config.Punctuated {
 		if t.config.Adaptive && typical {
 			delay := min(uint64(max(p.Latest, time)-time), uint64(t.config.MaxLag))
 			p.Disorder.add(delay, t.quantile)
 		}
-		t.reach(p, time)
+		t.raisePartition(p, time)
 	}
 	if joined || p.Watermark != before {
 		t.changed()
@@ -233,31 +233,31 @@ func (t *Tracker) Observe(p *Partition, time int64, typical bool) {
 
 // Punctuate takes in a watermark that the plugin found in a record.
 func (t *Tracker) Punctuate(p *Partition, time int64) {
-	t.hear(p)
-	t.reach(p, time)
+	t.markSeen(p)
+	t.raisePartition(p, time)
 	t.changed()
 }
 
-// hear notes an arrival, and reports whether the partition was new or idle.
-func (t *Tracker) hear(p *Partition) (joined bool) {
-	joined = p.idle || !p.Spoken
-	if !p.Spoken {
-		p.Spoken, t.sources[p.Source].spoken = true, true
+// markSeen notes an arrival, and reports whether the partition was new or idle.
+func (t *Tracker) markSeen(p *Partition) (joined bool) {
+	joined = p.idle || !p.Seen
+	if !p.Seen {
+		p.Seen, t.sources[p.Source].seen = true, true
 	}
 	p.Arrival = t.Clock
 	if p.idle {
 		t.detach(p)
 		t.attach(p)
-	} else if t.config.IdleTimeout > 0 && t.awake.last != p {
-		t.awake.remove(p)
-		t.awake.push(p)
+	} else if t.config.IdleTimeout > 0 && t.activeByArrival.last != p {
+		t.activeByArrival.remove(p)
+		t.activeByArrival.push(p)
 	}
 	return joined
 }
 
-// reach raises a partition's watermark. A shrinking lag takes effect only with
+// raisePartition raises a partition's watermark. A shrinking lag takes effect only with
 // an event that is in order, so an event behind W never moves W.
-func (t *Tracker) reach(p *Partition, time int64) {
+func (t *Tracker) raisePartition(p *Partition, time int64) {
 	if time >= p.Latest {
 		p.Latest = time
 		p.Watermark = max(p.Watermark, min(Earlier(time, t.lag(p)), End-1))
@@ -269,13 +269,13 @@ func (t *Tracker) lag(p *Partition) int64 {
 	if !t.config.Adaptive {
 		return t.config.Lag
 	}
-	return max(t.config.Lag, min(bound(p.Disorder.cut), t.config.MaxLag))
+	return max(t.config.Lag, min(bound(p.Disorder.lagBucket), t.config.MaxLag))
 }
 
 // EndSource stops a source from holding W back. After the last one, W is End.
 func (t *Tracker) EndSource(source int) {
 	t.drop(source)
-	t.survey()
+	t.updateCeiling()
 	t.changed()
 }
 
@@ -284,7 +284,7 @@ func (t *Tracker) EndAll() {
 	for i := range t.sources {
 		t.drop(i)
 	}
-	t.survey()
+	t.updateCeiling()
 	t.changed()
 }
 

@@ -9,9 +9,9 @@ func (t *Tracker) Inherit(source int, watermark int64) {
 		t.EndSource(source)
 		return
 	}
-	s.spoken = true
-	t.told(s.whole, watermark)
-	t.survey()
+	s.seen = true
+	t.setUpstreamWatermark(s.whole, watermark)
+	t.updateCeiling()
 	t.changed()
 }
 
@@ -23,7 +23,7 @@ func (t *Tracker) InheritShard(source, shard, shards int, watermark int64) {
 	if shards > 1 && !s.ended {
 		if len(s.partitions) == 0 {
 			for i := range shards {
-				t.name(t.admit(t.silent(source, strconv.Itoa(i), true)))
+				t.register(t.newPartition(t.unseenState(source, strconv.Itoa(i), true)))
 			}
 		}
 		switch p := s.partitions[strconv.Itoa(shard)]; {
@@ -31,7 +31,7 @@ func (t *Tracker) InheritShard(source, shard, shards int, watermark int64) {
 		case watermark == End:
 			t.forget(p)
 		default:
-			t.told(p, watermark)
+			t.setUpstreamWatermark(p, watermark)
 		}
 		watermark = End
 		for _, p := range s.partitions {
@@ -57,6 +57,6 @@ func (t *Tracker) Inherited(source, shard, shards int) int64 {
 	return End
 }
 
-func (t *Tracker) told(p *Partition, watermark int64) {
-	p.Spoken, p.Arrival, p.Watermark = true, t.Clock, max(p.Watermark, watermark)
+func (t *Tracker) setUpstreamWatermark(p *Partition, watermark int64) {
+	p.Seen, p.Arrival, p.Watermark = true, t.Clock, max(p.Watermark, watermark)
 }

@@ -16,12 +16,12 @@ type Firing[A any] struct {
 	Final  bool
 
 	sent    *uint64 // nil if this is the window's only firing
-	lineage *lineage
+	history *resultHistory
 }
 
 // Send uses up a revision, and appends to dst the sent sessions that this result replaces.
 func (f *Firing[A]) Send(dst []Span) (revision uint64, replaces []Span) {
-	if l := f.lineage; l != nil {
+	if l := f.history; l != nil {
 		dst, l.absorbed = appendSent(dst, l.absorbed), nil
 	}
 	if f.sent == nil {
@@ -35,19 +35,19 @@ func (f *Firing[A]) Send(dst []Span) (revision uint64, replaces []Span) {
 func (f *Firing[A]) Withhold() {
 	// Without this a session that keeps growing and never gives a result would
 	// keep every one of its former selves.
-	if l := f.lineage; l != nil {
-		l.absorbed = sentLineages(appendSent(nil, l.absorbed))
+	if l := f.history; l != nil {
+		l.absorbed = sentHistories(appendSent(nil, l.absorbed))
 	}
 }
 
-// lineage is the record of a session that has been asked for a result, under the bounds it had then.
-type lineage struct {
+// resultHistory is the record of a session that has been asked for a result, under the bounds it had then.
+type resultHistory struct {
 	Span
 	sent     uint64
-	absorbed []*lineage // earliest first; nil once a result has named them
+	absorbed []*resultHistory // earliest first; nil once a result has named them
 }
 
-func appendSent(dst []Span, absorbed []*lineage) []Span {
+func appendSent(dst []Span, absorbed []*resultHistory) []Span {
 	for _, l := range absorbed {
 		if l.sent > 0 {
 			dst = append(dst, l.Span)
@@ -58,9 +58,9 @@ func appendSent(dst []Span, absorbed []*lineage) []Span {
 	return dst
 }
 
-func sentLineages(spans []Span) (absorbed []*lineage) {
+func sentHistories(spans []Span) (absorbed []*resultHistory) {
 	for _, span := range spans {
-		absorbed = append(absorbed, &lineage{Span: span, sent: 1})
+		absorbed = append(absorbed, &resultHistory{Span: span, sent: 1})
 	}
 	return absorbed
 }

@@ -19,10 +19,10 @@ type fixed[A any] struct {
 	grid     Grid
 	overlaps bool
 
-	panes   timeline[pane[A]]
-	changed timeline[pane[A]] // with Early: the panes that have changed cells
-	tallies timeline[table[A]]
-	recent  *pane[A]
+	panes        timeline[pane[A]]
+	changed      timeline[pane[A]] // with Early: the panes that have changed cells
+	resultCounts timeline[table[A]]
+	recent       *pane[A]
 
 	fires   Span // what Next returns
 	expires int64
@@ -48,7 +48,7 @@ func NewFixed[A any](g Grid, o Options[A]) Store[A] {
 	return &fixed[A]{Options: o, grid: g, overlaps: g.overlaps(), fires: Span{End: Never}, expires: Never}
 }
 
-func (f *fixed[A]) Range() (least, greatest int64)    { return within(f.grid.longest()) }
+func (f *fixed[A]) Range() (least, greatest int64)    { return safeRange(f.grid.longest()) }
 func (f *fixed[A]) Boundary(t int64) int64            { return f.grid.pane(t).End }
 func (f *fixed[A]) LastEnd(t int64) int64             { return f.grid.last(t).End }
 func (f *fixed[A]) Next() (fires Span, expires int64) { return f.fires, f.expires }
@@ -101,7 +101,7 @@ func (f *fixed[A]) paneAt(t int64) *pane[A] {
 		p.Span = f.grid.pane(t)
 		f.panes.insert(p.End, p)
 		f.bytes += paneBytes
-		f.plan()
+		f.updateNext()
 	}
 	f.recent = p
 	return p
@@ -132,8 +132,8 @@ func (f *fixed[A]) markChanged(p *pane[A], c *cell[A]) {
 	p.changed = append(p.changed, c)
 }
 
-// following returns the first window that ends after t and holds one of panes.
-func (f *fixed[A]) following(t int64, panes *timeline[pane[A]]) Span {
+// nextWindow returns the first window that ends after t and holds one of panes.
+func (f *fixed[A]) nextWindow(t int64, panes *timeline[pane[A]]) Span {
 	w := f.grid.first(t)
 	p := panes.after(w.Start)
 	if p == nil || w.End == Never {
@@ -145,12 +145,12 @@ func (f *fixed[A]) following(t int64, panes *timeline[pane[A]]) Span {
 	return w
 }
 
-func (f *fixed[A]) plan() {
-	f.fires, f.expires = f.following(f.Horizon.Fired, &f.panes), Never
+func (f *fixed[A]) updateNext() {
+	f.fires, f.expires = f.nextWindow(f.Horizon.Fired, &f.panes), Never
 	if p := f.panes.first(); p != nil {
 		f.expires = p.lastEnd
 	}
-	if t := f.tallies.first(); t != nil {
+	if t := f.resultCounts.first(); t != nil {
 		f.expires = min(f.expires, t.End)
 	}
 }
@@ -160,7 +160,7 @@ func (f *fixed[A]) Advance(h Horizon) {
 	if h.Fired < f.fires.End && h.Expired < f.expires {
 		return
 	}
-	for w := f.fires; w.End <= h.Fired && w.End != Never; w = f.following(w.End, &f.panes) {
+	for w := f.fires; w.End <= h.Fired && w.End != Never; w = f.nextWindow(w.End, &f.panes) {
 		if final := w.End <= h.Expired; f.overlaps {
 			f.fireEveryKey(w, final)
 		} else {
@@ -169,11 +169,11 @@ func (f *fixed[A]) Advance(h Horizon) {
 		f.expire(min(w.End, h.Expired))
 	}
 	f.expire(h.Expired)
-	f.plan()
+	f.updateNext()
 }
 
 func (f *fixed[A]) Early() {
-	for w := f.following(f.Horizon.Fired, &f.changed); w.End != Never; w = f.following(w.End, &f.changed) {
+	for w := f.nextWindow(f.Horizon.Fired, &f.changed); w.End != Never; w = f.nextWindow(w.End, &f.changed) {
 		var keys index[A]
 		for p := f.changed.after(w.Start); p != nil && p.End <= w.End; p = f.changed.after(p.End) {
 			keys.include(p.changed)
@@ -187,13 +187,13 @@ func (f *fixed[A]) Early() {
 		p.changed = nil
 	}
 	f.changed = timeline[pane[A]]{}
-	f.plan()
+	f.updateNext()
 }
 
 // fire asks for the results of the keys of cells in w, in order of key.
 func (f *fixed[A]) fire(w Span, cells []*cell[A], timing abi.Timing, final bool) {
 	if f.overlaps {
-		f.gather(w)
+		f.collectSources(w)
 	}
 	for _, r := range byKey(cells) {
 		c := cells[r.at]
@@ -225,8 +225,8 @@ func (f *fixed[A]) expire(t int64) {
 			*b = block[A]{table: table[A]{Span: b.Span}}
 		}
 	}
-	for w := f.tallies.first(); w != nil && w.End <= t; w = f.tallies.first() {
-		f.tallies.remove(w.End)
+	for w := f.resultCounts.first(); w != nil && w.End <= t; w = f.resultCounts.first() {
+		f.resultCounts.remove(w.End)
 		f.bytes -= paneBytes + w.bytes
 	}
 	f.recent, f.sources, f.parts = nil, nil, nil
@@ -239,32 +239,32 @@ func (f *fixed[A]) release(t *table[A]) {
 	}
 }
 
-func (f *fixed[A]) Save(yield func(*Entry[A])) {
-	var e Entry[A]
+func (f *fixed[A]) Save(yield func(*SavedState[A])) {
+	var e SavedState[A]
 	for p := range f.panes.all {
 		for _, c := range p.cells {
-			e = Entry[A]{Span: p.Span, Key: append(e.Key[:0], c.key...), Changed: c.changed, Sent: c.sent, Acc: &c.acc}
+			e = SavedState[A]{Span: p.Span, Key: append(e.Key[:0], c.key...), Changed: c.changed, Sent: c.sent, Acc: &c.acc}
 			yield(&e)
 		}
 	}
-	for t := range f.tallies.all {
+	for t := range f.resultCounts.all {
 		for _, c := range t.cells {
-			e = Entry[A]{Span: t.Span, Key: append(e.Key[:0], c.key...), Tally: true, Sent: c.sent}
+			e = SavedState[A]{Span: t.Span, Key: append(e.Key[:0], c.key...), CountOnly: true, Sent: c.sent}
 			yield(&e)
 		}
 	}
 }
 
-func (f *fixed[A]) Load(e *Entry[A]) (*A, error) {
+func (f *fixed[A]) Load(e *SavedState[A]) (*A, error) {
 	if e.Start >= e.End || e.Start == math.MinInt64 || e.End == Never || len(e.Replaces) > 0 {
 		return nil, errMisplaced
 	}
 	hash := Hash(e.Key)
-	if e.Tally {
+	if e.CountOnly {
 		if !f.overlaps || f.grid.last(e.Start) != e.Span || e.End <= f.Horizon.Expired {
 			return nil, errMisplaced
 		}
-		*f.tally(e.Span, string(e.Key), hash, false) = e.Sent
+		*f.resultCount(e.Span, string(e.Key), hash, false) = e.Sent
 		return nil, nil
 	}
 	// The middle finds a calendar window again even if its zone's rules have been revised.

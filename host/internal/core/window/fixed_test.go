@@ -33,14 +33,14 @@ func TestLargeWindowsFireEachKeyOnceAndInOrder(t *testing.T) {
 			want[start] = map[string]int{}
 		}
 		for range events {
-			key := fmt.Appendf(nil, "k%d", r.IntN(4*mostSpare))
+			key := fmt.Appendf(nil, "k%d", r.IntN(4*maxSpare))
 			e := Event{Key: key, Hash: Hash(key)}
 			e.Time = start
 			store.Add(&e)
 			want[start][string(key)]++
 		}
 	}
-	for i, events := range []int{2 * mostSpare, 25_000, 5} {
+	for i, events := range []int{2 * maxSpare, 25_000, 5} {
 		start := int64(i * size)
 		add(start, events)
 		add(start+size, 1000)

@@ -45,12 +45,12 @@ func Regular(size, slide, offset int64) Grid {
 
 func (g *regular) first(t int64) Span {
 	end := around(t, g.slide, g.ends).End
-	return Span{plus(end, -g.size), end}
+	return Span{saturatingAdd(end, -g.size), end}
 }
 
 func (g *regular) last(t int64) Span {
 	start := around(t, g.slide, g.starts).Start
-	return Span{start, plus(start, g.size)}
+	return Span{start, saturatingAdd(start, g.size)}
 }
 
 func (g *regular) pane(t int64) Span {
@@ -74,7 +74,7 @@ func around(t, period, phase int64) Span {
 	if into < 0 {
 		into += period
 	}
-	return Span{plus(t, -into), plus(t, period-into)}
+	return Span{saturatingAdd(t, -into), saturatingAdd(t, period-into)}
 }
 
 func modulo(t, period int64) int64 {
@@ -84,8 +84,8 @@ func modulo(t, period int64) int64 {
 	return t
 }
 
-// plus adds without wrapping round.
-func plus(t, d int64) int64 {
+// saturatingAdd adds without wrapping round.
+func saturatingAdd(t, d int64) int64 {
 	switch sum := t + d; {
 	case d > 0 && sum < t:
 		return math.MaxInt64
@@ -96,7 +96,7 @@ func plus(t, d int64) int64 {
 	}
 }
 
-// within returns the times that are more than margin from both ends of an int64.
-func within(margin int64) (least, greatest int64) {
+// safeRange returns the times that are more than margin from both ends of an int64.
+func safeRange(margin int64) (least, greatest int64) {
 	return math.MinInt64 + margin + 2, math.MaxInt64 - margin - 2
 }

@@ -18,8 +18,8 @@ type sessions[A any] struct {
 	Options[A]
 	gap int64
 
-	keys           map[string]*keyed[A]
-	ring           keyed[A] // links the keys in order of appearance, for Save
+	keys           map[string]*keySessions[A]
+	ring           keySessions[A] // links the keys in order of appearance, for Save
 	waiting, fired byEnd[A]
 	changed        []*session[A] // with Early
 	keyBytes       int64
@@ -27,19 +27,19 @@ type sessions[A any] struct {
 	pair [2]*A // scratch
 }
 
-type keyed[A any] struct {
+type keySessions[A any] struct {
 	key        string
 	sessions   timeline[session[A]]
-	prev, next *keyed[A]
+	prev, next *keySessions[A]
 }
 
 type session[A any] struct {
 	Span
 	acc   A
-	owner *keyed[A]
-	// lineage is nil until the session or one that it absorbed has been asked
+	owner *keySessions[A]
+	// history is nil until the session or one that it absorbed has been asked
 	// for a result. Its bounds are the session's only if this very one has.
-	lineage *lineage
+	history *resultHistory
 
 	index   int32 // its place in its heap
 	changed int32 // its place in sessions.changed, counted from 1; without Early, just not 0
@@ -47,14 +47,14 @@ type session[A any] struct {
 
 // NewSessions returns a store for sessions that end after gap without an event.
 func NewSessions[A any](gap int64, o Options[A]) Store[A] {
-	s := &sessions[A]{Options: o, gap: gap, keys: map[string]*keyed[A]{}}
+	s := &sessions[A]{Options: o, gap: gap, keys: map[string]*keySessions[A]{}}
 	s.ring.prev, s.ring.next = &s.ring, &s.ring
 	return s
 }
 
-func (s *sessions[A]) Range() (least, greatest int64) { return within(s.gap) }
+func (s *sessions[A]) Range() (least, greatest int64) { return safeRange(s.gap) }
 func (s *sessions[A]) Boundary(t int64) int64         { return around(t, s.gap, 0).End }
-func (s *sessions[A]) LastEnd(t int64) int64          { return plus(t, s.gap) }
+func (s *sessions[A]) LastEnd(t int64) int64          { return saturatingAdd(t, s.gap) }
 func (s *sessions[A]) Changed() bool                  { return len(s.changed) > 0 }
 func (s *sessions[A]) Len() int                       { return len(s.waiting) + len(s.fired) }
 
@@ -77,7 +77,7 @@ func (s *sessions[A]) Next() (fires Span, expires int64) {
 func (s *sessions[A]) Add(e *Event) Outcome {
 	span := Span{e.Time, e.Time + s.gap}
 	k := s.keys[string(e.Key)]
-	w := k.meeting(span)
+	w := k.firstTouching(span)
 	switch {
 	case w != nil:
 		s.extend(w, span)
@@ -96,8 +96,8 @@ func (s *sessions[A]) Add(e *Event) Outcome {
 	return Taken
 }
 
-// meeting returns the first session that touches or overlaps span. k may be nil.
-func (k *keyed[A]) meeting(span Span) *session[A] {
+// firstTouching returns the first session that touches or overlaps span. k may be nil.
+func (k *keySessions[A]) firstTouching(span Span) *session[A] {
 	if k == nil {
 		return nil
 	}
@@ -107,9 +107,9 @@ func (k *keyed[A]) meeting(span Span) *session[A] {
 	return nil
 }
 
-func (s *sessions[A]) open(k *keyed[A], key []byte, span Span) *session[A] {
+func (s *sessions[A]) open(k *keySessions[A], key []byte, span Span) *session[A] {
 	if k == nil {
-		k = &keyed[A]{key: string(key), prev: s.ring.prev, next: &s.ring}
+		k = &keySessions[A]{key: string(key), prev: s.ring.prev, next: &s.ring}
 		k.prev.next, k.next.prev = k, k
 		s.keys[k.key] = k
 		s.keyBytes += int64(len(key))
@@ -134,17 +134,17 @@ func (s *sessions[A]) extend(w *session[A], span Span) {
 		return
 	}
 	k := w.owner
-	if next := k.meeting(Span{w.End + 1, span.End}); next != nil {
+	if next := k.firstTouching(Span{w.End + 1, span.End}); next != nil {
 		span.End = next.End
 		s.pair = [2]*A{&w.acc, &next.acc}
 		s.Evaluator.Merge(&w.acc, s.pair[:])
 		s.pair = [2]*A{}
-		if next.lineage != nil {
-			both := &lineage{absorbed: []*lineage{w.lineage, next.lineage}}
-			if w.lineage == nil {
-				both = next.lineage
+		if next.history != nil {
+			both := &resultHistory{absorbed: []*resultHistory{w.history, next.history}}
+			if w.history == nil {
+				both = next.history
 			}
-			w.lineage = both
+			w.history = both
 		}
 		heap.Remove(s.heapOf(next), int(next.index))
 		s.drop(next)
@@ -194,13 +194,13 @@ func (s *sessions[A]) unmark(w *session[A]) {
 func (s *sessions[A]) fire(w *session[A], timing abi.Timing, final bool) {
 	s.unmark(w)
 	firing := Firing[A]{Span: w.Span, Key: w.owner.key, Acc: &w.acc, Timing: timing, Final: final}
-	if past := w.lineage; past != nil && past.Span != w.Span {
-		w.lineage = &lineage{Span: w.Span, absorbed: []*lineage{past}}
+	if past := w.history; past != nil && past.Span != w.Span {
+		w.history = &resultHistory{Span: w.Span, absorbed: []*resultHistory{past}}
 	} else if past == nil && !final {
-		w.lineage = &lineage{Span: w.Span}
+		w.history = &resultHistory{Span: w.Span}
 	}
-	if w.lineage != nil {
-		firing.lineage, firing.sent = w.lineage, &w.lineage.sent
+	if w.history != nil {
+		firing.history, firing.sent = w.history, &w.history.sent
 	}
 	s.Evaluator.Fire(firing)
 }
@@ -241,31 +241,31 @@ func (s *sessions[A]) Early() {
 	}
 }
 
-func (s *sessions[A]) Save(yield func(*Entry[A])) {
-	var e Entry[A]
+func (s *sessions[A]) Save(yield func(*SavedState[A])) {
+	var e SavedState[A]
 	for k := s.ring.next; k != &s.ring; k = k.next {
 		for w := range k.sessions.all {
-			e = Entry[A]{Span: w.Span, Key: append(e.Key[:0], k.key...), Changed: w.changed != 0, Replaces: e.Replaces[:0], Acc: &w.acc}
-			if l := w.lineage; l != nil && l.Span == w.Span && l.sent > 0 {
+			e = SavedState[A]{Span: w.Span, Key: append(e.Key[:0], k.key...), Changed: w.changed != 0, Replaces: e.Replaces[:0], Acc: &w.acc}
+			if l := w.history; l != nil && l.Span == w.Span && l.sent > 0 {
 				e.Sent = l.sent
 			} else if l != nil {
-				e.Replaces = appendSent(e.Replaces, []*lineage{l})
+				e.Replaces = appendSent(e.Replaces, []*resultHistory{l})
 			}
 			yield(&e)
 		}
 	}
 }
 
-func (s *sessions[A]) Load(e *Entry[A]) (*A, error) {
+func (s *sessions[A]) Load(e *SavedState[A]) (*A, error) {
 	least, greatest := s.Range()
 	k := s.keys[string(e.Key)]
-	if e.Tally || e.Start < least || e.Start > greatest || e.End < e.Start+s.gap || e.End > greatest+s.gap ||
-		e.End <= s.Horizon.Expired || k.meeting(e.Span) != nil {
+	if e.CountOnly || e.Start < least || e.Start > greatest || e.End < e.Start+s.gap || e.End > greatest+s.gap ||
+		e.End <= s.Horizon.Expired || k.firstTouching(e.Span) != nil {
 		return nil, errMisplaced
 	}
 	w := s.open(k, e.Key, e.Span)
 	if e.Sent > 0 || len(e.Replaces) > 0 {
-		w.lineage = &lineage{Span: w.Span, sent: e.Sent, absorbed: sentLineages(e.Replaces)}
+		w.history = &resultHistory{Span: w.Span, sent: e.Sent, absorbed: sentHistories(e.Replaces)}
 	}
 	if e.Changed && w.End > s.Horizon.Fired {
 		s.markChanged(w)

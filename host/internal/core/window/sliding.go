@@ -38,8 +38,8 @@ func (f *fixed[A]) blockAt(t int64) *block[A] {
 	return &block[A]{table: table[A]{Span: span}}
 }
 
-// gather sets f.sources to the panes and blocks that make up w.
-func (f *fixed[A]) gather(w Span) {
+// collectSources sets f.sources to the panes and blocks that make up w.
+func (f *fixed[A]) collectSources(w Span) {
 	f.sources = f.sources[:0]
 	for p := f.panes.after(w.Start); p != nil && p.End <= w.End; {
 		s := source[A]{table: &p.table}
@@ -67,7 +67,7 @@ func (f *fixed[A]) build(b *block[A]) {
 // fireEveryKey gives a window's on-time results. It reads each source once, from
 // first cell to last, which is far cheaper than looking for every key in each.
 func (f *fixed[A]) fireEveryKey(w Span, final bool) {
-	f.gather(w)
+	f.collectSources(w)
 	type link struct {
 		part *A
 		next int // counted from 1
@@ -137,7 +137,7 @@ func (f *fixed[A]) refresh(b Span, c *cell[A]) *A {
 
 // fireMerger asks for the result of a key whose events lie in parts.
 func (f *fixed[A]) fireMerger(firing Firing[A], hash uint32, parts []*A) {
-	firing.Acc, firing.sent = parts[0], f.tally(firing.Span, firing.Key, hash, firing.Final)
+	firing.Acc, firing.sent = parts[0], f.resultCount(firing.Span, firing.Key, hash, firing.Final)
 	if len(parts) > 1 {
 		firing.Acc = new(A)
 		f.Evaluator.Merge(firing.Acc, parts)
@@ -146,15 +146,15 @@ func (f *fixed[A]) fireMerger(firing Firing[A], hash uint32, parts []*A) {
 	f.Evaluator.Fire(firing)
 }
 
-// tally returns the count of a key's results in a sliding window, or nil if the only one is being sent.
-func (f *fixed[A]) tally(w Span, key string, hash uint32, final bool) *uint64 {
-	t := f.tallies.after(w.End - 1)
+// resultCount returns the count of a key's results in a sliding window, or nil if the only one is being sent.
+func (f *fixed[A]) resultCount(w Span, key string, hash uint32, final bool) *uint64 {
+	t := f.resultCounts.after(w.End - 1)
 	if t == nil || t.End != w.End {
 		if final {
 			return nil
 		}
 		t = &table[A]{Span: w}
-		f.tallies.insert(w.End, t)
+		f.resultCounts.insert(w.End, t)
 		f.bytes += paneBytes
 		f.expires = min(f.expires, w.End)
 	}

@@ -18,10 +18,10 @@ type run[T any] []timed[T]
 
 type timed[T any] struct {
 	end   int64
-	thing *T
+	value *T
 }
 
-const longestRun = 256
+const maxRunLength = 256
 
 // seek returns the place of the first end that is at least t, or that after the
 // last. Runs are numbered from the earliest.
@@ -49,7 +49,7 @@ func (l *timeline[T]) seek(t int64) (r *run[T], number, i int) {
 // after returns the first thing that ends after t, or nil.
 func (l *timeline[T]) after(t int64) *T {
 	if r, _, i := l.seek(t + 1); i < len(*r) && t != Never {
-		return (*r)[i].thing
+		return (*r)[i].value
 	}
 	return nil
 }
@@ -57,9 +57,9 @@ func (l *timeline[T]) after(t int64) *T {
 func (l *timeline[T]) first() *T {
 	switch {
 	case l.earlier != nil:
-		return (*l.earlier)[0][0].thing
+		return (*l.earlier)[0][0].value
 	case len(l.last) > 0:
-		return l.last[0].thing
+		return l.last[0].value
 	}
 	return nil
 }
@@ -67,7 +67,7 @@ func (l *timeline[T]) first() *T {
 func (l *timeline[T]) insert(end int64, thing *T) {
 	r, number, i := l.seek(end)
 	things := slices.Insert(*r, i, timed[T]{end, thing})
-	if *r = things; len(things) <= longestRun {
+	if *r = things; len(things) <= maxRunLength {
 		return
 	}
 	if l.earlier == nil {
@@ -111,7 +111,7 @@ func (l *timeline[T]) all(yield func(*T) bool) {
 
 func (r run[T]) all(yield func(*T) bool) bool {
 	for _, t := range r {
-		if !yield(t.thing) {
+		if !yield(t.value) {
 			return false
 		}
 	}

@@ -7,7 +7,7 @@ import (
 )
 
 func TestTimelineIsASortedSet(t *testing.T) {
-	const ends = 8 * longestRun
+	const ends = 8 * maxRunLength
 	random := rand.New(rand.NewPCG(1, 1))
 	var line timeline[int64]
 	var want []int64

@@ -88,10 +88,10 @@ type Store[A any] interface {
 
 	// Save yields the store's contents in an order that depends on its events
 	// alone. The evaluator must have no work left.
-	Save(yield func(*Entry[A]))
+	Save(yield func(*SavedState[A]))
 	// Load takes back one entry, in the order of Save, and returns the
 	// accumulator to fill in if the entry has one.
-	Load(*Entry[A]) (*A, error)
+	Load(*SavedState[A]) (*A, error)
 }
 
 // Options are what every store needs.
@@ -101,16 +101,16 @@ type Options[A any] struct {
 	Early     bool // Early will be called
 }
 
-// Entry is what a store keeps for one key in a pane, a session or a sliding window.
-type Entry[A any] struct {
+// SavedState is what a store keeps for one key in a pane, a session or a sliding window.
+type SavedState[A any] struct {
 	Span
-	Key      []byte
-	Tally    bool // it only counts a sliding window's results, and has no accumulator
-	Changed  bool
-	Sent     uint64
-	Replaces []Span
-	Acc      *A    // set by Save
-	Place    Place // set by Load, if it returns an accumulator
+	Key       []byte
+	CountOnly bool // it only counts a sliding window's results, and has no accumulator
+	Changed   bool
+	Sent      uint64
+	Replaces  []Span
+	Acc       *A    // set by Save
+	Place     Place // set by Load, if it returns an accumulator
 }
 
 var errMisplaced = errors.New("it holds a window that this pipeline cannot have")

@@ -182,7 +182,7 @@ const wildcardFrom = 100
 func (s *Sink) widenSubjects(ctx context.Context, required *Requirements) *jetstream.Info {
 	info := s.info
 	for _, missing := range subject.Uncovered(info.Subjects, required.Subjects) {
-		if wildcard := subject.Fold(missing, info.Subjects, wildcardFrom); wildcard != missing {
+		if wildcard := subject.Widen(missing, info.Subjects, wildcardFrom); wildcard != missing {
 			wide := info.Config
 			wide.Subjects = subject.Extend(wide.Subjects, []string{wildcard})
 			if err := s.broker.Update(ctx, wide); err == nil { // it fails if another stream has a subject under the wildcard

@@ -12,8 +12,8 @@ type ranked struct {
 	at   int
 }
 
-// mostSpare bounds the memory that sorting needs beside the list.
-const mostSpare = 64 << 10
+// maxSpare bounds the memory that sorting needs beside the list.
+const maxSpare = 64 << 10
 
 // byKey returns the places of cells in bytewise order of their keys.
 func byKey[A any](cells []*cell[A]) []ranked {
@@ -34,7 +34,7 @@ func byKey[A any](cells []*cell[A]) []ranked {
 		copy(next[:], c.key[len(shared):])
 		list[i] = ranked{binary.BigEndian.Uint64(next[:]), i}
 	}
-	sortRanked(list, make([]ranked, min(len(list), mostSpare)), 56, func(a, b ranked) int {
+	sortRanked(list, make([]ranked, min(len(list), maxSpare)), 56, func(a, b ranked) int {
 		if a.rank != b.rank {
 			return cmp.Compare(a.rank, b.rank)
 		}

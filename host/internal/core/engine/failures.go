@@ -22,8 +22,8 @@ type FailedWindow struct {
 // that many are open, further ones give no warning.
 const ShownFailures = 10
 
-// placed is an accumulator with the key and the window that it belongs to.
-type placed struct {
+// placedAccumulator is an accumulator with the key and the window that it belongs to.
+type placedAccumulator struct {
 	*accumulator
 	window.Place
 }
@@ -32,7 +32,7 @@ type placed struct {
 type failures struct {
 	order    *list.List // of placed
 	elements map[*accumulator]*list.Element
-	unlisted bool // a task has left an accumulator failed that is not in the list
+	hasNew   bool // a task has left an accumulator failed that is not in the list
 }
 
 // isNew reports whether an accumulator has failed and belongs in the list, but is not there yet.
@@ -40,7 +40,7 @@ func (f *failures) isNew(a *accumulator) bool {
 	return a.failed && !a.released && f.elements[a] == nil
 }
 
-func (f *failures) add(p placed) {
+func (f *failures) add(p placedAccumulator) {
 	if f.order == nil {
 		f.order, f.elements = list.New(), map[*accumulator]*list.Element{}
 	}
@@ -62,32 +62,32 @@ func (f *failures) first() (windows []FailedWindow) {
 		return nil
 	}
 	for element := f.order.Front(); element != nil && len(windows) < ShownFailures; element = element.Next() {
-		windows = append(windows, element.Value.(placed).describe())
+		windows = append(windows, element.Value.(placedAccumulator).describe())
 	}
 	return windows
 }
 
-func (p placed) describe() FailedWindow {
-	return FailedWindow{Key: p.Key, Start: known(p.Span.Start), End: known(p.Span.End), Reason: string(p.data())}
+func (p placedAccumulator) describe() FailedWindow {
+	return FailedWindow{Key: p.Key, Start: timeOrZero(p.Span.Start), End: timeOrZero(p.Span.End), Reason: string(p.data())}
 }
 
 // reportFailures lists the accumulators that have failed since the last fold, and warns of them.
 // An add or the merge of two sessions always concerns an accumulator that has had a value since then.
 func (v *evaluator) reportFailures() {
-	v.failures.unlisted = false
-	for _, p := range v.listed {
+	v.failures.hasNew = false
+	for _, p := range v.dirty {
 		if !v.failures.isNew(p.accumulator) {
 			continue
 		}
 		v.failures.add(p)
 		if v.failures.count() <= ShownFailures {
-			v.out.note(&Output{Kind: Warning, Reason: failureWarning(p)})
+			v.out.enqueue(&Output{Kind: Warning, Reason: failureWarning(p)})
 		}
 	}
-	v.settle()
+	v.runTasks()
 }
 
-func failureWarning(p placed) string {
+func failureWarning(p placedAccumulator) string {
 	return fmt.Sprintf("the events of key %q in [%s, %s) will give no result, because the plugin failed in %s. "+
 		"Fix the plugin or raise the limit that it met, which saves later windows. "+
 		"To compute this one again, read its records again with `wasmark apply --reset`",

@@ -10,10 +10,10 @@ type byEnd[A any] []timed[session[A]]
 func (h *byEnd[A]) top() *session[A] {
 	for len(*h) > 0 {
 		first := &(*h)[0]
-		if first.end == first.thing.End {
-			return first.thing
+		if first.end == first.value.End {
+			return first.value
 		}
-		first.end = first.thing.End
+		first.end = first.value.End
 		heap.Fix(h, 0)
 	}
 	return nil
@@ -30,7 +30,7 @@ func (h *byEnd[A]) Less(i, j int) bool { return (*h)[i].end < (*h)[j].end }
 func (h *byEnd[A]) Swap(i, j int) {
 	a, b := &(*h)[i], &(*h)[j]
 	*a, *b = *b, *a
-	a.thing.index, b.thing.index = int32(i), int32(j)
+	a.value.index, b.value.index = int32(i), int32(j)
 }
 
 func (h *byEnd[A]) Push(x any) {
@@ -41,6 +41,6 @@ func (h *byEnd[A]) Push(x any) {
 
 func (h *byEnd[A]) Pop() any {
 	n := len(*h) - 1
-	defer func() { (*h)[n].thing, *h = nil, (*h)[:n] }()
-	return (*h)[n].thing
+	defer func() { (*h)[n].value, *h = nil, (*h)[:n] }()
+	return (*h)[n].value
 }
