@@ -3,66 +3,62 @@ package engine
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 )
 
-// saveShape writes the settings that give saved state its meaning.
+// stateShape returns the settings that give saved state its meaning.
+func (r *rules) stateShape() spec.Shape {
+	p := spec.Pipeline{Window: r.shape, Sources: r.sources, Watermark: spec.Watermark{PartitionBy: r.partitionBy}}
+	return p.Shape()
+}
+
 func (e *Engine) saveShape(w *encoder) {
-	s, by := e.shape, e.partitionBy
+	shape := e.stateShape()
+	s, by := shape.Window, shape.PartitionBy
 	for _, text := range []string{string(s.Type), string(s.Unit), s.TimeZone, string(by.Kind), by.Header} {
 		w.bytes([]byte(text))
 	}
 	w.ints(int64(s.Size), int64(s.Slide), int64(s.Offset), int64(s.Gap), int64(by.Token))
-	w.uint(uint64(len(e.sources)))
-	for _, source := range e.sources {
-		w.bytes([]byte(describeSource(source)))
+	w.uint(uint64(len(shape.Sources)))
+	for _, source := range shape.Sources {
+		w.bytes([]byte(source))
 	}
 }
 
+// checkShape reads the shape of a snapshot, and refuses one that differs from the pipeline's.
 func (e *Engine) checkShape(r *decoder) error {
 	s := spec.Window{Type: spec.WindowType(r.bytes()), Unit: spec.Unit(r.bytes()), TimeZone: string(r.bytes())}
 	by := spec.PartitionBy{Kind: spec.PartitionKind(r.bytes()), Header: string(r.bytes())}
 	var token int64
 	r.ints((*int64)(&s.Size), (*int64)(&s.Slide), (*int64)(&s.Offset), (*int64)(&s.Gap), &token)
 	by.Token = int(token)
-	var had, has []string
+	current := e.stateShape()
+	saved := current // for the parts that a snapshot does not store
+	saved.Window, saved.PartitionBy, saved.Sources = s, by, nil
 	for n := r.count(); n > 0 && r.err == nil; n-- {
-		had = append(had, string(r.bytes()))
+		saved.Sources = append(saved.Sources, string(r.bytes()))
 	}
-	for _, source := range e.sources {
-		has = append(has, describeSource(source))
-	}
-	switch {
-	case r.err != nil:
+	if r.err != nil {
 		return damaged(r.err)
-	case describeWindow(s) != describeWindow(e.shape):
-		return incompatible("window", describeWindow(s), describeWindow(e.shape))
-	case by != e.partitionBy:
-		return incompatible("watermark.partition_by", describePartitions(by), describePartitions(e.partitionBy))
-	case !slices.Equal(had, has):
-		return incompatible("sources", strings.Join(had, ", "), strings.Join(has, ", "))
 	}
-	return nil
+	switch saved.Compare(current) {
+	case spec.SameShape:
+		return nil
+	case spec.WindowChanged:
+		return incompatible("window", describeWindow(saved.Window), describeWindow(current.Window))
+	case spec.PartitionByChanged:
+		return incompatible("watermark.partition_by", describePartitions(saved.PartitionBy), describePartitions(current.PartitionBy))
+	default:
+		return incompatible("sources", strings.Join(saved.Sources, ", "), strings.Join(current.Sources, ", "))
+	}
 }
 
 func incompatible(setting, was, is string) error {
 	return fmt.Errorf("%w: %s changed from %q to %q; change it back, or start over with apply --reset",
 		ErrIncompatible, setting, clip(was), is)
-}
-
-// describeSource is part of the snapshot's format, so its words must stay.
-func describeSource(s spec.Source) string {
-	switch {
-	case s.Pipeline != "":
-		return "pipeline " + s.Pipeline
-	case s.Stream != "":
-		return "stream " + s.Stream
-	}
-	return "file"
 }
 
 func describeWindow(w spec.Window) string {
