@@ -43,6 +43,11 @@ type Options struct {
 	From, Until       int64
 	HasFrom, HasUntil bool
 
+	// LoadZone returns the rules of a time zone, and is needed for calendar windows.
+	// Hosts pass time.LoadLocation, which reads files. Results depend on these
+	// rules, so all hosts of a cluster should have the same zone data.
+	LoadZone func(name string) (*time.Location, error)
+
 	// Emit gets every output in order. It may block, and an error ends the
 	// engine. It must not call the engine.
 	Emit func(*Output) error
@@ -56,7 +61,8 @@ type Options struct {
 // or Emit has failed, every method that can fail gives that error.
 type Engine struct {
 	rules
-	plugin Plugin
+	plugin   Plugin
+	loadZone func(name string) (*time.Location, error)
 
 	tracker *watermark.Tracker
 	store   window.Store[accumulator]
@@ -141,7 +147,7 @@ func New(p *spec.Pipeline, plugin Plugin, o Options) (*Engine, error) {
 }
 
 func assemble(p *spec.Pipeline, plugin Plugin, o Options) *Engine {
-	e := &Engine{rules: rulesOf(p, o), plugin: plugin, newest: watermark.None}
+	e := &Engine{rules: rulesOf(p, o), plugin: plugin, loadZone: o.LoadZone, newest: watermark.None}
 	e.coverage = newCoverage(&e.rules, o)
 	e.out = outbox{emit: o.Emit, counts: &e.counts, coverage: &e.coverage, format: newFormatter(p.Name, o)}
 	e.eval = evaluator{plugin: plugin, begin: o.Begin, out: &e.out}
@@ -156,7 +162,7 @@ func (e *Engine) open(t *watermark.Tracker, h window.Horizon) (err error) {
 	if e.version < FirstRules || e.version > NewestRules {
 		return fmt.Errorf("this host does not know version %d of the rules for outputs, so upgrade it", e.version)
 	}
-	e.store, err = newStore(e.shape, window.Options[accumulator]{Evaluator: &e.eval, Horizon: h, Early: e.early > 0})
+	e.store, err = e.newStore(window.Options[accumulator]{Evaluator: &e.eval, Horizon: h, Early: e.early > 0})
 	if err != nil {
 		return err
 	}
@@ -169,7 +175,8 @@ func (e *Engine) open(t *watermark.Tracker, h window.Horizon) (err error) {
 	return nil
 }
 
-func newStore(w spec.Window, o window.Options[accumulator]) (window.Store[accumulator], error) {
+func (e *Engine) newStore(o window.Options[accumulator]) (window.Store[accumulator], error) {
+	w := e.shape
 	calendars := map[spec.Unit]func(*time.Location) window.Grid{spec.Day: window.Days, spec.Week: window.Weeks, spec.Month: window.Months}
 	switch {
 	case w.Type == spec.Tumbling && w.Size > 0:
@@ -179,7 +186,10 @@ func newStore(w spec.Window, o window.Options[accumulator]) (window.Store[accumu
 	case w.Type == spec.Session && w.Gap > 0:
 		return window.NewSessions(int64(w.Gap), o), nil
 	case w.Type == spec.Calendar && calendars[w.Unit] != nil:
-		zone, err := time.LoadLocation(w.TimeZone)
+		if e.loadZone == nil {
+			return nil, errors.New("calendar windows need a LoadZone function")
+		}
+		zone, err := e.loadZone(w.TimeZone)
 		if err != nil {
 			return nil, fmt.Errorf("window.time_zone: %w", err)
 		}

@@ -38,7 +38,7 @@ func digestOfARun(t *testing.T, yaml string, rules engine.Rules) string {
 	p, random, hash := pipeline(t, yaml), rand.NewPCG(1, 2), sha256.New()
 	draw := func(n uint64) int64 { return int64(random.Uint64() % n) }
 	e, err := engine.New(p, tracer, engine.Options{
-		Rules: rules, Generation: 1, Arrival: true, SendWatermarks: true,
+		Rules: rules, Generation: 1, Arrival: true, SendWatermarks: true, LoadZone: time.LoadLocation,
 		From: 20 * second, HasFrom: true, Until: 5000 * second, HasUntil: true,
 		Emit: func(o *engine.Output) error {
 			if o.Kind != engine.Warning {

@@ -140,7 +140,7 @@ func (d drawer) scenario() scenario {
 		spec.PartitionBy{Kind: spec.BySubject}, spec.PartitionBy{Kind: spec.ByToken, Token: 2}, spec.PartitionBy{Kind: spec.ByHeader, Header: "Zone"})
 	d.settings(p)
 	s := scenario{p: p, o: engine.Options{
-		Generation: 1, Arrival: !d.oneIn(5, "no arrival"), SendWatermarks: d.oneIn(2, "progress"),
+		LoadZone: time.LoadLocation, Generation: 1, Arrival: !d.oneIn(5, "no arrival"), SendWatermarks: d.oneIn(2, "progress"),
 		From: d.origin, Until: d.origin + 30*d.unit, HasFrom: d.oneIn(4, "from"), HasUntil: d.oneIn(4, "until"),
 		Rules: pick(d, "rules", engine.NewestRules, engine.NewestRules, engine.NewestRules, engine.FirstRules),
 	}}

@@ -9,6 +9,7 @@ import (
 	"os"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/core/engine"
@@ -210,7 +211,7 @@ type rig struct {
 func newRig(t testing.TB, yaml string, plugin engine.Plugin) *rig {
 	t.Helper()
 	r := &rig{t: t}
-	r.options = engine.Options{Generation: 1, Arrival: true, Emit: r.keep}
+	r.options = engine.Options{Generation: 1, Arrival: true, LoadZone: time.LoadLocation, Emit: r.keep}
 	var err error
 	r.Engine, err = engine.New(pipeline(t, yaml), plugin, r.options)
 	must(t, err)

@@ -157,7 +157,7 @@ func TestRestoreRefuses(t *testing.T) {
 
 // FuzzRestore mends the checksum, so that damage gets past it. What is accepted must then run to its end.
 func FuzzRestore(f *testing.F) {
-	options := engine.Options{Arrival: true, SendWatermarks: true, Emit: discard}
+	options := engine.Options{Arrival: true, SendWatermarks: true, LoadZone: time.LoadLocation, Emit: discard}
 	var restorers []func([]byte) (*engine.Engine, error)
 	for name, yaml := range samples {
 		snapshot, p := sampleSnapshot(f, name), pipeline(f, yaml)

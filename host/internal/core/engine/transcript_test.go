@@ -41,7 +41,7 @@ func TestTranscripts(t *testing.T) {
 			must(t, err)
 			want := strings.ReplaceAll(string(file), "\r\n", "\n")
 			settings, script, _ := strings.Cut(want, "---\n")
-			p := &player{t: t, settings: settings, options: engine.Options{Generation: 1, Arrival: true}}
+			p := &player{t: t, settings: settings, options: engine.Options{Generation: 1, Arrival: true, LoadZone: time.LoadLocation}}
 			for line := range strings.Lines(script) {
 				if !strings.HasPrefix(line, " ") {
 					p.out.WriteString(line)

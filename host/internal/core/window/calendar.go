@@ -3,7 +3,6 @@ package window
 import (
 	"math"
 	"time"
-	_ "time/tzdata" // so that a host without zone files has calendar windows too
 )
 
 const day = 24 * time.Hour

@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
@@ -79,7 +80,8 @@ func (r *Runner) markPartial(c *stored.Checkpoint, missingBefore int64) error {
 		if err != nil {
 			return err
 		}
-		e, err := engine.Restore(p, nopPlugin{}, engine.Options{Rules: c.Rules, Arrival: true, Emit: noOutputs}, c.Engine)
+		options := engine.Options{Rules: c.Rules, Arrival: true, LoadZone: time.LoadLocation, Emit: noOutputs}
+		e, err := engine.Restore(p, nopPlugin{}, options, c.Engine)
 		if err != nil {
 			return unrestorable(err)
 		}

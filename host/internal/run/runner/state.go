@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/core/engine"
@@ -41,6 +42,7 @@ func (r *Runner) restore(
 		Generation:     r.def.Generation,
 		Arrival:        true,
 		SendWatermarks: p.Sink.Guarantee == spec.ExactlyOnce,
+		LoadZone:       time.LoadLocation,
 		Emit:           emit,
 		Begin:          begin,
 	}

@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/core/engine"
@@ -81,7 +82,8 @@ func (r *Runner) migrate(plugin Plugin, c *stored.Checkpoint) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	e, err := engine.Restore(r.desired.spec, plugin, engine.Options{Rules: c.Rules, Arrival: true, Emit: noOutputs}, c.Engine)
+	options := engine.Options{Rules: c.Rules, Arrival: true, LoadZone: time.LoadLocation, Emit: noOutputs}
+	e, err := engine.Restore(r.desired.spec, plugin, options, c.Engine)
 	if err == nil {
 		err = e.Migrate(c.Fingerprint, old.Plugin.Config)
 	}

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"math/bits"
 	"strings"
+	"time"
 
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/control/loader"
@@ -132,7 +133,7 @@ func (r *run) closePlugin() {
 }
 
 func (r *run) options() engine.Options {
-	return engine.Options{Generation: 1, Arrival: true, Emit: r.emit}
+	return engine.Options{Generation: 1, Arrival: true, LoadZone: time.LoadLocation, Emit: r.emit}
 }
 
 func (r *run) emit(o *engine.Output) error {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"runtime"
 	"strings"
+	"time"
 
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
@@ -84,7 +85,7 @@ func (r *Replay) run(ctx context.Context, out *outputs) error {
 	// A file is one source. Any other would never get a record, and so would hold the watermark back.
 	pipeline := r.Pipeline.Pipeline
 	pipeline.Sources = pipeline.Sources[:min(len(pipeline.Sources), 1)]
-	options := engine.Options{Generation: 1, Arrival: arrival, Emit: out.emit, Begin: loop.Begin(plugin)}
+	options := engine.Options{Generation: 1, Arrival: arrival, LoadZone: time.LoadLocation, Emit: out.emit, Begin: loop.Begin(plugin)}
 	if _, ok := r.Results.(*Backfill); ok {
 		options.Generation = BackfillGeneration
 	}

@@ -67,7 +67,8 @@ func (s setup) withLag(lag time.Duration) setup {
 }
 
 func (s setup) start(emit func(*engine.Output) error) (*engine.Engine, error) {
-	return engine.New(&s.pipeline.Pipeline, nopPlugin{}, engine.Options{Arrival: s.in.Arrival, Emit: emit})
+	options := engine.Options{Arrival: s.in.Arrival, LoadZone: time.LoadLocation, Emit: emit}
+	return engine.New(&s.pipeline.Pipeline, nopPlugin{}, options)
 }
 
 // run hands the batches to process, until the state outgrows the pipeline's limit.
