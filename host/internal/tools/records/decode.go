@@ -9,6 +9,7 @@ import (
 	"io"
 
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // refused lists the starts of files that people take for data files, but that we do not read.
@@ -19,11 +20,10 @@ var refused = []struct{ magic, message string }{
 	{"\x28\xb5\x2f\xfd", "this file is compressed with zstd; pipe it in: zstd -dc FILE | wasmark replay PIPELINE -"},
 	{"\xfd7zX", "this file is compressed with xz; pipe it in: xz -dc FILE | wasmark replay PIPELINE -"},
 	{"BZh9", "this file is compressed with bzip2; pipe it in: bzip2 -dc FILE | wasmark replay PIPELINE -"},
-	{"\xff\xfe\x00\x00", "this file is UTF-32; save it as UTF-8"},
-	{"\x00\x00\xfe\xff", "this file is UTF-32; save it as UTF-8"},
 }
 
-// decode undoes gzip and UTF-16. UTF-8 passes untouched, valid or not, because payloads must stay as they are.
+// decode unpacks gzip, and converts UTF-16 with a byte-order mark to UTF-8. All other
+// bytes pass untouched, even invalid UTF-8, because payloads must stay as they are.
 func decode(src io.Reader) (io.Reader, error) {
 	src, start, err := peek(src)
 	if err == nil && bytes.HasPrefix(start, []byte("\x1f\x8b")) {
@@ -39,18 +39,15 @@ func decode(src io.Reader) (io.Reader, error) {
 			return nil, errors.New(kind.message)
 		}
 	}
-	if bytes.HasPrefix(start, []byte("\xff\xfe")) || bytes.HasPrefix(start, []byte("\xfe\xff")) {
-		return unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM).NewDecoder().Reader(src), nil
-	}
-	if len(start) == 4 && (start[0] == 0 && start[2] == 0 || start[1] == 0 && start[3] == 0) {
-		return nil, errors.New("this file is binary, or UTF-16 with no byte-order mark; save it as UTF-8")
-	}
-	return src, nil
+	return transform.NewReader(src, unicode.BOMOverride(transform.Nop)), nil
 }
+
+// readBytes is the size of a read from the file. The text decoder by itself would ask for only 4 KiB at a time.
+const readBytes = 64 << 10
 
 // peek returns the first four bytes, or as many as there are, and a reader that still has them.
 func peek(src io.Reader) (io.Reader, []byte, error) {
-	buffered := bufio.NewReader(src) // larger reads pass it by
+	buffered := bufio.NewReaderSize(src, readBytes)
 	start, err := buffered.Peek(4)
 	if errors.Is(err, io.EOF) {
 		err = nil

@@ -134,7 +134,7 @@ func detect(in *lines, opts Options) (Format, error) {
 		case i == 0 && isCapture(text):
 			return Capture, nil
 		case i == 0 && bytes.IndexByte(text, 0) >= 0 && !namedJSON:
-			return "", errors.New("the file is binary, not text; export it as CSV or NDJSON")
+			return "", errors.New("the file is binary, UTF-32, or UTF-16 with no byte-order mark; save it as CSV or NDJSON in UTF-8")
 		case text[0] == '{' && (i > 0 || json.Valid(text)):
 			if array {
 				return JSON, nil

@@ -127,16 +127,17 @@ func TestFormatHints(t *testing.T) {
 
 func TestWhatCannotBeReadIsNamed(t *testing.T) {
 	for text, want := range map[string]string{
-		"PK\x03\x04rest":        "this is an Excel workbook…",
-		"\xd0\xcf\x11\xe0rest":  "this is an Excel 97-2003 workbook…",
-		"\x28\xb5\x2f\xfdrest":  "this file is compressed with zstd…",
-		"a\x00,\x00b\x00":       "this file is binary, or UTF-16 with no byte-order mark…",
-		"\x7fELF\x02\x01\x00":   "the file is binary…",
-		"1,a,2\n2,b,3":          `read as CSV, the file has no header that names "at", "shop_id", "amount"; the likeliest line has "1", "a", "2"…`,
-		"at,AMOUNT,Amount\n1":   `the CSV header has two columns that stand for "amount"…`,
-		"at,caf\xe9\n1,2":       "the CSV header is not UTF-8…",
-		zipped(t, "{}\n")[:12]:  "unpack gzip, which may be damaged or cut short…",
-		zipped(t, "PK\x03\x04"): "this is an Excel workbook…",
+		"PK\x03\x04rest":                "this is an Excel workbook…",
+		"\xd0\xcf\x11\xe0rest":          "this is an Excel 97-2003 workbook…",
+		"\x28\xb5\x2f\xfdrest":          "this file is compressed with zstd…",
+		"a\x00,\x00b\x00":               "the file is binary, UTF-32, or UTF-16 with no byte-order mark…",
+		"\xff\xfe\x00\x00a\x00\x00\x00": "the file is binary, UTF-32…",
+		"\x7fELF\x02\x01\x00":           "the file is binary…",
+		"1,a,2\n2,b,3":                  `read as CSV, the file has no header that names "at", "shop_id", "amount"; the likeliest line has "1", "a", "2"…`,
+		"at,AMOUNT,Amount\n1":           `the CSV header has two columns that stand for "amount"…`,
+		"at,caf\xe9\n1,2":               "the CSV header is not UTF-8…",
+		zipped(t, "{}\n")[:12]:          "unpack gzip, which may be damaged or cut short…",
+		zipped(t, "PK\x03\x04"):         "this is an Excel workbook…",
 	} {
 		expect(t, text, Options{Fields: orderFields}, "error: "+want)
 	}
