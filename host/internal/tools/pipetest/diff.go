@@ -37,8 +37,8 @@ func (o output) String() string {
 	return shorten(line)
 }
 
-// judge returns how the outputs and the watermark depart from e, whose step is on that line.
-func (e *expectation) judge(line int, outputs []output, w int64) (failures []Failure) {
+// verify returns how the outputs and the watermark depart from e, whose step is on that line.
+func (e *expectation) verify(line int, outputs []output, w int64) (failures []Failure) {
 	for c := range channels {
 		want := &e.outputs[c]
 		if want.any {

@@ -92,7 +92,7 @@ func readExpectation(v spec.Value) *expectation {
 		case "end":
 			e.watermark = watermark.End
 		default:
-			e.watermark, _ = instant(v, ", none or end")
+			e.watermark, _ = readTime(v, ", none or end")
 		}
 	}
 	return e
@@ -125,7 +125,7 @@ func readField(v spec.Value) any {
 	}
 	switch v.Key() {
 	case "start", "end", "time", "watermark":
-		t, _ := instant(v, "")
+		t, _ := readTime(v, "")
 		return humanize.UnixNano(t)
 	case "key":
 		return text(v)

@@ -63,12 +63,12 @@ func (r *Runner) Run(ctx context.Context, t *Test) []Failure {
 	}
 	var first *run
 	for _, m := range modes {
-		this := &run{Runner: r, ctx: ctx, mode: m, script: s, judged: first == nil}
+		this := &run{Runner: r, ctx: ctx, mode: m, script: s, isFirst: first == nil}
 		failures := this.play()
 		if first == nil {
 			first = this
 		} else if len(failures) == 0 {
-			failures = first.against(this)
+			failures = first.compareWith(this)
 		}
 		if len(failures) > 0 {
 			return failures
@@ -80,28 +80,28 @@ func (r *Runner) Run(ctx context.Context, t *Test) []Failure {
 // run is one pass through a script. It is the engine's plugin, so that it can change the real one.
 type run struct {
 	*Runner
-	ctx    context.Context
-	mode   mode
-	script *script
-	judged bool
+	ctx     context.Context
+	mode    mode
+	script  *script
+	isFirst bool
 
-	plugin         *sandbox.Plugin
-	calls, batches int
-	engine         *engine.Engine
-	next           int // the index of the first action that has not been read
-	judgedOutputs  int // how many outputs the expect steps have covered
-	failures       []Failure
+	plugin          *sandbox.Plugin
+	calls, batches  int
+	engine          *engine.Engine
+	next            int // the index of the first action that has not been read
+	verifiedOutputs int // how many outputs the expect steps have covered
+	failures        []Failure
 
 	text     strings.Builder
 	lines    *replay.Lines
 	outputs  []output
 	bytes    int
-	checks   []checked
+	checks   []expectPoint
 	warnings []string
 }
 
-// checked is where a run stood at an expect step.
-type checked struct {
+// expectPoint is where a run stood at an expect step.
+type expectPoint struct {
 	line, outputs int
 	watermark     int64
 }
@@ -116,7 +116,7 @@ func (r *run) Call(op abi.Op, request, reply []byte) (_ []byte, err error) {
 	if r.calls++; r.plugin == nil || r.shouldRestart(r.calls) {
 		r.closePlugin()
 		o := loader.Options{Arrival: true, Fetch: r.fetch}
-		if r.judged {
+		if r.isFirst {
 			o.Log = r.log
 		}
 		if r.plugin, err = loader.Open(r.ctx, r.runtime, r.suite.Pipeline, o); err != nil {
@@ -231,12 +231,12 @@ func (r *run) process(j *job) error {
 
 // check notes where the run stands at an expect step. In the first run it also compares that with the step.
 func (r *run) check(a *action) error {
-	r.checks = append(r.checks, checked{a.line, len(r.outputs), r.engine.Watermark()})
-	if !r.judged {
+	r.checks = append(r.checks, expectPoint{a.line, len(r.outputs), r.engine.Watermark()})
+	if !r.isFirst {
 		return nil
 	}
-	r.failures = a.want.judge(a.line, r.outputs[r.judgedOutputs:], r.engine.Watermark())
-	r.judgedOutputs = len(r.outputs)
+	r.failures = a.want.verify(a.line, r.outputs[r.verifiedOutputs:], r.engine.Watermark())
+	r.verifiedOutputs = len(r.outputs)
 	if len(r.failures) == 0 {
 		return nil
 	}
@@ -287,8 +287,8 @@ func (r *run) hints() []string {
 	return hints
 }
 
-// against finds the first place at which another run of the script gave something else.
-func (r *run) against(other *run) []Failure {
+// compareWith finds the first place at which another run of the script gave something else.
+func (r *run) compareWith(other *run) []Failure {
 	from := 0
 	for i, mine := range r.checks {
 		theirs := other.checks[i]
@@ -312,7 +312,7 @@ func (r *run) against(other *run) []Failure {
 	return nil
 }
 
-func (r *run) outputAt(i int, until checked) output {
+func (r *run) outputAt(i int, until expectPoint) output {
 	if i >= until.outputs {
 		return output{line: "nothing more"}
 	}

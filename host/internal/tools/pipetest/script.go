@@ -161,7 +161,7 @@ func (c *script) source(step spec.Value, fields map[string]spec.Value) (r record
 	}
 	r.Arrival = c.clock
 	if v, given := fields["arrival"]; given {
-		if r.Arrival, ok = c.moment(v); !ok {
+		if r.Arrival, ok = c.timeOrOffset(v); !ok {
 			return r, false, false
 		}
 	}
@@ -169,8 +169,8 @@ func (c *script) source(step spec.Value, fields map[string]spec.Value) (r record
 	return r, upstream, true
 }
 
-// moment reads a time, or a duration from the clock.
-func (c *script) moment(v spec.Value) (int64, bool) {
+// timeOrOffset reads a time, or a duration from the clock.
+func (c *script) timeOrOffset(v spec.Value) (int64, bool) {
 	word, _ := v.Text()
 	if t, err := times.Parse([]byte(word)); err == nil {
 		return t, true
@@ -178,7 +178,7 @@ func (c *script) moment(v spec.Value) (int64, bool) {
 	d, err := spec.ParseDuration(strings.TrimPrefix(word, "+"))
 	switch {
 	case err != nil && strings.ContainsAny(word, ":/-") || word == "":
-		return instant(v, ", or a duration such as 30s")
+		return readTime(v, ", or a duration such as 30s")
 	case err != nil:
 		v.Failf("%s: %v", v.Key(), err)
 	case c.clock == watermark.None:
@@ -328,14 +328,14 @@ func (c *script) sendWatermark(v spec.Value, fields map[string]spec.Value) {
 	r, upstream, ok := c.source(v, fields)
 	if ok && !upstream {
 		v.Failf("send_watermark: only a source that is a pipeline sends watermarks; name one with \"source: NAME\", or send a record that moves the watermark")
-	} else if t, ok := instant(v, ""); ok {
+	} else if t, ok := readTime(v, ""); ok {
 		c.push(action{kind: sendWatermark, record: r, time: t})
 	}
 }
 
 func (c *script) advance(v spec.Value) {
 	word, _ := v.Text()
-	switch t, ok := c.moment(v); {
+	switch t, ok := c.timeOrOffset(v); {
 	case !ok:
 	case t < c.clock && strings.Trim(word, "0123456789.") == "":
 		v.Failf("advance: %s is a Unix time, and behind the clock; a duration needs a unit, such as %[1]ss", word)

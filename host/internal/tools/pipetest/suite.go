@@ -47,8 +47,8 @@ func split(path string) (stem string, isTest bool) {
 	return stem, false
 }
 
-// beside returns the YAML file with that stem, or the name that it should have.
-func beside(stem string) (path string, found bool) {
+// yamlFile returns the YAML file with that stem, or the name that it should have.
+func yamlFile(stem string) (path string, found bool) {
 	for _, ext := range extensions {
 		if _, err := os.Stat(stem + ext); err == nil {
 			return stem + ext, true
@@ -89,7 +89,7 @@ func find(root string) (files []string, err error) {
 	case stem == "":
 		return nil, fmt.Errorf("%s is neither a pipeline nor a test file; tests are in files named NAME.test.yaml", root)
 	default:
-		path, found := beside(stem + ".test")
+		path, found := yamlFile(stem + ".test")
 		if !found {
 			return nil, fmt.Errorf("%s has no tests; write them in %s", root, path)
 		}
@@ -178,7 +178,7 @@ func list(parent spec.Value, fields map[string]spec.Value, key, example string) 
 
 func (s *Suite) loadPipeline(root spec.Value, fields map[string]spec.Value) error {
 	stem, _ := split(s.Path)
-	path, found := beside(stem)
+	path, found := yamlFile(stem)
 	if v, ok := fields["pipeline"]; ok {
 		path = s.resolve(text(v))
 		if info, err := os.Stat(path); err != nil || info.IsDir() {

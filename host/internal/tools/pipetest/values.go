@@ -34,8 +34,8 @@ func choose(v spec.Value, what string, options []string) int {
 
 var times, _ = eventtime.New("", nil) // the default format cannot fail
 
-// instant reads a time as builtin:stats does. other names what else v could be, for the message.
-func instant(v spec.Value, other string) (t int64, ok bool) {
+// readTime reads a time as builtin:stats does. other names what else v could be, for the message.
+func readTime(v spec.Value, other string) (t int64, ok bool) {
 	s, _ := v.Text()
 	t, err := times.Parse([]byte(s))
 	if err != nil {

@@ -28,8 +28,8 @@ func (c *cells) at(i int) []byte {
 	return c.text[c.ends[i-1]:c.ends[i]]
 }
 
-// feed adds a line to the row. Blanks around a cell are dropped unless they are inside its quotes.
-func (c *cells) feed(line []byte) {
+// addLine adds a line to the row. Blanks around a cell are dropped unless they are inside its quotes.
+func (c *cells) addLine(line []byte) {
 	if c.quoted {
 		c.text = append(c.text, '\n')
 	}

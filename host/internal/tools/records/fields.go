@@ -53,41 +53,41 @@ func usesOf(p *spec.Pipeline, needed []string) uses {
 	_ = json.Unmarshal(p.Plugin.Config, &config) // only a number out of range can fail, and it is no name
 	where, _ := config["where"].(map[string]any)
 	filters := slices.Sorted(maps.Keys(where))
-	fields := Fields{Verbatim: slices.Concat(words(config["key"]), words(config["partition"]), filters)}
+	fields := Fields{Verbatim: slices.Concat(stringsIn(config["key"]), stringsIn(config["partition"]), filters)}
 
 	if p.Plugin.Ref != "builtin:stats" {
-		all := words(config)
+		all := stringsIn(config)
 		called, _ := arguments(all)
 		fields.Needed, fields.Possible = needed, slices.Concat(all, called, filters)
 		return uses{fields, slices.Concat(needed, fields.Possible)}
 	}
-	aggregated, numbers := arguments(words(config["aggregates"]))
-	numbers = slices.Concat(numbers, needed, words(config["time"]), words(config["watermark"]))
-	needed = slices.Concat(needed, words(config["time"]), words(config["key"]), filters, aggregated)
+	aggregated, numbers := arguments(stringsIn(config["aggregates"]))
+	numbers = slices.Concat(numbers, needed, stringsIn(config["time"]), stringsIn(config["watermark"]))
+	needed = slices.Concat(needed, stringsIn(config["time"]), stringsIn(config["key"]), filters, aggregated)
 	if p.Watermark.PartitionBy.Kind == spec.ByPlugin {
-		needed = append(needed, words(config["partition"])...)
+		needed = append(needed, stringsIn(config["partition"])...)
 	}
 	for _, name := range needed {
 		if !strings.HasPrefix(name, "$") && !slices.Contains(fields.Needed, name) {
 			fields.Needed = append(fields.Needed, name)
 		}
 	}
-	fields.Possible = words(config["watermark"])
+	fields.Possible = stringsIn(config["watermark"])
 	return uses{fields, numbers}
 }
 
-// words returns the strings in a JSON value.
-func words(value any) (found []string) {
+// stringsIn returns the strings in a JSON value.
+func stringsIn(value any) (found []string) {
 	switch value := value.(type) {
 	case string:
 		return []string{value}
 	case []any:
 		for _, item := range value {
-			found = append(found, words(item)...)
+			found = append(found, stringsIn(item)...)
 		}
 	case map[string]any:
 		for _, key := range slices.Sorted(maps.Keys(value)) {
-			found = append(found, words(value[key])...)
+			found = append(found, stringsIn(value[key])...)
 		}
 	}
 	return found

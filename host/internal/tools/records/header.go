@@ -22,8 +22,8 @@ type Fields struct {
 
 const separators = ",;\t|"
 
-// fold leaves out of a name what people do not see as a difference.
-func fold(name string) string {
+// normalizeName leaves out of a name what people do not see as a difference.
+func normalizeName(name string) string {
 	return strings.Map(func(c rune) rune {
 		if unicode.IsSpace(c) || strings.ContainsRune("_-.\u200b", c) {
 			return -1
@@ -32,14 +32,14 @@ func fold(name string) string {
 	}, name)
 }
 
-// spelling returns the field that a header cell stands for, or "".
-func (f *Fields) spelling(cell string) string {
+// fieldFor returns the field that a header cell stands for, or "".
+func (f *Fields) fieldFor(cell string) string {
 	fields := slices.Concat(f.Needed, f.Possible)
 	if slices.Contains(fields, cell) {
 		return cell
 	}
-	folded := fold(cell)
-	if i := slices.IndexFunc(fields, func(field string) bool { return fold(field) == folded }); i >= 0 {
+	normalized := normalizeName(cell)
+	if i := slices.IndexFunc(fields, func(field string) bool { return normalizeName(field) == normalized }); i >= 0 {
 		return fields[i]
 	}
 	return ""
@@ -55,17 +55,17 @@ type header struct {
 	above     int // lines
 }
 
-// settle splits a line at whichever separator names the most fields, or else gives the most cells.
-func (f *Fields) settle(line []byte, separators string) (best header) {
+// parseHeader splits a line at whichever separator names the most fields, or else gives the most cells.
+func (f *Fields) parseHeader(line []byte, separators string) (best header) {
 	for _, separator := range []byte(separators) {
 		row := cells{separator: separator}
-		row.feed(line)
+		row.addLine(line)
 		h := header{separator: separator}
 		named := map[string]bool{}
 		for i := range row.ends {
 			cell := strings.TrimSpace(string(row.at(i)))
 			if h.cells = append(h.cells, cell); cell != "" {
-				named[f.spelling(cell)] = true
+				named[f.fieldFor(cell)] = true
 			}
 		}
 		delete(named, "")
@@ -91,7 +91,7 @@ func findHeader(in *lines, opts *Options) (header, error) {
 		if line.long {
 			return header{}, fmt.Errorf("a line at the top is longer than %d MiB, so no CSV header can be found", limit.RecordBytes>>20)
 		}
-		h := opts.Fields.settle(line.text, allowed)
+		h := opts.Fields.parseHeader(line.text, allowed)
 		if h.end, h.above = line.end, len(seen); strings.Join(h.cells, "") != "" {
 			seen = append(seen, h)
 		}
@@ -104,7 +104,7 @@ func findHeader(in *lines, opts *Options) (header, error) {
 	}
 	h := slices.MaxFunc(seen, func(a, b header) int { return a.matches - b.matches })
 	if h.matches == 0 {
-		h = byShape(seen)
+		h = headerByShape(seen)
 		if len(opts.Fields.Needed) > 0 {
 			return h, fmt.Errorf("read as CSV, the file has no header that names %s; the likeliest line has %s. Add a header or correct the pipeline, or give --format if this is not CSV",
 				listNames(opts.Fields.Needed), listNames(h.cells))
@@ -120,8 +120,8 @@ func findHeader(in *lines, opts *Options) (header, error) {
 	return h, nil
 }
 
-// byShape picks the first line that is as wide as most, and mostly filled. A title is neither.
-func byShape(seen []header) header {
+// headerByShape picks the first line that is as wide as most, and mostly filled. A title is neither.
+func headerByShape(seen []header) header {
 	widths, usual := map[int]int{}, 0
 	for _, h := range seen {
 		width := len(h.cells)
@@ -162,7 +162,7 @@ func (h *header) columns(opts *Options) ([]column, error) {
 			columns = append(columns, column{})
 			continue
 		}
-		field := opts.Fields.spelling(name)
+		field := opts.Fields.fieldFor(name)
 		if field != name && slices.Contains(h.cells, field) {
 			field = "" // another column is spelt exactly so
 		}

@@ -77,7 +77,7 @@ func (t *rows) appendDecimal(dst []byte, col *column, cell []byte) (out []byte, 
 		return dst, ""
 	}
 	if col.mark == 0 {
-		if fault = t.settleMark(col, cell, point, comma); fault != "" {
+		if fault = t.chooseMark(col, cell, point, comma); fault != "" {
 			return dst, fault
 		}
 	}
@@ -104,8 +104,8 @@ func (t *rows) appendDecimal(dst []byte, col *column, cell []byte) (out []byte, 
 	return dst, ""
 }
 
-// settleMark gives a column its decimal mark, from its first cell that fits one or both.
-func (t *rows) settleMark(col *column, cell []byte, point, comma bool) (fault string) {
+// chooseMark gives a column its decimal mark, from its first cell that fits one or both.
+func (t *rows) chooseMark(col *column, cell []byte, point, comma bool) (fault string) {
 	written := Point
 	if bytes.IndexByte(cell, ',') >= 0 {
 		written = Comma
@@ -114,10 +114,10 @@ func (t *rows) settleMark(col *column, cell []byte, point, comma bool) (fault st
 	semicolons := t.row.separator == ';'
 	switch {
 	case !comma:
-		t.prove(col, Point)
+		t.confirmMark(col, Point)
 		return ""
 	case !point:
-		t.prove(col, Comma)
+		t.confirmMark(col, Comma)
 	case t.mark != 0:
 		col.mark = t.mark
 	case semicolons:
@@ -138,8 +138,8 @@ func (t *rows) settleMark(col *column, cell []byte, point, comma bool) (fault st
 	return ""
 }
 
-// prove gives a column a mark that is beyond doubt, which casts doubt on any other that was guessed.
-func (t *rows) prove(col *column, mark Mark) {
+// confirmMark gives a column a mark that is beyond doubt, which casts doubt on any other that was guessed.
+func (t *rows) confirmMark(col *column, mark Mark) {
 	col.mark, t.mark = mark, mark
 	for i := range t.columns {
 		if other := &t.columns[i]; other.guess != "" && other.mark != mark {

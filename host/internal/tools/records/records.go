@@ -146,7 +146,7 @@ func detect(in *lines, opts Options) (Format, error) {
 			}
 		case broken && i == 1 && (text[0] == '"' || text[0] == '}'):
 			return JSON, nil
-		case opts.Fields.settle(line.text, separators).complete:
+		case opts.Fields.parseHeader(line.text, separators).complete:
 			return CSV, nil
 		}
 	}

@@ -75,7 +75,7 @@ func (t *rows) record(r *Record) error {
 func (t *rows) split(ln line) (end int, err error) {
 	t.row.reset()
 	for count := 1; ; count++ {
-		t.row.feed(ln.text)
+		t.row.addLine(ln.text)
 		end = ln.end
 		if !t.row.quoted || t.row.broken || count == limit.RowLines || end > limit.RecordBytes {
 			return end, nil

@@ -15,8 +15,8 @@ const (
 	day = 24 * time.Hour
 )
 
-// ladder returns the lags worth telling apart, about two digits each, up to the first that covers most.
-func ladder(most time.Duration) []time.Duration {
+// candidateLags returns the lags worth telling apart, about two digits each, up to the first that covers most.
+func candidateLags(most time.Duration) []time.Duration {
 	steps := []struct{ below, step time.Duration }{
 		{100 * ms, ms}, {sec, 10 * ms}, {10 * sec, 100 * ms}, {2 * time.Minute, sec}, {10 * time.Minute, 10 * sec},
 		{2 * time.Hour, time.Minute}, {day, 10 * time.Minute}, {10 * day, time.Hour}, {100 * day, day}, {limit.Duration, 10 * day},
@@ -37,8 +37,8 @@ var roundLags = []time.Duration{
 	time.Hour, 2 * time.Hour, 4 * time.Hour, 8 * time.Hour, 12 * time.Hour, day, 2 * day, 7 * day, 30 * day, 365 * day,
 }
 
-// spread returns zero, enough, and round lags between the typical delay and that.
-func spread(typical, enough time.Duration) []time.Duration {
+// tableLags returns zero, enough, and round lags between the typical delay and that.
+func tableLags(typical, enough time.Duration) []time.Duration {
 	const most = 8
 	between := slices.DeleteFunc(slices.Clone(roundLags), func(lag time.Duration) bool { return lag < typical/3 || lag >= enough })
 	lags := []time.Duration{0, enough}
@@ -48,14 +48,14 @@ func spread(typical, enough time.Duration) []time.Duration {
 	return lags
 }
 
-// least tries the least lag of the ladder at which few enough events are lost. It returns nil if there is none.
-func (s setup) least(ctx context.Context, lost func(setup, context.Context) (uint64, error)) (*Trial, error) {
+// leastLag tries the least lag of the ladder at which few enough events are lost. It returns nil if there is none.
+func (s setup) leastLag(ctx context.Context, lost func(setup, context.Context) (uint64, error)) (*Trial, error) {
 	// Whatever high ends on has been tried, so the answer holds even where
 	// sessions make a longer lag lose more.
-	low, high := 0, len(s.ladder)
+	low, high := 0, len(s.candidates)
 	for low < high {
 		middle := (low + high) / 2
-		n, err := lost(s.withLag(s.ladder[middle]), ctx)
+		n, err := lost(s.withLag(s.candidates[middle]), ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -66,10 +66,10 @@ func (s setup) least(ctx context.Context, lost func(setup, context.Context) (uin
 			low = middle + 1
 		}
 	}
-	if high == len(s.ladder) {
+	if high == len(s.candidates) {
 		return nil, nil
 	}
-	return s.withLag(s.ladder[high]).try(ctx)
+	return s.withLag(s.candidates[high]).try(ctx)
 }
 
 // missed needs only the engine's counts, and is quicker than a trial.

@@ -18,8 +18,8 @@ import (
 	"github.com/wasmark/wasmark/host/internal/tools/records"
 )
 
-// stored is a message of the source with that index.
-type stored struct {
+// message is a message of the source with that index.
+type message struct {
 	jetstream.Message
 	source int
 }
@@ -40,7 +40,7 @@ func FromStreams(ctx context.Context, b jetstream.Broker, p *spec.File, n int) (
 	}
 	sources, _ := streams(p)
 	var (
-		all   []stored
+		all   []message
 		names []string
 	)
 	for i, source := range sources {
@@ -49,7 +49,7 @@ func FromStreams(ctx context.Context, b jetstream.Broker, p *spec.File, n int) (
 			return nil, fmt.Errorf("sample stream %s: %w", source.Stream, err)
 		}
 		all, names = append(all, found...), append(names, source.Stream)
-		slices.SortStableFunc(all, func(a, b stored) int { return cmp.Compare(a.Time, b.Time) })
+		slices.SortStableFunc(all, func(a, b message) int { return cmp.Compare(a.Time, b.Time) })
 		all, _ = trim(all, n)
 	}
 	var r records.Record
@@ -58,7 +58,7 @@ func FromStreams(ctx context.Context, b jetstream.Broker, p *spec.File, n int) (
 			return nil, io.EOF
 		}
 		m := all[0]
-		all[0], all = stored{}, all[1:]
+		all[0], all = message{}, all[1:]
 		r.Input, r.Position = m.source, m.Seq
 		r.Record.Record = abi.Record{
 			HasArrival: true, Arrival: m.Time, Source: []byte(names[m.source]), Subject: []byte(m.Subject), Headers: r.Headers[:0], Payload: m.Data,
@@ -71,10 +71,10 @@ func FromStreams(ctx context.Context, b jetstream.Broker, p *spec.File, n int) (
 	return &Input{Name: "stream " + strings.Join(names, " and "), Sources: sources, Arrival: true, Next: next}, nil
 }
 
-func (m *stored) size() int { return 2*recordOverhead + len(m.Subject) + m.Size() }
+func (m *message) size() int { return 2*recordOverhead + len(m.Subject) + m.Size() }
 
 // trim keeps the last n messages, or as many as fit the limit, and reports whether more would be of no use.
-func trim(messages []stored, n int) (kept []stored, full bool) {
+func trim(messages []message, n int) (kept []message, full bool) {
 	from, size := len(messages), 0
 	for ; from > 0 && len(messages)-from < n; from-- {
 		if size += messages[from-1].size(); size > limit.TuneBytes {
@@ -86,7 +86,7 @@ func trim(messages []stored, n int) (kept []stored, full bool) {
 }
 
 // newest reads back from the stream's end in ever longer stretches, since a filter may pass few of its messages.
-func newest(ctx context.Context, b jetstream.Broker, s *spec.Source, index, n int) (found []stored, err error) {
+func newest(ctx context.Context, b jetstream.Broker, s *spec.Source, index, n int) (found []message, err error) {
 	info, err := b.Info(ctx, s.Stream)
 	if err != nil {
 		return nil, err
@@ -107,8 +107,8 @@ func newest(ctx context.Context, b jetstream.Broker, s *spec.Source, index, n in
 		to = max(to, m.Seq)
 	}
 	first := max(info.First, 1)
-	for stretch, full := uint64(n), false; to >= first && !full; stretch *= 4 {
-		from := to + 1 - min(stretch, to+1-first)
+	for length, full := uint64(n), false; to >= first && !full; length *= 4 {
+		from := to + 1 - min(length, to+1-first)
 		older, err := between(ctx, b, s, index, from, to, n)
 		if err != nil {
 			return nil, err
@@ -119,26 +119,26 @@ func newest(ctx context.Context, b jetstream.Broker, s *spec.Source, index, n in
 	return found, nil
 }
 
-// readPatience ends the wait for a message that was removed after it was counted on.
-const readPatience = 30 * time.Second
+// readTimeout ends the wait for a message that was removed after it was counted on.
+const readTimeout = 30 * time.Second
 
 // between returns the last n messages of a source from one sequence to another. The source must have one at or after to.
-func between(ctx context.Context, b jetstream.Broker, s *spec.Source, index int, from, to uint64, n int) (found []stored, err error) {
-	feed, err := b.Consume(ctx, s.Stream, subject.Disjoint(s.Subjects), from)
+func between(ctx context.Context, b jetstream.Broker, s *spec.Source, index int, from, to uint64, n int) (found []message, err error) {
+	consumer, err := b.Consume(ctx, s.Stream, subject.Disjoint(s.Subjects), from)
 	if err != nil {
 		return nil, err
 	}
-	defer feed.Close()
+	defer consumer.Close()
 	for seq, added := uint64(0), 0; seq < to; {
-		waiting, cancel := context.WithTimeoutCause(ctx, readPatience, fmt.Errorf("message %d did not come within %s", to, readPatience))
-		messages, err := feed.Read(waiting)
+		waiting, cancel := context.WithTimeoutCause(ctx, readTimeout, fmt.Errorf("message %d did not come within %s", to, readTimeout))
+		messages, err := consumer.Read(waiting)
 		if cancel(); err != nil {
 			return nil, err
 		}
 		for _, m := range messages {
 			matches := func(filter string) bool { return subject.Covers(filter, m.Subject) }
 			if seq = m.Seq; seq <= to && (len(s.Subjects) == 0 || slices.ContainsFunc(s.Subjects, matches)) {
-				found = append(found, stored{m, index})
+				found = append(found, message{m, index})
 				added += found[len(found)-1].size()
 			}
 		}

@@ -73,8 +73,8 @@ type study struct {
 	in     *Input
 	report *Report
 
-	live   bool // waits are on the arrival clock
-	ladder []time.Duration
+	live       bool // waits are on the arrival clock
+	candidates []time.Duration
 }
 
 func (s *study) note(format string, args ...any) {
@@ -91,26 +91,26 @@ func Study(ctx context.Context, in *Input, o Options) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	typical, err := s.survey(ctx, own)
+	typical, err := s.measureDisorder(ctx, own)
 	if err != nil {
 		return nil, err
 	}
 	r := s.report
 	lags := o.Lags
 	if len(lags) == 0 {
-		lags = append(spread(typical, s.ladder[len(s.ladder)-1]), own.pipeline.Watermark.Lag)
+		lags = append(tableLags(typical, s.candidates[len(s.candidates)-1]), own.pipeline.Watermark.Lag)
 	}
 	lags = slices.Compact(slices.Sorted(slices.Values(lags)))
 	r.Lags = make([]*Trial, len(lags))
 
 	tasks := []func() error{
-		func() (err error) { r.Recommended, err = own.least(ctx, setup.missed); return err },
+		func() (err error) { r.Recommended, err = own.leastLag(ctx, setup.missed); return err },
 		func() (err error) { r.Current, err = own.try(ctx); return err },
-		func() error { return s.adapt(ctx, own) },
+		func() error { return s.tryAdaptive(ctx, own) },
 	}
 	for i := range others {
 		other := &others[i]
-		tasks = append(tasks, func() (err error) { other.best, err = other.least(ctx, setup.missed); return err })
+		tasks = append(tasks, func() (err error) { other.best, err = other.leastLag(ctx, setup.missed); return err })
 	}
 	for i, lag := range lags {
 		tasks = append(tasks, func() (err error) { r.Lags[i], err = own.withLag(lag).try(ctx); return err })
@@ -159,20 +159,20 @@ func (s *study) prepare(ctx context.Context) (own setup, others []variant, err e
 		return own, nil, err
 	}
 	samples := []*sample{own.sample}
-	ways := s.Partitionings
-	if len(ways) == 0 {
-		ways = likelyPartitionings(s.Pipeline)
+	partitionings := s.Partitionings
+	if len(partitionings) == 0 {
+		partitionings = likelyPartitionings(s.Pipeline)
 	}
-	for _, way := range ways {
-		v := variant{setup: own, Partitioning: way}
-		if v.pipeline, err = way.apply(own.pipeline); err == nil && way.by.Kind == spec.ByPlugin {
+	for _, partitioning := range partitionings {
+		v := variant{setup: own, Partitioning: partitioning}
+		if v.pipeline, err = partitioning.apply(own.pipeline); err == nil && partitioning.by.Kind == spec.ByPlugin {
 			configured := v.pipeline
 			configured.Sources, v.sample = s.Pipeline.Sources, &sample{}
 			v.sample.plugin, err = s.Open(&configured)
 			samples = append(samples, v.sample)
 		}
 		if err != nil {
-			return own, nil, fmt.Errorf("partition by %s: %w", way, err)
+			return own, nil, fmt.Errorf("partition by %s: %w", partitioning, err)
 		}
 		others = append(others, v)
 	}
@@ -183,14 +183,14 @@ func (s *study) prepare(ctx context.Context) (own setup, others []variant, err e
 	return own, others, err
 }
 
-// survey measures the disorder, and returns the median delay of the events that are out of order.
-func (s *study) survey(ctx context.Context, own setup) (typical time.Duration, err error) {
+// measureDisorder measures the disorder, and returns the median delay of the events that are out of order.
+func (s *study) measureDisorder(ctx context.Context, own setup) (typical time.Duration, err error) {
 	var (
 		delays, transits []time.Duration
 		times, arrivals  extent
 		rejection        string
 	)
-	w := watch{setup: own.withLag(0)}
+	w := trialRun{setup: own.withLag(0)}
 	w.onEvent = func(t, latest, arrival int64) {
 		if t < latest {
 			delays = append(delays, since(t, latest))
@@ -225,7 +225,7 @@ func (s *study) survey(ctx context.Context, own setup) (typical time.Duration, e
 	if slices.Sort(delays); len(delays) > 0 {
 		typical, r.LongestDelay = delays[len(delays)/2], delays[len(delays)-1]
 	}
-	s.ladder = ladder(r.LongestDelay)
+	s.candidates = candidateLags(r.LongestDelay)
 
 	// History that was stored in bulk arrives long after its windows end, whatever the lag.
 	slices.Sort(transits)
@@ -252,20 +252,20 @@ func (e *extent) add(t int64) {
 
 func (e *extent) length() time.Duration { return since(e.least, e.greatest) }
 
-func (s *study) adapt(ctx context.Context, own setup) error {
+func (s *study) tryAdaptive(ctx context.Context, own setup) error {
 	w := &own.pipeline.Watermark
 	if w.Strategy == spec.Punctuated || s.Completeness == 1 || s.report.OutOfOrder == 0 {
 		return nil
 	}
 	if w.Strategy != spec.Adaptive {
-		w.Strategy, w.Lag, w.MaxLag = spec.Adaptive, 0, s.ladder[len(s.ladder)-1]
+		w.Strategy, w.Lag, w.MaxLag = spec.Adaptive, 0, s.candidates[len(s.candidates)-1]
 	}
 	w.Completeness = s.Completeness
 	t, err := own.try(ctx)
 	if err != nil {
 		return err
 	}
-	fixed, err := own.least(ctx, setup.behind)
+	fixed, err := own.leastLag(ctx, setup.behind)
 	s.report.Adaptive = &Adaptive{t, w.MaxLag, fixed}
 	return err
 }
@@ -280,7 +280,7 @@ func (s *study) compare(others []variant) {
 					v.String(), humanize.CountWith(v.best.counts.Rejected-r.Rejected, "more record would", "more records would"))
 				continue
 			}
-			a.Partitions = v.best.stood.PartitionCount
+			a.Partitions = v.best.beforeEnd.PartitionCount
 		}
 		r.Partitionings = append(r.Partitionings, a)
 	}
@@ -289,7 +289,7 @@ func (s *study) compare(others []variant) {
 // warn notes what makes the figures mean less than they seem to.
 func (s *study) warn() {
 	r, w := s.report, &s.Pipeline.Watermark
-	if held := r.Current.stood.HeldBy; held != nil && r.Current.stood.Watermark.IsZero() {
+	if held := r.Current.beforeEnd.HeldBy; held != nil && r.Current.beforeEnd.Watermark.IsZero() {
 		s.note("the watermark never moved, so nothing was late: it waits for %s; check watermark.partitions and partition_by",
 			strings.TrimSpace(held.Source+" "+held.Name))
 	} else if !slices.ContainsFunc(r.Lags, func(t *Trial) bool { return t.fired }) {

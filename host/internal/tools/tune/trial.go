@@ -30,9 +30,9 @@ type Trial struct {
 	LongestWait time.Duration `json:"longest_wait_ns"`
 	MostOpen    int           `json:"most_open_windows"`
 
-	counts engine.Counts
-	stood  engine.Explanation // before the end of the input
-	fired  bool               // a window fired before then
+	counts    engine.Counts
+	beforeEnd engine.Explanation // before the end of the input
+	fired     bool               // a window fired before then
 }
 
 // Missed returns the events that some window of theirs did not take.
@@ -88,8 +88,8 @@ func (s setup) run(ctx context.Context, e *engine.Engine, process func(*engine.B
 	return nil
 }
 
-// watch follows an engine record by record.
-type watch struct {
+// trialRun follows an engine record by record.
+type trialRun struct {
 	Trial
 	setup
 	engine *engine.Engine
@@ -115,9 +115,9 @@ func since(then, now int64) time.Duration {
 	return time.Duration(min(uint64(max(now, then)-then), math.MaxInt64))
 }
 
-func (s setup) try(ctx context.Context) (*Trial, error) { return (&watch{setup: s}).try(ctx) }
+func (s setup) try(ctx context.Context) (*Trial, error) { return (&trialRun{setup: s}).try(ctx) }
 
-func (w *watch) try(ctx context.Context) (_ *Trial, err error) {
+func (w *trialRun) try(ctx context.Context) (_ *Trial, err error) {
 	w.latest, w.Lag = watermark.None, w.pipeline.Watermark.Lag
 	if w.engine, err = w.start(w.emit); err != nil {
 		return nil, err
@@ -133,13 +133,13 @@ func (w *watch) try(ctx context.Context) (_ *Trial, err error) {
 	if err != nil {
 		return nil, err
 	}
-	w.stood, w.fired = w.engine.Explain(0), w.waits.n > 0
+	w.beforeEnd, w.fired = w.engine.Explain(0), w.waits.n > 0
 	if err := w.engine.Finish(); err != nil {
 		return nil, err
 	}
 	// The sample does not show when these would have fired. Leaving out those
 	// that have waited long already would flatter a watermark that is stuck.
-	w.settle(w.waits.value() + 1)
+	w.recordWaits(w.waits.value() + 1)
 
 	t := w.Trial
 	t.counts = w.engine.Counts()
@@ -148,7 +148,7 @@ func (w *watch) try(ctx context.Context) (_ *Trial, err error) {
 	return &t, nil
 }
 
-func (w *watch) emit(o *engine.Output) error {
+func (w *trialRun) emit(o *engine.Output) error {
 	switch {
 	case o.Kind == engine.Result && o.Timing == abi.OnTime:
 		w.ends = append(w.ends, o.Window.End)
@@ -160,7 +160,7 @@ func (w *watch) emit(o *engine.Output) error {
 	return nil
 }
 
-func (w *watch) record(p *engine.Part) error {
+func (w *trialRun) record(p *engine.Part) error {
 	e := w.engine
 	arrival, timed := p.Arrival()
 	if timed && w.in.Arrival {
@@ -193,18 +193,18 @@ func (w *watch) record(p *engine.Part) error {
 		w.lags.add(since(e.Watermark(), w.latest))
 	}
 	w.MostOpen = max(w.MostOpen, e.OpenWindows())
-	w.settle(0)
+	w.recordWaits(0)
 	return nil
 }
 
-func (w *watch) tick(at int64) error {
+func (w *trialRun) tick(at int64) error {
 	err := w.engine.Tick(at)
-	w.settle(0)
+	w.recordWaits(0)
 	return err
 }
 
-// settle takes the waits of the windows that have just fired, if they are at least so long.
-func (w *watch) settle(least time.Duration) {
+// recordWaits takes the waits of the windows that have just fired, if they are at least so long.
+func (w *trialRun) recordWaits(least time.Duration) {
 	now := w.latest
 	if w.live {
 		now = w.engine.Clock()

@@ -134,7 +134,7 @@ func TestTheRecommendedLagIsTheLeastThatIsEnough(t *testing.T) {
 	p, data := pipeline(t, tumbling), devices(events)
 	for _, completeness := range []float64{0.9, 0.99, 1} {
 		r := studyOf(t, p, data, "a", Options{Completeness: completeness})
-		lags := ladder(r.LongestDelay)
+		lags := candidateLags(r.LongestDelay)
 		less := *p
 		less.Watermark.Lag = lags[slices.Index(lags, r.Recommended.Lag)-1]
 		allowed := uint64(events*(1-completeness) + 0.5)
