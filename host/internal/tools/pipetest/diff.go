@@ -28,7 +28,7 @@ func (o output) fields() map[string]any {
 	return fields
 }
 
-// String leaves out what a test has no say in.
+// String leaves out the fields that a test cannot check.
 func (o output) String() string {
 	line := o.line
 	if _, rest, ok := strings.Cut(line, `,"key":`); ok && o.channel == results {
@@ -37,7 +37,7 @@ func (o output) String() string {
 	return shorten(line)
 }
 
-// verify returns how the outputs and the watermark depart from e, whose step is on that line.
+// verify returns how the outputs and the watermark differ from e. line is that of the expect step.
 func (e *expectation) verify(line int, outputs []output, w int64) (failures []Failure) {
 	for c := range channels {
 		want := &e.outputs[c]
@@ -59,7 +59,7 @@ func (e *expectation) verify(line int, outputs []output, w int64) (failures []Fa
 	return failures
 }
 
-// shownLines keeps the diff of a large file on the screen.
+// shownLines limits a diff, so that it fits on the screen.
 const shownLines = 40
 
 func (w *wanted) diff(got []output) (lines []string, same bool) {
@@ -100,7 +100,7 @@ func (w *wanted) diff(got []output) (lines []string, same bool) {
 		p := &w.patterns[i]
 		from, to := next, len(got)
 		if len(got) == len(w.patterns) {
-			from, to = i, i+1 // nothing is missing or extra, so each is best shown against its own
+			from, to = i, i+1 // with equal counts, compare each output with the pattern at the same index
 		}
 		at := slices.IndexFunc(fields[from:to], func(f map[string]any) bool { return len(p.differences(f)) == 0 })
 		if at < 0 {

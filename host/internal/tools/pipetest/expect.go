@@ -38,30 +38,30 @@ var (
 	}
 )
 
-// expectation accounts for all that came out since the one before it.
+// expectation describes every output since the previous expect step.
 type expectation struct {
 	outputs [channels]wanted
 
 	watermark     int64
-	watermarkLine int // 0 if any will do
+	watermarkLine int // 0 if the watermark is not checked
 }
 
-// wanted is what one channel should have given. Its zero value is nothing.
+// wanted is what one channel should have given. Its zero value expects no output.
 type wanted struct {
 	line     int
 	any      bool
 	count    int
-	patterns []pattern // count of them, or none if only the count matters
+	patterns []pattern // one for each output, or none if only the count is checked
 }
 
-// pattern is an output, by the fields that matter.
+// pattern describes an expected output. Only the fields that it lists are compared.
 type pattern struct {
 	line   int
 	text   string
 	fields map[string]any
 }
 
-// containing is text that need only be part of what it is compared with.
+// containing is an expected text that matches any text of which it is a part.
 type containing string
 
 func (e *expectation) canFail() bool {
@@ -151,7 +151,7 @@ func readField(v spec.Value) any {
 	return decode(v.JSON())
 }
 
-// decode gives nil for what is not JSON.
+// decode returns nil if data is not JSON.
 func decode(data []byte) (value any) {
 	dec := json.NewDecoder(bytes.NewReader(data))
 	dec.UseNumber()
@@ -159,7 +159,7 @@ func decode(data []byte) (value any) {
 	return value
 }
 
-// differences lists how an output departs from p.
+// differences lists how an output differs from p.
 func (p *pattern) differences(output map[string]any) []string {
 	got := maps.Clone(output)
 	if _, ok := got["replaces"]; !ok {
@@ -173,7 +173,8 @@ func (p *pattern) differences(output map[string]any) []string {
 	return compare(nil, "", p.fields, got)
 }
 
-// compare leaves out the keys of a map that want does not have, at any depth.
+// compare appends the differences between want and got to found. At any depth, it ignores the keys of a map that want
+// does not have.
 func compare(found []string, path string, want, got any) []string {
 	switch want := want.(type) {
 	case map[string]any:
@@ -221,7 +222,7 @@ func compareMaps(found []string, path string, want, got map[string]any) []string
 	return found
 }
 
-// tolerance forgives the rounding of floating point, so that 0.1 + 0.2 is 0.3.
+// tolerance allows for floating-point rounding, so that 0.1 + 0.2 matches 0.3.
 const tolerance = 1e-12
 
 func sameNumber(a, b json.Number) bool {

@@ -39,16 +39,16 @@ func NewRunner(ctx context.Context, rt *sandbox.Runtime, s *Suite, fetch loader.
 	return &Runner{s, rt, fetch, log}, nil
 }
 
-// mode is a way to run a script that must not change what it gives.
+// mode is a way to run a script. A pure plugin gives the same outputs in every mode.
 type mode struct {
 	name  string
 	batch int // the most records in a batch; 0 for the driver's limit
-	// restartOften replaces the instance between calls and restores the engine
-	// between batches, which also splits a window's events over calls of add.
+	// restartOften replaces the plugin's instance between calls, and restores the engine from a snapshot between
+	// batches. That also spreads a window's events over several calls of add.
 	restartOften bool
 }
 
-// The first mode is judged against the test, and the others against the first.
+// The outputs of the first mode are compared with the test's expectations, and those of the others with the first's.
 var modes = []mode{
 	{name: "in whole batches"},
 	{name: "one record at a time", batch: 1},
@@ -77,7 +77,8 @@ func (r *Runner) Run(ctx context.Context, t *Test) []Failure {
 	return nil
 }
 
-// run is one pass through a script. It is the engine's plugin, so that it can change the real one.
+// run is one execution of a script in one mode. It stands between the engine and the real plugin, so that it can
+// replace the plugin's instance.
 type run struct {
 	*Runner
 	ctx     context.Context
@@ -100,14 +101,14 @@ type run struct {
 	warnings []string
 }
 
-// expectPoint is where a run stood at an expect step.
+// expectPoint holds a run's number of outputs and its watermark at an expect step.
 type expectPoint struct {
 	line, outputs int
 	watermark     int64
 }
 
-// shouldRestart says whether a restartOften run makes its nth call or batch start afresh:
-// the first ones, then ever fewer, since each costs milliseconds.
+// shouldRestart reports whether to restart at the nth call or batch. It does so for the first eight and then at
+// powers of two, because each restart costs milliseconds.
 func (r *run) shouldRestart(n int) bool {
 	return r.mode.restartOften && (n <= 8 || bits.OnesCount(uint(n)) == 1)
 }
@@ -229,7 +230,7 @@ func (r *run) process(j *job) error {
 	}
 }
 
-// check notes where the run stands at an expect step. In the first run it also compares that with the step.
+// check records the run's progress at an expect step. In the first mode it also verifies the step.
 func (r *run) check(a *action) error {
 	r.checks = append(r.checks, expectPoint{a.line, len(r.outputs), r.engine.Watermark()})
 	if !r.isFirst {
@@ -266,7 +267,7 @@ func (r *run) processBatch(batch *engine.Batch) error {
 	return err
 }
 
-// hints say where time stands, which is behind most surprises.
+// hints describe the watermark and the clock, which explain most failed tests.
 func (r *run) hints() []string {
 	x := r.engine.Explain(0)
 	where := "the watermark is " + watermarkText(r.engine.Watermark())
@@ -287,7 +288,7 @@ func (r *run) hints() []string {
 	return hints
 }
 
-// compareWith finds the first place at which another run of the script gave something else.
+// compareWith returns a failure for the first place at which another run of the script gave something else.
 func (r *run) compareWith(other *run) []Failure {
 	from := 0
 	for i, mine := range r.checks {

@@ -24,14 +24,14 @@ type actionKind uint8
 
 const (
 	sendRecord    actionKind = iota
-	sendWatermark            // of record.Input, at record.Arrival
+	sendWatermark            // from the source record.Input, arriving at record.Arrival
 	tick
 	endSource // record.Input
 	endAll
 	check
 )
 
-// action is one call of the engine, or one look at what it gave.
+// action is one input for the engine, or one check of its outputs.
 type action struct {
 	kind   actionKind
 	line   int
@@ -40,8 +40,8 @@ type action struct {
 	want   *expectation
 }
 
-// script is a test with its files read and its times worked out. The clock
-// follows from the steps alone, so their faults are all found before a run.
+// script is a test whose files have been read and whose times have been computed. The clock depends only on the
+// steps, so every mistake in them is found before the test runs.
 type script struct {
 	*Suite
 	actions []action
@@ -64,7 +64,7 @@ var (
 	stepKeys = slices.Concat(stepKinds, stepTakes["send"], stepTakes["send_file"][1:])
 )
 
-// compile reports faults to the test's file.
+// compile turns a test's steps into actions. It records mistakes on the YAML values, where Err finds them.
 func (s *Suite) compile(t *Test) *script {
 	c := &script{Suite: s, clock: watermark.None, ended: make([]bool, max(len(s.Pipeline.Sources), 1))}
 	if len(t.steps) == 0 {
@@ -134,7 +134,8 @@ func (c *script) sourceNames() (names []string) {
 	return names
 }
 
-// namedSource takes a source's name or, since two may read one stream, its number in the list.
+// namedSource returns the index of the source that v names, or -1. Since two sources may read one stream, v may also
+// be a number in the list of sources.
 func (c *script) namedSource(v spec.Value, others ...string) int {
 	word, _ := v.Text()
 	names := c.sourceNames()
@@ -144,7 +145,8 @@ func (c *script) namedSource(v spec.Value, others ...string) int {
 	return choose(v, "source", append(names, others...))
 }
 
-// source returns the source that a step sends to, as a record from it.
+// source returns an empty record with the step's source and arrival time, and reports whether that source is another
+// pipeline.
 func (c *script) source(step spec.Value, fields map[string]spec.Value) (r records.Record, upstream, ok bool) {
 	if v, given := fields["source"]; given {
 		if r.Input = c.namedSource(v); r.Input < 0 {
@@ -169,7 +171,7 @@ func (c *script) source(step spec.Value, fields map[string]spec.Value) (r record
 	return r, upstream, true
 }
 
-// timeOrOffset reads a time, or a duration from the clock.
+// timeOrOffset reads a time, or a duration that counts from the clock.
 func (c *script) timeOrOffset(v spec.Value) (int64, bool) {
 	word, _ := v.Text()
 	if t, err := times.Parse([]byte(word)); err == nil {

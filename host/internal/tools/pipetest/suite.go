@@ -47,7 +47,7 @@ func split(path string) (stem string, isTest bool) {
 	return stem, false
 }
 
-// yamlFile returns the YAML file with that stem, or the name that it should have.
+// yamlFile returns the path stem.yaml or stem.yml, whichever exists. If neither does, it returns the first.
 func yamlFile(stem string) (path string, found bool) {
 	for _, ext := range extensions {
 		if _, err := os.Stat(stem + ext); err == nil {

@@ -34,7 +34,7 @@ func choose(v spec.Value, what string, options []string) int {
 
 var times, _ = eventtime.New("", nil) // the default format cannot fail
 
-// readTime reads a time as builtin:stats does. other names what else v could be, for the message.
+// readTime reads a time as builtin:stats does. other lists the other forms that v may take, for the error message.
 func readTime(v spec.Value, other string) (t int64, ok bool) {
 	s, _ := v.Text()
 	t, err := times.Parse([]byte(s))

@@ -60,7 +60,7 @@ func (c *cells) addLine(line []byte) {
 		if len(c.ends) <= limit.Columns {
 			c.ends = append(c.ends, len(c.text))
 		} else {
-			c.ends[limit.Columns] = len(c.text) // one cell too many stands for them all
+			c.ends[limit.Columns] = len(c.text) // keep only one extra cell, which is enough to reject the row
 		}
 	}
 }

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// refused lists the starts of files that people take for data files, but that we do not read.
+// refused lists the first bytes of formats that users often try, but that cannot be read.
 var refused = []struct{ magic, message string }{
 	{"PK\x03\x04", "this is an Excel workbook or another zip archive; save the sheet as CSV, or unpack the archive"},
 	{"\xd0\xcf\x11\xe0", "this is an Excel 97-2003 workbook; save the sheet as CSV"},

@@ -9,9 +9,9 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 )
 
-// FieldsOf finds the names of fields in a plugin's config, for reading a CSV
-// header. Of builtin:stats it knows which they are. Of another plugin, any word
-// may be one. needed are the fields that the host itself reads.
+// FieldsOf finds the names of fields in a plugin's config, for reading a CSV header. For builtin:stats it knows which
+// settings name fields. For another plugin, any string in the config may be a field. needed lists the fields that the
+// host itself reads.
 func FieldsOf(p *spec.Pipeline, needed []string) Fields {
 	u := usesOf(p, needed)
 	return u.fields()
@@ -31,13 +31,13 @@ func FieldsOfAll(pipelines []*spec.Pipeline) Fields {
 	return Fields{Possible: slices.Compact(f.Possible), Verbatim: slices.Compact(f.Verbatim)}
 }
 
-// uses is what is done with the fields that are read.
+// uses says how a pipeline uses the fields that it reads.
 type uses struct {
-	Fields           // in which Verbatim has only those that name things
+	Fields           // here Verbatim has only keys, partitions and filters
 	numbers []string // these are, or may be, taken as numbers
 }
 
-// fields leaves as written whatever nothing takes as a number.
+// fields adds to Verbatim every field that nothing reads as a number.
 func (u *uses) fields() Fields {
 	f := u.Fields
 	for _, name := range slices.Concat(f.Needed, f.Possible) {
@@ -50,7 +50,7 @@ func (u *uses) fields() Fields {
 
 func usesOf(p *spec.Pipeline, needed []string) uses {
 	var config map[string]any
-	_ = json.Unmarshal(p.Plugin.Config, &config) // only a number out of range can fail, and it is no name
+	_ = json.Unmarshal(p.Plugin.Config, &config) // only a number that is out of range can fail, and a number is not a field's name
 	where, _ := config["where"].(map[string]any)
 	filters := slices.Sorted(maps.Keys(where))
 	fields := Fields{Verbatim: slices.Concat(stringsIn(config["key"]), stringsIn(config["partition"]), filters)}

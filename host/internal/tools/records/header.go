@@ -12,17 +12,17 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 )
 
-// Fields says which fields a pipeline reads, so that a CSV header can be told
-// from a title, and spelt as the pipeline spells it.
+// Fields says which fields a pipeline reads. The reader uses them to tell a CSV header from a title line, and to give
+// columns the pipeline's spelling.
 type Fields struct {
 	Needed   []string // it reads these
 	Possible []string // it may read these
-	Verbatim []string // of those, the ones that it takes as text: 1,5 is not 1.5 there
+	Verbatim []string // it reads these as text, so 1,5 must not become 1.5
 }
 
 const separators = ",;\t|"
 
-// normalizeName leaves out of a name what people do not see as a difference.
+// normalizeName removes case, spaces and separators from a name, so that "Shop ID" matches shop_id.
 func normalizeName(name string) string {
 	return strings.Map(func(c rune) rune {
 		if unicode.IsSpace(c) || strings.ContainsRune("_-.\u200b", c) {
@@ -45,12 +45,12 @@ func (f *Fields) fieldFor(cell string) string {
 	return ""
 }
 
-// header is a line read as a header.
+// header is a line that may be the CSV header.
 type header struct {
 	separator byte
 	cells     []string
-	matches   int  // fields that it names
-	complete  bool // it leaves no doubt that it is the header
+	matches   int  // how many of the pipeline's fields it names
+	complete  bool // it names enough fields to be the header for certain
 	end       int
 	above     int // lines
 }
@@ -120,7 +120,8 @@ func findHeader(in *lines, opts *Options) (header, error) {
 	return h, nil
 }
 
-// headerByShape picks the first line that is as wide as most, and mostly filled. A title is neither.
+// headerByShape picks the first line that has the usual number of cells, and has text in most of them. A title line
+// has neither.
 func headerByShape(seen []header) header {
 	widths, usual := map[int]int{}, 0
 	for _, h := range seen {

@@ -14,14 +14,13 @@ const (
 	byteOrderMark = "\ufeff"
 )
 
-// lines is a buffer that can look some lines ahead without taking them, which
-// bufio cannot. It reads only when the line asked for is not there yet. A
-// line's text is valid until the next call.
+// lines is a buffered reader that can look several lines ahead without consuming them, which bufio cannot. It reads
+// from src only when the requested line is not yet in the buffer. A line's text is valid until the next call.
 type lines struct {
 	src     io.Reader
 	err     error // from src, held back until the buffer is used up
 	buf     []byte
-	pos     int  // all before it is taken
+	pos     int  // the bytes before it have been consumed
 	eol     byte // 0 until the first line has ended
 	longest int
 }
@@ -53,7 +52,7 @@ func (l *lines) fill() bool {
 	return true
 }
 
-// byteAt returns the byte that far past pos.
+// byteAt returns the byte that lies offset bytes after pos.
 func (l *lines) byteAt(offset int) (byte, bool) {
 	for l.pos+offset >= len(l.buf) {
 		if !l.fill() {
@@ -77,7 +76,7 @@ func (l *lines) start() (byte, error) {
 	}
 }
 
-// findEOL lets the first line say whether lines end in a lone CR.
+// findEOL decides from the first line whether lines end in LF or in a lone CR.
 func (l *lines) findEOL() {
 	l.eol = '\n'
 	for offset := 0; offset <= l.longest; offset++ {
@@ -92,7 +91,7 @@ func (l *lines) findEOL() {
 	}
 }
 
-// peek returns the line that starts that far past pos.
+// peek returns the line that starts offset bytes after pos.
 func (l *lines) peek(offset int) (line, error) {
 	if l.eol == 0 {
 		l.findEOL()
@@ -119,7 +118,7 @@ func (l *lines) line(text []byte, end int) line {
 		text = text[:len(text)-1]
 	}
 	if len(text) > 0 && text[0] == byteOrderMark[0] {
-		text = bytes.TrimPrefix(text, []byte(byteOrderMark)) // on any line, for files that were joined
+		text = bytes.TrimPrefix(text, []byte(byteOrderMark)) // any line may have one, if files were concatenated
 	}
 	return line{text, end, len(text) > l.longest}
 }
@@ -139,7 +138,8 @@ func (l *lines) take(ln line) {
 	}
 }
 
-// ahead yields up to n lines that are not blank, and takes none. A read error is left for peek to find again.
+// ahead yields up to n lines that are not blank, without consuming them. It stops at a read error, which a later peek
+// returns.
 func (l *lines) ahead(n int) iter.Seq2[int, line] {
 	return func(yield func(int, line) bool) {
 		for i, offset := 0, 0; i < n && offset <= l.longest; {

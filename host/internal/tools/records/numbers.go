@@ -8,7 +8,7 @@ import (
 // Mark is what separates a number's whole part from its fraction.
 type Mark byte
 
-// The decimal marks. With neither, each column's first fraction settles it.
+// The decimal marks. If none is given, each column's first number with a fraction decides.
 const (
 	Point Mark = '.'
 	Comma Mark = ','
@@ -138,7 +138,8 @@ func (t *rows) chooseMark(col *column, cell []byte, point, comma bool) (fault st
 	return ""
 }
 
-// confirmMark gives a column a mark that is beyond doubt, which casts doubt on any other that was guessed.
+// confirmMark sets a column's decimal mark from a cell that allows only that one. It warns of each column for which
+// the other mark was guessed.
 func (t *rows) confirmMark(col *column, mark Mark) {
 	col.mark, t.mark = mark, mark
 	for i := range t.columns {

@@ -32,7 +32,7 @@ type Options struct {
 	Format  Format
 	Decimal Mark // of the numbers in a CSV file
 	Fields  Fields
-	// Note is told of whatever the reader assumed or left out.
+	// Note is called with a message whenever the reader guesses or skips something.
 	Note func(message string)
 }
 
@@ -110,7 +110,7 @@ func (r *Record) oversized(start []byte) {
 	r.Fault = fmt.Sprintf("the record is larger than %d MiB, the limit; only its first %d bytes are kept", limit.RecordBytes>>20, keptBytes)
 }
 
-// detect goes by the content, and by the extension where that says nothing.
+// detect tells a file's format from its content. It uses the file's extension only if the content does not decide.
 func detect(in *lines, opts Options) (Format, error) {
 	ext := filepath.Ext(strings.TrimSuffix(strings.ToLower(opts.Name), ".gz"))
 	namedCSV := ext == ".csv" || ext == ".tsv"
@@ -156,8 +156,8 @@ func detect(in *lines, opts Options) (Format, error) {
 	return CSV, nil
 }
 
-// startsWithStrayArray reports whether the bracket that opens the file is just
-// part of one line among others. Arrays of objects, one after another, are pages of records.
+// startsWithStrayArray reports whether a file that starts with a bracket is a file of lines whose first line happens
+// to be an array. Several arrays of objects in a row do not count: they are pages of records.
 func startsWithStrayArray(in *lines) bool {
 	var page bool
 	for i, line := range in.ahead(2) {

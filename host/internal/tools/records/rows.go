@@ -20,7 +20,7 @@ type rows struct {
 	object  []byte
 	mark    Mark // the last decimal mark that a column showed beyond doubt
 
-	wrongGuess error // ends the file, since rows that were handed on cannot be taken back
+	wrongGuess error // stops the reading, because earlier rows were misread and cannot be taken back
 }
 
 func newRows(in *lines, opts Options) (*rows, error) {
@@ -56,7 +56,7 @@ func (t *rows) record(r *Record) error {
 			continue
 		}
 		if r.Fault = t.shapeFault(); r.Fault != "" {
-			end = first.end // a stray quote must not take the rows below with it
+			end = first.end // reject only this line, so that a stray quote does not swallow the rows below
 		} else if r.Fault = t.convert(); t.wrongGuess != nil {
 			return fmt.Errorf("record %d: %w", r.Position+1, t.wrongGuess)
 		}
@@ -88,7 +88,7 @@ func (t *rows) split(ln line) (end int, err error) {
 	}
 }
 
-// repeatsHeader tells the headers in the middle of files that were joined.
+// repeatsHeader reports whether the row is another copy of the header, as in files that were concatenated.
 func (t *rows) repeatsHeader() bool {
 	if len(t.row.ends) != len(t.header) || t.row.quoted {
 		return false
@@ -149,8 +149,8 @@ func (t *rows) convert() (fault string) {
 	return ""
 }
 
-// appendString writes UTF-8 text as a JSON string, without the allocations of encoding/json.
-// The engine has one too, which spells line ends otherwise. Each spelling is promised to users.
+// appendString writes UTF-8 text as a JSON string, without the allocations of encoding/json. The engine's version
+// escapes line ends differently. Users see both spellings, so the two cannot be merged.
 func appendString(dst, text []byte) []byte {
 	const hex = "0123456789abcdef"
 	dst = append(dst, '"')

@@ -8,10 +8,9 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 )
 
-// values cuts JSON into records: the items of a top-level array, or values one
-// after another. It only finds where each ends, and leaves the checking to the
-// plugin, because encoding/json cannot go on after a fault and has no bound on
-// a value's size.
+// values cuts JSON into records: the items of a top-level array, or values one after another. It only finds where
+// each ends, and leaves validation to the plugin. encoding/json would not do, because it cannot continue after an
+// error and does not limit a value's size.
 type values struct {
 	in      *lines
 	note    func(string)

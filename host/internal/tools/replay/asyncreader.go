@@ -24,9 +24,9 @@ func Interruptible(ctx context.Context, r io.Reader) io.Reader {
 	return newAsyncReader(ctx, r, func() {})
 }
 
-// asyncReader reads a pipe on a goroutine of its own, so that its reader can tell when
-// it is about to wait, and can stop waiting. A read of standard input cannot be
-// interrupted, so that goroutine may outlive ctx until its read returns.
+// asyncReader reads a pipe on a goroutine of its own. Its Read can therefore tell when it is about to wait, and can
+// stop waiting when ctx ends. A read of standard input cannot be interrupted, so that goroutine may outlive ctx until
+// its read returns.
 type asyncReader struct {
 	ctx        context.Context
 	beforeWait func()
@@ -47,7 +47,7 @@ const (
 func newAsyncReader(ctx context.Context, src io.Reader, beforeWait func()) *asyncReader {
 	r := &asyncReader{ctx: ctx, beforeWait: beforeWait, chunks: make(chan chunk, queuedChunks)}
 	go func() {
-		// Besides those in the queue, one is being filled and one emptied.
+		// Two more buffers are needed than the queue holds: one is being filled, and one is being read.
 		buffers := make([][chunkBytes]byte, queuedChunks+2)
 		for i := 0; ; i = (i + 1) % len(buffers) {
 			n, err := src.Read(buffers[i][:])

@@ -12,7 +12,7 @@ type asyncWriter struct {
 	w                io.Writer
 	filling, writing []byte
 	written          chan error // nil unless a write is under way
-	err              error      // the first; it stays
+	err              error      // the first error, which every later call returns
 }
 
 func (a *asyncWriter) Write(p []byte) (int, error) {

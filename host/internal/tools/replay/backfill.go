@@ -20,17 +20,17 @@ import (
 // one, and neither a downstream pipeline nor a redrive takes them for its own.
 const BackfillGeneration = 0
 
-// Messages wait for their acknowledgements together, up to these sizes.
+// Messages are published in batches of up to these sizes.
 const (
 	backfillMessages = 500
 	backfillBytes    = 4 << 20
 )
 
-// Backfill is a Destination that publishes to a pipeline's sink. It sends no
-// marker and no watermark, so a live run of the pipeline is none the wiser.
+// Backfill is a Destination that publishes to a pipeline's sink. It sends no marker and no watermark, so it does not
+// disturb a live run of the pipeline.
 //
-// A message's id is a hash of it and of all before it. A repeated run thus has
-// the same ids, and a run that differs has new ones from there on.
+// A message's id is a hash of that message and of all before it. A repeated run therefore has the same ids, and the
+// sink drops its messages as duplicates. A run that differs has new ids from the first difference on.
 type Backfill struct {
 	Published uint64 // messages that the sink has acknowledged
 	Oversized uint64 // results too large for it, which became rejected windows
@@ -45,7 +45,7 @@ type Backfill struct {
 	err     error
 }
 
-// CheckBackfill says why a pipeline cannot be published, if it cannot.
+// CheckBackfill returns an error if the pipeline has no sink that a backfill could publish to.
 func CheckBackfill(p *spec.File) error {
 	if p.Sink.Stream == "" {
 		return p.Errorf("/sink", "sink: missing, and --publish sends results there; add it, as in \"sink: {stream: RESULTS, subject: results.%s}\"", p.Name)
@@ -53,7 +53,8 @@ func CheckBackfill(p *spec.File) error {
 	return p.CheckSubjects()
 }
 
-// NewBackfill prepares the sink as a host would. Late and rejected records name input as their source.
+// NewBackfill prepares the sink as a host would. Late and rejected records give input, the file's name, as their
+// source.
 func NewBackfill(ctx context.Context, b jetstream.Broker, pipeline *spec.Pipeline, input string) (*Backfill, error) {
 	p := *pipeline
 	p.Sources, p.Sink.Guarantee = []spec.Source{{Stream: output.Escape(input)}}, spec.AtLeastOnce

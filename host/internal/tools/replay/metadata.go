@@ -8,8 +8,8 @@ import (
 	"github.com/wasmark/wasmark/sdk/field"
 )
 
-// metadataSetter gives a record from a file what a broker would have: its source, its
-// arrival and, if it is another pipeline's result, its event time.
+// metadataSetter gives a record from a file the metadata that it would have in a stream: its source, its arrival time
+// and, if it is another pipeline's result, its event time.
 type metadataSetter struct {
 	source       []byte
 	json         field.Reader
@@ -29,7 +29,7 @@ func newMetadataSetter(p *spec.Pipeline, arrival string) *metadataSetter {
 	return s
 }
 
-// paths returns the fields that it reads.
+// paths returns the names of the fields that set reads.
 func (s *metadataSetter) paths() (paths []string) {
 	for _, v := range []*field.Value{s.arrival, s.end} {
 		if v != nil {

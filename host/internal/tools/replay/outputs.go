@@ -14,7 +14,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/tools/records"
 )
 
-// Destination takes what a pipeline gives out.
+// Destination receives a pipeline's outputs.
 type Destination interface {
 	Write(*engine.Output) error
 	// Flush is called after each batch, and at the end whether or not the replay succeeded.
@@ -24,7 +24,7 @@ type Destination interface {
 // Summary says what a replay did.
 type Summary struct {
 	engine.Counts
-	Rejections []Rejection   // the first few, each with another reason
+	Rejections []Rejection   // the first few that have different reasons
 	MostLate   time.Duration // the furthest that a late record was behind the watermark
 }
 
@@ -118,7 +118,7 @@ type windowLine struct {
 func (l *Lines) Write(out *engine.Output) error {
 	switch out.Kind {
 	case engine.Result:
-		_, _ = l.w.Write(out.Body) // its error stays, for the next call to return
+		_, _ = l.w.Write(out.Body) // the next call returns the same error
 		_, err := l.w.Write([]byte{'\n'})
 		return err
 	case engine.RejectedWindow:

@@ -25,8 +25,8 @@ type Reader struct {
 	arrival  bool
 }
 
-// NewReader returns a Reader for the source with that index. note is told of
-// whatever the reader assumed or left out.
+// NewReader returns a Reader for the source with that index. It calls note with a message whenever it guesses or
+// skips something.
 func NewReader(p *spec.Pipeline, source int, f File, note func(string)) (*Reader, error) {
 	alone := *p
 	alone.Sources = p.Sources[source:]

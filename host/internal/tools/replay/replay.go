@@ -1,4 +1,5 @@
-// Package replay runs pipelines over files, with no broker.
+// Package replay runs a pipeline over a file of records, as the replay command does. It writes the results as lines
+// of JSON, or publishes them to the pipeline's sink as a backfill.
 package replay
 
 import (
@@ -26,11 +27,12 @@ type Replay struct {
 	File
 
 	Results        Destination
-	Late, Rejected Destination // nil to count them and no more
+	Late, Rejected Destination // if nil, these are only counted
 	Warn           func(message string)
 	Progress       func(engine.Counts) // after each batch; may be nil
 
-	// Neither of these changes a result. Zero is the default.
+	// Workers is the number of cores to use, and BatchRecords makes batches smaller than the driver's limit. Neither
+	// changes a result, and zero means the default.
 	Workers, BatchRecords int
 }
 
@@ -41,7 +43,7 @@ func (r *Replay) Run(ctx context.Context) (*Summary, error) {
 	out := &outputs{Replay: r}
 	err := r.run(ctx, out)
 	if ctx.Err() != nil {
-		err = ctx.Err() // not the closed plugin that follows from it
+		err = ctx.Err() // report the interrupt, and not the closed plugin that it caused
 	}
 	if flushed := out.flush(); err == nil {
 		err = flushed

@@ -15,7 +15,8 @@ const (
 	day = 24 * time.Hour
 )
 
-// candidateLags returns the lags worth telling apart, about two digits each, up to the first that covers most.
+// candidateLags returns lags in rising order, each with about two significant digits, up to the first that is at
+// least most.
 func candidateLags(most time.Duration) []time.Duration {
 	steps := []struct{ below, step time.Duration }{
 		{100 * ms, ms}, {sec, 10 * ms}, {10 * sec, 100 * ms}, {2 * time.Minute, sec}, {10 * time.Minute, 10 * sec},
@@ -37,7 +38,8 @@ var roundLags = []time.Duration{
 	time.Hour, 2 * time.Hour, 4 * time.Hour, 8 * time.Hour, 12 * time.Hour, day, 2 * day, 7 * day, 30 * day, 365 * day,
 }
 
-// tableLags returns zero, enough, and round lags between the typical delay and that.
+// tableLags returns the lags that the report shows by default: zero, enough, and some round lags between the typical
+// delay and enough.
 func tableLags(typical, enough time.Duration) []time.Duration {
 	const most = 8
 	between := slices.DeleteFunc(slices.Clone(roundLags), func(lag time.Duration) bool { return lag < typical/3 || lag >= enough })
@@ -48,10 +50,11 @@ func tableLags(typical, enough time.Duration) []time.Duration {
 	return lags
 }
 
-// leastLag tries the least lag of the ladder at which few enough events are lost. It returns nil if there is none.
+// leastLag finds the smallest candidate lag at which few enough events are lost, and returns its trial. It returns
+// nil if there is none.
 func (s setup) leastLag(ctx context.Context, lost func(setup, context.Context) (uint64, error)) (*Trial, error) {
-	// Whatever high ends on has been tried, so the answer holds even where
-	// sessions make a longer lag lose more.
+	// The lag at which this binary search ends has always been tried. So it is good enough even with session windows,
+	// where a longer lag can lose more events.
 	low, high := 0, len(s.candidates)
 	for low < high {
 		middle := (low + high) / 2
@@ -72,7 +75,7 @@ func (s setup) leastLag(ctx context.Context, lost func(setup, context.Context) (
 	return s.withLag(s.candidates[high]).try(ctx)
 }
 
-// missed needs only the engine's counts, and is quicker than a trial.
+// missed counts the events that miss a window. It needs only the engine's counts, so it is quicker than a trial.
 func (s setup) missed(ctx context.Context) (uint64, error) {
 	e, err := s.start(func(*engine.Output) error { return nil })
 	if err != nil {

@@ -54,7 +54,7 @@ func configOf(p *spec.File) (config map[string]json.RawMessage) {
 	return config
 }
 
-// likelyPartitionings returns those worth a try when none is asked for.
+// likelyPartitionings returns the partitionings to try when the user names none.
 func likelyPartitionings(p *spec.File) []Partitioning {
 	if p.Watermark.PartitionBy.Kind != spec.ByNone {
 		return []Partitioning{{by: spec.PartitionBy{Kind: spec.ByNone}}}

@@ -1,6 +1,6 @@
-// Package tune shows what a pipeline's lag costs and saves. It extracts a
-// sample once and runs the real engine over it for each setting, so its counts
-// are those that replay gives, and no model of them.
+// Package tune helps to choose a pipeline's watermark lag, by showing how many events each lag loses and how long
+// results wait. It extracts a sample once, and runs the real engine over it for each setting, so its counts are
+// exactly those that replay would give.
 package tune
 
 import (
@@ -22,7 +22,7 @@ import (
 // Input is the records to study.
 type Input struct {
 	Name    string
-	Sources []spec.Source // those that a record's Input counts
+	Sources []spec.Source // a record's Input is an index into these
 	Arrival bool          // records have arrival times
 	// Next returns a record that is valid until the next call, or io.EOF.
 	Next func() (*records.Record, error)

@@ -18,13 +18,13 @@ import (
 	"github.com/wasmark/wasmark/host/internal/tools/records"
 )
 
-// message is a message of the source with that index.
+// message is a stream's message, with the index of its source.
 type message struct {
 	jetstream.Message
 	source int
 }
 
-// CheckStreams says why a pipeline has no stream to sample, if it has none.
+// CheckStreams returns an error if a pipeline has no stream to sample.
 func CheckStreams(p *spec.File) error {
 	sources, err := streams(p)
 	if err == nil && len(sources) == 0 {
@@ -73,7 +73,8 @@ func FromStreams(ctx context.Context, b jetstream.Broker, p *spec.File, n int) (
 
 func (m *message) size() int { return 2*recordOverhead + len(m.Subject) + m.Size() }
 
-// trim keeps the last n messages, or as many as fit the limit, and reports whether more would be of no use.
+// trim keeps the last n messages, or fewer if they do not fit the memory limit. It reports whether there is no room
+// for older ones.
 func trim(messages []message, n int) (kept []message, full bool) {
 	from, size := len(messages), 0
 	for ; from > 0 && len(messages)-from < n; from-- {
@@ -85,7 +86,8 @@ func trim(messages []message, n int) (kept []message, full bool) {
 	return messages[from:], from > 0 || len(messages) == n
 }
 
-// newest reads back from the stream's end in ever longer stretches, since a filter may pass few of its messages.
+// newest returns the last n messages of a source. It reads backwards from the stream's end in growing ranges, because
+// the source's filter may match only a few of the messages.
 func newest(ctx context.Context, b jetstream.Broker, s *spec.Source, index, n int) (found []message, err error) {
 	info, err := b.Info(ctx, s.Stream)
 	if err != nil {
@@ -119,10 +121,11 @@ func newest(ctx context.Context, b jetstream.Broker, s *spec.Source, index, n in
 	return found, nil
 }
 
-// readTimeout ends the wait for a message that was removed after it was counted on.
+// readTimeout ends the wait for a message that was removed from the stream during the reading.
 const readTimeout = 30 * time.Second
 
-// between returns the last n messages of a source from one sequence to another. The source must have one at or after to.
+// between returns the last n messages of a source whose sequences lie in [from, to]. The source must have a message
+// at or after to, or the reading would not end.
 func between(ctx context.Context, b jetstream.Broker, s *spec.Source, index int, from, to uint64, n int) (found []message, err error) {
 	consumer, err := b.Consume(ctx, s.Stream, subject.Disjoint(s.Subjects), from)
 	if err != nil {

@@ -55,7 +55,7 @@ type Report struct {
 type Adaptive struct {
 	*Trial
 	MaxLag time.Duration `json:"max_lag_ns"`
-	// Fixed is the least fixed lag that meets the same aim, of few events behind the watermark.
+	// Fixed is the smallest fixed lag that also leaves few enough events behind the watermark.
 	Fixed *Trial `json:"fixed"`
 }
 
@@ -73,7 +73,7 @@ type study struct {
 	in     *Input
 	report *Report
 
-	live       bool // waits are on the arrival clock
+	live       bool // waits are measured on the arrival clock, and not in event time
 	candidates []time.Duration
 }
 
@@ -150,7 +150,8 @@ type variant struct {
 	best *Trial
 }
 
-// prepare reads and extracts the sample. Only a variant in which the plugin names the partition needs one of its own.
+// prepare reads and extracts the sample. The variants share it, except those in which the plugin names the partition:
+// each of these extracts a sample of its own.
 func (s *study) prepare(ctx context.Context) (own setup, others []variant, err error) {
 	own = setup{s, *s.Pipeline, &sample{}}
 	own.pipeline.Sources, own.pipeline.Emit.Early = s.in.Sources, 0
@@ -227,7 +228,8 @@ func (s *study) measureDisorder(ctx context.Context, own setup) (typical time.Du
 	}
 	s.candidates = candidateLags(r.LongestDelay)
 
-	// History that was stored in bulk arrives long after its windows end, whatever the lag.
+	// Records that were loaded in bulk arrive long after their windows end, whatever the lag, so their arrival times
+	// say nothing about waits.
 	slices.Sort(transits)
 	s.live = s.in.Arrival && arrivals.length() >= times.length()/2 && transits[len(transits)/2] <= max(times.length(), time.Minute)
 	if r.WaitClock = "event_time"; s.live {
@@ -286,7 +288,7 @@ func (s *study) compare(others []variant) {
 	}
 }
 
-// warn notes what makes the figures mean less than they seem to.
+// warn adds a note for each reason why the report's figures may mislead.
 func (s *study) warn() {
 	r, w := s.report, &s.Pipeline.Watermark
 	if held := r.Current.beforeEnd.HeldBy; held != nil && r.Current.beforeEnd.Watermark.IsZero() {

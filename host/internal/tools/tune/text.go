@@ -7,7 +7,7 @@ import (
 	"unicode/utf8"
 )
 
-// Lines returns the report for a terminal: a table, a chart and advice. They hold users' text as it is.
+// Lines returns the report for a terminal: a table, a chart and advice. Text from the user's data is not escaped.
 func (r *Report) Lines() []string {
 	lines := []string{r.headline(), ""}
 	rows, table := r.rows(), r.table()
@@ -78,7 +78,7 @@ func wrap(paragraph string) (lines []string) {
 	const width = 100
 	line := ""
 	for word := range strings.FieldsSeq(paragraph) {
-		// A setting stays with its value.
+		// Do not break a line between a setting and its value.
 		if line != "" && len(line)+1+len(word) > width && !strings.HasSuffix(line, ":") {
 			lines, line = append(lines, line), ""
 		}

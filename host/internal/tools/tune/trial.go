@@ -32,14 +32,14 @@ type Trial struct {
 
 	counts    engine.Counts
 	beforeEnd engine.Explanation // before the end of the input
-	fired     bool               // a window fired before then
+	fired     bool               // some window fired before the end of the input
 }
 
 // Missed returns the events that some window of theirs did not take.
 func (t *Trial) Missed() uint64 { return t.LateEvents + t.PartlyLate }
 
-// nopPlugin stands in for the plugin once records are extracted. No time rule
-// depends on what an accumulator holds, so it holds nothing.
+// nopPlugin replaces the plugin once the records are extracted. No time rule depends on what an accumulator holds, so
+// it gives the same reply to everything.
 type nopPlugin struct{}
 
 var nopReply = (&abi.Reply{Status: abi.StatusOK, Body: []byte("0")}).Append(nil)
@@ -88,12 +88,12 @@ func (s setup) run(ctx context.Context, e *engine.Engine, process func(*engine.B
 	return nil
 }
 
-// trialRun follows an engine record by record.
+// trialRun measures a trial by giving the engine one record at a time.
 type trialRun struct {
 	Trial
 	setup
 	engine *engine.Engine
-	// onEvent, if set, gets each event's time, the greatest before it, and its arrival.
+	// onEvent, if set, gets each event's time, the greatest event time before it, and its arrival time.
 	onEvent func(t, latest, arrival int64)
 	onNote  func(*engine.Output)
 
@@ -137,8 +137,8 @@ func (w *trialRun) try(ctx context.Context) (_ *Trial, err error) {
 	if err := w.engine.Finish(); err != nil {
 		return nil, err
 	}
-	// The sample does not show when these would have fired. Leaving out those
-	// that have waited long already would flatter a watermark that is stuck.
+	// The sample does not show when the windows that were still open would have fired. Count those that have already
+	// waited longer than the mean, or a stuck watermark would seem to give short waits.
 	w.recordWaits(w.waits.value() + 1)
 
 	t := w.Trial
@@ -164,7 +164,8 @@ func (w *trialRun) record(p *engine.Part) error {
 	e := w.engine
 	arrival, timed := p.Arrival()
 	if timed && w.in.Arrival {
-		// Each timer gets a step of its own, so that its results wait until it and no longer.
+		// Tick at each timer that is due before this record, so that the wait of its results ends at the timer and
+		// not at the record.
 		for due, ok := e.NextDue(); ok && due < arrival; due, ok = e.NextDue() {
 			if err := w.tick(due); err != nil {
 				return err
@@ -203,7 +204,7 @@ func (w *trialRun) tick(at int64) error {
 	return err
 }
 
-// recordWaits takes the waits of the windows that have just fired, if they are at least so long.
+// recordWaits records the waits of the windows that have just fired, except those shorter than least.
 func (w *trialRun) recordWaits(least time.Duration) {
 	now := w.latest
 	if w.live {

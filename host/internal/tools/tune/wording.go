@@ -12,7 +12,7 @@ import (
 
 func percentText(share float64) string { return strconv.FormatFloat(100*share, 'g', 10, 64) + "%" }
 
-// share never shows a count above zero as 0%.
+// share formats a count as a percentage of all events. It never shows a count above zero as 0%.
 func (r *Report) share(n uint64) string {
 	percent := 100 * float64(n) / float64(r.Events)
 	switch {
