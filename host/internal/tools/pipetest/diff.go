@@ -54,7 +54,8 @@ func (e *expectation) verify(line int, outputs []output, w int64) (failures []Fa
 		}
 	}
 	if e.watermarkLine > 0 && w != e.watermark {
-		failures = append(failures, Failure{Line: e.watermarkLine, Summary: fmt.Sprintf("watermark: expected %s, got %s", watermarkText(e.watermark), watermarkText(w))})
+		summary := fmt.Sprintf("watermark: expected %s, got %s", watermarkText(e.watermark), watermarkText(w))
+		failures = append(failures, Failure{Line: e.watermarkLine, Summary: summary})
 	}
 	return failures
 }
@@ -110,7 +111,8 @@ func (w *wanted) diff(got []output) (lines []string, same bool) {
 		gap(from + at)
 		lines, next = append(lines, "  "+got[next].String()), next+1
 	}
-	if gap(len(got)); first < 0 && w.count == len(got) {
+	gap(len(got))
+	if first < 0 && w.count == len(got) {
 		return nil, true
 	}
 	const context = 3

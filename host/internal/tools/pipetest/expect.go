@@ -103,7 +103,8 @@ func readWanted(v spec.Value, c channel) wanted {
 	if word, isText := v.Text(); isText || string(v.JSON()) == "null" {
 		var err error
 		w.any = word == "any"
-		if w.count, err = strconv.Atoi(word); !w.any && (err != nil || w.count < 0) {
+		w.count, err = strconv.Atoi(word)
+		if !w.any && (err != nil || w.count < 0) {
 			v.Failf("%s: expected a list, a count or the word any, not %s", v.Key(), v.Describe())
 		}
 		return w
@@ -203,7 +204,8 @@ func compare(found []string, path string, want, got any) []string {
 	}
 	a, b := show(want), show(got)
 	if a != b && norm.NFC.String(a) == norm.NFC.String(b) {
-		return append(found, fmt.Sprintf("%s: expected %+q, got %+q, which looks the same but spells its accents another way", path, want, got))
+		return append(found, fmt.Sprintf("%s: expected %+q, got %+q, which looks the same but spells its accents another way", path,
+			want, got))
 	}
 	return append(found, fmt.Sprintf("%s: expected %s, got %s", path, a, b))
 }

@@ -19,7 +19,8 @@ var shared *sandbox.Runtime
 
 func TestMain(m *testing.M) {
 	var err error
-	if shared, err = sandbox.NewRuntime(sandbox.Options{CacheDir: wasmtest.CacheDir()}); err != nil {
+	shared, err = sandbox.NewRuntime(sandbox.Options{CacheDir: wasmtest.CacheDir()})
+	if err != nil {
 		panic(err)
 	}
 	defer shared.Close()
@@ -107,7 +108,8 @@ func TestAnImpurePluginIsCaught(t *testing.T) {
 	for sin, want := range map[string]string{"none": "", "peeks ahead": "one record at a time", "numbers records": "new instances"} {
 		pipeline := fmt.Sprintf("name: p\nwindow: {type: tumbling, size: 10s}\nplugin: {ref: %q, config: {sin: %s}}", wasm, sin)
 		report := runFile(t, write(t, pipeline, "send: [1, 2, 3, 11, 12]", "expect: {results: [{value: {n: 3}}]}"))
-		if strings.HasPrefix(report, "5: the plugin is not pure") != (want != "") || !strings.Contains(report, want) || want == "" && report != "" {
+		impure := strings.HasPrefix(report, "5: the plugin is not pure")
+		if impure != (want != "") || !strings.Contains(report, want) || want == "" && report != "" {
 			t.Errorf("a plugin that %s gives:\n%s", sin, report)
 		}
 	}
@@ -139,7 +141,8 @@ func TestEachExpectationCanPassAndFail(t *testing.T) {
 		"{results: any, late: any, rejected: [{reason: too large}]}": `reason: expected "too large"`,
 		"{watermark: none, results: any" + others:                    "watermark: expected none, got 1970-01-01T00:00:21Z",
 	} {
-		if report := runFile(t, write(t, counting, send, "expect: "+expect)); !strings.Contains(report, want) || (report == "") != (want == "") {
+		report := runFile(t, write(t, counting, send, "expect: "+expect))
+		if !strings.Contains(report, want) || (report == "") != (want == "") {
 			t.Errorf("expect: %s gives %q, want %q", expect, report, want)
 		}
 	}
@@ -161,7 +164,8 @@ func TestStepsDriveTheClockAndTheSources(t *testing.T) {
 		},
 		"idleness by header": {
 			counting + "watermark: {partition_by: header:Id, partitions: [a, b], idle_timeout: 20s}",
-			"{send: {t: 1}, arrival: 1, headers: {Id: a}}", "{send: {t: 15}, arrival: +19s, headers: {Id: [a]}}", "expect: {watermark: none}",
+			"{send: {t: 1}, arrival: 1, headers: {Id: a}}", "{send: {t: 15}, arrival: +19s, headers: {Id: [a]}}",
+			"expect: {watermark: none}",
 			"advance: 1s", "expect: {results: 1}",
 		},
 		"processing time by subject": {
@@ -238,7 +242,8 @@ func TestTheRecordsOfATestHaveALimit(t *testing.T) {
 }
 
 func TestTheOutputsOfATestHaveALimit(t *testing.T) {
-	const sliding = "name: p\nwindow: {type: sliding, size: 5000s, slide: 1s}\nplugin: {ref: builtin:stats, config: {time: t, key: k, aggregates: {n: count}}}"
+	const sliding = "name: p\nwindow: {type: sliding, size: 5000s, slide: 1s}\n" +
+		"plugin: {ref: builtin:stats, config: {time: t, key: k, aggregates: {n: count}}}"
 	report := runFile(t, write(t, sliding, "send: {t: 1, k: "+strings.Repeat("k", 15_000)+"}", "end: all", "expect: {results: 5000}"))
 	if !strings.HasPrefix(report, "5: ") || !strings.Contains(report, "64MiB, the limit") {
 		t.Errorf("got %.300s", report)

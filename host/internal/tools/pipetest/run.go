@@ -114,13 +114,15 @@ func (r *run) shouldRestart(n int) bool {
 }
 
 func (r *run) Call(op abi.Op, request, reply []byte) (_ []byte, err error) {
-	if r.calls++; r.plugin == nil || r.shouldRestart(r.calls) {
+	r.calls++
+	if r.plugin == nil || r.shouldRestart(r.calls) {
 		r.closePlugin()
 		o := loader.Options{Arrival: true, Fetch: r.fetch}
 		if r.isFirst {
 			o.Log = r.log
 		}
-		if r.plugin, err = loader.Open(r.ctx, r.runtime, r.suite.Pipeline, o); err != nil {
+		r.plugin, err = loader.Open(r.ctx, r.runtime, r.suite.Pipeline, o)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -155,8 +157,10 @@ func (r *run) emit(o *engine.Output) error {
 	if err := r.lines.Flush(); err != nil {
 		return err
 	}
-	if r.bytes += recordOverhead + r.text.Len(); r.bytes > limit.TestBytes {
-		return fmt.Errorf("the test's outputs take more than %s, the limit; send fewer records, or use wasmark replay", humanize.Bytes(limit.TestBytes))
+	r.bytes += recordOverhead + r.text.Len()
+	if r.bytes > limit.TestBytes {
+		return fmt.Errorf("the test's outputs take more than %s, the limit; send fewer records, or use wasmark replay",
+			humanize.Bytes(limit.TestBytes))
 	}
 	r.outputs = append(r.outputs, output{c, strings.TrimSpace(r.text.String())})
 	return nil
@@ -303,10 +307,12 @@ func (r *run) compareWith(other *run) []Failure {
 				break
 			}
 		}
-		if from = mine.outputs; one != two {
+		from = mine.outputs
+		if one != two {
 			return []Failure{{mine.line, "the plugin is not pure: the same records gave different outputs", []string{
 				r.mode.name + ":", "- " + one, other.mode.name + ":", "+ " + two,
-				"each answer must follow from the call's arguments alone: keep nothing in globals, and rely on no clock, random number or order of a map",
+				"each answer must follow from the call's arguments alone: keep nothing in globals, and rely on no clock, " +
+					"random number or order of a map",
 			}}}
 		}
 	}

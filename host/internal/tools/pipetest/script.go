@@ -106,7 +106,8 @@ func (c *script) step(v spec.Value) {
 		}
 	}
 	c.line = v.Line()
-	switch v = fields[kind]; kind {
+	v = fields[kind]
+	switch kind {
 	case "send":
 		c.send(v, fields)
 	case "send_file":
@@ -149,7 +150,8 @@ func (c *script) namedSource(v spec.Value, others ...string) int {
 // pipeline.
 func (c *script) source(step spec.Value, fields map[string]spec.Value) (r records.Record, upstream, ok bool) {
 	if v, given := fields["source"]; given {
-		if r.Input = c.namedSource(v); r.Input < 0 {
+		r.Input = c.namedSource(v)
+		if r.Input < 0 {
 			return r, false, false
 		}
 	}
@@ -163,7 +165,8 @@ func (c *script) source(step spec.Value, fields map[string]spec.Value) (r record
 	}
 	r.Arrival = c.clock
 	if v, given := fields["arrival"]; given {
-		if r.Arrival, ok = c.timeOrOffset(v); !ok {
+		r.Arrival, ok = c.timeOrOffset(v)
+		if !ok {
 			return r, false, false
 		}
 	}
@@ -184,7 +187,8 @@ func (c *script) timeOrOffset(v spec.Value) (int64, bool) {
 	case err != nil:
 		v.Failf("%s: %v", v.Key(), err)
 	case c.clock == watermark.None:
-		v.Failf("%s: %s counts from the clock, which no step has set; give the first record an arrival, as in \"arrival: 2026-03-01T10:00:00Z\"", v.Key(), word)
+		v.Failf("%s: %s counts from the clock, which no step has set; "+
+			"give the first record an arrival, as in \"arrival: 2026-03-01T10:00:00Z\"", v.Key(), word)
 	case d < 0 || watermark.Later(c.clock, int64(d)) == watermark.End:
 		v.Failf("%s: %s is out of range; the clock runs forwards, until the year 2262", v.Key(), word)
 	default:
@@ -215,7 +219,8 @@ func (c *script) send(v spec.Value, fields map[string]spec.Value) {
 		} else if string(r.Payload) == "null" {
 			item.Failf("send: expected a record, as a map or as text; its keys go beneath send, indented further")
 		}
-		if r.HasTime = upstream; upstream {
+		r.HasTime = upstream
+		if upstream {
 			r.Time = resultTime(item, r.Payload)
 		}
 		c.add(v, r)
@@ -261,8 +266,10 @@ func (c *script) add(step spec.Value, r records.Record) bool {
 	if c.bytes > limit.TestBytes {
 		return false
 	}
-	if c.bytes += recordOverhead + len(r.Payload) + len(r.Headers) + len(r.Subject); c.bytes > limit.TestBytes {
-		step.Failf("%s: the test's records take more than %s, the limit; use a smaller sample, or wasmark replay", step.Key(), humanize.Bytes(limit.TestBytes))
+	c.bytes += recordOverhead + len(r.Payload) + len(r.Headers) + len(r.Subject)
+	if c.bytes > limit.TestBytes {
+		step.Failf("%s: the test's records take more than %s, the limit; use a smaller sample, or wasmark replay", step.Key(),
+			humanize.Bytes(limit.TestBytes))
 		return false
 	}
 	c.position++
@@ -306,7 +313,8 @@ func (c *script) readFile(v spec.Value, source int, file replay.File) error {
 	})
 	for first := true; err == nil; first = false {
 		var next *records.Record
-		if next, err = reader.Next(); errors.Is(err, io.EOF) && first {
+		next, err = reader.Next()
+		if errors.Is(err, io.EOF) && first {
 			return errors.New("it has no records")
 		} else if err != nil {
 			break
@@ -316,7 +324,8 @@ func (c *script) readFile(v spec.Value, source int, file replay.File) error {
 		if !r.HasArrival {
 			r.Arrival, r.HasArrival = c.clock, c.clock != watermark.None
 		}
-		if c.clock = max(c.clock, r.Arrival); !c.add(v, r) {
+		c.clock = max(c.clock, r.Arrival)
+		if !c.add(v, r) {
 			return nil
 		}
 	}
@@ -329,7 +338,8 @@ func (c *script) readFile(v spec.Value, source int, file replay.File) error {
 func (c *script) sendWatermark(v spec.Value, fields map[string]spec.Value) {
 	r, upstream, ok := c.source(v, fields)
 	if ok && !upstream {
-		v.Failf("send_watermark: only a source that is a pipeline sends watermarks; name one with \"source: NAME\", or send a record that moves the watermark")
+		v.Failf("send_watermark: only a source that is a pipeline sends watermarks; " +
+			"name one with \"source: NAME\", or send a record that moves the watermark")
 	} else if t, ok := readTime(v, ""); ok {
 		c.push(action{kind: sendWatermark, record: r, time: t})
 	}
@@ -351,7 +361,8 @@ func (c *script) advance(v spec.Value) {
 
 func (c *script) end(v spec.Value) {
 	a := action{kind: endSource}
-	if a.record.Input = c.namedSource(v, "all"); a.record.Input == len(c.Pipeline.Sources) {
+	a.record.Input = c.namedSource(v, "all")
+	if a.record.Input == len(c.Pipeline.Sources) {
 		a.kind, c.ended = endAll, slices.Repeat([]bool{true}, len(c.ended))
 	} else if a.record.Input >= 0 {
 		c.ended[a.record.Input] = true

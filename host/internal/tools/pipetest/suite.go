@@ -210,7 +210,8 @@ func (s *Suite) loadPipeline(root spec.Value, fields map[string]spec.Value) erro
 }
 
 func (s *Suite) resolve(path string) string {
-	if path = filepath.FromSlash(path); filepath.IsAbs(path) {
+	path = filepath.FromSlash(path)
+	if filepath.IsAbs(path) {
 		return path
 	}
 	return filepath.Join(filepath.Dir(s.Path), path)

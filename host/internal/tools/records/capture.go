@@ -91,7 +91,8 @@ func (c *captures) record(r *Record) error {
 	err := json.Unmarshal(r.Payload, &line)
 	switch {
 	case line.Version > captureVersion:
-		return fmt.Errorf("record %d is in version %d of the capture format, and this Wasmark reads up to %d; upgrade it", r.Position+1, line.Version, captureVersion)
+		return fmt.Errorf("record %d is in version %d of the capture format, and this Wasmark reads up to %d; upgrade it", r.Position+1,
+			line.Version, captureVersion)
 	case err != nil:
 		r.Fault = "not a line of a capture: " + err.Error()
 	case line.Version < 1:

@@ -44,7 +44,8 @@ func (c *cells) addLine(line []byte) {
 		}
 		wasQuoted := c.quoted
 		if wasQuoted {
-			if line = c.unquote(line); c.quoted {
+			line = c.unquote(line)
+			if c.quoted {
 				return
 			}
 		}

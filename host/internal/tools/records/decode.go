@@ -27,7 +27,8 @@ var refused = []struct{ magic, message string }{
 func decode(src io.Reader) (io.Reader, error) {
 	src, start, err := peek(src)
 	if err == nil && bytes.HasPrefix(start, []byte("\x1f\x8b")) {
-		if src, err = gzip.NewReader(src); err == nil {
+		src, err = gzip.NewReader(src)
+		if err == nil {
 			src, start, err = peek(gzipErrors{src})
 		}
 	}

@@ -102,15 +102,18 @@ func arguments(calls []string) (names, numbers []string) {
 			continue
 		}
 		parts := []string{list}
-		if function = strings.ToLower(strings.TrimSpace(function)); function == "top" {
+		function = strings.ToLower(strings.TrimSpace(function))
+		if function == "top" {
 			parts = strings.Split(list, ",")[1:]
 		}
 		numeric := !slices.Contains([]string{"count", "first", "last"}, function)
 		for i, name := range parts {
-			if name = strings.TrimSpace(name); name == "" || name == "*" {
+			name = strings.TrimSpace(name)
+			if name == "" || name == "*" {
 				continue
 			}
-			if names = append(names, name); numeric && i == len(parts)-1 {
+			names = append(names, name)
+			if numeric && i == len(parts)-1 {
 				numbers = append(numbers, name)
 			}
 		}

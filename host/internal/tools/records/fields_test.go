@@ -9,7 +9,8 @@ import (
 )
 
 func TestFieldsOfAConfig(t *testing.T) {
-	config := `{"time":"$arrival","key":["k","l"],"partition":"p","where":{"w":"x"},"aggregates":{"n":"count","a":"sum( a, b )","b":"top(3, k, by)"}}`
+	config := `{"time":"$arrival","key":["k","l"],"partition":"p","where":{"w":"x"},` +
+		`"aggregates":{"n":"count","a":"sum( a, b )","b":"top(3, k, by)"}}`
 	verbatim := []string{"k", "l", "p", "w"}
 	for ref, want := range map[string]Fields{
 		"builtin:stats": {Needed: []string{"at", "k", "l", "w", "a, b", "by"}, Verbatim: verbatim},

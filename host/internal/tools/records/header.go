@@ -64,7 +64,8 @@ func (f *Fields) parseHeader(line []byte, separators string) (best header) {
 		named := map[string]bool{}
 		for i := range row.ends {
 			cell := strings.TrimSpace(string(row.at(i)))
-			if h.cells = append(h.cells, cell); cell != "" {
+			h.cells = append(h.cells, cell)
+			if cell != "" {
 				named[f.fieldFor(cell)] = true
 			}
 		}
@@ -92,7 +93,8 @@ func findHeader(in *lines, opts *Options) (header, error) {
 			return header{}, fmt.Errorf("a line at the top is longer than %d MiB, so no CSV header can be found", limit.RecordBytes>>20)
 		}
 		h := opts.Fields.parseHeader(line.text, allowed)
-		if h.end, h.above = line.end, len(seen); strings.Join(h.cells, "") != "" {
+		h.end, h.above = line.end, len(seen)
+		if strings.Join(h.cells, "") != "" {
 			seen = append(seen, h)
 		}
 		if h.complete {
@@ -106,11 +108,13 @@ func findHeader(in *lines, opts *Options) (header, error) {
 	if h.matches == 0 {
 		h = headerByShape(seen)
 		if len(opts.Fields.Needed) > 0 {
-			return h, fmt.Errorf("read as CSV, the file has no header that names %s; the likeliest line has %s. Add a header or correct the pipeline, or give --format if this is not CSV",
+			return h, fmt.Errorf("read as CSV, the file has no header that names %s; the likeliest line has %s. "+
+				"Add a header or correct the pipeline, or give --format if this is not CSV",
 				listNames(opts.Fields.Needed), listNames(h.cells))
 		}
 		if slices.ContainsFunc(h.cells, func(cell string) bool { return isNumber([]byte(cell)) }) {
-			return h, fmt.Errorf("read as CSV, the file starts with data (%s); add a header that names the columns, or give --format if this is not CSV", listNames(h.cells))
+			return h, fmt.Errorf("read as CSV, the file starts with data (%s); "+
+				"add a header that names the columns, or give --format if this is not CSV", listNames(h.cells))
 		}
 	}
 	if h.above > 0 {
@@ -126,7 +130,8 @@ func headerByShape(seen []header) header {
 	widths, usual := map[int]int{}, 0
 	for _, h := range seen {
 		width := len(h.cells)
-		if widths[width]++; widths[width] > widths[usual] {
+		widths[width]++
+		if widths[width] > widths[usual] {
 			usual = width
 		}
 	}
@@ -170,7 +175,8 @@ func (h *header) columns(opts *Options) ([]column, error) {
 		if field != "" {
 			name = field
 		}
-		if uses[name]++; uses[name] > 1 {
+		uses[name]++
+		if uses[name] > 1 {
 			if field != "" {
 				return nil, fmt.Errorf("the CSV header has two columns that stand for %q; rename or remove one", field)
 			}

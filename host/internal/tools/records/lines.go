@@ -101,7 +101,8 @@ func (l *lines) peek(offset int) (line, error) {
 		if i := bytes.IndexByte(rest[searched:], l.eol); i >= 0 {
 			return l.line(rest[:searched+i], offset+searched+i+1), nil
 		}
-		if searched = len(rest); searched > l.longest+len(byteOrderMark+"\r") {
+		searched = len(rest)
+		if searched > l.longest+len(byteOrderMark+"\r") {
 			return line{text: rest, end: offset + searched, long: true}, nil
 		}
 		if !l.fill() {
@@ -147,7 +148,8 @@ func (l *lines) ahead(n int) iter.Seq2[int, line] {
 			if err != nil {
 				return
 			}
-			if offset = ln.end; !isBlank(ln.text) {
+			offset = ln.end
+			if !isBlank(ln.text) {
 				if !yield(i, ln) {
 					return
 				}
@@ -164,10 +166,12 @@ func (l *lines) record(r *Record) error {
 		if err != nil {
 			return err
 		}
-		if r.Payload = ln.text; ln.long {
+		r.Payload = ln.text
+		if ln.long {
 			r.oversized(ln.text)
 		}
-		if l.take(ln); ln.long || !isBlank(ln.text) {
+		l.take(ln)
+		if ln.long || !isBlank(ln.text) {
 			return nil
 		}
 	}

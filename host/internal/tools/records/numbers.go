@@ -32,14 +32,17 @@ func isNumber(text []byte) bool {
 	if n == 0 || n > 1 && text[0] == '0' {
 		return false
 	}
-	if text = text[n:]; len(text) > 0 && text[0] == '.' {
-		if n = digits(text[1:]); n == 0 {
+	text = text[n:]
+	if len(text) > 0 && text[0] == '.' {
+		n = digits(text[1:])
+		if n == 0 {
 			return false
 		}
 		text = text[1+n:]
 	}
 	if len(text) > 1 && text[0]|0x20 == 'e' {
-		if text = text[1:]; len(text) > 1 && (text[0] == '+' || text[0] == '-') {
+		text = text[1:]
+		if len(text) > 1 && (text[0] == '+' || text[0] == '-') {
 			text = text[1:]
 		}
 		return digits(text) == len(text)
@@ -77,7 +80,8 @@ func (t *rows) appendDecimal(dst []byte, col *column, cell []byte) (out []byte, 
 		return dst, ""
 	}
 	if col.mark == 0 {
-		if fault = t.chooseMark(col, cell, point, comma); fault != "" {
+		fault = t.chooseMark(col, cell, point, comma)
+		if fault != "" {
 			return dst, fault
 		}
 	}
@@ -86,10 +90,12 @@ func (t *rows) appendDecimal(dst []byte, col *column, cell []byte) (out []byte, 
 			return dst, ""
 		}
 		if col.guess != "" {
-			t.wrongGuess = fmt.Errorf("column %q: %.40s shows that the decimal mark is not %q, so %s above it was misread and the results so far may be wrong; run again with --decimal comma or --decimal point",
+			t.wrongGuess = fmt.Errorf("column %q: %.40s shows that the decimal mark is not %q, "+
+				"so %s above it was misread and the results so far may be wrong; run again with --decimal comma or --decimal point",
 				col.name, cell, col.mark, col.guess)
 		}
-		return dst, fmt.Sprintf("column %q: %.40s does not fit the column's decimal mark, %q; correct it, or give --decimal comma or --decimal point", col.name, cell, col.mark)
+		return dst, fmt.Sprintf("column %q: %.40s does not fit the column's decimal mark, %q; "+
+			"correct it, or give --decimal comma or --decimal point", col.name, cell, col.mark)
 	}
 	if point != comma {
 		col.guess = ""
@@ -125,7 +131,8 @@ func (t *rows) chooseMark(col *column, cell []byte, point, comma bool) (fault st
 	case written == Point:
 		col.mark = Point
 	default:
-		return fmt.Sprintf("column %q: the comma in %s could mark decimals or thousands; say which with --decimal comma or --decimal point", col.name, cell)
+		return fmt.Sprintf("column %q: the comma in %s could mark decimals or thousands; "+
+			"say which with --decimal comma or --decimal point", col.name, cell)
 	}
 	if point && comma {
 		col.guess = string(cell)
@@ -144,7 +151,8 @@ func (t *rows) confirmMark(col *column, mark Mark) {
 	col.mark, t.mark = mark, mark
 	for i := range t.columns {
 		if other := &t.columns[i]; other.guess != "" && other.mark != mark {
-			t.note(fmt.Sprintf("column %q, as in %s, is read with the decimal mark %q, but column %q has %q; if they are alike, say which with --decimal",
+			t.note(fmt.Sprintf("column %q, as in %s, is read with the decimal mark %q, but column %q has %q; "+
+				"if they are alike, say which with --decimal",
 				other.name, other.guess, other.mark, col.name, mark))
 		}
 	}

@@ -64,7 +64,8 @@ func NewReader(src io.Reader, opts Options) (*Reader, error) {
 	in := newLines(src)
 	r := &Reader{format: opts.Format}
 	if r.format == "" {
-		if r.format, err = detect(in, opts); err != nil {
+		r.format, err = detect(in, opts)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -141,7 +142,8 @@ func detect(in *lines, opts Options) (Format, error) {
 			}
 			return NDJSON, nil
 		case text[0] == '{' || bytes.HasPrefix(text, []byte("[{")):
-			if broken = true; array {
+			broken = true
+			if array {
 				return JSON, nil
 			}
 		case broken && i == 1 && (text[0] == '"' || text[0] == '}'):

@@ -36,7 +36,8 @@ func transcribe(src io.Reader, opts Options) (lines []string) {
 	r, err := NewReader(src, opts)
 	for position := uint64(1); err == nil; position++ {
 		var record *Record
-		switch record, err = r.Next(); {
+		record, err = r.Next()
+		switch {
 		case err != nil:
 		case record.Position != position:
 			err = fmt.Errorf("record %d has position %d", position, record.Position)
@@ -133,11 +134,12 @@ func TestWhatCannotBeReadIsNamed(t *testing.T) {
 		"a\x00,\x00b\x00":               "the file is binary, UTF-32, or UTF-16 with no byte-order mark…",
 		"\xff\xfe\x00\x00a\x00\x00\x00": "the file is binary, UTF-32…",
 		"\x7fELF\x02\x01\x00":           "the file is binary…",
-		"1,a,2\n2,b,3":                  `read as CSV, the file has no header that names "at", "shop_id", "amount"; the likeliest line has "1", "a", "2"…`,
-		"at,AMOUNT,Amount\n1":           `the CSV header has two columns that stand for "amount"…`,
-		"at,caf\xe9\n1,2":               "the CSV header is not UTF-8…",
-		zipped(t, "{}\n")[:12]:          "unpack gzip, which may be damaged or cut short…",
-		zipped(t, "PK\x03\x04"):         "this is an Excel workbook…",
+		"1,a,2\n2,b,3": `read as CSV, the file has no header that names "at", "shop_id", "amount"; ` +
+			`the likeliest line has "1", "a", "2"…`,
+		"at,AMOUNT,Amount\n1":   `the CSV header has two columns that stand for "amount"…`,
+		"at,caf\xe9\n1,2":       "the CSV header is not UTF-8…",
+		zipped(t, "{}\n")[:12]:  "unpack gzip, which may be damaged or cut short…",
+		zipped(t, "PK\x03\x04"): "this is an Excel workbook…",
 	} {
 		expect(t, text, Options{Fields: orderFields}, "error: "+want)
 	}
@@ -175,7 +177,8 @@ func TestCSVAsPeopleSaveIt(t *testing.T) {
 	) {
 		expect(t, text, opts, first, second)
 	}
-	expect(t, "Orders, by amount\nShop ID,all,\n\n"+clean, opts, `note: skipped 2 line(s) above the CSV header, starting with "Orders"`, first, second)
+	expect(t, "Orders, by amount\nShop ID,all,\n\n"+clean, opts, `note: skipped 2 line(s) above the CSV header, starting with "Orders"`,
+		first, second)
 	expect(t, "Orders,,\n"+clean, Options{}, "note: skipped 1 line(s)…", first, second)
 	expect(t, "at;shop_id;amount\n1;007;2,5\n2;é;1.200\n", opts, comma, first, second)
 	expect(t, "at,shop_id,amount\n1,007,\"2,5\"\n2,é,1200\n", opts, comma, first, second)
@@ -195,7 +198,8 @@ func TestDecimalMarksAreNotGuessedInSilence(t *testing.T) {
 	expect(t, "a,b\n\"1,234\",1.234", Options{Fields: fields, Decimal: Comma}, `{"a":1.234,"b":1234}`)
 	expect(t, "a,b\n1.234,0", opts, `{"a":1.234,"b":0}`)
 	expect(t, "a;b\n1.234;0", opts, `note: column "a", as in 1.234, is read with a decimal point…`, `{"a":1.234,"b":0}`)
-	expect(t, "a;b\n-1.234,5;1.200", opts, `note: column "a"…`, `note: column "b", as in 1.200, is read with a decimal comma…`, `{"a":-1234.5,"b":1200}`)
+	expect(t, "a;b\n-1.234,5;1.200", opts, `note: column "a"…`, `note: column "b", as in 1.200, is read with a decimal comma…`,
+		`{"a":-1234.5,"b":1200}`)
 	expect(t, "a;b\n1.5;0\n1,5;0", opts, `{"a":1.5,"b":0}`, `rejected 1,5;0: column "a": 1,5 does not fit the column's decimal mark…`)
 	expect(t, "a;k;other\n1.2.3;1,5;1,5", opts, `{"a":"1.2.3","k":"1,5","other":"1,5"}`)
 }
@@ -250,7 +254,8 @@ func TestBrokenRowsStopNothing(t *testing.T) {
 }
 
 func TestRowsAgreeWithEncodingCSV(t *testing.T) {
-	cell := rapid.StringOfN(rapid.RuneFrom([]rune("01.-+eE,;\"\\\n\t é\x01")), 0, 6, -1).Filter(func(s string) bool { return s == strings.TrimSpace(s) })
+	cell := rapid.StringOfN(rapid.RuneFrom([]rune("01.-+eE,;\"\\\n\t é\x01")), 0, 6, -1).
+		Filter(func(s string) bool { return s == strings.TrimSpace(s) })
 	rapid.Check(t, func(t *rapid.T) {
 		rows := rapid.SliceOfN(rapid.SliceOfN(cell, 2, 2), 1, 8).Draw(t, "rows")
 		var buf bytes.Buffer
@@ -286,7 +291,8 @@ func TestLimitsAtTheirBoundaries(t *testing.T) {
 	expect(t, "a\n"+fits[6:len(fits)-2]+"\n"+over[6:len(over)-2]+"\n1", a, fits, tooLarge, `{"a":1}`)
 
 	expect(t, "a\n\"x"+strings.Repeat("\n", limit.RowLines-1)+"\"", a, `{"a":"x\u000a…`)
-	expect(t, "a\n\"x"+strings.Repeat("\n", limit.RowLines)+"\"", a, `rejected "x: a quoted cell is not closed within 1000 lines…`, `rejected "…`)
+	expect(t, "a\n\"x"+strings.Repeat("\n", limit.RowLines)+"\"", a, `rejected "x: a quoted cell is not closed within 1000 lines…`,
+		`rejected "…`)
 	expect(t, strings.Repeat("title\n", limit.HeaderSearchLines-1)+"a\n1", a, "note: skipped 49 line(s)…", `{"a":1}`)
 	expect(t, strings.Repeat("title\n", limit.HeaderSearchLines)+"a\n1", a, "error: read as CSV, the file has no header…")
 	wide := "a" + strings.Repeat(",x", limit.Columns-1) + "\n1" + strings.Repeat(",", limit.Columns-1)
@@ -308,7 +314,8 @@ func (r *repeating) Read(p []byte) (n int, err error) {
 }
 
 func TestAnEndlessLineTakesBoundedMemory(t *testing.T) {
-	in := newLines(io.MultiReader(io.LimitReader(&repeating{text: strings.Repeat("x", 4096)}, 10*limit.RecordBytes), strings.NewReader("\n{}")))
+	in := newLines(io.MultiReader(io.LimitReader(&repeating{text: strings.Repeat("x", 4096)}, 10*limit.RecordBytes),
+		strings.NewReader("\n{}")))
 	var first, second Record
 	if err := errors.Join(in.record(&first), in.record(&second)); err != nil || first.Fault == "" || string(second.Payload) != "{}" {
 		t.Fatalf("got %q, %q, %v", first.Fault, second.Payload, err)
@@ -325,7 +332,8 @@ var endless = map[string]struct{ start, record string }{
 }
 
 func readEndless(t testing.TB, format string) (next func()) {
-	r, err := NewReader(io.MultiReader(strings.NewReader(endless[format].start), &repeating{text: endless[format].record}), Options{Fields: orderFields})
+	r, err := NewReader(io.MultiReader(strings.NewReader(endless[format].start), &repeating{text: endless[format].record}),
+		Options{Fields: orderFields})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -356,7 +364,8 @@ func BenchmarkRead(b *testing.B) {
 }
 
 func FuzzRead(f *testing.F) {
-	for _, seed := range []string{"title\nat;shop_id;amount\r\n1;\"a\"\"\n\";1.234,5\n", "[{\"a\":\"\\\"\"},\n{\n{]", "{}\r{}\r", `{"wasmark_capture":1,"arrival":"2026-01-01T00:00:00Z"}`} {
+	for _, seed := range []string{"title\nat;shop_id;amount\r\n1;\"a\"\"\n\";1.234,5\n", "[{\"a\":\"\\\"\"},\n{\n{]", "{}\r{}\r",
+		`{"wasmark_capture":1,"arrival":"2026-01-01T00:00:00Z"}`} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

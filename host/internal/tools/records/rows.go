@@ -55,12 +55,17 @@ func (t *rows) record(r *Record) error {
 			t.in.pos += end
 			continue
 		}
-		if r.Fault = t.shapeFault(); r.Fault != "" {
+		r.Fault = t.shapeFault()
+		if r.Fault != "" {
 			end = first.end // reject only this line, so that a stray quote does not swallow the rows below
-		} else if r.Fault = t.convert(); t.wrongGuess != nil {
+		} else {
+			r.Fault = t.convert()
+		}
+		if t.wrongGuess != nil {
 			return fmt.Errorf("record %d: %w", r.Position+1, t.wrongGuess)
 		}
-		switch r.Payload = t.object; {
+		r.Payload = t.object
+		switch {
 		case r.Fault != "":
 			r.Payload = bytes.TrimRight(t.in.buf[t.in.pos:t.in.pos+end], "\r\n")
 		case len(t.object) > limit.RecordBytes:
@@ -80,7 +85,8 @@ func (t *rows) split(ln line) (end int, err error) {
 		if !t.row.quoted || t.row.broken || count == limit.RowLines || end > limit.RecordBytes {
 			return end, nil
 		}
-		if ln, err = t.in.peek(end); errors.Is(err, io.EOF) || ln.long {
+		ln, err = t.in.peek(end)
+		if errors.Is(err, io.EOF) || ln.long {
 			return end, nil
 		} else if err != nil {
 			return 0, err
@@ -106,9 +112,11 @@ func (t *rows) shapeFault() string {
 	case t.row.broken:
 		return `a quoted cell is not closed, or text follows its closing quote; write a quote inside a cell as ""`
 	case t.row.quoted:
-		return fmt.Sprintf("a quoted cell is not closed within %d lines and %d MiB, the limits for a row", limit.RowLines, limit.RecordBytes>>20)
+		return fmt.Sprintf("a quoted cell is not closed within %d lines and %d MiB, the limits for a row", limit.RowLines,
+			limit.RecordBytes>>20)
 	case t.row.filled() > len(t.columns):
-		return fmt.Sprintf("the row has more cells than the header's %d; a cell that holds %q, as a number may, needs quotes", len(t.columns), t.row.separator)
+		return fmt.Sprintf("the row has more cells than the header's %d; a cell that holds %q, as a number may, needs quotes",
+			len(t.columns), t.row.separator)
 	case len(t.row.ends) < len(t.columns):
 		return fmt.Sprintf("the row has fewer cells than the header's %d", len(t.columns))
 	}
@@ -129,7 +137,8 @@ func (t *rows) convert() (fault string) {
 		object = append(object, col.prefix...)
 		if col.numeric {
 			before := len(object)
-			if object, fault = t.appendDecimal(object, col, cell); fault != "" {
+			object, fault = t.appendDecimal(object, col, cell)
+			if fault != "" {
 				return fault
 			} else if len(object) > before {
 				continue

@@ -32,7 +32,8 @@ func (v *values) record(r *Record) error {
 		}
 		var taken int
 		taken, ended = s.scan(v.in.buf[v.in.pos+length:])
-		if length += taken; length > limit.RecordBytes {
+		length += taken
+		if length > limit.RecordBytes {
 			if r.Fault == "" {
 				r.oversized(v.in.buf[v.in.pos:])
 			}
@@ -98,7 +99,8 @@ func (s *valueScanner) scan(text []byte) (taken int, ended bool) {
 		case c == '[':
 			s.depth, s.objects = s.depth+1, s.objects<<1
 		case c == '}' || c == ']':
-			if s.depth, s.objects = s.depth-1, s.objects>>1; s.depth <= 0 {
+			s.depth, s.objects = s.depth-1, s.objects>>1
+			if s.depth <= 0 {
 				return i + 1, true
 			}
 		}

@@ -16,7 +16,8 @@ type asyncWriter struct {
 }
 
 func (a *asyncWriter) Write(p []byte) (int, error) {
-	if a.filling = append(a.filling, p...); len(a.filling) >= asyncWriteBytes {
+	a.filling = append(a.filling, p...)
+	if len(a.filling) >= asyncWriteBytes {
 		a.start()
 	}
 	return len(p), a.err
@@ -44,7 +45,8 @@ func (a *asyncWriter) wait() {
 
 // Flush returns when all has been written.
 func (a *asyncWriter) Flush() error {
-	if a.wait(); a.err == nil && len(a.filling) > 0 {
+	a.wait()
+	if a.err == nil && len(a.filling) > 0 {
 		_, a.err = a.w.Write(a.filling)
 	}
 	a.filling = a.filling[:0]

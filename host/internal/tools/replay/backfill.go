@@ -48,7 +48,8 @@ type Backfill struct {
 // CheckBackfill returns an error if the pipeline has no sink that a backfill could publish to.
 func CheckBackfill(p *spec.File) error {
 	if p.Sink.Stream == "" {
-		return p.Errorf("/sink", "sink: missing, and --publish sends results there; add it, as in \"sink: {stream: RESULTS, subject: results.%s}\"", p.Name)
+		return p.Errorf("/sink", "sink: missing, and --publish sends results there; "+
+			"add it, as in \"sink: {stream: RESULTS, subject: results.%s}\"", p.Name)
 	}
 	return p.CheckSubjects()
 }

@@ -22,7 +22,8 @@ func newMetadataSetter(p *spec.Pipeline, arrival string) *metadataSetter {
 		s.arrival = s.json.Field(arrival)
 	}
 	if len(p.Sources) > 0 {
-		if s.source = []byte(p.Sources[0].Name()); p.Sources[0].Pipeline != "" {
+		s.source = []byte(p.Sources[0].Name())
+		if p.Sources[0].Pipeline != "" {
 			s.end = s.json.Field("end")
 		}
 	}
@@ -55,7 +56,8 @@ func (s *metadataSetter) set(r *records.Record) {
 		return
 	}
 	if s.arrival != nil {
-		if r.Arrival, err = s.arrival.Time(nil); err != nil {
+		r.Arrival, err = s.arrival.Time(nil)
+		if err != nil {
 			r.Fault = "no arrival time: " + err.Error()
 			return
 		}

@@ -124,7 +124,8 @@ func (l *Lines) Write(out *engine.Output) error {
 	case engine.RejectedWindow:
 		return l.enc.Encode(windowLine{out.Window.Key, humanize.UnixNano(out.Window.Start), humanize.UnixNano(out.Window.End), out.Reason})
 	}
-	line := recordLine{Position: out.Record.Position, Reason: out.Reason, Events: out.Events, Payload: records.NewPayload(out.Record.Payload)}
+	line := recordLine{Position: out.Record.Position, Reason: out.Reason, Events: out.Events}
+	line.Payload = records.NewPayload(out.Record.Payload)
 	if out.HasTime {
 		line.Time = humanize.UnixNano(out.Time)
 	}

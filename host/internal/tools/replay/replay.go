@@ -127,7 +127,8 @@ func (r *Replay) process(eng *engine.Engine, j *job, out *outputs) error {
 func (r *Replay) warnOfUnusedOptions(arrival bool, format records.Format) {
 	w := &r.Pipeline.Watermark
 	if by := w.PartitionBy.Kind; by != spec.ByNone && by != spec.ByPlugin && format != records.Capture {
-		r.Warn("watermark.partition_by reads a subject or a header, which only the records of a capture have; to partition by a field, use partition_by: plugin")
+		r.Warn("watermark.partition_by reads a subject or a header, which only the records of a capture have; " +
+			"to partition by a field, use partition_by: plugin")
 	}
 	if arrival {
 		return
@@ -149,7 +150,8 @@ func (r *Replay) warnOfUnusedOptions(arrival bool, format records.Format) {
 		}
 	}
 	if len(set) > 0 {
-		r.Warn("these records have no arrival time, which turns off " + strings.Join(set, ", ") + "; name a field that holds it with --arrival")
+		r.Warn("these records have no arrival time, which turns off " + strings.Join(set, ", ") +
+			"; name a field that holds it with --arrival")
 	}
 }
 

@@ -145,7 +145,8 @@ func TestPayloadsStayUnchanged(t *testing.T) {
 
 func TestAFailedReadFiresNoOpenWindow(t *testing.T) {
 	failure := errors.New("disk on fire")
-	input := io.MultiReader(strings.NewReader("{\"ts\":1,\"key\":1,\"value\":1}\n{\"ts\":20,\"key\":1,\"value\":1}\n"), iotest.ErrReader(failure))
+	input := io.MultiReader(strings.NewReader("{\"ts\":1,\"key\":1,\"value\":1}\n{\"ts\":20,\"key\":1,\"value\":1}\n"),
+		iotest.ErrReader(failure))
 	summary, err := newReplay(t, tumbling, input, io.Discard).Run(t.Context())
 	if !errors.Is(err, failure) || summary.Records != 2 || summary.Results != 1 {
 		t.Errorf("got %+v, %v", summary, err)

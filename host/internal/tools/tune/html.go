@@ -77,8 +77,10 @@ func (r *Report) WriteHTML(w io.Writer) error {
 			newPlot(r.missedTitle(), rows, (1-r.Completeness)*float64(r.Events), "the most for "+percentText(r.Completeness),
 				func(t row) (float64, string) { return float64(t.Missed()), r.share(t.Missed()) }),
 			newPlot("Mean wait for a result", rows, 0, "", func(t row) (float64, string) { return t.plottedWait(), t.wait(t.MeanWait) }),
-			newPlot("Events behind the watermark", rows, 0, "", func(t row) (float64, string) { return float64(t.Behind), r.share(t.Behind) }),
-			newPlot("Most windows open", rows, 0, "", func(t row) (float64, string) { return float64(t.MostOpen), strconv.Itoa(t.MostOpen) }),
+			newPlot("Events behind the watermark", rows, 0, "",
+				func(t row) (float64, string) { return float64(t.Behind), r.share(t.Behind) }),
+			newPlot("Most windows open", rows, 0, "",
+				func(t row) (float64, string) { return float64(t.MostOpen), strconv.Itoa(t.MostOpen) }),
 		},
 	})
 }

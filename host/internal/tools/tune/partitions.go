@@ -79,7 +79,8 @@ func (p Partitioning) apply(pipeline spec.File) (_ spec.File, err error) {
 		return pipeline, fmt.Errorf("%s works only with %s; for %s, use plugin", p, stats, pipeline.Plugin.Ref)
 	}
 	config := configOf(&pipeline)
-	if config["partition"], err = json.Marshal(p.field); err == nil {
+	config["partition"], err = json.Marshal(p.field)
+	if err == nil {
 		pipeline.Plugin.Config, err = json.Marshal(config)
 	}
 	return pipeline, err

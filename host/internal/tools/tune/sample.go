@@ -32,7 +32,8 @@ type Input struct {
 func streams(p *spec.File) ([]spec.Source, error) {
 	found := slices.DeleteFunc(slices.Clone(p.Sources), func(s spec.Source) bool { return s.Pipeline != "" })
 	if len(found) == 0 && len(p.Sources) > 0 {
-		return nil, p.Errorf("/sources", "%s takes its watermark from %s, so it has no lag to choose; tune that pipeline", p.Name, p.Sources[0].Pipeline)
+		return nil, p.Errorf("/sources", "%s takes its watermark from %s, so it has no lag to choose; tune that pipeline", p.Name,
+			p.Sources[0].Pipeline)
 	}
 	return found, nil
 }

@@ -61,7 +61,8 @@ func FromStreams(ctx context.Context, b jetstream.Broker, p *spec.File, n int) (
 		all[0], all = message{}, all[1:]
 		r.Input, r.Position = m.source, m.Seq
 		r.Record.Record = abi.Record{
-			HasArrival: true, Arrival: m.Time, Source: []byte(names[m.source]), Subject: []byte(m.Subject), Headers: r.Headers[:0], Payload: m.Data,
+			HasArrival: true, Arrival: m.Time, Source: []byte(names[m.source]), Subject: []byte(m.Subject), Headers: r.Headers[:0],
+			Payload: m.Data,
 		}
 		for _, f := range m.Header {
 			r.Headers = (&abi.Header{Name: []byte(f.Name), Value: []byte(f.Value)}).Append(r.Headers)
@@ -78,7 +79,8 @@ func (m *message) size() int { return 2*recordOverhead + len(m.Subject) + m.Size
 func trim(messages []message, n int) (kept []message, full bool) {
 	from, size := len(messages), 0
 	for ; from > 0 && len(messages)-from < n; from-- {
-		if size += messages[from-1].size(); size > limit.TuneBytes {
+		size += messages[from-1].size()
+		if size > limit.TuneBytes {
 			break
 		}
 	}
@@ -94,7 +96,8 @@ func newest(ctx context.Context, b jetstream.Broker, s *spec.Source, index, n in
 		return nil, err
 	}
 	if info.Retention != "limits" {
-		return nil, fmt.Errorf("it has %s retention, under which reading would remove messages; sample a copy with limits retention", info.Retention)
+		return nil, fmt.Errorf("it has %s retention, under which reading would remove messages; sample a copy with limits retention",
+			info.Retention)
 	}
 	filters := s.Subjects
 	if len(filters) == 0 {
@@ -135,12 +138,14 @@ func between(ctx context.Context, b jetstream.Broker, s *spec.Source, index int,
 	for seq, added := uint64(0), 0; seq < to; {
 		waiting, cancel := context.WithTimeoutCause(ctx, readTimeout, fmt.Errorf("message %d did not come within %s", to, readTimeout))
 		messages, err := consumer.Read(waiting)
-		if cancel(); err != nil {
+		cancel()
+		if err != nil {
 			return nil, err
 		}
 		for _, m := range messages {
 			matches := func(filter string) bool { return subject.Covers(filter, m.Subject) }
-			if seq = m.Seq; seq <= to && (len(s.Subjects) == 0 || slices.ContainsFunc(s.Subjects, matches)) {
+			seq = m.Seq
+			if seq <= to && (len(s.Subjects) == 0 || slices.ContainsFunc(s.Subjects, matches)) {
 				found = append(found, message{m, index})
 				added += found[len(found)-1].size()
 			}

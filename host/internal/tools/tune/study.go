@@ -166,7 +166,8 @@ func (s *study) prepare(ctx context.Context) (own setup, others []variant, err e
 	}
 	for _, partitioning := range partitionings {
 		v := variant{setup: own, Partitioning: partitioning}
-		if v.pipeline, err = partitioning.apply(own.pipeline); err == nil && partitioning.by.Kind == spec.ByPlugin {
+		v.pipeline, err = partitioning.apply(own.pipeline)
+		if err == nil && partitioning.by.Kind == spec.ByPlugin {
 			configured := v.pipeline
 			configured.Sources, v.sample = s.Pipeline.Sources, &sample{}
 			v.sample.plugin, err = s.Open(&configured)
@@ -223,7 +224,8 @@ func (s *study) measureDisorder(ctx context.Context, own setup) (typical time.Du
 	case r.Rejected > 0:
 		s.note("%s rejected and left out, such as %s", humanize.CountWith(r.Rejected, "record was", "records were"), rejection)
 	}
-	if slices.Sort(delays); len(delays) > 0 {
+	slices.Sort(delays)
+	if len(delays) > 0 {
 		typical, r.LongestDelay = delays[len(delays)/2], delays[len(delays)-1]
 	}
 	s.candidates = candidateLags(r.LongestDelay)
@@ -232,7 +234,8 @@ func (s *study) measureDisorder(ctx context.Context, own setup) (typical time.Du
 	// say nothing about waits.
 	slices.Sort(transits)
 	s.live = s.in.Arrival && arrivals.length() >= times.length()/2 && transits[len(transits)/2] <= max(times.length(), time.Minute)
-	if r.WaitClock = "event_time"; s.live {
+	r.WaitClock = "event_time"
+	if s.live {
 		r.WaitClock = "arrival"
 	} else if s.in.Arrival {
 		s.note("these records were not stored as their events happened, so waits are in event time")
@@ -300,12 +303,14 @@ func (s *study) warn() {
 	// With fewer events beyond the quantile than this, chance decides the lag.
 	const tail = 10
 	if need := tail / (1 - s.Completeness); s.Completeness < 1 && float64(r.Events) < need-1 {
-		s.note("%s few for a completeness of %s; take %.0f or more", humanize.CountWith(r.Events, "event is too", "events are too"), percentText(s.Completeness), need)
+		s.note("%s few for a completeness of %s; take %.0f or more", humanize.CountWith(r.Events, "event is too", "events are too"),
+			percentText(s.Completeness), need)
 	}
 	if !s.in.Arrival && w.IdleTimeout|w.AdvanceOnSilence|w.MaxWait|w.Interval != 0 {
 		s.note("these records have no arrival time, which turns off the watermark's timers; name a field that holds it with --arrival")
 	}
 	if len(s.in.Sources) < len(s.Pipeline.Sources) {
-		s.note("this covers %d of the pipeline's %d sources; the others can only make windows wait longer", len(s.in.Sources), len(s.Pipeline.Sources))
+		s.note("this covers %d of the pipeline's %d sources; the others can only make windows wait longer", len(s.in.Sources),
+			len(s.Pipeline.Sources))
 	}
 }

@@ -51,7 +51,8 @@ func (r *Report) chart(rows []row, labelWidth int) []string {
 	}
 	lines := []string{line("LAG", strings.ToUpper(r.missedTitle()), "MEAN WAIT")}
 	for _, t := range rows {
-		lines = append(lines, line(t.Label, bar(float64(t.Missed()), missed)+r.share(t.Missed()), bar(t.plottedWait(), wait)+t.wait(t.MeanWait)))
+		lines = append(lines, line(t.Label, bar(float64(t.Missed()), missed)+r.share(t.Missed()),
+			bar(t.plottedWait(), wait)+t.wait(t.MeanWait)))
 	}
 	return lines
 }

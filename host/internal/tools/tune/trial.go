@@ -60,7 +60,8 @@ type setup struct {
 
 func (s setup) withLag(lag time.Duration) setup {
 	w := &s.pipeline.Watermark
-	if w.Lag = lag; w.Strategy == spec.Adaptive {
+	w.Lag = lag
+	if w.Strategy == spec.Adaptive {
 		w.Strategy = spec.Bounded
 	}
 	return s
@@ -119,7 +120,8 @@ func (s setup) try(ctx context.Context) (*Trial, error) { return (&trialRun{setu
 
 func (w *trialRun) try(ctx context.Context) (_ *Trial, err error) {
 	w.latest, w.Lag = watermark.None, w.pipeline.Watermark.Lag
-	if w.engine, err = w.start(w.emit); err != nil {
+	w.engine, err = w.start(w.emit)
+	if err != nil {
 		return nil, err
 	}
 	err = w.run(ctx, w.engine, func(b *engine.Batch) error {

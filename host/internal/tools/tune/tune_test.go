@@ -23,7 +23,8 @@ var shared *sandbox.Runtime
 
 func TestMain(m *testing.M) {
 	var err error
-	if shared, err = sandbox.NewRuntime(sandbox.Options{CacheDir: wasmtest.CacheDir()}); err != nil {
+	shared, err = sandbox.NewRuntime(sandbox.Options{CacheDir: wasmtest.CacheDir()})
+	if err != nil {
 		panic(err)
 	}
 	defer shared.Close()
@@ -34,7 +35,8 @@ const tumbling = "window: {type: tumbling, size: 1s}\n"
 
 func pipeline(t *testing.T, rest string) *spec.File {
 	t.Helper()
-	files, err := spec.Parse("p.yaml", []byte("name: p\nplugin: {ref: builtin:stats, config: {time: t, key: k, aggregates: {n: count}}}\n"+rest))
+	const counting = "name: p\nplugin: {ref: builtin:stats, config: {time: t, key: k, aggregates: {n: count}}}\n"
+	files, err := spec.Parse("p.yaml", []byte(counting+rest))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -111,7 +113,8 @@ func TestPredictionsEqualReplay(t *testing.T) {
 		check := func(trial *Trial, variant spec.File) {
 			t.Helper()
 			variant.Watermark.Lag = trial.Lag
-			if got := replayed(t, variant, data, c.arrival); got.Late != trial.LateRecords || got.LateEvents != trial.LateEvents || got.PartlyLateEvents != trial.PartlyLate {
+			got := replayed(t, variant, data, c.arrival)
+			if got.Late != trial.LateRecords || got.LateEvents != trial.LateEvents || got.PartlyLateEvents != trial.PartlyLate {
 				t.Errorf("%s: with %+v tune predicts %+v, and replay gives %+v", c.yaml, variant.Watermark, trial, got)
 			}
 		}
@@ -139,9 +142,11 @@ func TestTheRecommendedLagIsTheLeastThatIsEnough(t *testing.T) {
 		less.Watermark.Lag = lags[slices.Index(lags, r.Recommended.Lag)-1]
 		allowed := uint64(events*(1-completeness) + 0.5)
 		if late := replayed(t, less, data, "a").LateEvents; r.Recommended.LateEvents > allowed || late <= allowed {
-			t.Errorf("for %v, %s loses %d and %s loses %d", completeness, r.Recommended.Lag, r.Recommended.LateEvents, less.Watermark.Lag, late)
+			t.Errorf("for %v, %s loses %d and %s loses %d", completeness, r.Recommended.Lag, r.Recommended.LateEvents,
+				less.Watermark.Lag, late)
 		}
-		if a := r.Adaptive; completeness == 0.99 && (a.Behind > events*0.015 || a.Fixed.Behind > events*0.01 || a.Fixed.Behind < events*0.007) {
+		a := r.Adaptive
+		if completeness == 0.99 && (a.Behind > events*0.015 || a.Fixed.Behind > events*0.01 || a.Fixed.Behind < events*0.007) {
 			t.Errorf("asked for 99%% of the events, adaptive lag leaves %d behind and the best fixed lag %d", a.Behind, a.Fixed.Behind)
 		}
 	}
@@ -190,7 +195,8 @@ func TestThePageEscapesUsersText(t *testing.T) {
 	if err := r.WriteHTML(&page); err != nil {
 		t.Fatal(err)
 	}
-	for text, want := range map[string]bool{"<script": false, "<b>": false, "ZgotmplZ": false, "NaN": false, "&lt;script": true, "&lt;b&gt;data": true, "<svg": true} {
+	for text, want := range map[string]bool{"<script": false, "<b>": false, "ZgotmplZ": false, "NaN": false, "&lt;script": true,
+		"&lt;b&gt;data": true, "<svg": true} {
 		if strings.Contains(page.String(), text) != want {
 			t.Errorf("the page holds %s: %v", text, !want)
 		}
@@ -204,7 +210,8 @@ func TestASampleStopsAtItsLimit(t *testing.T) {
 	for _, n := range []int{limit.TuneBytes / each, limit.TuneBytes/each + 1} {
 		left := n
 		s := &study{report: &Report{}, in: &Input{Next: func() (*records.Record, error) {
-			if left--; left < 0 {
+			left--
+			if left < 0 {
 				return nil, io.EOF
 			}
 			return &big, nil

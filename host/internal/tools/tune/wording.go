@@ -114,7 +114,8 @@ func (r *Report) legend() string {
 	if r.WaitClock == "arrival" {
 		clock = "on the arrival clock"
 	}
-	return "Late events join no window. Events behind the watermark still join one that is open. A wait runs from a window's end to its result, " +
+	return "Late events join no window. Events behind the watermark still join one that is open. " +
+		"A wait runs from a window's end to its result, " +
 		clock + ". Open is the most windows held at once."
 }
 
@@ -134,7 +135,8 @@ func (r *Report) outcome(t *Trial) string {
 // advice returns the findings, a paragraph each.
 func (r *Report) advice() []string {
 	goal := "To keep " + percentText(r.Completeness) + " of events"
-	advice := []string{goal + ", no lag that covers their disorder is enough: max_wait or advance_on_silence moves the watermark past them, so raise that."}
+	advice := []string{goal + ", no lag that covers their disorder is enough: " +
+		"max_wait or advance_on_silence moves the watermark past them, so raise that."}
 	if t := r.Recommended; t != nil {
 		advice[0] = fmt.Sprintf("%s, set watermark.lag: %s. Then %s.", goal, humanize.DecimalDuration(t.Lag), r.outcome(t))
 	}
@@ -142,8 +144,10 @@ func (r *Report) advice() []string {
 		advice[0] += fmt.Sprintf(" As the pipeline is now, %s.", r.outcome(r.Current))
 	}
 	if a := r.Adaptive; a != nil {
-		text := fmt.Sprintf("An adaptive lag (strategy: adaptive, completeness: %s, max_lag: %s) aims higher, to keep that share from falling behind the watermark at all. "+
-			"It leaves %s behind, with a mean lag of %s", percentText(r.Completeness), humanize.DecimalDuration(a.MaxLag), r.share(a.Behind), humanize.MeasuredDuration(a.MeanLag))
+		text := fmt.Sprintf("An adaptive lag (strategy: adaptive, completeness: %s, max_lag: %s) aims higher, "+
+			"to keep that share from falling behind the watermark at all. "+
+			"It leaves %s behind, with a mean lag of %s", percentText(r.Completeness), humanize.DecimalDuration(a.MaxLag),
+			r.share(a.Behind), humanize.MeasuredDuration(a.MeanLag))
 		if a.Fixed != nil {
 			text += "; the best fixed lag for that aim is " + humanize.DecimalDuration(a.Fixed.Lag)
 		}
@@ -153,7 +157,8 @@ func (r *Report) advice() []string {
 		advice = append(advice, r.gain(a))
 	}
 	if len(r.Partitionings) == 0 {
-		advice = append(advice, "If records come from senders that each keep their own order, see what a watermark for each would gain with --partition-by.")
+		advice = append(advice, "If records come from senders that each keep their own order, "+
+			"see what a watermark for each would gain with --partition-by.")
 	}
 	return advice
 }
@@ -161,7 +166,8 @@ func (r *Report) advice() []string {
 func (r *Report) gain(a Alternative) string {
 	with := fmt.Sprintf("With partition_by: %s (%s)", a.PartitionBy, humanize.CountWith(uint64(a.Partitions), "partition", "partitions"))
 	if field := a.partitioning.field; field != "" {
-		with = fmt.Sprintf("With a watermark for each %s (%d of them; partition_by: plugin, and partition: %[1]s in plugin.config)", field, a.Partitions)
+		with = fmt.Sprintf("With a watermark for each %s (%d of them; partition_by: plugin, and partition: %[1]s in plugin.config)",
+			field, a.Partitions)
 	} else if a.partitioning.by.Kind == spec.ByNone {
 		with = "With one watermark for all partitions"
 	}
@@ -177,7 +183,8 @@ func (r *Report) gain(a Alternative) string {
 	case saved > 0:
 		return text + fmt.Sprintf(" That gains %s a result.", humanize.MeasuredDuration(saved))
 	case t.Missed() < own.Missed():
-		return text + fmt.Sprintf(" That keeps %s, and costs %s a result.", humanize.CountWith(own.Missed()-t.Missed(), "more event", "more events"), humanize.MeasuredDuration(-saved))
+		return text + fmt.Sprintf(" That keeps %s, and costs %s a result.",
+			humanize.CountWith(own.Missed()-t.Missed(), "more event", "more events"), humanize.MeasuredDuration(-saved))
 	}
 	return text + " That gains nothing."
 }
