@@ -138,8 +138,9 @@ func (s *sampler) next() (*records.Record, error) {
 }
 
 func (s *sampler) extract(j *sampleJob) error {
-	for i, batch := range batchesOf(j) {
-		if err := batch.Extract(s.samples[i].plugin); err != nil {
+	batches := batchesOf(j)
+	for i, sample := range s.samples {
+		if err := batches[i].Extract(sample.plugin); err != nil {
 			return err
 		}
 	}
@@ -147,8 +148,9 @@ func (s *sampler) extract(j *sampleJob) error {
 }
 
 func (s *sampler) keep(j *sampleJob) error {
-	for i, batch := range append([]*engine.Batch{j.Keep()}, j.Data...) {
-		s.samples[i].batches = append(s.samples[i].batches, batch)
+	batches := append([]*engine.Batch{j.Keep()}, j.Data...)
+	for i, sample := range s.samples {
+		sample.batches = append(sample.batches, batches[i])
 	}
 	return nil
 }
