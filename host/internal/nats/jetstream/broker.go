@@ -36,7 +36,7 @@ type Broker interface {
 	PublishAtomic(ctx context.Context, stream string, msgs []Message) (uint64, error)
 	// Send hands messages to the broker and does not wait for them to be stored.
 	Send(ctx context.Context, msgs []Message) error
-	// Purge removes the messages that match filter and lie before a sequence.
+	// Purge removes the messages that match filter and lie before a sequence. With 0, it removes all that match.
 	Purge(ctx context.Context, stream, filter string, before uint64) error
 
 	// Usage says how much file storage is used by the streams that share a limit with this one.

@@ -193,11 +193,11 @@ func (c Client) Send(ctx context.Context, msgs []jetstream.Message) error {
 	})
 }
 
-// Purge removes the messages that match filter and lie before a sequence.
+// Purge removes the messages that match filter and lie before a sequence. With 0, it removes all that match.
 func (c Client) Purge(ctx context.Context, name, filter string, before uint64) error {
 	return c.change(ctx, name, func(st *Stream) {
 		st.Messages = slices.DeleteFunc(st.Messages, func(m jetstream.Message) bool {
-			return m.Seq < before && subject.Covers(filter, m.Subject)
+			return (before == 0 || m.Seq < before) && subject.Covers(filter, m.Subject)
 		})
 	})
 }

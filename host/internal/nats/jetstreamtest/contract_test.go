@@ -221,18 +221,38 @@ func (b broker) privateStream(t *testing.T) string {
 	return "P"
 }
 
+type document struct {
+	Version int `json:"version"`
+	N       int `json:"n"`
+}
+
 func TestATableKeepsOneDocumentAndRefusesAStaleWrite(t *testing.T) {
 	onBothBrokers(t, func(t *testing.T, b broker) {
 		ctx, table := t.Context(), store.Table{Broker: b, Stream: b.privateStream(t)}
-		document := func(n int) map[string]int { return map[string]int{"version": 1, "n": n} }
-		first := sure(table.Swap(ctx, "key", 0, document(1)))
-		second := sure(table.Swap(ctx, "key", first, document(2)))
-		if _, err := table.Swap(ctx, "key", first, document(3)); !errors.Is(err, jetstream.ErrConflict) {
+		first := sure(table.Swap(ctx, "key", 0, document{1, 1}))
+		second := sure(table.Swap(ctx, "key", first, document{1, 2}))
+		if _, err := table.Swap(ctx, "key", first, document{1, 3}); !errors.Is(err, jetstream.ErrConflict) {
 			t.Errorf("a stale write gives %v", err)
 		}
-		var got map[string]int
-		if seq := sure(table.Get(ctx, "key", 1, &got)); seq != second || got["n"] != 2 || sure(b.Info(ctx, table.Stream)).Msgs != 1 {
+		var got document
+		if seq := sure(table.Get(ctx, "key", 1, &got)); seq != second || got.N != 2 || sure(b.Info(ctx, table.Stream)).Msgs != 1 {
 			t.Errorf("read %v at %d, want the second document alone", got, seq)
+		}
+	})
+}
+
+func TestATableIsScannedAndEmptiedByFilter(t *testing.T) {
+	onBothBrokers(t, func(t *testing.T, b broker) {
+		ctx, table := t.Context(), store.Table{Broker: b, Stream: b.privateStream(t)}
+		for n, key := range []string{"a.1", "b.1", "a.2", "a.1"} {
+			must(t, table.Put(ctx, key, document{Version: 1, N: n}))
+		}
+		if found := sure(store.Scan[document](ctx, table, "a.*", 1)); len(found) != 2 || found[0].N != 2 || found[1].N != 3 {
+			t.Errorf("the scan found %s", store.Encode(found))
+		}
+		must(t, table.Remove(ctx, "a.*"))
+		if left := sure(store.Scan[document](ctx, table, ">", 1)); len(left) != 1 || left[0].N != 1 {
+			t.Errorf("the removal left %s", store.Encode(left))
 		}
 	})
 }
