@@ -1,0 +1,188 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/run/runner"
+	"github.com/wasmark/wasmark/host/internal/stored"
+	"github.com/wasmark/wasmark/host/internal/wakeup"
+)
+
+const (
+	// stopGrace is how long a run gets to commit and checkpoint when it is told to stop.
+	// Cutting it short loses nothing, because the next run recovers.
+	stopGrace = 20 * time.Second
+	// stuckCheck is how often the host checks whether a stopping run is waiting for the broker, and so will not finish.
+	stuckCheck = 100 * time.Millisecond
+	// fencedPause follows a run that was fenced. It gives the view time to show the pipeline's new owner.
+	fencedPause = 200 * time.Millisecond
+	// failedPause follows a run that panicked, so that a bug does not restart it in a tight loop.
+	failedPause = time.Second
+)
+
+// order is what the placement tells a slot.
+type order int
+
+const (
+	restart order = iota + 1 // the definition has changed
+	release                  // another host should run it
+	abandon                  // another host does run it
+	discard                  // the state record has lost the run's epoch
+)
+
+// slot is a pipeline or a shard that this host holds, or is trying to.
+type slot struct {
+	runner   *runner.Runner
+	key      string
+	defStamp jetstream.StreamPosition
+	deleted  bool
+	orders   chan order
+	ordered  bool
+	next     *slot // set with the order to restart
+	disowned bool  // the state record has lost its epoch, which another run will get
+}
+
+func (h *Host) newSlot(e *entry) *slot {
+	return &slot{runner: runner.New(&h.shared, e.def), key: e.def.Key(), deleted: e.def.Deleted, defStamp: e.of.stamp, orders: make(chan order, 1)}
+}
+
+func (s *slot) order(o order) {
+	if !s.ordered {
+		s.ordered = true
+		s.orders <- o
+	}
+}
+
+func (h *Host) start(key string, e *entry, s *slot) {
+	h.slots[key] = s
+	from := e.host
+	if h.alive(from) {
+		from = "" // only a dead host's pipeline is taken
+	}
+	h.loops.Go(func() {
+		var kept bool
+		tended := h.Guard("run "+key, func() { kept = h.tend(s, from) })
+		if !tended {
+			h.pauseAbout(failedPause)
+		}
+		h.Guard("end the run of "+key, func() {
+			h.mu.Lock()
+			defer h.mu.Unlock()
+			// A run that failed has not let go of the pipeline, so the placement starts another.
+			if tended && !kept && !s.disowned {
+				e.spent = max(e.spent, s.runner.Epoch())
+			}
+			h.endSlot(key, e, kept)
+		})
+	})
+}
+
+// endSlot removes a slot whose run has ended, and starts its successor if the host has kept the pipeline.
+func (h *Host) endSlot(key string, e *entry, kept bool) {
+	next := h.slots[key].next
+	delete(h.slots, key)
+	h.view.announce()
+	wakeup.Send(h.changed)
+	if kept && !h.leaving && h.life.Err() == nil {
+		h.start(key, e, next)
+		return
+	}
+	name, _ := stored.SplitKey(key)
+	h.forgetDeleted(name)
+	if next != nil {
+		next.runner.Discard()
+	}
+}
+
+// tend runs a slot to its end, and reports whether this host still holds the pipeline.
+func (h *Host) tend(s *slot, from string) (kept bool) {
+	ctx, abort := context.WithCancel(h.life)
+	defer abort()
+	var err error
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		err = fatal.Guard(func() error {
+			if s.deleted {
+				name, _ := stored.SplitKey(s.key)
+				h.FreeCheckpoints(ctx, name, []string{s.key})
+			}
+			return s.runner.Run(ctx, from)
+		})
+	}()
+
+	var o order
+	select {
+	case o = <-s.orders:
+	case <-done:
+		if errors.Is(err, fatal.ErrFenced) {
+			s.runner.Log().Debug("pipeline is another run's")
+			h.overtakeState(s)
+			h.pauseAbout(fencedPause)
+		}
+		if errors.Is(err, fatal.ErrFenced) || s.deleted && err == nil {
+			o = release
+			break
+		}
+		// It is paused, stopped or complete, and stays here to say so.
+		select {
+		case o = <-s.orders:
+		case <-h.life.Done():
+		}
+	}
+	switch o {
+	case abandon:
+		s.runner.Log().Warn("pipeline taken over by another host")
+		abort()
+	case discard:
+		s.runner.Log().Warn("run ended, since the pipeline's state record has gone back to before it began")
+		abort()
+	case restart:
+		h.Guard("load the plugin of "+s.key, func() { s.next.runner.Warm(h.life) })
+	case release:
+	}
+	s.runner.Stop()
+	finished := awaitStop(s.runner, done)
+	abort()
+	<-done
+	if o == release {
+		h.letGo(s.runner, finished)
+	}
+	return o == restart
+}
+
+// awaitStop waits for a run to end, and reports whether it did in time.
+func awaitStop(r *runner.Runner, done <-chan struct{}) bool {
+	grace := time.After(stopGrace)
+	for {
+		select {
+		case <-done:
+			return true
+		case <-grace:
+			return false
+		case <-time.After(stuckCheck):
+			if r.Status().Phase == runner.Waiting {
+				return false
+			}
+		}
+	}
+}
+
+func (h *Host) letGo(r *runner.Runner, finished bool) {
+	ctx, cancel := context.WithCancel(h.life)
+	defer cancel()
+	h.mu.Lock()
+	leaving := h.leaving
+	h.mu.Unlock()
+	if leaving && !finished {
+		// The broker may be away, and the end of the lease frees the pipeline as well.
+		defer time.AfterFunc(time.Second, cancel).Stop()
+	}
+	if err := r.Release(ctx); err == nil && r.Epoch() > 0 {
+		r.Log().Info("pipeline released")
+	}
+}
