@@ -84,7 +84,7 @@ func (s *Service) Apply(ctx context.Context, f *spec.File, wasm []byte, o ApplyO
 		return a, err
 	}
 	for _, name := range a.Cascaded {
-		if err := s.startOver(ctx, name); err != nil {
+		if err := s.resetStored(ctx, name); err != nil {
 			// Its faults have no place in the caller's file.
 			return a, refusal.Errorf("%s was reset, but not %s, which is downstream: %s", f.Name, name, err.Error())
 		}

@@ -31,8 +31,8 @@ func (s *Service) cascadeWarnings(ctx context.Context, names []string) (warnings
 	return warnings
 }
 
-// startOver resets one pipeline as it is stored.
-func (s *Service) startOver(ctx context.Context, name string) error {
+// resetStored resets one pipeline as it is stored.
+func (s *Service) resetStored(ctx context.Context, name string) error {
 	d, err := s.host.Definitions.Get(ctx, name)
 	if err != nil {
 		return err

@@ -35,7 +35,7 @@ func (s *Service) Delete(ctx context.Context, name string, expected *uint64) err
 
 // deleteInFullStorage removes what a pipeline has stored, to make room for the record of its deletion.
 func (s *Service) deleteInFullStorage(ctx context.Context, d *stored.Definition, expected *uint64) error {
-	err := retryForRoom(ctx, func() error {
+	err := retryWhileFull(ctx, func() error {
 		objects, err := s.host.Broker.Info(ctx, s.host.States.Objects.Stream)
 		if err == nil {
 			err = s.host.RemoveCheckpoints(ctx, d.Keys(), objects.Last+1)

@@ -14,7 +14,7 @@ import (
 
 // Pause makes a pipeline take a checkpoint and read no further.
 func (s *Service) Pause(ctx context.Context, name string) error {
-	return retryForRoom(ctx, func() error {
+	return retryWhileFull(ctx, func() error {
 		err := s.host.Definitions.Edit(ctx, name, func(d *stored.Definition) error {
 			d.Paused = true
 			return nil
@@ -30,7 +30,7 @@ func (s *Service) Pause(ctx context.Context, name string) error {
 // not to lose or repeat anything goes on all the same, and the warnings say what that costs.
 func (s *Service) Resume(ctx context.Context, name string, force bool) (warnings []string, err error) {
 	err = s.host.Definitions.Edit(ctx, name, func(d *stored.Definition) error {
-		halted := map[string]uint64{}
+		stopped := map[string]uint64{}
 		warnings = nil
 		for _, key := range d.Keys() {
 			state, _, err := s.host.States.Read(ctx, key)
@@ -40,15 +40,15 @@ func (s *Service) Resume(ctx context.Context, name string, force bool) (warnings
 			if state.Stop == nil {
 				continue
 			}
-			halted[key] = state.Stop.Epoch
+			stopped[key] = state.Stop.Epoch
 			if cost := costOfForce(name, state.Stop.Err()); force && !slices.Contains(warnings, cost) {
 				warnings = append(warnings, cost)
 			}
 		}
 		d.Paused, d.Resume = false, nil
 		switch {
-		case len(halted) > 0:
-			d.Resume = &stored.ResumeRequest{Epochs: halted, Force: force}
+		case len(stopped) > 0:
+			d.Resume = &stored.ResumeRequest{Epochs: stopped, Force: force}
 		case force:
 			return refusal.Errorf("%s has not stopped over lost input or results, so there is nothing to force. "+
 				"If its plugin or config is at fault, apply the fix, which goes on with the open windows; `wasmark status %[1]s` says more", name)
@@ -59,6 +59,6 @@ func (s *Service) Resume(ctx context.Context, name string, force bool) (warnings
 }
 
 // costOfForce is a halt's way on, for someone who has chosen force over a reset.
-func costOfForce(name string, halt *fatal.Error) string {
-	return strings.NewReplacer("; "+fatal.OrReset, "", "resume NAME", "resume "+name).Replace(halt.Remedy)
+func costOfForce(name string, stop *fatal.Error) string {
+	return strings.NewReplacer("; "+fatal.OrReset, "", "resume NAME", "resume "+name).Replace(stop.Remedy)
 }

@@ -9,14 +9,14 @@ import (
 	"github.com/wasmark/wasmark/host/internal/retry"
 )
 
-// roomWithin is how long a request tries to use the room that it has made. In a cluster,
+// storageFullTimeout is how long a request tries to use the room that it has made. In a cluster,
 // the servers tell each other an account's usage only every second or two.
-const roomWithin = 5 * time.Second
+const storageFullTimeout = 5 * time.Second
 
-// retryForRoom repeats try for a few seconds while it finds JetStream's storage full.
+// retryWhileFull repeats try for a few seconds while it finds JetStream's storage full.
 // try makes room each time, since a pipeline may be waiting to store another checkpoint.
-func retryForRoom(ctx context.Context, try func() error) error {
-	deadline, pauses := time.Now().Add(roomWithin), retry.NewBackoff(10*time.Millisecond, time.Second)
+func retryWhileFull(ctx context.Context, try func() error) error {
+	deadline, pauses := time.Now().Add(storageFullTimeout), retry.NewBackoff(10*time.Millisecond, time.Second)
 	for {
 		if err := try(); !errors.Is(err, jetstream.ErrStorageFull) || time.Now().After(deadline) || pauses.Wait(ctx) != nil {
 			return err

@@ -16,8 +16,8 @@ type group struct {
 	erasing bool   // they only run to erase their state, which takes no room
 }
 
-// wanted says which host should hold each key. A key that no host has room for is left out.
-func (h *Host) wanted() map[string]string {
+// assignment says which host should hold each key. A key that no host has room for is left out.
+func (h *Host) assignment() map[string]string {
 	hosts, held := h.candidates(), map[string]int{}
 	groups := map[group]map[string]string{}
 	for key, e := range h.view.runs {
@@ -27,8 +27,8 @@ func (h *Host) wanted() map[string]string {
 		if e.def == nil || e.def.Deleted && !e.stored && released {
 			continue
 		}
-		suited := h.suited(hosts, e)
-		g := group{hosts: strings.Join(suited, " "), size: len(suited), erasing: e.def.Deleted}
+		eligible := h.eligible(hosts, e)
+		g := group{hosts: strings.Join(eligible, " "), size: len(eligible), erasing: e.def.Deleted}
 		if e.def.Shards > 0 {
 			g.sharded = e.def.Name
 		}
@@ -39,23 +39,23 @@ func (h *Host) wanted() map[string]string {
 			held[holder]++
 		}
 	}
-	free, ample := map[string]int{}, map[string]int{}
+	free, unlimited := map[string]int{}, map[string]int{}
 	for _, id := range hosts {
-		free[id], ample[id] = h.view.peers[id].room(held[id]), len(h.view.runs)
+		free[id], unlimited[id] = h.view.peers[id].freeSlots(held[id]), len(h.view.runs)
 	}
 	// Those with the least choice get the room first.
 	order := func(a, b group) int {
 		return cmp.Or(a.size-b.size, cmp.Compare(a.hosts, b.hosts), cmp.Compare(a.sharded, b.sharded))
 	}
-	wanted := make(map[string]string, len(h.view.runs))
+	assignment := make(map[string]string, len(h.view.runs))
 	for _, g := range slices.SortedFunc(maps.Keys(groups), order) {
-		room := free
+		available := free
 		if g.erasing {
-			room = ample
+			available = unlimited
 		}
-		maps.Copy(wanted, assign(strings.Fields(g.hosts), groups[g], room))
+		maps.Copy(assignment, assign(strings.Fields(g.hosts), groups[g], available))
 	}
-	return wanted
+	return assignment
 }
 
 // candidates returns the hosts that are alive and staying, in order.
@@ -69,8 +69,8 @@ func (h *Host) candidates() (hosts []string) {
 	return hosts
 }
 
-func (h *Host) suited(hosts []string, e *entry) []string {
-	return slices.DeleteFunc(slices.Clone(hosts), func(id string) bool { return !h.view.peers[id].suits(e) })
+func (h *Host) eligible(hosts []string, e *entry) []string {
+	return slices.DeleteFunc(slices.Clone(hosts), func(id string) bool { return !h.view.peers[id].canRun(e) })
 }
 
 // assign says which host should run each pipeline, given which one holds it
@@ -86,9 +86,9 @@ func assign(hosts []string, holders map[string]string, free map[string]int) map[
 	for _, host := range hosts {
 		most[host] = held[host] + free[host]
 	}
-	share, spare := level(slices.Sorted(maps.Values(most)), len(holders))
-	wanted, load := make(map[string]string, len(holders)), make(map[string]int, len(hosts))
-	room := func(host string) bool {
+	share, spare := evenShare(slices.Sorted(maps.Values(most)), len(holders))
+	assignment, load := make(map[string]string, len(holders)), make(map[string]int, len(hosts))
+	accepts := func(host string) bool {
 		n := load[host]
 		return n < most[host] && (n < share || n == share && spare > 0)
 	}
@@ -97,13 +97,13 @@ func assign(hosts []string, holders map[string]string, free map[string]int) map[
 			spare--
 		}
 		load[host]++
-		wanted[pipeline] = host
+		assignment[pipeline] = host
 	}
 
 	var moving, waiting []string
 	for _, pipeline := range slices.Sorted(maps.Keys(holders)) {
 		switch holder := holders[pipeline]; {
-		case room(holder):
+		case accepts(holder):
 			give(pipeline, holder)
 		case holder != "":
 			moving = append(moving, pipeline)
@@ -115,7 +115,7 @@ func assign(hosts []string, holders map[string]string, free map[string]int) map[
 	for _, pipeline := range slices.Concat(moving, waiting) {
 		best, bestScore := "", uint64(0)
 		for _, host := range hosts {
-			if score := affinity(pipeline, host); room(host) && score >= bestScore {
+			if score := affinity(pipeline, host); accepts(host) && score >= bestScore {
 				best, bestScore = host, score
 			}
 		}
@@ -126,12 +126,12 @@ func assign(hosts []string, holders map[string]string, free map[string]int) map[
 	for _, host := range hosts {
 		free[host] -= max(load[host]-held[host], 0)
 	}
-	return wanted
+	return assignment
 }
 
-// level shares n out among hosts that take at most so many each, in rising
+// evenShare shares n out among hosts that take at most so many each, in rising
 // order. Each gets share or all that it takes, and spare of them get one more.
-func level(most []int, n int) (share, spare int) {
+func evenShare(most []int, n int) (share, spare int) {
 	for i, m := range most {
 		if left := len(most) - i; m > n/left {
 			return n / left, n % left

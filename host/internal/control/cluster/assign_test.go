@@ -18,12 +18,12 @@ func TestSharesAreEvenAndSettleWithTheFewestMoves(t *testing.T) {
 			holders[fmt.Sprint("p", i)] = holder
 			held[holder]++
 		}
-		ample := func() map[string]int { return map[string]int{"a": 99, "b": 99, "c": 99, "d": 99} }
-		wanted := assign(hosts, holders, ample())
+		unlimited := func() map[string]int { return map[string]int{"a": 99, "b": 99, "c": 99, "d": 99} }
+		assignment := assign(hosts, holders, unlimited())
 
 		load, kept := map[string]int{}, map[string]int{}
 		for pipeline, holder := range holders {
-			if load[wanted[pipeline]]++; wanted[pipeline] == holder {
+			if load[assignment[pipeline]]++; assignment[pipeline] == holder {
 				kept[holder]++
 			}
 		}
@@ -36,8 +36,8 @@ func TestSharesAreEvenAndSettleWithTheFewestMoves(t *testing.T) {
 		if load[""] > 0 || load["gone"] > 0 || slices.Max(loads)-slices.Min(loads) > 1 {
 			t.Fatalf("%v get %v", hosts, load)
 		}
-		if again := assign(hosts, wanted, ample()); !maps.Equal(again, wanted) {
-			t.Fatalf("%v moves on to %v", wanted, again)
+		if again := assign(hosts, assignment, unlimited()); !maps.Equal(again, assignment) {
+			t.Fatalf("%v moves on to %v", assignment, again)
 		}
 	}
 }
@@ -53,9 +53,9 @@ func TestAFullHostKeepsWhatItHasAndGetsNoMore(t *testing.T) {
 			holders[fmt.Sprint("p", i)] = holder
 			most[holder]++
 		}
-		wanted, load := assign(hosts, holders, free), map[string]int{}
+		assignment, load := assign(hosts, holders, free), map[string]int{}
 		for pipeline, holder := range holders {
-			if load[wanted[pipeline]]++; holder != "" && wanted[pipeline] == "" {
+			if load[assignment[pipeline]]++; holder != "" && assignment[pipeline] == "" {
 				t.Fatalf("%s is thrown off %s", pipeline, holder)
 			}
 		}

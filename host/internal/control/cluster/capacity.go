@@ -27,26 +27,26 @@ type Capacity struct {
 // runLimit returns the number of runs that a MaxPipelines allows.
 func runLimit(maxPipelines int) int { return cmp.Or(maxPipelines, math.MaxInt32/2) }
 
-// room returns how many more runs a host takes, given how many it holds.
-func (p *peer) room(held int) int {
+// freeSlots returns how many more runs a host takes, given how many it holds.
+func (p *peer) freeSlots(held int) int {
 	if p.OutOfMemory {
 		return 0
 	}
 	return max(runLimit(p.MaxPipelines)-held, 0)
 }
 
-// hasRoom is this host's own last word, as the view may trail what it has just taken.
-func (h *Host) hasRoom() bool {
+// hasCapacity is this host's own last word, as the view may trail what it has just taken.
+func (h *Host) hasCapacity() bool {
 	return !h.outOfMemory && len(h.slots) < runLimit(h.Capacity.MaxPipelines)
 }
 
-// weigh looks at the memory in use, and tells the other hosts if it has passed the limit either way.
-func (h *Host) weigh() {
+// checkMemory looks at the memory in use, and tells the other hosts if it has passed the limit either way.
+func (h *Host) checkMemory() {
 	h.mu.Lock()
-	was, shed := h.outOfMemory, len(h.slots) < h.weighed
-	h.weighed = len(h.slots)
+	was, fewerRuns := h.outOfMemory, len(h.slots) < h.slotsAtMemoryCheck
+	h.slotsAtMemoryCheck = len(h.slots)
 	h.mu.Unlock()
-	if was && shed {
+	if was && fewerRuns {
 		debug.FreeOSMemory() // or the room that was made would show only minutes later
 	}
 	used := memoryInUse()
@@ -62,7 +62,7 @@ func (h *Host) weigh() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.outOfMemory = out
-	wakeup.Send(h.beat)
+	wakeup.Send(h.heartbeatNow)
 	wakeup.Send(h.changed)
 }
 
@@ -92,27 +92,27 @@ func defaultMaxMemory() int64 {
 // shownHosts bounds the full hosts that a status names.
 const shownHosts = 3
 
-// obstacles returns a function that says what keeps every host from taking a
+// placementBlockers returns a function that says what keeps every host from taking a
 // run, and the way on. Both are empty if nothing does. It is called, and its
 // result used, under the lock.
-func (h *Host) obstacles() func(*entry) (cause, wayOn string) {
+func (h *Host) placementBlockers() func(*entry) (cause, remedy string) {
 	hosts, held := h.candidates(), map[string]int{}
 	for _, e := range h.view.runs {
 		held[h.holder(e)]++
 	}
 	return func(e *entry) (string, string) {
-		suited := h.suited(hosts, e)
-		if len(suited) == 0 && h.storageFull {
+		eligible := h.eligible(hosts, e)
+		if len(eligible) == 0 && h.storageFull {
 			return "find a host: " + jetstream.ErrStorageFull.Error() + ", so a host that has just started cannot store its lease", store.StorageFullRemedy
 		}
-		if len(suited) == 0 && len(e.def.Placement) > 0 {
+		if len(eligible) == 0 && len(e.def.Placement) > 0 {
 			return fmt.Sprintf("find a host: none has the labels of its placement, %s", store.Encode(e.def.Placement)),
 				"start a host with those --labels, or change `placement`"
 		}
 		var flags, facts []string
-		for _, id := range suited {
+		for _, id := range eligible {
 			switch p := h.view.peers[id]; {
-			case p.room(held[id]) > 0:
+			case p.freeSlots(held[id]) > 0:
 				return "", ""
 			case p.OutOfMemory:
 				flags, facts = append(flags, "--max-memory"), append(facts, fmt.Sprintf("%s has reached its --max-memory of %s", id, humanize.Bytes(p.MaxMemory)))

@@ -12,16 +12,18 @@ import (
 )
 
 const (
-	// beatsPerLease lets a lease survive a few lost heartbeats.
-	beatsPerLease = 6
+	// heartbeatsPerLease lets a lease survive a few lost heartbeats.
+	heartbeatsPerLease = 6
 	// A host looks at the others' leases when its own heartbeat comes back, and theirs may be shorter.
-	slowestBeat = 2 * time.Second
+	longestHeartbeatInterval = 2 * time.Second
 	// Heartbeats are padded to a multiple of this size. An account that is nearly full refuses
 	// messages by their size, and a host whose heartbeats still fit would take the others for dead.
 	heartbeatBytes = 512
 )
 
-func (h *Host) beatInterval() time.Duration { return min(h.Lease/beatsPerLease, slowestBeat) }
+func (h *Host) heartbeatInterval() time.Duration {
+	return min(h.Lease/heartbeatsPerLease, longestHeartbeatInterval)
+}
 
 // leaseMessage returns a heartbeat that renews the lease for a time.
 func (h *Host) leaseMessage(lasts time.Duration) jetstream.Message {
@@ -46,13 +48,13 @@ type heartbeat struct {
 
 // keepLease sends heartbeats, and does nothing else that could delay one.
 func (h *Host) keepLease() {
-	ticker := time.NewTicker(h.beatInterval())
+	ticker := time.NewTicker(h.heartbeatInterval())
 	defer ticker.Stop()
 	var last heartbeat
 	for {
 		var refusal error
-		err := h.waits.Do(h.life, "renew the lease", func() error {
-			ctx, cancel := context.WithTimeout(h.life, max(h.Lease/beatsPerLease, time.Second))
+		err := h.retrier.Do(h.ctx, "renew the lease", func() error {
+			ctx, cancel := context.WithTimeout(h.ctx, max(h.Lease/heartbeatsPerLease, time.Second))
 			defer cancel()
 			err := h.renew(ctx, &last)
 			if errors.Is(err, jetstream.ErrStorageFull) {
@@ -62,12 +64,12 @@ func (h *Host) keepLease() {
 			return err
 		})
 		if err == nil {
-			h.noteStorage(refusal)
+			h.setStorageFull(refusal)
 		}
 		select {
 		case <-ticker.C:
-		case <-h.beat:
-		case <-h.life.Done():
+		case <-h.heartbeatNow:
+		case <-h.ctx.Done():
 			return
 		}
 	}
@@ -98,24 +100,24 @@ func (h *Host) renew(ctx context.Context, last *heartbeat) error {
 	}
 	// A later one is a heartbeat whose answer was lost. After a whole lease, another host may have removed the record.
 	if newest.Seq < last.seq && (newest.Seq > 0 || time.Since(last.sent) < h.Lease) {
-		h.noteLostHeartbeat(last)
+		h.handleLostHeartbeat(last)
 	}
 	last.seq = newest.Seq
 	return send()
 }
 
-// noteLostHeartbeat has the control stream read again, unless a reading has found the loss already.
-func (h *Host) noteLostHeartbeat(lost *heartbeat) {
+// handleLostHeartbeat has the control stream read again, unless a reading has found the loss already.
+func (h *Host) handleLostHeartbeat(lost *heartbeat) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.view.rewinds == lost.rewinds {
 		h.heartbeatLost = true
-		h.stopReading()
+		h.stopScan()
 	}
 }
 
-// noteStorage takes in that a heartbeat was refused for want of storage or, with nil, that it was stored.
-func (h *Host) noteStorage(refusal error) {
+// setStorageFull takes in that a heartbeat was refused for want of storage or, with nil, that it was stored.
+func (h *Host) setStorageFull(refusal error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	full := refusal != nil
@@ -124,7 +126,7 @@ func (h *Host) noteStorage(refusal error) {
 		return
 	}
 	h.storageFull = full
-	h.view.announce()
+	h.view.notify()
 	if full {
 		h.Log.Warn("host cannot renew its lease, and keeps its pipelines", "cause", refusal, "way_on", store.StorageFullRemedy)
 	} else {
@@ -132,8 +134,8 @@ func (h *Host) noteStorage(refusal error) {
 	}
 }
 
-// resign ends the lease now. If that fails, it runs out.
-func (h *Host) resign() {
+// endLease ends the lease now. If that fails, it runs out.
+func (h *Host) endLease() {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
 	if _, err := h.Broker.Publish(ctx, h.States.Table.Stream, h.leaseMessage(0)); err != nil {

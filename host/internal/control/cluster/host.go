@@ -55,28 +55,28 @@ type Host struct {
 	States      checkpoint.Store
 
 	shared  runner.Host
-	modules modules
-	waits   retry.Retrier
+	modules moduleCache
+	retrier retry.Retrier
 
-	life    context.Context
-	end     context.CancelCauseFunc
-	loops   sync.WaitGroup
-	changed chan struct{} // wakes the placement
-	beat    chan struct{} // asks for a heartbeat now
+	ctx          context.Context
+	end          context.CancelCauseFunc
+	loops        sync.WaitGroup
+	changed      chan struct{} // wakes the placement
+	heartbeatNow chan struct{} // asks for a heartbeat now
 
 	mu      sync.Mutex
 	view    view
 	slots   map[string]*slot // by key
 	leaving bool
 
-	stopReading   context.CancelFunc // ends the latest reading to have come to the end, so that another begins
+	stopScan      context.CancelFunc // ends the latest reading to have come to the end, so that another begins
 	heartbeatLost bool               // the control stream was rewound, and has not been read again yet
 	objectRewinds uint64
 	storageFull   bool // the latest heartbeat was refused for that
 
-	outOfMemory bool
-	weighed     int // the number of slots when memory was last looked at
-	share       int // see limitShare
+	outOfMemory        bool
+	slotsAtMemoryCheck int // the number of slots when memory was last looked at
+	share              int // see limitShare
 }
 
 // Start joins the hosts on the broker, and returns once it knows what they run.
@@ -85,71 +85,71 @@ func Start(ctx context.Context, o Options) (*Host, error) {
 	table := store.Table{Broker: o.Broker, Stream: own[0].Name}
 	objects := store.Objects{Broker: o.Broker, Stream: own[1].Name}
 	h := &Host{
-		Options:     o,
-		ID:          output.Token(o.Name) + "-" + strings.ToLower(rand.Text()[:6]),
-		Definitions: definitions.Store{Table: table},
-		Plugins:     pluginstore.Store{Table: table, Objects: objects},
-		States:      checkpoint.Store{Table: table, Objects: objects},
-		changed:     make(chan struct{}, 1),
-		beat:        make(chan struct{}, 1),
-		view:        newView(),
-		slots:       map[string]*slot{},
+		Options:      o,
+		ID:           output.Token(o.Name) + "-" + strings.ToLower(rand.Text()[:6]),
+		Definitions:  definitions.Store{Table: table},
+		Plugins:      pluginstore.Store{Table: table, Objects: objects},
+		States:       checkpoint.Store{Table: table, Objects: objects},
+		changed:      make(chan struct{}, 1),
+		heartbeatNow: make(chan struct{}, 1),
+		view:         newView(),
+		slots:        map[string]*slot{},
 
-		stopReading: func() {},
+		stopScan: func() {},
 	}
 	if h.Capacity.MaxMemory == 0 {
 		h.Capacity.MaxMemory = defaultMaxMemory()
 	}
 	h.shared = runner.Host{
 		Instruments: o.Instruments, ID: h.ID, Broker: o.Broker, States: h.States, Sinks: &sinkwriter.Sinks{Broker: o.Broker},
-		Parse: h.parse, Open: h.openStored, CheckpointInterval: o.CheckpointInterval, Log: o.Log,
+		Parse: h.parse, Open: h.openPlugin, CheckpointInterval: o.CheckpointInterval, Log: o.Log,
 	}
-	h.waits.OnChange = func(step string, cause error) {
+	h.retrier.OnChange = func(step string, cause error) {
 		if cause != nil {
 			o.Log.Warn("host waiting", "step", step, "cause", cause)
 		} else {
 			o.Log.Info("host resumed", "step", step)
 		}
 	}
-	control, err := h.ensure(ctx, own[0])
+	control, err := h.ensureStream(ctx, own[0])
 	if err != nil {
 		return nil, err
 	}
-	stored, err := h.ensure(ctx, own[1])
+	stored, err := h.ensureStream(ctx, own[1])
 	if err != nil {
 		return nil, err
 	}
 
-	h.life, h.end = context.WithCancelCause(context.WithoutCancel(ctx))
-	h.weigh()
+	h.ctx, h.end = context.WithCancelCause(context.WithoutCancel(ctx))
+	h.checkMemory()
 	h.startLoop("renew the lease", h.keepLease)
 	h.startLoop("watch "+table.Stream, func() { h.watch(control.Created) })
 	// A host also starts while the storage is full, so that people can delete pipelines through it.
-	err = h.await(ctx, func() bool { return h.view.readings > 0 && (h.storageFull || h.view.now != 0 && h.shareIsStated()) })
+	err = h.await(ctx, func() bool { return h.view.scans > 0 && (h.storageFull || h.view.now != 0 && h.shareIsPublished()) })
 	if err != nil {
 		h.end(err)
 		h.loops.Wait()
 		return nil, err
 	}
 	h.startLoop("place pipelines", h.place)
-	h.startPeriodic("measure memory", h.weigh)
-	h.startPeriodic("remove dead hosts", h.buryPeers)
+	h.startPeriodic("measure memory", h.checkMemory)
+	h.startPeriodic("remove dead hosts", h.purgeDeadHosts)
 	watch := &objectWatch{host: h, last: stored.End()}
-	h.startPeriodic("watch "+objects.Stream, watch.look)
+	h.startPeriodic("watch "+objects.Stream, watch.probe)
 	return h, nil
 }
 
 // Context returns a context that ends when the host stops.
-func (h *Host) Context() context.Context { return h.life }
+func (h *Host) Context() context.Context { return h.ctx }
 
 // Failed is closed if the host cannot go on. Close then says why.
-func (h *Host) Failed() <-chan struct{} { return h.life.Done() }
+func (h *Host) Failed() <-chan struct{} { return h.ctx.Done() }
 
 // ConnError says why the host cannot reach its own streams, or is empty.
-func (h *Host) ConnError() string { return h.waits.Reason() }
+func (h *Host) ConnError() string { return h.retrier.Reason() }
 
-// closeWithin bounds a Close, also when the broker is away.
-const closeWithin = stopGrace + 5*time.Second
+// closeTimeout bounds a Close, also when the broker is away.
+const closeTimeout = stopGrace + 5*time.Second
 
 var errClosed = errors.New("the host has stopped")
 
@@ -159,18 +159,18 @@ func (h *Host) Close() error {
 	h.mu.Lock()
 	h.leaving = true
 	h.mu.Unlock()
-	wakeup.Send(h.beat)
+	wakeup.Send(h.heartbeatNow)
 	wakeup.Send(h.changed)
 
-	ctx, cancel := context.WithTimeout(context.Background(), closeWithin)
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
 	if err := h.await(ctx, func() bool { return len(h.slots) == 0 }); errors.Is(err, context.DeadlineExceeded) {
 		h.Log.Warn("some pipelines were not handed over; their next host recovers them")
 	}
 	h.end(errClosed)
 	h.loops.Wait()
-	h.resign()
-	if err := context.Cause(h.life); !errors.Is(err, errClosed) {
+	h.endLease()
+	if err := context.Cause(h.ctx); !errors.Is(err, errClosed) {
 		return err
 	}
 	return nil
@@ -189,8 +189,8 @@ func (h *Host) await(ctx context.Context, done func() bool) error {
 		case <-next:
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-h.life.Done():
-			return context.Cause(h.life)
+		case <-h.ctx.Done():
+			return context.Cause(h.ctx)
 		}
 	}
 }

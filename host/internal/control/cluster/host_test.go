@@ -108,7 +108,7 @@ func TestDeletedPipelinesAreForgottenAndTheirNamesCarryOn(t *testing.T) {
 func TestANameThatIsUsedAgainIsNotLeftToAnOlderHost(t *testing.T) {
 	older := peer{Lease: stored.Lease{Definitions: stored.DefinitionVersion, States: stored.StateVersion - 1}}
 	for generation, want := range map[uint64]bool{1: true, 2: false} {
-		if got := older.suits(&entry{def: &stored.Definition{Generation: generation}}); got != want {
+		if got := older.canRun(&entry{def: &stored.Definition{Generation: generation}}); got != want {
 			t.Errorf("an older host suits generation %d, whose state is not in the view: %t", generation, got)
 		}
 	}
@@ -244,11 +244,11 @@ func TestALossIsFoundWhileTheConsumerGoesOn(t *testing.T) {
 	for range 2 {
 		var before int64
 		awaitView(t, h, "the view is free", func(v *view) bool { before = v.now; return true })
-		wakeup.Send(h.beat)
+		wakeup.Send(h.heartbeatNow)
 		awaitView(t, h, "a heartbeat comes", func(v *view) bool { return v.now != before })
 	}
 	check(t, h.Broker.Purge(t.Context(), table.Stream, table.Subject(stored.LeasePrefix+h.ID), 0))
-	wakeup.Send(h.beat)
+	wakeup.Send(h.heartbeatNow)
 	awaitView(t, h, "the heartbeat is missed", func(v *view) bool { return v.rewinds == 2 })
 }
 
@@ -259,8 +259,8 @@ func TestReadingTheSameHistoryAgainChangesNothing(t *testing.T) {
 	applyPaused(t, h, "kept", 0)
 	awaitView(t, h, "one pipeline is left", func(v *view) bool { return len(v.pipelines) == 1 })
 	run := h.Runner("kept")
-	h.readAgain(1)
-	awaitView(t, h, "the stream is read again", func(v *view) bool { return v.readings > 1 })
+	h.rescan(1)
+	awaitView(t, h, "the stream is read again", func(v *view) bool { return v.scans > 1 })
 	if h.rewinds() != 0 || h.Runner("kept") != run || len(h.Pipelines()) != 1 {
 		t.Errorf("the host counts %d rewinds, or has started the pipeline again", h.rewinds())
 	}

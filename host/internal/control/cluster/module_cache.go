@@ -14,11 +14,11 @@ import (
 	"github.com/wasmark/wasmark/host/internal/run/runner"
 )
 
-// moduleLife is long enough for all of a host's pipelines to start from one fetch.
-const moduleLife = time.Minute
+// moduleCacheTime is long enough for all of a host's pipelines to start from one fetch.
+const moduleCacheTime = time.Minute
 
 // modules holds the bytes of the plugins that this host has lately stored or fetched, by digest.
-type modules struct{ fetches sync.Map }
+type moduleCache struct{ fetches sync.Map }
 
 type moduleFetch struct {
 	done chan struct{} // closed when the rest is set
@@ -27,7 +27,7 @@ type moduleFetch struct {
 }
 
 // get shares one fetch among the pipelines that start together. A slow one holds up no other plugin.
-func (m *modules) get(digest string, fetch func() ([]byte, error)) ([]byte, error) {
+func (m *moduleCache) get(digest string, fetch func() ([]byte, error)) ([]byte, error) {
 	f := &moduleFetch{done: make(chan struct{}), err: errors.New("the fetch did not return")}
 	defer close(f.done)
 	for {
@@ -45,7 +45,7 @@ func (m *modules) get(digest string, fetch func() ([]byte, error)) ([]byte, erro
 		if f.err != nil {
 			m.fetches.Delete(digest)
 		} else {
-			time.AfterFunc(moduleLife, func() { m.fetches.Delete(digest) })
+			time.AfterFunc(moduleCacheTime, func() { m.fetches.Delete(digest) })
 		}
 	}()
 	f.wasm, f.err = fetch()
@@ -53,7 +53,7 @@ func (m *modules) get(digest string, fetch func() ([]byte, error)) ([]byte, erro
 }
 
 // cached returns a plugin's bytes if they are here, and otherwise nil.
-func (m *modules) cached(digest string) []byte {
+func (m *moduleCache) cached(digest string) []byte {
 	found, ok := m.fetches.Load(digest)
 	if !ok {
 		return nil
@@ -63,17 +63,17 @@ func (m *modules) cached(digest string) []byte {
 	return f.wasm
 }
 
-// openStored opens the plugin that a checkpoint pins.
-func (h *Host) openStored(ctx context.Context, digest string, p *spec.Pipeline) (runner.Plugin, error) {
+// openPlugin opens the plugin that a checkpoint pins.
+func (h *Host) openPlugin(ctx context.Context, digest string, p *spec.Pipeline) (runner.Plugin, error) {
 	wasm, err := h.modules.get(digest, func() ([]byte, error) { return h.Plugins.Module(ctx, digest) })
 	if err != nil {
 		return nil, err
 	}
 	o := h.PluginOptions(p, wasm)
 	o.Digest = digest
-	plugin, err := loader.Open(h.life, h.Runtime, &spec.File{Pipeline: *p, Path: p.Name}, o)
+	plugin, err := loader.Open(h.ctx, h.Runtime, &spec.File{Pipeline: *p, Path: p.Name}, o)
 	if err != nil {
-		return nil, errors.Join(context.Cause(h.life), &fatal.Error{Cause: err.Error(), Remedy: "mend the plugin or its config, and apply the pipeline again"})
+		return nil, errors.Join(context.Cause(h.ctx), &fatal.Error{Cause: err.Error(), Remedy: "mend the plugin or its config, and apply the pipeline again"})
 	}
 	return plugin, nil
 }

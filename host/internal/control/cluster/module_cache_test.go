@@ -9,7 +9,7 @@ import (
 
 func TestAFetchIsSharedAndHoldsUpNoOtherPlugin(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var m modules
+		var m moduleCache
 		began := time.Now()
 		want := func(digest, own, bytes string, after time.Duration) {
 			t.Helper()
@@ -28,12 +28,12 @@ func TestAFetchIsSharedAndHoldsUpNoOtherPlugin(t *testing.T) {
 		want("other", "a", "a", 0)
 		want("slow", "b", "b", time.Second)
 		want("slow", "c", "b", time.Second)
-		time.Sleep(moduleLife + time.Second)
-		want("slow", "d", "d", moduleLife+2*time.Second)
+		time.Sleep(moduleCacheTime + time.Second)
+		want("slow", "d", "d", moduleCacheTime+2*time.Second)
 		func() {
 			defer func() { _ = recover() }()
 			_, _ = m.get("broken", func() ([]byte, error) { panic("a bug") })
 		}()
-		want("broken", "e", "e", moduleLife+2*time.Second)
+		want("broken", "e", "e", moduleCacheTime+2*time.Second)
 	})
 }

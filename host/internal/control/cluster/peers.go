@@ -7,15 +7,15 @@ import (
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
-// suits reports whether the host can run a pipeline, and may.
-func (p *peer) suits(e *entry) bool {
+// canRun reports whether the host can run a pipeline, and may.
+func (p *peer) canRun(e *entry) bool {
 	for name, value := range e.def.Placement {
 		if own, labelled := p.Labels[name]; !e.def.Deleted && (!labelled || own != value) {
 			return false
 		}
 	}
 	format := e.format
-	if e.stamp.Seq == 0 && e.def.Generation > 1 {
+	if e.position.Seq == 0 && e.def.Generation > 1 {
 		// The view may have forgotten a state from the name's earlier life, which older hosts cannot read.
 		format = stored.StateVersion
 	}
@@ -29,7 +29,7 @@ type peer struct {
 	time int64
 }
 
-func (h *Host) noteLease(id string, m *jetstream.Message) (matters bool, err error) {
+func (h *Host) applyLease(id string, m *jetstream.Message) (affectsPlacement bool, err error) {
 	p := &peer{seq: m.Seq, time: m.Time}
 	if err := json.Unmarshal(m.Data, &p.Lease); err != nil {
 		return false, err
@@ -38,19 +38,19 @@ func (h *Host) noteLease(id string, m *jetstream.Message) (matters bool, err err
 	if before != nil && m.Seq <= before.seq && m.Time <= before.time {
 		return false, nil // a rewound stream has brought back an old heartbeat, which says nothing of the host now
 	}
-	matters = before == nil || !h.alive(id) || before.Leaving != p.Leaving || before.Lasts != p.Lasts || before.OutOfMemory != p.OutOfMemory
+	affectsPlacement = before == nil || !h.alive(id) || before.Leaving != p.Leaving || before.Lasts != p.Lasts || before.OutOfMemory != p.OutOfMemory
 	v.peers[id] = p
 	if id != h.ID {
-		return matters, nil
+		return affectsPlacement, nil
 	}
 	if v.refused || v.now != 0 && m.Time-v.now > int64(h.Lease/2) {
 		v.resumed = m.Time
 	}
 	v.now, v.refused = m.Time, false
 	for id := range v.peers {
-		matters = matters || !h.alive(id)
+		affectsPlacement = affectsPlacement || !h.alive(id)
 	}
-	return matters, nil
+	return affectsPlacement, nil
 }
 
 // alive judges a lease by the broker's clock alone, and only as far as this
@@ -69,20 +69,20 @@ func (h *Host) alive(id string) bool {
 	return h.view.now <= max(p.time+int64(p.Lasts), h.view.resumed+int64(p.Lasts/2))
 }
 
-// buryPeers removes the records of dead hosts. A host without a record counts as dead.
-func (h *Host) buryPeers() {
+// purgeDeadHosts removes the records of dead hosts. A host without a record counts as dead.
+func (h *Host) purgeDeadHosts() {
 	table := h.States.Table
-	for id, seq := range h.dropDeadPeers() {
+	for id, seq := range h.forgetDeadHosts() {
 		h.Log.Info("host gone", "host", id)
 		// Bounded by seq, so that a heartbeat of a host that has come back stays.
-		if err := h.Broker.Purge(h.life, table.Stream, table.Subject(stored.LeasePrefix+id), seq+1); err != nil {
+		if err := h.Broker.Purge(h.ctx, table.Stream, table.Subject(stored.LeasePrefix+id), seq+1); err != nil {
 			h.Log.Debug("a dead host's record stays", "host", id, "cause", err)
 		}
 	}
 }
 
-// dropDeadPeers takes the dead hosts out of the view, and returns the sequence of each one's last heartbeat.
-func (h *Host) dropDeadPeers() map[string]uint64 {
+// forgetDeadHosts takes the dead hosts out of the view, and returns the sequence of each one's last heartbeat.
+func (h *Host) forgetDeadHosts() map[string]uint64 {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	dead := map[string]uint64{}

@@ -19,8 +19,8 @@ func (h *Host) place() {
 			began := time.Now()
 			h.reconcile()
 			// It looks at every pipeline, so while thousands change it lets their changes gather.
-			_ = retry.Sleep(h.life, min(pauseFactor*time.Since(began), longestPause)) // the next turn sees the end
-		case <-h.life.Done():
+			_ = retry.Sleep(h.ctx, min(pauseFactor*time.Since(began), longestPause)) // the next turn sees the end
+		case <-h.ctx.Done():
 			return
 		}
 	}
@@ -28,7 +28,7 @@ func (h *Host) place() {
 
 // holder returns the live host that holds a pipeline, or "".
 func (h *Host) holder(e *entry) string {
-	if !h.alive(e.host) || e.host == h.ID && e.epoch <= e.spent {
+	if !h.alive(e.host) || e.host == h.ID && e.epoch <= e.releasedEpoch {
 		return ""
 	}
 	return e.host
@@ -38,21 +38,21 @@ func (h *Host) reconcile() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.limitShare()
-	wanted := h.wanted()
+	assignment := h.assignment()
 	for key, e := range h.view.runs {
 		s, holder := h.slots[key], h.holder(e)
 		switch {
 		case s == nil:
-			if e.def != nil && !h.leaving && (holder == h.ID || holder == "" && wanted[key] == h.ID && (e.def.Deleted || h.hasRoom())) {
+			if e.def != nil && !h.leaving && (holder == h.ID || holder == "" && assignment[key] == h.ID && (e.def.Deleted || h.hasCapacity())) {
 				h.start(key, e, h.newSlot(e))
 			}
 		case s.runner.Epoch() > 0 && e.epoch > s.runner.Epoch():
-			s.order(abandon)
-		case h.leaving, e.def == nil, holder == h.ID && wanted[key] != h.ID:
-			s.order(release)
-		case e.of.stamp != s.defStamp && !s.ordered:
+			s.send(abandon)
+		case h.leaving, e.def == nil, holder == h.ID && assignment[key] != h.ID:
+			s.send(release)
+		case e.of.position != s.definitionAt && !s.commanded:
 			s.next = h.newSlot(e)
-			s.order(restart)
+			s.send(restart)
 		}
 	}
 }

@@ -102,7 +102,7 @@ func (h *Host) LocalRuns(name string) map[string]LocalRun {
 	runs := map[string]LocalRun{}
 	for key, s := range h.slots {
 		if pipeline, _ := stored.SplitKey(key); name == "" || name == pipeline {
-			runs[key] = LocalRun{Runner: s.runner, DefinitionAt: s.defStamp}
+			runs[key] = LocalRun{Runner: s.runner, DefinitionAt: s.definitionAt}
 		}
 	}
 	return runs
@@ -120,7 +120,7 @@ type Placement struct {
 func (h *Host) Placements(names []string) (all [][]Placement) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	obstacles := sync.OnceValue(h.obstacles)
+	placementBlockers := sync.OnceValue(h.placementBlockers)
 	for _, name := range names {
 		p := h.view.pipelines[name]
 		if !p.exists() {
@@ -129,9 +129,9 @@ func (h *Host) Placements(names []string) (all [][]Placement) {
 		var runs []Placement
 		for _, key := range p.def.Keys() {
 			e := h.view.runs[key]
-			run := Placement{Definition: e.def, DefinitionAt: p.stamp, Host: h.holder(e)}
+			run := Placement{Definition: e.def, DefinitionAt: p.position, Host: h.holder(e)}
 			if run.Host == "" {
-				run.Cause, run.Remedy = obstacles()(e)
+				run.Cause, run.Remedy = placementBlockers()(e)
 			}
 			runs = append(runs, run)
 		}

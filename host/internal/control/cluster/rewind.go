@@ -38,24 +38,24 @@ func (h *Host) controlRewound(changed []string) {
 		"way_on", "the host has read the stream again, and runs what it holds now: repeat the applies, pauses and deletes that were lost")
 	for key, e := range h.view.runs {
 		// The stream may have lost a release, and gives out again the epochs that it has lost.
-		e.spent = 0
+		e.releasedEpoch = 0
 		s := h.slots[key]
 		if s == nil {
 			continue
 		}
 		if epoch := s.runner.Epoch(); epoch > e.epoch || epoch > 0 && epoch == e.epoch && e.host != h.ID {
-			s.disowned = true
-			s.order(discard)
+			s.epochLost = true
+			s.send(discard)
 		}
 	}
-	h.recordAgain()
+	h.saveStateAgain()
 }
 
-// recordAgain has the pipelines store what a rewound stream may have lost of them. It is called under the lock.
-func (h *Host) recordAgain() {
+// saveStateAgain has the pipelines store what a rewound stream may have lost of them. It is called under the lock.
+func (h *Host) saveStateAgain() {
 	for _, s := range h.slots {
 		if s.runner.Status().Phase == runner.Stopped {
-			s.defStamp = jetstream.StreamPosition{} // so another run follows, which stops again if it has to
+			s.definitionAt = jetstream.StreamPosition{} // so another run follows, which stops again if it has to
 		} else {
 			s.runner.CheckpointNow()
 		}
@@ -71,10 +71,10 @@ func (h *Host) overtakeState(s *slot) {
 		return
 	}
 	name, _ := stored.SplitKey(s.key)
-	state, _, err := h.States.Read(h.life, s.key)
+	state, _, err := h.States.Read(h.ctx, s.key)
 	var raised bool
 	if err == nil {
-		raised, err = h.Definitions.Overtake(h.life, name, state.Revision, state.Generation)
+		raised, err = h.Definitions.Overtake(h.ctx, name, state.Revision, state.Generation)
 	}
 	if raised {
 		s.runner.Log().Error("the revision that the pipeline last ran has been lost, so the stored one follows it under a new number",
@@ -92,17 +92,17 @@ type objectWatch struct {
 	checked    *uint64                  // the host's rewinds when the plugins were last found or reported
 }
 
-func (w *objectWatch) look() {
+func (w *objectWatch) probe() {
 	h := w.host
-	rewound, err := w.advance(h.life)
+	rewound, err := w.advance(h.ctx)
 	if rewound {
 		h.Log.Error(rewoundMessage, "stream", h.States.Objects.Stream,
 			"way_on", "the pipelines that are running go on, and take new checkpoints at once")
-		h.noteObjectRewind()
+		h.handleObjectRewind()
 	}
 	// The first look checks them too, since the stream may have been rewound while no host ran.
 	if rewinds := h.rewinds(); err == nil && (w.checked == nil || rewinds != *w.checked) {
-		if err = h.restorePlugins(h.life); err == nil {
+		if err = h.restorePlugins(h.ctx); err == nil {
 			w.checked = &rewinds
 		}
 	}
@@ -111,11 +111,11 @@ func (w *objectWatch) look() {
 	}
 }
 
-func (h *Host) noteObjectRewind() {
+func (h *Host) handleObjectRewind() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.objectRewinds++
-	h.recordAgain()
+	h.saveStateAgain()
 }
 
 // advance moves on to the stream's newest message, and reports whether the stream has lost the one at the

@@ -55,14 +55,14 @@ func CheckOwn(info *jetstream.Info, want *jetstream.Config) error {
 	return fmt.Errorf("stream %s needs %s", want.Name, strings.Join(faults, ", and "))
 }
 
-// startWithin is how long a start waits for JetStream, which in a cluster that starts with it takes an election.
-const startWithin = 30 * time.Second
+// startTimeout is how long a start waits for JetStream, which in a cluster that starts with it takes an election.
+const startTimeout = 30 * time.Second
 
-func (h *Host) ensure(ctx context.Context, want jetstream.Config) (info jetstream.Info, err error) {
-	ctx, cancel := context.WithTimeout(ctx, startWithin)
+func (h *Host) ensureStream(ctx context.Context, want jetstream.Config) (info jetstream.Info, err error) {
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	var last error
-	err = h.waits.Do(ctx, "open "+want.Name, func() error {
+	err = h.retrier.Do(ctx, "open "+want.Name, func() error {
 		var err error
 		if info, err = h.Broker.Info(ctx, want.Name); errors.Is(err, jetstream.ErrNoStream) {
 			if err = h.Broker.Create(ctx, want); err == nil {
@@ -77,8 +77,8 @@ func (h *Host) ensure(ctx context.Context, want jetstream.Config) (info jetstrea
 		}
 		return err
 	})
-	if halt, ok := errors.AsType[*fatal.Error](err); ok {
-		return info, fmt.Errorf("%w: %s", halt, halt.Remedy)
+	if failure, ok := errors.AsType[*fatal.Error](err); ok {
+		return info, fmt.Errorf("%w: %s", failure, failure.Remedy)
 	}
 	if err != nil && last != nil {
 		return info, fmt.Errorf("open the host's stream %s: %w", want.Name, last)

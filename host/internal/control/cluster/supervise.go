@@ -24,36 +24,36 @@ const (
 	failedPause = time.Second
 )
 
-// order is what the placement tells a slot.
-type order int
+// send is what the placement tells a slot.
+type command int
 
 const (
-	restart order = iota + 1 // the definition has changed
-	release                  // another host should run it
-	abandon                  // another host does run it
-	discard                  // the state record has lost the run's epoch
+	restart command = iota + 1 // the definition has changed
+	release                    // another host should run it
+	abandon                    // another host does run it
+	discard                    // the state record has lost the run's epoch
 )
 
 // slot is a pipeline or a shard that this host holds, or is trying to.
 type slot struct {
-	runner   *runner.Runner
-	key      string
-	defStamp jetstream.StreamPosition
-	deleted  bool
-	orders   chan order
-	ordered  bool
-	next     *slot // set with the order to restart
-	disowned bool  // the state record has lost its epoch, which another run will get
+	runner       *runner.Runner
+	key          string
+	definitionAt jetstream.StreamPosition
+	deleted      bool
+	commands     chan command
+	commanded    bool
+	next         *slot // set with the order to restart
+	epochLost    bool  // the state record has lost its epoch, which another run will get
 }
 
 func (h *Host) newSlot(e *entry) *slot {
-	return &slot{runner: runner.New(&h.shared, e.def), key: e.def.Key(), deleted: e.def.Deleted, defStamp: e.of.stamp, orders: make(chan order, 1)}
+	return &slot{runner: runner.New(&h.shared, e.def), key: e.def.Key(), deleted: e.def.Deleted, definitionAt: e.of.position, commands: make(chan command, 1)}
 }
 
-func (s *slot) order(o order) {
-	if !s.ordered {
-		s.ordered = true
-		s.orders <- o
+func (s *slot) send(cmd command) {
+	if !s.commanded {
+		s.commanded = true
+		s.commands <- cmd
 	}
 }
 
@@ -65,16 +65,16 @@ func (h *Host) start(key string, e *entry, s *slot) {
 	}
 	h.loops.Go(func() {
 		var kept bool
-		tended := h.Guard("run "+key, func() { kept = h.tend(s, from) })
-		if !tended {
-			h.pauseAbout(failedPause)
+		returned := h.Guard("run "+key, func() { kept = h.supervise(s, from) })
+		if !returned {
+			h.sleepWithJitter(failedPause)
 		}
 		h.Guard("end the run of "+key, func() {
 			h.mu.Lock()
 			defer h.mu.Unlock()
 			// A run that failed has not let go of the pipeline, so the placement starts another.
-			if tended && !kept && !s.disowned {
-				e.spent = max(e.spent, s.runner.Epoch())
+			if returned && !kept && !s.epochLost {
+				e.releasedEpoch = max(e.releasedEpoch, s.runner.Epoch())
 			}
 			h.endSlot(key, e, kept)
 		})
@@ -85,9 +85,9 @@ func (h *Host) start(key string, e *entry, s *slot) {
 func (h *Host) endSlot(key string, e *entry, kept bool) {
 	next := h.slots[key].next
 	delete(h.slots, key)
-	h.view.announce()
+	h.view.notify()
 	wakeup.Send(h.changed)
-	if kept && !h.leaving && h.life.Err() == nil {
+	if kept && !h.leaving && h.ctx.Err() == nil {
 		h.start(key, e, next)
 		return
 	}
@@ -98,9 +98,9 @@ func (h *Host) endSlot(key string, e *entry, kept bool) {
 	}
 }
 
-// tend runs a slot to its end, and reports whether this host still holds the pipeline.
-func (h *Host) tend(s *slot, from string) (kept bool) {
-	ctx, abort := context.WithCancel(h.life)
+// supervise runs a slot to its end, and reports whether this host still holds the pipeline.
+func (h *Host) supervise(s *slot, from string) (kept bool) {
+	ctx, abort := context.WithCancel(h.ctx)
 	defer abort()
 	var err error
 	done := make(chan struct{})
@@ -115,26 +115,26 @@ func (h *Host) tend(s *slot, from string) (kept bool) {
 		})
 	}()
 
-	var o order
+	var cmd command
 	select {
-	case o = <-s.orders:
+	case cmd = <-s.commands:
 	case <-done:
 		if errors.Is(err, fatal.ErrFenced) {
 			s.runner.Log().Debug("pipeline is another run's")
 			h.overtakeState(s)
-			h.pauseAbout(fencedPause)
+			h.sleepWithJitter(fencedPause)
 		}
 		if errors.Is(err, fatal.ErrFenced) || s.deleted && err == nil {
-			o = release
+			cmd = release
 			break
 		}
 		// It is paused, stopped or complete, and stays here to say so.
 		select {
-		case o = <-s.orders:
-		case <-h.life.Done():
+		case cmd = <-s.commands:
+		case <-h.ctx.Done():
 		}
 	}
-	switch o {
+	switch cmd {
 	case abandon:
 		s.runner.Log().Warn("pipeline taken over by another host")
 		abort()
@@ -142,17 +142,17 @@ func (h *Host) tend(s *slot, from string) (kept bool) {
 		s.runner.Log().Warn("run ended, since the pipeline's state record has gone back to before it began")
 		abort()
 	case restart:
-		h.Guard("load the plugin of "+s.key, func() { s.next.runner.Warm(h.life) })
+		h.Guard("load the plugin of "+s.key, func() { s.next.runner.Warm(h.ctx) })
 	case release:
 	}
 	s.runner.Stop()
 	finished := awaitStop(s.runner, done)
 	abort()
 	<-done
-	if o == release {
-		h.letGo(s.runner, finished)
+	if cmd == release {
+		h.releaseRun(s.runner, finished)
 	}
-	return o == restart
+	return cmd == restart
 }
 
 // awaitStop waits for a run to end, and reports whether it did in time.
@@ -172,8 +172,8 @@ func awaitStop(r *runner.Runner, done <-chan struct{}) bool {
 	}
 }
 
-func (h *Host) letGo(r *runner.Runner, finished bool) {
-	ctx, cancel := context.WithCancel(h.life)
+func (h *Host) releaseRun(r *runner.Runner, finished bool) {
+	ctx, cancel := context.WithCancel(h.ctx)
 	defer cancel()
 	h.mu.Lock()
 	leaving := h.leaving

@@ -25,7 +25,7 @@ func (h *Host) startLoop(task string, loop func()) {
 	h.loops.Go(func() {
 		pauses := retry.NewBackoff(10*time.Millisecond, time.Second)
 		for !h.Guard(task, loop) {
-			if pauses.Wait(h.life) != nil {
+			if pauses.Wait(h.ctx) != nil {
 				return
 			}
 		}
@@ -35,11 +35,11 @@ func (h *Host) startLoop(task string, loop func()) {
 // startPeriodic calls do as often as the host sends heartbeats, on a goroutine of its own.
 func (h *Host) startPeriodic(task string, do func()) {
 	h.startLoop(task, func() {
-		for retry.Sleep(h.life, h.beatInterval()) == nil {
+		for retry.Sleep(h.ctx, h.heartbeatInterval()) == nil {
 			do()
 		}
 	})
 }
 
-// pauseAbout sleeps for a random time around d, or until the host ends. Runs that failed together then start apart.
-func (h *Host) pauseAbout(d time.Duration) { _ = retry.NewBackoff(d, d).Wait(h.life) }
+// sleepWithJitter sleeps for a random time around d, or until the host ends. Runs that failed together then start apart.
+func (h *Host) sleepWithJitter(d time.Duration) { _ = retry.NewBackoff(d, d).Wait(h.ctx) }

@@ -17,12 +17,12 @@ import (
 func (h *Host) limitShare() {
 	if share := h.shareAmongOlderHosts(); share != h.share {
 		h.share = share
-		wakeup.Send(h.beat)
+		wakeup.Send(h.heartbeatNow)
 	}
 }
 
-// shareIsStated is limitShare for a host that takes no run until the other hosts can know its share.
-func (h *Host) shareIsStated() bool {
+// shareIsPublished is limitShare for a host that takes no run until the other hosts can know its share.
+func (h *Host) shareIsPublished() bool {
 	h.limitShare()
 	return h.share == 0 || runLimit(h.view.peers[h.ID].MaxPipelines) <= h.share
 }
@@ -48,10 +48,10 @@ func (h *Host) shareAmongOlderHosts() int {
 			unheld = append(unheld, e)
 		}
 	}
-	older = slices.DeleteFunc(older, func(id string) bool { return h.view.peers[id].room(held[id]) == 0 })
+	older = slices.DeleteFunc(older, func(id string) bool { return h.view.peers[id].freeSlots(held[id]) == 0 })
 	needed := held[h.ID]
 	for _, e := range unheld {
-		if len(h.suited(older, e)) == 0 && len(h.suited(hosts, e)) > 0 {
+		if len(h.eligible(older, e)) == 0 && len(h.eligible(hosts, e)) > 0 {
 			needed++
 		}
 	}

@@ -26,7 +26,7 @@ type view struct {
 	position       jetstream.StreamPosition // of the newest message that it has read
 	lastDefinition jetstream.StreamPosition // likewise, of the definitions
 	edition        uint64                   // counts the changes of definitions
-	readings       uint64                   // counts the times that the stream has been read to its end
+	scans          uint64                   // counts the times that the stream has been read to its end
 	rewinds        uint64                   // counts the times that it had lost messages
 
 	// unverified is the furthest in the object stream of the checkpoints that states have named since the last look at it.
@@ -39,9 +39,9 @@ type view struct {
 
 // pipeline is a name that has a definition or a state.
 type pipeline struct {
-	def   *stored.Definition       // nil until it is read, or if it cannot be
-	stamp jetstream.StreamPosition // of the definition's message
-	keys  []string                 // of its entries, those of earlier generations included
+	def      *stored.Definition       // nil until it is read, or if it cannot be
+	position jetstream.StreamPosition // of the definition's message
+	keys     []string                 // of its entries, those of earlier generations included
 }
 
 func (p *pipeline) exists() bool { return p != nil && p.def != nil && !p.def.Deleted }
@@ -52,8 +52,8 @@ type entry struct {
 	def *stored.Definition // the pipeline's, as it applies here
 
 	ownership
-	stamp jetstream.StreamPosition // of the state's message
-	spent uint64                   // this host has let go of runs up to this epoch
+	position      jetstream.StreamPosition // of the state's message
+	releasedEpoch uint64                   // this host has let go of runs up to this epoch
 }
 
 // ownership is what placement needs of a state record.
@@ -123,9 +123,9 @@ func (v *view) entry(key string) *entry {
 }
 
 // define takes in a pipeline's definition, which is nil if it is gone or cannot be read.
-func (v *view) define(name string, def *stored.Definition, stamp jetstream.StreamPosition) {
+func (v *view) define(name string, def *stored.Definition, position jetstream.StreamPosition) {
 	p := v.pipeline(name)
-	p.def, p.stamp = def, stamp
+	p.def, p.position = def, position
 	v.edition++
 	if def == nil {
 		for _, key := range p.keys {
@@ -142,54 +142,54 @@ func (v *view) define(name string, def *stored.Definition, stamp jetstream.Strea
 	}
 }
 
-// stamp returns which message the view has for the key of a definition or a state, or zero.
-func (v *view) stamp(key string) jetstream.StreamPosition {
+// positionOf returns which message the view has for the key of a definition or a state, or zero.
+func (v *view) positionOf(key string) jetstream.StreamPosition {
 	if name, ok := strings.CutPrefix(key, stored.DefinitionPrefix); ok && v.pipelines[name] != nil {
-		return v.pipelines[name].stamp
+		return v.pipelines[name].position
 	}
 	if run, ok := strings.CutPrefix(key, stored.StatePrefix); ok && v.runs[run] != nil {
-		return v.runs[run].stamp
+		return v.runs[run].position
 	}
 	return jetstream.StreamPosition{}
 }
 
-func (v *view) announce() {
+func (v *view) notify() {
 	close(v.next)
 	v.next = make(chan struct{})
 }
 
-// note takes in a message of the control stream, and wakes the placement if it may have to act.
-func (h *Host) note(key string, m *jetstream.Message) {
-	var matters bool
+// applyRecord takes in a message of the control stream, and wakes the placement if it may have to act.
+func (h *Host) applyRecord(key string, m *jetstream.Message) {
+	var affectsPlacement bool
 	var err error
 	if name, ok := strings.CutPrefix(key, stored.DefinitionPrefix); ok {
-		matters, err = true, h.noteDefinition(name, m)
+		affectsPlacement, err = true, h.applyDefinition(name, m)
 	} else if run, ok := strings.CutPrefix(key, stored.StatePrefix); ok {
-		matters, err = h.noteState(run, m)
+		affectsPlacement, err = h.applyState(run, m)
 	} else {
-		matters, err = h.noteLease(strings.TrimPrefix(key, stored.LeasePrefix), m)
+		affectsPlacement, err = h.applyLease(strings.TrimPrefix(key, stored.LeasePrefix), m)
 	}
 	if err != nil {
 		h.Log.Error("ignoring a record that Wasmark did not write", "subject", m.Subject, "cause", err)
 	}
-	if matters {
+	if affectsPlacement {
 		wakeup.Send(h.changed)
 	}
 }
 
-func (h *Host) noteDefinition(name string, m *jetstream.Message) error {
+func (h *Host) applyDefinition(name string, m *jetstream.Message) error {
 	def, err := readDefinition(name, m.Data)
 	h.view.define(name, def, m.Position())
 	h.forgetDeleted(name)
 	return err
 }
 
-func (h *Host) noteState(key string, m *jetstream.Message) (matters bool, err error) {
+func (h *Host) applyState(key string, m *jetstream.Message) (affectsPlacement bool, err error) {
 	e := h.view.entry(key)
-	e.stamp = m.Position()
+	e.position = m.Position()
 	state, err := readOwnership(m.Data)
 	if err == nil {
-		matters = e.host != state.host || e.epoch != state.epoch
+		affectsPlacement = e.host != state.host || e.epoch != state.epoch
 		if state.checkpoint != e.checkpoint && state.checkpoint.First > h.view.unverified.First {
 			h.view.unverified = state.checkpoint
 		}
@@ -199,15 +199,15 @@ func (h *Host) noteState(key string, m *jetstream.Message) (matters bool, err er
 		name, _ := stored.SplitKey(key)
 		h.forgetDeleted(name)
 	}
-	return matters, err
+	return affectsPlacement, err
 }
 
-// noteMissing takes in that the stream no longer has a definition or a state.
-func (h *Host) noteMissing(key string) {
+// applyMissing takes in that the stream no longer has a definition or a state.
+func (h *Host) applyMissing(key string) {
 	if name, ok := strings.CutPrefix(key, stored.DefinitionPrefix); ok {
 		h.view.define(name, nil, jetstream.StreamPosition{})
 	} else if e := h.view.runs[strings.TrimPrefix(key, stored.StatePrefix)]; e != nil {
-		e.ownership, e.stamp, e.spent = ownership{}, jetstream.StreamPosition{}, 0
+		e.ownership, e.position, e.releasedEpoch = ownership{}, jetstream.StreamPosition{}, 0
 	}
 	h.forgetDeleted(pipelineOf(key))
 }
@@ -229,14 +229,14 @@ func (h *Host) forgetDeleted(name string) {
 	}
 	p.keys = slices.DeleteFunc(p.keys, func(key string) bool {
 		e := v.runs[key]
-		running := h.slots[key] != nil || e.spent > e.epoch // or the view has yet to see this host's last run
+		running := h.slots[key] != nil || e.releasedEpoch > e.epoch // or the view has yet to see this host's last run
 		erased := (e.def == nil || e.def.Deleted) && e.vacant() && !running
 		if erased {
 			delete(v.runs, key)
 		}
 		return erased
 	})
-	unreadable := p.def == nil && p.stamp.Seq != 0
+	unreadable := p.def == nil && p.position.Seq != 0
 	if len(p.keys) == 0 && !unreadable {
 		delete(v.pipelines, name)
 	}

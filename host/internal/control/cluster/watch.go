@@ -15,7 +15,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
-// reading is one consumer's pass over the control stream. Each begins at the
+// scan is one consumer's pass over the control stream. Each begins at the
 // stream's start, since the stream may have been restored from a backup or have
 // lost its last writes, and then gives the same sequences to other messages.
 //
@@ -25,11 +25,11 @@ import (
 // may be replaced before the consumer gets to it. So when the reading has come
 // to the end, it asks the stream's leader for each record that it has not found
 // as the view has it. From then on it takes in each message as it comes.
-type reading struct {
-	feed   jetstream.Consumer
-	stop   context.CancelFunc
-	before jetstream.StreamPosition // the view's position when the reading began
-	end    uint64                   // the sequence of the newest definition or state then
+type scan struct {
+	consumer jetstream.Consumer
+	stop     context.CancelFunc
+	before   jetstream.StreamPosition // the view's position when the reading began
+	end      uint64                   // the sequence of the newest definition or state then
 
 	position       jetstream.StreamPosition
 	lastDefinition jetstream.StreamPosition
@@ -40,27 +40,27 @@ type reading struct {
 // watch keeps the view up to date, and ends the host if the control stream is no longer the one created at that time.
 func (h *Host) watch(created int64) {
 	pauses := retry.NewBackoff(50*time.Millisecond, 500*time.Millisecond)
-	for h.life.Err() == nil {
-		if halt, ok := errors.AsType[*fatal.Error](h.readControl(&created)); ok {
-			h.end(halt)
+	for h.ctx.Err() == nil {
+		if failure, ok := errors.AsType[*fatal.Error](h.scanControl(&created)); ok {
+			h.end(failure)
 		}
-		_ = pauses.Wait(h.life) // the loop's condition sees the end
+		_ = pauses.Wait(h.ctx) // the loop's condition sees the end
 	}
 }
 
-// readControl lasts for one reading. It updates created when the stream has been restored.
-func (h *Host) readControl(created *int64) error {
-	ctx, cancel := context.WithCancel(h.life)
+// scanControl lasts for one reading. It updates created when the stream has been restored.
+func (h *Host) scanControl(created *int64) error {
+	ctx, cancel := context.WithCancel(h.ctx)
 	defer cancel()
-	var r *reading
-	err := h.waits.Do(ctx, "watch "+h.States.Table.Stream, func() (err error) {
-		r, err = h.beginReading(ctx, created)
+	var r *scan
+	err := h.retrier.Do(ctx, "watch "+h.States.Table.Stream, func() (err error) {
+		r, err = h.beginScan(ctx, created)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	defer r.feed.Close()
+	defer r.consumer.Close()
 	r.stop = cancel
 	for {
 		if r.unconfirmed != nil && r.position.Seq >= r.end {
@@ -68,12 +68,12 @@ func (h *Host) readControl(created *int64) error {
 				return err
 			}
 		}
-		messages, err := r.feed.Read(ctx)
+		messages, err := r.consumer.Read(ctx)
 		for i := 0; err == nil && i < len(messages); i++ {
-			err = h.absorb(ctx, r, &messages[i])
+			err = h.handleMessage(ctx, r, &messages[i])
 		}
 		h.mu.Lock()
-		h.view.announce()
+		h.view.notify()
 		h.mu.Unlock()
 		if err != nil {
 			return err
@@ -81,8 +81,8 @@ func (h *Host) readControl(created *int64) error {
 	}
 }
 
-func (h *Host) beginReading(ctx context.Context, created *int64) (*reading, error) {
-	table, r := h.States.Table, h.newReading()
+func (h *Host) beginScan(ctx context.Context, created *int64) (*scan, error) {
+	table, r := h.States.Table, h.newScan()
 	info, err := h.Broker.Info(ctx, table.Stream)
 	if err != nil {
 		return nil, err
@@ -106,29 +106,29 @@ func (h *Host) beginReading(ctx context.Context, created *int64) (*reading, erro
 		}
 		r.end = max(r.end, newest.Seq)
 	}
-	r.feed, err = h.Broker.Consume(ctx, table.Stream, append(filters, table.Subject(stored.LeasePrefix+"*")), 1)
+	r.consumer, err = h.Broker.Consume(ctx, table.Stream, append(filters, table.Subject(stored.LeasePrefix+"*")), 1)
 	return r, err
 }
 
-// newReading returns a reading that has yet to confirm every definition and state of the view.
-func (h *Host) newReading() *reading {
+// newScan returns a reading that has yet to confirm every definition and state of the view.
+func (h *Host) newScan() *scan {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	r := &reading{before: h.view.position, unconfirmed: map[string]bool{}}
+	r := &scan{before: h.view.position, unconfirmed: map[string]bool{}}
 	for name, p := range h.view.pipelines {
-		if p.stamp.Seq != 0 {
+		if p.position.Seq != 0 {
 			r.unconfirmed[stored.DefinitionPrefix+name] = true
 		}
 	}
 	for key, e := range h.view.runs {
-		if e.stamp.Seq != 0 {
+		if e.position.Seq != 0 {
 			r.unconfirmed[stored.StatePrefix+key] = true
 		}
 	}
 	return r
 }
 
-func (h *Host) absorb(ctx context.Context, r *reading, m *jetstream.Message) error {
+func (h *Host) handleMessage(ctx context.Context, r *scan, m *jetstream.Message) error {
 	key := strings.TrimPrefix(m.Subject, h.States.Table.Subject(""))
 	deletion, err := h.forgottenDeletion(ctx, key, m)
 	if err != nil {
@@ -151,12 +151,12 @@ func (h *Host) absorb(ctx context.Context, r *reading, m *jetstream.Message) err
 	switch {
 	case strings.HasPrefix(key, stored.LeasePrefix):
 		r.rewound = r.rewound || m.Seq == r.before.Seq && m.Time != r.before.Time
-		h.note(key, m)
+		h.applyRecord(key, m)
 	case r.unconfirmed == nil || m.Seq > r.before.Seq:
 		delete(r.unconfirmed, key)
-		h.note(key, m)
+		h.applyRecord(key, m)
 		if deletion != nil {
-			h.note(stored.DefinitionPrefix+pipelineOf(key), deletion)
+			h.applyRecord(stored.DefinitionPrefix+pipelineOf(key), deletion)
 		}
 	case v.agrees(key, m):
 		delete(r.unconfirmed, key)
@@ -168,8 +168,8 @@ func (h *Host) absorb(ctx context.Context, r *reading, m *jetstream.Message) err
 
 // agrees reports whether the view has a message, or has had it and forgotten it.
 func (v *view) agrees(key string, m *jetstream.Message) bool {
-	if stamp := v.stamp(key); stamp.Seq != 0 {
-		return stamp == m.Position()
+	if position := v.positionOf(key); position.Seq != 0 {
+		return position == m.Position()
 	}
 	// The view needs a deleted definition for as long as it has a state of that pipeline.
 	needed := strings.HasPrefix(key, stored.DefinitionPrefix) && v.pipelines[pipelineOf(key)] != nil
@@ -202,7 +202,7 @@ func (h *Host) forgottenDeletion(ctx context.Context, key string, m *jetstream.M
 
 // confirm asks the leader for the records that a reading has not found as the view has them,
 // and brings the view into line. The view stays as it is unless every answer comes.
-func (h *Host) confirm(ctx context.Context, r *reading) error {
+func (h *Host) confirm(ctx context.Context, r *scan) error {
 	table := h.States.Table
 	for _, key := range slices.Collect(maps.Keys(r.unconfirmed)) {
 		r.unconfirmed[stored.DefinitionPrefix+pipelineOf(key)] = true // a state can bring back a pipeline that was forgotten
@@ -224,11 +224,11 @@ func (h *Host) confirm(ctx context.Context, r *reading) error {
 	// States go first, so that a deleted pipeline's definition is not forgotten before its state is known.
 	for _, key := range slices.Backward(slices.Sorted(maps.Keys(r.unconfirmed))) {
 		switch m := found[key]; {
-		case m == nil && v.stamp(key).Seq != 0:
-			h.noteMissing(key)
+		case m == nil && v.positionOf(key).Seq != 0:
+			h.applyMissing(key)
 			changed[pipelineOf(key)] = true
 		case m != nil && m.Seq <= r.before.Seq && !v.agrees(key, m): // the consumer brings a later one
-			h.note(key, m)
+			h.applyRecord(key, m)
 			changed[pipelineOf(key)] = true
 		}
 	}
@@ -237,9 +237,9 @@ func (h *Host) confirm(ctx context.Context, r *reading) error {
 		v.position = r.position
 	}
 	r.unconfirmed, v.lastDefinition = nil, r.lastDefinition
-	v.readings++
-	h.stopReading = r.stop
-	v.announce()
+	v.scans++
+	h.stopScan = r.stop
+	v.notify()
 	return nil
 }
 
@@ -248,7 +248,7 @@ func (h *Host) CatchUp(ctx context.Context) error {
 	table := h.Definitions.Table
 	for {
 		h.mu.Lock()
-		seen, readings := h.view.lastDefinition, h.view.readings
+		seen, scans := h.view.lastDefinition, h.view.scans
 		h.mu.Unlock()
 		m, err := h.Broker.Last(ctx, table.Stream, table.Subject(stored.DefinitionPrefix+"*"))
 		if err != nil && !errors.Is(err, jetstream.ErrNoMessage) {
@@ -261,11 +261,11 @@ func (h *Host) CatchUp(ctx context.Context) error {
 		// The newest definition gives way only to a later one, unless the stream has lost it.
 		lost := newest.Seq <= seen.Seq
 		if lost {
-			h.readAgain(readings)
+			h.rescan(scans)
 		}
 		var again bool
 		err = h.await(ctx, func() bool {
-			again = h.view.readings != readings
+			again = h.view.scans != scans
 			return again || !lost && h.view.lastDefinition.Seq >= newest.Seq
 		})
 		if err != nil || !again {
@@ -274,11 +274,11 @@ func (h *Host) CatchUp(ctx context.Context) error {
 	}
 }
 
-// readAgain has the stream read from its start, unless another reading has followed those counted.
-func (h *Host) readAgain(readings uint64) {
+// rescan has the stream read from its start, unless another reading has followed those counted.
+func (h *Host) rescan(scans uint64) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.view.readings == readings {
-		h.stopReading()
+	if h.view.scans == scans {
+		h.stopScan()
 	}
 }

@@ -71,7 +71,7 @@ func (s Store) Apply(ctx context.Context, c *Candidate, o ApplyOptions) (change 
 			return false, err
 		}
 		if *d = *change.After; change.Before != nil {
-			err = s.remember(ctx, change.Before)
+			err = s.addToHistory(ctx, change.Before)
 		}
 		return true, err
 	})

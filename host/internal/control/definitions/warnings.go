@@ -71,15 +71,15 @@ func (s Store) RereadWarnings(ctx context.Context, d *stored.Definition) (warnin
 		if source.Latest && d.From.IsZero() {
 			warnings = append(warnings, fmt.Sprintf("with `start: latest`, what stream %s holds now is not read, so the windows that have begun %s; --from names an earlier time",
 				source.Stream, partialResults))
-		} else if warning := shedWarning(&info, cmp.Or(d.From, source.Start)); warning != "" {
+		} else if warning := retentionWarning(&info, cmp.Or(d.From, source.Start)); warning != "" {
 			warnings = append(warnings, warning)
 		}
 	}
 	return warnings
 }
 
-// shedWarning says what a stream lacks of the messages that it has stored since a time, or is empty.
-func shedWarning(info *jetstream.Info, since time.Time) string {
+// retentionWarning says what a stream lacks of the messages that it has stored since a time, or is empty.
+func retentionWarning(info *jetstream.Info, since time.Time) string {
 	oldest := time.Unix(0, info.Oldest).UTC()
 	switch {
 	case info.Msgs == 0:

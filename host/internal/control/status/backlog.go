@@ -19,9 +19,9 @@ type Backlog struct {
 	index int // of the source in the pipeline
 }
 
-// measure adds to a report what the broker knows, its clock included. It leaves out what it cannot learn.
-func (c *Collector) measure(ctx context.Context, r *Report) {
-	ctx, cancel := context.WithTimeout(ctx, brokerPatience)
+// readBacklogs adds to a report what the broker knows, its clock included. It leaves out what it cannot learn.
+func (c *Collector) readBacklogs(ctx context.Context, r *Report) {
+	ctx, cancel := context.WithTimeout(ctx, brokerTimeout)
 	defer cancel()
 	broker := c.host.Broker
 	for i, source := range r.Pipeline.Sources[:min(len(r.Pipeline.Sources), len(r.Status.Positions))] {

@@ -22,8 +22,8 @@ import (
 
 // Link carries questions between hosts.
 type Link interface {
-	Answer(subject string, answer func(question []byte) []byte) (stop func(), err error)
-	Ask(ctx context.Context, subject string, question []byte) ([]byte, error)
+	Answer(subject string, answer func(request []byte) []byte) (stop func(), err error)
+	Ask(ctx context.Context, subject string, request []byte) ([]byte, error)
 }
 
 // HostSubject returns where a host answers the others. No stream takes it.
@@ -36,8 +36,8 @@ type Collector struct {
 	stop func()
 }
 
-// question asks for one pipeline in full or, without a name, for all in brief.
-type question struct {
+// request asks for one pipeline in full or, without a name, for all in brief.
+type request struct {
 	Name string `json:"name,omitempty"`
 }
 
@@ -58,7 +58,7 @@ func (r *run) follows(def jetstream.StreamPosition) bool {
 func NewCollector(h *cluster.Host, link Link) (c *Collector, err error) {
 	c = &Collector{host: h, link: link}
 	c.stop, err = link.Answer(HostSubject(h.Prefix, h.ID), func(data []byte) (answer []byte) {
-		var q question
+		var q request
 		if json.Unmarshal(data, &q) == nil {
 			h.Guard("answer another host", func() { answer = store.Encode(c.local(h.Context(), q)) })
 		}
@@ -70,7 +70,7 @@ func NewCollector(h *cluster.Host, link Link) (c *Collector, err error) {
 // Close stops answering.
 func (c *Collector) Close() { c.stop() }
 
-func (c *Collector) local(ctx context.Context, q question) map[string]*run {
+func (c *Collector) local(ctx context.Context, q request) map[string]*run {
 	held, runs := c.host.LocalRuns(q.Name), map[string]*run{}
 
 	// All at once, since each engine that waits for its sink takes a while to give up on.
@@ -79,7 +79,7 @@ func (c *Collector) local(ctx context.Context, q question) map[string]*run {
 		r := &run{DefinitionSeq: local.DefinitionAt.Seq, DefinitionTime: local.DefinitionAt.Time}
 		runs[key] = r
 		r.Phase = Unknown
-		c.alongside(&asking, func() {
+		c.goGuarded(&asking, func() {
 			r.Status = local.Runner.Explain(ctx)
 			if q.Name != "" {
 				return
@@ -95,12 +95,12 @@ func (c *Collector) local(ctx context.Context, q question) map[string]*run {
 	return runs
 }
 
-// alongside runs a part of a report on a goroutine of its own. After a panic, the report lacks that part.
-func (c *Collector) alongside(group *sync.WaitGroup, part func()) {
+// goGuarded runs a part of a report on a goroutine of its own. After a panic, the report lacks that part.
+func (c *Collector) goGuarded(group *sync.WaitGroup, part func()) {
 	group.Go(func() { c.host.Guard("report on pipelines", part) })
 }
 
-func (c *Collector) ask(ctx context.Context, host string, q question) (runs map[string]*run, err error) {
+func (c *Collector) ask(ctx context.Context, host string, q request) (runs map[string]*run, err error) {
 	switch host {
 	case "":
 		return nil, nil
@@ -114,11 +114,11 @@ func (c *Collector) ask(ctx context.Context, host string, q question) (runs map[
 	return runs, err
 }
 
-// brokerPatience bounds what a report asks of the broker, whose absence is just when people want one.
-const brokerPatience = time.Second
+// brokerTimeout bounds what a report asks of the broker, whose absence is just when people want one.
+const brokerTimeout = time.Second
 
 func (c *Collector) catchUp(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, brokerPatience)
+	ctx, cancel := context.WithTimeout(ctx, brokerTimeout)
 	defer cancel()
 	_ = c.host.CatchUp(ctx) // the view as it is will do
 }
@@ -132,13 +132,13 @@ func (c *Collector) Edition(ctx context.Context) uint64 {
 // One reports on a pipeline in full.
 func (c *Collector) One(ctx context.Context, name string) (*Report, error) {
 	c.catchUp(ctx)
-	reports := c.take(ctx, question{name}, []string{name})
+	reports := c.collect(ctx, request{name}, []string{name})
 	if len(reports) == 0 {
 		return nil, fmt.Errorf("%w: %s", definitions.ErrNoPipeline, name)
 	}
 	r := reports[0]
 	from, _ := r.Definition.Bounds(r.Pipeline)
-	ctx, cancel := context.WithTimeout(ctx, brokerPatience)
+	ctx, cancel := context.WithTimeout(ctx, brokerTimeout)
 	defer cancel()
 	r.Stray = FindUnroutedRecord(ctx, c.host.Broker, r.Pipeline, from)
 	return r, nil
@@ -151,11 +151,11 @@ func (c *Collector) All(ctx context.Context) []*Report {
 	for _, d := range c.host.Pipelines() {
 		names = append(names, d.Name)
 	}
-	return c.take(ctx, question{}, names)
+	return c.collect(ctx, request{}, names)
 }
 
-// take reports on pipelines, with one question to each host.
-func (c *Collector) take(ctx context.Context, q question, names []string) []*Report {
+// collect reports on pipelines, with one question to each host.
+func (c *Collector) collect(ctx context.Context, q request, names []string) []*Report {
 	type answer struct {
 		runs map[string]*run
 		err  error
@@ -181,7 +181,7 @@ func (c *Collector) take(ctx context.Context, q question, names []string) []*Rep
 		for j, p := range runs {
 			a := answers[p.Host]
 			if parts[j] = c.report(p, a.runs[p.Definition.Key()], a.err); q.Name != "" {
-				c.alongside(&asking, func() { c.measure(ctx, parts[j]) })
+				c.goGuarded(&asking, func() { c.readBacklogs(ctx, parts[j]) })
 			}
 		}
 		asking.Wait()
@@ -192,15 +192,15 @@ func (c *Collector) take(ctx context.Context, q question, names []string) []*Rep
 	return reports
 }
 
-func (c *Collector) report(p cluster.Placement, answer *run, silence error) *Report {
+func (c *Collector) report(p cluster.Placement, answer *run, askErr error) *Report {
 	r := &Report{Definition: p.Definition, Pipeline: p.Definition.PipelineOrStub(), Now: time.Now()}
 	r.Status = runner.Status{Name: p.Definition.Name, Shard: p.Definition.Shard, Host: p.Host, Generation: p.Definition.Generation, Phase: runner.Starting}
 	switch {
 	case answer != nil:
 		r.Status, r.Settled = answer.Status, answer.follows(p.DefinitionAt)
-	case silence != nil:
-		r.Status.Phase, r.Status.Cause = Unknown, fmt.Sprintf("ask host %s: %v", p.Host, silence)
-		if !errors.Is(silence, jetstream.ErrDenied) {
+	case askErr != nil:
+		r.Status.Phase, r.Status.Cause = Unknown, fmt.Sprintf("ask host %s: %v", p.Host, askErr)
+		if !errors.Is(askErr, jetstream.ErrDenied) {
 			r.Status.Remedy = fmt.Sprintf("if that host is down, another takes its pipelines over when its lease of about %s runs out", humanize.Duration(c.host.Lease))
 		}
 	case p.Cause != "" && p.Definition.Paused:

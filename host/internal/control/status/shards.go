@@ -12,8 +12,8 @@ import (
 	"github.com/wasmark/wasmark/host/internal/run/runner"
 )
 
-// urgency orders the phases. A pipeline is in the first that any of its shards is in.
-var urgency = []runner.Phase{runner.Stopped, Unknown, runner.Waiting, runner.Starting, runner.Recovering, runner.Running, runner.Paused, runner.Complete}
+// phasesBySeverity orders the phases. A pipeline is in the first that any of its shards is in.
+var phasesBySeverity = []runner.Phase{runner.Stopped, Unknown, runner.Waiting, runner.Starting, runner.Recovering, runner.Running, runner.Paused, runner.Complete}
 
 // Combine returns the report on a pipeline, given one on each of its shards.
 func Combine(shards []*Report) *Report {
@@ -55,7 +55,7 @@ func Combine(shards []*Report) *Report {
 // Worst returns the shard whose phase is the pipeline's.
 func (r *Report) Worst() *Report {
 	return slices.MinFunc(r.Shards, func(a, b *Report) int {
-		return slices.Index(urgency, a.Status.Phase) - slices.Index(urgency, b.Status.Phase)
+		return slices.Index(phasesBySeverity, a.Status.Phase) - slices.Index(phasesBySeverity, b.Status.Phase)
 	})
 }
 

@@ -30,12 +30,12 @@ func (r *Report) Stall() string {
 		return ""
 	}
 	hasPassed := func(p engine.Partition) bool { return !p.Watermark.Before(x.Next.Needs) }
-	patience := min(max(x.Next.End.Sub(x.Next.Start), shortestStall), longestStall)
-	if hasPassed(*x.HeldBy) || r.Now.Sub(x.HeldSince) < patience {
+	threshold := min(max(x.Next.End.Sub(x.Next.Start), shortestStall), longestStall)
+	if hasPassed(*x.HeldBy) || r.Now.Sub(x.HeldSince) < threshold {
 		return ""
 	}
 	// Partitions that are not listed show only by their records, which move the arrival clock.
-	othersSend := x.PartitionCount > listedPartitions && x.Clock.Sub(later(x.HeldBy.LastArrival, x.HeldSince)) >= patience
+	othersSend := x.PartitionCount > listedPartitions && x.Clock.Sub(later(x.HeldBy.LastArrival, x.HeldSince)) >= threshold
 	if !othersSend && !slices.ContainsFunc(x.Partitions, hasPassed) {
 		return ""
 	}

@@ -20,7 +20,7 @@ const (
 
 // Affected returns all that is downstream of the nodes with these IDs, but for themselves. It skips IDs that it does not know.
 func (g *Graph) Affected(ids ...string) Impact {
-	var starts []place
+	var starts []location
 	for _, id := range ids {
 		if node, ok := g.nodeAt[id]; ok {
 			starts = append(starts, whole(node))
@@ -30,7 +30,7 @@ func (g *Graph) Affected(ids ...string) Impact {
 }
 
 // impact leaves out streams that nobody owns, which only pass the data on.
-func (g *Graph) impact(starts []place, inclusive bool) Impact {
+func (g *Graph) impact(starts []location, inclusive bool) Impact {
 	impact, seen, owners := Impact{Nodes: []Affected{}, Owners: []Owner{}}, map[int]bool{}, map[string]*Owner{}
 	count := func(node, depth int) bool {
 		n := g.nodes[node]
@@ -66,7 +66,7 @@ func (g *Graph) impact(starts []place, inclusive bool) Impact {
 }
 
 // readers returns what takes data from the places, directly or through streams.
-func (g *Graph) readers(starts []place) (nodes []int) {
+func (g *Graph) readers(starts []location) (nodes []int) {
 	g.walk(starts, down, func(node, _ int) bool {
 		if g.nodes[node].Type != Stream {
 			nodes = append(nodes, node)
@@ -105,7 +105,7 @@ func (g *Graph) NodeDetail(id string, live Live, now time.Time) (*Detail, error)
 	if err != nil {
 		return nil, err
 	}
-	starts := []place{whole(node)}
+	starts := []location{whole(node)}
 	return &Detail{
 		Node: g.liveNode(node, live), Logic: g.logic(node), Spec: g.nodes[node].Spec,
 		Use: g.use(g.readers(starts), live, now), Affected: g.impact(starts, false),
@@ -122,11 +122,11 @@ func (g *Graph) EdgeDetail(id string, live Live, now time.Time) (*Detail, error)
 	if e.Type == Writes {
 		mover = g.ends[edge][up]
 	}
-	starts, readers := []place{whole(to)}, []int{to}
+	starts, readers := []location{whole(to)}, []int{to}
 	if g.nodes[to].Type == Stream {
 		starts = nil
 		for _, filter := range e.filters(down) {
-			starts = append(starts, place{to, filter})
+			starts = append(starts, location{to, filter})
 		}
 		readers = g.readers(starts)
 	}
@@ -160,12 +160,12 @@ func (g *Graph) flow(edge int) string {
 func (g *Graph) logic(node int) []string {
 	n, logic := g.nodes[node], []string{}
 	flows := func(d direction) {
-		own := slices.DeleteFunc(slices.Clone(g.leave[node][d]), func(edge int) bool { return (g.edges[edge].Type == Writes) != (d == down) })
-		for _, edge := range own[:min(len(own), fan)] {
+		own := slices.DeleteFunc(slices.Clone(g.edgesOf[node][d]), func(edge int) bool { return (g.edges[edge].Type == Writes) != (d == down) })
+		for _, edge := range own[:min(len(own), shownNeighbours)] {
 			logic = append(logic, g.flow(edge))
 		}
-		if len(own) > fan {
-			logic = append(logic, fmt.Sprintf("And %d more.", len(own)-fan))
+		if len(own) > shownNeighbours {
+			logic = append(logic, fmt.Sprintf("And %d more.", len(own)-shownNeighbours))
 		}
 	}
 	if flows(up); n.Type == Stream && len(n.Subjects) > 0 {

@@ -17,15 +17,15 @@ import (
 // one stream may carry the results of thousands of pipelines, and what reads
 // one of them is not downstream of the others.
 type Graph struct {
-	nodes  []*Node
-	edges  []*Edge
-	notes  []string
-	nodeAt map[string]int
-	edgeAt map[string]int
-	ends   [][2]int                  // of each edge: where it leads, by direction
-	leave  [][2][]int                // of each node: its edges, by direction
-	routes [][2]*subject.Trie[route] // of each stream: its edges by subject, by direction
-	terms  [][]term                  // of each node: what a search looks at
+	nodes   []*Node
+	edges   []*Edge
+	notes   []string
+	nodeAt  map[string]int
+	edgeAt  map[string]int
+	ends    [][2]int                  // of each edge: where it leads, by direction
+	edgesOf [][2][]int                // of each node: its edges, by direction
+	routes  [][2]*subject.Trie[route] // of each stream: its edges by subject, by direction
+	terms   [][]term                  // of each node: what a search looks at
 }
 
 // route is an edge of a stream, with one of its subject filters at that stream.
@@ -48,13 +48,13 @@ func (d direction) sign() int { return 2*int(d) - 1 }
 
 const everything = ">"
 
-// place is a node and, for a stream, the subjects that a walk follows there.
-type place struct {
+// location is a node and, for a stream, the subjects that a walk follows there.
+type location struct {
 	node   int
 	filter string
 }
 
-func whole(node int) place { return place{node, everything} }
+func whole(node int) location { return location{node, everything} }
 
 // ID returns the identifier of a node.
 func ID(kind, cluster, name string) string { return kind + ":" + Title(cluster, name) }
@@ -73,7 +73,7 @@ func EdgeID(kind, from, to string) string { return from + "|" + kind + "|" + to 
 func newGraph(nodes map[string]*Node, edges map[string]*Edge, notes []string) *Graph {
 	g := &Graph{
 		notes: notes, nodeAt: make(map[string]int, len(nodes)), edgeAt: make(map[string]int, len(edges)),
-		leave: make([][2][]int, len(nodes)), routes: make([][2]*subject.Trie[route], len(nodes)),
+		edgesOf: make([][2][]int, len(nodes)), routes: make([][2]*subject.Trie[route], len(nodes)),
 	}
 	for i, id := range slices.Sorted(maps.Keys(nodes)) {
 		n := nodes[id]
@@ -88,7 +88,7 @@ func newGraph(nodes map[string]*Node, edges map[string]*Edge, notes []string) *G
 		g.edges, g.ends, g.edgeAt[id] = append(g.edges, e), append(g.ends, ends), i
 		for _, d := range []direction{up, down} {
 			start := ends[1-d]
-			g.leave[start][d] = append(g.leave[start][d], i)
+			g.edgesOf[start][d] = append(g.edgesOf[start][d], i)
 			if r := g.routes[start][d]; r != nil {
 				for _, filter := range e.filters(1 - d) {
 					r.Add(filter, route{i, filter})
@@ -121,14 +121,14 @@ func (g *Graph) Node(id string) *Node {
 }
 
 // steps yields each edge that leaves a place, in order, with the place that it leads to.
-func (g *Graph) steps(from place, d direction) iter.Seq2[int, place] {
-	return func(yield func(int, place) bool) {
+func (g *Graph) steps(from location, d direction) iter.Seq2[int, location] {
+	return func(yield func(int, location) bool) {
 		var routes []route
 		if r := g.routes[from.node][d]; r != nil {
 			routes = r.Overlapping(nil, from.filter)
 			slices.SortFunc(routes, func(a, b route) int { return cmp.Or(a.edge-b.edge, strings.Compare(a.filter, b.filter)) })
 		} else {
-			for _, edge := range g.leave[from.node][d] {
+			for _, edge := range g.edgesOf[from.node][d] {
 				routes = append(routes, route{edge: edge})
 			}
 		}
@@ -143,7 +143,7 @@ func (g *Graph) steps(from place, d direction) iter.Seq2[int, place] {
 				filters = []string{both}
 			}
 			for _, filter := range filters {
-				if !yield(r.edge, place{next, filter}) {
+				if !yield(r.edge, location{next, filter}) {
 					return
 				}
 			}
@@ -153,13 +153,13 @@ func (g *Graph) steps(from place, d direction) iter.Seq2[int, place] {
 
 // walk visits the nodes beyond the starts, nearest first, and goes on past those for which
 // visit returns true. visit sees a stream once for each set of subjects that reaches it.
-func (g *Graph) walk(starts []place, d direction, visit func(node, depth int) bool) {
-	seen := map[place]bool{}
+func (g *Graph) walk(starts []location, d direction, visit func(node, depth int) bool) {
+	seen := map[location]bool{}
 	for _, p := range starts {
 		seen[p] = true
 	}
 	for depth, front := 1, starts; len(front) > 0; depth++ {
-		var next []place
+		var next []location
 		for _, p := range front {
 			for _, to := range g.steps(p, d) {
 				if !seen[to] {
@@ -179,10 +179,10 @@ func (g *Graph) cycles(edges map[int]bool) map[int]bool {
 		order, low int
 		open       bool
 	}
-	marks, cyclic := map[place]*mark{}, map[int]bool{}
+	marks, cyclic := map[location]*mark{}, map[int]bool{}
 	var stack []*mark
-	var visit func(place) *mark
-	visit = func(p place) *mark {
+	var visit func(location) *mark
+	visit = func(p location) *mark {
 		m, height := &mark{len(marks), len(marks), true}, len(stack)
 		marks[p], stack = m, append(stack, m)
 		for edge, to := range g.steps(p, down) {

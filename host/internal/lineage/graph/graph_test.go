@@ -147,7 +147,7 @@ func TestANeighbourhoodIsCappedAndExpands(t *testing.T) {
 		f.Pipelines = append(f.Pipelines, job(fmt.Sprintf("p%04d", i), "IN", fmt.Sprint("OUT out.", i)))
 	}
 	g, scope := Build(f), Scope{Up: -1, Down: -1, Limit: 60}
-	for _, want := range []int{fan, fan + page, fan + 2*page} {
+	for _, want := range []int{shownNeighbours, shownNeighbours + expansionSize, shownNeighbours + 2*expansionSize} {
 		v := must(g.Around("stream:IN", scope, still{}))
 		same(t, "nodes and edges", [2]int{len(v.Nodes), len(v.Edges)}, [2]int{want + 2, 2 * want})
 		same(t, "more", v.More, []More{{"stream:IN", "down", limit.ViewNodes - want, "down:stream:IN"}})
@@ -157,7 +157,7 @@ func TestANeighbourhoodIsCappedAndExpands(t *testing.T) {
 	v := must(g.Around("stream:IN", scope, still{}))
 	same(t, "nodes and notes at the limit", [2]int{len(v.Nodes), len(v.Notes)}, [2]int{limit.ViewNodes, 1})
 	same(t, "a small limit", len(must(g.Around("stream:IN", Scope{Down: -1, Limit: 4}, still{})).Nodes), 4)
-	same(t, "one step", len(must(g.Around("stream:IN", Scope{Down: 1, Limit: 60}, still{})).Nodes), 1+fan)
+	same(t, "one step", len(must(g.Around("stream:IN", Scope{Down: 1, Limit: 60}, still{})).Nodes), 1+shownNeighbours)
 	impact := g.Affected("stream:IN")
 	same(t, "affected", [3]int{impact.Total, len(impact.Nodes), len(impact.Owners)}, [3]int{limit.ViewNodes, listedAffected, limit.ViewNodes})
 }
@@ -192,8 +192,8 @@ func TestLoop(t *testing.T) {
 		{"B b.1", "A a.x"}: "p,stream A,a,stream B,p", {"M", "A a.x"}: "p,stream A,a,b,stream C,stream M,p", {"b", "A a.{key}"}: "p,stream A,a,b,p",
 		{"B other", "A a.x"}: "", {"B", "A other"}: "", {"M other", "A a.x"}: "", {"FAR", "A a.x"}: "", {"N", "Z z"}: "",
 	} {
-		_, way := Loop(job("p", ends[0], ends[1]).Pipeline, others, copies)
-		same(t, fmt.Sprint(ends), strings.Join(way, ","), want)
+		_, path := Loop(job("p", ends[0], ends[1]).Pipeline, others, copies)
+		same(t, fmt.Sprint(ends), strings.Join(path, ","), want)
 	}
 }
 

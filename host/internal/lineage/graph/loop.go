@@ -12,12 +12,12 @@ import (
 // others may hold an older p. copies returns what a stream mirrors and sources.
 //
 // It builds no graph, since it runs at each of thousands of applies.
-func Loop(p *spec.Pipeline, others []*spec.Pipeline, copies func(stream string) []Copy) (source int, way []string) {
+func Loop(p *spec.Pipeline, others []*spec.Pipeline, copies func(stream string) []Copy) (source int, path []string) {
 	all := slices.DeleteFunc(slices.Clone(others), func(other *spec.Pipeline) bool { return other.Name == p.Name })
 	s := &loopSearch{goal: p, all: append(all, p), copies: copies, seen: map[[2]string]bool{}}
 	for i := range p.Sources {
-		if way = s.source(&p.Sources[i]); way != nil {
-			return i, append(way, p.Name)
+		if path = s.source(&p.Sources[i]); path != nil {
+			return i, append(path, p.Name)
 		}
 	}
 	return 0, nil
@@ -45,8 +45,8 @@ func (s *loopSearch) pipeline(p *spec.Pipeline) []string {
 		return nil
 	}
 	for i := range p.Sources {
-		if way := s.source(&p.Sources[i]); way != nil {
-			return append(way, p.Name)
+		if path := s.source(&p.Sources[i]); path != nil {
+			return append(path, p.Name)
 		}
 	}
 	return nil
@@ -76,8 +76,8 @@ func (s *loopSearch) stream(name string, subjects []string, within string) []str
 		overlaps := func(written string) bool { return subject.Overlap(written, filter) }
 		for _, writer := range s.all {
 			if writer.Sink.Stream == name && slices.ContainsFunc(outputs(writer), overlaps) {
-				if way := s.pipeline(writer); way != nil {
-					return append(way, "stream "+name)
+				if path := s.pipeline(writer); path != nil {
+					return append(path, "stream "+name)
 				}
 			}
 		}
@@ -86,8 +86,8 @@ func (s *loopSearch) stream(name string, subjects []string, within string) []str
 			if c.Cluster != "" || c.Renames && filter != everything {
 				continue
 			}
-			if way := s.stream(c.Stream, c.Subjects, filter); way != nil {
-				return append(way, "stream "+name)
+			if path := s.stream(c.Stream, c.Subjects, filter); path != nil {
+				return append(path, "stream "+name)
 			}
 		}
 	}

@@ -83,7 +83,7 @@ func (v *View) Mermaid() string {
 type tree struct {
 	strings.Builder
 	nodes   map[string]*LiveNode
-	leave   [2]map[string][]*LiveEdge
+	edgesOf [2]map[string][]*LiveEdge
 	opened  [2]map[string]bool
 	above   map[string]bool // the nodes between the root and this line
 	printed map[string]bool
@@ -92,14 +92,14 @@ type tree struct {
 // Tree draws the view for a terminal: each chosen node with what comes before and after it, then the rest as data flows.
 func (v *View) Tree() string {
 	t := &tree{
-		nodes: map[string]*LiveNode{}, leave: [2]map[string][]*LiveEdge{{}, {}}, opened: [2]map[string]bool{{}, {}},
+		nodes: map[string]*LiveNode{}, edgesOf: [2]map[string][]*LiveEdge{{}, {}}, opened: [2]map[string]bool{{}, {}},
 		above: map[string]bool{}, printed: map[string]bool{},
 	}
 	for i := range v.Nodes {
 		t.nodes[v.Nodes[i].ID] = &v.Nodes[i]
 	}
 	for i, e := range v.Edges {
-		t.leave[up][e.To], t.leave[down][e.From] = append(t.leave[up][e.To], &v.Edges[i]), append(t.leave[down][e.From], &v.Edges[i])
+		t.edgesOf[up][e.To], t.edgesOf[down][e.From] = append(t.edgesOf[up][e.To], &v.Edges[i]), append(t.edgesOf[down][e.From], &v.Edges[i])
 	}
 	for _, id := range v.Chosen {
 		t.root(id, up, down)
@@ -107,7 +107,7 @@ func (v *View) Tree() string {
 	// Sources of data first, then what only a cycle leads to, then plugins.
 	for pass := range 3 {
 		for _, n := range v.Nodes {
-			if !t.printed[n.ID] && (pass == 2 || n.Type != Plugin && (pass == 1 || len(t.leave[up][n.ID]) == 0)) {
+			if !t.printed[n.ID] && (pass == 2 || n.Type != Plugin && (pass == 1 || len(t.edgesOf[up][n.ID]) == 0)) {
 				t.root(n.ID, down)
 			}
 		}
@@ -133,12 +133,12 @@ func (t *tree) branches(id, indent string, sides ...direction) {
 	left := 0
 	for _, d := range sides {
 		t.opened[d][id] = true
-		left += len(t.leave[d][id])
+		left += len(t.edgesOf[d][id])
 	}
 	t.above[id] = true
 	defer delete(t.above, id)
 	for _, d := range sides {
-		for _, e := range t.leave[d][id] {
+		for _, e := range t.edgesOf[d][id] {
 			next, fork, inner := [...]string{up: e.From, down: e.To}[d], "├─", "│   "
 			if left--; left == 0 {
 				fork, inner = "└─", "    "
@@ -150,7 +150,7 @@ func (t *tree) branches(id, indent string, sides ...direction) {
 			switch {
 			case t.above[next] && e.Cycle:
 				t.WriteString(line + " (cycle)\n")
-			case t.opened[d][next] && len(t.leave[d][next]) > 0:
+			case t.opened[d][next] && len(t.edgesOf[d][next]) > 0:
 				t.WriteString(line + " (see above)\n")
 			default:
 				t.WriteString(line + "\n")

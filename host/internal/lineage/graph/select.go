@@ -50,7 +50,7 @@ func (g *Graph) Select(selectors, exclude string, live Live) (*View, error) {
 	}
 	p := part{depths, map[int]bool{}}
 	for node := range depths {
-		for _, edge := range g.leave[node][down] {
+		for _, edge := range g.edgesOf[node][down] {
 			if _, ok := depths[g.ends[edge][down]]; ok {
 				p.edges[edge] = true
 			}
@@ -93,7 +93,7 @@ func (g *Graph) term(term string, named map[int]bool) (map[int]int, error) {
 	for _, p := range starts {
 		depths[p.node], named[p.node] = 0, true
 	}
-	reach := func(from []place, d direction, steps string) {
+	reach := func(from []location, d direction, steps string) {
 		most, err := strconv.Atoi(steps)
 		if err != nil {
 			most = len(g.edges)
@@ -123,7 +123,7 @@ func (g *Graph) term(term string, named map[int]bool) (map[int]int, error) {
 	return depths, nil
 }
 
-func (g *Graph) matching(pattern string) (places []place, err error) {
+func (g *Graph) matching(pattern string) (locations []location, err error) {
 	method, value, _ := strings.Cut(pattern, ":")
 	fields := map[string]func(n *Node) []string{
 		"type":    func(n *Node) []string { return []string{n.Type} },
@@ -141,11 +141,11 @@ func (g *Graph) matching(pattern string) (places []place, err error) {
 	for i, n := range g.nodes {
 		names[i] = n.Name
 		if slices.ContainsFunc(fields(n), wanted.matches) || slices.ContainsFunc(n.dbt, inDBT) {
-			places = append(places, whole(i))
+			locations = append(locations, whole(i))
 		}
 	}
-	if len(places) > 0 {
-		return places, nil
+	if len(locations) > 0 {
+		return locations, nil
 	}
 	if why := unsupportedMethods[method]; why != "" && method != pattern {
 		return nil, unsupportedMethodError{method, why}

@@ -28,8 +28,8 @@ type Scope struct {
 
 // A node shows fan neighbours on each side, and page more each time that it is expanded.
 const (
-	fan  = 8
-	page = 25
+	shownNeighbours = 8
+	expansionSize   = 25
 )
 
 func (g *Graph) find(id string) (int, error) {
@@ -52,14 +52,14 @@ func (g *Graph) Around(id string, s Scope, live Live) (*View, error) {
 		return nil, err
 	}
 	p := part{map[int]int{centre: 0}, map[int]bool{}}
-	var hidden [2]map[int][]int
-	hidden[up] = g.spread(&p, centre, up, s.Up, (s.Limit-1)/2, s.Expand)
-	hidden[down] = g.spread(&p, centre, down, s.Down, s.Limit-1-min(len(p.depths)-1, (s.Limit-1)/2), s.Expand)
+	var omitted [2]map[int][]int
+	omitted[up] = g.addSide(&p, centre, up, s.Up, (s.Limit-1)/2, s.Expand)
+	omitted[down] = g.addSide(&p, centre, down, s.Down, s.Limit-1-min(len(p.depths)-1, (s.Limit-1)/2), s.Expand)
 	var more []More
 	for _, d := range []direction{up, down} {
-		for _, node := range slices.Sorted(maps.Keys(hidden[d])) {
+		for _, node := range slices.Sorted(maps.Keys(omitted[d])) {
 			beyond := map[int]bool{}
-			for _, edge := range hidden[d][node] {
+			for _, edge := range omitted[d][node] {
 				if _, shown := p.depths[g.ends[edge][d]]; shown {
 					p.edges[edge] = true
 				} else {
@@ -80,37 +80,37 @@ func (g *Graph) Around(id string, s Scope, live Live) (*View, error) {
 
 func expansion(d direction, id string) string { return d.String() + ":" + id }
 
-// spread adds one side of a neighbourhood to p, and returns the edges that it left out, by node.
+// addSide adds one side of a neighbourhood to p, and returns the edges that it left out, by node.
 // What an expansion brings in has room of its own, so that it displaces nothing.
-func (g *Graph) spread(p *part, centre int, d direction, steps, room int, expand []string) (hidden map[int][]int) {
+func (g *Graph) addSide(p *part, centre int, d direction, steps, budget int, expand []string) (omitted map[int][]int) {
 	type visit struct {
-		place
-		depth int
-		room  *int
+		location
+		depth  int
+		budget *int
 	}
 	pages, extra := map[string]int{}, 0
 	for _, token := range expand {
 		pages[token]++
-		extra += page
+		extra += expansionSize
 	}
-	hidden = map[int][]int{}
-	seen, shown, expanded := map[place]bool{whole(centre): true}, map[int]int{}, map[int]int{}
-	for queue := []visit{{whole(centre), 0, &room}}; len(queue) > 0; queue = queue[1:] {
+	omitted = map[int][]int{}
+	seen, shown, expanded := map[location]bool{whole(centre): true}, map[int]int{}, map[int]int{}
+	for queue := []visit{{whole(centre), 0, &budget}}; len(queue) > 0; queue = queue[1:] {
 		at := queue[0]
-		asked := page * pages[expansion(d, g.nodes[at.node].ID)]
-		for edge, to := range g.steps(at.place, d) {
-			next := visit{to, at.depth + 1, at.room}
+		asked := expansionSize * pages[expansion(d, g.nodes[at.node].ID)]
+		for edge, to := range g.steps(at.location, d) {
+			next := visit{to, at.depth + 1, at.budget}
 			switch _, there := p.depths[to.node]; {
 			case there:
-			case len(p.depths) < limit.ViewNodes && shown[at.node] < fan && *at.room > 0 && (steps < 0 || at.depth < steps):
+			case len(p.depths) < limit.ViewNodes && shown[at.node] < shownNeighbours && *at.budget > 0 && (steps < 0 || at.depth < steps):
 				shown[at.node]++
-				*at.room--
+				*at.budget--
 				p.depths[to.node] = next.depth * d.sign()
 			case len(p.depths) < limit.ViewNodes && expanded[at.node] < asked:
 				expanded[at.node]++
-				p.depths[to.node], next.room = next.depth*d.sign(), &extra
+				p.depths[to.node], next.budget = next.depth*d.sign(), &extra
 			default:
-				hidden[at.node] = append(hidden[at.node], edge)
+				omitted[at.node] = append(omitted[at.node], edge)
 				continue
 			}
 			if p.edges[edge] = true; !seen[to] {
@@ -118,7 +118,7 @@ func (g *Graph) spread(p *part, centre int, d direction, steps, room int, expand
 			}
 		}
 	}
-	return hidden
+	return omitted
 }
 
 func (g *Graph) view(p part, chosen []int, live Live) *View {

@@ -19,36 +19,36 @@ import (
 // Catalog does no work until someone asks for the graph, and builds that again only when a fact has changed.
 type Catalog struct {
 	host      *cluster.Host
-	census    *status.Collector
+	collector *status.Collector
 	broker    TopologyReader
 	namespace string // in OpenLineage
 
-	life    context.Context
+	ctx     context.Context
 	end     context.CancelFunc
 	workers sync.WaitGroup
 
 	store     recordStore
-	topology  reading[topology]
-	pipelines reading[pipelineFigures]
+	topology  poller[topology]
+	pipelines poller[pipelineFigures]
 
-	mu    sync.Mutex
-	graph *graph.Graph
-	basis basis
+	mu            sync.Mutex
+	graph         *graph.Graph
+	inputVersions inputVersions
 }
 
-// basis tells whether a graph is still up to date.
-type basis struct {
+// inputVersions tells whether a graph is still up to date.
+type inputVersions struct {
 	pipelines, stored, streams uint64
 	storeFault                 string
 }
 
 // New returns the catalog of a host.
-func New(host *cluster.Host, census *status.Collector, broker TopologyReader, namespace string) *Catalog {
-	c := &Catalog{host: host, census: census, broker: broker, namespace: namespace}
-	c.life, c.end = context.WithCancel(context.Background())
-	c.store.open(c.life, host.Definitions.Table, host.Plugins.Objects)
-	c.topology = reading[topology]{take: c.readTopology, life: c.life, log: host.Log}
-	c.pipelines = reading[pipelineFigures]{take: c.takePipelines, life: c.life, log: host.Log}
+func New(host *cluster.Host, collector *status.Collector, broker TopologyReader, namespace string) *Catalog {
+	c := &Catalog{host: host, collector: collector, broker: broker, namespace: namespace}
+	c.ctx, c.end = context.WithCancel(context.Background())
+	c.store.open(c.ctx, host.Definitions.Table, host.Plugins.Objects)
+	c.topology = poller[topology]{poll: c.readTopology, ctx: c.ctx, log: host.Log}
+	c.pipelines = poller[pipelineFigures]{poll: c.readPipelines, ctx: c.ctx, log: host.Log}
 	return c
 }
 
@@ -58,23 +58,23 @@ func (c *Catalog) Close() {
 	c.workers.Wait()
 }
 
-// storePatience bounds the wait for a broker that is away. The graph as it was will do.
-const storePatience = 5 * time.Second
+// storeTimeout bounds the wait for a broker that is away. The graph as it was will do.
+const storeTimeout = 5 * time.Second
 
 // Graph returns the graph with every change that has been stored, through whichever host.
 func (c *Catalog) Graph(ctx context.Context) *graph.Graph {
 	s := c.topology.get(ctx)
-	now := basis{pipelines: c.census.Edition(ctx), streams: s.edition}
-	patient, cancel := context.WithTimeout(ctx, storePatience)
+	now := inputVersions{pipelines: c.collector.Edition(ctx), streams: s.edition}
+	limited, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
 	var err error
-	if now.stored, err = c.store.catchUp(patient); err != nil {
+	if now.stored, err = c.store.catchUp(limited); err != nil {
 		now.storeFault = "outside systems may be missing or out of date: " + err.Error()
 	}
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.graph != nil && now == c.basis {
+	if c.graph != nil && now == c.inputVersions {
 		return c.graph
 	}
 	facts := c.store.facts()
@@ -86,7 +86,7 @@ func (c *Catalog) Graph(ctx context.Context) *graph.Graph {
 			Pipeline: p.PipelineOrStub(), Digest: p.Plugin, Summary: p.Summary, Revision: p.Revision, Generation: p.Generation,
 		})
 	}
-	c.graph, c.basis = graph.Build(facts), now
+	c.graph, c.inputVersions = graph.Build(facts), now
 	return c.graph
 }
 

@@ -17,7 +17,7 @@ import (
 )
 
 func TestARateEvensOutBursts(t *testing.T) {
-	var counts trail
+	var counts counterHistory
 	for second := range 100 {
 		if counts = counts.with(time.Unix(int64(second), 0), uint64(second/5*10)); second >= 30 && *counts.rate() != 2 {
 			t.Fatalf("at %d s the rate is %v", second, *counts.rate())
@@ -31,7 +31,7 @@ func TestARateEvensOutBursts(t *testing.T) {
 func TestOnlyAQuickReadingIsWaitedFor(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var takes atomic.Int64
-		r := reading[int]{life: t.Context(), take: func(_ context.Context, before *int) *int {
+		r := poller[int]{ctx: t.Context(), poll: func(_ context.Context, before *int) *int {
 			time.Sleep(time.Duration(takes.Load()))
 			return new(*before + 1)
 		}}
@@ -40,7 +40,7 @@ func TestOnlyAQuickReadingIsWaitedFor(t *testing.T) {
 			want         int
 		}{
 			{0, 0, 1}, {freshFor, 0, 1}, {time.Millisecond, time.Second, 2},
-			{9 * time.Second, time.Second, 2}, {2 * time.Second, time.Second, 2}, {2 * time.Second, time.Second, 3}, {uselessAfter, time.Second, 4},
+			{9 * time.Second, time.Second, 2}, {2 * time.Second, time.Second, 2}, {2 * time.Second, time.Second, 3}, {expiresAfter, time.Second, 4},
 		} {
 			time.Sleep(step.after) // of the bubble's clock
 			if takes.Store(int64(step.takes)); *r.get(t.Context()) != step.want {
@@ -52,31 +52,31 @@ func TestOnlyAQuickReadingIsWaitedFor(t *testing.T) {
 
 func TestAReadingThatPanicsKeepsItsLastValue(t *testing.T) {
 	var logged strings.Builder
-	r := reading[int]{life: t.Context(), log: slog.New(slog.NewTextHandler(&logged, nil)), value: new(7)}
-	r.take = func(context.Context, *int) *int { panic("a bug") }
+	r := poller[int]{ctx: t.Context(), log: slog.New(slog.NewTextHandler(&logged, nil)), value: new(7)}
+	r.poll = func(context.Context, *int) *int { panic("a bug") }
 	if got := *r.get(t.Context()); got != 7 || !strings.Contains(logged.String(), "a bug") {
 		t.Errorf("got %d, and the log has %q", got, &logged)
 	}
 }
 
-// vacant is a broker that has no record, and stores nothing.
-type vacant struct{ jetstream.Broker }
+// emptyBroker is a broker that has no record, and stores nothing.
+type emptyBroker struct{ jetstream.Broker }
 
-func (vacant) Next(context.Context, string, string, uint64) (jetstream.Message, error) {
+func (emptyBroker) Next(context.Context, string, string, uint64) (jetstream.Message, error) {
 	return jetstream.Message{}, jetstream.ErrNoMessage
 }
 
 func TestLimitsOnWhatIsStored(t *testing.T) {
 	c := &Catalog{}
-	c.store.open(t.Context(), store.Table{Broker: vacant{}}, store.Objects{})
+	c.store.open(t.Context(), store.Table{Broker: emptyBroker{}}, store.Objects{})
 	for i := range limit.LineageRecords - 1 {
 		c.store.records[fmt.Sprint(i)] = nil
 	}
-	if err := c.store.checkRoom(t.Context()); err != nil {
+	if err := c.store.checkRecordLimit(t.Context()); err != nil {
 		t.Error(err)
 	}
 	c.store.records["last"] = nil
-	if err := c.store.checkRoom(t.Context()); err == nil || !strings.Contains(err.Error(), "lineage forget") {
+	if err := c.store.checkRecordLimit(t.Context()); err == nil || !strings.Contains(err.Error(), "lineage forget") {
 		t.Errorf("at the limit, got %v", err)
 	}
 	project := &graph.Import{}

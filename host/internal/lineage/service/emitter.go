@@ -20,25 +20,25 @@ import (
 )
 
 const (
-	announceEvery    = time.Second
-	announcePatience = 10 * time.Second
-	longestSilence   = time.Minute // on average, between tries at an endpoint that fails
-	farewellPatience = 500 * time.Millisecond
+	emitInterval      = time.Second
+	sendTimeout       = 10 * time.Second
+	longestRetryPause = time.Minute // on average, between tries at an endpoint that fails
+	shutdownTimeout   = 500 * time.Millisecond
 )
 
-// announcer tells an OpenLineage endpoint of the pipelines that this host runs.
+// emitter tells an OpenLineage endpoint of the pipelines that this host runs.
 //
 // It keeps no queue. It compares what runs with what the endpoint has accepted,
 // so no pipeline ever waits for it, and an endpoint that comes back hears how things are now.
-type announcer struct {
+type emitter struct {
 	*Catalog
 	url, key, version string
 	client            http.Client
-	runs              map[string]*announced
+	runs              map[string]*emittedRun
 }
 
-// announced is a run whose START the endpoint has. A run is one revision, or one shard of it, on one host, without a break.
-type announced struct {
+// emittedRun is a run whose START the endpoint has. A run is one revision, or one shard of it, on one host, without a break.
+type emittedRun struct {
 	graph.Announcement
 	revision uint64
 	ended    bool
@@ -46,23 +46,23 @@ type announced struct {
 
 // Announce sends OpenLineage events to a URL until Close. key may be empty.
 func (c *Catalog) Announce(endpoint, key, version string) {
-	a := &announcer{Catalog: c, url: endpoint, key: key, version: version, runs: map[string]*announced{}}
+	a := &emitter{Catalog: c, url: endpoint, key: key, version: version, runs: map[string]*emittedRun{}}
 	// A redirect would turn the event into a GET that seems to succeed.
 	a.client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	c.workers.Go(a.run)
 }
 
-func (a *announcer) run() {
+func (a *emitter) run() {
 	defer a.client.CloseIdleConnections()
 	// Without jitter, all hosts would come back to an endpoint that has been away at the same moment.
-	retries := retry.NewBackoff(2*announceEvery, longestSilence)
-	pause, failing := announceEvery, false
-	for retry.Sleep(a.life, pause) == nil {
-		switch err := fatal.Guard(func() error { return a.round(a.life) }); {
+	retries := retry.NewBackoff(2*emitInterval, longestRetryPause)
+	pause, failing := emitInterval, false
+	for retry.Sleep(a.ctx, pause) == nil {
+		switch err := fatal.Guard(func() error { return a.emitChanges(a.ctx) }); {
 		case err == nil:
-			pause, failing = announceEvery, false
+			pause, failing = emitInterval, false
 			retries.Reset()
-		case a.life.Err() == nil:
+		case a.ctx.Err() == nil:
 			if !failing {
 				a.host.Log.Warn("the OpenLineage endpoint takes no events; pipelines go on", "cause", err)
 			}
@@ -70,13 +70,13 @@ func (a *announcer) run() {
 		}
 	}
 	if !failing {
-		ctx, cancel := context.WithTimeout(context.Background(), farewellPatience)
+		ctx, cancel := context.WithTimeout(context.Background(), shutdownTimeout)
 		defer cancel()
 		_ = fatal.Guard(func() error { return a.endAllBut(ctx, nil) }) // the host is leaving
 	}
 }
 
-func (a *announcer) round(ctx context.Context) error {
+func (a *emitter) emitChanges(ctx context.Context) error {
 	here := map[string]bool{}
 	for _, d := range a.host.Pipelines() {
 		for _, key := range d.Keys() {
@@ -91,7 +91,7 @@ func (a *announcer) round(ctx context.Context) error {
 	return a.endAllBut(ctx, here)
 }
 
-func (a *announcer) endAllBut(ctx context.Context, kept map[string]bool) error {
+func (a *emitter) endAllBut(ctx context.Context, kept map[string]bool) error {
 	for name, run := range a.runs {
 		if !kept[name] {
 			if err := a.end(ctx, run, graph.Complete, ""); err != nil {
@@ -103,7 +103,7 @@ func (a *announcer) endAllBut(ctx context.Context, kept map[string]bool) error {
 	return nil
 }
 
-func (a *announcer) follow(ctx context.Context, d *stored.Definition, s runner.Status) error {
+func (a *emitter) follow(ctx context.Context, d *stored.Definition, s runner.Status) error {
 	last := map[runner.Phase]string{runner.Paused: graph.Complete, runner.Complete: graph.Complete, runner.Stopped: graph.Fail}[s.Phase]
 	run := a.runs[d.Key()]
 	if run == nil || run.revision != d.Revision || run.ended && last == "" && s.Phase != runner.Starting {
@@ -112,7 +112,7 @@ func (a *announcer) follow(ctx context.Context, d *stored.Definition, s runner.S
 				return err
 			}
 		}
-		run = &announced{revision: d.Revision, Announcement: graph.Announcement{
+		run = &emittedRun{revision: d.Revision, Announcement: graph.Announcement{
 			RunID: uuid.Must(uuid.NewV7()).String(), Pipeline: d.PipelineOrStub(), Upstreams: map[string]string{}, Namespace: a.namespace, Version: a.version,
 		}}
 		for name, upstream := range d.Upstreams {
@@ -129,7 +129,7 @@ func (a *announcer) follow(ctx context.Context, d *stored.Definition, s runner.S
 	return a.end(ctx, run, last, s.Cause)
 }
 
-func (a *announcer) end(ctx context.Context, run *announced, event, cause string) (err error) {
+func (a *emitter) end(ctx context.Context, run *emittedRun, event, cause string) (err error) {
 	if !run.ended {
 		err = a.send(ctx, run, event, cause)
 		run.ended = err == nil
@@ -137,8 +137,8 @@ func (a *announcer) end(ctx context.Context, run *announced, event, cause string
 	return err
 }
 
-func (a *announcer) send(ctx context.Context, run *announced, event, cause string) error {
-	ctx, cancel := context.WithTimeout(ctx, announcePatience)
+func (a *emitter) send(ctx context.Context, run *emittedRun, event, cause string) error {
+	ctx, cancel := context.WithTimeout(ctx, sendTimeout)
 	defer cancel()
 	run.Type, run.Cause, run.Time = event, cause, time.Now()
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, a.url, bytes.NewReader(store.Encode(run.Event())))

@@ -65,7 +65,7 @@ func (s *recordStore) catchUp(ctx context.Context) (edition uint64, err error) {
 	if s.catchingUp.Acquire(ctx, 1) == nil {
 		go func() {
 			defer s.catchingUp.Release(1)
-			done <- fatal.Guard(func() error { return s.follow(s.life) })
+			done <- fatal.Guard(func() error { return s.follow(s.ctx) })
 		}()
 	}
 	select {
@@ -93,7 +93,7 @@ func (s *recordStore) follow(ctx context.Context) error {
 		if len(s.position.expected) == 0 {
 			break
 		}
-		s.startAnew()
+		s.restartRead()
 	}
 	for key := range s.position.stale {
 		s.put(key, &record{})
@@ -127,12 +127,12 @@ func (s *recordStore) checkPosition(ctx context.Context) error {
 			return nil
 		}
 	}
-	s.startAnew()
+	s.restartRead()
 	return nil
 }
 
-// startAnew goes back to the start of the stream. The records stay until it is known which of them are gone.
-func (s *recordStore) startAnew() {
+// restartRead goes back to the start of the stream. The records stay until it is known which of them are gone.
+func (s *recordStore) restartRead() {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	s.position = position{stale: make(map[string]bool, len(s.records))}
@@ -163,7 +163,7 @@ func (s *recordStore) readFew(ctx context.Context) (atEnd bool, err error) {
 			return true, nil
 		}
 		if err == nil {
-			err = s.absorb(ctx, &m)
+			err = s.handleMessage(ctx, &m)
 		}
 		if err != nil {
 			return false, err
@@ -177,18 +177,18 @@ func (s *recordStore) readMany(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	feed, err := s.table.Broker.Consume(ctx, s.table.Stream, []string{s.filter()}, s.position.seq()+1)
+	consumer, err := s.table.Broker.Consume(ctx, s.table.Stream, []string{s.filter()}, s.position.seq()+1)
 	if err != nil {
 		return err
 	}
-	defer feed.Close()
+	defer consumer.Close()
 	for s.position.seq() < newest.Seq {
 		// The newest message never comes if the stream has just gone back.
-		patient, cancel := context.WithTimeout(ctx, storePatience)
-		messages, err := feed.Read(patient)
+		limited, cancel := context.WithTimeout(ctx, storeTimeout)
+		messages, err := consumer.Read(limited)
 		cancel()
 		for i := 0; err == nil && i < len(messages); i++ {
-			err = s.absorb(ctx, &messages[i])
+			err = s.handleMessage(ctx, &messages[i])
 		}
 		if err != nil {
 			return err
@@ -197,7 +197,7 @@ func (s *recordStore) readMany(ctx context.Context) error {
 	return nil
 }
 
-func (s *recordStore) absorb(ctx context.Context, m *jetstream.Message) error {
+func (s *recordStore) handleMessage(ctx context.Context, m *jetstream.Message) error {
 	read := readMessage{m.Position(), strings.TrimPrefix(m.Subject, s.table.Subject(""))}
 	s.mu.RLock()
 	held := s.get(read.key)

@@ -118,8 +118,8 @@ func TestAReadOutlastsTheRequestThatStartedIt(t *testing.T) {
 		}
 		s := openOn(slowTable{table})
 		for range records {
-			patient, cancel := context.WithTimeout(t.Context(), storePatience)
-			_, err := s.catchUp(patient)
+			limited, cancel := context.WithTimeout(t.Context(), storeTimeout)
+			_, err := s.catchUp(limited)
 			cancel()
 			if err == nil && len(s.records) == records {
 				return

@@ -20,13 +20,13 @@ type pipelineFigures struct {
 
 type measured struct {
 	graph.Condition
-	records, results trail
+	records, results counterHistory
 	sources          int
 }
 
-func (c *Catalog) takePipelines(ctx context.Context, before *pipelineFigures) *pipelineFigures {
+func (c *Catalog) readPipelines(ctx context.Context, before *pipelineFigures) *pipelineFigures {
 	f := &pipelineFigures{at: time.Now(), byName: map[string]measured{}}
-	for _, r := range c.census.All(ctx) {
+	for _, r := range c.collector.All(ctx) {
 		s := &r.Status
 		m := measured{Condition: condition(r), sources: len(r.Pipeline.Sources)}
 		if s.Phase != runner.Starting && s.Phase != runner.Recovering && s.Phase != status.Unknown {
@@ -59,13 +59,13 @@ func condition(r *status.Report) graph.Condition {
 	if watermark := r.Watermark(); !watermark.IsZero() && s.Phase != runner.Complete {
 		c.Latency = new(max(r.Now.Sub(watermark), 0))
 	}
-	if judged, missed := r.Freshness(); judged {
-		judge(&c, missed, r.Pipeline.Freshness)
+	if known, missed := r.Freshness(); known {
+		applySLA(&c, missed, r.Pipeline.Freshness)
 	}
 	return c
 }
 
-func judge(c *graph.Condition, missed bool, freshness time.Duration) {
+func applySLA(c *graph.Condition, missed bool, freshness time.Duration) {
 	if c.SLA = graph.Met; missed {
 		if c.SLA = graph.Missed; c.Health == graph.Healthy {
 			c.Health, c.Reason = graph.Warning, "its data trails the clock by more than its SLA of "+humanize.Duration(freshness)
@@ -74,8 +74,8 @@ func judge(c *graph.Condition, missed bool, freshness time.Duration) {
 }
 
 const (
-	// fleetPatience bounds the wait for the first word from thousands of pipelines. The graph is drawn without it.
-	fleetPatience = 500 * time.Millisecond
+	// statusTimeout bounds the wait for the first word from thousands of pipelines. The graph is drawn without it.
+	statusTimeout = 500 * time.Millisecond
 	// A consumer with a backlog that takes nothing for this long has stalled, and a throughput this old is not shown.
 	quietAfter = 5 * time.Minute
 )
@@ -83,10 +83,10 @@ const (
 // Look returns the graph, and how its nodes and edges are doing.
 func (c *Catalog) Look(ctx context.Context) (*graph.Graph, graph.Live) {
 	g := c.Graph(ctx)
-	patient, cancel := context.WithTimeout(ctx, fleetPatience)
+	limited, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
 	l := &live{store: &c.store, topology: c.topology.get(ctx), now: time.Now()}
-	if f := c.pipelines.get(patient); time.Since(f.at) < uselessAfter {
+	if f := c.pipelines.get(limited); time.Since(f.at) < expiresAfter {
 		l.pipelines = f.byName
 	}
 	return g, l
@@ -124,13 +124,13 @@ func (l *live) gauged(n *graph.Node, gauge gauge) graph.Condition {
 	case gauge.backlog != nil && *gauge.backlog > 0 && l.now.Sub(gauge.lastActive) > quietAfter:
 		c.Health, c.Reason = graph.Warning, fmt.Sprintf("it has a backlog of %d, and has not read in the last %s", *gauge.backlog, humanize.Duration(quietAfter))
 	}
-	return l.judged(n, c)
+	return l.withSLA(n, c)
 }
 
-// judged holds the data's age, which is at least the time since the last sign of life, against the SLA.
-func (l *live) judged(n *graph.Node, c graph.Condition) graph.Condition {
+// withSLA holds the data's age, which is at least the time since the last sign of life, against the SLA.
+func (l *live) withSLA(n *graph.Node, c graph.Condition) graph.Condition {
 	if n.Freshness > 0 && !c.LastActive.IsZero() {
-		judge(&c, l.now.Sub(c.LastActive) > n.Freshness || c.Latency != nil && *c.Latency > n.Freshness, n.Freshness)
+		applySLA(&c, l.now.Sub(c.LastActive) > n.Freshness || c.Latency != nil && *c.Latency > n.Freshness, n.Freshness)
 	}
 	return c
 }
@@ -163,7 +163,7 @@ func (l *live) outside(n *graph.Node) graph.Condition {
 	} else if !c.LastActive.IsZero() {
 		c.Health = graph.Healthy
 	}
-	return l.judged(n, c)
+	return l.withSLA(n, c)
 }
 
 func (l *live) Edge(e *graph.Edge, from, to *graph.Node) graph.Figures {

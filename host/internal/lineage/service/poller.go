@@ -9,14 +9,14 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 )
 
-// reading is a measurement that is taken when someone asks, and shared by all who do.
+// poller is a measurement that is taken when someone asks, and shared by all who do.
 //
 // A quick one is waited for, so a small fleet is always seen as it is. A slow
 // one is taken behind the answer and less often, so that watching a large
 // fleet costs at most a tenth of the time.
-type reading[T any] struct {
-	take func(ctx context.Context, before *T) *T
-	life context.Context
+type poller[T any] struct {
+	poll func(ctx context.Context, before *T) *T
+	ctx  context.Context
 	log  *slog.Logger
 
 	mu    sync.Mutex
@@ -30,23 +30,23 @@ const (
 	freshFor    = time.Second
 	quickWithin = 100 * time.Millisecond
 	// An older reading is not shown, and gives no rate.
-	uselessAfter = time.Minute
-	// takePatience bounds a reading of a broker that answers slowly.
-	takePatience = 30 * time.Second
+	expiresAfter = time.Minute
+	// pollTimeout bounds a reading of a broker that answers slowly.
+	pollTimeout = 30 * time.Second
 )
 
 // get never returns nil. If ctx ends first, it returns what there is.
-func (r *reading[T]) get(ctx context.Context) *T {
+func (r *poller[T]) get(ctx context.Context) *T {
 	r.mu.Lock()
 	if r.value == nil {
 		r.value = new(T)
 	}
 	age := time.Since(r.at)
-	if r.done == nil && age > min(max(freshFor, 10*r.took), uselessAfter/2) {
+	if r.done == nil && age > min(max(freshFor, 10*r.took), expiresAfter/2) {
 		r.done = make(chan struct{})
-		go r.renew()
+		go r.refresh()
 	}
-	done, wait := r.done, r.took < quickWithin || age > uselessAfter
+	done, wait := r.done, r.took < quickWithin || age > expiresAfter
 	r.mu.Unlock()
 	if done != nil && wait {
 		select {
@@ -59,13 +59,13 @@ func (r *reading[T]) get(ctx context.Context) *T {
 	return r.value
 }
 
-func (r *reading[T]) renew() {
-	ctx, cancel := context.WithTimeout(r.life, takePatience)
+func (r *poller[T]) refresh() {
+	ctx, cancel := context.WithTimeout(r.ctx, pollTimeout)
 	defer cancel()
 	began := time.Now()
 	value := r.value // only this goroutine writes it
 	err := fatal.Guard(func() error {
-		value = r.take(ctx, value)
+		value = r.poll(ctx, value)
 		return nil
 	})
 	if err != nil {

@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// trail is a counter's recent values, oldest first. It never changes, since answers share it.
-type trail []sample
+// counterHistory is a counter's recent values, oldest first. It never changes, since answers share it.
+type counterHistory []sample
 
 type sample struct {
 	at    time.Time
@@ -17,8 +17,8 @@ type sample struct {
 const rateOver = 30 * time.Second
 
 // with adds a value. It starts afresh if the counter has, or if nobody has looked for long.
-func (t trail) with(at time.Time, count uint64) trail {
-	if len(t) > 0 && (count < t[len(t)-1].count || at.Sub(t[len(t)-1].at) > uselessAfter) {
+func (t counterHistory) with(at time.Time, count uint64) counterHistory {
+	if len(t) > 0 && (count < t[len(t)-1].count || at.Sub(t[len(t)-1].at) > expiresAfter) {
 		t = nil
 	}
 	for len(t) > 1 && at.Sub(t[1].at) >= rateOver {
@@ -28,7 +28,7 @@ func (t trail) with(at time.Time, count uint64) trail {
 }
 
 // rate returns the mean growth a second, or nil while there is none to tell.
-func (t trail) rate() *float64 {
+func (t counterHistory) rate() *float64 {
 	if len(t) < 2 {
 		return nil
 	}

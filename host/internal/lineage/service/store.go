@@ -40,7 +40,7 @@ func keyOf(kind, name string) string {
 type recordStore struct {
 	table   store.Table
 	objects store.Objects
-	life    context.Context
+	ctx     context.Context
 
 	catchingUp *semaphore.Weighted // lets one goroutine at a time read the stream and use position
 	position   position
@@ -51,8 +51,8 @@ type recordStore struct {
 	edition  uint64                          // grows when anything but figures and runs changes
 }
 
-func (s *recordStore) open(life context.Context, table store.Table, objects store.Objects) {
-	s.life, s.table, s.objects, s.catchingUp = life, table, objects, semaphore.NewWeighted(1)
+func (s *recordStore) open(ctx context.Context, table store.Table, objects store.Objects) {
+	s.ctx, s.table, s.objects, s.catchingUp = ctx, table, objects, semaphore.NewWeighted(1)
 	s.records, s.produced = map[string]*record{}, map[string]map[string]time.Time{}
 }
 
@@ -139,7 +139,7 @@ func (s *recordStore) update(ctx context.Context, key string, edit func(*record)
 		revision, err := s.table.Get(ctx, key, stored.LineageVersion, &before)
 		r := recordFromStored(&before)
 		if err == nil && r.empty() {
-			err = s.checkRoom(ctx)
+			err = s.checkRecordLimit(ctx)
 		}
 		if err != nil {
 			return err
@@ -160,7 +160,7 @@ func (s *recordStore) update(ctx context.Context, key string, edit func(*record)
 	}
 }
 
-func (s *recordStore) checkRoom(ctx context.Context) error {
+func (s *recordStore) checkRecordLimit(ctx context.Context) error {
 	if _, err := s.catchUp(ctx); err != nil {
 		return err
 	}

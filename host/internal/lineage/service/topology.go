@@ -25,8 +25,8 @@ type topology struct {
 	edition uint64 // grows when the streams or the notes change
 	listed  bool   // the streams could be listed
 
-	gauges map[string]gauge // by the ID of a node or an edge
-	counts map[string]trail // the recent counts of each gauge
+	gauges map[string]gauge          // by the ID of a node or an edge
+	counts map[string]counterHistory // the recent counts of each gauge
 }
 
 // gauge is the figures of a stream, a consumer, a mirror or a source.
@@ -42,7 +42,7 @@ const noAnswer = "it does not answer: its server is down, or it has no leader"
 
 func (c *Catalog) readTopology(ctx context.Context, before *topology) *topology {
 	answer, err := c.broker.Topology(ctx, c.host.Owns)
-	t := &topology{edition: before.edition, listed: err == nil, gauges: map[string]gauge{}, counts: map[string]trail{}}
+	t := &topology{edition: before.edition, listed: err == nil, gauges: map[string]gauge{}, counts: map[string]counterHistory{}}
 	if err == nil {
 		t.add(answer, before.streams)
 	} else {
