@@ -76,7 +76,8 @@ func (s *Service) Apply(ctx context.Context, f *spec.File, wasm []byte, o ApplyO
 	if err := s.host.StoreModule(ctx, c.Digest, wasm); err != nil {
 		return a, err
 	}
-	if a.Change, err = s.host.Definitions.Apply(ctx, c, apply); err != nil {
+	a.Change, err = s.host.Definitions.Apply(ctx, c, apply)
+	if err != nil {
 		return a, err
 	}
 	// Again, in case it was deleted just before the definition came to need it.

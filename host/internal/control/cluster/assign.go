@@ -35,7 +35,8 @@ func (h *Host) assignment() map[string]string {
 		if groups[g] == nil {
 			groups[g] = map[string]string{}
 		}
-		if groups[g][key] = holder; !g.erasing {
+		groups[g][key] = holder
+		if !g.erasing {
 			held[holder]++
 		}
 	}

@@ -23,13 +23,15 @@ func TestSharesAreEvenAndSettleWithTheFewestMoves(t *testing.T) {
 
 		load, kept := map[string]int{}, map[string]int{}
 		for pipeline, holder := range holders {
-			if load[assignment[pipeline]]++; assignment[pipeline] == holder {
+			load[assignment[pipeline]]++
+			if assignment[pipeline] == holder {
 				kept[holder]++
 			}
 		}
 		var loads []int
 		for _, host := range hosts {
-			if loads = append(loads, load[host]); kept[host] != min(held[host], load[host]) {
+			loads = append(loads, load[host])
+			if kept[host] != min(held[host], load[host]) {
 				t.Fatalf("%s held %d, gets %d and keeps %d", host, held[host], load[host], kept[host])
 			}
 		}
@@ -55,7 +57,8 @@ func TestAFullHostKeepsWhatItHasAndGetsNoMore(t *testing.T) {
 		}
 		assignment, load := assign(hosts, holders, free), map[string]int{}
 		for pipeline, holder := range holders {
-			if load[assignment[pipeline]]++; holder != "" && assignment[pipeline] == "" {
+			load[assignment[pipeline]]++
+			if holder != "" && assignment[pipeline] == "" {
 				t.Fatalf("%s is thrown off %s", pipeline, holder)
 			}
 		}

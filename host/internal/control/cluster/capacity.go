@@ -54,7 +54,8 @@ func (h *Host) checkMemory() {
 	if out == was {
 		return
 	}
-	if sizes := []any{"used", used, "max_memory", h.Capacity.MaxMemory}; out {
+	sizes := []any{"used", used, "max_memory", h.Capacity.MaxMemory}
+	if out {
 		h.Log.Warn("host is out of memory, and takes no more pipelines", sizes...)
 	} else {
 		h.Log.Info("host has memory for more pipelines", sizes...)

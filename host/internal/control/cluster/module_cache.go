@@ -37,7 +37,8 @@ func (m *moduleCache) get(digest string, fetch func() ([]byte, error)) ([]byte, 
 		}
 		// A failure is not shared, as the other caller's context may have caused it.
 		other := found.(*moduleFetch)
-		if <-other.done; other.err == nil {
+		<-other.done
+		if other.err == nil {
 			return other.wasm, nil
 		}
 	}

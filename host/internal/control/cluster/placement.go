@@ -13,7 +13,8 @@ const pauseFactor, longestPause = 20, 250 * time.Millisecond
 
 // place starts and stops pipelines whenever the view calls for it.
 func (h *Host) place() {
-	for wakeup.Send(h.changed); ; {
+	wakeup.Send(h.changed)
+	for {
 		select {
 		case <-h.changed:
 			began := time.Now()

@@ -70,7 +70,8 @@ func (s Store) Apply(ctx context.Context, c *Candidate, o ApplyOptions) (change 
 		if change, err = c.change(*d, upstreams, o); err != nil || change.Outcome == Unchanged {
 			return false, err
 		}
-		if *d = *change.After; change.Before != nil {
+		*d = *change.After
+		if change.Before != nil {
 			err = s.addToHistory(ctx, change.Before)
 		}
 		return true, err
@@ -100,7 +101,8 @@ func (c *Candidate) change(d stored.Definition, upstreams map[string]stored.Upst
 		change.Before = new(d)
 	}
 	text := string(c.YAML())
-	switch change.After = &d; {
+	change.After = &d
+	switch {
 	case !d.Exists():
 		change.Outcome = Created
 	case o.Reset && len(o.Readers) > 0 && !o.Cascade:

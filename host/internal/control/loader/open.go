@@ -31,7 +31,8 @@ type Options struct {
 func Open(ctx context.Context, rt *sandbox.Runtime, f *spec.File, o Options) (*sandbox.Plugin, error) {
 	if o.Wasm == nil {
 		var err error
-		if o.Wasm, o.Builtin, err = Resolve(f.Plugin.Ref, filepath.Dir(f.Path), o.Fetch); err != nil {
+		o.Wasm, o.Builtin, err = Resolve(f.Plugin.Ref, filepath.Dir(f.Path), o.Fetch)
+		if err != nil {
 			return nil, f.Errorf("/plugin/ref", "plugin.ref: %w", err)
 		}
 	}

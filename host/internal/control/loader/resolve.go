@@ -23,7 +23,8 @@ type Fetcher func(ref string) ([]byte, error)
 // If fetch is nil, no stored plugin is found.
 func Resolve(ref, baseDir string, fetch Fetcher) (wasm []byte, builtin bool, err error) {
 	if name, ok := strings.CutPrefix(ref, "builtin:"); ok {
-		if wasm, ok = plugins.Builtin(name); !ok {
+		wasm, ok = plugins.Builtin(name)
+		if !ok {
 			return nil, false, fmt.Errorf("no plugin named %q is built in; did you mean builtin:stats?", name)
 		}
 		return wasm, true, nil
@@ -52,7 +53,8 @@ func LocalPath(ref, baseDir string) (path string, ok bool) {
 	if !pluginstore.IsFile(ref) {
 		return "", false
 	}
-	if path = filepath.FromSlash(ref); !filepath.IsAbs(path) {
+	path = filepath.FromSlash(ref)
+	if !filepath.IsAbs(path) {
 		path = filepath.Join(baseDir, path)
 	}
 	return path, true

@@ -165,7 +165,8 @@ func (s Store) search(ctx context.Context, ref string) (Plugin, error) {
 			}
 			found = p
 		}
-		if refs = append(refs, p.Ref); nameOf(p.Ref) == nameOf(ref) && p.Ref != ref {
+		refs = append(refs, p.Ref)
+		if nameOf(p.Ref) == nameOf(ref) && p.Ref != ref {
 			versions = append(versions, p.Ref)
 		}
 	}

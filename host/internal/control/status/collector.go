@@ -180,12 +180,14 @@ func (c *Collector) collect(ctx context.Context, q request, names []string) []*R
 		parts := make([]*Report, len(runs))
 		for j, p := range runs {
 			a := answers[p.Host]
-			if parts[j] = c.report(p, a.runs[p.Definition.Key()], a.err); q.Name != "" {
+			parts[j] = c.report(p, a.runs[p.Definition.Key()], a.err)
+			if q.Name != "" {
 				c.goGuarded(&asking, func() { c.readBacklogs(ctx, parts[j]) })
 			}
 		}
 		asking.Wait()
-		if reports[i] = parts[0]; runs[0].Definition.Shards > 0 {
+		reports[i] = parts[0]
+		if runs[0].Definition.Shards > 0 {
 			reports[i] = Combine(parts)
 		}
 	}

@@ -29,7 +29,8 @@ func Combine(shards []*Report) *Report {
 	var hosts []string
 	for _, shard := range shards {
 		own := &shard.Status
-		if r.Settled = r.Settled && shard.Settled; own.Host != "" {
+		r.Settled = r.Settled && shard.Settled
+		if own.Host != "" {
 			hosts = append(hosts, own.Host)
 		}
 		if own.SwapError != "" && s.SwapError == "" {

@@ -182,7 +182,8 @@ func (b *builder) edge(kind string, from, to *Node, subjects []string) *Edge {
 	switch {
 	case e == nil:
 		e = &Edge{ID: id, Type: kind, Cluster: to.Cluster, Name: from.Name + " → " + to.Name, From: from.ID, To: to.ID, Subjects: subjects}
-		if b.edges[id] = e; kind == Writes {
+		b.edges[id] = e
+		if kind == Writes {
 			e.Cluster = from.Cluster
 		}
 	case len(e.Subjects) == 0 || len(subjects) == 0:
@@ -206,7 +207,8 @@ func (b *builder) pipeline(p Deployed) {
 		Properties: properties("plugin", p.Plugin.Ref, "digest", p.Digest, "guarantee", string(p.Sink.Guarantee),
 			"revision", strconv.FormatUint(p.Revision, 10), "generation", strconv.FormatUint(p.Generation, 10)),
 	})
-	if n.pipeline = p.Pipeline; p.Shards > 0 {
+	n.pipeline = p.Pipeline
+	if p.Shards > 0 {
 		n.Properties["shards"] = strconv.Itoa(p.Shards)
 	}
 	if !p.Emit.Final && (p.Late.Allowed > 0 || p.Emit.Early > 0) {
@@ -332,7 +334,8 @@ func (b *builder) imports(imports []*Import, same map[string]*Node) map[string]*
 			n = b.declared[Title(m.Cluster, m.Name)]
 		}
 		if n == nil {
-			if n = b.node(m.Type, m.Cluster, m.Name); n.Origin == "" {
+			n = b.node(m.Type, m.Cluster, m.Name)
+			if n.Origin == "" {
 				b.named[n.Name] = append(b.named[n.Name], n)
 			}
 		}

@@ -38,12 +38,14 @@ func (g *Graph) impact(starts []location, inclusive bool) Impact {
 			return true
 		}
 		seen[node] = true
-		if impact.Total++; impact.Total <= listedAffected {
+		impact.Total++
+		if impact.Total <= listedAffected {
 			impact.Nodes = append(impact.Nodes, Affected{n.ID, n.Type, n.Name, n.Owner, depth})
 		}
 		if name := cmp.Or(n.Owner, n.Contact); name != "" {
 			o := cmp.Or(owners[name], &Owner{Name: name})
-			if owners[name], o.Nodes = o, o.Nodes+1; n.Contact != "" && !slices.Contains(o.Contacts, n.Contact) {
+			owners[name], o.Nodes = o, o.Nodes+1
+			if n.Contact != "" && !slices.Contains(o.Contacts, n.Contact) {
 				o.Contacts = append(o.Contacts, n.Contact)
 			}
 		}
@@ -86,7 +88,8 @@ func (g *Graph) use(readers []int, live Live, now time.Time) Use {
 			unknown++
 		}
 	}
-	switch u.Words = fmt.Sprintf("Read by %d: %d at work", u.Readers, u.Active); {
+	u.Words = fmt.Sprintf("Read by %d: %d at work", u.Readers, u.Active)
+	switch {
 	case u.Readers == 0:
 		u.Words = "Nothing is known to read it"
 	case u.Active+unknown < u.Readers:
@@ -168,7 +171,8 @@ func (g *Graph) logic(node int) []string {
 			logic = append(logic, fmt.Sprintf("And %d more.", len(own)-shownNeighbours))
 		}
 	}
-	if flows(up); n.Type == Stream && len(n.Subjects) > 0 {
+	flows(up)
+	if n.Type == Stream && len(n.Subjects) > 0 {
 		logic = append(logic, "Stores the messages on "+strings.Join(n.Subjects, ", ")+".")
 	}
 	if n.Logic != "" {

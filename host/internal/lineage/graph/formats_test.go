@@ -187,7 +187,8 @@ func TestOurEventsFitTheOpenLineageSchemas(t *testing.T) {
 				}
 			}
 		}
-		if event["run"].(map[string]any)["runId"] = "1"; whole.Validate(event) == nil {
+		event["run"].(map[string]any)["runId"] = "1"
+		if whole.Validate(event) == nil {
 			t.Error("the schema takes a run ID that is no UUID")
 		}
 	}

@@ -163,7 +163,8 @@ func (g *Graph) walk(starts []location, d direction, visit func(node, depth int)
 		for _, p := range front {
 			for _, to := range g.steps(p, d) {
 				if !seen[to] {
-					if seen[to] = true; visit(to.node, depth) {
+					seen[to] = true
+					if visit(to.node, depth) {
 						next = append(next, to)
 					}
 				}

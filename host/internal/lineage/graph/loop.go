@@ -16,7 +16,8 @@ func Loop(p *spec.Pipeline, others []*spec.Pipeline, copies func(stream string) 
 	all := slices.DeleteFunc(slices.Clone(others), func(other *spec.Pipeline) bool { return other.Name == p.Name })
 	s := &loopSearch{goal: p, all: append(all, p), copies: copies, seen: map[[2]string]bool{}}
 	for i := range p.Sources {
-		if path = s.source(&p.Sources[i]); path != nil {
+		path = s.source(&p.Sources[i])
+		if path != nil {
 			return i, append(path, p.Name)
 		}
 	}

@@ -134,7 +134,8 @@ func (d *entity) imported(kind, namespace string) Imported {
 	}
 	if kind == Dataset && d.Namespace == streamNamespace(namespace) {
 		stream, subject, _ := strings.Cut(d.Name, "/")
-		if n.Node = (Node{Type: Stream, Name: stream}); spec.CheckFilter(subject) == nil {
+		n.Node = (Node{Type: Stream, Name: stream})
+		if spec.CheckFilter(subject) == nil {
 			n.Subjects = []string{subject}
 		}
 		return n
@@ -163,7 +164,8 @@ func (e *Event) Merge(before *Import, state RunState, namespace string) (*Import
 		}
 		old := &before.Nodes[0]
 		subject.fill(&old.Node)
-		if subject.Code = cmp.Or(subject.Code, old.Code); sameRun || len(e.Inputs)+len(e.Outputs) == 0 {
+		subject.Code = cmp.Or(subject.Code, old.Code)
+		if sameRun || len(e.Inputs)+len(e.Outputs) == 0 {
 			subject.Reads, subject.Writes, datasets = slices.Clone(old.Reads), slices.Clone(old.Writes), slices.Clone(before.Nodes[1:])
 		}
 	}
@@ -187,7 +189,8 @@ func (e *Event) Merge(before *Import, state RunState, namespace string) (*Import
 	}
 	subject.Reads, subject.Writes = add(subject.Reads, e.Inputs), add(subject.Writes, e.Outputs)
 	if !when.Before(state.Time) {
-		switch state.Time = when; e.Type {
+		state.Time = when
+		switch e.Type {
 		case Complete:
 			state.Completed, state.Failure = when, ""
 		case Fail, Abort:

@@ -140,7 +140,8 @@ func (t *tree) branches(id, indent string, sides ...direction) {
 	for _, d := range sides {
 		for _, e := range t.edgesOf[d][id] {
 			next, fork, inner := [...]string{up: e.From, down: e.To}[d], "├─", "│   "
-			if left--; left == 0 {
+			left--
+			if left == 0 {
 				fork, inner = "└─", "    "
 			}
 			line := indent + fork + [...]string{up: "← ", down: "→ "}[d] + t.label(next)

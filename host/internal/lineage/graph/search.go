@@ -86,7 +86,8 @@ nodes:
 			best := -1
 			for j := range g.terms[i] {
 				if rank, ok := g.terms[i][j].rank(word); ok && (best < 0 || rank < best) {
-					if best = rank; w == 0 {
+					best = rank
+					if w == 0 {
 						m.term = &g.terms[i][j]
 					}
 				}

@@ -72,7 +72,8 @@ func (g *Graph) Around(id string, s Scope, live Live) (*View, error) {
 		}
 	}
 	v := g.view(p, []int{centre}, live)
-	if v.More = more; len(v.Nodes) >= limit.ViewNodes && len(more) > 0 {
+	v.More = more
+	if len(v.Nodes) >= limit.ViewNodes && len(more) > 0 {
 		v.Notes = append(slices.Clip(v.Notes), fmt.Sprintf("a drawing holds up to %d nodes; `wasmark lineage` prints them all", limit.ViewNodes))
 	}
 	return v, nil
@@ -113,7 +114,8 @@ func (g *Graph) addSide(p *part, centre int, d direction, steps, budget int, exp
 				omitted[at.node] = append(omitted[at.node], edge)
 				continue
 			}
-			if p.edges[edge] = true; !seen[to] {
+			p.edges[edge] = true
+			if !seen[to] {
 				seen[to], queue = true, append(queue, next)
 			}
 		}

@@ -68,7 +68,8 @@ func (c *Catalog) Graph(ctx context.Context) *graph.Graph {
 	limited, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
 	var err error
-	if now.stored, err = c.store.catchUp(limited); err != nil {
+	now.stored, err = c.store.catchUp(limited)
+	if err != nil {
 		now.storeFault = "outside systems may be missing or out of date: " + err.Error()
 	}
 
@@ -78,7 +79,8 @@ func (c *Catalog) Graph(ctx context.Context) *graph.Graph {
 		return c.graph
 	}
 	facts := c.store.facts()
-	if facts.Streams, facts.Notes = s.streams, slices.Concat(s.notes, facts.Notes); now.storeFault != "" {
+	facts.Streams, facts.Notes = s.streams, slices.Concat(s.notes, facts.Notes)
+	if now.storeFault != "" {
 		facts.Notes = slices.Insert(facts.Notes, 0, now.storeFault)
 	}
 	for _, p := range c.host.Pipelines() {

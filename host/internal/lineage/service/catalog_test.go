@@ -19,7 +19,8 @@ import (
 func TestARateEvensOutBursts(t *testing.T) {
 	var counts counterHistory
 	for second := range 100 {
-		if counts = counts.with(time.Unix(int64(second), 0), uint64(second/5*10)); second >= 30 && *counts.rate() != 2 {
+		counts = counts.with(time.Unix(int64(second), 0), uint64(second/5*10))
+		if second >= 30 && *counts.rate() != 2 {
 			t.Fatalf("at %d s the rate is %v", second, *counts.rate())
 		}
 	}
@@ -43,7 +44,8 @@ func TestOnlyAQuickReadingIsWaitedFor(t *testing.T) {
 			{9 * time.Second, time.Second, 2}, {2 * time.Second, time.Second, 2}, {2 * time.Second, time.Second, 3}, {expiresAfter, time.Second, 4},
 		} {
 			time.Sleep(step.after) // of the bubble's clock
-			if takes.Store(int64(step.takes)); *r.get(t.Context()) != step.want {
+			takes.Store(int64(step.takes))
+			if *r.get(t.Context()) != step.want {
 				t.Fatalf("step %d did not give reading %d", i, step.want)
 			}
 		}

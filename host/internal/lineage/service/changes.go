@@ -35,8 +35,10 @@ func (c *Catalog) Declare(ctx context.Context, systems []*spec.System) error {
 // DeclareOne stores a system, or in a dry run only says what that would do.
 func (c *Catalog) DeclareOne(ctx context.Context, s *spec.System, dryRun bool) (d Declared, err error) {
 	err = c.store.update(ctx, keyOf(systemKind, s.Title()), func(r *record) (bool, error) {
-		if d = (Declared{System: s.Title(), Outcome: definitions.Created}); r.System != nil {
-			if d.Outcome = definitions.Configured; r.System.YAML == s.YAML {
+		d = Declared{System: s.Title(), Outcome: definitions.Created}
+		if r.System != nil {
+			d.Outcome = definitions.Configured
+			if r.System.YAML == s.YAML {
 				d.Outcome = definitions.Unchanged
 			} else if dryRun {
 				d.Before = r.System.YAML

@@ -145,7 +145,8 @@ func (a *emitter) send(ctx context.Context, run *emittedRun, event, cause string
 	if err != nil {
 		return err
 	}
-	if request.Header.Set("Content-Type", "application/json"); a.key != "" {
+	request.Header.Set("Content-Type", "application/json")
+	if a.key != "" {
 		request.Header.Set("Authorization", "Bearer "+a.key)
 	}
 	response, err := a.client.Do(request)

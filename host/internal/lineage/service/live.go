@@ -66,8 +66,10 @@ func condition(r *status.Report) graph.Condition {
 }
 
 func applySLA(c *graph.Condition, missed bool, freshness time.Duration) {
-	if c.SLA = graph.Met; missed {
-		if c.SLA = graph.Missed; c.Health == graph.Healthy {
+	c.SLA = graph.Met
+	if missed {
+		c.SLA = graph.Missed
+		if c.Health == graph.Healthy {
 			c.Health, c.Reason = graph.Warning, "its data trails the clock by more than its SLA of "+humanize.Duration(freshness)
 		}
 	}
@@ -139,7 +141,8 @@ func (l *live) sent(id string) (f graph.Figures) {
 	l.store.mu.RLock()
 	defer l.store.mu.RUnlock()
 	if stored := l.store.get(keyOf(figuresKind, id)).Figures; stored != nil {
-		if f = *stored; l.now.Sub(f.LastActive) > quietAfter {
+		f = *stored
+		if l.now.Sub(f.LastActive) > quietAfter {
 			f.Throughput = nil
 		}
 	}
