@@ -52,7 +52,9 @@ func (s *Service) Apply(ctx context.Context, f *spec.File, wasm []byte, o ApplyO
 	if err != nil {
 		return a, err
 	}
-	apply := definitions.ApplyOptions{Reset: o.Reset, From: o.From, Readers: s.host.Readers(f.Name), Cascade: o.Cascade, Expected: o.Expected}
+	apply := definitions.ApplyOptions{
+		Reset: o.Reset, From: o.From, Readers: s.host.Readers(f.Name), Cascade: o.Cascade, Expected: o.Expected,
+	}
 	// Planning first keeps the module of a refused change out of the registry.
 	a.Change, err = s.host.Definitions.Plan(ctx, c, apply, o.Pending)
 	if a.Migrates && a.Before.Revision > 1 && s.checkpointedAs(ctx, a.Before, c.Fingerprint) {
@@ -123,7 +125,8 @@ func (s *Service) checkSink(f *spec.File) error {
 func (s *Service) resolve(ctx context.Context, f *spec.File) (wasm []byte, err error) {
 	ref := f.Plugin.Ref
 	if _, local := loader.LocalPath(ref, ""); local {
-		err = fmt.Errorf("a host reads no file for a caller: send %s with the pipeline, as `wasmark apply` does, or push it and refer to NAME@VERSION", ref)
+		err = fmt.Errorf("a host reads no file for a caller: send %s with the pipeline, as `wasmark apply` does, "+
+			"or push it and refer to NAME@VERSION", ref)
 	} else if !pluginstore.IsStored(ref) {
 		wasm, _, err = loader.Resolve(ref, "", nil)
 	} else if _, wasm, err = s.host.Plugin(ctx, ref); !errors.Is(err, pluginstore.ErrNoPlugin) {

@@ -29,7 +29,10 @@ func must(t *testing.T, err error) {
 func startHost(t *testing.T) *cluster.Host {
 	t.Helper()
 	log := slog.New(slog.DiscardHandler)
-	s := settings.Settings{NATS: settings.Connection{InboxPrefix: "_INBOX", Timeout: time.Minute}, DataDir: t.TempDir(), NATSListen: "127.0.0.1:0", Sync: time.Minute}
+	s := settings.Settings{
+		NATS: settings.Connection{InboxPrefix: "_INBOX", Timeout: time.Minute}, DataDir: t.TempDir(),
+		NATSListen: "127.0.0.1:0", Sync: time.Minute,
+	}
 	conn, err := natsclient.Open(t.Context(), s, log)
 	must(t, err)
 	t.Cleanup(conn.Close)

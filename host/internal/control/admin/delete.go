@@ -17,7 +17,8 @@ func (s *Service) Delete(ctx context.Context, name string, expected *uint64) err
 		return err
 	}
 	if readers := s.host.Readers(name); len(readers) > 0 {
-		return refusal.Errorf("%s cannot be deleted while it is read by %s: delete them first, or in the same command", name, strings.Join(readers, ", "))
+		return refusal.Errorf("%s cannot be deleted while it is read by %s: delete them first, or in the same command",
+			name, strings.Join(readers, ", "))
 	}
 	d, err := s.host.Definitions.Get(ctx, name)
 	if err != nil {

@@ -51,7 +51,8 @@ func (s *Service) Resume(ctx context.Context, name string, force bool) (warnings
 			d.Resume = &stored.ResumeRequest{Epochs: stopped, Force: force}
 		case force:
 			return refusal.Errorf("%s has not stopped over lost input or results, so there is nothing to force. "+
-				"If its plugin or config is at fault, apply the fix, which goes on with the open windows; `wasmark status %[1]s` says more", name)
+				"If its plugin or config is at fault, apply the fix, which goes on with the open windows; "+
+				"`wasmark status %[1]s` says more", name)
 		}
 		return nil
 	})

@@ -56,7 +56,8 @@ func (s *Service) checkCheckpoints(ctx context.Context, plugin pluginstore.Plugi
 			}
 			needs := func(ref stored.CheckpointRef) bool { return ref.Plugin == plugin.Digest }
 			if state.Generation == p.Generation && slices.ContainsFunc(state.Checkpoints, needs) {
-				return refusal.Errorf("%s is in use by the checkpoint of %s, which has not taken up revision %d yet: `wasmark status %[2]s` says why", plugin.Ref, p.Name, p.Revision)
+				return refusal.Errorf("%s is in use by the checkpoint of %s, which has not taken up revision %d yet: "+
+					"`wasmark status %[2]s` says why", plugin.Ref, p.Name, p.Revision)
 			}
 		}
 	}

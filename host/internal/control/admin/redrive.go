@@ -18,7 +18,8 @@ func (s *Service) Redrive(ctx context.Context, name string) (through int64, err 
 		case err != nil:
 			return err
 		case p.Rejected.Subject == "":
-			return refusal.Errorf("%s has no `rejected.subject`, so its rejected records were not kept; `wasmark apply --reset` reads its source again", name)
+			return refusal.Errorf("%s has no `rejected.subject`, so its rejected records were not kept; "+
+				"`wasmark apply --reset` reads its source again", name)
 		case d.Paused:
 			return refusal.Errorf("%s is paused: run `wasmark resume %[1]s` first", name)
 		}

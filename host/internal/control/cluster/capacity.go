@@ -104,7 +104,8 @@ func (h *Host) placementBlockers() func(*entry) (cause, remedy string) {
 	return func(e *entry) (string, string) {
 		eligible := h.eligible(hosts, e)
 		if len(eligible) == 0 && h.storageFull {
-			return "find a host: " + jetstream.ErrStorageFull.Error() + ", so a host that has just started cannot store its lease", store.StorageFullRemedy
+			return "find a host: " + jetstream.ErrStorageFull.Error() + ", so a host that has just started cannot store its lease",
+				store.StorageFullRemedy
 		}
 		if len(eligible) == 0 && len(e.def.Placement) > 0 {
 			return fmt.Sprintf("find a host: none has the labels of its placement, %s", store.Encode(e.def.Placement)),
@@ -116,9 +117,11 @@ func (h *Host) placementBlockers() func(*entry) (cause, remedy string) {
 			case p.freeSlots(held[id]) > 0:
 				return "", ""
 			case p.OutOfMemory:
-				flags, facts = append(flags, "--max-memory"), append(facts, fmt.Sprintf("%s has reached its --max-memory of %s", id, humanize.Bytes(p.MaxMemory)))
+				flags = append(flags, "--max-memory")
+				facts = append(facts, fmt.Sprintf("%s has reached its --max-memory of %s", id, humanize.Bytes(p.MaxMemory)))
 			default:
-				flags, facts = append(flags, "--max-pipelines"), append(facts, fmt.Sprintf("%s has reached its --max-pipelines of %d", id, p.MaxPipelines))
+				flags = append(flags, "--max-pipelines")
+				facts = append(facts, fmt.Sprintf("%s has reached its --max-pipelines of %d", id, p.MaxPipelines))
 			}
 		}
 		if len(facts) == 0 {
@@ -129,6 +132,7 @@ func (h *Host) placementBlockers() func(*entry) (cause, remedy string) {
 		}
 		slices.Sort(flags)
 		return "find a host: all that fit are full; add one, or raise " + strings.Join(slices.Compact(flags), " or "),
-			fmt.Sprintf("it starts by itself once a host has room, which deleting a pipeline also makes: host %s", strings.Join(facts, ", and "))
+			fmt.Sprintf("it starts by itself once a host has room, which deleting a pipeline also makes: host %s",
+				strings.Join(facts, ", and "))
 	}
 }

@@ -121,7 +121,9 @@ func TestAStateThatComesAfterItsPipelineWasForgottenIsErased(t *testing.T) {
 	awaitView(t, h, "the view is empty", isEmpty)
 
 	for generation := range uint64(2) {
-		put(t, h, stored.StatePrefix+"p", stored.State{Version: 1, Owner: stored.Owner{Host: "dead", Epoch: 10 * (generation + 1)}, Generation: generation})
+		put(t, h, stored.StatePrefix+"p", stored.State{
+			Version: 1, Owner: stored.Owner{Host: "dead", Epoch: 10 * (generation + 1)}, Generation: generation,
+		})
 		applyPaused(t, h, "later", 0) // the view has passed the state once it has this
 		check(t, h.Definitions.Delete(t.Context(), "later", nil))
 		awaitView(t, h, "the view is empty again", isEmpty)

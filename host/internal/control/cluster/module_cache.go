@@ -74,7 +74,9 @@ func (h *Host) openPlugin(ctx context.Context, digest string, p *spec.Pipeline) 
 	o.Digest = digest
 	plugin, err := loader.Open(h.ctx, h.Runtime, &spec.File{Pipeline: *p, Path: p.Name}, o)
 	if err != nil {
-		return nil, errors.Join(context.Cause(h.ctx), &fatal.Error{Cause: err.Error(), Remedy: "mend the plugin or its config, and apply the pipeline again"})
+		return nil, errors.Join(context.Cause(h.ctx), &fatal.Error{
+			Cause: err.Error(), Remedy: "mend the plugin or its config, and apply the pipeline again",
+		})
 	}
 	return plugin, nil
 }

@@ -38,7 +38,8 @@ func (h *Host) applyLease(id string, m *jetstream.Message) (affectsPlacement boo
 	if before != nil && m.Seq <= before.seq && m.Time <= before.time {
 		return false, nil // a rewound stream has brought back an old heartbeat, which says nothing of the host now
 	}
-	affectsPlacement = before == nil || !h.alive(id) || before.Leaving != p.Leaving || before.Lasts != p.Lasts || before.OutOfMemory != p.OutOfMemory
+	affectsPlacement = before == nil || !h.alive(id) || before.Leaving != p.Leaving || before.Lasts != p.Lasts ||
+		before.OutOfMemory != p.OutOfMemory
 	v.peers[id] = p
 	if id != h.ID {
 		return affectsPlacement, nil

@@ -44,7 +44,8 @@ func (h *Host) reconcile() {
 		s, holder := h.slots[key], h.holder(e)
 		switch {
 		case s == nil:
-			if e.def != nil && !h.leaving && (holder == h.ID || holder == "" && assignment[key] == h.ID && (e.def.Deleted || h.hasCapacity())) {
+			if e.def != nil && !h.leaving && (holder == h.ID || holder == "" && assignment[key] == h.ID &&
+				(e.def.Deleted || h.hasCapacity())) {
 				h.start(key, e, h.newSlot(e))
 			}
 		case s.runner.Epoch() > 0 && e.epoch > s.runner.Epoch():

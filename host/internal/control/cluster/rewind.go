@@ -159,7 +159,8 @@ func (h *Host) restorePlugins(ctx context.Context) error {
 			continue
 		}
 		wasm := h.modules.cached(digest)
-		if i := slices.IndexFunc(pipelines, func(d *stored.Definition) bool { return isBuiltin(d.PipelineOrStub()) }); wasm == nil && i >= 0 {
+		i := slices.IndexFunc(pipelines, func(d *stored.Definition) bool { return isBuiltin(d.PipelineOrStub()) })
+		if wasm == nil && i >= 0 {
 			wasm, _, _ = loader.Resolve(pipelines[i].PipelineOrStub().Plugin.Ref, "", nil) // the digest shows whether this release has it
 		}
 		if pluginstore.Digest(wasm) != digest {

@@ -47,7 +47,10 @@ type slot struct {
 }
 
 func (h *Host) newSlot(e *entry) *slot {
-	return &slot{runner: runner.New(&h.shared, e.def), key: e.def.Key(), deleted: e.def.Deleted, definitionAt: e.of.position, commands: make(chan command, 1)}
+	return &slot{
+		runner: runner.New(&h.shared, e.def), key: e.def.Key(), deleted: e.def.Deleted, definitionAt: e.of.position,
+		commands: make(chan command, 1),
+	}
 }
 
 func (s *slot) send(cmd command) {

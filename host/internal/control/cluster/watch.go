@@ -93,7 +93,9 @@ func (h *Host) beginScan(ctx context.Context, created *int64) (*scan, error) {
 		return nil, errors.New("the stream has been created again and is still empty, as it is during a restore")
 	case !info.Is(*created) && info.Oldest > r.before.Time:
 		// A restored stream holds messages that are no newer than those the view has read.
-		return nil, &fatal.Error{Cause: fmt.Sprintf("stream %s was deleted and created again, and the pipelines went with it", table.Stream)}
+		return nil, &fatal.Error{
+			Cause: fmt.Sprintf("stream %s was deleted and created again, and the pipelines went with it", table.Stream),
+		}
 	}
 	*created = info.Created
 	r.rewound = info.Last < r.before.Seq

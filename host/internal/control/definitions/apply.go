@@ -107,7 +107,8 @@ func (c *Candidate) change(d stored.Definition, upstreams map[string]stored.Upst
 		change.Outcome = Created
 	case o.Reset && len(o.Readers) > 0 && !o.Cascade:
 		change.Outcome = Reset
-		err = refusal.Errorf("%s cannot be reset while it is read by %s: add --cascade to reset them too", c.Name, strings.Join(o.Readers, ", "))
+		err = refusal.Errorf("%s cannot be reset while it is read by %s: add --cascade to reset them too",
+			c.Name, strings.Join(o.Readers, ", "))
 	case o.Reset:
 		change.Outcome, err = Reset, c.checkReaders(o.Readers)
 	case d.Spec == text && d.Plugin == c.Digest:
@@ -117,7 +118,10 @@ func (c *Candidate) change(d stored.Definition, upstreams map[string]stored.Upst
 		change.Outcome, change.Migrates, err = Configured, !c.fits(&d), c.checkChange(&d, o.Readers)
 	}
 	if change.Outcome != Configured {
-		d = stored.Definition{Name: c.Name, Revision: d.Revision, Generation: d.Generation + 1, From: o.From, Upstreams: upstreams, Paused: d.Paused && !d.Deleted}
+		d = stored.Definition{
+			Name: c.Name, Revision: d.Revision, Generation: d.Generation + 1, From: o.From, Upstreams: upstreams,
+			Paused: d.Paused && !d.Deleted,
+		}
 	}
 	d.Revision, d.Applied = d.Revision+1, time.Now().UTC()
 	d.Spec, d.Plugin, d.Fingerprint, d.Summary = text, c.Digest, []byte(c.Fingerprint), c.Summary
@@ -135,7 +139,8 @@ func (c *Candidate) checkChange(d *stored.Definition, readers []string) error {
 	}
 	switch old.Shape().Compare(c.Shape()) {
 	case spec.ShardsChanged:
-		return c.Errorf("/shards", "going from %d to %d shards moves keys between them, %w", max(old.Shards, 1), max(c.Shards, 1), ErrNeedsReset)
+		return c.Errorf("/shards", "going from %d to %d shards moves keys between them, %w",
+			max(old.Shards, 1), max(c.Shards, 1), ErrNeedsReset)
 	case spec.WindowChanged:
 		return c.Errorf("/window", "the window has changed, %w", ErrNeedsReset)
 	case spec.SourcesChanged:

@@ -118,7 +118,8 @@ func TestAResetWarnsOfRecordsThatItCannotReadAgain(t *testing.T) {
 	b, ctx := s.Table.Broker, t.Context()
 	fill := func(name string, perSubject int64) {
 		s.check(b.Create(ctx, jetstream.Config{Name: name, Subjects: []string{name + ".*"}, PerSubject: perSubject}))
-		_, err := b.Publish(ctx, name, jetstream.Message{Subject: name + ".a"}, jetstream.Message{Subject: name + ".b"}, jetstream.Message{Subject: name + ".b"})
+		_, err := b.Publish(ctx, name, jetstream.Message{Subject: name + ".a"}, jetstream.Message{Subject: name + ".b"},
+			jetstream.Message{Subject: name + ".b"})
 		s.check(err)
 	}
 	fill("IN", 0)

@@ -39,11 +39,13 @@ func changeWarnings(before, after *spec.Pipeline) (warnings []string) {
 		}
 	}
 	if before.Sink.Stream != after.Sink.Stream || before.Sink.Subject != after.Sink.Subject {
-		warnings = append(warnings, fmt.Sprintf("the results sent so far stay on %s in stream %s; --reset works them out again for the new sink",
+		warnings = append(warnings, fmt.Sprintf("the results sent so far stay on %s in stream %s; "+
+			"--reset works them out again for the new sink",
 			before.Sink.Subject, before.Sink.Stream))
 	}
 	if before.Rejected.Subject != "" && (before.Sink.Stream != after.Sink.Stream || before.Rejected.Subject != after.Rejected.Subject) {
-		warnings = append(warnings, fmt.Sprintf("`wasmark redrive` will no longer find the records rejected so far, which stay on %s in stream %s",
+		warnings = append(warnings, fmt.Sprintf("`wasmark redrive` will no longer find the records rejected so far, "+
+			"which stay on %s in stream %s",
 			before.Rejected.Subject, before.Sink.Stream))
 	}
 	return warnings
@@ -69,7 +71,8 @@ func (s Store) RereadWarnings(ctx context.Context, d *stored.Definition) (warnin
 			continue
 		}
 		if source.Latest && d.From.IsZero() {
-			warnings = append(warnings, fmt.Sprintf("with `start: latest`, what stream %s holds now is not read, so the windows that have begun %s; --from names an earlier time",
+			warnings = append(warnings, fmt.Sprintf("with `start: latest`, what stream %s holds now is not read, "+
+				"so the windows that have begun %s; --from names an earlier time",
 				source.Stream, partialResults))
 		} else if warning := retentionWarning(&info, cmp.Or(d.From, source.Start)); warning != "" {
 			warnings = append(warnings, warning)
@@ -117,7 +120,8 @@ func (s Store) upstreamWarnings(ctx context.Context, d *stored.Definition) (warn
 		}
 		since := slices.MaxFunc([]time.Time{revisions[0].Applied, cmp.Or(d.From, source.Start)}, time.Time.Compare)
 		if oldest := time.Unix(0, info.Oldest).UTC(); info.First > 1 && since.Before(oldest) {
-			warnings = append(warnings, fmt.Sprintf("stream %s has limits, and holds no result of %s from before %s: if it has removed some, the windows that need them %s",
+			warnings = append(warnings, fmt.Sprintf("stream %s has limits, and holds no result of %s from before %s: "+
+				"if it has removed some, the windows that need them %s",
 				upstream.Stream, source.Pipeline, oldest.Format(time.RFC3339), partialResults))
 		}
 	}
@@ -131,7 +135,8 @@ func earlierFault(revisions []*stored.Definition) string {
 		p := r.PipelineOrStub()
 		if pointer, fault := whyNotASource(p); fault != "" {
 			key := strings.ReplaceAll(pointer[1:], "/", ".")
-			return fmt.Sprintf("revision %d of %s had another `%s`, so a window that it sent may be counted more than once", r.Revision, r.Name, key)
+			return fmt.Sprintf("revision %d of %s had another `%s`, so a window that it sent may be counted more than once",
+				r.Revision, r.Name, key)
 		}
 		if p.Sink.Stream != current.Sink.Stream || p.Sink.Subject != current.Sink.Subject {
 			return fmt.Sprintf("revision %d of %s had another sink, and the results that it sent there are not read", r.Revision, r.Name)

@@ -65,12 +65,16 @@ func pipelineFiles(path string) ([]string, error) {
 	for _, entry := range entries {
 		name := strings.ToLower(entry.Name())
 		ext := filepath.Ext(name)
-		if (ext == ".yaml" || ext == ".yml") && !strings.HasSuffix(name, ".test"+ext) && name[0] != '.' && !entry.IsDir() && !(project && name == "plugin.yaml") {
+		isYAML := (ext == ".yaml" || ext == ".yml") && !entry.IsDir()
+		skipped := strings.HasSuffix(name, ".test"+ext) || name[0] == '.' || project && name == "plugin.yaml"
+		if isYAML && !skipped {
 			names = append(names, filepath.Join(path, entry.Name()))
 		}
 	}
 	if len(names) == 0 {
-		return nil, &spec.Error{Path: path, Err: errors.New("this folder has no pipeline files (*.yaml or *.yml; subfolders are not searched)")}
+		return nil, &spec.Error{
+			Path: path, Err: errors.New("this folder has no pipeline files (*.yaml or *.yml; subfolders are not searched)"),
+		}
 	}
 	return names, nil
 }

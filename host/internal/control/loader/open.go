@@ -41,7 +41,8 @@ func Open(ctx context.Context, rt *sandbox.Runtime, f *spec.File, o Options) (*s
 		return nil, f.Errorf("/plugin/ref", "plugin.ref: load %s: %w", f.Plugin.Ref, err)
 	}
 	if kind := f.Window.Type; (kind == spec.Sliding || kind == spec.Session) && module.Features()&abi.FeatureMerge == 0 {
-		return nil, f.Errorf("/window/type", "window.type: %s windows need a plugin that can merge accumulators, and %s cannot; add merge to it, or use tumbling windows", kind, f.Plugin.Ref)
+		return nil, f.Errorf("/window/type", "window.type: %s windows need a plugin that can merge accumulators, and %s cannot; "+
+			"add merge to it, or use tumbling windows", kind, f.Plugin.Ref)
 	}
 	plugin, err := module.Open(ctx, sandbox.Config{
 		JSON: f.Plugin.Config, Settings: f.Settings(o.Arrival), Log: o.Log, Shared: o.Builtin,

@@ -45,7 +45,8 @@ func Resolve(ref, baseDir string, fetch Fetcher) (wasm []byte, builtin bool, err
 	if meant := spec.Suggest(ref, []string{"builtin:stats", "stats"}); meant != "" {
 		return nil, false, fmt.Errorf("%q names no plugin; did you mean builtin:stats?", ref)
 	}
-	return nil, false, fmt.Errorf("%q names no plugin; use builtin:stats, NAME@VERSION, or the path of a .wasm file, such as ./plugin.wasm", ref)
+	return nil, false, fmt.Errorf("%q names no plugin; use builtin:stats, NAME@VERSION, or the path of a .wasm file, "+
+		"such as ./plugin.wasm", ref)
 }
 
 // LocalPath returns the file that ref names, if it names one.
@@ -67,7 +68,8 @@ func ReadModule(path string) ([]byte, error) {
 		return nil, err
 	}
 	if len(wasm) > limit.PluginBytes {
-		return nil, fmt.Errorf("%s is larger than %s, the limit for a plugin; build it without debug information", path, humanize.Bytes(limit.PluginBytes))
+		return nil, fmt.Errorf("%s is larger than %s, the limit for a plugin; build it without debug information",
+			path, humanize.Bytes(limit.PluginBytes))
 	}
 	return wasm, nil
 }

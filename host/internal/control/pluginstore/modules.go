@@ -84,7 +84,8 @@ func (s Store) Module(ctx context.Context, digest string) ([]byte, error) {
 		return nil, err
 	}
 	if Digest(wasm) != digest {
-		return nil, fmt.Errorf("plugin %s is missing from stream %s, or damaged: pushing it, or applying the pipeline's file, stores it again", digest, s.Objects.Stream)
+		return nil, fmt.Errorf("plugin %s is missing from stream %s, or damaged: pushing it, or applying the pipeline's file, "+
+			"stores it again", digest, s.Objects.Stream)
 	}
 	return wasm, nil
 }

@@ -54,7 +54,8 @@ func IsStored(ref string) bool {
 func CheckTag(name, version string) error {
 	switch {
 	case !pluginName.MatchString(name) || len(name) > limit.PluginNameBytes:
-		return fmt.Errorf("%q cannot name a plugin; use up to %d of A-Z, a-z, 0-9, - and _, starting with a letter or a digit", name, limit.PluginNameBytes)
+		return fmt.Errorf("%q cannot name a plugin; use up to %d of A-Z, a-z, 0-9, - and _, starting with a letter or a digit",
+			name, limit.PluginNameBytes)
 	case !pluginVersion.MatchString(version) || len(version) > limit.PluginNameBytes || IsFile(version):
 		return fmt.Errorf("%q cannot be a version; use up to %d of A-Z, a-z, 0-9 and . + - _, as in 1.2.0", version, limit.PluginNameBytes)
 	}
@@ -71,12 +72,15 @@ func (s Store) Push(ctx context.Context, ref string, wasm []byte) (created bool,
 			return false, err
 		}
 		if revision > 0 && t.Digest != digest {
-			return false, refusal.Errorf("%s was pushed as %s, and a version never changes, even after it is deleted: give this module a new version", ref, t.Digest)
+			return false, refusal.Errorf("%s was pushed as %s, and a version never changes, even after it is deleted: "+
+				"give this module a new version", ref, t.Digest)
 		}
 		if err := s.PutModule(ctx, wasm); err != nil || revision > 0 && !t.Deleted {
 			return false, err
 		}
-		_, err = s.Table.Swap(ctx, tagKey(ref), revision, stored.Tag{Version: stored.TagVersion, Ref: ref, Digest: digest, Pushed: time.Now().UTC()})
+		_, err = s.Table.Swap(ctx, tagKey(ref), revision, stored.Tag{
+			Version: stored.TagVersion, Ref: ref, Digest: digest, Pushed: time.Now().UTC(),
+		})
 		if err == nil {
 			return true, s.KeepModule(ctx, digest, wasm)
 		}
@@ -176,11 +180,13 @@ func (s Store) search(ctx context.Context, ref string) (Plugin, error) {
 		found.Ref = found.Digest
 		return found, nil
 	case len(versions) > 0:
-		return Plugin{}, fmt.Errorf("%w: %s; the registry has %s", ErrNoPlugin, ref, strings.Join(versions[max(len(versions)-shownVersions, 0):], ", "))
+		return Plugin{}, fmt.Errorf("%w: %s; the registry has %s", ErrNoPlugin, ref,
+			strings.Join(versions[max(len(versions)-shownVersions, 0):], ", "))
 	case meant != "" && meant != ref:
 		return Plugin{}, fmt.Errorf("%w: %s; did you mean %s?", ErrNoPlugin, ref, meant)
 	}
-	return Plugin{}, fmt.Errorf("%w: %s; `wasmark plugin push` uploads one, and `wasmark plugin list` shows what there is", ErrNoPlugin, ref)
+	return Plugin{}, fmt.Errorf("%w: %s; `wasmark plugin push` uploads one, and `wasmark plugin list` shows what there is",
+		ErrNoPlugin, ref)
 }
 
 // Delete removes what [Store.Lookup] found, and with a module's last name its bytes, unless inUse objects.
@@ -206,5 +212,7 @@ func (s Store) Delete(ctx context.Context, p Plugin, inUse func() error) error {
 	if err != nil || p.Ref == p.Digest {
 		return err
 	}
-	return s.Table.Put(ctx, tagKey(p.Ref), stored.Tag{Version: stored.TagVersion, Ref: p.Ref, Digest: p.Digest, Pushed: p.Pushed, Deleted: true})
+	return s.Table.Put(ctx, tagKey(p.Ref), stored.Tag{
+		Version: stored.TagVersion, Ref: p.Ref, Digest: p.Digest, Pushed: p.Pushed, Deleted: true,
+	})
 }

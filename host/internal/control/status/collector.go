@@ -196,14 +196,17 @@ func (c *Collector) collect(ctx context.Context, q request, names []string) []*R
 
 func (c *Collector) report(p cluster.Placement, answer *run, askErr error) *Report {
 	r := &Report{Definition: p.Definition, Pipeline: p.Definition.PipelineOrStub(), Now: time.Now()}
-	r.Status = runner.Status{Name: p.Definition.Name, Shard: p.Definition.Shard, Host: p.Host, Generation: p.Definition.Generation, Phase: runner.Starting}
+	r.Status = runner.Status{
+		Name: p.Definition.Name, Shard: p.Definition.Shard, Host: p.Host, Generation: p.Definition.Generation, Phase: runner.Starting,
+	}
 	switch {
 	case answer != nil:
 		r.Status, r.Settled = answer.Status, answer.follows(p.DefinitionAt)
 	case askErr != nil:
 		r.Status.Phase, r.Status.Cause = Unknown, fmt.Sprintf("ask host %s: %v", p.Host, askErr)
 		if !errors.Is(askErr, jetstream.ErrDenied) {
-			r.Status.Remedy = fmt.Sprintf("if that host is down, another takes its pipelines over when its lease of about %s runs out", humanize.Duration(c.host.Lease))
+			r.Status.Remedy = fmt.Sprintf("if that host is down, another takes its pipelines over when its lease of about %s runs out",
+				humanize.Duration(c.host.Lease))
 		}
 	case p.Cause != "" && p.Definition.Paused:
 		// No host has to take it up for it to read nothing.

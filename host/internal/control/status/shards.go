@@ -13,7 +13,9 @@ import (
 )
 
 // phasesBySeverity orders the phases. A pipeline is in the first that any of its shards is in.
-var phasesBySeverity = []runner.Phase{runner.Stopped, Unknown, runner.Waiting, runner.Starting, runner.Recovering, runner.Running, runner.Paused, runner.Complete}
+var phasesBySeverity = []runner.Phase{
+	runner.Stopped, Unknown, runner.Waiting, runner.Starting, runner.Recovering, runner.Running, runner.Paused, runner.Complete,
+}
 
 // Combine returns the report on a pipeline, given one on each of its shards.
 func Combine(shards []*Report) *Report {

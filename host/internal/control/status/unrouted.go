@@ -27,7 +27,8 @@ func FindUnroutedRecord(ctx context.Context, b jetstream.Broker, p *spec.Pipelin
 		}
 		for _, filter := range slices.Concat(source.Subjects, source.SubjectsOf(p.Shards)) {
 			m, err := b.Last(ctx, source.Stream, filter)
-			if err == nil && !time.Unix(0, m.Time).Before(from) && !jetstream.IsPrivate(m.Subject) && len(subject.Uncovered(read, []string{m.Subject})) > 0 {
+			if err == nil && !time.Unix(0, m.Time).Before(from) && !jetstream.IsPrivate(m.Subject) &&
+				len(subject.Uncovered(read, []string{m.Subject})) > 0 {
 				return &UnroutedRecord{source.Stream, m.Subject}
 			}
 		}

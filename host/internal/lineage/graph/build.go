@@ -143,7 +143,8 @@ func (b *builder) node(kind, cluster, name string) *Node {
 func (n *Node) fill(from *Node) *Node {
 	n.Origin, n.Description = cmp.Or(n.Origin, from.Origin), cmp.Or(n.Description, from.Description)
 	n.Owner, n.Contact = cmp.Or(n.Owner, from.Owner), cmp.Or(n.Contact, from.Contact)
-	n.Cadence, n.WriteMode, n.Freshness = cmp.Or(n.Cadence, from.Cadence), cmp.Or(n.WriteMode, from.WriteMode), cmp.Or(n.Freshness, from.Freshness)
+	n.Cadence, n.WriteMode = cmp.Or(n.Cadence, from.Cadence), cmp.Or(n.WriteMode, from.WriteMode)
+	n.Freshness = cmp.Or(n.Freshness, from.Freshness)
 	n.Logic, n.Spec = cmp.Or(n.Logic, from.Logic), cmp.Or(n.Spec, from.Spec)
 	n.Labels, n.Properties = overlay(from.Labels, n.Labels), overlay(from.Properties, n.Properties)
 	if len(n.Subjects) == 0 {
@@ -238,7 +239,10 @@ func (b *builder) pipeline(p Deployed) {
 
 // found describes a stream or a consumer, whose metadata may say who owns it.
 func found(description string, subjects []string, metadata map[string]string) *Node {
-	n := &Node{Origin: FromJetStream, Description: description, Subjects: subjects, Owner: metadata["owner"], Contact: metadata["contact"], Labels: maps.Clone(metadata)}
+	n := &Node{
+		Origin: FromJetStream, Description: description, Subjects: subjects, Owner: metadata["owner"],
+		Contact: metadata["contact"], Labels: maps.Clone(metadata),
+	}
 	maps.DeleteFunc(n.Labels, func(key, _ string) bool {
 		return key == "owner" || key == "contact" || strings.HasPrefix(key, "_nats.") || strings.HasPrefix(key, "wasmark.")
 	})
@@ -367,7 +371,8 @@ func (b *builder) imports(imports []*Import, same map[string]*Node) map[string]*
 			from := b.nodes[id]
 			if from == nil {
 				from = b.node(Unknown, "", id)
-				b.notes = append(b.notes, fmt.Sprintf("meta.wasmark of %s names %s, which is no node's ID, such as pipeline:orders", m.Key, id))
+				b.notes = append(b.notes, fmt.Sprintf("meta.wasmark of %s names %s, which is no node's ID, such as pipeline:orders",
+					m.Key, id))
 			}
 			b.edge(Reads, from, n, nil)
 		}

@@ -130,7 +130,8 @@ func (m *Manifest) Import() (*Import, error) {
 		for _, id := range slices.Sorted(maps.Keys(nodes)) {
 			d, parts := nodes[id], strings.SplitN(id, ".", 3)
 			if len(parts) < 3 || parts[2] == "" || len(id) > limit.LineageNameBytes {
-				return nil, fmt.Errorf("%.100q in the manifest is not a unique_id such as model.shop.orders, of up to %d bytes", id, limit.LineageNameBytes)
+				return nil, fmt.Errorf("%.100q in the manifest is not a unique_id such as model.shop.orders, of up to %d bytes",
+					id, limit.LineageNameBytes)
 			}
 			owner, made := d.Owner, d.configText("materialized")
 			if d.Group != "" {

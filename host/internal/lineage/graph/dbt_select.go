@@ -222,7 +222,8 @@ func fqnMatcher(value string) func(*dbtResource) bool {
 	}
 	rest := newGlob(strings.Join(parts[plain:], "."))
 	startsWithValue := func(fqn []string) bool {
-		return len(fqn) >= len(parts) && slices.Equal(fqn[:plain], parts[:plain]) && (plain == len(parts) || rest.matches(strings.Join(fqn[plain:], ".")))
+		return len(fqn) >= len(parts) && slices.Equal(fqn[:plain], parts[:plain]) &&
+			(plain == len(parts) || rest.matches(strings.Join(fqn[plain:], ".")))
 	}
 	nameAndVersion := strings.Join(parts[max(len(parts)-2, 0):], "_")
 	return func(r *dbtResource) bool {

@@ -58,17 +58,20 @@ func TestDBTsSelectorMethods(t *testing.T) {
 		"fqn:staging.*": "stg1", "*.marts.*": daily, "ads": "codes", "fqn:orders": "", "fqn:shop.stg1": "",
 		"stg[0-9]": "stg1", "stg[!1]": "", "stg[9-0]": "", "state:x[1]": "state:x[1]",
 
-		"models/marts": daily, "path:models/staging/": "stg1", "path:models/*.sql": "", "path:**/daily.sql": "daily.v10", "path:models/schema.yml": "stg1",
-		"codes.csv": "codes", "file:daily": "daily.v10", "file:daily_v*.sql": "daily.v11 daily.v9",
+		"models/marts": daily, "path:models/staging/": "stg1", "path:models/*.sql": "", "path:**/daily.sql": "daily.v10",
+		"path:models/schema.yml": "stg1",
+		"codes.csv":              "codes", "file:daily": "daily.v10", "file:daily_v*.sql": "daily.v11 daily.v9",
 
 		"source:raw": "raw.orders", "source:*.clicks": "web.clicks", "source:ads.web.clicks": "web.clicks", "source:shop.web.clicks": "",
 		"exposure:board": "board", "exposure:shop.b*": "board", "metric:total": "metric.total", "function:rate": "rate",
 		"semantic_model:*": "semantic_model.sales", "saved_query:weekly": "saved_query.weekly",
 
-		"package:a?s": "codes web.clicks", "package:this,resource_type:source": "raw.orders", "resource_type:seed": "codes", "resource_type:test": "",
-		"group:fin*": "stg1", "access:public": "daily.v10", "tag:night*": "stg1",
+		"package:a?s": "codes web.clicks", "package:this,resource_type:source": "raw.orders", "resource_type:seed": "codes",
+		"resource_type:test": "",
+		"group:fin*":         "stg1", "access:public": "daily.v10", "tag:night*": "stg1",
 		"version:latest": "daily.v10", "version:old": "daily.v9", "version:prerelease": "daily.v11", "version:none": "stg1",
-		"config.materialized:incremental": "daily.v10", "config.grants.select:ops": "stg1", "config.meta.pii:True": "stg1", "config.meta.pii:false": "",
+		"config.materialized:incremental": "daily.v10", "config.grants.select:ops": "stg1", "config.meta.pii:True": "stg1",
+		"config.meta.pii:false": "",
 
 		"source:raw+":       "board daily.v10 metric.total rate raw.orders saved_query.weekly semantic_model.sales stg1",
 		"2+exposure:board":  "board metric.total saved_query.weekly",
@@ -87,7 +90,8 @@ func TestAProjectThatWasStoredWithoutItsDetailsIsSelectedByItsIDs(t *testing.T) 
 		stored.Nodes[i].DBT = nil
 	}
 	wantSelected(t, Build(&Facts{Imports: []*Import{stored}}), map[string]string{
-		"daily": "daily.v10 daily.v11 daily.v9", "source:raw": "raw.orders", "package:ads": "codes web.clicks", "resource_type:seed": "codes",
-		"version:none": "", "path:*": "", "file:*": "",
+		"daily": "daily.v10 daily.v11 daily.v9", "source:raw": "raw.orders", "package:ads": "codes web.clicks",
+		"resource_type:seed": "codes",
+		"version:none":       "", "path:*": "", "file:*": "",
 	})
 }

@@ -163,7 +163,8 @@ func (g *Graph) flow(edge int) string {
 func (g *Graph) logic(node int) []string {
 	n, logic := g.nodes[node], []string{}
 	flows := func(d direction) {
-		own := slices.DeleteFunc(slices.Clone(g.edgesOf[node][d]), func(edge int) bool { return (g.edges[edge].Type == Writes) != (d == down) })
+		movedByOtherEnd := func(edge int) bool { return (g.edges[edge].Type == Writes) != (d == down) }
+		own := slices.DeleteFunc(slices.Clone(g.edgesOf[node][d]), movedByOtherEnd)
 		for _, edge := range own[:min(len(own), shownNeighbours)] {
 			logic = append(logic, g.flow(edge))
 		}

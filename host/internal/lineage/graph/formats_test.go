@@ -39,9 +39,12 @@ func TestAManifestIsTiedInByReference(t *testing.T) {
 	manifest := must(os.ReadFile("../../../../configs/lineage/manifest.json"))
 	f := &Facts{Imports: project(manifest), Systems: systems(string(must(os.ReadFile("../../../../configs/lineage/systems.yaml"))))}
 	g := Build(f)
-	same(t, "downstream", names(must(g.Select("orders-per-5m+", "", still{}))), "board_report@shop daily_revenue@shop orders-per-5m raw.orders@warehouse")
+	same(t, "downstream", names(must(g.Select("orders-per-5m+", "", still{}))),
+		"board_report@shop daily_revenue@shop orders-per-5m raw.orders@warehouse")
 	n := g.Node("table:daily_revenue@shop")
-	same(t, "the model", []string{n.Owner, n.Contact, n.WriteMode, n.Cadence, n.Spec[:10]}, []string{"finance", "finance@example.com", "upsert", "batch", "select day"})
+	same(t, "the model", []string{n.Owner, n.Contact, n.WriteMode, n.Cadence, n.Spec[:10]}, []string{
+		"finance", "finance@example.com", "upsert", "batch", "select day",
+	})
 	same(t, "notes", len(g.notes), 0)
 
 	tagged := bytes.Replace(manifest, []byte(`"name": "orders",`), []byte(`"meta": {"wasmark": ["pipeline:p", "p"]},`), 1)
@@ -90,7 +93,8 @@ func TestBadDocumentsSayWhatIsWrong(t *testing.T) {
 	}
 	const head = `{"metadata":{"dbt_schema_version":"dbt/manifest/v12.json"`
 	for text, want := range map[string]string{
-		"": "not JSON", "{\n,": "line 2", "[]": "cannot be a JSON array", `{"metadata":{"dbt_schema_version":"dbt/catalog/v1.json"}}`: "not a dbt manifest",
+		"": "not JSON", "{\n,": "line 2", "[]": "cannot be a JSON array",
+		`{"metadata":{"dbt_schema_version":"dbt/catalog/v1.json"}}`: "not a dbt manifest",
 		head + "}}": "dbt 1.6", head + `},"nodes":1}`: "nodes cannot be", "\ufeff" + head + `,"project_name":"p"}}`: "",
 	} {
 		_, err := ParseManifest([]byte(text))
@@ -110,9 +114,12 @@ func TestBadDocumentsSayWhatIsWrong(t *testing.T) {
 	const job = "system: a\ntype: job\n"
 	for text, want := range map[string]string{
 		"system: a": "s:1:9: type: missing", job + "onwer: x": `s:3:1: unknown key "onwer"; did you mean "owner"?`,
-		job + "cadence: hourly": "s:3:10: cadence: expected one of", job + "cadence: Near real-time": "", job + "sla: {freshness: 5}": "s:3:18: sla.freshness",
-		job + "reads: [a]": "s:3:9: an entry of reads needs keys", job + "reads: [{stream: A, system: b}]": "one system, stream or pipeline",
-		job + "writes: [{pipeline: p}]": "can only be read", job + "reads: [{stream: A, subjects: a..b}]": "s:3:31: subjects", job + "dbt: orders": "unique_id",
+		job + "cadence: hourly": "s:3:10: cadence: expected one of", job + "cadence: Near real-time": "", job +
+			"sla: {freshness: 5}": "s:3:18: sla.freshness",
+		job + "reads: [a]": "s:3:9: an entry of reads needs keys", job +
+			"reads: [{stream: A, system: b}]": "one system, stream or pipeline",
+		job + "writes: [{pipeline: p}]": "can only be read", job + "reads: [{stream: A, subjects: a..b}]": "s:3:31: subjects", job +
+			"dbt: orders": "unique_id",
 		job + "---\n" + job: "s:4:9: \"a\" is already declared at s:1", job + "cluster: " + strings.Repeat("c", limit.LineageNameBytes): "",
 		job + "cluster: " + strings.Repeat("c", limit.LineageNameBytes+1): "up to 1024 bytes",
 	} {
@@ -158,7 +165,9 @@ func TestOurEventsNameWhatThePipelineTouches(t *testing.T) {
 	stored, state := must(ParseEvent(announcement(Fail))).Merge(nil, RunState{}, "w")
 	same(t, "edges", flows(&Facts{Imports: []*Import{stored}}),
 		[]string{"job:p@w stream:OUT late out.*", "stream:ALL job:p@w", "stream:IN job:p@w in.a in.b", "stream:Q job:p@w q.*"})
-	same(t, "facets", []string{stored.Nodes[0].Owner, stored.Nodes[0].Description, state.Failure}, []string{"team-p", "Counts", "its last run ended with FAIL: trapped"})
+	same(t, "facets", []string{stored.Nodes[0].Owner, stored.Nodes[0].Description, state.Failure}, []string{
+		"team-p", "Counts", "its last run ended with FAIL: trapped",
+	})
 }
 
 func TestOurEventsFitTheOpenLineageSchemas(t *testing.T) {

@@ -60,10 +60,15 @@ func names(v *View) string {
 // shared has pipelines that meet in one stream, which is copied twice.
 func shared() *Graph {
 	return Build(&Facts{
-		Pipelines: []Deployed{job("a", "IN in.a", "OUT out.a.{key}"), job("b", "IN in.b", "OUT out.b"), job("c", "OUT out.a.>", "OUT out.c"), job("d", "b", "END end")},
+		Pipelines: []Deployed{
+			job("a", "IN in.a", "OUT out.a.{key}"), job("b", "IN in.b", "OUT out.b"), job("c", "OUT out.a.>", "OUT out.c"),
+			job("d", "b", "END end"),
+		},
 		Streams: []StreamFact{
-			{Name: "COPY", Copies: []Copy{{Type: Mirrors, Stream: "OUT"}}, Consumers: []ConsumerFact{{Name: "bs", Subjects: []string{"*.b"}}}},
-			{Name: "MOVED", Copies: []Copy{{Type: Sources, Stream: "OUT", Subjects: []string{"out.c"}, Renames: true}}, Consumers: []ConsumerFact{{Name: "x", Subjects: []string{"x"}}}},
+			{Name: "COPY", Copies: []Copy{{Type: Mirrors, Stream: "OUT"}},
+				Consumers: []ConsumerFact{{Name: "bs", Subjects: []string{"*.b"}}}},
+			{Name: "MOVED", Copies: []Copy{{Type: Sources, Stream: "OUT", Subjects: []string{"out.c"}, Renames: true}},
+				Consumers: []ConsumerFact{{Name: "x", Subjects: []string{"x"}}}},
 		},
 		Systems: systems("{system: app, type: service, labels: {tier: gold}, writes: {stream: IN, subjects: in.a}}\n---\n" +
 			"{system: dw, type: table, owner: bi, contact: '#bi', reads: {stream: COPY, consumer: bs}}"),
@@ -92,7 +97,8 @@ func TestSelectorsFollowSubjectsThroughStreams(t *testing.T) {
 		same(t, selector, names(must(g.Select(selector, "", still{}))), want)
 	}
 	same(t, "exclude", names(must(g.Select("+c", "type:plugin +a", still{}))), "OUT c")
-	for selector, want := range map[string]error{"+": ErrSelector, "a,": ErrSelector, "@+a": ErrSelector, "\xff": ErrSelector, "nope+": ErrNotFound} {
+	for selector, want := range map[string]error{"+": ErrSelector, "a,": ErrSelector, "@+a": ErrSelector, "\xff": ErrSelector,
+		"nope+": ErrNotFound} {
 		if _, err := g.Select(selector, "", still{}); !errors.Is(err, want) {
 			t.Errorf("%q: got %v", selector, err)
 		}
@@ -159,7 +165,9 @@ func TestANeighbourhoodIsCappedAndExpands(t *testing.T) {
 	same(t, "a small limit", len(must(g.Around("stream:IN", Scope{Down: -1, Limit: 4}, still{})).Nodes), 4)
 	same(t, "one step", len(must(g.Around("stream:IN", Scope{Down: 1, Limit: 60}, still{})).Nodes), 1+shownNeighbours)
 	impact := g.Affected("stream:IN")
-	same(t, "affected", [3]int{impact.Total, len(impact.Nodes), len(impact.Owners)}, [3]int{limit.ViewNodes, listedAffected, limit.ViewNodes})
+	same(t, "affected", [3]int{impact.Total, len(impact.Nodes), len(impact.Owners)}, [3]int{
+		limit.ViewNodes, listedAffected, limit.ViewNodes,
+	})
 }
 
 func TestSearchFoldsEveryScript(t *testing.T) {
@@ -170,8 +178,9 @@ func TestSearchFoldsEveryScript(t *testing.T) {
 ---
 {system: 订单汇总, type: job, owner: Işık İzmir}`)})
 	for query, want := range map[string]string{
-		"ORDERS": "orders orders-eu reorders", "ｏｒｄｅｒｓ eu": "orders-eu", "sales.": "orders", "strasse": "Straße", "zoe": "Straße", "ZOE\u0308": "Straße",
-		"ﾃﾞｰﾀ": "Straße", "οδός": "ΟΔΟΣ", "платеж": "ΟΔΟΣ", "汇总": "订单汇总", "isik izmir": "订单汇总", "orders zoe": "",
+		"ORDERS": "orders orders-eu reorders", "ｏｒｄｅｒｓ eu": "orders-eu", "sales.": "orders", "strasse": "Straße", "zoe": "Straße",
+		"ZOE\u0308": "Straße",
+		"ﾃﾞｰﾀ":      "Straße", "οδός": "ΟΔΟΣ", "платеж": "ΟΔΟΣ", "汇总": "订单汇总", "isik izmir": "订单汇总", "orders zoe": "",
 	} {
 		var got []string
 		for _, hit := range g.Search(query, "", 10, still{}).Hits {
@@ -180,7 +189,8 @@ func TestSearchFoldsEveryScript(t *testing.T) {
 		same(t, query, strings.Join(got, " "), want)
 	}
 	found := g.Search("team", Pipeline, 1, still{})
-	same(t, "a capped search", fmt.Sprint(found.Total, len(found.Hits), " ", found.Hits[0].Field, " ", found.Hits[0].Text), "3 1 owner team-orders")
+	same(t, "a capped search", fmt.Sprint(found.Total, len(found.Hits), " ", found.Hits[0].Field, " ", found.Hits[0].Text),
+		"3 1 owner team-orders")
 }
 
 func TestLoop(t *testing.T) {
@@ -189,7 +199,8 @@ func TestLoop(t *testing.T) {
 		return map[string][]Copy{"M": {{Stream: "C"}, {Stream: "N"}}, "N": {{Stream: "M"}}, "FAR": {{Stream: "C", Cluster: "us"}}}[stream]
 	}
 	for ends, want := range map[[2]string]string{
-		{"B b.1", "A a.x"}: "p,stream A,a,stream B,p", {"M", "A a.x"}: "p,stream A,a,b,stream C,stream M,p", {"b", "A a.{key}"}: "p,stream A,a,b,p",
+		{"B b.1", "A a.x"}: "p,stream A,a,stream B,p", {"M", "A a.x"}: "p,stream A,a,b,stream C,stream M,p",
+		{"b", "A a.{key}"}:   "p,stream A,a,b,p",
 		{"B other", "A a.x"}: "", {"B", "A other"}: "", {"M other", "A a.x"}: "", {"FAR", "A a.x"}: "", {"N", "Z z"}: "",
 	} {
 		_, path := Loop(job("p", ends[0], ends[1]).Pipeline, others, copies)
@@ -198,7 +209,8 @@ func TestLoop(t *testing.T) {
 }
 
 func TestDrawingsKeepTextAsText(t *testing.T) {
-	v := must(Build(&Facts{Systems: []*spec.System{{Name: "a\"]<b>&\\", Type: "job", Owner: "x\n\x1b[2J", Writes: []spec.Link{{Stream: "S", Subjects: []string{"|.>"}}}}}}).Select("", "", still{}))
+	v := must(Build(&Facts{Systems: []*spec.System{{Name: "a\"]<b>&\\", Type: "job", Owner: "x\n\x1b[2J",
+		Writes: []spec.Link{{Stream: "S", Subjects: []string{"|.>"}}}}}}).Select("", "", still{}))
 	same(t, "DOT", v.DOT(), `digraph lineage {
   rankdir=LR
   node [shape=box]

@@ -80,7 +80,8 @@ func ParseEvent(data []byte) (*Event, error) {
 	}
 	for _, named := range slices.Concat([]entity{*subject}, e.Inputs, e.Outputs) {
 		if named.Name == "" || named.Namespace == "" || max(len(named.Name), len(named.Namespace)) > limit.LineageNameBytes {
-			return nil, fmt.Errorf("each job and dataset needs a namespace and a name, of up to %d bytes, and one has %.60q and %.60q", limit.LineageNameBytes, named.Namespace, named.Name)
+			return nil, fmt.Errorf("each job and dataset needs a namespace and a name, of up to %d bytes, and one has %.60q and %.60q",
+				limit.LineageNameBytes, named.Namespace, named.Name)
 		}
 	}
 	_, err := e.when()
@@ -134,7 +135,7 @@ func (d *entity) imported(kind, namespace string) Imported {
 	}
 	if kind == Dataset && d.Namespace == streamNamespace(namespace) {
 		stream, subject, _ := strings.Cut(d.Name, "/")
-		n.Node = (Node{Type: Stream, Name: stream})
+		n.Node = Node{Type: Stream, Name: stream}
 		if spec.CheckFilter(subject) == nil {
 			n.Subjects = []string{subject}
 		}
@@ -143,7 +144,8 @@ func (d *entity) imported(kind, namespace string) Imported {
 	if owners, _ := d.Facets.field("ownership", "owners").([]any); len(owners) > 0 {
 		n.Owner = facets{"owner": owners[0]}.text("owner", "name")
 	}
-	n.Cadence = map[string]string{"BATCH": "batch", "STREAMING": "real_time", "SERVICE": "real_time"}[d.Facets.text("jobType", "processingType")]
+	cadences := map[string]string{"BATCH": "batch", "STREAMING": "real_time", "SERVICE": "real_time"}
+	n.Cadence = cadences[d.Facets.text("jobType", "processingType")]
 	n.Properties = properties("integration", d.Facets.text("jobType", "integration"))
 	return n
 }
@@ -217,7 +219,9 @@ func (a *Announcement) Event() *Event {
 		SchemaURL: "https://openlineage.io/spec/2-0-2/OpenLineage.json#/$defs/RunEvent",
 		Run:       run{a.RunID, facets{}}, Job: &entity{a.Namespace, p.Name, facets{}}, Inputs: []entity{}, Outputs: []entity{},
 	}
-	e.Job.Facets.add("jobType", "2-0-4/JobTypeJobFacet", map[string]any{"processingType": "STREAMING", "integration": "WASMARK", "jobType": "JOB"})
+	e.Job.Facets.add("jobType", "2-0-4/JobTypeJobFacet", map[string]any{
+		"processingType": "STREAMING", "integration": "WASMARK", "jobType": "JOB",
+	})
 	e.Run.Facets.add("processing_engine", "1-1-1/ProcessingEngineRunFacet", map[string]any{"name": "Wasmark", "version": a.Version})
 	if p.Description != "" {
 		e.Job.Facets.add("documentation", "1-0-1/DocumentationJobFacet", map[string]any{"description": p.Description})

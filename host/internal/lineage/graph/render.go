@@ -59,7 +59,8 @@ func (v *View) draw(node, edge string, escape func(string) string) string {
 // DOT draws the view for Graphviz.
 func (v *View) DOT() string {
 	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "&", "&amp;").Replace
-	return "digraph lineage {\n  rankdir=LR\n  node [shape=box]\n" + v.draw("  n%d [label=\"%s\\n%s\"]\n", "  n%d -> n%d [label=\"%s\"]\n", escape) + "}\n"
+	return "digraph lineage {\n  rankdir=LR\n  node [shape=box]\n" + v.draw("  n%d [label=\"%s\\n%s\"]\n",
+		"  n%d -> n%d [label=\"%s\"]\n", escape) + "}\n"
 }
 
 // Mermaid draws the view as a flowchart.
@@ -99,7 +100,8 @@ func (v *View) Tree() string {
 		t.nodes[v.Nodes[i].ID] = &v.Nodes[i]
 	}
 	for i, e := range v.Edges {
-		t.edgesOf[up][e.To], t.edgesOf[down][e.From] = append(t.edgesOf[up][e.To], &v.Edges[i]), append(t.edgesOf[down][e.From], &v.Edges[i])
+		t.edgesOf[up][e.To], t.edgesOf[down][e.From] = append(t.edgesOf[up][e.To], &v.Edges[i]),
+			append(t.edgesOf[down][e.From], &v.Edges[i])
 	}
 	for _, id := range v.Chosen {
 		t.root(id, up, down)

@@ -74,7 +74,8 @@ func (g *Graph) Around(id string, s Scope, live Live) (*View, error) {
 	v := g.view(p, []int{centre}, live)
 	v.More = more
 	if len(v.Nodes) >= limit.ViewNodes && len(more) > 0 {
-		v.Notes = append(slices.Clip(v.Notes), fmt.Sprintf("a drawing holds up to %d nodes; `wasmark lineage` prints them all", limit.ViewNodes))
+		v.Notes = append(slices.Clip(v.Notes), fmt.Sprintf("a drawing holds up to %d nodes; `wasmark lineage` prints them all",
+			limit.ViewNodes))
 	}
 	return v, nil
 }

@@ -109,5 +109,6 @@ func (c *Catalog) Vet(ctx context.Context, f *spec.File) error {
 	if way == nil {
 		return nil
 	}
-	return f.Errorf(fmt.Sprint("/sources/", source), "this pipeline would feed itself: %s; narrow this source's subjects, or write to others", strings.Join(way, " → "))
+	return f.Errorf(fmt.Sprint("/sources/", source), "this pipeline would feed itself: %s; narrow this source's subjects, "+
+		"or write to others", strings.Join(way, " → "))
 }

@@ -41,7 +41,8 @@ func TestOnlyAQuickReadingIsWaitedFor(t *testing.T) {
 			want         int
 		}{
 			{0, 0, 1}, {freshFor, 0, 1}, {time.Millisecond, time.Second, 2},
-			{9 * time.Second, time.Second, 2}, {2 * time.Second, time.Second, 2}, {2 * time.Second, time.Second, 3}, {expiresAfter, time.Second, 4},
+			{9 * time.Second, time.Second, 2}, {2 * time.Second, time.Second, 2}, {2 * time.Second, time.Second, 3},
+			{expiresAfter, time.Second, 4},
 		} {
 			time.Sleep(step.after) // of the bubble's clock
 			takes.Store(int64(step.takes))

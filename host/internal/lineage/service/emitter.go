@@ -113,7 +113,8 @@ func (a *emitter) follow(ctx context.Context, d *stored.Definition, s runner.Sta
 			}
 		}
 		run = &emittedRun{revision: d.Revision, Announcement: graph.Announcement{
-			RunID: uuid.Must(uuid.NewV7()).String(), Pipeline: d.PipelineOrStub(), Upstreams: map[string]string{}, Namespace: a.namespace, Version: a.version,
+			RunID: uuid.Must(uuid.NewV7()).String(), Pipeline: d.PipelineOrStub(), Upstreams: map[string]string{}, Namespace: a.namespace,
+			Version: a.version,
 		}}
 		for name, upstream := range d.Upstreams {
 			run.Upstreams[name] = upstream.Stream + "/" + upstream.Results

@@ -153,7 +153,9 @@ func TestDatasetsThatNoJobWritesAnyMoreAreForgotten(t *testing.T) {
 	for day := range 100 {
 		dataset := graph.Imported{Key: fmt.Sprint("d", day), Node: graph.Node{Name: fmt.Sprint("orders_", day)}}
 		job := graph.Imported{Key: "j", Writes: []string{dataset.Key}}
-		table.write(stored.LineagePrefix+"job", record{Import: &graph.Import{Nodes: []graph.Imported{job, dataset}}, Run: &graph.RunState{Completed: completed}})
+		table.write(stored.LineagePrefix+"job", record{
+			Import: &graph.Import{Nodes: []graph.Imported{job, dataset}}, Run: &graph.RunState{Completed: completed},
+		})
 		if _, err := s.catchUp(t.Context()); err != nil || len(s.produced) != 1 || !s.lastProduced(dataset.Name).Equal(completed) {
 			t.Fatalf("on day %d the store has %v; %v", day, s.produced, err)
 		}

@@ -117,14 +117,18 @@ func (l *live) Node(n *graph.Node) graph.Condition {
 }
 
 func (l *live) gauged(n *graph.Node, gauge gauge) graph.Condition {
-	c := graph.Condition{Health: graph.Healthy, Figures: graph.Figures{Throughput: l.topology.counts[n.ID].rate(), Backlog: gauge.backlog, LastActive: gauge.lastActive}}
+	c := graph.Condition{
+		Health:  graph.Healthy,
+		Figures: graph.Figures{Throughput: l.topology.counts[n.ID].rate(), Backlog: gauge.backlog, LastActive: gauge.lastActive},
+	}
 	switch {
 	case gauge.fault != "":
 		c.Health, c.Reason = graph.Failing, gauge.fault
 	case gauge.paused:
 		c.Health, c.Reason = graph.Paused, "it is paused"
 	case gauge.backlog != nil && *gauge.backlog > 0 && l.now.Sub(gauge.lastActive) > quietAfter:
-		c.Health, c.Reason = graph.Warning, fmt.Sprintf("it has a backlog of %d, and has not read in the last %s", *gauge.backlog, humanize.Duration(quietAfter))
+		c.Health, c.Reason = graph.Warning, fmt.Sprintf("it has a backlog of %d, and has not read in the last %s",
+			*gauge.backlog, humanize.Duration(quietAfter))
 	}
 	return l.withSLA(n, c)
 }

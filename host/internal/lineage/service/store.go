@@ -149,7 +149,8 @@ func (s *recordStore) update(ctx context.Context, key string, edit func(*record)
 		}
 		after := r.toStored()
 		if size := len(store.Encode(after)); size > limit.LineageRecordBytes {
-			return refusal.Errorf("stored, this would take %d bytes, and the limit is %s: give it fewer edges or shorter texts", size, humanize.Bytes(limit.LineageRecordBytes))
+			return refusal.Errorf("stored, this would take %d bytes, and the limit is %s: give it fewer edges or shorter texts",
+				size, humanize.Bytes(limit.LineageRecordBytes))
 		}
 		if _, err = s.table.Swap(ctx, key, revision, after); !errors.Is(err, jetstream.ErrConflict) {
 			return err
@@ -167,7 +168,8 @@ func (s *recordStore) checkRecordLimit(ctx context.Context) error {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if len(s.records) >= limit.LineageRecords {
-		return refusal.Errorf("the lineage graph holds %d records, which is the limit: make room with `wasmark lineage forget`", len(s.records))
+		return refusal.Errorf("the lineage graph holds %d records, which is the limit: make room with `wasmark lineage forget`",
+			len(s.records))
 	}
 	return nil
 }

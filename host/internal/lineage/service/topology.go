@@ -47,7 +47,8 @@ func (c *Catalog) readTopology(ctx context.Context, before *topology) *topology 
 		t.add(answer, before.streams)
 	} else {
 		t.streams = before.streams
-		t.notes = []string{"mirrors, sources and other programs' consumers may be missing, since the streams cannot be listed: " + err.Error()}
+		t.notes = []string{"mirrors, sources and other programs' consumers may be missing, since the streams cannot be listed: " +
+			err.Error()}
 	}
 	now := time.Now()
 	for id, g := range t.gauges {
