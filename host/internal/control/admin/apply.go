@@ -21,8 +21,8 @@ type ApplyOptions struct {
 	From     time.Time
 	Cascade  bool    // with Reset: the pipelines that read this one start over too
 	Expected *uint64 // the revision that the change is meant for; 0 for a new pipeline
-	// Vet, if set, may refuse a change that would otherwise be stored.
-	Vet     func(context.Context, *spec.File) error
+	// Check, if set, may refuse a change that would otherwise be stored.
+	Check   func(context.Context, *spec.File) error
 	DryRun  bool     // store nothing
 	Pending []string // with DryRun: the source pipelines that would be applied first
 }
@@ -34,8 +34,8 @@ type Applied struct {
 	Warnings []string // what the change costs, or does not do
 }
 
-// Apply stores a pipeline and its plugin. One of the hosts then runs it.
-// wasm is the module that plugin.ref stands for, or nil if that is built in or in the registry.
+// Apply stores a pipeline and its plugin. One of the hosts then runs it. wasm is the module that plugin.ref names, or nil if
+// the plugin is built in or already stored.
 func (s *Service) Apply(ctx context.Context, f *spec.File, wasm []byte, o ApplyOptions) (a Applied, err error) {
 	if err := errors.Join(f.CheckServe(), s.checkSink(f)); err != nil {
 		return a, err
@@ -55,14 +55,14 @@ func (s *Service) Apply(ctx context.Context, f *spec.File, wasm []byte, o ApplyO
 	apply := definitions.ApplyOptions{
 		Reset: o.Reset, From: o.From, Readers: s.host.Readers(f.Name), Cascade: o.Cascade, Expected: o.Expected,
 	}
-	// Planning first keeps the module of a refused change out of the registry.
+	// Plan first, so that the module of a refused change is not stored.
 	a.Change, err = s.host.Definitions.Plan(ctx, c, apply, o.Pending)
 	if a.Migrates && a.Before.Revision > 1 && s.checkpointedAs(ctx, a.Before, c.Fingerprint) {
 		c.Checkpointed = true
 		a.Change, err = s.host.Definitions.Plan(ctx, c, apply, o.Pending)
 	}
-	if err == nil && o.Vet != nil && a.Outcome != definitions.Unchanged {
-		err = o.Vet(ctx, f)
+	if err == nil && o.Check != nil && a.Outcome != definitions.Unchanged {
+		err = o.Check(ctx, f)
 	}
 	if err != nil {
 		return a, err
@@ -82,13 +82,13 @@ func (s *Service) Apply(ctx context.Context, f *spec.File, wasm []byte, o ApplyO
 	if err != nil {
 		return a, err
 	}
-	// Again, in case it was deleted just before the definition came to need it.
+	// Store the module again if someone deleted it just before the definition was written.
 	if err := s.host.Plugins.KeepModule(ctx, c.Digest, wasm); err != nil {
 		return a, err
 	}
 	for _, name := range a.Cascaded {
 		if err := s.resetStored(ctx, name); err != nil {
-			// Its faults have no place in the caller's file.
+			// Use only the error's text, because its line numbers do not refer to the caller's file.
 			return a, refusal.Errorf("%s was reset, but not %s, which is downstream: %s", f.Name, name, err.Error())
 		}
 	}
@@ -113,7 +113,7 @@ func (s *Service) checkpointedAs(ctx context.Context, d *stored.Definition, fing
 	return true
 }
 
-// checkSink keeps a sink's private subjects, _wasmark.STREAM.>, apart from the hosts' own.
+// checkSink refuses a sink stream whose private subjects, _wasmark.STREAM.>, would overlap those of the hosts.
 func (s *Service) checkSink(f *spec.File) error {
 	if f.Sink.Stream == s.host.Prefix || s.host.Owns(f.Sink.Stream) {
 		return f.Errorf("/sink/stream", "sink.stream: the hosts use the name %s themselves; choose another, such as RESULTS", f.Sink.Stream)
@@ -121,7 +121,8 @@ func (s *Service) checkSink(f *spec.File) error {
 	return nil
 }
 
-// resolve never reads a file, since the pipeline may come from anyone who can reach the API.
+// resolve returns the module for f's plugin.ref. It never reads a file, because the pipeline may come from anyone who can
+// reach the API.
 func (s *Service) resolve(ctx context.Context, f *spec.File) (wasm []byte, err error) {
 	ref := f.Plugin.Ref
 	if _, local := loader.LocalPath(ref, ""); local {
@@ -138,7 +139,7 @@ func (s *Service) resolve(ctx context.Context, f *spec.File) (wasm []byte, err e
 	return wasm, nil
 }
 
-// candidate has the plugin check the config.
+// candidate opens the plugin, which checks its config and gives its fingerprint.
 func (s *Service) candidate(ctx context.Context, f *spec.File, wasm []byte) (*definitions.Candidate, error) {
 	plugin, err := loader.Open(ctx, s.host.Runtime, f, s.host.PluginOptions(&f.Pipeline, wasm))
 	if err != nil {

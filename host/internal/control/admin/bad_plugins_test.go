@@ -70,7 +70,7 @@ func await(t *testing.T, h *cluster.Host, filter string, n int) (got []jetstream
 	return got
 }
 
-// These are the bad plugins that no compiler would make. e2e has those that one does.
+// No compiler would produce these plugins. The end-to-end tests cover the bad plugins that one would.
 func TestAHealthyPipelineBesideHandBuiltBadPlugins(t *testing.T) {
 	h := startHost(t)
 	apply := func(name, subject, plugin string, wasm []byte) error {

@@ -9,14 +9,15 @@ import (
 	"github.com/wasmark/wasmark/host/internal/control/definitions"
 )
 
-// downstream names all that reads a pipeline, however indirectly, each after those that it reads.
+// downstream returns the pipelines that read a pipeline, directly or indirectly. Each comes after those that it reads.
 func (s *Service) downstream(name string) []string {
 	order := definitions.PostOrder([]string{name}, s.host.Readers)
 	slices.Reverse(order)
 	return order[1:]
 }
 
-// cascadeWarnings is for the streams that pipelines downstream read beside their source pipelines.
+// cascadeWarnings warns of the records that the named pipelines, once they are reset, can no longer read from their source
+// streams.
 func (s *Service) cascadeWarnings(ctx context.Context, names []string) (warnings []string) {
 	for _, name := range names {
 		d, err := s.host.Definitions.Get(ctx, name)
@@ -31,7 +32,7 @@ func (s *Service) cascadeWarnings(ctx context.Context, names []string) (warnings
 	return warnings
 }
 
-// resetStored resets one pipeline as it is stored.
+// resetStored resets a pipeline without changing its spec or plugin.
 func (s *Service) resetStored(ctx context.Context, name string) error {
 	d, err := s.host.Definitions.Get(ctx, name)
 	if err != nil {

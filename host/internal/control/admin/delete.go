@@ -34,7 +34,7 @@ func (s *Service) Delete(ctx context.Context, name string, expected *uint64) err
 	return err
 }
 
-// deleteInFullStorage removes what a pipeline has stored, to make room for the record of its deletion.
+// deleteInFullStorage first removes a pipeline's checkpoints and history, to free storage for the record of its deletion.
 func (s *Service) deleteInFullStorage(ctx context.Context, d *stored.Definition, expected *uint64) error {
 	err := retryWhileFull(ctx, func() error {
 		objects, err := s.host.Broker.Info(ctx, s.host.States.Objects.Stream)

@@ -26,8 +26,8 @@ func (s *Service) Pause(ctx context.Context, name string) error {
 	})
 }
 
-// Resume starts a pipeline that is paused or stopped. With force, one that has stopped so as
-// not to lose or repeat anything goes on all the same, and the warnings say what that costs.
+// Resume starts a pipeline that is paused or stopped. With force, a pipeline that stopped to avoid losing or repeating data
+// continues anyway, and the warnings say what that costs.
 func (s *Service) Resume(ctx context.Context, name string, force bool) (warnings []string, err error) {
 	err = s.host.Definitions.Edit(ctx, name, func(d *stored.Definition) error {
 		stopped := map[string]uint64{}
@@ -59,7 +59,7 @@ func (s *Service) Resume(ctx context.Context, name string, force bool) (warnings
 	return warnings, err
 }
 
-// costOfForce is a halt's way on, for someone who has chosen force over a reset.
+// costOfForce rewords a fatal error's remedy for a user who has already chosen force over a reset.
 func costOfForce(name string, stop *fatal.Error) string {
 	return strings.NewReplacer("; "+fatal.OrReset, "", "resume NAME", "resume "+name).Replace(stop.Remedy)
 }

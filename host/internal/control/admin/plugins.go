@@ -11,7 +11,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
-// Users names, by digest, the pipelines whose definition pins each plugin.
+// Users returns the names of the pipelines that use each plugin, by the plugin's digest.
 func (s *Service) Users(ctx context.Context) (map[string][]string, error) {
 	err := s.host.CatchUp(ctx)
 	users := map[string][]string{}
@@ -43,7 +43,8 @@ func (s *Service) DeletePlugin(ctx context.Context, ref string) error {
 	})
 }
 
-// checkCheckpoints looks at the pipelines that have had another definition, and may still recover under it.
+// checkCheckpoints refuses if a checkpoint needs the plugin. A pipeline that was changed to another plugin still recovers
+// with the old one until it has taken a new checkpoint.
 func (s *Service) checkCheckpoints(ctx context.Context, plugin pluginstore.Plugin) error {
 	for _, p := range s.host.Pipelines() {
 		if p.Revision == 1 {

@@ -9,8 +9,8 @@ import (
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
-// Redrive has a pipeline handle once more the records that it has rejected so
-// far. It is done when the pipeline's status has reached the time returned.
+// Redrive asks a pipeline to process again the records that it has rejected so far. The redrive is complete when the
+// pipeline's status has reached the returned time.
 func (s *Service) Redrive(ctx context.Context, name string) (through int64, err error) {
 	err = s.host.Definitions.Edit(ctx, name, func(d *stored.Definition) error {
 		p, err := d.Pipeline()

@@ -9,7 +9,8 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 )
 
-// Rollback applies an earlier revision's spec and plugin as a new revision. 0 is the one before the current.
+// Rollback applies an earlier revision's spec and plugin as a new revision. A revision of 0 means the one before the current
+// one.
 func (s *Service) Rollback(ctx context.Context, name string, revision uint64, o ApplyOptions) (Applied, error) {
 	current, err := s.host.Definitions.Get(ctx, name)
 	if err != nil {
@@ -38,7 +39,7 @@ func (s *Service) Rollback(ctx context.Context, name string, revision uint64, o 
 	}
 	a, err := s.Apply(ctx, f, wasm, o)
 	if _, placed := errors.AsType[*spec.Error](err); placed {
-		err = refusal.Errorf("%s", err.Error()) // its place is in no file of the caller's
+		err = refusal.Errorf("%s", err.Error()) // its line numbers do not refer to a file of the caller's
 	}
 	return a, err
 }

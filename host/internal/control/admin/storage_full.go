@@ -9,12 +9,12 @@ import (
 	"github.com/wasmark/wasmark/host/internal/retry"
 )
 
-// storageFullTimeout is how long a request tries to use the room that it has made. In a cluster,
-// the servers tell each other an account's usage only every second or two.
+// storageFullTimeout is how long a request waits for the storage that it has freed to become usable. Clustered NATS servers
+// tell each other an account's usage only every second or two.
 const storageFullTimeout = 5 * time.Second
 
-// retryWhileFull repeats try for a few seconds while it finds JetStream's storage full.
-// try makes room each time, since a pipeline may be waiting to store another checkpoint.
+// retryWhileFull repeats try for a few seconds while JetStream's storage is full. try should free storage on each call,
+// because a pipeline may be waiting to fill it with another checkpoint.
 func retryWhileFull(ctx context.Context, try func() error) error {
 	deadline, pauses := time.Now().Add(storageFullTimeout), retry.NewBackoff(10*time.Millisecond, time.Second)
 	for {
@@ -24,7 +24,7 @@ func retryWhileFull(ctx context.Context, try func() error) error {
 	}
 }
 
-// removeFallbacks makes room by leaving a pipeline, or each of its shards, only its newest checkpoint.
+// removeFallbacks frees storage by removing all but the newest checkpoint of a pipeline, or of each of its shards.
 func (s *Service) removeFallbacks(ctx context.Context, name string) error {
 	d, err := s.host.Definitions.Get(ctx, name)
 	if err != nil {

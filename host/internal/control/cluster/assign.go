@@ -8,15 +8,15 @@ import (
 	"strings"
 )
 
-// group is runs that are shared out among the same hosts.
+// group identifies a set of runs that are balanced over the same hosts.
 type group struct {
 	hosts   string // their IDs, joined by spaces so that a group can be a map key
 	size    int    // the number of hosts
 	sharded string // a pipeline's shards are a group of their own, so that they spread
-	erasing bool   // they only run to erase their state, which takes no room
+	erasing bool   // these runs only erase the state of deleted pipelines, and need no capacity
 }
 
-// assignment says which host should hold each key. A key that no host has room for is left out.
+// assignment says which host should hold each key. It leaves out the keys for which no host has capacity.
 func (h *Host) assignment() map[string]string {
 	hosts, held := h.candidates(), map[string]int{}
 	groups := map[group]map[string]string{}
@@ -44,7 +44,7 @@ func (h *Host) assignment() map[string]string {
 	for _, id := range hosts {
 		free[id], unlimited[id] = h.view.peers[id].freeSlots(held[id]), len(h.view.runs)
 	}
-	// Those with the least choice get the room first.
+	// Groups with the fewest eligible hosts are assigned first.
 	order := func(a, b group) int {
 		return cmp.Or(a.size-b.size, cmp.Compare(a.hosts, b.hosts), cmp.Compare(a.sharded, b.sharded))
 	}
@@ -74,11 +74,11 @@ func (h *Host) eligible(hosts []string, e *entry) []string {
 	return slices.DeleteFunc(slices.Clone(hosts), func(id string) bool { return !h.view.peers[id].canRun(e) })
 }
 
-// assign says which host should run each pipeline, given which one holds it
-// now, or "". Every host works it out from the same records and so gets the
-// same answer. No host gets more than it holds and has free, and what it takes
-// is taken off free. Short of that, shares differ by one at most, and no
-// pipeline moves needlessly.
+// assign says which host should run each pipeline. holders names the host that holds each pipeline now, or "". The result
+// depends only on the arguments, so every host gets the same one.
+//
+// No host gets more than it already holds plus its free capacity, and assign subtracts what a host gains from free. Within
+// that limit, the hosts' shares differ by at most one, and a pipeline moves only if it has to.
 func assign(hosts []string, holders map[string]string, free map[string]int) map[string]string {
 	held, most := map[string]int{}, make(map[string]int, len(hosts))
 	for _, holder := range holders {
@@ -112,7 +112,8 @@ func assign(hosts []string, holders map[string]string, free map[string]int) map[
 			waiting = append(waiting, pipeline)
 		}
 	}
-	// A fixed preference keeps the answer steady while hosts take pipelines up one by one.
+	// Each pipeline prefers the hosts in a fixed order, so that the result does not change while the hosts start their
+	// pipelines one by one.
 	for _, pipeline := range slices.Concat(moving, waiting) {
 		best, bestScore := "", uint64(0)
 		for _, host := range hosts {
@@ -130,8 +131,8 @@ func assign(hosts []string, holders map[string]string, free map[string]int) map[
 	return assignment
 }
 
-// evenShare shares n out among hosts that take at most so many each, in rising
-// order. Each gets share or all that it takes, and spare of them get one more.
+// evenShare divides n runs among hosts whose capacities are listed in most, in rising order. Each host gets share runs, or
+// its whole capacity if that is less, and spare of the hosts get one more.
 func evenShare(most []int, n int) (share, spare int) {
 	for i, m := range most {
 		if left := len(most) - i; m > n/left {
@@ -142,9 +143,11 @@ func evenShare(most []int, n int) (share, spare int) {
 	return share, 0
 }
 
+// affinity is the score of rendezvous hashing: a pipeline prefers the host with the highest.
 func affinity(pipeline, host string) uint64 {
 	hash := fnv.New64a()
 	hash.Write([]byte(host + "." + pipeline))
 	sum := hash.Sum64()
-	return (sum ^ sum>>32) * 0x9e3779b97f4a7c15 // FNV's high bits hardly depend on the last bytes
+	// Mix the bits, because FNV's high bits hardly depend on the last bytes.
+	return (sum ^ sum>>32) * 0x9e3779b97f4a7c15
 }

@@ -18,10 +18,10 @@ import (
 	"github.com/wasmark/wasmark/host/internal/wakeup"
 )
 
-// Capacity is where a host stops taking pipelines. It keeps those that it has.
+// Capacity is the limits at which a host stops taking pipelines. It keeps those that it already has.
 type Capacity struct {
 	MaxPipelines int   // each shard counts as one; 0 is no limit
-	MaxMemory    int64 // bytes that the process uses; 0 is worked out from the machine
+	MaxMemory    int64 // the process's resident bytes; 0 selects defaultMaxMemory
 }
 
 // runLimit returns the number of runs that a MaxPipelines allows.
@@ -35,19 +35,19 @@ func (p *peer) freeSlots(held int) int {
 	return max(runLimit(p.MaxPipelines)-held, 0)
 }
 
-// hasCapacity is this host's own last word, as the view may trail what it has just taken.
+// hasCapacity counts the host's own slots, because the view may not show the runs that it has just started.
 func (h *Host) hasCapacity() bool {
 	return !h.outOfMemory && len(h.slots) < runLimit(h.Capacity.MaxPipelines)
 }
 
-// checkMemory looks at the memory in use, and tells the other hosts if it has passed the limit either way.
+// checkMemory measures the memory in use, and tells the other hosts when it rises above the limit or falls below it.
 func (h *Host) checkMemory() {
 	h.mu.Lock()
 	was, fewerRuns := h.outOfMemory, len(h.slots) < h.slotsAtMemoryCheck
 	h.slotsAtMemoryCheck = len(h.slots)
 	h.mu.Unlock()
 	if was && fewerRuns {
-		debug.FreeOSMemory() // or the room that was made would show only minutes later
+		debug.FreeOSMemory() // otherwise the freed memory would show only minutes later
 	}
 	used := memoryInUse()
 	out := used >= h.Capacity.MaxMemory
@@ -90,12 +90,11 @@ func defaultMaxMemory() int64 {
 	return int64(least/10*9) >> 20 << 20
 }
 
-// shownHosts bounds the full hosts that a status names.
+// shownHosts is the most full hosts that a status message names.
 const shownHosts = 3
 
-// placementBlockers returns a function that says what keeps every host from taking a
-// run, and the way on. Both are empty if nothing does. It is called, and its
-// result used, under the lock.
+// placementBlockers returns a function that says why no host can take a run, and what the user can do about it. Both strings
+// are empty if some host can take it. The caller holds the lock for both calls.
 func (h *Host) placementBlockers() func(*entry) (cause, remedy string) {
 	hosts, held := h.candidates(), map[string]int{}
 	for _, e := range h.view.runs {

@@ -9,10 +9,10 @@ import (
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
-// FreeCheckpoints removes the checkpoints under some of a pipeline's keys, if the stored definition has no use
-// for them. The run that erases their state would too, but it has to write first, and they may be what fills the storage.
+// FreeCheckpoints removes the checkpoints of those keys that the stored definition no longer uses. The run that erases their
+// state would remove them too. But that run has to write first, and it cannot if these checkpoints fill the storage.
 func (h *Host) FreeCheckpoints(ctx context.Context, name string, keys []string) {
-	// The bound is taken before the definition is read, so that a new pipeline of the same name keeps its checkpoints.
+	// Read the end of the stream before the definition, so that a new pipeline of the same name keeps its checkpoints.
 	objects, err := h.Broker.Info(ctx, h.States.Objects.Stream)
 	var d *stored.Definition
 	if err == nil {

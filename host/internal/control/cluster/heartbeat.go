@@ -14,7 +14,8 @@ import (
 const (
 	// heartbeatsPerLease lets a lease survive a few lost heartbeats.
 	heartbeatsPerLease = 6
-	// A host looks at the others' leases when its own heartbeat comes back, and theirs may be shorter.
+	// A host checks the other hosts' leases when it reads its own heartbeat. Theirs may be shorter than its own, so it sends
+	// a heartbeat at least this often.
 	longestHeartbeatInterval = 2 * time.Second
 	// Heartbeats are padded to a multiple of this size. An account that is nearly full refuses
 	// messages by their size, and a host whose heartbeats still fit would take the others for dead.
@@ -39,11 +40,11 @@ func (h *Host) leaseMessage(lasts time.Duration) jetstream.Message {
 	return m
 }
 
-// heartbeat is the latest of this host's that the broker has acknowledged.
+// heartbeat is this host's latest heartbeat that the broker has acknowledged.
 type heartbeat struct {
 	seq     uint64
 	sent    time.Time
-	rewinds uint64 // that the view had counted by then
+	rewinds uint64 // the view's count of rewinds when it was sent
 }
 
 // keepLease sends heartbeats, and does nothing else that could delay one.
@@ -58,7 +59,7 @@ func (h *Host) keepLease() {
 			defer cancel()
 			err := h.renew(ctx, &last)
 			if errors.Is(err, jetstream.ErrStorageFull) {
-				// The host stays ready, since people make room through its API.
+				// The host stays ready, because operators free storage through its API.
 				refusal, err = err, nil
 			}
 			return err
@@ -75,8 +76,8 @@ func (h *Host) keepLease() {
 	}
 }
 
-// renew stores a heartbeat on condition that the stream still has the last one. So the host learns
-// that the stream was rewound, however far it has grown again and whatever the consumer has seen.
+// renew stores a heartbeat on condition that the stream still holds the previous one. A conflict reveals that the stream was
+// rewound, even if it has grown again since and the consumer has noticed nothing.
 func (h *Host) renew(ctx context.Context, last *heartbeat) error {
 	table, m := h.States.Table, h.leaseMessage(h.Lease)
 	send := func() error {
@@ -98,7 +99,8 @@ func (h *Host) renew(ctx context.Context, last *heartbeat) error {
 	if err != nil && !errors.Is(err, jetstream.ErrNoMessage) {
 		return err
 	}
-	// A later one is a heartbeat whose answer was lost. After a whole lease, another host may have removed the record.
+	// The stream was rewound if it holds an older heartbeat, or none. A newer one only means that an acknowledgement was
+	// lost. Once a whole lease has passed, a missing record proves nothing, because another host may have purged it.
 	if newest.Seq < last.seq && (newest.Seq > 0 || time.Since(last.sent) < h.Lease) {
 		h.handleLostHeartbeat(last)
 	}
@@ -106,7 +108,7 @@ func (h *Host) renew(ctx context.Context, last *heartbeat) error {
 	return send()
 }
 
-// handleLostHeartbeat has the control stream read again, unless a reading has found the loss already.
+// handleLostHeartbeat starts a new scan of the control stream, unless a scan has already found the rewind.
 func (h *Host) handleLostHeartbeat(lost *heartbeat) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -116,7 +118,7 @@ func (h *Host) handleLostHeartbeat(lost *heartbeat) {
 	}
 }
 
-// setStorageFull takes in that a heartbeat was refused for want of storage or, with nil, that it was stored.
+// setStorageFull records that a heartbeat was refused because the storage is full or, if refusal is nil, that it was stored.
 func (h *Host) setStorageFull(refusal error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -134,7 +136,7 @@ func (h *Host) setStorageFull(refusal error) {
 	}
 }
 
-// endLease ends the lease now. If that fails, it runs out.
+// endLease ends the lease at once. If that fails, the lease expires by itself.
 func (h *Host) endLease() {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()

@@ -1,9 +1,9 @@
-// Package cluster is a host among others: it watches the definitions, keeps a
-// lease, and runs its share of the pipelines.
+// Package cluster lets several hosts share the pipelines. Each host renews a lease (heartbeat.go), follows the control
+// stream into a view (watch.go, view.go), works out which pipelines are its share (placement.go, assign.go), and supervises
+// their runs (supervise.go). There is no leader: every host computes the same assignment from the same records.
 //
-// Leases only decide who tries to run a pipeline. Whose results count is
-// decided by packages checkpoint and commit, so a wrong guess here costs a
-// recovery and never a result.
+// Leases only decide which host tries to run a pipeline. Packages checkpoint and sinkwriter decide whose results count, so a
+// wrong guess here costs a recovery and never a result.
 package cluster
 
 import (
@@ -62,24 +62,24 @@ type Host struct {
 	end          context.CancelCauseFunc
 	loops        sync.WaitGroup
 	changed      chan struct{} // wakes the placement
-	heartbeatNow chan struct{} // asks for a heartbeat now
+	heartbeatNow chan struct{} // asks for a heartbeat ahead of time
 
 	mu      sync.Mutex
 	view    view
 	slots   map[string]*slot // by key
 	leaving bool
 
-	stopScan      context.CancelFunc // ends the latest reading to have come to the end, so that another begins
-	heartbeatLost bool               // the control stream was rewound, and has not been read again yet
+	stopScan      context.CancelFunc // ends the latest scan that has caught up, so that a new one begins
+	heartbeatLost bool               // the control stream was rewound, and has not been scanned again yet
 	objectRewinds uint64
-	storageFull   bool // the latest heartbeat was refused for that
+	storageFull   bool // the latest heartbeat was refused because the storage is full
 
 	outOfMemory        bool
-	slotsAtMemoryCheck int // the number of slots when memory was last looked at
+	slotsAtMemoryCheck int
 	share              int // see limitShare
 }
 
-// Start joins the hosts on the broker, and returns once it knows what they run.
+// Start joins the cluster. It returns once the host has read the control stream to its end.
 func Start(ctx context.Context, o Options) (*Host, error) {
 	own := OwnStreams(o.Prefix, o.Replicas)
 	table := store.Table{Broker: o.Broker, Stream: own[0].Name}
@@ -142,13 +142,13 @@ func Start(ctx context.Context, o Options) (*Host, error) {
 // Context returns a context that ends when the host stops.
 func (h *Host) Context() context.Context { return h.ctx }
 
-// Failed is closed if the host cannot go on. Close then says why.
+// Failed returns a channel that is closed if the host cannot go on. Close then returns the cause.
 func (h *Host) Failed() <-chan struct{} { return h.ctx.Done() }
 
 // ConnError says why the host cannot reach its own streams, or is empty.
 func (h *Host) ConnError() string { return h.retrier.Reason() }
 
-// closeTimeout bounds a Close, also when the broker is away.
+// closeTimeout is the longest that Close waits for the runs, even when the broker cannot be reached.
 const closeTimeout = stopGrace + 5*time.Second
 
 var errClosed = errors.New("the host has stopped")
@@ -176,7 +176,7 @@ func (h *Host) Close() error {
 	return nil
 }
 
-// await waits until done, which is called under the lock, is true.
+// await waits until done returns true. It calls done under the lock, each time that the view or the slots change.
 func (h *Host) await(ctx context.Context, done func() bool) error {
 	for {
 		h.mu.Lock()

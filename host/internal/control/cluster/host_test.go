@@ -229,7 +229,7 @@ func TestAnApplyStoresAgainAPluginThatOnlyTheCacheHas(t *testing.T) {
 	check(t, err)
 }
 
-// A consumer does not tell of a record that is removed, so here only the stamps show the loss.
+// A consumer is not told when a record is removed, so only comparing positions reveals this loss.
 func TestALossIsFoundWhileTheConsumerGoesOn(t *testing.T) {
 	h := join(t, openBroker(t), time.Minute)
 	table := h.States.Table

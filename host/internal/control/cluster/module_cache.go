@@ -17,16 +17,16 @@ import (
 // moduleCacheTime is long enough for all of a host's pipelines to start from one fetch.
 const moduleCacheTime = time.Minute
 
-// modules holds the bytes of the plugins that this host has lately stored or fetched, by digest.
+// moduleCache holds the bytes of the plugins that this host has recently stored or fetched, by digest.
 type moduleCache struct{ fetches sync.Map }
 
 type moduleFetch struct {
-	done chan struct{} // closed when the rest is set
+	done chan struct{} // closed once wasm and err are set
 	wasm []byte
 	err  error
 }
 
-// get shares one fetch among the pipelines that start together. A slow one holds up no other plugin.
+// get returns a module, and calls fetch unless it is cached or being fetched. A slow fetch delays no other module.
 func (m *moduleCache) get(digest string, fetch func() ([]byte, error)) ([]byte, error) {
 	f := &moduleFetch{done: make(chan struct{}), err: errors.New("the fetch did not return")}
 	defer close(f.done)
@@ -64,7 +64,7 @@ func (m *moduleCache) cached(digest string) []byte {
 	return f.wasm
 }
 
-// openPlugin opens the plugin that a checkpoint pins.
+// openPlugin opens the stored plugin that has a digest.
 func (h *Host) openPlugin(ctx context.Context, digest string, p *spec.Pipeline) (runner.Plugin, error) {
 	wasm, err := h.modules.get(digest, func() ([]byte, error) { return h.Plugins.Module(ctx, digest) })
 	if err != nil {
@@ -88,7 +88,7 @@ func (h *Host) PluginOptions(p *spec.Pipeline, wasm []byte) loader.Options {
 
 func isBuiltin(p *spec.Pipeline) bool { return strings.HasPrefix(p.Plugin.Ref, "builtin:") }
 
-// StoreModule stores a plugin. If this host has lately stored or fetched it, it only checks that it is still there.
+// StoreModule stores a plugin. If the plugin is in the cache, it only checks that the stream still has it.
 func (h *Host) StoreModule(ctx context.Context, digest string, wasm []byte) error {
 	if _, err := h.modules.get(digest, func() ([]byte, error) { return wasm, h.Plugins.PutModule(ctx, wasm) }); err != nil {
 		return err

@@ -7,7 +7,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
-// canRun reports whether the host can run a pipeline, and may.
+// canRun reports whether the host has the labels that a pipeline asks for, and can read its records.
 func (p *peer) canRun(e *entry) bool {
 	for name, value := range e.def.Placement {
 		if own, labelled := p.Labels[name]; !e.def.Deleted && (!labelled || own != value) {
@@ -16,13 +16,13 @@ func (p *peer) canRun(e *entry) bool {
 	}
 	format := e.format
 	if e.position.Seq == 0 && e.def.Generation > 1 {
-		// The view may have forgotten a state from the name's earlier life, which older hosts cannot read.
+		// An earlier pipeline of this name may have left a state that the view has dropped and that older hosts cannot read.
 		format = stored.StateVersion
 	}
 	return e.def.Version <= p.Definitions && format <= p.States
 }
 
-// peer is a host as the view has it.
+// peer is a host's latest lease, with the sequence and time of its message.
 type peer struct {
 	stored.Lease
 	seq  uint64
@@ -36,7 +36,7 @@ func (h *Host) applyLease(id string, m *jetstream.Message) (affectsPlacement boo
 	}
 	v, before := &h.view, h.view.peers[id]
 	if before != nil && m.Seq <= before.seq && m.Time <= before.time {
-		return false, nil // a rewound stream has brought back an old heartbeat, which says nothing of the host now
+		return false, nil // a rewound stream has brought back an old heartbeat
 	}
 	affectsPlacement = before == nil || !h.alive(id) || before.Leaving != p.Leaving || before.Lasts != p.Lasts ||
 		before.OutOfMemory != p.OutOfMemory
@@ -54,9 +54,11 @@ func (h *Host) applyLease(id string, m *jetstream.Message) (affectsPlacement boo
 	return affectsPlacement, nil
 }
 
-// alive judges a lease by the broker's clock alone, and only as far as this
-// host's own heartbeats get through. After a break, the others get half a lease
-// to come back too: the broker may have been away, or full, for everyone.
+// alive reports whether a host's lease is still valid. It uses only the broker's clock, as seen in this host's own latest
+// heartbeat, so a host that is cut off never takes the others for dead.
+//
+// After a gap in its own heartbeats, this host gives the others half a lease to renew theirs, because the broker may have
+// been down or full for all of them.
 func (h *Host) alive(id string) bool {
 	p := h.view.peers[id]
 	switch {
@@ -75,7 +77,7 @@ func (h *Host) purgeDeadHosts() {
 	table := h.States.Table
 	for id, seq := range h.forgetDeadHosts() {
 		h.Log.Info("host gone", "host", id)
-		// Bounded by seq, so that a heartbeat of a host that has come back stays.
+		// Purge only up to seq, so that the new heartbeat of a host that has come back is kept.
 		if err := h.Broker.Purge(h.ctx, table.Stream, table.Subject(stored.LeasePrefix+id), seq+1); err != nil {
 			h.Log.Debug("a dead host's record stays", "host", id, "cause", err)
 		}

@@ -11,7 +11,7 @@ import (
 // longestPause, so that thousands of changes are handled in a few passes.
 const pauseFactor, longestPause = 20, 250 * time.Millisecond
 
-// place starts and stops pipelines whenever the view calls for it.
+// place calls reconcile whenever the view changes.
 func (h *Host) place() {
 	wakeup.Send(h.changed)
 	for {
@@ -20,7 +20,7 @@ func (h *Host) place() {
 			began := time.Now()
 			h.reconcile()
 			// It looks at every pipeline, so while thousands change it lets their changes gather.
-			_ = retry.Sleep(h.ctx, min(pauseFactor*time.Since(began), longestPause)) // the next turn sees the end
+			_ = retry.Sleep(h.ctx, min(pauseFactor*time.Since(began), longestPause)) // the select sees that the host has stopped
 		case <-h.ctx.Done():
 			return
 		}
@@ -35,6 +35,7 @@ func (h *Host) holder(e *entry) string {
 	return e.host
 }
 
+// reconcile starts the runs that this host should have, and tells the others to restart or stop.
 func (h *Host) reconcile() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -44,8 +45,11 @@ func (h *Host) reconcile() {
 		s, holder := h.slots[key], h.holder(e)
 		switch {
 		case s == nil:
-			if e.def != nil && !h.leaving && (holder == h.ID || holder == "" && assignment[key] == h.ID &&
-				(e.def.Deleted || h.hasCapacity())) {
+			if e.def == nil || h.leaving {
+				continue
+			}
+			mayTake := holder == "" && assignment[key] == h.ID && (e.def.Deleted || h.hasCapacity())
+			if holder == h.ID || mayTake {
 				h.start(key, e, h.newSlot(e))
 			}
 		case s.runner.Epoch() > 0 && e.epoch > s.runner.Epoch():

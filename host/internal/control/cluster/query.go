@@ -18,7 +18,7 @@ func (h *Host) Pipelines() []*stored.Definition {
 	return all
 }
 
-// PipelinesUnsorted is Pipelines for a caller who runs at each of thousands of applies.
+// PipelinesUnsorted is like Pipelines but does not sort, which saves time when thousands of pipelines are applied.
 func (h *Host) PipelinesUnsorted() []*stored.Definition {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -31,7 +31,7 @@ func (h *Host) PipelinesUnsorted() []*stored.Definition {
 	return all
 }
 
-// parse shares with the view the spec that a pipeline has now.
+// parse parses a spec. If that is the pipeline's current spec, it returns the view's parsed copy, to save memory.
 func (h *Host) parse(name, text string) (*spec.Pipeline, error) {
 	d := &stored.Definition{Name: name, Spec: text}
 	h.mu.Lock()
@@ -116,7 +116,8 @@ type Placement struct {
 	Cause, Remedy string                   // why no host can take it, and what to do about that
 }
 
-// Placements returns, for each of the names that is a pipeline, all its shards or the pipeline itself.
+// Placements returns one list for each named pipeline that exists. The list has an element for each shard, or a single one
+// if the pipeline has no shards.
 func (h *Host) Placements(names []string) (all [][]Placement) {
 	h.mu.Lock()
 	defer h.mu.Unlock()

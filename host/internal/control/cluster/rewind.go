@@ -29,7 +29,7 @@ const (
 	shownPipelines = 20
 )
 
-// controlRewound is called under the lock, once the view is in line with the rewound control stream.
+// controlRewound handles a rewind of the control stream. It is called under the lock, after the view has been corrected.
 func (h *Host) controlRewound(changed []string) {
 	h.view.rewinds++
 	h.heartbeatLost = false
@@ -37,7 +37,7 @@ func (h *Host) controlRewound(changed []string) {
 		"pipelines_changed", len(changed), "pipelines", strings.Join(changed[:min(len(changed), shownPipelines)], ","),
 		"way_on", "the host has read the stream again, and runs what it holds now: repeat the applies, pauses and deletes that were lost")
 	for key, e := range h.view.runs {
-		// The stream may have lost a release, and gives out again the epochs that it has lost.
+		// The stream may have lost a release, and the epochs that it has lost will be used again.
 		e.releasedEpoch = 0
 		s := h.slots[key]
 		if s == nil {
@@ -51,11 +51,12 @@ func (h *Host) controlRewound(changed []string) {
 	h.saveStateAgain()
 }
 
-// saveStateAgain has the pipelines store what a rewound stream may have lost of them. It is called under the lock.
+// saveStateAgain makes every run store again what a rewound stream may have lost. It is called under the lock.
 func (h *Host) saveStateAgain() {
 	for _, s := range h.slots {
 		if s.runner.Status().Phase == runner.Stopped {
-			s.definitionAt = jetstream.StreamPosition{} // so another run follows, which stops again if it has to
+			// Clearing this restarts the run, which stores its fatal error again if it meets it again.
+			s.definitionAt = jetstream.StreamPosition{}
 		} else {
 			s.runner.CheckpointNow()
 		}
@@ -63,9 +64,9 @@ func (h *Host) saveStateAgain() {
 	wakeup.Send(h.changed)
 }
 
-// overtakeState is for a run that was fenced. A run yields to a state of a later revision than its own,
-// and would for ever if the control stream has lost that revision. Such a state is written by a host
-// that has yet to find the loss.
+// overtakeState is called after a run was fenced. A run gives way when the state has a later revision than its definition.
+// If a rewind has lost that revision, every later run would give way too, so this raises the definition's revision above the
+// state's. Such a state comes from a host that has not noticed the rewind yet.
 func (h *Host) overtakeState(s *slot) {
 	if s.runner.Epoch() == 0 {
 		return
@@ -84,12 +85,13 @@ func (h *Host) overtakeState(s *slot) {
 	}
 }
 
-// objectWatch notices when the object stream is rewound. No consumer reads that stream, so it is asked from time to time.
+// objectWatch notices when the object stream is rewound. No consumer reads that stream, so it probes the stream
+// periodically.
 type objectWatch struct {
 	host       *Host
-	last       jetstream.StreamPosition // of the stream's newest message at the previous look
+	last       jetstream.StreamPosition // of the stream's newest message at the previous probe
 	unverified store.Object             // see view
-	checked    *uint64                  // the host's rewinds when the plugins were last found or reported
+	checked    *uint64                  // the host's count of rewinds when the plugins were last checked
 }
 
 func (w *objectWatch) probe() {
@@ -100,7 +102,7 @@ func (w *objectWatch) probe() {
 			"way_on", "the pipelines that are running go on, and take new checkpoints at once")
 		h.handleObjectRewind()
 	}
-	// The first look checks them too, since the stream may have been rewound while no host ran.
+	// The first probe checks the plugins too, because the stream may have been rewound while no host ran.
 	if rewinds := h.rewinds(); err == nil && (w.checked == nil || rewinds != *w.checked) {
 		if err = h.restorePlugins(h.ctx); err == nil {
 			w.checked = &rewinds
@@ -118,8 +120,8 @@ func (h *Host) handleObjectRewind() {
 	h.saveStateAgain()
 }
 
-// advance moves on to the stream's newest message, and reports whether the stream has lost the one at the
-// previous look or a checkpoint stored since. The second also shows a loss from before the host started.
+// advance moves on to the stream's newest message. It reports whether the stream has lost the message that was newest at the
+// previous probe, or a checkpoint that was stored since. The latter also reveals a loss from before this host started.
 func (w *objectWatch) advance(ctx context.Context) (rewound bool, err error) {
 	h, objects := w.host, w.host.States.Objects
 	h.mu.Lock()
@@ -144,7 +146,8 @@ func (w *objectWatch) advance(ctx context.Context) (rewound bool, err error) {
 	return rewound, err
 }
 
-// restorePlugins stores again those of the pipelines' plugins that are lost and that this host has. It logs the others.
+// restorePlugins stores again each lost plugin that a pipeline needs, if this host has its bytes. Otherwise it logs the
+// loss.
 func (h *Host) restorePlugins(ctx context.Context) error {
 	users := map[string][]*stored.Definition{}
 	for _, d := range h.Pipelines() {
@@ -161,7 +164,7 @@ func (h *Host) restorePlugins(ctx context.Context) error {
 		wasm := h.modules.cached(digest)
 		i := slices.IndexFunc(pipelines, func(d *stored.Definition) bool { return isBuiltin(d.PipelineOrStub()) })
 		if wasm == nil && i >= 0 {
-			wasm, _, _ = loader.Resolve(pipelines[i].PipelineOrStub().Plugin.Ref, "", nil) // the digest shows whether this release has it
+			wasm, _, _ = loader.Resolve(pipelines[i].PipelineOrStub().Plugin.Ref, "", nil) // the digest is checked below
 		}
 		if pluginstore.Digest(wasm) != digest {
 			h.Log.Error("a plugin has been lost", "plugin", digest, "pipeline", pipelines[0].Name, "pipelines", len(pipelines),

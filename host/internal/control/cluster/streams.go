@@ -32,7 +32,7 @@ func (h *Host) Owns(stream string) bool {
 	return stream == h.Definitions.Table.Stream || stream == h.Plugins.Objects.Stream
 }
 
-// CheckOwn says how a stream that someone created for the host differs from what it needs.
+// CheckOwn returns an error if a stream that an operator created for the hosts lacks a setting that they need.
 func CheckOwn(info *jetstream.Info, want *jetstream.Config) error {
 	var faults []string
 	for _, rule := range []struct {
@@ -55,7 +55,8 @@ func CheckOwn(info *jetstream.Info, want *jetstream.Config) error {
 	return fmt.Errorf("stream %s needs %s", want.Name, strings.Join(faults, ", and "))
 }
 
-// startTimeout is how long a start waits for JetStream, which in a cluster that starts with it takes an election.
+// startTimeout is how long Start waits for JetStream. NATS servers that start together with the host have to elect a leader
+// first.
 const startTimeout = 30 * time.Second
 
 func (h *Host) ensureStream(ctx context.Context, want jetstream.Config) (info jetstream.Info, err error) {

@@ -24,7 +24,7 @@ const (
 	failedPause = time.Second
 )
 
-// send is what the placement tells a slot.
+// command tells a slot's supervisor to end the run, and why.
 type command int
 
 const (
@@ -34,7 +34,7 @@ const (
 	discard                    // the state record has lost the run's epoch
 )
 
-// slot is a pipeline or a shard that this host holds, or is trying to.
+// slot is a pipeline or a shard that this host holds or is trying to take.
 type slot struct {
 	runner       *runner.Runner
 	key          string
@@ -42,8 +42,8 @@ type slot struct {
 	deleted      bool
 	commands     chan command
 	commanded    bool
-	next         *slot // set with the order to restart
-	epochLost    bool  // the state record has lost its epoch, which another run will get
+	next         *slot // the successor, set with the restart command
+	epochLost    bool  // a rewind has lost the run's epoch, which another run may get again
 }
 
 func (h *Host) newSlot(e *entry) *slot {
@@ -53,6 +53,7 @@ func (h *Host) newSlot(e *entry) *slot {
 	}
 }
 
+// send passes on only the first command, because each one ends the run.
 func (s *slot) send(cmd command) {
 	if !s.commanded {
 		s.commanded = true
@@ -60,6 +61,7 @@ func (s *slot) send(cmd command) {
 	}
 }
 
+// start fills a slot, and supervises its run on a new goroutine. It is called under the lock.
 func (h *Host) start(key string, e *entry, s *slot) {
 	h.slots[key] = s
 	from := e.host
@@ -75,7 +77,7 @@ func (h *Host) start(key string, e *entry, s *slot) {
 		h.Guard("end the run of "+key, func() {
 			h.mu.Lock()
 			defer h.mu.Unlock()
-			// A run that failed has not let go of the pipeline, so the placement starts another.
+			// After a panic the pipeline has not been released, so reconcile starts another run here.
 			if returned && !kept && !s.epochLost {
 				e.releasedEpoch = max(e.releasedEpoch, s.runner.Epoch())
 			}
@@ -101,7 +103,8 @@ func (h *Host) endSlot(key string, e *entry, kept bool) {
 	}
 }
 
-// supervise runs a slot to its end, and reports whether this host still holds the pipeline.
+// supervise runs a slot's pipeline until it is told to stop, and reports whether this host still holds the pipeline. from
+// names the dead host from which the pipeline is taken, if any.
 func (h *Host) supervise(s *slot, from string) (kept bool) {
 	ctx, abort := context.WithCancel(h.ctx)
 	defer abort()
@@ -131,7 +134,7 @@ func (h *Host) supervise(s *slot, from string) (kept bool) {
 			cmd = release
 			break
 		}
-		// It is paused, stopped or complete, and stays here to say so.
+		// The pipeline is paused, stopped or complete. The slot stays, so that this host can report that status.
 		select {
 		case cmd = <-s.commands:
 		case <-h.ctx.Done():
@@ -175,6 +178,7 @@ func awaitStop(r *runner.Runner, done <-chan struct{}) bool {
 	}
 }
 
+// releaseRun gives up the ownership of a pipeline, so that another host can take it.
 func (h *Host) releaseRun(r *runner.Runner, finished bool) {
 	ctx, cancel := context.WithCancel(h.ctx)
 	defer cancel()
@@ -182,7 +186,7 @@ func (h *Host) releaseRun(r *runner.Runner, finished bool) {
 	leaving := h.leaving
 	h.mu.Unlock()
 	if leaving && !finished {
-		// The broker may be away, and the end of the lease frees the pipeline as well.
+		// The broker may be unreachable. Give up soon, because the end of the lease also frees the pipeline.
 		defer time.AfterFunc(time.Second, cancel).Stop()
 	}
 	if err := r.Release(ctx); err == nil && r.Epoch() > 0 {

@@ -7,8 +7,8 @@ import (
 	"github.com/wasmark/wasmark/host/internal/retry"
 )
 
-// Guard calls do, and reports whether it returned. A panic goes to the log, and does not end the process.
-// So whatever can panic under the host's lock must unlock in a deferred call.
+// Guard calls do, and reports whether it returned without a panic. A panic is logged and does not end the process, so code
+// that can panic under the host's lock must unlock in a deferred call.
 func (h *Host) Guard(task string, do func()) (returned bool) {
 	err := fatal.Guard(func() error {
 		do()
@@ -41,5 +41,6 @@ func (h *Host) startPeriodic(task string, do func()) {
 	})
 }
 
-// sleepWithJitter sleeps for a random time around d, or until the host ends. Runs that failed together then start apart.
+// sleepWithJitter sleeps for about d, or until the host stops. The jitter keeps runs that failed together from restarting
+// together.
 func (h *Host) sleepWithJitter(d time.Duration) { _ = retry.NewBackoff(d, d).Wait(h.ctx) }

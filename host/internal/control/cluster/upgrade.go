@@ -8,12 +8,13 @@ import (
 	"github.com/wasmark/wasmark/host/internal/wakeup"
 )
 
-// A run that this host takes gets a state that older hosts cannot read. It then no longer counts
-// among the runs that they share with this host, so they would hand over a share of the rest, again
-// and again, until the first host to be upgraded ran nearly everything. Every release heeds the
-// capacity in a lease, so this host states a lower one for as long as it has older peers.
+// This file keeps the shares even during a rolling upgrade.
+//
+// When an upgraded host takes a run, it writes a state that older hosts cannot read. They no longer count that run when they
+// balance, so they hand over a share of the rest. This would repeat until the first upgraded host ran nearly everything.
+// Every release respects the capacity in a lease, so a host publishes a lower capacity for as long as it has older peers.
 
-// limitShare works that capacity out, and has a heartbeat sent if it has changed. It is called under the lock.
+// limitShare computes the lowered capacity, and sends a heartbeat if it has changed. It is called under the lock.
 func (h *Host) limitShare() {
 	if share := h.shareAmongOlderHosts(); share != h.share {
 		h.share = share
@@ -21,7 +22,8 @@ func (h *Host) limitShare() {
 	}
 }
 
-// shareIsPublished is limitShare for a host that takes no run until the other hosts can know its share.
+// shareIsPublished calls limitShare, and reports whether this host's stored lease has the lowered capacity. A starting host
+// takes no run before it does.
 func (h *Host) shareIsPublished() bool {
 	h.limitShare()
 	return h.share == 0 || runLimit(h.view.peers[h.ID].MaxPipelines) <= h.share
@@ -64,6 +66,6 @@ func limitTo(l *stored.Lease, share int) {
 		return
 	}
 	l.MaxPipelines = share
-	// Older hosts place the runs again when a lease's length changes, and not when its capacity does.
+	// Older hosts rebalance when a lease's length changes, but not when its capacity does, so add a few nanoseconds.
 	l.Lasts += time.Duration(share)
 }

@@ -14,9 +14,9 @@ import (
 
 // view is the control stream as far as this host has read it.
 //
-// The stream keeps a definition and a state for every name that was ever used,
-// so that generations and epochs keep rising. Those are always read from the
-// stream. The view keeps only what some host still has to run or to erase.
+// The stream keeps a definition and a state for every name that was ever used, so that generations and epochs keep rising.
+// The view keeps only the pipelines that some host still has to run or to erase. Code that needs a generation or an epoch
+// therefore reads it from the stream.
 type view struct {
 	pipelines map[string]*pipeline // by name
 	runs      map[string]*entry    // by key
@@ -24,17 +24,17 @@ type view struct {
 	next      chan struct{} // closed when the view or the slots change
 
 	position       jetstream.StreamPosition // of the newest message that it has read
-	lastDefinition jetstream.StreamPosition // likewise, of the definitions
+	lastDefinition jetstream.StreamPosition // of the newest definition that it has read
 	edition        uint64                   // counts the changes of definitions
-	scans          uint64                   // counts the times that the stream has been read to its end
-	rewinds        uint64                   // counts the times that it had lost messages
+	scans          uint64                   // counts the scans that have reached the end of the stream
+	rewinds        uint64                   // counts the scans that found messages lost
 
-	// unverified is the furthest in the object stream of the checkpoints that states have named since the last look at it.
+	// unverified is the newest checkpoint that a state has pointed to since the object stream was last probed.
 	unverified store.Object
 
 	now     int64 // when the broker stored this host's latest heartbeat
-	resumed int64 // likewise for the first one after a break
-	refused bool  // a heartbeat has been refused since the latest
+	resumed int64 // when it stored the first heartbeat after a gap
+	refused bool  // a heartbeat has been refused since the latest one was stored
 }
 
 // pipeline is a name that has a definition or a state.
@@ -49,11 +49,11 @@ func (p *pipeline) exists() bool { return p != nil && p.def != nil && !p.def.Del
 // entry is what is placed on a host: a pipeline, or one of its shards.
 type entry struct {
 	of  *pipeline
-	def *stored.Definition // the pipeline's, as it applies here
+	def *stored.Definition // the pipeline's definition as it applies to this key
 
 	ownership
 	position      jetstream.StreamPosition // of the state's message
-	releasedEpoch uint64                   // this host has let go of runs up to this epoch
+	releasedEpoch uint64                   // this host has released its runs up to this epoch
 }
 
 // ownership is what placement needs of a state record.
@@ -61,7 +61,7 @@ type ownership struct {
 	host   string // who holds it
 	epoch  uint64
 	stored bool // it has state
-	format int  // of its state
+	format int  // the version of the state record
 
 	checkpoint store.Object // the newest, or zero
 }
@@ -69,8 +69,8 @@ type ownership struct {
 // vacant reports whether the record leaves nothing to release or to erase.
 func (o ownership) vacant() bool { return o.host == "" && !o.stored }
 
-// readOwnership and readDefinition read records of any version, so that in a rolling upgrade
-// all hosts agree on who runs what: later formats must keep the fields that placement goes by.
+// readOwnership reads a state record of any version, as readDefinition does a definition. In a rolling upgrade all hosts
+// must agree on who runs what, so later formats have to keep the fields that are read here.
 func readOwnership(data []byte) (ownership, error) {
 	var state struct {
 		Version           int
@@ -122,7 +122,7 @@ func (v *view) entry(key string) *entry {
 	return v.runs[key]
 }
 
-// define takes in a pipeline's definition, which is nil if it is gone or cannot be read.
+// define sets a pipeline's definition, which is nil if it is gone or cannot be read.
 func (v *view) define(name string, def *stored.Definition, position jetstream.StreamPosition) {
 	p := v.pipeline(name)
 	p.def, p.position = def, position
@@ -142,7 +142,7 @@ func (v *view) define(name string, def *stored.Definition, position jetstream.St
 	}
 }
 
-// positionOf returns which message the view has for the key of a definition or a state, or zero.
+// positionOf returns the position of the view's message for a definition's or a state's key. It is zero if there is none.
 func (v *view) positionOf(key string) jetstream.StreamPosition {
 	if name, ok := strings.CutPrefix(key, stored.DefinitionPrefix); ok && v.pipelines[name] != nil {
 		return v.pipelines[name].position
@@ -158,7 +158,7 @@ func (v *view) notify() {
 	v.next = make(chan struct{})
 }
 
-// applyRecord takes in a message of the control stream, and wakes the placement if it may have to act.
+// applyRecord updates the view with a message of the control stream, and wakes the placement if it may have to act.
 func (h *Host) applyRecord(key string, m *jetstream.Message) {
 	var affectsPlacement bool
 	var err error
@@ -202,7 +202,7 @@ func (h *Host) applyState(key string, m *jetstream.Message) (affectsPlacement bo
 	return affectsPlacement, err
 }
 
-// applyMissing takes in that the stream no longer has a definition or a state.
+// applyMissing removes from the view a definition or a state that the stream no longer has.
 func (h *Host) applyMissing(key string) {
 	if name, ok := strings.CutPrefix(key, stored.DefinitionPrefix); ok {
 		h.view.define(name, nil, jetstream.StreamPosition{})
@@ -219,8 +219,8 @@ func pipelineOf(key string) string {
 	return name
 }
 
-// forgetDeleted drops those of a pipeline's entries that are deleted and erased, and with the last of them the pipeline.
-// An entry that names a host stays, since the next run of that key has to know whom to take it from.
+// forgetDeleted drops a pipeline's entries that are deleted and erased, and drops the pipeline with the last of them. An
+// entry that still names a host is kept, because the next run of that key has to know which host to take it from.
 func (h *Host) forgetDeleted(name string) {
 	v := &h.view
 	p := v.pipelines[name]
@@ -229,7 +229,8 @@ func (h *Host) forgetDeleted(name string) {
 	}
 	p.keys = slices.DeleteFunc(p.keys, func(key string) bool {
 		e := v.runs[key]
-		running := h.slots[key] != nil || e.releasedEpoch > e.epoch // or the view has yet to see this host's last run
+		// The run also counts as running while the view has not yet read its last state.
+		running := h.slots[key] != nil || e.releasedEpoch > e.epoch
 		erased := (e.def == nil || e.def.Deleted) && e.vacant() && !running
 		if erased {
 			delete(v.runs, key)

@@ -15,20 +15,17 @@ import (
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
-// scan is one consumer's pass over the control stream. Each begins at the
-// stream's start, since the stream may have been restored from a backup or have
-// lost its last writes, and then gives the same sequences to other messages.
+// scan is one consumer's pass over the control stream. Every scan begins at the start of the stream, because the stream may
+// have been rewound, and then uses the same sequences for other messages.
 //
-// Up to the view's position, a stream with the same history holds only messages
-// that the view has, so a reading compares their stamps. A difference proves
-// nothing by itself: the consumer may be on a replica that trails, and a record
-// may be replaced before the consumer gets to it. So when the reading has come
-// to the end, it asks the stream's leader for each record that it has not found
-// as the view has it. From then on it takes in each message as it comes.
+// If the history is unchanged, every message up to the view's position is one that the view has, so the scan compares their
+// sequences and times. A difference alone proves nothing: the consumer may read from a replica that lags, and a record may
+// be replaced before the consumer reaches it. So once the scan has caught up, it asks the stream's leader for each record
+// that differed or did not come. After that, it applies each message as it arrives.
 type scan struct {
 	consumer jetstream.Consumer
 	stop     context.CancelFunc
-	before   jetstream.StreamPosition // the view's position when the reading began
+	before   jetstream.StreamPosition // the view's position when the scan began
 	end      uint64                   // the sequence of the newest definition or state then
 
 	position       jetstream.StreamPosition
@@ -37,18 +34,19 @@ type scan struct {
 	rewound        bool            // the stream is known to have lost messages
 }
 
-// watch keeps the view up to date, and ends the host if the control stream is no longer the one created at that time.
+// watch keeps the view up to date. created is the control stream's creation time. If the stream is deleted and created
+// again, watch stops the host.
 func (h *Host) watch(created int64) {
 	pauses := retry.NewBackoff(50*time.Millisecond, 500*time.Millisecond)
 	for h.ctx.Err() == nil {
 		if failure, ok := errors.AsType[*fatal.Error](h.scanControl(&created)); ok {
 			h.end(failure)
 		}
-		_ = pauses.Wait(h.ctx) // the loop's condition sees the end
+		_ = pauses.Wait(h.ctx) // the loop's condition sees that the host has stopped
 	}
 }
 
-// scanControl lasts for one reading. It updates created when the stream has been restored.
+// scanControl runs one scan until it fails or is stopped. It updates created when the stream has been restored.
 func (h *Host) scanControl(created *int64) error {
 	ctx, cancel := context.WithCancel(h.ctx)
 	defer cancel()
@@ -112,7 +110,7 @@ func (h *Host) beginScan(ctx context.Context, created *int64) (*scan, error) {
 	return r, err
 }
 
-// newScan returns a reading that has yet to confirm every definition and state of the view.
+// newScan returns a scan for which every definition and state of the view is still unconfirmed.
 func (h *Host) newScan() *scan {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -178,8 +176,8 @@ func (v *view) agrees(key string, m *jetstream.Message) bool {
 	return !needed && forgettable(key, m)
 }
 
-// forgottenDeletion returns the definition of a deleted pipeline that the view has forgotten, if m is a state
-// of that pipeline which some host has to erase. A run that was slow to hear of the deletion writes such a state.
+// forgottenDeletion handles a state that is written after its pipeline was deleted and dropped from the view, by a run that
+// heard of the deletion late. If m is such a state, it returns the deleted definition, so that some host erases the state.
 func (h *Host) forgottenDeletion(ctx context.Context, key string, m *jetstream.Message) (*jetstream.Message, error) {
 	if !strings.HasPrefix(key, stored.StatePrefix) {
 		return nil, nil
@@ -202,8 +200,8 @@ func (h *Host) forgottenDeletion(ctx context.Context, key string, m *jetstream.M
 	return &def, nil
 }
 
-// confirm asks the leader for the records that a reading has not found as the view has them,
-// and brings the view into line. The view stays as it is unless every answer comes.
+// confirm asks the stream's leader for the scan's unconfirmed records, and corrects the view. If any request fails, the view
+// is left unchanged.
 func (h *Host) confirm(ctx context.Context, r *scan) error {
 	table := h.States.Table
 	for _, key := range slices.Collect(maps.Keys(r.unconfirmed)) {
@@ -245,7 +243,7 @@ func (h *Host) confirm(ctx context.Context, r *scan) error {
 	return nil
 }
 
-// CatchUp waits until the view has every definition stored so far, through whichever host.
+// CatchUp waits until the view has every definition that any host has stored so far.
 func (h *Host) CatchUp(ctx context.Context) error {
 	table := h.Definitions.Table
 	for {
@@ -260,7 +258,7 @@ func (h *Host) CatchUp(ctx context.Context) error {
 		if newest == seen {
 			return nil
 		}
-		// The newest definition gives way only to a later one, unless the stream has lost it.
+		// The sequence of the newest definition can only rise, unless the stream was rewound.
 		lost := newest.Seq <= seen.Seq
 		if lost {
 			h.rescan(scans)
@@ -276,7 +274,7 @@ func (h *Host) CatchUp(ctx context.Context) error {
 	}
 }
 
-// rescan has the stream read from its start, unless another reading has followed those counted.
+// rescan starts a new scan, unless one has been completed since the caller read the count.
 func (h *Host) rescan(scans uint64) {
 	h.mu.Lock()
 	defer h.mu.Unlock()

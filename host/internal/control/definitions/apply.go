@@ -22,7 +22,8 @@ type Candidate struct {
 	Fingerprint string
 	Summary     string
 	Migrates    bool // the plugin can take over accumulators of another fingerprint
-	// Checkpointed says that the state still has this fingerprint, whatever the definition has: a swap failed, or is yet to come.
+	// Checkpointed is true if the checkpoints already have this fingerprint, although the stored definition has another.
+	// That happens when a change of plugin has failed or has not been carried out yet.
 	Checkpointed bool
 }
 
@@ -33,7 +34,7 @@ type ApplyOptions struct {
 	// Readers names the pipelines that read this one. With Cascade, the caller resets them next.
 	Readers  []string
 	Cascade  bool
-	Expected *uint64 // see [Definition.Expect]
+	Expected *uint64 // see [stored.Definition.Expect]
 }
 
 // Outcome is what an apply did.
@@ -79,8 +80,8 @@ func (s Store) Apply(ctx context.Context, c *Candidate, o ApplyOptions) (change 
 	return change, err
 }
 
-// Plan returns what Apply would do. If that is to refuse a change, the Change still has both sides.
-// The source pipelines in pending would be applied first, so what is stored of them does not count.
+// Plan returns what Apply would do. Even if it refuses the change, the Change has Before and After. pending names source
+// pipelines that would be applied first, so their stored definitions are not checked.
 func (s Store) Plan(ctx context.Context, c *Candidate, o ApplyOptions, pending []string) (Change, error) {
 	upstreams, err := s.upstreams(ctx, c.File, pending)
 	if err != nil {

@@ -15,9 +15,8 @@ import (
 
 func historyKey(name, slot string) string { return "history." + name + "." + slot }
 
-// addToHistory keeps a definition that is about to be replaced. A revision's spec
-// never changes, so it does no harm if the replacement then fails. The keys
-// form a ring, in which the newest takes the place of the oldest.
+// addToHistory stores a definition that is about to be replaced. A revision's spec never changes, so no harm is done if the
+// replacement then fails. The keys form a ring, in which the newest revision overwrites the oldest.
 func (s Store) addToHistory(ctx context.Context, d *stored.Definition) error {
 	if err := s.Table.Put(ctx, historyKey(d.Name, strconv.FormatUint(d.Revision%limit.Revisions, 10)), d); err != nil {
 		return store.WriteError(fmt.Sprintf("keep revision %d of %s", d.Revision, d.Name), err)

@@ -63,8 +63,9 @@ func (s Store) Delete(ctx context.Context, name string, expected *uint64) error 
 	return nil
 }
 
-// Overtake raises a definition's revision above that of a state, if the state's is the higher, and
-// reports whether it did. The generation follows likewise, since the state of the earlier one is gone.
+// Overtake raises a definition's revision above a state's revision, if the state's is higher, and reports whether it did. If
+// the state's generation is higher too, the definition starts a new generation after it, because the state of its own
+// generation is gone.
 func (s Store) Overtake(ctx context.Context, name string, revision, generation uint64) (raised bool, err error) {
 	err = s.update(ctx, name, func(d *stored.Definition) (bool, error) {
 		raised = d.Revision > 0 && d.Revision < revision

@@ -13,8 +13,8 @@ import (
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
-// Warnings says what a change that is allowed will cost, or will not do. Each
-// is a sentence about the pipeline. What the broker cannot tell is left out.
+// Warnings describes the side effects of an accepted change, and the parts of it that have no effect. A warning that needs
+// the broker is left out if the broker does not answer.
 func (s Store) Warnings(ctx context.Context, c Change) []string {
 	switch c.Outcome {
 	case Configured:
@@ -26,7 +26,7 @@ func (s Store) Warnings(ctx context.Context, c Change) []string {
 	}
 }
 
-// changeWarnings is for a change that keeps the open windows, and so has the same sources before and after.
+// changeWarnings returns the warnings for a change that keeps the open windows. Such a change keeps the list of sources.
 func changeWarnings(before, after *spec.Pipeline) (warnings []string) {
 	for i, source := range after.Sources[:min(len(before.Sources), len(after.Sources))] {
 		old := before.Sources[i]
@@ -57,7 +57,7 @@ func sameSet(a, b []string) bool {
 
 const partialResults = "will come out partial, and those results replace whole ones of an earlier generation"
 
-// RereadWarnings names the source streams that cannot give d's generation all that an earlier one has read.
+// RereadWarnings warns of each source stream from which d's generation cannot read all that an earlier generation has read.
 func (s Store) RereadWarnings(ctx context.Context, d *stored.Definition) (warnings []string) {
 	if d.Generation <= 1 {
 		return nil
@@ -81,7 +81,7 @@ func (s Store) RereadWarnings(ctx context.Context, d *stored.Definition) (warnin
 	return warnings
 }
 
-// retentionWarning says what a stream lacks of the messages that it has stored since a time, or is empty.
+// retentionWarning says which of the messages stored since a time a stream no longer has. It is empty if it has them all.
 func retentionWarning(info *jetstream.Info, since time.Time) string {
 	oldest := time.Unix(0, info.Oldest).UTC()
 	switch {
@@ -97,7 +97,7 @@ func retentionWarning(info *jetstream.Info, since time.Time) string {
 	return ""
 }
 
-// upstreamWarnings names the source pipelines whose stored results are not each of their windows exactly once.
+// upstreamWarnings warns of each source pipeline whose sink does not hold exactly one result for each of its windows.
 func (s Store) upstreamWarnings(ctx context.Context, d *stored.Definition) (warnings []string) {
 	for _, source := range d.PipelineOrStub().Sources {
 		upstream, known := d.Upstreams[source.Pipeline]
@@ -128,7 +128,8 @@ func (s Store) upstreamWarnings(ctx context.Context, d *stored.Definition) (warn
 	return warnings
 }
 
-// earlierFault says why what the earlier revisions of one generation have sent does not suit a reader, or is empty.
+// earlierFault says why the results that earlier revisions of a generation sent are unfit for a reader. It is empty if they
+// are fit.
 func earlierFault(revisions []*stored.Definition) string {
 	current := revisions[len(revisions)-1].PipelineOrStub()
 	for _, r := range revisions {

@@ -13,10 +13,9 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 )
 
-// Load reads the pipelines in files and folders. Of a folder it reads the files
-// that end in .yaml or .yml, but for tests (*.test.yaml), hidden files,
-// subfolders and the plugin.yaml of a plugin's project. Along with an error it
-// returns the pipelines of the files that had no fault.
+// Load reads the pipelines in files and folders. In a folder it reads the files that end in .yaml or .yml, except tests
+// (*.test.yaml), hidden files and the plugin.yaml of a plugin's project. It does not search subfolders. Even with an error,
+// it returns the pipelines of the files that had no fault.
 func Load(paths ...string) ([]*spec.File, error) {
 	files, systems, err := LoadAll(paths...)
 	if err == nil && len(files) == 0 && len(systems) > 0 {

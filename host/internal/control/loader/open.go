@@ -60,7 +60,7 @@ func Open(ctx context.Context, rt *sandbox.Runtime, f *spec.File, o Options) (*s
 	return plugin, nil
 }
 
-// configError leaves out the pointer, for which the line and column now stand.
+// configError drops the JSON pointer from the message, because the error gives a line and a column in its place.
 type configError struct{ refusal *sandbox.ConfigError }
 
 func (e configError) Error() string { return e.refusal.Message }

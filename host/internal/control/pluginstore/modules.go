@@ -26,8 +26,8 @@ func moduleKey(digest string) string {
 	return stored.ModulePrefix + strings.TrimPrefix(digest, digestPrefix)
 }
 
-// PutModule stores a plugin's bytes. The built-in plugin is stored too, so that
-// a newer host recovers with the very code that made a checkpoint.
+// PutModule stores a plugin's bytes. The built-in plugin is stored too, so that a newer host recovers with exactly the code
+// that wrote the checkpoint.
 func (s Store) PutModule(ctx context.Context, wasm []byte) error {
 	digest := Digest(wasm)
 	if _, err := s.Module(ctx, digest); err == nil {
@@ -90,10 +90,10 @@ func (s Store) Module(ctx context.Context, digest string) ([]byte, error) {
 	return wasm, nil
 }
 
-// removeModule removes a plugin's bytes unless inUse objects.
+// removeModule removes a plugin's bytes, unless inUse returns an error.
 //
-// An apply stores its definition and then calls KeepModule; this takes the
-// record away and then asks inUse. So whichever comes second sees the other.
+// It may race with an apply. An apply stores its definition and then calls KeepModule, while removeModule removes the record
+// and then calls inUse. Whichever comes second therefore sees what the other did.
 func (s Store) removeModule(ctx context.Context, digest string, inUse func() error) error {
 	objects, err := s.Objects.Broker.Info(ctx, s.Objects.Stream)
 	if err != nil {

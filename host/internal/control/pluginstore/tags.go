@@ -33,7 +33,7 @@ type Plugin struct {
 	Pushed time.Time `json:"pushed,omitzero"`
 }
 
-// ShortDigest is how many of a digest's digits are shown in tables, and are enough to name it.
+// ShortDigest is the number of a digest's digits that tables show, and the fewest that a reference may have.
 const ShortDigest = 12
 
 var (
@@ -45,12 +45,12 @@ var (
 // IsFile reports whether a plugin.ref is the path of a module.
 func IsFile(ref string) bool { return strings.EqualFold(filepath.Ext(ref), ".wasm") }
 
-// IsStored reports whether a plugin.ref is meant for the registry.
+// IsStored reports whether a plugin.ref names a stored plugin, by name@version or by digest.
 func IsStored(ref string) bool {
 	return !IsFile(ref) && (strings.HasPrefix(ref, digestPrefix) || strings.Contains(ref, "@"))
 }
 
-// CheckTag says why name@version cannot name a plugin.
+// CheckTag returns an error if name@version cannot name a plugin.
 func CheckTag(name, version string) error {
 	switch {
 	case !pluginName.MatchString(name) || len(name) > limit.PluginNameBytes:
@@ -62,7 +62,7 @@ func CheckTag(name, version string) error {
 	return nil
 }
 
-// Push stores a module under ref, which has passed [CheckTag]. It succeeds, with created false, if ref is that module already.
+// Push stores a module under ref, which must have passed [CheckTag]. If ref already names that module, created is false.
 func (s Store) Push(ctx context.Context, ref string, wasm []byte) (created bool, err error) {
 	digest := Digest(wasm)
 	for pauses := store.ConflictBackoff(); ; {
@@ -154,7 +154,7 @@ func (s Store) Lookup(ctx context.Context, ref string) (Plugin, error) {
 	return s.search(ctx, ref)
 }
 
-// search completes the start of a digest, and otherwise says what ref may have meant.
+// search finds a plugin by the start of its digest. Otherwise it returns an error that suggests what ref may have meant.
 func (s Store) search(ctx context.Context, ref string) (Plugin, error) {
 	all, err := s.List(ctx)
 	if err != nil {
@@ -189,7 +189,8 @@ func (s Store) search(ctx context.Context, ref string) (Plugin, error) {
 		ErrNoPlugin, ref)
 }
 
-// Delete removes what [Store.Lookup] found, and with a module's last name its bytes, unless inUse objects.
+// Delete removes a plugin that [Store.Lookup] found, unless inUse returns an error. The module's bytes are removed with its
+// last name.
 func (s Store) Delete(ctx context.Context, p Plugin, inUse func() error) error {
 	named := func() error {
 		tags, err := s.tags(ctx)

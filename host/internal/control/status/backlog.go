@@ -19,7 +19,7 @@ type Backlog struct {
 	index int // of the source in the pipeline
 }
 
-// readBacklogs adds to a report what the broker knows, its clock included. It leaves out what it cannot learn.
+// readBacklogs adds each source's backlog and the broker's time to a report. It skips a source that it cannot look up.
 func (c *Collector) readBacklogs(ctx context.Context, r *Report) {
 	ctx, cancel := context.WithTimeout(ctx, brokerTimeout)
 	defer cancel()

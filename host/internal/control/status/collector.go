@@ -20,23 +20,25 @@ import (
 	"github.com/wasmark/wasmark/host/internal/run/runner"
 )
 
-// Link carries questions between hosts.
+// Link carries requests and their answers between hosts.
 type Link interface {
 	Answer(subject string, answer func(request []byte) []byte) (stop func(), err error)
 	Ask(ctx context.Context, subject string, request []byte) ([]byte, error)
 }
 
-// HostSubject returns where a host answers the others. No stream takes it.
+// HostSubject returns the subject on which a host answers the other hosts. No stream stores it.
 func HostSubject(prefix, id string) string { return jetstream.Private(prefix, "host."+id) }
 
-// Collector tells how the pipelines are doing, wherever they run, and tells other hosts how this one's are.
+// Collector reports on pipelines, whichever host runs them. It also answers the other hosts' requests about this host's
+// runs.
 type Collector struct {
 	host *cluster.Host
 	link Link
 	stop func()
 }
 
-// request asks for one pipeline in full or, without a name, for all in brief.
+// request asks for the full status of one pipeline or, without a name, for a brief status of all. Hosts of other releases
+// exchange request and run as JSON, so their fields must stay compatible.
 type request struct {
 	Name string `json:"name,omitempty"`
 }
@@ -48,13 +50,13 @@ type run struct {
 	DefinitionTime int64  `json:"definition_time,omitempty"` // older releases do not send it
 }
 
-// follows reports whether the run is under a definition or a later one.
-// A higher sequence with an earlier time is from before the control stream was rewound.
+// follows reports whether the run uses the definition at def, or a later one. A higher sequence with an earlier time dates
+// from before a rewind of the control stream, and does not count.
 func (r *run) follows(def jetstream.StreamPosition) bool {
 	return r.DefinitionSeq >= def.Seq && (r.DefinitionTime == 0 || r.DefinitionTime >= def.Time)
 }
 
-// NewCollector starts to answer for h.
+// NewCollector returns the collector of a host, and starts to answer the other hosts' requests.
 func NewCollector(h *cluster.Host, link Link) (c *Collector, err error) {
 	c = &Collector{host: h, link: link}
 	c.stop, err = link.Answer(HostSubject(h.Prefix, h.ID), func(data []byte) (answer []byte) {
@@ -73,7 +75,7 @@ func (c *Collector) Close() { c.stop() }
 func (c *Collector) local(ctx context.Context, q request) map[string]*run {
 	held, runs := c.host.LocalRuns(q.Name), map[string]*run{}
 
-	// All at once, since each engine that waits for its sink takes a while to give up on.
+	// Ask all runs at once, because the request to a run that waits for its sink has to time out.
 	var asking sync.WaitGroup
 	for key, local := range held {
 		r := &run{DefinitionSeq: local.DefinitionAt.Seq, DefinitionTime: local.DefinitionAt.Time}
@@ -95,7 +97,7 @@ func (c *Collector) local(ctx context.Context, q request) map[string]*run {
 	return runs
 }
 
-// goGuarded runs a part of a report on a goroutine of its own. After a panic, the report lacks that part.
+// goGuarded computes a part of a report on a new goroutine. If it panics, the report lacks that part.
 func (c *Collector) goGuarded(group *sync.WaitGroup, part func()) {
 	group.Go(func() { c.host.Guard("report on pipelines", part) })
 }
@@ -114,16 +116,16 @@ func (c *Collector) ask(ctx context.Context, host string, q request) (runs map[s
 	return runs, err
 }
 
-// brokerTimeout bounds what a report asks of the broker, whose absence is just when people want one.
+// brokerTimeout limits each wait for the broker. Reports are needed most when the broker is down.
 const brokerTimeout = time.Second
 
 func (c *Collector) catchUp(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, brokerTimeout)
 	defer cancel()
-	_ = c.host.CatchUp(ctx) // the view as it is will do
+	_ = c.host.CatchUp(ctx) // on failure, report from the view as it is
 }
 
-// Edition returns a number that grows whenever a pipeline's definition changes, through whichever host.
+// Edition returns a number that grows whenever any host changes a pipeline's definition.
 func (c *Collector) Edition(ctx context.Context) uint64 {
 	c.catchUp(ctx)
 	return c.host.Edition()
@@ -154,7 +156,7 @@ func (c *Collector) All(ctx context.Context) []*Report {
 	return c.collect(ctx, request{}, names)
 }
 
-// collect reports on pipelines, with one question to each host.
+// collect reports on the named pipelines, with one request to each host.
 func (c *Collector) collect(ctx context.Context, q request, names []string) []*Report {
 	type answer struct {
 		runs map[string]*run
@@ -209,7 +211,7 @@ func (c *Collector) report(p cluster.Placement, answer *run, askErr error) *Repo
 				humanize.Duration(c.host.Lease))
 		}
 	case p.Cause != "" && p.Definition.Paused:
-		// No host has to take it up for it to read nothing.
+		// A paused pipeline reads nothing, so it counts as paused even though no host holds it.
 		r.Status.Phase, r.Settled = runner.Paused, true
 	case p.Cause != "":
 		r.Status.Phase, r.Status.Cause, r.Status.Remedy = runner.Waiting, p.Cause, p.Remedy

@@ -16,7 +16,7 @@ type Report struct {
 	Definition *stored.Definition
 	Pipeline   *spec.Pipeline
 	Status     runner.Status
-	// Settled says that Status takes account of the latest apply, pause, resume or redrive.
+	// Settled is true if Status reflects the latest apply, pause, resume or redrive.
 	Settled bool
 	Now     time.Time
 	Sources []Backlog // only in the report on one pipeline

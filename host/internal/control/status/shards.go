@@ -12,7 +12,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/run/runner"
 )
 
-// phasesBySeverity orders the phases. A pipeline is in the first that any of its shards is in.
+// phasesBySeverity lists the phases, worst first. A sharded pipeline has the worst phase of any of its shards.
 var phasesBySeverity = []runner.Phase{
 	runner.Stopped, Unknown, runner.Waiting, runner.Starting, runner.Recovering, runner.Running, runner.Paused, runner.Complete,
 }
@@ -81,8 +81,8 @@ func (r *Report) addBacklogs(backlogs []Backlog) {
 	}
 }
 
-// combineTimes explains a pipeline's time with its shards in the place of partitions.
-// It returns nil while no shard has loaded its state.
+// combineTimes merges the shards' explanations into one that lists each shard as if it were a partition. It returns nil
+// while no shard has loaded its state.
 func combineTimes(shards []*Report) *engine.Explanation {
 	x, loaded := &engine.Explanation{PartitionCount: len(shards)}, false
 	for i, shard := range shards {

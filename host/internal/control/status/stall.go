@@ -9,8 +9,8 @@ import (
 	"github.com/wasmark/wasmark/host/internal/run/runner"
 )
 
-// Some partition is always the last to pass a window's end. It has stalled once
-// the watermark has stood still for the window's length, within these bounds.
+// Some partition is always the last to pass a window's end. It counts as stalled only when the watermark has not moved for
+// the length of the window, clamped to these bounds.
 const shortestStall, longestStall = 10 * time.Second, time.Minute
 
 // listedPartitions is how many partitions a runner's status lists, those furthest behind first.
@@ -34,7 +34,7 @@ func (r *Report) Stall() string {
 	if hasPassed(*x.HeldBy) || r.Now.Sub(x.HeldSince) < threshold {
 		return ""
 	}
-	// Partitions that are not listed show only by their records, which move the arrival clock.
+	// The watermarks of unlisted partitions are unknown. If the arrival clock has moved on, they are still sending.
 	othersSend := x.PartitionCount > listedPartitions && x.Clock.Sub(later(x.HeldBy.LastArrival, x.HeldSince)) >= threshold
 	if !othersSend && !slices.ContainsFunc(x.Partitions, hasPassed) {
 		return ""

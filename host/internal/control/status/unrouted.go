@@ -10,12 +10,13 @@ import (
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 )
 
-// UnroutedRecord is a record that falls under a pipeline's subjects, but has no shard's number for {shard}.
+// UnroutedRecord is a record that matches a pipeline's subjects but that no shard reads, because its {shard} token is not a
+// shard's number.
 type UnroutedRecord struct{ Stream, Subject string }
 
-// FindUnroutedRecord looks for a sign that a source is not split as the pipeline is. It
-// tries the newest record and the first number too many, among the records stored
-// since from. It returns nil if it finds none, or cannot ask.
+// FindUnroutedRecord checks whether a source is split into other shards than the pipeline is. Of the records stored since
+// from, it checks the newest one, and the newest one whose shard number is one too high. It returns nil if it finds no
+// unrouted record, or if the broker does not answer.
 func FindUnroutedRecord(ctx context.Context, b jetstream.Broker, p *spec.Pipeline, from time.Time) *UnroutedRecord {
 	if p.Shards == 0 {
 		return nil

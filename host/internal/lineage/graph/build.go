@@ -93,7 +93,7 @@ func Build(f *Facts) *Graph {
 		nodes: map[string]*Node{}, edges: map[string]*Edge{}, notes: slices.Clone(f.Notes),
 		declared: map[string]*Node{}, named: map[string][]*Node{},
 	}
-	// What people declare comes first, and so stands over what is found.
+	// Declared systems come first, so that their fields take precedence over discovered ones.
 	same := map[string]*Node{}
 	for _, s := range f.Systems {
 		if n := b.system(s); s.DBT != "" {
@@ -139,7 +139,7 @@ func (b *builder) node(kind, cluster, name string) *Node {
 	return b.nodes[id]
 }
 
-// fill gives n what it does not have yet.
+// fill copies into n the fields that n does not have yet.
 func (n *Node) fill(from *Node) *Node {
 	n.Origin, n.Description = cmp.Or(n.Origin, from.Origin), cmp.Or(n.Description, from.Description)
 	n.Owner, n.Contact = cmp.Or(n.Owner, from.Owner), cmp.Or(n.Contact, from.Contact)
@@ -153,7 +153,7 @@ func (n *Node) fill(from *Node) *Node {
 	return n
 }
 
-// overlay changes neither map, since they belong to the facts.
+// overlay merges two maps, and the values of over win. It changes neither map, because they belong to the facts.
 func overlay(under, over map[string]string) map[string]string {
 	if len(over) == 0 {
 		return under
@@ -182,7 +182,8 @@ func (b *builder) edge(kind string, from, to *Node, subjects []string) *Edge {
 	e := b.edges[id]
 	switch {
 	case e == nil:
-		e = &Edge{ID: id, Type: kind, Cluster: to.Cluster, Name: from.Name + " → " + to.Name, From: from.ID, To: to.ID, Subjects: subjects}
+		name := from.Name + " → " + to.Name
+		e = &Edge{ID: id, Type: kind, Cluster: to.Cluster, Name: name, From: from.ID, To: to.ID, Subjects: subjects}
 		b.edges[id] = e
 		if kind == Writes {
 			e.Cluster = from.Cluster
@@ -218,7 +219,7 @@ func (b *builder) pipeline(p Deployed) {
 	if p.Sink.Stream == "" {
 		return // this release cannot read its spec
 	}
-	// A file's path says nothing of which module it is.
+	// A path does not identify a module, so add the start of the digest.
 	plugin := p.Plugin.Ref
 	if strings.HasSuffix(plugin, ".wasm") || strings.ContainsAny(plugin, `/\`) {
 		plugin = fmt.Sprintf("%s (%.19s)", plugin[strings.LastIndexAny(plugin, `/\`)+1:], p.Digest)
@@ -293,7 +294,8 @@ func (b *builder) links(s *spec.System) {
 	}
 }
 
-// resolve takes a system without a cluster to be in s's own cluster, or else the only other one of that name.
+// resolve returns the node that a link names. A system without a cluster is looked for in s's own cluster first. Otherwise
+// it is the only other system of that name.
 func (b *builder) resolve(s *spec.System, l *spec.Link) *Node {
 	switch {
 	case l.Stream != "":

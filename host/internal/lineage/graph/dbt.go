@@ -61,7 +61,7 @@ func (d *dbtNode) configText(key string) string {
 	return text
 }
 
-// decode words JSON's errors for the person who wrote or chose the file.
+// decode unmarshals JSON, and rewrites the errors for the person who supplied the file.
 func decode(data []byte, v any) error {
 	err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), v)
 	if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {

@@ -38,7 +38,7 @@ func (d *dbtNode) selectable(kind string) *Selectable {
 	return s
 }
 
-// withSlashes mends a path from a manifest that was written on Windows.
+// withSlashes converts a path from a manifest that was written on Windows.
 func withSlashes(path string) string { return strings.ReplaceAll(path, `\`, "/") }
 
 // addConfig keeps the values that a selector can match, which are short texts and booleans.
@@ -126,7 +126,7 @@ var unsupportedMethods = map[string]string{
 	"unit_test":     "picks tests, which are not in the graph",
 }
 
-// dbtMatcher returns the test that a selector makes in dbt, with or without a method.
+// dbtMatcher returns a function that reports whether dbt would pick a resource for a selector, with or without a method.
 func dbtMatcher(selector string) func(*dbtResource) bool {
 	method, value, explicit := strings.Cut(selector, ":")
 	if !explicit {

@@ -18,7 +18,7 @@ const (
 	activeWithin = 25 * time.Hour
 )
 
-// Affected returns all that is downstream of the nodes with these IDs, but for themselves. It skips IDs that it does not know.
+// Affected returns everything downstream of the nodes with these IDs, not counting those nodes. It skips unknown IDs.
 func (g *Graph) Affected(ids ...string) Impact {
 	var starts []location
 	for _, id := range ids {
@@ -29,7 +29,8 @@ func (g *Graph) Affected(ids ...string) Impact {
 	return g.impact(starts, false)
 }
 
-// impact leaves out streams that nobody owns, which only pass the data on.
+// impact lists what is downstream of the starts, and with inclusive the starts too. It leaves out streams that have no
+// owner, because they only pass the data on.
 func (g *Graph) impact(starts []location, inclusive bool) Impact {
 	impact, seen, owners := Impact{Nodes: []Affected{}, Owners: []Owner{}}, map[int]bool{}, map[string]*Owner{}
 	count := func(node, depth int) bool {
@@ -102,7 +103,8 @@ func (g *Graph) use(readers []int, live Live, now time.Time) Use {
 	return u
 }
 
-// NodeDetail says how a node is made, and who depends on it. A pipeline's Spec is left for the caller, who knows what may be shown.
+// NodeDetail says how a node is made, and who depends on it. The caller fills in a pipeline's Spec, because only it knows
+// what the user may see.
 func (g *Graph) NodeDetail(id string, live Live, now time.Time) (*Detail, error) {
 	node, err := g.find(id)
 	if err != nil {

@@ -114,12 +114,12 @@ func TestBadDocumentsSayWhatIsWrong(t *testing.T) {
 	const job = "system: a\ntype: job\n"
 	for text, want := range map[string]string{
 		"system: a": "s:1:9: type: missing", job + "onwer: x": `s:3:1: unknown key "onwer"; did you mean "owner"?`,
-		job + "cadence: hourly": "s:3:10: cadence: expected one of", job + "cadence: Near real-time": "", job +
-			"sla: {freshness: 5}": "s:3:18: sla.freshness",
-		job + "reads: [a]": "s:3:9: an entry of reads needs keys", job +
-			"reads: [{stream: A, system: b}]": "one system, stream or pipeline",
-		job + "writes: [{pipeline: p}]": "can only be read", job + "reads: [{stream: A, subjects: a..b}]": "s:3:31: subjects", job +
-			"dbt: orders": "unique_id",
+		job + "cadence: hourly": "s:3:10: cadence: expected one of", job + "cadence: Near real-time": "",
+		job + "sla: {freshness: 5}":             "s:3:18: sla.freshness",
+		job + "reads: [a]":                      "s:3:9: an entry of reads needs keys",
+		job + "reads: [{stream: A, system: b}]": "one system, stream or pipeline",
+		job + "writes: [{pipeline: p}]":         "can only be read", job + "reads: [{stream: A, subjects: a..b}]": "s:3:31: subjects",
+		job + "dbt: orders": "unique_id",
 		job + "---\n" + job: "s:4:9: \"a\" is already declared at s:1", job + "cluster: " + strings.Repeat("c", limit.LineageNameBytes): "",
 		job + "cluster: " + strings.Repeat("c", limit.LineageNameBytes+1): "up to 1024 bytes",
 	} {

@@ -12,10 +12,9 @@ import (
 
 // Graph never changes once it is built, so any number of requests can share it.
 //
-// Nodes and edges are sorted by ID, which makes every answer the same on every
-// host. A walk does not go from node to node but from place to place, because
-// one stream may carry the results of thousands of pipelines, and what reads
-// one of them is not downstream of the others.
+// Nodes and edges are sorted by ID, which makes every answer the same on every host. A walk goes from location to location
+// rather than from node to node. One stream may carry the results of thousands of pipelines, and the reader of one
+// pipeline's results is not downstream of the others.
 type Graph struct {
 	nodes   []*Node
 	edges   []*Edge
@@ -120,7 +119,7 @@ func (g *Graph) Node(id string) *Node {
 	return nil
 }
 
-// steps yields each edge that leaves a place, in order, with the place that it leads to.
+// steps yields each edge that leaves a location, in order, with the location that it leads to.
 func (g *Graph) steps(from location, d direction) iter.Seq2[int, location] {
 	return func(yield func(int, location) bool) {
 		var routes []route
@@ -174,7 +173,7 @@ func (g *Graph) walk(starts []location, d direction, visit func(node, depth int)
 	}
 }
 
-// cycles returns those of the edges by which data can come back to where it was, by Tarjan's algorithm over places.
+// cycles returns those of the edges that lie on a cycle. It runs Tarjan's algorithm on locations.
 func (g *Graph) cycles(edges map[int]bool) map[int]bool {
 	type mark struct {
 		order, low int
@@ -194,7 +193,7 @@ func (g *Graph) cycles(edges map[int]bool) map[int]bool {
 			if next == nil {
 				next = visit(to)
 			}
-			// What is still open leads back to p or to something before it.
+			// A location that is still on the stack leads back to p or to an ancestor of p.
 			if next.open {
 				m.low, cyclic[edge] = min(m.low, next.low), true
 			}

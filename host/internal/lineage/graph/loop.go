@@ -7,11 +7,11 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/subject"
 )
 
-// Loop finds a way by which p would read what it has written, however indirectly. It returns the index of
-// the source that leads there, and the names along the way as data flows, or nil if there is no such way.
-// others may hold an older p. copies returns what a stream mirrors and sources.
+// Loop finds a path by which p would read its own output, directly or indirectly. It returns the index of the source at
+// which the path ends, and the names along the path in the order in which data flows. The path is nil if there is no loop.
+// others may hold an older version of p. copies returns what a stream mirrors and sources.
 //
-// It builds no graph, since it runs at each of thousands of applies.
+// It builds no Graph, because it runs on every apply, and there may be thousands.
 func Loop(p *spec.Pipeline, others []*spec.Pipeline, copies func(stream string) []Copy) (source int, path []string) {
 	all := slices.DeleteFunc(slices.Clone(others), func(other *spec.Pipeline) bool { return other.Name == p.Name })
 	s := &loopSearch{goal: p, all: append(all, p), copies: copies, seen: map[[2]string]bool{}}
@@ -24,7 +24,7 @@ func Loop(p *spec.Pipeline, others []*spec.Pipeline, copies func(stream string) 
 	return 0, nil
 }
 
-// loopSearch goes upstream. Each method returns the way from the goal to what it was given, or nil.
+// loopSearch searches upstream. Each method returns the path from the goal to its argument, or nil.
 type loopSearch struct {
 	goal   *spec.Pipeline
 	copies func(string) []Copy
@@ -64,7 +64,7 @@ func (s *loopSearch) source(source *spec.Source) []string {
 	return s.stream(source.Stream, source.Subjects, everything)
 }
 
-// stream follows those of the subjects, or of all if there are none, that lie within a filter.
+// stream follows the part of subjects that lies within a filter. No subjects means all subjects.
 func (s *loopSearch) stream(name string, subjects []string, within string) []string {
 	if len(subjects) == 0 {
 		subjects = allSubjects
@@ -83,7 +83,7 @@ func (s *loopSearch) stream(name string, subjects []string, within string) []str
 			}
 		}
 		for _, c := range s.copies(name) {
-			// A copy that renames may or may not lead here, and a guess is no ground for a refusal.
+			// A copy that renames subjects may or may not lead here. Only a certain loop is refused.
 			if c.Cluster != "" || c.Renames && filter != everything {
 				continue
 			}

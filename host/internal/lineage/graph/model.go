@@ -1,5 +1,5 @@
-// Package graph is the graph of where data comes from and where it goes.
-// docs/lineage.md describes it for users.
+// Package graph builds the lineage graph, which shows where data comes from and where it goes, and answers queries on it. It
+// also reads dbt manifests and OpenLineage events. It does no I/O. docs/lineage.md describes the graph for users.
 package graph
 
 import (
@@ -119,7 +119,7 @@ type LiveEdge struct {
 	Figures
 }
 
-// More stands for the neighbours of a node that a view leaves out.
+// More counts the neighbours of a node that a view leaves out.
 type More struct {
 	Node      string `json:"node"`
 	Direction string `json:"direction" enum:"up,down"`
@@ -165,14 +165,14 @@ type Affected struct {
 	Depth int    `json:"depth"`
 }
 
-// Owner is someone to tell.
+// Owner is the owner of some of the affected nodes.
 type Owner struct {
 	Name     string   `json:"name"`
 	Contacts []string `json:"contacts,omitempty"`
 	Nodes    int      `json:"nodes"`
 }
 
-// Use says whether anything still reads something.
+// Use counts the readers of a node or an edge.
 type Use struct {
 	Readers int    `json:"readers" doc:"Pipelines, consumers and systems that read it, directly or through streams"`
 	Active  int    `json:"active" doc:"Those of them that are known to be at work"`

@@ -99,7 +99,7 @@ func SplitBatch(data []byte) (events []json.RawMessage, err error) {
 	return events, nil
 }
 
-// when takes a time without a zone, which some clients send, for UTC.
+// when parses the event's time. Some clients send no zone, which is taken to mean UTC.
 func (e *Event) when() (time.Time, error) {
 	for _, zone := range []string{"Z07:00", "Z0700", ""} {
 		if t, err := time.Parse("2006-01-02T15:04:05"+zone, strings.Replace(e.Time, " ", "T", 1)); err == nil {
@@ -150,8 +150,8 @@ func (d *entity) imported(kind, namespace string) Imported {
 	return n
 }
 
-// Merge adds the event to what earlier ones said of its subject, and changes neither argument. The events
-// of one run add to each other's datasets, and the first of a later run that names any replaces them.
+// Merge adds the event to what earlier events said of its job or dataset, and changes neither argument. The datasets of one
+// run's events accumulate. The first event of a later run that names any datasets replaces them.
 func (e *Event) Merge(before *Import, state RunState, namespace string) (*Import, RunState) {
 	when, _ := e.when()
 	subject := cmp.Or(e.Job, e.Dataset).imported(Dataset, namespace)

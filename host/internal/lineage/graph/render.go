@@ -7,7 +7,7 @@ import (
 	"unicode"
 )
 
-// plain shows, as escapes, the characters that could steer a terminal or end a line.
+// plain escapes control characters, which could command a terminal or end a line.
 func plain(text string) string {
 	var b strings.Builder
 	for _, c := range text {
@@ -42,7 +42,7 @@ func (e *Edge) caption() string {
 	return strings.TrimSpace(e.Type + " " + strings.Join(e.Subjects, ", "))
 }
 
-// draw formats each node and edge. Nodes go by number, so that users' text appears only in labels.
+// draw formats each node and edge. Nodes are identified by number, so that users' text appears only in labels.
 func (v *View) draw(node, edge string, escape func(string) string) string {
 	var b strings.Builder
 	number := map[string]int{}
@@ -65,7 +65,7 @@ func (v *View) DOT() string {
 
 // Mermaid draws the view as a flowchart.
 func (v *View) Mermaid() string {
-	// Labels are HTML and Markdown there, so all other punctuation goes by its code.
+	// Mermaid reads labels as HTML and Markdown, so other punctuation is written as character codes.
 	escape := func(text string) string {
 		var b strings.Builder
 		for _, c := range text {

@@ -36,7 +36,7 @@ func termsOf(n *Node) (terms []term) {
 	return terms
 }
 
-// fold takes out case, width and accents. Other scripts' combining marks stay, since many are vowels.
+// fold removes case, width and accents. It keeps the combining marks of other scripts, because many of them are vowels.
 func fold(text string) string {
 	if !strings.ContainsFunc(text, func(c rune) bool { return c >= utf8.RuneSelf }) {
 		return strings.ToLower(text)
@@ -52,7 +52,8 @@ func fold(text string) string {
 	}, norm.NFKD.String(cases.Fold().String(norm.NFKD.String(text))))
 }
 
-// rank says how well a word matches, where 0 is best: as the whole, its start, the start of a word in it, or any part.
+// rank says how well a word matches, where 0 is best. From best to worst, it matches the whole text, its start, the start of
+// a word in it, or any part.
 func (t *term) rank(word string) (int, bool) {
 	at := strings.Index(t.folded, word)
 	before, _ := utf8.DecodeLastRuneInString(t.folded[:max(at, 0)])

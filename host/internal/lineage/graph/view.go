@@ -26,7 +26,7 @@ type Scope struct {
 	Expand   []string
 }
 
-// A node shows fan neighbours on each side, and page more each time that it is expanded.
+// A node shows up to shownNeighbours neighbours on each side, and expansionSize more each time that it is expanded.
 const (
 	shownNeighbours = 8
 	expansionSize   = 25
@@ -82,8 +82,8 @@ func (g *Graph) Around(id string, s Scope, live Live) (*View, error) {
 
 func expansion(d direction, id string) string { return d.String() + ":" + id }
 
-// addSide adds one side of a neighbourhood to p, and returns the edges that it left out, by node.
-// What an expansion brings in has room of its own, so that it displaces nothing.
+// addSide adds one side of a neighbourhood to p, and returns the edges that it left out, by node. Expansions have a budget
+// of their own, so that they displace no other node.
 func (g *Graph) addSide(p *part, centre int, d direction, steps, budget int, expand []string) (omitted map[int][]int) {
 	type visit struct {
 		location

@@ -1,5 +1,5 @@
-// Package service keeps a host's lineage graph: it gathers the facts from the
-// fleet and the broker, and stores in JetStream what only people and other tools know.
+// Package service maintains a host's lineage graph. It gathers facts from the cluster and the broker, and stores in
+// JetStream the facts that people and other tools supply.
 package service
 
 import (
@@ -16,7 +16,8 @@ import (
 	"github.com/wasmark/wasmark/host/internal/lineage/graph"
 )
 
-// Catalog does no work until someone asks for the graph, and builds that again only when a fact has changed.
+// Catalog serves the lineage graph. It does no work until the graph is requested, and rebuilds it only when a fact has
+// changed.
 type Catalog struct {
 	host      *cluster.Host
 	collector *status.Collector
@@ -36,7 +37,7 @@ type Catalog struct {
 	inputVersions inputVersions
 }
 
-// inputVersions tells whether a graph is still up to date.
+// inputVersions identifies the facts from which a graph was built. The graph is rebuilt when they differ.
 type inputVersions struct {
 	pipelines, stored, streams uint64
 	storeFault                 string
@@ -58,10 +59,10 @@ func (c *Catalog) Close() {
 	c.workers.Wait()
 }
 
-// storeTimeout bounds the wait for a broker that is away. The graph as it was will do.
+// storeTimeout limits the wait for the stored records. After it, the graph is built from those already read.
 const storeTimeout = 5 * time.Second
 
-// Graph returns the graph with every change that has been stored, through whichever host.
+// Graph returns the graph, with every change that any host has stored.
 func (c *Catalog) Graph(ctx context.Context) *graph.Graph {
 	s := c.topology.get(ctx)
 	now := inputVersions{pipelines: c.collector.Edition(ctx), streams: s.edition}
@@ -92,23 +93,24 @@ func (c *Catalog) Graph(ctx context.Context) *graph.Graph {
 	return c.graph
 }
 
-// Vet refuses a pipeline that would feed itself. It looks past a stream only if it may read that stream's info.
-func (c *Catalog) Vet(ctx context.Context, f *spec.File) error {
+// Check refuses a pipeline that would read its own output. It follows a stream's mirror and sources only if the host may read
+// that stream's info.
+func (c *Catalog) Check(ctx context.Context, f *spec.File) error {
 	var others []*spec.Pipeline
 	for _, p := range c.host.PipelinesUnsorted() {
 		others = append(others, p.PipelineOrStub())
 	}
 	known := map[string][]graph.Copy{}
-	source, way := graph.Loop(&f.Pipeline, others, func(stream string) []graph.Copy {
+	source, path := graph.Loop(&f.Pipeline, others, func(stream string) []graph.Copy {
 		if _, ok := known[stream]; !ok {
 			origins, _ := c.broker.Origins(ctx, stream) // a stream that does not exist yet copies nothing
 			known[stream] = copiesOf(origins)
 		}
 		return known[stream]
 	})
-	if way == nil {
+	if path == nil {
 		return nil
 	}
 	return f.Errorf(fmt.Sprint("/sources/", source), "this pipeline would feed itself: %s; narrow this source's subjects, "+
-		"or write to others", strings.Join(way, " → "))
+		"or write to others", strings.Join(path, " → "))
 }

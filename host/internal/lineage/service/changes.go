@@ -50,7 +50,7 @@ func (c *Catalog) DeclareOne(ctx context.Context, s *spec.System, dryRun bool) (
 	return d, err
 }
 
-// Receive adds an OpenLineage event to the graph. It ignores the hosts' own, should they be sent back.
+// Receive adds an OpenLineage event to the graph. It ignores the events that these hosts have sent themselves.
 func (c *Catalog) Receive(ctx context.Context, e *graph.Event) error {
 	if e.Producer == graph.Producer && e.Job != nil && e.Job.Namespace == c.namespace {
 		return nil
@@ -117,7 +117,7 @@ type Measurement struct {
 	Backlog          *uint64
 }
 
-// Measure stores a measurement in place of the last.
+// Measure stores a measurement, which replaces the previous one.
 func (c *Catalog) Measure(ctx context.Context, m Measurement) error {
 	g := c.Graph(ctx)
 	n, err := g.One(m.System, outside)

@@ -26,10 +26,10 @@ const (
 	shutdownTimeout   = 500 * time.Millisecond
 )
 
-// emitter tells an OpenLineage endpoint of the pipelines that this host runs.
+// emitter sends OpenLineage events about the pipelines that this host runs.
 //
-// It keeps no queue. It compares what runs with what the endpoint has accepted,
-// so no pipeline ever waits for it, and an endpoint that comes back hears how things are now.
+// It keeps no queue. It periodically compares the current runs with what the endpoint has accepted. So no pipeline ever
+// waits for it, and an endpoint that was down receives the current state.
 type emitter struct {
 	*Catalog
 	url, key, version string
@@ -37,7 +37,8 @@ type emitter struct {
 	runs              map[string]*emittedRun
 }
 
-// emittedRun is a run whose START the endpoint has. A run is one revision, or one shard of it, on one host, without a break.
+// emittedRun is a run whose START event the endpoint has accepted. A run lasts as long as one host runs one revision of a
+// pipeline or a shard without a break.
 type emittedRun struct {
 	graph.Announcement
 	revision uint64
@@ -104,9 +105,9 @@ func (a *emitter) endAllBut(ctx context.Context, kept map[string]bool) error {
 }
 
 func (a *emitter) follow(ctx context.Context, d *stored.Definition, s runner.Status) error {
-	last := map[runner.Phase]string{runner.Paused: graph.Complete, runner.Complete: graph.Complete, runner.Stopped: graph.Fail}[s.Phase]
+	finalEvent := map[runner.Phase]string{runner.Paused: graph.Complete, runner.Complete: graph.Complete, runner.Stopped: graph.Fail}[s.Phase]
 	run := a.runs[d.Key()]
-	if run == nil || run.revision != d.Revision || run.ended && last == "" && s.Phase != runner.Starting {
+	if run == nil || run.revision != d.Revision || run.ended && finalEvent == "" && s.Phase != runner.Starting {
 		if run != nil {
 			if err := a.end(ctx, run, graph.Complete, ""); err != nil {
 				return err
@@ -124,10 +125,10 @@ func (a *emitter) follow(ctx context.Context, d *stored.Definition, s runner.Sta
 		}
 		a.runs[d.Key()] = run
 	}
-	if last == "" {
+	if finalEvent == "" {
 		return nil
 	}
-	return a.end(ctx, run, last, s.Cause)
+	return a.end(ctx, run, finalEvent, s.Cause)
 }
 
 func (a *emitter) end(ctx context.Context, run *emittedRun, event, cause string) (err error) {

@@ -17,24 +17,21 @@ import (
 
 // position says how far the store has read the control stream.
 //
-// A sequence would not be enough. A stream that is restored from a backup, or
-// loses its last writes, gives the same sequences to other messages. So the
-// recordStore reads on only from a message that is still there with the same time.
+// A sequence alone is not enough. A stream that is restored from a backup, or loses its last writes, uses the same sequences
+// for other messages. So the store continues only from a message that is still there with the same time.
 //
-// That need not be the last one read, because the stream keeps one message for
-// each key, and a later write removes it. The store then goes back to an earlier
-// message. Each key that it passes must come again further on. If one does not,
-// its write was lost and not replaced, and the store reads everything anew.
+// That may not be the last message read, because the stream keeps one message for each key, and a later write removes the
+// earlier one. The store then goes back to an earlier message. Each key that it passes on the way back must appear again
+// further on. If one does not, its write was lost rather than replaced, and the store reads the whole stream again.
 //
-// A read that stops before the end has passed over the messages that later ones
-// replaced, without learning their keys. A restore could bring those back unseen,
-// so such a read is repeated.
+// A read that stops before the end has skipped replaced messages without learning their keys. A restore could bring those
+// back unnoticed, so such a read is repeated.
 type position struct {
 	recent  []readMessage // the last messages read, oldest first
 	settled uint64        // the sequence up to which no read has to be repeated
 
 	expected map[string]bool // keys that must come again before the end of the stream
-	stale    map[string]bool // while reading anew: keys that have not come yet
+	stale    map[string]bool // while the whole stream is read again: keys that have not appeared yet
 }
 
 type readMessage struct {
@@ -58,8 +55,8 @@ func (p *position) advance(m readMessage) {
 	delete(p.stale, m.key)
 }
 
-// catchUp reads what has been stored since the last call. If ctx ends first, the
-// read goes on behind the answer, since a long one would otherwise never finish.
+// catchUp reads what has been stored since the last call. If ctx ends first, the read continues in the background, because a
+// read that outlasts every request would otherwise never finish.
 func (s *recordStore) catchUp(ctx context.Context) (edition uint64, err error) {
 	done := make(chan error, 1)
 	if s.catchingUp.Acquire(ctx, 1) == nil {
@@ -141,7 +138,7 @@ func (s *recordStore) restartRead() {
 	}
 }
 
-// fewRecords are read one by one, which costs the broker less than a consumer.
+// Up to fewRecords records are read one by one, which costs the broker less than a consumer does.
 const fewRecords = 32
 
 // readNew reads at least all that was stored when it began. It reports whether it has also seen the end of the stream.
@@ -183,7 +180,7 @@ func (s *recordStore) readMany(ctx context.Context) error {
 	}
 	defer consumer.Close()
 	for s.position.seq() < newest.Seq {
-		// The newest message never comes if the stream has just gone back.
+		// The newest message never arrives if the stream has just been rewound.
 		limited, cancel := context.WithTimeout(ctx, storeTimeout)
 		messages, err := consumer.Read(limited)
 		cancel()

@@ -12,7 +12,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/run/runner"
 )
 
-// pipelineFigures is the fleet's last answer.
+// pipelineFigures is the latest status of all pipelines.
 type pipelineFigures struct {
 	at     time.Time
 	byName map[string]measured
@@ -76,14 +76,15 @@ func applySLA(c *graph.Condition, missed bool, freshness time.Duration) {
 }
 
 const (
-	// statusTimeout bounds the wait for the first word from thousands of pipelines. The graph is drawn without it.
+	// statusTimeout limits the wait for the status of thousands of pipelines. After it, the graph is shown without their
+	// status.
 	statusTimeout = 500 * time.Millisecond
 	// A consumer with a backlog that takes nothing for this long has stalled, and a throughput this old is not shown.
 	quietAfter = 5 * time.Minute
 )
 
-// Look returns the graph, and how its nodes and edges are doing.
-func (c *Catalog) Look(ctx context.Context) (*graph.Graph, graph.Live) {
+// Live returns the graph, and how its nodes and edges are doing.
+func (c *Catalog) Live(ctx context.Context) (*graph.Graph, graph.Live) {
 	g := c.Graph(ctx)
 	limited, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
@@ -133,7 +134,7 @@ func (l *live) gauged(n *graph.Node, gauge gauge) graph.Condition {
 	return l.withSLA(n, c)
 }
 
-// withSLA holds the data's age, which is at least the time since the last sign of life, against the SLA.
+// withSLA compares the age of a node's data with its SLA. The age is at least the time since the node was last active.
 func (l *live) withSLA(n *graph.Node, c graph.Condition) graph.Condition {
 	if n.Freshness > 0 && !c.LastActive.IsZero() {
 		applySLA(&c, l.now.Sub(c.LastActive) > n.Freshness || c.Latency != nil && *c.Latency > n.Freshness, n.Freshness)

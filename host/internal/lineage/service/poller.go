@@ -9,11 +9,11 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 )
 
-// poller is a measurement that is taken when someone asks, and shared by all who do.
+// poller caches a value that is costly to fetch, and refreshes it only when it is requested.
 //
-// A quick one is waited for, so a small fleet is always seen as it is. A slow
-// one is taken behind the answer and less often, so that watching a large
-// fleet costs at most a tenth of the time.
+// If the last fetch was quick, callers wait for the refresh, so a small cluster is always shown as it is now. If it was
+// slow, they get the cached value, and the refresh runs in the background and less often. Watching a large cluster therefore
+// takes at most a tenth of the time.
 type poller[T any] struct {
 	poll func(ctx context.Context, before *T) *T
 	ctx  context.Context
@@ -23,19 +23,19 @@ type poller[T any] struct {
 	value *T
 	at    time.Time
 	took  time.Duration
-	done  chan struct{} // nil unless one is being taken
+	done  chan struct{} // nil unless a refresh is running
 }
 
 const (
 	freshFor    = time.Second
 	quickWithin = 100 * time.Millisecond
-	// An older reading is not shown, and gives no rate.
+	// A value older than this is not shown, and is not used to compute a rate.
 	expiresAfter = time.Minute
-	// pollTimeout bounds a reading of a broker that answers slowly.
+	// pollTimeout limits one refresh.
 	pollTimeout = 30 * time.Second
 )
 
-// get never returns nil. If ctx ends first, it returns what there is.
+// get returns the value, which is never nil. If ctx ends during a refresh, it returns the cached value.
 func (r *poller[T]) get(ctx context.Context) *T {
 	r.mu.Lock()
 	if r.value == nil {

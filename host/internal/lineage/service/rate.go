@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// counterHistory is a counter's recent values, oldest first. It never changes, since answers share it.
+// counterHistory is a counter's recent values, oldest first. It is never changed in place, because requests share it.
 type counterHistory []sample
 
 type sample struct {
@@ -16,7 +16,8 @@ type sample struct {
 // rateOver is long enough to even out results, which come in a burst as each window closes.
 const rateOver = 30 * time.Second
 
-// with adds a value. It starts afresh if the counter has, or if nobody has looked for long.
+// with returns the history with one more value. It drops the earlier values if the counter was reset or if they have
+// expired.
 func (t counterHistory) with(at time.Time, count uint64) counterHistory {
 	if len(t) > 0 && (count < t[len(t)-1].count || at.Sub(t[len(t)-1].at) > expiresAfter) {
 		t = nil
@@ -27,7 +28,7 @@ func (t counterHistory) with(at time.Time, count uint64) counterHistory {
 	return append(slices.Clip(t), sample{at, count})
 }
 
-// rate returns the mean growth a second, or nil while there is none to tell.
+// rate returns the mean growth per second, or nil if there are fewer than two values.
 func (t counterHistory) rate() *float64 {
 	if len(t) < 2 {
 		return nil

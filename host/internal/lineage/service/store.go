@@ -30,7 +30,7 @@ const (
 	figuresKind = "figures"
 )
 
-// keyOf hashes the name, which may be any text.
+// keyOf returns a record's key. It hashes the name, which may be any text.
 func keyOf(kind, name string) string {
 	sum := sha256.Sum256([]byte(name))
 	return fmt.Sprintf("%s%s.%x", stored.LineagePrefix, kind, sum[:16])
@@ -106,7 +106,7 @@ func (s *recordStore) lastProduced(title string) (last time.Time) {
 	return last
 }
 
-// get is called under the lock, and never returns nil.
+// get returns the record with a key, or an empty one. It is called under the lock.
 func (s *recordStore) get(key string) *record {
 	if r := s.records[key]; r != nil {
 		return r
@@ -193,6 +193,7 @@ func (s *recordStore) replaceLarge(ctx context.Context, key string, data []byte)
 	if err != nil {
 		return err
 	}
-	// Whoever put an older object read an older revision, and so has to put it again.
+	// It is safe to remove older objects. A concurrent writer of one has read an older revision, so its write conflicts and
+	// it stores its object again.
 	return s.objects.Remove(ctx, key, before)
 }

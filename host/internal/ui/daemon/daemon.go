@@ -134,7 +134,7 @@ func (d *Daemon) lastSequence(ctx context.Context, stream string) (uint64, error
 }
 
 func (d *Daemon) apply(ctx context.Context, p Pipeline, reset bool) error {
-	options := admin.ApplyOptions{Vet: d.Catalog.Vet}
+	options := admin.ApplyOptions{Check: d.Catalog.Check}
 	applied, err := admin.New(d.host).Apply(ctx, p.File, p.Wasm, options)
 	if reset && errors.Is(err, definitions.ErrNeedsReset) {
 		options.Reset, options.Cascade = true, true

@@ -21,7 +21,7 @@ func (r *router) options(o *api.Restart) (admin.ApplyOptions, error) {
 	if !o.From.IsZero() && !time.Unix(0, o.From.UnixNano()).Equal(o.From) {
 		return admin.ApplyOptions{}, newProblem(http.StatusUnprocessableEntity, "from must lie between the years 1678 and 2261")
 	}
-	return admin.ApplyOptions{Reset: o.Reset, From: o.From, Cascade: o.Cascade, Expected: o.IfRevision, Vet: r.Catalog.Vet}, nil
+	return admin.ApplyOptions{Reset: o.Reset, From: o.From, Cascade: o.Cascade, Expected: o.IfRevision, Check: r.Catalog.Check}, nil
 }
 
 type applyInput struct {

@@ -14,7 +14,7 @@ type selectInput struct {
 }
 
 func (r *router) selectLineage(ctx context.Context, in *selectInput) (*graph.View, error) {
-	g, live := r.Catalog.Look(ctx)
+	g, live := r.Catalog.Live(ctx)
 	return g.Select(in.Select, in.Exclude, live)
 }
 
@@ -25,7 +25,7 @@ type searchInput struct {
 }
 
 func (r *router) searchLineage(ctx context.Context, in *searchInput) (*graph.Found, error) {
-	g, live := r.Catalog.Look(ctx)
+	g, live := r.Catalog.Live(ctx)
 	return g.Search(in.Query, in.Type, in.Limit, live), nil
 }
 
@@ -38,7 +38,7 @@ type drawInput struct {
 }
 
 func (r *router) drawLineage(ctx context.Context, in *drawInput) (*graph.View, error) {
-	g, live := r.Catalog.Look(ctx)
+	g, live := r.Catalog.Live(ctx)
 	return g.Around(in.Node, graph.Scope{Up: in.Up, Down: in.Down, Limit: in.Limit, Expand: in.Expand}, live)
 }
 
@@ -57,7 +57,7 @@ func (r *router) edgeDetail(ctx context.Context, in *detailInput) (*graph.Detail
 func (r *router) detail(ctx context.Context, id string,
 	get func(*graph.Graph, string, graph.Live, time.Time) (*graph.Detail, error),
 ) (*graph.Detail, error) {
-	g, live := r.Catalog.Look(ctx)
+	g, live := r.Catalog.Live(ctx)
 	d, err := get(g, id, live, time.Now())
 	if err == nil && d.Node.Type == graph.Pipeline {
 		for _, p := range r.Host.Pipelines() {
