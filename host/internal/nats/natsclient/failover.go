@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"net"
 	"net/url"
 	"slices"
 	"sync"
@@ -202,4 +203,14 @@ func (n *nextTarget) address(usual string) string {
 		return usual
 	}
 	return t.address
+}
+
+// dialer connects to the next target's address, if one is set.
+type dialer struct {
+	net.Dialer
+	next *nextTarget
+}
+
+func (d *dialer) Dial(network, address string) (net.Conn, error) {
+	return d.Dialer.Dial(network, d.next.address(address))
 }
