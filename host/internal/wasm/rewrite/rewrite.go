@@ -40,9 +40,7 @@ const (
 
 // Module is a rewritten module, and what the original declares.
 type Module struct {
-	Wasm []byte
-	// Outline declares all that Wasm does, but each of its functions only traps.
-	Outline []byte
+	Wasm    []byte
 	Imports []Import
 	// Exports holds the type of each export: "memory", "table", "global", or
 	// for a function its signature, as in "(i32, i32) -> (i64)".
@@ -57,7 +55,7 @@ type Import struct {
 
 // Version identifies this rewriter's output in the compile cache. A test derives
 // it from the output for many modules, and fails when it must be changed.
-const Version = "127b1edc" + versionSuffix
+const Version = "6084030a" + versionSuffix
 
 const header = "\x00asm\x01\x00\x00\x00"
 
@@ -82,6 +80,6 @@ func rewrite(wasm []byte, optimise bool) (*Module, error) {
 		return nil, err
 	}
 	module := w.Module
-	module.Wasm, module.Outline = w.assemble()
+	module.Wasm = w.assemble()
 	return &module, nil
 }
