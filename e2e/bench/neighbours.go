@@ -11,7 +11,7 @@ import (
 const (
 	neighbourWindows = 500
 	// floodBacklog is more than the flooded pipeline gets through in one of the probe's runs.
-	floodBacklog = 2_000_000
+	floodBacklog = 4_000_000
 	// One record in this many spins. With many more, the plugin would count as broken and be stopped.
 	spinEvery = 10
 )
