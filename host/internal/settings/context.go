@@ -102,7 +102,8 @@ func readContext(name string) (natsContext, error) {
 	}
 	data, err := readBounded(path)
 	if err != nil && mayBeSecret(name) {
-		return natsContext{}, errors.New("no context can be read under this name, which is not shown because it may hold a secret: `nats context ls` lists them")
+		return natsContext{}, errors.New("no context can be read under this name, which is not shown because it may hold a secret: " +
+			"`nats context ls` lists them")
 	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return natsContext{}, fmt.Errorf("there is no context %q at %s: `nats context ls` lists them", name, path)

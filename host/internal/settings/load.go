@@ -178,7 +178,8 @@ func (e rawValues) chooseLogin() {
 }
 
 func (e rawValues) checkPairs() error {
-	for _, p := range [][2]string{{"password", "user"}, {"seed", "jwt"}, {"tlscert", "tlskey"}, {"tlskey", "tlscert"}, {"api-cert", "api-key"}, {"api-key", "api-cert"}} {
+	for _, p := range [][2]string{{"password", "user"}, {"seed", "jwt"}, {"tlscert", "tlskey"}, {"tlskey", "tlscert"},
+		{"api-cert", "api-key"}, {"api-key", "api-cert"}} {
 		if e.has(p[0]) && !e.has(p[1]) {
 			return e.errorf(p[0], "needs %s as well", p[1])
 		}
@@ -219,7 +220,8 @@ func (e rawValues) parse() (Settings, error) {
 		return Settings{}, e.errorf("openlineage-endpoint", "%w", err)
 	}
 	if s.Listen != "" && !Loopback(s.Listen) && !s.API.HasTokens() {
-		return Settings{}, e.errorf("listen", "%q can be reached from other machines, so the HTTP API needs a token: set WASMARK_API_ADMIN_TOKEN, or use 127.0.0.1:PORT", s.Listen)
+		return Settings{}, e.errorf("listen", "%q can be reached from other machines, so the HTTP API needs a token: "+
+			"set WASMARK_API_ADMIN_TOKEN, or use 127.0.0.1:PORT", s.Listen)
 	}
 	if s.API.HasTokens() && s.API.ReadToken == s.API.AdminToken {
 		return Settings{}, e.errorf("api-read-token", "is the same as api-admin-token, so it could change everything: give each its own")

@@ -8,7 +8,8 @@ import (
 func TestWhereOpenLineageEventsGo(t *testing.T) {
 	const (
 		server    = "OPENLINEAGE_URL=http://a.test"
-		transport = " OPENLINEAGE__TRANSPORT__URL=http://b.test OPENLINEAGE__TRANSPORT__ENDPOINT=in OPENLINEAGE__TRANSPORT__AUTH__APIKEY=key OPENLINEAGE__TRANSPORT__TYPE="
+		transport = " OPENLINEAGE__TRANSPORT__URL=http://b.test OPENLINEAGE__TRANSPORT__ENDPOINT=in " +
+			"OPENLINEAGE__TRANSPORT__AUTH__APIKEY=key OPENLINEAGE__TRANSPORT__TYPE="
 	)
 	for g, want := range map[given]string{
 		{env: server}:                                                                "http://a.test/api/v1/lineage",

@@ -76,7 +76,8 @@ func resolve(text string) (content, description string, err error) {
 		data, err := readBounded(path)
 		return trimLineEnd(string(data)), "the file " + path, err
 	case "op", "nsc":
-		return "", "", fmt.Errorf("%s:// is not supported, because it needs another program: use env://, file:// or `nats context save --embed`", scheme)
+		return "", "", fmt.Errorf("%s:// is not supported, because it needs another program: "+
+			"use env://, file:// or `nats context save --embed`", scheme)
 	}
 	return "", "", nil
 }

@@ -48,7 +48,8 @@ func TestAReferenceThatCannotBeResolvedIsNamed(t *testing.T) {
 		"nsc://operator/hunter2": "nsc:// is not supported",
 	} {
 		_, err := given{context: fmt.Sprintf(`{"url":"a.test","token":%q}`, reference), args: "--context work"}.load(t)
-		if err == nil || !strings.Contains(err.Error(), `context "work": token: `) || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+		if err == nil || !strings.Contains(err.Error(), `context "work": token: `) || !strings.Contains(err.Error(), want) ||
+			strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: got %v, want %q", reference, err, want)
 		}
 	}
@@ -59,7 +60,8 @@ func TestASecretInPlaceOfAFileIsRefusedUnquoted(t *testing.T) {
 	seed := "SU" + strings.Repeat("HUNTER2", 8)
 	forms := []string{
 		seed, " " + seed, `"` + seed + `"`, "short\nlines", inBase64(seed), hex.EncodeToString([]byte(seed)), "data:," + seed[:20],
-		strings.Repeat("MC4CAQAw/", 7), "eyJ0eXAiOiJKV1QiLCJhbGciOiJlZDI1NTE5LW5rZXkifQ.e30.c2ln", `{"token":"hunter2"}`, "nats://u:hunter2@a.test",
+		strings.Repeat("MC4CAQAw/",
+			7), "eyJ0eXAiOiJKV1QiLCJhbGciOiJlZDI1NTE5LW5rZXkifQ.e30.c2ln", `{"token":"hunter2"}`, "nats://u:hunter2@a.test",
 	}
 	partners := map[string]string{"tlscert": "--tlskey k", "tlskey": "--tlscert c", "api-cert": "--api-key k", "api-key": "--api-cert c"}
 	for _, name := range []string{"creds", "nkey", "tlscert", "tlskey", "tlsca", "api-cert", "api-key", "context"} {

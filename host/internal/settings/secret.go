@@ -50,7 +50,8 @@ var defaultPorts = map[string]string{"nats": "4222", "tls": "4222", "ws": "80", 
 func (u URLs) parse() ([]*url.URL, error) {
 	var servers []*url.URL
 	for text := range strings.SplitSeq(string(u), ",") {
-		if text = strings.TrimSpace(text); text == "" {
+		text = strings.TrimSpace(text)
+		if text == "" {
 			continue
 		}
 		if !strings.Contains(text, "://") {

@@ -30,7 +30,8 @@ type given struct {
 func (g given) load(t *testing.T) (Settings, error) {
 	t.Helper()
 	for _, v := range os.Environ() {
-		if name, _, _ := strings.Cut(v, "="); strings.HasPrefix(name, "NATS_") || strings.HasPrefix(name, "WASMARK_") || strings.HasPrefix(name, "OPENLINEAGE_") {
+		if name, _, _ := strings.Cut(v, "="); strings.HasPrefix(name, "NATS_") || strings.HasPrefix(name, "WASMARK_") ||
+			strings.HasPrefix(name, "OPENLINEAGE_") {
 			t.Setenv(name, "")
 		}
 	}
@@ -117,7 +118,8 @@ func TestFileInAnyEncoding(t *testing.T) {
 	const file = "nats: [a.test, 'tls://b.test']\nuser: me\npassword: 0123\ntlsfirst: true\nsync: always\nreplicas: 5\n" +
 		"name: 서울\nlease: 1m30s\ncheckpoint-interval: 1d\nlisten: off\nlog-level: DEBUG\nlog-format: json\n"
 	want := Settings{
-		NATS:    Connection{URL: "a.test,tls://b.test", URLOrigin: "host.yaml:1:7", User: "me", Password: "0123", TLSFirst: true, Timeout: 5 * time.Second},
+		NATS: Connection{URL: "a.test,tls://b.test", URLOrigin: "host.yaml:1:7", User: "me", Password: "0123",
+			TLSFirst: true, Timeout: 5 * time.Second},
 		DataDir: "./wasmark-data", NATSListen: "127.0.0.1:4222", Prefix: "WASMARK", Replicas: 5, Name: "서울",
 		MaxPipelines: 10_000, Lease: 90 * time.Second, CheckpointInterval: 24 * time.Hour, LogLevel: slog.LevelDebug, LogJSON: true,
 		OpenLineage: OpenLineage{Namespace: "wasmark"},
@@ -160,19 +162,23 @@ func TestConnection(t *testing.T) {
 		want Connection
 	}{
 		"a selected context leaves serve embedded": {given{context: work, selected: true}, Connection{}},
-		"a selected context serves its own server": {given{context: work, selected: true, args: "--nats B.test"}, whole("B.test", "--nats")},
+		"a selected context serves its own server": {given{context: work, selected: true, args: "--nats B.test"},
+			whole("B.test", "--nats")},
 		"a selected context serves no other": {
 			given{context: work, selected: true, args: "--nats a.test,c.test"}, Connection{URL: "a.test,c.test", URLOrigin: "--nats"}},
-		"a broken selection is ignored": {given{context: "{", selected: true, args: "--nats a.test"}, Connection{URL: "a.test", URLOrigin: "--nats"}},
+		"a broken selection is ignored": {given{context: "{", selected: true, args: "--nats a.test"},
+			Connection{URL: "a.test", URLOrigin: "--nats"}},
 		"a named context names the server": {
 			given{context: work, env: "NATS_CONTEXT=work"}, whole("nats://a.test:4222,nats://b.test:4222", `context "work"`)},
 		"a context by path": {given{context: work, args: "--context nats/context/work.json --nats c.test"}, whole("c.test", "--nats")},
 		"a higher login replaces a lower one": {
-			given{env: "NATS_URL=a.test NATS_USER=u NATS_PASSWORD=p NATS_NKEY=k", args: "--creds c"}, Connection{URL: "a.test", URLOrigin: "NATS_URL", Creds: "c"}},
-		"a login may span layers":       {given{env: "NATS_PASSWORD=p", args: "--user u"}, Connection{User: "u", Password: "p"}},
-		"a user alone is a token":       {given{env: "NATS_USER=t"}, Connection{Token: "t"}},
-		"embedded overrides the others": {given{env: "NATS_URL=a.test NATS_CONTEXT=gone", file: "creds: c", args: "--nats embedded"}, Connection{}},
-		"the CLI's files are its own":   {given{env: "NATS_CREDS=c NATS_CA=ca"}, Connection{}},
+			given{env: "NATS_URL=a.test NATS_USER=u NATS_PASSWORD=p NATS_NKEY=k", args: "--creds c"}, Connection{URL: "a.test",
+				URLOrigin: "NATS_URL", Creds: "c"}},
+		"a login may span layers": {given{env: "NATS_PASSWORD=p", args: "--user u"}, Connection{User: "u", Password: "p"}},
+		"a user alone is a token": {given{env: "NATS_USER=t"}, Connection{Token: "t"}},
+		"embedded overrides the others": {given{env: "NATS_URL=a.test NATS_CONTEXT=gone", file: "creds: c", args: "--nats embedded"},
+			Connection{}},
+		"the CLI's files are its own": {given{env: "NATS_CREDS=c NATS_CA=ca"}, Connection{}},
 		"the CLI's variables": {
 			given{env: "NATS_URL=a.test NATS_JWT=j NATS_SEED=s NATS_CERT=c NATS_KEY=k NATS_CA=a"},
 			Connection{URL: "a.test", URLOrigin: "NATS_URL", JWT: "j", Seed: "s", TLSCert: "c", TLSKey: "k", TLSCA: "a"}},
@@ -271,7 +277,8 @@ func TestLimits(t *testing.T) {
 func TestSecretsDoNotPrint(t *testing.T) {
 	for _, format := range []string{"text", "json"} {
 		loaded := given{args: "--nats nats://u:hunter2@a.test:1,tls://hunter2@b.test --log-format " + format +
-			" --user u --password hunter2 --token hunter2 --jwt hunter2 --seed hunter2 --listen :8470 --api-admin-token hunter2-sixteen! --api-read-token hunter2-sixteen?"}.mustLoad(t)
+			" --user u --password hunter2 --token hunter2 --jwt hunter2 --seed hunter2 --listen :8470 --api-admin-token hunter2-sixteen! " +
+			"--api-read-token hunter2-sixteen?"}.mustLoad(t)
 		var out bytes.Buffer
 		loaded.Logger(&out).Debug("below the level")
 		loaded.Logger(&out).Info("settings", "all", loaded, "url", loaded.NATS.URL, "password", loaded.NATS.Password)

@@ -58,7 +58,8 @@ func parseBool(text string) (bool, error) {
 
 func parseToken(text string) (string, error) {
 	if !token.MatchString(text) || len(text) > limit.SettingNameBytes {
-		return "", fmt.Errorf("%q is not one subject token: use at most %d bytes, without spaces, dots, * or >", text, limit.SettingNameBytes)
+		return "", fmt.Errorf("%q is not one subject token: use at most %d bytes, without spaces, dots, * or >",
+			text, limit.SettingNameBytes)
 	}
 	return text, nil
 }
@@ -67,7 +68,8 @@ func parseSubject(text string) (string, error) {
 	subject := strings.TrimSuffix(text, ".")
 	for part := range strings.SplitSeq(subject, ".") {
 		if !token.MatchString(part) || len(subject) > limit.SettingNameBytes {
-			return "", fmt.Errorf("%q is not a subject: use at most %d bytes, without spaces, empty tokens, * or >", text, limit.SettingNameBytes)
+			return "", fmt.Errorf("%q is not a subject: use at most %d bytes, without spaces, empty tokens, * or >",
+				text, limit.SettingNameBytes)
 		}
 	}
 	return subject, nil
@@ -94,7 +96,8 @@ func parseLabels(text string) (map[string]string, error) {
 	labels := map[string]string{}
 	for label := range strings.SplitSeq(text, ",") {
 		name, value, _ := strings.Cut(label, "=")
-		if name, value = strings.TrimSpace(name), strings.TrimSpace(value); name == "" || value == "" || strings.Contains(value, "=") {
+		name, value = strings.TrimSpace(name), strings.TrimSpace(value)
+		if name == "" || value == "" || strings.Contains(value, "=") {
 			return nil, fmt.Errorf("%q is not a label: write NAME=VALUE with commas between, as in zone=a,disk=ssd", label)
 		}
 		if _, twice := labels[name]; twice {
@@ -177,8 +180,10 @@ var bearerToken = regexp.MustCompile(`^[!-~]+$`)
 
 // parseAPIToken drops the line break that a token read from a file brings along.
 func parseAPIToken(text string) (Secret, error) {
-	if text = strings.TrimSpace(text); len(text) < limit.MinTokenBytes || !bearerToken.MatchString(text) {
-		return "", fmt.Errorf("a token needs at least %d ASCII characters, and no spaces: `openssl rand -hex 32` makes one", limit.MinTokenBytes)
+	text = strings.TrimSpace(text)
+	if len(text) < limit.MinTokenBytes || !bearerToken.MatchString(text) {
+		return "", fmt.Errorf("a token needs at least %d ASCII characters, and no spaces: `openssl rand -hex 32` makes one",
+			limit.MinTokenBytes)
 	}
 	return Secret(text), nil
 }

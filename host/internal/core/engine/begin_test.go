@@ -24,7 +24,8 @@ var errPutOff = errors.New("no instance")
 func (p *putOff) begin(op abi.Op, request, reply []byte) func() ([]byte, error) {
 	p.begun++
 	return func() ([]byte, error) {
-		if p.waited++; p.waited == p.failAt {
+		p.waited++
+		if p.waited == p.failAt {
 			return reply, errPutOff
 		}
 		return p.Call(op, request, reply)
@@ -42,7 +43,8 @@ func crowdedRun(t *testing.T, window string, begin engine.Begin) (lines []string
 	random := rand.New(rand.NewPCG(1, 1))
 	for i := range int64(8000) {
 		ev := event(i*5e5-random.Int64N(1.2e9), fmt.Sprint(random.IntN(3000)))
-		if ev.Value = []byte{"!?#_ab"[min(random.IntN(100), 5)]}; i%400 == 0 {
+		ev.Value = []byte{"!?#_ab"[min(random.IntN(100), 5)]}
+		if i%400 == 0 {
 			ev.Key, ev.Value = []byte("1500"), []byte(strings.Repeat("v", 100<<10)) // several make more than one request holds
 		}
 		b.Add(record(ev))
@@ -64,7 +66,8 @@ func TestCallsBegunElsewhereChangeNothing(t *testing.T) {
 		failing := putOff{Plugin: tracer, failAt: all.begun - 2}
 		got, err = crowdedRun(t, window, failing.begin)
 		if !errors.Is(err, errPutOff) || failing.waited != failing.begun || len(got) >= len(want) || !cmp.Equal(got, want[:len(got)]) {
-			t.Errorf("%s: after a failure, %d of %d outputs, %d calls begun and %d awaited: %v", window, len(got), len(want), failing.begun, failing.waited, err)
+			t.Errorf("%s: after a failure, %d of %d outputs, %d calls begun and %d awaited: %v",
+				window, len(got), len(want), failing.begun, failing.waited, err)
 		}
 	}
 }

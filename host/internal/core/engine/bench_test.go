@@ -45,7 +45,8 @@ func BenchmarkProcess(b *testing.B) {
 		{"many-keys", "window: {type: tumbling, size: 60s}\n" + lag, 1_000_000, 1},
 		{"sessions", "window: {type: session, gap: 300ms}\n" + lag, 1000, 1},
 		{"sliding", "window: {type: sliding, size: 60s, slide: 1s}\n" + lag, 1000, 1},
-		{"timers", tumbling + "watermark: {lag: 2s, interval: 200ms, advance_on_silence: 1m, idle_timeout: 1m}\nemit: {early: 1s}", 1000, 1},
+		{"timers", tumbling + "watermark: {lag: 2s, interval: 200ms, advance_on_silence: 1m, idle_timeout: 1m}\nemit: {early: 1s}",
+			1000, 1},
 		{"partitions", tumbling + "watermark: {lag: 2s, partition_by: plugin, idle_timeout: 1m}", 1000, 100_000},
 		{"adaptive", tumbling + "watermark: {strategy: adaptive, completeness: 99%, max_lag: 1m, partition_by: plugin}", 1000, 100_000},
 	} {
@@ -81,7 +82,8 @@ func liveHeap() int64 {
 func openWindows(t testing.TB, e *engine.Engine, n int, at time.Duration) {
 	var b engine.Batch
 	for i := range n {
-		if b.Add(record(event(int64(at), fmt.Sprintf("sensor-%06d", i)))); b.Len() == 2048 || i == n-1 {
+		b.Add(record(event(int64(at), fmt.Sprintf("sensor-%06d", i))))
+		if b.Len() == 2048 || i == n-1 {
 			must(t, e.Process(&b))
 			b.Reset()
 		}

@@ -111,7 +111,8 @@ func (v *evaluator) appendFinishItem(t *task) bool {
 	p := &v.out.queue[t.at]
 	w := abi.Window{Start: p.Start, End: p.End, Timing: p.Timing, Final: p.Final, Key: v.out.key(p), Accumulator: v.out.text[p.from:p.to]}
 	if t.acc != nil {
-		if w.Accumulator = t.acc.data(); t.acc.failed {
+		w.Accumulator = t.acc.data()
+		if t.acc.failed {
 			v.out.fail(p, string(w.Accumulator))
 			return false
 		}

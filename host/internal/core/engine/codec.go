@@ -38,7 +38,8 @@ type decoder struct {
 var errGarbled = errors.New("it is garbled")
 
 func (r *decoder) fail(err error) {
-	if r.rest = nil; r.err == nil {
+	r.rest = nil
+	if r.err == nil {
 		r.err = err
 	}
 }

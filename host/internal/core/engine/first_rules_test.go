@@ -16,10 +16,14 @@ import (
 func TestFirstRulesGiveWhatTheFirstReleaseGave(t *testing.T) {
 	const stream, both = "sources: [{stream: S}, {stream: T}]\n", "sources: [{stream: S}, {pipeline: up}]\n"
 	for _, c := range []struct{ digest, yaml string }{
-		{"d6e76cb2ddaa7241", stream + "window: {type: tumbling, size: 2s}\nwatermark: {lag: 3s, advance_on_silence: 5s}\nlate: {allowed: 4s}"},
-		{"fca5cfaf73c31032", stream + "window: {type: sliding, size: 7s, slide: 500ms}\nwatermark: {max_wait: 20s, interval: 3s}\nemit: {early: 2s}"},
-		{"537a86e410653fb1", stream + "window: {type: session, gap: 3s}\nwatermark: {lag: 8s, advance_on_silence: 9s}\nlate: {allowed: 30s}"},
-		{"79ca646c682cc097", both + "window: {type: tumbling, size: 1s}\nwatermark: {max_wait: 6s}\nlate: {allowed: 2s}\nemit: {mode: final}"},
+		{"d6e76cb2ddaa7241",
+			stream + "window: {type: tumbling, size: 2s}\nwatermark: {lag: 3s, advance_on_silence: 5s}\nlate: {allowed: 4s}"},
+		{"fca5cfaf73c31032",
+			stream + "window: {type: sliding, size: 7s, slide: 500ms}\nwatermark: {max_wait: 20s, interval: 3s}\nemit: {early: 2s}"},
+		{"537a86e410653fb1",
+			stream + "window: {type: session, gap: 3s}\nwatermark: {lag: 8s, advance_on_silence: 9s}\nlate: {allowed: 30s}"},
+		{"79ca646c682cc097",
+			both + "window: {type: tumbling, size: 1s}\nwatermark: {max_wait: 6s}\nlate: {allowed: 2s}\nemit: {mode: final}"},
 		{"c3caf28313ef3609", both + "window: {type: calendar, unit: day}\nwatermark: {idle_timeout: 10s}\nemit: {early: 1m}"},
 	} {
 		if got := digestOfARun(t, c.yaml, engine.FirstRules); got != c.digest {
@@ -42,7 +46,8 @@ func digestOfARun(t *testing.T, yaml string, rules engine.Rules) string {
 		From: 20 * second, HasFrom: true, Until: 5000 * second, HasUntil: true,
 		Emit: func(o *engine.Output) error {
 			if o.Kind != engine.Warning {
-				fmt.Fprintln(hash, o.Kind, o.Window, o.Body, o.Record.Position, o.Watermark, o.HasPartialUntil) //nolint:staticcheck // the released hash is of the bytes as numbers
+				fmt.Fprintln(hash, o.Kind, o.Window, o.Body, o.Record.Position, o.Watermark,
+					o.HasPartialUntil) //nolint:staticcheck // the released hash is of the bytes as numbers
 			}
 			return nil
 		},

@@ -55,7 +55,8 @@ func TestRecordLimits(t *testing.T) {
 			return record(abi.Output{Value: filler(n - len(record(abi.Output{}).Payload))})
 		}},
 		{"key", limit.KeyBytes, func(n int) *engine.Record { return record(event(5, "first"), abi.Output{Key: filler(n)}) }},
-		{"partition", limit.PartitionBytes, func(n int) *engine.Record { return record(event(5, "first"), abi.Output{Partition: filler(n)}) }},
+		{"partition",
+			limit.PartitionBytes, func(n int) *engine.Record { return record(event(5, "first"), abi.Output{Partition: filler(n)}) }},
 		{"events", limit.EventsPerRecord, func(n int) *engine.Record { return record(make([]abi.Output, n)...) }},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -118,7 +119,8 @@ func TestWarningsGoOutOnce(t *testing.T) {
 	r := newRig(t, tens, counter)
 	var records []*engine.Record
 	for i := range 2*limit.Warnings + 2 {
-		records = append(records, record(abi.Output{Kind: abi.KindWarning, Key: fmt.Append(nil, i/2), Value: fmt.Append(nil, "message ", i)}))
+		records = append(records,
+			record(abi.Output{Kind: abi.KindWarning, Key: fmt.Append(nil, i/2), Value: fmt.Append(nil, "message ", i)}))
 	}
 	got := r.send(records...)
 	if len(got) != limit.Warnings || got[1].Kind != engine.Warning || got[1].Reason != "message 2" {
@@ -139,9 +141,10 @@ func TestTimesNearTheEnds(t *testing.T) {
 	} {
 		t.Run(c.window, func(t *testing.T) {
 			least, greatest := math.MinInt64+int64(c.margin)+2, math.MaxInt64-int64(c.margin)-2
-			p := pipeline(t, "late: {allowed: 1000d}\nwatermark: {lag: 1000d, max_future: off, advance_on_silence: 1d, interval: 1ms}\nwindow: "+c.window)
+			p := pipeline(t, "late: {allowed: 1000d}\nwatermark: {lag: 1000d, max_future: off, advance_on_silence: 1d, interval: "+
+				"1ms}\nwindow: "+c.window)
 			r := &rig{t: t}
-			r.options = engine.Options{Arrival: true, Emit: r.keep}
+			r.options = engine.Options{Arrival: true, LoadZone: time.LoadLocation, Emit: r.keep}
 			var err error
 			r.Engine, err = engine.New(p, counter, r.options)
 			must(t, err)
@@ -214,7 +217,8 @@ func TestAnErrorEndsTheEngine(t *testing.T) {
 func TestAChangeToOneOutputDoesNotReachTheNext(t *testing.T) {
 	results := 0
 	e, err := engine.New(pipeline(t, tens), counter, engine.Options{Emit: func(o *engine.Output) error {
-		if results++; o.Kind != engine.Result || o.Reason != "" {
+		results++
+		if o.Kind != engine.Result || o.Reason != "" {
 			t.Errorf("output %d has kind %v and reason %q", results, o.Kind, o.Reason)
 		}
 		o.Kind, o.Reason = engine.RejectedWindow, "too large"
@@ -222,7 +226,8 @@ func TestAChangeToOneOutputDoesNotReachTheNext(t *testing.T) {
 	}})
 	must(t, err)
 	must(t, e.Process(workload(t, 20, 3, 1)[0]))
-	if must(t, e.Finish()); results < 2 {
+	must(t, e.Finish())
+	if results < 2 {
 		t.Errorf("%d results came", results)
 	}
 }
@@ -250,7 +255,8 @@ func TestResultJSON(t *testing.T) {
 	}
 	for i, key := range keys {
 		var body result
-		if must(t, json.Unmarshal(got[i].Body, &body)); body.Key != key {
+		must(t, json.Unmarshal(got[i].Body, &body))
+		if body.Key != key {
 			t.Errorf("result %d has key %q, want %q", i, body.Key, key)
 		}
 	}
@@ -292,7 +298,8 @@ func TestPartitionHeaderPrefersTheExactName(t *testing.T) {
 		for h := range slices.Chunk(headers, 2) {
 			in.Headers = (&abi.Header{Name: []byte(h[0]), Value: []byte(h[1])}).Append(in.Headers)
 		}
-		if r.send(in); r.Explain(1).Partitions[0].Name != want {
+		r.send(in)
+		if r.Explain(1).Partitions[0].Name != want {
 			t.Errorf("%q gave %+v", headers, r.Explain(1).Partitions)
 		}
 	}

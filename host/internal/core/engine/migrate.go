@@ -38,7 +38,8 @@ func (e *Engine) Migrate(fingerprint, config []byte) (err error) {
 			return
 		}
 		item := abi.Migration{Fingerprint: fingerprint, Config: config, Accumulator: en.Acc.data()}
-		if request, asked = item.Append(request), append(asked, en.Acc); len(request) >= requestBytes {
+		request, asked = item.Append(request), append(asked, en.Acc)
+		if len(request) >= requestBytes {
 			err = send()
 		}
 	})

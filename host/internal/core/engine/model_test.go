@@ -163,8 +163,10 @@ func (m *model) step(move, early bool) {
 		}
 	}
 	before := m.output
-	if m.output = m.w; m.w != minusInfinity && m.w != infinity {
-		if m.output -= int64(m.p.Late.Allowed); m.p.Window.Type == spec.Session {
+	m.output = m.w
+	if m.w != minusInfinity && m.w != infinity {
+		m.output -= int64(m.p.Late.Allowed)
+		if m.p.Window.Type == spec.Session {
 			m.output--
 		}
 	}
@@ -320,7 +322,8 @@ func (m *model) fire(w *modelWindow, timing abi.Timing) {
 		pieces = append(pieces, w.pieces[start])
 	}
 	whole, final := merged(pieces...), m.expired(w.end)
-	value, status := tracer.finish(nil, &abi.Window{Start: w.start, End: w.end, Timing: timing, Final: final, Key: []byte(w.key), Accumulator: whole.acc})
+	value, status := tracer.finish(nil,
+		&abi.Window{Start: w.start, End: w.end, Timing: timing, Final: final, Key: []byte(w.key), Accumulator: whole.acc})
 	switch {
 	case whole.failed || status == abi.StatusFailed:
 		m.counts.RejectedWindows++
@@ -334,7 +337,8 @@ func (m *model) fire(w *modelWindow, timing abi.Timing) {
 	}
 }
 
-func resultLine(p *spec.Pipeline, key string, s span, timing string, revision uint64, final, partial bool, replaces []span, value []byte) string {
+func resultLine(p *spec.Pipeline, key string, s span, timing string, revision uint64, final, partial bool, replaces []span,
+	value []byte) string {
 	text := string(value)
 	if p.Window.Type == spec.Sliding {
 		// How panes are grouped is the engine's choice, but their order is not.
@@ -361,7 +365,8 @@ func (m *model) tick(now int64) {
 }
 
 func (m *model) arrive(at int64) {
-	if m.tick(at); m.started || !m.o.Arrival {
+	m.tick(at)
+	if m.started || !m.o.Arrival {
 		return
 	}
 	m.started, m.clock = true, at
@@ -439,8 +444,10 @@ func (m *model) record(in input) {
 			if in.Partial && m.upstream(in.Source) {
 				m.missing = append(m.missing, span{o.Time, o.Time + 1})
 			}
-			if m.counts.Events++; !m.event(o) {
-				if m.counts.LateEvents++; late == nil {
+			m.counts.Events++
+			if !m.event(o) {
+				m.counts.LateEvents++
+				if late == nil {
 					lateTime, lateW = o.Time, m.w
 				}
 				late = append(late, events)
@@ -527,7 +534,8 @@ func (m *model) sessionEvent(o abi.Output) bool {
 	for _, w := range m.windows {
 		if meets(w) {
 			session.span = span{min(session.start, w.start), max(session.end, w.end)}
-			if session.replaces = append(session.replaces, w.replaces...); w.revision > 0 {
+			session.replaces = append(session.replaces, w.replaces...)
+			if w.revision > 0 {
 				session.replaces = append(session.replaces, w.span)
 			}
 			pieces, met = append(pieces, w.pieces[0]), w
@@ -553,7 +561,8 @@ func (m *model) add(w *modelWindow, pane int64, o abi.Output) {
 		p = &piece{acc, !ok}
 	}
 	w.pieces[pane], w.changed = p, true
-	if w.fired = m.due(w.end); w.fired {
+	w.fired = m.due(w.end)
+	if w.fired {
 		m.fire(w, abi.Late)
 	}
 }

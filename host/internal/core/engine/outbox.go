@@ -107,7 +107,8 @@ func (o *outbox) queueWatermark(w, partialUntil int64, crossed bool) {
 	if partialUntil != watermark.None {
 		note.PartialUntil, note.HasPartialUntil = partialUntil, true
 	}
-	if o.enqueue(note); !crossed {
+	o.enqueue(note)
+	if !crossed {
 		o.queue[len(o.queue)-1].state = readyIfSent
 	}
 }
@@ -150,7 +151,8 @@ func (o *outbox) complete(p *queuedOutput) *Output {
 		out.Kind, out.Body = Result, o.format.result(p, o.key(p), out.Revision, o.replaces, o.text[p.from:p.to])
 		return out
 	}
-	if p.Withhold(); p.state == withheld {
+	p.Withhold()
+	if p.state == withheld {
 		return nil
 	}
 	o.counts.RejectedWindows++

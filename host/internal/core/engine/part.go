@@ -17,7 +17,8 @@ func (b *Batch) Parts() iter.Seq[*Part] {
 	return func(yield func(*Part) bool) {
 		p := &Part{*b}
 		for i := range b.entries {
-			if p.entries = b.entries[i : i+1]; !yield(p) {
+			p.entries = b.entries[i : i+1]
+			if !yield(p) {
 				return
 			}
 		}

@@ -103,7 +103,8 @@ func pick[T any](d drawer, label string, from ...T) T {
 }
 
 func (d drawer) window() (w spec.Window) {
-	switch w.Type = pick(d, "type", spec.Tumbling, spec.Sliding, spec.Session); w.Type {
+	w.Type = pick(d, "type", spec.Tumbling, spec.Sliding, spec.Session)
+	switch w.Type {
 	case spec.Session:
 		w.Gap = d.duration("gap", 1, 8)
 	case spec.Sliding:
@@ -126,7 +127,8 @@ func (d drawer) settings(p *spec.Pipeline) {
 		p.Watermark.Partitions = pick(d, "listed", nil, nil, []string{"x"}, []string{"x", "y"})
 	}
 	p.Late.Allowed = pick(d, "allowed", 0, d.duration("little", 1, 5), d.duration("much", 6, 25))
-	if p.Emit = (spec.Emit{Final: d.oneIn(6, "final")}); !p.Emit.Final {
+	p.Emit = (spec.Emit{Final: d.oneIn(6, "final")})
+	if !p.Emit.Final {
 		p.Emit.Early = d.option("early", 9)
 	}
 }
@@ -137,7 +139,8 @@ func (d drawer) scenario() scenario {
 		[]spec.Source{stream}, []spec.Source{stream}, []spec.Source{stream}, []spec.Source{stream, {Stream: "T"}},
 		[]spec.Source{upstream}, []spec.Source{stream, upstream}, []spec.Source{upstream, {Pipeline: "v"}})}
 	p.Watermark.PartitionBy = pick(d, "partition_by", spec.PartitionBy{Kind: spec.ByNone}, spec.PartitionBy{Kind: spec.ByPlugin},
-		spec.PartitionBy{Kind: spec.BySubject}, spec.PartitionBy{Kind: spec.ByToken, Token: 2}, spec.PartitionBy{Kind: spec.ByHeader, Header: "Zone"})
+		spec.PartitionBy{Kind: spec.BySubject}, spec.PartitionBy{Kind: spec.ByToken, Token: 2}, spec.PartitionBy{Kind: spec.ByHeader,
+			Header: "Zone"})
 	d.settings(p)
 	s := scenario{p: p, o: engine.Options{
 		LoadZone: time.LoadLocation, Generation: 1, Arrival: !d.oneIn(5, "no arrival"), SendWatermarks: d.oneIn(2, "progress"),
@@ -147,7 +150,8 @@ func (d drawer) scenario() scenario {
 	p.Shards = pick(d, "shards", 0, 0, 0, 2)
 	clock, faulty := d.origin+int64(d.duration("start", -40, 10)), d.oneIn(5, "faulty")
 	for i := range 1 + d.number("tens", 0, 7)*10 + d.number("ones", 0, 9) {
-		if clock += int64(d.duration("pause", 0, 3)); d.oneIn(20, "silence") {
+		clock += int64(d.duration("pause", 0, 3))
+		if d.oneIn(20, "silence") {
 			clock += int64(d.duration("silence", 0, 90))
 		}
 		in := input{Source: int(d.number("source", 0, len(p.Sources)-1)), Position: uint64(i + 1), Arrival: clock}
@@ -179,7 +183,8 @@ func (d drawer) record(in *input, faulty bool) {
 	in.Subject, in.Header = pick(d, "subject", "x", "y", "s.x", "s.y.z"), pick(d, "header", "x", "y", "")
 	for range pick(d, "outputs", 1, 1, 1, 1, 0, 2, 3) {
 		o := abi.Output{
-			Kind: pick(d, "kind", abi.KindEvent, abi.KindEvent, abi.KindEvent, abi.KindEvent, abi.KindWatermark, abi.KindTime, abi.KindWarning, 9),
+			Kind: pick(d, "kind",
+				abi.KindEvent, abi.KindEvent, abi.KindEvent, abi.KindEvent, abi.KindWatermark, abi.KindTime, abi.KindWarning, 9),
 			Time: in.Arrival + int64(d.duration("skew", -30, 8)), Key: []byte(pick(d, "key", "a", "b", "", "ab")),
 			Partition: []byte(pick(d, "partition", "x", "y", "z")),
 		}
@@ -285,7 +290,8 @@ func (s scenario) run(d drawer, disturbed bool) (got outcome) {
 			if batch == nil {
 				batch = new(engine.Batch)
 			}
-			if in.addTo(batch); batch.Len() == size {
+			in.addTo(batch)
+			if batch.Len() == size {
 				cut()
 			}
 		}
@@ -369,7 +375,8 @@ func TestBatchesTicksAndRestartsChangeNothing(t *testing.T) {
 		d := drawer{T: t, unit: int64(time.Second)}
 		s := d.scenario()
 		if w := &s.p.Watermark; d.oneIn(3, "adaptive") {
-			w.Strategy, w.Completeness, w.MaxLag = spec.Adaptive, pick(d, "completeness", 0.1, 0.5, 0.9, 1), w.Lag+d.duration("max_lag", 1, 30)
+			w.Strategy, w.Completeness, w.MaxLag = spec.Adaptive, pick(d, "completeness", 0.1, 0.5, 0.9, 1), w.Lag+d.duration("max_lag",
+				1, 30)
 		}
 		if d.oneIn(4, "start by") {
 			s.o.StartBy = s.inputs[0].Arrival - int64(d.duration("before the first", -5, 60))

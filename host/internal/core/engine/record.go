@@ -153,7 +153,8 @@ func (e *Engine) validate(r *acceptedRecord) (reason string, culprit *item) {
 		} else if reason != "" && len(name) > 0 {
 			reason = clip(fmt.Sprintf("partition %q: %s", name, reason))
 		}
-		if e.partitions[i] = e.tracker.Find(r.input, name); e.partitions[i] == nil {
+		e.partitions[i] = e.tracker.Find(r.input, name)
+		if e.partitions[i] == nil {
 			unknown++
 		}
 	}

@@ -137,16 +137,19 @@ func isFlatObject(b []byte) bool {
 		if i == last || b[i+1] != ':' {
 			return false
 		}
-		if i += 2; b[i] == '-' {
+		i += 2
+		if b[i] == '-' {
 			i++
 		}
 		from := i
-		if i = digits(i); i == from || b[from] == '0' && i > from+1 {
+		i = digits(i)
+		if i == from || b[from] == '0' && i > from+1 {
 			return false
 		}
 		if b[i] == '.' {
 			from = i + 1
-			if i = digits(from); i == from {
+			i = digits(from)
+			if i == from {
 				return false
 			}
 		}

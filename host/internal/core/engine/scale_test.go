@@ -91,12 +91,14 @@ func TestLargeStepKeepsKeyOrder(t *testing.T) {
 
 func TestPluginCallsAreBatched(t *testing.T) {
 	const events = 50_000
-	for _, window := range []string{"{type: tumbling, size: 1s}", "{type: sliding, size: 2s, slide: 100ms}", "{type: session, gap: 300ms}"} {
+	for _, window := range []string{"{type: tumbling, size: 1s}", "{type: sliding, size: 2s, slide: 100ms}",
+		"{type: session, gap: 300ms}"} {
 		calls := map[abi.Op]int{}
-		e, err := engine.New(pipeline(t, "watermark: {lag: 2s}\nwindow: "+window), pluginFunc(func(op abi.Op, request, reply []byte) ([]byte, error) {
-			calls[op]++
-			return counter.Call(op, request, reply)
-		}), engine.Options{Emit: discard})
+		e, err := engine.New(pipeline(t, "watermark: {lag: 2s}\nwindow: "+window),
+			pluginFunc(func(op abi.Op, request, reply []byte) ([]byte, error) {
+				calls[op]++
+				return counter.Call(op, request, reply)
+			}), engine.Options{Emit: discard})
 		must(t, err)
 		for _, b := range workload(t, events, 1000, 1) {
 			must(t, e.Process(b))

@@ -54,7 +54,8 @@ func (p native) Call(op abi.Op, request, out []byte) ([]byte, error) {
 			body = append(body[:0], g.Accumulator...)
 			for frame := range frames(g.Values) {
 				value.Decode(frame)
-				if body, ok = p.add(body, &value); !ok {
+				body, ok = p.add(body, &value)
+				if !ok {
 					break
 				}
 			}
@@ -149,7 +150,8 @@ var tracer = native{
 		return fmt.Appendf(acc, " %d@%d%s", v.Ordinal, v.Time, v.Bytes), true
 	},
 	merge: func(dst []byte, parts [][]byte) ([]byte, bool) {
-		if dst = fmt.Appendf(dst, "(%s)", bytes.Join(parts, []byte("|"))); bytes.Contains(dst, []byte("?")) {
+		dst = fmt.Appendf(dst, "(%s)", bytes.Join(parts, []byte("|")))
+		if bytes.Contains(dst, []byte("?")) {
 			return []byte("cannot merge"), false
 		}
 		return dst, len(parts) > 1

@@ -11,12 +11,13 @@ import (
 // silentRun gives a pipeline one event and then ticks whenever it asks, up to a
 // time. It returns the watermarks of the messages, and the number of ticks.
 func silentRun(t *testing.T, yaml string, at, until time.Duration) (messages []time.Duration, ticks int) {
-	e, err := engine.New(pipeline(t, yaml), counter, engine.Options{Arrival: true, SendWatermarks: true, Emit: func(o *engine.Output) error {
-		if o.Kind == engine.WatermarkOutput {
-			messages = append(messages, time.Duration(o.Watermark))
-		}
-		return nil
-	}})
+	e, err := engine.New(pipeline(t, yaml), counter,
+		engine.Options{Arrival: true, SendWatermarks: true, Emit: func(o *engine.Output) error {
+			if o.Kind == engine.WatermarkOutput {
+				messages = append(messages, time.Duration(o.Watermark))
+			}
+			return nil
+		}})
 	must(t, err)
 	r := record(event(int64(at), "k"))
 	r.Arrival, r.HasArrival = int64(at), true

@@ -39,7 +39,8 @@ var (
 // Snapshot appends the engine's state to dst. It emits nothing but warnings, and
 // the same input gives the same bytes. It also frees the engine's buffers.
 func (e *Engine) Snapshot(dst []byte) ([]byte, error) {
-	if e.eval.applyPending(); e.eval.err != nil {
+	e.eval.applyPending()
+	if e.eval.err != nil {
 		return nil, fmt.Errorf("snapshot: %w", e.eval.err)
 	}
 	e.eval.shrink()
@@ -135,7 +136,8 @@ func openSnapshot(snapshot []byte) (r *decoder, version uint64, err error) {
 	version = r.uint()
 	switch {
 	case version > snapshotVersion:
-		return nil, 0, fmt.Errorf("%w: it has format %d and this host reads up to %d, so upgrade the host", ErrNewer, version, snapshotVersion)
+		return nil, 0, fmt.Errorf("%w: it has format %d and this host reads up to %d, so upgrade the host",
+			ErrNewer, version, snapshotVersion)
 	case version == 0:
 		return nil, 0, damaged(errGarbled)
 	}
@@ -146,7 +148,8 @@ func saveTracker(w *encoder, t watermark.Saved) {
 	w.flags(t.Started)
 	w.ints(t.W, t.Clock, t.Moved, t.LastRecord, t.Greatest)
 	for _, s := range t.Sources {
-		if w.flags(s.Ended, s.Seen, s.Whole != nil); s.Whole != nil {
+		w.flags(s.Ended, s.Seen, s.Whole != nil)
+		if s.Whole != nil {
 			savePartition(w, s.Whole)
 		}
 	}
@@ -163,7 +166,8 @@ func loadTracker(r *decoder, sources int) (t watermark.Saved) {
 	t.Sources = make([]watermark.SavedSource, sources)
 	for i := range t.Sources {
 		var whole bool
-		if r.flags(&t.Sources[i].Ended, &t.Sources[i].Seen, &whole); whole {
+		r.flags(&t.Sources[i].Ended, &t.Sources[i].Seen, &whole)
+		if whole {
 			t.Sources[i].Whole = loadPartition(r, i)
 		}
 	}
@@ -227,7 +231,8 @@ func (e *Engine) loadWindows(r *decoder) (latest int64) {
 	var en window.SavedState[accumulator]
 	for len(r.rest) > 0 {
 		var moved, history, failed bool
-		if r.flags(&moved, &history, &en.CountOnly, &en.Changed, &failed); moved {
+		r.flags(&moved, &history, &en.CountOnly, &en.Changed, &failed)
+		if moved {
 			var shift, length int64
 			r.ints(&shift, &length)
 			en.Span = window.Span{Start: en.Start + shift, End: en.Start + shift + length}

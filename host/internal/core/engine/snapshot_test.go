@@ -121,7 +121,8 @@ func TestSnapshotAppends(t *testing.T) {
 	r, err := restoreRig(t, samples["session"], sampleSnapshot(t, "session"))
 	must(t, err)
 	got, err := r.Snapshot([]byte("header"))
-	if must(t, err); !bytes.Equal(got, append([]byte("header"), sampleSnapshot(t, "session")...)) || len(r.outputs) > 0 {
+	must(t, err)
+	if !bytes.Equal(got, append([]byte("header"), sampleSnapshot(t, "session")...)) || len(r.outputs) > 0 {
 		t.Error("the snapshot differs after a header, or taking it gave outputs")
 	}
 }
@@ -178,7 +179,8 @@ func FuzzRestore(f *testing.F) {
 			must(t, err)
 			_, err = restore(again)
 			must(t, err)
-			if r.finish(); e.OpenWindows() != 0 {
+			r.finish()
+			if e.OpenWindows() != 0 {
 				t.Errorf("%d windows are open after Finish", e.OpenWindows())
 			}
 		}

@@ -19,7 +19,8 @@ func (e *Engine) applyStep(early bool) {
 	if w := e.tracker.W; w != e.applied {
 		e.applied, e.horizon = w, e.horizonAt(w)
 		e.store.Advance(e.horizon)
-		if crossed = e.sendWatermarks && e.horizon.Expired >= e.boundary; crossed {
+		crossed = e.sendWatermarks && e.horizon.Expired >= e.boundary
+		if crossed {
 			e.planMessage()
 		}
 	}

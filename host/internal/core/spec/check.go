@@ -33,7 +33,8 @@ func CheckFilter(text string) error {
 // CheckStream says why text cannot name a stream.
 func CheckStream(text string) error {
 	c := &subjectChecker{file: &File{}}
-	if c.stream("/stream", text); len(c.faults) > 0 {
+	c.stream("/stream", text)
+	if len(c.faults) > 0 {
 		return c.faults[0].(*Error).Err //nolint:errorlint // Errorf made it
 	}
 	return nil

@@ -71,7 +71,8 @@ func ParseAll(filename string, data []byte) (files []*File, systems []*System, e
 	}
 	for _, f := range files {
 		if size := len(f.YAML()); size > limit.PipelineBytes {
-			return nil, nil, f.Errorf("", "written out in full, this pipeline takes %d bytes, and the limit is %s; shorten its lists or its plugin.config",
+			return nil, nil, f.Errorf("",
+				"written out in full, this pipeline takes %d bytes, and the limit is %s; shorten its lists or its plugin.config",
 				size, humanize.Bytes(limit.PipelineBytes))
 		}
 	}

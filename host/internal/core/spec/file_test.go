@@ -40,7 +40,8 @@ func full(t testing.TB) string {
 }
 
 func withConfig(config string) string {
-	return "name: p\nwindow: {type: tumbling, size: 10s}\nplugin:\n  ref: x.wasm\n  config:\n    " + strings.ReplaceAll(config, "\n", "\n    ") + "\n"
+	return "name: p\nwindow: {type: tumbling, size: 10s}\nplugin:\n  ref: x.wasm\n  config:\n    " + strings.ReplaceAll(config, "\n",
+		"\n    ") + "\n"
 }
 
 func TestEveryKey(t *testing.T) {
@@ -48,11 +49,13 @@ func TestEveryKey(t *testing.T) {
 		Name: "orders-per-5m", Description: "Orders, and revenue: per shop", Owner: "payments",
 		Labels: map[string]string{"tier": "gold", "rank": "1"}, Freshness: 2 * time.Minute,
 		Sources: []Source{
-			{Stream: "ORDERS", Subjects: []string{"orders.>", "returns.*"}, Start: time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC), Until: time.Date(2026, 4, 1, 0, 0, 0, 0, time.UTC)},
+			{Stream: "ORDERS", Subjects: []string{"orders.>", "returns.*"}, Start: time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC),
+				Until: time.Date(2026, 4, 1, 0, 0, 0, 0, time.UTC)},
 			{Stream: "REFUNDS", Latest: true},
 			{Pipeline: "another-one"},
 		},
-		Plugin: Plugin{Ref: "builtin:stats", Config: json.RawMessage(`{"time":"created_at","key":["shop","till"],"aggregates":{"total":"sum(amount)","a/b":"count"}}`)},
+		Plugin: Plugin{Ref: "builtin:stats",
+			Config: json.RawMessage(`{"time":"created_at","key":["shop","till"],"aggregates":{"total":"sum(amount)","a/b":"count"}}`)},
 		Watermark: Watermark{
 			Strategy: Adaptive, Lag: 5 * time.Second, Completeness: 0.999, MaxLag: time.Minute,
 			PartitionBy: PartitionBy{Kind: ByHeader, Header: "Camera-Id"}, Partitions: []string{"east", "007"},
@@ -192,17 +195,20 @@ func TestLimitsAtTheirBoundaries(t *testing.T) {
 		text  func(n int) string
 		fault string
 	}{
-		"bytes": {limit.PipelineBytes, func(n int) string { return minimal + "#" + strings.Repeat("x", n-len(minimal)-1) }, "larger than 256KiB"},
+		"bytes": {limit.PipelineBytes, func(n int) string { return minimal + "#" + strings.Repeat("x", n-len(minimal)-1) },
+			"larger than 256KiB"},
 		"depth": {limit.PipelineDepth, nested, "nested more than 20 deep"},
 		"depth by alias": {limit.PipelineDepth, func(n int) string {
 			return strings.Replace(nested(n-1), "a: ", "a: &a ", 1) + "    b: [*a]\n"
 		}, "nested more than 20 deep"},
-		"key":  {limit.PipelineKeyBytes, func(n int) string { return withConfig(strings.Repeat("k", n) + ": 1") }, "longer than 256 bytes"},
-		"name": {limit.NameBytes, func(n int) string { return strings.Replace(minimal, "p", strings.Repeat("p", n), 1) }, "cannot name a pipeline"},
+		"key": {limit.PipelineKeyBytes, func(n int) string { return withConfig(strings.Repeat("k", n) + ": 1") }, "longer than 256 bytes"},
+		"name": {limit.NameBytes, func(n int) string { return strings.Replace(minimal, "p", strings.Repeat("p", n), 1) },
+			"cannot name a pipeline"},
 		"partition": {limit.PartitionBytes, func(n int) string {
 			return minimal + "watermark: {partition_by: plugin, partitions: [" + strings.Repeat("p", n) + "]}"
 		}, "longer than 1024 bytes"},
-		"duration": {int(limit.Duration / day), func(n int) string { return fmt.Sprintf("%slate: {allowed: %dd}", minimal, n) }, "longer than 36500d"},
+		"duration": {int(limit.Duration / day), func(n int) string { return fmt.Sprintf("%slate: {allowed: %dd}", minimal, n) },
+			"longer than 36500d"},
 		"windows": {limit.WindowsPerEvent, func(n int) string {
 			return fmt.Sprintf("%swindow: {type: sliding, size: %ds, slide: 1s}", head, n)
 		}, "more than 10000 windows"},

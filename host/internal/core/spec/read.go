@@ -30,7 +30,8 @@ var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]*$`)
 
 func readPipeline(r *yamlnode.Report, root *yamlnode.Node, p *Pipeline) {
 	if root.Kind != yamlnode.Map {
-		r.Addf(root.At, "expected a pipeline, with the keys name, plugin and window, not %s; separate several pipelines with a line of ---", root.Describe())
+		r.Addf(root.At, "expected a pipeline, with the keys name, plugin and window, not %s; separate several pipelines with a line of ---",
+			root.Describe())
 		return
 	}
 	top := section{report: r, faulty: map[string]bool{}}.open("", root)
@@ -83,7 +84,8 @@ func readCPUMax(s section) float64 {
 func readName(s section, key string) string {
 	name := s.text(key)
 	if name != "" && (!namePattern.MatchString(name) || len(name) > limit.NameBytes) {
-		s.fail(key, "%s cannot name a pipeline; use up to %d of A-Z, a-z, 0-9, - and _, starting with a letter or a digit", quote(name), limit.NameBytes)
+		s.fail(key, "%s cannot name a pipeline; use up to %d of A-Z, a-z, 0-9, - and _, starting with a letter or a digit",
+			quote(name), limit.NameBytes)
 	}
 	return name
 }
@@ -221,15 +223,18 @@ func readPartitionBy(s section) PartitionBy {
 	text, ok := s.scalar("partition_by", want)
 	kind, argument, hasArgument := strings.Cut(text, ":")
 	by := PartitionBy{Kind: PartitionKind(kind)}
-	switch argument = strings.TrimSpace(argument); {
+	argument = strings.TrimSpace(argument)
+	switch {
 	case !ok:
 		by.Kind = ByNone
 	case by.Kind == ByToken:
-		if by.Token, _ = strconv.Atoi(argument); by.Token < 1 || by.Token > limit.PipelineSubjectBytes {
+		by.Token, _ = strconv.Atoi(argument)
+		if by.Token < 1 || by.Token > limit.PipelineSubjectBytes {
 			s.fail("partition_by", "%s needs the number of a subject token, counted from 1, as in token:2", quote(text))
 		}
 	case by.Kind == ByHeader:
-		if by.Header = argument; !headerPattern.MatchString(argument) {
+		by.Header = argument
+		if !headerPattern.MatchString(argument) {
 			s.fail("partition_by", "%s needs the name of a header, as in header:Camera-Id", quote(text))
 		}
 	case hasArgument || !slices.Contains([]PartitionKind{ByNone, BySubject, ByPlugin}, by.Kind):
@@ -299,13 +304,16 @@ func readGrid(s section, w *Window) {
 		return
 	}
 	if w.Offset.Abs() >= w.Size {
-		s.fail("offset", "must be shorter than size (%s); %s gives the same windows", humanize.Duration(w.Size), humanize.Duration(w.Offset%cmp.Or(w.Slide, w.Size)))
+		s.fail("offset", "must be shorter than size (%s); %s gives the same windows",
+			humanize.Duration(w.Size), humanize.Duration(w.Offset%cmp.Or(w.Slide, w.Size)))
 	}
 	if w.Slide > w.Size {
-		s.fail("slide", "is longer than size (%s), so events between windows would be lost; shorten it, or swap the two", humanize.Duration(w.Size))
+		s.fail("slide", "is longer than size (%s), so events between windows would be lost; shorten it, or swap the two",
+			humanize.Duration(w.Size))
 	}
 	if least := (w.Size + limit.WindowsPerEvent - 1) / limit.WindowsPerEvent; w.Slide > 0 && w.Slide < least {
-		s.fail("slide", "puts each event in more than %d windows, the limit; use at least %s, or a shorter size", limit.WindowsPerEvent, humanize.Duration(least))
+		s.fail("slide", "puts each event in more than %d windows, the limit; use at least %s, or a shorter size",
+			limit.WindowsPerEvent, humanize.Duration(least))
 	}
 }
 

@@ -40,14 +40,17 @@ func (s *Source) split(in section, shards int) {
 	case shards > 0 && s.Pipeline != "":
 		in.fail("pipeline", "a pipeline's results are not split by key, so one with shards cannot read them; remove shards")
 	case shards > 0 && len(s.Subjects) == 0 && in.valid("stream"):
-		in.fail("subjects", "missing, so each of the %d shards would read the whole stream; add one with the token %s, as in [%s]", shards, shardToken, example)
+		in.fail("subjects", "missing, so each of the %d shards would read the whole stream; add one with the token %s, as in [%s]",
+			shards, shardToken, example)
 	}
 	for _, subject := range s.Subjects {
 		switch count := strings.Count(subject, shardToken); {
 		case shards == 0 && count > 0:
-			in.fail("subjects", `%s holds %s, but the pipeline is not split; add "shards: N" with N from 2 up, or write * to read all`, quote(subject), shardToken)
+			in.fail("subjects", `%s holds %s, but the pipeline is not split; add "shards: N" with N from 2 up, or write * to read all`,
+				quote(subject), shardToken)
 		case shards > 0 && count == 0:
-			in.fail("subjects", "%s has no token %s, so each of the %d shards would read all of it; put one where the stream's partition() transform writes its number, as in %s",
+			in.fail("subjects", "%s has no token %s, so each of the %d shards would read all of it; "+
+				"put one where the stream's partition() transform writes its number, as in %s",
 				quote(subject), shardToken, shards, example)
 		case count > 1 || count == 1 && !slices.Contains(strings.Split(subject, "."), shardToken):
 			in.fail("subjects", "%s may hold %s only once, as a whole token: %s", quote(subject), shardToken, example)

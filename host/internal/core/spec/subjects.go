@@ -121,7 +121,8 @@ func (c *subjectChecker) source(index int, outputs []output) {
 	c.stream(pointer+"/stream", source.Stream)
 	sameStream := source.Stream == c.file.Sink.Stream
 	if len(source.Subjects) == 0 && sameStream {
-		c.fail(pointer+"/stream", "%s is also the sink, so the pipeline would read its own results; list the subjects to read, or use another sink stream", source.Stream)
+		c.fail(pointer+"/stream", "%s is also the sink, so the pipeline would read its own results; "+
+			"list the subjects to read, or use another sink stream", source.Stream)
 	}
 	for i, filter := range source.Subjects {
 		at := fmt.Sprintf("%s/subjects/%d", pointer, i)
@@ -138,12 +139,14 @@ func (c *subjectChecker) source(index int, outputs []output) {
 		}
 		for _, o := range outputs {
 			if subject.Overlap(filter, o.pattern()) {
-				c.fail("/"+o.section+"/subject", "%s falls under the source's %s, so the pipeline would read its own output; choose a subject outside it", quote(o.subject), quote(filter))
+				c.fail("/"+o.section+"/subject", "%s falls under the source's %s, so the pipeline would read its own output; "+
+					"choose a subject outside it", quote(o.subject), quote(filter))
 			}
 		}
 	}
 	if slices.ContainsFunc(c.file.Sources[:index], source.shares) {
-		c.fail(pointer+"/stream", "an earlier source reads some of the same records of %s, which would count twice; give each its own subjects", source.Stream)
+		c.fail(pointer+"/stream",
+			"an earlier source reads some of the same records of %s, which would count twice; give each its own subjects", source.Stream)
 	}
 }
 
@@ -156,7 +159,8 @@ func (s *Source) shares(other Source) bool {
 
 func (c *subjectChecker) stream(pointer, name string) {
 	if len(name) > limit.NameBytes || strings.ContainsAny(name, `.*>/\`) || strings.ContainsFunc(name, isBlank) {
-		c.fail(pointer, `%s cannot name a stream; use up to %d bytes with no spaces and none of . * > / \, as in ORDERS`, quote(name), limit.NameBytes)
+		c.fail(pointer, `%s cannot name a stream; use up to %d bytes with no spaces and none of . * > / \, as in ORDERS`,
+			quote(name), limit.NameBytes)
 	}
 }
 

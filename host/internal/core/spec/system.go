@@ -77,7 +77,8 @@ func CheckUniqueSystems(systems []*System) (faults error) {
 	first := map[string]*System{}
 	for _, s := range systems {
 		if other, taken := first[s.Title()]; taken {
-			faults = errors.Join(faults, s.Fault(fmt.Errorf("%s is already declared at %s:%d; give this one another name or cluster", quote(s.Title()), other.Place.Path, other.Place.Line)))
+			faults = errors.Join(faults, s.Fault(fmt.Errorf("%s is already declared at %s:%d; give this one another name or cluster",
+				quote(s.Title()), other.Place.Path, other.Place.Line)))
 		} else {
 			first[s.Title()] = s
 		}

@@ -105,7 +105,8 @@ func TestTrieFindsWhatAScanFinds(t *testing.T) {
 
 func TestWidenOnlyAmongManyAlike(t *testing.T) {
 	have := []string{"out.a.*", "out.b.*", "late.a", "a.x", "b.x", "deep.a", "deep.b"}
-	for filter, want := range map[string]string{"out.c.*": "out.*.*", "out.c": "out.c", "late.b": "late.b", "c.x": "c.x", "deep.>": "deep.>"} {
+	for filter, want := range map[string]string{"out.c.*": "out.*.*", "out.c": "out.c", "late.b": "late.b", "c.x": "c.x",
+		"deep.>": "deep.>"} {
 		if got := Widen(filter, have, 2); got != want {
 			t.Errorf("Widen(%s) = %s, want %s", filter, got, want)
 		}

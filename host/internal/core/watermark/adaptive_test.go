@@ -15,7 +15,8 @@ func TestBucketsHoldTheirDelays(t *testing.T) {
 }
 
 func TestAdaptiveLagFollowsDisorder(t *testing.T) {
-	tracker := New(Config{Upstream: []bool{false}, Adaptive: true, Completeness: 0.99, Lag: int64(10 * time.Millisecond), MaxLag: int64(time.Minute)})
+	tracker := New(Config{Upstream: []bool{false}, Adaptive: true, Completeness: 0.99, Lag: int64(10 * time.Millisecond),
+		MaxLag: int64(time.Minute)})
 	p, random := tracker.Join(0, nil), rand.New(rand.NewPCG(1, 1))
 	now := time.Duration(0)
 	for _, phase := range []struct {

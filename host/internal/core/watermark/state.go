@@ -100,10 +100,12 @@ func (t *Tracker) load(s State, whole, listed bool) error {
 	if !whole && (!upstream && !t.config.Partitioned || from.partitions[s.Name] != nil) {
 		return errImpossible
 	}
-	if s.Listed = whole || upstream || listed; !s.Listed && !s.Seen {
+	s.Listed = whole || upstream || listed
+	if !s.Listed && !s.Seen {
 		return nil
 	}
-	if s.Disorder.Buckets = slices.Clone(s.Disorder.Buckets); !t.config.Adaptive {
+	s.Disorder.Buckets = slices.Clone(s.Disorder.Buckets)
+	if !t.config.Adaptive {
 		s.Disorder = Histogram{}
 	}
 	if !s.Disorder.resume(t.quantile) {

@@ -309,7 +309,8 @@ func (t *Tracker) changed() {
 // raise moves W to what the rules allow at an arrival time.
 func (t *Tracker) raise(at int64) {
 	if w := t.target(at); w > t.W {
-		if t.W = w; t.merged() >= w {
+		t.W = w
+		if t.merged() >= w {
 			t.Moved = at
 		}
 	}

@@ -42,7 +42,8 @@ func TestMaxWaitStartsWithoutInputOnlyAtTheTimeGiven(t *testing.T) {
 		tracker := New(Config{Upstream: []bool{false}, MaxWait: c.maxWait, StartBy: c.startBy, Silence: 5})
 		tracker.Advance(99)
 		due, before := tracker.Due(End), tracker.W
-		if tracker.Advance(100); due != c.due || before != None || tracker.W != c.want {
+		tracker.Advance(100)
+		if due != c.due || before != None || tracker.W != c.want {
 			t.Errorf("%+v: due at %d, and W goes from %d to %d", c, due, before, tracker.W)
 		}
 	}

@@ -47,7 +47,8 @@ func TestAwkwardDates(t *testing.T) {
 }
 
 func TestCalendarWindowsTileTime(t *testing.T) {
-	for _, name := range []string{"America/Santiago", "America/St_Johns", "Asia/Beirut", "Australia/Lord_Howe", "Pacific/Apia", "Africa/Casablanca"} {
+	for _, name := range []string{"America/Santiago", "America/St_Johns", "Asia/Beirut", "Australia/Lord_Howe", "Pacific/Apia",
+		"Africa/Casablanca"} {
 		z := zone(t, name)
 		for unit, grid := range map[string]func(*time.Location) Grid{"day": Days, "week": Weeks, "month": Months} {
 			for at := grid(z).pane(instant(t, "2000-01-01T00:00Z")).Start; at < instant(t, "2045-01-01T00:00Z"); {

@@ -59,7 +59,8 @@ func (f *fixed[A]) Bytes() int64                      { return f.bytes }
 func (f *fixed[A]) Add(e *Event) Outcome {
 	p := f.recent
 	if p == nil || e.Time < p.Start || e.Time >= p.End {
-		if p = f.paneAt(e.Time); p == nil {
+		p = f.paneAt(e.Time)
+		if p == nil {
 			return Refused
 		}
 	}
@@ -279,7 +280,8 @@ func (f *fixed[A]) Load(e *SavedState[A]) (*A, error) {
 	}
 	c := addCell(f, &p.table, e.Key, hash)
 	f.cells++
-	if c.sent = e.Sent; e.Changed {
+	c.sent = e.Sent
+	if e.Changed {
 		f.markChanged(p, c)
 	}
 	e.Place = Place{c.key, &p.Span}

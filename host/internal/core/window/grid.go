@@ -78,7 +78,8 @@ func around(t, period, phase int64) Span {
 }
 
 func modulo(t, period int64) int64 {
-	if t %= period; t < 0 {
+	t %= period
+	if t < 0 {
 		return t + period
 	}
 	return t

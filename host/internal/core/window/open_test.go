@@ -24,7 +24,8 @@ func TestOpenListsTheWindowsNearestTheHorizon(t *testing.T) {
 	}{
 		{"empty", NewFixed(Regular(10, 10, 0), o), nil, o.Horizon, "[]"},
 		{"no watermark", NewFixed(Regular(10, 10, 0), o), []int64{1, 95}, o.Horizon, "[{0 10} {90 100}]"},
-		{"tumbling", NewFixed(Regular(10, 10, 0), o), []int64{1, 11, 21, 31, 41, 71, 81, 91}, Horizon{45, 0}, "[{20 30} {30 40} {40 50} {70 80} {80 90}]"},
+		{"tumbling", NewFixed(Regular(10, 10, 0), o), []int64{1, 11, 21, 31, 41, 71, 81, 91}, Horizon{45, 0},
+			"[{20 30} {30 40} {40 50} {70 80} {80 90}]"},
 		{"sliding", NewFixed(Regular(10, 5, 0), o), []int64{7}, Horizon{10, 5}, "[{0 10} {5 15}]"},
 		{"sessions", NewSessions(5, o), []int64{40, 1, 3, 20}, Horizon{10, 0}, "[{1 8} {20 25} {40 45}]"},
 		{"ended", NewFixed(Regular(10, 10, 0), o), []int64{1}, Horizon{Never, Never}, "[]"},

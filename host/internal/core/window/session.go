@@ -163,7 +163,8 @@ func (s *sessions[A]) drop(w *session[A]) {
 	s.unmark(w)
 	s.Evaluator.Release(&w.acc)
 	k := w.owner
-	if k.sessions.remove(w.End); k.sessions.first() == nil {
+	k.sessions.remove(w.End)
+	if k.sessions.first() == nil {
 		k.prev.next, k.next.prev = k.next, k.prev
 		k.prev, k.next = nil, nil
 		delete(s.keys, k.key)
@@ -175,7 +176,8 @@ func (s *sessions[A]) markChanged(w *session[A]) {
 	if w.changed != 0 {
 		return
 	}
-	if w.changed = 1; s.Options.Early {
+	w.changed = 1
+	if s.Options.Early {
 		s.changed = append(s.changed, w)
 		w.changed = int32(len(s.changed))
 	}
@@ -225,7 +227,8 @@ func (s *sessions[A]) Advance(h Horizon) {
 	slices.SortFunc(due, inResultOrder)
 	for _, w := range due {
 		final := w.End <= h.Expired
-		if s.fire(w, abi.OnTime, final); final {
+		s.fire(w, abi.OnTime, final)
+		if final {
 			s.drop(w)
 		} else {
 			heap.Push(&s.fired, w)
@@ -245,7 +248,8 @@ func (s *sessions[A]) Save(yield func(*SavedState[A])) {
 	var e SavedState[A]
 	for k := s.ring.next; k != &s.ring; k = k.next {
 		for w := range k.sessions.all {
-			e = SavedState[A]{Span: w.Span, Key: append(e.Key[:0], k.key...), Changed: w.changed != 0, Replaces: e.Replaces[:0], Acc: &w.acc}
+			e = SavedState[A]{Span: w.Span, Key: append(e.Key[:0], k.key...), Changed: w.changed != 0, Replaces: e.Replaces[:0],
+				Acc: &w.acc}
 			if l := w.history; l != nil && l.Span == w.Span && l.sent > 0 {
 				e.Sent = l.sent
 			} else if l != nil {

@@ -49,7 +49,8 @@ func find[A any, K string | []byte](x *index[A], key K, hash uint32) *cell[A] {
 
 // put adds a cell whose key is not there yet.
 func (x *index[A]) put(c *cell[A]) {
-	if x.cells = append(x.cells, c); 4*len(x.cells) > 3*len(x.slots) {
+	x.cells = append(x.cells, c)
+	if 4*len(x.cells) > 3*len(x.slots) {
 		x.moveTo(make([]slot, max(2, 2*len(x.slots))))
 		x.cells = slices.Grow(x.cells, 3*len(x.slots)/4+1-len(x.cells)) // append's small steps would leave more garbage
 	}

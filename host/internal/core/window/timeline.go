@@ -67,7 +67,8 @@ func (l *timeline[T]) first() *T {
 func (l *timeline[T]) insert(end int64, thing *T) {
 	r, number, i := l.seek(end)
 	things := slices.Insert(*r, i, timed[T]{end, thing})
-	if *r = things; len(things) <= maxRunLength {
+	*r = things
+	if len(things) <= maxRunLength {
 		return
 	}
 	if l.earlier == nil {
@@ -86,14 +87,16 @@ func (l *timeline[T]) move(from, to int64) {
 
 func (l *timeline[T]) remove(end int64) {
 	r, number, i := l.seek(end)
-	if *r = slices.Delete(*r, i, i+1); len(*r) > 0 || l.earlier == nil {
+	*r = slices.Delete(*r, i, i+1)
+	if len(*r) > 0 || l.earlier == nil {
 		return
 	}
 	if r == &l.last {
 		number--
 		l.last = (*l.earlier)[number]
 	}
-	if *l.earlier = slices.Delete(*l.earlier, number, number+1); len(*l.earlier) == 0 {
+	*l.earlier = slices.Delete(*l.earlier, number, number+1)
+	if len(*l.earlier) == 0 {
 		l.earlier = nil
 	}
 }

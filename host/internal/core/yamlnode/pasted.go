@@ -61,9 +61,11 @@ func checkTypography(r *Report, tokens token.Tokens) {
 		switch {
 		case at >= 0:
 			c, _ := utf8.DecodeRuneInString(t.Value[at:])
-			r.Addf(positionOf(t), "%s holds a non-breaking or invisible space (%U); type an ordinary space, or put the text in quotes", Quote(t.Value), c)
+			r.Addf(positionOf(t), "%s holds a non-breaking or invisible space (%U); type an ordinary space, or put the text in quotes",
+				Quote(t.Value), c)
 		case slices.ContainsFunc(strings.Split(t.Origin, "\n"), hasInnerTab):
-			r.Addf(positionOf(t), "%s holds a tab, which would be lost; type a space, or put the text in quotes", Quote(strings.TrimSpace(t.Origin)))
+			r.Addf(positionOf(t), "%s holds a tab, which would be lost; type a space, or put the text in quotes",
+				Quote(strings.TrimSpace(t.Origin)))
 		case strings.ContainsRune("“”„‘’‚«", first):
 			r.Addf(positionOf(t), `%s starts with a typographic quote, which YAML takes as text; use " or '`, Quote(t.Value))
 		case strings.HasPrefix(t.Value, "– ") || strings.HasPrefix(t.Value, "— "):

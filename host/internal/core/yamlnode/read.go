@@ -38,7 +38,8 @@ func Read(r *Report, data []byte, mode Mode) (roots []*Node) {
 	text = strings.ReplaceAll(text, "\r", "\n") // YAML takes a lone carriage return for a line end
 	if mode == Strict {
 		var ok bool
-		if text, ok = checkLines(r, text); !ok {
+		text, ok = checkLines(r, text)
+		if !ok {
 			return nil
 		}
 	}
