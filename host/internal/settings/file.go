@@ -13,8 +13,8 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/yamlnode"
 )
 
-// readFile gives an entry for each key in a settings file. Values stay as they
-// were written, so that a password of 0123 is not the number 83.
+// readFile returns a rawValue for each key in a settings file. Values stay as they were written, so that a
+// password of 0123 is not the number 83.
 func readFile(path string) (map[string]any, error) {
 	found := map[string]any{}
 	if path == "" {

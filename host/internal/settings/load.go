@@ -25,7 +25,7 @@ const (
 	fromFlag
 )
 
-// An rawValue is a setting as it was written, and where. Its fields are exported
+// A rawValue is a setting as it was written, with the place where it was written. Its fields are exported
 // because koanf copies values by reflection.
 type rawValue struct {
 	Text   string
@@ -35,12 +35,12 @@ type rawValue struct {
 	Content Secret
 }
 
-// rawValues holds the winning entry of each key.
+// rawValues holds, for each key, the value from the highest layer that sets it.
 type rawValues map[string]rawValue
 
 func (e rawValues) has(name string) bool { return e[name].Text != "" }
 
-// errorf words an error about the setting name, starting with where it was set.
+// errorf returns an error about the named setting, which starts with where it was set.
 func (e rawValues) errorf(name, format string, args ...any) error {
 	where := e[name].Origin
 	if l := e[name].Layer; l == fromFile || l == fromContext || l == fromDefault {
@@ -124,8 +124,8 @@ func flags(fs *pflag.FlagSet) koanf.Provider {
 	})
 }
 
-// chooseBroker leaves no URL if the broker is the embedded one, and then none
-// of the options that only another broker can use.
+// chooseBroker removes the URL if the broker is the embedded one, together with the options that only an
+// external broker can use.
 func (e rawValues) chooseBroker() error {
 	if e.has("nats") && e["nats"].Text != "embedded" {
 		return nil
@@ -136,7 +136,8 @@ func (e rawValues) chooseBroker() error {
 		if k.scope != external || !e.has(k.name) {
 			continue
 		}
-		// The nats CLI's variables may be meant for it alone. Ours are meant for us.
+		// A nats CLI variable may be meant only for the CLI, so it is dropped silently. A Wasmark setting that has no
+		// effect is an error.
 		if l := e[k.name].Layer; l >= fromFile && l >= chosenAt && e[k.name].Text != "false" {
 			return e.errorf(k.name, "the embedded broker has no use for this: name the server with --nats URL")
 		}
@@ -178,8 +179,12 @@ func (e rawValues) chooseLogin() {
 }
 
 func (e rawValues) checkPairs() error {
-	for _, p := range [][2]string{{"password", "user"}, {"seed", "jwt"}, {"tlscert", "tlskey"}, {"tlskey", "tlscert"},
-		{"api-cert", "api-key"}, {"api-key", "api-cert"}} {
+	needs := [][2]string{
+		{"password", "user"}, {"seed", "jwt"},
+		{"tlscert", "tlskey"}, {"tlskey", "tlscert"},
+		{"api-cert", "api-key"}, {"api-key", "api-cert"},
+	}
+	for _, p := range needs {
 		if e.has(p[0]) && !e.has(p[1]) {
 			return e.errorf(p[0], "needs %s as well", p[1])
 		}

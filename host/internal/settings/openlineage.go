@@ -34,7 +34,8 @@ func (e rawValues) addOpenLineageVariables() {
 	if strings.EqualFold(strings.TrimSpace(os.Getenv("OPENLINEAGE_DISABLED")), "true") {
 		delete(e, "openlineage-url")
 	}
-	// The clients' variable may be meant for another server than the one that a higher layer names in full.
+	// If a higher layer gives a complete URL, ignore an endpoint from a lower layer, which may be meant for another
+	// server.
 	if server := e["openlineage-url"]; e["openlineage-endpoint"].Layer < server.Layer {
 		if u, err := url.Parse(server.Text); err == nil && takesEvents(u.Path) {
 			delete(e, "openlineage-endpoint")

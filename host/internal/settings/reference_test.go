@@ -60,8 +60,8 @@ func TestASecretInPlaceOfAFileIsRefusedUnquoted(t *testing.T) {
 	seed := "SU" + strings.Repeat("HUNTER2", 8)
 	forms := []string{
 		seed, " " + seed, `"` + seed + `"`, "short\nlines", inBase64(seed), hex.EncodeToString([]byte(seed)), "data:," + seed[:20],
-		strings.Repeat("MC4CAQAw/",
-			7), "eyJ0eXAiOiJKV1QiLCJhbGciOiJlZDI1NTE5LW5rZXkifQ.e30.c2ln", `{"token":"hunter2"}`, "nats://u:hunter2@a.test",
+		strings.Repeat("MC4CAQAw/", 7),
+		"eyJ0eXAiOiJKV1QiLCJhbGciOiJlZDI1NTE5LW5rZXkifQ.e30.c2ln", `{"token":"hunter2"}`, "nats://u:hunter2@a.test",
 	}
 	partners := map[string]string{"tlscert": "--tlskey k", "tlskey": "--tlscert c", "api-cert": "--api-key k", "api-key": "--api-cert c"}
 	for _, name := range []string{"creds", "nkey", "tlscert", "tlskey", "tlsca", "api-cert", "api-key", "context"} {

@@ -1,6 +1,6 @@
-// Package settings reads a host's settings from defaults, the nats CLI's
-// context and variables, a file, WASMARK_* variables and flags, each over the
-// one before. docs/settings.md lists them for users.
+// Package settings reads a host's settings. Its layers are the defaults, the nats CLI's context, that CLI's
+// variables, a file, WASMARK_* variables and flags, and each overrides those before it. docs/settings.md lists
+// the settings for users.
 package settings
 
 import (

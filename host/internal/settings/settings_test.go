@@ -153,7 +153,8 @@ func TestLabels(t *testing.T) {
 }
 
 func TestConnection(t *testing.T) {
-	const work = `{"url":"nats://a.test:4222,nats://b.test:4222","user":"u","password":"p","ca":"ca.pem","jetstream_domain":"hub","tls_first":false}`
+	const work = `{"url":"nats://a.test:4222,nats://b.test:4222","user":"u","password":"p",` +
+		`"ca":"ca.pem","jetstream_domain":"hub","tls_first":false}`
 	whole := func(url URLs, origin string) Connection {
 		return Connection{URL: url, URLOrigin: origin, User: "u", Password: "p", TLSCA: "ca.pem", JSDomain: "hub"}
 	}
@@ -172,8 +173,8 @@ func TestConnection(t *testing.T) {
 			given{context: work, env: "NATS_CONTEXT=work"}, whole("nats://a.test:4222,nats://b.test:4222", `context "work"`)},
 		"a context by path": {given{context: work, args: "--context nats/context/work.json --nats c.test"}, whole("c.test", "--nats")},
 		"a higher login replaces a lower one": {
-			given{env: "NATS_URL=a.test NATS_USER=u NATS_PASSWORD=p NATS_NKEY=k", args: "--creds c"}, Connection{URL: "a.test",
-				URLOrigin: "NATS_URL", Creds: "c"}},
+			given{env: "NATS_URL=a.test NATS_USER=u NATS_PASSWORD=p NATS_NKEY=k", args: "--creds c"},
+			Connection{URL: "a.test", URLOrigin: "NATS_URL", Creds: "c"}},
 		"a login may span layers": {given{env: "NATS_PASSWORD=p", args: "--user u"}, Connection{User: "u", Password: "p"}},
 		"a user alone is a token": {given{env: "NATS_USER=t"}, Connection{Token: "t"}},
 		"embedded overrides the others": {given{env: "NATS_URL=a.test NATS_CONTEXT=gone", file: "creds: c", args: "--nats embedded"},

@@ -7,18 +7,18 @@ import (
 
 // accumulator is the plugin's state for a pane or a session.
 type accumulator struct {
-	head, tail  uint32 // its waiting values: offsets in evaluator.values, plus 1
-	wrote, used uint16 // stages, counted from 1; 0 outside a queue
+	head, tail  uint32 // its first and last pending value: offsets in evaluator.values, plus 1
+	wrote, used uint16 // the last stages that write and use it, counted from 1; 0 if no task does
 
 	dirty, failed, released bool
 
-	// A few numbers fit in small, which spares an allocation and a cache miss.
-	size  uint8 // of what is in small
+	// A state of a few numbers is kept in small, which saves an allocation and a cache miss.
+	size  uint8 // the number of bytes used in small
 	small [24]byte
 	large *[]byte
 }
 
-// data returns the plugin's bytes or, if it failed, the reason.
+// data returns the plugin's state or, if the accumulator has failed, the reason.
 func (a *accumulator) data() []byte {
 	if a.large != nil {
 		return *a.large

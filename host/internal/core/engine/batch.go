@@ -19,12 +19,12 @@ import (
 type Batch struct {
 	entries        []batchEntry
 	request        []byte // the frames of the records that the plugin gets
-	rejectedFrames []byte // the frames of those that it does not
+	rejectedFrames []byte // the frames of the records that the reader has rejected
 	reply          []byte
 	items          []item
 	hashes         []uint32 // of the items' keys
 	reasons        []string
-	ready          bool // items match entries
+	ready          bool // Extract has run since the last record was added
 
 	partialUntil []int64 // of the upstream watermark messages
 }
@@ -37,8 +37,8 @@ const (
 	upstreamWatermark
 )
 
-// batchEntry is a record or an upstream watermark message. Like an item it is small
-// and has no pointers, because another core reads it.
+// batchEntry is a record or an upstream watermark message. Like an item, it is small and has no pointers,
+// because it is written on one core and read on another.
 type batchEntry struct {
 	position uint64
 	arrival  int64
@@ -59,7 +59,7 @@ type item struct {
 	kind                      abi.Kind
 }
 
-// Where things lie in the wire format.
+// These sizes and offsets follow from the wire format of package abi.
 const (
 	lengthBytes = 4
 	bodyOffset  = lengthBytes + 1 + lengthBytes     // in a reply's frame
@@ -105,7 +105,7 @@ func (b *Batch) markRejected(en *batchEntry, reason string) {
 	b.reasons = append(b.reasons, reason)
 }
 
-// WatermarkMessage is an upstream pipeline's Progress output, as a reader gets it.
+// WatermarkMessage is an upstream pipeline's WatermarkOutput, as a source reader gets it.
 type WatermarkMessage struct {
 	Input         int
 	Position      uint64
@@ -238,7 +238,7 @@ func nextReply(list []byte, into *abi.Reply) (rest []byte, err error) {
 	return rest, nil
 }
 
-// failure words a reply that is not a success. It is never empty.
+// failure returns the reason for a reply that is not a success. It is never empty.
 func failure(reply *abi.Reply) string {
 	if reply.Status != abi.StatusFailed {
 		return fmt.Sprintf("the plugin answered with status %d, which this operation does not have", reply.Status)

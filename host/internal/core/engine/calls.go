@@ -12,23 +12,24 @@ import (
 // call is a request to the plugin, and its reply.
 type call struct {
 	request, reply []byte
-	taskIndexes    []int32 // the tasks in request
+	taskIndexes    []int32 // the task of each item in request
 	wait           func() ([]byte, error)
 }
 
-// run does the tasks of one stage. ask appends a task's item to the request, if
-// it has one, and says whether the task must be asked again after the reply.
-func (v *evaluator) run(op abi.Op, st stage, ask func(*task) (again bool)) {
+// run does the tasks of one stage. appendItem adds a task's item to the request, if it has one, and reports
+// whether the task needs another item after the reply.
+func (v *evaluator) run(op abi.Op, st stage, appendItem func(*task) (again bool)) {
 	for i := st.first; i >= 0 && v.err == nil; {
 		before := len(v.request)
-		again := ask(&v.tasks[i])
+		again := appendItem(&v.tasks[i])
 		if len(v.request) > before {
 			v.taskIndexes = append(v.taskIndexes, i)
 		}
 		if !again {
 			i = v.tasks[i].next
 		}
-		// A call is begun elsewhere if there is more to do meanwhile, or if earlier ones were, since replies are taken in order.
+		// Run the call in parallel if there is more to prepare meanwhile. Do so too if earlier calls are in flight,
+		// because replies must be applied in order.
 		last := again || i < 0
 		overlaps, follows := !last && len(v.request) >= parallelCallBytes, last && len(v.inFlight) > 0
 		switch {
@@ -61,7 +62,7 @@ func (v *evaluator) awaitCalls(op abi.Op) {
 	v.inFlight = v.inFlight[:0]
 }
 
-// finishCall takes the outcome of a call, and leaves it empty.
+// finishCall applies the outcome of a call, and empties the call for reuse.
 func (v *evaluator) finishCall(op abi.Op, c *call, reply []byte, err error) {
 	if v.err == nil && err == nil {
 		err = v.applyReplies(op, c.taskIndexes, reply)
@@ -75,8 +76,8 @@ func (v *evaluator) finishCall(op abi.Op, c *call, reply []byte, err error) {
 	*c = call{request: c.request[:0], reply: reply, taskIndexes: c.taskIndexes[:0]}
 }
 
-// appendAddItem cuts a long list of values short, so that whether a guest has the
-// memory for a request does not depend on how long they have waited.
+// appendAddItem splits a long list of values over several requests. Otherwise, whether the plugin runs out of
+// memory would depend on how long the values had been pending.
 func (v *evaluator) appendAddItem(t *task) (again bool) {
 	if t.acc.failed {
 		return false
@@ -122,9 +123,9 @@ func (v *evaluator) appendFinishItem(t *task) bool {
 }
 
 // applyReplies hands each reply to its task.
-func (v *evaluator) applyReplies(op abi.Op, asked []int32, rest []byte) (err error) {
+func (v *evaluator) applyReplies(op abi.Op, taskIndexes []int32, rest []byte) (err error) {
 	finish := op == abi.OpFinish
-	for _, i := range asked {
+	for _, i := range taskIndexes {
 		var reply abi.Reply
 		if rest, err = nextReply(rest, &reply); err != nil {
 			return err

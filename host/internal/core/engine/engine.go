@@ -1,6 +1,10 @@
-// Package engine turns records and clock ticks into windowed results. It does
-// no I/O, starts no goroutine and reads no clock: its outputs are a function of
-// its input, whatever the batch boundaries, extra ticks and snapshots.
+// Package engine turns records and clock ticks into windowed results. It does no I/O, starts no goroutine and
+// reads no clock. Its outputs are a function of its input, and do not depend on batch boundaries, extra ticks or
+// snapshots.
+//
+// A [Batch] has the plugin extract events from records. The [Engine] takes those in order: package watermark
+// says how far event time has come, and package window says which windows fire. The evaluator batches the calls
+// to the plugin that this needs, and the outbox emits the outputs in order.
 package engine
 
 import (
@@ -32,14 +36,13 @@ type Options struct {
 	Rules          Rules // 0 means NewestRules
 	Generation     uint64
 	Arrival        bool // records carry arrival times; false turns the options of the arrival clock off
-	SendWatermarks bool // give Progress outputs
+	SendWatermarks bool // emit outputs of kind WatermarkOutput
 
 	// StartBy is an arrival time from which max_wait moves the watermark even if nothing has arrived, or 0.
 	StartBy int64
 
-	// The input is cut at these times. Events before From may be missing, and
-	// a source that ends does so at Until, though its stream may go on. A
-	// result says partial if its window may lack records for either reason.
+	// From and Until bound the input. Events before From may be missing, and a source that ends does so at Until,
+	// although its stream may go on. A result says partial if its window may lack records for either reason.
 	From, Until       int64
 	HasFrom, HasUntil bool
 
@@ -52,8 +55,8 @@ type Options struct {
 	// engine. It must not call the engine.
 	Emit func(*Output) error
 
-	// Begin, unless nil, takes the plugin's larger jobs in parts, while the engine
-	// prepares and reads the others. None is under way when a method returns.
+	// Begin, if set, runs parts of a large add, merge or finish request in parallel, while the engine prepares the
+	// next part. No call is in flight when a method of the engine returns.
 	Begin Begin
 }
 
@@ -72,11 +75,11 @@ type Engine struct {
 
 	coverage coverage
 
-	applied   int64          // the W that horizon was made from
+	applied   int64          // the watermark from which horizon was computed
 	horizon   window.Horizon // Expired is also the output watermark
-	boundary  int64          // with Progress: the output watermark at which the next message is due
-	silent    bool           // boundary lies beyond every window that holds an event, and may have been put off
-	needsStep bool           // a restore under other settings has left a step to take
+	boundary  int64          // the output watermark at which the next watermark message is due
+	silent    bool           // boundary is after every window that holds an event, and may have been postponed
+	needsStep bool           // a restore with changed settings has made a step due
 
 	least, greatest int64 // the event times that windows can hold
 	newest          int64 // the greatest time that a record has given so far, or watermark.None
@@ -98,7 +101,7 @@ type rules struct {
 	hasUntil, sharded              bool
 	maxFuture, early               int64
 	spacing, freshness             int64 // how far apart windows start, and sla.freshness
-	// How far W must be beyond a window's end for it to fire, and to expire.
+	// These say how far the watermark must be past a window's end for the window to fire, and to expire.
 	fireDelay, expireDelay int64
 }
 
@@ -128,7 +131,7 @@ func rulesOf(p *spec.Pipeline, o Options) rules {
 		r.maxFuture, r.early = int64(w.MaxFuture), int64(p.Emit.Early)
 	}
 	if p.Window.Type == spec.Session {
-		r.fireDelay = 1 // an event at W would still join a session that ends at W
+		r.fireDelay = 1 // an event exactly at the watermark could still join a session that ends there
 	}
 	r.expireDelay = watermark.Later(r.fireDelay, int64(p.Late.Allowed))
 	if p.Emit.Final {
@@ -223,8 +226,8 @@ func (e *Engine) Process(b *Batch) error {
 	return e.eval.flush()
 }
 
-// Tick moves the arrival clock in silence. The caller must have handed over
-// every record stored up to now. A time behind the clock moves nothing.
+// Tick moves the arrival clock while no records arrive. The caller must have handed over every record stored up
+// to now. A time that is behind the clock is ignored.
 func (e *Engine) Tick(now int64) error {
 	e.stepAfterRestore()
 	if e.arrival {
@@ -262,7 +265,8 @@ func (e *Engine) noSuchInput(i int) error {
 // Clock returns the arrival clock, which is math.MinInt64 before the first record or tick.
 func (e *Engine) Clock() int64 { return e.tracker.Clock }
 
-// Watermark returns W, which is math.MinInt64 while there is none and math.MaxInt64 after the end.
+// Watermark returns the pipeline's watermark. It is math.MinInt64 while there is none, and math.MaxInt64 after
+// the end.
 func (e *Engine) Watermark() int64 { return e.tracker.W }
 
 // GreatestTime returns the greatest event time that the engine has read, if it has

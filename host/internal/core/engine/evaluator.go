@@ -7,43 +7,44 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/window"
 )
 
-// evaluator does what a window store asks of the plugin, later and in bulk,
-// since a call into Wasm costs as much as a dozen events. Every value is the
-// one that calling at once would give.
+// evaluator makes the plugin calls that a window store asks for. It postpones and batches them, because one call
+// into Wasm costs as much as a dozen events. Every result is the same as if each call had been made at once.
 //
-// A value waits in one shared buffer, linked to the others of its accumulator.
-// Reading an accumulator seals its waiting values into an add task. Tasks are
-// put in stages, which cycle through add, merge and finish: each goes in the
-// first stage of its kind that is after the last write to what it reads, and
-// after the last use of what it writes. So the tasks of one stage do not depend
-// on each other, and settle runs them in one call, or a few if they are large.
+// Added values wait in one shared buffer, each linked to the next value of its accumulator. When a merge or a
+// firing needs an accumulator, its pending values become an add task.
 //
-// Between calls to the engine there are no tasks, but values may be waiting.
+// Tasks are grouped in stages, whose kinds cycle through add, merge and finish. A task goes in the first stage
+// of its kind that comes after the last write to what it reads, and after the last use of what it writes. The
+// tasks of one stage therefore do not depend on each other, and runTasks sends them in one call, or in a few if
+// they are large.
+//
+// Between calls to the engine there are no tasks, but values may be pending.
 type evaluator struct {
 	plugin Plugin
 	begin  Begin // may be nil
 	out    *outbox
-	err    error // the first; after it nothing is queued or emitted
+	err    error // the first error; after it nothing is emitted
 
-	values     []byte              // a link to the next, then a Value frame, for each
-	dirty      []placedAccumulator // all that have had a value since the last fold
-	dirtyBytes int                 // their size at the time
-	waiting    int                 // how many of them have values waiting
+	values     []byte              // for each pending value, a link to the next and then its frame
+	dirty      []placedAccumulator // the accumulators that have had a value since the last applyPending
+	dirtyBytes int                 // their total size when they became dirty
+	waiting    int                 // how many of them still have pending values
 
 	tasks  []task
 	stages []stage
 	parts  []*accumulator // of merge tasks
 	load   int            // the size of the accumulators that tasks read
 
-	call            // being filled
-	inFlight []call // oldest first; past its length lie spare buffers
+	call            // the call whose request is being built
+	inFlight []call // oldest first; the spare capacity holds buffers for reuse
 
 	failures failures
 
 	heapBytes int64 // the memory that the store's accumulators point to
-	fired     bool  // the engine clears it
+	fired     bool  // a window has fired in this step; the engine clears it
 }
 
+// task is one item of an add, merge or finish request.
 type task struct {
 	acc  *accumulator // finish: nil if the outbox has a copy
 	at   uint32       // add: the first value; merge: the first part; finish: the place in the outbox
@@ -51,9 +52,10 @@ type task struct {
 	next int32        // in its stage, or -1
 }
 
+// stage is a linked list of tasks, given by their indexes.
 type stage struct{ first, last int32 }
 
-// The kinds of stage: a stage's number modulo 3.
+// A stage's number modulo 3 gives its kind.
 const (
 	finishing = iota
 	adding
@@ -64,11 +66,12 @@ const (
 	linkBytes = 4
 	// A request ends at the first item that takes it past this size.
 	requestBytes = 256 << 10
-	// A call that is begun elsewhere takes a plugin longer than a core takes to wake.
+	// A request of parallelCallBytes takes the plugin longer than another core takes to wake, so it is worth running
+	// there.
 	parallelCallBytes, maxInFlight = 24 << 10, 16
-	// Values may wait until they pass the size of their accumulators, within these bounds.
+	// Pending values are applied once they are larger than their accumulators, within these bounds.
 	minPendingBytes, maxPendingBytes = 512 << 10, 256 << 20
-	// A queue is settled at these sizes. At three stages a task, its stages fit a uint16.
+	// Queued tasks are run at these sizes. A task adds at most three stages, so stage numbers fit a uint16.
 	maxTasks, maxParts, maxLoad = 1024, 16 << 10, 4 << 20
 )
 
@@ -92,7 +95,7 @@ func (v *evaluator) Add(into *accumulator, e *window.Event) {
 	}
 }
 
-// queueAdd turns the values that wait for a into a task.
+// queueAdd turns the pending values of a into an add task.
 func (v *evaluator) queueAdd(a *accumulator) {
 	if a.head == 0 {
 		return
@@ -122,7 +125,8 @@ func (v *evaluator) Fire(f window.Firing[accumulator]) {
 	a := f.Acc
 	v.queueAdd(a)
 	if a.wrote == 0 && a.large == nil && !a.failed {
-		// Copied now, it need not be fetched again, as it would be when a million windows fire.
+		// Copy a small accumulator while it is in the cache. When a million windows fire, it would be gone by the time
+		// of the call.
 		v.queue(task{at: v.out.reserve(&f, a.data())}, finishing, 0)
 	} else {
 		a.used = max(a.used, v.queue(task{acc: a, at: v.out.reserve(&f, nil)}, finishing, a.wrote))
@@ -157,7 +161,7 @@ func (v *evaluator) queue(t task, kind, after uint16) uint16 {
 	return s
 }
 
-// runTasksIfFull settles a queue that has grown large.
+// runTasksIfFull runs the queued tasks if the queue has reached one of its limits.
 func (v *evaluator) runTasksIfFull() {
 	most := maxTasks
 	if v.begin != nil {
@@ -168,7 +172,7 @@ func (v *evaluator) runTasksIfFull() {
 	}
 }
 
-// applyPending adds every waiting value to its accumulator.
+// applyPending adds every pending value to its accumulator.
 func (v *evaluator) applyPending() {
 	for _, a := range v.dirty {
 		a.dirty = false
@@ -183,9 +187,9 @@ func (v *evaluator) applyPending() {
 	v.values, v.dirty, v.dirtyBytes = v.values[:0], v.dirty[:0], 0
 }
 
-// flush emits all that is queued.
+// flush runs all queued tasks and emits all queued outputs.
 func (v *evaluator) flush() error {
-	// The list keeps expired windows in memory, so it must not be mostly those.
+	// The dirty list keeps expired windows in memory, so empty it when most of it has no pending values.
 	if len(v.dirty) > 2*v.waiting {
 		v.applyPending()
 	} else {
@@ -197,7 +201,7 @@ func (v *evaluator) flush() error {
 	return v.err
 }
 
-// shrink frees the buffers of an evaluator that has just folded.
+// shrink frees the evaluator's buffers. It must directly follow applyPending.
 func (v *evaluator) shrink() {
 	*v = evaluator{plugin: v.plugin, begin: v.begin, out: v.out, err: v.err, failures: v.failures, heapBytes: v.heapBytes}
 }

@@ -12,7 +12,7 @@ type OpenWindow struct {
 	End   time.Time `json:"end"`
 }
 
-// About as many windows as can be told apart on a time axis.
+// These are about as many windows as a person can tell apart on a time axis.
 const shownFired, shownWaiting = 6, 24
 
 // ShownWindows is the most open windows that an [Explanation] lists.

@@ -71,8 +71,8 @@ func (p placedAccumulator) describe() FailedWindow {
 	return FailedWindow{Key: p.Key, Start: timeOrZero(p.Span.Start), End: timeOrZero(p.Span.End), Reason: string(p.data())}
 }
 
-// reportFailures lists the accumulators that have failed since the last fold, and warns of them.
-// An add or the merge of two sessions always concerns an accumulator that has had a value since then.
+// reportFailures records the accumulators that have failed since the last applyPending, and warns of them. They
+// are all in the dirty list, because an add or a merge of two sessions always follows a new value.
 func (v *evaluator) reportFailures() {
 	v.failures.hasNew = false
 	for _, p := range v.dirty {

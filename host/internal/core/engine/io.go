@@ -10,7 +10,7 @@ type Plugin interface {
 	Call(op abi.Op, request, reply []byte) ([]byte, error)
 }
 
-// Begin starts a [Plugin.Call] elsewhere, and returns what waits for its outcome.
+// Begin starts a [Plugin.Call] on another goroutine, and returns a function that waits for its outcome.
 type Begin func(op abi.Op, request, reply []byte) (wait func() ([]byte, error))
 
 // Record is one message or one row. The caller fills in all of it, the Source
@@ -29,7 +29,7 @@ type Record struct {
 // OutputKind says what an Output is.
 type OutputKind uint8
 
-// The kinds of output.
+// The kinds of output, each with the fields of [Output] that it sets.
 const (
 	Result          OutputKind = iota // Window, Timing, Revision and Body, the result's JSON
 	LateRecord                        // Record, Reason, Time, Watermark and Events
@@ -62,7 +62,7 @@ type Output struct {
 	Time, Watermark       int64
 	HasTime, HasWatermark bool
 
-	// Of the windows that end after the previous Progress, those that end by
+	// In a watermark message, PartialUntil covers the windows that end after the previous message. Those that end by
 	// this time may lack records, whether or not they give a result.
 	PartialUntil    int64
 	HasPartialUntil bool

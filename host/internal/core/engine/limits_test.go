@@ -265,7 +265,8 @@ func TestResultJSON(t *testing.T) {
 // FuzzResultValue holds the engine's check of a plugin's result to encoding/json's.
 func FuzzResultValue(f *testing.F) {
 	for _, seed := range []string{
-		`{"n":12,"avg":-0.25}`, "{\n \"a\": [1,\r\n 2]\n}\n", `{}`, ``, `1,"final":true`, `"` + "\xff" + `"`, `{"n":01}`, `{"n":1.}`, `{"n":-}`,
+		`{"n":12,"avg":-0.25}`, "{\n \"a\": [1,\r\n 2]\n}\n", `{}`, ``,
+		`1,"final":true`, `"` + "\xff" + `"`, `{"n":01}`, `{"n":1.}`, `{"n":-}`,
 		`{"n":1,}`, `{"n"}`, `{"n}`, `{"n":}`, `{"n":1}}`, `{"n":NaN}`, `{"\":1}`, "{\"\n\":1}", `{"n":1e5}`, `{"n":1"m":2}`,
 	} {
 		f.Add([]byte(seed))

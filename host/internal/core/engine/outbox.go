@@ -9,8 +9,8 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/window"
 )
 
-// outbox keeps outputs in the order in which the engine decided on them, while
-// the plugin works out the results among them in another.
+// outbox emits outputs in the order in which the engine decided on them, although the plugin may compute the
+// results among them in another order.
 type outbox struct {
 	emit     func(*Output) error
 	counts   *Counts
@@ -19,19 +19,20 @@ type outbox struct {
 
 	queue []queuedOutput
 	done  int       // how many of queue have been delivered
-	text  []byte    // what they keep
-	spare []*Output // delivered notes, for reuse
+	text  []byte    // the keys, accumulators, values and reasons of the queued outputs
+	spare []*Output // delivered outputs, for reuse
 
 	sent     bool // a result has gone out since the last watermark message
 	output   Output
 	replaces []window.Span
 }
 
+// queuedOutput is either a firing that waits for the plugin, or an output that is complete.
 type queuedOutput struct {
 	window.Firing[accumulator]
 	output   *Output
 	keyAt    int // in text
-	from, to int // likewise: any copy of the accumulator, then the value or the reason
+	from, to int // in text: at first any copy of the accumulator, later the value or the reason
 	state    outputState
 	partial  bool // judged when the window fires, since more may be missing by the time of delivery
 }
@@ -58,7 +59,7 @@ func (o *outbox) reserve(f *window.Firing[accumulator], acc []byte) uint32 {
 	return uint32(n)
 }
 
-// key returns a copy of p's key, which is nearer at hand than the store's.
+// key returns the outbox's copy of p's key, which is more likely to be in the cache than the store's.
 func (o *outbox) key(p *queuedOutput) []byte { return o.text[p.keyAt:][:len(p.Key)] }
 
 func (o *outbox) answer(p *queuedOutput, reply *abi.Reply) {
@@ -84,15 +85,15 @@ func (o *outbox) fail(p *queuedOutput, reason string) {
 	p.to = len(o.text)
 }
 
-// newOutput returns an output to fill in and hand to note.
+// newOutput returns an output to fill in and pass to enqueue.
 func (o *outbox) newOutput() *Output {
 	n := len(o.spare) - 1
 	if n < 0 {
 		return new(Output)
 	}
-	note := o.spare[n]
+	output := o.spare[n]
 	o.spare = o.spare[:n]
-	return note
+	return output
 }
 
 // enqueue queues an output that needs nothing from the plugin.
@@ -102,18 +103,18 @@ func (o *outbox) enqueue(enqueue *Output) {
 
 // queueWatermark queues the watermark message that ends a step.
 func (o *outbox) queueWatermark(w, partialUntil int64, crossed bool) {
-	note := o.newOutput()
-	note.Kind, note.Watermark, note.HasWatermark = WatermarkOutput, w, w != watermark.None
+	output := o.newOutput()
+	output.Kind, output.Watermark, output.HasWatermark = WatermarkOutput, w, w != watermark.None
 	if partialUntil != watermark.None {
-		note.PartialUntil, note.HasPartialUntil = partialUntil, true
+		output.PartialUntil, output.HasPartialUntil = partialUntil, true
 	}
-	o.enqueue(note)
+	o.enqueue(output)
 	if !crossed {
 		o.queue[len(o.queue)-1].state = readyIfSent
 	}
 }
 
-// deliver emits the outputs before the first that is unanswered.
+// deliver emits the queued outputs, up to the first that still waits for the plugin.
 func (o *outbox) deliver() error {
 	for ; o.done < len(o.queue); o.done++ {
 		p := &o.queue[o.done]

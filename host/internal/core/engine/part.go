@@ -28,7 +28,8 @@ func (b *Batch) Parts() iter.Seq[*Part] {
 // Arrival returns the entry's arrival time, if it has one.
 func (p *Part) Arrival() (int64, bool) { return p.entries[0].arrival, p.entries[0].hasArrival }
 
-// Times yields each event time in the entry, and whether an event has it or it is bare.
+// Times yields each event time in the entry. The flag is true for an event, and false for a time that only moves
+// the watermark.
 func (p *Part) Times() iter.Seq2[int64, bool] {
 	return func(yield func(int64, bool) bool) {
 		en := &p.entries[0]

@@ -13,8 +13,8 @@ import (
 
 // coverage knows for which event times records may be missing, and so which results are partial.
 type coverage struct {
-	// From the options: records may be missing before from and after until.
-	// They are watermark.None and watermark.End where the input is not cut.
+	// Records may be missing before from and after until, which come from the options. They are watermark.None and
+	// watermark.End if the input has no such bound.
 	from, until int64
 	// A result that is not final may still have been due a correction at
 	// until, if its window ends after this time.
@@ -77,7 +77,7 @@ func (c *coverage) firstEndingAfter(t int64) int {
 	return sort.Search(len(c.missing), func(i int) bool { return c.missing[i].End > t })
 }
 
-// add notes that records with times in s may be missing.
+// add marks the times in s as possibly missing records.
 func (c *coverage) add(s window.Span) {
 	if s.Start >= s.End {
 		return
@@ -105,9 +105,8 @@ func (c *coverage) missingBefore(t int64) int64 {
 	return c.from
 }
 
-// partialUntil returns what a watermark message says of the windows that end by
-// its watermark: those that also end by the returned time may lack records. It
-// is watermark.None if none does.
+// partialUntil returns the PartialUntil of a watermark message: windows that end by both the watermark and this
+// time may lack records. It is watermark.None if no window does.
 func (e *Engine) partialUntil(outputWatermark int64) int64 {
 	if e.version == FirstRules {
 		return watermark.None
@@ -126,15 +125,16 @@ func (e *Engine) markMissing(s window.Span) {
 	}
 }
 
-// markEndedByUntil follows the end of a source. If an until ended it, the stream may go
-// on with records for any window that has not expired yet.
+// markEndedByUntil runs when a source ends. If an until ended it, the stream may have more records for any
+// window that has not expired yet.
 func (e *Engine) markEndedByUntil() {
 	if e.hasUntil {
 		e.markMissing(allTime)
 	}
 }
 
-// markEndedInOldSnapshot covers a snapshot that was taken under FirstRules after a source had ended.
+// markEndedInOldSnapshot does the same for a source that had ended before a snapshot under FirstRules, which did
+// not record it.
 func (e *Engine) markEndedInOldSnapshot(sources []watermark.SavedSource) {
 	ended := slices.ContainsFunc(sources, func(s watermark.SavedSource) bool { return s.Ended })
 	if ended && e.coverage.missingBefore(watermark.End) != watermark.End {

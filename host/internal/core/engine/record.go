@@ -19,7 +19,7 @@ const (
 	lateSessionReason = "the event's session had expired: raise watermark.lag or late.allowed to keep such events"
 )
 
-// record handles one record: it is rejected whole, or its events are judged one by one.
+// record handles one record. Either the whole record is rejected, or each of its events is added or found late.
 func (e *Engine) record(b *Batch, en *batchEntry) {
 	if e.advanceToArrival(en) {
 		e.counts.Stragglers++
@@ -121,8 +121,8 @@ func (e *Engine) add(b *Batch, it *item, hash uint32) bool {
 	return true
 }
 
-// validate passes on a record's warnings, looks up its partitions into
-// e.partitions, and returns any reason to reject it. It moves nothing.
+// validate returns the reason to reject a record, if there is one. It also emits the record's warnings, and
+// looks up its partitions into e.partitions. It changes no window and no watermark.
 func (e *Engine) validate(r *acceptedRecord) (reason string, culprit *item) {
 	latest := e.greatest
 	if clock := e.tracker.Clock; r.follows && e.maxFuture > 0 && clock != watermark.None {
@@ -165,7 +165,8 @@ func (e *Engine) validate(r *acceptedRecord) (reason string, culprit *item) {
 	return reason, culprit
 }
 
-// timeRejection returns why a time that is out of range rejects its record, if it does.
+// timeRejection returns the reason to reject a record whose item has a time out of range, or "" if that does no
+// harm.
 func (e *Engine) timeRejection(it *item, latest int64) string {
 	switch {
 	case it.time > latest && latest < e.greatest:
@@ -173,13 +174,14 @@ func (e *Engine) timeRejection(it *item, latest int64) string {
 			"fix the sender's clock or the time's unit, or raise watermark.max_future",
 			appendTime(nil, it.time), humanize.Duration(time.Duration(e.maxFuture)), appendTime(nil, e.tracker.Clock))
 	case it.kind == abi.KindWatermark:
-		return "" // it has no window
+		return "" // a watermark needs no window, so any time will do
 	}
 	return fmt.Sprintf("the event time %s is within a window's length of the ends of time, in 1677 and 2262: "+
 		"check the time's unit", appendTime(nil, it.time))
 }
 
-// exceedsPartitionLimit counts each unknown partition once, which is too slow for every record.
+// exceedsPartitionLimit counts each new partition of a record only once. That is too slow for every record, so
+// it runs only near the limit.
 func (e *Engine) exceedsPartitionLimit(r *acceptedRecord) bool {
 	unknown := map[string]bool{}
 	for i := range r.items {
@@ -251,7 +253,7 @@ func (e *Engine) reject(b *Batch, en *batchEntry, reason string, culprit *item) 
 	e.queueOutput(o)
 }
 
-// recordOutput begins an output that gives a record back. The item may be nil.
+// recordOutput returns an output that holds a late or rejected record. The item may be nil.
 func (e *Engine) recordOutput(b *Batch, en *batchEntry, it *item) *Output {
 	o := e.out.newOutput()
 	o.Record = b.record(en)

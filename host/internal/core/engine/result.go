@@ -23,7 +23,7 @@ type formatter struct {
 	line   []byte
 }
 
-// middle is what a result says after its key, and mostly shares with the one before.
+// middle is the part of a result that follows its key. It is usually the same as in the result before.
 type middle struct {
 	window.Span
 	revision uint64
@@ -114,8 +114,8 @@ func appendOneLine(dst, value []byte) ([]byte, error) {
 	return buffer.Bytes(), err
 }
 
-// isFlatObject recognises the commonest result, {"name":number,…} with plain names and
-// no exponent or white space, several times faster than json.Compact.
+// isFlatObject recognises the commonest result, {"name":number,…} with plain names and no exponent or white
+// space. Such a result needs no json.Compact.
 func isFlatObject(b []byte) bool {
 	last := len(b) - 1
 	if last < 1 || b[0] != '{' || b[last] != '}' {

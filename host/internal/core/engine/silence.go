@@ -72,7 +72,7 @@ func (e *Engine) silenceBegins() int64 {
 	return watermark.None
 }
 
-// raiseNewest follows an event time that is greater than any before it.
+// raiseNewest records an event time that is greater than any before it.
 func (e *Engine) raiseNewest(t int64) {
 	first := e.newest == watermark.None
 	e.newest = t

@@ -124,6 +124,7 @@ func (e *Engine) restore(snapshot []byte) error {
 
 func damaged(cause error) error { return fmt.Errorf("%w: %w", ErrDamaged, cause) }
 
+// openSnapshot checks a snapshot's magic bytes, checksum and version, and returns a decoder for the rest.
 func openSnapshot(snapshot []byte) (r *decoder, version uint64, err error) {
 	end := len(snapshot) - checksumBytes
 	if end < len(snapshotMagic) || !bytes.HasPrefix(snapshot, []byte(snapshotMagic)) {
@@ -225,7 +226,7 @@ func (e *Engine) saveWindows(w *encoder) {
 	})
 }
 
-// loadWindows returns the greatest time that an event in the windows must have reached.
+// loadWindows fills the store. It returns a lower bound on the greatest event time in those windows.
 func (e *Engine) loadWindows(r *decoder) (latest int64) {
 	latest = watermark.None
 	var en window.SavedState[accumulator]

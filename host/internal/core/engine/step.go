@@ -5,15 +5,15 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/window"
 )
 
-// step follows each change to the tracker: windows fire and expire, then early
-// results go out, then the watermark message.
+// step runs after each change to the tracker. Windows fire and expire first, then early results go out, and then
+// the watermark message. Most steps have nothing to do, so this check is kept small enough to be inlined.
 func (e *Engine) step(early bool) {
 	if early || e.tracker.W != e.applied || e.eval.fired {
 		e.applyStep(early)
 	}
 }
 
-// applyStep is a step in which something happens. Most are not, and cost no call.
+// applyStep does the work of a step.
 func (e *Engine) applyStep(early bool) {
 	crossed := false
 	if w := e.tracker.W; w != e.applied {
@@ -45,7 +45,8 @@ func (e *Engine) horizonAt(w int64) window.Horizon {
 	}
 }
 
-// stepAfterRestore takes the step that Restore could not, because it may emit nothing.
+// stepAfterRestore takes a step that changed settings have made due. Restore cannot take it, because Restore
+// must not emit.
 func (e *Engine) stepAfterRestore() {
 	if !e.needsStep {
 		return
@@ -56,7 +57,8 @@ func (e *Engine) stepAfterRestore() {
 	e.step(false)
 }
 
-// advanceToArrival moves the clock to an entry, and reports whether that was behind it.
+// advanceToArrival moves the arrival clock to an entry's arrival time, and reports whether that time was behind
+// the clock.
 func (e *Engine) advanceToArrival(en *batchEntry) (behind bool) {
 	if !e.arrival {
 		return false
@@ -74,8 +76,8 @@ func (e *Engine) advanceToArrival(en *batchEntry) (behind bool) {
 	return behind
 }
 
-// advanceClock takes every step that is due up to now. The instants in between are
-// skipped, and that is why a tick at one of them changes nothing.
+// advanceClock moves the arrival clock to now, and stops at every instant at which a step is due. Nothing
+// happens at the instants in between, which is why an extra tick changes no output.
 func (e *Engine) advanceClock(now int64) {
 	now = min(now, watermark.End-1)
 	if e.early == 0 && !e.tracker.Timed() {
@@ -104,10 +106,9 @@ func (e *Engine) due() int64 {
 	return at
 }
 
-// NextDue returns the earliest arrival time at which a Tick could give an
-// output, make W jump or keep it within sla.freshness. In between, max_wait and
-// advance_on_silence let W creep with the clock to no other effect, and any Tick
-// brings it up to date.
+// NextDue returns the earliest arrival time at which a Tick is needed: to give an output, to make the watermark
+// jump, or to keep it within sla.freshness. Before then, max_wait and advance_on_silence may raise the watermark
+// with the clock. That has no other effect, and any later Tick catches up with it.
 func (e *Engine) NextDue() (at int64, ok bool) {
 	if e.needsStep {
 		return e.tracker.Clock, true

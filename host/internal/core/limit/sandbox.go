@@ -46,8 +46,8 @@ const (
 	// GuestMemory bounds that setting, so that a pointer is positive as an i32.
 	GuestMemory = 2 << 30
 
-	// SharedConfigs bounds the configs of the pipelines that share an instance, to
-	// this part of its memory: about 200 small ones in the default.
+	// SharedConfigs bounds the total size of the configs of the pipelines that share an instance, to its memory
+	// divided by this number. With the default memory, that is about 200 small configs.
 	SharedConfigs = 256
 
 	// ItemFuel is what one item may burn, besides FuelPerByte of its size. It

@@ -40,8 +40,8 @@ func full(t testing.TB) string {
 }
 
 func withConfig(config string) string {
-	return "name: p\nwindow: {type: tumbling, size: 10s}\nplugin:\n  ref: x.wasm\n  config:\n    " + strings.ReplaceAll(config, "\n",
-		"\n    ") + "\n"
+	return "name: p\nwindow: {type: tumbling, size: 10s}\nplugin:\n  ref: x.wasm\n  config:\n    " +
+		strings.ReplaceAll(config, "\n", "\n    ") + "\n"
 }
 
 func TestEveryKey(t *testing.T) {
@@ -111,14 +111,15 @@ func TestSettings(t *testing.T) {
 func TestConfigKeepsScalars(t *testing.T) {
 	for config, want := range map[string]string{
 		"z: 1\na: 2": `{"z":1,"a":2}`,
-		"a: [007, 0x1F, 1_000, +1, .5, 1., .inf, no, on, 2026-01-01, 12:30]": `{"a":["007","0x1F","1_000","+1",".5","1.",".inf","no","on","2026-01-01","12:30"]}`,
-		"a: [123456789012345678901234567890, 1.10, -0, 1e3]":                 `{"a":[123456789012345678901234567890,1.10,-0,1e3]}`,
-		"a: [True, false, null, ~, '1', \"true\", !!str 5]\nb:":              `{"a":[true,false,null,null,"1","true","5"],"b":null}`,
-		"a: <b> & \"c\"\n1: x\nnull: y":                                      `{"a":"<b> & \"c\"","1":"x","null":"y"}`,
-		"a: |\n  one\n  two\nb: 'it''s'":                                     `{"a":"one\ntwo\n","b":"it's"}`,
-		"a: &x {k: 1, l: 2}\nb: *x\nc:\n  <<: *x\n  k: 3":                    `{"a":{"k":1,"l":2},"b":{"k":1,"l":2},"c":{"k":3,"l":2}}`,
-		"a: \"x\u00a0y\"\nb: {}\nc: []":                                      "{\"a\":\"x\u00a0y\",\"b\":{},\"c\":[]}",
-		"a: 'x\ty'\nb:\tz":                                                   `{"a":"x\ty","b":"z"}`,
+		"a: [007, 0x1F, 1_000, +1, .5, 1., .inf, no, on, 2026-01-01, 12:30]": `{"a":["007","0x1F","1_000","+1",".5","1.",` +
+			`".inf","no","on","2026-01-01","12:30"]}`,
+		"a: [123456789012345678901234567890, 1.10, -0, 1e3]":    `{"a":[123456789012345678901234567890,1.10,-0,1e3]}`,
+		"a: [True, false, null, ~, '1', \"true\", !!str 5]\nb:": `{"a":[true,false,null,null,"1","true","5"],"b":null}`,
+		"a: <b> & \"c\"\n1: x\nnull: y":                         `{"a":"<b> & \"c\"","1":"x","null":"y"}`,
+		"a: |\n  one\n  two\nb: 'it''s'":                        `{"a":"one\ntwo\n","b":"it's"}`,
+		"a: &x {k: 1, l: 2}\nb: *x\nc:\n  <<: *x\n  k: 3":       `{"a":{"k":1,"l":2},"b":{"k":1,"l":2},"c":{"k":3,"l":2}}`,
+		"a: \"x\u00a0y\"\nb: {}\nc: []":                         "{\"a\":\"x\u00a0y\",\"b\":{},\"c\":[]}",
+		"a: 'x\ty'\nb:\tz":                                      `{"a":"x\ty","b":"z"}`,
 	} {
 		if got := string(parseOne(t, withConfig(config)).Plugin.Config); got != want {
 			t.Errorf("%s\n got %s\nwant %s", config, got, want)

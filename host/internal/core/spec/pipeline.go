@@ -1,4 +1,6 @@
-// Package spec reads and checks pipeline files.
+// Package spec reads and checks pipeline files and the declarations of outside systems, and writes a pipeline
+// back as canonical YAML. The only files that it opens are those of the zone database, to check that a time zone
+// is known.
 package spec
 
 import (

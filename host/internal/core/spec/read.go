@@ -188,7 +188,7 @@ func readWatermark(s section) Watermark {
 		}
 	}
 	if w.PartitionBy.Kind == ByNone && s.has("partition_by") {
-		w.Partitions = nil // they could never speak, so waiting for them would be for ever
+		w.Partitions = nil // no record could belong to them, so the watermark would wait for ever
 	}
 	if len(w.Partitions) > 0 && w.PartitionBy.Kind == ByNone && s.valid("partition_by") {
 		s.fail("partitions", "needs partition_by, to say where a record's partition comes from: subject, token:N, header:NAME or plugin")

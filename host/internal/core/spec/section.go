@@ -52,7 +52,7 @@ func (s section) section(name string) section {
 
 func (s section) has(name string) bool { return s.node.Child(name) != nil }
 
-// valid reports whether no message covers any of the keys.
+// valid reports whether no fault has been reported for the section or for any of the named keys.
 func (s section) valid(names ...string) bool {
 	return !s.faulty[s.key] && !slices.ContainsFunc(names, func(name string) bool {
 		key := joinKey(s.key, name)

@@ -33,7 +33,7 @@ func readShards(top section) int {
 	return 0
 }
 
-// split checks that each record of the source goes to exactly one of the shards.
+// split checks that each record of the source goes to exactly one shard, and fills in Sharded.
 func (s *Source) split(in section, shards int) {
 	const example = `"orders.` + shardToken + `.>"`
 	switch {

@@ -133,7 +133,8 @@ func (c *subjectChecker) source(index int, outputs []output) {
 		if j := slices.IndexFunc(source.Subjects[:i], func(other string) bool { return subject.Overlap(filter, other) }); j >= 0 {
 			c.fail(at, "%s overlaps %s, which JetStream refuses; keep the wider one", quote(filter), quote(source.Subjects[j]))
 		}
-		// On another stream, a filter that starts with a wildcard says nothing of which subjects that stream holds.
+		// On another stream than the sink, a filter that starts with a wildcard need not match the outputs, since it
+		// only sees that stream's subjects.
 		if !sameStream && (filter[0] == '*' || filter[0] == '>') {
 			continue
 		}

@@ -16,8 +16,8 @@ type Histogram struct {
 	Total   uint32
 	Buckets []uint32 // Buckets[i] weighs the delays in (bound(i), bound(i+1)]
 
-	// The lag is bound(cut), and above is the weight of Buckets[cut:]. Both
-	// follow from the fields before them.
+	// The lag is bound(lagBucket), and above is the weight of Buckets[lagBucket:]. Both can be recomputed from the
+	// fields before them.
 	lagBucket int
 	above     uint32
 }
@@ -26,7 +26,7 @@ const (
 	grainBits  = 18 // the first buckets are 0.26 ms wide
 	maxBuckets = 4 * (62 - grainBits)
 
-	// eventWeight lets a lone event outlast several halvings.
+	// eventWeight is large enough that a single event still counts after several halvings.
 	eventWeight = 256
 	// tailEvents is how many events beyond the quantile a full histogram holds:
 	// fewer would make the lag jump about, and more would make it slow to fall.
@@ -89,7 +89,7 @@ func (h *Histogram) add(delay uint64, q quantile) {
 	h.seek(q)
 }
 
-// seek moves cut to the least place that leaves no more than the allowed weight above it.
+// seek moves lagBucket to the lowest bucket that leaves no more than the allowed weight above the lag.
 func (h *Histogram) seek(q quantile) {
 	allowed := uint32(uint64(h.Total) * q.miss / million)
 	for h.above > allowed {
@@ -102,7 +102,7 @@ func (h *Histogram) seek(q quantile) {
 	}
 }
 
-// resume readies a histogram that was stored, and reports whether add could have made it.
+// resume recomputes the derived fields of a stored histogram, and reports whether the histogram is valid.
 func (h *Histogram) resume(q quantile) bool {
 	var sum uint64
 	for _, weight := range h.Buckets {

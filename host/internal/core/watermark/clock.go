@@ -12,9 +12,8 @@ func (t *Tracker) Timed() bool {
 // FollowsClock reports whether W can go on rising with the arrival clock while nothing arrives.
 func (t *Tracker) FollowsClock() bool { return t.config.Silence|t.config.MaxWait != 0 }
 
-// Start begins the rules of the arrival clock at its present time, which is
-// that of the first input, or StartBy. Before it they rest, or the moment at
-// which a host first looked at an empty stream would shape the output.
+// Start turns on the rules of the arrival clock, at the first input or at StartBy. They are off until then,
+// because otherwise the output would depend on when a host first read an empty stream.
 func (t *Tracker) Start() {
 	t.Started, t.Moved = true, t.Clock
 	for p := range t.partitions {
@@ -89,9 +88,8 @@ func (t *Tracker) silenceBegins() int64 {
 	return Later(t.LastRecord, t.config.Silence)
 }
 
-// Due returns the next arrival time at which, with no further input, a
-// partition goes idle, W jumps, or W creeps up to need. It is after the clock,
-// and End if there is none.
+// Due returns the next arrival time at which, with no further input, a partition goes idle, W jumps, or W
+// reaches need by following the clock. That time is after the clock, and End if there is none.
 func (t *Tracker) Due(need int64) int64 {
 	if t.open == 0 || !t.Started && t.config.StartBy == 0 {
 		return End

@@ -14,17 +14,16 @@ type Partition struct {
 type State struct {
 	Source    int
 	Name      string
-	Listed    bool
-	Seen      bool
+	Listed    bool // W waits for it from the start, and it is never forgotten
+	Seen      bool // it has had an event or a watermark
 	Watermark int64
 	Latest    int64 // the greatest event time, or punctuation
-	Arrival   int64 // of its last event; before that, since when it is waited for
+	Arrival   int64 // the arrival time of its last event or, before its first, the time at which the wait for it began
 	Disorder  Histogram
 }
 
-// byWatermark is a heap of the partitions that are not idle. Watermarks only
-// rise, so a rank may lag until its partition reaches the top: an event for any
-// other partition costs nothing here.
+// byWatermark is a heap of the partitions that are not idle. Watermarks only rise, so a partition may keep an
+// old rank until it reaches the top. An event for any other partition therefore does not touch the heap.
 type byWatermark []*Partition
 
 func (h byWatermark) Len() int           { return len(h) }
@@ -48,7 +47,7 @@ func (h *byWatermark) Pop() any {
 	return p
 }
 
-// byArrival is a list of partitions, the one heard from longest ago first.
+// byArrival is a list of partitions in order of their last arrival, oldest first.
 type byArrival struct{ first, last *Partition }
 
 func (l *byArrival) push(p *Partition) {

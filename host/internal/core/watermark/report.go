@@ -7,10 +7,10 @@ import (
 	"slices"
 )
 
-// Status is a partition's part in the minimum.
+// Status says how a partition affects W.
 type Status uint8
 
-// The standings, the most troublesome first.
+// The statuses, in the order in which a report lists them.
 const (
 	Waiting Status = iota // it has no watermark yet, and counts as minus infinity
 	Active
@@ -31,9 +31,9 @@ type Line struct {
 // runs on the goroutine that handles the records.
 const maxExamined = 1000
 
-// Report lists up to n partitions, the one that holds W back first, and counts
-// all of them and the idle ones. Its cost does not grow with their number. So if
-// there are more than it examines, only the first line is sure to be the worst.
+// Report lists up to n partitions, starting with the one that holds W back. It also counts all partitions, and
+// the idle ones. Its cost does not grow with their number, so with more than maxExamined only the first line is
+// sure to be the worst.
 func (t *Tracker) Report(n int) (worst []Line, total, idle int) {
 	var ended []Line
 	for i, s := range t.sources {

@@ -58,8 +58,8 @@ func (t *Tracker) Save() Saved {
 
 var errImpossible = errors.New("its watermarks contradict each other")
 
-// Load resumes from saved, under rules that may have changed in all but the
-// sources and how they are partitioned. W stays as it was until Reconsider.
+// Load returns a tracker that goes on from saved. The rules may have changed, except for the sources and how
+// they are partitioned. W stays as it was until Reconsider.
 func Load(c Config, saved Saved) (*Tracker, error) {
 	if len(saved.Sources) != len(c.Upstream) || saved.Clock == End || saved.LastRecord > saved.Clock {
 		return nil, errImpossible
@@ -131,8 +131,8 @@ func (t *Tracker) Behind() bool {
 // Reconsider moves W to where the rules that Load was given allow.
 func (t *Tracker) Reconsider() { t.changed() }
 
-// Latest returns the greatest event time that the partitions still tell of, or None.
-// It visits every partition.
+// Latest returns the greatest event time that can still be inferred from the partitions, or None. It visits
+// every partition.
 func (t *Tracker) Latest() int64 {
 	latest := t.Greatest
 	for p := range t.partitions {

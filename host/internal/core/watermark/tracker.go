@@ -1,6 +1,8 @@
-// Package watermark tracks how far event time has come: a watermark for each
-// partition, their merger into the pipeline's watermark W, and the rules that
-// run on the arrival clock. It knows nothing of windows.
+// Package watermark tracks how far event time has come. It keeps a watermark for each partition, combines them
+// into the pipeline's watermark, and applies the rules that run on the arrival clock. It knows nothing of
+// windows.
+//
+// The pipeline's watermark is called W. All times are nanoseconds since 1970.
 package watermark
 
 import (
@@ -12,7 +14,7 @@ import (
 type Config struct {
 	Upstream    []bool   // for each source, whether it is a pipeline that hands over its own watermark
 	Partitioned bool     // if not, each source has one partition, named ""
-	Listed      []string // the partitions that each source is waited for
+	Listed      []string // the partitions of each source that W waits for, even before their first event
 
 	Lag          int64
 	Punctuated   bool
@@ -28,10 +30,11 @@ type Config struct {
 
 // Tracker computes W.
 //
-// W and each partition's watermark never fall. Every partition of a stream that
-// has not ended is either idle or in the heap. With an idle timeout, it is also
-// in one of the two lists, unless it is idle and listed: those are never
-// forgotten. Upstream pipelines stand apart, as a ceiling that no option lifts.
+// W and each partition's watermark never fall. Every partition of a stream that has not ended is either idle or
+// in the heap of active partitions. With an idle timeout, it is also in activeByArrival or idleByArrival. The
+// exception is an idle partition that the pipeline lists, because that is never forgotten.
+//
+// Upstream pipelines are not in the heap. The least of their watermarks is a ceiling that W never passes.
 type Tracker struct {
 	Times
 	config   Config
@@ -59,10 +62,9 @@ type Times struct {
 
 type source struct {
 	ended, seen bool
-	partitions  map[string]*Partition
-	// whole stands for the source itself: for an upstream pipeline, for a
-	// stream that is not partitioned, and for one that has no partition yet.
-	// The partitions of an upstream pipeline are its shards that have not ended.
+	partitions  map[string]*Partition // for an upstream pipeline, its shards that have not ended
+	// whole is the one partition that stands for the entire source. It is set for an upstream pipeline, for a stream
+	// that is not partitioned, and for a stream that has no partition yet.
 	whole *Partition
 }
 
@@ -117,7 +119,7 @@ func (t *Tracker) unseenState(source int, name string, listed bool) State {
 	return State{Source: source, Name: name, Listed: listed, Watermark: None, Latest: None, Arrival: t.Clock}
 }
 
-// newPartition makes a partition that takes part in the minimum.
+// newPartition makes a partition and, unless its source is a pipeline, adds it to the heap.
 func (t *Tracker) newPartition(s State) *Partition {
 	p := &Partition{State: s}
 	if !t.config.Upstream[s.Source] {
@@ -161,7 +163,7 @@ func (t *Tracker) forget(p *Partition) {
 	t.nameBytes -= int64(len(p.Name))
 }
 
-// updateCeiling recomputes what depends on the sources as wholes.
+// updateCeiling recomputes the ceiling and the number of sources that have not ended.
 func (t *Tracker) updateCeiling() {
 	t.ceiling, t.open = End, 0
 	for i, s := range t.sources {
@@ -215,8 +217,8 @@ func (t *Tracker) Join(source int, name []byte) *Partition {
 	return p
 }
 
-// Observe takes in an event time. A time that is not typical of the
-// partition's disorder leaves an adaptive lag alone.
+// Observe records an event time. If typical is false, as for a redriven record, the time does not affect an
+// adaptive lag.
 func (t *Tracker) Observe(p *Partition, time int64, typical bool) {
 	joined, before := t.markSeen(p), p.Watermark
 	if !t.config.Punctuated {
@@ -238,7 +240,7 @@ func (t *Tracker) Punctuate(p *Partition, time int64) {
 	t.changed()
 }
 
-// markSeen notes an arrival, and reports whether the partition was new or idle.
+// markSeen records an arrival in a partition, and reports whether the partition was new or idle.
 func (t *Tracker) markSeen(p *Partition) (joined bool) {
 	joined = p.idle || !p.Seen
 	if !p.Seen {
@@ -299,7 +301,7 @@ func (t *Tracker) drop(source int) {
 	s.whole, s.ended = nil, true
 }
 
-// changed moves W after news from a source.
+// changed moves W after a partition or a source has changed, unless W moves only at intervals.
 func (t *Tracker) changed() {
 	if t.config.Interval == 0 || t.open == 0 {
 		t.raise(t.Clock)

@@ -15,9 +15,9 @@ func (t *Tracker) Inherit(source int, watermark int64) {
 	t.changed()
 }
 
-// InheritShard takes in the watermark of one of an upstream pipeline's shards.
-// The pipeline's own is the least of them, and the first to speak tells how
-// many there are, so those that have not been heard from count as well.
+// InheritShard records the watermark of one shard of an upstream pipeline. The pipeline's watermark is the least
+// of its shards'. The first message says how many shards there are, so those that have sent nothing yet count
+// too.
 func (t *Tracker) InheritShard(source, shard, shards int, watermark int64) {
 	s := &t.sources[source]
 	if shards > 1 && !s.ended {

@@ -4,10 +4,8 @@ import "github.com/wasmark/wasmark/abi"
 
 // Firing asks for a window's result.
 //
-// Whether there is one is known only after the plugin has been asked, and by
-// then the store may have moved on. So revisions are handed out later: the
-// evaluator calls Send or Withhold once for each firing, in the order in which
-// it got them.
+// The plugin may give no result, and by the time that is known the store may have moved on. So the revision is
+// assigned later: the evaluator calls Send or Withhold once for each firing, in the order in which it got them.
 type Firing[A any] struct {
 	Span
 	Key    string
@@ -19,7 +17,7 @@ type Firing[A any] struct {
 	history *resultHistory
 }
 
-// Send uses up a revision, and appends to dst the sent sessions that this result replaces.
+// Send assigns the next revision, and appends to dst the earlier sent sessions that this result replaces.
 func (f *Firing[A]) Send(dst []Span) (revision uint64, replaces []Span) {
 	if l := f.history; l != nil {
 		dst, l.absorbed = appendSent(dst, l.absorbed), nil
@@ -33,14 +31,15 @@ func (f *Firing[A]) Send(dst []Span) (revision uint64, replaces []Span) {
 
 // Withhold says that the firing gave no result.
 func (f *Firing[A]) Withhold() {
-	// Without this a session that keeps growing and never gives a result would
-	// keep every one of its former selves.
+	// Keep only the absorbed sessions that were sent. Otherwise the history of a session that keeps growing and
+	// never gives a result would grow without bound.
 	if l := f.history; l != nil {
 		l.absorbed = sentHistories(appendSent(nil, l.absorbed))
 	}
 }
 
-// resultHistory is the record of a session that has been asked for a result, under the bounds it had then.
+// resultHistory records the results of a session that has fired, with the bounds that it had then, and the
+// sessions that it has absorbed. A later result uses it to say which earlier results it replaces.
 type resultHistory struct {
 	Span
 	sent     uint64

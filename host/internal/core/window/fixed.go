@@ -8,12 +8,12 @@ import (
 
 // fixed stores the windows of a Grid.
 //
-// An event goes into one pane, however many windows hold it, and a window's
-// value is the merger of its panes. A pane exists from its first event until
-// the last window that holds it expires, and empty time is never visited.
+// A pane is a span of time that no window's start or end divides. An event goes into one pane, however many
+// windows hold it, and a window's value is its panes merged. A pane exists from its first event until the last
+// window that holds it expires. Spans without events are never visited.
 //
-// Where windows do not overlap, a pane is a window and counts its own results.
-// Elsewhere a window that gives more than one result has a tally.
+// Where windows do not overlap, a pane is a window and counts its own results. Where they overlap, resultCounts
+// holds the count for each window that gives more than one result.
 type fixed[A any] struct {
 	Options[A]
 	grid     Grid
@@ -146,6 +146,7 @@ func (f *fixed[A]) nextWindow(t int64, panes *timeline[pane[A]]) Span {
 	return w
 }
 
+// updateNext recomputes what Next returns.
 func (f *fixed[A]) updateNext() {
 	f.fires, f.expires = f.nextWindow(f.Horizon.Fired, &f.panes), Never
 	if p := f.panes.first(); p != nil {
@@ -200,17 +201,17 @@ func (f *fixed[A]) fire(w Span, cells []*cell[A], timing abi.Timing, final bool)
 		c := cells[r.at]
 		firing := Firing[A]{Span: w, Key: c.key, Acc: &c.acc, Timing: timing, Final: final, sent: &c.sent}
 		if final && c.sent == 0 && !f.Options.Early {
-			firing.sent = nil // its only firing; fetching the cell again to count it costs a tenth with many keys
+			firing.sent = nil // This is the only firing, so the cell need not be read again to count it.
 		}
 		if f.overlaps {
-			f.fireMerger(firing, c.hash, f.partsOf(c))
+			f.fireMerged(firing, c.hash, f.partsOf(c))
 		} else {
 			f.Evaluator.Fire(firing)
 		}
 	}
 }
 
-// expire drops what only windows that end by t need.
+// expire drops the panes and result counts that no window ending after t needs.
 func (f *fixed[A]) expire(t int64) {
 	for p := f.panes.first(); p != nil && p.lastEnd <= t; p = f.panes.first() {
 		f.panes.remove(p.End)

@@ -10,7 +10,7 @@ type Grid interface {
 	last(t int64) Span
 	// pane returns the span around t that no window's start or end divides.
 	pane(t int64) Span
-	// block returns the run of panes around t whose merger is worth keeping, if windows are long enough.
+	// block returns the run of panes around t whose merged value is worth keeping, if windows are long enough.
 	block(t int64) (Span, bool)
 	// longest bounds the length of a window.
 	longest() int64

@@ -11,9 +11,9 @@ import (
 
 // sessions stores session windows.
 //
-// A key's sessions neither touch nor overlap, and each is at least gap long, so
-// an event meets two at most. A session is in waiting if it ends after
-// Horizon.Fired, and otherwise in fired, until it expires.
+// A key's sessions neither touch nor overlap, and each is at least gap long, so an event can join at most two. A
+// session is in the heap waiting if it ends after Horizon.Fired. Otherwise it is in the heap fired, until it
+// expires.
 type sessions[A any] struct {
 	Options[A]
 	gap int64
@@ -37,12 +37,12 @@ type session[A any] struct {
 	Span
 	acc   A
 	owner *keySessions[A]
-	// history is nil until the session or one that it absorbed has been asked
-	// for a result. Its bounds are the session's only if this very one has.
+	// history is nil until the session, or one that it absorbed, has fired. Its bounds equal the session's only if
+	// the session has fired since it last grew.
 	history *resultHistory
 
 	index   int32 // its place in its heap
-	changed int32 // its place in sessions.changed, counted from 1; without Early, just not 0
+	changed int32 // its place in sessions.changed, counted from 1; without Early it is only a flag
 }
 
 // NewSessions returns a store for sessions that end after gap without an event.

@@ -2,8 +2,8 @@ package window
 
 import "container/heap"
 
-// byEnd is a heap of sessions. A session's end only grows, so its entry may
-// keep an old one until it comes to the top: most events cost nothing here.
+// byEnd is a heap of sessions, ordered by end. A session's end only grows, so its heap entry may keep an old end
+// until it reaches the top. Most events therefore do not touch the heap.
 type byEnd[A any] []timed[session[A]]
 
 // top returns the session that ends first, or nil.

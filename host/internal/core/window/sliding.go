@@ -8,12 +8,11 @@ import (
 
 // This file is the part of fixed that only overlapping windows need.
 //
-// Merging sixty panes for every slide would be slow, so the mergers of blocks
-// of panes are kept. Blocks lie on a grid of their own, and a window uses
-// exactly those that fit inside it. Thus the grouping depends on the window's
-// bounds alone, and a block is only a cache, which Save leaves out. Sliding
-// aggregation with two stacks would do less work, but its grouping depends on
-// when events came, and a late one upsets it.
+// Merging sixty panes for every slide would be slow, so consecutive panes are grouped in blocks, and each
+// block's merged value is kept. Blocks lie on a grid of their own, and a window uses exactly those that fit
+// inside it. The grouping therefore depends only on the window's bounds, and a block is only a cache, which Save
+// leaves out. Sliding aggregation with two stacks would do less work, but its grouping depends on when events
+// came, and a late event breaks it.
 
 // block has, once it is built, a cell for each key in its panes.
 type block[A any] struct {
@@ -94,11 +93,11 @@ func (f *fixed[A]) fireEveryKey(w Span, final bool) {
 		for i := k.acc; i != 0; i = links[i-1].next {
 			f.parts = append(f.parts, links[i-1].part)
 		}
-		f.fireMerger(Firing[A]{Span: w, Key: k.key, Timing: abi.OnTime, Final: final}, k.hash, f.parts)
+		f.fireMerged(Firing[A]{Span: w, Key: k.key, Timing: abi.OnTime, Final: final}, k.hash, f.parts)
 	}
 }
 
-// partsOf returns what the gathered sources hold for the key of c, earliest first.
+// partsOf returns the accumulators that f.sources hold for the key of c, earliest first.
 func (f *fixed[A]) partsOf(c *cell[A]) []*A {
 	f.parts = f.parts[:0]
 	for _, s := range f.sources {
@@ -117,7 +116,7 @@ func (f *fixed[A]) valueOf(s source[A], c *cell[A]) *A {
 	return &c.acc
 }
 
-// refresh returns the value of a block's cell that is out of date.
+// refresh merges the panes of a block again for a cell that is out of date, and returns the cell's value.
 func (f *fixed[A]) refresh(b Span, c *cell[A]) *A {
 	from := len(f.parts)
 	for p := f.panes.after(b.Start); p != nil && p.End <= b.End; p = f.panes.after(p.End) {
@@ -135,8 +134,8 @@ func (f *fixed[A]) refresh(b Span, c *cell[A]) *A {
 	return &c.acc
 }
 
-// fireMerger asks for the result of a key whose events lie in parts.
-func (f *fixed[A]) fireMerger(firing Firing[A], hash uint32, parts []*A) {
+// fireMerged asks for the result of a key whose events lie in parts.
+func (f *fixed[A]) fireMerged(firing Firing[A], hash uint32, parts []*A) {
 	firing.Acc, firing.sent = parts[0], f.resultCount(firing.Span, firing.Key, hash, firing.Final)
 	if len(parts) > 1 {
 		firing.Acc = new(A)
@@ -146,7 +145,8 @@ func (f *fixed[A]) fireMerger(firing Firing[A], hash uint32, parts []*A) {
 	f.Evaluator.Fire(firing)
 }
 
-// resultCount returns the count of a key's results in a sliding window, or nil if the only one is being sent.
+// resultCount returns the counter of a key's results in a sliding window. It returns nil if the window's first
+// result is also its final one.
 func (f *fixed[A]) resultCount(w Span, key string, hash uint32, final bool) *uint64 {
 	t := f.resultCounts.after(w.End - 1)
 	if t == nil || t.End != w.End {

@@ -6,7 +6,8 @@ import (
 	"slices"
 )
 
-// ranked is a cell's place in a list, with eight telling bytes of its key, so that sorting seldom has to visit it.
+// ranked is a cell's index in a list, with the eight bytes of its key that follow the prefix common to all keys.
+// Sorting then seldom has to read the cell.
 type ranked struct {
 	rank uint64
 	at   int
@@ -43,9 +44,8 @@ func byKey[A any](cells []*cell[A]) []ranked {
 	return list
 }
 
-// sortRanked sorts by the rank's byte at shift, then each group by the
-// bytes below it. With half a million keys this takes a third of the time that
-// comparing does.
+// sortRanked is a radix sort. It groups the list by the rank's byte at shift, and then sorts each group by the
+// bytes below it.
 func sortRanked(list, spare []ranked, shift int, compare func(a, b ranked) int) {
 	if len(list) < 12 || shift < 0 {
 		slices.SortFunc(list, compare)
@@ -80,7 +80,8 @@ func sortRanked(list, spare []ranked, shift int, compare func(a, b ranked) int) 
 	}
 }
 
-// swapIntoGroups needs no spare list, and is slower. Each swap puts one element at the next place of its group.
+// swapIntoGroups groups a list in place, which is slower than using a spare list. Each swap puts one element at
+// the next free place of its group.
 func swapIntoGroups(list []ranked, shift int, next, ends *[256]uint32) {
 	for group, end := range ends {
 		for next[group] < end {

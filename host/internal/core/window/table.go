@@ -14,11 +14,11 @@ var seed = maphash.MakeSeed()
 // Hash returns the hash that an [Event] carries for its key.
 func Hash(key []byte) uint32 { return uint32(maphash.Bytes(seed, key)) }
 
-// cell is one key's share of a table.
+// cell holds the state of one key in a table.
 type cell[A any] struct {
 	key     string
 	hash    uint32
-	changed bool // in a pane: since the last early results; in a block: since it was merged
+	changed bool // in a pane, since the last early results; in a block, since it was last merged
 	acc     A
 	sent    uint64 // the results sent for this key, if the table stands for a window
 }
@@ -85,8 +85,8 @@ func (x *index[A]) include(cells []*cell[A]) {
 	}
 }
 
-// table is an index that owns its cells. Cells and keys are cut from chunks,
-// and none is ever removed: a table is dropped whole.
+// table is an index that owns its cells. Cells and keys are allocated in chunks, and none is ever removed: a
+// table is dropped whole.
 type table[A any] struct {
 	Span
 	index[A]

@@ -5,10 +5,9 @@ import (
 	"sort"
 )
 
-// timeline is a set of things in order of their distinct end times. It is a
-// sorted list cut into runs, so that input in any order costs a short move for
-// each insertion, while a small set is no more than a slice. No run is empty,
-// unless the whole timeline is.
+// timeline is a set of values in order of their end times, which are distinct. It is a sorted list split into
+// runs, so an insertion anywhere moves only one run, and a small set is just a slice. No run is empty, unless
+// the whole timeline is.
 type timeline[T any] struct {
 	earlier *[]run[T] // nil if there is one run
 	last    run[T]
@@ -23,8 +22,8 @@ type timed[T any] struct {
 
 const maxRunLength = 256
 
-// seek returns the place of the first end that is at least t, or that after the
-// last. Runs are numbered from the earliest.
+// seek finds the first end that is at least t, or the place after the last end. It returns the run, its number
+// counted from the earliest, and the index in it.
 func (l *timeline[T]) seek(t int64) (r *run[T], number, i int) {
 	r = &l.last
 	if l.earlier != nil {
@@ -34,11 +33,11 @@ func (l *timeline[T]) seek(t int64) (r *run[T], number, i int) {
 			r = &runs[number]
 		}
 	}
-	// This search is for every event, and has no branch that is hard to predict.
-	things := *r
-	for n := len(things); n > 0; n /= 2 {
+	// This search runs for every event, so it is written without a branch that is hard to predict.
+	values := *r
+	for n := len(values); n > 0; n /= 2 {
 		step := 0
-		if things[i+(n-1)/2].end < t {
+		if values[i+(n-1)/2].end < t {
 			step = n - n/2
 		}
 		i += step
@@ -46,7 +45,7 @@ func (l *timeline[T]) seek(t int64) (r *run[T], number, i int) {
 	return r, number, i
 }
 
-// after returns the first thing that ends after t, or nil.
+// after returns the first value that ends after t, or nil.
 func (l *timeline[T]) after(t int64) *T {
 	if r, _, i := l.seek(t + 1); i < len(*r) && t != Never {
 		return (*r)[i].value
@@ -64,19 +63,19 @@ func (l *timeline[T]) first() *T {
 	return nil
 }
 
-func (l *timeline[T]) insert(end int64, thing *T) {
+func (l *timeline[T]) insert(end int64, value *T) {
 	r, number, i := l.seek(end)
-	things := slices.Insert(*r, i, timed[T]{end, thing})
-	*r = things
-	if len(things) <= maxRunLength {
+	values := slices.Insert(*r, i, timed[T]{end, value})
+	*r = values
+	if len(values) <= maxRunLength {
 		return
 	}
 	if l.earlier == nil {
 		l.earlier = new([]run[T])
 	}
-	half := len(things) / 2
-	*r = slices.Clone(things[half:])
-	*l.earlier = slices.Insert(*l.earlier, number, slices.Clone(things[:half]))
+	half := len(values) / 2
+	*r = slices.Clone(values[half:])
+	*l.earlier = slices.Insert(*l.earlier, number, slices.Clone(values[:half]))
 }
 
 // move changes an end, which must not pass another.

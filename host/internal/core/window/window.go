@@ -15,7 +15,7 @@ import (
 // Never is the end of time. No window ends there.
 const Never = math.MaxInt64
 
-// Span is the time from Start up to, but not including, End.
+// Span is the time from Start up to, but not including, End, in nanoseconds since 1970.
 type Span struct{ Start, End int64 }
 
 // Horizon says how far time has come: a window has fired if its end is at or
@@ -48,12 +48,11 @@ const (
 	Refused
 )
 
-// Evaluator computes for a store. It may put the work off, as long as the
-// results are those of doing each call at once; so a store never reuses or
-// moves an accumulator.
+// Evaluator does the computing for a store. It may postpone the work, as long as the results are the same as if
+// each call had been done at once. To allow that, a store never reuses or moves an accumulator.
 type Evaluator[A any] interface {
 	Add(into *A, e *Event)
-	// Merge sets into, which may be one of the parts, to their merger.
+	// Merge combines parts and stores the outcome in into, which may be one of the parts.
 	Merge(into *A, parts []*A)
 	Fire(Firing[A])
 	// Release says that the store is done with an accumulator.
@@ -69,7 +68,8 @@ type Store[A any] interface {
 	// LastEnd returns the end of the last window that a lone event at t would join.
 	LastEnd(t int64) int64
 
-	// Add puts an event that is in Range into its windows, and fires again those that have fired.
+	// Add puts an event into its windows. Its time must be within Range. Any of those windows that has already fired
+	// fires again.
 	Add(*Event) Outcome
 	// Advance fires windows, in order of end, start and key, and expires them.
 	Advance(Horizon)
@@ -86,11 +86,11 @@ type Store[A any] interface {
 	// Bytes estimates the store's memory, apart from what accumulators point to.
 	Bytes() int64
 
-	// Save yields the store's contents in an order that depends on its events
-	// alone. The evaluator must have no work left.
+	// Save yields the store's contents in an order that depends only on its events. The evaluator must have no work
+	// left.
 	Save(yield func(*SavedState[A]))
-	// Load takes back one entry, in the order of Save, and returns the
-	// accumulator to fill in if the entry has one.
+	// Load restores one saved state, in the order of Save. It returns the accumulator for the caller to fill in, if
+	// the state has one.
 	Load(*SavedState[A]) (*A, error)
 }
 
