@@ -95,7 +95,7 @@ func (e *examiner) checkStorage(ctx context.Context, name string, replicas int) 
 	if e.account == nil || e.failure != nil {
 		return
 	}
-	if usage, err := e.survey.Usage(ctx, name); e.succeeded("look at the storage of "+name, err) {
+	if usage, err := e.inspector.Usage(ctx, name); e.succeeded("look at the storage of "+name, err) {
 		e.checkUsage(e.tier(replicas), usage)
 	}
 }

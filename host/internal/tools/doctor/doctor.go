@@ -29,7 +29,7 @@ type Host struct {
 
 type examiner struct {
 	Host
-	survey    *natsclient.Inspector
+	inspector *natsclient.Inspector
 	pipelines []*spec.Pipeline
 	own       []jetstream.Config
 	stored    definitions.Store
@@ -52,16 +52,16 @@ type streamLookup struct {
 }
 
 // Examine checks pipelines, which must have passed [spec.File.CheckServe]. It returns an error only if the server stops answering.
-func Examine(ctx context.Context, survey *natsclient.Inspector, h Host, pipelines []*spec.Pipeline) (*Report, error) {
+func Examine(ctx context.Context, inspector *natsclient.Inspector, h Host, pipelines []*spec.Pipeline) (*Report, error) {
 	e := &examiner{
-		Host: h, survey: survey, pipelines: pipelines, own: cluster.OwnStreams(h.Prefix, h.Replicas),
+		Host: h, inspector: inspector, pipelines: pipelines, own: cluster.OwnStreams(h.Prefix, h.Replicas),
 		streams: map[string]*streamLookup{}, streamsToCreate: map[string]int{}, storageChecked: map[string]bool{}, findings: []Finding{},
 	}
-	e.stored.Table = store.Table{Broker: survey, Stream: e.own[0].Name}
-	if account, err := survey.Account(ctx); e.succeeded("look at the account", err) {
+	e.stored.Table = store.Table{Broker: inspector, Stream: e.own[0].Name}
+	if account, err := inspector.Account(ctx); e.succeeded("look at the account", err) {
 		e.account = account
 	}
-	if err := survey.DiskTrouble(); err != nil {
+	if err := inspector.DiskTrouble(); err != nil {
 		e.report(Problem, "", "make room on that disk or mend it; the broker then goes on by itself", "%v", err)
 	}
 	e.checkHosts(ctx)
@@ -75,7 +75,7 @@ func Examine(ctx context.Context, survey *natsclient.Inspector, h Host, pipeline
 		e.failure = e.checkPermissions(ctx)
 	}
 	slices.SortStableFunc(e.findings, func(a, b Finding) int { return strings.Compare(string(a.Severity), string(b.Severity)) })
-	return &Report{NATS: survey.URL(), Findings: e.findings}, e.failure
+	return &Report{NATS: inspector.URL(), Findings: e.findings}, e.failure
 }
 
 // succeeded reports whether err is nil. It records any error as the failure of the whole examination, except a denied permission,
@@ -113,7 +113,7 @@ func (e *examiner) lookUp(ctx context.Context, name string) *streamLookup {
 		return found
 	}
 	var err error
-	found.Details, err = e.survey.Details(ctx, name)
+	found.Details, err = e.inspector.Details(ctx, name)
 	switch {
 	case err == nil, e.reportFatal("", err):
 	case errors.Is(err, jetstream.ErrNoStream):
@@ -121,7 +121,7 @@ func (e *examiner) lookUp(ctx context.Context, name string) *streamLookup {
 	case errors.Is(err, jetstream.ErrDenied):
 		e.report(Warning, name, "grant the missing permissions, and run doctor again",
 			"stream %s was not examined, since the user may not look at it", name)
-	case e.survey.NC.IsConnected() && ctx.Err() == nil:
+	case e.inspector.NC.IsConnected() && ctx.Err() == nil:
 		e.report(Problem, name, "see that most of its servers are up: nats stream info "+quoted(name), "stream %s cannot be examined: %v",
 			name, err)
 	default:

@@ -74,12 +74,12 @@ func examine(t *testing.T, admin *nats.Conn, texts ...string) (lines []string) {
 		must(t, err)
 		pipelines = append(pipelines, &files[0].Pipeline)
 	}
-	survey, err := natsclient.OpenInspector(t.Context(), settings.Connection{
+	inspector, err := natsclient.OpenInspector(t.Context(), settings.Connection{
 		URL: settings.URLs(admin.ConnectedUrl()), User: "host", Password: "host",
 	})
 	must(t, err)
-	defer survey.Close()
-	report, err := doctor.Examine(t.Context(), survey,
+	defer inspector.Close()
+	report, err := doctor.Examine(t.Context(), inspector,
 		doctor.Host{Prefix: "W", Lease: 12 * time.Second, CheckpointInterval: 30 * time.Second}, pipelines)
 	must(t, err)
 	for _, f := range report.Findings {

@@ -18,7 +18,7 @@ const minMessageBytes = 1 << 10
 
 // checkHosts checks the permissions and streams that every host needs, whichever pipelines it runs.
 func (e *examiner) checkHosts(ctx context.Context) {
-	inboxes, peers := e.survey.Inboxes(), status.HostSubject(e.Prefix, "*")
+	inboxes, peers := e.inspector.Inboxes(), status.HostSubject(e.Prefix, "*")
 	e.require(permission{Problem, true, inboxes, "get replies and records; --inbox-prefix moves them"})
 	e.require(permission{Problem, true, peers, "hear other hosts' questions"})
 	e.requirePublish(inboxes, "answer other hosts")

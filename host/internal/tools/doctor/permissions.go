@@ -30,7 +30,7 @@ func (e *examiner) requirePublish(filter, purpose string) {
 }
 
 func (e *examiner) requireAPI(s Severity, request, purpose string) {
-	e.require(permission{severity: s, filter: e.survey.APISubject(request), purpose: purpose})
+	e.require(permission{severity: s, filter: e.inspector.APISubject(request), purpose: purpose})
 }
 
 // requireGet requires the permissions to get a stream's info and single messages from it.
@@ -46,7 +46,7 @@ func (e *examiner) requireConsume(s Severity, name, purpose string) {
 }
 
 func (e *examiner) checkPermissions(ctx context.Context) error {
-	permissions, err := e.survey.Permissions(ctx)
+	permissions, err := e.inspector.Permissions(ctx)
 	if err != nil {
 		return err
 	}

@@ -170,7 +170,7 @@ func (e *examiner) checkRepublish(ctx context.Context, s *sink, d *natsclient.De
 	}) {
 		return
 	}
-	takers, err := e.survey.StreamsOn(ctx, d.RepublishTo)
+	takers, err := e.inspector.StreamsOn(ctx, d.RepublishTo)
 	if !e.succeeded("find the streams on "+d.RepublishTo, err) {
 		e.report(Warning, d.Name, "let any such stream source "+d.Name+" instead, or set `sink.guarantee: at_least_once`",
 			"sink stream %s republishes to %s, and a stream on those subjects would refuse exactly-once results", d.Name, d.RepublishTo)

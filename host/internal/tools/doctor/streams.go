@@ -52,7 +52,7 @@ func (e *examiner) checkOverlap(ctx context.Context, name string, subjects []str
 		var others []string
 		if e.failure == nil {
 			var err error
-			others, err = e.survey.StreamsOn(ctx, subject)
+			others, err = e.inspector.StreamsOn(ctx, subject)
 			e.succeeded("find the streams on "+subject, err)
 		}
 		for _, c := range e.planned {
@@ -63,7 +63,7 @@ func (e *examiner) checkOverlap(ctx context.Context, name string, subjects []str
 		for _, other := range others {
 			if other != name {
 				fix := "choose another subject"
-				if d, err := e.survey.Details(ctx, other); err != nil || !d.Bucket {
+				if d, err := e.inspector.Details(ctx, other); err != nil || !d.Bucket {
 					fix += fmt.Sprintf(", or narrow those of %s: %s", other, editCommand(other, "--subjects SUBJECTS"))
 				}
 				e.report(Problem, name, fix, "stream %s needs the subject %s, which overlaps those of stream %s", name, subject, other)
@@ -118,7 +118,7 @@ func (e *examiner) checkWrites(d *natsclient.Details, acknowledged bool, minSize
 }
 
 func (e *examiner) sizeFix(d *natsclient.Details) string {
-	if int64(d.MaxSize) == e.survey.NC.MaxPayload() {
+	if int64(d.MaxSize) == e.inspector.NC.MaxPayload() {
 		return "raise max_payload in the servers' configuration"
 	}
 	return editCommand(d.Name, "--max-msg-size=-1")

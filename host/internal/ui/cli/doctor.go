@@ -88,13 +88,13 @@ func examine(ctx context.Context, flags *pflag.FlagSet, pipelines []*spec.Pipeli
 	if s.Embedded() {
 		return nil, usageErrorf("these settings name no NATS server: add --nats URL or, for an embedded broker, ask its host with --host")
 	}
-	survey, err := natsclient.OpenInspector(ctx, s.NATS)
+	inspector, err := natsclient.OpenInspector(ctx, s.NATS)
 	if err != nil {
 		return nil, err
 	}
-	defer survey.Close()
+	defer inspector.Close()
 	host := doctor.Host{Prefix: s.Prefix, Replicas: s.Replicas, Lease: s.Lease, CheckpointInterval: s.CheckpointInterval}
-	return doctor.Examine(ctx, survey, host, pipelines)
+	return doctor.Examine(ctx, inspector, host, pipelines)
 }
 
 func (r *remote) printDoctor(report *doctor.Report) error {

@@ -22,12 +22,12 @@ func (r *router) doctor(ctx context.Context, in *struct{ Body api.Examination })
 			pipelines = append(pipelines, &f.Pipeline)
 		}
 	}
-	survey, err := r.Conn.Inspector()
+	inspector, err := r.Conn.Inspector()
 	if err != nil {
 		return nil, err
 	}
-	defer survey.Close()
+	defer inspector.Close()
 	h := r.Host
 	host := doctor.Host{Prefix: h.Prefix, Replicas: h.Replicas, Lease: h.Lease, CheckpointInterval: h.CheckpointInterval}
-	return doctor.Examine(ctx, survey, host, pipelines)
+	return doctor.Examine(ctx, inspector, host, pipelines)
 }
