@@ -65,8 +65,8 @@ func put(t *testing.T, h *Host, key string, document any) {
 	check(t, err)
 }
 
-// applyPaused stores a pipeline as an apply and a pause would, and waits until a host holds it.
-func applyPaused(t *testing.T, h *Host, name string, shards int) *stored.Definition {
+// storePaused stores a pipeline as an apply and a pause would.
+func storePaused(t *testing.T, h *Host, name string, shards int) *stored.Definition {
 	t.Helper()
 	files, err := spec.Parse(name, fmt.Appendf(nil, `{name: %s, sources: [{stream: IN}], plugin: {ref: "builtin:stats"},
 		window: {type: tumbling, size: 10s}, sink: {stream: OUT, subject: out}}`, name))
@@ -76,6 +76,13 @@ func applyPaused(t *testing.T, h *Host, name string, shards int) *stored.Definit
 	d := change.After
 	d.Version, d.Paused, d.Shards = stored.DefinitionVersion, true, shards
 	put(t, h, stored.DefinitionPrefix+name, d)
+	return d
+}
+
+// applyPaused is storePaused, and waits until a host holds the pipeline.
+func applyPaused(t *testing.T, h *Host, name string, shards int) *stored.Definition {
+	t.Helper()
+	d := storePaused(t, h, name, shards)
 	for _, key := range d.Keys() {
 		awaitView(t, h, "a host holds "+key, func(v *view) bool { return v.runs[key] != nil && h.holder(v.runs[key]) != "" })
 	}

@@ -19,7 +19,6 @@ func (h *Host) place() {
 		case <-h.changed:
 			began := time.Now()
 			h.reconcile()
-			// It looks at every pipeline, so while thousands change it lets their changes gather.
 			_ = retry.Sleep(h.ctx, min(pauseFactor*time.Since(began), longestPause)) // the select sees that the host has stopped
 		case <-h.ctx.Done():
 			return

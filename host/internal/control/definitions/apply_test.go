@@ -3,140 +3,191 @@ package definitions_test
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/wasmark/wasmark/host/internal/control/definitions"
+	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
-	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
-	"github.com/wasmark/wasmark/host/internal/nats/store"
-	"github.com/wasmark/wasmark/host/internal/settings"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
-// testStore is a registry on an embedded broker.
-type testStore struct {
-	definitions.Store
-	t *testing.T
-}
+const base = `{name: p, sources: [{stream: IN, subjects: ["in.*"]}], plugin: {ref: "builtin:stats"},
+	window: {type: tumbling, size: 10s}, watermark: {lag: 1s}, sink: {stream: OUT, subject: out}}`
 
-func openStore(t *testing.T) testStore {
-	t.Helper()
-	options := settings.Settings{DataDir: t.TempDir(), NATSListen: "127.0.0.1:0", Sync: time.Minute}
-	conn, err := natsclient.Open(t.Context(), options, slog.New(slog.DiscardHandler))
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(conn.Close)
-	s := testStore{definitions.Store{Table: store.Table{Broker: conn, Stream: "CONTROL"}}, t}
-	s.check(conn.Create(t.Context(), jetstream.Config{Name: "CONTROL", Subjects: []string{s.Table.Subject(">")}, PerSubject: 1}))
-	return s
-}
-
-func (s testStore) check(err error) {
+// candidate returns the base pipeline, with each old text replaced by the new one that follows it.
+func (s testStore) candidate(oldNew ...string) *definitions.Candidate {
 	s.t.Helper()
-	if err != nil {
-		s.t.Fatal(err)
-	}
-}
-
-// apply stores a pipeline with some keys of the caller's, and returns its warnings, one on a line.
-func (s testStore) apply(name, keys string, o definitions.ApplyOptions) (string, error) {
-	s.t.Helper()
-	text := fmt.Sprintf(`{name: %s, plugin: {ref: "builtin:stats"}, window: {type: tumbling, size: 10s}, %s}`, name, keys)
-	files, err := spec.Parse(name, []byte(text))
+	files, err := spec.Parse("p.yaml", []byte(strings.NewReplacer(oldNew...).Replace(base)))
 	s.check(err)
-	change, err := s.Apply(s.t.Context(), &definitions.Candidate{File: files[0]}, o)
-	if err != nil {
-		return "", err
-	}
-	return strings.Join(s.Warnings(s.t.Context(), change), "\n"), nil
+	return &definitions.Candidate{File: files[0], Digest: "first", Fingerprint: "first"}
 }
 
-// wantWarning applies a pipeline. With "" it wants no warning.
-func (s testStore) wantWarning(name, keys string, o definitions.ApplyOptions, want string) {
+func (s testStore) wantApplied(c *definitions.Candidate, o definitions.ApplyOptions, want string) *stored.Definition {
 	s.t.Helper()
-	got, err := s.apply(name, keys, o)
+	change, err := s.Apply(s.t.Context(), c, o)
 	s.check(err)
-	if !strings.Contains(got, want) || want == "" && got != "" {
-		s.t.Errorf("%s warns %q, want %q", keys, got, want)
+	d, err := s.Get(s.t.Context(), c.Name)
+	s.check(err)
+	if got := fmt.Sprintf("%s: revision %d, generation %d", change.Outcome, d.Revision, d.Generation); got != want {
+		s.t.Errorf("got %q, want %q", got, want)
+	}
+	return d
+}
+
+// wantRefused also checks that the stored definition stays as it is.
+func (s testStore) wantRefused(c *definitions.Candidate, o definitions.ApplyOptions, want string) error {
+	s.t.Helper()
+	before, _ := s.Get(s.t.Context(), c.Name)
+	_, err := s.Apply(s.t.Context(), c, o)
+	if err == nil || !strings.Contains(err.Error(), want) {
+		s.t.Errorf("got %v, want %q", err, want)
+	}
+	if after, _ := s.Get(s.t.Context(), c.Name); after.Revision != before.Revision {
+		s.t.Errorf("a refused change was stored as revision %d", after.Revision)
+	}
+	return err
+}
+
+func TestWhichChangesKeepTheState(t *testing.T) {
+	for _, c := range []struct{ old, new, refusal string }{
+		{"lag: 1s", "lag: 2s", ""},
+		{"subject: out", "subject: other", ""},
+		{`"in.*"`, `"in.>"`, ""},
+		{"IN,", "IN, start: latest,", ""},
+		{"size: 10s", "size: 5s", "the window has changed"},
+		{"type: tumbling", "type: sliding, slide: 5s", "the window has changed"},
+		{"stream: IN", "stream: OTHER", "the list of sources"},
+		{"sources: [", "sources: [{stream: MORE}, ", "the list of sources"},
+		{"IN,", `IN, until: "2030-01-01T00:00:00Z",`, "an `until` has changed"},
+		{"lag: 1s", "lag: 1s, partition_by: subject", "partition_by has changed"},
+		{`"in.*"]}]`, `"in.{shard}"]}], shards: 2`, "going from 1 to 2 shards"},
+	} {
+		t.Run(c.new, func(t *testing.T) {
+			s := openStore(t)
+			s.wantApplied(s.candidate(), keep, "created: revision 1, generation 1")
+			changed := s.candidate(c.old, c.new)
+			if c.refusal == "" {
+				s.wantApplied(changed, keep, "configured: revision 2, generation 1")
+				return
+			}
+			if err := s.wantRefused(changed, keep, c.refusal); !errors.Is(err, definitions.ErrNeedsReset) {
+				t.Errorf("%v does not ask for a reset", err)
+			}
+			s.wantApplied(changed, reset, "reset: revision 2, generation 2")
+		})
 	}
 }
 
-const sink = ", sink: {stream: OUT, subject: out.a}"
-
-var keep, reset = definitions.ApplyOptions{}, definitions.ApplyOptions{Reset: true}
-
-func TestOtherSubjectsNeedAResetWithShards(t *testing.T) {
+func TestAnotherFingerprintNeedsAMigrationOrAMatchingCheckpoint(t *testing.T) {
 	s := openStore(t)
-	sharded := func(subjects string) string {
-		return "shards: 4, sources: [{stream: IN, subjects: [" + subjects + "]}]" + sink
-	}
-	s.wantWarning("p", sharded(`"c.{shard}.*", "d.{shard}.*"`), keep, "")
-	s.wantWarning("p", sharded(`"d.{shard}.*", "c.{shard}.*"`), keep, "")
-	for _, subjects := range []string{`"c.*.{shard}", "d.{shard}.*"`, `"c.{shard}.*", "e.{shard}.*"`, `"c.{shard}.*"`} {
-		if _, err := s.apply("p", sharded(subjects), keep); !errors.Is(err, definitions.ErrNeedsReset) {
-			t.Errorf("a change to %s gave %v", subjects, err)
+	s.wantApplied(s.candidate(), keep, "created: revision 1, generation 1")
+	c := s.candidate()
+	c.Digest = "second"
+	s.wantApplied(c, keep, "configured: revision 2, generation 1")
+	c.Digest, c.Fingerprint = "third", "third"
+	_ = s.wantRefused(c, keep, "keys or accumulators have changed")
+
+	for _, migrates := range []bool{true, false} {
+		c.Migrates, c.Checkpointed = migrates, !migrates
+		if change, err := s.Plan(t.Context(), c, keep, nil); err != nil || change.Migrates != migrates {
+			t.Errorf("the plan has Migrates %t, want %t; %v", change.Migrates, migrates, err)
 		}
 	}
-	s.wantWarning("p", sharded(`"c.*.{shard}"`), reset, "")
 }
 
-func TestAChangeWarnsOfWhatItLeavesBehind(t *testing.T) {
+func TestRevisionsAndGenerationsOnlyRise(t *testing.T) {
 	s := openStore(t)
-	const before = "sources: [{stream: IN, subjects: [in.a]}], rejected: {subject: bad.a}" + sink
-	for i, c := range []struct{ from, to, want string }{
-		{"sources:", "owner: me, sources:", ""},
-		{"in.a", "in.a, in.b", "open now will come out partial"},
-		{"IN,", "IN, start: latest,", "`start` of IN has no effect"},
-		{"out.a", "out.b", "results sent so far stay on out.a"},
-		{"bad.a", "bad.b", "no longer find the records rejected so far"},
-		{"OUT", "OTHER", "no longer find the records rejected so far"},
-	} {
-		name := fmt.Sprint("p", i)
-		s.wantWarning(name, before, keep, "")
-		s.wantWarning(name, strings.Replace(before, c.from, c.to, 1), keep, c.want)
+	s.wantApplied(s.candidate(), keep, "created: revision 1, generation 1")
+	s.wantApplied(s.candidate(), keep, "unchanged: revision 1, generation 1")
+	s.check(s.Edit(t.Context(), "p", func(d *stored.Definition) error {
+		d.Paused = true
+		return nil
+	}))
+	if !s.wantApplied(s.candidate(), reset, "reset: revision 2, generation 2").Paused {
+		t.Error("a reset resumed the pipeline")
+	}
+	s.check(s.Delete(t.Context(), "p", nil))
+	if s.wantApplied(s.candidate(), keep, "created: revision 3, generation 3").Paused {
+		t.Error("a new pipeline inherited the pause of a deleted one")
+	}
+	if history, err := s.History(t.Context(), "p"); err != nil || len(history) != 1 {
+		t.Errorf("a new pipeline has %d revisions; %v", len(history), err)
 	}
 }
 
-func TestANewReaderIsWarnedOfWhatEarlierRevisionsSent(t *testing.T) {
+func TestHistoryKeepsTheNewestRevisions(t *testing.T) {
 	s := openStore(t)
-	const reader = "sources: [{pipeline: up}], sink: {stream: OUT, subject: sum}"
-	s.wantWarning("up", "sources: [{stream: IN}], late: {allowed: 1s}"+sink, keep, "")
-	s.wantWarning("up", "sources: [{stream: IN}]"+sink, keep, "")
-	s.wantWarning("first", reader, keep, "revision 1 of up had another `emit`")
-	s.wantWarning("up", "sources: [{stream: IN}]"+sink, reset, "")
-	s.wantWarning("second", reader, keep, "")
-	s.wantWarning("up", "sources: [{stream: IN}], sink: {stream: OUT, subject: out.b}", keep, "stay on out.a")
-	s.wantWarning("third", reader, keep, "revision 3 of up had another sink")
-}
-
-func TestAResetWarnsOfRecordsThatItCannotReadAgain(t *testing.T) {
-	s := openStore(t)
-	b, ctx := s.Table.Broker, t.Context()
-	fill := func(name string, perSubject int64) {
-		s.check(b.Create(ctx, jetstream.Config{Name: name, Subjects: []string{name + ".*"}, PerSubject: perSubject}))
-		_, err := b.Publish(ctx, name, jetstream.Message{Subject: name + ".a"}, jetstream.Message{Subject: name + ".b"},
-			jetstream.Message{Subject: name + ".b"})
+	const applies = limit.Revisions + 3
+	for i := range applies {
+		_, err := s.Apply(t.Context(), s.candidate("lag: 1s", fmt.Sprintf("lag: %ds", i+1)), keep)
 		s.check(err)
 	}
-	fill("IN", 0)
-	const whole = "sources: [{stream: IN}]" + sink
-	s.wantWarning("p", whole, keep, "")
-	s.wantWarning("p", whole, reset, "")
-	s.wantWarning("p", "sources: [{stream: IN, start: latest}]"+sink, reset, "is not read")
+	if d, err := s.Revision(t.Context(), "p", 3); err != nil || !strings.Contains(d.Spec, "lag: 3s") {
+		t.Errorf("the oldest revision that is kept is %+v; %v", d, err)
+	}
+	if _, err := s.Revision(t.Context(), "p", 2); !errors.Is(err, definitions.ErrNoRevision) {
+		t.Errorf("an older revision gave %v", err)
+	}
+}
 
-	s.check(b.Purge(ctx, "IN", "IN.*", 2))
-	s.wantWarning("p", whole, reset, "no longer holds the messages that it stored before")
-	s.wantWarning("new", whole, keep, "")
-	info, err := b.Info(ctx, "IN")
+func TestAnApplyForAnotherRevisionIsRefused(t *testing.T) {
+	s := openStore(t)
+	at := func(revision uint64) definitions.ApplyOptions { return definitions.ApplyOptions{Expected: &revision} }
+	_ = s.wantRefused(s.candidate(), at(1), "does not exist")
+	s.wantApplied(s.candidate(), at(0), "created: revision 1, generation 1")
+	changed := s.candidate("lag: 1s", "lag: 2s")
+	_ = s.wantRefused(changed, at(0), "is at revision 1")
+	s.wantApplied(changed, at(1), "configured: revision 2, generation 1")
+}
+
+func TestAPipelineStaysFitForItsReaders(t *testing.T) {
+	s := openStore(t)
+	s.wantApplied(s.candidate(), keep, "created: revision 1, generation 1")
+	read := definitions.ApplyOptions{Readers: []string{"reader"}}
+	revising := s.candidate("sink:", "late: {allowed: 1s}, sink:")
+	_ = s.wantRefused(s.candidate("subject: out", "subject: other"), read, "this sink is read by reader")
+	_ = s.wantRefused(revising, read, "sends several revisions")
+	read.Reset = true
+	_ = s.wantRefused(s.candidate(), read, "add --cascade")
+	read.Cascade = true
+	_ = s.wantRefused(revising, read, "sends several revisions")
+	s.wantApplied(s.candidate("subject: out", "subject: other"), read, "reset: revision 2, generation 2")
+}
+
+// reader returns a pipeline that reads another.
+func (s testStore) reader(name, upstream string) *definitions.Candidate {
+	s.t.Helper()
+	return s.candidate("name: p", "name: "+name, `stream: IN, subjects: ["in.*"]`, "pipeline: "+upstream,
+		" watermark: {lag: 1s},", "", "subject: out", "subject: "+name)
+}
+
+func TestALinkNeedsItsUpstreamAndMayNotCloseALoop(t *testing.T) {
+	s := openStore(t)
+	_ = s.wantRefused(s.reader("b", "p"), keep, "there is no pipeline named p")
+	_, err := s.Plan(t.Context(), s.reader("b", "p"), keep, []string{"p"})
 	s.check(err)
-	s.wantWarning("p", whole, definitions.ApplyOptions{Reset: true, From: time.Unix(0, info.Oldest)}, "")
-	s.check(b.Purge(ctx, "IN", "IN.*", 0))
-	s.wantWarning("p", whole, reset, "no longer holds any")
+	for _, c := range []*definitions.Candidate{s.candidate(), s.reader("b", "p"), s.reader("c", "b")} {
+		s.wantApplied(c, keep, "created: revision 1, generation 1")
+	}
+	_ = s.wantRefused(s.reader("p", "c"), reset, "c reads from p, so this pipeline would feed itself")
+}
 
-	fill("LAST", 1)
-	s.wantWarning("p", "sources: [{stream: LAST}]"+sink, reset, "only the newest 1 of each subject")
+func TestFilesAreSortedByTheirLinksAndEachLoopIsReportedOnce(t *testing.T) {
+	s := openStore(t)
+	files := []*spec.File{s.reader("c", "b").File, s.reader("a", "stored").File, s.reader("b", "a").File}
+	var order string
+	for _, f := range definitions.InOrder(files) {
+		order += f.Name
+	}
+	if err := definitions.CheckTogether(files); err != nil || order != "abc" {
+		t.Errorf("the order is %s; %v", order, err)
+	}
+
+	files[1] = s.reader("a", "c").File
+	err := definitions.CheckTogether(files)
+	if err == nil || !strings.HasSuffix(err.Error(), "c reads from a, so this pipeline would feed itself") ||
+		strings.Contains(err.Error(), "\n") {
+		t.Errorf("a loop gave %v", err)
+	}
 }
