@@ -46,8 +46,8 @@ func digestOfARun(t *testing.T, yaml string, rules engine.Rules) string {
 		From: 20 * second, HasFrom: true, Until: 5000 * second, HasUntil: true,
 		Emit: func(o *engine.Output) error {
 			if o.Kind != engine.Warning {
-				fmt.Fprintln(hash, o.Kind, o.Window, o.Body, o.Record.Position, o.Watermark,
-					o.HasPartialUntil) //nolint:staticcheck // the released hash is of the bytes as numbers
+				//nolint:staticcheck // the released hash is of the bytes as numbers
+				fmt.Fprintln(hash, o.Kind, o.Window, o.Body, o.Record.Position, o.Watermark, o.HasPartialUntil)
 			}
 			return nil
 		},

@@ -141,8 +141,8 @@ func TestTimesNearTheEnds(t *testing.T) {
 	} {
 		t.Run(c.window, func(t *testing.T) {
 			least, greatest := math.MinInt64+int64(c.margin)+2, math.MaxInt64-int64(c.margin)-2
-			p := pipeline(t, "late: {allowed: 1000d}\nwatermark: {lag: 1000d, max_future: off, advance_on_silence: 1d, interval: "+
-				"1ms}\nwindow: "+c.window)
+			p := pipeline(t, "late: {allowed: 1000d}\nwatermark: {lag: 1000d, max_future: off, advance_on_silence: 1d, interval: 1ms}\n"+
+				"window: "+c.window)
 			r := &rig{t: t}
 			r.options = engine.Options{Arrival: true, LoadZone: time.LoadLocation, Emit: r.keep}
 			var err error

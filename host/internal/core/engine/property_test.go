@@ -127,7 +127,7 @@ func (d drawer) settings(p *spec.Pipeline) {
 		p.Watermark.Partitions = pick(d, "listed", nil, nil, []string{"x"}, []string{"x", "y"})
 	}
 	p.Late.Allowed = pick(d, "allowed", 0, d.duration("little", 1, 5), d.duration("much", 6, 25))
-	p.Emit = (spec.Emit{Final: d.oneIn(6, "final")})
+	p.Emit = spec.Emit{Final: d.oneIn(6, "final")}
 	if !p.Emit.Final {
 		p.Emit.Early = d.option("early", 9)
 	}
@@ -139,8 +139,8 @@ func (d drawer) scenario() scenario {
 		[]spec.Source{stream}, []spec.Source{stream}, []spec.Source{stream}, []spec.Source{stream, {Stream: "T"}},
 		[]spec.Source{upstream}, []spec.Source{stream, upstream}, []spec.Source{upstream, {Pipeline: "v"}})}
 	p.Watermark.PartitionBy = pick(d, "partition_by", spec.PartitionBy{Kind: spec.ByNone}, spec.PartitionBy{Kind: spec.ByPlugin},
-		spec.PartitionBy{Kind: spec.BySubject}, spec.PartitionBy{Kind: spec.ByToken, Token: 2}, spec.PartitionBy{Kind: spec.ByHeader,
-			Header: "Zone"})
+		spec.PartitionBy{Kind: spec.BySubject}, spec.PartitionBy{Kind: spec.ByToken, Token: 2},
+		spec.PartitionBy{Kind: spec.ByHeader, Header: "Zone"})
 	d.settings(p)
 	s := scenario{p: p, o: engine.Options{
 		LoadZone: time.LoadLocation, Generation: 1, Arrival: !d.oneIn(5, "no arrival"), SendWatermarks: d.oneIn(2, "progress"),
@@ -375,8 +375,8 @@ func TestBatchesTicksAndRestartsChangeNothing(t *testing.T) {
 		d := drawer{T: t, unit: int64(time.Second)}
 		s := d.scenario()
 		if w := &s.p.Watermark; d.oneIn(3, "adaptive") {
-			w.Strategy, w.Completeness, w.MaxLag = spec.Adaptive, pick(d, "completeness", 0.1, 0.5, 0.9, 1), w.Lag+d.duration("max_lag",
-				1, 30)
+			w.Strategy, w.Completeness = spec.Adaptive, pick(d, "completeness", 0.1, 0.5, 0.9, 1)
+			w.MaxLag = w.Lag + d.duration("max_lag", 1, 30)
 		}
 		if d.oneIn(4, "start by") {
 			s.o.StartBy = s.inputs[0].Arrival - int64(d.duration("before the first", -5, 60))
