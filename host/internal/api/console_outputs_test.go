@@ -28,7 +28,10 @@ func TestOutputPagesAccountForEveryResult(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	createSink := func() { check(conn.Create(t.Context(), stream.Config{Name: "OUT", Subjects: []string{"out.>"}})) }
+	// It is in memory, because a server that is still removing a deleted stream's files fails to remove those of the next.
+	createSink := func() {
+		must(conn.JS.CreateStream(t.Context(), jetstream.StreamConfig{Name: "OUT", Subjects: []string{"out.>"}, Storage: jetstream.MemoryStorage}))
+	}
 	numbered := 0
 	// send stores n results. Those of p0's present generation are numbered from 1 on.
 	send := func(n int, subject, pipeline, generation string) {

@@ -30,6 +30,7 @@ const (
 // JetStream's error codes.
 const (
 	codeAccountFull      = 10002
+	codeUnavailable      = 10008
 	codeServerFull       = 10023
 	codeTooManyConsumers = 10026
 	codeTooManyStreams   = 10027
@@ -84,9 +85,11 @@ func (c *Conn) within(ctx context.Context, timeout time.Duration, subjects []str
 	case errors.Is(err, nats.ErrReconnectBufExceeded), errors.Is(err, context.DeadlineExceeded) && !c.NC.IsConnected():
 		return errDisconnected
 	case errors.Is(err, context.DeadlineExceeded):
-		return fmt.Errorf("JetStream gave no answer in %s; the stream may have no leader", timeout)
+		return fmt.Errorf("JetStream gave no answer in %s; %w", timeout, stream.ErrNoLeader)
 	case errors.Is(err, nats.ErrNoResponders):
-		return errors.New("JetStream is not answering there; the stream may be missing or have no leader")
+		return fmt.Errorf("JetStream is not answering there; %w, or be missing", stream.ErrNoLeader)
+	case hasCode(err, codeUnavailable):
+		return fmt.Errorf("%w; %w", err, stream.ErrNoLeader)
 	default:
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/sandbox"
 	"github.com/wasmark/wasmark/host/internal/settings"
 	"github.com/wasmark/wasmark/host/internal/spec"
+	"github.com/wasmark/wasmark/host/internal/stream"
 	"github.com/wasmark/wasmark/host/internal/telemetry"
 )
 
@@ -107,7 +109,7 @@ func startHost(ctx context.Context, s settings.Settings, log *slog.Logger, files
 		return nil, errors.Join(err, h.close())
 	}
 	for _, f := range files {
-		if err := h.apply(ctx, f, reset); err != nil {
+		if err := untilElected(ctx, func() error { return h.apply(ctx, f, reset) }); err != nil {
 			return nil, errors.Join(err, h.close())
 		}
 	}
@@ -144,6 +146,20 @@ func (h *runningHost) join(ctx context.Context, s settings.Settings, log *slog.L
 func (h *runningHost) lastSequence(ctx context.Context, stream string) (uint64, error) {
 	info, err := h.conn.Info(ctx, stream)
 	return info.Last, err
+}
+
+// electionTimeout is how long a host that is starting waits for its streams to get a leader.
+const electionTimeout = time.Minute
+
+// untilElected repeats a step for as long as it fails for want of a leader.
+func untilElected(ctx context.Context, step func() error) error {
+	giveUp, pauses := time.Now().Add(electionTimeout), stream.NewBackoff(100*time.Millisecond, time.Second)
+	for {
+		err := step()
+		if !errors.Is(err, stream.ErrNoLeader) || time.Now().After(giveUp) || pauses.Wait(ctx) != nil {
+			return err
+		}
+	}
 }
 
 func (h *runningHost) apply(ctx context.Context, f *spec.File, reset bool) error {

@@ -68,6 +68,7 @@ var (
 	ErrConflict  = errors.New("the write met another one")
 	ErrRefused   = errors.New("the broker refused the write")
 	ErrDenied    = errors.New("permission denied")
+	ErrNoLeader  = errors.New("the stream may have no leader") // as during an election
 
 	// These two say why a write was refused, and come with ErrRefused.
 	ErrStorageFull   = errors.New("JetStream's storage is full") // the server's or the account's, not one stream's
