@@ -94,7 +94,7 @@ func (d *Daemon) start(ctx context.Context, c *Config) (err error) {
 		return err
 	}
 	for _, p := range c.Pipelines {
-		if err := d.apply(ctx, p, c.Reset); err != nil {
+		if err := untilElected(ctx, func() error { return d.apply(ctx, p, c.Reset) }); err != nil {
 			return err
 		}
 	}
