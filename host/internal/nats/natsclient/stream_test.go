@@ -13,10 +13,10 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
-	"github.com/wasmark/wasmark/host/internal/nats/store"
 )
 
-// These tests hold a real server to what the commit protocol, and its simulation, assume.
+// These tests cover what only a real server does. What the simulated broker must do too is tested in package
+// jetstreamtest.
 
 func withStream(t *testing.T) *natsclient.Conn {
 	t.Helper()
@@ -29,29 +29,6 @@ func withStream(t *testing.T) *natsclient.Conn {
 
 func marker(after uint64) jetstream.Message {
 	return jetstream.Message{Subject: "s.marker", Swap: true, After: after, Rollup: true}
-}
-
-func TestABatchStandsOrFallsWithItsMarker(t *testing.T) {
-	c, ctx := withStream(t), t.Context()
-	result := jetstream.Message{Subject: "s.result"}
-	for _, step := range []struct {
-		after, seq, held uint64
-		err              error
-	}{{0, 3, 3, nil}, {0, 0, 3, jetstream.ErrConflict}, {3, 6, 5, nil}, {3, 0, 5, jetstream.ErrConflict}} {
-		seq, err := c.PublishAtomic(ctx, "S", []jetstream.Message{result, result, marker(step.after)})
-		if info := sure(c.Info(ctx, "S")); seq != step.seq || !errors.Is(err, step.err) || info.Msgs != step.held {
-			t.Fatalf("%+v: got %d, %v, with %d held", step, seq, err, info.Msgs)
-		}
-	}
-	if err := c.Purge(ctx, "S", "s.marker", 7); err != nil {
-		t.Fatal(err)
-	}
-	if _, err := c.Publish(ctx, "S", marker(6)); !errors.Is(err, jetstream.ErrConflict) {
-		t.Errorf("a removed marker was swapped: %v", err)
-	}
-	if _, err := c.Last(ctx, "S", "s.marker"); !errors.Is(err, jetstream.ErrNoMessage) {
-		t.Errorf("a removed marker was read: %v", err)
-	}
 }
 
 func TestARefusedBatchSaysWhy(t *testing.T) {
@@ -181,25 +158,6 @@ func TestAFeedKeepsWithinAServersConsumerLimits(t *testing.T) {
 				t.Fatalf("got %d for %d", m.Seq, next-1)
 			}
 		}
-	}
-}
-
-func TestObjectsAreSweptByAge(t *testing.T) {
-	c, ctx := withStream(t), t.Context()
-	if err := c.Create(ctx, jetstream.Config{Name: "O", Subjects: []string{jetstream.Private("O", ">")}, PerSubject: 1}); err != nil {
-		t.Fatal(err)
-	}
-	objects := store.Objects{Broker: c, Stream: "O"}
-	big := []byte(strings.Repeat("0123456789", 200_000))
-	older, other, newer := sure(objects.Put(ctx, "p.1", big)), sure(objects.Put(ctx, "q.1", big[:5])), sure(objects.Put(ctx, "p.2", big))
-	if err := errors.Join(objects.Remove(ctx, "p", older.First), objects.Remove(ctx, "p", newer.First)); err != nil {
-		t.Fatal(err)
-	}
-	if _, err := objects.Get(ctx, older); !errors.Is(err, jetstream.ErrNoMessage) {
-		t.Errorf("the older one: %v", err)
-	}
-	if string(sure(objects.Get(ctx, newer))) != string(big) || string(sure(objects.Get(ctx, other))) != "01234" {
-		t.Error("an object that is kept has changed")
 	}
 }
 
