@@ -25,11 +25,11 @@ GO_TEST      := $(E2E_ENV) $(GO) test
 
 # The race detector does not instrument wazero's compiler, where it would spend most of its time.
 # Leave out only packages that do not synchronise, or there will be false reports.
-RACE := -race $(foreach package,ssa backend/...,-gcflags=github.com/tetratelabs/wazero/internal/engine/wazevo/$(package)=-race=false)
+RACE_FLAGS := -race $(foreach package,ssa backend/...,-gcflags=github.com/tetratelabs/wazero/internal/engine/wazevo/$(package)=-race=false)
 # A takeover, a handover, a shared consumer under load, and plugin swaps under load.
 RACE_HOST_TESTS := DeadHostsPipelinesMove|StoppedHostHandsOver|ManyPipelinesShareAReader|SwapsUnderLoad
 
-.PHONY: build e2e-programs test test-race test-race-units test-race-host test-e2e test-old-servers test-old-servers-short $(OLD_SERVER_RUNS) compile-old-servers repro simulate lint lint-console lint-rust cross $(CROSS) fuzz generate chaos bench conformance test-arm64
+.PHONY: build e2e-programs test test-race-host test-old-servers test-old-servers-short $(OLD_SERVER_RUNS) compile-old-servers repro simulate lint lint-console lint-rust cross $(CROSS) fuzz generate chaos bench conformance test-arm64
 
 build:
 	$(GO) build -o bin/ ./cmd/wasmark
@@ -38,29 +38,18 @@ e2e-programs:
 	rm -rf bin/e2e/compiled
 	$(GO) build -o bin/e2e/ ./cmd/wasmark github.com/nats-io/nats-server/v2
 
+# RACE=1 adds the race detector, which needs a C compiler.
 test: e2e-programs
-	$(GO_TEST) -timeout 30m $(TESTFLAGS) ./...
+	$(if $(RACE),CGO_ENABLED=1) $(GO_TEST) $(if $(RACE),$(RACE_FLAGS)) -timeout 30m $(TESTFLAGS) ./...
 	@test -d "$$(rustc --print target-libdir --target wasm32-unknown-unknown 2>/dev/null)" || echo "Skipped the Rust tests: they need cargo and the target wasm32-unknown-unknown."
 	@command -v chromium chromium-browser google-chrome >/dev/null || echo "Skipped the browser tests: they need Chromium."
 	@git cat-file -e f36e0ec 2>/dev/null || echo "Skipped the upgrade tests: they need the released commit in git's history."
 	@unshare --net --mount nft --version >/dev/null 2>&1 || echo "Skipped the partitions and full disks: they need Linux, root, iproute2 and nftables."
 
-# All that `make test` runs, with the race detector wherever it can find something. Needs a C compiler. Run it with -j2:
-# the end-to-end tests mostly wait, so they run beside the others.
-test-race: test-e2e test-race-units
-	$(MAKE) --old-file=e2e-programs test-race-host
-
-# These packages only drive other processes, so they are built without the race detector.
-test-e2e: e2e-programs
-	$(GO_TEST) -timeout 30m $(TESTFLAGS) ./e2e/...
-
-test-race-units: e2e-programs
-	CGO_ENABLED=1 $(GO_TEST) $(RACE) -p=2 -timeout 30m $(TESTFLAGS) $$($(GO) list ./... | grep -v '/wasmark/e2e')
-
 # Some end-to-end tests against a host that is built with the race detector. A race report fails the test.
-# The flags are those of test-race-units, so after that target the host only has to be linked.
+# The flags are those of `make test RACE=1`, so after that the host only has to be linked.
 test-race-host: e2e-programs
-	CGO_ENABLED=1 $(GO) build $(RACE) -o bin/race/ ./cmd/wasmark
+	CGO_ENABLED=1 $(GO) build $(RACE_FLAGS) -o bin/race/ ./cmd/wasmark
 	$(E2E_ENV) E2E_WASMARK=$(CURDIR)/bin/race/wasmark$(shell $(GO) env GOEXE) GORACE=atexit_sleep_ms=0 \
 		$(GO) test -count=1 -timeout 10m -run '$(RACE_HOST_TESTS)' $(TESTFLAGS) ./e2e
 
