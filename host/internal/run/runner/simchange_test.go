@@ -62,12 +62,16 @@ func TestAFixTakesOverFromAPluginThatCrashesInAnyOperation(t *testing.T) {
 	}
 }
 
+// At this size, the engine's first round of parallel calls finishes about 2,400 windows. Their
+// results fill the outbox, and so start a commit, before the call that crashes has begun.
+const keysBeforeCrash, accumulatorBytes = 3000, 128
+
 // crashInMidFiring returns a scenario whose plugin crashes when a part of one window's results has been sent.
 func crashInMidFiring() (s *scenario, ids []string) {
 	s = &scenario{seed: *firstSeed, end: simEnd}
 	s.useOneTraceablePipeline()
-	for i := range 3000 {
-		s.input = append(s.input, record(0, fmt.Sprintf("a%04d", i), fmt.Sprintf("%080d", i)))
+	for i := range keysBeforeCrash {
+		s.input = append(s.input, record(0, fmt.Sprintf("a%04d", i), fmt.Sprintf("%0*d", accumulatorBytes, i)))
 	}
 	s.input = append(s.input, record(0, "z", "poison"))
 	s.specs[0] = strings.NewReplacer("size: 300ms", "size: 2s", ", idle_timeout: 150ms", "", ", {stream: B}", "").Replace(s.specs[0])
@@ -82,7 +86,7 @@ func awaitCrashInMidFiring(t *testing.T, sim *simCluster) {
 	t.Helper()
 	sleepUntil(simFaults)
 	sent, status := len(resultsOf(t, sim, "p")), sim.status(0)
-	if failure := sim.lastFailure(); failure == nil || sent == 0 || sent > 3000 {
+	if failure := sim.lastFailure(); failure == nil || sent == 0 || sent > keysBeforeCrash {
 		t.Errorf("%d results were sent before the fatal error %v", sent, failure)
 	}
 	// A commit that was under way at the crash may have landed unseen.
