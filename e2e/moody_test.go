@@ -136,7 +136,7 @@ func TestSwapsUnderLoadLoseAndRepeatNothing(t *testing.T) {
 }
 
 func TestAFixGoesOnWithTheWindowsOfAPluginThatCrashedInFinish(t *testing.T) {
-	const good, bad = 15_000, 100 // enough for a part of the results to be sent before the crashes
+	const good, bad = 15_000, 200 // enough for a part of the results to be sent before the crashes
 	r := newRig(t, jetstream.StreamConfig{})
 	r.serve(moodyJob(t, "shy", 10))
 	var records []string
