@@ -40,8 +40,14 @@ func decode(src io.Reader) (io.Reader, error) {
 			return nil, errors.New(kind.message)
 		}
 	}
-	return transform.NewReader(src, unicode.BOMOverride(transform.Nop)), nil
+	text, start, err := peek(transform.NewReader(src, unicode.BOMOverride(transform.Nop)))
+	if err == nil && bytes.Count(start, []byte{0}) > 1 {
+		err = errNotText
+	}
+	return text, err
 }
+
+var errNotText = errors.New("the file is binary, UTF-32, or UTF-16 with no byte-order mark; save it as CSV or NDJSON in UTF-8")
 
 // readBytes is the size of a read from the file. The text decoder by itself would ask for only 4 KiB at a time.
 const readBytes = 64 << 10

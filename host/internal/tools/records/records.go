@@ -135,7 +135,7 @@ func detect(in *lines, opts Options) (Format, error) {
 		case i == 0 && isCapture(text):
 			return Capture, nil
 		case i == 0 && bytes.IndexByte(text, 0) >= 0 && !namedJSON:
-			return "", errors.New("the file is binary, UTF-32, or UTF-16 with no byte-order mark; save it as CSV or NDJSON in UTF-8")
+			return "", errNotText
 		case text[0] == '{' && (i > 0 || json.Valid(text)):
 			if array {
 				return JSON, nil

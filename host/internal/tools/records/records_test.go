@@ -382,3 +382,11 @@ func FuzzRead(f *testing.F) {
 		}
 	})
 }
+
+func TestWideTextWithoutAMarkIsRefusedWhateverTheFileIsCalled(t *testing.T) {
+	for _, opts := range []Options{{Name: "a.ndjson"}, {Name: "a.json"}, {Format: CSV}} {
+		if _, err := NewReader(strings.NewReader("{\x00}\x00\n\x00"), opts); !errors.Is(err, errNotText) {
+			t.Errorf("with %+v, the error is %v", opts, err)
+		}
+	}
+}
