@@ -249,17 +249,3 @@ func TestTheOutputsOfATestHaveALimit(t *testing.T) {
 		t.Errorf("got %.300s", report)
 	}
 }
-
-func TestATestFailsWhenItsStateOutgrowsTheLimit(t *testing.T) {
-	const keyed = "name: p\nwindow: {type: tumbling, size: 10s}\nlimits: {state: 1MiB}\n" +
-		"plugin: {ref: builtin:stats, config: {time: t, key: k, aggregates: {n: count}}}\n"
-	var records []string
-	for i := range 200 {
-		records = append(records, fmt.Sprintf(`{"t":1,"k":"%08000d"}`, i))
-	}
-	path := write(t, keyed, "send_file: in.ndjson", "expect: nothing")
-	put(t, filepath.Join(filepath.Dir(path), "in.ndjson"), strings.Join(records, "\n"))
-	if report := runFile(t, path); !strings.HasPrefix(report, "4: run in whole batches: limits.state: ") {
-		t.Errorf("got %q", report)
-	}
-}

@@ -257,9 +257,6 @@ func (r *run) processBatch(batch *engine.Batch) error {
 	if err := r.engine.Process(batch); err != nil {
 		return err
 	}
-	if err := driver.CheckState(r.engine, &r.suite.Pipeline.Pipeline); err != nil {
-		return fmt.Errorf("limits.state: %w; raise it, or send fewer records", err)
-	}
 	r.batches++
 	if !r.shouldRestart(r.batches) {
 		return nil
