@@ -117,7 +117,7 @@ func (r *Runner) newExecution(from *stored.Checkpoint, active program) (*executi
 	e.driver = e.newDriver()
 	plugin := r.observer.observePlugin(active.plugin, &e.steps.ctx)
 	begin := e.driver.Begin(plugin)
-	if _, ok := active.plugin.(*standbyPlugin); ok && begin != nil {
+	if _, ok := active.plugin.(*standbyPlugin); ok {
 		begin = callsInOrder(plugin)
 	}
 	var err error
