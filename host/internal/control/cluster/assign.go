@@ -22,7 +22,8 @@ func (h *Host) assignment() map[string]string {
 	groups := map[group]map[string]string{}
 	for key, e := range h.view.runs {
 		holder := h.holder(e)
-		// A deleted pipeline is run once more, to erase its state or to take it from a dead host.
+		// Skip a deleted pipeline once its state is erased and it is released.
+		// Until then it needs a run, to erase the state or to take it from a dead host.
 		released := e.host == "" || e.host == h.ID && holder == ""
 		if e.def == nil || e.def.Deleted && !e.stored && released {
 			continue

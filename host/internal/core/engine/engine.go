@@ -2,7 +2,7 @@
 // reads no clock. Its outputs are a function of its input, and do not depend on batch boundaries, extra ticks or
 // snapshots.
 //
-// A [Batch] has the plugin extract events from records. The [Engine] takes those in order: package watermark
+// A [Batch] calls the plugin to extract events from records. The [Engine] takes those in order: package watermark
 // says how far event time has come, and package window says which windows fire. The evaluator batches the calls
 // to the plugin that this needs, and the outbox emits the outputs in order.
 package engine
@@ -41,8 +41,8 @@ type Options struct {
 	// StartBy is an arrival time from which max_wait moves the watermark even if nothing has arrived, or 0.
 	StartBy int64
 
-	// From and Until bound the input. Events before From may be missing, and a source that ends does so at Until,
-	// although its stream may go on. A result says partial if its window may lack records for either reason.
+	// From and Until bound the input. Events before From may be missing, and reading stops at Until even if the stream goes on.
+	// A result is marked partial if its window may lack records for either reason.
 	From, Until       int64
 	HasFrom, HasUntil bool
 

@@ -6,8 +6,8 @@ import (
 	"github.com/wasmark/wasmark/abi"
 )
 
-// Part is one entry of a batch that has been extracted. It lets a caller watch
-// an engine record by record, and still extract in bulk.
+// Part is a view of one entry of an extracted batch. With it a caller can extract a whole
+// batch at once, then process the entries one by one and inspect the engine after each.
 type Part struct {
 	Batch // shares the memory of the whole, and must only be processed
 }

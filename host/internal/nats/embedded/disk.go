@@ -108,7 +108,7 @@ func (e *Server) repairIfNeeded() (tried bool) {
 		return false
 	}
 
-	// The server would reserve space a second time for a reopened stream that has a size limit.
+	// Reopen the streams in place only if none has a size limit, because the server would reserve its space twice. Otherwise restart.
 	if running && !outgrown && before.ReservedStore+before.ReservedMemory == 0 {
 		e.log.Warn("the disk can be written again; reopening the embedded broker's streams", "data_dir", e.dir)
 		err = e.reopenStreams()

@@ -45,7 +45,8 @@ func (c *Conn) Guard(ctx context.Context, do func(context.Context) error, subjec
 	defer cancel(nil)
 	w := &denialWaiter{slices.Clip(subjects), cancel}
 	for _, subject := range subjects {
-		// A server in the domain maps the subject before it checks, and names what it mapped it to.
+		// A server in our JetStream domain rewrites the domain's API prefix to $JS.API before it checks permissions.
+		// Its denial names the rewritten subject, so watch for that too.
 		if rest, ok := strings.CutPrefix(subject, c.APISubject("")); ok {
 			w.subjects = append(w.subjects, "$JS.API."+rest)
 		}

@@ -96,8 +96,8 @@ const EmptyBlock = 1<<32 - 64
 // and a copy of its offset in Arg. For br_table, Arg is an index in Body.Tables.
 // For select, it is the type of the operands if they are floats or vectors.
 //
-// Arg is always encoded in its shortest form. wazero reads some immediates, such as
-// a vector opcode, as one byte, and would run the rest of a padded one as unchecked code.
+// Arg is always written in the fewest bytes. wazero reads some immediates, such as a vector
+// opcode, as one byte, so it would run any padding as instructions that were never checked.
 type Instr struct {
 	Op       byte
 	Arg      uint32

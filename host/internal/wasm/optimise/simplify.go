@@ -5,7 +5,7 @@ import "github.com/wasmark/wasmark/host/internal/wasm/bytecode"
 // opposite maps each integer comparison to the one that gives the other answer.
 var opposite = func() (ops [256]byte) {
 	for _, eq := range []byte{bytecode.I32Eq, bytecode.I64Eq} {
-		// From eq on they are: eq ne lt_s lt_u gt_s gt_u le_s le_u ge_s ge_u.
+		// The opcodes run in this order: eq ne lt_s lt_u gt_s gt_u le_s le_u ge_s ge_u. The list gives the offset of each one's opposite.
 		for i, other := range []byte{1, 0, 8, 9, 6, 7, 4, 5, 2, 3} {
 			ops[eq+byte(i)] = eq + other
 		}
