@@ -150,7 +150,8 @@ func TestSourceThatCannotBeReadTwiceIsRefused(t *testing.T) {
 			r.CreateStream(jetstream.StreamConfig{Name: "IN_LOG", Sources: []*jetstream.StreamSource{{Name: "IN"}}})
 			r.command("apply", "--reset", "-f", variant(t, countJob(t), "stream: IN", "stream: IN_LOG"))
 			harness.Eventually(t, func() error {
-				if r.Info("IN").State.Consumers == 0 { // until then, interest retention keeps nothing
+				r.Publish("in.a", "a record to be rejected")
+				if r.Info("IN_LOG").State.Msgs == 0 { // until the copy reads, interest retention keeps nothing
 					return errors.New("the copy is not reading")
 				}
 				return nil

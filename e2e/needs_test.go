@@ -10,8 +10,10 @@ var needs = map[string]harness.Feature{
 	"TestExactlyOnceIsRefusedOnTheServerWithBrokenBatches": harness.ExactlyOnce,
 	"TestExactlyOnceRunsOnTheNextServer":                   harness.ExactlyOnce,
 	"TestServerTooOldForAtomicBatchesStopsExactlyOnce":     harness.ExactlyOnce,
+	"TestDoctorNamesEachPermissionThatIsTakenAway":         harness.ExactlyOnce,
 
-	// These apply an example's own files, which the harness does not change.
+	// These apply files that the harness does not change.
+	"TestCommands/chain":              harness.Chains,
 	"TestCamerasExample":              harness.ExactlyOnce,
 	"TestCandlesExampleFeedsARanking": harness.Chains,
 

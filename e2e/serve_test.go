@@ -71,7 +71,8 @@ func TestLateAndRejectedRecordsKeepTheirPayloadAndSayWhy(t *testing.T) {
 
 	got := client.Await("OUT", "out.late", 1)[0]
 	for name := range got.Header {
-		if strings.HasPrefix(name, "Nats-Batch-") {
+		// The guarantee adds one of these.
+		if strings.HasPrefix(name, "Nats-Batch-") || name == "Nats-Msg-Id" && strings.HasPrefix(got.Header.Get(name), "count:") {
 			delete(got.Header, name)
 		}
 	}
