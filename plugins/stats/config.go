@@ -35,6 +35,7 @@ type stats struct {
 	key                        []*column
 	filters                    []filter
 	screens                    bool // records go through screen
+	simple                     bool // extract may do without extractAny
 	aggregates                 []aggregate
 	inputs                     []aggregate // those that take something from a record
 	aggregated                 []*column   // what they take, each once
@@ -113,6 +114,8 @@ func configure(config *abi.Config) (*stats, abi.Configured, error) {
 		}
 	}
 	s.screens = len(s.inEnvelope) > 0 || len(s.filters) > 0 || s.watermark != nil
+	s.simple = !s.screens && s.time != nil && len(s.key) == 1 && s.partition == nil &&
+		!slices.ContainsFunc(s.inputs, func(a aggregate) bool { return !a.numeric() })
 	return s, abi.Configured{Fingerprint: s.fingerprint(), Summary: []byte(s.summary())}, nil
 }
 

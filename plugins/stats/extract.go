@@ -23,11 +23,54 @@ func putEventHead(dst []byte, frame int, time int64, keySize int) {
 	*(*abi.Kind)(unsafe.Add(head, 4)) = abi.KindEvent
 }
 
-// extract appends the outputs of one record.
-func (s *stats) extract(dst []byte, r *abi.Record) (_ []byte, err error) {
-	if err = s.payload.Read(r.Payload); err != nil {
+// extract deals with a Unix time, one key and whole numbers without a call,
+// which keeps its variables in registers. It leaves the rest to extractAny.
+func (s *stats) extract(dst []byte, r *abi.Record) ([]byte, error) {
+	if err := s.payload.Read(r.Payload); err != nil {
 		return nil, err
 	}
+	if !s.simple || r.HasTime {
+		return s.extractAny(dst, r)
+	}
+	t, ok := s.time.Int()
+	if ok {
+		t, ok = s.times.ParseInt(t)
+	}
+	key, plain := s.key[0].Plain()
+	inputs, frame := s.inputs, len(dst)
+	value := frame + eventFixed + len(key)
+	if !ok || doubtful(t, r) || !plain || value+len(inputs)*taggedSize > cap(dst) {
+		return s.extractAny(dst, r)
+	}
+	end := value
+	for k := range inputs {
+		n, ok := inputs[k].of.Int()
+		if !ok {
+			return s.extractAny(dst, r)
+		}
+		put64(dst, end+1, uint64(n))
+		put8(dst, end, tagInt)
+		end += taggedSize
+	}
+	if i := frame + keyOffset; len(key) < 8 {
+		for k := range key {
+			put8(dst, i+k, get8(key, k))
+		}
+	} else {
+		last := len(key) - 8
+		for k := 0; k < last; k += 8 {
+			put64(dst, i+k, get64(key, k))
+		}
+		put64(dst, i+last, get64(key, last))
+	}
+	putEventHead(dst, frame, t, len(key))
+	put64(dst, value-8, uint64(end-value)<<32) // an empty partition, and the value's length
+	put32(dst, frame, uint32(end-frame-4))
+	return dst[:end], nil
+}
+
+// extractAny answers for the record that was just read.
+func (s *stats) extractAny(dst []byte, r *abi.Record) (_ []byte, err error) {
 	if s.screens {
 		var kept bool
 		if dst, kept, err = s.screen(dst, r); !kept {
