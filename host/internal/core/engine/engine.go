@@ -209,6 +209,10 @@ func (e *Engine) Process(b *Batch) error {
 	e.stepAfterRestore()
 	for i := 0; i < len(b.entries) && e.eval.err == nil; i++ {
 		en := &b.entries[i]
+		if i%lookAhead == 0 && en.n > 0 {
+			coming := b.hashes[en.first:]
+			e.store.Expect(coming[:min(len(coming), lookAhead)])
+		}
 		switch {
 		case en.input < 0 || int(en.input) >= len(e.sources):
 			e.eval.err = e.noSuchInput(int(en.input))
@@ -225,6 +229,9 @@ func (e *Engine) Process(b *Batch) error {
 	}
 	return e.eval.flush()
 }
+
+// lookAhead is how many events the store is told of in advance, so that it can wait for the memory of all at once.
+const lookAhead = 32
 
 // Tick moves the arrival clock while no records arrive. The caller must have handed over every record stored up
 // to now. A time that is behind the clock is ignored.

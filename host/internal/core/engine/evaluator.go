@@ -41,6 +41,7 @@ type evaluator struct {
 	failures failures
 
 	heapBytes int64 // the memory that the store's accumulators point to
+	touched   byte  // keeps the compiler from removing the loads of touch
 	fired     bool  // a window has fired in this step; the engine clears it
 }
 
@@ -208,6 +209,7 @@ func (v *evaluator) shrink() {
 
 // runTasks runs the queued tasks and emits the queued outputs.
 func (v *evaluator) runTasks() {
+	v.touch()
 	for s, st := range v.stages {
 		switch s % 3 {
 		case adding:
@@ -232,6 +234,15 @@ func (v *evaluator) runTasks() {
 	clear(v.parts)
 	v.tasks, v.parts, v.stages, v.load = v.tasks[:0], v.parts[:0], v.stages[:0], 0
 	v.out.reset()
+}
+
+// touch reads each task's accumulator in a tight loop, in which the processor waits for many cache misses at once.
+func (v *evaluator) touch() {
+	for _, t := range v.tasks {
+		if t.acc != nil && t.acc.large != nil {
+			v.touched += (*t.acc.large)[0]
+		}
+	}
 }
 
 func (v *evaluator) deliver() {

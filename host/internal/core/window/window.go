@@ -68,6 +68,8 @@ type Store[A any] interface {
 	// LastEnd returns the end of the last window that a lone event at t would join.
 	LastEnd(t int64) int64
 
+	// Expect is a hint that events with these hashes are about to be added.
+	Expect(hashes []uint32)
 	// Add puts an event into its windows. Its time must be within Range. Any of those windows that has already fired
 	// fires again.
 	Add(*Event) Outcome
