@@ -133,7 +133,7 @@ func (c *Conn) dial(ctx context.Context, o ConnectOptions) error {
 	opts = append(opts,
 		nats.Name(o.Name),
 		nats.Timeout(o.Timeout),
-		nats.SetCustomDialer(&dialer{net.Dialer{Timeout: o.Timeout}, &c.next}),
+		nats.SetCustomDialer(&dialer{net.Dialer{Timeout: o.Timeout}, &c.pullConsumers, &c.next}),
 		nats.ReconnectToServer(c.next.server),
 		nats.MaxReconnects(-1),
 		nats.IgnoreAuthErrorAbort(),
@@ -194,7 +194,7 @@ func (c *Conn) connectAgain(purpose string, to *target) (*Conn, error) {
 	other := newConn(c.url, o.InboxPrefix, slog.New(slog.DiscardHandler))
 	other.apiPrefix, other.domain, other.tiered = c.apiPrefix, c.domain, c.tiered
 	o.Name += " " + purpose
-	o.CustomDialer, o.ReconnectToServerCB = &dialer{net.Dialer{Timeout: o.Timeout}, &other.next}, nil
+	o.CustomDialer, o.ReconnectToServerCB = &dialer{net.Dialer{Timeout: o.Timeout}, &other.pullConsumers, &other.next}, nil
 	if to != nil {
 		o.Url, o.Servers, o.AllowReconnect = to.url.String(), nil, false
 		other.next.set(to)

@@ -1,22 +1,23 @@
 package natsclient
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	natsjs "github.com/nats-io/nats.go/jetstream"
 
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
-	"github.com/wasmark/wasmark/host/internal/nats/store"
 	"github.com/wasmark/wasmark/host/internal/wakeup"
 )
 
@@ -33,16 +34,20 @@ const (
 // not restart, because its caller must first check whether input has been removed.
 type pullConsumer struct {
 	conn       *Conn
+	name       string // of the consumer
 	fullName   string // STREAM.NAME
+	inbox      string
 	sub        *nats.Subscription
 	batch      int  // the most messages that a pull may ask for
 	private    bool // it reads the host's own subjects
 	reconnects uint64
 	wake       chan struct{}
+	needsWake  atomic.Bool // the queue has changed, and wake has not been signalled yet
 
 	mu           sync.Mutex
 	from         uint64
 	delivered    uint64
+	ack          []byte // the common prefix of the deliveries' reply subjects
 	queue        []jetstream.Message
 	pendingBytes int    // requested, and neither delivered nor expired
 	minPull      int    // the size that a pull needs for the largest messages seen so far
@@ -67,6 +72,8 @@ func (c *Conn) Consume(ctx context.Context, name string, filters []string, from 
 	}
 	pc := &pullConsumer{
 		conn:       c,
+		name:       made.Name,
+		inbox:      c.denials.inboxPrefix + made.Name,
 		fullName:   name + "." + made.Name,
 		batch:      cmp.Or(made.Config.MaxRequestBatch, maxPullBytes),
 		private:    private,
@@ -74,11 +81,11 @@ func (c *Conn) Consume(ctx context.Context, name string, filters []string, from 
 		wake:       make(chan struct{}, 1),
 		from:       from,
 	}
-	pc.sub, err = c.NC.Subscribe(c.denials.inboxPrefix+made.Name, pc.receive)
+	pc.sub, err = c.NC.Subscribe(pc.inbox, pc.receive)
 	if err != nil {
 		return nil, err
 	}
-	c.pullConsumers.Store(pc.fullName, pc)
+	c.pullConsumers.Store(pc.name, pc)
 	// The size of the pulls bounds what can be pending. The first pull shows whether pulling is allowed.
 	err = errors.Join(pc.sub.SetPendingLimits(-1, -1),
 		c.within(ctx, requestTimeout, []string{pc.pullSubject()}, func(ctx context.Context) error {
@@ -95,15 +102,9 @@ func (pc *pullConsumer) pullSubject() string {
 	return pc.conn.APISubject("CONSUMER.MSG.NEXT." + pc.fullName)
 }
 
-type pullRequest = server.JSApiConsumerGetNextRequest
-
-func (pc *pullConsumer) send(request pullRequest) error {
-	return pc.conn.NC.PublishRequest(pc.pullSubject(), pc.sub.Subject, store.Encode(request))
-}
-
 // firstPull asks for one message without waiting, which is always answered.
 func (pc *pullConsumer) firstPull(ctx context.Context) error {
-	if err := pc.send(pullRequest{Batch: 1, NoWait: true}); err != nil {
+	if err := pc.conn.NC.PublishRequest(pc.pullSubject(), pc.sub.Subject, []byte(`{"batch":1,"no_wait":true}`)); err != nil {
 		return err
 	}
 	select {
@@ -179,11 +180,11 @@ func (pc *pullConsumer) pull(size int, backlog, filled bool) {
 	if backlog {
 		pc.conn.pulls.askedForBacklog()
 	}
-	request := pullRequest{Batch: pc.batch, MaxBytes: size}
+	request := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d`, pc.batch, size)
 	if !filled {
-		request.Expires, request.Heartbeat = pullExpiry, heartbeat
+		request = fmt.Appendf(request, `,"expires":%d,"idle_heartbeat":%d`, pullExpiry, heartbeat)
 	}
-	if err := pc.send(request); err != nil {
+	if err := pc.conn.NC.PublishRequest(pc.pullSubject(), pc.sub.Subject, append(request, '}')); err != nil {
 		pc.fail(err)
 	}
 }
@@ -197,48 +198,69 @@ func (pc *pullConsumer) fail(err error) {
 
 func (pc *pullConsumer) signal() { wakeup.Send(pc.wake) }
 
-// receive handles a message or a status from the consumer.
+// delivery is a message or a status from the consumer.
+type delivery struct {
+	subject string
+	reply   []byte // empty for a status
+	header  nats.Header
+	data    []byte
+	size    int // as the server counts it against a pull
+}
+
+// receive handles the messages that fastPathConn has left to the client.
 func (pc *pullConsumer) receive(m *nats.Msg) {
+	if err := fatal.Guard(func() error {
+		pc.accept(&delivery{m.Subject, []byte(m.Reply), m.Header, m.Data, m.Size()})
+		return nil
+	}); err != nil {
+		pc.fail(err)
+	}
+	if pc.needsWake.Swap(false) {
+		pc.signal()
+	}
+}
+
+func (pc *pullConsumer) accept(d *delivery) {
 	pc.mu.Lock()
 	defer pc.mu.Unlock()
 	if len(pc.queue) == 0 {
-		pc.signal() // otherwise Read has been signalled already
+		pc.needsWake.Store(true)
 	}
-	if pc.err != nil {
-		return
+	switch {
+	case pc.err != nil:
+	case len(d.reply) == 0:
+		pc.err = pc.status(d.header)
+	default:
+		pc.err = pc.message(d)
 	}
-	pc.err = fatal.Guard(func() error {
-		if m.Reply == "" {
-			return pc.status(m.Header)
-		}
-		return pc.message(m)
-	})
 }
 
 var errDeliveryLost = errors.New("a message was lost on its way from the consumer")
 
-func (pc *pullConsumer) message(m *nats.Msg) error {
+func (pc *pullConsumer) message(d *delivery) error {
 	pc.delivered++
-	meta, err := m.Metadata()
-	if err != nil || meta.Sequence.Consumer != pc.delivered {
+	if pc.delivered == 1 {
+		_, prefix := splitAck(d.reply)
+		pc.ack = bytes.Clone(prefix)
+	}
+	rest, ours := bytes.CutPrefix(d.reply, pc.ack)
+	seq, rest := cutNumber(rest)
+	count, rest := cutNumber(rest)
+	stored, rest := cutNumber(rest)
+	if !ours || len(rest) == 0 || count != pc.delivered {
 		return errDeliveryLost
 	}
 	if pc.pulled {
-		pc.pendingBytes -= m.Size()
+		pc.pendingBytes -= d.size
 	}
-	// The server counts each delivery's reply subject against a pull, so no message is smaller than this.
-	pc.backlogBytes = meta.NumPending * uint64(len("$JS.ACK.")+len(pc.fullName))
+	pending, _ := cutNumber(rest)
+	pc.backlogBytes = pending * uint64(len(pc.ack)) // the server counts each one's reply subject
 	// A replica that lags can start earlier than it was asked to.
-	if meta.Sequence.Stream >= pc.from {
-		pc.queue = append(pc.queue, storedMessage(m, meta))
+	if seq >= pc.from {
+		pc.queue = append(pc.queue, jetstream.Message{Subject: d.subject, Header: headerOf(d.header), Data: d.data, Seq: seq,
+			Time: int64(stored)})
 	}
 	return nil
-}
-
-func storedMessage(m *nats.Msg, meta *nats.MsgMetadata) jetstream.Message {
-	return jetstream.Message{
-		Subject: m.Subject, Header: headerOf(m.Header), Data: m.Data, Seq: meta.Sequence.Stream, Time: meta.Timestamp.UnixNano(),
-	}
 }
 
 func (pc *pullConsumer) status(h nats.Header) error {
@@ -263,9 +285,37 @@ func (pc *pullConsumer) status(h nats.Header) error {
 
 func (pc *pullConsumer) Close() {
 	pc.fail(errors.New("the consumer is closed")) // messages that are still in flight are then dropped
-	pc.conn.pullConsumers.Delete(pc.fullName)
+	pc.conn.pullConsumers.Delete(pc.name)
 	_ = pc.sub.Unsubscribe() // fails only on a closed connection
 	pc.conn.deleteConsumer(pc.fullName, pc.sub.Subject)
+}
+
+// A delivery's reply subject is $JS.ACK, a domain and an account in the longer
+// form, then stream, consumer, deliveries, sequence, count, time and more. The
+// client's Metadata would allocate for each message.
+
+// splitAck returns the consumer's name, and the part before the sequence, which is the same for all its deliveries.
+func splitAck(subject []byte) (consumer, prefix []byte) {
+	const shortTokens = 9
+	tokens, before := bytes.Split(subject, []byte(".")), 5
+	if len(tokens) > shortTokens {
+		before += 2
+	}
+	if len(tokens) < before+4 || !bytes.HasPrefix(subject, []byte("$JS.ACK.")) {
+		return nil, nil
+	}
+	return tokens[before-2], subject[:len(bytes.Join(tokens[:before], []byte(".")))+1]
+}
+
+// cutNumber reads digits, and returns what follows the byte after them, or nil if there is none.
+func cutNumber(text []byte) (n uint64, rest []byte) {
+	for i, c := range text {
+		if c-'0' > 9 {
+			return n, text[i+1:]
+		}
+		n = n*10 + uint64(c-'0')
+	}
+	return n, nil
 }
 
 // headerOf sorts by name, so that a plugin sees the same bytes at every reading.

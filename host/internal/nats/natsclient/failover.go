@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"net"
 	"net/url"
 	"slices"
 	"sync"
@@ -203,14 +202,4 @@ func (n *nextTarget) address(usual string) string {
 		return usual
 	}
 	return t.address
-}
-
-// dialer connects to the next target's address, if one is set.
-type dialer struct {
-	net.Dialer
-	next *nextTarget
-}
-
-func (d *dialer) Dial(network, address string) (net.Conn, error) {
-	return d.Dialer.Dial(network, d.next.address(address))
 }

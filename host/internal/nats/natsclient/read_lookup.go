@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"strconv"
 	"sync"
 	"time"
@@ -12,7 +13,6 @@ import (
 	natsjs "github.com/nats-io/nats.go/jetstream"
 
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
-	"github.com/wasmark/wasmark/host/internal/nats/store"
 )
 
 // lookup is a consumer that answers a query.
@@ -127,8 +127,8 @@ func (l *lookup) pull(q query, life time.Duration) error {
 	if l.through > 0 && l.through < q.from && q.filter == ">" {
 		l.pending = min(q.from-l.through, l.batch)
 	}
-	request := pullRequest{Batch: int(l.pending), Expires: life, Heartbeat: lookupHeartbeat}
-	return l.conn.NC.PublishRequest(l.pullSubject(), l.sub.Subject, store.Encode(request))
+	request := fmt.Appendf(nil, `{"batch":%d,"expires":%d,"idle_heartbeat":%d}`, l.pending, life, lookupHeartbeat)
+	return l.conn.NC.PublishRequest(l.pullSubject(), l.sub.Subject, request)
 }
 
 // receive waits for what the consumer sends next. For a status, the message has no sequence.
@@ -148,7 +148,8 @@ func (l *lookup) receive(ctx context.Context) (jetstream.Message, error) {
 		return jetstream.Message{}, errDeliveryLost
 	}
 	l.pending, l.through = max(l.pending, 1)-1, meta.Sequence.Stream
-	return storedMessage(m, meta), nil
+	return jetstream.Message{Subject: m.Subject, Header: headerOf(m.Header), Data: m.Data, Seq: l.through,
+		Time: meta.Timestamp.UnixNano()}, nil
 }
 
 func (l *lookup) status(h nats.Header) error {

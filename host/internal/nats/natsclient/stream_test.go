@@ -64,6 +64,7 @@ func TestAHeaderValueCannotPoseAsAnInstruction(t *testing.T) {
 func TestAFeedDeliversWhatReadsFind(t *testing.T) {
 	feedAgreesWithReads(t, withStream(t))
 
+	// Under TLS the messages come through the client, not the fast path.
 	ca := issueCertificate(t, nil, "")
 	own := issueCertificate(t, ca, "127.0.0.1")
 	s := configuredServer(t, withJetStream+fmt.Sprintf("tls {cert_file: %q, key_file: %q, timeout: 60}", own.certFile, own.keyFile))
