@@ -1,6 +1,8 @@
 package rewrite
 
 import (
+	"bytes"
+
 	"github.com/wasmark/wasmark/host/internal/wasm/bytecode"
 )
 
@@ -12,8 +14,8 @@ func (w *rewriter) firstReference() int   { return w.globals + 2 }
 func (w *rewriter) refillFunction() int   { return len(w.functions) + 1 }
 func (w *rewriter) firstGeneralCopy() int { return len(w.functions) + 2 }
 
-// assemble adds the rewriter's own declarations, and writes the module.
-func (w *rewriter) assemble() []byte {
+// assemble adds the rewriter's own declarations, and writes the module and its outline.
+func (w *rewriter) assemble() (wasm, outline []byte) {
 	refuelType, refillType := len(w.types), len(w.types)+1
 	w.out[sectionType].add(typeFunc, 1, typeI64, 1, typeI64)
 	w.out[sectionType].add(typeFunc, 0, 0)
@@ -45,7 +47,9 @@ func (w *rewriter) assemble() []byte {
 	code.number += len(w.generalOf)
 	code.body = append(code.body, w.general...)
 
-	return w.write()
+	wasm = w.write()
+	code.body = bytes.Repeat([]byte{3, 0, bytecode.Unreachable, bytecode.End}, code.number)
+	return wasm, w.write()
 }
 
 func (w *rewriter) write() []byte {

@@ -249,6 +249,7 @@ func TestVersion(t *testing.T) {
 			t.Fatal(err)
 		}
 		hash.Write(m.Wasm)
+		hash.Write(m.Outline)
 	}
 	if want := fmt.Sprintf("%.4x", hash.Sum(nil)); Version != want+versionSuffix {
 		t.Errorf("the output has changed, so cached code is stale: set Version to %q", want)

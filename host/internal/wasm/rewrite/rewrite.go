@@ -40,7 +40,9 @@ const (
 
 // Module is a rewritten module, and what the original declares.
 type Module struct {
-	Wasm    []byte
+	Wasm []byte
+	// Outline declares all that Wasm does, but each of its functions only traps.
+	Outline []byte
 	Imports []Import
 	// Exports holds the type of each export: "memory", "table", "global", or
 	// for a function its signature, as in "(i32, i32) -> (i64)".
@@ -55,7 +57,7 @@ type Import struct {
 
 // Version identifies this rewriter's output in the compile cache. A test derives
 // it from the output for many modules, and fails when it must be changed.
-const Version = "6084030a" + versionSuffix
+const Version = "127b1edc" + versionSuffix
 
 const header = "\x00asm\x01\x00\x00\x00"
 
@@ -80,6 +82,6 @@ func rewrite(wasm []byte, optimise bool) (*Module, error) {
 		return nil, err
 	}
 	module := w.Module
-	module.Wasm = w.assemble()
+	module.Wasm, module.Outline = w.assemble()
 	return &module, nil
 }

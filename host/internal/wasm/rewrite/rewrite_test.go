@@ -284,7 +284,7 @@ func FuzzRewrite(f *testing.F) {
 			return
 		}
 		// Whatever is accepted reaches wazero, which must survive it.
-		outputErr := validate(m.Wasm)
+		outputErr := errors.Join(validate(m.Wasm), validate(m.Outline))
 		if outputErr != nil && validate(withoutCustomSections(wasm)) == nil {
 			t.Fatalf("valid input gave invalid output: %v", outputErr)
 		}

@@ -19,7 +19,7 @@ import (
 
 const (
 	entryPrefix = "wasmark-module-v1-"
-	moduleFile  = "module"
+	outlineFile = "outline"
 	sumFile     = "sum"
 	cacheAge    = 30 * 24 * time.Hour // after which an unused entry is removed
 )
@@ -28,9 +28,16 @@ const (
 // reported: the worst that follows from one is a compile.
 type cache string
 
-// entry is the folder for one module, or empty for none. It holds the rewritten
-// module, wazero's own cache with the machine code, and a checksum of both, since
-// wazero trusts most of its file. It is built under another name and then renamed.
+// entry is the folder for one module, or empty for none. It holds the module's
+// outline, wazero's file of machine code, and a checksum of both, since wazero
+// trusts most of its file. It is made under another name and never changed.
+//
+// wazero validates a module even when it has the code, which for a Go plugin
+// takes several times as long as the rest of a warm start, and rewriting takes
+// as long again. So the module's machine code is filed under the name that
+// wazero gives to the outline's, and only the outline is loaded. If wazero ever
+// passes over that file, as it does on another kind of processor, it compiles
+// the outline, in which every function traps, and the caller starts afresh.
 type entry string
 
 func (c cache) entry(digest string) entry {
@@ -40,7 +47,7 @@ func (c cache) entry(digest string) entry {
 	return entry(filepath.Join(string(c), entryPrefix+rewrite.Version+"-"+strings.TrimPrefix(digest, "sha256:")))
 }
 
-func (e entry) read(ctx context.Context) (m *rewrite.Module, c *code, ok bool) {
+func (e entry) read(ctx context.Context) (outline *rewrite.Module, c *code, ok bool) {
 	if e == "" {
 		return nil, nil, false
 	}
@@ -49,22 +56,14 @@ func (e entry) read(ctx context.Context) (m *rewrite.Module, c *code, ok bool) {
 	if sum, err := checksum(dir); err != nil || !bytes.Equal(sum, want) {
 		return nil, nil, false
 	}
-	encoded, _ := os.ReadFile(filepath.Join(dir, moduleFile))
-	if gob.NewDecoder(bytes.NewReader(encoded)).Decode(&m) != nil || checkInterface(m) != nil {
+	encoded, _ := os.ReadFile(filepath.Join(dir, outlineFile))
+	if gob.NewDecoder(bytes.NewReader(encoded)).Decode(&outline) != nil || checkInterface(outline) != nil {
 		return nil, nil, false
 	}
 	now := time.Now()
 	_ = os.Chtimes(dir, now, now)
-	c, err := compile(ctx, dir, m.Wasm, false)
-	if err != nil {
-		return nil, nil, false
-	}
-	// A second file means that the first was made by another version of wazero, or for another processor.
-	if _, err := codeFile(dir); err != nil {
-		_ = c.close() // the caller compiles anew in any case
-		return nil, nil, false
-	}
-	return m, c, true
+	c, err := compile(ctx, dir, outline.Outline, false)
+	return outline, c, err == nil
 }
 
 // compile compiles a module, and replaces the entry if it can.
@@ -73,8 +72,8 @@ func (e entry) compile(ctx context.Context, m *rewrite.Module, trusted bool) (*c
 		cache(root).removeUnused()
 		if work, err := os.MkdirTemp(root, entryPrefix); err == nil {
 			defer entry(work).remove()
-			if c, err := compile(ctx, work, m.Wasm, trusted); err == nil {
-				_ = e.write(m, work)
+			if c, err := compile(ctx, filepath.Join(work, "full"), m.Wasm, trusted); err == nil {
+				_ = e.write(ctx, m, filepath.Join(work, "full"), filepath.Join(work, "entry"))
 				return c, nil
 			}
 		}
@@ -82,13 +81,21 @@ func (e entry) compile(ctx context.Context, m *rewrite.Module, trusted bool) (*c
 	return compile(ctx, "", m.Wasm, trusted)
 }
 
-// write completes the entry in dir, which already holds the machine code, and moves it into place.
-func (e entry) write(m *rewrite.Module, dir string) error {
-	var encoded bytes.Buffer
-	if err := gob.NewEncoder(&encoded).Encode(m); err != nil {
+// write builds the entry in dir, from the machine code in full, and moves it into place.
+func (e entry) write(ctx context.Context, m *rewrite.Module, full, dir string) error {
+	c, err := compile(ctx, dir, m.Outline, false)
+	if err != nil {
 		return err
 	}
-	if err := os.WriteFile(filepath.Join(dir, moduleFile), encoded.Bytes(), 0o600); err != nil {
+	outline := *m
+	outline.Wasm = nil
+	var encoded bytes.Buffer
+	from, fromErr := codeFile(full)
+	to, toErr := codeFile(dir)
+	if err := errors.Join(c.close(), fromErr, toErr, gob.NewEncoder(&encoded).Encode(outline)); err != nil {
+		return err
+	}
+	if err := errors.Join(os.Rename(from, to), os.WriteFile(filepath.Join(dir, outlineFile), encoded.Bytes(), 0o600)); err != nil {
 		return err
 	}
 	sum, err := checksum(dir)
@@ -119,7 +126,7 @@ func checksum(dir string) (sum []byte, err error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, name := range []string{filepath.Join(dir, moduleFile), code} {
+	for _, name := range []string{filepath.Join(dir, outlineFile), code} {
 		f, err := os.Open(name)
 		if err != nil {
 			return nil, err

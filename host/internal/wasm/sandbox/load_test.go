@@ -124,7 +124,7 @@ func TestCache(t *testing.T) {
 	for name, damage := range map[string]func(code string) error{
 		"none":              func(string) error { return nil },
 		"a function offset": func(code string) error { return flip(code, 30) },
-		"the module":        func(code string) error { return flip(beside(code, moduleFile), 200) },
+		"the outline":       func(code string) error { return flip(beside(code, outlineFile), 200) },
 		"cut short":         func(code string) error { return os.Truncate(code, 20) },
 		"no checksum":       func(code string) error { return os.Remove(beside(code, sumFile)) },
 		"another processor": func(code string) error { return os.Rename(code, code+"0") },

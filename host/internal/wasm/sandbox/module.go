@@ -37,8 +37,9 @@ func (m *Module) Features() abi.Feature { return m.features }
 
 func (r *Runtime) newModule(s Source) (*Module, error) {
 	entry := r.cache.entry(s.Digest)
-	if cached, c, ok := entry.read(r.ctx); ok {
-		if m, err := r.describe(s.Digest, cached, c); err == nil {
+	if outline, c, ok := entry.read(r.ctx); ok {
+		// An answer to describe proves that wazero took the cached code.
+		if m, err := r.describe(s.Digest, outline, c); err == nil {
 			return m, nil
 		}
 	}
