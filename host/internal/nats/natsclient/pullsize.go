@@ -7,7 +7,8 @@ import (
 
 const (
 	// A pull asks for a size between these. Half as much again can be in flight or queued.
-	minPullBytes, maxPullBytes = 64 << 10, 2 << 20
+	// The least is a trade: smaller pulls slow a backlog down, and larger ones delay the live consumers beside it.
+	minPullBytes, maxPullBytes = 256 << 10, 2 << 20
 	// A server disconnects a client for which it buffers more than max_pending, and does not tell
 	// clients that limit. It can buffer three pulls of one consumer. So pulls from an external server
 	// start at a size that suits a limit of 2 MiB. They shrink each time the connection is lost
