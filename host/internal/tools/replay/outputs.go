@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"bufio"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -87,13 +88,13 @@ func (s *Summary) noteRejection(out *engine.Output) {
 
 // Lines is a Destination that writes one JSON object a line.
 type Lines struct {
-	w   *asyncWriter
+	w   *bufio.Writer
 	enc *json.Encoder
 }
 
 // NewLines returns a Destination that writes to w.
 func NewLines(w io.Writer) *Lines {
-	l := &Lines{w: &asyncWriter{w: w}}
+	l := &Lines{w: bufio.NewWriterSize(w, 256<<10)}
 	l.enc = json.NewEncoder(l.w)
 	l.enc.SetEscapeHTML(false)
 	return l
