@@ -201,7 +201,7 @@ func TestStatePastItsLimitStopsUntilTheLimitIsRaised(t *testing.T) {
 		events[i] = fmt.Sprintf(`{"t":1,"k":"%d"}`, i)
 	}
 	r.Publish("in.a", events...)
-	r.wantStop("past limits.state, which is 256KiB", "raise `limits.state`")
+	r.wantStop("open windows take more than 256KiB", "raise `limits.state`")
 
 	r.send(11)
 	r.command("apply", "-f", countJob(t, "limits: {state: 64MiB}"))
