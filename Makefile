@@ -131,7 +131,7 @@ conformance: build
 # wazero has a compiler for each processor, so this runs the rewriter's tests and the conformance cases on arm64.
 # Needs Linux, qemu-user and python3.
 test-arm64: cross-linux-arm64
-	GOARCH=arm64 $(GO) test -exec qemu-aarch64 -run 'Shielded|Arithmetic|Revision' ./host/internal/wasm/rewrite
+	GOARCH=arm64 $(GO) test -exec qemu-aarch64 -run 'Shielded|Arithmetic|Version' ./host/internal/wasm/rewrite
 	printf '#!/bin/sh\nexec qemu-aarch64 "$$(dirname "$$0")/wasmark" "$$@"\n' >bin/linux-arm64/emulated
 	chmod +x bin/linux-arm64/emulated
 	../shared/conformance/check $(CURDIR)/bin/linux-arm64/emulated
