@@ -84,6 +84,9 @@ func (e *Server) start(o Options) (err error) {
 	address := e.server.Load().Addr().(*net.TCPAddr)
 	e.url, e.options.Port = LocalURL(address.String()), address.Port // a restart keeps the port
 	go e.watchDisk()
+	if o.Sync > 0 {
+		go writeBack(e.ctx.Done())
+	}
 	return nil
 }
 
