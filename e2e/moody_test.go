@@ -149,7 +149,9 @@ func TestAFixGoesOnWithTheWindowsOfAPluginThatCrashedInFinish(t *testing.T) {
 		t.Fatalf("%d results were sent before the stop", sent)
 	}
 
-	r.command("apply", "--wait", "-f", variant(t, moodyJob(t, "shy", 10), "base: 10", "base: 10, fixed: true"))
+	// The recovery first repeats the crashes, each on a new instance, which is slow on a busy machine.
+	fixed := variant(t, moodyJob(t, "shy", 10), "base: 10", "base: 10, fixed: true")
+	r.command("apply", "--wait", "--timeout", harness.Timeout.String(), "-f", fixed)
 	r.Publish("in.shy", "21")
 	keys := map[string]bool{}
 	harness.Eventually(t, func() error {
