@@ -91,7 +91,8 @@ func (c *Conn) read(ctx context.Context, q query) (jetstream.Message, error) {
 		return jetstream.Message{}, err
 	}
 	const envelope = 16 << 10 // the subject, and the JSON around the message
-	if int64(info.MaxSize/3*4+envelope) <= c.NC.MaxPayload() {
+	onlyOwnMessages := len(info.Subjects) == 1 && jetstream.IsPrivate(info.Subjects[0])
+	if onlyOwnMessages || int64(info.MaxSize/3*4+envelope) <= c.NC.MaxPayload() {
 		return c.get(ctx, q)
 	}
 	m, err := c.lookUp(ctx, q, &info)

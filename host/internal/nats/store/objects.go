@@ -138,7 +138,7 @@ func (o Objects) Lost(ctx context.Context, info *jetstream.Info, object Object) 
 		return false, err
 	}
 	// A removal leaves the object's first sequence empty.
-	found, err := o.Broker.Find(ctx, o.Stream, jetstream.Private(o.Stream, ">"), object.First)
+	found, err := o.Broker.Find(ctx, o.Stream, ">", object.First)
 	if errors.Is(err, jetstream.ErrNoMessage) {
 		return false, nil
 	}
