@@ -33,6 +33,7 @@ const (
 	OpMerge     Op = "wasmark_merge"
 	OpFinish    Op = "wasmark_finish"
 	OpMigrate   Op = "wasmark_migrate"
+	OpDiff      Op = "wasmark_diff"
 )
 
 // Status says how one item of a request went.
@@ -52,6 +53,19 @@ type Feature uint32
 const (
 	FeatureMerge Feature = 1 << iota
 	FeatureMigrate
+	FeatureDiff
+)
+
+// Use is a set of ways in which a plugin reads a [Field].
+type Use uint32
+
+// The uses.
+const (
+	UseNumber    Use = 1 << iota // it is, or may be, read as a number or a time
+	UseText                      // its exact spelling matters, as that of a key does
+	UseOptional                  // the input as a whole may lack it
+	UseKey                       // it is the key, or a part of it
+	UsePartition                 // it is the partition, or would be if the host used the plugin's partitions
 )
 
 // Setting is a set of facts about the pipeline, against which a plugin checks its config.

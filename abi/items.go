@@ -7,6 +7,9 @@ type Reply struct {
 	// Pointer is the JSON Pointer of the config value that made configure
 	// fail. It is left off the wire when empty.
 	Pointer []byte
+	// Position is the place of the fault within that value, if it is a string.
+	// It counts bytes from 1, and is 0 if the value is at fault as a whole.
+	Position uint32
 }
 
 // Append adds r to dst as one frame.
@@ -15,6 +18,9 @@ func (r *Reply) Append(dst []byte) []byte {
 	dst = AppendFrame(append(dst, byte(r.Status)), r.Body)
 	if len(r.Pointer) > 0 {
 		dst = AppendFrame(dst, r.Pointer)
+		if r.Position > 0 {
+			dst = le.AppendUint32(dst, r.Position)
+		}
 	}
 	return End(dst, mark)
 }
@@ -26,7 +32,11 @@ func (r *Reply) Decode(b []byte) (ok bool) {
 	}
 	r.Status = Status(b[0])
 	r.Body, b, ok = Next(b[1:])
-	r.Pointer, _, _ = Next(b)
+	r.Pointer, b, _ = Next(b)
+	r.Position = 0
+	if len(r.Pointer) > 0 && len(b) >= 4 {
+		r.Position = le.Uint32(b)
+	}
 	return ok
 }
 
@@ -78,17 +88,72 @@ func (c *Config) Decode(b []byte) bool {
 type Configured struct {
 	Fingerprint []byte // equal fingerprints promise that keys and accumulators mean the same
 	Summary     []byte // one sentence on what the plugin computes
+
+	// These are left off the wire when they are all empty.
+	ListsFields bool   // Fields names every field of the payload that the plugin reads
+	Fields      []byte // a list of Field frames
+	Warnings    []byte // a list of Warning frames
 }
 
 // Append adds c to dst as one frame.
 func (c *Configured) Append(dst []byte) []byte {
 	dst, mark := Begin(dst)
-	return End(AppendFrame(AppendFrame(dst, c.Fingerprint), c.Summary), mark)
+	dst = AppendFrame(AppendFrame(dst, c.Fingerprint), c.Summary)
+	if c.ListsFields || len(c.Fields) > 0 || len(c.Warnings) > 0 {
+		dst = AppendFrame(AppendFrame(append(dst, flag(c.ListsFields)), c.Fields), c.Warnings)
+	}
+	return End(dst, mark)
 }
 
 // Decode reads c from a frame's contents.
 func (c *Configured) Decode(b []byte) bool {
-	return fields(b, &c.Fingerprint, &c.Summary)
+	*c = Configured{}
+	if !fields(b, &c.Fingerprint, &c.Summary) {
+		return false
+	}
+	var listed, warnings []byte
+	if rest := b[8+len(c.Fingerprint)+len(c.Summary):]; len(rest) > 0 && fields(rest[1:], &listed, &warnings) {
+		c.ListsFields, c.Fields, c.Warnings = rest[0]&1 != 0, listed, warnings
+	}
+	return true
+}
+
+// Field is a field of the payload that a plugin reads.
+type Field struct {
+	Uses Use
+	Name []byte // as the header of a CSV file would spell it
+}
+
+// Append adds f to dst as one frame.
+func (f *Field) Append(dst []byte) []byte {
+	dst, mark := Begin(dst)
+	return End(AppendFrame(le.AppendUint32(dst, uint32(f.Uses)), f.Name), mark)
+}
+
+// Decode reads f from a frame's contents.
+func (f *Field) Decode(b []byte) bool {
+	if len(b) < 4 {
+		return false
+	}
+	f.Uses = Use(le.Uint32(b))
+	return fields(b[4:], &f.Name)
+}
+
+// Warning is a doubt about a config that the plugin accepts.
+type Warning struct {
+	Message []byte
+	Pointer []byte // the JSON Pointer of the value that it is about
+}
+
+// Append adds w to dst as one frame.
+func (w *Warning) Append(dst []byte) []byte {
+	dst, mark := Begin(dst)
+	return End(AppendFrame(AppendFrame(dst, w.Message), w.Pointer), mark)
+}
+
+// Decode reads w from a frame's contents.
+func (w *Warning) Decode(b []byte) bool {
+	return fields(b, &w.Message, &w.Pointer)
 }
 
 // Record is an item of an extract request.
@@ -269,7 +334,7 @@ func (w *Window) Decode(b []byte) bool {
 	return true
 }
 
-// Migration is an item of a migrate request.
+// Migration is an item of a migrate request or, without an accumulator, of a diff request.
 type Migration struct {
 	Fingerprint []byte // under which the accumulator was written
 	Config      []byte // likewise

@@ -73,3 +73,6 @@ func exportFinish(handle, ptr, size uint32) uint64 { return serve(abi.OpFinish, 
 
 //go:wasmexport wasmark_migrate
 func exportMigrate(handle, ptr, size uint32) uint64 { return serve(abi.OpMigrate, handle, ptr, size) }
+
+//go:wasmexport wasmark_diff
+func exportDiff(handle, ptr, size uint32) uint64 { return serve(abi.OpDiff, handle, ptr, size) }

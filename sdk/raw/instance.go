@@ -43,6 +43,7 @@ const (
 	merge
 	finish
 	migrate
+	diff
 )
 
 func (in *instance[C]) call(op abi.Op, handle uint32, request []byte) []byte {
@@ -88,6 +89,10 @@ func (in *instance[C]) call(op abi.Op, handle uint32, request []byte) []byte {
 		case migrate:
 			if whole = in.migration.Decode(item); whole {
 				out, err = p.Migrate(c, dst, &in.migration)
+			}
+		case diff:
+			if whole = in.migration.Decode(item); whole {
+				out, err = p.Diff(c, dst, &in.migration)
 			}
 		case describe:
 			out, err = in.describe(dst), nil
@@ -135,6 +140,8 @@ func (in *instance[C]) plan(op abi.Op, handle uint32) (step, error) {
 		s, offered = finish, p.Finish != nil
 	case abi.OpMigrate:
 		s, offered = migrate, p.Migrate != nil
+	case abi.OpDiff:
+		s, offered = diff, p.Diff != nil
 	}
 	if !offered {
 		return refuse, errors.New("plugin " + p.Name + " does not offer " + string(op))
@@ -152,6 +159,9 @@ func (in *instance[C]) describe(dst []byte) []byte {
 	}
 	if in.plugin.Migrate != nil {
 		d.Features |= abi.FeatureMigrate
+	}
+	if in.plugin.Diff != nil {
+		d.Features |= abi.FeatureDiff
 	}
 	return d.Append(dst)
 }
@@ -172,7 +182,7 @@ func (in *instance[C]) configure(dst []byte, handle uint32, item []byte) ([]byte
 func appendFailure(dst []byte, err error) []byte {
 	reply := abi.Reply{Status: abi.StatusFailed, Body: []byte(err.Error())}
 	if bad, ok := errors.AsType[*ConfigError](err); ok {
-		reply.Pointer = []byte(bad.Pointer)
+		reply.Pointer, reply.Position = []byte(bad.Pointer), uint32(bad.Position)
 	}
 	return reply.Append(dst)
 }

@@ -25,6 +25,9 @@ type Plugin[C any] struct {
 	Finish func(c *C, dst []byte, window *abi.Window) ([]byte, error)
 	// Migrate appends the accumulator as c lays it out. It may be nil.
 	Migrate func(c *C, dst []byte, old *abi.Migration) ([]byte, error)
+	// Diff appends a frame for each sentence on what Migrate would do to the open
+	// windows. An error says why Migrate cannot keep them. It may be nil.
+	Diff func(c *C, dst []byte, old *abi.Migration) ([]byte, error)
 }
 
 // ConfigError is an error from Configure that says which value is wrong, so
@@ -32,6 +35,8 @@ type Plugin[C any] struct {
 type ConfigError struct {
 	Pointer string // a JSON Pointer into the config, such as /aggregates/total
 	Message string
+	// Position is the place of the fault within a string, in bytes from 1. It is optional.
+	Position int
 }
 
 func (e *ConfigError) Error() string { return e.Message }

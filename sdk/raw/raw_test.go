@@ -26,7 +26,7 @@ var reference = Plugin[tally]{
 	Configure: func(config *abi.Config) (*tally, abi.Configured, error) {
 		var c tally
 		if json.Unmarshal(config.JSON, &c) != nil || c.Scale < 1 {
-			return nil, abi.Configured{}, fmt.Errorf("check: %w", &ConfigError{"/scale", "scale must be positive"})
+			return nil, abi.Configured{}, fmt.Errorf("check: %w", &ConfigError{Pointer: "/scale", Message: "scale must be positive"})
 		}
 		return &c, abi.Configured{Fingerprint: fmt.Append(nil, c.Scale), Summary: []byte("Adds amounts.")}, nil
 	},

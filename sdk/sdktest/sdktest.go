@@ -16,6 +16,8 @@ import (
 // Host is a configured plugin. What its methods return is the caller's to keep.
 type Host struct {
 	Fingerprint, Summary string
+	Fields               map[string]abi.Use // nil unless the plugin lists the fields that it reads
+	Warnings             []string           // about the config
 
 	instance raw.Instance
 	ordinal  uint64
@@ -27,13 +29,30 @@ func Open(instance raw.Instance, config string, settings abi.Setting) (*Host, er
 	h := &Host{instance: instance}
 	reply, err := h.call(abi.OpConfigure, (&abi.Config{Settings: settings, JSON: []byte(config)}).Append(nil))
 	if err != nil {
-		return nil, &raw.ConfigError{Pointer: string(reply.Pointer), Message: err.Error()}
+		return nil, &raw.ConfigError{Pointer: string(reply.Pointer), Message: err.Error(), Position: int(reply.Position)}
 	}
 	var c abi.Configured
 	if frame, _, _ := abi.Next(reply.Body); !c.Decode(frame) {
 		return nil, errors.New("configure: the reply is malformed")
 	}
 	h.Fingerprint, h.Summary = string(c.Fingerprint), string(c.Summary)
+	if c.ListsFields {
+		h.Fields = map[string]abi.Use{}
+	}
+	for frame, rest, ok := abi.Next(c.Fields); ok && c.ListsFields; frame, rest, ok = abi.Next(rest) {
+		var f abi.Field
+		if !f.Decode(frame) {
+			return nil, errors.New("configure: a field is malformed")
+		}
+		h.Fields[string(f.Name)] |= f.Uses
+	}
+	for frame, rest, ok := abi.Next(c.Warnings); ok; frame, rest, ok = abi.Next(rest) {
+		var w abi.Warning
+		if !w.Decode(frame) {
+			return nil, errors.New("configure: a warning is malformed")
+		}
+		h.Warnings = append(h.Warnings, string(w.Message))
+	}
 	return h, nil
 }
 
@@ -44,7 +63,7 @@ func (h *Host) call(op abi.Op, request []byte) (reply abi.Reply, err error) {
 		return reply, fmt.Errorf("%s: the reply is malformed", op)
 	}
 	if reply.Status == abi.StatusFailed {
-		return abi.Reply{Pointer: reply.Pointer}, errors.New(string(reply.Body))
+		return abi.Reply{Pointer: reply.Pointer, Position: reply.Position}, errors.New(string(reply.Body))
 	}
 	return reply, nil
 }
@@ -97,6 +116,15 @@ func (h *Host) Finish(window abi.Window) (string, error) {
 func (h *Host) Migrate(old abi.Migration) ([]byte, error) {
 	reply, err := h.call(abi.OpMigrate, old.Append(nil))
 	return reply.Body, err
+}
+
+// Diff returns what the plugin says that a migration would do to the open windows.
+func (h *Host) Diff(old abi.Migration) (sentences []string, err error) {
+	reply, err := h.call(abi.OpDiff, old.Append(nil))
+	for frame, rest, ok := abi.Next(reply.Body); ok; frame, rest, ok = abi.Next(rest) {
+		sentences = append(sentences, string(frame))
+	}
+	return sentences, err
 }
 
 // Results puts payloads into one window for each key, just wide enough for its
