@@ -17,6 +17,7 @@ const secondsPerDay = 86400
 // civil is a time as it is written, not yet checked.
 type civil struct {
 	year, month, day            int
+	yearDay                     int // from 1; if it is set, it replaces the month and the day
 	hour, minute, second, nanos int
 	offset                      int
 	hasOffset                   bool
@@ -84,6 +85,13 @@ func daysBeforeMonth(year, month int) int {
 func (c *civil) instant(z *zone) (int64, error) {
 	if c.year == 0 {
 		return 0, errRange
+	}
+	if c.yearDay > 0 {
+		c.month = 12
+		for daysBeforeMonth(c.year, c.month) >= c.yearDay {
+			c.month--
+		}
+		c.day = c.yearDay - daysBeforeMonth(c.year, c.month)
 	}
 	if c.month < 1 || c.month > 12 || c.day < 1 || c.day > daysBeforeMonth(c.year, c.month+1)-daysBeforeMonth(c.year, c.month) {
 		return 0, errDate

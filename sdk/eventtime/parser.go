@@ -17,6 +17,7 @@ type Parser struct {
 	iso    bool        // the format is ""
 	unit   *unit       // of Unix numbers, if the format names one
 	layout string      // strftime, with shorthands written out
+	noYear bool        // the layout has no year
 	format string
 	zone   zone
 }
@@ -28,7 +29,7 @@ type Parser struct {
 //     microseconds below 1e17, and nanoseconds.
 //   - "unix_s", "unix_ms", "unix_us" or "unix_ns".
 //   - A strftime layout of %Y %y %m %b %B %d %e %j %a %A %H %I %p %M %S %f %z %Z
-//     %F %D %T %R and %%, which must settle the year, month and day.
+//     %F %D %T %R and %%, which must settle the month and day. See ParseNear for one without a year.
 //
 // A time that names no zone is in location, or in UTC if that is nil. Where
 // clocks go back it is the earlier of the two; where they skip, it is read as
@@ -56,6 +57,8 @@ func New(format string, location *time.Location) (*Parser, error) {
 	if p.layout, err = expand(format); err != nil {
 		return nil, err
 	}
+	directives := strings.ReplaceAll(p.layout, "%%", "")
+	p.noYear = !strings.Contains(directives, "%Y") && !strings.Contains(directives, "%y")
 	return p, nil
 }
 
@@ -64,14 +67,20 @@ func (p *Parser) parse(text []byte) (int64, error) {
 	text = bytes.TrimSpace(text)
 	var c civil
 	switch {
+	case p.noYear:
+		return 0, errors.New("the time format " + strconv.Quote(p.format) + " has no year, and there is no arrival time to take it from")
 	case p.layout != "":
 		if !c.readLayout(text, p.layout) {
-			return 0, errors.New("it does not fit the time format " + strconv.Quote(p.format))
+			return 0, p.misfit()
 		}
 	case p.unit != nil || !c.readISO(text):
 		return p.parseUnix(text)
 	}
 	return c.instant(&p.zone)
+}
+
+func (p *Parser) misfit() error {
+	return errors.New("it does not fit the time format " + strconv.Quote(p.format))
 }
 
 // ParseInt is a short cut that gives what Parse gives for the digits of n. It

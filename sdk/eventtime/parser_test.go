@@ -83,7 +83,7 @@ func TestParse(t *testing.T) {
 
 func TestBadFormats(t *testing.T) {
 	for format, want := range map[string]string{
-		"2006-01-02": "strftime", "%F %Q": `"%Q"`, "%F %": "ends in %", "%m-%d": "no year",
+		"2006-01-02": "strftime", "%F %Q": `"%Q"`, "%F %": "ends in %",
 		"%Y-%M-%d": "no month", "%Y-%m": "no day", "%F %I:%M": "%I and %p",
 	} {
 		if _, err := New(format, nil); err == nil || !strings.Contains(err.Error(), want) {

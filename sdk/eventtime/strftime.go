@@ -46,8 +46,6 @@ func expand(format string) (string, error) {
 	}
 	has := func(directives string) bool { return strings.ContainsAny(string(used), directives) }
 	switch {
-	case !has("Yy"):
-		return refuse("has no year: add %Y")
 	case !has("j") && !has("mbB"):
 		return refuse("has no month: add %m (%M is the minute)")
 	case !has("j") && !has("de"):
@@ -61,7 +59,7 @@ func expand(format string) (string, error) {
 // readLayout reads text by a layout that expand returned.
 func (c *civil) readLayout(text []byte, layout string) bool {
 	s := scanner{text: text}
-	afternoon, yearDay := 0, 0
+	afternoon := 0
 	for i := 0; i < len(layout) && !s.failed; i++ {
 		if layout[i] != '%' {
 			s.require(s.take(layout[i]) || layout[i] == ' ' && (i == 0 || i == len(layout)-1 || layout[i-1] == ' '))
@@ -91,8 +89,8 @@ func (c *civil) readLayout(text []byte, layout string) bool {
 			s.take(' ')
 			c.day = s.number(1, 2)
 		case 'j':
-			yearDay = s.number(3, 3)
-			s.require(yearDay > 0)
+			c.yearDay = s.number(3, 3)
+			s.require(c.yearDay > 0)
 		case 'a', 'A':
 			s.name(weekdays)
 		case 'H':
@@ -120,11 +118,5 @@ func (c *civil) readLayout(text []byte, layout string) bool {
 		}
 	}
 	c.hour += afternoon
-	if yearDay > 0 {
-		for c.month = 12; daysBeforeMonth(c.year, c.month) >= yearDay; {
-			c.month--
-		}
-		c.day = yearDay - daysBeforeMonth(c.year, c.month)
-	}
 	return s.done()
 }
