@@ -21,7 +21,7 @@ func emptyItems() map[string]item {
 	items := map[string]item{}
 	for _, it := range []item{
 		&Reply{}, &Description{}, &Config{}, &Configured{}, &Record{}, &Header{},
-		&Output{}, &Group{}, &Value{}, &Merge{}, &Window{}, &Migration{},
+		&Output{}, &Group{}, &Value{}, &Merge{}, &Window{}, &Migration{}, &Field{}, &Warning{},
 	} {
 		items[reflect.TypeOf(it).Elem().Name()] = it
 	}
@@ -45,28 +45,36 @@ func fieldsOf(it item) map[string]string {
 	return spelled
 }
 
-func TestVectors(t *testing.T) {
-	var vectors []struct {
-		Type, Frame, Extended string
-		Fields                map[string]string
-		Truncated             []string
-	}
-	text, err := os.ReadFile("testdata/items.json")
+type vector struct {
+	Type, Frame, Extended string
+	Fields                map[string]string
+	Truncated             []string
+}
+
+func readVectors(t *testing.T, path string) (vectors []vector) {
+	t.Helper()
+	text, err := os.ReadFile(path)
 	if err != nil || json.Unmarshal(text, &vectors) != nil {
-		t.Fatalf("unreadable vectors: %v", err)
+		t.Fatalf("unreadable vectors in %s: %v", path, err)
 	}
+	return vectors
+}
+
+func TestVectors(t *testing.T) {
 	untested := emptyItems()
-	for _, v := range vectors {
+	for _, v := range append(readVectors(t, "testdata/items.json"), readVectors(t, "testdata/items_optional.json")...) {
 		delete(untested, v.Type)
 		it := emptyItems()[v.Type]
+		want := fieldsOf(it) // a field that the vector leaves out is zero or empty
+		maps.Copy(want, v.Fields)
 		decode := func(spelled string) bool {
 			list, _ := hex.DecodeString(spelled)
 			frame, rest, ok := Next(list)
 			return ok && len(rest) == 0 && it.Decode(frame)
 		}
 		for _, frame := range []string{v.Frame, v.Extended} {
-			if !decode(frame) || !maps.Equal(fieldsOf(it), v.Fields) {
-				t.Errorf("%s %s: got %v, want %v", v.Type, frame, fieldsOf(it), v.Fields)
+			if !decode(frame) || !maps.Equal(fieldsOf(it), want) {
+				t.Errorf("%s %s: got %v, want %v", v.Type, frame, fieldsOf(it), want)
 			}
 			if got := hex.EncodeToString(it.Append([]byte{0xee})); got != "ee"+v.Frame {
 				t.Errorf("%s: encoded as %s, want ee%s", v.Type, got, v.Frame)

@@ -3,15 +3,20 @@ package raw
 import (
 	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/wasmark/wasmark/abi"
 )
 
-type tally struct{ Scale int64 }
+type tally struct {
+	Scale int64
+	Field *string
+}
 
 func amount(b []byte) int64 {
 	if len(b) == 0 {
@@ -71,29 +76,69 @@ var reference = Plugin[tally]{
 	},
 }
 
+// referenceWithOptions is the reference plugin with the optional parts that abi/README.md adds to it.
+func referenceWithOptions() Plugin[tally] {
+	p := reference
+	p.Configure = func(config *abi.Config) (*tally, abi.Configured, error) {
+		c, reply, err := reference.Configure(config)
+		if err != nil {
+			return nil, reply, err
+		}
+		if c.Scale >= 1000 {
+			reply.Warnings = (&abi.Warning{Message: []byte(`field "scale" is large`), Pointer: []byte("/scale")}).Append(nil)
+		}
+		reply.ListsFields = c.Field != nil
+		if c.Field == nil || *c.Field == "" {
+			return c, reply, nil
+		}
+		if at := strings.IndexByte(*c.Field, '?'); at >= 0 {
+			return nil, reply, &ConfigError{Pointer: "/field", Message: "remove the question mark", Position: at + 1}
+		}
+		reply.Fields = (&abi.Field{Uses: abi.UseNumber | abi.UseOptional, Name: []byte(*c.Field)}).Append(nil)
+		return c, reply, nil
+	}
+	p.Diff = func(c *tally, dst []byte, old *abi.Migration) ([]byte, error) {
+		scale, err := strconv.ParseInt(string(old.Fingerprint), 10, 64)
+		switch {
+		case err != nil || c.Scale%scale != 0:
+			return nil, errors.New("the scale is not a multiple of the old one")
+		case c.Scale == scale:
+			return dst, nil
+		}
+		return abi.AppendFrame(dst, fmt.Sprintf("Sums are multiplied by %d.", c.Scale/scale)), nil
+	}
+	return p
+}
+
 func TestConversation(t *testing.T) {
+	checkConversation(t, "conversation.json", reference.Instance())
+	checkConversation(t, "conversation_optional.json", referenceWithOptions().Instance())
+}
+
+func checkConversation(t *testing.T, file string, instance Instance) {
+	t.Helper()
 	var calls []struct {
 		Note, Request string
 		Op            abi.Op
 		Handle        uint32
 		Replies       []struct {
-			Status  abi.Status
-			Body    *string
-			Pointer string
+			Status   abi.Status
+			Body     *string
+			Pointer  string
+			Position uint32
 		}
 	}
-	text, err := os.ReadFile("../../abi/testdata/conversation.json")
+	text, err := os.ReadFile("../../abi/testdata/" + file)
 	if err != nil || json.Unmarshal(text, &calls) != nil || len(calls) == 0 {
 		t.Fatalf("unreadable vectors: %v", err)
 	}
-	instance := reference.Instance()
 	for _, c := range calls {
 		request, _ := hex.DecodeString(c.Request)
 		rest := instance(c.Op, c.Handle, request)
 		for i, want := range c.Replies {
 			var frame []byte
 			var got abi.Reply
-			if frame, rest, _ = abi.Next(rest); !got.Decode(frame) || got.Status != want.Status ||
+			if frame, rest, _ = abi.Next(rest); !got.Decode(frame) || got.Status != want.Status || got.Position != want.Position ||
 				hex.EncodeToString(got.Pointer) != want.Pointer || want.Body != nil && hex.EncodeToString(got.Body) != *want.Body {
 				t.Errorf("%s: reply %d is %x", c.Note, i, frame)
 			}
