@@ -4,7 +4,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/wasmark/wasmark/abi"
@@ -39,6 +41,9 @@ func (p Plugin[C, V, A]) lower() raw.Plugin[configured[C, V, A]] {
 	if p.Migrate != nil {
 		lowered.Migrate = (*configured[C, V, A]).migrate
 	}
+	if p.Diff != nil {
+		lowered.Diff = (*configured[C, V, A]).diff
+	}
 	return lowered
 }
 
@@ -68,7 +73,13 @@ func (p Plugin[C, V, A]) configure(config *abi.Config) (c *configured[C, V, A], 
 	if names := c.values.ownTypes + c.accs.ownTypes; names != "" {
 		fingerprint = abi.WithTypes(fingerprint, hash([]byte(names)))
 	}
-	return c, abi.Configured{Fingerprint: []byte(fingerprint), Summary: []byte(setup.Summary)}, nil
+	reply = abi.Configured{
+		Fingerprint: []byte(fingerprint), Summary: []byte(setup.Summary), ListsFields: setup.Fields != nil, Warnings: setup.warnings,
+	}
+	for _, name := range slices.Sorted(maps.Keys(setup.Fields)) {
+		reply.Fields = (&abi.Field{Uses: setup.Fields[name], Name: []byte(name)}).Append(reply.Fields)
+	}
+	return c, reply, nil
 }
 
 func (c *configured[C, V, A]) extract(dst []byte, r *abi.Record) ([]byte, error) {
@@ -155,26 +166,38 @@ func (c *configured[C, V, A]) finish(dst []byte, w *abi.Window) ([]byte, error) 
 
 func (c *configured[C, V, A]) migrate(dst []byte, m *abi.Migration) ([]byte, error) {
 	defer c.dropAccumulator()
-	old := Old{Fingerprint: string(m.Fingerprint), Config: m.Config, Accumulator: m.Accumulator}
-	if parts := strings.SplitN(old.Fingerprint, "/", 3); len(parts) == 3 {
-		old.shape, old.Fingerprint = parts[1], parts[2]
-	}
 	if err := c.accs.load(nil, &c.acc); err != nil {
 		return nil, err
 	}
-	if err := c.Migrate(&c.config, &c.acc, &old); err != nil {
+	if err := c.Migrate(&c.config, &c.acc, newOld(m)); err != nil {
 		return nil, err
 	}
 	return c.accs.store(dst, &c.acc)
 }
 
-// Old is an accumulator from before a change. Its slices are valid only during Migrate.
+func (c *configured[C, V, A]) diff(dst []byte, m *abi.Migration) ([]byte, error) {
+	sentences, err := c.Diff(&c.config, newOld(m))
+	for _, sentence := range sentences {
+		dst = abi.AppendFrame(dst, sentence)
+	}
+	return dst, err
+}
+
+// Old is an accumulator from before a change. Its slices are valid only during Migrate or Diff.
 type Old struct {
 	Fingerprint string // what Setup.Fingerprint was
 	Config      []byte // JSON
 	Accumulator []byte
 
 	shape string
+}
+
+func newOld(m *abi.Migration) *Old {
+	old := &Old{Fingerprint: string(m.Fingerprint), Config: m.Config, Accumulator: m.Accumulator}
+	if parts := strings.SplitN(old.Fingerprint, "/", 3); len(parts) == 3 {
+		old.shape, old.Fingerprint = parts[1], parts[2]
+	}
+	return old
 }
 
 // Decode reads the accumulator into a pointer to a type of the shape that it was stored with.

@@ -41,6 +41,10 @@ type Plugin[C, V, A any] struct {
 	Finish func(config *C, acc *A, window Window) any
 	// Migrate fills in acc from one that was stored under another fingerprint. It may be nil.
 	Migrate func(config *C, acc *A, old *Old) error
+	// Diff says, before a change is applied, what Migrate would do to the open windows.
+	// An error says why Migrate cannot keep them, and the host then refuses the change.
+	// The accumulator of old is empty. Diff may be nil.
+	Diff func(config *C, old *Old) (sentences []string, err error)
 }
 
 // Register makes p the plugin behind the module's exports. Call it from an
@@ -62,6 +66,18 @@ type Setup struct {
 	// of V or A, or to the name of a type in them that stores itself, is
 	// noticed whatever it says.
 	Fingerprint string
+	// Fields names every field of the payload that the plugin reads, as a CSV
+	// header would spell it. The host uses it to turn a CSV file into records.
+	// If it is nil, the host takes any string in the config for a possible field.
+	Fields map[string]abi.Use
+
+	warnings []byte // a list of abi.Warning frames
+}
+
+// Warn reports a doubt about a config that is accepted. The host shows the
+// message at the value that the JSON Pointer names, such as /percentiles/0.
+func (s *Setup) Warn(pointer, message string) {
+	s.warnings = (&abi.Warning{Message: []byte(message), Pointer: []byte(pointer)}).Append(s.warnings)
 }
 
 // ConfigError is an error from Configure that says which value is wrong.

@@ -3,7 +3,9 @@ package sdk_test
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -185,5 +187,44 @@ func TestMergeMayKeepPointersIntoTheLaterAccumulator(t *testing.T) {
 	}
 	if got := must(h.Finish(abi.Window{Accumulator: must(h.Merge(parts...))})); got != `"acb"` {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestFieldsWarningsAndPositions(t *testing.T) {
+	if h := must(sdktest.Open(joiner.Instance(), `{}`, 0)); h.Fields != nil || h.Warnings != nil {
+		t.Errorf("a plugin that sets neither has fields %v and warnings %v", h.Fields, h.Warnings)
+	}
+	fields := map[string]abi.Use{"at": abi.UseNumber, "Shop ID": abi.UseText | abi.UseKey}
+	p := joiner
+	p.Configure = func(c *config, setup *sdk.Setup) error {
+		if at := strings.IndexByte(c.Prefix, '?'); at >= 0 {
+			return &sdk.ConfigError{Pointer: "/prefix", Message: "remove the question mark", Position: at + 1}
+		}
+		setup.Fields = fields
+		setup.Warn("/prefix", "the prefix is empty")
+		return nil
+	}
+	h := must(sdktest.Open(p.Instance(), `{}`, 0))
+	if !maps.Equal(h.Fields, fields) || !slices.Equal(h.Warnings, []string{"the prefix is empty"}) {
+		t.Errorf("got fields %v and warnings %q", h.Fields, h.Warnings)
+	}
+	_, err := sdktest.Open(p.Instance(), `{"prefix":"ab?"}`, 0)
+	if bad, ok := errors.AsType[*sdk.ConfigError](err); !ok || bad.Position != 3 {
+		t.Errorf("got %#v, want a fault at byte 3", err)
+	}
+}
+
+func TestDiff(t *testing.T) {
+	p := joiner
+	p.Diff = func(_ *config, old *sdk.Old) ([]string, error) {
+		return []string{"It was " + string(old.Config) + ".", "Words stay."}, old.Decode(new(words))
+	}
+	before, after := must(sdktest.Open(joiner.Instance(), `{}`, 0)), must(sdktest.Open(p.Instance(), `{"prefix":"_"}`, 0))
+	got := must(after.Diff(abi.Migration{Fingerprint: []byte(before.Fingerprint), Config: []byte("{}")}))
+	if !slices.Equal(got, []string{"It was {}.", "Words stay."}) {
+		t.Errorf("got %q", got)
+	}
+	if got, err := after.Diff(abi.Migration{Fingerprint: []byte("other/shape/1")}); err == nil || got != nil {
+		t.Errorf("for accumulators of another shape: got %q and %v", got, err)
 	}
 }

@@ -8,8 +8,10 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 
+	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/sdk"
 	"github.com/wasmark/wasmark/sdk/field"
 )
@@ -53,13 +55,18 @@ func configure(c *config, setup *sdk.Setup) error {
 		c.Percentiles = []float64{50, 90, 99}
 	}
 	c.time, c.fields = c.reader.Field(c.Time), map[string]*field.Value{}
+	setup.Fields = map[string]abi.Use{c.Time: abi.UseNumber}
+	for _, name := range slices.Concat(c.Distinct, c.Top) {
+		c.fields[name] = c.reader.Field(name)
+		setup.Fields[name] |= abi.UseText
+	}
+	for _, name := range c.Quantiles {
+		c.fields[name] = c.reader.Field(name)
+		setup.Fields[name] = setup.Fields[name]&^abi.UseText | abi.UseNumber // a percentile cannot do without the number
+	}
 	if c.Key != "" {
 		c.key = c.reader.Field(c.Key)
-	}
-	for _, names := range [][]string{c.Distinct, c.Quantiles, c.Top} {
-		for _, name := range names {
-			c.fields[name] = c.reader.Field(name)
-		}
+		setup.Fields[c.Key] |= abi.UseText | abi.UseKey
 	}
 	setup.Summary = fmt.Sprintf("Estimates distinct counts of %v, percentiles of %v and the commonest of %v.", c.Distinct, c.Quantiles, c.Top)
 	// Percentiles and k only say what to report, so open windows outlive a change to them.

@@ -6,7 +6,7 @@ mod tests;
 
 use std::borrow::Cow;
 
-use wasmark::{Emitter, Event, Json, Merge, Plugin, Record, Result, Setup, Window, json};
+use wasmark::{Emitter, Event, Json, Merge, Plugin, Record, Result, Setup, Use, Window, json};
 
 /// Volume is counted in these parts of a unit, so that a sum is exact however it is grouped.
 const PARTS: u128 = 100_000_000;
@@ -75,6 +75,8 @@ impl Plugin for Candles {
                 *path = given.text()?.into();
             }
         }
+        let uses = [Use::TEXT | Use::KEY, Use::NUMBER, Use::NUMBER, Use::NUMBER];
+        setup.reads(paths.iter().map(String::as_str).zip(uses));
         setup.summary = "Gives the open, high, low, close and volume of each symbol.".into();
         Ok(Candles { paths })
     }

@@ -21,6 +21,7 @@ pub enum Op {
     Merge,
     Finish,
     Migrate,
+    Diff,
 }
 
 /// Splits the first frame off a list, unless the list is empty or ends inside it.
@@ -30,6 +31,11 @@ pub fn next<'a>(list: &mut &'a [u8]) -> Option<&'a [u8]> {
     let (frame, rest) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)?;
     *list = rest;
     Some(frame)
+}
+
+/// Returns the whole frames of a list.
+pub fn frames(mut list: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || next(&mut list))
 }
 
 /// Appends a frame of whatever `fill` appends.
@@ -49,12 +55,13 @@ pub(crate) fn close(dst: &mut [u8], mark: usize) {
     *length = (contents.len() as u32).to_le_bytes();
 }
 
-trait Field<'a>: Sized {
+/// A type that an item's field can have.
+trait Wire<'a>: Sized {
     fn put(self, dst: &mut Vec<u8>);
     fn take(src: &mut &'a [u8]) -> Option<Self>;
 }
 
-impl<'a> Field<'a> for &'a [u8] {
+impl<'a> Wire<'a> for &'a [u8] {
     #[inline(always)]
     fn put(self, dst: &mut Vec<u8>) {
         (self.len() as u32).put(dst);
@@ -68,7 +75,7 @@ impl<'a> Field<'a> for &'a [u8] {
 
 macro_rules! integers {
     ($($type:ty)*) => {$(
-        impl Field<'_> for $type {
+        impl Wire<'_> for $type {
             #[inline(always)]
             fn put(self, dst: &mut Vec<u8>) {
                 crate::Store::write(&self, dst);
@@ -94,7 +101,7 @@ macro_rules! items {
             }
             #[inline(always)]
             pub fn decode(mut frame: &'a [u8]) -> Option<Self> {
-                Some($item { $($field: Field::take(&mut frame)?),* })
+                Some($item { $($field: Wire::take(&mut frame)?),* })
             }
         }
     )*};
@@ -103,7 +110,8 @@ macro_rules! items {
 items! {
     Description { version: u32, features: u32, name: &'a [u8] }
     Config { settings: u32, json: &'a [u8] }
-    Configured { fingerprint: &'a [u8], summary: &'a [u8] }
+    Field { uses: u32, name: &'a [u8] }
+    Warning { message: &'a [u8], pointer: &'a [u8] }
     Record { flags: u8, arrival: i64, time: i64, source: &'a [u8], subject: &'a [u8], headers: &'a [u8], payload: &'a [u8] }
     Header { name: &'a [u8], value: &'a [u8] }
     Output { kind: u8, time: i64, key: &'a [u8], partition: &'a [u8], value: &'a [u8] }
@@ -114,12 +122,45 @@ items! {
     Migration { fingerprint: &'a [u8], config: &'a [u8], accumulator: &'a [u8] }
 }
 
-/// Unlike the other items, it has an optional field.
+/// Its last three fields are left off the wire when they are all empty.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Configured<'a> {
+    pub fingerprint: &'a [u8],
+    pub summary: &'a [u8],
+    pub flags: u8,
+    pub fields: &'a [u8],
+    pub warnings: &'a [u8],
+}
+
+impl<'a> Configured<'a> {
+    pub fn append(&self, dst: &mut Vec<u8>) {
+        frame(dst, |dst| {
+            self.fingerprint.put(dst);
+            self.summary.put(dst);
+            if self.flags != 0 || !self.fields.is_empty() || !self.warnings.is_empty() {
+                self.flags.put(dst);
+                self.fields.put(dst);
+                self.warnings.put(dst);
+            }
+        });
+    }
+
+    pub fn decode(mut frame: &'a [u8]) -> Option<Self> {
+        let src = &mut frame;
+        let (fingerprint, summary) = (next(src)?, next(src)?);
+        let mut optional = || Some((u8::take(src)?, next(src)?, next(src)?));
+        let (flags, fields, warnings) = optional().unwrap_or_default();
+        Some(Configured { fingerprint, summary, flags, fields, warnings })
+    }
+}
+
+/// Its last two fields are left off the wire when they are empty.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Reply<'a> {
     pub status: u8,
     pub body: &'a [u8],
     pub pointer: &'a [u8],
+    pub position: u32,
 }
 
 impl<'a> Reply<'a> {
@@ -129,6 +170,9 @@ impl<'a> Reply<'a> {
             self.body.put(dst);
             if !self.pointer.is_empty() {
                 self.pointer.put(dst);
+                if self.position > 0 {
+                    self.position.put(dst);
+                }
             }
         });
     }
@@ -148,6 +192,8 @@ impl<'a> Reply<'a> {
 
     pub fn decode(mut frame: &'a [u8]) -> Option<Self> {
         let src = &mut frame;
-        Some(Reply { status: Field::take(src)?, body: next(src)?, pointer: next(src).unwrap_or_default() })
+        let (status, body, pointer) = (u8::take(src)?, next(src)?, next(src).unwrap_or_default());
+        let position = if pointer.is_empty() { 0 } else { u32::take(src).unwrap_or_default() };
+        Some(Reply { status, body, pointer, position })
     }
 }

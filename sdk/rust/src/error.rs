@@ -10,6 +10,17 @@ pub struct Error {
     pub message: String,
     /// The JSON Pointer of the value at fault, or empty. For a config, the host shows its line.
     pub pointer: String,
+    /// The place of the fault within that value, if it is a string. It counts bytes from 1, and
+    /// is 0 if the value is at fault as a whole.
+    pub position: usize,
+}
+
+impl Error {
+    /// Sets the [`position`](Self::position), as in `pattern.error("has no closing bracket").at(7)`.
+    #[must_use]
+    pub fn at(self, position: usize) -> Self {
+        Error { position, ..self }
+    }
 }
 
 impl fmt::Display for Error {
@@ -20,6 +31,6 @@ impl fmt::Display for Error {
 
 impl<E: Into<Box<dyn std::error::Error>>> From<E> for Error {
     fn from(cause: E) -> Self {
-        Error { message: cause.into().to_string(), pointer: String::new() }
+        Error { message: cause.into().to_string(), pointer: String::new(), position: 0 }
     }
 }

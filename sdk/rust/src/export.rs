@@ -30,7 +30,7 @@ macro_rules! export {
             $crate::export! { @operations GUEST
                 wasmark_describe Describe, wasmark_configure Configure, wasmark_release Release,
                 wasmark_extract Extract, wasmark_add Add, wasmark_merge Merge,
-                wasmark_finish Finish, wasmark_migrate Migrate
+                wasmark_finish Finish, wasmark_migrate Migrate, wasmark_diff Diff
             }
         };
     };

@@ -27,7 +27,9 @@ impl<P: Plugin> Instance<P> {
         let batch = Batch { op, request, reply };
         match (op, configs.get(&handle)) {
             (Op::Describe, _) => batch.answer(|_, dst| {
-                let features = u32::from(P::MERGE.is_some()) | u32::from(P::MIGRATE.is_some()) << 1;
+                let features = u32::from(P::MERGE.is_some())
+                    | u32::from(P::MIGRATE.is_some()) << 1
+                    | u32::from(P::DIFF.is_some()) << 2;
                 abi::Description { version: abi::VERSION, features, name: P::NAME.as_bytes() }.append(dst);
                 Ok(())
             }),
@@ -46,6 +48,7 @@ impl<P: Plugin> Instance<P> {
             }
             (Op::Finish, Some(p)) => batch.answer(|item, dst| finish(p, item, dst)),
             (Op::Migrate, Some(p)) => batch.answer(|item, dst| migrate(p, item).map(|acc| acc.write(dst))),
+            (Op::Diff, Some(p)) => batch.answer(|item, dst| diff(p, item, dst)),
         }
     }
 }
@@ -73,7 +76,12 @@ impl<'r> Batch<'_, 'r> {
                 (Ok(()), _) => continue,
                 (Err(error), _) => {
                     let pointer = if op == Op::Configure { error.pointer.as_bytes() } else { &[] };
-                    abi::Reply { status: abi::FAILED, body: error.message.as_bytes(), pointer }
+                    abi::Reply {
+                        status: abi::FAILED,
+                        body: error.message.as_bytes(),
+                        pointer,
+                        position: error.position as u32,
+                    }
                 }
             };
             reply.truncate(mark);
@@ -91,13 +99,24 @@ fn configure<P: Plugin>(item: &[u8], dst: &mut Vec<u8>) -> Result<P> {
         summary: format!("Runs the plugin {}.", P::NAME),
         fingerprint: store::hash(&canonical(&config)),
         shapes: true,
+        fields: None,
+        warnings: Vec::new(),
     };
     let plugin = P::configure(&config, &mut setup)?;
     if setup.shapes {
         let (value, acc) = (store::hash(&P::Value::shape()), store::hash(&P::Accumulator::shape()));
         setup.fingerprint.insert_str(0, &format!("{value}/{acc}/"));
     }
-    abi::Configured { fingerprint: setup.fingerprint.as_bytes(), summary: setup.summary.as_bytes() }.append(dst);
+    let (mut fields, mut warnings) = (Vec::new(), Vec::new());
+    for (name, uses) in setup.fields.iter().flatten() {
+        abi::Field { uses: uses.0, name: name.as_bytes() }.append(&mut fields);
+    }
+    for doubt in &setup.warnings {
+        abi::Warning { message: doubt.message.as_bytes(), pointer: doubt.pointer.as_bytes() }.append(&mut warnings);
+    }
+    let (fingerprint, summary, flags) =
+        (setup.fingerprint.as_bytes(), setup.summary.as_bytes(), setup.fields.is_some().into());
+    abi::Configured { fingerprint, summary, flags, fields: &fields, warnings: &warnings }.append(dst);
     Ok(plugin)
 }
 
@@ -162,11 +181,24 @@ fn finish<P: Plugin>(plugin: &P, item: &[u8], dst: &mut Vec<u8>) -> Result<()> {
 
 fn migrate<P: Plugin>(plugin: &P, item: &[u8]) -> Result<P::Accumulator> {
     let migrate = P::MIGRATE.ok_or_else(|| format!("plugin {} does not offer wasmark_migrate", P::NAME))?;
+    with_old(item, |old| migrate(plugin, old))
+}
+
+fn diff<P: Plugin>(plugin: &P, item: &[u8], dst: &mut Vec<u8>) -> Result<()> {
+    let diff = P::DIFF.ok_or_else(|| format!("plugin {} does not offer wasmark_diff", P::NAME))?;
+    for sentence in with_old(item, |old| diff(plugin, old))? {
+        abi::frame(dst, |dst| dst.extend_from_slice(sentence.as_bytes()));
+    }
+    Ok(())
+}
+
+/// Decodes a Migration item, and passes it to `answer`.
+fn with_old<T>(item: &[u8], answer: impl FnOnce(&Old) -> Result<T>) -> Result<T> {
     let abi::Migration { fingerprint, config, accumulator } = abi::Migration::decode(item).ok_or(MALFORMED)?;
     let whole = String::from_utf8_lossy(fingerprint);
     let (shape, fingerprint) = match whole.splitn(3, '/').collect::<Vec<_>>()[..] {
         [_, shape, own] => (Some(shape), own),
         _ => (None, &*whole),
     };
-    migrate(plugin, &Old { fingerprint, config, accumulator, shape })
+    answer(&Old { fingerprint, config, accumulator, shape })
 }

@@ -214,7 +214,7 @@ impl<'a> Value<'a> {
     #[cold]
     pub fn error(&self, problem: &str) -> Error {
         let pointer = format!("/{}", self.name.replace('~', "~0").replace('/', "~1"));
-        Error { message: format!("field \"{}\" {problem}", self.name), pointer }
+        Error { message: format!("field \"{}\" {problem}", self.name), pointer, position: 0 }
     }
 
     #[cold]

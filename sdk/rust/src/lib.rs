@@ -22,6 +22,6 @@ pub mod time;
 mod words;
 
 pub use error::{Error, Result};
-pub use plugin::{Emitter, Event, Merge, Migrate, Old, Plugin, Record, Settings, Setup, Timing, Window};
+pub use plugin::{Diff, Emitter, Event, Merge, Migrate, Old, Plugin, Record, Settings, Setup, Timing, Use, Window};
 pub use result::Json;
 pub use store::Store;

@@ -1,6 +1,7 @@
+use std::collections::BTreeMap;
 use std::marker::PhantomData;
 
-use crate::{Json, Result, Store, abi, json, store};
+use crate::{Error, Json, Result, Store, abi, json, store};
 
 /// A plugin with one config. Times are nanoseconds since 1970.
 pub trait Plugin: Sized {
@@ -15,6 +16,8 @@ pub trait Plugin: Sized {
     const MERGE: Option<Merge<Self>> = None;
     /// Without it, open windows outlive a change only if the fingerprint stays the same.
     const MIGRATE: Option<Migrate<Self>> = None;
+    /// Without it, the host accepts any change that `MIGRATE` might carry out.
+    const DIFF: Option<Diff<Self>> = None;
 
     /// Checks a config, which is a JSON object.
     fn configure(config: &json::Value, setup: &mut Setup) -> Result<Self>;
@@ -35,6 +38,11 @@ pub type Merge<P> = fn(&P, &mut <P as Plugin>::Accumulator, <P as Plugin>::Accum
 /// Makes an accumulator from one that was stored under another fingerprint.
 pub type Migrate<P> = fn(&P, &Old) -> Result<<P as Plugin>::Accumulator>;
 
+/// Says, before a change is applied, what `MIGRATE` would do to the open windows, in sentences for
+/// a person. An error says why it cannot keep them, and the host then refuses the change. The old
+/// accumulator is empty.
+pub type Diff<P> = fn(&P, &Old) -> Result<Vec<String>>;
+
 /// What `configure` learns and says besides the config.
 #[non_exhaustive]
 pub struct Setup {
@@ -47,6 +55,50 @@ pub struct Setup {
     /// Whether the shapes of `Value` and `Accumulator` count beside the fingerprint, as they do at
     /// first. Turn it off to take over the windows of a plugin in another language.
     pub shapes: bool,
+    pub(crate) fields: Option<BTreeMap<String, Use>>,
+    pub(crate) warnings: Vec<Error>,
+}
+
+impl Setup {
+    /// Names fields of the payload that the plugin reads, as a CSV header would spell them. The
+    /// host uses them to turn a CSV file into records. A plugin that calls this must name them
+    /// all. Otherwise the host takes any string in the config for a possible field.
+    pub fn reads<'a>(&mut self, fields: impl IntoIterator<Item = (&'a str, Use)>) {
+        let listed = self.fields.get_or_insert_default();
+        for (name, uses) in fields {
+            listed.entry(name.into()).or_insert(uses).0 |= uses.0;
+        }
+    }
+
+    /// Reports a doubt about a config that is accepted, as in `setup.warn(size.error("is very large"))`.
+    pub fn warn(&mut self, doubt: Error) {
+        self.warnings.push(doubt);
+    }
+}
+
+/// The ways in which a plugin reads a field. Join them with `|`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Use(pub(crate) u32);
+
+impl Use {
+    /// It is, or may be, read as a number or a time.
+    pub const NUMBER: Self = Self(1);
+    /// Its exact spelling matters, as that of a key does.
+    pub const TEXT: Self = Self(2);
+    /// The input as a whole may lack it.
+    pub const OPTIONAL: Self = Self(4);
+    /// It is the key, or a part of it.
+    pub const KEY: Self = Self(8);
+    /// It is the partition, or would be if the host used the plugin's partitions.
+    pub const PARTITION: Self = Self(16);
+}
+
+impl std::ops::BitOr for Use {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
 }
 
 /// Facts about the pipeline.
@@ -87,8 +139,7 @@ pub struct Record<'a> {
 impl<'a> Record<'a> {
     /// Returns the first value of the header with exactly this name.
     pub fn header(&self, name: &str) -> Option<&'a [u8]> {
-        let mut list = self.headers;
-        let mut headers = std::iter::from_fn(|| abi::next(&mut list)).filter_map(abi::Header::decode);
+        let mut headers = abi::frames(self.headers).filter_map(abi::Header::decode);
         headers.find(|h| h.name == name.as_bytes()).map(|h| h.value)
     }
 }

@@ -4,11 +4,15 @@ use std::collections::BTreeMap;
 
 use crate::abi::{self, Op};
 use crate::instance::Instance;
-use crate::{Error, Plugin, Result, Settings};
+use crate::{Error, Plugin, Result, Settings, Use};
 
 /// A configured plugin, in a pipeline that leaves event times to it.
 pub struct Host<P> {
     pub fingerprint: String,
+    /// The fields that the plugin reads, if it lists them.
+    pub fields: Option<BTreeMap<String, Use>>,
+    /// The plugin's warnings about its config.
+    pub warnings: Vec<String>,
     instance: Instance<P>,
     ordinal: u64,
 }
@@ -30,12 +34,23 @@ fn text(bytes: &[u8]) -> String {
 
 impl<P: Plugin> Host<P> {
     pub fn open(config: &str) -> Result<Self> {
-        let mut host = Host { fingerprint: String::new(), instance: Instance::default(), ordinal: 0 };
+        let mut host = Host {
+            fingerprint: String::new(),
+            fields: None,
+            warnings: Vec::new(),
+            instance: Instance::default(),
+            ordinal: 0,
+        };
         let body = host.call(Op::Configure, |dst| {
             abi::Config { settings: Settings::UNTIMED.0, json: config.as_bytes() }.append(dst)
         })?;
         let configured = abi::next(&mut &body[..]).and_then(abi::Configured::decode);
-        host.fingerprint = text(configured.ok_or("configure: the reply is malformed")?.fingerprint);
+        let configured = configured.ok_or("configure: the reply is malformed")?;
+        host.fingerprint = text(configured.fingerprint);
+        let fields = abi::frames(configured.fields).filter_map(abi::Field::decode).map(|f| (text(f.name), Use(f.uses)));
+        host.fields = (configured.flags & 1 != 0).then(|| fields.collect());
+        host.warnings =
+            abi::frames(configured.warnings).filter_map(abi::Warning::decode).map(|w| text(w.message)).collect();
         Ok(host)
     }
 
@@ -44,8 +59,8 @@ impl<P: Plugin> Host<P> {
         item(&mut request);
         let reply = abi::next(&mut self.instance.call(op, 1, &request)).and_then(abi::Reply::decode);
         match reply.ok_or("the reply is malformed")? {
-            abi::Reply { status: abi::FAILED, body, pointer } => {
-                Err(Error { message: text(body), pointer: text(pointer) })
+            abi::Reply { status: abi::FAILED, body, pointer, position } => {
+                Err(Error { message: text(body), pointer: text(pointer), position: position as usize })
             }
             reply => Ok(reply.body.to_vec()),
         }
@@ -101,6 +116,12 @@ impl<P: Plugin> Host<P> {
     pub fn migrate(&mut self, fingerprint: &str, config: &str, accumulator: &[u8]) -> Result<Vec<u8>> {
         let (fingerprint, config) = (fingerprint.as_bytes(), config.as_bytes());
         self.call(Op::Migrate, |dst| abi::Migration { fingerprint, config, accumulator }.append(dst))
+    }
+
+    /// Returns what the plugin says that a migration from another fingerprint and config would do to the open windows.
+    pub fn diff(&mut self, fingerprint: &str, config: &str) -> Result<Vec<String>> {
+        let old = abi::Migration { fingerprint: fingerprint.as_bytes(), config: config.as_bytes(), accumulator: &[] };
+        self.call(Op::Diff, |dst| old.append(dst)).map(|body| abi::frames(&body).map(text).collect())
     }
 
     /// Puts payloads into one window for each key, just wide enough for its events, and returns the

@@ -3,11 +3,11 @@
 use wasmark::abi::{self, Op};
 use wasmark::instance::Instance;
 use wasmark::json::{self, Value};
-use wasmark::{Emitter, Event, Json, Merge, Migrate, Plugin, Record, Result, Setup, Window};
+use wasmark::{Diff, Emitter, Event, Json, Merge, Migrate, Plugin, Record, Result, Setup, Use, Window};
 
 fn vectors(text: &str) -> Vec<Value<'_>> {
     let all = json::parse(text.as_bytes()).unwrap().all();
-    assert!(all.len() > 10);
+    assert!(all.len() > 5);
     all
 }
 
@@ -39,9 +39,16 @@ macro_rules! decimal {
 
 decimal!(u8 u32 u64 i64);
 
+/// A field that a vector leaves out is zero or empty.
+fn or_default<T: Spelled + Default>(spelling: &Value) -> T {
+    spelling.present().map(T::from).unwrap_or_default()
+}
+
 #[test]
 fn items() {
-    for vector in vectors(include_str!("../../../abi/testdata/items.json")) {
+    let files =
+        [include_str!("../../../abi/testdata/items.json"), include_str!("../../../abi/testdata/items_optional.json")];
+    for vector in files.into_iter().flat_map(vectors) {
         let [name, fields, frame, extended, truncated] =
             vector.only(["type", "fields", "frame", "extended", "truncated"]).unwrap();
         macro_rules! check {
@@ -49,7 +56,7 @@ fn items() {
                 match &*name.text().unwrap() {
                     $(stringify!($item) => {
                         let [$($field),*] = fields.only([$(stringify!($field)),*]).unwrap();
-                        let item = abi::$item { $($field: Spelled::from(&$field)),* };
+                        let item = abi::$item { $($field: or_default(&$field)),* };
                         let mut encoded = Vec::new();
                         item.append(&mut encoded);
                         assert_eq!(encoded, bytes(&frame), "{item:?}");
@@ -63,10 +70,12 @@ fn items() {
             };
         }
         check! {
-            Reply { status body pointer }
+            Reply { status body pointer position }
             Description { version features name }
             Config { settings json }
-            Configured { fingerprint summary }
+            Configured { fingerprint summary flags fields warnings }
+            Field { uses name }
+            Warning { message pointer }
             Record { flags arrival time source subject headers payload }
             Header { name value }
             Output { kind time key partition value }
@@ -79,10 +88,10 @@ fn items() {
     }
 }
 
-/// The reference plugin of the interface's specification.
-struct Tally(i64);
+/// The reference plugin of the interface's specification, with or without its optional parts.
+struct Tally<const OPTIONS: bool>(i64);
 
-impl Plugin for Tally {
+impl<const OPTIONS: bool> Plugin for Tally<OPTIONS> {
     const NAME: &str = "tally";
     type Value = i64;
     type Accumulator = i64;
@@ -90,13 +99,24 @@ impl Plugin for Tally {
     const MERGE: Option<Merge<Self>> = Some(|_, sum, later| *sum += later);
     const MIGRATE: Option<Migrate<Self>> =
         Some(|tally, old| Ok(old.decode::<i64>()? / old.fingerprint.parse::<i64>()? * tally.0));
+    const DIFF: Option<Diff<Self>> = if OPTIONS { Some(Self::diff) } else { None };
 
     fn configure(config: &Value, setup: &mut Setup) -> Result<Self> {
-        let [scale] = config.only(["scale"])?;
+        let [scale, field] = config.only(["scale", "field"])?;
         if scale.int()? < 1 {
             return Err(scale.error("must be positive"));
         }
         (setup.fingerprint, setup.shapes, setup.summary) = (scale.json().into(), false, "Adds amounts.".into());
+        if scale.int()? >= 1000 {
+            setup.warn(scale.error("is large"));
+        }
+        if field.present().is_some() {
+            let name = field.text()?;
+            if let Some(at) = name.find('?') {
+                return Err(field.error("holds a question mark").at(at + 1));
+            }
+            setup.reads((!name.is_empty()).then_some((&*name, Use::NUMBER | Use::OPTIONAL)));
+        }
         scale.int().map(Tally)
     }
 
@@ -119,10 +139,36 @@ impl Plugin for Tally {
     }
 }
 
+impl<const OPTIONS: bool> Tally<OPTIONS> {
+    fn diff(&self, old: &wasmark::Old) -> Result<Vec<String>> {
+        match old.fingerprint.parse::<i64>()? {
+            scale if self.0 % scale != 0 => Err("the scale is not a multiple of the old one".into()),
+            scale if self.0 == scale => Ok(Vec::new()),
+            scale => Ok(vec![format!("Sums are multiplied by {}.", self.0 / scale)]),
+        }
+    }
+}
+
 #[test]
 fn conversation() {
-    let mut instance = Instance::<Tally>::default();
-    for call in vectors(include_str!("../../../abi/testdata/conversation.json")) {
+    check_conversation::<Tally<false>>(include_str!("../../../abi/testdata/conversation.json"));
+    check_conversation::<Tally<true>>(include_str!("../../../abi/testdata/conversation_optional.json"));
+}
+
+#[test]
+fn the_test_host_shows_the_optional_parts() {
+    let open = wasmark::testing::Host::<Tally<true>>::open;
+    assert_eq!(open(r#"{"scale":1}"#).unwrap().fields, None);
+    assert_eq!(open(r#"{"scale":1,"field":"a?"}"#).err().unwrap().position, 2);
+    let mut host = open(r#"{"scale":1000,"field":"n"}"#).unwrap();
+    assert_eq!(host.fields, Some([("n".into(), Use::NUMBER | Use::OPTIONAL)].into()));
+    assert_eq!(host.warnings, [r#"field "scale" is large"#]);
+    assert_eq!(host.diff("500", "{}").unwrap(), ["Sums are multiplied by 2."]);
+}
+
+fn check_conversation<P: Plugin>(calls: &str) {
+    let mut instance = Instance::<P>::default();
+    for call in vectors(calls) {
         let [note, op, handle, request, replies] = call.only(["note", "op", "handle", "request", "replies"]).unwrap();
         let op = match &*op.text().unwrap() {
             "wasmark_describe" => Op::Describe,
@@ -133,15 +179,16 @@ fn conversation() {
             "wasmark_merge" => Op::Merge,
             "wasmark_finish" => Op::Finish,
             "wasmark_migrate" => Op::Migrate,
+            "wasmark_diff" => Op::Diff,
             other => panic!("no operation is called {other}"),
         };
         let mut list = instance.call(op, Spelled::from(&handle), &bytes(&request));
         for want in replies.all() {
-            let [status, body, pointer] = want.only(["status", "body", "pointer"]).unwrap();
+            let [status, body, pointer, position] = want.only(["status", "body", "pointer", "position"]).unwrap();
             let got = abi::next(&mut list).and_then(abi::Reply::decode).unwrap();
-            let (body, pointer) =
-                (body.present().map_or(got.body, Spelled::from), pointer.present().map_or(&[][..], Spelled::from));
-            assert_eq!(got, abi::Reply { status: Spelled::from(&status), body, pointer }, "{}", note.json());
+            let body = body.present().map_or(got.body, Spelled::from);
+            let (pointer, position) = (or_default(&pointer), or_default(&position));
+            assert_eq!(got, abi::Reply { status: Spelled::from(&status), body, pointer, position }, "{}", note.json());
         }
         assert!(list.is_empty(), "{}: more follows the replies", note.json());
     }
