@@ -2,6 +2,8 @@ package records
 
 import (
 	"bytes"
+	"errors"
+	"io"
 
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 )
@@ -10,11 +12,12 @@ import (
 // allocates for each row, and after a stray quote it takes the rest of the
 // file, however large, for one cell.
 type cells struct {
-	separator byte
-	text      []byte // all cells, end to end
-	ends      []int
-	quoted    bool // the last line ended inside quotes
-	broken    bool // text follows a closing quote
+	separator   byte
+	text        []byte // all cells, end to end
+	ends        []int
+	quoted      bool // the last line ended inside quotes
+	broken      bool // text follows a closing quote
+	first, last line // set by read; their text is not kept up to date
 }
 
 func (c *cells) reset() {
@@ -26,6 +29,47 @@ func (c *cells) at(i int) []byte {
 		return c.text[:c.ends[0]]
 	}
 	return c.text[c.ends[i-1]:c.ends[i]]
+}
+
+// read splits the row that starts with ln, which takes in the lines below it for as long as a quote is open.
+func (c *cells) read(in *lines, ln line) error {
+	c.reset()
+	c.first = ln
+	for count := 1; ; count++ {
+		c.addLine(ln.text)
+		c.last = ln
+		if !c.quoted || c.broken || count == limit.RowLines || ln.end-c.first.start > limit.RecordBytes {
+			return nil
+		}
+		var err error
+		ln, err = in.peek(ln.end)
+		if errors.Is(err, io.EOF) || ln.long {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+}
+
+// spansLines reports whether the row that was read has more than one line.
+func (c *cells) spansLines() bool { return c.first.start != c.last.start }
+
+// alone splits one of the row's lines by itself, and ignores a quote that the line does not close.
+func (c *cells) alone(in *lines, ln line) *cells {
+	row := &cells{separator: c.separator}
+	ln = in.line(bytes.TrimRight(in.buf[in.pos+ln.start:in.pos+ln.end], "\n"), ln.start, ln.end)
+	row.first, row.last = ln, ln
+	row.addLine(ln.text)
+	if row.quoted {
+		closed := 0
+		if len(row.ends) > 0 {
+			closed = row.ends[len(row.ends)-1]
+		}
+		rest := bytes.ReplaceAll(row.text[closed:], []byte(`"`), nil)
+		row.text, row.quoted = row.text[:closed], false
+		row.addLine(rest)
+	}
+	return row
 }
 
 // addLine adds a line to the row. Blanks around a cell are dropped unless they are inside its quotes.

@@ -23,13 +23,15 @@ type Fields struct {
 const separators = ",;\t|"
 
 // normalizeName removes case, spaces and separators from a name, so that "Shop ID" matches shop_id.
-func normalizeName(name string) string {
-	return strings.Map(func(c rune) rune {
-		if unicode.IsSpace(c) || strings.ContainsRune("_-.\u200b", c) {
-			return -1
+func normalizeName(name string) string { return string(appendNormalized(nil, []byte(name))) }
+
+func appendNormalized(dst, name []byte) []byte {
+	for _, c := range string(name) {
+		if !unicode.IsSpace(c) && !strings.ContainsRune("_-.\u200b", c) {
+			dst = utf8.AppendRune(dst, unicode.ToLower(c))
 		}
-		return unicode.ToLower(c)
-	}, name)
+	}
+	return dst
 }
 
 // fieldFor returns the field that a header cell stands for, or "".
@@ -39,40 +41,31 @@ func (f *Fields) fieldFor(cell string) string {
 		return cell
 	}
 	normalized := normalizeName(cell)
+	if normalized == "" {
+		return ""
+	}
 	if i := slices.IndexFunc(fields, func(field string) bool { return normalizeName(field) == normalized }); i >= 0 {
 		return fields[i]
 	}
 	return ""
 }
 
-// header is a line that may be the CSV header.
+// header is a row that may be the CSV header.
 type header struct {
 	separator byte
 	cells     []string
 	matches   int  // how many of the pipeline's fields it names
 	complete  bool // it names enough fields to be the header for certain
+	line      int  // the number of its first line
 	end       int
-	above     int // lines
+	above     int // rows
 }
 
-// parseHeader splits a line at whichever separator names the most fields, or else gives the most cells.
-func (f *Fields) parseHeader(line []byte, separators string) (best header) {
+// parseHeader splits the row that starts with ln at whichever separator names the most fields, or else gives the most
+// cells.
+func (f *Fields) parseHeader(in *lines, ln line, separators string) (best header) {
 	for _, separator := range []byte(separators) {
-		row := cells{separator: separator}
-		row.addLine(line)
-		h := header{separator: separator}
-		named := map[string]bool{}
-		for i := range row.ends {
-			cell := strings.TrimSpace(string(row.at(i)))
-			h.cells = append(h.cells, cell)
-			if cell != "" {
-				named[f.fieldFor(cell)] = true
-			}
-		}
-		delete(named, "")
-		h.matches = len(named)
-		h.complete = !slices.ContainsFunc(f.Needed, func(field string) bool { return !named[field] }) &&
-			(len(f.Needed) > 0 || h.matches > 1)
+		h := f.headerOf(in, headerCells(in, ln, separator))
 		if best.separator == 0 || h.matches > best.matches || h.matches == best.matches && len(h.cells) > len(best.cells) {
 			best = h
 		}
@@ -80,20 +73,70 @@ func (f *Fields) parseHeader(line []byte, separators string) (best header) {
 	return best
 }
 
+// headerCells splits the row that starts with ln. A name may have line breaks inside its quotes, but a stray quote
+// does not take in the rows below.
+func headerCells(in *lines, ln line, separator byte) *cells {
+	row := &cells{separator: separator}
+	ln, err := in.peek(ln.start) // the buffer may have moved
+	if err == nil {
+		err = row.read(in, ln)
+	}
+	if err != nil || row.quoted || row.spansLines() && row.broken {
+		return row.alone(in, ln) // a later peek returns the error again
+	}
+	if row.spansLines() {
+		first, last := row.alone(in, row.first), row.alone(in, row.last)
+		if len(last.ends) > 1 && len(last.ends) == len(first.ends) && last.values() > 0 {
+			return first
+		}
+	}
+	return row
+}
+
+func (f *Fields) headerOf(in *lines, row *cells) header {
+	h := header{separator: row.separator, line: in.number(row.first.start), end: row.last.end}
+	named := map[string]bool{}
+	for i := range row.ends {
+		cell := strings.TrimSpace(string(row.at(i)))
+		h.cells = append(h.cells, cell)
+		if cell != "" {
+			named[f.fieldFor(cell)] = true
+		}
+	}
+	delete(named, "")
+	h.matches = len(named)
+	h.complete = !slices.ContainsFunc(f.Needed, func(field string) bool { return !named[field] }) &&
+		(len(f.Needed) > 0 || h.matches > 1)
+	return h
+}
+
+// separatorHint returns the X of a line sep=X, with which Excel is told the separator.
+func separatorHint(line []byte) (byte, bool) {
+	const prefix = "sep="
+	line = bytes.Trim(line, `" `)
+	if len(line) <= len(prefix) || !bytes.EqualFold(line[:len(prefix)], []byte(prefix)) {
+		return 0, false
+	}
+	return line[len(prefix)], true
+}
+
 // findHeader takes the header, and whatever is above it, from in. It returns no cells for an empty file.
 func findHeader(in *lines, opts *Options) (header, error) {
 	var seen []header
 	allowed := separators
 	for _, line := range in.ahead(limit.HeaderSearchLines) {
-		if hint, ok := bytes.CutPrefix(bytes.ToLower(bytes.Trim(line.text, `" `)), []byte("sep=")); ok && len(hint) > 0 && len(seen) == 0 {
-			allowed = string(hint[:1])
+		if len(seen) > 0 && line.start < seen[len(seen)-1].end {
+			continue // it is inside the quotes of the row above
+		}
+		if hint, ok := separatorHint(line.text); ok && len(seen) == 0 {
+			allowed = string([]byte{hint})
 			continue
 		}
 		if line.long {
 			return header{}, fmt.Errorf("a line at the top is longer than %d MiB, so no CSV header can be found", limit.RecordBytes>>20)
 		}
-		h := opts.Fields.parseHeader(line.text, allowed)
-		h.end, h.above = line.end, len(seen)
+		h := opts.Fields.parseHeader(in, line, allowed)
+		h.above = len(seen)
 		if strings.Join(h.cells, "") != "" {
 			seen = append(seen, h)
 		}
@@ -120,7 +163,7 @@ func findHeader(in *lines, opts *Options) (header, error) {
 	if h.above > 0 {
 		opts.Note(fmt.Sprintf("skipped %d line(s) above the CSV header, starting with %s", h.above, listNames(seen[0].cells[:1])))
 	}
-	in.pos += h.end
+	in.skip(h.end)
 	return h, nil
 }
 
@@ -150,8 +193,7 @@ type column struct {
 	prefix  []byte // "name":
 	numeric bool   // numbers in it may be spelt with a decimal comma or with groups
 	named   bool   // the pipeline is known to read it
-	mark    Mark
-	guess   string // the cell for which mark was guessed, until a later one proves it
+	spelling
 }
 
 func (h *header) columns(opts *Options) ([]column, error) {
@@ -183,16 +225,16 @@ func (h *header) columns(opts *Options) ([]column, error) {
 			name += "_" + strconv.Itoa(uses[name])
 		}
 		columns = append(columns, column{
-			name:    name,
-			prefix:  append(appendString(nil, []byte(name)), ':'),
-			numeric: (field != "" || opts.Decimal != 0) && !slices.Contains(opts.Fields.Verbatim, name),
-			named:   field != "",
-			mark:    opts.Decimal,
+			name:     name,
+			prefix:   append(appendString(nil, []byte(name)), ':'),
+			numeric:  (field != "" || opts.Decimal != 0) && !slices.Contains(opts.Fields.Verbatim, name),
+			named:    field != "",
+			spelling: spelling{mark: opts.Decimal},
 		})
 	}
 	for _, field := range opts.Fields.Needed {
 		if uses[field] == 0 {
-			opts.Note(fmt.Sprintf("the pipeline reads %q, but the CSV header has only %s", field, listNames(h.cells)))
+			opts.Note(fmt.Sprintf("the pipeline reads %q, but the CSV header on line %d has only %s", field, h.line, listNames(h.cells)))
 		}
 	}
 	for len(columns) > 0 && columns[len(columns)-1].name == "" {

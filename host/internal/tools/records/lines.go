@@ -23,12 +23,14 @@ type lines struct {
 	pos     int  // the bytes before it have been consumed
 	eol     byte // 0 until the first line has ended
 	longest int
+	passed  int // how many lines skip and take have moved past
 }
 
 type line struct {
-	text []byte
-	end  int  // where the next line starts, counted from pos
-	long bool // over the limit; text may be only its start
+	text  []byte
+	start int  // counted from pos
+	end   int  // where the next line starts
+	long  bool // over the limit; text may be only its start
 }
 
 func newLines(src io.Reader) *lines {
@@ -99,34 +101,46 @@ func (l *lines) peek(offset int) (line, error) {
 	for searched := 0; ; {
 		rest := l.buf[l.pos+offset:]
 		if i := bytes.IndexByte(rest[searched:], l.eol); i >= 0 {
-			return l.line(rest[:searched+i], offset+searched+i+1), nil
+			return l.line(rest[:searched+i], offset, offset+searched+i+1), nil
 		}
 		searched = len(rest)
 		if searched > l.longest+len(byteOrderMark+"\r") {
-			return line{text: rest, end: offset + searched, long: true}, nil
+			return line{text: rest, start: offset, end: offset + searched, long: true}, nil
 		}
 		if !l.fill() {
 			if len(rest) == 0 || !errors.Is(l.err, io.EOF) {
 				return line{}, l.err
 			}
-			return l.line(rest, offset+len(rest)), nil
+			return l.line(rest, offset, offset+len(rest)), nil
 		}
 	}
 }
 
-func (l *lines) line(text []byte, end int) line {
+func (l *lines) line(text []byte, start, end int) line {
 	for len(text) > 0 && text[len(text)-1] == '\r' {
 		text = text[:len(text)-1]
 	}
 	if len(text) > 0 && text[0] == byteOrderMark[0] {
 		text = bytes.TrimPrefix(text, []byte(byteOrderMark)) // any line may have one, if files were concatenated
 	}
-	return line{text, end, len(text) > l.longest}
+	return line{text, start, end, len(text) > l.longest}
+}
+
+// number returns the number, counted from 1, of the line that starts offset bytes after pos.
+func (l *lines) number(offset int) int {
+	return 1 + l.passed + bytes.Count(l.buf[l.pos:l.pos+offset], []byte{l.eol})
+}
+
+// skip moves past the whole lines in the next n bytes.
+func (l *lines) skip(n int) {
+	l.passed = l.number(n) - 1
+	l.pos += n
 }
 
 // take moves past a line that peek returned, and past the unread rest of a long one.
 func (l *lines) take(ln line) {
 	l.pos += ln.end
+	l.passed++
 	if !ln.long || l.buf[l.pos-1] == l.eol {
 		return
 	}
@@ -157,6 +171,21 @@ func (l *lines) ahead(n int) iter.Seq2[int, line] {
 			}
 		}
 	}
+}
+
+// lookahead reads what follows in lines, without consuming it.
+type lookahead struct {
+	in     *lines
+	offset int
+}
+
+func (a *lookahead) Read(p []byte) (int, error) {
+	if _, ok := a.in.byteAt(a.offset); !ok {
+		return 0, a.in.err
+	}
+	n := copy(p, a.in.buf[a.in.pos+a.offset:])
+	a.offset += n
+	return n, nil
 }
 
 // record takes the next line that is not blank as a record.

@@ -50,64 +50,62 @@ func isNumber(text []byte) bool {
 	return len(text) == 0
 }
 
-// fits reports whether text is a number with that decimal mark, perhaps with
-// the other mark between groups of three digits.
-func (m Mark) fits(text []byte) bool {
-	text = bytes.TrimPrefix(text, []byte("-"))
-	n := digits(text)
-	if n == 0 || n > 1 && text[0] == '0' {
-		return false
-	}
-	groupable := n <= 3 && text[0] != '0'
-	text = text[n:]
-	for groupable && len(text) > 0 && text[0] == m.other() && digits(text[1:]) == 3 {
-		text = text[4:]
-	}
-	return len(text) == 0 || len(text) > 1 && text[0] == byte(m) && digits(text[1:]) == len(text)-1
-}
-
 func (m Mark) other() byte { return byte(Point + Comma - m) }
 
-// appendDecimal writes a number that has a point or a comma as JSON spells it,
-// and writes nothing for any other cell. A column keeps one decimal mark, so
-// that 1.234 never stands for two values in it.
+// spelling is how a column writes its numbers, as far as its cells have shown.
+type spelling struct {
+	mark     Mark
+	guess    string // the cell for which mark was guessed, until a later one proves it
+	currency rune
+	rounded  bool // a cell has lost digits, and a warning has said so
+}
+
+// appendDecimal writes a number that a spreadsheet has formatted as JSON spells it, digit for digit, and writes
+// nothing for any other cell. A column keeps one decimal mark, so that 1.234 never stands for two values in it.
 func (t *rows) appendDecimal(dst []byte, col *column, cell []byte) (out []byte, fault string) {
-	if digits(cell) == len(cell) || !bytes.ContainsAny(cell, ".,") {
+	if digits(cell) == len(cell) || cell[0] == '+' && digits(cell[1:]) == len(cell)-1 {
 		return dst, ""
 	}
-	point, comma := Point.fits(cell), Comma.fits(cell)
-	if !point && !comma {
+	n := splitNumber(cell)
+	point, comma := n.fits(Point), n.fits(Comma)
+	marked := bytes.ContainsAny(n.digits, ".,")
+	if !point && !comma || len(n.exponent) > 0 && isNumber(cell) || !col.named && (!marked || n.currency != 0) {
 		return dst, ""
 	}
-	if col.mark == 0 {
+	if marked && col.mark == 0 {
 		fault = t.chooseMark(col, cell, point, comma)
 		if fault != "" {
 			return dst, fault
 		}
 	}
 	if col.mark == Point && !point || col.mark == Comma && !comma {
-		if !col.named {
-			return dst, ""
-		}
-		if col.guess != "" {
-			t.wrongGuess = fmt.Errorf("column %q: %.40s shows that the decimal mark is not %q, "+
-				"so %s above it was misread and the results so far may be wrong; run again with --decimal comma or --decimal point",
-				col.name, cell, col.mark, col.guess)
-		}
-		return dst, fmt.Sprintf("column %q: %.40s does not fit the column's decimal mark, %q; "+
-			"correct it, or give --decimal comma or --decimal point", col.name, cell, col.mark)
+		return dst, t.otherMark(col, cell)
 	}
 	if point != comma {
 		col.guess = ""
 	}
-	for _, c := range cell {
-		if c == byte(col.mark) {
-			dst = append(dst, '.')
-		} else if c != col.mark.other() {
-			dst = append(dst, c)
+	if n.currency != 0 && n.currency != col.currency {
+		if col.currency != 0 {
+			return dst, fmt.Sprintf("column %q: %.40s is in another currency than the cells above it, which have %c; "+
+				"give the currency a column of its own", col.name, cell, col.currency)
 		}
+		col.currency = n.currency
 	}
-	return dst, ""
+	return n.append(dst, col.mark), ""
+}
+
+// otherMark returns the fault of a number that has not the decimal mark of its column.
+func (t *rows) otherMark(col *column, cell []byte) (fault string) {
+	if !col.named {
+		return ""
+	}
+	if col.guess != "" {
+		t.wrongGuess = fmt.Errorf("column %q: %.40s shows that the decimal mark is not %q, "+
+			"so %s above it was misread and the results so far may be wrong; run again with --decimal comma or --decimal point",
+			col.name, cell, col.mark, col.guess)
+	}
+	return fmt.Sprintf("column %q: %.40s does not fit the column's decimal mark, %q; "+
+		"correct it, or give --decimal comma or --decimal point", col.name, cell, col.mark)
 }
 
 // chooseMark gives a column its decimal mark, from its first cell that fits one or both.
@@ -138,9 +136,9 @@ func (t *rows) chooseMark(col *column, cell []byte, point, comma bool) (fault st
 		col.guess = string(cell)
 	}
 	if col.mark == Comma {
-		t.note(fmt.Sprintf("column %q, as in %.40s, is read with a decimal comma; if that is wrong, give --decimal point", col.name, cell))
+		t.opts.Note(fmt.Sprintf("column %q, as in %.40s, is read with a decimal comma; if that is wrong, give --decimal point", col.name, cell))
 	} else if written == Comma || semicolons && t.mark == 0 {
-		t.note(fmt.Sprintf("column %q, as in %s, is read with a decimal point; if that is wrong, give --decimal comma", col.name, cell))
+		t.opts.Note(fmt.Sprintf("column %q, as in %s, is read with a decimal point; if that is wrong, give --decimal comma", col.name, cell))
 	}
 	return ""
 }
@@ -151,7 +149,7 @@ func (t *rows) confirmMark(col *column, mark Mark) {
 	col.mark, t.mark = mark, mark
 	for i := range t.columns {
 		if other := &t.columns[i]; other.guess != "" && other.mark != mark {
-			t.note(fmt.Sprintf("column %q, as in %s, is read with the decimal mark %q, but column %q has %q; "+
+			t.opts.Note(fmt.Sprintf("column %q, as in %s, is read with the decimal mark %q, but column %q has %q; "+
 				"if they are alike, say which with --decimal",
 				other.name, other.guess, other.mark, col.name, mark))
 		}

@@ -4,12 +4,8 @@ package records
 
 import (
 	"bytes"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
-	"path/filepath"
-	"strings"
 
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
@@ -109,69 +105,7 @@ const keptBytes = 1 << 10
 func (r *Record) oversized(start []byte) {
 	r.Payload = bytes.Clone(start[:min(len(start), keptBytes)])
 	r.Fault = fmt.Sprintf("the record is larger than %d MiB, the limit; only its first %d bytes are kept", limit.RecordBytes>>20, keptBytes)
-}
-
-// detect tells a file's format from its content. It uses the file's extension only if the content does not decide.
-func detect(in *lines, opts Options) (Format, error) {
-	ext := filepath.Ext(strings.TrimSuffix(strings.ToLower(opts.Name), ".gz"))
-	namedCSV := ext == ".csv" || ext == ".tsv"
-	namedJSON := ext == ".ndjson" || ext == ".jsonl" || ext == ".json"
-
-	start, err := in.start()
-	switch {
-	case errors.Is(err, io.EOF):
-		return NDJSON, nil
-	case err != nil:
-		return "", err
+	if bytes.HasPrefix(bytes.TrimSpace(start), []byte("{")) && bytes.IndexByte(start, '[') > 0 {
+		r.Fault += ". If it holds an array of records, take them out first: jq -c '.FIELD[]' FILE | wasmark replay PIPELINE -"
 	}
-	array := start == '[' && !startsWithStrayArray(in)
-	if array && !namedCSV {
-		return JSON, nil
-	}
-	broken := false // the first line starts an object, and does not end it
-	for i, line := range in.ahead(limit.HeaderSearchLines) {
-		text := bytes.TrimSpace(line.text)
-		switch {
-		case i == 0 && isCapture(text):
-			return Capture, nil
-		case i == 0 && bytes.IndexByte(text, 0) >= 0 && !namedJSON:
-			return "", errNotText
-		case text[0] == '{' && (i > 0 || json.Valid(text)):
-			if array {
-				return JSON, nil
-			}
-			return NDJSON, nil
-		case text[0] == '{' || bytes.HasPrefix(text, []byte("[{")):
-			broken = true
-			if array {
-				return JSON, nil
-			}
-		case broken && i == 1 && (text[0] == '"' || text[0] == '}'):
-			return JSON, nil
-		case opts.Fields.parseHeader(line.text, separators).complete:
-			return CSV, nil
-		}
-	}
-	if namedJSON || (broken || start == '[') && !namedCSV {
-		return NDJSON, nil
-	}
-	return CSV, nil
-}
-
-// startsWithStrayArray reports whether a file that starts with a bracket is a file of lines whose first line happens
-// to be an array. Several arrays of objects in a row do not count: they are pages of records.
-func startsWithStrayArray(in *lines) bool {
-	var page bool
-	for i, line := range in.ahead(2) {
-		text := bytes.TrimSpace(line.text)
-		if i == 1 {
-			return !page || text[0] == '{'
-		}
-		if _, closed := new(valueScanner).scan(text); !closed || line.long {
-			return false
-		}
-		inside := bytes.TrimSpace(text[1:])
-		page = bytes.HasPrefix(inside, []byte("{")) || bytes.HasPrefix(inside, []byte("]"))
-	}
-	return false
 }

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -187,20 +188,20 @@ func TestCSVAsPeopleSaveIt(t *testing.T) {
 func TestCSVNames(t *testing.T) {
 	expect(t, "Amount,amount,x,x\n1,2,3,4", Options{Fields: Fields{Needed: []string{"amount"}}}, `{"Amount":1,"amount":2,"x":3,"x_2":4}`)
 	expect(t, "at,shop_id,total\n1,2,3", Options{Fields: orderFields},
-		`note: the pipeline reads "amount", but the CSV header has only "at", "shop_id", "total"`, `{"at":1,"shop_id":2,"total":3}`)
+		`note: the pipeline reads "amount", but the CSV header on line 1 has only "at", "shop_id", "total"`, `{"at":1,"shop_id":2,"total":3}`)
 }
 
 func TestDecimalMarksAreNotGuessedInSilence(t *testing.T) {
 	fields := Fields{Possible: []string{"a", "b", "k"}, Verbatim: []string{"k"}}
 	opts := Options{Fields: fields}
-	expect(t, "a,b\n\"1,234\",0", opts, `rejected "1,234",0: column "a": the comma in 1,234 could mark decimals or thousands…`)
+	expect(t, "a,b\n\"1,234\",0", opts, `rejected "1,234",0: line 2: column "a": the comma in 1,234 could mark decimals or thousands…`)
 	expect(t, "a,b\n\"1,234\",0", Options{Fields: fields, Decimal: Point}, `{"a":1234,"b":0}`)
 	expect(t, "a,b\n\"1,234\",1.234", Options{Fields: fields, Decimal: Comma}, `{"a":1.234,"b":1234}`)
 	expect(t, "a,b\n1.234,0", opts, `{"a":1.234,"b":0}`)
 	expect(t, "a;b\n1.234;0", opts, `note: column "a", as in 1.234, is read with a decimal point…`, `{"a":1.234,"b":0}`)
 	expect(t, "a;b\n-1.234,5;1.200", opts, `note: column "a"…`, `note: column "b", as in 1.200, is read with a decimal comma…`,
 		`{"a":-1234.5,"b":1200}`)
-	expect(t, "a;b\n1.5;0\n1,5;0", opts, `{"a":1.5,"b":0}`, `rejected 1,5;0: column "a": 1,5 does not fit the column's decimal mark…`)
+	expect(t, "a;b\n1.5;0\n1,5;0", opts, `{"a":1.5,"b":0}`, `rejected 1,5;0: line 3: column "a": 1,5 does not fit the column's decimal mark…`)
 	expect(t, "a;k;other\n1.2.3;1,5;1,5", opts, `{"a":"1.2.3","k":"1,5","other":"1,5"}`)
 }
 
@@ -209,9 +210,9 @@ func TestAWrongGuessOfTheMarkEndsTheFile(t *testing.T) {
 	opts := Options{Fields: fields}
 	const guessed, first = `note: column "a", as in 1…`, `{"a":1.234,"b":0}`
 	expect(t, "a;b\n1.234;0\n2,5;0\n4.000;0", opts, guessed, first,
-		`error: record 2: column "a": 2,5 shows that the decimal mark is not '.', so 1.234 above it was misread…`)
-	expect(t, "a,b\n1.234,0\n\"2,5\",0", opts, first, "error: record 2…")
-	expect(t, "a;b\n1,234;0\n1,234.5;0", opts, guessed, first, "error: record 2…")
+		`error: line 3: column "a": 2,5 shows that the decimal mark is not '.', so 1.234 above it was misread…`)
+	expect(t, "a,b\n1.234,0\n\"2,5\",0", opts, first, "error: line 3…")
+	expect(t, "a;b\n1,234;0\n1,234.5;0", opts, guessed, first, "error: line 3…")
 	expect(t, "a;b\n1.234;0\n2,5;0", Options{Fields: fields, Decimal: Comma}, `{"a":1234,"b":0}`, `{"a":2.5,"b":0}`)
 
 	// Once a cell has proved the guess, one that does not fit is only a bad row.
@@ -241,11 +242,11 @@ func TestAnArrayOnTheFirstLine(t *testing.T) {
 func TestBrokenRowsStopNothing(t *testing.T) {
 	good := `{"a":"x","b":1}`
 	for row, want := range map[string]string{
-		"x":          "rejected x: the row has fewer cells than the header's 2",
-		"x,1,5":      "rejected x,1,5: the row has more cells than the header's 2…",
-		"\"x,1":      "rejected \"x,1: a quoted cell is not closed…",
-		"\"x\"y,1":   "rejected \"x\"y,1: a quoted cell is not closed, or text follows…",
-		"caf\xe9,1":  "rejected caf\xe9,1: column \"a\" is not UTF-8…",
+		"x":          "rejected x: line 2: the row has fewer cells than the header's 2",
+		"x,1,5":      "rejected x,1,5: line 2: the row has more cells than the header's 2…",
+		"\"x,1":      "rejected \"x,1: line 2: a quoted cell is not closed…",
+		"\"x\"y,1":   "rejected \"x\"y,1: line 2: a quoted cell is not closed, or text follows…",
+		"caf\xe9,1":  "rejected caf\xe9,1: line 2: column \"a\" is not UTF-8…",
 		"5\" nail,1": `{"a":"5\" nail","b":1}`,
 	} {
 		expect(t, "a,b\n"+row+"\nx,1\n", Options{}, want, good)
@@ -267,6 +268,7 @@ func TestRowsAgreeWithEncodingCSV(t *testing.T) {
 		}
 		w.Flush()
 		got := transcribe(&buf, Options{Fields: Fields{Needed: []string{"id"}}})
+		got = slices.DeleteFunc(got, func(line string) bool { return strings.HasPrefix(line, "note: ") })
 		if len(got) != len(rows) {
 			t.Fatalf("got %q", got)
 		}
@@ -291,7 +293,7 @@ func TestLimitsAtTheirBoundaries(t *testing.T) {
 	expect(t, "a\n"+fits[6:len(fits)-2]+"\n"+over[6:len(over)-2]+"\n1", a, fits, tooLarge, `{"a":1}`)
 
 	expect(t, "a\n\"x"+strings.Repeat("\n", limit.RowLines-1)+"\"", a, `{"a":"x\u000a…`)
-	expect(t, "a\n\"x"+strings.Repeat("\n", limit.RowLines)+"\"", a, `rejected "x: a quoted cell is not closed within 1000 lines…`,
+	expect(t, "a\n\"x"+strings.Repeat("\n", limit.RowLines)+"\"", a, `rejected "x: line 2: a quoted cell is not closed within 1000 lines…`,
 		`rejected "…`)
 	expect(t, strings.Repeat("title\n", limit.HeaderSearchLines-1)+"a\n1", a, "note: skipped 49 line(s)…", `{"a":1}`)
 	expect(t, strings.Repeat("title\n", limit.HeaderSearchLines)+"a\n1", a, "error: read as CSV, the file has no header…")
@@ -365,6 +367,7 @@ func BenchmarkRead(b *testing.B) {
 
 func FuzzRead(f *testing.F) {
 	for _, seed := range []string{"title\nat;shop_id;amount\r\n1;\"a\"\"\n\";1.234,5\n", "[{\"a\":\"\\\"\"},\n{\n{]", "{}\r{}\r",
+		"at,\"shop\nid\",amount\n1,a,(1 250.5)\nsep=;\namount;at\n-$1,5;2at;amount\n", "{\"a\":[{},\n{}\n]}",
 		`{"wasmark_capture":1,"arrival":"2026-01-01T00:00:00Z"}`} {
 		f.Add(seed)
 	}

@@ -2,9 +2,8 @@ package records
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
-	"io"
+	"regexp"
 	"unicode/utf8"
 
 	"github.com/wasmark/wasmark/host/internal/core/limit"
@@ -13,12 +12,14 @@ import (
 // rows turns the rows of a CSV file into JSON objects.
 type rows struct {
 	in      *lines
-	note    func(string)
-	header  []string
+	opts    Options
+	header  header
 	columns []column
+	names   headerNames
 	row     cells
 	object  []byte
 	mark    Mark // the last decimal mark that a column showed beyond doubt
+	doubts  doubts
 
 	wrongGuess error // stops the reading, because earlier rows were misread and cannot be taken back
 }
@@ -28,11 +29,37 @@ func newRows(in *lines, opts Options) (*rows, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &rows{in: in, note: opts.Note, header: h.cells, row: cells{separator: h.separator}}
+	t := &rows{in: in, opts: opts, names: newHeaderNames(&opts.Fields)}
 	if len(h.cells) > 0 {
-		t.columns, err = h.columns(&opts)
+		err = t.useHeader(h)
 	}
 	return t, err
+}
+
+// useHeader reads the rows from here on with h. While the separator stays the same, so does the way in which each
+// column spells its numbers.
+func (t *rows) useHeader(h header) error {
+	columns, err := h.columns(&t.opts)
+	if err != nil {
+		return err
+	}
+	if h.separator == t.header.separator {
+		spellings := map[string]spelling{}
+		for _, col := range t.columns {
+			spellings[col.name] = col.spelling
+		}
+		for i, col := range columns {
+			if before, ok := spellings[col.name]; ok {
+				columns[i].spelling = before
+			}
+		}
+	} else {
+		t.mark = 0
+	}
+	t.header, t.columns, t.row.separator = h, columns, h.separator
+	t.names.use(h.cells)
+	t.doubts.forgetRows()
+	return nil
 }
 
 func (t *rows) record(r *Record) error {
@@ -46,65 +73,49 @@ func (t *rows) record(r *Record) error {
 			t.in.take(first)
 			return nil
 		}
-		blank := isBlank(first.text) || len(bytes.Trim(first.text, separators+" ")) == 0
-		end, err := t.split(first)
-		if err != nil {
-			return err
-		}
-		if blank || !t.row.quoted && len(t.row.text) == 0 || t.repeatsHeader() {
-			t.in.pos += end
+		if isBlank(first.text) || len(bytes.Trim(first.text, separators+" ")) == 0 || t.takeHint(first.text) {
+			t.in.take(first)
 			continue
 		}
-		r.Fault = t.shapeFault()
-		if r.Fault != "" {
-			end = first.end // reject only this line, so that a stray quote does not swallow the rows below
-		} else {
-			r.Fault = t.convert()
+		if err := t.row.read(t.in, first); err != nil {
+			return err
 		}
-		if t.wrongGuess != nil {
-			return fmt.Errorf("record %d: %w", r.Position+1, t.wrongGuess)
+		if !t.row.quoted && len(t.row.text) == 0 {
+			t.in.skip(t.row.last.end)
+			continue
 		}
-		r.Payload = t.object
-		switch {
-		case r.Fault != "":
-			r.Payload = bytes.TrimRight(t.in.buf[t.in.pos:t.in.pos+end], "\r\n")
-		case len(t.object) > limit.RecordBytes:
-			r.oversized(t.object)
-		}
-		t.in.pos += end
-		return nil
-	}
-}
-
-// split reads the row that starts with ln, and returns where it ends.
-func (t *rows) split(ln line) (end int, err error) {
-	t.row.reset()
-	for count := 1; ; count++ {
-		t.row.addLine(ln.text)
-		end = ln.end
-		if !t.row.quoted || t.row.broken || count == limit.RowLines || end > limit.RecordBytes {
-			return end, nil
-		}
-		ln, err = t.in.peek(end)
-		if errors.Is(err, io.EOF) || ln.long {
-			return end, nil
-		} else if err != nil {
-			return 0, err
+		fault := t.shapeFault()
+		isHeader, err := t.followHeader(fault == "")
+		if err != nil {
+			return err
+		} else if !isHeader {
+			return t.take(r, fault)
 		}
 	}
 }
 
-// repeatsHeader reports whether the row is another copy of the header, as in files that were concatenated.
-func (t *rows) repeatsHeader() bool {
-	if len(t.row.ends) != len(t.header) || t.row.quoted {
-		return false
+// take makes a record of the row that was read.
+func (t *rows) take(r *Record, fault string) error {
+	end := t.row.last.end
+	if fault != "" {
+		end = t.row.first.end // reject only this line, so that a stray quote does not swallow the rows below
+	} else {
+		t.doubtRow()
+		fault = t.convert()
 	}
-	for i, name := range t.header {
-		if string(t.row.at(i)) != name {
-			return false
-		}
+	if t.wrongGuess != nil {
+		return fmt.Errorf("line %d: %w", t.in.number(0), t.wrongGuess)
 	}
-	return true
+	r.Payload = t.object
+	switch {
+	case fault != "":
+		r.Fault = fmt.Sprintf("line %d: %s", t.in.number(0), fault)
+		r.Payload = bytes.TrimRight(t.in.buf[t.in.pos:t.in.pos+end], "\r\n")
+	case len(t.object) > limit.RecordBytes:
+		r.oversized(t.object)
+	}
+	t.in.skip(end)
+	return nil
 }
 
 func (t *rows) shapeFault() string {
@@ -114,6 +125,9 @@ func (t *rows) shapeFault() string {
 	case t.row.quoted:
 		return fmt.Sprintf("a quoted cell is not closed within %d lines and %d MiB, the limits for a row", limit.RowLines,
 			limit.RecordBytes>>20)
+	case t.row.spansLines() && t.swallowsRows():
+		return fmt.Sprintf(`a quoted cell is not closed until line %d, which looks like a row of its own; write a quote inside a cell as ""`,
+			t.in.number(t.row.last.start))
 	case t.row.filled() > len(t.columns):
 		return fmt.Sprintf("the row has more cells than the header's %d; a cell that holds %q, as a number may, needs quotes",
 			len(t.columns), t.row.separator)
@@ -122,6 +136,32 @@ func (t *rows) shapeFault() string {
 	}
 	return ""
 }
+
+// swallowsRows reports whether a row of several lines is really several rows, between two stray quotes. It is if its
+// first and last lines each have the cells of a whole row, and half of their numbers and times are spelt alike, starting
+// with the leftmost.
+func (t *rows) swallowsRows() bool {
+	first, last := t.row.alone(t.in, t.row.first), t.row.alone(t.in, t.row.last)
+	if len(first.ends) < len(t.columns) || len(last.ends) < len(t.columns) || last.filled() > len(t.columns) {
+		return false
+	}
+	alike := 0
+	for i := range t.columns {
+		switch {
+		case !isValue(first.at(i)):
+		case pattern(first.at(i)) == pattern(last.at(i)):
+			alike++
+		case alike == 0:
+			return false
+		}
+	}
+	return alike > 0 && 2*alike >= first.values()
+}
+
+var numberInCell = regexp.MustCompile(`[0-9]+([.,][0-9]+)?`)
+
+// pattern replaces each number in a cell with 0.
+func pattern(cell []byte) string { return string(numberInCell.ReplaceAll(cell, []byte("0"))) }
 
 func (t *rows) convert() (fault string) {
 	object := t.object[:0]
@@ -135,6 +175,9 @@ func (t *rows) convert() (fault string) {
 			object = append(object, ',')
 		}
 		object = append(object, col.prefix...)
+		if col.named {
+			t.doubtCell(col, cell)
+		}
 		if col.numeric {
 			before := len(object)
 			object, fault = t.appendDecimal(object, col, cell)
