@@ -80,11 +80,31 @@ func isCapture(text []byte) bool {
 		bytes.Contains(text, []byte(marker)) && json.Unmarshal(text, &line) == nil && line.Version > 0
 }
 
-type captures struct{ in *lines }
+// isReformattedCapture reports whether in starts with a capture that a tool such as jq has indented, or put in an array.
+func isReformattedCapture(in *lines) bool {
+	for _, line := range in.ahead(1) {
+		if isCapture(bytes.TrimSpace(line.text)) {
+			return false
+		}
+	}
+	tokens := json.NewDecoder(io.LimitReader(&lookahead{in: in}, keptBytes))
+	token, _ := tokens.Token() // nil after an error
+	if token == json.Delim('[') {
+		token, _ = tokens.Token()
+	}
+	if token != json.Delim('{') {
+		return false
+	}
+	token, _ = tokens.Token()
+	return token == "wasmark_capture"
+}
+
+// captures turns the JSON objects that next reads into the messages that they hold.
+type captures struct{ next func(*Record) error }
 
 func (c *captures) record(r *Record) error {
 	r.Record.Record = abi.Record{Headers: r.Headers[:0]}
-	if err := c.in.record(r); err != nil || r.Fault != "" {
+	if err := c.next(r); err != nil || r.Fault != "" {
 		return err
 	}
 	var line captureLine

@@ -37,7 +37,7 @@ func detect(in *lines, opts Options) (Format, error) {
 	for i, line := range in.ahead(limit.HeaderSearchLines) {
 		text := bytes.TrimSpace(line.text)
 		switch {
-		case i == 0 && isCapture(text):
+		case !array && isCapture(text):
 			return Capture, nil
 		case i == 0 && bytes.IndexByte(text, 0) >= 0 && !namedJSON:
 			return "", errNotText

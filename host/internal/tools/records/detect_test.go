@@ -56,3 +56,13 @@ func TestArraysOnLinesStayWholeForAPluginThatTakesThem(t *testing.T) {
 	expect(t, a+"\n", opts, `{"a":1}`, `{"a":2}`)
 	expect(t, "a,-\n1,2\n", opts, `{"a":1,"-":2}`)
 }
+
+func TestACaptureIsKnownAfterOtherToolsHaveChangedIt(t *testing.T) {
+	const line = `{"wasmark_capture":1,"arrival":"2026-03-01T10:00:00Z","payload":"ping"}`
+	indented := strings.NewReplacer("{", "{\n  ", ",", ",\n  ", "}", "\n}\n").Replace(line)
+	for _, text := range []string{"[" + line + "," + line + "]", "[\n" + line + ",\n" + line + "\n]", indented + indented} {
+		expect(t, text, Options{}, "ping", "ping")
+		expect(t, text, Options{Format: Capture}, "ping", "ping")
+	}
+	expect(t, "# Monday\n"+line, Options{}, "rejected # Monday: not a line of a capture…", "ping")
+}

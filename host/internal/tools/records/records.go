@@ -64,6 +64,9 @@ func NewReader(src io.Reader, opts Options) (*Reader, error) {
 		if err != nil {
 			return nil, err
 		}
+		if r.format == JSON && isReformattedCapture(in) {
+			r.format = Capture
+		}
 	}
 	switch r.format {
 	case NDJSON:
@@ -72,7 +75,11 @@ func NewReader(src io.Reader, opts Options) (*Reader, error) {
 		r.next = (&values{in: in, note: opts.Note}).record
 	case Capture:
 		in.longest = limit.CaptureLineBytes
-		r.next = (&captures{in: in}).record
+		objects := in.record
+		if isReformattedCapture(in) {
+			objects = (&values{in: in, note: opts.Note}).record
+		}
+		r.next = (&captures{objects}).record
 	case CSV:
 		rows, err := newRows(in, opts)
 		if err != nil {
