@@ -65,7 +65,7 @@ func (t *rows) doubtRow() {
 	if filled == 1 && len(t.columns) > 1 {
 		t.doubts.loneLine = line
 	}
-	if words == len(t.columns) && words > 1 && t.names.mostValues > 0 && t.allCellsDiffer() {
+	if words == len(t.columns) && words > 1 && t.names.hadValues && t.allCellsDiffer() {
 		t.warn("words", "line %d has only words, like a header, but too few of the names in the header on line %d; "+
 			"the rows below it are still read with that header, so give it those names if it is one", line, t.header.line)
 	}

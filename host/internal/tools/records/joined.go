@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 )
 
 // This file finds the headers in the middle of a CSV file that was joined from several.
@@ -35,9 +37,10 @@ func (c *cells) values() (n int) {
 type headerNames struct {
 	fields     map[string]bool // the pipeline's, normalized, and whether each is needed
 	needed     int
-	columns    map[string]bool // those of the header in use, normalized
-	mostValues int             // in any row below that header
-	hint       string          // the separator from the last line sep=X
+	columns    map[string]bool     // those of the header in use, normalized
+	initials   [utf8.RuneSelf]bool // the first letters of both, so that most cells need not be normalized
+	hadValues  bool                // a row below that header has had a number or a time
+	hint       string              // the separator from the last line sep=X
 	normalized []byte
 }
 
@@ -56,15 +59,28 @@ func newHeaderNames(f *Fields) headerNames {
 }
 
 func (n *headerNames) use(header []string) {
-	n.columns, n.mostValues = map[string]bool{}, 0
+	n.columns, n.hadValues = map[string]bool{}, false
 	for _, cell := range header {
 		n.columns[normalizeName(cell)] = true
 	}
 	delete(n.columns, "")
+	for _, names := range []map[string]bool{n.fields, n.columns} {
+		for name := range names {
+			if name != "" && name[0] < utf8.RuneSelf {
+				n.initials[name[0]] = true
+			}
+		}
+	}
 }
 
 // known returns a cell's normalized name, valid until the next call, if a field or a column has that name.
 func (n *headerNames) known(cell []byte) (name []byte, ok bool) {
+	if len(cell) == 0 {
+		return nil, false
+	}
+	if c := rune(cell[0]); c < utf8.RuneSelf && (unicode.IsLetter(c) || unicode.IsDigit(c)) && !n.initials[unicode.ToLower(c)] {
+		return nil, false
+	}
 	n.normalized = appendNormalized(n.normalized[:0], cell)
 	_, field := n.fields[string(n.normalized)]
 	return n.normalized, len(n.normalized) > 0 && (field || n.columns[string(n.normalized)])
@@ -102,9 +118,9 @@ func (n *headerNames) isHeader(row *cells, fits bool) bool {
 	case values > 0:
 		return allNames && len(names) > 1 && (needed > 1 || columns == len(n.columns))
 	case len(names) > 1:
-		return allNames || n.mostValues > 0 || 2*len(names) > filled
+		return allNames || n.hadValues || 2*len(names) > filled
 	}
-	return !fits && n.mostValues > 0 && (allNames || filled >= len(n.columns))
+	return !fits && n.hadValues && (allNames || filled >= len(n.columns))
 }
 
 // endsWithHeader returns the header that follows the last cell of a row on the same line, as it does if a file with no
@@ -146,14 +162,10 @@ func (t *rows) takeHint(line []byte) bool {
 // followHeader reports whether the row that was read is a header. If so, it moves past it, and reads the rows below
 // with it. fits says that the row has the cells of the header in use.
 func (t *rows) followHeader(fits bool) (bool, error) {
-	values := t.row.values()
 	repeated := t.repeatsHeader()
-	if fits && !repeated && values > 0 && values >= t.names.mostValues {
-		t.names.mostValues = values
-		return false, nil
-	}
 	row := t.headerRow(fits, repeated)
 	if row == nil {
+		t.names.hadValues = t.names.hadValues || fits && t.row.values() > 0
 		return false, t.checkJoint()
 	}
 	t.doubtTitle()

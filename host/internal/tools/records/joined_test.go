@@ -1,8 +1,12 @@
 package records
 
 import (
+	"encoding/csv"
+	"slices"
 	"strings"
 	"testing"
+
+	"pgregory.net/rapid"
 )
 
 const (
@@ -106,4 +110,45 @@ func TestRowsThatMayNotBeRecordsGetAWarning(t *testing.T) {
 	if notes != warningsOfAKind {
 		t.Errorf("ten totals gave %d warnings", notes)
 	}
+}
+
+func TestJoinedFilesGiveWhatEachGivesAlone(t *testing.T) {
+	cellsOf := map[string][]string{
+		"at": {"1772359205", "2026-03-01 10:00:05", "Mar  1 10:00:05"}, "shop_id": {"007", "amount", "a;b|c", "x\ny"},
+		"amount": {"", "NA", "-3", "2.5"}, "2026": {"1", "note"}, "note": {"", "at", `5" nail`},
+	}
+	read := func(text string) []string {
+		got := transcribe(strings.NewReader(text), Options{Fields: orderFields})
+		return slices.DeleteFunc(got, func(line string) bool { return strings.HasPrefix(line, "note: ") })
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		var joined string
+		var want []string
+		for range rapid.IntRange(2, 4).Draw(t, "files") {
+			names := []string{"at", "shop_id", "amount", "note", "2026"}[:rapid.IntRange(3, 5).Draw(t, "columns")]
+			names = rapid.Permutation(names).Draw(t, "order")
+			var file strings.Builder
+			file.WriteString(rapid.SampledFrom([]string{"", byteOrderMark}).Draw(t, "start"))
+			w := csv.NewWriter(&file)
+			w.Comma, w.UseCRLF = rapid.SampledFrom([]rune(separators)).Draw(t, "separator"), rapid.Bool().Draw(t, "crlf")
+			_ = w.Write(names)
+			rows := rapid.IntRange(0, 3).Draw(t, "rows")
+			for range rows {
+				var row []string
+				for _, name := range names {
+					row = append(row, rapid.SampledFrom(cellsOf[name]).Draw(t, name))
+				}
+				_ = w.Write(row)
+			}
+			w.Flush()
+			alone := read(file.String())
+			if len(alone) != rows {
+				t.Fatalf("%q gave %q", file.String(), alone)
+			}
+			joined, want = joined+file.String(), append(want, alone...)
+		}
+		if got := read(joined); !slices.Equal(got, want) {
+			t.Fatalf("%q\n got %q\nwant %q", joined, got, want)
+		}
+	})
 }

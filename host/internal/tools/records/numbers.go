@@ -66,6 +66,9 @@ func (t *rows) appendDecimal(dst []byte, col *column, cell []byte) (out []byte, 
 	if digits(cell) == len(cell) || cell[0] == '+' && digits(cell[1:]) == len(cell)-1 {
 		return dst, ""
 	}
+	if col.mark == Point && col.guess == "" && isNumber(cell) {
+		return dst, ""
+	}
 	n := splitNumber(cell)
 	point, comma := n.fits(Point), n.fits(Comma)
 	marked := bytes.ContainsAny(n.digits, ".,")
