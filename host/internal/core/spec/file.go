@@ -23,12 +23,20 @@ type File struct {
 // Errorf returns an [*Error] at the value that the JSON Pointer names, or at
 // its nearest parent that the file has.
 func (f *File) Errorf(pointer string, format string, args ...any) error {
+	return f.ErrorWithin(pointer, 0, fmt.Errorf(format, args...))
+}
+
+// ErrorWithin is like [File.Errorf], but for one byte of a string. The position counts from 1, and 0 stands for the whole value.
+func (f *File) ErrorWithin(pointer string, position int, err error) *Error {
 	var at yamlnode.Position
 	if f.root != nil {
-		n, _ := f.root.Find(pointer)
+		n, exact := f.root.Find(pointer)
 		at = n.At
+		if exact && position > 0 {
+			at = n.Within(position - 1)
+		}
 	}
-	return &Error{Path: f.Path, Line: at.Line, Column: at.Column, Pointer: pointer, Err: fmt.Errorf(format, args...)}
+	return &Error{Path: f.Path, Line: at.Line, Column: at.Column, Pointer: pointer, Position: position, Err: err}
 }
 
 // Has reports whether the file itself, and not a default, gives the value at a JSON Pointer.

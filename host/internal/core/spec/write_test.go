@@ -122,3 +122,31 @@ func FuzzParse(f *testing.F) {
 func jsonString(text string) string {
 	return string((&yamlnode.Node{Kind: yamlnode.String, Text: text}).JSON())
 }
+
+func TestAConfigIsStoredAsItWasWritten(t *testing.T) {
+	const text = `name: p
+window: {type: tumbling, size: 1m}
+plugin:
+  ref: builtin:stats
+  config:
+    where: |
+      größe >= 0.10
+        and note like '%a: b #c\%' and "d" <> ''
+    select: {z: "sum(a[0])", a: count(*), m: split_part(x, ',', 2), n: x is null}
+    numbers: [0.10, 1e400, -0.0, 12345678901234567890123456789012345678, 0.12345678901234567890123456789012345678, 007, "1.50"]
+`
+	const want = `{"where":"größe >= 0.10\n  and note like '%a: b #c\\%' and \"d\" <> ''\n",` +
+		`"select":{"z":"sum(a[0])","a":"count(*)","m":"split_part(x, ',', 2)","n":"x is null"},"numbers":[0.10,1e400,-0.0,` +
+		`12345678901234567890123456789012345678,0.12345678901234567890123456789012345678,"007","1.50"]}`
+	data := []byte(text)
+	for _, form := range []string{"the file", "the stored text"} {
+		files, err := Parse("p.yaml", data)
+		if err != nil {
+			t.Fatalf("%s: %v", form, err)
+		}
+		if got := string(files[0].Plugin.Config); got != want {
+			t.Errorf("%s gives\n%s, want\n%s", form, got, want)
+		}
+		data = files[0].YAML()
+	}
+}

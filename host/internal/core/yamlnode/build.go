@@ -4,7 +4,6 @@ import (
 	"strings"
 
 	"github.com/goccy/go-yaml/ast"
-	"github.com/goccy/go-yaml/token"
 
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
@@ -14,6 +13,7 @@ import (
 // its anchor, but is charged for all of them, so every later walk is bounded.
 type builder struct {
 	*Report
+	source
 	verbatim bool
 	anchors  map[string]anchor
 	spent    cost
@@ -49,7 +49,7 @@ func (b *builder) build(from ast.Node, depth int) *Node {
 	if from == nil || b.gaveUp {
 		return &Node{}
 	}
-	at := positionOf(from.GetToken())
+	at := b.position(from.GetToken())
 	if t := from.Type(); b.verbatim && (t == ast.AnchorType || t == ast.AliasType || t == ast.TagType) {
 		return &Node{Kind: Unresolved, At: at}
 	}
@@ -70,12 +70,12 @@ func (b *builder) build(from ast.Node, depth int) *Node {
 			b.Addf(at, "the tag %s is not supported; remove it, or put text that starts with ! in quotes", Quote(from.Start.Value))
 			return n
 		}
-		return &Node{Kind: String, At: at, Text: n.Text}
+		return &Node{Kind: String, At: at, Text: n.Text, written: n.written}
 	case *ast.MappingNode:
 		if b.verbatim {
 			n = b.verbatimMapping(from.Values, depth+1)
 		} else {
-			n = b.mapping(rejoinCalls(from), depth+1)
+			n = b.mapping(from.Values, depth+1)
 		}
 		if len(n.Entries) > 0 {
 			at = n.Entries[0].At
@@ -86,15 +86,16 @@ func (b *builder) build(from ast.Node, depth int) *Node {
 			n.Items = append(n.Items, b.build(item, depth+1))
 		}
 	case *ast.LiteralNode:
-		n = &Node{Kind: String, Text: from.Value.Value, Block: true}
+		n = &Node{Kind: String, Text: from.Value.Value, Block: true, written: b.written(from.Value.Token)}
 	case *ast.NullNode, *ast.CommentGroupNode, *ast.DirectiveNode:
 		n = &Node{}
 	default:
 		t := from.GetToken()
 		n = plainNode(t.Value)
-		if t.Type == token.SingleQuoteType || t.Type == token.DoubleQuoteType {
+		if isQuoted(t) {
 			n = &Node{Kind: String, Text: strings.ToValidUTF8(t.Value, "\ufffd")}
 		}
+		n.written = b.written(t)
 	}
 	if n.isCollection() && depth >= limit.PipelineDepth {
 		b.giveUp(at, tooDeep, limit.PipelineDepth)

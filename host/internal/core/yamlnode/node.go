@@ -32,6 +32,8 @@ type Node struct {
 	Block   bool     // the text was written as a block, after | or >
 	Items   []*Node
 	Entries []Entry
+
+	written written // of a scalar, for Within
 }
 
 // Entry is one key of a map, with its value.

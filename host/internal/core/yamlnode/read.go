@@ -51,17 +51,24 @@ func Read(r *Report, data []byte, mode Mode) (roots []*Node) {
 		}
 	}()
 	tokens := lexer.Tokenize(text)
+	src := locate(text, tokens)
 	if mode == Strict {
 		checkTypography(r, tokens)
+		src.checkComments(r, tokens)
+	}
+	if mode != Verbatim && r.Len() == 0 {
+		tokens = src.rejoinCalls(r, tokens)
 	}
 	if r.Len() > 0 || !checkShape(r, tokens) {
 		return nil
 	}
-	b := &builder{Report: r, verbatim: mode == Verbatim}
+	b := &builder{Report: r, source: src, verbatim: mode == Verbatim}
 	for _, document := range splitDocuments(tokens) {
 		file, err := parser.Parse(document, 0, parser.AllowDuplicateMapKey())
 		if err != nil {
-			reportSyntax(r, err)
+			if mode != Strict || !src.reportUnquoted(r, document, err) {
+				reportSyntax(r, err)
+			}
 			continue
 		}
 		for _, doc := range file.Docs {

@@ -13,6 +13,7 @@ type Error struct {
 	Path         string
 	Line, Column int
 	Pointer      string // the JSON Pointer of the faulty value, if known
+	Position     int    // the faulty byte of that value, from 1; 0 for the whole value
 	Err          error
 }
 
