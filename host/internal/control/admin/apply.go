@@ -13,6 +13,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/control/refusal"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/stored"
+	"github.com/wasmark/wasmark/host/internal/wasm/sandbox"
 )
 
 // ApplyOptions say how to apply a pipeline.
@@ -32,6 +33,8 @@ type Applied struct {
 	definitions.Change
 	Cascaded []string // the pipelines that started over with it
 	Warnings []string // what the change costs, or does not do
+
+	ConfigWarnings []*spec.Error // the plugin's doubts about its config
 }
 
 // Apply stores a pipeline and its plugin. One of the hosts then runs it. wasm is the module that plugin.ref names, or nil if
@@ -45,20 +48,25 @@ func (s *Service) Apply(ctx context.Context, f *spec.File, wasm []byte, o ApplyO
 			return a, err
 		}
 	}
-	c, err := s.candidate(ctx, f, wasm)
-	if err == nil {
-		err = s.host.CatchUp(ctx)
-	}
+	plugin, err := loader.Open(ctx, s.host.Runtime, f, s.host.PluginOptions(&f.Pipeline, wasm))
 	if err != nil {
 		return a, err
 	}
+	defer plugin.Close()
+	if err := s.host.CatchUp(ctx); err != nil {
+		return a, err
+	}
+	a.ConfigWarnings = loader.Warnings(f, plugin)
+	c := newCandidate(f, plugin)
 	apply := definitions.ApplyOptions{
 		Reset: o.Reset, From: o.From, Readers: s.host.Readers(f.Name), Cascade: o.Cascade, Expected: o.Expected,
 	}
 	// Plan first, so that the module of a refused change is not stored.
 	a.Change, err = s.host.Definitions.Plan(ctx, c, apply, o.Pending)
-	if a.Migrates && a.Before.Revision > 1 && s.checkpointedAs(ctx, a.Before, c.Fingerprint) {
-		c.Checkpointed = true
+	if a.Outcome == definitions.Configured {
+		if err := s.checkMigration(ctx, c, plugin, a.Before); err != nil {
+			return a, err
+		}
 		a.Change, err = s.host.Definitions.Plan(ctx, c, apply, o.Pending)
 	}
 	if err == nil && o.Check != nil && a.Outcome != definitions.Unchanged {
@@ -95,24 +103,6 @@ func (s *Service) Apply(ctx context.Context, f *spec.File, wasm []byte, o ApplyO
 	return a, nil
 }
 
-// checkpointedAs reports whether the newest checkpoint of a pipeline, or of each of its shards, can be read and has a fingerprint.
-func (s *Service) checkpointedAs(ctx context.Context, d *stored.Definition, fingerprint string) bool {
-	for _, key := range d.Keys() {
-		state, _, err := s.host.States.Read(ctx, key)
-		if err != nil || state.Generation != d.Generation || len(state.Checkpoints) == 0 {
-			return false
-		}
-		data, err := s.host.States.Objects.Get(ctx, state.Checkpoints[0].Object)
-		if err != nil {
-			return false
-		}
-		if c, err := stored.DecodeCheckpoint(data); err != nil || !abi.Compatible(string(c.Fingerprint), fingerprint) {
-			return false
-		}
-	}
-	return true
-}
-
 // checkSink refuses a sink stream whose private subjects, _wasmark.STREAM.>, would overlap those of the hosts.
 func (s *Service) checkSink(f *spec.File) error {
 	if f.Sink.Stream == s.host.Prefix || s.host.Owns(f.Sink.Stream) {
@@ -139,18 +129,12 @@ func (s *Service) resolve(ctx context.Context, f *spec.File) (wasm []byte, err e
 	return wasm, nil
 }
 
-// candidate opens the plugin, which checks its config and gives its fingerprint.
-func (s *Service) candidate(ctx context.Context, f *spec.File, wasm []byte) (*definitions.Candidate, error) {
-	plugin, err := loader.Open(ctx, s.host.Runtime, f, s.host.PluginOptions(&f.Pipeline, wasm))
-	if err != nil {
-		return nil, err
-	}
-	defer plugin.Close()
+func newCandidate(f *spec.File, plugin *sandbox.Plugin) *definitions.Candidate {
 	module := plugin.Module()
 	return &definitions.Candidate{
 		File: f, Digest: module.Digest(), Fingerprint: plugin.Fingerprint(), Summary: plugin.Summary(),
 		Migrates: module.Features()&abi.FeatureMigrate != 0,
-	}, nil
+	}
 }
 
 func storedFile(d *stored.Definition) (*spec.File, error) {

@@ -22,9 +22,17 @@ type Candidate struct {
 	Fingerprint string
 	Summary     string
 	Migrates    bool // the plugin can take over accumulators of another fingerprint
-	// Checkpointed is true if the checkpoints already have this fingerprint, although the stored definition has another.
-	// That happens when a change of plugin has failed or has not been carried out yet.
+	// Checkpointed is true if the open windows are known to have this fingerprint. The stored definition has another
+	// when a change of plugin has failed or has not been carried out yet.
 	Checkpointed bool
+	// Migration is nil unless the open windows have another fingerprint, and the plugin has been asked about them.
+	Migration *Migration
+}
+
+// Migration is what a plugin says about taking over the open windows.
+type Migration struct {
+	Effects []string // sentences on what happens to them
+	Refusal string   // why it cannot take them over; empty if it can
 }
 
 // ApplyOptions say how to apply a Candidate.
@@ -54,10 +62,12 @@ type Change struct {
 	Before   *stored.Definition // nil if there was none
 	After    *stored.Definition
 	Migrates bool // the plugin has to convert the open windows
+	// Migration is what the plugin has said about that. It is nil if the plugin does not offer diff.
+	Migration *Migration
 }
 
 func (c *Candidate) fits(d *stored.Definition) bool {
-	return c.Checkpointed || abi.Compatible(string(d.Fingerprint), c.Fingerprint)
+	return c.Checkpointed || c.Migration == nil && abi.Compatible(string(d.Fingerprint), c.Fingerprint)
 }
 
 // Apply stores c as its pipeline's definition. It refuses a change that the
@@ -116,7 +126,8 @@ func (c *Candidate) change(d stored.Definition, upstreams map[string]stored.Upst
 		change.Outcome = Unchanged
 		return change, nil
 	default:
-		change.Outcome, change.Migrates, err = Configured, !c.fits(&d), c.checkChange(&d, o.Readers)
+		change.Outcome, change.Migrates, change.Migration = Configured, !c.fits(&d), c.Migration
+		err = c.checkChange(&d, o.Readers)
 	}
 	if change.Outcome != Configured {
 		d = stored.Definition{
@@ -155,6 +166,8 @@ func (c *Candidate) checkChange(d *stored.Definition, readers []string) error {
 	switch {
 	case !c.fits(d) && !c.Migrates:
 		return c.Errorf("/plugin", "the plugin's keys or accumulators have changed, %w", ErrNeedsReset)
+	case c.Migration != nil && c.Migration.Refusal != "":
+		return c.Errorf("/plugin", "%s, %w", c.Migration.Refusal, ErrNeedsReset)
 	case len(readers) > 0 && (c.Sink.Stream != old.Sink.Stream || c.Sink.Subject != old.Sink.Subject):
 		return c.Errorf("/sink", "this sink is read by %s: moving it needs `wasmark apply --reset --cascade`", strings.Join(readers, ", "))
 	}

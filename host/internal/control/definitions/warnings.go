@@ -26,6 +26,22 @@ func (s Store) Warnings(ctx context.Context, c Change) []string {
 	}
 }
 
+// Effects says what a change that keeps the open windows does to the plugin and to those windows.
+func (c *Change) Effects() (sentences []string) {
+	if c.Outcome != Configured {
+		return nil
+	}
+	// Nothing in the file shows this change, because the module comes with the host.
+	ref := c.After.PipelineOrStub().Plugin.Ref
+	if strings.HasPrefix(ref, "builtin:") && c.Before.Plugin != c.After.Plugin && c.Before.PipelineOrStub().Plugin.Ref == ref {
+		sentences = append(sentences, fmt.Sprintf("The pipeline moves to another version of %s.", ref))
+	}
+	if c.Migration != nil {
+		sentences = append(sentences, c.Migration.Effects...)
+	}
+	return sentences
+}
+
 // changeWarnings returns the warnings for a change that keeps the open windows. Such a change keeps the list of sources.
 func changeWarnings(before, after *spec.Pipeline) (warnings []string) {
 	for i, source := range after.Sources[:min(len(before.Sources), len(after.Sources))] {

@@ -3,6 +3,7 @@ package loader
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"path/filepath"
 
@@ -49,7 +50,7 @@ func Open(ctx context.Context, rt *sandbox.Runtime, f *spec.File, o Options) (*s
 		Memory: f.Limits.Memory, CPUWeight: f.Limits.CPUWeight, CPUMax: f.Limits.CPUMax,
 	})
 	if refusal, ok := errors.AsType[*sandbox.ConfigError](err); ok {
-		return nil, f.Errorf("/plugin/config"+refusal.Pointer, "plugin.config: %w", configError{refusal})
+		return nil, f.ErrorWithin(configPointer+refusal.Pointer, refusal.Position, fmt.Errorf("plugin.config: %w", configError{refusal}))
 	} else if err != nil {
 		pointer := "/plugin/ref"
 		if f.Has("/limits/memory") {
@@ -58,6 +59,16 @@ func Open(ctx context.Context, rt *sandbox.Runtime, f *spec.File, o Options) (*s
 		return nil, f.Errorf(pointer, "%s: %w", f.Plugin.Ref, err)
 	}
 	return plugin, nil
+}
+
+const configPointer = "/plugin/config"
+
+// Warnings returns the plugin's warnings about its config, each at its place in the file.
+func Warnings(f *spec.File, plugin *sandbox.Plugin) (warnings []*spec.Error) {
+	for _, w := range plugin.Warnings() {
+		warnings = append(warnings, f.ErrorWithin(configPointer+w.Pointer, 0, errors.New("plugin.config: "+w.Message)))
+	}
+	return warnings
 }
 
 // configError drops the JSON pointer from the message, because the error gives a line and a column in its place.

@@ -68,6 +68,16 @@ const (
 	// host holds them all at once.
 	ReplyBytes = 512 << 20
 
+	// PluginNotes bounds the warnings about a config, and the sentences on a migration,
+	// that are shown. More would fill the screen.
+	PluginNotes = 20
+
+	// PluginFields bounds the fields that a plugin lists. Each cell of a CSV header is compared with them all.
+	PluginFields = 10_000
+
+	// PluginFieldBytes bounds the size of that list, which the host keeps for each open plugin.
+	PluginFieldBytes = 1 << 20
+
 	// Crashes is how many items in a row may crash a plugin before it counts as
 	// broken. Each costs new instances, and would be a rejected record.
 	Crashes = 64

@@ -58,23 +58,38 @@ type Applied struct {
 	Paused     bool     `json:"paused,omitempty" doc:"The change takes effect when the pipeline is resumed"`
 	Warnings   []string `json:"warnings,omitempty" doc:"What the change costs, or does not do"`
 
+	MigrationChecked bool            `json:"migration_checked,omitempty" doc:"With the state migrated: the plugin has said that it can keep the open windows"`
+	Effects          []string        `json:"effects,omitempty" doc:"Sentences on what happens to the plugin and to the open windows"`
+	ConfigWarnings   []ConfigWarning `json:"config_warnings,omitempty" doc:"The plugin's doubts about its config"`
+
 	Refusal string    `json:"refusal,omitempty" doc:"In a dry run: why the change needs a reset"`
 	Before  *Revision `json:"before,omitempty" doc:"In a dry run"`
 	After   *Revision `json:"after,omitempty" doc:"In a dry run"`
 }
 
+// ConfigWarning is a plugin's doubt about a config that it accepts.
+type ConfigWarning struct {
+	Location string `json:"location" doc:"A JSON Pointer into the spec"`
+	Message  string `json:"message"`
+}
+
 // Apply applies the pipeline in f, and sets a.Spec from it. If the host rejects a part of the spec, the error gives that part's
-// line and column in the file.
+// line and column in the file. The plugin's warnings about its config are added to Warnings in the same form.
 func (c *Client) Apply(ctx context.Context, f *spec.File, a Application) (*Applied, error) {
 	a.Spec = string(f.YAML())
 	applied, err := Call[Applied](ctx, c, http.MethodPut, pipelinePath(f.Name, ""), a)
+	if err == nil {
+		for _, w := range applied.ConfigWarnings {
+			applied.Warnings = append(applied.Warnings, f.Errorf(w.Location, "%s", w.Message).Error())
+		}
+	}
 	p, ok := errors.AsType[*Problem](err)
 	if !ok || len(p.Errors) == 0 || slices.ContainsFunc(p.Errors, notInPipeline) {
 		return applied, err
 	}
 	var faults []error
 	for _, fault := range p.Errors {
-		faults = append(faults, f.Errorf(fault.Location, "%s", fault.Message))
+		faults = append(faults, f.ErrorWithin(fault.Location, positionOf(fault), errors.New(fault.Message)))
 	}
 	return applied, errors.Join(faults...)
 }

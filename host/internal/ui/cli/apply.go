@@ -61,6 +61,8 @@ func (r *remote) reportApplied(a *api.Applied) error {
 		detail = fmt.Sprintf(" (generation %d), and with it %s", a.Generation, strings.Join(a.Cascaded, ", "))
 	case a.Outcome == api.Reset:
 		detail = fmt.Sprintf(" (generation %d)", a.Generation)
+	case a.MigrationChecked:
+		detail = fmt.Sprintf(" (revision %d, open windows kept and migrated)", a.Revision)
 	case a.State == api.StateMigrated:
 		detail = fmt.Sprintf(" (revision %d, which takes over if its plugin can migrate the open windows)", a.Revision)
 	case a.Outcome == api.Configured:
@@ -69,7 +71,18 @@ func (r *remote) reportApplied(a *api.Applied) error {
 	if a.Paused && a.Outcome != api.Unchanged {
 		detail += "; it is paused, so this takes effect when it is resumed"
 	}
-	return r.report(a, "%s %s%s", a.Name, a.Outcome, detail)
+	return r.reportWithEffects(a, fmt.Sprintf("%s %s%s", a.Name, a.Outcome, detail))
+}
+
+// reportWithEffects prints a change as JSON, or as its summary with a line for each effect.
+func (r *remote) reportWithEffects(a *api.Applied, summary string) error {
+	if err := r.report(a, "%s", summary); err != nil || r.json {
+		return err
+	}
+	for _, effect := range a.Effects {
+		fmt.Fprintln(r.out, "  "+escaped(effect))
+	}
+	return nil
 }
 
 // printWarnings writes to standard error, even with --json.

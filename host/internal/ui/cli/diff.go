@@ -49,6 +49,7 @@ are kept. The exit status is 0 if nothing differs, 1 if something does, and 2 on
 func (r *remote) diff(set *changeSet) (differs bool, err error) {
 	var touched []string
 	err = set.each(r, true, func(f *spec.File, a *api.Applied) error {
+		r.printWarnings(a.Name, a.Warnings)
 		changed := a.Outcome != api.Unchanged
 		differs = differs || changed
 		if !changed && !r.json {
@@ -57,11 +58,10 @@ func (r *remote) diff(set *changeSet) (differs bool, err error) {
 		if changed {
 			touched = append(touched, f.Name)
 		}
-		r.printWarnings(a.Name, a.Warnings)
 		if !r.json {
 			r.printDiff(f, a)
 		}
-		return r.report(a, "%s", describeChange(a))
+		return r.reportWithEffects(a, describeChange(a))
 	})
 	if err != nil {
 		return differs, err
@@ -107,6 +107,9 @@ func describeChange(a *api.Applied) string {
 	case api.StateKept:
 		return a.Name + " would be configured, and keep its open windows."
 	case api.StateMigrated:
+		if a.MigrationChecked {
+			return a.Name + " would be configured, and keep its open windows, which the plugin would migrate."
+		}
 		return a.Name + " would be configured, and the plugin would try to migrate its open windows."
 	case api.StateNeedsReset:
 		return a.Name + " would be refused: " + a.Refusal + "."

@@ -46,6 +46,7 @@ func validate(cmd *cobra.Command, paths []string) error {
 		var summary string
 		if err == nil {
 			summary = plugin.Summary()
+			printConfigWarnings(cmd.ErrOrStderr(), loader.Warnings(f, plugin))
 			plugin.Close()
 		}
 		if err := errors.Join(f.CheckSubjects(), err); err != nil {

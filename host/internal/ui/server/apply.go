@@ -60,7 +60,7 @@ func (r *router) apply(ctx context.Context, in *applyInput) (*api.Applied, error
 		plan.Before = revisionOf(ctx, a.Before)
 	}
 	if fault, ok := errors.AsType[*spec.Error](err); ok {
-		plan.State, plan.Refusal = api.StateNeedsReset, fault.Err.Error()
+		plan.State, plan.Refusal, plan.MigrationChecked, plan.Effects = api.StateNeedsReset, fault.Err.Error(), false, nil
 	}
 	return plan, nil
 }
@@ -99,6 +99,10 @@ func outcomeOf(a *admin.Applied) *api.Applied {
 		Cascaded: a.Cascaded,
 	}
 	out.Paused, out.Warnings = a.After.Paused, a.Warnings
+	out.MigrationChecked, out.Effects = a.Migration != nil, a.Effects()
+	for _, w := range a.ConfigWarnings {
+		out.ConfigWarnings = append(out.ConfigWarnings, api.ConfigWarning{Location: w.Pointer, Message: w.Err.Error()})
+	}
 	switch {
 	case a.Migrates:
 		out.State = api.StateMigrated

@@ -14,7 +14,7 @@ import (
 
 // A schema is named after its Go type, so renaming a type could rename it. Add new names here, and never change one.
 const releasedSchemas = `
-Accepted Application Applied CatalogDeclared Declaration DeclaredList DoctorFinding DoctorReport EngineCounts
+Accepted Application Applied CatalogDeclared ConfigWarning Declaration DeclaredList DoctorFinding DoctorReport EngineCounts
 EngineDueWindow EngineExplanation EngineFailedWindow EngineOpenWindow EnginePartition ErrorDetail ErrorModel Examination
 Fields FleetBacklog History Inspection LineageAffected LineageDetail LineageFound LineageHit LineageImpact
 LineageLiveEdge LineageLiveNode LineageMore LineageOwner LineageUse LineageView Measurement Message Module Nodes

@@ -58,7 +58,7 @@ func specErrorsOf(err error) (faults []*huma.ErrorDetail) {
 			faults = append(faults, specErrorsOf(err)...)
 		}
 	} else if fault, ok := errors.AsType[*spec.Error](err); ok {
-		faults = append(faults, &huma.ErrorDetail{Location: fault.Pointer, Message: fault.Err.Error()})
+		faults = append(faults, api.SpecFault(fault))
 	}
 	return faults
 }

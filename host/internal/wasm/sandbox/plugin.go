@@ -29,8 +29,9 @@ type Config struct {
 
 // ConfigError is a plugin's refusal of its config.
 type ConfigError struct {
-	Pointer string // the JSON Pointer of the value at fault, or empty
-	Message string
+	Pointer  string // the JSON Pointer of the value at fault, or empty
+	Message  string
+	Position int // the faulty byte of that value, from 1; 0 for the whole value
 }
 
 func (e *ConfigError) Error() string {
@@ -50,8 +51,7 @@ type Plugin struct {
 	config []byte // the configure request
 	close  func()
 
-	described            bool // Open sets this and the next two
-	fingerprint, summary string
+	*description // Open sets it
 
 	health [len(operations)]health
 }
@@ -104,12 +104,6 @@ func (m *Module) Open(ctx context.Context, c Config) (*Plugin, error) {
 
 // Module returns what the Plugin was opened from.
 func (p *Plugin) Module() *Module { return p.module }
-
-// Fingerprint is equal for configs under which keys and accumulators mean the same.
-func (p *Plugin) Fingerprint() string { return p.fingerprint }
-
-// Summary is the plugin's sentence on what it computes.
-func (p *Plugin) Summary() string { return p.summary }
 
 // Close ends running calls and frees the instances that no other Plugin shares.
 func (p *Plugin) Close() { p.close() }
@@ -183,7 +177,7 @@ func (l *borrowed) prepare() (handle uint32, err error) {
 		}
 		// Only Open can refuse the config. Any other failure of a used instance may
 		// be caused by its earlier calls, so a new instance is tried.
-		if _, refused := errors.AsType[*ConfigError](err); err == nil || refused && !l.described {
+		if _, refused := errors.AsType[*ConfigError](err); err == nil || refused && l.description == nil {
 			return handle, err
 		}
 		l.discard()
@@ -214,7 +208,7 @@ func (l *borrowed) configure() (uint32, error) {
 		return 0, fmt.Errorf("configure: %w", err)
 	}
 	if reply.Status != abi.StatusOK {
-		return 0, &ConfigError{Pointer: printable(reply.Pointer), Message: printable(reply.Body)}
+		return 0, &ConfigError{Pointer: printable(reply.Pointer), Message: printable(reply.Body), Position: int(reply.Position)}
 	}
 	var c abi.Configured
 	switch frame, _, ok := abi.Next(reply.Body); {
@@ -222,8 +216,11 @@ func (l *borrowed) configure() (uint32, error) {
 		return 0, errors.New("configure: the reply holds no fingerprint")
 	case len(c.Fingerprint) > limit.PipelineBytes:
 		return 0, fmt.Errorf("configure: the fingerprint is longer than %d bytes", limit.PipelineBytes)
-	case !l.described:
-		l.described, l.fingerprint, l.summary = true, string(c.Fingerprint), printable(c.Summary)
+	case l.description == nil:
+		l.description, err = newDescription(&c)
+		if err != nil {
+			return 0, fmt.Errorf("configure: %w", err)
+		}
 	case l.fingerprint != string(c.Fingerprint):
 		return 0, errors.New("configure: the same config gave another fingerprint")
 	}

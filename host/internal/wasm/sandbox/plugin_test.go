@@ -20,7 +20,7 @@ func TestOpen(t *testing.T) {
 	}
 
 	_, err := m.Open(t.Context(), Config{JSON: []byte("refuse")})
-	if refusal, ok := errors.AsType[*ConfigError](err); !ok || *refusal != (ConfigError{"/key", "no such field"}) {
+	if refusal, ok := errors.AsType[*ConfigError](err); !ok || *refusal != (ConfigError{Pointer: "/key", Message: "no such field"}) {
 		t.Errorf("got %v", err)
 	}
 	for _, c := range []struct {
