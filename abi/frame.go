@@ -33,28 +33,29 @@ func End(dst []byte, mark int) []byte {
 	return dst
 }
 
-// fields reads consecutive fields of bytes, and leaves alone whatever follows them.
-func fields(b []byte, into ...*[]byte) (ok bool) {
+// readFields reads consecutive fields of bytes, and ignores whatever follows them.
+func readFields(b []byte, into ...*[]byte) (ok bool) {
 	for _, field := range into {
-		if *field, b, ok = Next(b); !ok {
+		*field, b, ok = Next(b)
+		if !ok {
 			return false
 		}
 	}
 	return true
 }
 
-// after returns the offset after the field of bytes at offset i of b, which is
-// past the end of b if the field is not all there. The items that come by the
-// million use it instead of fields, to save calls, which are dear in Wasm.
-func after(b []byte, i int64) int64 {
+// fieldEnd returns the offset after the field of bytes at offset i of b, which is
+// past the end of b if the field is not all there. The most frequent items use
+// it instead of readFields, because it is inlined and calls are slow in Wasm.
+func fieldEnd(b []byte, i int64) int64 {
 	if i+4 > int64(len(b)) {
 		return i + 4
 	}
 	return i + 4 + int64(le.Uint32(b[i:i+4]))
 }
 
-// between returns the contents of the field from offset i to end.
-func between(b []byte, i, end int64) []byte { return b[i+4 : end : end] }
+// fieldContents returns the contents of the field from offset i to end.
+func fieldContents(b []byte, i, end int64) []byte { return b[i+4 : end : end] }
 
 func flag(set bool) byte {
 	if set {

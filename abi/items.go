@@ -60,7 +60,7 @@ func (d *Description) Decode(b []byte) bool {
 		return false
 	}
 	d.Version, d.Features = le.Uint32(b), Feature(le.Uint32(b[4:]))
-	return fields(b[8:], &d.Name)
+	return readFields(b[8:], &d.Name)
 }
 
 // Config is the item of a configure request.
@@ -81,7 +81,7 @@ func (c *Config) Decode(b []byte) bool {
 		return false
 	}
 	c.Settings = Setting(le.Uint32(b))
-	return fields(b[4:], &c.JSON)
+	return readFields(b[4:], &c.JSON)
 }
 
 // Configured is the one frame in the body of the reply to configure.
@@ -108,11 +108,11 @@ func (c *Configured) Append(dst []byte) []byte {
 // Decode reads c from a frame's contents.
 func (c *Configured) Decode(b []byte) bool {
 	*c = Configured{}
-	if !fields(b, &c.Fingerprint, &c.Summary) {
+	if !readFields(b, &c.Fingerprint, &c.Summary) {
 		return false
 	}
 	var listed, warnings []byte
-	if rest := b[8+len(c.Fingerprint)+len(c.Summary):]; len(rest) > 0 && fields(rest[1:], &listed, &warnings) {
+	if rest := b[8+len(c.Fingerprint)+len(c.Summary):]; len(rest) > 0 && readFields(rest[1:], &listed, &warnings) {
 		c.ListsFields, c.Fields, c.Warnings = rest[0]&1 != 0, listed, warnings
 	}
 	return true
@@ -136,7 +136,7 @@ func (f *Field) Decode(b []byte) bool {
 		return false
 	}
 	f.Uses = Use(le.Uint32(b))
-	return fields(b[4:], &f.Name)
+	return readFields(b[4:], &f.Name)
 }
 
 // Warning is a doubt about a config that the plugin accepts.
@@ -153,7 +153,7 @@ func (w *Warning) Append(dst []byte) []byte {
 
 // Decode reads w from a frame's contents.
 func (w *Warning) Decode(b []byte) bool {
-	return fields(b, &w.Message, &w.Pointer)
+	return readFields(b, &w.Message, &w.Pointer)
 }
 
 // Record is an item of an extract request.
@@ -179,16 +179,16 @@ func (r *Record) Append(dst []byte) []byte {
 
 // Decode reads r from a frame's contents.
 func (r *Record) Decode(b []byte) bool {
-	source := after(b, 17)
-	subject := after(b, source)
-	headers := after(b, subject)
-	payload := after(b, headers)
+	source := fieldEnd(b, 17)
+	subject := fieldEnd(b, source)
+	headers := fieldEnd(b, subject)
+	payload := fieldEnd(b, headers)
 	if payload > int64(len(b)) {
 		return false
 	}
 	r.HasArrival, r.HasTime = b[0]&1 != 0, b[0]&2 != 0
 	r.Arrival, r.Time = int64(le.Uint64(b[1:])), int64(le.Uint64(b[9:]))
-	r.Source, r.Subject, r.Headers, r.Payload = between(b, 17, source), between(b, source, subject), between(b, subject, headers), between(b, headers, payload)
+	r.Source, r.Subject, r.Headers, r.Payload = fieldContents(b, 17, source), fieldContents(b, source, subject), fieldContents(b, subject, headers), fieldContents(b, headers, payload)
 	return true
 }
 
@@ -205,7 +205,7 @@ func (h *Header) Append(dst []byte) []byte {
 
 // Decode reads h from a frame's contents.
 func (h *Header) Decode(b []byte) bool {
-	return fields(b, &h.Name, &h.Value)
+	return readFields(b, &h.Name, &h.Value)
 }
 
 // Output is one frame in the body of the reply for a record.
@@ -226,14 +226,14 @@ func (o *Output) Append(dst []byte) []byte {
 
 // Decode reads o from a frame's contents.
 func (o *Output) Decode(b []byte) bool {
-	key := after(b, 9)
-	partition := after(b, key)
-	value := after(b, partition)
+	key := fieldEnd(b, 9)
+	partition := fieldEnd(b, key)
+	value := fieldEnd(b, partition)
 	if value > int64(len(b)) {
 		return false
 	}
 	o.Kind, o.Time = Kind(b[0]), int64(le.Uint64(b[1:]))
-	o.Key, o.Partition, o.Value = between(b, 9, key), between(b, key, partition), between(b, partition, value)
+	o.Key, o.Partition, o.Value = fieldContents(b, 9, key), fieldContents(b, key, partition), fieldContents(b, partition, value)
 	return true
 }
 
@@ -251,12 +251,12 @@ func (g *Group) Append(dst []byte) []byte {
 
 // Decode reads g from a frame's contents.
 func (g *Group) Decode(b []byte) bool {
-	accumulator := after(b, 0)
-	values := after(b, accumulator)
+	accumulator := fieldEnd(b, 0)
+	values := fieldEnd(b, accumulator)
 	if values > int64(len(b)) {
 		return false
 	}
-	g.Accumulator, g.Values = between(b, 0, accumulator), between(b, accumulator, values)
+	g.Accumulator, g.Values = fieldContents(b, 0, accumulator), fieldContents(b, accumulator, values)
 	return true
 }
 
@@ -280,7 +280,7 @@ func (v *Value) Decode(b []byte) bool {
 		return false
 	}
 	v.Time, v.Ordinal = int64(le.Uint64(b)), le.Uint64(b[8:])
-	return fields(b[16:], &v.Bytes)
+	return readFields(b[16:], &v.Bytes)
 }
 
 // Merge is an item of a merge request.
@@ -296,11 +296,11 @@ func (m *Merge) Append(dst []byte) []byte {
 
 // Decode reads m from a frame's contents.
 func (m *Merge) Decode(b []byte) bool {
-	accumulators := after(b, 0)
+	accumulators := fieldEnd(b, 0)
 	if accumulators > int64(len(b)) {
 		return false
 	}
-	m.Accumulators = between(b, 0, accumulators)
+	m.Accumulators = fieldContents(b, 0, accumulators)
 	return true
 }
 
@@ -323,14 +323,14 @@ func (w *Window) Append(dst []byte) []byte {
 
 // Decode reads w from a frame's contents.
 func (w *Window) Decode(b []byte) bool {
-	key := after(b, 18)
-	accumulator := after(b, key)
+	key := fieldEnd(b, 18)
+	accumulator := fieldEnd(b, key)
 	if accumulator > int64(len(b)) {
 		return false
 	}
 	w.Start, w.End = int64(le.Uint64(b)), int64(le.Uint64(b[8:]))
 	w.Timing, w.Final = Timing(b[16]), b[17]&1 != 0
-	w.Key, w.Accumulator = between(b, 18, key), between(b, key, accumulator)
+	w.Key, w.Accumulator = fieldContents(b, 18, key), fieldContents(b, key, accumulator)
 	return true
 }
 
@@ -349,5 +349,5 @@ func (m *Migration) Append(dst []byte) []byte {
 
 // Decode reads m from a frame's contents.
 func (m *Migration) Decode(b []byte) bool {
-	return fields(b, &m.Fingerprint, &m.Config, &m.Accumulator)
+	return readFields(b, &m.Fingerprint, &m.Config, &m.Accumulator)
 }

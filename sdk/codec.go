@@ -12,7 +12,7 @@ import (
 	"unsafe"
 )
 
-// codec stores one type. Checkpoints hold its bytes, so they never change:
+// codec reads and writes the values of one type. Checkpoints hold its bytes, so this format must never change:
 //
 //	bool, uint       a varint
 //	int              a zigzag varint
@@ -27,21 +27,21 @@ import (
 // a list of links follows the whole value; see sharing.go.
 //
 // Equal values give equal bytes, and reading gives back an equal value that
-// shares no memory with them. The bytes name no fields; shape and ownTypes
-// stand in for that, and go into the fingerprint.
+// shares no memory with those bytes. The bytes do not describe the type, so
+// shape and ownTypes do, and go into the fingerprint.
 type codec struct {
-	kind   reflect.Kind // Invalid for a type with its own methods
-	parts  []*codec     // the fields; or the key, if any, and the element
-	goType reflect.Type
-	path   string // from the outermost value, as in .Index[]
-	refers bool   // it is or holds a pointer, a slice or a map
+	kind          reflect.Kind // Invalid for a type with its own methods
+	parts         []*codec     // the fields; or the key, if any, and the element
+	goType        reflect.Type
+	path          string // from the outermost value, as in .Index[]
+	hasReferences bool   // it is or holds a pointer, a slice or a map
 
-	// Of the outermost codec only.
+	// Only the outermost codec has these.
 	shape    string
 	ownTypes string // the names of the types with their own methods, which shape leaves out
 }
 
-var errStored = errors.New("the bytes were not stored from this type")
+var errWrongType = errors.New("the bytes were not stored from this type")
 
 func newCodec(t reflect.Type) (*codec, error) {
 	p := planner{}
@@ -53,9 +53,10 @@ func newCodec(t reflect.Type) (*codec, error) {
 	return c, nil
 }
 
+// planner builds the codec of a type, and the text whose hash is the type's shape.
 type planner struct {
 	open     []reflect.Type // the types that hold the current one
-	codecs   []*codec       // and theirs
+	codecs   []*codec       // the codecs of those types
 	shape    []byte
 	ownTypes string
 }
@@ -63,7 +64,7 @@ type planner struct {
 func (p *planner) plan(t reflect.Type, path string) (*codec, error) {
 	if i := slices.Index(p.open, t); i >= 0 {
 		p.shape = append(p.shape, "^"+strconv.Itoa(i)...)
-		p.codecs[i].refers = true // a type can hold itself in no other way
+		p.codecs[i].hasReferences = true // a type can contain itself only through a reference
 		return p.codecs[i], nil
 	}
 	c := &codec{kind: t.Kind(), goType: t, path: path}
@@ -88,7 +89,7 @@ func (p *planner) plan(t reflect.Type, path string) (*codec, error) {
 	case reflect.Chan, reflect.Func, reflect.Interface, reflect.UnsafePointer, reflect.Uintptr, reflect.Complex64, reflect.Complex128:
 		return nil, fmt.Errorf("type %s cannot be stored: use another, or give what holds it AppendBinary and UnmarshalBinary methods", t)
 	}
-	c.refers = c.kind == reflect.Pointer || c.kind == reflect.Slice || c.kind == reflect.Map
+	c.hasReferences = c.kind == reflect.Pointer || c.kind == reflect.Slice || c.kind == reflect.Map
 	depth := len(p.open)
 	p.open, p.codecs = append(p.open, t), append(p.codecs, c)
 	for _, part := range parts {
@@ -97,7 +98,7 @@ func (p *planner) plan(t reflect.Type, path string) (*codec, error) {
 		if err != nil {
 			return nil, err
 		}
-		c.parts, c.refers = append(c.parts, inner), c.refers || inner.refers
+		c.parts, c.hasReferences = append(c.parts, inner), c.hasReferences || inner.hasReferences
 	}
 	p.open, p.codecs, p.shape = p.open[:depth], p.codecs[:depth], append(p.shape, ')')
 	return c, nil
@@ -139,7 +140,7 @@ func storesItself(t reflect.Type) bool {
 // store appends the accumulator that pointer points to.
 func (c *codec) store(dst []byte, pointer any) ([]byte, error) {
 	w := writer{bytes: dst}
-	c.writeWhole(&w, pointer)
+	c.writeWithLinks(&w, pointer)
 	if w.err == nil {
 		w.err = w.seen.checkOverlap()
 	}
@@ -151,7 +152,8 @@ func (c *codec) store(dst []byte, pointer any) ([]byte, error) {
 
 // load overwrites the accumulator that pointer points to.
 func (c *codec) load(stored []byte, pointer any) error {
-	if reflect.ValueOf(pointer).Elem().SetZero(); len(stored) == 0 {
+	reflect.ValueOf(pointer).Elem().SetZero()
+	if len(stored) == 0 {
 		c.makeMaps(reflect.ValueOf(pointer).Elem())
 		return nil
 	}
@@ -161,7 +163,7 @@ func (c *codec) load(stored []byte, pointer any) error {
 	return nil
 }
 
-// makeMaps spares Add a check for nil.
+// makeMaps creates the maps of a new accumulator, so that Add need not check them for nil.
 func (c *codec) makeMaps(v reflect.Value) {
 	switch c.kind {
 	case reflect.Map:
@@ -204,10 +206,10 @@ type writer struct {
 
 func (w *writer) uint(n uint64) { w.bytes = binary.AppendUvarint(w.bytes, n) }
 
-// writeWhole writes the value that pointer points to, and then its links.
-func (c *codec) writeWhole(w *writer, pointer any) {
+// writeWithLinks writes the value that pointer points to, and then its links.
+func (c *codec) writeWithLinks(w *writer, pointer any) {
 	p := reflect.ValueOf(pointer)
-	if c.refers {
+	if c.hasReferences {
 		w.seen.add(reference{start: p.Pointer(), size: uint32(c.goType.Size()), codec: c})
 	}
 	c.write(w, p.Elem())
@@ -219,7 +221,8 @@ func (c *codec) writeWhole(w *writer, pointer any) {
 func (c *codec) write(w *writer, v reflect.Value) {
 	switch c.kind {
 	case reflect.Bool:
-		if w.uint(0); v.Bool() {
+		w.uint(0)
+		if v.Bool() {
 			w.bytes[len(w.bytes)-1] = 1
 		}
 	case reflect.Int, reflect.Int8, reflect.Int16, reflect.Int32, reflect.Int64:
@@ -242,7 +245,7 @@ func (c *codec) write(w *writer, v reflect.Value) {
 	case reflect.Array:
 		c.writeElements(w, v)
 	case reflect.Invalid:
-		w.own(v.Addr().Interface())
+		w.writeMarshaled(v.Addr().Interface())
 	default:
 		c.writeNullable(w, v)
 	}
@@ -251,7 +254,7 @@ func (c *codec) write(w *writer, v reflect.Value) {
 func (c *codec) writeNullable(w *writer, v reflect.Value) {
 	w.places++
 	switch {
-	case v.IsNil(), w.linked(c, v):
+	case v.IsNil(), w.linkIfSeen(c, v):
 		w.uint(0)
 	case c.kind == reflect.Pointer:
 		w.uint(1)
@@ -275,7 +278,8 @@ func (c *codec) writeElements(w *writer, v reflect.Value) {
 	}
 }
 
-func (w *writer) own(value any) {
+// writeMarshaled writes a value that has methods to store itself.
+func (w *writer) writeMarshaled(value any) {
 	var stored []byte
 	var err error
 	switch value := value.(type) {
@@ -291,7 +295,7 @@ func (w *writer) own(value any) {
 	w.bytes = slices.Insert(append(w.bytes, stored...), len(w.bytes), binary.AppendUvarint(size[:0], uint64(len(stored)))...)
 }
 
-// reader gives zeros once err is set.
+// reader consumes stored bytes. Once err is set, its methods return zeros.
 type reader struct {
 	bytes []byte
 	err   error
@@ -300,7 +304,8 @@ type reader struct {
 }
 
 func (r *reader) fail(err error) {
-	if r.bytes = nil; r.err == nil {
+	r.bytes = nil
+	if r.err == nil {
 		r.err = err
 	}
 }
@@ -308,7 +313,7 @@ func (r *reader) fail(err error) {
 func (r *reader) uint() uint64 {
 	n, size := binary.Uvarint(r.bytes)
 	if size <= 0 {
-		r.fail(errStored)
+		r.fail(errWrongType)
 		return 0
 	}
 	r.bytes = r.bytes[size:]
@@ -317,7 +322,7 @@ func (r *reader) uint() uint64 {
 
 func (r *reader) take(size uint64) (taken []byte) {
 	if size > uint64(len(r.bytes)) {
-		r.fail(errStored)
+		r.fail(errWrongType)
 		return nil
 	}
 	taken, r.bytes = r.bytes[:size:size], r.bytes[size:]
@@ -367,7 +372,7 @@ func (c *codec) readNullable(r *reader, v reflect.Value) {
 		r.set(v, reflect.New(v.Type().Elem()))
 		c.parts[0].read(r, v.Elem())
 	case n-1 > uint64(len(r.bytes))+1 && (c.kind == reflect.Map || v.Type().Elem().Size() > 0):
-		r.fail(errStored) // before a damaged length is allocated
+		r.fail(errWrongType) // the length is damaged, and must not be allocated
 	case c.kind == reflect.Slice:
 		r.set(v, reflect.MakeSlice(v.Type(), int(n-1), int(n-1)))
 		c.readElements(r, v)

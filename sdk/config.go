@@ -2,6 +2,7 @@ package sdk
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -43,8 +44,8 @@ func readConfig(text []byte, config any) (canonical []byte, err error) {
 	return json.Marshal(tree)
 }
 
-// locate spells a dotted path of encoding/json as the config does. The pointer
-// stops at a list or a map, since the path does not say which of its entries is meant.
+// locate takes the dotted path of an error from encoding/json, and returns it with the config's own keys and as a
+// JSON Pointer. The pointer stops at a list or a map, because the path does not say which entry is meant.
 func locate(tree any, dotted string) (path, pointer string) {
 	names := strings.Split(dotted, ".")
 	for i, name := range names {
@@ -124,9 +125,7 @@ func jsonFields(t reflect.Type, within []reflect.Type) []reflect.StructField {
 		case f.Anonymous && name == "" && inner.Kind() == reflect.Struct:
 			embedded = append(embedded, jsonFields(inner, append(within, t))...)
 		case f.IsExported():
-			if f.Name = strings.ToLower(f.Name); name != "" {
-				f.Name = name
-			}
+			f.Name = cmp.Or(name, strings.ToLower(f.Name))
 			own = append(own, f)
 		}
 	}

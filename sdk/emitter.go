@@ -22,7 +22,7 @@ func (e *Emitter[V]) Event(time int64, key string, value V) {
 	w := writer{bytes: append(e.scratch[:0], key...), seen: references{list: e.seen[:0]}}
 	// Parts that overlap are copied and not refused, as they are in an accumulator:
 	// a value is stored exactly once, so the outcome is always the same.
-	e.codec.writeWhole(&w, &e.value)
+	e.codec.writeWithLinks(&w, &e.value)
 	e.seen = w.seen.list
 	if w.err != nil {
 		e.err = w.err

@@ -49,10 +49,10 @@ type Plugin[C, V, A any] struct {
 
 // Register makes p the plugin behind the module's exports. Call it from an
 // init function, since a module's main never runs. Outside Wasm it does nothing.
-func Register[C, V, A any](p Plugin[C, V, A]) { raw.Register(p.lower()) }
+func Register[C, V, A any](p Plugin[C, V, A]) { raw.Register(p.toRaw()) }
 
 // Instance returns a fresh instance of p that runs in this process, for package sdktest.
-func (p Plugin[C, V, A]) Instance() raw.Instance { return p.lower().Instance() }
+func (p Plugin[C, V, A]) Instance() raw.Instance { return p.toRaw().Instance() }
 
 // Setup is what Configure learns and says besides the config.
 type Setup struct {

@@ -42,7 +42,7 @@ func (r *reference) equals(other *reference) bool {
 	return r.codec.goType == other.codec.goType
 }
 
-// references is a set. It takes a third of the memory of a Go map, which
+// references is a set of the references that have been written. It takes a third of the memory of a Go map, which
 // matters because an accumulator may hold a pointer for each of its entries.
 type references struct {
 	list  []reference
@@ -121,8 +121,8 @@ func (r *reference) String() string {
 	return "the " + kind + " acc" + r.codec.path
 }
 
-// linked reports whether v, which is not nil, has been written before, and if so notes a link.
-func (w *writer) linked(c *codec, v reflect.Value) bool {
+// linkIfSeen reports whether v, which is not nil, has been written before, and if so notes a link.
+func (w *writer) linkIfSeen(c *codec, v reflect.Value) bool {
 	size := uintptr(1) // of a map, which can be shared only as a whole
 	switch c.kind {
 	case reflect.Pointer:
@@ -149,13 +149,13 @@ type linkReader struct {
 // decodeShared reads v again, now that its links have been found behind it.
 func (c *codec) decodeShared(stored, links []byte, v reflect.Value) error {
 	if links[0] != linksVersion || len(links) == 1 {
-		return errStored
+		return errWrongType
 	}
 	v.SetZero()
 	r := reader{bytes: stored, links: &linkReader{reader{bytes: links[1:]}, []reflect.Value{v.Addr()}}}
 	c.read(&r, v)
 	if len(r.links.bytes) > 0 {
-		r.fail(errStored)
+		r.fail(errWrongType)
 	}
 	return r.err
 }
@@ -179,7 +179,7 @@ func (r *reader) followLink(v reflect.Value) {
 	l.uint()
 	earlier := l.uint()
 	if l.err != nil || earlier >= place || !l.places[earlier].IsValid() || !l.places[earlier].Type().AssignableTo(v.Type()) {
-		r.fail(errStored)
+		r.fail(errWrongType)
 		return
 	}
 	v.Set(l.places[earlier])

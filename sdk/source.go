@@ -10,10 +10,10 @@ import (
 //go:embed *.go eventtime/*.go field/*.go raw/*.go sdktest/*.go rust/Cargo.toml rust/rustfmt.toml rust/src
 var files embed.FS //nolint:unused // source returns it
 
-// source hands the SDKs to `wasmark plugin init`, which copies them into a new
-// project. Only a package above these files can embed them, and no internal
-// package is open to both this one and the host, so the host reaches this by
-// linkname rather than through an export that would be promised for good.
+// source returns the files of the SDKs, which `wasmark plugin init` copies into
+// a new project. They must be embedded here, because go:embed reaches only the
+// folders below a package. The host calls this through go:linkname, because an
+// exported function would become a part of the SDK's public API.
 //
 //go:linkname source
 func source() embed.FS { return files } //nolint:unused // the host calls it

@@ -42,7 +42,7 @@ func exportBuffer(size uint32) uint32 {
 		runtime.GC()
 	}
 	if buffer == nil {
-		// The slack keeps slowly growing batches from leaving a trail of dead buffers.
+		// The extra room lets requests grow slowly without a new buffer for each.
 		buffer = make([]byte, int(size)+int(size)/4+1024)
 	}
 	return address(buffer)

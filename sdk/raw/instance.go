@@ -14,7 +14,7 @@ var errMalformed = errors.New("the request ends inside a frame or a field")
 
 var le = binary.LittleEndian
 
-// okHeader is the start of a reply: its length, its status and its body's length.
+// okHeader is the size of what precedes a reply's body: its length, its status and its body's length.
 const okHeader = 4 + 1 + 4
 
 type instance[C any] struct {
@@ -22,7 +22,7 @@ type instance[C any] struct {
 	configs map[uint32]*C
 	reply   []byte
 
-	// Items escape through the plugin's functions, so they live here and not on the stack.
+	// Passing an item to the plugin's functions moves it to the heap, so one of each is allocated once, here.
 	record    abi.Record
 	group     abi.Group
 	merge     abi.Merge
@@ -30,11 +30,11 @@ type instance[C any] struct {
 	migration abi.Migration
 }
 
-// step is an operation as a number, which unlike its name is cheap to switch on for each item.
-type step uint8
+// action is what to do with each item of a request. It is a number, because that is faster to switch on than the name.
+type action uint8
 
 const (
-	refuse step = iota
+	refuse action = iota
 	describe
 	configure
 	release
@@ -48,7 +48,7 @@ const (
 
 func (in *instance[C]) call(op abi.Op, handle uint32, request []byte) []byte {
 	c, p := in.configs[handle], &in.plugin
-	step, refusal := in.plan(op, handle)
+	action, refusal := in.plan(op, handle)
 	dst := in.reply[:0]
 	for i := 0; i < len(request); {
 		start := i + 4
@@ -65,33 +65,39 @@ func (in *instance[C]) call(op abi.Op, handle uint32, request []byte) []byte {
 
 		var out []byte
 		var err error
-		whole, status := true, abi.StatusOK
-		switch step {
+		decoded, status := true, abi.StatusOK
+		switch action {
 		case extract:
-			if whole = in.record.Decode(item); whole {
+			decoded = in.record.Decode(item)
+			if decoded {
 				out, err = p.Extract(c, dst, &in.record)
 			}
 		case add:
-			if whole = in.group.Decode(item); whole {
+			decoded = in.group.Decode(item)
+			if decoded {
 				out, err = p.Add(c, dst, &in.group)
 			}
 		case merge:
-			if whole = in.merge.Decode(item); whole {
+			decoded = in.merge.Decode(item)
+			if decoded {
 				out, err = p.Merge(c, dst, &in.merge)
 			}
 		case finish:
-			if whole = in.window.Decode(item); whole {
+			decoded = in.window.Decode(item)
+			if decoded {
 				out, err = p.Finish(c, dst, &in.window)
 			}
 			if len(out) == len(dst) {
 				status = abi.StatusNone
 			}
 		case migrate:
-			if whole = in.migration.Decode(item); whole {
+			decoded = in.migration.Decode(item)
+			if decoded {
 				out, err = p.Migrate(c, dst, &in.migration)
 			}
 		case diff:
-			if whole = in.migration.Decode(item); whole {
+			decoded = in.migration.Decode(item)
+			if decoded {
 				out, err = p.Diff(c, dst, &in.migration)
 			}
 		case describe:
@@ -104,7 +110,7 @@ func (in *instance[C]) call(op abi.Op, handle uint32, request []byte) []byte {
 		case refuse:
 			err = refusal
 		}
-		if err != nil || !whole {
+		if err != nil || !decoded {
 			dst = appendFailure(dst[:mark], cmp.Or(err, errMalformed))
 			continue
 		}
@@ -119,9 +125,9 @@ func (in *instance[C]) call(op abi.Op, handle uint32, request []byte) []byte {
 }
 
 // plan says what to do with each item of a request, or why they are all refused.
-func (in *instance[C]) plan(op abi.Op, handle uint32) (step, error) {
+func (in *instance[C]) plan(op abi.Op, handle uint32) (action, error) {
 	p := &in.plugin
-	var s step
+	var s action
 	var offered bool
 	switch op {
 	case abi.OpDescribe:

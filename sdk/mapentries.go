@@ -8,8 +8,8 @@ import (
 
 // writeEntries writes the entries of a map in an order that does not depend on Go's.
 func (c *codec) writeEntries(w *writer, v reflect.Value) {
-	if c.parts[0].refers || c.parts[1].refers {
-		c.writeReferringEntries(w, v)
+	if c.parts[0].hasReferences || c.parts[1].hasReferences {
+		c.writeEntriesWithReferences(w, v)
 		return
 	}
 	key, element := reflect.New(c.parts[0].goType).Elem(), reflect.New(c.parts[1].goType).Elem()
@@ -28,9 +28,9 @@ func (c *codec) writeEntries(w *writer, v reflect.Value) {
 	}
 }
 
-// writeReferringEntries sorts the entries before it writes them, because what
+// writeEntriesWithReferences sorts the entries before it writes them, because what
 // is written for a shared pointer depends on what has been written before it.
-func (c *codec) writeReferringEntries(w *writer, v reflect.Value) {
+func (c *codec) writeEntriesWithReferences(w *writer, v reflect.Value) {
 	keys := reflect.MakeSlice(reflect.SliceOf(c.parts[0].goType), v.Len(), v.Len())
 	elements := reflect.MakeSlice(reflect.SliceOf(c.parts[1].goType), v.Len(), v.Len())
 	s := sorter{entries: make([]sortEntry, 0, v.Len())}
@@ -39,7 +39,7 @@ func (c *codec) writeReferringEntries(w *writer, v reflect.Value) {
 		key.SetIterKey(entry)
 		element.SetIterValue(entry)
 		c.parts[0].writeSortKey(&s.writer, key, sortKeyDepth)
-		if c.parts[0].refers { // two pointers may lead to equal values
+		if c.parts[0].hasReferences { // two pointers may lead to equal values
 			c.parts[1].writeSortKey(&s.writer, element, sortKeyDepth)
 		}
 		s.endEntry()
@@ -58,7 +58,7 @@ const sortKeyDepth = 2
 // writeSortKey writes bytes by which to order v. They are never read back.
 func (c *codec) writeSortKey(w *writer, v reflect.Value, depth int) {
 	switch {
-	case !c.refers:
+	case !c.hasReferences:
 		c.write(w, v)
 	case c.kind == reflect.Struct:
 		for i, part := range c.parts {

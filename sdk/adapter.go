@@ -13,49 +13,51 @@ import (
 	"github.com/wasmark/wasmark/sdk/raw"
 )
 
-var errList = errors.New("the request holds a malformed list")
+var errMalformedList = errors.New("the request holds a malformed list")
 
-// configured is a Plugin with a config, as package raw wants it.
-type configured[C, V, A any] struct {
+// adapter holds a Plugin and its config. Its methods convert between the bytes of package raw and the Plugin's types.
+type adapter[C, V, A any] struct {
 	*Plugin[C, V, A]
 	config       C
 	values, accs *codec
 
-	// These escape through reflection, so they are allocated once.
+	// Reflection would move these to the heap on every call, so they are allocated once, here.
 	out   Emitter[V]
 	event Event[V]
 	acc   A
 }
 
-func (p Plugin[C, V, A]) lower() raw.Plugin[configured[C, V, A]] {
-	lowered := raw.Plugin[configured[C, V, A]]{
+func (p Plugin[C, V, A]) toRaw() raw.Plugin[adapter[C, V, A]] {
+	adapted := raw.Plugin[adapter[C, V, A]]{
 		Name:      p.Name,
 		Configure: p.configure,
-		Extract:   (*configured[C, V, A]).extract,
-		Add:       (*configured[C, V, A]).add,
-		Finish:    (*configured[C, V, A]).finish,
+		Extract:   (*adapter[C, V, A]).extract,
+		Add:       (*adapter[C, V, A]).add,
+		Finish:    (*adapter[C, V, A]).finish,
 	}
 	if p.Merge != nil {
-		lowered.Merge = (*configured[C, V, A]).merge
+		adapted.Merge = (*adapter[C, V, A]).merge
 	}
 	if p.Migrate != nil {
-		lowered.Migrate = (*configured[C, V, A]).migrate
+		adapted.Migrate = (*adapter[C, V, A]).migrate
 	}
 	if p.Diff != nil {
-		lowered.Diff = (*configured[C, V, A]).diff
+		adapted.Diff = (*adapter[C, V, A]).diff
 	}
-	return lowered
+	return adapted
 }
 
-func (p Plugin[C, V, A]) configure(config *abi.Config) (c *configured[C, V, A], reply abi.Configured, err error) {
+func (p Plugin[C, V, A]) configure(config *abi.Config) (c *adapter[C, V, A], reply abi.Configured, err error) {
 	if p.Extract == nil || p.Add == nil || p.Finish == nil {
 		return nil, reply, fmt.Errorf("plugin %s is incomplete: set its Extract, Add and Finish", p.Name)
 	}
-	c = &configured[C, V, A]{Plugin: &p}
-	if c.values, err = newCodec(reflect.TypeFor[V]()); err != nil {
+	c = &adapter[C, V, A]{Plugin: &p}
+	c.values, err = newCodec(reflect.TypeFor[V]())
+	if err != nil {
 		return nil, reply, fmt.Errorf("store the values of plugin %s: %w", p.Name, err)
 	}
-	if c.accs, err = newCodec(reflect.TypeFor[A]()); err != nil {
+	c.accs, err = newCodec(reflect.TypeFor[A]())
+	if err != nil {
 		return nil, reply, fmt.Errorf("store the accumulators of plugin %s: %w", p.Name, err)
 	}
 	c.out.codec = c.values
@@ -82,7 +84,7 @@ func (p Plugin[C, V, A]) configure(config *abi.Config) (c *configured[C, V, A], 
 	return c, reply, nil
 }
 
-func (c *configured[C, V, A]) extract(dst []byte, r *abi.Record) ([]byte, error) {
+func (c *adapter[C, V, A]) extract(dst []byte, r *abi.Record) ([]byte, error) {
 	c.out.Partition, c.out.dst, c.out.err = "", dst, nil
 	if err := c.Extract(&c.config, (*Record)(r), &c.out); err != nil {
 		return nil, err
@@ -94,12 +96,12 @@ func (c *configured[C, V, A]) extract(dst []byte, r *abi.Record) ([]byte, error)
 }
 
 // dropAccumulator lets the collector free the accumulator before the next request arrives.
-func (c *configured[C, V, A]) dropAccumulator() {
+func (c *adapter[C, V, A]) dropAccumulator() {
 	var zero A
 	c.acc = zero
 }
 
-func (c *configured[C, V, A]) add(dst []byte, g *abi.Group) ([]byte, error) {
+func (c *adapter[C, V, A]) add(dst []byte, g *abi.Group) ([]byte, error) {
 	defer c.dropAccumulator()
 	if err := c.accs.load(g.Accumulator, &c.acc); err != nil {
 		return nil, err
@@ -107,8 +109,9 @@ func (c *configured[C, V, A]) add(dst []byte, g *abi.Group) ([]byte, error) {
 	for rest := g.Values; len(rest) > 0; {
 		var frame []byte
 		var v abi.Value
-		if frame, rest, _ = abi.Next(rest); !v.Decode(frame) {
-			return nil, errList
+		frame, rest, _ = abi.Next(rest)
+		if !v.Decode(frame) {
+			return nil, errMalformedList
 		}
 		c.event = Event[V]{Time: v.Time, Ordinal: v.Ordinal}
 		if err := c.values.decode(v.Bytes, &c.event.Value); err != nil {
@@ -119,15 +122,16 @@ func (c *configured[C, V, A]) add(dst []byte, g *abi.Group) ([]byte, error) {
 	return c.accs.store(dst, &c.acc)
 }
 
-func (c *configured[C, V, A]) merge(dst []byte, m *abi.Merge) ([]byte, error) {
+func (c *adapter[C, V, A]) merge(dst []byte, m *abi.Merge) ([]byte, error) {
 	defer c.dropAccumulator()
 	loaded := false
 	for rest := m.Accumulators; len(rest) > 0; {
 		stored, after, ok := abi.Next(rest)
 		if !ok {
-			return nil, errList
+			return nil, errMalformedList
 		}
-		if rest = after; len(stored) == 0 {
+		rest = after
+		if len(stored) == 0 {
 			continue
 		}
 		into := &c.acc
@@ -148,7 +152,7 @@ func (c *configured[C, V, A]) merge(dst []byte, m *abi.Merge) ([]byte, error) {
 	return c.accs.store(dst, &c.acc)
 }
 
-func (c *configured[C, V, A]) finish(dst []byte, w *abi.Window) ([]byte, error) {
+func (c *adapter[C, V, A]) finish(dst []byte, w *abi.Window) ([]byte, error) {
 	defer c.dropAccumulator()
 	if err := c.accs.load(w.Accumulator, &c.acc); err != nil {
 		return nil, err
@@ -164,7 +168,7 @@ func (c *configured[C, V, A]) finish(dst []byte, w *abi.Window) ([]byte, error) 
 	return append(dst, text...), nil
 }
 
-func (c *configured[C, V, A]) migrate(dst []byte, m *abi.Migration) ([]byte, error) {
+func (c *adapter[C, V, A]) migrate(dst []byte, m *abi.Migration) ([]byte, error) {
 	defer c.dropAccumulator()
 	if err := c.accs.load(nil, &c.acc); err != nil {
 		return nil, err
@@ -175,7 +179,7 @@ func (c *configured[C, V, A]) migrate(dst []byte, m *abi.Migration) ([]byte, err
 	return c.accs.store(dst, &c.acc)
 }
 
-func (c *configured[C, V, A]) diff(dst []byte, m *abi.Migration) ([]byte, error) {
+func (c *adapter[C, V, A]) diff(dst []byte, m *abi.Migration) ([]byte, error) {
 	sentences, err := c.Diff(&c.config, newOld(m))
 	for _, sentence := range sentences {
 		dst = abi.AppendFrame(dst, sentence)
