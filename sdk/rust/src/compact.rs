@@ -1,15 +1,15 @@
-//! A short way through objects as programs write them: plain ASCII names, and at most one space
-//! after a colon or a comma. It accepts nothing that [`scan::walk`] would not, and leaves the
-//! rest, errors included, to that.
+//! The fast path for JSON objects as programs write them: with plain ASCII names, and at most one
+//! space after a colon or a comma. It accepts only what [`scan::walk`] accepts. For any other
+//! text it gives up, and the caller uses that function, which also reports the errors.
 
 use crate::{scan, words};
 
-/// Gives `visit` each member's name and value, and returns nothing if it gave up on the way.
+/// Gives `visit` each member's name and value, and returns `None` if it gives up part of the way through.
 #[inline(always)]
 pub fn members<'a>(object: &'a [u8], mut visit: impl FnMut(&'a str, &'a str)) -> Option<()> {
     let last = object.len().checked_sub(8)?;
     let tail = u64::from_le_bytes(*object.last_chunk()?);
-    // Like words::word, with one comparison.
+    // This does what words::word does, but needs only one comparison.
     let word = |at: usize| match at.checked_sub(last) {
         // SAFETY: `at` is more than eight bytes before the end.
         None => u64::from_le_bytes(unsafe { object.as_ptr().add(at).cast::<[u8; 8]>().read() }),
@@ -33,7 +33,7 @@ pub fn members<'a>(object: &'a [u8], mut visit: impl FnMut(&'a str, &'a str)) ->
             }
             name = name.wrapping_add(1);
         }
-        let name_end = words::find(word, name, words::no_ascii_text);
+        let name_end = words::find(word, name, words::mark_special);
         next = word(name_end);
         if next as u16 != u16::from_le_bytes(*b"\":") {
             return None;
@@ -45,22 +45,22 @@ pub fn members<'a>(object: &'a [u8], mut visit: impl FnMut(&'a str, &'a str)) ->
 
         let mut simple;
         if first == b'"' {
-            at = words::find(word, start.wrapping_add(1), words::no_ascii_text);
+            at = words::find(word, start.wrapping_add(1), words::mark_special);
             next = word(at);
             (simple, at, next) = (next as u8 == b'"', at.wrapping_add(1), next >> 8);
         } else {
             let digits = start.wrapping_add((first == b'-').into());
-            at = words::find(word, digits, words::no_digits);
+            at = words::find(word, digits, words::mark_non_digits);
             next = word(at);
             simple = at == digits.wrapping_add(1) || at > digits && (first > b'0' || word(digits) as u8 != b'0');
             if next as u8 == b'.' {
                 let fraction = at.wrapping_add(1);
-                at = words::find(word, fraction, words::no_digits);
+                at = words::find(word, fraction, words::mark_non_digits);
                 (simple, next) = (simple && at > fraction, word(at));
             }
         }
         if !simple || next as u8 != b',' && next as u8 != b'}' {
-            at = after_any(object, &mut text, start)?;
+            at = after_any_value(object, &mut text, start)?;
             next = word(at);
         }
         visit(cut(name, name_end), cut(start, at));
@@ -72,7 +72,7 @@ pub fn members<'a>(object: &'a [u8], mut visit: impl FnMut(&'a str, &'a str)) ->
 
 /// Returns the end of a value of any kind. `text` is the object, once that is known to be UTF-8.
 #[inline(never)]
-fn after_any<'a>(object: &'a [u8], text: &mut Option<&'a str>, start: usize) -> Option<usize> {
+fn after_any_value<'a>(object: &'a [u8], text: &mut Option<&'a str>, start: usize) -> Option<usize> {
     *text = text.or_else(|| str::from_utf8(object).ok());
     scan::after_member_value((*text)?, start)
 }
@@ -81,7 +81,7 @@ fn after_any<'a>(object: &'a [u8], text: &mut Option<&'a str>, start: usize) -> 
 mod tests {
     use super::*;
 
-    /// Returns whether the short way took the text.
+    /// Returns whether the fast path accepted the text.
     fn agrees(text: &[u8]) -> bool {
         let (mut got, mut want) = (Vec::new(), Vec::new());
         let taken = members(text, |name, value| got.push((name.into(), value))).is_some();

@@ -120,7 +120,7 @@ fn configure<P: Plugin>(item: &[u8], dst: &mut Vec<u8>) -> Result<P> {
     Ok(plugin)
 }
 
-/// Spells a config so that spaces and the order of keys count for nothing.
+/// Returns a text for a config that does not depend on its spaces or on the order of its keys.
 fn canonical(value: &json::Value) -> String {
     let mut parts: Vec<_> =
         value.all().iter().map(|v| format!("{}:{}={}", v.name().len(), v.name(), canonical(v))).collect();
@@ -146,7 +146,7 @@ fn add<P: Plugin>(plugin: &P, item: &[u8]) -> Result<P::Accumulator> {
     while !group.values.is_empty() {
         let abi::Value { time, ordinal, bytes } =
             abi::next(&mut group.values).and_then(abi::Value::decode).ok_or(MALFORMED)?;
-        plugin.add(&mut acc, Event { time, ordinal, value: store::whole(bytes, "value")? });
+        plugin.add(&mut acc, Event { time, ordinal, value: store::read_exactly(bytes, "value")? });
     }
     Ok(acc)
 }

@@ -18,7 +18,7 @@ pub const MAX_DEPTH: usize = 256;
 #[inline]
 pub fn fields<'a, const N: usize>(object: &'a [u8], paths: [&'a str; N]) -> Result<[Value<'a>; N]> {
     let mut found = Found::NOTHING;
-    // In memory, what has been found takes no registers from the loop.
+    // black_box keeps `found` in memory, so that the loop has the registers to itself.
     let noted = std::hint::black_box(&mut found);
     if compact::members(object, |name, value| noted.note(&paths, name, value)).is_none() {
         found = Found::scan(object, paths)?;
@@ -29,7 +29,7 @@ pub fn fields<'a, const N: usize>(object: &'a [u8], paths: [&'a str; N]) -> Resu
     }))
 }
 
-/// For each path, the member of that very name and the value that its dots lead to.
+/// Holds two candidates for each path: the member with exactly that name, and the nested value that its dots lead to.
 struct Found<'a, const N: usize> {
     named: [&'a str; N],
     nested: [&'a str; N],
@@ -166,7 +166,7 @@ impl<'a> Value<'a> {
             return Ok(n as f64);
         }
         let number = self.text()?.trim().parse::<f64>().ok();
-        number.filter(|n| n.is_finite()).ok_or_else(|| self.misfit("not a number such as 12.5"))
+        number.filter(|n| n.is_finite()).ok_or_else(|| self.bad_value("not a number such as 12.5"))
     }
 
     /// Returns a whole number, which may also come as a string.
@@ -176,7 +176,7 @@ impl<'a> Value<'a> {
     }
 
     fn any_int(&self) -> Result<i64> {
-        self.text()?.trim().parse().map_err(|_| self.misfit("not a whole number of 64 bits"))
+        self.text()?.trim().parse().map_err(|_| self.bad_value("not a whole number of 64 bits"))
     }
 
     /// Returns nanoseconds since 1970, as [`time::parse`] reads the value.
@@ -186,7 +186,7 @@ impl<'a> Value<'a> {
     }
 
     fn any_time(&self) -> Result<i64> {
-        time::parse(&self.text()?).map_err(|why| self.misfit(&why.message))
+        time::parse(&self.text()?).map_err(|why| self.bad_value(&why.message))
     }
 
     /// Returns the members of an object or the elements of an array, in order. An element's name is its index.
@@ -218,7 +218,7 @@ impl<'a> Value<'a> {
     }
 
     #[cold]
-    fn misfit(&self, why: &str) -> Error {
+    fn bad_value(&self, why: &str) -> Error {
         self.error(&format!("is {:.60}: {why}", self.text))
     }
 }

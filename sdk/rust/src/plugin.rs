@@ -173,7 +173,7 @@ impl<V: Store> Emitter<'_, V> {
         self.emit(abi::WARNING, 0, name, |dst| dst.extend_from_slice(message.as_bytes()));
     }
 
-    /// Writes an [`abi::Output`] in few appends, since each costs as much as reading a field.
+    /// Writes an [`abi::Output`]. It appends as few times as it can, because an append costs as much as reading a field.
     #[inline(always)]
     fn emit(&mut self, kind: u8, time: i64, key: &str, value: impl FnOnce(&mut Vec<u8>)) {
         let (dst, mut head) = (&mut *self.dst, [0; 17]);

@@ -1,7 +1,7 @@
 //! Checks JSON text and finds its parts, without building anything.
 //!
-//! In the host's compiler a call or a turn of a loop costs as much as a dozen instructions. So a flat
-//! object is read without a call, and text and digits eight bytes at a time.
+//! In the host's compiler, a call or a loop iteration costs as much as a dozen instructions. So a flat
+//! object is read without a call, and text and digits are read eight bytes at a time.
 
 use std::borrow::Cow;
 
@@ -48,7 +48,7 @@ struct Scanner<'a> {
 }
 
 impl<'a> Scanner<'a> {
-    /// At the end it gives a byte that JSON has no use for.
+    /// Returns the next byte. At the end it returns 0, which valid JSON never holds.
     #[inline(always)]
     fn peek(self) -> u8 {
         self.text.as_bytes().get(self.at).copied().unwrap_or(0)
@@ -78,7 +78,7 @@ impl<'a> Scanner<'a> {
         self.at
     }
 
-    /// Takes a byte that spaces may come before.
+    /// Skips any spaces, and consumes `byte` if it comes next.
     #[inline(always)]
     fn token(&mut self, byte: u8) -> bool {
         self.take(byte) || {
@@ -101,12 +101,12 @@ impl<'a> Scanner<'a> {
         match self.peek() {
             b'"' => self.string().map(drop),
             b'-' | b'0'..=b'9' => self.number(),
-            _ => self.after_word().map(|at| self.at = at),
+            _ => self.after_keyword().map(|at| self.at = at),
         }
     }
 
     #[inline(never)]
-    fn after_word(self) -> Result<usize> {
+    fn after_keyword(self) -> Result<usize> {
         let word = ["true", "false", "null"].into_iter().find(|word| self.text[self.at..].starts_with(word));
         Ok(self.at + word.ok_or_else(|| self.fault("a value"))?.len())
     }
@@ -155,7 +155,7 @@ impl<'a> Scanner<'a> {
         if self.token(b':') { Ok(Name { text, escaped }) } else { Err(self.fault("a colon")) }
     }
 
-    /// Passes the string that starts here, and says whether it has an escape.
+    /// Skips the string that starts here, and says whether it has an escape.
     #[inline(always)]
     fn string(&mut self) -> Result<bool> {
         self.at = words::after_plain(self.text.as_bytes(), self.at + 1);

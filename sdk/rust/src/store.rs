@@ -147,13 +147,14 @@ collections! {
     BTreeMap<K, V> ordered by K of (K, V), |key, value|;
 }
 
-pub(crate) fn whole<T: Store>(mut bytes: &[u8], what: &str) -> Result<T> {
+/// Reads a value that must use up all the bytes. `what` names it in the error.
+pub(crate) fn read_exactly<T: Store>(mut bytes: &[u8], what: &str) -> Result<T> {
     let value = T::read(&mut bytes).filter(|_| bytes.is_empty());
     value.ok_or_else(|| format!("read {what}: the bytes were not stored from this type").into())
 }
 
 pub(crate) fn accumulator<A: Store + Default>(bytes: &[u8]) -> Result<A> {
-    if bytes.is_empty() { Ok(A::default()) } else { whole(bytes, "accumulator") }
+    if bytes.is_empty() { Ok(A::default()) } else { read_exactly(bytes, "accumulator") }
 }
 
 /// FNV-1a, which unlike the standard library's hashers is the same in every release.

@@ -1,4 +1,4 @@
-//! Looks at text eight bytes at a time.
+//! Scans text in words of eight bytes.
 
 const ONES: u64 = u64::from_le_bytes([1; 8]);
 const HIGH: u64 = ONES << 7;
@@ -15,11 +15,11 @@ fn word(text: &[u8], at: usize) -> u64 {
     }
 }
 
-/// Returns the place of the first byte whose high bit `stops` sets. It must set that of a zero, and
-/// may set any after the first.
+/// Returns the offset of the first byte that `stops` marks, by setting its high bit. `stops` must mark
+/// a zero byte, so that the search ends with the text. Its marks after the first may be wrong.
 #[inline(always)]
 pub fn find(word: impl Fn(usize) -> u64, mut at: usize, stops: impl Fn(u64) -> u64) -> usize {
-    // Most need one word, and then do not pay to enter a loop.
+    // Most searches end in the first word, and so avoid the cost of entering a loop.
     let mut found = stops(word(at)) & HIGH;
     while found == 0 {
         at = at.wrapping_add(8);
@@ -28,28 +28,29 @@ pub fn find(word: impl Fn(usize) -> u64, mut at: usize, stops: impl Fn(u64) -> u
     at.wrapping_add(found.trailing_zeros() as usize / 8)
 }
 
-/// Returns the place of the next quote, backslash or control character, or of the end.
+/// Returns the offset of the next quote, backslash or control character, or of the end.
 #[inline(always)]
 pub fn after_plain(text: &[u8], at: usize) -> usize {
-    find(|at| word(text, at), at, |word| no_ascii_text(word) & !word)
+    find(|at| word(text, at), at, |word| mark_special(word) & !word)
 }
 
 /// Marks a quote, a backslash, a control character or a byte beyond ASCII.
 #[inline(always)]
-pub fn no_ascii_text(word: u64) -> u64 {
+pub fn mark_special(word: u64) -> u64 {
     let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit);
     // With bit 1 flipped, a quote is the one character just above the controls.
     below(word ^ (ONES * 2), 0x21) | below(word ^ (ONES * 0x5c), 1) | word
 }
 
-/// Returns the place of the next byte that is no digit, or of the end.
+/// Returns the offset of the next byte that is not a digit, or of the end.
 #[inline(always)]
 pub fn after_digits(text: &[u8], at: usize) -> usize {
-    find(|at| word(text, at), at, no_digits)
+    find(|at| word(text, at), at, mark_non_digits)
 }
 
+/// Marks each byte that is not a digit.
 #[inline(always)]
-pub fn no_digits(word: u64) -> u64 {
+pub fn mark_non_digits(word: u64) -> u64 {
     let values = word ^ (ONES * 0x30);
     values.wrapping_add(ONES * (0x80 - 10)) | values
 }
@@ -73,7 +74,7 @@ pub fn natural(text: &[u8]) -> Option<i64> {
         }
         _ => return None,
     };
-    let digits = (no_digits(head) | no_digits(middle) | no_digits(tail)) & HIGH == 0;
+    let digits = (mark_non_digits(head) | mark_non_digits(middle) | mark_non_digits(tail)) & HIGH == 0;
     digits.then(|| high.wrapping_mul(100_000_000).wrapping_add(eight_digits(tail)) as i64)
 }
 
