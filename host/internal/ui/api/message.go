@@ -6,14 +6,19 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
-	"github.com/wasmark/wasmark/host/internal/tools/records"
 )
 
 // Message is a message to publish.
 type Message struct {
 	Subject string              `json:"subject"`
 	Headers map[string][]string `json:"headers,omitempty"`
-	records.Payload
+	Payload
+}
+
+// Payload holds a message's data: as text if it is UTF-8, and otherwise in base64.
+type Payload struct {
+	Text   *string `json:"payload,omitempty"`
+	Base64 []byte  `json:"payload_base64,omitempty"`
 }
 
 // Stored is a message of a stream.

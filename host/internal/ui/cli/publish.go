@@ -96,7 +96,7 @@ func (p *publisher) publishPayloads(payloads []string) error {
 	for payloads := range slices.Chunk(payloads, limit.PublishMessages) {
 		var batch []api.Message
 		for _, payload := range payloads {
-			batch = append(batch, api.Message{Subject: p.subject, Headers: p.headers, Payload: records.NewPayload([]byte(payload))})
+			batch = append(batch, api.Message{Subject: p.subject, Headers: p.headers, Payload: api.Payload(records.NewPayload([]byte(payload)))})
 		}
 		if err := p.send(batch); err != nil {
 			return err
@@ -174,7 +174,8 @@ func (p *publisher) read(ctx context.Context, input *inputFile, q *messageQueue)
 // message converts a record. It drops a capture's Nats-* headers, because JetStream would act on them a second time.
 func (p *publisher) message(record *records.Record) api.Message {
 	m := api.Message{
-		Subject: cmp.Or(p.subject, string(record.Subject)), Headers: p.headers, Payload: records.NewPayload(slices.Clone(record.Payload)),
+		Subject: cmp.Or(p.subject, string(record.Subject)), Headers: p.headers,
+		Payload: api.Payload(records.NewPayload(slices.Clone(record.Payload))),
 	}
 	if len(record.Headers) == 0 {
 		return m

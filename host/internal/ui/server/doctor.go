@@ -8,7 +8,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
 
-func (r *router) doctor(ctx context.Context, in *struct{ Body api.Examination }) (*doctor.Report, error) {
+func (r *router) doctor(ctx context.Context, in *struct{ Body api.Examination }) (*api.DoctorReport, error) {
 	var pipelines []*spec.Pipeline
 	for _, text := range in.Body.Specs {
 		files, err := spec.Parse("specs", []byte(text))
@@ -29,5 +29,20 @@ func (r *router) doctor(ctx context.Context, in *struct{ Body api.Examination })
 	defer inspector.Close()
 	h := r.Host
 	host := doctor.Host{Prefix: h.Prefix, Replicas: h.Replicas, Lease: h.Lease, CheckpointInterval: h.CheckpointInterval}
-	return doctor.Examine(ctx, inspector, host, pipelines)
+	report, err := doctor.Examine(ctx, inspector, host, pipelines)
+	if err != nil {
+		return nil, err
+	}
+	return DoctorReportOf(report), nil
+}
+
+// DoctorReportOf copies a report into the API's types. `wasmark doctor` also uses it when it asks no host, so that it prints the
+// same either way.
+func DoctorReportOf(r *doctor.Report) *api.DoctorReport {
+	return &api.DoctorReport{NATS: r.NATS, Findings: convertAll(r.Findings, func(f *doctor.Finding) api.DoctorFinding {
+		return api.DoctorFinding{
+			Severity: string(f.Severity), Publish: f.Publish, Subscribe: f.Subscribe, DeniedBy: f.DeniedBy, Stream: f.Stream,
+			Cause: f.Cause, Fix: f.Fix,
+		}
+	})}
 }

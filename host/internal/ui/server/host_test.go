@@ -70,7 +70,7 @@ func wantProblem(t *testing.T, err error, status int, text string) {
 }
 
 func message(subject, payload string, header ...string) api.Message {
-	m := api.Message{Subject: subject, Payload: records.NewPayload([]byte(payload))}
+	m := api.Message{Subject: subject, Payload: api.Payload(records.NewPayload([]byte(payload)))}
 	if len(header) > 0 {
 		m.Headers = map[string][]string{header[0]: header[1:]}
 	}

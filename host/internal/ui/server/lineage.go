@@ -13,9 +13,13 @@ type selectInput struct {
 	Exclude string `query:"exclude"`
 }
 
-func (r *router) selectLineage(ctx context.Context, in *selectInput) (*graph.View, error) {
+func (r *router) selectLineage(ctx context.Context, in *selectInput) (*api.LineageView, error) {
 	g, live := r.Catalog.Live(ctx)
-	return g.Select(in.Select, in.Exclude, live)
+	view, err := g.Select(in.Select, in.Exclude, live)
+	if err != nil {
+		return nil, err
+	}
+	return viewOf(view), nil
 }
 
 type searchInput struct {
@@ -24,9 +28,9 @@ type searchInput struct {
 	Limit int    `query:"limit" default:"20" minimum:"1" maximum:"200"`
 }
 
-func (r *router) searchLineage(ctx context.Context, in *searchInput) (*graph.Found, error) {
+func (r *router) searchLineage(ctx context.Context, in *searchInput) (*api.LineageFound, error) {
 	g, live := r.Catalog.Live(ctx)
-	return g.Search(in.Query, in.Type, in.Limit, live), nil
+	return foundOf(g.Search(in.Query, in.Type, in.Limit, live)), nil
 }
 
 type drawInput struct {
@@ -37,38 +41,45 @@ type drawInput struct {
 	Expand []string `query:"expand,explode"`
 }
 
-func (r *router) drawLineage(ctx context.Context, in *drawInput) (*graph.View, error) {
+func (r *router) drawLineage(ctx context.Context, in *drawInput) (*api.LineageView, error) {
 	g, live := r.Catalog.Live(ctx)
-	return g.Around(in.Node, graph.Scope{Up: in.Up, Down: in.Down, Limit: in.Limit, Expand: in.Expand}, live)
+	view, err := g.Around(in.Node, graph.Scope{Up: in.Up, Down: in.Down, Limit: in.Limit, Expand: in.Expand}, live)
+	if err != nil {
+		return nil, err
+	}
+	return viewOf(view), nil
 }
 
 type detailInput struct {
 	ID string `query:"id" required:"true"`
 }
 
-func (r *router) nodeDetail(ctx context.Context, in *detailInput) (*graph.Detail, error) {
+func (r *router) nodeDetail(ctx context.Context, in *detailInput) (*api.LineageDetail, error) {
 	return r.detail(ctx, in.ID, (*graph.Graph).NodeDetail)
 }
 
-func (r *router) edgeDetail(ctx context.Context, in *detailInput) (*graph.Detail, error) {
+func (r *router) edgeDetail(ctx context.Context, in *detailInput) (*api.LineageDetail, error) {
 	return r.detail(ctx, in.ID, (*graph.Graph).EdgeDetail)
 }
 
 func (r *router) detail(ctx context.Context, id string,
 	get func(*graph.Graph, string, graph.Live, time.Time) (*graph.Detail, error),
-) (*graph.Detail, error) {
+) (*api.LineageDetail, error) {
 	g, live := r.Catalog.Live(ctx)
 	d, err := get(g, id, live, time.Now())
-	if err == nil && d.Node.Type == graph.Pipeline {
+	if err != nil {
+		return nil, err
+	}
+	if d.Node.Type == graph.Pipeline {
 		for _, p := range r.Host.Pipelines() {
 			if p.Name == d.Node.Name {
 				d.Spec = revisionOf(ctx, p).Spec
 			}
 		}
 	}
-	return d, err
+	return detailOf(d), nil
 }
 
-func (r *router) affected(ctx context.Context, in *struct{ Body api.Nodes }) (*graph.Impact, error) {
-	return new(r.Catalog.Graph(ctx).Affected(in.Body.IDs...)), nil
+func (r *router) affected(ctx context.Context, in *struct{ Body api.Nodes }) (*api.LineageImpact, error) {
+	return new(impactOf(r.Catalog.Graph(ctx).Affected(in.Body.IDs...))), nil
 }

@@ -5,8 +5,6 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/wasmark/wasmark/host/internal/lineage/graph"
-	"github.com/wasmark/wasmark/host/internal/tools/doctor"
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
 
@@ -21,25 +19,19 @@ func openAPIConfig(version string) huma.Config {
 }
 
 // Generated clients name their types after the schemas, so a released schema name must not change.
-// These two tables give the names that are not simply the Go type's.
-var (
-	schemaNames = map[reflect.Type]string{
-		reflect.TypeFor[api.Counts]():       "EngineCounts",
-		reflect.TypeFor[api.EventTime]():    "EngineExplanation",
-		reflect.TypeFor[api.Partition]():    "EnginePartition",
-		reflect.TypeFor[api.DueWindow]():    "EngineDueWindow",
-		reflect.TypeFor[api.OpenWindow]():   "EngineOpenWindow",
-		reflect.TypeFor[api.FailedWindow](): "EngineFailedWindow",
-		reflect.TypeFor[api.Backlog]():      "FleetBacklog",
-		reflect.TypeFor[api.Sample]():       "RunnerSample",
-		reflect.TypeFor[api.Redrive]():      "RunnerRedrive",
-		reflect.TypeFor[api.Declared]():     "CatalogDeclared",
-	}
-	schemaPrefixes = map[string]string{
-		reflect.TypeFor[graph.View]().PkgPath():    "Lineage",
-		reflect.TypeFor[doctor.Report]().PkgPath(): "Doctor",
-	}
-)
+// This table gives the names that are not simply the Go type's.
+var schemaNames = map[reflect.Type]string{
+	reflect.TypeFor[api.Counts]():       "EngineCounts",
+	reflect.TypeFor[api.EventTime]():    "EngineExplanation",
+	reflect.TypeFor[api.Partition]():    "EnginePartition",
+	reflect.TypeFor[api.DueWindow]():    "EngineDueWindow",
+	reflect.TypeFor[api.OpenWindow]():   "EngineOpenWindow",
+	reflect.TypeFor[api.FailedWindow](): "EngineFailedWindow",
+	reflect.TypeFor[api.Backlog]():      "FleetBacklog",
+	reflect.TypeFor[api.Sample]():       "RunnerSample",
+	reflect.TypeFor[api.Redrive]():      "RunnerRedrive",
+	reflect.TypeFor[api.Declared]():     "CatalogDeclared",
+}
 
 func schemaName(t reflect.Type, hint string) string {
 	for t.Kind() == reflect.Pointer {
@@ -48,5 +40,5 @@ func schemaName(t reflect.Type, hint string) string {
 	if name, ok := schemaNames[t]; ok {
 		return name
 	}
-	return schemaPrefixes[t.PkgPath()] + huma.DefaultSchemaNamer(t, hint)
+	return huma.DefaultSchemaNamer(t, hint)
 }

@@ -24,12 +24,16 @@ func fill(v reflect.Value, next *int64) {
 	case v.Kind() == reflect.Slice:
 		v.Set(reflect.MakeSlice(v.Type(), 1, 1))
 		fill(v.Index(0), next)
+	case v.Kind() == reflect.Map:
+		v.Set(reflect.ValueOf(map[string]string{"key": time.Duration(*next).String()}))
 	case v.Kind() == reflect.String:
 		v.SetString(time.Duration(*next).String())
 	case v.Kind() == reflect.Bool:
 		v.SetBool(true)
 	case v.CanInt():
 		v.SetInt(*next)
+	case v.CanFloat():
+		v.SetFloat(float64(*next))
 	case v.CanUint():
 		v.SetUint(uint64(*next))
 	}

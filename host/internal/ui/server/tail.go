@@ -242,7 +242,7 @@ func (f *follower) open(ctx context.Context) (jetstream.Consumer, error) {
 func storedOf(streamName string, m *jetstream.Message) *api.Stored {
 	s := &api.Stored{
 		Stream: streamName, Sequence: m.Seq, Arrival: time.Unix(0, m.Time).UTC(),
-		Message: api.Message{Subject: m.Subject, Headers: map[string][]string{}, Payload: records.NewPayload(m.Data)},
+		Message: api.Message{Subject: m.Subject, Headers: map[string][]string{}, Payload: api.Payload(records.NewPayload(m.Data))},
 	}
 	for _, f := range m.Header {
 		s.Headers[f.Name] = append(s.Headers[f.Name], f.Value)
