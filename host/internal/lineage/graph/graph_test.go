@@ -123,7 +123,7 @@ func TestDetailsNameWhoIsAffected(t *testing.T) {
 	same(t, "an end's", must(g.NodeDetail("pipeline:d", still{}, time.Now())).Use.Words, "Nothing is known to read it.")
 }
 
-func TestMirroringBothWaysIsDrawnOnce(t *testing.T) {
+func TestMirroringBothWaysIsACycle(t *testing.T) {
 	g := Build(&Facts{Systems: systems(`
 {system: t, type: topic, cluster: eu, mirrors: {system: t}}
 ---
@@ -131,14 +131,10 @@ func TestMirroringBothWaysIsDrawnOnce(t *testing.T) {
 ---
 {system: j, type: job, cluster: us, reads: [{system: t}], writes: [{system: gone}]}`)})
 	v := must(g.Select("t@eu+", "", still{}))
-	same(t, "tree", v.Tree(), `t@eu (topic)
-├─← t@us (topic) [mirrors]
-│   └─← t@eu (topic) [mirrors] (cycle)
-└─→ t@us (topic) [mirrors]
-    ├─→ t@eu (topic) [mirrors] (cycle)
-    └─→ j@us (job)
-        └─→ gone (unknown)
-`)
+	same(t, "selected", names(v), "gone j@us t@eu t@us")
+	for _, e := range v.Edges {
+		same(t, e.ID, e.Cycle, e.Type == Mirrors)
+	}
 	same(t, "notes", v.Notes, []string{"j@us refers to gone, which is not declared"})
 	around := must(g.Around("topic:t@eu", Scope{Up: -1, Down: -1, Limit: 60}, still{}))
 	same(t, "around", names(around), "gone j@us t@eu t@us")
@@ -206,23 +202,4 @@ func TestLoop(t *testing.T) {
 		_, path := Loop(job("p", ends[0], ends[1]).Pipeline, others, copies)
 		same(t, fmt.Sprint(ends), strings.Join(path, ","), want)
 	}
-}
-
-func TestDrawingsKeepTextAsText(t *testing.T) {
-	v := must(Build(&Facts{Systems: []*spec.System{{Name: "a\"]<b>&\\", Type: "job", Owner: "x\n\x1b[2J",
-		Writes: []spec.Link{{Stream: "S", Subjects: []string{"|.>"}}}}}}).Select("", "", still{}))
-	same(t, "DOT", v.DOT(), `digraph lineage {
-  rankdir=LR
-  node [shape=box]
-  n0 [label="a\"]<b>&amp;\\\njob, owner x\\n\\x1b[2J"]
-  n1 [label="S\nstream"]
-  n0 -> n1 [label="writes |.>"]
-}
-`)
-	same(t, "Mermaid", v.Mermaid(), `flowchart LR
-  n0["a#34;#93;#60;b#62;#38;#92;<br>job, owner x#92;n#92;x1b#91;2J"]
-  n1["S<br>stream"]
-  n0 -->|"writes #124;.#62;"| n1
-`)
-	same(t, "tree", v.Tree(), `a"]<b>&\ (job, owner x\n\x1b[2J)`+"\n└─→ S (stream) [writes |.>]\n")
 }

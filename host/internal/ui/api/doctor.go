@@ -5,7 +5,6 @@ import (
 	"net/http"
 
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/tools/doctor"
 )
 
 // Examination is a request to check several pipelines together.
@@ -37,10 +36,10 @@ type DoctorFinding struct {
 }
 
 // Doctor asks the host to check pipelines against its own credentials and settings.
-func (c *Client) Doctor(ctx context.Context, pipelines []*spec.Pipeline) (*doctor.Report, error) {
+func (c *Client) Doctor(ctx context.Context, pipelines []*spec.Pipeline) (*DoctorReport, error) {
 	var e Examination
 	for _, p := range pipelines {
 		e.Specs = append(e.Specs, string(p.YAML()))
 	}
-	return Call[doctor.Report](ctx, c, http.MethodPost, "/v1/doctor", e)
+	return Call[DoctorReport](ctx, c, http.MethodPost, "/v1/doctor", e)
 }

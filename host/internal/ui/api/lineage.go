@@ -3,8 +3,6 @@ package api
 import (
 	"context"
 	"net/http"
-
-	"github.com/wasmark/wasmark/host/internal/lineage/graph"
 )
 
 // Nodes lists node IDs. It is sent in the body, because the list may be too long for a URL.
@@ -13,11 +11,11 @@ type Nodes struct {
 }
 
 // Lineage returns the part of the graph that the selectors pick.
-func (c *Client) Lineage(ctx context.Context, selectors, exclude string) (*graph.View, error) {
-	return Call[graph.View](ctx, c, http.MethodGet, "/v1/lineage"+query("select", selectors, "exclude", exclude), nil)
+func (c *Client) Lineage(ctx context.Context, selectors, exclude string) (*LineageView, error) {
+	return Call[LineageView](ctx, c, http.MethodGet, "/v1/lineage"+query("select", selectors, "exclude", exclude), nil)
 }
 
 // Affected returns what is downstream of the nodes.
-func (c *Client) Affected(ctx context.Context, ids []string) (*graph.Impact, error) {
-	return Call[graph.Impact](ctx, c, http.MethodPost, "/v1/lineage/affected", Nodes{ids})
+func (c *Client) Affected(ctx context.Context, ids []string) (*LineageImpact, error) {
+	return Call[LineageImpact](ctx, c, http.MethodPost, "/v1/lineage/affected", Nodes{ids})
 }

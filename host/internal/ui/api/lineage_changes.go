@@ -5,7 +5,6 @@ import (
 	"net/http"
 
 	"github.com/wasmark/wasmark/host/internal/core/spec"
-	"github.com/wasmark/wasmark/host/internal/lineage/graph"
 )
 
 // Declaration is a request to add outside systems to the lineage graph.
@@ -57,7 +56,7 @@ func (c *Client) Forget(ctx context.Context, name string) (*Accepted, error) {
 	return Call[Accepted](ctx, c, http.MethodDelete, "/v1/lineage/node"+query("id", name), nil)
 }
 
-// ImportManifest replaces a dbt project.
-func (c *Client) ImportManifest(ctx context.Context, m *graph.Manifest) (*Project, error) {
-	return Call[Project](ctx, c, http.MethodPut, "/v1/lineage/dbt", m)
+// ImportManifest replaces a dbt project. The manifest is any value whose JSON has the form of dbt's manifest.json.
+func (c *Client) ImportManifest(ctx context.Context, manifest any) (*Project, error) {
+	return Call[Project](ctx, c, http.MethodPut, "/v1/lineage/dbt", manifest)
 }

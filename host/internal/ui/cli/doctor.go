@@ -15,6 +15,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/settings"
 	"github.com/wasmark/wasmark/host/internal/tools/doctor"
 	"github.com/wasmark/wasmark/host/internal/ui/api"
+	"github.com/wasmark/wasmark/host/internal/ui/server"
 )
 
 func newDoctorCommand() *cobra.Command {
@@ -46,7 +47,7 @@ It asks a host, which judges its own credentials. Given --nats, --context or
 		if err != nil {
 			return err
 		}
-		var report *doctor.Report
+		var report *api.DoctorReport
 		if direct {
 			report, err = examine(r.ctx, cmd.Flags(), pipelines)
 		} else {
@@ -80,7 +81,7 @@ func connectsItself(cmd *cobra.Command, connection *pflag.FlagSet) (bool, error)
 	return given != "" || os.Getenv("WASMARK_HOST") == "" && os.Getenv("WASMARK_NATS")+os.Getenv("WASMARK_CONTEXT") != "", nil
 }
 
-func examine(ctx context.Context, flags *pflag.FlagSet, pipelines []*spec.Pipeline) (*doctor.Report, error) {
+func examine(ctx context.Context, flags *pflag.FlagSet, pipelines []*spec.Pipeline) (*api.DoctorReport, error) {
 	s, err := settings.Load(flags)
 	if err != nil {
 		return nil, err
@@ -94,11 +95,15 @@ func examine(ctx context.Context, flags *pflag.FlagSet, pipelines []*spec.Pipeli
 	}
 	defer inspector.Close()
 	host := doctor.Host{Prefix: s.Prefix, Replicas: s.Replicas, Lease: s.Lease, CheckpointInterval: s.CheckpointInterval}
-	return doctor.Examine(ctx, inspector, host, pipelines)
+	report, err := doctor.Examine(ctx, inspector, host, pipelines)
+	if err != nil {
+		return nil, err
+	}
+	return server.DoctorReportOf(report), nil
 }
 
-func (r *remote) printDoctor(report *doctor.Report) error {
-	lines := report.Lines()
+func (r *remote) printDoctor(report *api.DoctorReport) error {
+	lines := doctorLines(report)
 	if r.json {
 		lines = lines[:1]
 	}
@@ -107,7 +112,7 @@ func (r *remote) printDoctor(report *doctor.Report) error {
 			return err
 		}
 	}
-	if report.Count(doctor.Problem) > 0 {
+	if countFindings(report, api.SeverityProblem) > 0 {
 		return exitStatus(exitFailure)
 	}
 	return nil

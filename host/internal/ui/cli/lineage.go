@@ -12,6 +12,8 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/lineage/graph"
+	"github.com/wasmark/wasmark/host/internal/ui/api"
+	"github.com/wasmark/wasmark/host/internal/ui/drawing"
 )
 
 func newLineageCommand() *cobra.Command {
@@ -33,9 +35,7 @@ or config.materialized:view, except those that need dbt's state or pick tests.`,
 	exclude := cmd.Flags().StringArray("exclude", nil, "leave out what this `selector` picks")
 	cmd.AddCommand(newLineageImportCommand(), newLineageForgetCommand())
 	return remoteCommand(cmd, func(r *remote, selectors []string) error {
-		draw := map[string]func(*graph.View) string{
-			"tree": (*graph.View).Tree, "dot": (*graph.View).DOT, "mermaid": (*graph.View).Mermaid,
-		}[*format]
+		draw := map[string]func(*api.LineageView) string{"tree": drawing.Tree, "dot": drawing.DOT, "mermaid": drawing.Mermaid}[*format]
 		if draw == nil && *format != "json" {
 			return usageErrorf("--format is tree, json, dot or mermaid, not %q", *format)
 		}

@@ -37,7 +37,7 @@ func chains(n int, description string) *graph.Manifest {
 }
 
 // currentGraph asks again while a busy host says that it could not read its records in time.
-func currentGraph(t *testing.T, client *api.Client) *graph.View {
+func currentGraph(t *testing.T, client *api.Client) *api.LineageView {
 	t.Helper()
 	for tries := 1; ; tries++ {
 		view := must(client.Lineage(t.Context(), "", "type:unknown"))
@@ -101,7 +101,7 @@ func TestFiguresAndEventsDecideHealth(t *testing.T) {
 	want := func(err error, name, state string) {
 		t.Helper()
 		if n := must(client.Lineage(ctx, name, "")).Nodes[0]; err != nil || n.Health+"/"+n.SLA != state {
-			t.Errorf("%s is %+v, want %s; %v", name, n.Condition, state, err)
+			t.Errorf("%s is %+v, want %s; %v", name, n.LineageCondition, state, err)
 		}
 	}
 	event := func(kind string, age time.Duration) error {
@@ -116,7 +116,7 @@ func TestFiguresAndEventsDecideHealth(t *testing.T) {
 	want(post("/v1/lineage/figures", `{"system":"t","latency":"2h"}`), "t", "warning/missed")
 	want(post("/v1/lineage/figures", `{"system":"t@dw","from":"OUT","throughput":7}`), "j", "ok/")
 	if e := must(client.Lineage(ctx, "OUT+", "")).Edges[0]; e.Throughput == nil || *e.Throughput != 7 {
-		t.Errorf("the edge has %+v", e.Figures)
+		t.Errorf("the edge has %+v", e.LineageFigures)
 	}
 	wantProblem(t, post("/v1/lineage/figures", `{"system":"u"}`), http.StatusNotFound, `"u" is not in`)
 	wantProblem(t, post("/v1/lineage/figures", `{"system":"t","latency":"5"}`), http.StatusUnprocessableEntity, "latency")

@@ -1,10 +1,22 @@
-package graph
+// Package drawing draws a part of the lineage graph as a tree for a terminal, or for Graphviz or Mermaid.
+package drawing
 
 import (
 	"fmt"
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/wasmark/wasmark/host/internal/lineage/graph"
+	"github.com/wasmark/wasmark/host/internal/ui/api"
+)
+
+// direction is a side of a node: upstream or downstream.
+type direction int
+
+const (
+	up direction = iota
+	down
 )
 
 // plain escapes control characters, which could command a terminal or end a line.
@@ -21,15 +33,15 @@ func plain(text string) string {
 }
 
 // caption is what a drawing says beneath a node's name.
-func (n *LiveNode) caption() string {
+func caption(n *api.LineageLiveNode) string {
 	parts := []string{n.Type}
 	if n.Owner != "" {
 		parts = append(parts, "owner "+n.Owner)
 	}
-	if n.Health != "" && n.Health != Healthy {
+	if n.Health != "" && n.Health != graph.Healthy {
 		parts = append(parts, n.Health)
 	}
-	if n.SLA == Missed {
+	if n.SLA == api.SLAMissed {
 		parts = append(parts, "SLA missed")
 	}
 	if n.Backlog != nil && *n.Backlog > 0 {
@@ -38,33 +50,33 @@ func (n *LiveNode) caption() string {
 	return strings.Join(parts, ", ")
 }
 
-func (e *Edge) caption() string {
+func edgeCaption(e *api.LineageLiveEdge) string {
 	return strings.TrimSpace(e.Type + " " + strings.Join(e.Subjects, ", "))
 }
 
 // draw formats each node and edge. Nodes are identified by number, so that users' text appears only in labels.
-func (v *View) draw(node, edge string, escape func(string) string) string {
+func draw(v *api.LineageView, node, edge string, escape func(string) string) string {
 	var b strings.Builder
 	number := map[string]int{}
 	for i, n := range v.Nodes {
 		number[n.ID] = i
-		fmt.Fprintf(&b, node, i, escape(plain(Title(n.Cluster, n.Name))), escape(plain(n.caption())))
+		fmt.Fprintf(&b, node, i, escape(plain(graph.Title(n.Cluster, n.Name))), escape(plain(caption(&n))))
 	}
 	for _, e := range v.Edges {
-		fmt.Fprintf(&b, edge, number[e.From], number[e.To], escape(plain(e.caption())))
+		fmt.Fprintf(&b, edge, number[e.From], number[e.To], escape(plain(edgeCaption(&e))))
 	}
 	return b.String()
 }
 
 // DOT draws the view for Graphviz.
-func (v *View) DOT() string {
+func DOT(v *api.LineageView) string {
 	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "&", "&amp;").Replace
-	return "digraph lineage {\n  rankdir=LR\n  node [shape=box]\n" + v.draw("  n%d [label=\"%s\\n%s\"]\n",
+	return "digraph lineage {\n  rankdir=LR\n  node [shape=box]\n" + draw(v, "  n%d [label=\"%s\\n%s\"]\n",
 		"  n%d -> n%d [label=\"%s\"]\n", escape) + "}\n"
 }
 
 // Mermaid draws the view as a flowchart.
-func (v *View) Mermaid() string {
+func Mermaid(v *api.LineageView) string {
 	// Mermaid reads labels as HTML and Markdown, so other punctuation is written as character codes.
 	escape := func(text string) string {
 		var b strings.Builder
@@ -77,24 +89,24 @@ func (v *View) Mermaid() string {
 		}
 		return b.String()
 	}
-	return "flowchart LR\n" + v.draw("  n%d[\"%s<br>%s\"]\n", "  n%d -->|\"%[3]s\"| n%[2]d\n", escape)
+	return "flowchart LR\n" + draw(v, "  n%d[\"%s<br>%s\"]\n", "  n%d -->|\"%[3]s\"| n%[2]d\n", escape)
 }
 
 // tree prints each node's branches once on each side.
 type tree struct {
 	strings.Builder
-	nodes   map[string]*LiveNode
-	edgesOf [2]map[string][]*LiveEdge
+	nodes   map[string]*api.LineageLiveNode
+	edgesOf [2]map[string][]*api.LineageLiveEdge
 	opened  [2]map[string]bool
 	above   map[string]bool // the nodes between the root and this line
 	printed map[string]bool
 }
 
 // Tree draws the view for a terminal: each chosen node with what comes before and after it, then the rest as data flows.
-func (v *View) Tree() string {
+func Tree(v *api.LineageView) string {
 	t := &tree{
-		nodes: map[string]*LiveNode{}, edgesOf: [2]map[string][]*LiveEdge{{}, {}}, opened: [2]map[string]bool{{}, {}},
-		above: map[string]bool{}, printed: map[string]bool{},
+		nodes: map[string]*api.LineageLiveNode{}, edgesOf: [2]map[string][]*api.LineageLiveEdge{{}, {}},
+		opened: [2]map[string]bool{{}, {}}, above: map[string]bool{}, printed: map[string]bool{},
 	}
 	for i := range v.Nodes {
 		t.nodes[v.Nodes[i].ID] = &v.Nodes[i]
@@ -109,7 +121,7 @@ func (v *View) Tree() string {
 	// Sources of data first, then what only a cycle leads to, then plugins.
 	for pass := range 3 {
 		for _, n := range v.Nodes {
-			if !t.printed[n.ID] && (pass == 2 || n.Type != Plugin && (pass == 1 || len(t.edgesOf[up][n.ID]) == 0)) {
+			if !t.printed[n.ID] && (pass == 2 || n.Type != graph.Plugin && (pass == 1 || len(t.edgesOf[up][n.ID]) == 0)) {
 				t.root(n.ID, down)
 			}
 		}
@@ -120,7 +132,7 @@ func (v *View) Tree() string {
 func (t *tree) label(id string) string {
 	n := t.nodes[id]
 	t.printed[id] = true
-	return plain(Title(n.Cluster, n.Name) + " (" + n.caption() + ")")
+	return plain(graph.Title(n.Cluster, n.Name) + " (" + caption(n) + ")")
 }
 
 func (t *tree) root(id string, sides ...direction) {
@@ -147,8 +159,8 @@ func (t *tree) branches(id, indent string, sides ...direction) {
 				fork, inner = "└─", "    "
 			}
 			line := indent + fork + [...]string{up: "← ", down: "→ "}[d] + t.label(next)
-			if len(e.Subjects) > 0 || e.Type == Mirrors || e.Type == Sources {
-				line += " [" + plain(e.caption()) + "]"
+			if len(e.Subjects) > 0 || e.Type == graph.Mirrors || e.Type == graph.Sources {
+				line += " [" + plain(edgeCaption(e)) + "]"
 			}
 			switch {
 			case t.above[next] && e.Cycle:
