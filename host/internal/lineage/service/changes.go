@@ -17,9 +17,9 @@ import (
 
 // Declared is what declaring a system did, or would do.
 type Declared struct {
-	System  string              `json:"system"`
-	Outcome definitions.Outcome `json:"outcome" enum:"created,configured,unchanged"`
-	Before  string              `json:"before,omitempty" doc:"In a dry run: the YAML that is stored"`
+	System  string
+	Outcome definitions.Outcome
+	Before  string // in a dry run: the YAML that is stored
 }
 
 // Declare stores systems.

@@ -4,8 +4,8 @@ import "strings"
 
 // Report is all that an examination found.
 type Report struct {
-	NATS     string    `json:"nats" doc:"The servers that were examined"`
-	Findings []Finding `json:"findings"`
+	NATS     string // the servers that were examined
+	Findings []Finding
 }
 
 // Severity says whether a [Finding] must be fixed.
@@ -19,13 +19,13 @@ const (
 
 // Finding is one thing to change. It concerns a permission, a stream or, with neither, the server.
 type Finding struct {
-	Severity  Severity `json:"severity" enum:"problem,warning"`
-	Publish   string   `json:"publish,omitempty" doc:"A subject that the user may not publish to"`
-	Subscribe string   `json:"subscribe,omitempty" doc:"A subject that the user may not subscribe to"`
-	DeniedBy  string   `json:"denied_by,omitempty" doc:"The entry of the user's deny list that is in the way"`
-	Stream    string   `json:"stream,omitempty"`
-	Cause     string   `json:"cause"`
-	Fix       string   `json:"fix"`
+	Severity  Severity
+	Publish   string // a subject that the user may not publish to
+	Subscribe string // a subject that the user may not subscribe to
+	DeniedBy  string // the entry of the user's deny list that is in the way
+	Stream    string
+	Cause     string
+	Fix       string
 }
 
 // quoted quotes a stream's name or a list of subjects for a shell, if that is needed.
