@@ -209,9 +209,8 @@ func (e *Engine) Process(b *Batch) error {
 	e.stepAfterRestore()
 	for i := 0; i < len(b.entries) && e.eval.err == nil; i++ {
 		en := &b.entries[i]
-		if i%lookAhead == 0 && en.n > 0 {
-			coming := b.hashes[en.first:]
-			e.store.Expect(coming[:min(len(coming), lookAhead)])
+		if i%window.PrefetchEvents == 0 && en.n > 0 {
+			window.Prefetch(e.store, b.hashes[en.first:])
 		}
 		switch {
 		case en.input < 0 || int(en.input) >= len(e.sources):
@@ -229,9 +228,6 @@ func (e *Engine) Process(b *Batch) error {
 	}
 	return e.eval.flush()
 }
-
-// lookAhead is how many events the store is told of in advance, so that it can wait for the memory of all at once.
-const lookAhead = 32
 
 // Tick moves the arrival clock while no records arrive. The caller must have handed over every record stored up
 // to now. A time that is behind the clock is ignored.

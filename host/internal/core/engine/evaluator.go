@@ -40,9 +40,9 @@ type evaluator struct {
 
 	failures failures
 
-	heapBytes int64 // the memory that the store's accumulators point to
-	touched   byte  // keeps the compiler from removing the loads of touch
-	fired     bool  // a window has fired in this step; the engine clears it
+	heapBytes  int64 // the memory that the store's accumulators point to
+	prefetched byte  // the sum of what prefetch reads, which keeps the compiler from removing those reads
+	fired      bool  // a window has fired in this step; the engine clears it
 }
 
 // task is one item of an add, merge or finish request.
@@ -209,7 +209,7 @@ func (v *evaluator) shrink() {
 
 // runTasks runs the queued tasks and emits the queued outputs.
 func (v *evaluator) runTasks() {
-	v.touch()
+	v.prefetch()
 	for s, st := range v.stages {
 		switch s % 3 {
 		case adding:
@@ -236,11 +236,12 @@ func (v *evaluator) runTasks() {
 	v.out.reset()
 }
 
-// touch reads each task's accumulator in a tight loop, in which the processor waits for many cache misses at once.
-func (v *evaluator) touch() {
+// prefetch reads each task's large accumulator in a tight loop, in which the processor waits for many cache misses at once.
+// Package window does the same for its cells, but it cannot see what an accumulator points to.
+func (v *evaluator) prefetch() {
 	for _, t := range v.tasks {
 		if t.acc != nil && t.acc.large != nil {
-			v.touched += (*t.acc.large)[0]
+			v.prefetched += (*t.acc.large)[0]
 		}
 	}
 }

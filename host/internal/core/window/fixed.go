@@ -32,7 +32,8 @@ type fixed[A any] struct {
 
 	sources []source[A] // scratch
 	parts   []*A
-	touched uint32 // keeps the compiler from removing loads that only warm the cache
+
+	prefetched uint32 // the sum of what prefetch.go reads, which keeps the compiler from removing those reads
 }
 
 type pane[A any] struct {
@@ -198,14 +199,10 @@ func (f *fixed[A]) fire(w Span, cells []*cell[A], timing abi.Timing, final bool)
 	if f.overlaps {
 		f.collectSources(w)
 	}
-	const touchAhead = 64
 	sorted := byKey(cells)
 	for i, r := range sorted {
-		// In order of key, cells lie all over memory. Touching a few first overlaps the cache misses.
-		if i%touchAhead == 0 {
-			for _, next := range sorted[i:min(i+touchAhead, len(sorted))] {
-				f.touched += cells[next.at].touch()
-			}
+		if i%prefetchFirings == 0 {
+			f.prefetchSorted(cells, sorted[i:])
 		}
 		c := cells[r.at]
 		firing := Firing[A]{Span: w, Key: c.key, Acc: &c.acc, Timing: timing, Final: final, sent: &c.sent}

@@ -68,9 +68,6 @@ type Store[A any] interface {
 	// LastEnd returns the end of the last window that a lone event at t would join.
 	LastEnd(t int64) int64
 
-	// Expect is a hint that events with these hashes are about to be added.
-	// Fetching their state into the cache early makes replay 33% faster with a million keys.
-	Expect(hashes []uint32)
 	// Add puts an event into its windows. Its time must be within Range. Any of those windows that has already fired
 	// fires again.
 	Add(*Event) Outcome
