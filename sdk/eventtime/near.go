@@ -18,11 +18,12 @@ func (p *Parser) ParseNear(text []byte, near int64) (int64, error) {
 	}
 	var c civil
 	if !c.readLayout(bytes.TrimSpace(text), p.layout) {
-		return 0, p.misfit()
+		return 0, p.layoutMismatch()
 	}
 	const (
-		meanYear = 31556952 // seconds
-		halfYear = 180 * secondsPerDay * 1e9
+		meanYear = 31556952 // in seconds
+		// A time that is this close is nearer than the same date in any other year.
+		closeEnough = 180 * secondsPerDay * 1e9
 		// The guess can be one year off at New Year, and the nearest 29 February can be four years away.
 		mostYears = 5
 	)
@@ -33,7 +34,7 @@ func (p *Parser) ParseNear(text []byte, near int64) (int64, error) {
 	if err == nil {
 		least = distance(best, near)
 	}
-	if least < halfYear {
+	if least < closeEnough {
 		return best, nil
 	}
 	for c.year = guess + mostYears; c.year >= guess-mostYears; c.year-- {

@@ -1,6 +1,7 @@
 package eventtime
 
 import (
+	"fmt"
 	"math"
 	"math/big"
 	"strconv"
@@ -45,6 +46,9 @@ func TestParse(t *testing.T) {
 		{"", "", "-0.0000000001", "1969-12-31T23:59:59.999999999Z"},
 		{"", "", "2262-04-11T23:47:16.854775807Z", "2262-04-11T23:47:16.854775807Z"},
 		{"", "", "1677-09-21T00:12:43.145224192Z", "1677-09-21T00:12:43.145224192Z"},
+		{"", "Europe/Dublin", "Wed Jul 1 11:00:00 IST 2026", "2026-07-01T10:00:00Z"},
+		{"", "Asia/Kolkata", "Wed Jul 1 15:30:00 IST 2026", "2026-07-01T10:00:00Z"},
+		{"", "Europe/Moscow", "2012-07-01 14:00 MSK", "2012-07-01T10:00:00Z"},
 		{"unix_ms", "", "5", "1970-01-01T00:00:00.005Z"},
 		{"%d/%m/%Y %H:%M", newYork, "3/4/2026 9:00", "2026-04-03T13:00:00Z"},
 		{"%D %I:%M %p", "", "03/04/69 12:05 am", "1969-03-04T00:05:00Z"},
@@ -64,7 +68,7 @@ func TestParse(t *testing.T) {
 		{"", "", "1700000000,5", "decimal comma"},
 		{"", "", "2026-02-29T10:00:00Z", "no such date"},
 		{"", "", "2026-02-28T24:00:00Z", "no such time"},
-		{"", "", "2026-03-01T10:00:00 EST", "not a time"},
+		{"", "", "2026-03-01T10:00:00 CST", "such as America/Chicago or Asia/Shanghai"},
 		{"", "", "soon", "not a time"},
 		{"", "", "", "not a time"},
 		{"%Y-%j", "", "2026-366", "no such date"},
@@ -92,7 +96,89 @@ func TestBadFormats(t *testing.T) {
 	}
 }
 
-// checkLocal holds a parser with a location to package time, whatever it has read before.
+func TestUnknownFormatsGetASuggestion(t *testing.T) {
+	for format, want := range map[string]string{
+		"unix": "unix_s", "epoch_seconds": "unix_s", "unixms": "unix_ms", "millis": "unix_ms", "UNIX_MS": "unix_ms", "epoch_millis": "unix_ms",
+		"ms": "unix_ms", "microseconds": "unix_us", "ns": "unix_ns", "days": "unix_days", "Excel": "excel", "ticks": "dotnet_ticks",
+		"windows_filetime": "filetime",
+
+		"yyyy-MM-dd":                     "%Y-%m-%d",
+		"yyyy-MM-dd'T'HH:mm:ss.SSSXXX":   "%Y-%m-%dT%H:%M:%S.%f%z",
+		"YYYY-MM-DD HH:MM:SS":            "%Y-%m-%d %H:%M:%S",
+		"dd/mm/yy hh:mm":                 "%d/%m/%y %H:%M",
+		"ddd, MMM D YYYY h:mm A":         "%a, %b %d %Y %I:%M %p",
+		"yyyyMMddHHmmssfff":              "%Y%m%d%H%M%S%f",
+		"2006-01-02":                     "%Y-%m-%d",
+		"2006-01-02T15:04:05.000Z07:00":  "%Y-%m-%dT%H:%M:%S.%f%z",
+		"Mon Jan _2 3:04:05.999 PM 2006": "%a %b %e %I:%M:%S%.f %p %Y",
+	} {
+		_, err := New(format, nil)
+		want = strconv.Quote(want)
+		if err == nil || !strings.Contains(err.Error(), "mean "+want) && !strings.HasSuffix(err.Error(), "use "+want) {
+			t.Errorf("%q: got %v, want %q", format, err, want)
+		}
+	}
+	for _, format := range []string{"rfc3339", "ISO8601", "auto", "2026-03-01", "01/02/2026"} {
+		if _, err := New(format, nil); err == nil || !strings.Contains(err.Error(), "leave the format out") {
+			t.Errorf("%q: got %v", format, err)
+		}
+	}
+}
+
+func TestWeekAndOrdinalDates(t *testing.T) {
+	p := parser(t, "", "")
+	for day := time.Date(1955, 1, 1, 0, 0, 0, 0, time.UTC); day.Year() < 1985; day = day.AddDate(0, 0, 1) {
+		year, week := day.ISOWeek()
+		for _, text := range []string{day.Format("2006-002"), fmt.Sprintf("%d-W%02d-%d", year, week, (day.Weekday()+6)%7+1)} {
+			if got, err := p.Parse([]byte(text)); err != nil || got != day.UnixNano() {
+				t.Fatalf("%q: got %d, %v, want %v", text, got, err, day)
+			}
+		}
+	}
+}
+
+// A spreadsheet writes 5 decimals in a narrow column, and 10 or more in full.
+func TestEverySecondOfASpreadsheetsDay(t *testing.T) {
+	p := parser(t, "excel", "")
+	midnight := time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC).Unix()
+	for second := range int64(secondsPerDay) {
+		for _, decimals := range []int{5, 6, 10, -1} {
+			text := strconv.FormatFloat(46082+float64(second)/secondsPerDay, 'f', decimals, 64)
+			if got, err := p.Parse([]byte(text)); err != nil || got != (midnight+second)*1e9 {
+				t.Fatalf("%s: got %d, %v, want second %d", text, got, err, second)
+			}
+		}
+	}
+}
+
+// FuzzFormat checks that no format or text causes a panic, and that a time without a year stays near its arrival.
+func FuzzFormat(f *testing.F) {
+	for format, text := range map[string]string{
+		"%b %e %T": "Feb 29 10:00:05", "%j %-I%p %Z": "366 1pm CEST", "%s%.f": "1772359205.25", "excel": "46082.41672", "yyyy-MM-dd": "",
+		"filetime": "134168328050000000", "unix_days": "-0.25", "": "Sun Mar 01 2026 11:00:05 GMT+0100 (CET)",
+	} {
+		f.Add(format, text, int64(1772359206e9))
+	}
+	berlin := parser(f, "", "Europe/Berlin").zone.location
+	f.Fuzz(func(t *testing.T, format, text string, near int64) {
+		p, err := New(format, berlin)
+		if err != nil {
+			return
+		}
+		got, err := p.ParseNear([]byte(text), near)
+		plain, plainErr := p.Parse([]byte(text))
+		switch {
+		case !p.NeedsYear() && (got != plain || (err == nil) != (plainErr == nil)):
+			t.Fatalf("ParseNear gives %d, %v, and Parse %d, %v", got, err, plain, plainErr)
+		case p.NeedsYear() && plainErr == nil:
+			t.Fatalf("Parse gives %d without a year", plain)
+		case p.NeedsYear() && err == nil && distance(got, near) > 7*366*secondsPerDay*1e9:
+			t.Fatalf("%d is far from %d", got, near)
+		}
+	})
+}
+
+// checkLocal compares a parser that has a location with package time. What the parser has read before must make no difference.
 func checkLocal(t *testing.T, p *Parser, at time.Time, layout string) {
 	t.Helper()
 	text := at.In(p.zone.location).Format(layout)
@@ -115,6 +201,7 @@ func FuzzParse(f *testing.F) {
 	for i, text := range []string{
 		"2026-03-01T10:00:00.123Z", "1969-12-31T23:59:59-05:30", "2024-02-29 00:00:00+0100", "2262-04-11T23:47:16.854775807Z",
 		"1700000000.5", "-1e-10", "9223372036854775807", "-9223372036.854775808", "3/4/2026",
+		"2026-W09-7T11+01[Europe/Paris]", "Sun Mar  1 10:00:05 AM CET 2026", "/Date(-1+0100)/", "[01/Mar/2026:10:00:05 +0000]",
 	} {
 		f.Add(text, int64(i-4)*2e18+1)
 	}
@@ -126,7 +213,8 @@ func FuzzParse(f *testing.F) {
 			t.Fatalf("%q: %d, %v by the short way and %d, %v by the long", text, got, err, plain, plainErr)
 		}
 		// Package time also takes offsets of 24 hours and 60 minutes.
-		if want, bad := time.Parse(time.RFC3339Nano, text); bad == nil && !strings.HasSuffix(text, ":60") && !strings.Contains(text[len(text)-6:], "24:") {
+		if want, bad := time.Parse(time.RFC3339Nano, text); bad == nil && !strings.HasSuffix(text, ":60") &&
+			!strings.Contains(text[len(text)-6:], "24:") {
 			if fits := time.Unix(0, want.UnixNano()).Equal(want); fits != (err == nil) || fits && got != want.UnixNano() {
 				t.Fatalf("%q: got %d, %v, want %v", text, got, err, want)
 			}
@@ -143,9 +231,24 @@ func FuzzParse(f *testing.F) {
 				t.Fatalf("ParseInt(%d) = %d, want %d, %v", n, got, want, err)
 			}
 		}
+		checkPrinted(t, auto, time.Unix(0, n).In(berlin.zone.location))
 		checkLocal(t, berlin, time.Unix(0, n/2), "2006-01-02 15:04:05.999999999")
 		checkLocal(t, custom, time.Unix(0, n/2), "Mon _2 Jan 2006 03:04:05.000000000 PM")
 	})
+}
+
+// checkPrinted reads back the forms in which package time prints a time.
+func checkPrinted(t *testing.T, p *Parser, at time.Time) {
+	t.Helper()
+	if at.Year() < 1970 { // Earlier offsets and abbreviations do not all survive printing.
+		return
+	}
+	at = at.Truncate(time.Second)
+	for _, text := range []string{at.String(), at.Format(time.UnixDate), at.Format(time.RubyDate), at.Format(time.RFC1123)} {
+		if got, err := p.Parse([]byte(text)); err != nil || got != at.UnixNano() {
+			t.Fatalf("%q: got %d, %v, want %d", text, got, err, at.UnixNano())
+		}
+	}
 }
 
 func checkDecimal(t *testing.T, seconds *Parser, text string) {

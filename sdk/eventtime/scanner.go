@@ -1,8 +1,11 @@
 package eventtime
 
-import "strings"
+import (
+	"bytes"
+	"strings"
+)
 
-// scanner walks a text. Once a required part is not there, failed stays set.
+// scanner reads a text from left to right. Once a required part is missing, failed stays set.
 type scanner struct {
 	text   []byte
 	i      int
@@ -19,6 +22,10 @@ func (s *scanner) peek() byte {
 }
 
 func (s *scanner) atDigit() bool { return s.peek()-'0' < 10 }
+
+func (s *scanner) atLetter() bool { return (s.peek()|0x20)-'a' < 26 }
+
+func (s *scanner) atSign() bool { return s.peek() == '+' || s.peek() == '-' }
 
 func (s *scanner) take(c byte) bool {
 	if s.i >= len(s.text) || s.text[s.i] != c {
@@ -38,7 +45,7 @@ func (s *scanner) oneOf(set string) bool {
 	return true
 }
 
-// word takes a lower-case word, written in any case.
+// word takes the given lower-case word, which the text may have in any case.
 func (s *scanner) word(lower string) bool {
 	if len(s.text)-s.i < len(lower) {
 		return false
@@ -52,15 +59,50 @@ func (s *scanner) word(lower string) bool {
 	return true
 }
 
-// name takes one of names, whole or cut to three letters, and returns its number from 1.
+// name takes one of names, whole or cut to three letters, and returns its position from 1. It returns 0 if there is none.
 func (s *scanner) name(names []string) int {
 	for k, name := range names {
 		if s.word(name) || s.word(name[:3]) {
 			return k + 1
 		}
 	}
-	s.failed = true
 	return 0
+}
+
+// literal takes exactly the given text.
+func (s *scanner) literal(want string) bool {
+	if len(s.text)-s.i < len(want) || string(s.text[s.i:s.i+len(want)]) != want {
+		return false
+	}
+	s.i += len(want)
+	return true
+}
+
+// spaces takes any number of spaces, and reports whether there was one. That
+// includes no-break spaces, which Java and JavaScript print before AM and PM.
+func (s *scanner) spaces() bool {
+	start := s.i
+	for s.take(' ') || s.peek() >= 0x80 && (s.literal("\u00a0") || s.literal("\u202f")) {
+		continue
+	}
+	return s.i > start
+}
+
+// enclosed takes a text from an opening to a closing bracket.
+func (s *scanner) enclosed(opening, closing byte) bool {
+	if s.peek() != opening {
+		return false
+	}
+	length := bytes.IndexByte(s.text[s.i:], closing) + 1
+	s.i += length
+	return length > 0
+}
+
+// digitsAhead counts the digits that come next, and returns the byte after them. It takes nothing.
+func (s *scanner) digitsAhead() (count int, next byte) {
+	ahead := *s
+	count = ahead.skipDigits()
+	return count, ahead.peek()
 }
 
 func (s *scanner) sign() int {
@@ -95,19 +137,4 @@ func (s *scanner) fraction() int {
 	n := s.number(1, 9) * nanosPerDigit[s.i-start]
 	s.skipDigits()
 	return n
-}
-
-// offset takes Z, UTC, GMT, +01, +0100 or +01:00, and returns seconds east of UTC.
-func (s *scanner) offset() int {
-	if c := s.peek(); c != '+' && c != '-' {
-		s.require(s.take('Z') || s.take('z') || s.word("utc") || s.word("gmt"))
-		return 0
-	}
-	sign, minutes := s.sign(), 0
-	hours := s.number(2, 2)
-	if s.take(':') || s.atDigit() {
-		minutes = s.number(2, 2)
-	}
-	s.require(hours < 24 && minutes < 60)
-	return sign * (hours*3600 + minutes*60)
 }

@@ -1,12 +1,16 @@
 package eventtime
 
-import "math"
+import (
+	"errors"
+	"math"
+)
 
+// unit is a unit of Unix times.
 type unit struct {
 	format, name string
 	digits       int   // nanos is ten to this power
-	nanos        int64 // in one of the unit
-	most         int64 // of the unit that fit an int64 as nanoseconds
+	nanos        int64 // the unit's length
+	most         int64 // the greatest count that fits an int64 as nanoseconds
 }
 
 var units = [...]unit{
@@ -16,14 +20,14 @@ var units = [...]unit{
 	{"unix_ns", "nanoseconds", 0, 1, math.MaxInt64},
 }
 
-// unixRange is count whole numbers that are read in one unit and fit as nanoseconds.
+// unixRange is a range of whole numbers that are all read in one unit, and that fit an int64 as nanoseconds.
 type unixRange struct {
 	from  int64
 	count uint64
 	nanos int64
 }
 
-// rangesBySize has the commonest first.
+// rangesBySize lists the ranges in which the unit is detected, with the most common first.
 var rangesBySize = []unixRange{
 	{1e11, uint64(units[1].most) + 1 - 1e11, 1e6},
 	{0, uint64(units[0].most) + 1, 1e9},
@@ -31,65 +35,24 @@ var rangesBySize = []unixRange{
 	{1e17, uint64(units[3].most) + 1 - 1e17, 1},
 }
 
-// decimal is a number kept as its digits, since a float would lose the nanoseconds.
-type decimal struct {
-	negative bool
-	digits   []byte // from the first that is not zero; may hold the point
-	whole    int    // how many of them come before the point, once the exponent is applied
-}
-
-func (d *decimal) read(text []byte) bool {
-	s := scanner{text: text}
-	d.negative = s.sign() < 0
-	start := s.i
-	d.whole = s.skipDigits()
-	count := d.whole
-	if s.take('.') {
-		count += s.skipDigits()
-	}
-	d.digits = text[start:s.i]
-	for len(d.digits) > 0 && d.digits[0] <= '0' {
-		if d.digits[0] == '0' {
-			d.whole--
-		}
-		d.digits = d.digits[1:]
-	}
-	if s.oneOf("eE") {
-		sign := s.sign()
-		d.whole += sign * s.number(1, 4)
-	}
-	return count > 0 && s.done()
-}
-
+// unit returns the unit that the number's size suggests.
 func (d *decimal) unit() *unit {
 	return &units[min(max(d.whole-9, 0)/3, len(units)-1)]
 }
 
-// scaled returns the number times ten to the given power, rounded down.
-func (d *decimal) scaled(power int) (int64, bool) {
-	if len(d.digits) == 0 {
-		return 0, true
+func (d *decimal) unixTime(u *unit) (int64, error) {
+	t, ok := d.scaled(u.digits)
+	if !ok {
+		return 0, errors.New("as " + u.name + " since 1970 " + errRange.Error())
 	}
-	wanted := d.whole + power
-	if wanted > 19 {
-		return 0, false
+	return t, nil
+}
+
+func (d *decimal) likelyFormat() string {
+	const year2001, year2100 = 978307200e9, 4102444800e9
+	u := d.unit()
+	if t, ok := d.scaled(u.digits); !ok || t < year2001 || t >= year2100 {
+		return ""
 	}
-	var n, dropped uint64
-	for _, c := range d.digits {
-		switch {
-		case c == '.':
-		case wanted > 0:
-			n = n*10 + uint64(c-'0')
-			wanted--
-		case c != '0':
-			dropped = 1
-		}
-	}
-	for ; wanted > 0; wanted-- {
-		n *= 10
-	}
-	if d.negative {
-		return -int64(n + dropped), n+dropped <= 1<<63
-	}
-	return int64(n), n < 1<<63
+	return u.format
 }

@@ -1,28 +1,36 @@
-//! Reads times as records spell them.
+//! Reads the times in records, in the same forms as the Go SDK.
+//!
+//! A time is returned as nanoseconds since 1970, which covers 1677-09-21 to 2262-04-11. Digits beyond
+//! a nanosecond are dropped, which gives the earlier time. [`parse`] needs no format. Use a [`Parser`]
+//! for a format or a zone.
+
+mod civil;
+mod cursor;
+mod layout;
+mod number;
+mod strftime;
+mod text;
+mod zone;
 
 use crate::{Result, words};
+use civil::{DAY, SECOND};
+use layout::Layout;
+use number::{Decimal, NumberFormat};
+pub use zone::Zone;
 
-const NOT_A_TIME: &str = "not a time: write RFC 3339, such as 2026-03-01T10:00:00Z, or a Unix number";
-const SECOND: i128 = 1_000_000_000;
-
-/// Returns nanoseconds since 1970, which covers 1677-09-21 to 2262-04-11, rounded down.
+/// Reads a time in a form that has only one reading. A time that names no zone is in UTC.
 ///
-/// It reads RFC 3339 and its everyday variants, in UTC if they name no zone, and Unix numbers, whose
-/// unit is told from their size: seconds below 1e11, milliseconds below 1e14, microseconds below
-/// 1e17, and then nanoseconds.
+/// That covers RFC 3339, ISO 8601, dates with English month names, and what common languages and logs
+/// print. A number is a Unix time whose unit follows from its size: seconds below 1e11, milliseconds
+/// below 1e14, microseconds below 1e17, and then nanoseconds.
 pub fn parse(text: &str) -> Result<i64> {
-    if let Some(nanos) = whole(text) {
-        return Ok(nanos);
+    match whole(text).or_else(|| civil::rfc3339(text.as_bytes())) {
+        Some(nanos) => Ok(nanos),
+        None => detect(text, None),
     }
-    let text = text.trim().as_bytes();
-    let nanos = match text {
-        [b'0'..=b'9', _, _, b'0'..=b'9', b'-' | b'/', ..] => civil(Cursor(text)),
-        _ => unix(Cursor(text)),
-    };
-    nanos.ok_or(NOT_A_TIME)?.try_into().map_err(|_| "outside the years 1678 to 2261: check its unit".into())
 }
 
-/// Is a short way to what [`parse`] gives for most Unix numbers, and gives nothing for the rest.
+/// The fast path for whole Unix numbers. It returns what [`parse`] returns, or `None` to leave the text to it.
 #[inline(always)]
 pub(crate) fn whole(text: &str) -> Option<i64> {
     const MOST: i64 = i64::MAX / 1_000_000_000;
@@ -34,96 +42,107 @@ pub(crate) fn whole(text: &str) -> Option<i64> {
     }
 }
 
-struct Cursor<'a>(&'a [u8]);
-
-impl<'a> Cursor<'a> {
-    fn take(&mut self, any: &[u8]) -> Option<u8> {
-        let (&first, rest) = self.0.split_first().filter(|(first, _)| any.iter().any(|byte| byte == *first))?;
-        self.0 = rest;
-        Some(first)
-    }
-
-    fn sign(&mut self) -> Option<i64> {
-        self.take(b"+-").map(|sign| if sign == b'-' { -1 } else { 1 })
-    }
-
-    fn digits(&mut self, most: usize) -> &'a [u8] {
-        let digits;
-        (digits, self.0) = self.0.split_at(self.0.iter().take(most).take_while(|c| c.is_ascii_digit()).count());
-        digits
-    }
-
-    fn number(&mut self, fewest: usize, most: usize, greatest: i64) -> Option<i64> {
-        let digits = self.digits(most);
-        let n = digits.iter().fold(0, |n, digit| n * 10 + i64::from(digit - b'0'));
-        (digits.len() >= fewest && n <= greatest).then_some(n)
+fn detect(text: &str, zone: Option<&dyn Zone>) -> Result<i64> {
+    let text = text.trim().as_bytes();
+    match Decimal::read(text) {
+        Some(number) => number.unix_time(),
+        None => text::parse(text, zone),
     }
 }
 
-/// Reads the first `count` digits as a number, with zeros for those that are not there.
-fn leading(digits: &mut impl Iterator<Item = u8>, count: i64) -> i128 {
-    (0..count).fold(0, |n, _| n * 10 + i128::from(digits.next().unwrap_or(b'0') - b'0'))
+/// Reads times of one format. Make it once, in [`Plugin::configure`](crate::Plugin::configure).
+///
+/// ```
+/// use wasmark::time::{self, Parser};
+///
+/// let india = Parser::new("%d/%m/%Y %H:%M")?.with_zone(|_| 19_800);
+/// assert_eq!(india.parse("01/03/2026 15:30")?, time::parse("2026-03-01T10:00:00Z")?);
+///
+/// let syslog = Parser::new("%b %e %H:%M:%S")?;
+/// let arrival = time::parse("2027-01-01T00:00:01Z")?;
+/// assert_eq!(syslog.parse_near("Dec 31 23:59:59", arrival)?, time::parse("2026-12-31T23:59:59Z")?);
+/// # Ok::<(), wasmark::Error>(())
+/// ```
+pub struct Parser {
+    format: Format,
+    zone: Option<Box<dyn Zone>>,
 }
 
-/// Works on the digits, since a float would lose the nanoseconds.
-fn unix(mut c: Cursor) -> Option<i128> {
-    let sign = c.sign().unwrap_or(1);
-    let whole = c.digits(usize::MAX);
-    let fraction = c.take(b".").map_or(&[][..], |_| c.digits(usize::MAX));
-    let exponent = if c.take(b"eE").is_some() { c.sign().unwrap_or(1) * c.number(1, 4, 9999)? } else { 0 };
-    if whole.len() + fraction.len() == 0 || !c.0.is_empty() {
-        return None;
-    }
-    let digits = whole.iter().chain(fraction).copied();
-    let zeros = digits.clone().take_while(|&digit| digit == b'0').count();
-    let size = whole.len() as i64 - zeros as i64 + exponent;
-    let to_nanos = 9 - 3 * ((size - 9) / 3).clamp(0, 3);
-    let mut digits = digits.skip(zeros);
-    // Twenty digits are out of range already.
-    let nanos = leading(&mut digits, (size + to_nanos).min(20));
-    Some(if sign < 0 { -nanos - i128::from(digits.any(|digit| digit != b'0')) } else { nanos })
+enum Format {
+    Detect,
+    Number(NumberFormat),
+    Layout(Layout),
 }
 
-fn civil(mut c: Cursor) -> Option<i128> {
-    let year = c.number(4, 4, 9999)?;
-    let separator = c.take(b"-/")?;
-    let month = c.number(1, 2, 12)?;
-    c.take(&[separator])?;
-    let day = c.number(1, 2, 31)?;
-    if month == 0 || day == 0 || days(year, month, day) >= days(year + month / 12, month % 12 + 1, 1) {
-        return None;
+impl Parser {
+    /// Returns a parser for one of these formats. A time that names no zone is in UTC.
+    ///
+    /// - `""` reads what [`parse`] reads.
+    /// - `unix_s`, `unix_ms`, `unix_us` and `unix_ns` read a Unix time in that unit.
+    /// - `unix_days` reads days since 1970-01-01.
+    /// - `excel` reads a spreadsheet's serial date, which is days since 1899-12-30.
+    /// - `dotnet_ticks` reads .NET ticks, which are 100 ns each since 0001-01-01.
+    /// - `filetime` reads a Windows FILETIME, which is 100 ns each since 1601-01-01 UTC.
+    /// - A strftime layout is made of `%Y %y %m %b %B %d %e %j %a %A %H %I %p %M %S %f %s %z %Z %F %D %T %R %%`.
+    ///   One with a likely mistake, such as `%H:%m`, is refused.
+    pub fn new(format: &str) -> Result<Parser> {
+        let format = match format {
+            "" => Format::Detect,
+            _ if format.contains('%') => Format::Layout(Layout::compile(format)?),
+            _ => Format::Number(NumberFormat::named(format)?),
+        };
+        Ok(Parser { format, zone: None })
     }
-    let (mut seconds, mut nanos) = (days(year, month, day) * 86_400, 0);
-    if c.take(b"Tt ").is_some() {
-        seconds += c.number(1, 2, 23)? * 3600;
-        c.take(b":")?;
-        seconds += c.number(2, 2, 59)? * 60;
-        if c.take(b":").is_some() {
-            let second = c.number(2, 2, 60)?;
-            if c.take(b".,").is_some() {
-                let fraction = Some(c.digits(usize::MAX)).filter(|digits| !digits.is_empty())?;
-                nanos = leading(&mut fraction.iter().copied(), 9);
+
+    /// Sets the zone of times that name none. That includes `unix_days`, `excel` and `dotnet_ticks`.
+    ///
+    /// A local time that occurs twice is the earlier one. One that the clocks skip is read with the
+    /// offset from before the change.
+    #[must_use]
+    pub fn with_zone(self, zone: impl Zone + 'static) -> Parser {
+        Parser { zone: Some(Box::new(zone)), ..self }
+    }
+
+    /// Reports whether the format is a layout without a year. Only [`Parser::parse_near`] can read such a time.
+    pub fn needs_year(&self) -> bool {
+        matches!(&self.format, Format::Layout(layout) if !layout.has_year)
+    }
+
+    /// Reads a time. Spaces around it are ignored. An error says what is wrong, but does not quote the text.
+    pub fn parse(&self, text: &str) -> Result<i64> {
+        let zone = self.zone.as_deref();
+        match &self.format {
+            Format::Detect if zone.is_none() => parse(text),
+            Format::Detect => whole(text).map_or_else(|| detect(text, zone), Ok),
+            Format::Number(format) => format.parse(text.trim().as_bytes(), zone),
+            Format::Layout(layout) if layout.has_year => strftime::read(layout, text)?.instant(zone),
+            Format::Layout(layout) => {
+                Err(layout::refusal(&layout.format, "has no year, and there is no arrival time to take it from"))
             }
-            // A leap second is its minute's last nanosecond.
-            nanos = (i128::from(second) * SECOND + nanos).min(60 * SECOND - 1);
         }
     }
-    Some(i128::from(seconds - offset(c)?) * SECOND + nanos)
-}
 
-fn offset(mut c: Cursor) -> Option<i64> {
-    c.take(b" ");
-    if matches!(c.0, b"" | b"Z" | b"z" | b"UTC" | b"GMT") {
-        return Some(0);
+    /// Is like [`Parser::parse`], but a time without a year takes the year that puts it nearest to `near`,
+    /// and the earlier of two that are equally near. `near` is usually the record's arrival time.
+    pub fn parse_near(&self, text: &str, near: i64) -> Result<i64> {
+        const MEAN_YEAR: i64 = 31_556_952;
+        // A time that is this close is nearer than the same date in any other year.
+        const CLOSE_ENOUGH: u64 = (180 * DAY * SECOND) as u64;
+        // The guess can be one year off at New Year, and the nearest 29 February can be four years away.
+        const MOST_YEARS: i64 = 5;
+
+        let written = match &self.format {
+            Format::Layout(layout) if !layout.has_year => strftime::read(layout, text)?,
+            _ => return self.parse(text),
+        };
+        let in_year = |year| civil::Civil { year, ..written }.instant(self.zone.as_deref());
+        let guess = 1970 + (near / SECOND).div_euclid(MEAN_YEAR);
+        match in_year(guess) {
+            Ok(time) if time.abs_diff(near) < CLOSE_ENOUGH => Ok(time),
+            first => {
+                let times = (guess - MOST_YEARS..=guess + MOST_YEARS).filter_map(|year| in_year(year).ok());
+                times.min_by_key(|time| time.abs_diff(near)).map_or(first, Ok)
+            }
+        }
     }
-    let (sign, hours) = (c.sign()?, c.number(2, 2, 23)?);
-    let minutes = if c.take(b":").is_some() || !c.0.is_empty() { c.number(2, 2, 59)? } else { 0 };
-    c.0.is_empty().then_some(sign * (hours * 3600 + minutes * 60))
-}
-
-/// Counts from 1970. Years start in March here, so that a leap day comes last.
-fn days(year: i64, month: i64, day: i64) -> i64 {
-    let (year, month) = if month < 3 { (year - 1, month + 9) } else { (year, month - 3) };
-    year * 365 + year.div_euclid(4) - year.div_euclid(100) + year.div_euclid(400) + (153 * month + 2) / 5 + day
-        - 719_469
 }

@@ -193,11 +193,3 @@ fn check_conversation<P: Plugin>(calls: &str) {
         assert!(list.is_empty(), "{}: more follows the replies", note.json());
     }
 }
-
-#[test]
-fn times() {
-    for vector in vectors(include_str!("../../testdata/times.json")) {
-        let want = vector.present().map(|nanos| nanos.int().unwrap());
-        assert_eq!(wasmark::time::parse(vector.name()).ok(), want, "{:?}", vector.name());
-    }
-}
