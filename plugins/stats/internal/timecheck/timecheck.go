@@ -10,57 +10,125 @@ import (
 	"github.com/wasmark/wasmark/sdk/eventtime"
 )
 
-// Where a number lands that was misread as a Unix time. The dates are those of 1990 to 2099.
+// These times are in nanoseconds since 1970.
 const (
-	march1970 = 59 * 24 * 3600e9 // before it, the unit may be too small
+	march1970 = 59 * 24 * 3600e9 // A number in too small a unit gives a time before this.
+	year1980  = 315532800e9
+	year1991  = 662688000e9 // .NET ticks that are read as nanoseconds give a time before this.
+	year2100  = 4102444800e9
 
-	daysFrom, daysTo       = 1990_0000e9, 2100_0000e9           // 20260301, as seconds: 1970
-	minutesFrom, minutesTo = 1990_0000_0000e6, 2100_0000_0000e6 // 202603011000, as milliseconds: 1976
-	hoursFrom, hoursTo     = 1990_0000_00e9, 2100_0000_00e9     // 2026030110, as seconds: 2033 to 2036
+	// A date and an hour such as 2026030110, read as seconds, give a time from 2033 to 2036.
+	hoursFrom, hoursTo = 1990_0000_00e9, 2100_0000_00e9
 )
+
+// Tests and examples use numbers below this as times on purpose, and no usual format gives one for a recent date.
+const smallNumber = 10_000
 
 // Doubtful reports whether Warning has to look at a time. It is called for every record, and is small enough to be inlined.
 // Real times will reach 2033, so those years are left to max_future if the record has an arrival time.
 func Doubtful(t int64, hasArrival bool) bool {
-	return t < minutesTo || t >= hoursFrom && t < hoursTo && !hasArrival
+	return t < year1991 || t >= hoursFrom && (t < hoursTo && !hasArrival || t >= year2100)
 }
 
-// Checker checks the times of one field.
+// Checker checks the times of one field. It is not safe for concurrent use.
 type Checker struct {
 	Field  string
 	Format string // time_format, or "" if the config has none
+
+	// Every record of a stream may draw the same warning, so each is built once.
+	warnings map[finding]warning
 }
+
+// finding holds all that a warning's text depends on.
+type finding struct {
+	year    int
+	guesses guess
+	unit    string // the Unix format that the number's size suggests, if time_format names another
+}
+
+type warning struct{ name, message string }
 
 // Warning returns the name and the message of a warning about a text that was read as the time t. They are "" if there is none.
 func (c *Checker) Warning(text []byte, t int64) (name, message string) {
-	switch {
-	case strings.HasPrefix(c.Format, "unix_") && t < march1970:
-		likely := eventtime.LikelyFormat(text)
-		if likely == "" {
-			return "", ""
-		}
-		unit := map[string]string{"unix_s": "seconds", "unix_ms": "milliseconds", "unix_us": "microseconds"}[likely]
-		return "time unit of " + c.Field, "field " + strconv.Quote(c.Field) + " looks like " + unit + ", but time_format is " + c.Format +
-			", which puts it in January or February 1970: set time_format: " + likely
-	case t >= daysFrom && t < daysTo, t >= minutesFrom && t < minutesTo, t >= hoursFrom && t < hoursTo:
-		if fix := c.Fix(text); fix != "" {
-			return "time format of " + c.Field, "field " + strconv.Quote(c.Field) + " is read as a Unix time in " +
-				strconv.Itoa(time.Unix(0, t).UTC().Year()) + ", but " + fix
-		}
+	f, found := c.find(bytes.TrimSpace(text), t)
+	if !found {
+		return "", ""
 	}
-	return "", ""
+	f.year = time.Unix(0, t).UTC().Year()
+	w, built := c.warnings[f]
+	if !built {
+		w = c.describe(f)
+		if c.warnings == nil {
+			c.warnings = map[finding]warning{}
+		}
+		c.warnings[f] = w
+	}
+	return w.name, w.message
 }
 
-// Fix says how to read a text that was rejected or misread, and is "" if it does not know.
+func (c *Checker) find(text []byte, t int64) (f finding, found bool) {
+	if c.Format != "" && unitName(c.Format) == "" {
+		return f, false
+	}
+	n, ok := readNumber(text)
+	if !ok {
+		return f, false
+	}
+	f.guesses = n.guesses()
+	if c.Format == "" {
+		unlikely := t < year1980 && (n.value >= smallNumber || n.value <= -smallNumber) || t >= year2100
+		return f, unlikely || f.guesses != 0
+	}
+	if t < march1970 && n.value >= 9e8 { // LikelyFormat is slower, and finds nothing for a smaller number.
+		f.unit = eventtime.LikelyFormat(text)
+	}
+	f.guesses &^= dates // Naming the unit says that such digits are not a date.
+	return f, f.unit != "" || f.guesses != 0
+}
+
+func (c *Checker) describe(f finding) warning {
+	field := "field " + strconv.Quote(c.Field)
+	if f.unit != "" {
+		return warning{"time unit of " + c.Field, field + " looks like " + unitName(f.unit) + ", but time_format is " + c.Format +
+			", which puts it in January or February 1970: set time_format: " + f.unit}
+	}
+	message := field + " is read as a Unix time in " + strconv.Itoa(f.year)
+	if f.guesses != 0 {
+		message += ", but " + f.guesses.advice()
+	} else {
+		message += ": if that is wrong, set time_format to unix_days, excel, dotnet_ticks, filetime or a layout; " +
+			"if it is right, set it to unix_s, unix_ms, unix_us or unix_ns"
+	}
+	return warning{"time format of " + c.Field, message}
+}
+
+// unitName returns "" unless the format is a unit of Unix time.
+func unitName(format string) string {
+	switch format {
+	case "unix_s":
+		return "seconds"
+	case "unix_ms":
+		return "milliseconds"
+	case "unix_us":
+		return "microseconds"
+	case "unix_ns":
+		return "nanoseconds"
+	}
+	return ""
+}
+
+// Fix says how to read a text that was rejected, and is "" if it does not know.
 func (c *Checker) Fix(text []byte) string {
-	const layout, format = "20060102150405", "%Y%m%d%H%M%S"
 	text = bytes.TrimSpace(text)
-	n := len(text)
-	if c.Format != "" || n < len("20060102") || n > len(layout) || n%2 != 0 {
+	if strings.Contains(c.Format, "%") {
 		return ""
 	}
-	if t, err := time.Parse(layout[:n], string(text)); err != nil || t.Year() < 1990 || t.Year() > 2099 {
+	if colon := bytes.IndexByte(text, ':'); (colon == 1 || colon == 2) && len(bytes.Trim(text, "0123456789:., APMapm")) == 0 {
+		return joinToDate
+	}
+	n, ok := readNumber(text)
+	if !ok {
 		return ""
 	}
-	return "it looks like a date: if it is one, set time_format: " + strconv.Quote(format[:n-2])
+	return n.guesses().advice()
 }
