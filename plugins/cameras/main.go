@@ -15,8 +15,8 @@ import (
 
 // These keep one camera from swelling a result past what the broker takes, which would cost all the others their window.
 const (
-	mostObjects = 64 // of one camera in one window
-	mostEvents  = 8
+	maxObjects = 64 // of one camera in one window
+	maxEvents  = 8
 )
 
 type config struct {
@@ -87,16 +87,16 @@ type view struct {
 
 type views = map[string]view
 
-// join keeps the latest sighting of each object, the objects with the least IDs, and the earliest events.
-func join(all views, more view) {
+// mergeView keeps the latest sighting of each object, the objects with the least IDs, and the earliest events.
+func mergeView(all views, more view) {
 	v := all[more.Camera]
 	v.Camera, v.Frames = more.Camera, v.Frames+more.Frames
 	v.Objects, v.Events = slices.Concat(more.Objects, v.Objects), append(v.Events, more.Events...)
 	slices.SortStableFunc(v.Objects, func(a, b object) int { return cmp.Or(compareIdentity(a, b), cmp.Compare(b.time, a.time)) })
 	v.Objects = slices.CompactFunc(v.Objects, func(a, b object) bool { return compareIdentity(a, b) == 0 })
 	slices.SortStableFunc(v.Events, func(a, b event) int { return cmp.Compare(a.time, b.time) })
-	v.Truncated = v.Truncated || more.Truncated || len(v.Objects) > mostObjects || len(v.Events) > mostEvents
-	v.Objects, v.Events = v.Objects[:min(len(v.Objects), mostObjects)], v.Events[:min(len(v.Events), mostEvents)]
+	v.Truncated = v.Truncated || more.Truncated || len(v.Objects) > maxObjects || len(v.Events) > maxEvents
+	v.Objects, v.Events = v.Objects[:min(len(v.Objects), maxObjects)], v.Events[:min(len(v.Events), maxEvents)]
 	all[more.Camera] = v
 }
 
@@ -105,11 +105,11 @@ var plugin = sdk.Plugin[config, report, views]{
 	Configure: configure,
 	Extract:   extract,
 	Add: func(_ *config, all *views, e sdk.Event[report]) {
-		join(*all, view{Camera: e.Value.camera, Frames: e.Value.frames, Objects: e.Value.objects, Events: e.Value.events})
+		mergeView(*all, view{Camera: e.Value.camera, Frames: e.Value.frames, Objects: e.Value.objects, Events: e.Value.events})
 	},
 	Merge: func(_ *config, all, later *views) {
 		for _, v := range *later {
-			join(*all, v)
+			mergeView(*all, v)
 		}
 	},
 	Finish: func(_ *config, all *views, _ sdk.Window) any {

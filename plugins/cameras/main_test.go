@@ -40,7 +40,7 @@ func windowOf(t *testing.T, payloads ...string) string {
 }
 
 func stream(inside string) string {
-	return `<MetadataStream xmlns="` + onvifSpace + `" xmlns:n="` + notificationSpace + `" xmlns:tt="urn:vendor">` + inside + `</MetadataStream>`
+	return `<MetadataStream xmlns="` + onvifNamespace + `" xmlns:n="` + notificationNamespace + `" xmlns:tt="urn:vendor">` + inside + `</MetadataStream>`
 }
 
 func numbered(count int, format string) (text string) {
@@ -76,13 +76,13 @@ func TestMessages(t *testing.T) {
 		{stream(`<n:NotificationMessage><n:Topic>tns1:Motion</n:Topic><n:Message>` + message + `<Data><SimpleItem Name="State" Value="true"/></Data></Message></n:Message></n:NotificationMessage>`), motion},
 		{`{"Topic":"tns1:Motion","Message":{"Message":{"@UtcTime":"2026-03-01T10:00:00Z","Data":{"SimpleItem":[{"@Name":"State","@Value":true}]}}}}`, motion},
 		{stream(`<tt:Frame UtcTime="soon"/>` + frame + `<tt:Object/></Frame>` + frame + `</Frame>`), `{"camera":"a","frames":2}`},
-		{stream(frame + numbered(mostObjects, `<Object ObjectId="%d"/>`) + `</Frame>`), `{"id":63}]}`},
-		{stream(frame + numbered(mostObjects+1, `<Object ObjectId="%d"/>`) + `</Frame>`), `{"id":63}],"truncated":true}`},
-		{stream(strings.Repeat(message+`</Message>`, mostEvents)), `{}]}`},
-		{stream(strings.Repeat(message+`</Message>`, mostEvents+1)), `{}],"truncated":true}`},
-		{stream(message + `<Data>` + numbered(mostItems+1, `<SimpleItem Name="%02d"/>`) + `</Data></Message>`), `"15":""}`},
-		{stream(`<n:Topic>` + strings.Repeat("x", mostText+1) + `</n:Topic>` + message + `</Message>`), `"` + strings.Repeat("x", mostText) + `"`},
-		{nested(mostDepth), `{"cameras":null}`},
+		{stream(frame + numbered(maxObjects, `<Object ObjectId="%d"/>`) + `</Frame>`), `{"id":63}]}`},
+		{stream(frame + numbered(maxObjects+1, `<Object ObjectId="%d"/>`) + `</Frame>`), `{"id":63}],"truncated":true}`},
+		{stream(strings.Repeat(message+`</Message>`, maxEvents)), `{}]}`},
+		{stream(strings.Repeat(message+`</Message>`, maxEvents+1)), `{}],"truncated":true}`},
+		{stream(message + `<Data>` + numbered(maxItems+1, `<SimpleItem Name="%02d"/>`) + `</Data></Message>`), `"15":""}`},
+		{stream(`<n:Topic>` + strings.Repeat("x", maxTextBytes+1) + `</n:Topic>` + message + `</Message>`), `"` + strings.Repeat("x", maxTextBytes) + `"`},
+		{nested(maxDepth), `{"cameras":null}`},
 
 		{`{"UtcTime":"2026-03-01T10:00:00Z","Source":{"Token":1},"Data":{"State":true,"Message":"hello","Shape":{"x":1}}}`,
 			`"frames":0,"events":[{"items":{"Message":"hello","State":"true","Token":"1"}}]}`},
@@ -91,15 +91,15 @@ func TestMessages(t *testing.T) {
 		{stream(frame + `<Object UUID="b"/><Object UUID="a"/><Object UUID="b"/><Object ObjectId="0" UUID="c"/></Frame>`),
 			`"objects":[{"id":0,"uuid":"c"},{"uuid":"a"},{"uuid":"b"}]`},
 		{gzipped(stream(frame + `</Frame>`)), `"frames":1`},
-		{gzipped(fmt.Sprintf("%*s", mostUnpacked, `{"Frame":{"@UtcTime":1}}`)), `"frames":1`},
+		{gzipped(fmt.Sprintf("%*s", maxUnpackedBytes, `{"Frame":{"@UtcTime":1}}`)), `"frames":1`},
 
-		{gzipped(strings.Repeat(" ", mostUnpacked+1)), "unpacks to more than 64 KiB"},
-		{gzipped(stream(strings.Repeat("<a/>", mostMarks))), "unpacks to more than 6000 tags"},
+		{gzipped(strings.Repeat(" ", maxUnpackedBytes+1)), "unpacks to more than 64 KiB"},
+		{gzipped(stream(strings.Repeat("<a/>", maxDelimiters))), "unpacks to more than 6000 tags"},
 		{gzipped(stream(""))[:30], "unpack gzip: unexpected EOF"},
 		{`{"UtcTime":"soon","Data":{}}`, `the UtcTime of a JSON event is "soon"`},
 		{stream(frame + `<Object ObjectId="x" UUID="a"/></Frame>`), `ObjectId is "x"`},
-		{nested(mostDepth + 1), "deeper than 32"},
-		{strings.Repeat(`{"a":`, mostDepth+1) + "1" + strings.Repeat("}", mostDepth+1), "deeper than 32"},
+		{nested(maxDepth + 1), "deeper than 32"},
+		{strings.Repeat(`{"a":`, maxDepth+1) + "1" + strings.Repeat("}", maxDepth+1), "deeper than 32"},
 		{`<Frame UtcTime="1"/>`, "no element is in the namespace"},
 		{stream(`<Frame/>`), `camera "a": the UtcTime of a Frame is ""`},
 		{stream(frame + `<Object/></Frame>`), "neither an ObjectId nor a UUID"},
@@ -113,7 +113,7 @@ func TestMessages(t *testing.T) {
 	}
 }
 
-func TestTheLatestSightingStands(t *testing.T) {
+func TestAnObjectIsListedAsLastSeen(t *testing.T) {
 	const frame = `{"Frame":{"@UtcTime":%d,"Object":{"@ObjectId":1,"Appearance":{"Class":{"Type":%q}}}}}`
 	early, late := fmt.Sprintf(frame, 1, "Animal"), fmt.Sprintf(frame, 2, "Human")
 	const want = `{"cameras":[{"camera":"a","frames":2,"objects":[{"id":1,"class":"Human"}]}]}`

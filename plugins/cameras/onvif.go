@@ -12,10 +12,10 @@ import (
 	"github.com/wasmark/wasmark/sdk/eventtime"
 )
 
-// These bound an object and an event, as mostObjects bounds their number.
+// These bound an object and an event, as maxObjects bounds their number.
 const (
-	mostText  = 128 // bytes
-	mostItems = 16
+	maxTextBytes = 128 // bytes
+	maxItems     = 16
 )
 
 // report is one frame or one event.
@@ -58,8 +58,8 @@ type event struct {
 	time  int64
 }
 
-// utc takes a time without a zone for UTC, as the name UtcTime promises. The empty format cannot fail.
-var utc, _ = eventtime.New("", nil)
+// utcParser takes a time without a zone for UTC, as the name UtcTime promises. The empty format cannot fail.
+var utcParser, _ = eventtime.New("", nil)
 
 // eventParts hold the items of an event. Of two items with one name, the earlier part's is kept.
 var eventParts = []string{"Data", "Key", "Source"}
@@ -80,11 +80,11 @@ func topicOf(subject string) string {
 // eachReport finds frames and events at any depth, so that an envelope around them does no harm.
 func eachReport(n *node, topic string, found func(time int64, r report)) error {
 	topic = cmp.Or(n.get("Topic").text, topic)
-	kind, stamp := n.name, n.get("@UtcTime").text
+	kind, timeText := n.name, n.get("@UtcTime").text
 	switch {
 	case kind == "Frame":
 	case isJSONEvent(n):
-		kind, stamp = "JSON event", n.get("UtcTime").text
+		kind, timeText = "JSON event", n.get("UtcTime").text
 	// In JSON the notification's outer Message has no namespace to tell it from the inner one.
 	case kind != "Message" || n.get("Message").name != "":
 		for _, child := range n.children {
@@ -94,9 +94,9 @@ func eachReport(n *node, topic string, found func(time int64, r report)) error {
 		}
 		return nil
 	}
-	time, err := utc.Parse([]byte(stamp))
+	time, err := utcParser.Parse([]byte(timeText))
 	if err != nil {
-		return fmt.Errorf("the UtcTime of a %s is %.40q: %w", kind, stamp, err)
+		return fmt.Errorf("the UtcTime of a %s is %.40q: %w", kind, timeText, err)
 	}
 	r := report{}
 	if kind == "Frame" {
@@ -111,8 +111,8 @@ func eachReport(n *node, topic string, found func(time int64, r report)) error {
 func frameOf(frame *node, time int64) (r report, err error) {
 	r.frames = 1
 	number := func(name, text string) float64 {
-		f, bad := strconv.ParseFloat(text, 64)
-		if bad != nil || math.IsNaN(f) || math.IsInf(f, 0) {
+		f, parseErr := strconv.ParseFloat(text, 64)
+		if parseErr != nil || math.IsNaN(f) || math.IsInf(f, 0) {
 			err = fmt.Errorf("%s is %.40q, where a number belongs", name, text)
 		}
 		return f
@@ -121,10 +121,10 @@ func frameOf(frame *node, time int64) (r report, err error) {
 		if n.name != "Object" {
 			continue
 		}
-		o := object{UUID: short(n.get("@UUID").text), Source: short(frame.get("@Source").text), time: time}
+		o := object{UUID: truncate(n.get("@UUID").text), Source: truncate(frame.get("@Source").text), time: time}
 		if text := n.get("@ObjectId").text; text != "" {
-			id, bad := strconv.ParseInt(text, 10, 64)
-			if bad != nil {
+			id, parseErr := strconv.ParseInt(text, 10, 64)
+			if parseErr != nil {
 				return r, fmt.Errorf("ObjectId is %.40q, where a whole number belongs", text)
 			}
 			o.ID = &id
@@ -143,7 +143,7 @@ func frameOf(frame *node, time int64) (r report, err error) {
 			}
 			likelihood := number("Likelihood", cmp.Or(c.get("@Likelihood").text, c.get("Likelihood").text, "0"))
 			if o.Class == "" || likelihood > o.Likelihood {
-				o.Class, o.Likelihood = short(cmp.Or(c.text, c.get("Type").text)), likelihood
+				o.Class, o.Likelihood = truncate(cmp.Or(c.text, c.get("Type").text)), likelihood
 			}
 		}
 		r.objects = append(r.objects, o)
@@ -152,10 +152,10 @@ func frameOf(frame *node, time int64) (r report, err error) {
 }
 
 func eventOf(message *node, topic string, time int64) event {
-	e := event{Topic: short(topic), Items: map[string]string{}, time: time}
+	e := event{Topic: truncate(topic), Items: map[string]string{}, time: time}
 	add := func(name, value string) {
-		if name = short(name); len(e.Items) < mostItems {
-			e.Items[name] = cmp.Or(e.Items[name], short(value))
+		if name = truncate(name); len(e.Items) < maxItems {
+			e.Items[name] = cmp.Or(e.Items[name], truncate(value))
 		}
 	}
 	membersAreItems := isJSONEvent(message)
@@ -172,6 +172,6 @@ func eventOf(message *node, topic string, time int64) event {
 	return e
 }
 
-func short(text string) string {
-	return strings.ToValidUTF8(text[:min(len(text), mostText)], "")
+func truncate(text string) string {
+	return strings.ToValidUTF8(text[:min(len(text), maxTextBytes)], "")
 }

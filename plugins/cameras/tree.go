@@ -14,19 +14,19 @@ import (
 )
 
 const (
-	onvifSpace        = "http://www.onvif.org/ver10/schema"
-	notificationSpace = "http://docs.oasis-open.org/wsn/b-2"
+	onvifNamespace        = "http://www.onvif.org/ver10/schema"
+	notificationNamespace = "http://docs.oasis-open.org/wsn/b-2"
 
-	mostDepth = 32 // ONVIF's own elements nest about ten deep
+	maxDepth = 32 // ONVIF's own elements nest about ten deep
 
 	// Fuel grows with the size of a message as it came. The fuel that even the smallest gets pays for this much.
-	mostUnpacked = 64 << 10
-	mostMarks    = 6000 // tags, attributes, members and list elements
+	maxUnpackedBytes = 64 << 10
+	maxDelimiters    = 6000 // tags, attributes, members and list elements
 
 	gzipMagic = "\x1f\x8b"
 )
 
-var errDepth = fmt.Errorf("the message nests deeper than %d levels", mostDepth)
+var errDepth = fmt.Errorf("the message nests deeper than %d levels", maxDepth)
 
 // node is an element of either form. XML is named as ONVIF's JSON names it: an
 // attribute is a child called @NAME, and an element of ONVIF's schema has its
@@ -67,21 +67,21 @@ func unpack(payload []byte) ([]byte, error) {
 	}
 	r, err := gzip.NewReader(bytes.NewReader(payload))
 	if err == nil {
-		payload, err = io.ReadAll(io.LimitReader(r, mostUnpacked+1))
+		payload, err = io.ReadAll(io.LimitReader(r, maxUnpackedBytes+1))
 	}
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("unpack gzip: %w", err)
-	case len(payload) > mostUnpacked:
-		return nil, fmt.Errorf("the message unpacks to more than %d KiB", mostUnpacked>>10)
-	case countMarks(payload) > mostMarks:
-		return nil, fmt.Errorf("the message unpacks to more than %d tags, attributes and values", mostMarks)
+	case len(payload) > maxUnpackedBytes:
+		return nil, fmt.Errorf("the message unpacks to more than %d KiB", maxUnpackedBytes>>10)
+	case countDelimiters(payload) > maxDelimiters:
+		return nil, fmt.Errorf("the message unpacks to more than %d tags, attributes and values", maxDelimiters)
 	}
 	return payload, nil
 }
 
-// countMarks gives an upper bound on the work of reading a message, without reading it.
-func countMarks(payload []byte) (n int) {
+// countDelimiters gives an upper bound on the work of reading a message, without reading it.
+func countDelimiters(payload []byte) (n int) {
 	for _, c := range payload {
 		if c == '<' || c == '=' || c == '{' || c == '[' || c == ',' {
 			n++
@@ -117,17 +117,17 @@ func (n *node) readXML(payload []byte) error {
 		case errors.Is(err, io.EOF) && onvif:
 			return nil
 		case errors.Is(err, io.EOF):
-			return errors.New("no element is in the namespace " + onvifSpace)
+			return errors.New("no element is in the namespace " + onvifNamespace)
 		case err != nil:
 			return err
 		}
 		switch parent := open[len(open)-1]; t := token.(type) {
 		case xml.StartElement:
-			if len(open) > mostDepth {
+			if len(open) > maxDepth {
 				return errDepth
 			}
 			element := parent.add("", "")
-			if t.Name.Space == onvifSpace || t.Name == (xml.Name{Space: notificationSpace, Local: "Topic"}) {
+			if t.Name.Space == onvifNamespace || t.Name == (xml.Name{Space: notificationNamespace, Local: "Topic"}) {
 				element.name, onvif = t.Name.Local, true
 			}
 			for _, a := range t.Attr {
@@ -151,7 +151,7 @@ func (n *node) readJSON(name string, value *field.Value, depth int) error {
 		n.text = string(text)
 	case notText == nil:
 		n.add(name, string(text))
-	case depth > mostDepth:
+	case depth > maxDepth:
 		return errDepth
 	case value.Kind() == field.Object:
 		n = n.add(name, "")

@@ -8,9 +8,9 @@ import (
 )
 
 const (
-	indexBits = 12
-	registers = 1 << indexBits // for a standard error of 1.04/√registers, or 1.6%
-	mostExact = 400            // hashes, which take about the room of the registers
+	indexBits      = 12
+	registers      = 1 << indexBits // for a standard error of 1.04/√registers, or 1.6%
+	maxExactHashes = 400            // hashes, which take about the room of the registers
 )
 
 // distinct is a sorted set of hashes while that is small, and then a
@@ -35,7 +35,7 @@ func (d *distinct) add(h uint64) {
 		i, rank := h>>(64-indexBits), bits.LeadingZeros64(h<<indexBits|1<<(indexBits-1))+1
 		d.ranks[i] = max(d.ranks[i], byte(rank))
 	} else if i, found := slices.BinarySearch(d.hashes, h); !found {
-		if d.hashes = slices.Insert(d.hashes, i, h); len(d.hashes) > mostExact {
+		if d.hashes = slices.Insert(d.hashes, i, h); len(d.hashes) > maxExactHashes {
 			d.merge(distinct{ranks: make([]byte, registers)})
 		}
 	}

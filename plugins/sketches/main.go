@@ -18,8 +18,8 @@ import (
 
 // These bound a window, together with the size of each sketch.
 const (
-	mostFields = 16
-	mostText   = 256 // bytes of a value that top may have to keep
+	maxFields    = 16
+	maxTextBytes = 256 // bytes of a value that top may have to keep
 )
 
 type config struct {
@@ -41,10 +41,10 @@ func configure(c *config, setup *sdk.Setup) error {
 	switch count := len(c.Distinct) + len(c.Quantiles) + len(c.Top); {
 	case c.Time == "":
 		return refuse("/time", "set time to the field that holds the event time")
-	case count < 1 || count > mostFields:
-		return refuse("", fmt.Sprintf("list 1 to %d fields in all under distinct, quantiles and top", mostFields))
-	case c.K < 0 || c.K > counters:
-		return refuse("/k", fmt.Sprintf("k must be from 1 to %d", counters))
+	case count < 1 || count > maxFields:
+		return refuse("", fmt.Sprintf("list 1 to %d fields in all under distinct, quantiles and top", maxFields))
+	case c.K < 0 || c.K > maxCounters:
+		return refuse("/k", fmt.Sprintf("k must be from 1 to %d", maxCounters))
 	}
 	for i, p := range c.Percentiles {
 		if p < 0 || p > 100 {
@@ -81,7 +81,7 @@ type sample struct {
 	texts   []*string
 }
 
-func read[T any](c *config, names []string, convert func(*field.Value) (T, error)) ([]*T, error) {
+func readFields[T any](c *config, names []string, convert func(*field.Value) (T, error)) ([]*T, error) {
 	values := make([]*T, len(names))
 	for i, name := range names {
 		if v := c.fields[name]; v.Kind() != field.Missing && v.Kind() != field.Null {
@@ -102,8 +102,8 @@ func hashOf(v *field.Value) (uint64, error) {
 
 func textOf(v *field.Value) (string, error) {
 	text, err := v.Text()
-	if len(text) > mostText {
-		err = fmt.Errorf("field %q has %d bytes, and top takes at most %d", v.Name(), len(text), mostText)
+	if len(text) > maxTextBytes {
+		err = fmt.Errorf("field %q has %d bytes, and top takes at most %d", v.Name(), len(text), maxTextBytes)
 	}
 	return string(text), err
 }
@@ -113,16 +113,16 @@ func extract(c *config, r *sdk.Record, out *sdk.Emitter[sample]) error {
 		return err
 	}
 	var key []byte
-	var noKey error
+	var keyErr error
 	if c.key != nil {
-		key, noKey = c.key.Text()
+		key, keyErr = c.key.Text()
 	}
-	time, noTime := c.time.Time(nil)
-	hashes, badHash := read(c, c.Distinct, hashOf)
-	numbers, badNumber := read(c, c.Quantiles, (*field.Value).Float)
-	texts, badText := read(c, c.Top, textOf)
+	time, timeErr := c.time.Time(nil)
+	hashes, hashErr := readFields(c, c.Distinct, hashOf)
+	numbers, numberErr := readFields(c, c.Quantiles, (*field.Value).Float)
+	texts, textErr := readFields(c, c.Top, textOf)
 	out.Event(time, string(key), sample{hashes, numbers, texts})
-	return cmp.Or(noTime, noKey, badHash, badNumber, badText)
+	return cmp.Or(timeErr, keyErr, hashErr, numberErr, textErr)
 }
 
 type window struct {
@@ -132,13 +132,13 @@ type window struct {
 	top       []top
 }
 
-// pair calls join with each sketch and the part in the same place. Sketches are made at their first use.
-func pair[S, P any](sketches *[]S, parts []P, join func(*S, P)) {
+// updateEach calls update with each sketch and the part in the same place. Sketches are made at their first use.
+func updateEach[S, P any](sketches *[]S, parts []P, update func(*S, P)) {
 	if *sketches == nil {
 		*sketches = make([]S, len(parts))
 	}
 	for i, part := range parts {
-		join(&(*sketches)[i], part)
+		update(&(*sketches)[i], part)
 	}
 }
 
@@ -152,16 +152,16 @@ func ifPresent[S, V any](add func(*S, V)) func(*S, *V) {
 
 func add(_ *config, w *window, e sdk.Event[sample]) {
 	w.count++
-	pair(&w.distinct, e.Value.hashes, ifPresent((*distinct).add))
-	pair(&w.quantiles, e.Value.numbers, ifPresent((*quantiles).add))
-	pair(&w.top, e.Value.texts, ifPresent((*top).add))
+	updateEach(&w.distinct, e.Value.hashes, ifPresent((*distinct).add))
+	updateEach(&w.quantiles, e.Value.numbers, ifPresent((*quantiles).add))
+	updateEach(&w.top, e.Value.texts, ifPresent((*top).add))
 }
 
 func merge(_ *config, w, later *window) {
 	w.count += later.count
-	pair(&w.distinct, later.distinct, (*distinct).merge)
-	pair(&w.quantiles, later.quantiles, (*quantiles).merge)
-	pair(&w.top, later.top, (*top).merge)
+	updateEach(&w.distinct, later.distinct, (*distinct).merge)
+	updateEach(&w.quantiles, later.quantiles, (*quantiles).merge)
+	updateEach(&w.top, later.top, (*top).merge)
 }
 
 type result struct {

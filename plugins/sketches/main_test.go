@@ -16,7 +16,7 @@ import (
 
 func TestDistinctError(t *testing.T) {
 	const trials = 30
-	for _, n := range []int{mostExact, mostExact + 1, 3000, 10_000, 50_000} {
+	for _, n := range []int{maxExactHashes, maxExactHashes + 1, 3000, 10_000, 50_000} {
 		var squares float64
 		for trial := range trials {
 			var whole, few, rest distinct
@@ -35,7 +35,7 @@ func TestDistinctError(t *testing.T) {
 			squares += math.Pow(whole.estimate()/float64(n)-1, 2)
 		}
 		rms := math.Sqrt(squares / trials)
-		if t.Logf("%d values: %.2f%%", n, 100*rms); rms > 0.02 || n <= mostExact && rms > 0 {
+		if t.Logf("%d values: %.2f%%", n, 100*rms); rms > 0.02 || n <= maxExactHashes && rms > 0 {
 			t.Errorf("%d values: the standard error is too great", n)
 		}
 	}
@@ -59,7 +59,7 @@ func TestQuantileError(t *testing.T) {
 			whole.add(values[i])
 			parts[i%2].add(values[i])
 		}
-		if parts[0].merge(parts[1]); !reflect.DeepEqual(parts[0], whole) || len(whole.positive) > mostBins {
+		if parts[0].merge(parts[1]); !reflect.DeepEqual(parts[0], whole) || len(whole.positive) > maxBins {
 			t.Errorf("%s: merging gives another sketch, or %d bins are too many", name, len(whole.positive))
 		}
 		slices.Sort(values)
@@ -83,7 +83,7 @@ func TestTopError(t *testing.T) {
 	for _, part := range parts {
 		merged.merge(part)
 	}
-	if r := merged.ranking(2); r.Error == 0 || r.Error > n/500 || len(merged.counts) > counters || r.Values[0].Value != "0" || r.Values[1].Value != "1" {
+	if r := merged.ranking(2); r.Error == 0 || r.Error > n/500 || len(merged.counts) > maxCounters || r.Values[0].Value != "0" || r.Values[1].Value != "1" {
 		t.Errorf("got %+v from %d counters", r, len(merged.counts))
 	}
 	for value, want := range truth {
@@ -134,10 +134,10 @@ func TestRefusalsAndLimits(t *testing.T) {
 	for _, c := range [][3]string{
 		{everything, `{"t":1}`, `{"count":1,"distinct":{"u":0},"quantiles":{"x":{"p50":null,"p90":null,"p99":null}},"top":{"u":{"values":[],"error":0}}}`},
 		{everything, `{"t":1,"x":"slow"}`, `"x"`},
-		{everything, long(mostText), `"count":1`},
-		{everything, long(mostText + 1), "at most 256"},
-		{fields(mostFields), `{"t":1}`, `"count":1`},
-		{fields(mostFields + 1), "", "1 to 16 fields"},
+		{everything, long(maxTextBytes), `"count":1`},
+		{everything, long(maxTextBytes + 1), "at most 256"},
+		{fields(maxFields), `{"t":1}`, `"count":1`},
+		{fields(maxFields + 1), "", "1 to 16 fields"},
 		{`{"top":["a"]}`, "", "set time"},
 		{`{"time":"t","top":["a"],"k":500}`, "", "from 1 to 499"},
 		{`{"time":"t","quantiles":["a"],"percentiles":[101]}`, "", "from 0 to 100"},

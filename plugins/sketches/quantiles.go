@@ -9,7 +9,7 @@ import (
 const (
 	accuracy = 0.01
 	growth   = (1 + accuracy) / (1 - accuracy)
-	mostBins = 1024 // of each sign, which span a factor of 7e8 at the least
+	maxBins  = 1024 // of each sign, which span a factor of 7e8 at the least
 )
 
 // quantiles is a DDSketch: it counts values in bins that each reach growth
@@ -32,7 +32,7 @@ func (b *bins) add(more ...bin) {
 	for _, m := range more {
 		if i, found := slices.BinarySearchFunc(*b, m, func(x, y bin) int { return cmp.Compare(x.index, y.index) }); found {
 			(*b)[i].count += m.count
-		} else if *b = slices.Insert(*b, i, m); len(*b) > mostBins {
+		} else if *b = slices.Insert(*b, i, m); len(*b) > maxBins {
 			(*b)[1].count += (*b)[0].count
 			*b = (*b)[1:]
 		}
@@ -68,21 +68,21 @@ func (q *quantiles) percentile(p float64) *float64 {
 	if q.count == 0 {
 		return nil
 	}
-	left := max(1, math.Ceil(p*float64(q.count)/100))
-	middle := func(b bin, sign float64) *float64 {
+	remaining := max(1, math.Ceil(p*float64(q.count)/100))
+	valueOf := func(b bin, sign float64) *float64 {
 		return new(min(max(sign*math.Pow(growth, float64(b.index-1))*(1+accuracy), q.least), q.greatest))
 	}
 	for _, b := range slices.Backward(q.negative) {
-		if left -= float64(b.count); left <= 0 {
-			return middle(b, -1)
+		if remaining -= float64(b.count); remaining <= 0 {
+			return valueOf(b, -1)
 		}
 	}
-	if left -= float64(q.zeros); left <= 0 {
+	if remaining -= float64(q.zeros); remaining <= 0 {
 		return new(0.0)
 	}
 	for _, b := range q.positive {
-		if left -= float64(b.count); left <= 0 {
-			return middle(b, 1)
+		if remaining -= float64(b.count); remaining <= 0 {
+			return valueOf(b, 1)
 		}
 	}
 	return &q.greatest

@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-const counters = 499
+const maxCounters = 499
 
 // top is a Misra-Gries summary. No count is too high, and none is short by more
 // than missed, a value without one included. Each unit of missed has taken one
@@ -37,10 +37,10 @@ func (t *top) merge(other top) {
 }
 
 func (t *top) trim() {
-	if len(t.counts) <= counters {
+	if len(t.counts) <= maxCounters {
 		return
 	}
-	cut := slices.Sorted(maps.Values(t.counts))[len(t.counts)-counters-1]
+	cut := slices.Sorted(maps.Values(t.counts))[len(t.counts)-maxCounters-1]
 	t.missed += cut
 	for value, count := range t.counts {
 		if count > cut {

@@ -9,9 +9,9 @@ use std::borrow::Cow;
 use wasmark::{Emitter, Event, Json, Merge, Plugin, Record, Result, Setup, Use, Window, json};
 
 /// Volume is counted in these parts of a unit, so that a sum is exact however it is grouped.
-const PARTS: u128 = 100_000_000;
+const VOLUME_SCALE: u128 = 100_000_000;
 /// Keeps a sum of parts far from overflowing.
-const GREATEST_QUANTITY: f64 = 1e15;
+const MAX_QUANTITY: f64 = 1e15;
 const FIELDS: [&str; 4] = ["symbol", "time", "price", "quantity"];
 
 struct Trade<'a> {
@@ -86,25 +86,23 @@ impl Plugin for Candles {
         if symbol.is_empty() || !price.is_finite() {
             return Err("a trade needs a symbol and a finite price".into());
         }
-        if !(quantity > 0.0 && quantity <= GREATEST_QUANTITY) {
-            return Err(
-                format!("the quantity is {quantity}, and must be above 0 and at most {GREATEST_QUANTITY:e}").into()
-            );
+        if !(quantity > 0.0 && quantity <= MAX_QUANTITY) {
+            return Err(format!("the quantity is {quantity}, and must be above 0 and at most {MAX_QUANTITY:e}").into());
         }
-        let parts = quantity as u128 * PARTS + (quantity.fract() * PARTS as f64).round() as u128;
-        out.event(time, &symbol, &(price, parts));
+        let volume = quantity as u128 * VOLUME_SCALE + (quantity.fract() * VOLUME_SCALE as f64).round() as u128;
+        out.event(time, &symbol, &(price, volume));
         Ok(())
     }
 
     fn add(&self, candle: &mut Option<Candle>, event: Event<Self::Value>) {
         let (price, volume) = event.value;
-        let only = (event.time, event.ordinal, price);
-        self.merge(candle, Some(Candle { open: only, close: only, high: price, low: price, volume, trades: 1 }));
+        let point = (event.time, event.ordinal, price);
+        self.merge(candle, Some(Candle { open: point, close: point, high: price, low: price, volume, trades: 1 }));
     }
 
     fn finish(&self, candle: &Option<Candle>, _: &Window) -> Option<Json> {
         let c = candle.as_ref()?;
-        let volume = format!("{}.{:08}", c.volume / PARTS, c.volume % PARTS);
+        let volume = format!("{}.{:08}", c.volume / VOLUME_SCALE, c.volume % VOLUME_SCALE);
         let volume = json::parse(volume.trim_end_matches('0').trim_end_matches('.').as_bytes()).ok();
         Some(Json::object([
             ("open", c.open.2.into()),
