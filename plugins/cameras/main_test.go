@@ -24,7 +24,8 @@ func windowOf(t *testing.T, payloads ...string) string {
 			return err.Error()
 		}
 		part, err := host.Add(nil, outputs...)
-		if parts = append(parts, part); err != nil {
+		parts = append(parts, part)
+		if err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -154,7 +154,8 @@ func frameOf(frame *node, time int64) (r report, err error) {
 func eventOf(message *node, topic string, time int64) event {
 	e := event{Topic: truncate(topic), Items: map[string]string{}, time: time}
 	add := func(name, value string) {
-		if name = truncate(name); len(e.Items) < maxItems {
+		name = truncate(name)
+		if len(e.Items) < maxItems {
 			e.Items[name] = cmp.Or(e.Items[name], truncate(value))
 		}
 	}

@@ -96,7 +96,8 @@ func parse(payload []byte) (*node, error) {
 		return nil, err
 	}
 	root := &node{}
-	switch payload = bytes.TrimLeft(payload, "\ufeff \t\r\n"); {
+	payload = bytes.TrimLeft(payload, "\ufeff \t\r\n")
+	switch {
 	case bytes.HasPrefix(payload, []byte("<")):
 		return root, root.readXML(payload)
 	case bytes.HasPrefix(payload, []byte("{")):

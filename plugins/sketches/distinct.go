@@ -35,7 +35,8 @@ func (d *distinct) add(h uint64) {
 		i, rank := h>>(64-indexBits), bits.LeadingZeros64(h<<indexBits|1<<(indexBits-1))+1
 		d.ranks[i] = max(d.ranks[i], byte(rank))
 	} else if i, found := slices.BinarySearch(d.hashes, h); !found {
-		if d.hashes = slices.Insert(d.hashes, i, h); len(d.hashes) > maxExactHashes {
+		d.hashes = slices.Insert(d.hashes, i, h)
+		if len(d.hashes) > maxExactHashes {
 			d.merge(distinct{ranks: make([]byte, registers)})
 		}
 	}

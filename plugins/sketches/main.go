@@ -51,7 +51,8 @@ func configure(c *config, setup *sdk.Setup) error {
 			return refuse("/percentiles/"+strconv.Itoa(i), "a percentile must be from 0 to 100")
 		}
 	}
-	if c.K = cmp.Or(c.K, 10); c.Percentiles == nil {
+	c.K = cmp.Or(c.K, 10)
+	if c.Percentiles == nil {
 		c.Percentiles = []float64{50, 90, 99}
 	}
 	c.time, c.fields = c.reader.Field(c.Time), map[string]*field.Value{}
@@ -188,7 +189,9 @@ func finish(c *config, w *window, _ sdk.Window) any {
 	return r
 }
 
-var plugin = sdk.Plugin[config, sample, window]{Name: "sketches", Configure: configure, Extract: extract, Add: add, Merge: merge, Finish: finish}
+var plugin = sdk.Plugin[config, sample, window]{
+	Name: "sketches", Configure: configure, Extract: extract, Add: add, Merge: merge, Finish: finish,
+}
 
 func init() { sdk.Register(plugin) }
 func main() {}

@@ -22,20 +22,23 @@ func TestDistinctError(t *testing.T) {
 			var whole, few, rest distinct
 			for i := range n {
 				h := hash(fmt.Appendf(nil, "user-%d-%d", trial, i))
-				if whole.add(h); i < 100 {
+				whole.add(h)
+				if i < 100 {
 					few.add(h)
 				}
 				if i > 50 {
 					rest.add(h)
 				}
 			}
-			if few.merge(rest); !reflect.DeepEqual(few, whole) {
+			few.merge(rest)
+			if !reflect.DeepEqual(few, whole) {
 				t.Fatalf("%d values: merging two parts gives another sketch than adding all", n)
 			}
 			squares += math.Pow(whole.estimate()/float64(n)-1, 2)
 		}
 		rms := math.Sqrt(squares / trials)
-		if t.Logf("%d values: %.2f%%", n, 100*rms); rms > 0.02 || n <= maxExactHashes && rms > 0 {
+		t.Logf("%d values: %.2f%%", n, 100*rms)
+		if rms > 0.02 || n <= maxExactHashes && rms > 0 {
 			t.Errorf("%d values: the standard error is too great", n)
 		}
 	}
@@ -59,7 +62,8 @@ func TestQuantileError(t *testing.T) {
 			whole.add(values[i])
 			parts[i%2].add(values[i])
 		}
-		if parts[0].merge(parts[1]); !reflect.DeepEqual(parts[0], whole) || len(whole.positive) > maxBins {
+		parts[0].merge(parts[1])
+		if !reflect.DeepEqual(parts[0], whole) || len(whole.positive) > maxBins {
 			t.Errorf("%s: merging gives another sketch, or %d bins are too many", name, len(whole.positive))
 		}
 		slices.Sort(values)
@@ -108,7 +112,8 @@ func TestSplittingOverCallsChangesNothing(t *testing.T) {
 	var events []abi.Output
 	for range 5000 {
 		outputs, err := host.Extract(abi.Record{Payload: fmt.Appendf(nil, `{"t":1,"u":%d,"x":%g}`, random.IntN(2000), math.Exp(15*random.NormFloat64()))})
-		if events = append(events, outputs...); err != nil {
+		events = append(events, outputs...)
+		if err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -116,7 +121,8 @@ func TestSplittingOverCallsChangesNothing(t *testing.T) {
 	for _, size := range []int{len(events), 401, 97} {
 		var acc []byte
 		for chunk := range slices.Chunk(events, size) {
-			if acc, err = host.Add(acc, chunk...); err != nil {
+			acc, err = host.Add(acc, chunk...)
+			if err != nil {
 				t.Fatal(err)
 			}
 		}

@@ -30,9 +30,13 @@ type bin struct {
 
 func (b *bins) add(more ...bin) {
 	for _, m := range more {
-		if i, found := slices.BinarySearchFunc(*b, m, func(x, y bin) int { return cmp.Compare(x.index, y.index) }); found {
+		i, found := slices.BinarySearchFunc(*b, m, func(x, y bin) int { return cmp.Compare(x.index, y.index) })
+		if found {
 			(*b)[i].count += m.count
-		} else if *b = slices.Insert(*b, i, m); len(*b) > maxBins {
+			continue
+		}
+		*b = slices.Insert(*b, i, m)
+		if len(*b) > maxBins {
 			(*b)[1].count += (*b)[0].count
 			*b = (*b)[1:]
 		}
@@ -73,15 +77,18 @@ func (q *quantiles) percentile(p float64) *float64 {
 		return new(min(max(sign*math.Pow(growth, float64(b.index-1))*(1+accuracy), q.least), q.greatest))
 	}
 	for _, b := range slices.Backward(q.negative) {
-		if remaining -= float64(b.count); remaining <= 0 {
+		remaining -= float64(b.count)
+		if remaining <= 0 {
 			return valueOf(b, -1)
 		}
 	}
-	if remaining -= float64(q.zeros); remaining <= 0 {
+	remaining -= float64(q.zeros)
+	if remaining <= 0 {
 		return new(0.0)
 	}
 	for _, b := range q.positive {
-		if remaining -= float64(b.count); remaining <= 0 {
+		remaining -= float64(b.count)
+		if remaining <= 0 {
 			return valueOf(b, 1)
 		}
 	}
