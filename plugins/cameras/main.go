@@ -13,9 +13,10 @@ import (
 	"github.com/wasmark/wasmark/sdk"
 )
 
-// These keep one camera from swelling a result past what the broker takes, which would cost all the others their window.
+// These limits are for one camera in one window. One result holds all the cameras, so without them a single camera could make it
+// too large for the broker, and the window would be lost for every camera.
 const (
-	maxObjects = 64 // of one camera in one window
+	maxObjects = 64
 	maxEvents  = 8
 )
 
@@ -76,7 +77,7 @@ func extract(c *config, r *sdk.Record, out *sdk.Emitter[report]) error {
 	return nil
 }
 
-// view is what one camera has shown in a window.
+// view holds what one camera has reported in a window.
 type view struct {
 	Camera    string   `json:"camera"`
 	Frames    int      `json:"frames"`
@@ -85,9 +86,11 @@ type view struct {
 	Truncated bool     `json:"truncated,omitempty"`
 }
 
+// views is the accumulator. Its key is the camera's name.
 type views = map[string]view
 
-// mergeView keeps the latest sighting of each object, the objects with the least IDs, and the earliest events.
+// mergeView adds more to the view of its camera. Each object is kept as it was last seen. Beyond the limits, it keeps the objects
+// with the lowest IDs and the earliest events.
 func mergeView(all views, more view) {
 	v := all[more.Camera]
 	v.Camera, v.Frames = more.Camera, v.Frames+more.Frames

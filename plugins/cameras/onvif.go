@@ -12,13 +12,13 @@ import (
 	"github.com/wasmark/wasmark/sdk/eventtime"
 )
 
-// These bound an object and an event, as maxObjects bounds their number.
+// These limit the size of one object or event. Longer texts are truncated, and further items are dropped.
 const (
-	maxTextBytes = 128 // bytes
+	maxTextBytes = 128
 	maxItems     = 16
 )
 
-// report is one frame or one event.
+// report is the value that extract emits for one video frame or one ONVIF event.
 type report struct {
 	camera  string
 	frames  int
@@ -36,7 +36,7 @@ type object struct {
 	time       int64
 }
 
-// compareIdentity orders objects by ID, then those without one by UUID. It gives 0 for two sightings of one object.
+// compareIdentity orders objects by ID, then those without one by UUID. It returns 0 if a and b are the same object.
 func compareIdentity(a, b object) int {
 	var order int
 	switch {
@@ -58,10 +58,10 @@ type event struct {
 	time  int64
 }
 
-// utcParser takes a time without a zone for UTC, as the name UtcTime promises. The empty format cannot fail.
+// utcParser reads a time that has no zone as UTC, as the name UtcTime implies. New cannot fail with the empty format.
 var utcParser, _ = eventtime.New("", nil)
 
-// eventParts hold the items of an event. Of two items with one name, the earlier part's is kept.
+// eventParts are the elements that hold an event's items. If two items have the same name, the one in the earlier part is kept.
 var eventParts = []string{"Data", "Key", "Source"}
 
 // isJSONEvent reports whether n is an event as ONVIF publishes it over MQTT, and not an envelope around other reports.
@@ -77,7 +77,7 @@ func topicOf(subject string) string {
 	return strings.ReplaceAll(topic, ".", "/")
 }
 
-// eachReport finds frames and events at any depth, so that an envelope around them does no harm.
+// eachReport calls found for each frame and event. It looks at every depth, because cameras wrap them in different envelopes.
 func eachReport(n *node, topic string, found func(time int64, r report)) error {
 	topic = cmp.Or(n.get("Topic").text, topic)
 	kind, timeText := n.name, n.get("@UtcTime").text
@@ -85,7 +85,8 @@ func eachReport(n *node, topic string, found func(time int64, r report)) error {
 	case kind == "Frame":
 	case isJSONEvent(n):
 		kind, timeText = "JSON event", n.get("UtcTime").text
-	// In JSON the notification's outer Message has no namespace to tell it from the inner one.
+	// A notification has an outer Message around the inner one, which is the event. JSON has no namespaces to tell the two
+	// apart, so a Message that holds another is treated as an envelope.
 	case kind != "Message" || n.get("Message").name != "":
 		for _, child := range n.children {
 			if err := eachReport(child, topic, found); err != nil {

@@ -13,16 +13,16 @@ plugin:
 watermark:
   partition_by: plugin       # each camera has a watermark of its own
   lag: 200ms
-  idle_timeout: 1s           # a camera that has gone holds nothing back
-  max_wait: 2s               # nor does one with a slow clock, for longer than this
-  max_future: 5s             # a frame from a fast clock is rejected, and moves nothing
+  idle_timeout: 1s           # windows wait this long for a camera that has stopped sending
+  max_wait: 2s               # windows wait at most this long for a camera with a slow clock
+  max_future: 5s             # a frame from a fast clock is rejected, and does not move the watermark
 
 window:
   type: tumbling
   size: 100ms
 
 late:
-  allowed: 5m                # frames held up by an outage this long still correct their windows
+  allowed: 5m                # frames that an outage delays by up to this long still correct their windows
   subject: results.late.cameras
 rejected:
   subject: results.rejected.cameras

@@ -19,25 +19,27 @@ const (
 
 	maxDepth = 32 // ONVIF's own elements nest about ten deep
 
-	// Fuel grows with the size of a message as it came. The fuel that even the smallest gets pays for this much.
+	// A record's fuel depends on its compressed size, so a small message in gzip could unpack to more than the plugin can read.
+	// Within these limits, even the smallest record has enough fuel.
 	maxUnpackedBytes = 64 << 10
-	maxDelimiters    = 6000 // tags, attributes, members and list elements
+	maxDelimiters    = 6000 // about one for each tag, attribute, member and list element
 
 	gzipMagic = "\x1f\x8b"
 )
 
 var errDepth = fmt.Errorf("the message nests deeper than %d levels", maxDepth)
 
-// node is an element of either form. XML is named as ONVIF's JSON names it: an
-// attribute is a child called @NAME, and an element of ONVIF's schema has its
-// local name. Of other namespaces only the topic of a notification has a name,
-// so a vendor's Frame is never taken for ONVIF's, whatever its prefix.
+// node is an XML element or a JSON value, so that the same code can read both.
+//
+// XML gets the names that ONVIF's JSON uses: an attribute is a child called @NAME, and an element of ONVIF's schema has its local
+// name. Elements of other namespaces get no name, except for a notification's Topic. A vendor's own Frame is therefore never
+// mistaken for ONVIF's, whatever its prefix.
 type node struct {
 	name, text string
 	children   []*node
 }
 
-// get follows a path of names, and gives an empty node where it leads nowhere.
+// get follows a path of names. It returns an empty node if there is none at that path.
 func (n *node) get(path ...string) *node {
 	if len(path) == 0 {
 		return n
@@ -60,7 +62,7 @@ func (n *node) contains(name string) bool {
 	return slices.ContainsFunc(n.children, func(child *node) bool { return child.name == name || child.contains(name) })
 }
 
-// unpack undoes gzip, and leaves any other payload as it is.
+// unpack decompresses a payload in gzip, and returns any other payload unchanged.
 func unpack(payload []byte) ([]byte, error) {
 	if !bytes.HasPrefix(payload, []byte(gzipMagic)) {
 		return payload, nil
@@ -80,7 +82,7 @@ func unpack(payload []byte) ([]byte, error) {
 	return payload, nil
 }
 
-// countDelimiters gives an upper bound on the work of reading a message, without reading it.
+// countDelimiters counts the characters that can start a node. That bounds the work of parsing a message, and is much cheaper.
 func countDelimiters(payload []byte) (n int) {
 	for _, c := range payload {
 		if c == '<' || c == '=' || c == '{' || c == '[' || c == ',' {
@@ -145,7 +147,7 @@ func (n *node) readXML(payload []byte) error {
 	}
 }
 
-// readJSON adds a value under a name. A list is that element repeated.
+// readJSON adds a value as a child of n. A list gives one child for each item, all with the same name, like a repeated XML element.
 func (n *node) readJSON(name string, value *field.Value, depth int) error {
 	switch text, notText := value.Text(); {
 	case notText == nil && name == "#text":

@@ -10,17 +10,18 @@ import (
 const (
 	indexBits      = 12
 	registers      = 1 << indexBits // for a standard error of 1.04/√registers, or 1.6%
-	maxExactHashes = 400            // hashes, which take about the room of the registers
+	maxExactHashes = 400            // this many hashes take about as much memory as the registers
 )
 
-// distinct is a sorted set of hashes while that is small, and then a
-// HyperLogLog. Either way it depends only on the set of values.
+// distinct counts distinct values. It keeps a sorted set of their hashes while they are few, and then becomes a HyperLogLog.
+// In both forms it depends only on the set of values, and not on their order.
 type distinct struct {
 	hashes []uint64
-	ranks  []byte
+	ranks  []byte // the HyperLogLog's registers, or nil while hashes is in use
 }
 
-// hash stirs FNV, whose high bits barely feel a text's last bytes, with MurmurHash3's finaliser.
+// hash applies MurmurHash3's finaliser to FNV. The high bits choose the register, and in FNV alone they hardly depend on a
+// text's last bytes.
 func hash(text []byte) uint64 {
 	f := fnv.New64a()
 	f.Write(text)
@@ -54,7 +55,7 @@ func (d *distinct) merge(other distinct) {
 	}
 }
 
-// estimate corrects for empty registers with Ertl's series, which needs no table of biases.
+// estimate returns the number of distinct values. It corrects for empty registers with Ertl's series, which needs no table of biases.
 func (d *distinct) estimate() float64 {
 	if d.ranks == nil {
 		return float64(len(d.hashes))

@@ -1,6 +1,6 @@
 // Sketches estimates distinct counts, percentiles and the commonest values, in bounded space.
 //
-// The sketches are written here because the usual libraries walk maps or draw
+// The sketches are written here because the usual libraries depend on map order or on
 // random numbers, and a plugin must give the same bytes every time.
 package main
 
@@ -16,10 +16,10 @@ import (
 	"github.com/wasmark/wasmark/sdk/field"
 )
 
-// These bound a window, together with the size of each sketch.
+// Together with the size of each sketch, these limit the size of an accumulator.
 const (
 	maxFields    = 16
-	maxTextBytes = 256 // bytes of a value that top may have to keep
+	maxTextBytes = 256 // the longest value of a field that is listed under top
 )
 
 type config struct {
@@ -63,19 +63,20 @@ func configure(c *config, setup *sdk.Setup) error {
 	}
 	for _, name := range c.Quantiles {
 		c.fields[name] = c.reader.Field(name)
-		setup.Fields[name] = setup.Fields[name]&^abi.UseText | abi.UseNumber // a percentile cannot do without the number
+		setup.Fields[name] = setup.Fields[name]&^abi.UseText | abi.UseNumber // percentiles need a number, even if a text would do elsewhere
 	}
 	if c.Key != "" {
 		c.key = c.reader.Field(c.Key)
 		setup.Fields[c.Key] |= abi.UseText | abi.UseKey
 	}
 	setup.Summary = fmt.Sprintf("Estimates distinct counts of %v, percentiles of %v and the commonest of %v.", c.Distinct, c.Quantiles, c.Top)
-	// Percentiles and k only say what to report, so open windows outlive a change to them.
+	// Percentiles and k only say what to report. They are left out of the fingerprint, so changing them keeps the open windows.
 	setup.Fingerprint = fmt.Sprintf("%q", [][]string{{c.Key}, c.Distinct, c.Quantiles, c.Top})
 	return nil
 }
 
-// sample has a place for each field of the config, which is nil if the record has no value there.
+// sample holds what one record adds to the sketches. Its lists match the config's distinct, quantiles and top, entry for entry.
+// An entry is nil if the field is missing or null in the record.
 type sample struct {
 	hashes  []*uint64
 	numbers []*float64
@@ -126,6 +127,7 @@ func extract(c *config, r *sdk.Record, out *sdk.Emitter[sample]) error {
 	return cmp.Or(timeErr, keyErr, hashErr, numberErr, textErr)
 }
 
+// window is the accumulator. It has one sketch for each field that the config lists.
 type window struct {
 	count     uint64
 	distinct  []distinct
@@ -133,7 +135,7 @@ type window struct {
 	top       []top
 }
 
-// updateEach calls update with each sketch and the part in the same place. Sketches are made at their first use.
+// updateEach calls update with each sketch and the part that has the same index. It creates the sketches if there are none yet.
 func updateEach[S, P any](sketches *[]S, parts []P, update func(*S, P)) {
 	if *sketches == nil {
 		*sketches = make([]S, len(parts))
@@ -143,6 +145,7 @@ func updateEach[S, P any](sketches *[]S, parts []P, update func(*S, P)) {
 	}
 }
 
+// ifPresent wraps add, so that it skips a nil value.
 func ifPresent[S, V any](add func(*S, V)) func(*S, *V) {
 	return func(sketch *S, value *V) {
 		if value != nil {

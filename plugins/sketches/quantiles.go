@@ -9,22 +9,22 @@ import (
 const (
 	accuracy = 0.01
 	growth   = (1 + accuracy) / (1 - accuracy)
-	maxBins  = 1024 // of each sign, which span a factor of 7e8 at the least
+	maxBins  = 1024 // for each sign; enough for values that differ by a factor of 7e8
 )
 
-// quantiles is a DDSketch: it counts values in bins that each reach growth
-// times as far as the last. It depends only on the values, not on their order.
+// quantiles is a DDSketch. It counts values in bins, and each bin's upper bound is growth times that of the bin before.
+// It depends only on the values, not on their order.
 type quantiles struct {
 	negative, positive bins
 	zeros, count       uint64
 	least, greatest    float64
 }
 
-// bins is sorted. When it is full, the bin nearest to zero joins the next.
+// bins is sorted by index. When there are too many, the bin nearest to zero is merged into the next.
 type bins []bin
 
 type bin struct {
-	index int32 // it holds magnitudes up to growth to this power
+	index int32 // the bin's upper bound is growth to the power of index
 	count uint64
 }
 
@@ -67,7 +67,7 @@ func (q *quantiles) merge(other quantiles) {
 	q.positive.add(other.positive...)
 }
 
-// percentile estimates the least value that p% of all are at or below. It is nil if there are none.
+// percentile estimates the smallest value such that p% of the values are at or below it. It returns nil if there are no values.
 func (q *quantiles) percentile(p float64) *float64 {
 	if q.count == 0 {
 		return nil

@@ -8,9 +8,10 @@ import (
 
 const maxCounters = 499
 
-// top is a Misra-Gries summary. No count is too high, and none is short by more
-// than missed, a value without one included. Each unit of missed has taken one
-// from more than counters counts, so missed is at most 1/500 of all values.
+// top finds the commonest values with a Misra-Gries summary. A count is never too high, and it is too low by at most missed.
+// A value that has no count has occurred at most missed times.
+//
+// Whenever missed rises by one, at least maxCounters+1 counts fall by one. So missed is at most 1/500 of the number of values.
 type top struct {
 	counts map[string]uint64
 	missed uint64
@@ -36,6 +37,7 @@ func (t *top) merge(other top) {
 	t.trim()
 }
 
+// trim lowers all the counts by the same amount, and drops those that reach zero, so that at most maxCounters remain.
 func (t *top) trim() {
 	if len(t.counts) <= maxCounters {
 		return

@@ -1,4 +1,4 @@
-//! Open, high, low, close and volume of each symbol, from trades in JSON or Protobuf.
+//! Gives the open, high, low, close and volume of each symbol, from trades in JSON or Protobuf.
 
 mod protobuf;
 #[cfg(test)]
@@ -8,9 +8,9 @@ use std::borrow::Cow;
 
 use wasmark::{Emitter, Event, Json, Merge, Plugin, Record, Result, Setup, Use, Window, json};
 
-/// Volume is counted in these parts of a unit, so that a sum is exact however it is grouped.
+/// Quantities are multiplied by this and summed as integers, so that a sum is exact in any order.
 const VOLUME_SCALE: u128 = 100_000_000;
-/// Keeps a sum of parts far from overflowing.
+/// This limit keeps the sum of the scaled quantities far from overflowing.
 const MAX_QUANTITY: f64 = 1e15;
 const FIELDS: [&str; 4] = ["symbol", "time", "price", "quantity"];
 
@@ -22,8 +22,9 @@ struct Trade<'a> {
 }
 
 struct Candle {
-    /// A time, the ordinal that breaks ties in it, and the price then.
+    /// The time, ordinal and price of the first trade. The ordinal decides between trades with the same time.
     open: (i64, u64, f64),
+    /// The same for the last trade.
     close: (i64, u64, f64),
     high: f64,
     low: f64,
@@ -34,13 +35,13 @@ struct Candle {
 wasmark::store!(Candle { open, close, high, low, volume, trades });
 
 struct Candles {
-    /// Where a trade in JSON has each of `FIELDS`.
+    /// The path of each of `FIELDS` in a JSON trade.
     paths: [String; 4],
 }
 
 impl Candles {
     fn read<'a>(&'a self, payload: &'a [u8]) -> Result<Trade<'a>> {
-        // As a tag in Protobuf, a brace would start a group, which a Trade cannot have.
+        // A Protobuf Trade cannot start with a brace: that byte would begin a group, and a Trade has none.
         if !payload.trim_ascii_start().starts_with(b"{") {
             return protobuf::trade(payload);
         }
@@ -62,7 +63,7 @@ impl Candles {
 
 impl Plugin for Candles {
     const NAME: &str = "candles";
-    /// A price, and a quantity in parts.
+    /// A trade's price, and its quantity multiplied by `VOLUME_SCALE`.
     type Value = (f64, u128);
     type Accumulator = Option<Candle>;
 
