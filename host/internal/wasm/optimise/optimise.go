@@ -20,7 +20,8 @@
 //
 // To rule this package out as the cause of a fault, build the host with
 // -tags nooptimiser. Go plugins then use many times as much fuel, so such a
-// host can reject a record that a normal one accepts.
+// host can reject a record that a normal one accepts. For the same reason, some
+// tests of package sandbox fail or do not finish with that tag.
 package optimise
 
 import "github.com/wasmark/wasmark/host/internal/wasm/bytecode"

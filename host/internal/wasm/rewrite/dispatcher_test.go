@@ -244,7 +244,7 @@ func TestAProbeTrapsOnlyWhereTheGuestWould(t *testing.T) {
 func TestVersion(t *testing.T) {
 	hash := sha256.New()
 	for _, wasm := range [][]byte{randomDispatchers(), features().Bytes(), randomSums(10).Bytes()} {
-		m, err := Rewrite(wasm)
+		m, err := rewrite(wasm, true) // a build without the optimiser has the same hash, with a suffix
 		if err != nil {
 			t.Fatal(err)
 		}
