@@ -164,7 +164,8 @@ func (b *Batch) Extract(p Plugin) error {
 		var reply abi.Reply
 		var err error
 		at, first := len(b.reply)-len(rest)+bodyOffset, len(b.items)
-		if rest, err = nextReply(rest, &reply); err != nil {
+		rest, err = nextReply(rest, &reply)
+		if err != nil {
 			return fmt.Errorf("extract: %w", err)
 		}
 		if reason := b.decode(&reply, at); reason != "" {

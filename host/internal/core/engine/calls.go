@@ -127,7 +127,8 @@ func (v *evaluator) applyReplies(op abi.Op, taskIndexes []int32, rest []byte) (e
 	finish := op == abi.OpFinish
 	for _, i := range taskIndexes {
 		var reply abi.Reply
-		if rest, err = nextReply(rest, &reply); err != nil {
+		rest, err = nextReply(rest, &reply)
+		if err != nil {
 			return err
 		}
 		switch t := &v.tasks[i]; {

@@ -16,13 +16,15 @@ func (e *Engine) Migrate(fingerprint, config []byte) (err error) {
 		asked            []*accumulator
 	)
 	send := func() error {
-		if replies, err = e.eval.plugin.Call(abi.OpMigrate, request, replies[:0]); err != nil {
+		replies, err = e.eval.plugin.Call(abi.OpMigrate, request, replies[:0])
+		if err != nil {
 			return err
 		}
 		rest := replies
 		for _, acc := range asked {
 			var reply abi.Reply
-			if rest, err = nextReply(rest, &reply); err != nil {
+			rest, err = nextReply(rest, &reply)
+			if err != nil {
 				return err
 			}
 			if reply.Status != abi.StatusOK {
