@@ -108,6 +108,9 @@ func (l *layouts) sketch(doc []byte, values []*Value) bool {
 		last.control |= thenScalar
 		for _, v := range values {
 			if start, _ := v.bounds(); v.Kind() != Missing && start == i {
+				if last.into != nil {
+					return false // two paths end at this scalar, and a step fills in only one value
+				}
 				last.control, last.into = last.control|thenKeep, v
 			}
 		}

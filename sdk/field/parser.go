@@ -1,11 +1,6 @@
 package field
 
-import (
-	"bytes"
-	"errors"
-	"strconv"
-	"unicode/utf8"
-)
+import "errors"
 
 // parser is the full parser. Its methods, like the functions of scan.go, take
 // the offset where something starts and return the offset after it, or the
@@ -47,7 +42,7 @@ func (p *parser) value(start int, n *node, depth int) (end int) {
 	case c == '{':
 		end, kind = p.object(start, n, depth+1), Object
 	default:
-		end, kind = p.array(start, depth+1), Array
+		end, kind = p.array(start, n, depth+1), Array
 	}
 	if n != nil {
 		n.span = span{start, end, kind, escaped}
@@ -85,13 +80,13 @@ func (p *parser) object(i int, n *node, depth int) int {
 	}
 }
 
-func (p *parser) array(i, depth int) int {
+func (p *parser) array(i int, n *node, depth int) int {
 	doc := p.doc
 	if i = skipSpace(doc, i+1); at(doc, i) == ']' {
 		return i + 1
 	}
-	for {
-		if i = p.value(i, nil, depth); i < 0 {
+	for element := 0; ; element++ {
+		if i = p.value(i, elementOf(n, element), depth); i < 0 {
 			return i
 		}
 		if i = skipSpace(doc, i); at(doc, i) != ',' {
@@ -101,12 +96,57 @@ func (p *parser) array(i, depth int) int {
 	}
 }
 
+func elementOf(n *node, element int) *node {
+	if n == nil {
+		return nil
+	}
+	for _, c := range n.children {
+		if c.isElement && c.element == element {
+			return c
+		}
+	}
+	return nil
+}
+
+// splitArray and yieldValue serve Split. Unlike the other methods, they return an error for a fault.
+func (p *parser) splitArray(i int, yield func([]byte) error) (end int, err error) {
+	i = skipSpace(p.doc, i+1)
+	if at(p.doc, i) == ']' {
+		return i + 1, nil
+	}
+	for {
+		if i, err = p.yieldValue(i, 1, yield); err != nil {
+			return 0, err
+		}
+		i = skipSpace(p.doc, i)
+		switch at(p.doc, i) {
+		case ']':
+			return i + 1, nil
+		case ',':
+			i = skipSpace(p.doc, i+1)
+		default:
+			return 0, p.explain(i)
+		}
+	}
+}
+
+func (p *parser) yieldValue(start, depth int, yield func([]byte) error) (end int, err error) {
+	end = p.value(start, nil, depth)
+	if end < 0 {
+		return 0, p.explain(^end)
+	}
+	return end, yield(p.doc[start:end:end])
+}
+
 func (p *parser) lookUp(n *node, name []byte, escaped bool) *node {
 	if escaped {
 		p.scratch = appendUnescaped(p.scratch[:0], name)
 		name = p.scratch
 	}
 	for _, c := range n.children {
+		if c.isElement {
+			continue
+		}
 		if p.loose {
 			if alike(name, c.name) {
 				if c.spelled != string(name) {
@@ -119,28 +159,4 @@ func (p *parser) lookUp(n *node, name []byte, escaped bool) *node {
 		}
 	}
 	return nil
-}
-
-func (p *parser) explain(i int) error {
-	doc := p.doc
-	var cause string
-	switch {
-	case p.tooDeep:
-		return errors.New("the JSON nests deeper than " + strconv.Itoa(MaxDepth) + " levels: flatten it")
-	case skipSpace(doc, 0) == len(doc):
-		cause = "the record is empty"
-	case bytes.HasPrefix(doc, []byte("\xef\xbb\xbf")):
-		cause = "it starts with a byte-order mark: send UTF-8 without one"
-	case bytes.HasPrefix(doc, []byte("\xff\xfe")), bytes.HasPrefix(doc, []byte("\xfe\xff")), i < 2 && i < len(doc) && doc[i] == 0:
-		cause = "it is UTF-16 or binary: send UTF-8"
-	case i >= len(doc):
-		cause = "it is cut off after byte " + strconv.Itoa(len(doc))
-	default:
-		_, size := utf8.DecodeRune(doc[i:])
-		cause = "unexpected " + strconv.Quote(string(doc[i:i+size])) + " at byte " + strconv.Itoa(i+1)
-		if i > 1 && isDigit(doc[i]) && doc[i-1] == ',' && isDigit(doc[i-2]) {
-			cause += ": write a decimal point, not a decimal comma"
-		}
-	}
-	return errors.New("not valid JSON: " + cause)
 }

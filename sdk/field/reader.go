@@ -6,6 +6,8 @@ package field
 import (
 	"bytes"
 	"errors"
+	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -31,14 +33,16 @@ type Reader struct {
 	padded  []byte // the object, where Read may not look past the original
 }
 
-// route is the two places where a path may end. They are one if it has no dot.
-type route struct{ whole, nested *node }
+// route lists the places where a path may end, the preferred one first.
+type route []*node
 
 func (r route) found() *node {
-	if r.whole.kind != Missing {
-		return r.whole
+	for _, n := range r {
+		if n.kind != Missing {
+			return n
+		}
 	}
-	return r.nested
+	return r[0]
 }
 
 // span is where the parser found a value.
@@ -48,24 +52,26 @@ type span struct {
 	escaped    bool
 }
 
-// node is a name that some path goes through, and what the last parse found under it.
+// node is a member or an element that some path goes through, and what the last parse found there.
 type node struct {
 	span
-	name     string
-	spelled  string // as the record has it; set by a loose parse only
+	pathPart
+	spelled  string // the name as the record has it; set by a loose parse only
 	parent   *node
 	children []*node
 }
 
-func (n *node) child(name string) *node {
-	for _, c := range n.children {
-		if c.name == name {
-			return c
+// descend returns the node at the end of a path, and adds the nodes that are missing on the way.
+func (n *node) descend(path ...pathPart) *node {
+	for _, part := range path {
+		i := slices.IndexFunc(n.children, func(c *node) bool { return c.pathPart == part })
+		if i < 0 {
+			i = len(n.children)
+			n.children = append(n.children, &node{pathPart: part, parent: n})
 		}
+		n = n.children[i]
 	}
-	c := &node{name: name, parent: n}
-	n.children = append(n.children, c)
-	return c
+	return n
 }
 
 func (n *node) forget() {
@@ -77,22 +83,25 @@ func (n *node) forget() {
 	}
 }
 
-// Field returns the value that every later Read fills in from path. The path
-// a.b is the member b of the member a, unless the object has a member named
-// "a.b". Where a name is repeated, the last one counts.
+// Field returns the value that every later Read fills in from path.
+//
+// The path a.b is the member b of the member a, and a[0] is the first element
+// of the array a. A name between backticks may hold dots and brackets, as in
+// labels.`app.kubernetes.io/name`. A member whose name is spelled exactly like
+// the path, such as "a.b", is preferred. Where a name is repeated, the last one counts.
 func (r *Reader) Field(path string) *Value {
 	for _, v := range r.values {
 		if v.name == path {
 			return v
 		}
 	}
-	nested := &r.root
-	for name := range strings.SplitSeq(path, ".") {
-		nested = nested.child(name)
+	var ends route
+	for _, reading := range readingsOf(path) {
+		ends = append(ends, r.root.descend(reading...))
 	}
 	r.reader, r.layouts = r, layouts{}
 	v := &Value{source: &r.source, name: path, index: len(r.values)}
-	r.routes = append(r.routes, route{r.root.child(path), nested})
+	r.routes = append(r.routes, slices.Compact(ends))
 	r.values = append(r.values, v)
 	return v
 }
@@ -145,11 +154,15 @@ func (r route) spelling() string {
 	if n.kind == Missing {
 		return ""
 	}
-	path := n.spelled
-	for n = n.parent; n.parent != nil; n = n.parent {
-		path = n.spelled + "." + path
+	var path string
+	for ; n.parent != nil; n = n.parent {
+		if n.isElement {
+			path = "[" + strconv.Itoa(n.element) + "]" + path
+		} else {
+			path = "." + n.spelled + path
+		}
 	}
-	return path
+	return strings.TrimPrefix(path, ".")
 }
 
 func alike(name []byte, wanted string) bool {
@@ -166,4 +179,25 @@ func Parse(text []byte) (*Value, error) {
 	v := &Value{source: &source{doc: text}}
 	v.set(&root.span)
 	return v, nil
+}
+
+// Split calls yield with each of the JSON values that follow one another in text. If one of them is an array, it passes the
+// elements in its place. Split stops at the first error, which may come after some values were passed.
+func Split(text []byte, yield func(value []byte) error) error {
+	p := parser{doc: text}
+	for i := skipSpace(text, 0); ; {
+		var err error
+		if at(text, i) == '[' {
+			i, err = p.splitArray(i, yield)
+		} else {
+			i, err = p.yieldValue(i, 0, yield)
+		}
+		if err != nil {
+			return err
+		}
+		i = skipSpace(text, i)
+		if i == len(text) {
+			return nil
+		}
+	}
 }
