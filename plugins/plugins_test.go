@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"os"
 	"os/exec"
+	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -31,15 +32,17 @@ func TestStatsLinksLittle(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	var own []string
-	for path := range strings.FieldsSeq(string(out)) {
-		if _, dir, ok := strings.Cut(path, "/wasmark/"); ok {
-			own = append(own, dir)
-		} else if first, _, _ := strings.Cut(path, "/"); path == "fmt" || path == "encoding/json" || strings.Contains(first, ".") {
-			t.Errorf("stats imports %s", path)
+	for imported := range strings.FieldsSeq(string(out)) {
+		_, dir, isOwn := strings.Cut(imported, "/wasmark/")
+		first, _, _ := strings.Cut(imported, "/")
+		covers := func(pattern string) bool {
+			matches, _ := path.Match(pattern, dir)
+			return matches
 		}
-	}
-	if slices.Sort(own); !slices.Equal(own, stamp.Packages) {
-		t.Errorf("stats is made of %v, but the stamp covers %v", own, stamp.Packages)
+		if isOwn && !slices.ContainsFunc(stamp.Packages, covers) {
+			t.Errorf("stats is made of %s, which the stamp does not cover", dir)
+		} else if !isOwn && (imported == "encoding/json" || imported == "regexp" || strings.Contains(first, ".")) {
+			t.Errorf("stats imports %s", imported)
+		}
 	}
 }

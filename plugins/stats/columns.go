@@ -3,113 +3,130 @@ package main
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/wasmark/wasmark/abi"
+	"github.com/wasmark/wasmark/plugins/stats/internal/expr"
+	"github.com/wasmark/wasmark/plugins/stats/internal/suggest"
 	"github.com/wasmark/wasmark/sdk/field"
 )
 
-const (
-	subjectField = "$subject"
-	headerPrefix = "$header."
-)
-
-// column is a field that the config names, and its value in the current record.
+// column is a field that the config names, and its value in the current event.
 type column struct {
 	*field.Value
-	path string
-	used bool // for more than the partition or the watermark
+	path   string
+	places []*field.Value // under each: where to look for it, in the element first
 
-	leftOut []byte // the warning for a record without it, if it is aggregated
+	read     bool // the plan reads it; one that only an unused entry of let names is not
+	uses     abi.Use
+	required bool
+	ofEvents bool // it serves more than the partition or the watermark
+
+	absenceWarning []byte
+	warnedIn       uint64 // the last record that had a warning about it
 }
 
-// columns reads each field once, however often the config names it. The
-// subject and headers go through a JSON object of their own, the envelope, so
-// that they behave like any other field.
+// columns reads each field once, however often the config names it.
 type columns struct {
-	inPayload, inEnvelope []*column
-	payload, envelope     field.Reader
-	envelopeJSON          []byte
+	inPayload []*column
+	record    field.Reader
+	each      *each  // nil if a record is one event
+	current   []byte // the record or the element that the columns were read from
+	envelope
+	warnings
+
+	nulls         []string
+	nullsHaveJSON bool // some of them could be a JSON number or boolean
 }
 
-// named returns the column whose path is the value of e.
-func (cs *columns) named(e *entry) (*column, error) {
-	path, err := e.text("the name of a field, such as shop or customer.id")
-	if err != nil {
+// column returns the column for a path. Its error ends a sentence about the place that names the path.
+func (cs *columns) column(path string, settings abi.Setting) (*column, error) {
+	list := &cs.inPayload
+	if isEnvelope(path) {
+		list = &cs.inEnvelope
+	} else if err := checkDollarName(path); err != nil {
 		return nil, err
 	}
-	return cs.column(path, e)
-}
-
-// column returns the column for a path that e mentions.
-func (cs *columns) column(path string, e *entry) (*column, error) {
-	list, reader := &cs.inPayload, &cs.payload
+	if path == arrivalField && settings&abi.SettingArrival == 0 {
+		return nil, errors.New("uses $arrival, but these records have no arrival time: give replay --arrival FIELD")
+	}
+	if i := slices.IndexFunc(*list, func(c *column) bool { return c.path == path }); i >= 0 {
+		return (*list)[i], nil
+	}
+	c := &column{path: path}
 	switch {
-	case path == subjectField, strings.HasPrefix(path, headerPrefix) && path != headerPrefix:
-		list, reader = &cs.inEnvelope, &cs.envelope
-	case path == arrivalField:
-		return nil, e.fail("cannot use $arrival, which only time can: name a field")
-	case strings.HasPrefix(path, "$."):
-		return nil, e.fail("has a JSONPath: did you mean " + strconv.Quote(path[2:]) + "?")
-	case strings.HasPrefix(path, "$"):
-		// Other names with a dollar sign are real ones, as in $oid and $timestamp.
-		word, name, _ := strings.Cut(path, ".")
-		if near := nearest(word, []string{subjectField, arrivalField, "$header"}); near != "" {
-			if near == "$header" {
-				near = headerPrefix + cmp.Or(name, "NAME")
-			}
-			return nil, e.fail("has the unknown field " + strconv.Quote(path) + ": did you mean " + strconv.Quote(near) + "?")
-		}
+	case isEnvelope(path):
+		c.Value = cs.envelope.reader.Field(path)
+	case cs.each != nil:
+		c.places = cs.each.placesOf(path, &cs.record)
+		c.Value = c.places[0]
+	default:
+		c.Value = cs.record.Field(path)
 	}
-	i := slices.IndexFunc(*list, func(c *column) bool { return c.path == path })
-	if i < 0 {
-		i, *list = len(*list), append(*list, &column{Value: reader.Field(path), path: path})
-	}
-	c := (*list)[i]
-	c.used = c.used || e.pointer != "/partition" && e.pointer != "/watermark"
+	*list = append(*list, c)
 	return c, nil
 }
 
-func (cs *columns) readEnvelope(r *abi.Record) error {
-	// Written back to front, since a reader keeps the last of a name and NATS the first.
-	var found []abi.Header
-	for frame, rest, ok := abi.Next(r.Headers); ok; frame, rest, ok = abi.Next(rest) {
-		var h abi.Header
-		if h.Decode(frame) && cs.wantsHeader(h.Name) {
-			found = append(found, h)
-		}
+// checkDollarName refuses only near misses, since other names with a dollar sign are real ones, as $oid and $timestamp are.
+func checkDollarName(path string) error {
+	if rest, found := strings.CutPrefix(path, "$."); found {
+		return errors.New("has a JSONPath: did you mean " + strconv.Quote(rest) + "?")
 	}
-	doc := cs.envelopeJSON[:0]
-	doc = append(doc, '{')
-	for _, h := range slices.Backward(found) {
-		doc = append(appendEscaped(append(doc, `"`+headerPrefix...), h.Name), `":"`...)
-		doc = append(appendEscaped(doc, h.Value), `",`...)
+	word, name, _ := strings.Cut(path, ".")
+	near := suggest.Nearest(word, []string{subjectField, arrivalField, sourceField, "$header"})
+	if near == "" || !strings.HasPrefix(path, "$") {
+		return nil
 	}
-	if len(r.Subject) > 0 {
-		doc = append(appendEscaped(append(doc, `"`+subjectField+`":"`...), r.Subject), '"')
+	if near == "$header" {
+		near = expr.HeaderPrefix + cmp.Or(name, "NAME")
 	}
-	cs.envelopeJSON = append(bytes.TrimSuffix(doc, []byte(",")), '}')
-	return cs.envelope.Read(cs.envelopeJSON)
+	return errors.New("has the unknown field " + strconv.Quote(path) + ": did you mean " + strconv.Quote(near) + "?")
 }
 
-// wantsHeader ignores case, so that a rejection can point out a near miss.
-func (cs *columns) wantsHeader(name []byte) bool {
-	for _, c := range cs.inEnvelope {
-		if wanted, ok := strings.CutPrefix(c.path, headerPrefix); ok && strings.EqualFold(wanted, string(name)) {
-			return true
-		}
-	}
-	return false
+func (c *column) id() expr.ID { return expr.NewID("field " + c.path) }
+
+// unquoted returns a path as the header of a CSV file would spell it.
+func unquoted(path string) string {
+	return strings.NewReplacer("``", "`", "`", "").Replace(path)
 }
 
-// absent reports whether the value is one that aggregates leave out.
-func (c *column) absent() bool {
-	if c.Kind() != field.String {
-		return c.Kind() == field.Missing || c.Kind() == field.Null
+// listFields returns the fields of the payload that the plan reads, as a list of abi.Field.
+func (cs *columns) listFields() (list []byte) {
+	add := func(path string, uses abi.Use, required bool) {
+		if !required {
+			uses |= abi.UseOptional
+		}
+		list = (&abi.Field{Uses: uses, Name: []byte(unquoted(path))}).Append(list)
+	}
+	inArray := cs.each != nil && cs.each.array != nil
+	if cs.each != nil {
+		add(cs.each.path, 0, inArray)
+	}
+	for _, c := range cs.inPayload {
+		if c.read {
+			add(c.path, c.uses, c.required && !inArray)
+		}
+	}
+	return list
+}
+
+// isAbsent reports whether a time or a watermark is not given.
+func (cs *columns) isAbsent(c *column) bool {
+	if c.Kind() == field.Missing || c.Kind() == field.Null {
+		return true
+	}
+	if c.Kind() != field.String && c.Kind() != field.Number {
+		return false
 	}
 	text, _ := c.Text()
+	return isBlank(text) || isOneOf(text, cs.nulls)
+}
+
+// isBlank reports whether aggregates takes a text as null whatever nulls says.
+func isBlank(text []byte) bool {
 	if len(text) > 0 && text[0] > ' ' && text[0] != 'N' {
 		return false
 	}
@@ -117,23 +134,42 @@ func (c *column) absent() bool {
 	return len(text) == 0 || string(text) == "NA"
 }
 
-// appendEscaped appends the inside of a JSON string.
-func appendEscaped(dst, text []byte) []byte {
-	const hex = "0123456789abcdef"
-	for _, c := range text {
-		switch {
-		case c == '"' || c == '\\':
-			dst = append(dst, '\\', c)
-		case c < ' ':
-			dst = append(dst, '\\', 'u', '0', '0', hex[c>>4], hex[c&15])
-		default:
-			dst = append(dst, c)
+func isOneOf(text []byte, choices []string) bool {
+	for _, choice := range choices {
+		if choice == string(text) {
+			return true
 		}
 	}
-	return dst
+	return false
 }
 
-// memberName returns name as it starts a member of a JSON object.
-func memberName(name string) string {
-	return `"` + string(appendEscaped(nil, []byte(name))) + `":`
+// columnEvaluator gives the value of a column to an expression.
+type columnEvaluator struct {
+	column         *column
+	columns        *columns
+	blankIsNull    bool
+	keepsNulls     bool // the texts of nulls are values like any other
+	expectsMissing bool // the config asks for records without the field, so they need no warning
+	out            expr.Value
+}
+
+func (e *columnEvaluator) Eval() *expr.Value {
+	c := e.column
+	if c.Kind() == field.Missing {
+		if !e.expectsMissing {
+			e.columns.warnOfMissing(c)
+		}
+		return expr.NullValue()
+	}
+	v := e.out.SetJSON(c.Value)
+	switch {
+	case e.keepsNulls:
+	case v.Kind == expr.Text:
+		if isOneOf(v.Text, e.columns.nulls) || e.blankIsNull && isBlank(v.Text) {
+			return expr.NullValue()
+		}
+	case e.columns.nullsHaveJSON && isOneOf(c.JSON(), e.columns.nulls):
+		return expr.NullValue()
+	}
+	return v
 }

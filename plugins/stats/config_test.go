@@ -43,17 +43,17 @@ func TestConfigErrors(t *testing.T) {
 	}{
 		{`[]`, untimed, "", "the config is an array"},
 		{``, untimed, "", "time is missing"},
-		{`{"time":"t"}`, untimed, "", "aggregates is missing"},
+		{`{"time":"t"}`, untimed, "", "select is missing"},
 		{`{"tmie":"t"}`, untimed, "/tmie", `did you mean "time"?`},
 		{with(`"group_by":"k"`), untimed, "/group_by", `did you mean "key"?`},
-		{with(`"a/b~":1`), untimed, "/a~1b~0", "use time, time_format"},
+		{with(`"a/b~":1`), untimed, "/a~1b~0", "use each, nulls, let, time"},
 		{with(`"time":"u"`), untimed, "/time", "given twice"},
 		{with(`"key":"k"`), abi.SettingTimed, "/time", "remove it"},
 		{`{"time":"$arrival"}`, untimed, "/time", "--arrival"},
 		{`{"time":"$arrivel"}`, untimed, "/time", `did you mean "$arrival"?`},
 		{with(`"key":"$headers.Id"`), untimed, "/key", `did you mean "$header.Id"?`},
 		{with(`"key":"$.shop"`), untimed, "/key", `did you mean "shop"?`},
-		{with(`"key":"$arrival"`), untimed, "/key", "only time"},
+		{with(`"key":"$arrival"`), untimed, "/key", "--arrival"},
 		{with(`"key":["a",{}]`), untimed, "/key/1", "key.1 is an object"},
 		{with(`"key":"k"`), untimed | abi.SettingPartition, "", "partition is missing"},
 		{with(`"partition":""`), untimed, "/partition", "is empty"},
@@ -61,19 +61,19 @@ func TestConfigErrors(t *testing.T) {
 		{with(`"time_zone":"Local"`), untimed, "/time_zone", "IANA"},
 		{with(`"time_zone":"Mars/Olympus"`), untimed, "/time_zone", "IANA"},
 		{with(`"time_format":"unixms"`), untimed, "/time_format", `did you mean "unix_ms"?`},
-		{with(`"time_format":"rfc3339"`), untimed, "/time_format", "leave time_format out"},
-		{with(`"time_format":"%H:%M"`), untimed, "/time_format", "no year"},
-		{with(`"where":"a = 1"`), untimed, "/where", "write a mapping"},
+		{with(`"time_format":"rfc3339"`), untimed, "/time_format", "leave the format out"},
+		{with(`"time_format":"%b %e %H:%M"`), untimed, "/time_format", "no year"},
+		{with(`"where":["a = 1"]`), untimed, "/where", "write an expression"},
 		{with(`"where":{"a":[]}`), untimed, "/where/a", "empty list"},
 		{with(`"where":{"a":{"b":1}}`), untimed, "/where/a", "dotted path"},
 		{computing(``), untimed, "/aggregates", "is empty"},
 		{computing(`"x":"summ(v)"`), untimed, "/aggregates/x", `did you mean "sum"?`},
 		{computing(`"x":"mean(v)"`), untimed, "/aggregates/x", `did you mean "avg"?`},
-		{computing(`"x":"count(DISTINCT a)"`), untimed, "/aggregates/x", "sketches"},
+		{computing(`"x":"count(DISTINCT a)"`), untimed, "/aggregates/x", `select: {x: "count(DISTINCT a)"}`},
 		{computing(`"x":"sum"`), untimed, "/aggregates/x", "write sum(FIELD)"},
 		{computing(`"x":"top(10"`), untimed, "/aggregates/x", "write top(10, FIELD, BY)"},
 		{computing(`"x":"top(1001, a, b)"`), untimed, "/aggregates/x", "from 1 to 1000"},
-		{computing(numbered(maxAggregates+1, `"%d":"count"`)), untimed, "/aggregates", "more than 256"},
+		{computing(numbered(maxEntries+1, `"%d":"count"`)), untimed, "/aggregates", "more than 256"},
 		{with(`"key":[` + numbered(maxFields+1, `"%d"`) + `]`), untimed, "/key", "more than 64"},
 		{with(`"where":{` + numbered(maxFields+1, `"%d":1`) + `}`), untimed, "/where", "more than 64"},
 	} {
@@ -82,7 +82,7 @@ func TestConfigErrors(t *testing.T) {
 			t.Errorf("%.80s: got %#v, want %q at %q", c.config, err, c.want, c.pointer)
 		}
 	}
-	open(t, computing(numbered(maxAggregates, `"%d":"top(1000, a, b)"`)), untimed)
+	open(t, computing(numbered(maxEntries, `"%d":"top(1000, a, b)"`)), untimed)
 	open(t, with(`"key":[`+numbered(maxFields, `"%d"`)+`],"where":{`+numbered(maxFields, `"%d":1`)+`}`), untimed)
 }
 
@@ -114,8 +114,8 @@ func TestSummary(t *testing.T) {
 	if want := `Computes count and sum(v) for each a and b where s is "ok" or 1.`; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
-	got = open(t, `{"aggregates":{"x":"sum(a*b)"}}`, abi.SettingTimed).Summary
-	if !strings.Contains(got, `"a*b" is taken as the name of one field`) {
-		t.Errorf("got %s", got)
+	got = open(t, `{"each":"items","key":"k","where":"v >\n 0","select":{"x":"sum(a*b)"},"having":"x > 5"}`, abi.SettingTimed).Summary
+	if want := "Computes sum(a*b) over the elements of items for each k where v > 0, and gives a result only if x > 5."; got != want {
+		t.Errorf("got %s, want %s", got, want)
 	}
 }

@@ -1,267 +1,173 @@
 package main
 
 import (
+	"bytes"
+	"encoding/binary"
 	"errors"
-	"math"
-	"slices"
-	"unsafe"
 
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/sdk/field"
 )
 
-// An event's frame is written in place, since in Wasm each call costs as much as reading a field.
-const (
-	keyOffset  = 4 + 1 + 8 + 4 // after the frame's length, the kind, the time and the key's length
-	eventFixed = keyOffset + 4 + 4
-)
-
-func putEventHead(dst []byte, frame int, time int64, keySize int) {
-	head := address(dst, frame)
-	*(*uint32)(unsafe.Add(head, 13)) = uint32(keySize)
-	*(*int64)(unsafe.Add(head, 5)) = time
-	*(*abi.Kind)(unsafe.Add(head, 4)) = abi.KindEvent
-}
-
-// extract deals with a Unix time, one key and whole numbers without a call,
-// which keeps its variables in registers. It leaves the rest to extractAny.
-func (s *stats) extract(dst []byte, r *abi.Record) ([]byte, error) {
-	if err := s.payload.Read(r.Payload); err != nil {
-		return nil, err
-	}
-	if !s.simple || r.HasTime {
-		return s.extractAny(dst, r)
-	}
-	t, ok := s.time.Int()
-	if ok {
-		t, ok = s.times.ParseInt(t)
-	}
-	key, plain := s.key[0].Plain()
-	inputs, frame := s.inputs, len(dst)
-	value := frame + eventFixed + len(key)
-	if !ok || doubtful(t, r) || !plain || value+len(inputs)*taggedSize > cap(dst) {
-		return s.extractAny(dst, r)
-	}
-	end := value
-	for k := range inputs {
-		n, ok := inputs[k].of.Int()
-		if !ok {
-			return s.extractAny(dst, r)
+// extract appends a record's events, then its warnings, and then its watermarks, which must not make those events late.
+func (s *stats) extract(dst []byte, r *abi.Record) (_ []byte, err error) {
+	if s.readsRecord {
+		if err = s.record.Read(r.Payload); err != nil {
+			return nil, explainPayload(r.Payload, err)
 		}
-		put64(dst, end+1, uint64(n))
-		put8(dst, end, tagInt)
-		end += taggedSize
 	}
-	if i := frame + keyOffset; len(key) < 8 {
-		for k := range key {
-			put8(dst, i+k, get8(key, k))
+	if s.short != nil && !r.HasTime {
+		if out, ok := s.short.appendEvent(dst, r); ok {
+			return out, nil
 		}
+	}
+	if len(s.inEnvelope) > 0 {
+		if err = s.readEnvelope(r); err != nil {
+			return nil, err
+		}
+	}
+	s.startRecord()
+	s.current, s.watermarks, s.watermarkCount = r.Payload, s.watermarks[:0], 0
+	events := 1
+	if s.each != nil {
+		dst, events, err = s.appendElements(dst, r)
 	} else {
-		last := len(key) - 8
-		for k := 0; k < last; k += 8 {
-			put64(dst, i+k, get64(key, k))
-		}
-		put64(dst, i+last, get64(key, last))
+		dst, err = s.appendEvent(dst, r)
 	}
-	putEventHead(dst, frame, t, len(key))
-	put64(dst, value-8, uint64(end-value)<<32) // an empty partition, and the value's length
-	put32(dst, frame, uint32(end-frame-4))
-	return dst[:end], nil
-}
-
-// extractAny answers for the record that was just read.
-func (s *stats) extractAny(dst []byte, r *abi.Record) (_ []byte, err error) {
-	if s.screens {
-		var kept bool
-		if dst, kept, err = s.screen(dst, r); !kept {
-			return dst, err
-		}
-	}
-
-	dst, t, err := s.timeOf(dst, r)
 	if err != nil {
 		return nil, err
 	}
-	var ok bool
-	var key, partition []byte
-	if ok = len(s.key) == 1; ok {
-		key, ok = s.key[0].Plain()
+	if s.pendingCount > 0 && events+s.pendingCount+s.watermarkCount <= maxOutputs {
+		dst = append(dst, s.pending...)
 	}
-	if !ok {
-		if key, err = s.keyOf(); err != nil {
-			return nil, err
-		}
+	if s.watermarkCount > 0 {
+		dst = append(dst, s.watermarks...)
 	}
-	if s.partition != nil {
-		if partition, err = s.partition.Text(); err != nil {
-			return nil, err
-		}
-	}
-
-	inputs, frame := s.inputs, len(dst)
-	value := frame + eventFixed + len(key) + len(partition)
-	dst = slices.Grow(dst, value-frame+len(inputs)*taggedSize)
-	putEventHead(dst, frame, t, len(key))
-	i := frame + keyOffset + copy(dst[frame+keyOffset:value], key)
-	if put32(dst, i, uint32(len(partition))); len(partition) > 0 {
-		copy(dst[i+4:value], partition)
-	}
-
-	i = value
-	complete := true
-	for k := range inputs {
-		a := &inputs[k]
-		if n, ok := a.of.Int(); ok && a.numeric() {
-			put8(dst, i, tagInt)
-			put64(dst, i+1, uint64(n))
-			i += taggedSize
-			continue
-		}
-		if dst, err = a.appendInput(dst[:i]); err != nil {
-			return nil, err
-		}
-		complete = complete && dst[i] != tagNone
-		i, dst = len(dst), slices.Grow(dst, len(inputs)*taggedSize)
-	}
-	put32(dst, value-4, uint32(i-value))
-	put32(dst, frame, uint32(i-frame-4))
-	if !complete || s.screens {
-		return s.follow(dst[:i], complete)
-	}
-	return dst[:i], nil
+	return dst, nil
 }
 
-// screen answers for a record that gives no event, and otherwise reports that it is kept.
-func (s *stats) screen(dst []byte, r *abi.Record) (_ []byte, kept bool, err error) {
-	if len(s.inEnvelope) > 0 {
-		if err = s.readEnvelope(r); err != nil {
-			return nil, false, err
-		}
+// appendEvent appends the output for the current values of the columns.
+func (s *stats) appendEvent(dst []byte, r *abi.Record) ([]byte, error) {
+	s.scope.Next()
+	if s.watermark != nil && !s.watermark.isAbsent() && s.lacksEventFields() {
+		return dst, s.noteWatermark(r)
 	}
-	if s.punctuated() && s.onlyPunctuation() {
-		dst, err = s.follow(dst, true)
-		return dst, false, err
+	if s.where != nil && !s.where.Eval().IsTrue() {
+		return s.appendDropped(dst, r)
 	}
-	kept = true
-	for i := range s.filters {
-		if f := &s.filters[i]; !f.matches() {
-			dst, kept = f.warnOfMismatch(dst), false
-		}
-	}
-	if kept {
-		return dst, true, nil
-	}
-
-	// What is filtered out may be another sort of record, without a time or a partition.
-	var out abi.Output
-	if s.partition != nil {
-		if out.Partition, err = s.partition.Text(); err != nil {
-			return dst, false, nil //nolint:nilerr // it is skipped
-		}
-	}
-	if r.HasTime || s.time == nil || !s.time.absent() {
-		if dst, out.Time, err = s.timeOf(dst, r); err != nil {
-			return nil, false, err
-		}
-		out.Kind = abi.KindTime
-		dst = out.Append(dst)
-	}
-	dst, err = s.follow(dst, true)
-	return dst, false, err
-}
-
-// follow appends what comes after an event: warnings about the values that it
-// lacks, and the watermark, which must not make the event late.
-func (s *stats) follow(dst []byte, complete bool) (_ []byte, err error) {
-	if !complete {
-		for _, c := range s.aggregated {
-			dst = warnOfMissing(dst, c, c.leftOut)
-		}
-	}
-	if !s.punctuated() {
-		return warnOfSpelling(dst, s.watermark), nil
-	}
-	out := abi.Output{Kind: abi.KindWatermark}
-	if out.Time, err = s.watermark.Time(s.times); err != nil {
+	t, err := s.eventTime(r)
+	if err != nil {
 		return nil, err
 	}
-	if s.partition != nil {
-		if out.Partition, err = s.partition.Text(); err != nil {
+	key, err := s.eventKey()
+	if err != nil {
+		return nil, err
+	}
+	partition, err := s.eventPartition()
+	if err != nil {
+		return nil, err
+	}
+
+	// This is an abi.Output, whose value is written in place.
+	dst, event := abi.Begin(dst)
+	dst = binary.LittleEndian.AppendUint64(append(dst, byte(abi.KindEvent)), uint64(t))
+	dst, value := abi.Begin(abi.AppendFrame(abi.AppendFrame(dst, key), partition))
+	for i := range s.inputs {
+		dst = s.inputs[i].Append(dst, &s.scope)
+	}
+	dst = abi.End(abi.End(dst, value), event)
+	if s.watermark != nil {
+		return dst, s.noteWatermark(r)
+	}
+	return dst, s.scope.Err
+}
+
+// appendDropped appends the time of an event that where drops. That may be another sort of record, without a time or a partition.
+func (s *stats) appendDropped(dst []byte, r *abi.Record) (_ []byte, err error) {
+	if s.scope.Err != nil {
+		return nil, s.scope.Err
+	}
+	out := abi.Output{Kind: abi.KindTime}
+	if out.Partition, err = s.eventPartition(); err != nil {
+		return dst, s.scope.Err
+	}
+	if r.HasTime || s.time == nil || !s.time.isAbsent() {
+		if out.Time, err = s.eventTime(r); err != nil {
 			return nil, err
 		}
+		dst = out.Append(dst)
 	}
-	return out.Append(s.warnOfTime(dst, s.watermark, out.Time)), nil
+	return dst, s.noteWatermark(r)
 }
 
-func (s *stats) punctuated() bool { return s.watermark != nil && !s.watermark.absent() }
+// noteWatermark keeps the current event's watermark, if it has one, for the end of the record. It also returns the scope's fault.
+func (s *stats) noteWatermark(r *abi.Record) (err error) {
+	if s.watermark == nil {
+		return s.scope.Err
+	}
+	if s.watermark.isAbsent() {
+		if c := s.watermark.column; c != nil && c.Kind() == field.Missing {
+			s.warnOfMissing(c)
+		}
+		return s.scope.Err
+	}
+	out := abi.Output{Kind: abi.KindWatermark}
+	if out.Time, err = s.watermark.read(r); err != nil {
+		return err
+	}
+	if out.Partition, err = s.eventPartition(); err != nil {
+		return err
+	}
+	// The elements of each repeat a watermark that stands in their record.
+	earlier := s.watermarks
+	s.watermarks = out.Append(earlier)
+	if bytes.HasSuffix(earlier, s.watermarks[len(earlier):]) {
+		s.watermarks = earlier
+	} else {
+		s.watermarkCount++
+	}
+	return s.scope.Err
+}
 
-// onlyPunctuation reports whether events have fields and the record has none of them.
-func (s *stats) onlyPunctuation() (only bool) {
+// lacksEventFields reports whether events have fields, and this one has none of them.
+func (s *stats) lacksEventFields() (lacks bool) {
 	for _, c := range s.inPayload {
-		if c.used && c != s.partition {
-			if !c.absent() {
+		if c.ofEvents && (s.partition == nil || c != s.partition.column) {
+			if !s.isAbsent(c) {
 				return false
 			}
-			only = true
+			lacks = true
 		}
 	}
-	return only
+	return lacks
 }
 
-// timeOf returns the record's time, and appends any warning about it.
-func (s *stats) timeOf(dst []byte, r *abi.Record) ([]byte, int64, error) {
+func (s *stats) eventTime(r *abi.Record) (int64, error) {
 	switch {
 	case r.HasTime:
-		return dst, r.Time, nil
+		return r.Time, nil
 	case s.time != nil:
-		t, err := s.time.Time(s.times)
-		if err == nil && doubtful(t, r) {
-			dst = s.warnOfTime(dst, s.time, t)
-		} else if err != nil && s.guessesTimes {
-			if fix := dateFix(s.time); fix != "" {
-				err = errors.New(err.Error() + "; " + fix)
-			}
-		}
-		return dst, t, err
+		return s.time.read(r)
 	case s.byArrival && r.HasArrival:
-		return dst, r.Arrival, nil
+		return r.Arrival, nil
 	}
-	return nil, 0, errors.New("the record came without a time: set time to a field")
+	return 0, errors.New("the record came without a time: set time to a field")
 }
 
-// appendInput adds the aggregate's part of an event's value: tagNone if it is
-// left out, or a number, and for first, last and top then a frame of JSON.
-func (a *aggregate) appendInput(dst []byte) (_ []byte, err error) {
-	if a.of.Kind() == field.Number && a.numeric() {
-		if f, err := a.of.Float(); err == nil && f != math.Trunc(f) {
-			return appendTagged(dst, tagFloat, math.Float64bits(f)), nil
-		}
+func (s *stats) eventPartition() ([]byte, error) {
+	if s.partition == nil {
+		return nil, nil
 	}
-	if a.of.absent() || a.by != nil && a.by.absent() {
-		return append(dst, tagNone), nil
-	}
-	var n number
-	switch a.function {
-	case countOf, firstOf, lastOf:
-	case topOf:
-		n, err = readNumber(a.by.Value)
-	default:
-		n, err = readNumber(a.of.Value)
-	}
-	dst = n.append(dst)
-	if a.function >= firstOf {
-		dst = abi.AppendFrame(dst, a.of.JSON())
-	}
-	return dst, err
+	return s.partition.text()
 }
 
-func (s *stats) keyOf() ([]byte, error) {
+func (s *stats) eventKey() ([]byte, error) {
 	if len(s.key) == 1 {
-		return s.key[0].Text()
+		return s.key[0].text()
 	}
 	key := s.joinedKey[:0]
-	for i, c := range s.key {
-		text, err := c.Text()
+	for i, part := range s.key {
+		text, err := part.text()
 		if err != nil {
 			return nil, err
 		}

@@ -44,7 +44,7 @@ func TestExtract(t *testing.T) {
 			`{"t":"soon","p":"B"}`, `rejected: field "t" is "soon"…`,
 		}},
 		"seconds read as milliseconds": {`"time_format":"unix_ms",` + counts, untimed, []string{
-			`{"t":1700000000}`, `warning: field "t" looks like seconds, but time_format is unix_ms, which puts it in January or February 1970: set time_format: unix_s; event 1.7e+06 <> @`,
+			`{"t":1700000000}`, `event 1.7e+06 <> @; warning: field "t" looks like seconds, but time_format is unix_ms, which puts it in January or February 1970: set time_format: unix_s`,
 			`{"t":1700000000000}`, "event 1.7e+09 <> @",
 			`{"t":5000}`, "event 5 <> @",
 		}},
@@ -62,21 +62,20 @@ func TestExtract(t *testing.T) {
 		}},
 		"missing fields": {`"where":{"k":"paid"},"aggregates":{"x":"sum(v)","y":"max(v)","z":"top(1, id, a*b)"}`, untimed, []string{
 			`{"t":1,"k":"paid","vv":1,"id":1,"a*b":1}`, `event 1 <> @; warning: field "v" is missing from a record, which is left out of sum(v): check the name if every record should have it`,
-			`{"t":1,"k":"paid","v":1,"id":1,"a":1}`, `event 1 <> @; warning: field "a*b" is missing from a record, which is left out of top(1, id, a*b): it is taken as a name…`,
-			`{"t":1,"kk":"paid"}`, `warning: field "k" is missing from a record, which where therefore drops…`,
+			`{"t":1,"k":"paid","v":1,"id":1,"a":1}`, `event 1 <> @; warning: field "a*b" is missing from a record, which is left out of top(1, id, a*b): it is taken as one name…`,
+			`{"t":1,"kk":"paid"}`, `time 1 <> @; warning: field "k" is missing from a record, which where therefore drops…`,
 			`{"t":1,"k":null}`, "time 1 <> @",
 		}},
-		"where does not compare": {`"where":{"v":">5","s":["!=x",null]},` + counts, untimed, []string{
-			`{"t":1,"v":7}`, `warning: where keeps records whose "v" is the very text ">5"…`,
-			`{"t":1,"v":">5","s":"y"}`, `warning: where keeps records whose "s" is the very text "!=x"…`,
+		"the map form of where does not compare": {`"where":{"v":">5","s":["!=x",null]},` + counts, untimed, []string{
+			`{"t":1,"v":7}`, "time 1 <> @",
+			`{"t":1,"v":">5","s":"y"}`, "time 1 <> @",
 			`{"t":1,"v":">5"}`, "event 1 <> @",
-			`{"t":1,"v":"<=5"}`, "time 1 <> @",
 		}},
 		"dates in digits alone": {`"key":"k",` + counts, untimed, []string{
-			`{"t":20260301,"k":1}`, `warning: field "t" is read as a Unix time in 1970, but it looks like a date: if it is one, set time_format: "%Y%m%d"; event…`,
-			`{"t":2026030110,"k":1}`, `warning: field "t" is read as a Unix time in 2034, but it looks like a date: if it is one, set time_format: "%Y%m%d%H"; event…`,
-			`{"t":209912312359,"k":1}`, `warning: field "t" is read as a Unix time in 1976, but it looks like a date: if it is one, set time_format: "%Y%m%d%H%M"; event…`,
-			`{"t":"19900101","k":1}`, "warning…",
+			`{"t":20260301,"k":1}`, `event 2.0260301e+07 <1> @; warning: field "t" is read as a Unix time in 1970, but it looks like a date: if it is one, set time_format: "%Y%m%d"`,
+			`{"t":2026030110,"k":1}`, `event 2.02603011e+09 <1> @; warning: field "t" is read as a Unix time in 2034, but it looks like a date: if it is one, set time_format: "%Y%m%d%H"`,
+			`{"t":209912312359,"k":1}`, `event 2.09912312359e+08 <1> @; warning: field "t" is read as a Unix time in 1976, but it looks like a date: if it is one, set time_format: "%Y%m%d%H%M"`,
+			`{"t":"19900101","k":1}`, "event 1.9900101e+07 <1> @; warning…",
 			`{"t":20260301100000,"k":1}`, `rejected: field "t" is 20260301100000: as milliseconds…`,
 			`{"t":19891231,"k":1}`, "event…",
 			`{"t":20260231,"k":1}`, "event…",
@@ -108,7 +107,7 @@ func TestExtract(t *testing.T) {
 			`{"t":1,"a":"x","b":"TRUE"}`, "event 1 <> @",
 			`{"t":1,"a":"x","b":"False"}`, "time 1 <> @",
 			`{"t":1,"a":"X","b":true}`, "time 1 <> @",
-			`{"t":1,"a":"x","B":true}`, `warning: field "b" is missing, but there is "B"…`,
+			`{"t":1,"a":"x","B":true}`, `time 1 <> @; warning: field "b" is missing, but there is "B"…`,
 		}},
 		"punctuation": {`"key":"k","partition":"p","watermark":"w",` + counts, partitioned | abi.SettingPunctuated, []string{
 			`{"t":5,"k":"x","p":"A"}`, "event 5 <x> @A",
@@ -173,7 +172,7 @@ func TestEnvelope(t *testing.T) {
 // A filter that keeps everything sends each record the long way.
 func TestShortWayGivesTheSameBytes(t *testing.T) {
 	const config = `{"time":"t","key":"k","aggregates":{"n":"count","a":"sum(v)","b":"stddev(t)"}`
-	short, long := open(t, config+`}`, untimed), open(t, config+`,"where":{"none":null}}`, untimed)
+	short, long := open(t, config+`}`, untimed), open(t, config+`,"where":"true"}`, untimed)
 	for size := range 40 {
 		for _, v := range []string{"0", "-9223372036854775808", "1.5", "null"} {
 			r := abi.Record{Payload: fmt.Appendf(nil, `{"t":%d,"k":"%.*s","v":%s}`, 17<<(size+16), size, strings.Repeat("abcdefghijk", 4), v)}

@@ -11,8 +11,8 @@ import (
 	"strings"
 )
 
-// Packages are the folders of this repository that go into the module.
-var Packages = []string{"abi", "plugins/stats", "sdk/eventtime", "sdk/field", "sdk/raw"}
+// Packages are patterns for the folders of this repository that go into the module.
+var Packages = []string{"abi", "plugins/stats", "plugins/stats/internal/*", "sdk/eventtime", "sdk/field", "sdk/raw"}
 
 const (
 	sectionName = "wasmark.source"

@@ -1,4 +1,5 @@
-package main
+// Package suggest finds the word that someone probably meant, for the fix in a message.
+package suggest
 
 import (
 	"strconv"
@@ -10,18 +11,24 @@ var synonyms = map[string]string{
 	"mean": "avg", "average": "avg", "std": "stddev", "total": "sum", "minimum": "min", "maximum": "max",
 	"timestamp": "time", "time_field": "time", "format": "time_format", "tz": "time_zone", "zone": "time_zone",
 	"group_by": "key", "key_by": "key", "partition_by": "partition", "filter": "where",
-	"aggs": "aggregates", "aggregations": "aggregates", "unix": "unix_s",
+	"aggs": "aggregates", "aggregations": "aggregates", "unnest": "each", "explode": "each", "null_values": "nulls",
+	"ceiling": "ceil", "ifnull": "coalesce", "nvl": "coalesce", "lcase": "lower", "ucase": "upper", "substr": "substring",
+	"length": "char_length", "len": "char_length", "character_length": "char_length", "split": "split_part", "split_index": "split_part",
+	"first_value": "first", "last_value": "last", "arg_min": "min_by", "arg_max": "max_by", "argmin": "min_by", "argmax": "max_by",
+	"stddev_samp": "stddev", "quantile": "percentile", "percentile_cont": "percentile", "percentile_approx": "approx_percentile",
+	"approx_quantile": "approx_percentile", "approx_distinct": "approx_count_distinct", "uniq": "approx_count_distinct",
 }
 
-// suggest returns the fix for a word that is not among known.
-func suggest(word string, known []string) string {
-	if near := nearest(word, known); near != "" {
+// Fix returns the fix for a word that is not among known.
+func Fix(word string, known []string) string {
+	if near := Nearest(word, known); near != "" {
 		return "did you mean " + strconv.Quote(near) + "?"
 	}
-	return "use " + enumerate(known, "or")
+	return "use " + List(known, "or")
 }
 
-func nearest(word string, known []string) (best string) {
+// Nearest returns the known word that word is a synonym or a misspelling of, or "".
+func Nearest(word string, known []string) (best string) {
 	word = strings.ToLower(strings.TrimSpace(word))
 	least := min(len(word)/3, 2) + 1
 	for _, k := range known {
@@ -59,7 +66,8 @@ func distance(a, b string) int {
 	return row[len(b)]
 }
 
-func enumerate(words []string, conjunction string) string {
+// List joins words as a sentence does: a, b and c.
+func List(words []string, conjunction string) string {
 	last := len(words) - 1
 	if last == 0 {
 		return words[0]

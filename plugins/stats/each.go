@@ -1,0 +1,102 @@
+package main
+
+import (
+	"errors"
+	"strconv"
+	"strings"
+
+	"github.com/wasmark/wasmark/abi"
+	"github.com/wasmark/wasmark/plugins/stats/internal/expr"
+	"github.com/wasmark/wasmark/sdk/field"
+)
+
+const (
+	wholePayload = "."
+	// maxOutputs is the host's limit on what one record may turn into.
+	maxOutputs = 10_000
+)
+
+var errTooManyElements = errors.New("each finds more than " + strconv.Itoa(maxOutputs) + " elements in the record: send fewer in one " +
+	"message; for a file, put each on a line of its own, as jq -c '.items[]' does, and remove each")
+
+// each splits a record into elements.
+type each struct {
+	path    string
+	array   *column // nil for the whole payload
+	element field.Reader
+	wrapped []byte
+}
+
+// placesOf returns where a path is looked for, in order.
+func (e *each) placesOf(path string, record *field.Reader) []*field.Value {
+	places := []*field.Value{e.element.Field(path)}
+	if e.array == nil {
+		return places
+	}
+	if inElement, found := strings.CutPrefix(path, e.path+"."); found {
+		places = append(places, e.element.Field(inElement))
+	}
+	return append(places, record.Field(path))
+}
+
+// appendElements appends the outputs of all elements, and returns how many of those there were.
+func (s *stats) appendElements(dst []byte, r *abi.Record) (_ []byte, count int, err error) {
+	elements := r.Payload
+	if array := s.each.array; array != nil {
+		switch elements = array.JSON(); array.Kind() {
+		case field.Array:
+		case field.Missing:
+			s.warnOfMissing(array)
+			fallthrough
+		case field.Null:
+			elements = []byte("[]")
+		default:
+			return nil, 0, errors.New(new(expr.Value).SetJSON(array.Value).Describe("") + ", not an array: each needs one")
+		}
+	}
+	err = field.Split(elements, func(element []byte) (err error) {
+		if count == maxOutputs {
+			return errTooManyElements
+		}
+		if err = s.readElement(element); err == nil {
+			dst, err = s.appendEvent(dst, r)
+		}
+		if err != nil {
+			return errors.New("element " + strings.TrimPrefix(s.each.path, wholePayload) + "[" + strconv.Itoa(count) + "]: " + err.Error())
+		}
+		count++
+		return nil
+	})
+	if err == nil && count == 0 {
+		if err = s.readElement([]byte("{}")); err == nil {
+			s.scope.Next()
+			dst, err = s.appendDropped(dst, r)
+		}
+	}
+	return dst, count, err
+}
+
+// readElement points each column to its value in an element, or else in the record.
+func (cs *columns) readElement(element []byte) error {
+	e := cs.each
+	cs.current = element
+	if element[0] != '{' && e.array != nil {
+		// The element becomes a member that is named like the array, which is how a config refers to it.
+		e.wrapped = append(expr.AppendQuoted(append(e.wrapped[:0], '{'), []byte(e.path)), ':')
+		e.wrapped = append(append(e.wrapped, element...), '}')
+		element = e.wrapped
+	}
+	if err := e.element.Read(element); err != nil {
+		return err
+	}
+	for _, c := range cs.inPayload {
+		c.Value = c.places[0]
+		for _, place := range c.places {
+			if place.Kind() != field.Missing {
+				c.Value = place
+				break
+			}
+		}
+	}
+	return nil
+}

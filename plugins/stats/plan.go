@@ -1,0 +1,324 @@
+package main
+
+import (
+	"errors"
+	"strconv"
+	"strings"
+
+	"github.com/wasmark/wasmark/abi"
+	"github.com/wasmark/wasmark/plugins/stats/internal/aggregate"
+	"github.com/wasmark/wasmark/plugins/stats/internal/expr"
+	"github.com/wasmark/wasmark/sdk/field"
+)
+
+const (
+	// maxEntries bounds let, select and the aggregates, and so the size of every event and accumulator.
+	maxEntries = 256
+	// maxFields bounds the lists that each record is compared with: key, nulls and the map form of where.
+	maxFields = 64
+)
+
+// plan is what a config computes. Both select and aggregates compile to it.
+type plan struct {
+	columns
+	scope expr.Scope
+
+	// For each event:
+	where  expr.Evaluator // nil if there is none
+	key    []*operand
+	inputs []aggregate.Input
+
+	aggregates aggregate.List
+
+	// For each window:
+	having  *output // nil if there is none
+	outputs []*output
+	plain   *plainResult // nil unless the outputs are the aggregates themselves
+
+	keyID        expr.ID
+	aggregateIDs []expr.ID
+}
+
+// planner makes a plan. Unlike the plan, it is dropped after configure.
+type planner struct {
+	*plan
+	given    map[string]*entry
+	settings abi.Setting
+	warnings []byte // a list of abi.Warning
+
+	lets      map[string]*definition // an entry is nil until it is defined
+	defining  string                 // the entry of let that is being read
+	planned   []*plannedAggregate
+	selected  []*selection
+	condition string // where, in words
+
+	readingPunctuation bool // the partition or the watermark is being compiled
+}
+
+// definition is an entry of let.
+type definition struct {
+	*expr.Node
+	path string // of the field, if the entry is no more than another name for one
+}
+
+func newPlanner(into *plan, config []byte, settings abi.Setting) (*planner, error) {
+	given, err := readConfig(config)
+	return &planner{plan: into, given: given, settings: settings, lets: map[string]*definition{}}, err
+}
+
+// setNames reads the keys that say what a name means.
+func (p *planner) setNames() error { return inTurn(p.setEach, p.setNulls, p.setLets) }
+
+// setComputation reads the keys that say what is computed.
+func (p *planner) setComputation() error {
+	if err := inTurn(p.setKey, p.setWhere, p.setSelect, p.setHaving); err != nil {
+		return err
+	}
+	p.compileSelect()
+	p.compileAggregates()
+	p.scope.DropNodes()
+	return nil
+}
+
+func inTurn(steps ...func() error) error {
+	for _, step := range steps {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *planner) warn(e *entry, problem string) {
+	p.warnings = (&abi.Warning{Message: []byte(e.path + " " + problem), Pointer: []byte(e.pointer)}).Append(p.warnings)
+}
+
+func (p *planner) setEach() error {
+	e := p.given["each"]
+	if e == nil {
+		return nil
+	}
+	path, err := e.text("the name of an array, such as readings, or . for the whole payload")
+	if err != nil {
+		return err
+	}
+	if path = normalPath(path); isEnvelope(path) || strings.HasPrefix(path, "$.") || strings.HasSuffix(path, "[]") {
+		return e.fail("is " + strconv.Quote(path) + ": write the name of an array in the payload, such as readings, or . for the whole payload")
+	}
+	p.each = &each{path: path}
+	if path != wholePayload {
+		p.each.array = &column{Value: p.record.Field(path), path: path}
+		p.each.array.setAbsenceWarning("which therefore gives no event")
+	}
+	return nil
+}
+
+func (p *planner) setNulls() error {
+	e := p.given["nulls"]
+	if e == nil {
+		p.nulls = []string{""}
+		return nil
+	}
+	list := e.oneOrMore()
+	if len(list) > maxFields {
+		return e.fail("lists more than " + strconv.Itoa(maxFields) + " texts: remove some")
+	}
+	for _, item := range list {
+		text, err := item.Text()
+		if err != nil {
+			return item.fail("is " + item.Kind().String() + `: list the texts that mean null, in quotes if need be, as in ["", NA, "null"]`)
+		}
+		p.nulls = append(p.nulls, string(text))
+		if _, err := field.Parse(text); err == nil {
+			p.nullsHaveJSON = true
+		}
+	}
+	return nil
+}
+
+func (p *planner) setLets() error {
+	if p.given["let"] == nil {
+		return nil
+	}
+	members, err := p.given["let"].members(maxEntries, "{notional: price * qty}")
+	if err != nil {
+		return err
+	}
+	for _, e := range members {
+		if e.Name() == "" || e.Name()[0] == '$' || strings.ContainsAny(e.Name(), ".[`") {
+			return e.fail("cannot be named so: choose a name without dots, brackets or backticks that does not start with $")
+		}
+		p.lets[e.Name()] = nil
+	}
+	for _, e := range members {
+		written, err := e.expression("price * qty")
+		if err != nil {
+			return err
+		}
+		p.defining = e.Name()
+		d := &definition{}
+		d.Node, err = expr.Resolve(written, expr.Any, p.eventNames(e, "let is computed for each event, so move this to select"))
+		if err != nil {
+			return e.locate(err)
+		}
+		if written.Form == expr.Field {
+			d.path, _, _ = p.lookUp(written.Name)
+		}
+		p.lets[e.Name()] = d
+	}
+	p.defining = ""
+	return nil
+}
+
+// lookUp returns the field that a name stands for, or else the entry of let that computes it.
+func (p *planner) lookUp(name string) (path string, computed *expr.Node, err error) {
+	end := strings.IndexAny(name+".", ".[")
+	first, rest := name[:end], name[end:]
+	switch d, listed := p.lets[first]; {
+	case !listed || d == nil && first == p.defining:
+		return name, nil, nil
+	case d == nil:
+		return "", nil, errors.New("uses " + strconv.Quote(first) + ", which let defines further down: move that entry up")
+	case d.path != "":
+		return d.path + rest, nil, nil
+	case rest != "":
+		return "", nil, errors.New("looks inside " + strconv.Quote(first) + ", which let computes: name the field itself")
+	default:
+		return "", d.Node, nil
+	}
+}
+
+// eventNames returns what names mean in an expression that is evaluated for each event. noAggregate says why it can have none.
+func (p *planner) eventNames(e *entry, noAggregate string) expr.Names {
+	return expr.Names{
+		Aggregates: aggregateNames,
+		Aggregate: func(n *expr.Node) (*expr.Node, error) {
+			return nil, n.Fault(n.Text + " is an aggregate: " + noAggregate)
+		},
+		Field: func(n *expr.Node) (*expr.Node, error) {
+			resolved, err := p.field(n.Name, "so it is null in "+e.path, false)
+			if err != nil {
+				return nil, n.Fault("this " + err.Error())
+			}
+			return resolved, nil
+		},
+	}
+}
+
+// field returns the node for a name. effect says what happens to a record that lacks the field. blankIsNull is the rule of aggregates.
+func (p *planner) field(name, effect string, blankIsNull bool) (*expr.Node, error) {
+	path, computed, err := p.lookUp(name)
+	if computed != nil || err != nil {
+		return computed, err
+	}
+	c, err := p.column(path, p.settings)
+	if err != nil {
+		return nil, err
+	}
+	c.setAbsenceWarning(effect)
+	return expr.NewInput(name, expr.Any, c.id(), func(need expr.Need) expr.Evaluator {
+		p.noteUse(c, need, 0)
+		return &columnEvaluator{column: c, columns: &p.plan.columns, blankIsNull: blankIsNull}
+	}), nil
+}
+
+// noteUse records a way in which the plan reads a column, for the list of fields that the host gets.
+func (p *planner) noteUse(c *column, need expr.Need, uses abi.Use) {
+	if need.Type == expr.NumberType || need.Ordered {
+		uses |= abi.UseNumber
+	} else if need.Type == expr.TextType {
+		uses |= abi.UseText
+	}
+	c.uses |= uses
+	c.read = true
+	c.required = c.required || !need.Optional
+	c.ofEvents = c.ofEvents || !p.readingPunctuation
+}
+
+// operand returns the field or the entry of let that the value of e names.
+func (p *planner) operand(e *entry, need expr.Need, uses abi.Use) (*operand, error) {
+	name, err := e.text("the name of a field, such as shop or customer.id")
+	if err != nil {
+		return nil, err
+	}
+	o := &operand{name: name, scope: &p.scope, columns: &p.plan.columns}
+	path, computed, err := p.lookUp(normalPath(name))
+	if computed != nil {
+		o.id, o.computed = computed.ID, p.scope.Compile(computed, need)
+		return o, nil
+	}
+	if err == nil {
+		o.column, err = p.column(path, p.settings)
+	}
+	if err != nil {
+		return nil, e.fail(err.Error())
+	}
+	if looksComputed(name) {
+		p.warn(e, "is taken as the name of one field: to compute it, write let: {x: "+strconv.Quote(name)+"} and "+e.path+": x")
+	}
+	o.id = o.column.id()
+	p.noteUse(o.column, need, uses)
+	return o, nil
+}
+
+func (p *planner) setKey() error {
+	var fields []*entry
+	if e := p.given["key"]; e != nil {
+		fields = e.oneOrMore()
+	}
+	if len(fields) > maxFields {
+		return p.given["key"].fail("lists more than " + strconv.Itoa(maxFields) + " fields: remove some")
+	}
+	var ids []expr.ID
+	for _, e := range fields {
+		o, err := p.operand(e, expr.Need{Type: expr.TextType}, abi.UseKey)
+		if err != nil {
+			return err
+		}
+		p.key, ids = append(p.key, o), append(ids, o.id)
+	}
+	p.keyID = expr.NewID("key", ids...)
+	return nil
+}
+
+func (p *planner) setWhere() error {
+	e := p.given["where"]
+	if e == nil {
+		return nil
+	}
+	if e.Kind() == field.Object {
+		return p.setWhereMap(e)
+	}
+	written, err := e.expression("qty > 0 and venue <> 'TEST'")
+	if err != nil {
+		return err
+	}
+	n, err := expr.Resolve(written, expr.BoolType, p.eventNames(e, "where tests each event, so move this condition to having"))
+	if err != nil {
+		return e.locate(err)
+	}
+	p.where, p.condition = p.scope.Compile(n, expr.Need{Type: expr.BoolType}), written.Text
+	return nil
+}
+
+// normalPath drops the backticks that a path does not need, as the lexer does, so that each field has one name.
+func normalPath(path string) string {
+	if !strings.Contains(path, "`") {
+		return path
+	}
+	if n, err := expr.Parse(path); err == nil && n.Form == expr.Field {
+		return n.Name
+	}
+	return path
+}
+
+// looksComputed reports whether what has to be a field's name is probably meant as an expression. user-id is not.
+func looksComputed(name string) bool {
+	n, err := expr.Parse(name)
+	if err != nil || n.Form != expr.Call {
+		return false
+	}
+	anything := func(*expr.Node) (*expr.Node, error) { return expr.NewInput("", expr.Any, expr.ID{}, nil), nil }
+	_, err = expr.Resolve(n, expr.Any, expr.Names{Field: anything, Aggregate: anything, Aggregates: aggregateNames})
+	return err == nil && strings.ContainsAny(name, " +*/%|<=>(")
+}
