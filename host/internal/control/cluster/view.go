@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
@@ -42,6 +43,8 @@ type pipeline struct {
 	def      *stored.Definition       // nil until it is read, or if it cannot be
 	position jetstream.StreamPosition // of the definition's message
 	keys     []string                 // of its entries, those of earlier generations included
+
+	listed atomic.Pointer[fieldList] // the last answer of [Host.Fields]
 }
 
 func (p *pipeline) exists() bool { return p != nil && p.def != nil && !p.def.Deleted }

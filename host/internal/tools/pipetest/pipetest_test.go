@@ -30,7 +30,7 @@ func TestMain(m *testing.M) {
 // runFile returns the failures of a test file's tests, each as "LINE: summary" and its details.
 func runFile(t *testing.T, path string) (report string) {
 	t.Helper()
-	suite, err := Load(path)
+	suite, err := load(t, path)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -75,7 +75,7 @@ func TestEveryExampleHasTestsThatPass(t *testing.T) {
 	}
 	var tested []string
 	for _, path := range files {
-		suite, err := Load(path)
+		suite, err := load(t, path)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -222,7 +222,7 @@ func TestABadStepGetsItsPlaceAndTheFix(t *testing.T) {
 		{"there is no file", "send_file: absent.csv", ok},
 		{`did you mean "comma"?`, "{send_file: p.yaml, decimal: coma}", ok},
 	} {
-		_, err := Load(write(t, counting+"sources: [{stream: ORDERS}, {pipeline: up}]", c[1:]...))
+		_, err := load(t, write(t, counting+"sources: [{stream: ORDERS}, {pipeline: up}]", c[1:]...))
 		if err == nil || !strings.Contains(err.Error(), c[0]) || strings.Contains(err.Error(), "\n") {
 			t.Errorf("%q gives %v, want one fault with %q", c[1:], err, c[0])
 		}
@@ -235,7 +235,7 @@ func TestTheRecordsOfATestHaveALimit(t *testing.T) {
 	line := strings.Repeat("x", each-recordOverhead) + "\n"
 	for _, more := range []string{"", "x"} {
 		put(t, filepath.Join(filepath.Dir(path), "big.ndjson"), more+strings.Repeat(line, limit.TestBytes/each))
-		if _, err := Load(path); (err != nil) != (more != "") || err != nil && !strings.Contains(err.Error(), "64MiB, the limit") {
+		if _, err := load(t, path); (err != nil) != (more != "") || err != nil && !strings.Contains(err.Error(), "64MiB, the limit") {
 			t.Errorf("%d bytes over the limit give %v", len(more), err)
 		}
 	}
@@ -248,4 +248,8 @@ func TestTheOutputsOfATestHaveALimit(t *testing.T) {
 	if !strings.HasPrefix(report, "5: ") || !strings.Contains(report, "64MiB, the limit") {
 		t.Errorf("got %.300s", report)
 	}
+}
+
+func load(t *testing.T, path string) (*Suite, error) {
+	return Load(path, ListedFields(t.Context(), shared, nil))
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
+	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/core/watermark"
 	"github.com/wasmark/wasmark/host/internal/run/driver"
 	"github.com/wasmark/wasmark/host/internal/tools/replay"
@@ -23,10 +24,25 @@ import (
 
 // Runner runs the tests of a suite.
 type Runner struct {
+	Warnings []*spec.Error // the plugin's, about its config
+
 	suite   *Suite
 	runtime *sandbox.Runtime
 	fetch   loader.Fetcher
 	log     *slog.Logger
+}
+
+// ListedFields returns the function that [Load] needs. It gives no fields for a plugin that cannot be opened, which
+// [NewRunner] then reports.
+func ListedFields(ctx context.Context, rt *sandbox.Runtime, fetch loader.Fetcher) func(*spec.File) []abi.Field {
+	return func(f *spec.File) []abi.Field {
+		plugin, err := loader.Open(ctx, rt, f, loader.Options{Arrival: true, Fetch: fetch})
+		if err != nil {
+			return nil
+		}
+		defer plugin.Close()
+		return plugin.Fields()
+	}
 }
 
 // NewRunner loads the suite's plugin and checks its config. log takes what the guest prints.
@@ -36,7 +52,7 @@ func NewRunner(ctx context.Context, rt *sandbox.Runtime, s *Suite, fetch loader.
 		return nil, err
 	}
 	plugin.Close()
-	return &Runner{s, rt, fetch, log}, nil
+	return &Runner{loader.Warnings(s.Pipeline, plugin), s, rt, fetch, log}, nil
 }
 
 // mode is a way to run a script. A pure plugin gives the same outputs in every mode.

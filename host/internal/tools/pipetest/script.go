@@ -307,7 +307,7 @@ func (c *script) readFile(v spec.Value, source int, file replay.File) error {
 		return err
 	}
 	defer f.Close()
-	file.Input = f
+	file.Input, file.Fields = f, c.fields()
 	reader, err := replay.NewReader(&c.Pipeline.Pipeline, source, file, func(note string) {
 		c.notes = append(c.notes, fmt.Sprintf("%s: %s", file.Name, note))
 	})

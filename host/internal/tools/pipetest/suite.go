@@ -11,7 +11,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
+	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/control/loader"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
@@ -22,6 +24,8 @@ type Suite struct {
 	Path     string
 	Pipeline *spec.File
 	Tests    []*Test
+
+	fields func() []abi.Field // that the plugin lists
 }
 
 // Test is one scenario, which starts from a pipeline that has read nothing.
@@ -114,8 +118,9 @@ func find(root string) (files []string, err error) {
 	return files, err
 }
 
-// Load reads a test file and its pipeline. Its error joins a [*spec.Error] for every fault.
-func Load(path string) (*Suite, error) {
+// Load reads a test file and its pipeline. Its error joins a [*spec.Error] for every fault. If a test sends a file,
+// Load calls fieldsOf once for the fields that the pipeline's plugin lists.
+func Load(path string, fieldsOf func(*spec.File) []abi.Field) (*Suite, error) {
 	data, err := loader.ReadFile(path, limit.PipelineBytes)
 	if err != nil {
 		return nil, err
@@ -125,6 +130,7 @@ func Load(path string) (*Suite, error) {
 		return nil, err
 	}
 	s := &Suite{Path: path}
+	s.fields = sync.OnceValue(func() []abi.Field { return fieldsOf(s.Pipeline) })
 	fields := root.Fields("a test file", "tests", "pipeline", "name")
 	for _, v := range list(root, fields, "tests", "name: …") {
 		s.add(v)

@@ -3,77 +3,93 @@ package records
 import (
 	"encoding/json"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/abi"
 )
 
-// FieldsOf finds the names of fields in a plugin's config, for reading a CSV header. For builtin:stats it knows which
-// settings name fields. For another plugin, any string in the config may be a field. needed lists the fields that the
-// host itself reads.
-func FieldsOf(p *spec.Pipeline, needed []string) Fields {
-	u := usesOf(p, needed)
-	return u.fields()
+// Plugin is what is known of the fields that a pipeline's plugin reads.
+type Plugin struct {
+	Listed []abi.Field // nil if the plugin does not list them
+	Config []byte      // from which they are then guessed
+}
+
+func (p Plugin) fields() []abi.Field {
+	if p.Listed != nil {
+		return p.Listed
+	}
+	return guessFields(p.Config)
+}
+
+// FieldsOf returns the fields with which to read a file for one pipeline. times names the fields that the host itself reads.
+func FieldsOf(p Plugin, times []string) Fields {
+	return classify(append(withUses(times, abi.UseNumber), p.fields()...))
 }
 
 // FieldsOfAll returns the fields with which to read a file that several pipelines will get. None is needed.
-func FieldsOfAll(pipelines []*spec.Pipeline) Fields {
-	var all uses
-	for _, p := range pipelines {
-		u := usesOf(p, nil)
-		all.Possible = slices.Concat(all.Possible, u.Needed, u.Possible)
-		all.Verbatim, all.numbers = append(all.Verbatim, u.Verbatim...), append(all.numbers, u.numbers...)
+func FieldsOfAll(plugins []Plugin) Fields {
+	var all []abi.Field
+	for _, p := range plugins {
+		all = append(all, p.fields()...)
 	}
-	f := all.fields()
-	slices.Sort(f.Possible)
-	slices.Sort(f.Verbatim)
-	return Fields{Possible: slices.Compact(f.Possible), Verbatim: slices.Compact(f.Verbatim)}
+	f := classify(all)
+	return Fields{Possible: slices.Sorted(slices.Values(append(f.Needed, f.Possible...))), Verbatim: slices.Sorted(slices.Values(f.Verbatim))}
 }
 
-// uses says how a pipeline uses the fields that it reads.
-type uses struct {
-	Fields           // here Verbatim has only keys, partitions and filters
-	numbers []string // these are, or may be, taken as numbers
-}
-
-// fields adds to Verbatim every field that nothing reads as a number.
-func (u *uses) fields() Fields {
-	f := u.Fields
-	for _, name := range slices.Concat(f.Needed, f.Possible) {
-		if !slices.Contains(u.numbers, name) && !slices.Contains(f.Verbatim, name) {
+// classify joins the uses of each name. A field is needed unless every use is optional. It stays as it is written if
+// any use needs its text, or if none takes it as a number.
+func classify(fields []abi.Field) (f Fields) {
+	var names []string
+	uses, needed := map[string]abi.Use{}, map[string]bool{}
+	for _, field := range fields {
+		name := string(field.Name)
+		if _, seen := uses[name]; !seen && name != "" {
+			names = append(names, name)
+		}
+		uses[name] |= field.Uses
+		needed[name] = needed[name] || field.Uses&abi.UseOptional == 0
+	}
+	for _, name := range names {
+		if needed[name] {
+			f.Needed = append(f.Needed, name)
+		} else {
+			f.Possible = append(f.Possible, name)
+		}
+		if uses[name]&(abi.UseNumber|abi.UseText) != abi.UseNumber {
 			f.Verbatim = append(f.Verbatim, name)
 		}
 	}
 	return f
 }
 
-func usesOf(p *spec.Pipeline, needed []string) uses {
-	var config map[string]any
-	_ = json.Unmarshal(p.Plugin.Config, &config) // only a number that is out of range can fail, and a number is not a field's name
-	where, _ := config["where"].(map[string]any)
-	filters := slices.Sorted(maps.Keys(where))
-	fields := Fields{Verbatim: slices.Concat(stringsIn(config["key"]), stringsIn(config["partition"]), filters)}
+var bracketed = regexp.MustCompile(`\((.*)\)`)
 
-	if p.Plugin.Ref != "builtin:stats" {
-		all := stringsIn(config)
-		called, _ := arguments(all)
-		fields.Needed, fields.Possible = needed, slices.Concat(all, called, filters)
-		return uses{fields, slices.Concat(needed, fields.Possible)}
-	}
-	aggregated, numbers := arguments(stringsIn(config["aggregates"]))
-	numbers = slices.Concat(numbers, needed, stringsIn(config["time"]), stringsIn(config["watermark"]))
-	needed = slices.Concat(needed, stringsIn(config["time"]), stringsIn(config["key"]), filters, aggregated)
-	if p.Watermark.PartitionBy.Kind == spec.ByPlugin {
-		needed = append(needed, stringsIn(config["partition"])...)
-	}
-	for _, name := range needed {
-		if !strings.HasPrefix(name, "$") && !slices.Contains(fields.Needed, name) {
-			fields.Needed = append(fields.Needed, name)
+// guessFields takes each string in a config, and each name between brackets in one, for a field that may hold numbers.
+// What stands under the usual names for a key, a partition and a filter is taken for text.
+func guessFields(configJSON []byte) []abi.Field {
+	var config map[string]any
+	_ = json.Unmarshal(configJSON, &config) // only a number that is out of range can fail, and a number is not a field's name
+	texts := stringsIn(config)
+	var arguments []string
+	for _, text := range texts {
+		if match := bracketed.FindStringSubmatch(text); match != nil {
+			for _, name := range append(strings.Split(match[1], ","), match[1]) {
+				arguments = append(arguments, strings.TrimSpace(name))
+			}
 		}
 	}
-	fields.Possible = stringsIn(config["watermark"])
-	return uses{fields, numbers}
+	filters, _ := config["where"].(map[string]any)
+	verbatim := slices.Concat(stringsIn(config["key"]), stringsIn(config["partition"]), slices.Sorted(maps.Keys(filters)))
+	return append(withUses(append(texts, arguments...), abi.UseNumber|abi.UseOptional), withUses(verbatim, abi.UseText|abi.UseOptional)...)
+}
+
+func withUses(names []string, uses abi.Use) (fields []abi.Field) {
+	for _, name := range names {
+		fields = append(fields, abi.Field{Uses: uses, Name: []byte(name)})
+	}
+	return fields
 }
 
 // stringsIn returns the strings in a JSON value.
@@ -91,32 +107,4 @@ func stringsIn(value any) (found []string) {
 		}
 	}
 	return found
-}
-
-// arguments returns the names in calls such as top(10, shop, amount), and
-// those of them that builtin:stats takes as numbers.
-func arguments(calls []string) (names, numbers []string) {
-	for _, call := range calls {
-		function, list, ok := strings.Cut(strings.TrimSuffix(strings.TrimSpace(call), ")"), "(")
-		if !ok {
-			continue
-		}
-		parts := []string{list}
-		function = strings.ToLower(strings.TrimSpace(function))
-		if function == "top" {
-			parts = strings.Split(list, ",")[1:]
-		}
-		numeric := !slices.Contains([]string{"count", "first", "last"}, function)
-		for i, name := range parts {
-			name = strings.TrimSpace(name)
-			if name == "" || name == "*" {
-				continue
-			}
-			names = append(names, name)
-			if numeric && i == len(parts)-1 {
-				numbers = append(numbers, name)
-			}
-		}
-	}
-	return names, numbers
 }

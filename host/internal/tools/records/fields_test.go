@@ -5,35 +5,43 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/abi"
 )
 
-func TestFieldsOfAConfig(t *testing.T) {
-	config := `{"time":"$arrival","key":["k","l"],"partition":"p","where":{"w":"x"},` +
-		`"aggregates":{"n":"count","a":"sum( a, b )","b":"top(3, k, by)"}}`
-	verbatim := []string{"k", "l", "p", "w"}
-	for ref, want := range map[string]Fields{
-		"builtin:stats": {Needed: []string{"at", "k", "l", "w", "a, b", "by"}, Verbatim: verbatim},
-		"own.wasm": {Needed: []string{"at"}, Verbatim: verbatim, Possible: []string{
-			"sum( a, b )", "top(3, k, by)", "count", "k", "l", "p", "$arrival", "x", "a, b", "k", "by", "w",
+func TestFieldsOfAPlugin(t *testing.T) {
+	config := []byte(`{"time":"t","key":["k","l"],"partition":"p","where":{"w":"x"},"of":{"a":"f( a, b )","n":"g()"}}`)
+	listed := []abi.Field{
+		{Name: []byte("counted")},
+		{Name: []byte("amount"), Uses: abi.UseNumber},
+		{Name: []byte("both"), Uses: abi.UseNumber | abi.UseText | abi.UseKey},
+		{Name: []byte("tip"), Uses: abi.UseNumber | abi.UseOptional},
+		{Name: []byte("at"), Uses: abi.UseOptional},
+	}
+	for name, c := range map[string]struct {
+		listed []abi.Field
+		want   Fields
+	}{
+		"a list": {listed, Fields{
+			Needed: []string{"at", "counted", "amount", "both"}, Possible: []string{"tip"}, Verbatim: []string{"counted", "both"},
+		}},
+		"an empty list": {[]abi.Field{}, Fields{Needed: []string{"at"}}},
+		"no list": {nil, Fields{
+			Needed: []string{"at"}, Possible: []string{"k", "l", "f( a, b )", "g()", "p", "t", "x", "a", "b", "a, b", "w"},
+			Verbatim: []string{"k", "l", "p", "w"},
 		}},
 	} {
-		got := FieldsOf(&spec.Pipeline{Plugin: spec.Plugin{Ref: ref, Config: []byte(config)}}, []string{"at"})
-		if diff := cmp.Diff(want, got); diff != "" {
-			t.Error(ref, diff)
+		if diff := cmp.Diff(c.want, FieldsOf(Plugin{c.listed, config}, []string{"at"})); diff != "" {
+			t.Error(name, diff)
 		}
 	}
 }
 
-func TestOnlyNumbersAreRespelt(t *testing.T) {
-	computing := func(aggregates string) *spec.Pipeline {
-		return &spec.Pipeline{Plugin: spec.Plugin{Ref: "builtin:stats", Config: []byte(`{"time":"t","aggregates":{` + aggregates + `}}`)}}
-	}
-	p := computing(`"a":"count(c)","b":"First(f)","c":"last(l)","d":"last(v)","e":"sum(v)","f":"top(3, id, by)"`)
-	if diff := cmp.Diff([]string{"c", "f", "l", "id"}, FieldsOf(p, nil).Verbatim); diff != "" {
+func TestFieldsOfSeveralPlugins(t *testing.T) {
+	got := FieldsOfAll([]Plugin{
+		{Listed: []abi.Field{{Name: []byte("seen")}, {Name: []byte("summed")}, {Name: []byte("id"), Uses: abi.UseText}}},
+		{Config: []byte(`{"sum":["summed","id"]}`)},
+	})
+	if diff := cmp.Diff(Fields{Possible: []string{"id", "seen", "summed"}, Verbatim: []string{"id", "seen"}}, got); diff != "" {
 		t.Error(diff)
-	}
-	if diff := cmp.Diff([]string{"c", "f", "id"}, FieldsOfAll([]*spec.Pipeline{p, computing(`"a":"max(l)"`)}).Verbatim); diff != "" {
-		t.Error("beside a pipeline that needs a number:", diff)
 	}
 }

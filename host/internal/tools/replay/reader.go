@@ -3,6 +3,7 @@ package replay
 import (
 	"io"
 
+	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/tools/records"
@@ -15,6 +16,8 @@ type File struct {
 	Format  records.Format
 	Decimal records.Mark
 	Arrival string // the field that holds a record's arrival time, if any
+	// Fields are those that the pipeline's plugin lists. If this is nil, they are guessed from its config.
+	Fields []abi.Field
 }
 
 // Reader reads a file as one of a pipeline's sources.
@@ -31,9 +34,10 @@ func NewReader(p *spec.Pipeline, source int, f File, note func(string)) (*Reader
 	alone := *p
 	alone.Sources = p.Sources[source:]
 	r := &Reader{metadata: newMetadataSetter(&alone, f.Arrival), source: source}
+	fields := records.FieldsOf(records.Plugin{Listed: f.Fields, Config: p.Plugin.Config}, r.metadata.paths())
 	var err error
 	r.records, err = records.NewReader(f.Input, records.Options{
-		Name: f.Name, Format: f.Format, Decimal: f.Decimal, Fields: records.FieldsOf(p, r.metadata.paths()), Note: note,
+		Name: f.Name, Format: f.Format, Decimal: f.Decimal, Fields: fields, Note: note,
 	})
 	if err != nil {
 		return nil, err

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 )
 
@@ -47,26 +48,46 @@ func (p Partitioning) String() string {
 	return string(p.by.Kind)
 }
 
-const stats = "builtin:stats"
+// stats is the one plugin whose partition tune can choose. It does so by writing partitionSetting into the config.
+const (
+	stats            = "builtin:stats"
+	partitionSetting = "partition"
+)
 
 func configOf(p *spec.File) (config map[string]json.RawMessage) {
 	_ = json.Unmarshal(p.Plugin.Config, &config) // it is an object
 	return config
 }
 
-// likelyPartitionings returns the partitionings to try when the user names none.
-func likelyPartitionings(p *spec.File) []Partitioning {
+// likelyPartitionings returns the partitionings to try when the user names none. fields are those that the plugin lists.
+func likelyPartitionings(p *spec.File, fields []abi.Field) []Partitioning {
 	if p.Watermark.PartitionBy.Kind != spec.ByNone {
 		return []Partitioning{{by: spec.PartitionBy{Kind: spec.ByNone}}}
 	}
 	likely := []Partitioning{{by: spec.PartitionBy{Kind: spec.BySubject}}}
-	for _, key := range []string{"partition", "key"} {
-		var field string
-		if p.Plugin.Ref == stats && json.Unmarshal(configOf(p)[key], &field) == nil && field != "" {
-			return append(likely, Partitioning{spec.PartitionBy{Kind: spec.ByPlugin}, field})
-		}
+	byPlugin := Partitioning{by: spec.PartitionBy{Kind: spec.ByPlugin}}
+	keys := namesUsedAs(abi.UseKey, fields)
+	if p.Plugin.Ref == stats {
+		// The report repeats the setting as it is written, which may be a header or a computed field.
+		_ = json.Unmarshal(configOf(p)[partitionSetting], &byPlugin.field) // it stays empty if there is none
+	}
+	switch {
+	case byPlugin.field != "" || len(namesUsedAs(abi.UsePartition, fields)) > 0:
+		return append(likely, byPlugin)
+	case p.Plugin.Ref == stats && len(keys) == 1:
+		byPlugin.field = keys[0]
+		return append(likely, byPlugin)
 	}
 	return likely
+}
+
+func namesUsedAs(use abi.Use, fields []abi.Field) (names []string) {
+	for _, f := range fields {
+		if f.Uses&use != 0 {
+			names = append(names, string(f.Name))
+		}
+	}
+	return names
 }
 
 // apply returns the pipeline partitioned this way.
@@ -79,7 +100,7 @@ func (p Partitioning) apply(pipeline spec.File) (_ spec.File, err error) {
 		return pipeline, fmt.Errorf("%s works only with %s; for %s, use plugin", p, stats, pipeline.Plugin.Ref)
 	}
 	config := configOf(&pipeline)
-	config["partition"], err = json.Marshal(p.field)
+	config[partitionSetting], err = json.Marshal(p.field)
 	if err == nil {
 		pipeline.Plugin.Config, err = json.Marshal(config)
 	}

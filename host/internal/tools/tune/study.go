@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
@@ -18,6 +19,7 @@ import (
 // Options say what to study.
 type Options struct {
 	Pipeline *spec.File
+	Fields   []abi.Field // that its plugin lists
 	// Open returns the plugin of the pipeline, or of a variant of it.
 	Open func(*spec.File) (engine.Plugin, error)
 
@@ -162,7 +164,7 @@ func (s *study) prepare(ctx context.Context) (own setup, others []variant, err e
 	samples := []*sample{own.sample}
 	partitionings := s.Partitionings
 	if len(partitionings) == 0 {
-		partitionings = likelyPartitionings(s.Pipeline)
+		partitionings = likelyPartitionings(s.Pipeline, s.Fields)
 	}
 	for _, partitioning := range partitionings {
 		v := variant{setup: own, Partitioning: partitioning}

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/control/loader"
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
@@ -55,7 +56,11 @@ func studyOf(t *testing.T, p *spec.File, data, arrival string, o Options) *Repor
 	if err != nil {
 		t.Fatal(err)
 	}
-	o.Pipeline, o.Open = p, opener(t)
+	plugin, err := loader.Open(t.Context(), shared, p, loader.Options{Arrival: true})
+	if err != nil {
+		t.Fatal(err)
+	}
+	o.Pipeline, o.Fields, o.Open = p, plugin.Fields(), opener(t)
 	r, err := Study(t.Context(), in, o)
 	if err != nil {
 		t.Fatal(err)
@@ -227,5 +232,27 @@ func TestAnUnknownWaitHasNoBar(t *testing.T) {
 	lines := new(Report).chart(rows, 3)
 	if strings.Count(lines[1], "█") != barWidth || strings.Contains(lines[2], "█") || !strings.HasSuffix(lines[2], " -") {
 		t.Errorf("got %q", lines)
+	}
+}
+
+func TestPartitioningsFollowTheListedFields(t *testing.T) {
+	key, other := abi.Field{Uses: abi.UseKey, Name: []byte("k")}, abi.Field{Uses: abi.UseKey, Name: []byte("l")}
+	partition := abi.Field{Uses: abi.UsePartition, Name: []byte("p")}
+	for _, c := range []struct {
+		ref, config string
+		fields      []abi.Field
+		want        string
+	}{
+		{stats, `{}`, []abi.Field{key}, "[subject field:k]"},
+		{stats, `{}`, []abi.Field{key, other}, "[subject]"},
+		{stats, `{"partition":"region"}`, []abi.Field{key, partition}, "[subject field:region]"},
+		{"own.wasm", `{}`, []abi.Field{key, partition}, "[subject plugin]"},
+		{"own.wasm", `{"partition":"p"}`, []abi.Field{key}, "[subject]"},
+	} {
+		p := pipeline(t, "window: {type: tumbling, size: 1m}")
+		p.Plugin = spec.Plugin{Ref: c.ref, Config: []byte(c.config)}
+		if got := fmt.Sprint(likelyPartitionings(p, c.fields)); got != c.want {
+			t.Errorf("%s %s: got %s, want %s", c.ref, c.config, got, c.want)
+		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/control/loader"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/tools/records"
@@ -54,8 +55,10 @@ func (f *readingFlags) add(set *pflag.FlagSet) {
 	set.StringVar(&f.name, "name", "", "use the pipeline called `NAME`, if PIPELINE holds several")
 }
 
-func (f *readingFlags) file(input io.Reader, name string) replay.File {
-	return replay.File{Input: input, Name: name, Format: records.Format(f.format), Decimal: decimalMarks[f.decimal], Arrival: f.arrival}
+func (f *readingFlags) file(input io.Reader, name string, fields []abi.Field) replay.File {
+	return replay.File{
+		Input: input, Name: name, Format: records.Format(f.format), Decimal: decimalMarks[f.decimal], Arrival: f.arrival, Fields: fields,
+	}
 }
 
 func pickPipeline(cmd *cobra.Command, path, inputPath, name string) (*spec.File, error) {

@@ -91,7 +91,7 @@ func (f *replayFlags) run(cmd *cobra.Command, pipelinePath, inputPath string) (e
 		return err
 	}
 	defer rt.Close()
-	open := func(arrival bool) (engine.Plugin, error) {
+	open := func(arrival bool) (*sandbox.Plugin, error) {
 		return loader.Open(ctx, rt, pipeline, loader.Options{
 			Fetch: fetchPlugin, Arrival: arrival, Log: slog.New(slog.NewTextHandler(status, nil)),
 		})
@@ -103,6 +103,7 @@ func (f *replayFlags) run(cmd *cobra.Command, pipelinePath, inputPath string) (e
 	} else if err != nil {
 		return err
 	}
+	printConfigWarnings(status, loader.Warnings(pipeline, plugin))
 
 	job := replay.Replay{
 		Pipeline: pipeline,
@@ -112,7 +113,7 @@ func (f *replayFlags) run(cmd *cobra.Command, pipelinePath, inputPath string) (e
 			}
 			return open(false)
 		},
-		File:    f.file(input, input.name),
+		File:    f.file(input, input.name, plugin.Fields()),
 		Results: replay.NewLines(status.shareTerminal(cmd.OutOrStdout())),
 		Warn:    status.warn, Progress: status.progress,
 	}

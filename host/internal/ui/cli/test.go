@@ -47,7 +47,7 @@ catch a plugin that is not pure.`,
 			if len(paths) == 0 {
 				paths = []string{"."}
 			}
-			t := testRun{only: pattern, out: cmd.OutOrStdout(), log: slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))}
+			t := testRun{only: pattern, out: cmd.OutOrStdout(), note: cmd.ErrOrStderr()}
 			return t.all(cmd.Context(), paths)
 		},
 	}
@@ -56,9 +56,8 @@ catch a plugin that is not pure.`,
 }
 
 type testRun struct {
-	only *regexp.Regexp
-	out  io.Writer
-	log  *slog.Logger
+	only      *regexp.Regexp
+	out, note io.Writer
 
 	passed, failed uint64
 }
@@ -91,7 +90,7 @@ func (t *testRun) all(ctx context.Context, paths []string) error {
 }
 
 func (t *testRun) file(ctx context.Context, rt *sandbox.Runtime, path string) error {
-	suite, err := pipetest.Load(path)
+	suite, err := pipetest.Load(path, pipetest.ListedFields(ctx, rt, fetchPlugin))
 	if err != nil {
 		return err
 	}
@@ -99,10 +98,11 @@ func (t *testRun) file(ctx context.Context, rt *sandbox.Runtime, path string) er
 	if len(tests) == 0 {
 		return nil
 	}
-	runner, err := pipetest.NewRunner(ctx, rt, suite, fetchPlugin, t.log)
+	runner, err := pipetest.NewRunner(ctx, rt, suite, fetchPlugin, slog.New(slog.NewTextHandler(t.note, nil)))
 	if err != nil {
 		return err
 	}
+	printConfigWarnings(t.note, runner.Warnings)
 	for _, test := range tests {
 		failures := runner.Run(ctx, test)
 		if err := ctx.Err(); err != nil {

@@ -143,6 +143,18 @@ func (f *tuneFlags) run(cmd *cobra.Command, pipelinePath, inputPath string) erro
 			return usageErrorf("--html %s is the same file as %s, and would overwrite it; choose another", f.html, path)
 		}
 	}
+	rt, err := sandbox.NewRuntime(sandbox.Options{CacheDir: cacheDir()})
+	if err != nil {
+		return err
+	}
+	defer rt.Close()
+	plugin, err := loader.Open(ctx, rt, pipeline, loader.Options{Fetch: fetchPlugin, Arrival: true})
+	if err != nil {
+		return err
+	}
+	plugin.Close() // it is opened again once it is known whether the records have arrival times
+	printConfigWarnings(stderr, loader.Warnings(pipeline, plugin))
+
 	var in *tune.Input
 	if inputPath == "" {
 		in, err = f.sample(cmd, pipeline)
@@ -153,7 +165,7 @@ func (f *tuneFlags) run(cmd *cobra.Command, pipelinePath, inputPath string) erro
 			return err
 		}
 		defer file.Close()
-		in, err = tune.FromFile(pipeline, f.reading.file(replay.Interruptible(ctx, file), file.name), func(note string) {
+		in, err = tune.FromFile(pipeline, f.reading.file(replay.Interruptible(ctx, file), file.name, plugin.Fields()), func(note string) {
 			fmt.Fprintln(stderr, "warning:", printable(note))
 		})
 	}
@@ -161,13 +173,9 @@ func (f *tuneFlags) run(cmd *cobra.Command, pipelinePath, inputPath string) erro
 		return err
 	}
 
-	rt, err := sandbox.NewRuntime(sandbox.Options{CacheDir: cacheDir()})
-	if err != nil {
-		return err
-	}
-	defer rt.Close()
 	o := f.options
 	o.Pipeline, o.Completeness = pipeline, cmp.Or(o.Completeness, pipeline.Watermark.Completeness, defaultCompleteness)
+	o.Fields = plugin.Fields()
 	o.Open = func(p *spec.File) (engine.Plugin, error) {
 		return loader.Open(ctx, rt, p, loader.Options{
 			Fetch: fetchPlugin, Arrival: in.Arrival, Log: slog.New(slog.NewTextHandler(stderr, nil)),

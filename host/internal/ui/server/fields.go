@@ -30,11 +30,17 @@ func (r *router) fields(ctx context.Context, in *fieldsInput) (*api.Fields, erro
 	reads := func(s spec.Source) bool {
 		return s.Pipeline == "" && s.Stream == streamName && (len(s.Subjects) == 0 || covered(s.Subjects, in.Subject))
 	}
-	var readers []*spec.Pipeline
-	for _, placed := range r.Host.Pipelines() {
-		if p := placed.PipelineOrStub(); slices.ContainsFunc(p.Sources, reads) {
-			readers = append(readers, p)
+	var readers []records.Plugin
+	for _, d := range r.Host.Pipelines() {
+		p := d.PipelineOrStub()
+		if !slices.ContainsFunc(p.Sources, reads) {
+			continue
 		}
+		listed, err := r.Host.Fields(ctx, d)
+		if err != nil {
+			return nil, err
+		}
+		readers = append(readers, records.Plugin{Listed: listed, Config: p.Plugin.Config})
 	}
 	f := records.FieldsOfAll(readers)
 	return &api.Fields{Read: f.Possible, Verbatim: f.Verbatim}, nil
