@@ -28,26 +28,29 @@ func (f flowStack) inMap() bool { return len(f) > 0 && f[len(f)-1] == token.Mapp
 // commas, into "top(10" and two keys without values. Nobody means that, so they are put together again.
 func (s *source) rejoinCalls(r *Report, tokens token.Tokens) (joined token.Tokens) {
 	var flow flowStack
+	scanned := 0 // no text before this offset is scanned again, which keeps the time linear
 	for i := 0; i < len(tokens); i++ {
 		t := tokens[i]
 		flow.update(t)
 		joined.Add(t)
-		if flow.inMap() && t.Type == token.StringType && tokens[i-1].Type == token.MappingValueType {
-			i += s.rejoin(r, t, tokens[i+1:])
+		sp, located := s.spans[t]
+		if !located || sp.start < scanned || !flow.inMap() || t.Type != token.StringType || tokens[i-1].Type != token.MappingValueType {
+			continue
+		}
+		text, size, whole := scanExpression(s.text[sp.start:], true)
+		scanned = sp.start + size
+		if whole {
+			i += s.rejoin(r, t, tokens[i+1:], text, scanned)
 		}
 	}
 	return joined
 }
 
-// rejoin extends first over the tokens that belong to its expression, and returns how many it took.
-func (s *source) rejoin(r *Report, first *token.Token, rest token.Tokens) (taken int) {
-	sp, located := s.spans[first]
-	if !located {
-		return 0
-	}
-	text, size, whole := scanExpression(s.text[sp.start:], true)
-	end := sp.start + size
-	for ; whole && taken < len(rest); taken++ {
+// rejoin makes first stand for a whole expression, which has this text and ends at this offset. It returns how many of the
+// other tokens that takes.
+func (s *source) rejoin(r *Report, first *token.Token, rest token.Tokens, text string, end int) (taken int) {
+	sp := s.spans[first]
+	for ; taken < len(rest); taken++ {
 		if next, located := s.spans[rest[taken]]; !located || next.start >= end {
 			break
 		}
@@ -56,8 +59,10 @@ func (s *source) rejoin(r *Report, first *token.Token, rest token.Tokens) (taken
 		return slices.ContainsFunc(rest[:taken], func(t *token.Token) bool { return t.Type == kind })
 	}
 	switch {
-	case !holds(token.CollectEntryType) || holds(token.MappingValueType) || holds(token.SequenceStartType):
+	case !holds(token.CollectEntryType) || holds(token.SequenceStartType):
 		return 0
+	case holds(token.MappingValueType) && !strings.Contains(first.Value, "("):
+		return 0 // these are two values that each have an apostrophe
 	case taken == len(rest) || s.spans[rest[taken]].start != end:
 		// The lexer has taken a closing quote for an opening one, so the tokens that follow are wrong.
 		reportNeedsQuotes(r, sp.at, "holds a comma, which ends a value within { }", text)
@@ -89,7 +94,7 @@ func scanExpression(src string, flow bool) (text string, size int, whole bool) {
 		case depth <= 0 && strings.IndexByte(",]}", c) >= 0:
 			return strings.TrimSpace(string(out)), size, true
 		case c == '{' || c == '}' || c == ':' && endsKey(src, size):
-			return "", 0, false
+			return "", size, false
 		case isComment:
 			line, _, _ := strings.Cut(src[size:], "\n")
 			size += len(line) - 1

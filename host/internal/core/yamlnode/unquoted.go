@@ -35,7 +35,7 @@ func (s *source) checkComments(r *Report, tokens token.Tokens) {
 			continue
 		}
 		text := ""
-		if value.at.Line == comment.at.Line && tokens[max(i-2, 0)].Type != token.CollectEntryType {
+		if r.Len() < ShownErrors && value.at.Line == comment.at.Line && tokens[max(i-2, 0)].Type != token.CollectEntryType {
 			text, _, _ = scanExpression(s.text[value.start:], len(flow) > 0)
 		}
 		reportNeedsQuotes(r, value.at, `holds " #", which starts a comment in YAML`, text)
