@@ -29,7 +29,7 @@ RACE_FLAGS := -race $(foreach package,ssa backend/...,-gcflags=github.com/tetrat
 # A takeover, a handover, a shared consumer under load, and plugin swaps under load.
 RACE_HOST_TESTS := DeadHostsPipelinesMove|StoppedHostHandsOver|ManyPipelinesShareAReader|SwapsUnderLoad
 
-.PHONY: build e2e-programs test test-race-host test-old-servers test-old-servers-short $(OLD_SERVER_RUNS) compile-old-servers repro simulate lint lint-console lint-rust cross $(CROSS) fuzz generate chaos bench conformance test-arm64
+.PHONY: build e2e-programs test test-race-host test-old-servers test-old-servers-short $(OLD_SERVER_RUNS) compile-old-servers repro simulate lint lint-console lint-rust cross $(CROSS) fuzz generate chaos bench conformance jobs inputs test-arm64
 
 build:
 	$(GO) build -o bin/ ./cmd/wasmark
@@ -80,6 +80,7 @@ lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/bin/lint-cache
 lint:
 	@files=$$(gofmt -l .) && test -z "$$files" || { echo "gofmt would change: $$files"; exit 1; }
 	$(GO) vet ./...
+	$(GO) vet -tags nooptimiser ./host/internal/wasm/rewrite
 	$(GUEST) $(GO) vet ./sdk/... ./plugins/...
 	$(GO) mod tidy -diff
 	$(GOLANGCI_LINT) run ./...
@@ -127,6 +128,22 @@ bench:
 conformance: build
 	../shared/conformance/check $(CURDIR)/bin/wasmark
 	CONFORMANCE_CASES=$(CURDIR)/../shared/conformance/cases $(GO) test -count=1 -run ServeAgreesWithReplay ./e2e
+
+# Compares the results of SQL expressions with Flink SQL's, on real data, which is kept beside the checkout. Needs python3.
+jobs: build
+ifeq ($(wildcard ../shared/jobs),)
+	@echo "Skipped the jobs: there is no ../shared/jobs."
+else
+	../shared/jobs/check bin/wasmark select-
+endif
+
+# Replays samples of input as users bring it, which are kept beside the checkout.
+inputs: build
+ifeq ($(wildcard ../shared/inputs),)
+	@echo "Skipped the samples of input: there is no ../shared/inputs."
+else
+	.ci/inputs bin/wasmark ../shared/inputs
+endif
 
 # wazero has a compiler for each processor, so this runs the rewriter's tests and the conformance cases on arm64.
 # Needs Linux, qemu-user and python3.
