@@ -13,6 +13,7 @@ func TestACallWithinBracesStaysWhole(t *testing.T) {
 		"{a: x in ('a,b','c ,  d', ')', ': #')}":          `{"a":"x in ('a,b', 'c ,  d', ')', ': #')"}`,
 		"{a: split_part(x, ',', 2), b: f('(', 1)}":        `{"a":"split_part(x, ',', 2)","b":"f('(', 1)"}`,
 		"{a: f(x, g('10:30')), b: 1}":                     `{"a":"f(x, g('10:30'))","b":1}`,
+		`{a: top(1, "Shop ID", v), b: top(1,'a: b',v)}`:   `{"a":"top(1, Shop ID, v)","b":"top(1, a: b, v)"}`,
 		"{a: x like 'a,b%', b: 1}":                        `{"a":"x like 'a,b%'","b":1}`,
 		"{a: f(0.10, `unit price`, true, 007)}":           "{\"a\":\"f(0.10, `unit price`, true, 007)\"}",
 		"{a: count(*) filter (where x in (1, 2))}":        `{"a":"count(*) filter (where x in (1, 2))"}`,

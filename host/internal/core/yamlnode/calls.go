@@ -2,6 +2,7 @@ package yamlnode
 
 import (
 	"bytes"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -68,9 +69,17 @@ func (s *source) rejoin(r *Report, first *token.Token, rest token.Tokens, text s
 		reportNeedsQuotes(r, sp.at, "holds a comma, which ends a value within { }", text)
 		return len(rest)
 	}
-	first.Value, sp.end = text, end
+	first.Value, sp.end = unquoteRankedField(text), end
 	s.spans[first] = sp
 	return taken
+}
+
+var quotedRankedField = regexp.MustCompile(`^((?i:top) *\([0-9 ]+, )(?:"([^"]*)"|'([^']*)')(, .*)$`)
+
+// unquoteRankedField drops the quotes in top(10, "Shop ID", v). YAML takes them for its own, and released pipelines rely on
+// that. Any other quotes in a call belong to the expression.
+func unquoteRankedField(call string) string {
+	return quotedRankedField.ReplaceAllString(call, "$1$2$3$4")
 }
 
 // scanExpression reads the unquoted value at the start of src as its author meant it: brackets and strings, such as those
