@@ -188,7 +188,8 @@ func (r *Record) Decode(b []byte) bool {
 	}
 	r.HasArrival, r.HasTime = b[0]&1 != 0, b[0]&2 != 0
 	r.Arrival, r.Time = int64(le.Uint64(b[1:])), int64(le.Uint64(b[9:]))
-	r.Source, r.Subject, r.Headers, r.Payload = fieldContents(b, 17, source), fieldContents(b, source, subject), fieldContents(b, subject, headers), fieldContents(b, headers, payload)
+	r.Source, r.Subject = fieldContents(b, 17, source), fieldContents(b, source, subject)
+	r.Headers, r.Payload = fieldContents(b, subject, headers), fieldContents(b, headers, payload)
 	return true
 }
 

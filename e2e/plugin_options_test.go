@@ -42,7 +42,8 @@ func TestTheOptionalPartsOfThePluginInterface(t *testing.T) {
 func aFaultIsPlacedWithinItsString(o operator) {
 	o = o.inProject(talkative(o.t, "scale: 1\n    note: >\r\n      größer\r\n      als é ? b\r"))
 	for line, code := range map[string]int{
-		"validate p.yaml": 1, "replay p.yaml sales.csv": 1, "test p.yaml": 1, "tune p.yaml sales.csv": 1, "apply -f p.yaml": 1, "diff -f p.yaml": 2,
+		"validate p.yaml": 1, "replay p.yaml sales.csv": 1, "test p.yaml": 1, "tune p.yaml sales.csv": 1,
+		"apply -f p.yaml": 1, "diff -f p.yaml": 2,
 	} {
 		o.exits(code, line).has("p.yaml:9:13: plugin.config: remove the question mark")
 	}

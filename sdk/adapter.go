@@ -215,7 +215,8 @@ func (o *Old) Decode(acc any) error {
 		return fmt.Errorf("read old accumulator: %w", err)
 	}
 	if c.shape != o.shape {
-		return fmt.Errorf("read old accumulator: it was not stored from the shape of %s: declare the old type, with the same field names and types", pointer.Type().Elem())
+		return fmt.Errorf("read old accumulator: it was not stored from the shape of %s: "+
+			"declare the old type, with the same field names and types", pointer.Type().Elem())
 	}
 	return c.load(o.Accumulator, acc)
 }

@@ -30,7 +30,8 @@ func (s *Service) checkMigration(ctx context.Context, c *definitions.Candidate, 
 	for _, l := range others {
 		diff, err := plugin.Diff([]byte(l.fingerprint), []byte(l.config))
 		if err != nil {
-			return c.Errorf("/plugin", "%s cannot say what the change would do: %w; mend the plugin, or start over with --reset", c.Plugin.Ref, err)
+			return c.Errorf("/plugin", "%s cannot say what the change would do: %w; mend the plugin, or start over with --reset",
+				c.Plugin.Ref, err)
 		}
 		if diff.Refusal != "" {
 			c.Migration = &definitions.Migration{Refusal: strings.TrimSuffix(diff.Refusal, ".")}

@@ -44,7 +44,9 @@ func TestAValueThatNeedsQuotesIsShownWithThem(t *testing.T) {
 }
 
 func TestOtherValuesThatYAMLRefusesNameQuotesToo(t *testing.T) {
-	for _, text := range []string{"k: [0] + 1", "k: > 3", "k: * 2", "k: @a", "k: - a", "k: a\n  or b = 'c: d'", "k: a\n  or b = 'c #d'", "k: !a"} {
+	for _, text := range []string{
+		"k: [0] + 1", "k: > 3", "k: * 2", "k: @a", "k: - a", "k: a\n  or b = 'c: d'", "k: a\n  or b = 'c #d'", "k: !a",
+	} {
 		if _, err := read(text+"\nz: 1", Strict); err == nil || !strings.Contains(err.Error(), "quotes") {
 			t.Errorf("%q: got %v", text, err)
 		}

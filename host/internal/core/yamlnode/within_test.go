@@ -83,7 +83,9 @@ func TestEveryTokenOfTheSampleFilesIsLocated(t *testing.T) {
 
 // FuzzWithin checks that a text survives being written as YAML, and that no file makes Within panic.
 func FuzzWithin(f *testing.F) {
-	for _, text := range []string{"a || ', #' > `b: c`[0]", `{k: f(a, 'b,c', "\u00e9"), z: a[0]}`, "k: >\n  a\n", "k: 'a' b", "0.10", "é\u00a0\t\\"} {
+	for _, text := range []string{
+		"a || ', #' > `b: c`[0]", `{k: f(a, 'b,c', "\u00e9"), z: a[0]}`, "k: >\n  a\n", "k: 'a' b", "0.10", "é\u00a0\t\\",
+	} {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

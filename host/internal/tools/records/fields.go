@@ -35,7 +35,8 @@ func FieldsOfAll(plugins []Plugin) Fields {
 		all = append(all, p.fields()...)
 	}
 	f := classify(all)
-	return Fields{Possible: slices.Sorted(slices.Values(append(f.Needed, f.Possible...))), Verbatim: slices.Sorted(slices.Values(f.Verbatim))}
+	read := slices.Concat(f.Needed, f.Possible)
+	return Fields{Possible: slices.Sorted(slices.Values(read)), Verbatim: slices.Sorted(slices.Values(f.Verbatim))}
 }
 
 // classify joins the uses of each name. A field is needed unless every use is optional. It stays as it is written if

@@ -58,7 +58,7 @@ type Applied struct {
 	Paused     bool     `json:"paused,omitempty" doc:"The change takes effect when the pipeline is resumed"`
 	Warnings   []string `json:"warnings,omitempty" doc:"What the change costs, or does not do"`
 
-	MigrationChecked bool            `json:"migration_checked,omitempty" doc:"With the state migrated: the plugin has said that it can keep the open windows"`
+	MigrationChecked bool            `json:"migration_checked,omitempty" doc:"The plugin has said that it can migrate the windows"`
 	Effects          []string        `json:"effects,omitempty" doc:"Sentences on what happens to the plugin and to the open windows"`
 	ConfigWarnings   []ConfigWarning `json:"config_warnings,omitempty" doc:"The plugin's doubts about its config"`
 

@@ -23,7 +23,9 @@ func TestListedFields(t *testing.T) {
 	}{
 		"no list":       {abi.Configured{Fields: twice}, nil},
 		"an empty list": {abi.Configured{ListsFields: true}, []abi.Field{}},
-		"a name twice":  {abi.Configured{ListsFields: true, Fields: twice}, []abi.Field{{Uses: abi.UseKey | abi.UseText, Name: []byte("a")}}},
+		"a name twice": {
+			abi.Configured{ListsFields: true, Fields: twice}, []abi.Field{{Uses: abi.UseKey | abi.UseText, Name: []byte("a")}},
+		},
 	} {
 		d, err := newDescription(&c.Configured)
 		if err != nil {
