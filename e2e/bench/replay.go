@@ -14,7 +14,7 @@ func measureReplay(b *bench) {
 	for _, w := range b.workloads {
 		in := b.input(w)
 		if b.against != "" {
-			b.compareReplay("`replay`, "+w.name, in, harness.File(b, "pipeline.yaml", in.pipeline()))
+			b.compareReplay("`replay`, "+w.name, in, stats, shortForm)
 			continue
 		}
 		speed, peak := b.replay(in)
@@ -28,9 +28,10 @@ func measureReplay(b *bench) {
 	}
 }
 
-// compareReplay alternates runs of this build with runs of the binary that -against names.
-func (b *bench) compareReplay(work string, in *input, pipeline string) {
-	runOurs, runTheirs := b.replayer(harness.Binary(b), in, pipeline), b.replayer(b.against, in, pipeline)
+// compareReplay alternates runs of this build with runs of the binary that -against names. Each has its own plugin.
+func (b *bench) compareReplay(work string, in *input, ourPlugin, theirPlugin string) {
+	runOurs := b.replayer(harness.Binary(b), in, harness.File(b, "pipeline.yaml", in.pipelineOn(ourPlugin)))
+	runTheirs := b.replayer(b.against, in, harness.File(b, "pipeline.yaml", in.pipelineOn(theirPlugin)))
 	var ours, theirs []figure
 	for range b.runs {
 		ours = append(ours, b.rateOf(in.name+": this build", in.count, runOurs().Wall))

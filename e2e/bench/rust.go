@@ -20,12 +20,12 @@ func measureRust(b *bench) {
 		b.Logf("the Rust plugin needs cargo, with the target %s; going on without it", target)
 	} else {
 		harness.Must(b, "build the Rust plugin", cargo.Run())
-		pipeline := harness.File(b, "pipeline.yaml", in.pipelineOn(module(filepath.Join(built, target, "release", "sum.wasm"))))
+		plugin := module(filepath.Join(built, target, "release", "sum.wasm"))
 		if b.against != "" {
-			b.compareReplay(work, in, pipeline)
+			b.compareReplay(work, in, plugin, plugin)
 			return
 		}
-		speed, _ = b.replayFile(in, pipeline)
+		speed, _ = b.replayFile(in, harness.File(b, "pipeline.yaml", in.pipelineOn(plugin)))
 	}
 	flinkSpeed, _ := b.flink(in)
 	b.add(work, speed, "warm Flink", flinkSpeed)

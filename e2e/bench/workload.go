@@ -57,8 +57,11 @@ func (e event) json() []byte {
 	return fmt.Appendf(nil, `{"id":%d,"key":"%s","ts":%d,"value":%d,"site":"seoul-2","status":"ok"}`, e.id, keyName(e.key), e.ts, e.value)
 }
 
-// stats and module are values for the key `plugin`. Both count and sum.
-const stats = `{ref: "builtin:stats", config: {time: ts, key: key, aggregates: {n: count, total: sum(value)}}}`
+// These and module are values for the key `plugin`. All count and sum. Every release reads shortForm.
+const (
+	stats     = `{ref: "builtin:stats", config: {time: ts, key: key, select: {n: count(*), total: sum(value)}}}`
+	shortForm = `{ref: "builtin:stats", config: {time: ts, key: key, aggregates: {n: count, total: sum(value)}}}`
+)
 
 func module(path string) string { return fmt.Sprintf("{ref: %q}", path) }
 
