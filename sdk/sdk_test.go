@@ -12,6 +12,7 @@ import (
 
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/sdk"
+	"github.com/wasmark/wasmark/sdk/raw"
 	"github.com/wasmark/wasmark/sdk/sdktest"
 )
 
@@ -198,7 +199,7 @@ func TestFieldsWarningsAndPositions(t *testing.T) {
 	p := joiner
 	p.Configure = func(c *config, setup *sdk.Setup) error {
 		if at := strings.IndexByte(c.Prefix, '?'); at >= 0 {
-			return &sdk.ConfigError{Pointer: "/prefix", Message: "remove the question mark", Position: at + 1}
+			return (&sdk.ConfigError{Pointer: "/prefix", Message: "remove the question mark"}).At(at + 1)
 		}
 		setup.Fields = fields
 		setup.Warn("/prefix", "the prefix is empty")
@@ -209,7 +210,7 @@ func TestFieldsWarningsAndPositions(t *testing.T) {
 		t.Errorf("got fields %v and warnings %q", h.Fields, h.Warnings)
 	}
 	_, err := sdktest.Open(p.Instance(), `{"prefix":"ab?"}`, 0)
-	if bad, ok := errors.AsType[*sdk.ConfigError](err); !ok || bad.Position != 3 {
+	if bad, ok := errors.AsType[*raw.PositionError](err); !ok || bad.Position != 3 {
 		t.Errorf("got %#v, want a fault at byte 3", err)
 	}
 }

@@ -58,7 +58,7 @@ func (e *entry) fail(problem string) error {
 // locate turns a fault in the entry's expression into an error of the config.
 func (e *entry) locate(err error) error {
 	if fault, ok := errors.AsType[*expr.Error](err); ok {
-		return &raw.ConfigError{Pointer: e.pointer, Position: fault.Position, Message: e.path + ": " + fault.Message}
+		return (&raw.ConfigError{Pointer: e.pointer, Message: e.path + ": " + fault.Message}).At(fault.Position)
 	}
 	return err
 }

@@ -188,7 +188,10 @@ func (in *instance[C]) configure(dst []byte, handle uint32, item []byte) ([]byte
 func appendFailure(dst []byte, err error) []byte {
 	reply := abi.Reply{Status: abi.StatusFailed, Body: []byte(err.Error())}
 	if bad, ok := errors.AsType[*ConfigError](err); ok {
-		reply.Pointer, reply.Position = []byte(bad.Pointer), uint32(bad.Position)
+		reply.Pointer = []byte(bad.Pointer)
+	}
+	if placed, ok := errors.AsType[*PositionError](err); ok {
+		reply.Position = uint32(placed.Position)
 	}
 	return reply.Append(dst)
 }

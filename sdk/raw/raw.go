@@ -35,11 +35,20 @@ type Plugin[C any] struct {
 type ConfigError struct {
 	Pointer string // a JSON Pointer into the config, such as /aggregates/total
 	Message string
-	// Position is the place of the fault within a string, in bytes from 1. It is optional.
-	Position int
 }
 
 func (e *ConfigError) Error() string { return e.Message }
+
+// At returns the error with the place of the fault within its value, which is a string. It counts bytes from 1.
+func (e *ConfigError) At(position int) error { return &PositionError{e, position} }
+
+// PositionError is what [ConfigError.At] returns.
+type PositionError struct {
+	*ConfigError
+	Position int
+}
+
+func (e *PositionError) Unwrap() error { return e.ConfigError }
 
 // Instance does what a module's exports do: it answers a request with a list
 // of replies, which is valid until the next call.

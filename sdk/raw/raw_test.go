@@ -92,7 +92,7 @@ func referenceWithOptions() Plugin[tally] {
 			return c, reply, nil
 		}
 		if at := strings.IndexByte(*c.Field, '?'); at >= 0 {
-			return nil, reply, &ConfigError{Pointer: "/field", Message: "remove the question mark", Position: at + 1}
+			return nil, reply, (&ConfigError{"/field", "remove the question mark"}).At(at + 1)
 		}
 		reply.Fields = (&abi.Field{Uses: abi.UseNumber | abi.UseOptional, Name: []byte(*c.Field)}).Append(nil)
 		return c, reply, nil

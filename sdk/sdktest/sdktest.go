@@ -24,12 +24,16 @@ type Host struct {
 }
 
 // Open configures an instance. The settings of a pipeline that reads a file
-// are abi.SettingUntimed. A refusal is a *raw.ConfigError.
+// are abi.SettingUntimed. A refusal is a *raw.ConfigError, or a *raw.PositionError that wraps one.
 func Open(instance raw.Instance, config string, settings abi.Setting) (*Host, error) {
 	h := &Host{instance: instance}
 	reply, err := h.call(abi.OpConfigure, (&abi.Config{Settings: settings, JSON: []byte(config)}).Append(nil))
 	if err != nil {
-		return nil, &raw.ConfigError{Pointer: string(reply.Pointer), Message: err.Error(), Position: int(reply.Position)}
+		refusal := &raw.ConfigError{Pointer: string(reply.Pointer), Message: err.Error()}
+		if reply.Position > 0 {
+			return nil, refusal.At(int(reply.Position))
+		}
+		return nil, refusal
 	}
 	var c abi.Configured
 	if frame, _, _ := abi.Next(reply.Body); !c.Decode(frame) {

@@ -27,7 +27,7 @@ var at, shop, amount = sale.Field("at"), sale.Field("shop"), sale.Field("amount"
 
 func configure(c *config, setup *sdk.Setup) error {
 	if i := strings.IndexByte(c.Note, '?'); i >= 0 {
-		return &sdk.ConfigError{Pointer: "/note", Message: "remove the question mark", Position: i + 1}
+		return (&sdk.ConfigError{Pointer: "/note", Message: "remove the question mark"}).At(i + 1)
 	}
 	if strings.Contains(c.Note, "!") {
 		setup.Warn("/note", "the note is loud\x1b")
