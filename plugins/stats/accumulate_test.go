@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"testing"
 
@@ -107,6 +108,34 @@ func TestItemsDoNotAllocate(t *testing.T) {
 	} {
 		if n := testing.AllocsPerRun(20, func() { call(op, 1, request) }); n > 0 || call(op, 1, request)[4] != byte(abi.StatusOK) {
 			t.Errorf("%s: %v allocations, reply %q", op, n, call(op, 1, request))
+		}
+	}
+}
+
+// A standard deviation at the end of the list sends each item the long way, and adds a cell after the others.
+func TestShortPathsGiveTheSameBytes(t *testing.T) {
+	const config = `{"time":"t","select":{"n":"count(*)","c":"count(v)","sum":"sum(v)","min":"min(v)","max":"max(v)"`
+	random := rand.New(rand.NewPCG(5, 6))
+	pool := strings.Fields("7 0 -3 99999999 null 0.5 -2.25 0.75 1e-18 1e-30 9223372036854775807 -9223372036854775808 1e22 1e99")
+	for _, more := range []string{"", `,"avg":"avg(v)"`} {
+		short, long := open(t, config+more+`}}`, untimed), open(t, config+more+`,"sd":"stddev(null)"}}`, untimed)
+		for range 1000 {
+			var stored [2][]byte
+			choices := 1 + random.IntN(len(pool))
+			for range 1 + random.IntN(6) {
+				payload, merges := `{"t":1,"v":`+pool[random.IntN(choices)]+`}`, random.IntN(2) == 0
+				for i, h := range []*sdktest.Host{short, long} {
+					if merges {
+						stored[i] = must(h.Merge(stored[i], addAll(h, nil, payload)))
+					} else {
+						stored[i] = addAll(h, stored[i], payload)
+					}
+				}
+			}
+			got, want := must(short.Finish(abi.Window{Accumulator: stored[0]})), must(long.Finish(abi.Window{Accumulator: stored[1]}))
+			if !bytes.Equal(append(stored[0], 0), stored[1]) || got != strings.Replace(want, `,"sd":null`, "", 1) {
+				t.Fatalf("the short paths give %x and %s, and the long ones %x and %s", stored[0], got, stored[1], want)
+			}
 		}
 	}
 }

@@ -115,7 +115,7 @@ func TestSummary(t *testing.T) {
 		t.Errorf("got %s, want %s", got, want)
 	}
 	got = open(t, `{"each":"items","key":"k","where":"v >\n 0","select":{"x":"sum(a*b)"},"having":"x > 5"}`, abi.SettingTimed).Summary
-	if want := "Computes sum(a*b) over the elements of items for each k where v > 0, and gives a result only if x > 5."; got != want {
+	if want := "Computes sum(a*b) as x over the elements of items for each k where v > 0, and gives a result only if x > 5."; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }

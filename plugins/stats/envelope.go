@@ -37,7 +37,8 @@ func (e *envelope) readEnvelope(r *abi.Record) error {
 			found = append(found, h)
 		}
 	}
-	doc := append(e.json[:0], '{')
+	doc := e.json[:0]
+	doc = append(doc, '{')
 	// They are written back to front, since a reader keeps the last of a name and NATS the first.
 	for _, h := range slices.Backward(found) {
 		doc = append(expr.AppendQuoted(doc, append([]byte(expr.HeaderPrefix), h.Name...)), ':')

@@ -29,6 +29,10 @@ func describe(h *sdktest.Host, r abi.Record) string {
 
 func TestExtract(t *testing.T) {
 	const partitioned = untimed | abi.SettingPartition
+	dayAndMonth := func(value string) string {
+		return `rejected: field "t" is ` + value + `: day and month are never guessed: set a time format such as "%d/%m/%Y %H:%M:%S" or ` +
+			`"%m/%d/%Y %H:%M:%S"; this one fits time_format: `
+	}
 	for name, c := range map[string]struct {
 		config   string
 		settings abi.Setting
@@ -53,7 +57,8 @@ func TestExtract(t *testing.T) {
 			`{}`, `rejected: field "t" is missing`,
 			`{"t":"soon"}`, `rejected: field "t" is "soon": not a time…`,
 			`{"T ":1}`, `rejected: field "t" is missing, but there is "T "…`,
-			`{"t":1,"v":"lots"}`, `rejected: field "v" is "lots", not a number`,
+			`{"t":1,"v":"lots"}`, `rejected: field "v" is "lots", not a number: if that stands for a missing value, list it in nulls`,
+			`{"t":1,"v":"12%"}`, `rejected: field "v" is "12%", not a number: take off the percent sign…`,
 			`{"t":1,"v":true}`, `rejected: field "v" is a boolean, not a number`,
 			`{"t":1,"v":"1,5"}`, `rejected: field "v" is "1,5", with a decimal comma…`,
 			`{"t":1,"V":1}`, `event 1 <> @; warning: field "v" is missing, but there is "V"…`,
@@ -80,6 +85,10 @@ func TestExtract(t *testing.T) {
 			`{"t":19891231,"k":1}`, "event…",
 			`{"t":20260231,"k":1}`, "event…",
 			`{"t":"1976-06-02","k":1}`, "event…",
+		}},
+		"a day and a month": {counts, untimed, []string{
+			`{"t":"28.03.2026 00:30"}`, dayAndMonth(`"28.03.2026 00:30"`) + `"%d.%m.%Y %H:%M"`,
+			`{"t":"3/1/26, 10:00 AM"}`, dayAndMonth(`"3/1/26, 10:00 AM"`) + `"%d/%m/%y, %I:%M %p" or "%m/%d/%y, %I:%M %p"`,
 		}},
 		"digits that are said to be seconds": {`"time_format":"unix_s",` + counts, untimed, []string{
 			`{"t":20260301}`, "event…",
@@ -119,6 +128,59 @@ func TestExtract(t *testing.T) {
 		"punctuation alone": {`"watermark":"w",` + counts, untimed | abi.SettingPunctuated, []string{
 			`{"w":9}`, "watermark 9 <> @",
 		}},
+		"each": {`"each":"r","key":"k","where":"r.v > 0 or n",` + counts, untimed, []string{
+			`{"k":"a","t":9,"r":[{"t":1,"v":1},{"v":1,"k":"b"},{"t":3,"v":0,"n":false}]}`, "event 1 <a> @; event 9 <b> @; time 3 <> @",
+			`{"k":"a","r":[{"t":1,"v":1},{"t":2,"v":"x"}]}`, `rejected: element r[1]: field "v" is "x", not a number…`,
+			`{"k":"a","r":[{"t":1,"v":1,"k":null}]}`, `rejected: element r[0]: field "k" is null…`,
+			`{"t":5,"r":[]}`, "time 5 <> @",
+			`{"r":null}`, "",
+			`{"t":5}`, `time 5 <> @; warning: field "r" is missing from a record, which therefore gives no event…`,
+			`{"t":5,"r":{"v":1}}`, `rejected: field "r" is an object, not an array: each needs one`,
+		}},
+		"each of plain values": {`"each":"a.r","key":"a.r",` + counts, untimed, []string{
+			`{"t":1,"a":{"r":[7,"x"]}}`, "event 1 <7> @; event 1 <x> @",
+		}},
+		"each of the payload": {`"each":".",` + counts, untimed, []string{
+			` [{"t":1}, {"t":2}] `, "event 1 <> @; event 2 <> @",
+			"{\"t\":1}\r\n{\"t\":2}{\"t\":3}\n", "event 1 <> @; event 2 <> @; event 3 <> @",
+			`[]`, "",
+			`[{"t":1},5]`, "rejected: element [1]: the record is a number, not a JSON object",
+			`{"t":1} {"t":`, "rejected: not valid JSON: it is cut off after byte 13",
+			``, "rejected: not valid JSON: the record is empty",
+			"[" + strings.Repeat(`{"t":1},`, maxOutputs-1) + `{"t":1}]`, "event 1 <> @; …",
+			"[" + strings.Repeat(`{"t":1},`, maxOutputs) + `{"t":1}]`, "rejected: each finds more than 10000 elements…",
+		}},
+		"a watermark comes after all the elements": {`"each":"r","watermark":"w",` + counts, untimed | abi.SettingPunctuated, []string{
+			`{"w":9,"r":[{"t":1},{"t":2}]}`, "event 1 <> @; event 2 <> @; watermark 9 <> @",
+			`{"w":9,"r":[]}`, "watermark 9 <> @",
+		}},
+		"rejections that name the fix": {`"key":"l.a.b/c",` + counts, untimed, []string{
+			`[{"t":1}]`, "rejected: the record is an array, not a JSON object; to make an event of each object in it, set each: .",
+			`{"t":1}{"t":2}`, `rejected: not valid JSON: unexpected "{" at byte 8; to make an event of each object in it, set each: .`,
+			`[1]`, "rejected: the record is an array, not a JSON object",
+			`{"d":{"items":[{"t":1}]}}`, `rejected: field "t" is missing; the elements of d.items have it: to make an event of each, set each: d.items`,
+			`{"t":1,"l":{"a.b/c":1}}`, "rejected: field \"l.a.b/c\" is missing; the record has l.`a.b/c`: write that",
+			`{"t":1,"h":NaN}`, "rejected: not valid JSON: NaN at byte 12 is not JSON…",
+			"\x1f\x8b\x08", "rejected: not valid JSON: it is compressed with gzip…",
+		}},
+		"names that were meant otherwise": {`"where":"s = paid or unit-price > 0 or items.n > 0",` + counts, untimed, []string{
+			`{"t":1,"s":1,"unit":2,"price":1}`, `event 1 <> @; warning: field "paid" is missing from a record, so it is null in where: ` +
+				`check the name if every record should have it; if it is meant as a text, write 'paid'`,
+			`{"t":1,"s":1,"paid":2,"unit":1,"items":{"n":1}}`, `event 1 <> @; warning: field "price" is missing from a record, so it is null in ` +
+				`where: check the name if every record should have it; if the hyphen…`,
+			`{"t":1,"s":1,"paid":2,"unit":1,"price":1,"items":[]}`, `time 1 <> @; warning: field "items.n" is missing from a record, so it is ` +
+				`null in where: check the name if every record should have it; if items is an array, set each: items`,
+		}},
+		"paths": {"\"key\":[\"l.`a.b`\",\"m[1].p\"],\"aggregates\":{\"x\":\"sum(m.0.p)\"}", untimed, []string{
+			`{"t":1,"l":{"a.b":"web"},"m":[{"p":1},{"p":2}]}`, `event 1 <web|2> @; warning: field "m.0.p" is missing from a record, ` +
+				`which is left out of sum(m.0.p): an element of an array is written m[0].p`,
+		}},
+		"a computed time and key": {`"let":{"t":"d || h","k":"lower(s)"},"time_format":"%Y%m%d%H%M","key":"k","where":"s <> 'x'",` + counts, untimed, []string{
+			`{"d":19700101,"h":"0001","s":"A"}`, "event 60 <a> @",
+			`{"d":19700101,"h":"x","s":"A"}`, `rejected: let.t is "19700101x": it does not fit…`,
+			`{"d":19700101,"h":null,"s":"A"}`, "rejected: let.t is null…",
+			`{"d":19700101,"h":null,"s":"x"}`, "",
+		}},
 		"an unused partition": {`"partition":"p","time_zone":"Europe/Berlin",` + counts, untimed, []string{
 			`{"t":"1970-01-01 01:00:05"}`, "event 5 <> @",
 		}},
@@ -157,9 +219,15 @@ func TestEnvelope(t *testing.T) {
 	upstream.HasTime, upstream.Time = true, 7e9
 	h := open(t, `{"time":"$arrival","key":["$subject","$header.Id"],`+counts+`}`, untimed|abi.SettingArrival)
 	mixed := open(t, `{"time":"t",`+counts+`}`, untimed|abi.SettingTimed)
+	sourced := abi.Record{HasArrival: true, Arrival: 3e9 + 1, Source: []byte("orders"), Payload: []byte(`{"t":"Dec 31 23:59:59","ms":1000}`)}
+	computed := open(t, `{"let":{"k":"$source || ' ' || $arrival - ms","at":"3"},"time":"at","key":"k",`+counts+`}`, untimed|abi.SettingArrival)
+	syslog := open(t, `{"time":"t","time_format":"%b %e %T",`+counts+`}`, untimed|abi.SettingArrival)
 	for _, c := range []struct{ got, want string }{
 		{describe(h, record("Other", "o", "Id", "\"1\"", "Id", "2")), `event 3 <a.b|"1"> @`},
 		{describe(h, record("id", "1")), `but there is "$header.id"`},
+		{describe(h, abi.Record{HasArrival: true, Subject: []byte("a"), Headers: record("Id", "1").Headers, Payload: []byte("ping")}), "event 0"},
+		{describe(computed, sourced), "event 3 <orders 2000.000001> @"},
+		{describe(syslog, sourced), "event -1 <> @"},
 		{describe(mixed, record()), "event 1"},
 		{describe(mixed, upstream), "event 7"},
 	} {

@@ -53,8 +53,7 @@ func (s *stats) finish(dst []byte, w *abi.Window) ([]byte, error) {
 	}
 	s.scope.Next()
 	if s.having != nil {
-		// An aggregate that is unknown is only null here, so that the rest of an or can still hold.
-		holds := s.having.value.Eval().IsTrue()
+		holds := s.having.value.Eval().IsTrue() // each of its tests looks for unknown aggregates itself
 		if s.scope.Err != nil {
 			return nil, errors.New("having: " + s.scope.Err.Error())
 		} else if !holds {

@@ -75,6 +75,7 @@ func TestChangesOfConfig(t *testing.T) {
 		{`"select":{"a":"coalesce(sum(v), 0)","b":"count(v)"}`, `{"a":null,"b":null}`, `"a" and "b" will be null`},
 		{`"let":{"twice":"v * 3"},"select":{"sum":"sum(twice)"}`, `{"sum":null}`, `"sum" will be null`},
 		{`"select":{"n":"count(*)"},"having":"sum(v) > 0"`, "", "having reads an added aggregate"},
+		{`"select":{"s":"sum(v)"},"having":"s is null or not (coalesce(max(v), 0) > 0)"`, "", "having reads an added aggregate"},
 		{`"select":{"n":"count(*)"},"having":"sum(v) > 0 or n > 2"`, `{"n":3}`, "may give no result"},
 	} {
 		h := open(t, `{"time":"t","key":"k",`+c.config+`}`, untimed)

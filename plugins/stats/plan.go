@@ -93,6 +93,10 @@ func (p *planner) warn(e *entry, problem string) {
 	p.warnings = (&abi.Warning{Message: []byte(e.path + " " + problem), Pointer: []byte(e.pointer)}).Append(p.warnings)
 }
 
+func (p *planner) warner(e *entry) func(string) {
+	return func(problem string) { p.warn(e, problem) }
+}
+
 func (p *planner) setEach() error {
 	e := p.given["each"]
 	if e == nil {
@@ -108,7 +112,7 @@ func (p *planner) setEach() error {
 	p.each = &each{path: path}
 	if path != wholePayload {
 		p.each.array = &column{Value: p.record.Field(path), path: path}
-		p.each.array.setAbsenceWarning("which therefore gives no event")
+		p.each.array.setAbsenceWarning(absence{effect: "which therefore gives no event"})
 	}
 	return nil
 }
@@ -192,11 +196,12 @@ func (p *planner) lookUp(name string) (path string, computed *expr.Node, err err
 func (p *planner) eventNames(e *entry, noAggregate string) expr.Names {
 	return expr.Names{
 		Aggregates: aggregateNames,
+		Warn:       p.warner(e),
 		Aggregate: func(n *expr.Node) (*expr.Node, error) {
 			return nil, n.Fault(n.Text + " is an aggregate: " + noAggregate)
 		},
 		Field: func(n *expr.Node) (*expr.Node, error) {
-			resolved, err := p.field(n.Name, "so it is null in "+e.path, false)
+			resolved, err := p.field(n.Name, absence{"so it is null in " + e.path, n.Hint}, false)
 			if err != nil {
 				return nil, n.Fault("this " + err.Error())
 			}
@@ -205,8 +210,8 @@ func (p *planner) eventNames(e *entry, noAggregate string) expr.Names {
 	}
 }
 
-// field returns the node for a name. effect says what happens to a record that lacks the field. blankIsNull is the rule of aggregates.
-func (p *planner) field(name, effect string, blankIsNull bool) (*expr.Node, error) {
+// field returns the node for a name. blankIsNull is the rule of aggregates.
+func (p *planner) field(name string, ifMissing absence, blankIsNull bool) (*expr.Node, error) {
 	path, computed, err := p.lookUp(name)
 	if computed != nil || err != nil {
 		return computed, err
@@ -215,7 +220,7 @@ func (p *planner) field(name, effect string, blankIsNull bool) (*expr.Node, erro
 	if err != nil {
 		return nil, err
 	}
-	c.setAbsenceWarning(effect)
+	c.setAbsenceWarning(ifMissing)
 	return expr.NewInput(name, expr.Any, c.id(), func(need expr.Need) expr.Evaluator {
 		p.noteUse(c, need, 0)
 		return &columnEvaluator{column: c, columns: &p.plan.columns, blankIsNull: blankIsNull}
@@ -237,7 +242,11 @@ func (p *planner) noteUse(c *column, need expr.Need, uses abi.Use) {
 
 // operand returns the field or the entry of let that the value of e names.
 func (p *planner) operand(e *entry, need expr.Need, uses abi.Use) (*operand, error) {
-	name, err := e.text("the name of a field, such as shop or customer.id")
+	wanted := "the name of a field, such as shop or customer.id"
+	if e.Kind() == field.Array {
+		wanted += "; to use several, join them in let, as in day || ' ' || hour"
+	}
+	name, err := e.text(wanted)
 	if err != nil {
 		return nil, err
 	}
@@ -255,6 +264,8 @@ func (p *planner) operand(e *entry, need expr.Need, uses abi.Use) (*operand, err
 	}
 	if looksComputed(name) {
 		p.warn(e, "is taken as the name of one field: to compute it, write let: {x: "+strconv.Quote(name)+"} and "+e.path+": x")
+	} else if e.pointer == "/key" && strings.Contains(name, ", ") && !strings.Contains(name, "`") {
+		p.warn(e, "is taken as the name of one field: for several, write key: ["+name+"]")
 	}
 	o.id = o.column.id()
 	p.noteUse(o.column, need, uses)
@@ -319,6 +330,7 @@ func looksComputed(name string) bool {
 		return false
 	}
 	anything := func(*expr.Node) (*expr.Node, error) { return expr.NewInput("", expr.Any, expr.ID{}, nil), nil }
-	_, err = expr.Resolve(n, expr.Any, expr.Names{Field: anything, Aggregate: anything, Aggregates: aggregateNames})
+	names := expr.Names{Field: anything, Aggregate: anything, Aggregates: aggregateNames, Warn: func(string) {}}
+	_, err = expr.Resolve(n, expr.Any, names)
 	return err == nil && strings.ContainsAny(name, " +*/%|<=>(")
 }

@@ -105,6 +105,11 @@ func (p *planner) aggregateCall(e *entry, n *expr.Node, alone bool, s *selection
 	if err != nil {
 		return nil, err
 	}
+	if a.Function == aggregate.Count && !n.Star && a.of.Type == expr.BoolType {
+		p.warn(e, "counts the events where "+args[0].Text+" is false too: write count(*) filter (where "+args[0].Text+")")
+	} else if len(args) > 0 && args[0].Form == expr.Constant && a.of.Type == expr.TextType {
+		p.warn(e, "aggregates the constant text "+args[0].Text+": write a field's name in backticks, not in quotes")
+	}
 	if len(p.planned) == maxEntries && !slices.Contains(p.aggregateIDs, a.id()) {
 		return nil, n.Fault("the config has more than " + strconv.Itoa(maxEntries) + " different aggregates: remove some")
 	}

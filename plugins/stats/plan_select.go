@@ -54,6 +54,7 @@ func (p *planner) selectEntry(e *entry, s *selection) error {
 	s.text = written.Text
 	s.node, err = expr.Resolve(written, expr.Any, expr.Names{
 		Aggregates: aggregateNames,
+		Warn:       p.warner(e),
 		Aggregate:  func(n *expr.Node) (*expr.Node, error) { return p.aggregateCall(e, n, n == written, s) },
 		Field: func(n *expr.Node) (*expr.Node, error) {
 			if constant := p.constantLet(n.Name); constant != nil {
@@ -74,7 +75,6 @@ func (p *planner) constantLet(name string) *expr.Node {
 }
 
 func (p *planner) bareFieldFix(n *expr.Node) string {
-	fix := "write sum(" + n.Text + ") or last(" + n.Text + "), for example"
 	switch earlier := p.selectionNamed(n.Name); {
 	case strings.EqualFold(n.Name, "count"):
 		return "write count(*)"
@@ -83,7 +83,7 @@ func (p *planner) bareFieldFix(n *expr.Node) string {
 	case slices.ContainsFunc(p.key, func(o *operand) bool { return o.name == n.Name }):
 		return "each result has its key already; to repeat it in the value, write first(" + n.Text + ")"
 	}
-	return fix
+	return "write sum(" + n.Text + ") or last(" + n.Text + "), for example"
 }
 
 func (p *planner) selectionNamed(name string) *selection {
@@ -104,12 +104,8 @@ func (p *planner) setHaving() error {
 	if err != nil {
 		return err
 	}
-	having := &selection{name: "having", text: written.Text}
-	having.node, err = expr.Resolve(written, expr.BoolType, expr.Names{
-		Aggregates: aggregateNames,
-		Aggregate:  func(n *expr.Node) (*expr.Node, error) { return p.aggregateCall(e, n, false, having) },
-		Field:      func(n *expr.Node) (*expr.Node, error) { return p.nameInHaving(n, having) },
-	})
+	having := &selection{name: "having"}
+	having.node, err = p.havingCondition(e, written, having)
 	if err != nil {
 		return e.locate(err)
 	}
@@ -117,11 +113,35 @@ func (p *planner) setHaving() error {
 	return nil
 }
 
-func (p *planner) nameInHaving(n *expr.Node, having *selection) (*expr.Node, error) {
+// havingCondition resolves each test between and, or and not on its own, so that it is null as a whole if it reads an aggregate
+// that was added while the window was open. Otherwise sum(x) is null would hold there.
+func (p *planner) havingCondition(e *entry, written *expr.Node, having *selection) (_ *expr.Node, err error) {
+	test := &selection{}
+	names := expr.Names{
+		Aggregates: aggregateNames,
+		Warn:       p.warner(e),
+		Aggregate:  func(n *expr.Node) (*expr.Node, error) { return p.aggregateCall(e, n, false, test) },
+		Field:      func(n *expr.Node) (*expr.Node, error) { return p.nameInHaving(n, test) },
+	}
+	if written.Form == expr.Call && (written.Name == "and" || written.Name == "or" || written.Name == "not") {
+		for i, operand := range written.Args {
+			written.Args[i], err = p.havingCondition(e, operand, having)
+			if err != nil {
+				return nil, err
+			}
+		}
+		return expr.Resolve(written, expr.BoolType, names)
+	}
+	test.node, err = expr.Resolve(written, expr.BoolType, names)
+	having.indexes = append(having.indexes, test.indexes...)
+	open := func(need expr.Need) expr.Evaluator { return p.compileSelection(test, need) }
+	return expr.NewInput(written.Text, expr.BoolType, expr.ID{}, open), err
+}
+
+func (p *planner) nameInHaving(n *expr.Node, test *selection) (*expr.Node, error) {
 	if s := p.selectionNamed(n.Name); s != nil {
-		having.indexes = append(having.indexes, s.indexes...)
-		open := func(need expr.Need) expr.Evaluator { return p.compileSelection(s, need) }
-		return expr.NewInput(n.Text, s.node.Type, s.node.ID, open), nil
+		test.indexes = append(test.indexes, s.indexes...)
+		return s.node, nil
 	}
 	if constant := p.constantLet(n.Name); constant != nil {
 		return constant, nil
@@ -130,7 +150,7 @@ func (p *planner) nameInHaving(n *expr.Node, having *selection) (*expr.Node, err
 	for _, s := range p.selected {
 		names = append(names, s.name)
 	}
-	fix := "write an aggregate such as sum(" + n.Text + "), or test each event with where"
+	fix := "write an aggregate such as max(" + n.Text + "), or move the test to where"
 	if near := suggest.Nearest(n.Name, names); near != "" {
 		fix = "did you mean " + strconv.Quote(near) + "?"
 	} else if strings.EqualFold(n.Name, "count") {

@@ -39,7 +39,7 @@ func (p *planner) aggregatesEntry(e *entry, s *selection) error {
 
 	a := &plannedAggregate{Aggregate: aggregate.Aggregate{Function: sig.function, Keep: 1, Text: s.text}, ofType: sig.of}
 	var o aggregate.Output
-	effect := "which is left out of " + s.text
+	leftOut := absence{effect: "which is left out of " + s.text}
 	switch {
 	case len(fields) == 0:
 		a.Function = aggregate.CountAll
@@ -48,15 +48,15 @@ func (p *planner) aggregatesEntry(e *entry, s *selection) error {
 			return e.fail("asks for the top " + strconv.Quote(fields[0]) + ": write a number from 1 to " + strconv.Itoa(maxTop))
 		}
 		o.Members, a.byType = topMembers(unquoted(fields[1]), unquoted(fields[2])), expr.NumberType
-		a.by, err = p.field(normalPath(fields[2]), effect, true)
+		a.by, err = p.field(normalPath(fields[2]), leftOut, true)
 		if err == nil {
-			a.of, err = p.field(normalPath(fields[1]), "so it is null in "+s.text, false)
+			a.of, err = p.field(normalPath(fields[1]), absence{effect: "so it is null in " + s.text}, false)
 		}
 	default:
 		if sig.name == "min" || sig.name == "max" {
 			a.ofType = expr.NumberType
 		}
-		a.of, err = p.field(normalPath(fields[0]), effect, true)
+		a.of, err = p.field(normalPath(fields[0]), leftOut, true)
 	}
 	if err != nil {
 		return e.fail(err.Error())
@@ -69,12 +69,13 @@ func (p *planner) aggregatesEntry(e *entry, s *selection) error {
 func closesEarly(text string) bool {
 	depth := 0
 	for _, c := range text[:len(text)-1] {
-		if c == '(' {
+		switch {
+		case c == '(':
 			depth++
-		} else if c == ')' {
-			if depth--; depth == 0 {
-				return true
-			}
+		case c == ')' && depth == 1:
+			return true
+		case c == ')':
+			depth--
 		}
 	}
 	return false

@@ -10,7 +10,11 @@ import (
 func (p *planner) summary() string {
 	var computed, keys []string
 	for _, s := range p.selected {
-		computed = append(computed, s.text)
+		if p.given["select"] != nil {
+			computed = append(computed, s.text+" as "+s.name)
+		} else {
+			computed = append(computed, s.text)
+		}
 	}
 	for _, o := range p.key {
 		keys = append(keys, o.name)

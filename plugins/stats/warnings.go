@@ -47,18 +47,27 @@ func (w *warnings) warnOfMissing(c *column) {
 	}
 }
 
+// absence says what happens to a record that lacks a field, and perhaps what else its name may have been meant as.
+type absence struct{ effect, hint string }
+
 // setAbsenceWarning makes the warning in advance, because in sparse data many records carry it.
-func (c *column) setAbsenceWarning(effect string) {
+func (c *column) setAbsenceWarning(a absence) {
 	if c.absenceWarning != nil {
 		return
 	}
 	fix := "check the name if every record should have it"
-	if indexed := withIndexes(c.path); indexed != c.path {
-		fix = "an element of an array is written " + indexed
-	} else if looksComputed(c.path) {
+	switch outer, _, isNested := strings.Cut(c.path, "."); {
+	case withIndexes(c.path) != c.path:
+		fix = "an element of an array is written " + withIndexes(c.path)
+	case looksComputed(c.path):
 		fix = "it is taken as one name, since only select, let and a where that is one text have expressions"
+	case isNested && !strings.ContainsAny(outer, "$`[") && len(c.places) == 0:
+		fix += "; if " + outer + " is an array, set each: " + outer
+	case a.hint != "":
+		fix += "; " + a.hint
 	}
-	c.absenceWarning = appendWarning(nil, "absence of "+c.path, "field "+strconv.Quote(c.path)+" is missing from a record, "+effect+": "+fix)
+	message := "field " + strconv.Quote(c.path) + " is missing from a record, " + a.effect + ": " + fix
+	c.absenceWarning = appendWarning(nil, "absence of "+c.path, message)
 }
 
 // withIndexes turns meters.0.power into meters[0].power.

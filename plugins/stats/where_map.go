@@ -34,7 +34,7 @@ func (p *planner) setWhereMap(where *entry) error {
 	var filters whereMap
 	var phrases []string
 	for _, e := range members {
-		n, err := p.field(normalPath(e.Name()), "which where therefore drops", false)
+		n, err := p.field(normalPath(e.Name()), absence{effect: "which where therefore drops"}, false)
 		if err != nil {
 			return e.fail(err.Error())
 		}
@@ -143,5 +143,6 @@ func (f *filter) matches(v *expr.Value) bool {
 		return false
 	}
 	n, reading := v.ReadNumber()
-	return reading == expr.IsNumber && slices.ContainsFunc(f.numbers, func(wanted number.Number) bool { return number.Compare(wanted, n) == 0 })
+	equal := func(wanted number.Number) bool { return number.Compare(wanted, n) == 0 }
+	return reading == expr.IsNumber && slices.ContainsFunc(f.numbers, equal)
 }

@@ -91,6 +91,8 @@ func (a *Argument) rank(v *expr.Value, scope *expr.Scope) (r rank, isMissingWord
 	}
 	if v.Kind != expr.Text {
 		scope.Mismatch(a.Text, v, "a number or a text")
+	} else if v.HasDecimalComma() {
+		scope.Fail(v.Describe(a.Text) + ", with a decimal comma or a thousands separator: write numbers like 1234.5, or cast it as text")
 	}
 	return rank{isText: true, text: v.Text}, reading == expr.IsMissingWord
 }

@@ -203,7 +203,8 @@ func (c *picksCell) result(o *Output) *expr.Value {
 		array = append(p.by.value(&by).AppendJSON(append(array, o.Members[1]...)), '}')
 		separator = ','
 	}
-	o.out.Kind, o.out.Text = expr.Other, append(array, ']')
+	array = append(array, ']')
+	o.out.Kind, o.out.Text = expr.Other, array
 	return &o.out
 }
 

@@ -37,12 +37,30 @@ func (c *toNumber) Eval() *Value {
 	case IsMissingWord:
 		return null
 	}
+	return c.scope.Fail(v.whyNoNumber(c.text))
+}
+
+// whyNoNumber names the cause and the fix for a value that is needed as a number. text is the expression that gave it.
+func (v *Value) whyNoNumber(text string) string {
+	message := v.Describe(text) + ", not a number"
 	if v.isField() {
 		if _, err := v.From.Float(); err != nil { // it knows the usual causes, such as a decimal comma
-			return c.scope.Fail(err.Error())
+			message = err.Error()
 		}
 	}
-	return c.scope.Mismatch(c.text, v, "a number")
+	switch {
+	case v.Kind != Text:
+	case bytes.HasSuffix(v.Text, []byte("%")):
+		return message + ": take off the percent sign with split_part(x, '%', 1)"
+	case !bytes.ContainsAny(v.Text, "0123456789"):
+		return message + ": if that stands for a missing value, list it in nulls"
+	}
+	return message
+}
+
+// HasDecimalComma reports whether a text is one such as 9,5 or 1.250,75.
+func (v *Value) HasDecimalComma() bool {
+	return v.Kind == Text && bytes.Count(v.Text, []byte(",")) == 1 && len(bytes.Trim(v.Text, "0123456789,.-' ")) == 0 && len(v.Text) > 2
 }
 
 func (c *toText) Eval() *Value {

@@ -122,7 +122,7 @@ func (f *function) needs(n *Node, outer Need) []Need {
 		common.Type = Any
 	case f.result == BoolType && common.Type == TextType:
 		common.Type = Any // a JSON number is still compared as a number with a text that spells one
-	case f.result == Any && common.Type == Any && (outer.Type == NumberType || !f.orders(n)):
+	case f.result == Any && common.Type == Any && (outer.Type != TextType || !f.orders(n)):
 		// So in sum(coalesce(a, b)), b stands in for a missing word too.
 		common.Type, common.Ordered = outer.Type, outer.Ordered || f.orders(n)
 	case common.Type == Any:

@@ -94,7 +94,7 @@ func (l *lexer) next() token {
 	t := token{start: l.i}
 	for _, foreign := range foreignSymbols {
 		if strings.HasPrefix(l.rest(), foreign.symbol) {
-			l.fail(l.i, "unexpected "+foreign.symbol+": "+foreign.fix)
+			l.fail(l.i, "unexpected "+strconv.Quote(foreign.symbol)+": "+foreign.fix)
 		}
 	}
 	switch r := l.peek(); {
@@ -185,7 +185,7 @@ func (l *lexer) field() (tokenKind, string) {
 			at := l.i
 			index, err := strconv.ParseUint(l.takeWhile(isDigit), 10, 31)
 			if err != nil || !l.take("]") {
-				l.fail(at, "an index is a whole number from 0: write a[0] for an element, or a.b for a member")
+				l.fail(at, "an index is a whole number from 0: write a[0] for one element, or use each for all of them")
 			}
 			path += "[" + strconv.FormatUint(index, 10) + "]"
 		case l.i == start+len(word):

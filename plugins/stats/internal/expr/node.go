@@ -39,6 +39,7 @@ type Node struct {
 	Value    Value  // of a constant
 	Text     string // as it was written
 	Position int    // of its first token, or of its operator
+	Hint     string // for a field: what else it may have been meant as, in case records do not have it
 
 	// The parts of a call that only an aggregate may have.
 	Star, Distinct bool

@@ -24,6 +24,17 @@ const (
 // reserved are the keywords that cannot name a field without backticks.
 var reserved = []string{"and", "or", "is", "in", "between", "like", "when", "then", "else"}
 
+// misplacedWords has the fix for words of SQL and other languages that people write after an operand.
+var misplacedWords = map[string]string{
+	"as":       "an entry gets its name from its key in YAML, so remove this",
+	"where":    "after an aggregate, write filter (where …)",
+	"over":     "each aggregate is over the pipeline's window already, so remove this",
+	"within":   "write percentile(x, 0.99)",
+	"order":    "write min_by(x, by), max_by(x, by) or top(n, x, by)",
+	"ilike":    "write lower(x) like '…'",
+	"contains": "write like '%…%'",
+}
+
 // parser rewrites in, between, nullif and the short case with comparisons, so that the later steps know fewer forms.
 type parser struct {
 	lexer
@@ -89,10 +100,10 @@ func (p *parser) unexpected(wanted string) {
 	case p.token.kind == endToken:
 		p.refuse(p.token.start, "the expression ends too early: add "+wanted)
 		return
-	case keyword == "as":
-		fix = "an entry gets its name from its key in YAML, so remove this"
-	case keyword == "ilike":
-		fix = "write lower(x) like '…'"
+	case misplacedWords[keyword] != "" && wanted != "a value":
+		fix = misplacedWords[keyword]
+	case keyword == "," && p.depth == 0:
+		fix = "write each expression in an entry of its own, and a decimal point in a number"
 	case keyword == ")" && p.depth == 0:
 		fix = "remove it, or open it with ("
 	case slices.Contains(reserved, keyword):
@@ -155,6 +166,9 @@ func (p *parser) expression(least int) *Node {
 			left = p.comparison(operator, left, start, at)
 		default:
 			right := p.expression(level + 1)
+			if operator == "-" && p.text[at-1] != ' ' && right.Form == Field && right.Position == at+2 {
+				right.Hint = "if the hyphen before it belongs to a name, put that whole name in backticks"
+			}
 			left = p.call(operator, start, at, left, right)
 		}
 		last = level
@@ -193,6 +207,7 @@ func (p *parser) comparison(operator string, left *Node, start, at int) *Node {
 		args = p.list()
 		p.expect(")")
 		for i, choice := range args {
+			hintQuotes(choice)
 			args[i] = p.call("=", start, choice.Position-1, left, choice)
 		}
 		return p.call("or", start, at, args...)
@@ -205,10 +220,20 @@ func (p *parser) comparison(operator string, left *Node, start, at int) *Node {
 		operator = "<>"
 	}
 	args = append(args, p.expression(concatLevel))
+	if operator == "=" || operator == "<>" {
+		hintQuotes(args[1])
+	}
 	if operator == "like" && p.accept("escape") {
 		args = append(args, p.expression(concatLevel))
 	}
 	return p.call(operator, start, at, args...)
+}
+
+// hintQuotes is for the right side of status = paid.
+func hintQuotes(n *Node) {
+	if n.Form == Field && n.Text == n.Name {
+		n.Hint = "if it is meant as a text, write '" + n.Text + "'"
+	}
 }
 
 func (p *parser) list() []*Node {
@@ -222,7 +247,8 @@ func (p *parser) list() []*Node {
 func (p *parser) operand() *Node {
 	t, keyword := p.token, p.keyword()
 	n := &Node{Position: t.start + 1, Text: p.text[t.start:t.end]}
-	if t.kind == endToken || slices.Contains(reserved, keyword) || t.kind == symbolToken && !strings.Contains("(+-", keyword) {
+	opens := keyword == "(" || keyword == "+" || keyword == "-"
+	if t.kind == endToken || slices.Contains(reserved, keyword) || t.kind == symbolToken && !opens {
 		p.unexpected("a value")
 		return n
 	}
@@ -319,7 +345,7 @@ func (p *parser) castTarget() string {
 	p.expect("as")
 	target := p.keyword()
 	if target != "number" && target != "text" {
-		p.refuse(p.token.start, "there are two types to cast to: write cast(x as number) or cast(x as text)")
+		p.refuse(p.token.start, "there are only two types: write cast(x as number) or cast(x as text), and round(x, 2) for two places")
 	}
 	p.advance()
 	return "cast as " + target

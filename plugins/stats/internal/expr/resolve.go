@@ -13,7 +13,8 @@ import (
 type Names struct {
 	Field      func(*Node) (*Node, error)
 	Aggregate  func(*Node) (*Node, error)
-	Aggregates []string // the names of those
+	Aggregates []string             // the names of those
+	Warn       func(problem string) // is told of what is valid but never meant
 }
 
 type resolver struct {
@@ -38,6 +39,8 @@ func (r *resolver) resolve(n *Node) (resolved *Node, err error) {
 	}
 	switch resolved = r.done[n]; {
 	case resolved != nil:
+	case n.ID != ID{} || n.Form == Input: // the caller has resolved this part already
+		resolved = n
 	case n.Form == Constant:
 		resolved = constantNode(n)
 	case n.Form == Field:
@@ -95,6 +98,9 @@ func (r *resolver) call(n *Node) (*Node, error) {
 			return nil, err
 		}
 	}
+	if f.orders(c) && f.result == BoolType && slices.ContainsFunc(c.Args, func(arg *Node) bool { return arg.Type == NullType }) {
+		r.Warn("has " + n.Text + ", and a comparison with null is never true or false: write is null or is not null")
+	}
 	if c.Name == "like" && len(c.Args) == 3 && (c.Args[2].Form != Constant || len(c.Args[2].Value.Text) != 1) {
 		return nil, n.Args[2].Fault("escape takes one ASCII character: write escape '!', for example")
 	}
@@ -111,7 +117,9 @@ func (r *resolver) suggestFunction(name string) string {
 		return "write a % b"
 	case "median":
 		return "write percentile(x, 0.5)"
-	case "count_distinct":
+	case "p50", "p90", "p95", "p99", "p999":
+		return "write approx_percentile(x, 0." + name[1:] + ")"
+	case "count_distinct", "distinct":
 		return "write count(distinct x)"
 	case "count_if", "countif":
 		return "write count(*) filter (where …)"
@@ -124,7 +132,11 @@ func (r *resolver) suggestFunction(name string) string {
 			known = append(known, name)
 		}
 	}
-	return suggest.Fix(name, append(known, r.Aggregates...))
+	known = append(known, r.Aggregates...)
+	if suggest.Nearest(name, known) != "" {
+		return suggest.Fix(name, known)
+	}
+	return "if the brackets belong to a field's name, put that in backticks; otherwise " + suggest.Fix(name, known)
 }
 
 // checkType refuses a value that no record could make fit its place. The fault is shown at written, which resolved was made from.
@@ -133,8 +145,10 @@ func checkType(written, resolved *Node, needed Type) error {
 	switch t := resolved.Type; {
 	case needed == BoolType && t == NumberType:
 		fix = "compare it, as in " + written.Text + " > 0"
+	case needed == BoolType && t == TextType && resolved.Form == Constant:
+		fix = "compare a field with it, or with several as in x in ('a', " + written.Text + ")"
 	case needed == BoolType && t == TextType:
-		fix = "compare it, as in " + written.Text + " = 'yes'; texts are joined with ||, and conditions with or"
+		fix = "compare it, as in " + written.Text + " = 'yes'; to join conditions, write or"
 	case needed == NumberType && t == BoolType:
 		fix = "write case when " + written.Text + " then 1 else 0 end, or count with count(*) filter (where …)"
 	case needed == NumberType && resolved.Form == Constant && t == TextType && !resolved.Value.spellsNumber():

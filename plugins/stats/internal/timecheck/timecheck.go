@@ -128,7 +128,41 @@ func (c *Checker) Fix(text []byte) string {
 	}
 	n, ok := readNumber(text)
 	if !ok {
-		return ""
+		return layoutFix(string(text))
 	}
 	return n.guesses().advice()
+}
+
+// layoutFix returns the layout for a text that starts with a day and a month, such as 28.03.2026 00:30.
+func layoutFix(text string) string {
+	const digits = "0123456789"
+	verbs := []string{"%d", "%m", "%Y", "%H", "%M", "%S", "%f"}
+	var layout string
+	for rest := text; rest != ""; verbs = verbs[1:] {
+		after := strings.TrimLeft(rest, digits)
+		if len(verbs) == 0 || len(after) == len(rest) {
+			return ""
+		}
+		verb := verbs[0]
+		if verb == "%Y" && len(rest)-len(after) == 2 {
+			verb = "%y"
+		}
+		end := strings.IndexAny(after+"0", digits)
+		layout, rest = layout+verb+after[:end], after[end:]
+	}
+	if twelveHours := strings.NewReplacer("AM", "%p", "PM", "%p").Replace(layout); twelveHours != layout {
+		layout = strings.Replace(twelveHours, "%H", "%I", 1)
+	}
+	var fitting []string
+	for _, candidate := range []string{layout, strings.NewReplacer("%d", "%m", "%m", "%d").Replace(layout)} {
+		if parser, err := eventtime.New(candidate, nil); err == nil {
+			if _, err := parser.Parse([]byte(text)); err == nil {
+				fitting = append(fitting, strconv.Quote(candidate))
+			}
+		}
+	}
+	if len(fitting) == 0 {
+		return ""
+	}
+	return "this one fits time_format: " + strings.Join(fitting, " or ")
 }
