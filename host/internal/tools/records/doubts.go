@@ -2,6 +2,7 @@ package records
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
 )
@@ -106,16 +107,36 @@ func (t *rows) doubtTitle() {
 	}
 }
 
-// doubtCell warns, once for each column, of a long number that a spreadsheet has rounded. They show numbers of 12 digits
-// and more, such as ids and times in milliseconds, as 1.23457E+11, and save what they show.
+// doubtCell warns, once for each column, of a number that may not reach the plugin with the value that was meant.
 func (t *rows) doubtCell(col *column, cell []byte) {
-	const shownBytes = len("1.23457")
-	e := len(cell) - len("E+11")
-	if col.rounded || e < 1 || e > shownBytes || cell[e] != 'E' || cell[e+1] != '+' || digits(cell[e+2:]) < 2 ||
-		string(cell[e+2:]) < "11" || !isValue(cell) {
+	if col.doubted || !isValue(cell) {
 		return
 	}
-	col.rounded = true
-	t.opts.Note(fmt.Sprintf("line %d: column %q has %s, which a spreadsheet may have rounded from a longer number; "+
-		"if so, format the column to show all its digits, and save the file again", t.in.number(0), col.name, cell))
+	var doubt string
+	switch {
+	case isRounded(cell):
+		doubt = "which a spreadsheet may have rounded from a longer number; " +
+			"if so, format the column to show all its digits, and save the file again"
+	case col.numeric && cell[len(cell)-1] == '%':
+		doubt = "which stays a text, because a percentage may or may not stand for hundredths; format the column as plain numbers"
+	case !col.numeric && t.expectsComma() && bytes.IndexByte(cell, '.') > 0 && isNumber(cell) && (&formattedNumber{digits: cell}).fits(Comma):
+		doubt = "which stays as written, because the pipeline reads the column as text; as a number, its point would mark decimals"
+	default:
+		return
+	}
+	col.doubted = true
+	t.opts.Note(fmt.Sprintf("line %d: column %q has %.40q, %s", t.in.number(0), col.name, cell, doubt))
+}
+
+// expectsComma reports whether the file's decimal mark is a comma, as far as is known.
+func (t *rows) expectsComma() bool {
+	mark := cmp.Or(t.opts.Decimal, t.mark)
+	return mark == Comma || mark == 0 && t.row.separator == ';'
+}
+
+// isRounded reports whether a cell is spelt as spreadsheets show, and save, numbers of 12 digits and more, such as ids
+// and times in milliseconds: 1.23457E+11.
+func isRounded(cell []byte) bool {
+	e := len(cell) - len("E+11")
+	return e > 0 && e <= len("1.23457") && cell[e] == 'E' && cell[e+1] == '+' && digits(cell[e+2:]) == 2 && string(cell[e+2:]) >= "11"
 }

@@ -19,7 +19,9 @@ func amounts(cells ...string) []string {
 
 func TestNumbersAsSpreadsheetsShowThem(t *testing.T) {
 	for want, cells := range map[string][]string{
-		"1250.75":    {"1 250,75", "1\u00a0250,75", "1\u202f250,75", "1\u2009250.75", "1'250.75", "1’250,75", "+1,250.75", "$1,250.75", "1.250,75 €"},
+		"1250.75": {
+			"1 250,75", "1\u00a0250,75", "1\u202f250,75", "1\u2009250.75", "1'250.75", "1’250,75", "+1,250.75", "$1,250.75", "1.250,75 €",
+		},
 		"1250.750":   {"1 250,750", "1'250.750"},
 		"1250000":    {"1 250 000", "1'250'000", "1.250.000", "12,50,000", "¥1,250,000", "£ 1250000"},
 		"1234567.50": {"12,34,567.50", "₹12,34,567.50"},
@@ -50,6 +52,14 @@ func TestWhatIsNoNumberStaysText(t *testing.T) {
 	}
 	expect(t, "k;other\n1 250;$5.50", Options{Fields: Fields{Needed: []string{"k"}, Verbatim: []string{"k"}}, Decimal: Point},
 		`{"k":"1 250","other":"$5.50"}`)
+}
+
+func TestANumberThatIsLeftAsWrittenGetsAWarning(t *testing.T) {
+	opts := Options{Fields: Fields{Needed: []string{"k", "v"}, Verbatim: []string{"k"}}}
+	expect(t, "k,v\n5%,9%\n1.200,12%", opts, `note: line 2: column "v" has "9%", which stays a text…`,
+		`{"k":"5%","v":"9%"}`, `{"k":1.200,"v":"12%"}`)
+	expect(t, "k;v\n1.5;1\n1.200;2", opts, `{"k":1.5,"v":1}`, `note: line 3: column "k" has "1.200", which stays as written…`,
+		`{"k":1.200,"v":2}`)
 }
 
 func TestAColumnKeepsOneCurrencyAndOneMark(t *testing.T) {

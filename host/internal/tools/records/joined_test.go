@@ -18,15 +18,17 @@ func TestAnotherHeaderIsFollowed(t *testing.T) {
 	const followed = "note: line 3 is another header, so the rows below it are read with its columns…"
 	swapped := `{"amount":20,"shop_id":"b","at":2}`
 	for second, want := range map[string][]string{
-		"amount,shop_id,at\n20,b,2\n":                  {followed, swapped},
-		"\ufeffAmount,Shop ID,AT\r\n20,b,2\r\n":        {followed, swapped},
-		"amount;shop_id;at\n20;b;2\n":                  {followed, swapped},
-		"amount\tshop_id\tat\n20\tb\t2\n":              {followed, swapped},
-		"\"amount\";\"shop\nid\";\"at\"\n20;b;2\n":     {followed, swapped},
-		"sep=^\namount^shop_id^at\n20^b^2\n":           {"note: line 4 is another header…", swapped},
-		"\nApril\n\namount,shop_id,at\n20,b,2\n":       {"rejected April: line 4: the row has fewer…", "note: line 6 is another…", swapped},
-		"at,2026,shop_id,amount\n2,7,b,20\n":           {followed, `{"at":2,"2026":7,"shop_id":"b","amount":20}`},
-		"amount,at\n20,2\n":                            {followed, `note: the pipeline reads "shop_id", but the CSV header on line 3…`, `{"amount":20,"at":2}`},
+		"amount,shop_id,at\n20,b,2\n":              {followed, swapped},
+		"\ufeffAmount,Shop ID,AT\r\n20,b,2\r\n":    {followed, swapped},
+		"amount;shop_id;at\n20;b;2\n":              {followed, swapped},
+		"amount\tshop_id\tat\n20\tb\t2\n":          {followed, swapped},
+		"\"amount\";\"shop\nid\";\"at\"\n20;b;2\n": {followed, swapped},
+		"sep=^\namount^shop_id^at\n20^b^2\n":       {"note: line 4 is another header…", swapped},
+		"\nApril\n\namount,shop_id,at\n20,b,2\n":   {"rejected April: line 4: the row has fewer…", "note: line 6 is another…", swapped},
+		"at,2026,shop_id,amount\n2,7,b,20\n":       {followed, `{"at":2,"2026":7,"shop_id":"b","amount":20}`},
+		"amount,at\n20,2\n": {
+			followed, `note: the pipeline reads "shop_id", but the CSV header on line 3…`, `{"amount":20,"at":2}`,
+		},
 		"at,price,shop_id\n2,20,b\n":                   {followed, `note: the pipeline reads "amount"…`, `{"at":2,"price":20,"shop_id":"b"}`},
 		"at,amount,Amount \n2,20,30\n":                 {followed, `note: the pipeline reads "shop_id"…`, `{"at":2,"amount":20,"Amount":30}`},
 		"at,AMOUNT,Amount\n2,20,30\n":                  {followed, `error: line 3: the CSV header has two columns that stand for "amount"…`},
@@ -91,11 +93,14 @@ func TestTwoStrayQuotesSwallowNoRows(t *testing.T) {
 
 func TestRowsThatMayNotBeRecordsGetAWarning(t *testing.T) {
 	for rest, want := range map[string][]string{
-		"1,Grand Total:,10\n":     {`note: line 3 has the cell "Grand Total:"…`, `{"at":1,"shop_id":"Grand Total:","amount":10}`},
-		"Zeit,Betrag,Laden\n":     {"note: line 3 has only words, like a header…", `{"at":"Zeit"…`},
-		"2,5,7,\n":                {"note: line 3 has more cells than the header and other rows…", `{"at":2,"shop_id":5,"amount":7}`},
-		"2,,\n" + firstFile:       {`{"at":2…`, "note: line 3 has only one cell and stands above a header…", firstOrder},
-		"2,1.23457E+11,1.5E+05\n": {`note: line 3: column "shop_id" has 1.23457E+11…`, `{"at":2,"shop_id":1.23457E+11,"amount":1.5E+05}`},
+		"1,Grand Total:,10\n": {`note: line 3 has the cell "Grand Total:"…`, `{"at":1,"shop_id":"Grand Total:","amount":10}`},
+		"Zeit,Betrag,Laden\n": {"note: line 3 has only words, like a header…", `{"at":"Zeit"…`},
+		"2,5,7,\n":            {"note: line 3 has more cells than the header and other rows…", `{"at":2,"shop_id":5,"amount":7}`},
+		"2,,\n" + firstFile:   {`{"at":2…`, "note: line 3 has only one cell and stands above a header…", firstOrder},
+		"2,1.23457E+11,1.5E+05\n": {
+			`note: line 3: column "shop_id" has "1.23457E+11", which a spreadsheet may have rounded…`,
+			`{"at":2,"shop_id":1.23457E+11,"amount":1.5E+05}`,
+		},
 	} {
 		expect(t, firstFile+rest, Options{Fields: orderFields}, append([]string{firstOrder}, want...)...)
 	}

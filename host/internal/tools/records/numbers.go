@@ -57,7 +57,7 @@ type spelling struct {
 	mark     Mark
 	guess    string // the cell for which mark was guessed, until a later one proves it
 	currency rune
-	rounded  bool // a cell has lost digits, and a warning has said so
+	doubted  bool // a warning has named one of its cells
 }
 
 // appendDecimal writes a number that a spreadsheet has formatted as JSON spells it, digit for digit, and writes
