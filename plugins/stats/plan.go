@@ -323,7 +323,7 @@ func normalPath(path string) string {
 	return path
 }
 
-// looksComputed reports whether what has to be a field's name is probably meant as an expression. user-id is not.
+// looksComputed reports whether what has to be a field's name is probably meant as an expression. user-id and app.io/name are not.
 func looksComputed(name string) bool {
 	n, err := expr.Parse(name)
 	if err != nil || n.Form != expr.Call {
@@ -332,5 +332,6 @@ func looksComputed(name string) bool {
 	anything := func(*expr.Node) (*expr.Node, error) { return expr.NewInput("", expr.Any, expr.ID{}, nil), nil }
 	names := expr.Names{Field: anything, Aggregate: anything, Aggregates: aggregateNames, Warn: func(string) {}}
 	_, err = expr.Resolve(n, expr.Any, names)
-	return err == nil && strings.ContainsAny(name, " +*/%|<=>(")
+	divides := strings.Contains(name, "/") && !strings.Contains(name, ".")
+	return err == nil && (divides || strings.ContainsAny(name, " +*%|<=>("))
 }

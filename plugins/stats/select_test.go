@@ -144,7 +144,7 @@ func TestWarningsAboutTheConfig(t *testing.T) {
 		`"select":{"x":"count(a > 5)"}`:                             "write count(*) filter (where a > 5)",
 		`"select":{"x":"max('a b')"}`:                               "in backticks",
 		`"select":{"x":"count(*) filter (where a)","y":"count(1)"}`: "",
-		`"key":["user-id","Shop ID"],` + counts:                     "",
+		`"key":["user-id","Shop ID","app.io/name"],` + counts:       "",
 		`"where":{"a":["-","-5","/x","in use"]},` + counts:          "",
 
 		"\"aggregates\":{\"x\":\"sum(Price (USD))\",\"y\":\"sum(net-total)\",\"z\":\"sum(`a*b`)\"}": "",

@@ -25,6 +25,7 @@ package aggregate
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/plugins/stats/internal/expr"
@@ -146,7 +147,8 @@ func (l *List) Add(dst []byte, g *abi.Group) ([]byte, error) {
 	if !ok {
 		return nil, errMalformed
 	}
-	return l.store(dst)
+	// If each of several large sets grew the reply in turn, the copies would fill the memory.
+	return l.store(slices.Grow(dst, len(g.Accumulator)+len(g.Values)))
 }
 
 // Merge appends the one accumulator that stands for several.
