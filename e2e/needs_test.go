@@ -13,9 +13,10 @@ var needs = map[string]harness.Feature{
 	"TestDoctorNamesEachPermissionThatIsTakenAway":         harness.ExactlyOnce,
 
 	// These apply files that the harness does not change.
-	"TestCommands/chain":              harness.Chains,
-	"TestCamerasExample":              harness.ExactlyOnce,
-	"TestCandlesExampleFeedsARanking": harness.Chains,
+	"TestCommands/chain":                       harness.Chains,
+	"TestCamerasExample":                       harness.ExactlyOnce,
+	"TestCookbookGivesTheSameResultsOnABroker": harness.ExactlyOnce,
+	"TestCandlesExampleFeedsARanking":          harness.Chains,
 
 	"TestABlockedSinkIsNotTakenForIdleness":                    harness.AcknowledgedResults,
 	"TestAFullSinkCanBeEmptiedWhileItsPipelineIsPaused":        harness.AcknowledgedResults,
