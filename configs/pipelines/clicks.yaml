@@ -17,7 +17,7 @@ plugin:
   config:
     time: at
     key: user # the value that the subject is split by, so that no user is in two shards
-    aggregates:
+    aggregates: # the short form of select, for plain fields
       clicks: count
 
 watermark:

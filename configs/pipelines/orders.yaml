@@ -17,8 +17,8 @@ plugin:
   config:
     time: created_at
     key: shop
-    aggregates:
-      orders: count
+    select:
+      orders: count(*)
       revenue: sum(amount)
 
 watermark:

@@ -15,9 +15,9 @@ plugin:
   config:
     time: at
     key: visitor
-    where: {event: view}     # other events join no visit, but still move time on
-    aggregates:
-      views: count
+    where: event = 'view'    # other events join no visit, but still move time on
+    select:
+      views: count(*)
       landing: first(page)
       exit: last(page)
 

@@ -16,7 +16,7 @@ plugin:
     time: traded_at
     key: symbol
     partition: venue
-    aggregates:
+    select:
       open: first(price)
       high: max(price)
       low: min(price)

@@ -10,8 +10,8 @@ plugin:
   config:
     time: created_at
     key: shop
-    aggregates:
-      orders: count
+    select:
+      orders: count(*)
       revenue: sum(amount)
 watermark:
   lag: 500ms
@@ -41,7 +41,7 @@ plugin:
   config:
     time: created_at
     key: shop
-    aggregates:
+    select:
       revenue: sum(amount)
 watermark:
   lag: 3s
@@ -66,7 +66,7 @@ sources:
 plugin:
   ref: builtin:stats
   config:
-    aggregates:
+    select:
       revenue: sum(value.revenue)
 window:
   type: sliding
