@@ -47,7 +47,8 @@ func readRecipes(t *testing.T) []recipe {
 		if console[1] != strconv.Itoa(strings.Count(console[3], "\n")) {
 			t.Fatalf("%q does not show the %s lines that head prints", title, console[1])
 		}
-		r := recipe{title: title, sample: console[2], records: console[3], commands: strings.Split(console[4], " | wasmark "), results: console[5]}
+		r := recipe{title: title, sample: console[2], records: console[3], results: console[5]}
+		r.commands = strings.Split(console[4], " | wasmark ")
 		for _, match := range pipelines {
 			r.pipelines = append(r.pipelines, shownPipeline{name: match[1], excerpt: match[2]})
 		}
