@@ -105,3 +105,12 @@ func TestTodaysStatsTakesOverTheWindowsOfTheReleasedOne(t *testing.T) {
 			`"best":[{"t":1,"v":19.99},{"t":4,"v":4.1}]}`)
 	}
 }
+
+func TestServeLogsTheWarningsAboutItsFiles(t *testing.T) {
+	t.Parallel()
+	text := strings.ReplaceAll(computing("aggregates: {vwap: sum(price)/sum(qty)}", "{type: tumbling, size: 10s}"), "¤", "trades")
+	host := harness.Serve(t, harness.File(t, "trades.yaml", text))
+	host.AwaitLine("the warning, with its place and the fix", func(line string) bool {
+		return strings.Contains(line, "trades.yaml:5:") && strings.Contains(line, "write select in place of aggregates")
+	})
+}

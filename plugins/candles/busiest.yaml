@@ -7,7 +7,7 @@ sources:
 plugin:
   ref: builtin:stats
   config:
-    aggregates:
+    select:
       symbols: top(10, key, value.trades)
 
 window:

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 
 	"github.com/wasmark/wasmark/host/internal/control/admin"
 	"github.com/wasmark/wasmark/host/internal/control/cluster"
@@ -140,10 +141,18 @@ func (d *Daemon) apply(ctx context.Context, p Pipeline, reset bool) error {
 		options.Reset, options.Cascade = true, true
 		applied, err = admin.New(d.host).Apply(ctx, p.File, p.Wasm, options)
 	}
-	if err == nil {
-		d.host.Log.Info("pipeline applied", "pipeline", p.File.Name, "outcome", applied.Outcome, "revision", applied.After.Revision)
+	if err != nil {
+		return err
 	}
-	return err
+	d.host.Log.Info("pipeline applied", "pipeline", p.File.Name, "outcome", applied.Outcome, "revision", applied.After.Revision)
+	warnings := slices.Concat(applied.Warnings, applied.Effects())
+	for _, warning := range applied.ConfigWarnings {
+		warnings = append(warnings, warning.Error())
+	}
+	for _, warning := range warnings {
+		d.host.Log.Warn("pipeline applied with a warning", "pipeline", p.File.Name, "warning", warning)
+	}
+	return nil
 }
 
 // Run waits until ctx ends or the host fails, and then closes the host.
