@@ -142,7 +142,7 @@ func (c *Collector) One(ctx context.Context, name string) (*Report, error) {
 	from, _ := r.Definition.Bounds(r.Pipeline)
 	ctx, cancel := context.WithTimeout(ctx, brokerTimeout)
 	defer cancel()
-	r.Stray = FindUnroutedRecord(ctx, c.host.Broker, r.Pipeline, from)
+	r.Unrouted = FindUnroutedRecord(ctx, c.host.Broker, r.Pipeline, from)
 	return r, nil
 }
 

@@ -21,8 +21,8 @@ type Report struct {
 	Now     time.Time
 	Sources []Backlog // only in the report on one pipeline
 	// Shards has a report on each shard, in order. The rest of this one then sums them up.
-	Shards []*Report
-	Stray  *UnroutedRecord // only in the report on one pipeline
+	Shards   []*Report
+	Unrouted *UnroutedRecord // only in the report on one pipeline
 }
 
 // Freshness says whether the pipeline has an SLA that can be judged now, and whether it misses it.

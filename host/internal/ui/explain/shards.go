@@ -56,10 +56,10 @@ func (e *explanation) holdingShard(trailing *int) *explanation {
 
 // sharded explains the shard whose window fires next, and the shard that holds the pipeline's watermark back.
 func (e *explanation) sharded() {
-	if stray := e.Stray; stray != nil {
+	if unrouted := e.Unrouted; unrouted != nil {
 		e.say(api.TopicState, "Stream %s holds records that no shard reads, such as one on %s: "+
 			"`{shard}` must be a number from 0 to %d there, as `partition(%d,…)` in a subject transform makes it.",
-			stray.Stream, stray.Subject, e.Pipeline.Shards-1, e.Pipeline.Shards)
+			unrouted.Stream, unrouted.Subject, e.Pipeline.Shards-1, e.Pipeline.Shards)
 	}
 	x, holder := e.Status.Time, e.holdingShard(nil)
 	var next *explanation
