@@ -20,18 +20,18 @@ type group struct {
 func (h *Host) assignment() map[string]string {
 	hosts, held := h.candidates(), map[string]int{}
 	groups := map[group]map[string]string{}
-	for key, e := range h.view.runs {
-		holder := h.holder(e)
+	for key, u := range h.view.runs {
+		holder := h.holder(u)
 		// Skip a deleted pipeline once its state is erased and it is released.
 		// Until then it needs a run, to erase the state or to take it from a dead host.
-		released := e.host == "" || e.host == h.ID && holder == ""
-		if e.def == nil || e.def.Deleted && !e.stored && released {
+		released := u.host == "" || u.host == h.ID && holder == ""
+		if u.def == nil || u.def.Deleted && !u.stored && released {
 			continue
 		}
-		eligible := h.eligible(hosts, e)
-		g := group{hosts: strings.Join(eligible, " "), size: len(eligible), erasing: e.def.Deleted}
-		if e.def.Shards > 0 {
-			g.sharded = e.def.Name
+		eligible := h.eligible(hosts, u)
+		g := group{hosts: strings.Join(eligible, " "), size: len(eligible), erasing: u.def.Deleted}
+		if u.def.Shards > 0 {
+			g.sharded = u.def.Name
 		}
 		if groups[g] == nil {
 			groups[g] = map[string]string{}
@@ -71,8 +71,8 @@ func (h *Host) candidates() (hosts []string) {
 	return hosts
 }
 
-func (h *Host) eligible(hosts []string, e *entry) []string {
-	return slices.DeleteFunc(slices.Clone(hosts), func(id string) bool { return !h.view.peers[id].canRun(e) })
+func (h *Host) eligible(hosts []string, u *placementUnit) []string {
+	return slices.DeleteFunc(slices.Clone(hosts), func(id string) bool { return !h.view.peers[id].canRun(u) })
 }
 
 // assign says which host should run each pipeline. holders names the host that holds each pipeline now, or "". The result

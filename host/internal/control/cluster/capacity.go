@@ -95,19 +95,19 @@ const shownHosts = 3
 
 // placementBlockers returns a function that says why no host can take a run, and what the user can do about it. Both strings
 // are empty if some host can take it. The caller holds the lock for both calls.
-func (h *Host) placementBlockers() func(*entry) (cause, remedy string) {
+func (h *Host) placementBlockers() func(*placementUnit) (cause, remedy string) {
 	hosts, held := h.candidates(), map[string]int{}
-	for _, e := range h.view.runs {
-		held[h.holder(e)]++
+	for _, u := range h.view.runs {
+		held[h.holder(u)]++
 	}
-	return func(e *entry) (string, string) {
-		eligible := h.eligible(hosts, e)
+	return func(u *placementUnit) (string, string) {
+		eligible := h.eligible(hosts, u)
 		if len(eligible) == 0 && h.storageFull {
 			return "find a host: " + jetstream.ErrStorageFull.Error() + ", so a host that has just started cannot store its lease",
 				store.StorageFullRemedy
 		}
-		if len(eligible) == 0 && len(e.def.Placement) > 0 {
-			return fmt.Sprintf("find a host: none has the labels of its placement, %s", store.Encode(e.def.Placement)),
+		if len(eligible) == 0 && len(u.def.Placement) > 0 {
+			return fmt.Sprintf("find a host: none has the labels of its placement, %s", store.Encode(u.def.Placement)),
 				"start a host with those --labels, or change `placement`"
 		}
 		var flags, facts []string

@@ -115,7 +115,7 @@ func TestDeletedPipelinesAreForgottenAndTheirNamesCarryOn(t *testing.T) {
 func TestANameThatIsUsedAgainIsNotLeftToAnOlderHost(t *testing.T) {
 	older := peer{Lease: stored.Lease{Definitions: stored.DefinitionVersion, States: stored.StateVersion - 1}}
 	for generation, want := range map[uint64]bool{1: true, 2: false} {
-		if got := older.canRun(&entry{def: &stored.Definition{Generation: generation}}); got != want {
+		if got := older.canRun(&placementUnit{def: &stored.Definition{Generation: generation}}); got != want {
 			t.Errorf("an older host suits generation %d, whose state is not in the view: %t", generation, got)
 		}
 	}

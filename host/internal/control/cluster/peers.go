@@ -8,18 +8,18 @@ import (
 )
 
 // canRun reports whether the host has the labels that a pipeline asks for, and can read its records.
-func (p *peer) canRun(e *entry) bool {
-	for name, value := range e.def.Placement {
-		if own, labelled := p.Labels[name]; !e.def.Deleted && (!labelled || own != value) {
+func (p *peer) canRun(u *placementUnit) bool {
+	for name, value := range u.def.Placement {
+		if own, labelled := p.Labels[name]; !u.def.Deleted && (!labelled || own != value) {
 			return false
 		}
 	}
-	format := e.format
-	if e.position.Seq == 0 && e.def.Generation > 1 {
+	format := u.format
+	if u.position.Seq == 0 && u.def.Generation > 1 {
 		// An earlier pipeline of this name may have left a state that the view has dropped and that older hosts cannot read.
 		format = stored.StateVersion
 	}
-	return e.def.Version <= p.Definitions && format <= p.States
+	return u.def.Version <= p.Definitions && format <= p.States
 }
 
 // peer is a host's latest lease, with the sequence and time of its message.

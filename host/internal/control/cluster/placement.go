@@ -27,11 +27,11 @@ func (h *Host) place() {
 }
 
 // holder returns the live host that holds a pipeline, or "".
-func (h *Host) holder(e *entry) string {
-	if !h.alive(e.host) || e.host == h.ID && e.epoch <= e.releasedEpoch {
+func (h *Host) holder(u *placementUnit) string {
+	if !h.alive(u.host) || u.host == h.ID && u.epoch <= u.releasedEpoch {
 		return ""
 	}
-	return e.host
+	return u.host
 }
 
 // reconcile starts the runs that this host should have, and tells the others to restart or stop.
@@ -40,23 +40,23 @@ func (h *Host) reconcile() {
 	defer h.mu.Unlock()
 	h.limitShare()
 	assignment := h.assignment()
-	for key, e := range h.view.runs {
-		s, holder := h.slots[key], h.holder(e)
+	for key, u := range h.view.runs {
+		s, holder := h.slots[key], h.holder(u)
 		switch {
 		case s == nil:
-			if e.def == nil || h.leaving {
+			if u.def == nil || h.leaving {
 				continue
 			}
-			mayTake := holder == "" && assignment[key] == h.ID && (e.def.Deleted || h.hasCapacity())
+			mayTake := holder == "" && assignment[key] == h.ID && (u.def.Deleted || h.hasCapacity())
 			if holder == h.ID || mayTake {
-				h.start(key, e, h.newSlot(e))
+				h.start(key, u, h.newSlot(u))
 			}
-		case s.runner.Epoch() > 0 && e.epoch > s.runner.Epoch():
+		case s.runner.Epoch() > 0 && u.epoch > s.runner.Epoch():
 			s.send(abandon)
-		case h.leaving, e.def == nil, holder == h.ID && assignment[key] != h.ID:
+		case h.leaving, u.def == nil, holder == h.ID && assignment[key] != h.ID:
 			s.send(release)
-		case e.of.position != s.definitionAt && !s.commanded:
-			s.next = h.newSlot(e)
+		case u.of.position != s.definitionAt && !s.commanded:
+			s.next = h.newSlot(u)
 			s.send(restart)
 		}
 	}

@@ -129,10 +129,10 @@ func (h *Host) Placements(names []string) (all [][]Placement) {
 		}
 		var runs []Placement
 		for _, key := range p.def.Keys() {
-			e := h.view.runs[key]
-			run := Placement{Definition: e.def, DefinitionAt: p.position, Host: h.holder(e)}
+			u := h.view.runs[key]
+			run := Placement{Definition: u.def, DefinitionAt: p.position, Host: h.holder(u)}
 			if run.Host == "" {
-				run.Cause, run.Remedy = placementBlockers()(e)
+				run.Cause, run.Remedy = placementBlockers()(u)
 			}
 			runs = append(runs, run)
 		}

@@ -36,14 +36,14 @@ func (h *Host) controlRewound(changed []string) {
 	h.Log.Error(rewoundMessage, "stream", h.States.Table.Stream,
 		"pipelines_changed", len(changed), "pipelines", strings.Join(changed[:min(len(changed), shownPipelines)], ","),
 		"way_on", "the host has read the stream again, and runs what it holds now: repeat the applies, pauses and deletes that were lost")
-	for key, e := range h.view.runs {
+	for key, u := range h.view.runs {
 		// The stream may have lost a release, and the epochs that it has lost will be used again.
-		e.releasedEpoch = 0
+		u.releasedEpoch = 0
 		s := h.slots[key]
 		if s == nil {
 			continue
 		}
-		if epoch := s.runner.Epoch(); epoch > e.epoch || epoch > 0 && epoch == e.epoch && e.host != h.ID {
+		if epoch := s.runner.Epoch(); epoch > u.epoch || epoch > 0 && epoch == u.epoch && u.host != h.ID {
 			s.epochLost = true
 			s.send(discard)
 		}

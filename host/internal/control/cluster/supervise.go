@@ -46,9 +46,9 @@ type slot struct {
 	epochLost    bool  // a rewind has lost the run's epoch, which another run may get again
 }
 
-func (h *Host) newSlot(e *entry) *slot {
+func (h *Host) newSlot(u *placementUnit) *slot {
 	return &slot{
-		runner: runner.New(&h.shared, e.def), key: e.def.Key(), deleted: e.def.Deleted, definitionAt: e.of.position,
+		runner: runner.New(&h.shared, u.def), key: u.def.Key(), deleted: u.def.Deleted, definitionAt: u.of.position,
 		commands: make(chan command, 1),
 	}
 }
@@ -62,9 +62,9 @@ func (s *slot) send(cmd command) {
 }
 
 // start fills a slot, and supervises its run on a new goroutine. It is called under the lock.
-func (h *Host) start(key string, e *entry, s *slot) {
+func (h *Host) start(key string, u *placementUnit, s *slot) {
 	h.slots[key] = s
-	from := e.host
+	from := u.host
 	if h.alive(from) {
 		from = "" // only a dead host's pipeline is taken
 	}
@@ -79,21 +79,21 @@ func (h *Host) start(key string, e *entry, s *slot) {
 			defer h.mu.Unlock()
 			// After a panic the pipeline has not been released, so reconcile starts another run here.
 			if returned && !kept && !s.epochLost {
-				e.releasedEpoch = max(e.releasedEpoch, s.runner.Epoch())
+				u.releasedEpoch = max(u.releasedEpoch, s.runner.Epoch())
 			}
-			h.endSlot(key, e, kept)
+			h.endSlot(key, u, kept)
 		})
 	})
 }
 
 // endSlot removes a slot whose run has ended, and starts its successor if the host has kept the pipeline.
-func (h *Host) endSlot(key string, e *entry, kept bool) {
+func (h *Host) endSlot(key string, u *placementUnit, kept bool) {
 	next := h.slots[key].next
 	delete(h.slots, key)
 	h.view.notify()
 	wakeup.Send(h.changed)
 	if kept && !h.leaving && h.ctx.Err() == nil {
-		h.start(key, e, next)
+		h.start(key, u, next)
 		return
 	}
 	name, _ := stored.SplitKey(key)

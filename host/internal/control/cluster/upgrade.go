@@ -38,22 +38,22 @@ func (h *Host) shareAmongOlderHosts() int {
 		return 0
 	}
 	total, held := 0, map[string]int{}
-	var unheld []*entry
-	for _, e := range h.view.runs {
-		if e.def == nil || e.def.Deleted {
+	var unheld []*placementUnit
+	for _, u := range h.view.runs {
+		if u.def == nil || u.def.Deleted {
 			continue
 		}
-		holder := h.holder(e)
+		holder := h.holder(u)
 		total++
 		held[holder]++
 		if holder == "" {
-			unheld = append(unheld, e)
+			unheld = append(unheld, u)
 		}
 	}
 	older = slices.DeleteFunc(older, func(id string) bool { return h.view.peers[id].freeSlots(held[id]) == 0 })
 	needed := held[h.ID]
-	for _, e := range unheld {
-		if len(h.eligible(older, e)) == 0 && len(h.eligible(hosts, e)) > 0 {
+	for _, u := range unheld {
+		if len(h.eligible(older, u)) == 0 && len(h.eligible(hosts, u)) > 0 {
 			needed++
 		}
 	}

@@ -19,8 +19,8 @@ import (
 // The view keeps only the pipelines that some host still has to run or to erase. Code that needs a generation or an epoch
 // therefore reads it from the stream.
 type view struct {
-	pipelines map[string]*pipeline // by name
-	runs      map[string]*entry    // by key
+	pipelines map[string]*pipeline      // by name
+	runs      map[string]*placementUnit // by key
 	peers     map[string]*peer
 	next      chan struct{} // closed when the view or the slots change
 
@@ -42,15 +42,15 @@ type view struct {
 type pipeline struct {
 	def      *stored.Definition       // nil until it is read, or if it cannot be
 	position jetstream.StreamPosition // of the definition's message
-	keys     []string                 // of its entries, those of earlier generations included
+	keys     []string                 // of its units, those of earlier generations included
 
 	listed atomic.Pointer[fieldList] // the last answer of [Host.Fields]
 }
 
 func (p *pipeline) exists() bool { return p != nil && p.def != nil && !p.def.Deleted }
 
-// entry is what is placed on a host: a pipeline, or one of its shards.
-type entry struct {
+// placementUnit is what is placed on a host: a pipeline, or one of its shards.
+type placementUnit struct {
 	of  *pipeline
 	def *stored.Definition // the pipeline's definition as it applies to this key
 
@@ -102,7 +102,7 @@ func readDefinition(name string, data []byte) (*stored.Definition, error) {
 }
 
 func newView() view {
-	return view{pipelines: map[string]*pipeline{}, runs: map[string]*entry{}, peers: map[string]*peer{}, next: make(chan struct{})}
+	return view{pipelines: map[string]*pipeline{}, runs: map[string]*placementUnit{}, peers: map[string]*peer{}, next: make(chan struct{})}
 }
 
 func (v *view) pipeline(name string) *pipeline {
@@ -112,15 +112,15 @@ func (v *view) pipeline(name string) *pipeline {
 	return v.pipelines[name]
 }
 
-func (v *view) entry(key string) *entry {
+func (v *view) unit(key string) *placementUnit {
 	if v.runs[key] == nil {
 		name, _ := stored.SplitKey(key)
-		e := &entry{of: v.pipeline(name)}
-		e.of.keys = append(e.of.keys, key)
-		if e.of.def != nil {
-			e.def = e.of.def.For(key)
+		u := &placementUnit{of: v.pipeline(name)}
+		u.of.keys = append(u.of.keys, key)
+		if u.of.def != nil {
+			u.def = u.of.def.For(key)
 		}
-		v.runs[key] = e
+		v.runs[key] = u
 	}
 	return v.runs[key]
 }
@@ -141,7 +141,7 @@ func (v *view) define(name string, def *stored.Definition, position jetstream.St
 		v.runs[key].def = def.For(key)
 	}
 	for _, key := range def.Keys() {
-		v.entry(key)
+		v.unit(key)
 	}
 }
 
@@ -188,17 +188,17 @@ func (h *Host) applyDefinition(name string, m *jetstream.Message) error {
 }
 
 func (h *Host) applyState(key string, m *jetstream.Message) (affectsPlacement bool, err error) {
-	e := h.view.entry(key)
-	e.position = m.Position()
+	u := h.view.unit(key)
+	u.position = m.Position()
 	state, err := readOwnership(m.Data)
 	if err == nil {
-		affectsPlacement = e.host != state.host || e.epoch != state.epoch
-		if state.checkpoint != e.checkpoint && state.checkpoint.First > h.view.unverified.First {
+		affectsPlacement = u.host != state.host || u.epoch != state.epoch
+		if state.checkpoint != u.checkpoint && state.checkpoint.First > h.view.unverified.First {
 			h.view.unverified = state.checkpoint
 		}
-		e.ownership = state
+		u.ownership = state
 	}
-	if e.vacant() {
+	if u.vacant() {
 		name, _ := stored.SplitKey(key)
 		h.forgetDeleted(name)
 	}
@@ -209,8 +209,8 @@ func (h *Host) applyState(key string, m *jetstream.Message) (affectsPlacement bo
 func (h *Host) applyMissing(key string) {
 	if name, ok := strings.CutPrefix(key, stored.DefinitionPrefix); ok {
 		h.view.define(name, nil, jetstream.StreamPosition{})
-	} else if e := h.view.runs[strings.TrimPrefix(key, stored.StatePrefix)]; e != nil {
-		e.ownership, e.position, e.releasedEpoch = ownership{}, jetstream.StreamPosition{}, 0
+	} else if u := h.view.runs[strings.TrimPrefix(key, stored.StatePrefix)]; u != nil {
+		u.ownership, u.position, u.releasedEpoch = ownership{}, jetstream.StreamPosition{}, 0
 	}
 	h.forgetDeleted(pipelineOf(key))
 }
@@ -222,8 +222,8 @@ func pipelineOf(key string) string {
 	return name
 }
 
-// forgetDeleted drops a pipeline's entries that are deleted and erased, and drops the pipeline with the last of them. An
-// entry that still names a host is kept, because the next run of that key has to know which host to take it from.
+// forgetDeleted drops a pipeline's units that are deleted and erased, and drops the pipeline with the last of them. A
+// unit that still names a host is kept, because the next run of that key has to know which host to take it from.
 func (h *Host) forgetDeleted(name string) {
 	v := &h.view
 	p := v.pipelines[name]
@@ -231,10 +231,10 @@ func (h *Host) forgetDeleted(name string) {
 		return
 	}
 	p.keys = slices.DeleteFunc(p.keys, func(key string) bool {
-		e := v.runs[key]
+		u := v.runs[key]
 		// The run also counts as running while the view has not yet read its last state.
-		running := h.slots[key] != nil || e.releasedEpoch > e.epoch
-		erased := (e.def == nil || e.def.Deleted) && e.vacant() && !running
+		running := h.slots[key] != nil || u.releasedEpoch > u.epoch
+		erased := (u.def == nil || u.def.Deleted) && u.vacant() && !running
 		if erased {
 			delete(v.runs, key)
 		}

@@ -120,8 +120,8 @@ func (h *Host) newScan() *scan {
 			r.unconfirmed[stored.DefinitionPrefix+name] = true
 		}
 	}
-	for key, e := range h.view.runs {
-		if e.position.Seq != 0 {
+	for key, u := range h.view.runs {
+		if u.position.Seq != 0 {
 			r.unconfirmed[stored.StatePrefix+key] = true
 		}
 	}
