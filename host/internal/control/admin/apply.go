@@ -48,7 +48,7 @@ func (s *Service) Apply(ctx context.Context, f *spec.File, wasm []byte, o ApplyO
 			return a, err
 		}
 	}
-	plugin, err := loader.Open(ctx, s.host.Runtime, f, s.host.PluginOptions(&f.Pipeline, wasm))
+	plugin, err := loader.Open(ctx, s.host.Runtime, f, s.host.Modules.LoaderOptions(&f.Pipeline, wasm))
 	if err != nil {
 		return a, err
 	}
@@ -83,7 +83,7 @@ func (s *Service) Apply(ctx context.Context, f *spec.File, wasm []byte, o ApplyO
 	if o.DryRun {
 		return a, nil
 	}
-	if err := s.host.StoreModule(ctx, c.Digest, wasm); err != nil {
+	if err := s.host.Modules.Store(ctx, c.Digest, wasm); err != nil {
 		return a, err
 	}
 	a.Change, err = s.host.Definitions.Apply(ctx, c, apply)
@@ -120,7 +120,7 @@ func (s *Service) resolve(ctx context.Context, f *spec.File) (wasm []byte, err e
 			"or push it and refer to NAME@VERSION", ref)
 	} else if !pluginstore.IsStored(ref) {
 		wasm, _, err = loader.Resolve(ref, "", nil)
-	} else if _, wasm, err = s.host.Plugin(ctx, ref); !errors.Is(err, pluginstore.ErrNoPlugin) {
+	} else if _, wasm, err = s.host.Modules.Find(ctx, ref); !errors.Is(err, pluginstore.ErrNoPlugin) {
 		return wasm, err
 	}
 	if err != nil {

@@ -30,7 +30,7 @@ func (s *Service) Rollback(ctx context.Context, name string, revision uint64, o 
 	if err != nil {
 		return Applied{}, err
 	}
-	_, wasm, err := s.host.Plugin(ctx, d.Plugin)
+	_, wasm, err := s.host.Modules.Find(ctx, d.Plugin)
 	if errors.Is(err, pluginstore.ErrNoPlugin) {
 		err = refusal.Errorf("%s needs plugin %s (%s), which has been deleted: push it again", f.Path, f.Plugin.Ref, d.Plugin)
 	}

@@ -16,19 +16,19 @@ type group struct {
 	erasing bool   // these runs only erase the state of deleted pipelines, and need no capacity
 }
 
-// assignment says which host should hold each key. It leaves out the keys for which no host has capacity.
-func (h *Host) assignment() map[string]string {
-	hosts, held := h.candidates(), map[string]int{}
+// assignment says which of the hosts should hold each key. It leaves out the keys for which no host has capacity.
+func (v *view) assignment(hosts []string) map[string]string {
+	held := map[string]int{}
 	groups := map[group]map[string]string{}
-	for key, u := range h.view.runs {
-		holder := h.holder(u)
+	for key, u := range v.runs {
+		holder := v.holder(u)
 		// Skip a deleted pipeline once its state is erased and it is released.
 		// Until then it needs a run, to erase the state or to take it from a dead host.
-		released := u.host == "" || u.host == h.ID && holder == ""
+		released := u.host == "" || u.host == v.self.id && holder == ""
 		if u.def == nil || u.def.Deleted && !u.stored && released {
 			continue
 		}
-		eligible := h.eligible(hosts, u)
+		eligible := v.eligible(hosts, u)
 		g := group{hosts: strings.Join(eligible, " "), size: len(eligible), erasing: u.def.Deleted}
 		if u.def.Shards > 0 {
 			g.sharded = u.def.Name
@@ -43,13 +43,13 @@ func (h *Host) assignment() map[string]string {
 	}
 	free, unlimited := map[string]int{}, map[string]int{}
 	for _, id := range hosts {
-		free[id], unlimited[id] = h.view.peers[id].freeSlots(held[id]), len(h.view.runs)
+		free[id], unlimited[id] = v.peers[id].freeSlots(held[id]), len(v.runs)
 	}
 	// Groups with the fewest eligible hosts are assigned first.
 	order := func(a, b group) int {
 		return cmp.Or(a.size-b.size, cmp.Compare(a.hosts, b.hosts), cmp.Compare(a.sharded, b.sharded))
 	}
-	assignment := make(map[string]string, len(h.view.runs))
+	assignment := make(map[string]string, len(v.runs))
 	for _, g := range slices.SortedFunc(maps.Keys(groups), order) {
 		available := free
 		if g.erasing {
@@ -60,19 +60,8 @@ func (h *Host) assignment() map[string]string {
 	return assignment
 }
 
-// candidates returns the hosts that are alive and staying, in order.
-func (h *Host) candidates() (hosts []string) {
-	for id, p := range h.view.peers {
-		if h.alive(id) && !p.Leaving && (id != h.ID || !h.leaving) {
-			hosts = append(hosts, id)
-		}
-	}
-	slices.Sort(hosts)
-	return hosts
-}
-
-func (h *Host) eligible(hosts []string, u *placementUnit) []string {
-	return slices.DeleteFunc(slices.Clone(hosts), func(id string) bool { return !h.view.peers[id].canRun(u) })
+func (v *view) eligible(hosts []string, u *placementUnit) []string {
+	return slices.DeleteFunc(slices.Clone(hosts), func(id string) bool { return !v.peers[id].canRun(u) })
 }
 
 // assign says which host should run each pipeline. holders names the host that holds each pipeline now, or "". The result

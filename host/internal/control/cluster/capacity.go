@@ -29,24 +29,19 @@ func (p *peer) freeSlots(held int) int {
 	return max(runLimit(p.MaxPipelines)-held, 0)
 }
 
-// hasCapacity counts the host's own slots, because the view may not show the runs that it has just started.
-func (h *Host) hasCapacity() bool {
-	return !h.outOfMemory && len(h.slots) < runLimit(h.Capacity.MaxPipelines)
-}
-
 // shownHosts is the most full hosts that a status message names.
 const shownHosts = 3
 
 // placementBlockers returns a function that says why no host can take a run, and what the user can do about it. Both strings
 // are empty if some host can take it. The caller holds the lock for both calls.
-func (h *Host) placementBlockers() func(*placementUnit) (cause, remedy string) {
-	hosts, held := h.candidates(), map[string]int{}
-	for _, u := range h.view.runs {
-		held[h.holder(u)]++
+func (v *view) placementBlockers(hosts []string, storageFull bool) func(*placementUnit) (cause, remedy string) {
+	held := map[string]int{}
+	for _, u := range v.runs {
+		held[v.holder(u)]++
 	}
 	return func(u *placementUnit) (string, string) {
-		eligible := h.eligible(hosts, u)
-		if len(eligible) == 0 && h.storageFull {
+		eligible := v.eligible(hosts, u)
+		if len(eligible) == 0 && storageFull {
 			return "find a host: " + jetstream.ErrStorageFull.Error() + ", so a host that has just started cannot store its lease",
 				store.StorageFullRemedy
 		}
@@ -56,7 +51,7 @@ func (h *Host) placementBlockers() func(*placementUnit) (cause, remedy string) {
 		}
 		var flags, facts []string
 		for _, id := range eligible {
-			switch p := h.view.peers[id]; {
+			switch p := v.peers[id]; {
 			case p.freeSlots(held[id]) > 0:
 				return "", ""
 			case p.OutOfMemory:

@@ -1,6 +1,11 @@
-// Package cluster lets several hosts share the pipelines. Each host renews a lease (heartbeat.go), follows the control
-// stream into a view (watch.go, view.go), works out which pipelines are its share (placement.go, assign.go), and supervises
-// their runs (supervise.go). There is no leader: every host computes the same assignment from the same records.
+// Package cluster lets several hosts share the pipelines. There is no leader: every host computes the same assignment from
+// the same records. A [Host] starts these parts, which meet in a sharedState (shared.go):
+//
+//   - The leaseKeeper (heartbeat.go) renews the host's lease.
+//   - The controlWatch (watch.go) follows the control stream into the view (view.go). The view's methods say which hosts are
+//     alive (peers.go) and which should hold each pipeline (assign.go). They do no I/O.
+//   - The supervisor (placement.go, supervise.go) starts and stops this host's runs.
+//   - The memoryWatch (memory.go) and the objectWatch (object_watch.go) check the memory in use and the object stream.
 //
 // Leases only decide which host tries to run a pipeline. Packages checkpoint and sinkwriter decide whose results count, so a
 // wrong guess here costs a recovery and never a result.
@@ -12,7 +17,6 @@ import (
 	"errors"
 	"log/slog"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/control/definitions"
@@ -24,7 +28,6 @@ import (
 	"github.com/wasmark/wasmark/host/internal/run/output"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
 	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
-	"github.com/wasmark/wasmark/host/internal/wakeup"
 	"github.com/wasmark/wasmark/host/internal/wasm/sandbox"
 )
 
@@ -54,55 +57,63 @@ type Host struct {
 	Plugins     pluginstore.Store
 	States      checkpoint.Store
 
-	shared  runner.Host
-	modules moduleCache
+	Modules     *Modules
+	Checkpoints CheckpointRemover
+
 	retrier retry.Retrier
-
-	ctx          context.Context
-	end          context.CancelCauseFunc
-	loops        sync.WaitGroup
-	changed      chan struct{} // wakes the placement
-	heartbeatNow chan struct{} // asks for a heartbeat ahead of time
-
-	mu      sync.Mutex
-	view    view
-	slots   map[string]*slot // by key
-	leaving bool
-
-	stopScan      context.CancelFunc // ends the latest scan that has caught up, so that a new one begins
-	heartbeatLost bool               // the control stream was rewound, and has not been scanned again yet
-	objectRewinds uint64
-	storageFull   bool // the latest heartbeat was refused because the storage is full
-
-	outOfMemory        bool
-	slotsAtMemoryCheck int
-	share              int // see limitShare
+	tasks   *tasks
+	shared  *sharedState
+	control *controlWatch
+	lease   *leaseKeeper
 }
 
 // Start joins the cluster. It returns once the host has read the control stream to its end.
 func Start(ctx context.Context, o Options) (*Host, error) {
+	if o.Capacity.MaxMemory == 0 {
+		o.Capacity.MaxMemory = defaultMaxMemory()
+	}
 	own := OwnStreams(o.Prefix, o.Replicas)
 	table := store.Table{Broker: o.Broker, Stream: own[0].Name}
 	objects := store.Objects{Broker: o.Broker, Stream: own[1].Name}
-	h := &Host{
-		Options:      o,
-		ID:           output.Token(o.Name) + "-" + strings.ToLower(rand.Text()[:6]),
-		Definitions:  definitions.Store{Table: table},
-		Plugins:      pluginstore.Store{Table: table, Objects: objects},
-		States:       checkpoint.Store{Table: table, Objects: objects},
-		changed:      make(chan struct{}, 1),
-		heartbeatNow: make(chan struct{}, 1),
-		view:         newView(),
-		slots:        map[string]*slot{},
+	h := newHost(ctx, o, table, objects)
+	controlInfo, err := ensureStream(ctx, o.Broker, &h.retrier, own[0])
+	if err != nil {
+		return nil, err
+	}
+	objectsInfo, err := ensureStream(ctx, o.Broker, &h.retrier, own[1])
+	if err != nil {
+		return nil, err
+	}
 
-		stopScan: func() {},
+	s := h.shared
+	memory := &memoryWatch{shared: s, log: o.Log, limit: o.Capacity.MaxMemory}
+	memory.check()
+	h.tasks.startLoop("renew the lease", h.lease.run)
+	h.tasks.startLoop("watch "+table.Stream, func() { h.control.run(controlInfo.Created) })
+	// A host also starts while the storage is full, so that people can delete pipelines through it.
+	err = s.await(ctx, func() bool { return s.view.scans > 0 && (s.storageFull || s.view.now != 0 && s.shareIsPublished()) })
+	if err != nil {
+		h.tasks.stop(err)
+		return nil, err
 	}
-	if h.Capacity.MaxMemory == 0 {
-		h.Capacity.MaxMemory = defaultMaxMemory()
-	}
-	h.shared = runner.Host{
-		Instruments: o.Instruments, ID: h.ID, Broker: o.Broker, States: h.States, Sinks: &sinkwriter.Sinks{Broker: o.Broker},
-		Parse: h.parse, Open: h.openPlugin, CheckpointInterval: o.CheckpointInterval, Log: o.Log,
+	interval := heartbeatInterval(o.Lease)
+	h.tasks.startLoop("place pipelines", h.newSupervisor().place)
+	h.tasks.startPeriodic("measure memory", interval, memory.check)
+	h.tasks.startPeriodic("remove dead hosts", interval, h.lease.purgeDeadHosts)
+	watch := &objectWatch{shared: s, objects: objects, modules: h.Modules, log: o.Log, last: objectsInfo.End()}
+	h.tasks.startPeriodic("watch "+objects.Stream, interval, func() { watch.probe(h.tasks.ctx) })
+	return h, nil
+}
+
+// newHost connects the parts of a host, and starts none of them.
+func newHost(ctx context.Context, o Options, table store.Table, objects store.Objects) *Host {
+	h := &Host{
+		Options:     o,
+		ID:          output.Token(o.Name) + "-" + strings.ToLower(rand.Text()[:6]),
+		Definitions: definitions.Store{Table: table},
+		Plugins:     pluginstore.Store{Table: table, Objects: objects},
+		States:      checkpoint.Store{Table: table, Objects: objects},
+		tasks:       newTasks(ctx, o.Log),
 	}
 	h.retrier.OnChange = func(step string, cause error) {
 		if cause != nil {
@@ -111,39 +122,37 @@ func Start(ctx context.Context, o Options) (*Host, error) {
 			o.Log.Info("host resumed", "step", step)
 		}
 	}
-	control, err := h.ensureStream(ctx, own[0])
-	if err != nil {
-		return nil, err
+	h.Modules = &Modules{hostCtx: h.tasks.ctx, plugins: h.Plugins, runtime: o.Runtime, log: o.Log}
+	h.Checkpoints = CheckpointRemover{definitions: h.Definitions, states: h.States, log: o.Log}
+	h.shared = newSharedState(h.tasks.ctx, identity{id: h.ID, embedded: o.Embedded, lease: o.Lease})
+	h.control = &controlWatch{shared: h.shared, tasks: h.tasks, table: table, retrier: &h.retrier, log: o.Log, stopScan: func() {}}
+	h.lease = &leaseKeeper{
+		shared: h.shared, tasks: h.tasks, control: h.control, table: table, retrier: &h.retrier, log: o.Log, id: h.ID, options: o,
 	}
-	stored, err := h.ensureStream(ctx, own[1])
-	if err != nil {
-		return nil, err
-	}
-
-	h.ctx, h.end = context.WithCancelCause(context.WithoutCancel(ctx))
-	h.checkMemory()
-	h.startLoop("renew the lease", h.keepLease)
-	h.startLoop("watch "+table.Stream, func() { h.watch(control.Created) })
-	// A host also starts while the storage is full, so that people can delete pipelines through it.
-	err = h.await(ctx, func() bool { return h.view.scans > 0 && (h.storageFull || h.view.now != 0 && h.shareIsPublished()) })
-	if err != nil {
-		h.end(err)
-		h.loops.Wait()
-		return nil, err
-	}
-	h.startLoop("place pipelines", h.place)
-	h.startPeriodic("measure memory", h.checkMemory)
-	h.startPeriodic("remove dead hosts", h.purgeDeadHosts)
-	watch := &objectWatch{host: h, last: stored.End()}
-	h.startPeriodic("watch "+objects.Stream, watch.probe)
-	return h, nil
+	return h
 }
 
+func (h *Host) newSupervisor() *supervisor {
+	return &supervisor{
+		shared: h.shared, tasks: h.tasks, definitions: h.Definitions, checkpoints: h.Checkpoints, maxPipelines: h.Capacity.MaxPipelines,
+		runHost: &runner.Host{
+			Instruments: h.Instruments, ID: h.ID, Broker: h.Broker, States: h.States, Sinks: &sinkwriter.Sinks{Broker: h.Broker},
+			Parse: h.shared.parse, Open: h.Modules.open, CheckpointInterval: h.CheckpointInterval, Log: h.Log,
+		},
+	}
+}
+
+// CatchUp waits until the view has every definition that any host has stored so far.
+func (h *Host) CatchUp(ctx context.Context) error { return h.control.catchUp(ctx) }
+
+// Guard calls do. If that panics, it logs the panic and returns.
+func (h *Host) Guard(task string, do func()) { h.tasks.guard(task, do) }
+
 // Context returns a context that ends when the host stops.
-func (h *Host) Context() context.Context { return h.ctx }
+func (h *Host) Context() context.Context { return h.tasks.ctx }
 
 // Failed returns a channel that is closed if the host cannot go on. Close then returns the cause.
-func (h *Host) Failed() <-chan struct{} { return h.ctx.Done() }
+func (h *Host) Failed() <-chan struct{} { return h.tasks.ctx.Done() }
 
 // ConnError says why the host cannot reach its own streams, or is empty.
 func (h *Host) ConnError() string { return h.retrier.Reason() }
@@ -156,41 +165,16 @@ var errClosed = errors.New("the host has stopped")
 // Close hands the pipelines over: each commits what it has read, takes a
 // checkpoint and is released.
 func (h *Host) Close() error {
-	h.mu.Lock()
-	h.leaving = true
-	h.mu.Unlock()
-	wakeup.Send(h.heartbeatNow)
-	wakeup.Send(h.changed)
-
+	h.shared.leave()
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
-	if err := h.await(ctx, func() bool { return len(h.slots) == 0 }); errors.Is(err, context.DeadlineExceeded) {
+	if err := h.shared.await(ctx, func() bool { return len(h.shared.slots) == 0 }); errors.Is(err, context.DeadlineExceeded) {
 		h.Log.Warn("some pipelines were not handed over; their next host recovers them")
 	}
-	h.end(errClosed)
-	h.loops.Wait()
-	h.endLease()
-	if err := context.Cause(h.ctx); !errors.Is(err, errClosed) {
+	h.tasks.stop(errClosed)
+	h.lease.endLease()
+	if err := context.Cause(h.tasks.ctx); !errors.Is(err, errClosed) {
 		return err
 	}
 	return nil
-}
-
-// await waits until done returns true. It calls done under the lock, each time that the view or the slots change.
-func (h *Host) await(ctx context.Context, done func() bool) error {
-	for {
-		h.mu.Lock()
-		ok, next := done(), h.view.next
-		h.mu.Unlock()
-		if ok {
-			return nil
-		}
-		select {
-		case <-next:
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-h.ctx.Done():
-			return context.Cause(h.ctx)
-		}
-	}
 }

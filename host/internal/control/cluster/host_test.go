@@ -53,7 +53,7 @@ func awaitView(t *testing.T, h *Host, what string, holds func(*view) bool) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	if err := h.await(ctx, func() bool { return holds(&h.view) }); err != nil {
+	if err := h.shared.await(ctx, func() bool { return holds(&h.shared.view) }); err != nil {
 		t.Fatalf("wait until %s: %v", what, err)
 	}
 }
@@ -84,7 +84,7 @@ func applyPaused(t *testing.T, h *Host, name string, shards int) *stored.Definit
 	t.Helper()
 	d := storePaused(t, h, name, shards)
 	for _, key := range d.Keys() {
-		awaitView(t, h, "a host holds "+key, func(v *view) bool { return v.runs[key] != nil && h.holder(v.runs[key]) != "" })
+		awaitView(t, h, "a host holds "+key, func(v *view) bool { return v.runs[key] != nil && v.holder(v.runs[key]) != "" })
 	}
 	return d
 }
@@ -220,18 +220,18 @@ func TestAHostThatIsRefusedNowAndThenTakesNoOtherForDead(t *testing.T) {
 		other := v.peers["other"]
 		return other == nil || v.now > other.time+int64(2*time.Second)
 	})
-	awaitView(t, h, "it counts as alive", func(*view) bool { return h.alive("other") })
+	awaitView(t, h, "it counts as alive", func(v *view) bool { return v.alive("other") })
 	nearlyFull.Store(false)
-	awaitView(t, h, "it counts as dead", func(*view) bool { return !h.alive("other") })
+	awaitView(t, h, "it counts as dead", func(v *view) bool { return !v.alive("other") })
 }
 
 func TestAnApplyStoresAgainAPluginThatOnlyTheCacheHas(t *testing.T) {
 	h := join(t, openBroker(t), time.Minute)
 	wasm := []byte("a module")
 	digest := pluginstore.Digest(wasm)
-	check(t, h.StoreModule(t.Context(), digest, wasm))
+	check(t, h.Modules.Store(t.Context(), digest, wasm))
 	check(t, h.Broker.Purge(t.Context(), h.States.Objects.Stream, ">", 0))
-	check(t, h.StoreModule(t.Context(), digest, wasm))
+	check(t, h.Modules.Store(t.Context(), digest, wasm))
 	_, err := h.Plugins.Module(t.Context(), digest)
 	check(t, err)
 }
@@ -244,20 +244,20 @@ func TestALossIsFoundWhileTheConsumerGoesOn(t *testing.T) {
 	applyPaused(t, h, "lost", 0)
 	check(t, h.Broker.Purge(t.Context(), table.Stream, table.Subject("*.lost"), 0))
 	check(t, h.CatchUp(t.Context()))
-	if all := h.Pipelines(); len(all) != 1 || all[0].Name != "kept" || h.rewinds() != 1 {
-		t.Fatalf("the host has %d pipelines after %d rewinds", len(all), h.rewinds())
+	if all := h.Pipelines(); len(all) != 1 || all[0].Name != "kept" || h.shared.rewinds() != 1 {
+		t.Fatalf("the host has %d pipelines after %d rewinds", len(all), h.shared.rewinds())
 	}
-	awaitView(t, h, "only one pipeline is run", func(v *view) bool { return len(h.slots) == 1 && len(v.runs) == 1 })
+	awaitView(t, h, "only one pipeline is run", func(v *view) bool { return len(h.shared.slots) == 1 && len(v.runs) == 1 })
 
 	// The second of these heartbeats is sent after the first loss was counted.
 	for range 2 {
 		var before int64
 		awaitView(t, h, "the view is free", func(v *view) bool { before = v.now; return true })
-		wakeup.Send(h.heartbeatNow)
+		wakeup.Send(h.shared.heartbeatNow)
 		awaitView(t, h, "a heartbeat comes", func(v *view) bool { return v.now != before })
 	}
 	check(t, h.Broker.Purge(t.Context(), table.Stream, table.Subject(stored.LeasePrefix+h.ID), 0))
-	wakeup.Send(h.heartbeatNow)
+	wakeup.Send(h.shared.heartbeatNow)
 	awaitView(t, h, "the heartbeat is missed", func(v *view) bool { return v.rewinds == 2 })
 }
 
@@ -268,10 +268,10 @@ func TestReadingTheSameHistoryAgainChangesNothing(t *testing.T) {
 	applyPaused(t, h, "kept", 0)
 	awaitView(t, h, "one pipeline is left", func(v *view) bool { return len(v.pipelines) == 1 })
 	run := h.Runner("kept")
-	h.rescan(1)
+	h.control.rescan(1)
 	awaitView(t, h, "the stream is read again", func(v *view) bool { return v.scans > 1 })
-	if h.rewinds() != 0 || h.Runner("kept") != run || len(h.Pipelines()) != 1 {
-		t.Errorf("the host counts %d rewinds, or has started the pipeline again", h.rewinds())
+	if h.shared.rewinds() != 0 || h.Runner("kept") != run || len(h.Pipelines()) != 1 {
+		t.Errorf("the host counts %d rewinds, or has started the pipeline again", h.shared.rewinds())
 	}
 }
 

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"log/slog"
 	"math"
 	"runtime/debug"
 	"runtime/metrics"
@@ -11,31 +12,40 @@ import (
 	"github.com/wasmark/wasmark/host/internal/wakeup"
 )
 
-// checkMemory measures the memory in use, and tells the other hosts when it rises above the limit or falls below it.
-func (h *Host) checkMemory() {
-	h.mu.Lock()
-	was, fewerRuns := h.outOfMemory, len(h.slots) < h.slotsAtMemoryCheck
-	h.slotsAtMemoryCheck = len(h.slots)
-	h.mu.Unlock()
+// memoryWatch keeps a host that has reached its limit of memory from taking more pipelines.
+type memoryWatch struct {
+	shared *sharedState
+	log    *slog.Logger
+	limit  int64
+
+	slotsAtCheck int // how many slots the host had at the previous check
+}
+
+// check measures the memory in use, and tells the other hosts when it rises above the limit or falls below it.
+func (w *memoryWatch) check() {
+	w.shared.mu.Lock()
+	was, fewerRuns := w.shared.outOfMemory, len(w.shared.slots) < w.slotsAtCheck
+	w.slotsAtCheck = len(w.shared.slots)
+	w.shared.mu.Unlock()
 	if was && fewerRuns {
 		debug.FreeOSMemory() // otherwise the freed memory would show only minutes later
 	}
 	used := memoryInUse()
-	out := used >= h.Capacity.MaxMemory
+	out := used >= w.limit
 	if out == was {
 		return
 	}
-	sizes := []any{"used", used, "max_memory", h.Capacity.MaxMemory}
+	sizes := []any{"used", used, "max_memory", w.limit}
 	if out {
-		h.Log.Warn("host is out of memory, and takes no more pipelines", sizes...)
+		w.log.Warn("host is out of memory, and takes no more pipelines", sizes...)
 	} else {
-		h.Log.Info("host has memory for more pipelines", sizes...)
+		w.log.Info("host has memory for more pipelines", sizes...)
 	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.outOfMemory = out
-	wakeup.Send(h.heartbeatNow)
-	wakeup.Send(h.changed)
+	w.shared.mu.Lock()
+	defer w.shared.mu.Unlock()
+	w.shared.outOfMemory = out
+	wakeup.Send(w.shared.heartbeatNow)
+	wakeup.Send(w.shared.changed)
 }
 
 // memoryInUse returns the resident size. Without /proc it is what Go holds, which leaves out mapped guest memory.

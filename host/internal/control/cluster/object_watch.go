@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"log/slog"
 
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/nats/store"
@@ -10,48 +11,51 @@ import (
 // objectWatch notices when the object stream is rewound. No consumer reads that stream, so it probes the stream
 // periodically.
 type objectWatch struct {
-	host       *Host
+	shared  *sharedState
+	objects store.Objects
+	modules *Modules
+	log     *slog.Logger
+
 	last       jetstream.StreamPosition // of the stream's newest message at the previous probe
 	unverified store.Object             // see view
 	checked    *uint64                  // the host's count of rewinds when the plugins were last checked
 }
 
-func (w *objectWatch) probe() {
-	h := w.host
-	rewound, err := w.advance(h.ctx)
+func (w *objectWatch) probe(ctx context.Context) {
+	rewound, err := w.advance(ctx)
 	if rewound {
-		h.Log.Error(rewoundMessage, "stream", h.States.Objects.Stream,
+		w.log.Error(rewoundMessage, "stream", w.objects.Stream,
 			"way_on", "the pipelines that are running go on, and take new checkpoints at once")
-		h.handleObjectRewind()
+		w.handleRewind()
 	}
 	// The first probe checks the plugins too, because the stream may have been rewound while no host ran.
-	if rewinds := h.rewinds(); err == nil && (w.checked == nil || rewinds != *w.checked) {
-		if err = h.restorePlugins(h.ctx); err == nil {
+	if rewinds := w.shared.rewinds(); err == nil && (w.checked == nil || rewinds != *w.checked) {
+		if err = w.modules.restore(ctx, w.shared.sortedDefinitions()); err == nil {
 			w.checked = &rewinds
 		}
 	}
 	if err != nil {
-		h.Log.Debug("the object stream will be looked at again", "cause", err)
+		w.log.Debug("the object stream will be looked at again", "cause", err)
 	}
 }
 
-func (h *Host) handleObjectRewind() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.objectRewinds++
-	h.saveStateAgain()
+func (w *objectWatch) handleRewind() {
+	w.shared.mu.Lock()
+	defer w.shared.mu.Unlock()
+	w.shared.objectRewinds++
+	w.shared.saveStateAgain()
 }
 
 // advance moves on to the stream's newest message. It reports whether the stream has lost the message that was newest at the
 // previous probe, or a checkpoint that was stored since. The latter also reveals a loss from before this host started.
 func (w *objectWatch) advance(ctx context.Context) (rewound bool, err error) {
-	h, objects := w.host, w.host.States.Objects
-	h.mu.Lock()
-	if h.view.unverified.First > w.unverified.First {
-		w.unverified = h.view.unverified
+	objects := w.objects
+	w.shared.mu.Lock()
+	if w.shared.view.unverified.First > w.unverified.First {
+		w.unverified = w.shared.view.unverified
 	}
-	h.view.unverified = store.Object{}
-	h.mu.Unlock()
+	w.shared.view.unverified = store.Object{}
+	w.shared.mu.Unlock()
 
 	info, err := objects.Broker.Info(ctx, objects.Stream)
 	if err != nil {

@@ -29,27 +29,27 @@ type peer struct {
 	time int64
 }
 
-func (h *Host) applyLease(id string, m *jetstream.Message) (affectsPlacement bool, err error) {
+func (v *view) applyLease(id string, m *jetstream.Message) (affectsPlacement bool, err error) {
 	p := &peer{seq: m.Seq, time: m.Time}
 	if err := json.Unmarshal(m.Data, &p.Lease); err != nil {
 		return false, err
 	}
-	v, before := &h.view, h.view.peers[id]
+	before := v.peers[id]
 	if before != nil && m.Seq <= before.seq && m.Time <= before.time {
 		return false, nil // a rewound stream has brought back an old heartbeat
 	}
-	affectsPlacement = before == nil || !h.alive(id) || before.Leaving != p.Leaving || before.Lasts != p.Lasts ||
+	affectsPlacement = before == nil || !v.alive(id) || before.Leaving != p.Leaving || before.Lasts != p.Lasts ||
 		before.OutOfMemory != p.OutOfMemory
 	v.peers[id] = p
-	if id != h.ID {
+	if id != v.self.id {
 		return affectsPlacement, nil
 	}
-	if v.refused || v.now != 0 && m.Time-v.now > int64(h.Lease/2) {
+	if v.refused || v.now != 0 && m.Time-v.now > int64(v.self.lease/2) {
 		v.resumed = m.Time
 	}
 	v.now, v.refused = m.Time, false
 	for id := range v.peers {
-		affectsPlacement = affectsPlacement || !h.alive(id)
+		affectsPlacement = affectsPlacement || !v.alive(id)
 	}
 	return affectsPlacement, nil
 }
@@ -59,41 +59,35 @@ func (h *Host) applyLease(id string, m *jetstream.Message) (affectsPlacement boo
 //
 // After a gap in its own heartbeats, this host gives the others half a lease to renew theirs, because the broker may have
 // been down or full for all of them.
-func (h *Host) alive(id string) bool {
-	p := h.view.peers[id]
+func (v *view) alive(id string) bool {
+	p := v.peers[id]
 	switch {
-	case id == h.ID:
+	case id == v.self.id:
 		return true
 	case p == nil, p.Lasts == 0:
 		return false
-	case p.Embedded && h.Embedded: // only one process can have the broker's files open
+	case p.Embedded && v.self.embedded: // only one process can have the broker's files open
 		return false
 	}
-	return h.view.now <= max(p.time+int64(p.Lasts), h.view.resumed+int64(p.Lasts/2))
-}
-
-// purgeDeadHosts removes the records of dead hosts. A host without a record counts as dead.
-func (h *Host) purgeDeadHosts() {
-	table := h.States.Table
-	for id, seq := range h.forgetDeadHosts() {
-		h.Log.Info("host gone", "host", id)
-		// Purge only up to seq, so that the new heartbeat of a host that has come back is kept.
-		if err := h.Broker.Purge(h.ctx, table.Stream, table.Subject(stored.LeasePrefix+id), seq+1); err != nil {
-			h.Log.Debug("a dead host's record stays", "host", id, "cause", err)
-		}
-	}
+	return v.now <= max(p.time+int64(p.Lasts), v.resumed+int64(p.Lasts/2))
 }
 
 // forgetDeadHosts takes the dead hosts out of the view, and returns the sequence of each one's last heartbeat.
-func (h *Host) forgetDeadHosts() map[string]uint64 {
-	h.mu.Lock()
-	defer h.mu.Unlock()
+func (v *view) forgetDeadHosts() map[string]uint64 {
 	dead := map[string]uint64{}
-	for id, p := range h.view.peers {
-		if h.view.now != 0 && !h.alive(id) {
+	for id, p := range v.peers {
+		if v.now != 0 && !v.alive(id) {
 			dead[id] = p.seq
-			delete(h.view.peers, id)
+			delete(v.peers, id)
 		}
 	}
 	return dead
+}
+
+// holder returns the live host that holds a pipeline, or "".
+func (v *view) holder(u *placementUnit) string {
+	if !v.alive(u.host) || u.host == v.self.id && u.epoch <= u.releasedEpoch {
+		return ""
+	}
+	return u.host
 }

@@ -12,52 +12,49 @@ import (
 const pauseFactor, longestPause = 20, 250 * time.Millisecond
 
 // place calls reconcile whenever the view changes.
-func (h *Host) place() {
-	wakeup.Send(h.changed)
+func (sv *supervisor) place() {
+	wakeup.Send(sv.shared.changed)
 	for {
 		select {
-		case <-h.changed:
+		case <-sv.shared.changed:
 			began := time.Now()
-			h.reconcile()
-			_ = retry.Sleep(h.ctx, min(pauseFactor*time.Since(began), longestPause)) // the select sees that the host has stopped
-		case <-h.ctx.Done():
+			sv.reconcile()
+			_ = retry.Sleep(sv.tasks.ctx, min(pauseFactor*time.Since(began), longestPause)) // the select sees that the host has stopped
+		case <-sv.tasks.ctx.Done():
 			return
 		}
 	}
 }
 
-// holder returns the live host that holds a pipeline, or "".
-func (h *Host) holder(u *placementUnit) string {
-	if !h.alive(u.host) || u.host == h.ID && u.epoch <= u.releasedEpoch {
-		return ""
-	}
-	return u.host
-}
-
 // reconcile starts the runs that this host should have, and tells the others to restart or stop.
-func (h *Host) reconcile() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.limitShare()
-	assignment := h.assignment()
-	for key, u := range h.view.runs {
-		s, holder := h.slots[key], h.holder(u)
+func (sv *supervisor) reconcile() {
+	sv.shared.mu.Lock()
+	defer sv.shared.mu.Unlock()
+	sv.shared.limitShare()
+	assignment := sv.shared.view.assignment(sv.shared.candidates())
+	for key, u := range sv.shared.view.runs {
+		s, holder := sv.shared.slots[key], sv.shared.view.holder(u)
 		switch {
 		case s == nil:
-			if u.def == nil || h.leaving {
+			if u.def == nil || sv.shared.leaving {
 				continue
 			}
-			mayTake := holder == "" && assignment[key] == h.ID && (u.def.Deleted || h.hasCapacity())
-			if holder == h.ID || mayTake {
-				h.start(key, u, h.newSlot(u))
+			mayTake := holder == "" && assignment[key] == sv.runHost.ID && (u.def.Deleted || sv.hasCapacity())
+			if holder == sv.runHost.ID || mayTake {
+				sv.start(key, u, sv.newSlot(u))
 			}
 		case s.runner.Epoch() > 0 && u.epoch > s.runner.Epoch():
 			s.send(abandon)
-		case h.leaving, u.def == nil, holder == h.ID && assignment[key] != h.ID:
+		case sv.shared.leaving, u.def == nil, holder == sv.runHost.ID && assignment[key] != sv.runHost.ID:
 			s.send(release)
 		case u.of.position != s.definitionAt && !s.commanded:
-			s.next = h.newSlot(u)
+			s.next = sv.newSlot(u)
 			s.send(restart)
 		}
 	}
+}
+
+// hasCapacity counts the host's own slots, because the view may not show the runs that it has just started.
+func (sv *supervisor) hasCapacity() bool {
+	return !sv.shared.outOfMemory && len(sv.shared.slots) < runLimit(sv.maxPipelines)
 }

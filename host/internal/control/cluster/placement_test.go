@@ -255,12 +255,12 @@ func TestAHostStopsWhenItsControlStreamIsCreatedAgain(t *testing.T) {
 
 // Hosts of other releases read these fields.
 func TestTheFormatOfALease(t *testing.T) {
-	h := &Host{leaving: true, outOfMemory: true, Options: Options{
+	k := &leaseKeeper{shared: &sharedState{leaving: true, outOfMemory: true}, options: Options{
 		Name: "a", Embedded: true, Labels: map[string]string{"zone": "east"}, Capacity: Capacity{MaxPipelines: 3, MaxMemory: 4},
 	}}
 	want := fmt.Sprintf(`{"version":1,"name":"a","lasts_ns":5,"embedded":true,"labels":{"zone":"east"},"definitions":%d,"states":%d,`+
 		`"leaving":true,"max_pipelines":3,"max_memory":4,"out_of_memory":true}`, stored.DefinitionVersion, stored.StateVersion)
-	if got := strings.TrimSpace(string(h.leaseMessage(5).Data)); got != want {
+	if got := strings.TrimSpace(string(k.leaseMessage(5).Data)); got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }

@@ -1,53 +1,26 @@
 package cluster
 
 import (
-	"cmp"
 	"slices"
 	"sync"
 
-	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 // Pipelines returns the definition of every pipeline, by name.
-func (h *Host) Pipelines() []*stored.Definition {
-	all := h.PipelinesUnsorted()
-	slices.SortFunc(all, func(a, b *stored.Definition) int { return cmp.Compare(a.Name, b.Name) })
-	return all
-}
+func (h *Host) Pipelines() []*stored.Definition { return h.shared.sortedDefinitions() }
 
 // PipelinesUnsorted is like Pipelines but does not sort, which saves time when thousands of pipelines are applied.
-func (h *Host) PipelinesUnsorted() []*stored.Definition {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	all := make([]*stored.Definition, 0, len(h.view.pipelines))
-	for _, p := range h.view.pipelines {
-		if p.exists() {
-			all = append(all, p.def)
-		}
-	}
-	return all
-}
-
-// parse parses a spec. If that is the pipeline's current spec, it returns the view's parsed copy, to save memory.
-func (h *Host) parse(name, text string) (*spec.Pipeline, error) {
-	d := &stored.Definition{Name: name, Spec: text}
-	h.mu.Lock()
-	if p := h.view.pipelines[name]; p.exists() && p.def.Spec == text {
-		d = p.def
-	}
-	h.mu.Unlock()
-	return d.Pipeline()
-}
+func (h *Host) PipelinesUnsorted() []*stored.Definition { return h.shared.definitions() }
 
 // Readers names the pipelines that have a pipeline as their source.
 func (h *Host) Readers(name string) []string {
-	h.mu.Lock()
-	defer h.mu.Unlock()
+	h.shared.mu.Lock()
+	defer h.shared.mu.Unlock()
 	var readers []string
-	for reader, p := range h.view.pipelines {
+	for reader, p := range h.shared.view.pipelines {
 		if !p.exists() {
 			continue
 		}
@@ -61,9 +34,9 @@ func (h *Host) Readers(name string) []string {
 
 // Runner returns this host's run of a pipeline or a shard, or nil.
 func (h *Host) Runner(key string) *runner.Runner {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if s := h.slots[key]; s != nil {
+	h.shared.mu.Lock()
+	defer h.shared.mu.Unlock()
+	if s := h.shared.slots[key]; s != nil {
 		return s.runner
 	}
 	return nil
@@ -71,10 +44,10 @@ func (h *Host) Runner(key string) *runner.Runner {
 
 // Metrics returns the figures of the pipelines that this host holds.
 func (h *Host) Metrics() []runner.Metrics {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	all := make([]runner.Metrics, 0, len(h.slots))
-	for _, s := range h.slots {
+	h.shared.mu.Lock()
+	defer h.shared.mu.Unlock()
+	all := make([]runner.Metrics, 0, len(h.shared.slots))
+	for _, s := range h.shared.slots {
 		if !s.deleted && s.runner.Epoch() > 0 {
 			all = append(all, s.runner.Metrics())
 		}
@@ -84,9 +57,9 @@ func (h *Host) Metrics() []runner.Metrics {
 
 // Edition returns a number that grows whenever the view takes in a change of a definition.
 func (h *Host) Edition() uint64 {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.view.edition
+	h.shared.mu.Lock()
+	defer h.shared.mu.Unlock()
+	return h.shared.view.edition
 }
 
 // LocalRun is a pipeline or a shard that this host holds.
@@ -97,10 +70,10 @@ type LocalRun struct {
 
 // LocalRuns returns this host's runs of a pipeline, by key. If name is empty, it returns those of all pipelines.
 func (h *Host) LocalRuns(name string) map[string]LocalRun {
-	h.mu.Lock()
-	defer h.mu.Unlock()
+	h.shared.mu.Lock()
+	defer h.shared.mu.Unlock()
 	runs := map[string]LocalRun{}
-	for key, s := range h.slots {
+	for key, s := range h.shared.slots {
 		if pipeline, _ := stored.SplitKey(key); name == "" || name == pipeline {
 			runs[key] = LocalRun{Runner: s.runner, DefinitionAt: s.definitionAt}
 		}
@@ -119,18 +92,20 @@ type Placement struct {
 // Placements returns one list for each named pipeline that exists. The list has an element for each shard, or a single one
 // if the pipeline has no shards.
 func (h *Host) Placements(names []string) (all [][]Placement) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	placementBlockers := sync.OnceValue(h.placementBlockers)
+	h.shared.mu.Lock()
+	defer h.shared.mu.Unlock()
+	placementBlockers := sync.OnceValue(func() func(*placementUnit) (string, string) {
+		return h.shared.view.placementBlockers(h.shared.candidates(), h.shared.storageFull)
+	})
 	for _, name := range names {
-		p := h.view.pipelines[name]
+		p := h.shared.view.pipelines[name]
 		if !p.exists() {
 			continue
 		}
 		var runs []Placement
 		for _, key := range p.def.Keys() {
-			u := h.view.runs[key]
-			run := Placement{Definition: u.def, DefinitionAt: p.position, Host: h.holder(u)}
+			u := h.shared.view.runs[key]
+			run := Placement{Definition: u.def, DefinitionAt: p.position, Host: h.shared.view.holder(u)}
 			if run.Host == "" {
 				run.Cause, run.Remedy = placementBlockers()(u)
 			}

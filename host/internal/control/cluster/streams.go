@@ -10,6 +10,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/core/subject"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/retry"
 )
 
 // OwnStreams returns the streams in which hosts keep everything: the control
@@ -59,15 +60,15 @@ func CheckOwn(info *jetstream.Info, want *jetstream.Config) error {
 // first.
 const startTimeout = 30 * time.Second
 
-func (h *Host) ensureStream(ctx context.Context, want jetstream.Config) (info jetstream.Info, err error) {
+func ensureStream(ctx context.Context, b jetstream.Broker, retrier *retry.Retrier, want jetstream.Config) (info jetstream.Info, err error) {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	var last error
-	err = h.retrier.Do(ctx, "open "+want.Name, func() error {
+	err = retrier.Do(ctx, "open "+want.Name, func() error {
 		var err error
-		if info, err = h.Broker.Info(ctx, want.Name); errors.Is(err, jetstream.ErrNoStream) {
-			if err = h.Broker.Create(ctx, want); err == nil {
-				info, err = h.Broker.Info(ctx, want.Name)
+		if info, err = b.Info(ctx, want.Name); errors.Is(err, jetstream.ErrNoStream) {
+			if err = b.Create(ctx, want); err == nil {
+				info, err = b.Info(ctx, want.Name)
 			}
 		}
 		if ctx.Err() == nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/wasmark/wasmark/host/internal/control/definitions"
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
@@ -24,7 +25,17 @@ const (
 	failedPause = time.Second
 )
 
-// command tells a slot's supervisor to end the run, and why.
+// supervisor starts and stops the runs on this host, so that they follow the assignment. Each run has a slot.
+type supervisor struct {
+	shared       *sharedState
+	tasks        *tasks
+	runHost      *runner.Host
+	definitions  definitions.Store
+	checkpoints  CheckpointRemover
+	maxPipelines int
+}
+
+// command tells a slot's goroutine to end the run, and why.
 type command int
 
 const (
@@ -46,9 +57,9 @@ type slot struct {
 	epochLost    bool  // a rewind has lost the run's epoch, which another run may get again
 }
 
-func (h *Host) newSlot(u *placementUnit) *slot {
+func (sv *supervisor) newSlot(u *placementUnit) *slot {
 	return &slot{
-		runner: runner.New(&h.shared, u.def), key: u.def.Key(), deleted: u.def.Deleted, definitionAt: u.of.position,
+		runner: runner.New(sv.runHost, u.def), key: u.def.Key(), deleted: u.def.Deleted, definitionAt: u.of.position,
 		commands: make(chan command, 1),
 	}
 }
@@ -62,42 +73,42 @@ func (s *slot) send(cmd command) {
 }
 
 // start fills a slot, and supervises its run on a new goroutine. It is called under the lock.
-func (h *Host) start(key string, u *placementUnit, s *slot) {
-	h.slots[key] = s
+func (sv *supervisor) start(key string, u *placementUnit, s *slot) {
+	sv.shared.slots[key] = s
 	from := u.host
-	if h.alive(from) {
+	if sv.shared.view.alive(from) {
 		from = "" // only a dead host's pipeline is taken
 	}
-	h.loops.Go(func() {
+	sv.tasks.running.Go(func() {
 		var kept bool
-		returned := h.Guard("run "+key, func() { kept = h.supervise(s, from) })
+		returned := sv.tasks.guard("run "+key, func() { kept = sv.supervise(s, from) })
 		if !returned {
-			h.sleepWithJitter(failedPause)
+			sv.tasks.sleepWithJitter(failedPause)
 		}
-		h.Guard("end the run of "+key, func() {
-			h.mu.Lock()
-			defer h.mu.Unlock()
+		sv.tasks.guard("end the run of "+key, func() {
+			sv.shared.mu.Lock()
+			defer sv.shared.mu.Unlock()
 			// After a panic the pipeline has not been released, so reconcile starts another run here.
 			if returned && !kept && !s.epochLost {
 				u.releasedEpoch = max(u.releasedEpoch, s.runner.Epoch())
 			}
-			h.endSlot(key, u, kept)
+			sv.endSlot(key, u, kept)
 		})
 	})
 }
 
 // endSlot removes a slot whose run has ended, and starts its successor if the host has kept the pipeline.
-func (h *Host) endSlot(key string, u *placementUnit, kept bool) {
-	next := h.slots[key].next
-	delete(h.slots, key)
-	h.view.notify()
-	wakeup.Send(h.changed)
-	if kept && !h.leaving && h.ctx.Err() == nil {
-		h.start(key, u, next)
+func (sv *supervisor) endSlot(key string, u *placementUnit, kept bool) {
+	next := sv.shared.slots[key].next
+	delete(sv.shared.slots, key)
+	sv.shared.view.notify()
+	wakeup.Send(sv.shared.changed)
+	if kept && !sv.shared.leaving && sv.tasks.ctx.Err() == nil {
+		sv.start(key, u, next)
 		return
 	}
 	name, _ := stored.SplitKey(key)
-	h.forgetDeleted(name)
+	sv.shared.forgetDeleted(name)
 	if next != nil {
 		next.runner.Discard()
 	}
@@ -105,8 +116,8 @@ func (h *Host) endSlot(key string, u *placementUnit, kept bool) {
 
 // supervise runs a slot's pipeline until it is told to stop, and reports whether this host still holds the pipeline. from
 // names the dead host from which the pipeline is taken, if any.
-func (h *Host) supervise(s *slot, from string) (kept bool) {
-	ctx, abort := context.WithCancel(h.ctx)
+func (sv *supervisor) supervise(s *slot, from string) (kept bool) {
+	ctx, abort := context.WithCancel(sv.tasks.ctx)
 	defer abort()
 	var err error
 	done := make(chan struct{})
@@ -115,7 +126,7 @@ func (h *Host) supervise(s *slot, from string) (kept bool) {
 		err = fatal.Guard(func() error {
 			if s.deleted {
 				name, _ := stored.SplitKey(s.key)
-				h.FreeCheckpoints(ctx, name, []string{s.key})
+				sv.checkpoints.RemoveUnused(ctx, name, []string{s.key})
 			}
 			return s.runner.Run(ctx, from)
 		})
@@ -127,8 +138,8 @@ func (h *Host) supervise(s *slot, from string) (kept bool) {
 	case <-done:
 		if errors.Is(err, fatal.ErrFenced) {
 			s.runner.Log().Debug("pipeline is another run's")
-			h.overtakeState(s)
-			h.sleepWithJitter(fencedPause)
+			sv.overtakeState(s)
+			sv.tasks.sleepWithJitter(fencedPause)
 		}
 		if errors.Is(err, fatal.ErrFenced) || s.deleted && err == nil {
 			cmd = release
@@ -137,7 +148,7 @@ func (h *Host) supervise(s *slot, from string) (kept bool) {
 		// The pipeline is paused, stopped or complete. The slot stays, so that this host can report that status.
 		select {
 		case cmd = <-s.commands:
-		case <-h.ctx.Done():
+		case <-sv.tasks.ctx.Done():
 		}
 	}
 	switch cmd {
@@ -148,7 +159,7 @@ func (h *Host) supervise(s *slot, from string) (kept bool) {
 		s.runner.Log().Warn("run ended, since the pipeline's state record has gone back to before it began")
 		abort()
 	case restart:
-		h.Guard("load the plugin of "+s.key, func() { s.next.runner.Warm(h.ctx) })
+		sv.tasks.guard("load the plugin of "+s.key, func() { s.next.runner.Warm(sv.tasks.ctx) })
 	case release:
 	}
 	s.runner.Stop()
@@ -156,7 +167,7 @@ func (h *Host) supervise(s *slot, from string) (kept bool) {
 	abort()
 	<-done
 	if cmd == release {
-		h.releaseRun(s.runner, finished)
+		sv.releaseRun(s.runner, finished)
 	}
 	return cmd == restart
 }
@@ -179,17 +190,38 @@ func awaitStop(r *runner.Runner, done <-chan struct{}) bool {
 }
 
 // releaseRun gives up the ownership of a pipeline, so that another host can take it.
-func (h *Host) releaseRun(r *runner.Runner, finished bool) {
-	ctx, cancel := context.WithCancel(h.ctx)
+func (sv *supervisor) releaseRun(r *runner.Runner, finished bool) {
+	ctx, cancel := context.WithCancel(sv.tasks.ctx)
 	defer cancel()
-	h.mu.Lock()
-	leaving := h.leaving
-	h.mu.Unlock()
+	sv.shared.mu.Lock()
+	leaving := sv.shared.leaving
+	sv.shared.mu.Unlock()
 	if leaving && !finished {
 		// The broker may be unreachable. Give up soon, because the end of the lease also frees the pipeline.
 		defer time.AfterFunc(time.Second, cancel).Stop()
 	}
 	if err := r.Release(ctx); err == nil && r.Epoch() > 0 {
 		r.Log().Info("pipeline released")
+	}
+}
+
+// overtakeState is called after a run was fenced. A run gives way when the state has a later revision than its definition.
+// If a rewind has lost that revision, every later run would give way too, so this raises the definition's revision above the
+// state's. Such a state comes from a host that has not noticed the rewind yet.
+func (sv *supervisor) overtakeState(s *slot) {
+	if s.runner.Epoch() == 0 {
+		return
+	}
+	name, _ := stored.SplitKey(s.key)
+	state, _, err := sv.runHost.States.Read(sv.tasks.ctx, s.key)
+	var raised bool
+	if err == nil {
+		raised, err = sv.definitions.Overtake(sv.tasks.ctx, name, state.Revision, state.Generation)
+	}
+	if raised {
+		s.runner.Log().Error("the revision that the pipeline last ran has been lost, so the stored one follows it under a new number",
+			"lost_revision", state.Revision, "way_on", "apply the pipeline's file again")
+	} else if err != nil {
+		s.runner.Log().Debug("the next run compares the state with the definition", "cause", err)
 	}
 }

@@ -15,45 +15,44 @@ import (
 // Every release respects the capacity in a lease, so a host publishes a lower capacity for as long as it has older peers.
 
 // limitShare computes the lowered capacity, and sends a heartbeat if it has changed. It is called under the lock.
-func (h *Host) limitShare() {
-	if share := h.shareAmongOlderHosts(); share != h.share {
-		h.share = share
-		wakeup.Send(h.heartbeatNow)
+func (s *sharedState) limitShare() {
+	if share := s.view.shareAmongOlderHosts(s.candidates()); share != s.share {
+		s.share = share
+		wakeup.Send(s.heartbeatNow)
 	}
 }
 
 // shareIsPublished calls limitShare, and reports whether this host's stored lease has the lowered capacity. A starting host
 // takes no run before it does.
-func (h *Host) shareIsPublished() bool {
-	h.limitShare()
-	return h.share == 0 || runLimit(h.view.peers[h.ID].MaxPipelines) <= h.share
+func (s *sharedState) shareIsPublished() bool {
+	s.limitShare()
+	return s.share == 0 || runLimit(s.view.peers[s.view.self.id].MaxPipelines) <= s.share
 }
 
 // shareAmongOlderHosts returns an even share of all runs, or more if this host is needed
 // for runs that no older host can take. It returns 0 if no host is older.
-func (h *Host) shareAmongOlderHosts() int {
-	hosts := h.candidates()
-	older := slices.DeleteFunc(slices.Clone(hosts), func(id string) bool { return h.view.peers[id].States >= stored.StateVersion })
+func (v *view) shareAmongOlderHosts(hosts []string) int {
+	older := slices.DeleteFunc(slices.Clone(hosts), func(id string) bool { return v.peers[id].States >= stored.StateVersion })
 	if len(older) == 0 {
 		return 0
 	}
 	total, held := 0, map[string]int{}
 	var unheld []*placementUnit
-	for _, u := range h.view.runs {
+	for _, u := range v.runs {
 		if u.def == nil || u.def.Deleted {
 			continue
 		}
-		holder := h.holder(u)
+		holder := v.holder(u)
 		total++
 		held[holder]++
 		if holder == "" {
 			unheld = append(unheld, u)
 		}
 	}
-	older = slices.DeleteFunc(older, func(id string) bool { return h.view.peers[id].freeSlots(held[id]) == 0 })
-	needed := held[h.ID]
+	older = slices.DeleteFunc(older, func(id string) bool { return v.peers[id].freeSlots(held[id]) == 0 })
+	needed := held[v.self.id]
 	for _, u := range unheld {
-		if len(h.eligible(older, u)) == 0 && len(h.eligible(hosts, u)) > 0 {
+		if len(v.eligible(older, u)) == 0 && len(v.eligible(hosts, u)) > 0 {
 			needed++
 		}
 	}

@@ -2,9 +2,9 @@ package cluster
 
 import (
 	"encoding/json"
-	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
@@ -18,6 +18,8 @@ import (
 // The view keeps only the pipelines that some host still has to run or to erase. Code that needs a generation or an epoch
 // therefore reads it from the stream.
 type view struct {
+	self identity
+
 	pipelines map[string]*pipeline      // by name
 	runs      map[string]*placementUnit // by key
 	peers     map[string]*peer
@@ -35,6 +37,13 @@ type view struct {
 	now     int64 // when the broker stored this host's latest heartbeat
 	resumed int64 // when it stored the first heartbeat after a gap
 	refused bool  // a heartbeat has been refused since the latest one was stored
+}
+
+// identity is what the view needs to know about its own host in order to judge leases.
+type identity struct {
+	id       string
+	embedded bool
+	lease    time.Duration
 }
 
 // pipeline is a name that has a definition or a state.
@@ -100,8 +109,11 @@ func readDefinition(name string, data []byte) (*stored.Definition, error) {
 	return def, nil
 }
 
-func newView() view {
-	return view{pipelines: map[string]*pipeline{}, runs: map[string]*placementUnit{}, peers: map[string]*peer{}, next: make(chan struct{})}
+func newView(self identity) view {
+	return view{
+		self: self, pipelines: map[string]*pipeline{}, runs: map[string]*placementUnit{}, peers: map[string]*peer{},
+		next: make(chan struct{}),
+	}
 }
 
 func (v *view) pipeline(name string) *pipeline {
@@ -165,30 +177,6 @@ func pipelineOf(key string) string {
 	_, run, _ := strings.Cut(key, ".")
 	name, _ := stored.SplitKey(run)
 	return name
-}
-
-// forgetDeleted drops a pipeline's units that are deleted and erased, and drops the pipeline with the last of them. A
-// unit that still names a host is kept, because the next run of that key has to know which host to take it from.
-func (h *Host) forgetDeleted(name string) {
-	v := &h.view
-	p := v.pipelines[name]
-	if p == nil {
-		return
-	}
-	p.keys = slices.DeleteFunc(p.keys, func(key string) bool {
-		u := v.runs[key]
-		// The run also counts as running while the view has not yet read its last state.
-		running := h.slots[key] != nil || u.releasedEpoch > u.epoch
-		erased := (u.def == nil || u.def.Deleted) && u.vacant() && !running
-		if erased {
-			delete(v.runs, key)
-		}
-		return erased
-	})
-	unreadable := p.def == nil && p.position.Seq != 0
-	if len(p.keys) == 0 && !unreadable {
-		delete(v.pipelines, name)
-	}
 }
 
 // forgettable reports whether a definition or a state is one that the view does not keep.

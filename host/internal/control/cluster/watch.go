@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"strings"
@@ -11,9 +12,23 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/nats/store"
 	"github.com/wasmark/wasmark/host/internal/retry"
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
+
+// controlWatch follows the control stream into the view, and notices when the stream is rewound.
+type controlWatch struct {
+	shared  *sharedState
+	tasks   *tasks
+	table   store.Table
+	retrier *retry.Retrier
+	log     *slog.Logger
+
+	// The shared lock covers these, because they change together with the view's counts of scans and rewinds.
+	stopScan      context.CancelFunc // ends the latest scan that has caught up, so that a new one begins
+	heartbeatLost bool               // the control stream was rewound, and has not been scanned again yet
+}
 
 // scan is one consumer's pass over the control stream. Every scan begins at the start of the stream, because the stream may
 // have been rewound, and then uses the same sequences for other messages.
@@ -34,25 +49,25 @@ type scan struct {
 	rewound        bool            // the stream is known to have lost messages
 }
 
-// watch keeps the view up to date. created is the control stream's creation time. If the stream is deleted and created
-// again, watch stops the host.
-func (h *Host) watch(created int64) {
+// run keeps the view up to date. created is the control stream's creation time. If the stream is deleted and created
+// again, run stops the host.
+func (w *controlWatch) run(created int64) {
 	pauses := retry.NewBackoff(50*time.Millisecond, 500*time.Millisecond)
-	for h.ctx.Err() == nil {
-		if failure, ok := errors.AsType[*fatal.Error](h.scanControl(&created)); ok {
-			h.end(failure)
+	for w.tasks.ctx.Err() == nil {
+		if failure, ok := errors.AsType[*fatal.Error](w.scanControl(&created)); ok {
+			w.tasks.end(failure)
 		}
-		_ = pauses.Wait(h.ctx) // the loop's condition sees that the host has stopped
+		_ = pauses.Wait(w.tasks.ctx) // the loop's condition sees that the host has stopped
 	}
 }
 
 // scanControl runs one scan until it fails or is stopped. It updates created when the stream has been restored.
-func (h *Host) scanControl(created *int64) error {
-	ctx, cancel := context.WithCancel(h.ctx)
+func (w *controlWatch) scanControl(created *int64) error {
+	ctx, cancel := context.WithCancel(w.tasks.ctx)
 	defer cancel()
 	var r *scan
-	err := h.retrier.Do(ctx, "watch "+h.States.Table.Stream, func() (err error) {
-		r, err = h.beginScan(ctx, created)
+	err := w.retrier.Do(ctx, "watch "+w.table.Stream, func() (err error) {
+		r, err = w.beginScan(ctx, created)
 		return err
 	})
 	if err != nil {
@@ -62,26 +77,26 @@ func (h *Host) scanControl(created *int64) error {
 	r.stop = cancel
 	for {
 		if r.unconfirmed != nil && r.position.Seq >= r.end {
-			if err := h.confirm(ctx, r); err != nil {
+			if err := w.confirm(ctx, r); err != nil {
 				return err
 			}
 		}
 		messages, err := r.consumer.Read(ctx)
 		for i := 0; err == nil && i < len(messages); i++ {
-			err = h.handleMessage(ctx, r, &messages[i])
+			err = w.handleMessage(ctx, r, &messages[i])
 		}
-		h.mu.Lock()
-		h.view.notify()
-		h.mu.Unlock()
+		w.shared.mu.Lock()
+		w.shared.view.notify()
+		w.shared.mu.Unlock()
 		if err != nil {
 			return err
 		}
 	}
 }
 
-func (h *Host) beginScan(ctx context.Context, created *int64) (*scan, error) {
-	table, r := h.States.Table, h.newScan()
-	info, err := h.Broker.Info(ctx, table.Stream)
+func (w *controlWatch) beginScan(ctx context.Context, created *int64) (*scan, error) {
+	table, r := w.table, w.newScan()
+	info, err := table.Broker.Info(ctx, table.Stream)
 	if err != nil {
 		return nil, err
 	}
@@ -100,27 +115,27 @@ func (h *Host) beginScan(ctx context.Context, created *int64) (*scan, error) {
 
 	filters := []string{table.Subject(stored.DefinitionPrefix + "*"), table.Subject(stored.StatePrefix + "*")}
 	for _, filter := range filters {
-		newest, err := h.Broker.Last(ctx, table.Stream, filter)
+		newest, err := table.Broker.Last(ctx, table.Stream, filter)
 		if err != nil && !errors.Is(err, jetstream.ErrNoMessage) {
 			return nil, err
 		}
 		r.end = max(r.end, newest.Seq)
 	}
-	r.consumer, err = h.Broker.Consume(ctx, table.Stream, append(filters, table.Subject(stored.LeasePrefix+"*")), 1)
+	r.consumer, err = table.Broker.Consume(ctx, table.Stream, append(filters, table.Subject(stored.LeasePrefix+"*")), 1)
 	return r, err
 }
 
 // newScan returns a scan for which every definition and state of the view is still unconfirmed.
-func (h *Host) newScan() *scan {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	r := &scan{before: h.view.position, unconfirmed: map[string]bool{}}
-	for name, p := range h.view.pipelines {
+func (w *controlWatch) newScan() *scan {
+	w.shared.mu.Lock()
+	defer w.shared.mu.Unlock()
+	r := &scan{before: w.shared.view.position, unconfirmed: map[string]bool{}}
+	for name, p := range w.shared.view.pipelines {
 		if p.position.Seq != 0 {
 			r.unconfirmed[stored.DefinitionPrefix+name] = true
 		}
 	}
-	for key, u := range h.view.runs {
+	for key, u := range w.shared.view.runs {
 		if u.position.Seq != 0 {
 			r.unconfirmed[stored.StatePrefix+key] = true
 		}
@@ -128,15 +143,15 @@ func (h *Host) newScan() *scan {
 	return r
 }
 
-func (h *Host) handleMessage(ctx context.Context, r *scan, m *jetstream.Message) error {
-	key := strings.TrimPrefix(m.Subject, h.States.Table.Subject(""))
-	deletion, err := h.forgottenDeletion(ctx, key, m)
+func (w *controlWatch) handleMessage(ctx context.Context, r *scan, m *jetstream.Message) error {
+	key := strings.TrimPrefix(m.Subject, w.table.Subject(""))
+	deletion, err := w.forgottenDeletion(ctx, key, m)
 	if err != nil {
 		return err
 	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	v := &h.view
+	w.shared.mu.Lock()
+	defer w.shared.mu.Unlock()
+	v := &w.shared.view
 	r.position = m.Position()
 	if strings.HasPrefix(key, stored.DefinitionPrefix) {
 		r.lastDefinition = r.position
@@ -151,12 +166,12 @@ func (h *Host) handleMessage(ctx context.Context, r *scan, m *jetstream.Message)
 	switch {
 	case strings.HasPrefix(key, stored.LeasePrefix):
 		r.rewound = r.rewound || m.Seq == r.before.Seq && m.Time != r.before.Time
-		h.applyRecord(key, m)
+		w.applyRecord(key, m)
 	case r.unconfirmed == nil || m.Seq > r.before.Seq:
 		delete(r.unconfirmed, key)
-		h.applyRecord(key, m)
+		w.applyRecord(key, m)
 		if deletion != nil {
-			h.applyRecord(stored.DefinitionPrefix+pipelineOf(key), deletion)
+			w.applyRecord(stored.DefinitionPrefix+pipelineOf(key), deletion)
 		}
 	case v.agrees(key, m):
 		delete(r.unconfirmed, key)
@@ -178,19 +193,19 @@ func (v *view) agrees(key string, m *jetstream.Message) bool {
 
 // forgottenDeletion handles a state that is written after its pipeline was deleted and dropped from the view, by a run that
 // heard of the deletion late. If m is such a state, it returns the deleted definition, so that some host erases the state.
-func (h *Host) forgottenDeletion(ctx context.Context, key string, m *jetstream.Message) (*jetstream.Message, error) {
+func (w *controlWatch) forgottenDeletion(ctx context.Context, key string, m *jetstream.Message) (*jetstream.Message, error) {
 	if !strings.HasPrefix(key, stored.StatePrefix) {
 		return nil, nil
 	}
 	name := pipelineOf(key)
-	h.mu.Lock()
-	known := h.view.pipelines[name] != nil
-	h.mu.Unlock()
+	w.shared.mu.Lock()
+	known := w.shared.view.pipelines[name] != nil
+	w.shared.mu.Unlock()
 	if known || forgettable(key, m) {
 		return nil, nil
 	}
-	table, defKey := h.States.Table, stored.DefinitionPrefix+name
-	def, err := h.Broker.Last(ctx, table.Stream, table.Subject(defKey))
+	table, defKey := w.table, stored.DefinitionPrefix+name
+	def, err := table.Broker.Last(ctx, table.Stream, table.Subject(defKey))
 	if err != nil && !errors.Is(err, jetstream.ErrNoMessage) {
 		return nil, err
 	}
@@ -202,14 +217,14 @@ func (h *Host) forgottenDeletion(ctx context.Context, key string, m *jetstream.M
 
 // confirm asks the stream's leader for the scan's unconfirmed records, and corrects the view. If any request fails, the view
 // is left unchanged.
-func (h *Host) confirm(ctx context.Context, r *scan) error {
-	table := h.States.Table
+func (w *controlWatch) confirm(ctx context.Context, r *scan) error {
+	table := w.table
 	for _, key := range slices.Collect(maps.Keys(r.unconfirmed)) {
 		r.unconfirmed[stored.DefinitionPrefix+pipelineOf(key)] = true // a state can bring back a pipeline that was forgotten
 	}
 	found := map[string]*jetstream.Message{}
 	for key := range r.unconfirmed {
-		m, err := h.Broker.Last(ctx, table.Stream, table.Subject(key))
+		m, err := table.Broker.Last(ctx, table.Stream, table.Subject(key))
 		if err == nil {
 			found[key] = &m
 		} else if !errors.Is(err, jetstream.ErrNoMessage) {
@@ -217,40 +232,40 @@ func (h *Host) confirm(ctx context.Context, r *scan) error {
 		}
 	}
 
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	v := &h.view
+	w.shared.mu.Lock()
+	defer w.shared.mu.Unlock()
+	v := &w.shared.view
 	changed := map[string]bool{}
 	// States go first, so that a deleted pipeline's definition is not forgotten before its state is known.
 	for _, key := range slices.Backward(slices.Sorted(maps.Keys(r.unconfirmed))) {
 		switch m := found[key]; {
 		case m == nil && v.positionOf(key).Seq != 0:
-			h.applyMissing(key)
+			w.applyMissing(key)
 			changed[pipelineOf(key)] = true
 		case m != nil && m.Seq <= r.before.Seq && !v.agrees(key, m): // the consumer brings a later one
-			h.applyRecord(key, m)
+			w.applyRecord(key, m)
 			changed[pipelineOf(key)] = true
 		}
 	}
-	if r.rewound || h.heartbeatLost || len(changed) > 0 {
-		h.controlRewound(slices.Sorted(maps.Keys(changed)))
+	if r.rewound || w.heartbeatLost || len(changed) > 0 {
+		w.controlRewound(slices.Sorted(maps.Keys(changed)))
 		v.position = r.position
 	}
 	r.unconfirmed, v.lastDefinition = nil, r.lastDefinition
 	v.scans++
-	h.stopScan = r.stop
+	w.stopScan = r.stop
 	v.notify()
 	return nil
 }
 
-// CatchUp waits until the view has every definition that any host has stored so far.
-func (h *Host) CatchUp(ctx context.Context) error {
-	table := h.Definitions.Table
+// catchUp waits until the view has every definition that any host has stored so far.
+func (w *controlWatch) catchUp(ctx context.Context) error {
+	table := w.table
 	for {
-		h.mu.Lock()
-		seen, scans := h.view.lastDefinition, h.view.scans
-		h.mu.Unlock()
-		m, err := h.Broker.Last(ctx, table.Stream, table.Subject(stored.DefinitionPrefix+"*"))
+		w.shared.mu.Lock()
+		seen, scans := w.shared.view.lastDefinition, w.shared.view.scans
+		w.shared.mu.Unlock()
+		m, err := table.Broker.Last(ctx, table.Stream, table.Subject(stored.DefinitionPrefix+"*"))
 		if err != nil && !errors.Is(err, jetstream.ErrNoMessage) {
 			return fmt.Errorf("read %s: %w", table.Stream, err)
 		}
@@ -261,12 +276,12 @@ func (h *Host) CatchUp(ctx context.Context) error {
 		// The sequence of the newest definition can only rise, unless the stream was rewound.
 		lost := newest.Seq <= seen.Seq
 		if lost {
-			h.rescan(scans)
+			w.rescan(scans)
 		}
 		var again bool
-		err = h.await(ctx, func() bool {
-			again = h.view.scans != scans
-			return again || !lost && h.view.lastDefinition.Seq >= newest.Seq
+		err = w.shared.await(ctx, func() bool {
+			again = w.shared.view.scans != scans
+			return again || !lost && w.shared.view.lastDefinition.Seq >= newest.Seq
 		})
 		if err != nil || !again {
 			return err
@@ -275,10 +290,21 @@ func (h *Host) CatchUp(ctx context.Context) error {
 }
 
 // rescan starts a new scan, unless one has been completed since the caller read the count.
-func (h *Host) rescan(scans uint64) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.view.scans == scans {
-		h.stopScan()
+func (w *controlWatch) rescan(scans uint64) {
+	w.shared.mu.Lock()
+	defer w.shared.mu.Unlock()
+	if w.shared.view.scans == scans {
+		w.stopScan()
+	}
+}
+
+// handleLostHeartbeat starts a new scan of the control stream, unless a scan has already found the rewind. rewinds is
+// the view's count when the lost heartbeat was sent.
+func (w *controlWatch) handleLostHeartbeat(rewinds uint64) {
+	w.shared.mu.Lock()
+	defer w.shared.mu.Unlock()
+	if w.shared.view.rewinds == rewinds {
+		w.heartbeatLost = true
+		w.stopScan()
 	}
 }

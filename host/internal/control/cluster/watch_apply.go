@@ -9,55 +9,55 @@ import (
 )
 
 // applyRecord updates the view with a message of the control stream, and wakes the placement if it may have to act.
-func (h *Host) applyRecord(key string, m *jetstream.Message) {
+func (w *controlWatch) applyRecord(key string, m *jetstream.Message) {
 	var affectsPlacement bool
 	var err error
 	if name, ok := strings.CutPrefix(key, stored.DefinitionPrefix); ok {
-		affectsPlacement, err = true, h.applyDefinition(name, m)
+		affectsPlacement, err = true, w.applyDefinition(name, m)
 	} else if run, ok := strings.CutPrefix(key, stored.StatePrefix); ok {
-		affectsPlacement, err = h.applyState(run, m)
+		affectsPlacement, err = w.applyState(run, m)
 	} else {
-		affectsPlacement, err = h.applyLease(strings.TrimPrefix(key, stored.LeasePrefix), m)
+		affectsPlacement, err = w.shared.view.applyLease(strings.TrimPrefix(key, stored.LeasePrefix), m)
 	}
 	if err != nil {
-		h.Log.Error("ignoring a record that Wasmark did not write", "subject", m.Subject, "cause", err)
+		w.log.Error("ignoring a record that Wasmark did not write", "subject", m.Subject, "cause", err)
 	}
 	if affectsPlacement {
-		wakeup.Send(h.changed)
+		wakeup.Send(w.shared.changed)
 	}
 }
 
-func (h *Host) applyDefinition(name string, m *jetstream.Message) error {
+func (w *controlWatch) applyDefinition(name string, m *jetstream.Message) error {
 	def, err := readDefinition(name, m.Data)
-	h.view.define(name, def, m.Position())
-	h.forgetDeleted(name)
+	w.shared.view.define(name, def, m.Position())
+	w.shared.forgetDeleted(name)
 	return err
 }
 
-func (h *Host) applyState(key string, m *jetstream.Message) (affectsPlacement bool, err error) {
-	u := h.view.unit(key)
+func (w *controlWatch) applyState(key string, m *jetstream.Message) (affectsPlacement bool, err error) {
+	u := w.shared.view.unit(key)
 	u.position = m.Position()
 	state, err := readOwnership(m.Data)
 	if err == nil {
 		affectsPlacement = u.host != state.host || u.epoch != state.epoch
-		if state.checkpoint != u.checkpoint && state.checkpoint.First > h.view.unverified.First {
-			h.view.unverified = state.checkpoint
+		if state.checkpoint != u.checkpoint && state.checkpoint.First > w.shared.view.unverified.First {
+			w.shared.view.unverified = state.checkpoint
 		}
 		u.ownership = state
 	}
 	if u.vacant() {
 		name, _ := stored.SplitKey(key)
-		h.forgetDeleted(name)
+		w.shared.forgetDeleted(name)
 	}
 	return affectsPlacement, err
 }
 
 // applyMissing removes from the view a definition or a state that the stream no longer has.
-func (h *Host) applyMissing(key string) {
+func (w *controlWatch) applyMissing(key string) {
 	if name, ok := strings.CutPrefix(key, stored.DefinitionPrefix); ok {
-		h.view.define(name, nil, jetstream.StreamPosition{})
-	} else if u := h.view.runs[strings.TrimPrefix(key, stored.StatePrefix)]; u != nil {
+		w.shared.view.define(name, nil, jetstream.StreamPosition{})
+	} else if u := w.shared.view.runs[strings.TrimPrefix(key, stored.StatePrefix)]; u != nil {
 		u.ownership, u.position, u.releasedEpoch = ownership{}, jetstream.StreamPosition{}, 0
 	}
-	h.forgetDeleted(pipelineOf(key))
+	w.shared.forgetDeleted(pipelineOf(key))
 }

@@ -76,7 +76,7 @@ func (r *router) moduleOf(ctx context.Context, f *spec.File, a *api.Application)
 	case a.Wasm != nil:
 		return a.Wasm, nil
 	}
-	_, wasm, err = r.Host.Plugin(ctx, a.Digest)
+	_, wasm, err = r.Host.Modules.Find(ctx, a.Digest)
 	return wasm, err
 }
 

@@ -81,7 +81,7 @@ func (r *router) push(ctx context.Context, in *pushInput) (*api.Inspection, erro
 }
 
 func (r *router) inspect(ctx context.Context, in *PluginParam) (*api.Inspection, error) {
-	p, wasm, err := r.Host.Plugin(ctx, in.Ref)
+	p, wasm, err := r.Host.Modules.Find(ctx, in.Ref)
 	if err != nil {
 		return nil, err
 	}
@@ -95,7 +95,7 @@ func (r *router) inspect(ctx context.Context, in *PluginParam) (*api.Inspection,
 }
 
 func (r *router) module(ctx context.Context, in *PluginParam) (*api.Module, error) {
-	p, wasm, err := r.Host.Plugin(ctx, in.Ref)
+	p, wasm, err := r.Host.Modules.Find(ctx, in.Ref)
 	return &api.Module{Digest: p.Digest, Wasm: wasm}, err
 }
 
