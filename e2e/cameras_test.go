@@ -41,7 +41,8 @@ func sighting(camera string, start time.Time) string {
 func (s *cameraSite) film(camera int, times ...time.Time) *nats.Msg {
 	var frames []string
 	for _, at := range times {
-		if s.frames++; camera == culprit {
+		s.frames++
+		if camera == culprit {
 			at = at.Add(s.skew)
 		} else {
 			s.want[s.frames] = sighting(cameraName(camera), at.Truncate(100*time.Millisecond))
@@ -173,7 +174,8 @@ func serveCameras(t *testing.T, dir string, site *cameraSite) {
 		past := time.Now().Add(100 * time.Millisecond)
 		harness.Eventually(t, func() error {
 			var status struct{ Watermark time.Time }
-			if o.does("status cameras --json").decode(&status); status.Watermark.Before(past) {
+			o.does("status cameras --json").decode(&status)
+			if status.Watermark.Before(past) {
 				return fmt.Errorf("the watermark is %s", status.Watermark)
 			}
 			return nil

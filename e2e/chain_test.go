@@ -102,7 +102,8 @@ func threeStages(t *testing.T, kills bool) {
 		client.Publish("in.a", events[:len(events)/2]...)
 		// The first stage is then part of the way through the hour, and the others behind it.
 		client.Await("OUT", "OUT.minutes.k0", 60*hour+10)
-		if client.Publish("in.a", events[len(events)/2:]...); kills {
+		client.Publish("in.a", events[len(events)/2:]...)
+		if kills {
 			host.Restart()
 		}
 	}

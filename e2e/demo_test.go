@@ -22,7 +22,8 @@ func TestDemoShowsOnTimeCorrectedAndLate(t *testing.T) {
 		}
 		for start := range missing {
 			if strings.HasPrefix(lines.Text(), start) {
-				if delete(missing, start); len(missing) == 0 && cmd.Process.Signal(os.Interrupt) != nil {
+				delete(missing, start)
+				if len(missing) == 0 && cmd.Process.Signal(os.Interrupt) != nil {
 					t.Skip("this system cannot interrupt the demo")
 				}
 			}

@@ -126,7 +126,8 @@ func TestReplicasOfTheSinkAndTheWaitForThem(t *testing.T) {
 	}
 	// A replica counts as in sync for a moment after it has gone.
 	harness.Eventually(t, func() error {
-		if closeOne(); len(host.Logged("pipeline waiting", "cause", "2 of its 3 replicas are in sync, and sink.min_replicas is 3")) == 0 {
+		closeOne()
+		if len(host.Logged("pipeline waiting", "cause", "2 of its 3 replicas are in sync, and sink.min_replicas is 3")) == 0 {
 			return errors.New("the pipeline does not wait")
 		}
 		return nil

@@ -140,7 +140,8 @@ func (r *rig) trickle() (stop func() int) {
 		ticks := time.Tick(2 * time.Millisecond)
 		for second := 0; ; second++ {
 			_, err := r.JS.Publish(r.t.Context(), "in.a", []byte(eventsAt(second)[0]))
-			if <-ticks; err != nil || ctx.Err() != nil && second >= 10 {
+			<-ticks
+			if err != nil || ctx.Err() != nil && second >= 10 {
 				closed <- second / 10
 				return
 			}

@@ -153,7 +153,8 @@ func TestRunsReachAnOpenLineageEndpointThatWasStuck(t *testing.T) {
 	endpoint := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		stuck := false
-		if first.Do(func() { stuck = true }); stuck {
+		first.Do(func() { stuck = true })
+		if stuck {
 			close(reached)
 			select {
 			case <-release:

@@ -107,7 +107,8 @@ func TestSwapsUnderLoadLoseAndRepeatNothing(t *testing.T) {
 			applying = newOperator(t, host, "swap").run("apply -f", file)
 		}()
 		publish()
-		if <-done; applying.Code != 0 {
+		<-done
+		if applying.Code != 0 {
 			t.Fatalf("%+v", applying)
 		}
 		if i%2 == 1 {
@@ -126,7 +127,8 @@ func TestSwapsUnderLoadLoseAndRepeatNothing(t *testing.T) {
 	results, used := client.Await("OUT", "out.swap", seconds/10+1), map[float64]bool{}
 	for i, m := range results {
 		r := resultOf(t, m.Data)
-		if used[r.Value.Total] = true; r.Start.Unix() != int64(10*i) || r.Value.N != perSecond*min(10, seconds-10*i) {
+		used[r.Value.Total] = true
+		if r.Start.Unix() != int64(10*i) || r.Value.N != perSecond*min(10, seconds-10*i) {
 			t.Fatalf("result %d is %s", i, m.Data)
 		}
 	}

@@ -109,7 +109,8 @@ func diagnosis(t *testing.T, args ...string) (found []string) {
 		} else if f.Publish == "" {
 			verb = "stream"
 		}
-		if found = append(found, f.Severity+" "+verb+" "+f.Publish+f.Subscribe+f.Stream); f.Severity == "problem" {
+		found = append(found, f.Severity+" "+verb+" "+f.Publish+f.Subscribe+f.Stream)
+		if f.Severity == "problem" {
 			code = 1
 		}
 	}

@@ -60,7 +60,8 @@ func TestARustPanicRejectsOneRecordWithItsMessage(t *testing.T) {
 	o.does("plugin build")
 	o.does("replay pipeline.yaml sample.ndjson --rejected rejected.ndjson").has(`"value":2`)
 	rejected := said{o, readText(t, filepath.Join(o.dir, "rejected.ndjson"))}
-	if rejected.has(`"position":6`, `no room for \"cy\" (src`); strings.Count(rejected.text, "\n") != 1 {
+	rejected.has(`"position":6`, `no room for \"cy\" (src`)
+	if strings.Count(rejected.text, "\n") != 1 {
 		t.Errorf("rejected:\n%s", rejected.text)
 	}
 

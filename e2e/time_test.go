@@ -101,7 +101,8 @@ func TestAPartitionThatNeverSpokeDoesNotBlockTheRest(t *testing.T) {
 	client.Publish("in.j.A", eventsAt(1, 15)...)
 	// A keeps talking, so that it is B's idleness alone that frees the window.
 	harness.Eventually(t, func() error {
-		if client.Publish("in.j.A", eventsAt(15)...); len(client.Read("OUT", "OUT.j.>")) == 0 {
+		client.Publish("in.j.A", eventsAt(15)...)
+		if len(client.Read("OUT", "OUT.j.>")) == 0 {
 			return fmt.Errorf("no window has fired")
 		}
 		return nil
@@ -349,7 +350,8 @@ emit: {early: 100ms}`}
 	send("in.a", "last", brokerClock(client).Add(500*time.Millisecond))
 	outputs := func(name string) (results, late []string) {
 		harness.Eventually(t, func() error {
-			if results = bodiesOf(client.Read("OUT", "OUT."+name+".>"), name); !slices.ContainsFunc(results, func(r string) bool {
+			results = bodiesOf(client.Read("OUT", "OUT."+name+".>"), name)
+			if !slices.ContainsFunc(results, func(r string) bool {
 				return strings.Contains(r, `"key":"last"`) && strings.Contains(r, "on_time")
 			}) {
 				return fmt.Errorf("silence has not closed the last window of %s", name)

@@ -62,7 +62,8 @@ func TestCodec(t *testing.T) {
 		}
 	}
 	err = c.load(stored, &back)
-	if clear(stored); err != nil || !reflect.DeepEqual(back, value) {
+	clear(stored)
+	if err != nil || !reflect.DeepEqual(back, value) {
 		t.Errorf("got %+v, %v", back, err)
 	}
 }

@@ -75,7 +75,8 @@ func trials(t *testing.T, p, longPlan plan, run func(*trial)) {
 		for what, least := range p.want {
 			met = met && got[what] >= least
 		}
-		if t.Log(got); met {
+		t.Log(got)
+		if met {
 			return
 		}
 	}
@@ -190,7 +191,8 @@ func (tr *trial) readMarker(p pipeline) (m marker, err error) {
 func (tr *trial) awaitMarker(p pipeline, what string, wanted func(marker) bool) (m marker) {
 	tr.Helper()
 	tr.during(func() (err error) {
-		if m, err = tr.readMarker(p); err == nil && !wanted(m) {
+		m, err = tr.readMarker(p)
+		if err == nil && !wanted(m) {
 			err = fmt.Errorf("pipeline %s is not %s: its marker is %+v", p.name, what, m)
 		}
 		return err

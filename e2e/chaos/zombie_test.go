@@ -68,7 +68,8 @@ func TestCutConnection(t *testing.T) {
 	trials(t, plan{5 * time.Second, hits{cuts: 1, heldUp: 1}}, plan{30 * time.Second, hits{cuts: 12, heldUp: 6}}, func(tr *trial) {
 		tr.harass(func(victim *harness.Host, proxy *harness.Proxy) {
 			tr.hit(cuts)
-			if proxy.Cut(); tr.random.IntN(2) == 0 {
+			proxy.Cut()
+			if tr.random.IntN(2) == 0 {
 				tr.awaitTakeover(victim)
 			}
 			proxy.Heal()

@@ -30,7 +30,8 @@ func Reserve(t T) string {
 	var err error
 	for range ports {
 		address := fmt.Sprintf("127.0.0.1:%d", firstPort+(offset+int(tried.Add(1)))%ports)
-		if err = reserve(t, address); err == nil {
+		err = reserve(t, address)
+		if err == nil {
 			return address
 		}
 	}

@@ -138,7 +138,8 @@ func checkConversation(t *testing.T, file string, instance Instance) {
 		for i, want := range c.Replies {
 			var frame []byte
 			var got abi.Reply
-			if frame, rest, _ = abi.Next(rest); !got.Decode(frame) || got.Status != want.Status || got.Position != want.Position ||
+			frame, rest, _ = abi.Next(rest)
+			if !got.Decode(frame) || got.Status != want.Status || got.Position != want.Position ||
 				hex.EncodeToString(got.Pointer) != want.Pointer || want.Body != nil && hex.EncodeToString(got.Body) != *want.Body {
 				t.Errorf("%s: reply %d is %x", c.Note, i, frame)
 			}

@@ -221,7 +221,8 @@ func (e rawValues) parse() (Settings, error) {
 		s.NATS.NKey, s.NATS.NKeyContent = nkey.Text, nkey.Content
 	}
 	var err error
-	if s.OpenLineage.URL, err = eventsURL(s.OpenLineage.URL, e["openlineage-endpoint"].Text); err != nil {
+	s.OpenLineage.URL, err = eventsURL(s.OpenLineage.URL, e["openlineage-endpoint"].Text)
+	if err != nil {
 		return Settings{}, e.errorf("openlineage-endpoint", "%w", err)
 	}
 	if s.Listen != "" && !Loopback(s.Listen) && !s.API.HasTokens() {
@@ -235,7 +236,8 @@ func (e rawValues) parse() (Settings, error) {
 		s.NATS.URLOrigin = e["nats"].Origin
 	}
 	if s.Name == "" {
-		if s.Name, err = os.Hostname(); err != nil {
+		s.Name, err = os.Hostname()
+		if err != nil {
 			return Settings{}, fmt.Errorf("read the hostname (or set --name): %w", err)
 		}
 	}

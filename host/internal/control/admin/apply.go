@@ -44,7 +44,8 @@ func (s *Service) Apply(ctx context.Context, f *spec.File, wasm []byte, o ApplyO
 		return a, err
 	}
 	if wasm == nil {
-		if wasm, err = s.resolve(ctx, f); err != nil {
+		wasm, err = s.resolve(ctx, f)
+		if err != nil {
 			return a, err
 		}
 	}
@@ -120,8 +121,11 @@ func (s *Service) resolve(ctx context.Context, f *spec.File) (wasm []byte, err e
 			"or push it and refer to NAME@VERSION", ref)
 	} else if !pluginstore.IsStored(ref) {
 		wasm, _, err = loader.Resolve(ref, "", nil)
-	} else if _, wasm, err = s.host.Modules.Find(ctx, ref); !errors.Is(err, pluginstore.ErrNoPlugin) {
-		return wasm, err
+	} else {
+		_, wasm, err = s.host.Modules.Find(ctx, ref)
+		if !errors.Is(err, pluginstore.ErrNoPlugin) {
+			return wasm, err
+		}
 	}
 	if err != nil {
 		return nil, f.Errorf("/plugin/ref", "plugin.ref: %w", err)

@@ -30,7 +30,8 @@ func (w *objectWatch) probe(ctx context.Context) {
 	}
 	// The first probe checks the plugins too, because the stream may have been rewound while no host ran.
 	if rewinds := w.shared.rewinds(); err == nil && (w.checked == nil || rewinds != *w.checked) {
-		if err = w.modules.restore(ctx, w.shared.sortedDefinitions()); err == nil {
+		err = w.modules.restore(ctx, w.shared.sortedDefinitions())
+		if err == nil {
 			w.checked = &rewinds
 		}
 	}

@@ -66,8 +66,10 @@ func ensureStream(ctx context.Context, b jetstream.Broker, retrier *retry.Retrie
 	var last error
 	err = retrier.Do(ctx, "open "+want.Name, func() error {
 		var err error
-		if info, err = b.Info(ctx, want.Name); errors.Is(err, jetstream.ErrNoStream) {
-			if err = b.Create(ctx, want); err == nil {
+		info, err = b.Info(ctx, want.Name)
+		if errors.Is(err, jetstream.ErrNoStream) {
+			err = b.Create(ctx, want)
+			if err == nil {
 				info, err = b.Info(ctx, want.Name)
 			}
 		}

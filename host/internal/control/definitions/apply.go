@@ -78,7 +78,8 @@ func (s Store) Apply(ctx context.Context, c *Candidate, o ApplyOptions) (change 
 		return Change{}, err
 	}
 	err = s.update(ctx, c.Name, func(d *stored.Definition) (changed bool, err error) {
-		if change, err = c.change(*d, upstreams, o); err != nil || change.Outcome == Unchanged {
+		change, err = c.change(*d, upstreams, o)
+		if err != nil || change.Outcome == Unchanged {
 			return false, err
 		}
 		*d = *change.After

@@ -89,7 +89,8 @@ func (s Store) update(ctx context.Context, name string, edit func(*stored.Defini
 			return err
 		}
 		d.Version = stored.DefinitionVersion
-		if _, err = s.Table.Swap(ctx, stored.DefinitionPrefix+name, revision, d); err == nil {
+		_, err = s.Table.Swap(ctx, stored.DefinitionPrefix+name, revision, d)
+		if err == nil {
 			return nil
 		}
 		if !errors.Is(err, jetstream.ErrConflict) {

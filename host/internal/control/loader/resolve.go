@@ -30,7 +30,8 @@ func Resolve(ref, baseDir string, fetch Fetcher) (wasm []byte, builtin bool, err
 		return wasm, true, nil
 	}
 	if path, ok := LocalPath(ref, baseDir); ok {
-		if wasm, err = ReadModule(path); errors.Is(err, fs.ErrNotExist) {
+		wasm, err = ReadModule(path)
+		if errors.Is(err, fs.ErrNotExist) {
 			err = fmt.Errorf("there is no file %s; a relative path counts from the pipeline file's folder", path)
 		}
 		return wasm, false, err

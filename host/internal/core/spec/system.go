@@ -112,7 +112,8 @@ func readSystem(r *yamlnode.Report, root *yamlnode.Node) *System {
 		sla := systemKeys(sla.Fields("sla", "freshness"))
 		if text := sla.text("freshness"); text != "" && text != "off" {
 			var err error
-			if s.Freshness, err = ParseDuration(text); err != nil {
+			s.Freshness, err = ParseDuration(text)
+			if err != nil {
 				sla["freshness"].Failf("sla.freshness: %v", err)
 			} else if s.Freshness <= 0 {
 				sla["freshness"].Failf("sla.freshness: must be above zero; to turn it off, write off")

@@ -27,7 +27,8 @@ func TestAnUpstreamsWatermarkIsTheLeastOfItsShards(t *testing.T) {
 			t.Fatalf("after step %d, shard %q holds W at %d; want %q at %d", i, lines[0].Name, tracker.W, step.holder, step.want)
 		}
 		var err error
-		if tracker, err = Load(config, tracker.Save()); err != nil {
+		tracker, err = Load(config, tracker.Save())
+		if err != nil {
 			t.Fatalf("after step %d: %v", i, err)
 		}
 	}

@@ -48,7 +48,8 @@ func occupy(t *testing.T, dir string, bytes int) (free func()) {
 func storeUntilRefused(t *testing.T, c *natsclient.Conn) (stored uint64, err error) {
 	t.Helper()
 	pollUntil(t, "a write is refused for want of storage", func() bool {
-		if _, err = c.Publish(t.Context(), "S", jetstream.Message{Subject: "s.a", Data: make([]byte, 500_000)}); err == nil {
+		_, err = c.Publish(t.Context(), "S", jetstream.Message{Subject: "s.a", Data: make([]byte, 500_000)})
+		if err == nil {
 			stored++
 		}
 		return errors.Is(err, jetstream.ErrStorageFull)

@@ -39,7 +39,8 @@ func newReplay(t testing.TB, rest string, input io.Reader, transcript io.Writer)
 	t.Helper()
 	files, err := spec.Parse("p.yaml", []byte(counting+rest))
 	rt, noRuntime := sharedRuntime()
-	if err = errors.Join(err, noRuntime); err != nil {
+	err = errors.Join(err, noRuntime)
+	if err != nil {
 		t.Fatal(err)
 	}
 	lines := NewLines(transcript)

@@ -57,7 +57,8 @@ var prepare = sync.OnceValue(func() error {
 
 func TestScripts(t *testing.T) {
 	examples, err := filepath.Abs(examples)
-	if err = errors.Join(err, prepare()); err != nil {
+	err = errors.Join(err, prepare())
+	if err != nil {
 		t.Fatal(err)
 	}
 	testscript.Run(t, testscript.Params{
