@@ -28,7 +28,7 @@ const (
 // reported: the worst that follows from one is a compile.
 type cache string
 
-// entry is the folder for one module, or empty for none. It holds the module's
+// cacheEntry is the folder for one module, or empty for none. It holds the module's
 // outline, wazero's file of machine code, and a checksum of both, since wazero
 // trusts most of its file. It is made under another name and never changed.
 //
@@ -39,16 +39,16 @@ type cache string
 // passes over that file, as it does on another kind of processor, it compiles
 // the outline, in which every function traps, and the caller starts afresh.
 // Loading only the outline halves the time of a warm start.
-type entry string
+type cacheEntry string
 
-func (c cache) entry(digest string) entry {
+func (c cache) entry(digest string) cacheEntry {
 	if c == "" {
 		return ""
 	}
-	return entry(filepath.Join(string(c), entryPrefix+rewrite.Version+"-"+strings.TrimPrefix(digest, "sha256:")))
+	return cacheEntry(filepath.Join(string(c), entryPrefix+rewrite.Version+"-"+strings.TrimPrefix(digest, "sha256:")))
 }
 
-func (e entry) read(ctx context.Context) (outline *rewrite.Module, c *code, ok bool) {
+func (e cacheEntry) read(ctx context.Context) (outline *rewrite.Module, c *code, ok bool) {
 	if e == "" {
 		return nil, nil, false
 	}
@@ -68,11 +68,11 @@ func (e entry) read(ctx context.Context) (outline *rewrite.Module, c *code, ok b
 }
 
 // compile compiles a module, and replaces the entry if it can.
-func (e entry) compile(ctx context.Context, m *rewrite.Module, trusted bool) (*code, error) {
+func (e cacheEntry) compile(ctx context.Context, m *rewrite.Module, trusted bool) (*code, error) {
 	if root := filepath.Dir(string(e)); e != "" && os.MkdirAll(root, 0o700) == nil {
 		cache(root).removeUnused()
 		if work, err := os.MkdirTemp(root, entryPrefix); err == nil {
-			defer entry(work).remove()
+			defer cacheEntry(work).remove()
 			if c, err := compile(ctx, filepath.Join(work, "full"), m.Wasm, trusted); err == nil {
 				_ = e.write(ctx, m, filepath.Join(work, "full"), filepath.Join(work, "entry"))
 				return c, nil
@@ -83,7 +83,7 @@ func (e entry) compile(ctx context.Context, m *rewrite.Module, trusted bool) (*c
 }
 
 // write builds the entry in dir, from the machine code in full, and moves it into place.
-func (e entry) write(ctx context.Context, m *rewrite.Module, full, dir string) error {
+func (e cacheEntry) write(ctx context.Context, m *rewrite.Module, full, dir string) error {
 	c, err := compile(ctx, dir, m.Outline, false)
 	if err != nil {
 		return err
@@ -107,7 +107,7 @@ func (e entry) write(ctx context.Context, m *rewrite.Module, full, dir string) e
 	return os.Rename(dir, string(e))
 }
 
-func (e entry) remove() {
+func (e cacheEntry) remove() {
 	if e != "" {
 		_ = os.RemoveAll(string(e))
 	}
@@ -147,7 +147,7 @@ func (c cache) removeUnused() {
 	for _, file := range files {
 		info, err := file.Info()
 		if err == nil && strings.HasPrefix(file.Name(), entryPrefix) && time.Since(info.ModTime()) > cacheAge {
-			entry(filepath.Join(string(c), file.Name())).remove()
+			cacheEntry(filepath.Join(string(c), file.Name())).remove()
 		}
 	}
 }
