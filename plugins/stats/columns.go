@@ -17,8 +17,9 @@ import (
 // column is a field that the config names, and its value in the current event.
 type column struct {
 	*field.Value
-	path   string
-	places []*field.Value // under each: where to look for it, in the element first
+	path      string
+	places    []*field.Value // under each: where to look for it, in the element first
+	isInArray bool           // under each: it is the array's name and an index
 
 	read     bool // the plan reads it; one that only an unused entry of let names is not
 	uses     abi.Use
@@ -39,7 +40,7 @@ type columns struct {
 	warnings
 
 	nulls         []string
-	nullsHaveJSON bool // some of them could be a JSON number or boolean
+	nullsAreGiven bool // by the config, and so they also apply to a key, a partition and a time
 }
 
 // column returns the column for a path. Its error ends a sentence about the place that names the path.
@@ -62,6 +63,7 @@ func (cs *columns) column(path string, settings abi.Setting) (*column, error) {
 		c.Value = cs.envelope.reader.Field(path)
 	case cs.each != nil:
 		c.places = cs.each.placesOf(path, &cs.record)
+		c.isInArray = strings.HasPrefix(path, cs.each.path+"[")
 		c.Value = c.places[0]
 	default:
 		c.Value = cs.record.Field(path)
@@ -76,7 +78,7 @@ func checkDollarName(path string) error {
 		return errors.New("has a JSONPath: did you mean " + strconv.Quote(rest) + "?")
 	}
 	word, name, _ := strings.Cut(path, ".")
-	near := suggest.Nearest(word, []string{subjectField, arrivalField, sourceField, "$header"})
+	near := suggest.Nearest(word, []string{subjectField, arrivalField, "$header"})
 	if near == "" || !strings.HasPrefix(path, "$") {
 		return nil
 	}
@@ -90,6 +92,9 @@ func (c *column) id() expr.ID { return expr.NewID("field " + c.path) }
 
 // unquoted returns a path as the header of a CSV file would spell it.
 func unquoted(path string) string {
+	if count := strings.Count(path, "`"); count == 0 || count%2 != 0 {
+		return path
+	}
 	return strings.NewReplacer("``", "`", "`", "").Replace(path)
 }
 
@@ -123,6 +128,17 @@ func (cs *columns) isAbsent(c *column) bool {
 	}
 	text, _ := c.Text()
 	return isBlank(text) || isOneOf(text, cs.nulls)
+}
+
+// checkNotNull returns an error for a key, a partition or a time that is one of the texts in nulls.
+func (cs *columns) checkNotNull(c *column) error {
+	if kind := c.Kind(); kind != field.String && kind != field.Number {
+		return nil
+	}
+	if text, _ := c.Text(); !isOneOf(text, cs.nulls) {
+		return nil
+	}
+	return errors.New(new(expr.Value).SetJSON(c.Value).Describe("") + ", which nulls says is null: give it a value in let, with coalesce")
 }
 
 // isBlank reports whether aggregates takes a text as null whatever nulls says.
@@ -168,7 +184,7 @@ func (e *columnEvaluator) Eval() *expr.Value {
 		if isOneOf(v.Text, e.columns.nulls) || e.blankIsNull && isBlank(v.Text) {
 			return expr.NullValue()
 		}
-	case e.columns.nullsHaveJSON && isOneOf(c.JSON(), e.columns.nulls):
+	case e.columns.nullsAreGiven && isOneOf(c.JSON(), e.columns.nulls):
 		return expr.NullValue()
 	}
 	return v

@@ -19,10 +19,9 @@ type stats struct {
 	short           *shortExtract // nil unless the config has the shape for it
 	readsRecord     bool          // the payload has to be a JSON object
 
-	joinedKey      []byte
-	watermarks     []byte // of the current record, as a list of abi.Output
-	watermarkCount int
-	previous       *previousPlan // the config that the last migration came from
+	joinedKey  []byte
+	watermarks []abi.Output  // of the current record
+	previous   *previousPlan // the config that the last migration came from
 }
 
 func configure(config *abi.Config) (*stats, abi.Configured, error) {

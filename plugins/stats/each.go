@@ -14,10 +14,15 @@ const (
 	wholePayload = "."
 	// maxOutputs is the host's limit on what one record may turn into.
 	maxOutputs = 10_000
+	// maxEventBytes bounds the events of one record together. Each may repeat a long field of the record.
+	maxEventBytes = 8 << 20
 )
 
 var errTooManyElements = errors.New("each finds more than " + strconv.Itoa(maxOutputs) + " elements in the record: send fewer in one " +
 	"message; for a file, put each on a line of its own, as jq -c '.items[]' does, and remove each")
+
+var errEventsTooLarge = errors.New("the events of the record take more than " + strconv.Itoa(maxEventBytes>>20) +
+	" MiB: send fewer elements in one message, or keep less of each")
 
 // each splits a record into elements.
 type each struct {
@@ -36,12 +41,15 @@ func (e *each) placesOf(path string, record *field.Reader) []*field.Value {
 	if inElement, found := strings.CutPrefix(path, e.path+"."); found {
 		places = append(places, e.element.Field(inElement))
 	}
+	if index, found := strings.CutPrefix(path, e.path+"["); found {
+		places = append(places, e.element.Field(expr.QuoteName(e.path)+"["+index))
+	}
 	return append(places, record.Field(path))
 }
 
 // appendElements appends the outputs of all elements, and returns how many of those there were.
 func (s *stats) appendElements(dst []byte, r *abi.Record) (_ []byte, count int, err error) {
-	elements := r.Payload
+	elements, start := r.Payload, len(dst)
 	if array := s.each.array; array != nil {
 		switch elements = array.JSON(); array.Kind() {
 		case field.Array:
@@ -65,6 +73,9 @@ func (s *stats) appendElements(dst []byte, r *abi.Record) (_ []byte, count int, 
 			return errors.New("element " + strings.TrimPrefix(s.each.path, wholePayload) + "[" + strconv.Itoa(count) + "]: " + err.Error())
 		}
 		count++
+		if len(dst)-start > maxEventBytes {
+			return errEventsTooLarge
+		}
 		return nil
 	})
 	if err == nil && count == 0 {
@@ -80,6 +91,7 @@ func (s *stats) appendElements(dst []byte, r *abi.Record) (_ []byte, count int, 
 func (cs *columns) readElement(element []byte) error {
 	e := cs.each
 	cs.current = element
+	isArray := element[0] == '['
 	if element[0] != '{' && e.array != nil {
 		// The element becomes a member that is named like the array, which is how a config refers to it.
 		e.wrapped = append(expr.AppendQuoted(append(e.wrapped[:0], '{'), []byte(e.path)), ':')
@@ -90,8 +102,12 @@ func (cs *columns) readElement(element []byte) error {
 		return err
 	}
 	for _, c := range cs.inPayload {
-		c.Value = c.places[0]
-		for _, place := range c.places {
+		places := c.places
+		if isArray && c.isInArray {
+			places = places[:len(places)-1] // rows[5] is null in a short row, and not the record's sixth row
+		}
+		c.Value = places[0]
+		for _, place := range places {
 			if place.Kind() != field.Missing {
 				c.Value = place
 				break

@@ -27,7 +27,7 @@ func (s *stats) extract(dst []byte, r *abi.Record) (_ []byte, err error) {
 		}
 	}
 	s.startRecord()
-	s.current, s.watermarks, s.watermarkCount = r.Payload, s.watermarks[:0], 0
+	s.current, s.watermarks = r.Payload, s.watermarks[:0]
 	events := 1
 	if s.each != nil {
 		dst, events, err = s.appendElements(dst, r)
@@ -37,11 +37,11 @@ func (s *stats) extract(dst []byte, r *abi.Record) (_ []byte, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.pendingCount > 0 && events+s.pendingCount+s.watermarkCount <= maxOutputs {
+	if s.pendingCount > 0 && events+s.pendingCount+len(s.watermarks) <= maxOutputs {
 		dst = append(dst, s.pending...)
 	}
-	if s.watermarkCount > 0 {
-		dst = append(dst, s.watermarks...)
+	for i := range s.watermarks {
+		dst = s.watermarks[i].Append(dst)
 	}
 	return dst, nil
 }
@@ -118,13 +118,12 @@ func (s *stats) noteWatermark(r *abi.Record) (err error) {
 	if out.Partition, err = s.eventPartition(); err != nil {
 		return err
 	}
-	// The elements of each repeat a watermark that stands in their record.
-	earlier := s.watermarks
-	s.watermarks = out.Append(earlier)
-	if bytes.HasSuffix(earlier, s.watermarks[len(earlier):]) {
-		s.watermarks = earlier
+	// Of the watermarks that elements in a row give to one partition, only the greatest counts.
+	if last := len(s.watermarks) - 1; last >= 0 && bytes.Equal(s.watermarks[last].Partition, out.Partition) {
+		s.watermarks[last].Time = max(s.watermarks[last].Time, out.Time)
 	} else {
-		s.watermarkCount++
+		out.Partition = bytes.Clone(out.Partition) // the next element is read into the same buffers
+		s.watermarks = append(s.watermarks, out)
 	}
 	return s.scope.Err
 }

@@ -23,7 +23,7 @@ type shortExtract struct {
 }
 
 func shortExtractFor(s *stats, p *planner) *shortExtract {
-	if s.where != nil || s.each != nil || s.partition != nil || s.watermark != nil || len(s.inEnvelope) > 0 || s.nullsHaveJSON ||
+	if s.where != nil || s.each != nil || s.partition != nil || s.watermark != nil || len(s.inEnvelope) > 0 || s.nullsAreGiven ||
 		s.time == nil || s.time.column == nil || len(s.key) != 1 || s.key[0].column == nil {
 		return nil
 	}
@@ -32,7 +32,8 @@ func shortExtractFor(s *stats, p *planner) *shortExtract {
 		if a.Function == aggregate.CountAll {
 			continue
 		}
-		if a.Function < aggregate.Sum || a.Function > aggregate.Stddev || a.filter != nil || a.of.Form != expr.Input {
+		takesNumber := a.Function.Is(aggregate.Sum, aggregate.Avg, aggregate.Min, aggregate.Max, aggregate.Stddev)
+		if !takesNumber || a.filter != nil || a.of.Form != expr.Input {
 			return nil
 		}
 		i := slices.IndexFunc(s.inPayload, func(c *column) bool { return c.id() == a.of.ID })

@@ -140,6 +140,22 @@ func TestExtract(t *testing.T) {
 		"each of plain values": {`"each":"a.r","key":"a.r",` + counts, untimed, []string{
 			`{"t":1,"a":{"r":[7,"x"]}}`, "event 1 <7> @; event 1 <x> @",
 		}},
+		"each of rows": {`"each":"a.r","key":"a.r[1]",` + counts, untimed, []string{
+			`{"t":1,"a":{"r":[[0,"x"],[0,"y"]]}}`, "event 1 <x> @; event 1 <y> @",
+			`{"t":1,"a":{"r":[[0,"x"],[0]]}}`, `rejected: element a.r[1]: field "a.r[1]" is missing`,
+		}},
+		"each with a long field of the record": {`"each":"r","select":{"x":"last(s)"}`, untimed, []string{
+			`{"t":1,"s":"` + strings.Repeat(`\n`, 1<<19) + `","r":[1,2,3,4,5,6,7]}`, "event 1 <> @; …",
+			`{"t":1,"s":"` + strings.Repeat(`\n`, 1<<19) + `","r":[1,2,3,4,5,6,7,8]}`, "rejected: the events of the record take more than 8 MiB…",
+		}},
+		"nulls that the config lists": {`"nulls":["NA",0],"key":"k",` + counts, untimed, []string{
+			`{"t":1,"k":""}`, "event 1 <> @",
+			`{"t":1,"k":"NA"}`, `rejected: field "k" is "NA", which nulls says is null…`,
+			`{"t":0,"k":"a"}`, `rejected: field "t" is 0, which nulls says is null…`,
+		}},
+		"fields with a dollar sign": {"\"key\":[\"$resource\",\"`$subject`\",\"`$subjct`\"]," + counts, untimed, []string{
+			`{"t":1,"$resource":1,"$subject":2,"$subjct":3}`, "event 1 <1|2|3> @",
+		}},
 		"each of the payload": {`"each":".",` + counts, untimed, []string{
 			` [{"t":1}, {"t":2}] `, "event 1 <> @; event 2 <> @",
 			"{\"t\":1}\r\n{\"t\":2}{\"t\":3}\n", "event 1 <> @; event 2 <> @; event 3 <> @",
@@ -152,6 +168,7 @@ func TestExtract(t *testing.T) {
 		}},
 		"a watermark comes after all the elements": {`"each":"r","watermark":"w",` + counts, untimed | abi.SettingPunctuated, []string{
 			`{"w":9,"r":[{"t":1},{"t":2}]}`, "event 1 <> @; event 2 <> @; watermark 9 <> @",
+			`{"r":[{"t":1,"w":2},{"t":2,"w":5},{"t":3,"w":4}]}`, "event 1 <> @; event 2 <> @; event 3 <> @; watermark 5 <> @",
 			`{"w":9,"r":[]}`, "watermark 9 <> @",
 		}},
 		"rejections that name the fix": {`"key":"l.a.b/c",` + counts, untimed, []string{

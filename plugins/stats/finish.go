@@ -26,14 +26,14 @@ func (o *output) Eval() *expr.Value {
 	return o.value.Eval()
 }
 
-// plainResult is what the short path of finish needs.
-type plainResult struct {
+// shortFinish is what the short path of finish needs.
+type shortFinish struct {
 	members [][]byte
 	room    int
 }
 
-func newPlainResult(outputs []*output) *plainResult {
-	r := &plainResult{}
+func newShortFinish(outputs []*output) *shortFinish {
+	r := &shortFinish{}
 	for _, o := range outputs {
 		r.members = append(r.members, slices.Grow(o.member, 8))
 		r.room += len(o.member) + aggregate.ShortResultRoom
@@ -42,8 +42,8 @@ func newPlainResult(outputs []*output) *plainResult {
 }
 
 func (s *stats) finish(dst []byte, w *abi.Window) ([]byte, error) {
-	if s.plain != nil {
-		if out, ok := aggregate.AppendShortResult(dst, w.Accumulator, s.plain.members, s.plain.room); ok {
+	if s.shortFinish != nil {
+		if out, ok := aggregate.AppendShortResult(dst, w.Accumulator, s.shortFinish.members, s.shortFinish.room); ok {
 			return out, nil
 		}
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"errors"
 	"strings"
 
@@ -38,11 +39,16 @@ func (cs *columns) explainMissing(c *column, err error) error {
 	if c.Kind() != field.Missing || c.Lookalike() != "" || isEnvelope(c.path) {
 		return err
 	}
+	// Every record may be rejected for one wrong name, so the search is only for one that has the last name of the path somewhere.
+	name := unquoted(c.path)
+	if !bytes.Contains(cs.current, []byte(name[strings.LastIndex(name, ".")+1:]+`"`)) {
+		return err
+	}
 	root, parseErr := field.Parse(cs.current)
 	if parseErr != nil {
 		return err
 	}
-	s := search{wanted: withIndexes(unquoted(c.path)), suggestEach: cs.each == nil}
+	s := search{wanted: withIndexes(name), suggestEach: cs.each == nil}
 	return withFix(err, s.within(root, "", 0))
 }
 

@@ -53,6 +53,9 @@ func (s *stats) planOf(m *abi.Migration) (*previousPlan, error) {
 	if old.keyID != s.keyID {
 		return nil, errors.New("the key has changed")
 	}
+	if released && slices.ContainsFunc(old.inEnvelope, func(c *column) bool { return c.path == sourceField }) {
+		return nil, errors.New("$source was a field of the payload, which is now written `$source` in backticks")
+	}
 	for i := 0; released && i < len(p.selected); i++ {
 		old.entries = append(old.entries, p.selected[i].indexes...)
 	}

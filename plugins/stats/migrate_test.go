@@ -100,6 +100,10 @@ func TestChangesOfConfig(t *testing.T) {
 			t.Errorf("%s: %v, %v", key, diffErr, migrateErr)
 		}
 	}
+	bySource := `{"time":"t","key":"$source",` + counts + `}`
+	if _, err := open(t, bySource, untimed).Diff(abi.Migration{Fingerprint: []byte("stats1-0"), Config: []byte(bySource)}); err == nil {
+		t.Error("the first release's key $source, a field of the payload, was taken for the source's name")
+	}
 	if _, err := h.Diff(abi.Migration{Fingerprint: []byte("other"), Config: []byte(before)}); err == nil {
 		t.Error("the windows of another plugin were accepted")
 	}

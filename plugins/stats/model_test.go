@@ -301,7 +301,7 @@ func (e *modelScope) compare(a, b modelValue, typeA, typeB sqlType, ordered bool
 	case a.kind == sqlNested || b.kind == sqlNested:
 		e.reject(a, b)
 		return 0, false
-	case a.spellsNumber() && b.spellsNumber() && (twoFields || hasNumber):
+	case a.spellsNumber() && b.spellsNumber() && (twoFields || hasNumber && (ordered || typeA != sqlText && typeB != sqlText)):
 		a, b = e.convert(a, sqlNumber), e.convert(b, sqlNumber)
 		e.doubt(a.near(b))
 		return a.number.Cmp(b.number), true

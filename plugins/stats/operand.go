@@ -37,6 +37,9 @@ func (o *operand) text() ([]byte, error) {
 		if err != nil {
 			return nil, o.columns.explainMissing(o.column, err)
 		}
+		if o.columns.nullsAreGiven {
+			return text, o.columns.checkNotNull(o.column)
+		}
 		return text, nil
 	}
 	v, err := o.value()
@@ -68,6 +71,11 @@ type timeOperand struct {
 
 // read returns the time, and notes a warning if it was probably misread.
 func (o *timeOperand) read(r *abi.Record) (t int64, err error) {
+	if o.column != nil && o.columns.nullsAreGiven {
+		if err := o.columns.checkNotNull(o.column); err != nil {
+			return 0, err
+		}
+	}
 	if o.column != nil && !o.needsYear {
 		t, err = o.column.Time(o.parser)
 	} else {

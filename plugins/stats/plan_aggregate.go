@@ -65,7 +65,7 @@ func (a *plannedAggregate) id() expr.ID {
 
 // givesValueOfEvent reports whether the result is the x of some event, and so may have any type.
 func (a *plannedAggregate) givesValueOfEvent() bool {
-	return a.Function >= aggregate.Min && a.Function <= aggregate.Least && a.Function != aggregate.Stddev
+	return a.Function.Is(aggregate.Min, aggregate.Max, aggregate.First, aggregate.Last, aggregate.Greatest, aggregate.Least)
 }
 
 // aggregateCall plans an aggregate in the expression of e. It stands alone if it is that whole expression.

@@ -164,7 +164,7 @@ func (p *planner) compileSelection(s *selection, need expr.Need) *output {
 }
 
 func (p *planner) compileSelect() {
-	plain := p.having == nil && len(p.selected) == len(p.planned)
+	onlyCells := p.having == nil && len(p.selected) == len(p.planned)
 	for i, s := range p.selected {
 		o := p.compileSelection(s, expr.Need{})
 		separator := byte(',')
@@ -173,11 +173,11 @@ func (p *planner) compileSelect() {
 		}
 		o.member = append([]byte{separator}, memberName(s.name)...)
 		p.outputs = append(p.outputs, o)
-		plain = plain && s.node.Form == expr.Input && s.indexes[0] == i && p.planned[i].Function <= aggregate.Max &&
-			p.planned[i].Function != aggregate.Avg
+		onlyCells = onlyCells && s.node.Form == expr.Input && s.indexes[0] == i &&
+			p.planned[i].Function.Is(aggregate.CountAll, aggregate.Count, aggregate.Sum, aggregate.Min, aggregate.Max)
 	}
-	if plain {
-		p.plain = newPlainResult(p.outputs)
+	if onlyCells {
+		p.shortFinish = newShortFinish(p.outputs)
 	}
 }
 

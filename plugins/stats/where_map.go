@@ -109,7 +109,10 @@ func (p *planner) warnOfCondition(name string, choice *entry, text string) {
 		rest = operator + " " + value
 	}
 	condition := name + " " + rest
-	if rest != "" && !strings.ContainsAny(rest[:1], "+-*/%|(") && looksComputed(condition) {
+	hasOperator := strings.ContainsAny(text, "<=>") || strings.Contains(text, " ") && strings.ContainsAny(text, "*+/")
+	if hasOperator && looksComputed(text) {
+		p.warn(choice, "keeps only the very text "+strconv.Quote(text)+": write the whole condition as one text, as in where: qty > 0")
+	} else if rest != "" && !strings.ContainsAny(rest[:1], "+-*/%|(") && looksComputed(condition) {
 		p.warn(choice, "keeps only the very text "+strconv.Quote(text)+": to test a condition, write where: "+strconv.Quote(condition))
 	}
 }

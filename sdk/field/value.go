@@ -28,7 +28,7 @@ func (k Kind) String() string {
 	return [...]string{"missing", "null", "a boolean", "a number", "a string", "an array", "an object"}[k]
 }
 
-// place is a value's kind, two flags, and where its text starts and ends,
+// place is a value's kind, three flags, and where its text starts and ends,
 // without quotes. It is one word because every load and store is dear in Wasm.
 type place uint64
 
@@ -36,6 +36,7 @@ const (
 	kindBits place = 7
 	plain    place = 8  // the text needs no decoding
 	whole    place = 16 // the value is an int64
+	decoded  place = 32 // the text was decoded, and Value.whole has where it starts and ends in source.decoded
 )
 
 func (p place) from(start, end int) place { return p | place(start)<<6 | place(end)<<35 }
@@ -114,9 +115,13 @@ func (v *Value) Text() ([]byte, error) {
 	if v.Kind() != String {
 		return nil, v.isNot("a string or a number")
 	}
-	s, mark := v.source, len(v.source.decoded)
-	s.decoded = appendUnescaped(s.decoded, s.doc[v.place.start():v.place.end()])
-	return slices.Clip(s.decoded[mark:]), nil
+	s := v.source
+	if v.place&decoded == 0 {
+		start := len(s.decoded)
+		s.decoded = appendUnescaped(s.decoded, s.doc[v.place.start():v.place.end()])
+		v.place, v.whole = v.place|decoded, int64(start)<<32|int64(len(s.decoded))
+	}
+	return slices.Clip(s.decoded[v.whole>>32 : uint32(v.whole)]), nil
 }
 
 // Plain is Text without the cost of a call. It reports false where Text would

@@ -94,18 +94,32 @@ func (v *evaluator) appendAddItem(t *task) (again bool) {
 	return t.at != 0
 }
 
-func (v *evaluator) appendMergeItem(t *task) bool {
+// appendMergeItem splits large parts over several requests, each of which starts with what the earlier ones gave. Otherwise the
+// slides of a window could fill the plugin's memory, although what they merge into is small.
+func (v *evaluator) appendMergeItem(t *task) (again bool) {
+	if t.resumed && t.acc.failed {
+		return false
+	}
 	request, merge := abi.Begin(v.request)
 	request, list := abi.Begin(request)
-	for _, p := range v.parts[t.at : t.at+t.n] {
+	least := 2
+	if t.resumed {
+		request, least = abi.AppendFrame(request, t.acc.data()), 1
+	}
+	for taken := 0; t.n > 0; taken++ {
+		p := v.parts[t.at]
 		if p.failed {
 			v.set(t.acc, p.data(), true)
 			return false
 		}
+		if v.splitsMerges && taken >= least && len(request)-list+len(p.data()) > mergeBytes {
+			break
+		}
 		request = abi.AppendFrame(request, p.data())
+		t.at, t.n = t.at+1, t.n-1
 	}
-	v.request = abi.End(abi.End(request, list), merge)
-	return false
+	v.request, t.resumed = abi.End(abi.End(request, list), merge), true
+	return t.n > 0
 }
 
 func (v *evaluator) appendFinishItem(t *task) bool {

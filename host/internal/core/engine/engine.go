@@ -26,8 +26,8 @@ type Rules int
 // The versions of the rules.
 const (
 	FirstRules Rules = 1
-	// NewestRules mark every result that may lack records as partial, and thin
-	// out watermark messages in silence.
+	// NewestRules mark every result that may lack records as partial, thin
+	// out watermark messages in silence, and split a large merge.
 	NewestRules Rules = 2
 )
 
@@ -153,7 +153,7 @@ func assemble(p *spec.Pipeline, plugin Plugin, o Options) *Engine {
 	e := &Engine{rules: rulesOf(p, o), plugin: plugin, loadZone: o.LoadZone, newest: watermark.None}
 	e.coverage = newCoverage(&e.rules, o)
 	e.out = outbox{emit: o.Emit, counts: &e.counts, coverage: &e.coverage, format: newFormatter(p.Name, o)}
-	e.eval = evaluator{plugin: plugin, begin: o.Begin, out: &e.out}
+	e.eval = evaluator{plugin: plugin, begin: o.Begin, out: &e.out, splitsMerges: e.version > FirstRules}
 	return e
 }
 

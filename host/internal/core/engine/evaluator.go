@@ -25,6 +25,8 @@ type evaluator struct {
 	out    *outbox
 	err    error // the first error; after it nothing is emitted
 
+	splitsMerges bool // FirstRules sent all the parts of a merge at once
+
 	values     []byte              // for each pending value, a link to the next and then its frame
 	dirty      []placedAccumulator // the accumulators that have had a value since the last applyPending
 	dirtyBytes int                 // their total size when they became dirty
@@ -48,9 +50,11 @@ type evaluator struct {
 // task is one item of an add, merge or finish request.
 type task struct {
 	acc  *accumulator // finish: nil if the outbox has a copy
-	at   uint32       // add: the first value; merge: the first part; finish: the place in the outbox
-	n    uint32       // merge: the number of parts
+	at   uint32       // add: the first value; merge: the next part; finish: the place in the outbox
+	n    uint32       // merge: the number of parts that are left
 	next int32        // in its stage, or -1
+
+	resumed bool // merge: acc holds the parts before at
 }
 
 // stage is a linked list of tasks, given by their indexes.
@@ -67,6 +71,8 @@ const (
 	linkBytes = 4
 	// A request ends at the first item that takes it past this size.
 	requestBytes = 256 << 10
+	// A merge of more than two parts is split where it would pass this size.
+	mergeBytes = 8 << 20
 	// A request of parallelCallBytes takes the plugin longer than another core takes to wake, so it is worth running
 	// there.
 	parallelCallBytes, maxInFlight = 24 << 10, 16
@@ -204,7 +210,9 @@ func (v *evaluator) flush() error {
 
 // shrink frees the evaluator's buffers. It must directly follow applyPending.
 func (v *evaluator) shrink() {
-	*v = evaluator{plugin: v.plugin, begin: v.begin, out: v.out, err: v.err, failures: v.failures, heapBytes: v.heapBytes}
+	*v = evaluator{
+		plugin: v.plugin, begin: v.begin, out: v.out, err: v.err, splitsMerges: v.splitsMerges, failures: v.failures, heapBytes: v.heapBytes,
+	}
 }
 
 // runTasks runs the queued tasks and emits the queued outputs.

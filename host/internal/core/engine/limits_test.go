@@ -305,3 +305,44 @@ func TestPartitionHeaderPrefersTheExactName(t *testing.T) {
 		}
 	}
 }
+
+func TestALargeMergeIsSplit(t *testing.T) {
+	// An accumulator is 3 MiB that start with the seconds of its events, in order.
+	const size = 3 << 20
+	seconds := func(acc []byte) []byte { return bytes.TrimRight(acc, "\x00") }
+	padded := func(acc []byte) []byte { return append(acc, make([]byte, size-len(acc))...) }
+	for rules, want := range map[engine.Rules]int{engine.NewestRules: 2, engine.FirstRules: 6} {
+		mostParts := 0
+		plugin := native{
+			add: func(acc []byte, v *abi.Value) ([]byte, bool) {
+				return padded(append(seconds(acc), '0'+byte(v.Time/1e9))), true
+			},
+			merge: func(dst []byte, parts [][]byte) ([]byte, bool) {
+				mostParts = max(mostParts, len(parts))
+				for _, part := range parts {
+					dst = append(dst, seconds(part)...)
+				}
+				return padded(dst), true
+			},
+			finish: func(dst []byte, w *abi.Window) ([]byte, abi.Status) {
+				return append(dst, seconds(w.Accumulator)...), abi.StatusOK
+			},
+		}
+		r := &rig{t: t}
+		var err error
+		r.Engine, err = engine.New(pipeline(t, "window: {type: sliding, size: 6s, slide: 1s}\nwatermark: {lag: 1m}"), plugin,
+			engine.Options{Rules: rules, Emit: r.keep})
+		must(t, err)
+		for second := range int64(6) {
+			r.send(record(event((second+1)*1e9, "k")))
+		}
+		var values []string
+		for _, o := range r.finish() {
+			_, value, _ := strings.Cut(string(o.Body), `"value":`)
+			values = append(values, strings.TrimSuffix(value, "}"))
+		}
+		if got := strings.Join(values, " "); got != "1 12 123 1234 12345 123456 23456 3456 456 56 6" || mostParts != want {
+			t.Errorf("rules %d: got %s, with up to %d parts at once", rules, got, mostParts)
+		}
+	}
+}

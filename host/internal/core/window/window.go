@@ -52,7 +52,7 @@ const (
 // each call had been done at once. To allow that, a store never reuses or moves an accumulator.
 type Evaluator[A any] interface {
 	Add(into *A, e *Event)
-	// Merge combines parts and stores the outcome in into, which may be one of the parts.
+	// Merge combines parts and stores the outcome in into, which may be the first of the parts.
 	Merge(into *A, parts []*A)
 	Fire(Firing[A])
 	// Release says that the store is done with an accumulator.

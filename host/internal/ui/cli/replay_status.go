@@ -87,7 +87,7 @@ func (s *replayStatus) summarize(name string, sum *replay.Summary, flags *replay
 		advice = append(advice, "the plugin kept no record; check plugin.config, and with builtin:stats any where or each")
 	}
 	if sum.Events > 0 && sum.Results == 0 && sum.RejectedWindows == 0 && sum.Aggregated > 0 {
-		advice = append(advice, "the plugin gave no result for any window; with builtin:stats, check having")
+		advice = append(advice, "the plugin gave no result for any window; with builtin:stats, check any having")
 	}
 	if sum.Late > 0 {
 		advice = append(advice, fmt.Sprintf("late records were up to %s behind the watermark; "+

@@ -36,7 +36,7 @@ import (
 // Function says what an aggregate keeps. Its value goes into fingerprints.
 type Function uint8
 
-// The functions. Those up to Max have a short path for decimals that fit an int64.
+// The functions.
 const (
 	CountAll Function = iota // count(*) without a filter, which needs no input
 	Count
@@ -54,6 +54,9 @@ const (
 	Percentile
 	ApproxPercentile
 )
+
+// Is reports whether f is one of the given functions.
+func (f Function) Is(functions ...Function) bool { return slices.Contains(functions, f) }
 
 const (
 	tagNone      = 0
@@ -264,7 +267,7 @@ func (o *Output) Eval() *expr.Value {
 	case m.unknown:
 	case m.filled:
 		return m.cell.result(o)
-	case m.Function <= Count || m.Function == Distinct || m.Function == ApproxDistinct:
+	case m.Function.Is(CountAll, Count, Distinct, ApproxDistinct):
 		return o.out.SetNumber(number.Int(0))
 	}
 	return expr.NullValue()

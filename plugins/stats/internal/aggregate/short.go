@@ -23,7 +23,7 @@ type slot struct {
 
 func slotsFor(aggregates []Aggregate) (slots []slot) {
 	for _, a := range aggregates {
-		if a.Function > Max {
+		if !a.Function.Is(CountAll, Count, Sum, Avg, Min, Max) {
 			return nil
 		}
 		slots = append(slots, slot{function: a.Function})
@@ -79,7 +79,7 @@ func (l *List) foldShort(dst, accumulator, list []byte, ofEvents bool) (_ []byte
 				s.digits, ok = number.Shift(s.digits, int(tag-s.tag))
 				s.tag = tag
 			}
-			if function < Min && ok {
+			if function != Min && function != Max && ok {
 				s.digits, ok = number.AddShort(s.digits, digits)
 			} else if (digits < s.digits) == (function == Min) {
 				s.digits = digits

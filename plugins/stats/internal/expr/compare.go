@@ -2,6 +2,7 @@ package expr
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/wasmark/wasmark/plugins/stats/internal/number"
 )
@@ -34,6 +35,43 @@ func (c *comparison) Eval() *Value {
 	return BoolValue(c.holds[order+1])
 }
 
+// membership is in with a list of constants. It gives what = gives for each of them, at the cost of one.
+type membership struct {
+	ordering
+	subject  Evaluator
+	numbers  []number.Number // nil if the constants are compared as texts
+	texts    map[string]bool // the constants as they are written
+	spelling []byte
+}
+
+func newMembership(s *Scope, n *Node, args []Evaluator) Evaluator {
+	m := &membership{ordering: ordering{scope: s, text: n.Text}, subject: args[0], texts: map[string]bool{}}
+	for _, constant := range args[1:] {
+		if v := constant.Eval(); v.Kind == Number {
+			m.numbers = append(m.numbers, v.Number)
+		} else {
+			m.texts[string(v.Text)] = true
+		}
+	}
+	slices.SortFunc(m.numbers, number.Order)
+	return m
+}
+
+func (m *membership) Eval() *Value {
+	v := m.subject.Eval()
+	switch {
+	case v.Kind == Null || !m.canCompare(v):
+		return null
+	case m.numbers != nil:
+		_, found := slices.BinarySearchFunc(m.numbers, v.Number, number.Compare)
+		return BoolValue(found)
+	case v.Kind == Text:
+		return BoolValue(m.texts[string(v.Text)])
+	}
+	m.spelling = v.AppendText(m.spelling[:0])
+	return BoolValue(m.texts[string(m.spelling)])
+}
+
 // extreme returns least if the sign is -1, and greatest if it is 1.
 func extreme(sign int) func(*call, []*Value, *Value) *Value {
 	return func(c *call, args []*Value, _ *Value) *Value {
@@ -60,6 +98,13 @@ type ordering struct {
 	onlyEquality bool
 }
 
+func (o *ordering) canCompare(v *Value) bool {
+	if v.Kind == Other {
+		o.scope.Fail(v.Describe("a value") + ", which " + o.text + " cannot compare")
+	}
+	return v.Kind != Other
+}
+
 // compare takes values that are not null. It returns -1, 0 or 1, or false if the answer is null.
 func (o *ordering) compare(a, b *Value) (order int, known bool) {
 	switch {
@@ -68,15 +113,13 @@ func (o *ordering) compare(a, b *Value) (order int, known bool) {
 	case a.Kind == Text && b.Kind == Text && o.withText:
 		return bytes.Compare(a.Text, b.Text), true
 	}
-	for _, v := range [...]*Value{a, b} {
-		if v.Kind == Other {
-			o.scope.Fail(v.Describe("a value") + ", which " + o.text + " cannot compare")
-			return 0, false
-		}
+	if !o.canCompare(a) || !o.canCompare(b) {
+		return 0, false
 	}
 	x, readingOfA := a.ReadNumber()
 	y, readingOfB := b.ReadNumber()
 	switch {
+	case o.withText && o.onlyEquality: // so the code 7 is not '007'
 	case readingOfA == IsNumber && readingOfB == IsNumber:
 		return number.Compare(x, y), true
 	case o.withText:

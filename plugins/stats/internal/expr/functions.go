@@ -43,6 +43,7 @@ var functions = map[string]*function{
 	">":  comparisonOperator(false, false, true),
 	">=": comparisonOperator(false, true, true),
 
+	"in":      {params: twoOfAny, repeats: true, result: BoolType, build: newMembership},
 	"like":    {params: []Type{TextType, TextType, TextType}, result: BoolType, apply: like},
 	"is null": {params: oneOfAny, result: BoolType, build: newNullTest},
 	"not":     {params: oneCondition, result: BoolType, apply: not},
@@ -121,7 +122,7 @@ func (f *function) needs(n *Node, outer Need) []Need {
 	case n.Name == "is null" || common.Type == NullType:
 		common.Type = Any
 	case f.result == BoolType && common.Type == TextType:
-		common.Type = Any // a JSON number is still compared as a number with a text that spells one
+		common.Type = Any // a JSON number is still ordered as a number against a text that spells one
 	case f.result == Any && common.Type == Any && (outer.Type != TextType || !f.orders(n)):
 		// So in sum(coalesce(a, b)), b stands in for a missing word too.
 		common.Type, common.Ordered = outer.Type, outer.Ordered || f.orders(n)

@@ -24,8 +24,8 @@ type token struct {
 	start, end int
 }
 
-// symbols has the longer ones first.
-var symbols = []string{"<>", "!=", "<=", ">=", "||", "+", "-", "*", "/", "%", "=", "<", ">", "(", ")", ","}
+// symbols has each one before those that it starts with.
+var symbols = []string{",", "(", ")", "<>", "!=", "<=", ">=", "||", "+", "-", "*", "/", "%", "=", "<", ">"}
 
 // foreignSymbols are what people bring from other languages and from word processors.
 var foreignSymbols = []struct{ symbol, fix string }{
@@ -93,7 +93,7 @@ func (l *lexer) next() token {
 	l.takeWhile(unicode.IsSpace)
 	t := token{start: l.i}
 	for _, foreign := range foreignSymbols {
-		if strings.HasPrefix(l.rest(), foreign.symbol) {
+		if l.i < len(l.text) && l.text[l.i] == foreign.symbol[0] && strings.HasPrefix(l.rest(), foreign.symbol) {
 			l.fail(l.i, "unexpected "+strconv.Quote(foreign.symbol)+": "+foreign.fix)
 		}
 	}
@@ -176,6 +176,9 @@ func (l *lexer) field() (tokenKind, string) {
 	path := word
 	if word == "" {
 		path = QuoteName(l.name())
+		if strings.HasPrefix(path, "$") { // the backticks tell a field of the payload from one such as $subject
+			path = "`" + path + "`"
+		}
 	}
 	for {
 		switch {
@@ -216,7 +219,7 @@ func (l *lexer) name() string {
 
 // QuoteName spells one name of a path. It needs backticks if it has a sign that means something in a path.
 func QuoteName(name string) string {
-	if !strings.ContainsAny(name, ".[`") && name != "$subject" && name != "$source" && name != "$arrival" && name != "$header" {
+	if !strings.ContainsAny(name, ".[`") {
 		return name
 	}
 	return "`" + strings.ReplaceAll(name, "`", "``") + "`"

@@ -35,11 +35,13 @@ var misplacedWords = map[string]string{
 	"contains": "write like '%…%'",
 }
 
-// parser rewrites in, between, nullif and the short case with comparisons, so that the later steps know fewer forms.
+// parser rewrites between, nullif, case with a subject, and in unless its list is constant, as comparisons.
+// So the later steps know fewer forms.
 type parser struct {
 	lexer
 	token   token
-	lastEnd int // of the token before it
+	keyword string // the token in lower case, if it could be a keyword or an operator
+	lastEnd int    // of the token before it
 	depth   int
 }
 
@@ -62,19 +64,14 @@ func Parse(text string) (*Node, error) {
 
 func (p *parser) advance() {
 	p.lastEnd = p.token.end
-	p.token = p.next()
-}
-
-// keyword returns the token in lower case if it could be a keyword or an operator.
-func (p *parser) keyword() string {
-	if p.token.kind != wordToken && p.token.kind != symbolToken {
-		return ""
+	p.token, p.keyword = p.next(), ""
+	if p.token.kind == wordToken || p.token.kind == symbolToken {
+		p.keyword = strings.ToLower(p.token.value)
 	}
-	return strings.ToLower(p.token.value)
 }
 
 func (p *parser) accept(keyword string) bool {
-	found := p.keyword() == keyword
+	found := p.keyword == keyword
 	if found {
 		p.advance()
 	}
@@ -89,14 +86,14 @@ func (p *parser) expect(keyword string) {
 
 func (p *parser) refuse(at int, message string) {
 	p.fail(at, message)
-	p.token.kind = endToken
+	p.token.kind, p.keyword = endToken, ""
 }
 
 // unexpected reports that the token is not what has to come next.
 func (p *parser) unexpected(wanted string) {
 	found := strconv.Quote(p.text[p.token.start:p.token.end])
 	fix := "write " + wanted + " before it"
-	switch keyword := p.keyword(); {
+	switch keyword := p.keyword; {
 	case p.token.kind == endToken:
 		p.refuse(p.token.start, "the expression ends too early: add "+wanted)
 		return
@@ -146,8 +143,8 @@ func (p *parser) expression(least int) *Node {
 		p.refuse(start, tooDeep)
 	}
 	left := p.operand()
-	for last := 0; levelOf(p.keyword()) >= least; {
-		operator, at := p.keyword(), p.token.start
+	for last := 0; levelOf(p.keyword) >= least; {
+		operator, at := p.keyword, p.token.start
 		level := levelOf(operator)
 		if level == comparisonLevel && last == comparisonLevel {
 			p.refuse(at, "comparisons cannot be chained: join them with and")
@@ -195,7 +192,7 @@ func (p *parser) comparison(operator string, left *Node, start, at int) *Node {
 	args := []*Node{left}
 	switch operator {
 	case "not":
-		operator = p.keyword()
+		operator = p.keyword
 		if operator != "in" && operator != "between" && operator != "like" {
 			p.refuse(at, "here not must be followed by in, between or like: write is not null, or put not before the whole condition")
 		}
@@ -206,6 +203,9 @@ func (p *parser) comparison(operator string, left *Node, start, at int) *Node {
 		p.expect("(")
 		args = p.list()
 		p.expect(")")
+		if allConstantsOfOneKind(args) {
+			return p.call("in", start, at, append([]*Node{left}, args...)...)
+		}
 		for i, choice := range args {
 			hintQuotes(choice)
 			args[i] = p.call("=", start, choice.Position-1, left, choice)
@@ -229,6 +229,13 @@ func (p *parser) comparison(operator string, left *Node, start, at int) *Node {
 	return p.call(operator, start, at, args...)
 }
 
+// allConstantsOfOneKind reports whether a list can be a set of numbers or of texts.
+func allConstantsOfOneKind(list []*Node) bool {
+	kind := list[0].Value.Kind
+	isOther := func(n *Node) bool { return n.Form != Constant || n.Value.Kind != kind }
+	return (kind == Number || kind == Text) && !slices.ContainsFunc(list, isOther)
+}
+
 // hintQuotes is for the right side of status = paid.
 func hintQuotes(n *Node) {
 	if n.Form == Field && n.Text == n.Name {
@@ -245,7 +252,7 @@ func (p *parser) list() []*Node {
 }
 
 func (p *parser) operand() *Node {
-	t, keyword := p.token, p.keyword()
+	t, keyword := p.token, p.keyword
 	n := &Node{Position: t.start + 1, Text: p.text[t.start:t.end]}
 	opens := keyword == "(" || keyword == "+" || keyword == "-"
 	if t.kind == endToken || slices.Contains(reserved, keyword) || t.kind == symbolToken && !opens {
@@ -271,6 +278,9 @@ func (p *parser) operand() *Node {
 	case keyword == "+", keyword == "-":
 		signed := p.expression(signLevel)
 		n = p.call("sign "+keyword, t.start, t.start, signed)
+		if keyword == "-" && signed.Form == Constant && signed.Value.Kind == Number {
+			n = &Node{Position: n.Position, Text: n.Text, Value: Value{Kind: Number, Number: number.Negate(signed.Value.Number)}}
+		}
 	case keyword == "not":
 		negated := p.expression(notLevel)
 		n = p.call("not", t.start, t.start, negated)
@@ -287,7 +297,7 @@ func (p *parser) operand() *Node {
 // caseExpression gives a call with a condition and a value for each branch, and then the value of else.
 func (p *parser) caseExpression(start int) *Node {
 	var subject *Node
-	if p.keyword() != "when" {
+	if p.keyword != "when" {
 		subject = p.expression(orLevel)
 	}
 	var args []*Node
@@ -314,7 +324,7 @@ func (p *parser) caseExpression(start int) *Node {
 func (p *parser) function(name string, start int) *Node {
 	var args []*Node
 	star, distinct := p.accept("*"), p.accept("distinct")
-	if !star && p.keyword() != ")" {
+	if !star && p.keyword != ")" {
 		args = p.list()
 	}
 	if name == "cast" {
@@ -343,7 +353,7 @@ func (p *parser) function(name string, start int) *Node {
 
 func (p *parser) castTarget() string {
 	p.expect("as")
-	target := p.keyword()
+	target := p.keyword
 	if target != "number" && target != "text" {
 		p.refuse(p.token.start, "there are only two types: write cast(x as number) or cast(x as text), and round(x, 2) for two places")
 	}

@@ -28,12 +28,13 @@ func tree(n *Node) string {
 }
 
 var parsed = map[string]string{
-	"1 + 2 * -3 - 4":                         "(- (+ 1 (* 2 (sign - 3))) 4)",
+	"1 + 2 * -3 - 4":                         "(- (+ 1 (* 2 -3)) 4)",
 	"a || b + 1 = c":                         "(= (|| a (+ b 1)) c)",
 	"NOT a != 1 AND b Or c or d":             "(or (and (not (<> a 1)) b) c d)",
 	"not a > 1 is not null":                  "(not (not (is null (> a 1))))",
 	"a not between 1 and 2 and b":            "(and (not (and (>= a 1) (<= a 2))) b)",
 	"a in (1, 'it''s')":                      `(or (= a 1) (= a "it's"))`,
+	"-a in (1, -2)":                          "(in (sign - a) 1 -2)",
 	"a like 'x!%' escape '!'":                `(like a "x!%" "!")`,
 	"case a when 1 then 2 end":               "(case (= a 1) 2 null)",
 	"nullif(a, .50)":                         "(case (= a 0.5) null a)",

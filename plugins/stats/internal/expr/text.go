@@ -99,6 +99,8 @@ func matches(text, pattern []byte, escape int) bool {
 			c := pattern[p]
 			p++
 			switch {
+			case c == '%' && !escaped && p == len(pattern):
+				return true
 			case c == '%' && !escaped:
 				retryText, retryPattern = t, p
 				continue

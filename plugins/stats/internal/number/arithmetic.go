@@ -8,10 +8,10 @@ import (
 
 // Shift multiplies digits by ten to the power of places. It reports false if that might not fit.
 func Shift(digits int64, places int) (int64, bool) {
-	if places >= len(Powers) || digits <= -Powers[18-places] || digits >= Powers[18-places] {
+	if places >= len(powers) || digits <= -powers[18-places] || digits >= powers[18-places] {
 		return digits, places == 0 || digits == 0
 	}
-	return digits * Powers[places], true
+	return digits * powers[places], true
 }
 
 // align returns the digits of two numbers at one scale, if both are decimals and their digits then fit an int64.
@@ -99,8 +99,8 @@ func Divide(a, b Number) Number {
 		if x%others != 0 {
 			return Float(float64(x) / float64(y))
 		}
-		if places := max(twos, fives); places < len(Powers) {
-			if quotient, fits := multiplyShort(x/others, Powers[places]/(y/others)); fits {
+		if places := max(twos, fives); places < len(powers) {
+			if quotient, fits := multiplyShort(x/others, powers[places]/(y/others)); fits {
 				return Decimal(quotient, places)
 			}
 		}
@@ -156,8 +156,8 @@ func Round(n Number, places int, r Rounding) Number {
 	if dropped <= 0 {
 		return n.bounded()
 	}
-	if n.long == nil && places >= 0 && dropped < len(Powers) {
-		unit := Powers[dropped]
+	if n.long == nil && places >= 0 && dropped < len(powers) {
+		unit := powers[dropped]
 		rest := n.short % unit
 		return Decimal(n.short/unit+r.step(Int(rest).Sign(), 2*magnitude(rest) >= uint64(unit)), places).bounded()
 	}

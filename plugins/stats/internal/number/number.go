@@ -25,8 +25,8 @@ type Number struct {
 
 const floatScale = -1
 
-// Powers holds the powers of ten that fit an int64.
-var Powers = [...]int64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18}
+// powers holds the powers of ten that fit an int64.
+var powers = [...]int64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18}
 
 // longPowers holds each greater power of ten from its first use.
 var longPowers [2*MaxDigits + 1]*big.Int
@@ -38,7 +38,7 @@ func longPower(n int) *big.Int {
 	}
 	power := big.NewInt(1)
 	for left := n; left > 0; left -= 18 {
-		power.Mul(power, big.NewInt(Powers[min(left, 18)]))
+		power.Mul(power, big.NewInt(powers[min(left, 18)]))
 	}
 	if n < len(longPowers) {
 		longPowers[n] = power
@@ -145,8 +145,8 @@ func (n Number) Float64() float64 {
 		return math.Float64frombits(uint64(n.short))
 	case n.long == nil && n.scale == 0:
 		return float64(n.short)
-	case n.long == nil && n.scale < len(Powers) && -maxExactInFloat <= n.short && n.short <= maxExactInFloat:
-		return float64(n.short) / float64(Powers[n.scale])
+	case n.long == nil && n.scale < len(powers) && -maxExactInFloat <= n.short && n.short <= maxExactInFloat:
+		return float64(n.short) / float64(powers[n.scale])
 	}
 	var text [48]byte
 	f, _ := strconv.ParseFloat(string(n.AppendJSON(text[:0])), 64) // on overflow it is infinite

@@ -2,6 +2,7 @@ package number
 
 import (
 	"bytes"
+	"errors"
 	"math"
 	"math/big"
 	"strconv"
@@ -58,7 +59,7 @@ func parseShort(text []byte) (Number, bool) {
 func (s *spelling) read(text []byte) bool {
 	if e := bytes.IndexAny(text, "eE"); e >= 0 {
 		exponent, err := strconv.ParseInt(string(text[e+1:]), 10, 32)
-		if err != nil {
+		if errors.Is(err, strconv.ErrSyntax) { // one that is out of range is the nearest that fits
 			return false
 		}
 		text, s.scale = text[:e], -int(exponent)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -10,8 +11,8 @@ import (
 	"github.com/wasmark/wasmark/plugins/stats/internal/suggest"
 )
 
-// shortFormUsage has the functions of aggregates, in which a field is never an expression.
-var shortFormUsage = map[string]string{
+// aggregatesUsage has the functions of aggregates, in which a field is never an expression.
+var aggregatesUsage = map[string]string{
 	"count": "count or count(FIELD)", "sum": "sum(FIELD)", "avg": "avg(FIELD)", "min": "min(FIELD)", "max": "max(FIELD)",
 	"stddev": "stddev(FIELD)", "first": "first(FIELD)", "last": "last(FIELD)", "top": "top(10, FIELD, BY)",
 }
@@ -32,7 +33,8 @@ func (p *planner) aggregatesEntry(e *entry, s *selection) error {
 		s.text += "(" + strings.Join(fields, ", ") + ")"
 	}
 	for _, name := range fields {
-		if looksComputed(name) || closesEarly(text) || !strings.Contains(name, "`") && strings.ContainsAny(name, "*+") {
+		hasOperator := !strings.Contains(name, "`") && (strings.ContainsAny(name, "*+/") || name[0] == '-')
+		if looksComputed(name) || closesEarly(text) || hasOperator {
 			p.warn(e, "reads one field called "+strconv.Quote(name)+", since aggregates has no expressions: "+useSelect(e, text))
 		}
 	}
@@ -95,7 +97,7 @@ func splitCall(e *entry, text string) (sig signature, fields []string, err error
 			fields = append(fields, strings.TrimSpace(argument))
 		}
 	}
-	usage, known := shortFormUsage[strings.ToLower(name)]
+	usage, known := aggregatesUsage[strings.ToLower(name)]
 	if known {
 		sig = signatures[slices.Index(aggregateNames, strings.ToLower(name))]
 	}
@@ -109,5 +111,5 @@ func splitCall(e *entry, text string) (sig signature, fields []string, err error
 	case known:
 		return sig, nil, e.fail("is " + strconv.Quote(text) + ": write " + usage)
 	}
-	return sig, nil, e.fail("has the unknown function " + strconv.Quote(name) + ": " + suggest.Fix(name, aggregateNames[:len(shortFormUsage)]))
+	return sig, nil, e.fail("has the unknown function " + strconv.Quote(name) + ": " + suggest.Fix(name, slices.Sorted(maps.Keys(aggregatesUsage))))
 }
