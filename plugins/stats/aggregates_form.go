@@ -46,7 +46,8 @@ func (p *planner) aggregatesEntry(e *entry, s *selection) error {
 	case len(fields) == 0:
 		a.Function = aggregate.CountAll
 	case sig.name == "top":
-		if a.Keep, err = strconv.Atoi(fields[0]); err != nil || a.Keep < 1 || a.Keep > maxTop {
+		a.Keep, err = strconv.Atoi(fields[0])
+		if err != nil || a.Keep < 1 || a.Keep > maxTop {
 			return e.fail("asks for the top " + strconv.Quote(fields[0]) + ": write a number from 1 to " + strconv.Itoa(maxTop))
 		}
 		o.Members, a.byType = topMembers(unquoted(fields[1]), unquoted(fields[2])), expr.NumberType
@@ -92,7 +93,8 @@ func splitCall(e *entry, text string) (sig signature, fields []string, err error
 	name, inside, opened := strings.Cut(text, "(")
 	name = strings.TrimSpace(name)
 	inside, closed := strings.CutSuffix(inside, ")")
-	if inside = strings.TrimSpace(inside); inside != "" && inside != "*" {
+	inside = strings.TrimSpace(inside)
+	if inside != "" && inside != "*" {
 		for argument := range strings.SplitSeq(inside, ",") {
 			fields = append(fields, strings.TrimSpace(argument))
 		}

@@ -91,14 +91,16 @@ func (s *stats) setTimeFormat(p *planner) (err error) {
 		if err != nil {
 			return err
 		}
-		if zone, err = time.LoadLocation(name); err != nil || name == "Local" {
+		zone, err = time.LoadLocation(name)
+		if err != nil || name == "Local" {
 			return e.fail(strconv.Quote(name) + " is not a known zone: write " + wanted)
 		}
 	}
 	var format string
 	e := p.given["time_format"]
 	if e != nil {
-		if format, err = e.text("a named format such as unix_ms, or a strftime layout"); err != nil {
+		format, err = e.text("a named format such as unix_ms, or a strftime layout")
+		if err != nil {
 			return err
 		}
 	}

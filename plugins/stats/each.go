@@ -51,7 +51,8 @@ func (e *each) placesOf(path string, record *field.Reader) []*field.Value {
 func (s *stats) appendElements(dst []byte, r *abi.Record) (_ []byte, count int, err error) {
 	elements, start := r.Payload, len(dst)
 	if array := s.each.array; array != nil {
-		switch elements = array.JSON(); array.Kind() {
+		elements = array.JSON()
+		switch array.Kind() {
 		case field.Array:
 		case field.Missing:
 			s.warnOfMissing(array)
@@ -66,7 +67,8 @@ func (s *stats) appendElements(dst []byte, r *abi.Record) (_ []byte, count int, 
 		if count == maxOutputs {
 			return errTooManyElements
 		}
-		if err = s.readElement(element); err == nil {
+		err = s.readElement(element)
+		if err == nil {
 			dst, err = s.appendEvent(dst, r)
 		}
 		if err != nil {
@@ -79,7 +81,8 @@ func (s *stats) appendElements(dst []byte, r *abi.Record) (_ []byte, count int, 
 		return nil
 	})
 	if err == nil && count == 0 {
-		if err = s.readElement([]byte("{}")); err == nil {
+		err = s.readElement([]byte("{}"))
+		if err == nil {
 			s.scope.Next()
 			dst, err = s.appendDropped(dst, r)
 		}

@@ -12,7 +12,8 @@ import (
 // extract appends a record's events, then its warnings, and then its watermarks, which must not make those events late.
 func (s *stats) extract(dst []byte, r *abi.Record) (_ []byte, err error) {
 	if s.readsRecord {
-		if err = s.record.Read(r.Payload); err != nil {
+		err = s.record.Read(r.Payload)
+		if err != nil {
 			return nil, explainPayload(r.Payload, err)
 		}
 	}
@@ -22,7 +23,8 @@ func (s *stats) extract(dst []byte, r *abi.Record) (_ []byte, err error) {
 		}
 	}
 	if len(s.inEnvelope) > 0 {
-		if err = s.readEnvelope(r); err != nil {
+		err = s.readEnvelope(r)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -88,11 +90,13 @@ func (s *stats) appendDropped(dst []byte, r *abi.Record) (_ []byte, err error) {
 		return nil, s.scope.Err
 	}
 	out := abi.Output{Kind: abi.KindTime}
-	if out.Partition, err = s.eventPartition(); err != nil {
+	out.Partition, err = s.eventPartition()
+	if err != nil {
 		return dst, s.scope.Err
 	}
 	if r.HasTime || s.time == nil || !s.time.isAbsent() {
-		if out.Time, err = s.eventTime(r); err != nil {
+		out.Time, err = s.eventTime(r)
+		if err != nil {
 			return nil, err
 		}
 		dst = out.Append(dst)
@@ -112,10 +116,12 @@ func (s *stats) noteWatermark(r *abi.Record) (err error) {
 		return s.scope.Err
 	}
 	out := abi.Output{Kind: abi.KindWatermark}
-	if out.Time, err = s.watermark.read(r); err != nil {
+	out.Time, err = s.watermark.read(r)
+	if err != nil {
 		return err
 	}
-	if out.Partition, err = s.eventPartition(); err != nil {
+	out.Partition, err = s.eventPartition()
+	if err != nil {
 		return err
 	}
 	// Of the watermarks that elements in a row give to one partition, only the greatest counts.

@@ -23,7 +23,8 @@ func withFix(err error, fix string) error {
 func explainPayload(payload []byte, err error) error {
 	objects, notAnObject := 0, errors.New("")
 	splitErr := field.Split(payload, func(value []byte) error {
-		if objects++; value[0] != '{' {
+		objects++
+		if value[0] != '{' {
 			return notAnObject
 		}
 		return nil
@@ -74,7 +75,8 @@ func (s *search) within(parent *field.Value, path string, depth int) (fix string
 		case s.suggestEach && isInArray && unquoted(inElement) == s.wanted:
 			return "the elements of " + array + " have it: to make an event of each, set each: " + array
 		}
-		if fix = s.within(v, own, depth+1); fix != "" {
+		fix = s.within(v, own, depth+1)
+		if fix != "" {
 			return fix
 		}
 		if parent.Kind() == field.Array && !strings.HasPrefix(s.wanted, unquoted(path)+"[") {

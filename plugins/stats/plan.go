@@ -99,7 +99,8 @@ func (p *planner) setEach() error {
 	if err != nil {
 		return err
 	}
-	if path = normalPath(path); isEnvelope(path) || strings.HasPrefix(path, "$.") || strings.HasSuffix(path, "[]") {
+	path = normalPath(path)
+	if isEnvelope(path) || strings.HasPrefix(path, "$.") || strings.HasSuffix(path, "[]") {
 		return e.fail("is " + strconv.Quote(path) + ": write the name of an array in the payload, such as readings, or . for the whole payload")
 	}
 	p.each = &each{path: path}

@@ -22,7 +22,8 @@ func (v *Value) Float() (float64, error) {
 		}
 		for last := len(text) - 1; i <= last; i++ {
 			if c := text[i]; isDigit(c) {
-				if digits = digits*10 + int64(c-'0'); i == last {
+				digits = digits*10 + int64(c-'0')
+				if i == last {
 					return sign * float64(digits) / powersOfTen[scale], nil
 				}
 			} else if c == '.' && scale == 0 {

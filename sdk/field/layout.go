@@ -63,7 +63,8 @@ type ending struct {
 
 // learn is given each valid object that did not match, with its values.
 func (l *layouts) learn(doc []byte, values []*Value) {
-	if l.misses++; l.misses > learnEvery && l.misses%learnEvery != 0 {
+	l.misses++
+	if l.misses > learnEvery && l.misses%learnEvery != 0 {
 		return
 	}
 	if !l.sketch(doc, values) {
@@ -76,7 +77,8 @@ func (l *layouts) learn(doc []byte, values []*Value) {
 	for i := 0; i < len(l.steps); {
 		switch s := &l.steps[i]; {
 		case s.piece == draft[0].piece:
-			if i, draft = i+1, draft[1:]; len(draft) == 0 {
+			i, draft = i+1, draft[1:]
+			if len(draft) == 0 {
 				return
 			}
 		case s.other == 0:

@@ -20,7 +20,8 @@ func (p *parser) parse(root *node) error {
 	if end < 0 {
 		return p.explain(^end)
 	}
-	if end = skipSpace(p.doc, end); end < len(p.doc) {
+	end = skipSpace(p.doc, end)
+	if end < len(p.doc) {
 		return p.explain(end)
 	}
 	return nil
@@ -52,7 +53,8 @@ func (p *parser) value(start int, n *node, depth int) (end int) {
 
 func (p *parser) object(i int, n *node, depth int) int {
 	doc := p.doc
-	if i = skipSpace(doc, i+1); at(doc, i) == '}' {
+	i = skipSpace(doc, i+1)
+	if at(doc, i) == '}' {
 		return i + 1
 	}
 	for {
@@ -67,13 +69,16 @@ func (p *parser) object(i int, n *node, depth int) int {
 		if n != nil && len(n.children) > 0 {
 			child = p.lookUp(n, doc[i+1:end-1], escaped)
 		}
-		if i = skipSpace(doc, end); at(doc, i) != ':' {
+		i = skipSpace(doc, end)
+		if at(doc, i) != ':' {
 			return ^i
 		}
-		if i = p.value(skipSpace(doc, i+1), child, depth); i < 0 {
+		i = p.value(skipSpace(doc, i+1), child, depth)
+		if i < 0 {
 			return i
 		}
-		if i = skipSpace(doc, i); at(doc, i) != ',' {
+		i = skipSpace(doc, i)
+		if at(doc, i) != ',' {
 			return expect(doc, i, '}')
 		}
 		i = skipSpace(doc, i+1)
@@ -82,14 +87,17 @@ func (p *parser) object(i int, n *node, depth int) int {
 
 func (p *parser) array(i int, n *node, depth int) int {
 	doc := p.doc
-	if i = skipSpace(doc, i+1); at(doc, i) == ']' {
+	i = skipSpace(doc, i+1)
+	if at(doc, i) == ']' {
 		return i + 1
 	}
 	for element := 0; ; element++ {
-		if i = p.value(i, elementOf(n, element), depth); i < 0 {
+		i = p.value(i, elementOf(n, element), depth)
+		if i < 0 {
 			return i
 		}
-		if i = skipSpace(doc, i); at(doc, i) != ',' {
+		i = skipSpace(doc, i)
+		if at(doc, i) != ',' {
 			return expect(doc, i, ']')
 		}
 		i = skipSpace(doc, i+1)
@@ -115,7 +123,8 @@ func (p *parser) splitArray(i int, yield func([]byte) error) (end int, err error
 		return i + 1, nil
 	}
 	for {
-		if i, err = p.yieldValue(i, 1, yield); err != nil {
+		i, err = p.yieldValue(i, 1, yield)
+		if err != nil {
 			return 0, err
 		}
 		i = skipSpace(p.doc, i)

@@ -29,7 +29,8 @@ func readingsOf(path string) [][]pathPart {
 func parsePath(path string) (parts []pathPart, ok bool) {
 	for {
 		var name string
-		if name, path, ok = cutName(path); !ok {
+		name, path, ok = cutName(path)
+		if !ok {
 			return nil, false
 		}
 		parts = append(parts, pathPart{name: name})
@@ -44,7 +45,8 @@ func parsePath(path string) (parts []pathPart, ok bool) {
 		if path == "" {
 			return parts, true
 		}
-		if path, ok = strings.CutPrefix(path, "."); !ok {
+		path, ok = strings.CutPrefix(path, ".")
+		if !ok {
 			return nil, false
 		}
 	}

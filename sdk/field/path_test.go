@@ -58,7 +58,8 @@ func TestSplit(t *testing.T) {
 			got.WriteString(string(value) + "|")
 			return nil
 		})
-		if fmt.Fprint(&got, err); got.String() != want {
+		fmt.Fprint(&got, err)
+		if got.String() != want {
 			t.Errorf("%q: got %s, want %s", text, &got, want)
 		}
 	}

@@ -92,20 +92,23 @@ match:
 			for w ^= 0x40; ; w = load(text, i) { // the opening quote becomes a letter
 				stops := stringStops(w)
 				if stops == 0 {
-					if i += 8; i > size {
+					i += 8
+					if i > size {
 						break match
 					}
 					continue
 				}
 				shift := bits.TrailingZeros64(stops) & 56
-				if i += shift>>3 + 1; byte(w>>shift) == '"' {
+				i += shift>>3 + 1
+				if byte(w>>shift) == '"' {
 					break
 				}
 				if byte(w>>shift) != '\\' || i > size {
 					break match
 				}
 				marks, w = place(String), load(text, i)
-				if i++; byte(w) == 'u' && isHex(byte(w>>8)) && isHex(byte(w>>16)) && isHex(byte(w>>24)) && isHex(byte(w>>32)) {
+				i++
+				if byte(w) == 'u' && isHex(byte(w>>8)) && isHex(byte(w>>16)) && isHex(byte(w>>24)) && isHex(byte(w>>32)) {
 					i += 4
 				} else if unescape(byte(w)) == 0 {
 					break match
@@ -122,7 +125,8 @@ match:
 			}
 			first, last, stops := i, w, digitStops(w)
 			for stops == 0 {
-				if i += 8; i > size {
+				i += 8
+				if i > size {
 					break match
 				}
 				last = load(text, i)
@@ -137,17 +141,20 @@ match:
 			if next := byte(last >> shift); next != ',' {
 				if next == '.' {
 					point := i
-					if i = skipDigits(text, i+1, size); i == point+1 || i > size {
+					i = skipDigits(text, i+1, size)
+					if i == point+1 || i > size {
 						break match
 					}
 					next = byte(load(text, i))
 				}
 				if next|0x20 == 'e' {
-					if i++; byte(load(text, i)) == '+' || byte(load(text, i)) == '-' {
+					i++
+					if byte(load(text, i)) == '+' || byte(load(text, i)) == '-' {
 						i++
 					}
 					exponent := i
-					if i = skipDigits(text, i, size); i == exponent {
+					i = skipDigits(text, i, size)
+					if i == exponent {
 						break match
 					}
 				}
@@ -171,7 +178,8 @@ match:
 
 		default:
 			marks := place(Bool) | plain
-			switch i += 4; {
+			i += 4
+			switch {
 			case uint32(w) == 'n'|'u'<<8|'l'<<16|'l'<<24:
 				marks = place(Null)
 			case w<<24>>24 == 'f'|'a'<<8|'l'<<16|'s'<<24|'e'<<32:

@@ -133,7 +133,8 @@ func (r *Reader) parse() error {
 func (r *Reader) lookalike(i int) string {
 	var known *ending
 	if l := &r.layouts; l.current > 0 {
-		if known = &l.endings[l.current-1]; known.alike != nil {
+		known = &l.endings[l.current-1]
+		if known.alike != nil {
 			return known.alike[i]
 		}
 	}

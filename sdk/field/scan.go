@@ -93,7 +93,8 @@ func scanString(doc []byte, i int) (end int, escaped bool) {
 		case c == '\\':
 			escaped = true
 			i++
-			if c = at(doc, i); c == 'u' && hex4(doc, i+1) >= 0 {
+			c = at(doc, i)
+			if c == 'u' && hex4(doc, i+1) >= 0 {
 				i += 4
 			} else if unescape(c) == 0 {
 				return ^i, false
@@ -108,18 +109,23 @@ func scanNumber(doc []byte, i int) int {
 	}
 	if at(doc, i) == '0' {
 		i++
-	} else if i = scanDigits(doc, i); i < 0 {
+	} else {
+		i = scanDigits(doc, i)
+	}
+	if i < 0 {
 		return i
 	}
 	if at(doc, i) == '.' {
-		if i = scanDigits(doc, i+1); i < 0 {
+		i = scanDigits(doc, i+1)
+		if i < 0 {
 			return i
 		}
 	}
 	if at(doc, i)|0x20 != 'e' {
 		return i
 	}
-	if i++; at(doc, i) == '+' || at(doc, i) == '-' {
+	i++
+	if at(doc, i) == '+' || at(doc, i) == '-' {
 		i++
 	}
 	return scanDigits(doc, i)

@@ -73,7 +73,8 @@ func (v *Value) set(s *span) {
 		v.place = marks.from(s.start+1, s.end-1)
 	case Number:
 		var ok bool
-		if v.whole, ok = parseInt(v.source.doc[s.start:s.end]); ok {
+		v.whole, ok = parseInt(v.source.doc[s.start:s.end])
+		if ok {
 			marks |= whole
 		}
 		fallthrough
@@ -216,7 +217,8 @@ func (v *Value) All() iter.Seq[*Value] {
 			var found node
 			i = skipSpace(p.doc, skipSpace(p.doc, p.value(i, &found, 0))+1)
 			part := &Value{source: v.source, name: name}
-			if part.set(&found.span); !yield(part) {
+			part.set(&found.span)
+			if !yield(part) {
 				return
 			}
 		}

@@ -79,7 +79,8 @@ func (h *Host) Extract(record abi.Record) ([]abi.Output, error) {
 	for rest := reply.Body; len(rest) > 0; {
 		var frame []byte
 		var out abi.Output
-		if frame, rest, _ = abi.Next(rest); !out.Decode(frame) {
+		frame, rest, _ = abi.Next(rest)
+		if !out.Decode(frame) {
 			return nil, errors.New("extract: an output is malformed")
 		}
 		outputs = append(outputs, out)
@@ -170,7 +171,8 @@ func (h *Host) result(events []abi.Output) (string, error) {
 	w := abi.Window{Key: events[0].Key, Start: events[0].Time, End: events[0].Time, Timing: abi.OnTime, Final: true}
 	for _, event := range events {
 		w.Start, w.End = min(w.Start, event.Time), max(w.End, event.Time+1)
-		if w.Accumulator, err = h.Add(w.Accumulator, event); err != nil {
+		w.Accumulator, err = h.Add(w.Accumulator, event)
+		if err != nil {
 			return "", err
 		}
 	}

@@ -70,7 +70,8 @@ func add(base *int, dst []byte, g *abi.Group) ([]byte, error) {
 	n, _ := strconv.ParseInt(string(g.Accumulator), *base, 64)
 	for frame, rest, ok := abi.Next(g.Values); ok; frame, rest, ok = abi.Next(rest) {
 		var v abi.Value
-		switch v.Decode(frame); string(v.Bytes) {
+		v.Decode(frame)
+		switch string(v.Bytes) {
 		case "sulk":
 			panic("will not add")
 		case "babble":

@@ -152,7 +152,8 @@ func (s *recordStore) update(ctx context.Context, key string, edit func(*record)
 			return refusal.Errorf("stored, this would take %d bytes, and the limit is %s: give it fewer edges or shorter texts",
 				size, humanize.Bytes(limit.LineageRecordBytes))
 		}
-		if _, err = s.table.Swap(ctx, key, revision, after); !errors.Is(err, jetstream.ErrConflict) {
+		_, err = s.table.Swap(ctx, key, revision, after)
+		if !errors.Is(err, jetstream.ErrConflict) {
 			return err
 		}
 		if err := retries.Wait(ctx); err != nil {

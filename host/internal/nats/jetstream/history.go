@@ -71,7 +71,8 @@ const (
 // leader. ConfirmEnd then asks again until the stream reaches seq or an election must be over.
 func ConfirmEnd(ctx context.Context, info Info, seq uint64, ask func() (Info, error)) (_ Info, err error) {
 	for began := time.Now(); err == nil && info.Last < seq && info.Replicas > 1 && time.Since(began) < deposedFor; {
-		if err = retry.Sleep(ctx, deposedPause); err == nil {
+		err = retry.Sleep(ctx, deposedPause)
+		if err == nil {
 			info, err = ask()
 		}
 	}

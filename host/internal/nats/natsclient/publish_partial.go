@@ -129,7 +129,8 @@ func (c *Conn) complete(ctx context.Context, name string, b *sentBatch) (done bo
 	}
 	wasPartial := b.partial
 	b.msgs, b.partial = b.msgs[stored:stored+marker+1], true
-	if _, err = c.sendBatch(ctx, name, b); err == nil || hasCode(err, codeWrongSequence) {
+	_, err = c.sendBatch(ctx, name, b)
+	if err == nil || hasCode(err, codeWrongSequence) {
 		return true, nil
 	}
 	if !wasPartial && errors.Is(err, jetstream.ErrStorageFull) {

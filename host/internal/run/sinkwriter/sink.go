@@ -145,7 +145,8 @@ func (s *Sink) check(ctx context.Context, required *Requirements, since time.Tim
 			if err := s.mayCreate(create); err != nil {
 				return s.info, err
 			}
-			if err = s.broker.Create(ctx, required.Config()); err != nil {
+			err = s.broker.Create(ctx, required.Config())
+			if err != nil {
 				return s.info, fmt.Errorf("create the stream: %w", err)
 			}
 			err = s.refresh(ctx)

@@ -163,7 +163,8 @@ func (r *reader) openConsumer(ctx context.Context) error {
 		return err
 	}
 	r.takesAll = r.gapless(&info)
-	if err = r.subscribe(ctx, &info); err == nil {
+	err = r.subscribe(ctx, &info)
+	if err == nil {
 		// Check after the consumer exists. Otherwise the stream could be replaced between the check and the consumer's
 		// creation.
 		err = r.verifyHistory(ctx, reached)

@@ -89,7 +89,8 @@ func (m *Module) instantiate(from *caller, memoryLimit int64) (*instance, error)
 	if err == nil {
 		err = in.initialize()
 	}
-	if err = in.end(err); err != nil {
+	err = in.end(err)
+	if err != nil {
 		in.close()
 		return nil, fmt.Errorf("start an instance: %w", err)
 	}

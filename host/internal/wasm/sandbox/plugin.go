@@ -142,7 +142,8 @@ func (l *borrowed) begin() (err error) {
 	}
 	cpu := l.caller.cpu
 	if l.shared {
-		if err = cpu.Start(l.ctx); err == nil {
+		err = cpu.Start(l.ctx)
+		if err == nil {
 			l.instance, err = l.pool.acquire(l.ctx)
 			cpu.ResetTimer()
 		}
@@ -152,7 +153,8 @@ func (l *borrowed) begin() (err error) {
 	if err != nil {
 		return err
 	}
-	if err = cpu.Start(l.ctx); err != nil {
+	err = cpu.Start(l.ctx)
+	if err != nil {
 		l.pool.release(l.instance)
 	}
 	return err
@@ -172,7 +174,8 @@ func (l *borrowed) discard() {
 // prepare makes sure that there is an instance that holds the config, and returns the config's handle.
 func (l *borrowed) prepare() (handle uint32, err error) {
 	if l.instance != nil {
-		if err = l.releaseClosed(); err == nil {
+		err = l.releaseClosed()
+		if err == nil {
 			handle, err = l.configure()
 		}
 		// Only Open can refuse the config. Any other failure of a used instance may

@@ -231,7 +231,8 @@ func (m *member) merge(r *reader) {
 
 func (l *List) store(dst []byte) (_ []byte, err error) {
 	for i := range l.members {
-		if dst, err = l.members[i].store(dst); err != nil {
+		dst, err = l.members[i].store(dst)
+		if err != nil {
 			return nil, err
 		}
 	}

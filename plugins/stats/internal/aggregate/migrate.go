@@ -11,7 +11,10 @@ func (l *List) AppendRearranged(dst []byte, from []int) (_ []byte, err error) {
 	for _, index := range from {
 		if index < 0 {
 			dst = append(dst, tagUnknown)
-		} else if dst, err = l.members[index].store(dst); err != nil {
+			continue
+		}
+		dst, err = l.members[index].store(dst)
+		if err != nil {
 			return nil, err
 		}
 	}

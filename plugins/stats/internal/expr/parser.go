@@ -139,7 +139,8 @@ func levelOf(operator string) int {
 // expression reads an operand, and the operators after it that bind at least as tightly as the given level.
 func (p *parser) expression(least int) *Node {
 	start := p.token.start
-	if p.depth++; p.depth > MaxDepth {
+	p.depth++
+	if p.depth > MaxDepth {
 		p.refuse(start, tooDeep)
 	}
 	left := p.operand()

@@ -34,10 +34,12 @@ func Resolve(n *Node, t Type, names Names) (*Node, error) {
 }
 
 func (r *resolver) resolve(n *Node) (resolved *Node, err error) {
-	if r.depth++; r.depth > MaxDepth {
+	r.depth++
+	if r.depth > MaxDepth {
 		return nil, n.Fault(tooDeep)
 	}
-	switch resolved = r.done[n]; {
+	resolved = r.done[n]
+	switch {
 	case resolved != nil:
 	case n.ID != ID{} || n.Form == Input: // the caller has resolved this part already
 		resolved = n

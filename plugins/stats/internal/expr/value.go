@@ -69,7 +69,8 @@ func (v *Value) SetJSON(from *field.Value) *Value {
 		v.Kind, v.Number = Number, number.Int(n)
 		if !ok {
 			text, _ := from.Plain()
-			if v.Number, ok = number.Parse(text); !ok {
+			v.Number, ok = number.Parse(text)
+			if !ok {
 				v.Kind = Other
 			}
 		}

@@ -19,7 +19,8 @@ type spelling struct {
 // Parse reads a number such as 12, -0.5, +.5 or 1e6, with any spaces around it. It reports false for any other text,
 // and for a number beyond the greatest float.
 func Parse(text []byte) (n Number, ok bool) {
-	if n, ok = parseShort(text); ok {
+	n, ok = parseShort(text)
+	if ok {
 		return n, true
 	}
 	text = bytes.TrimSpace(text)

@@ -26,7 +26,8 @@ func init() {
 			return err
 		},
 		Add: func(c *config, t *tally, e sdk.Event[int]) {
-			if t.N++; c.Sin == "numbers records" {
+			t.N++
+			if c.Sin == "numbers records" {
 				t.Extra = e.Value
 			}
 		},
