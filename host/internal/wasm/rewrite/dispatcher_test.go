@@ -243,7 +243,8 @@ func TestAProbeTrapsOnlyWhereTheGuestWould(t *testing.T) {
 
 func TestVersion(t *testing.T) {
 	hash := sha256.New()
-	for _, wasm := range [][]byte{randomDispatchers(), features().Bytes(), randomSums(10).Bytes()} {
+	data := withData(dataSegment(1000, "c"), dataSegment(0, "a"), dataSegment(1+maxDataGap, "b"))
+	for _, wasm := range [][]byte{randomDispatchers(), features().Bytes(), randomSums(10).Bytes(), data} {
 		m, err := rewrite(wasm, true) // a build without the optimiser has the same hash, with a suffix
 		if err != nil {
 			t.Fatal(err)

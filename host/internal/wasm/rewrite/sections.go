@@ -167,6 +167,9 @@ func (w *rewriter) readSection(id byte, r *reader) {
 	case sectionData:
 		out.body = make([]byte, 0, len(r.buf))
 		each(limit.ModuleEntries, "data segments", w.readData)
+		if !w.out[sectionDataCount].present { // an instruction can name a segment only after that section
+			joinData(out)
+		}
 	}
 }
 
