@@ -9,19 +9,9 @@ import (
 	"github.com/wasmark/wasmark/sdk/field"
 )
 
-// extract appends a record's events, then its warnings, and then its watermarks, which must not make those events late.
-func (s *stats) extract(dst []byte, r *abi.Record) (_ []byte, err error) {
-	if s.readsRecord {
-		err = s.record.Read(r.Payload)
-		if err != nil {
-			return nil, explainPayload(r.Payload, err)
-		}
-	}
-	if s.short != nil && !r.HasTime {
-		if out, ok := s.short.appendEvent(dst, r); ok {
-			return out, nil
-		}
-	}
+// extractAny appends the events of the record that was just read, then its warnings, and then its watermarks, which must not
+// make those events late.
+func (s *stats) extractAny(dst []byte, r *abi.Record) (_ []byte, err error) {
 	if len(s.inEnvelope) > 0 {
 		err = s.readEnvelope(r)
 		if err != nil {

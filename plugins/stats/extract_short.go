@@ -13,9 +13,9 @@ import (
 	"github.com/wasmark/wasmark/sdk/field"
 )
 
-// shortExtract is a short path for the commonest plan and record: a Unix time, one key, and aggregates of fields that hold whole
-// numbers. It writes the bytes that stats.appendEvent would, but makes no calls, which cost several times as much in Wasm as they
-// do natively. docs/performance.md has what it gains.
+// shortExtract is a short path for the commonest plan and record: a time, one key, and aggregates of fields that hold short numbers.
+// It writes the bytes that stats.appendEvent would, with few of its calls, which cost several times as much in Wasm as they do
+// natively. docs/performance.md has what it gains.
 type shortExtract struct {
 	time, key *field.Value
 	parser    *eventtime.Parser
@@ -50,26 +50,44 @@ const (
 	keyOffset       = keyLengthOffset + 4
 )
 
-// appendEvent reports false, and appends nothing, for a record that needs more.
-func (s *shortExtract) appendEvent(dst []byte, r *abi.Record) (_ []byte, ok bool) {
-	t, ok := s.time.Int()
-	if ok {
-		t, ok = s.parser.ParseInt(t)
+// extract takes the short path in place, and leaves any record that needs more to extractAny.
+func (s *stats) extract(dst []byte, r *abi.Record) ([]byte, error) {
+	if s.readsRecord {
+		if err := s.record.Read(r.Payload); err != nil {
+			return nil, explainPayload(r.Payload, err)
+		}
 	}
-	key, plain := s.key.Plain()
-	numbers, frame := s.numbers, len(dst)
+	short := s.short
+	if short == nil || r.HasTime {
+		return s.extractAny(dst, r)
+	}
+	t, ok := short.time.Int()
+	if ok {
+		t, ok = short.parser.ParseInt(t)
+	} else if text, plain := short.time.Plain(); plain {
+		var err error
+		t, err = short.parser.Parse(text)
+		ok = err == nil
+	}
+	key, plain := short.key.Plain()
+	numbers, frame := short.numbers, len(dst)
 	value := frame + keyOffset + len(key) + 4 + 4 // after an empty partition and the value's length
 	if !ok || timecheck.Doubtful(t, r.HasArrival) || !plain || value+len(numbers)*number.ShortSize > cap(dst) {
-		return nil, false
+		return s.extractAny(dst, r)
 	}
 	end := value
 	for _, v := range numbers {
-		n, ok := v.Int()
+		digits, ok := v.Int()
+		scale := 0
 		if !ok {
-			return nil, false
+			text, plain := v.Plain()
+			digits, scale, ok = number.ParseShort(text)
+			if !ok || !plain {
+				return s.extractAny(dst, r)
+			}
 		}
-		word.Put8(dst, end, number.TagShort)
-		word.Put64(dst, end+1, uint64(n))
+		word.Put8(dst, end, number.TagShort+byte(scale))
+		word.Put64(dst, end+1, uint64(digits))
 		end += number.ShortSize
 	}
 	if i := frame + keyOffset; len(key) < 8 {
@@ -88,5 +106,5 @@ func (s *shortExtract) appendEvent(dst []byte, r *abi.Record) (_ []byte, ok bool
 	word.Put64(dst, frame+timeOffset, uint64(t))
 	word.Put32(dst, frame+keyLengthOffset, uint32(len(key)))
 	word.Put64(dst, value-8, uint64(end-value)<<32)
-	return dst[:end], true
+	return dst[:end], nil
 }

@@ -256,11 +256,12 @@ func TestEnvelope(t *testing.T) {
 
 // A filter that keeps everything sends each record the long way.
 func TestShortWayGivesTheSameBytes(t *testing.T) {
-	const config = `{"time":"t","key":"k","aggregates":{"n":"count","a":"sum(v)","b":"stddev(t)"}`
+	const config = `{"time":"t","key":"k","aggregates":{"n":"count","a":"sum(v)","b":"stddev(v)"}`
 	short, long := open(t, config+`}`, untimed), open(t, config+`,"where":"true"}`, untimed)
 	for size := range 40 {
-		for _, v := range []string{"0", "-9223372036854775808", "1.5", "null"} {
-			r := abi.Record{Payload: fmt.Appendf(nil, `{"t":%d,"k":"%.*s","v":%s}`, 17<<(size+16), size, strings.Repeat("abcdefghijk", 4), v)}
+		for _, v := range []string{"0", "-9223372036854775808", "1.50", `"-0.0"`, "1e2", `"1\u0030"`, "true", "null"} {
+			at := []string{fmt.Sprint(17 << (size + 16)), `"2026-03-01T10:00:00Z"`, "1772359200.5", `"1772359200"`, "true"}[size%5]
+			r := abi.Record{Payload: fmt.Appendf(nil, `{"t":%s,"k":"%.*s","v":%s}`, at, size, strings.Repeat("abcdefghijk", 4), v)}
 			if got, want := fmt.Sprint(short.Extract(r)), fmt.Sprint(long.Extract(r)); got != want {
 				t.Fatalf("%s: got %s, want %s", r.Payload, got, want)
 			}

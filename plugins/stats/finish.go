@@ -47,6 +47,10 @@ func (s *stats) finish(dst []byte, w *abi.Window) ([]byte, error) {
 			return out, nil
 		}
 	}
+	return s.finishAny(dst, w)
+}
+
+func (s *stats) finishAny(dst []byte, w *abi.Window) ([]byte, error) {
 	defer s.aggregates.Reset()
 	if err := s.aggregates.Load(w.Accumulator); err != nil {
 		return nil, err

@@ -140,6 +140,10 @@ func (l *List) Add(dst []byte, g *abi.Group) ([]byte, error) {
 	if out, ok := l.foldShort(dst, g.Accumulator, g.Values, true); ok {
 		return out, nil
 	}
+	return l.addToCells(dst, g)
+}
+
+func (l *List) addToCells(dst []byte, g *abi.Group) ([]byte, error) {
 	defer l.Reset()
 	ok := l.merge(g.Accumulator)
 	for rest := g.Values; ok && len(rest) > 0; {
@@ -159,6 +163,10 @@ func (l *List) Merge(dst []byte, m *abi.Merge) ([]byte, error) {
 	if out, ok := l.foldShort(dst, nil, m.Accumulators, false); ok {
 		return out, nil
 	}
+	return l.mergeCells(dst, m)
+}
+
+func (l *List) mergeCells(dst []byte, m *abi.Merge) ([]byte, error) {
 	defer l.Reset()
 	for rest := m.Accumulators; len(rest) > 0; {
 		accumulator, after, ok := abi.Next(rest)

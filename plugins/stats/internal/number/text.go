@@ -19,9 +19,8 @@ type spelling struct {
 // Parse reads a number such as 12, -0.5, +.5 or 1e6, with any spaces around it. It reports false for any other text,
 // and for a number beyond the greatest float.
 func Parse(text []byte) (n Number, ok bool) {
-	n, ok = parseShort(text)
-	if ok {
-		return n, true
+	if digits, scale, ok := ParseShort(text); ok {
+		return Number{short: digits, scale: scale}, true
 	}
 	text = bytes.TrimSpace(text)
 	var s spelling
@@ -35,9 +34,8 @@ func Parse(text []byte) (n Number, ok bool) {
 	return Float(f), err == nil
 }
 
-// parseShort reads the usual number, which has up to 18 digits and no exponent.
-func parseShort(text []byte) (Number, bool) {
-	var digits int64
+// ParseShort reads the usual number, which has up to 18 digits and no exponent. It drops the zeros at the end of a fraction.
+func ParseShort(text []byte) (digits int64, scale int, ok bool) {
 	sign, count, point := int64(1), 0, -1
 	for i, c := range text {
 		switch {
@@ -48,13 +46,16 @@ func parseShort(text []byte) (Number, bool) {
 		case c == '-' && i == 0:
 			sign = -1
 		default:
-			return Number{}, false
+			return 0, 0, false
 		}
 	}
-	if point < 0 {
-		point = count
+	if point >= 0 {
+		scale = count - point
 	}
-	return Decimal(sign*digits, count-point), count > 0 && count <= 18
+	for i := len(text) - 1; scale > 0 && text[i] == '0'; i-- {
+		digits, scale = digits/10, scale-1
+	}
+	return sign * digits, scale, count > 0 && count <= 18
 }
 
 func (s *spelling) read(text []byte) bool {
