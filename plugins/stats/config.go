@@ -19,6 +19,9 @@ type stats struct {
 	short           *shortExtract // nil unless the config has the shape for it
 	readsRecord     bool          // the payload has to be a JSON object
 
+	// These are set if the time and the key are each one column that can be taken as it is.
+	timeColumn, keyColumn *column
+
 	joinedKey  []byte
 	watermarks []abi.Output  // of the current record
 	previous   *previousPlan // the config that the last migration came from
@@ -42,7 +45,13 @@ func configure(config *abi.Config) (*stats, abi.Configured, error) {
 	} else {
 		s.readsRecord = slices.ContainsFunc(s.inPayload, func(c *column) bool { return c.read })
 	}
-	s.short = shortExtractFor(s, p)
+	if s.time != nil && !s.nullsAreGiven {
+		s.timeColumn = s.time.column
+	}
+	if len(s.key) == 1 && !s.nullsAreGiven {
+		s.keyColumn = s.key[0].column
+	}
+	s.short = shortExtractFor(s)
 	return s, abi.Configured{
 		Fingerprint: s.fingerprint(), Summary: []byte(p.summary()), ListsFields: true, Fields: s.listFields(), Warnings: p.warnings,
 	}, nil

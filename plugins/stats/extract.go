@@ -2,10 +2,13 @@ package main
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
+	"slices"
 
 	"github.com/wasmark/wasmark/abi"
+	"github.com/wasmark/wasmark/plugins/stats/internal/number"
+	"github.com/wasmark/wasmark/plugins/stats/internal/timecheck"
+	"github.com/wasmark/wasmark/plugins/stats/internal/word"
 	"github.com/wasmark/wasmark/sdk/field"
 )
 
@@ -38,8 +41,27 @@ func (s *stats) extractAny(dst []byte, r *abi.Record) (_ []byte, err error) {
 	return dst, nil
 }
 
+// An event is an abi.Output, and is written in place. These are the offsets within its frame.
+const (
+	kindOffset      = 4
+	timeOffset      = kindOffset + 1
+	keyLengthOffset = timeOffset + 8
+	keyOffset       = keyLengthOffset + 4
+)
+
+func putEventHead(dst []byte, frame int, time int64, keyLength int) {
+	word.Put8(dst, frame+kindOffset, byte(abi.KindEvent))
+	word.Put64(dst, frame+timeOffset, uint64(time))
+	word.Put32(dst, frame+keyLengthOffset, uint32(keyLength))
+}
+
+func putShortNumber(dst []byte, at int, digits int64, scale int) {
+	word.Put8(dst, at, number.TagShort+byte(scale))
+	word.Put64(dst, at+1, uint64(digits))
+}
+
 // appendEvent appends the output for the current values of the columns.
-func (s *stats) appendEvent(dst []byte, r *abi.Record) ([]byte, error) {
+func (s *stats) appendEvent(dst []byte, r *abi.Record) (_ []byte, err error) {
 	s.scope.Next()
 	if s.watermark != nil && !s.watermark.isAbsent() && s.lacksEventFields() {
 		return dst, s.noteWatermark(r)
@@ -47,27 +69,63 @@ func (s *stats) appendEvent(dst []byte, r *abi.Record) ([]byte, error) {
 	if s.where != nil && !s.where.Eval().IsTrue() {
 		return s.appendDropped(dst, r)
 	}
-	t, err := s.eventTime(r)
-	if err != nil {
-		return nil, err
+
+	// Each part has a case without a call, because in Wasm a call costs as much as reading a field.
+	var t int64
+	var key, partition []byte
+	var hasTime, hasKey bool
+	if s.timeColumn != nil && !r.HasTime {
+		t, hasTime = s.timeColumn.Int()
 	}
-	key, err := s.eventKey()
-	if err != nil {
-		return nil, err
+	if hasTime {
+		t, hasTime = s.time.parser.ParseInt(t)
 	}
-	partition, err := s.eventPartition()
+	if !hasTime || timecheck.Doubtful(t, r.HasArrival) {
+		t, err = s.eventTime(r)
+	}
+	if s.keyColumn != nil {
+		key, hasKey = s.keyColumn.Plain()
+	}
+	if !hasKey && len(s.key) > 0 && err == nil {
+		key, err = s.eventKey()
+	}
+	if s.partition != nil && err == nil {
+		partition, err = s.partition.text()
+	}
 	if err != nil {
 		return nil, err
 	}
 
-	// This is an abi.Output, whose value is written in place.
-	dst, event := abi.Begin(dst)
-	dst = binary.LittleEndian.AppendUint64(append(dst, byte(abi.KindEvent)), uint64(t))
-	dst, value := abi.Begin(abi.AppendFrame(abi.AppendFrame(dst, key), partition))
-	for i := range s.inputs {
-		dst = s.inputs[i].Append(dst, &s.scope)
+	frame := len(dst)
+	value := frame + keyOffset + len(key) + 4 + len(partition) + 4
+	if room := value - frame + len(s.inputs)*number.ShortSize; room > cap(dst)-frame {
+		dst = slices.Grow(dst, room)
 	}
-	dst = abi.End(abi.End(dst, value), event)
+	dst = dst[:value]
+	putEventHead(dst, frame, t, len(key))
+	i := frame + keyOffset + copy(dst[frame+keyOffset:], key)
+	word.Put32(dst, i, uint32(len(partition)))
+	if len(partition) > 0 {
+		copy(dst[i+4:], partition)
+	}
+	for k := range s.inputs {
+		in, end := &s.inputs[k], len(dst)
+		if in.number != nil && end+number.ShortSize <= cap(dst) {
+			digits, ok := in.number.Int()
+			scale := 0
+			if text, plain := in.number.Plain(); !ok && plain {
+				digits, scale, ok = number.ParseShort(text)
+			}
+			if ok {
+				dst = dst[:end+number.ShortSize]
+				putShortNumber(dst, end, digits, scale)
+				continue
+			}
+		}
+		dst = in.Append(dst, &s.scope)
+	}
+	word.Put32(dst, value-4, uint32(len(dst)-value))
+	word.Put32(dst, frame, uint32(len(dst)-frame-4))
 	if s.watermark != nil {
 		return dst, s.noteWatermark(r)
 	}

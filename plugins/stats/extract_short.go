@@ -4,8 +4,6 @@ import (
 	"slices"
 
 	"github.com/wasmark/wasmark/abi"
-	"github.com/wasmark/wasmark/plugins/stats/internal/aggregate"
-	"github.com/wasmark/wasmark/plugins/stats/internal/expr"
 	"github.com/wasmark/wasmark/plugins/stats/internal/number"
 	"github.com/wasmark/wasmark/plugins/stats/internal/timecheck"
 	"github.com/wasmark/wasmark/plugins/stats/internal/word"
@@ -13,42 +11,33 @@ import (
 	"github.com/wasmark/wasmark/sdk/field"
 )
 
-// shortExtract is a short path for the commonest plan and record: a time, one key, and aggregates of fields that hold short numbers.
-// It writes the bytes that stats.appendEvent would, with few of its calls, which cost several times as much in Wasm as they do
+// shortExtract is a short path for the commonest plan and record: a time and a key in fields, and aggregates of short numbers.
+// It writes the bytes that stats.appendEvent would, but makes fewer calls, which cost several times as much in Wasm as they do
 // natively. docs/performance.md has what it gains.
 type shortExtract struct {
-	time, key *field.Value
-	parser    *eventtime.Parser
-	numbers   []*field.Value // one for each input
+	time    *field.Value
+	key     *field.Value // nil unless the key is one field
+	parser  *eventtime.Parser
+	numbers []*field.Value // one for each input
 }
 
-func shortExtractFor(s *stats, p *planner) *shortExtract {
-	if s.where != nil || s.each != nil || s.partition != nil || s.watermark != nil || len(s.inEnvelope) > 0 || s.nullsAreGiven ||
-		s.time == nil || s.time.column == nil || len(s.key) != 1 || s.key[0].column == nil {
+func shortExtractFor(s *stats) *shortExtract {
+	if s.where != nil || s.each != nil || s.partition != nil || s.watermark != nil || len(s.inEnvelope) > 0 ||
+		s.timeColumn == nil || slices.ContainsFunc(s.key, func(o *operand) bool { return o.column == nil }) {
 		return nil
 	}
-	short := &shortExtract{time: s.time.column.Value, key: s.key[0].column.Value, parser: s.time.parser}
-	for _, a := range p.planned {
-		if a.Function == aggregate.CountAll {
-			continue
-		}
-		takesNumber := a.Function.Is(aggregate.Sum, aggregate.Avg, aggregate.Min, aggregate.Max, aggregate.Stddev)
-		if !takesNumber || a.filter != nil || a.of.Form != expr.Input {
+	short := &shortExtract{time: s.timeColumn.Value, parser: s.time.parser}
+	if s.keyColumn != nil {
+		short.key = s.keyColumn.Value
+	}
+	for _, in := range s.inputs {
+		if in.number == nil {
 			return nil
 		}
-		i := slices.IndexFunc(s.inPayload, func(c *column) bool { return c.id() == a.of.ID })
-		short.numbers = append(short.numbers, s.inPayload[i].Value)
+		short.numbers = append(short.numbers, in.number.Value)
 	}
 	return short
 }
-
-// The offsets within the frame of an event.
-const (
-	kindOffset      = 4
-	timeOffset      = kindOffset + 1
-	keyLengthOffset = timeOffset + 8
-	keyOffset       = keyLengthOffset + 4
-)
 
 // extract takes the short path in place, and leaves any record that needs more to extractAny.
 func (s *stats) extract(dst []byte, r *abi.Record) ([]byte, error) {
@@ -69,7 +58,16 @@ func (s *stats) extract(dst []byte, r *abi.Record) ([]byte, error) {
 		t, err = short.parser.Parse(text)
 		ok = err == nil
 	}
-	key, plain := short.key.Plain()
+	var key []byte
+	plain := true
+	if short.key != nil {
+		key, plain = short.key.Plain()
+	} else if len(s.key) > 0 {
+		var err error
+		s.current = r.Payload
+		key, err = s.eventKey()
+		plain = err == nil
+	}
 	numbers, frame := short.numbers, len(dst)
 	value := frame + keyOffset + len(key) + 4 + 4 // after an empty partition and the value's length
 	if !ok || timecheck.Doubtful(t, r.HasArrival) || !plain || value+len(numbers)*number.ShortSize > cap(dst) {
@@ -86,8 +84,7 @@ func (s *stats) extract(dst []byte, r *abi.Record) ([]byte, error) {
 				return s.extractAny(dst, r)
 			}
 		}
-		word.Put8(dst, end, number.TagShort+byte(scale))
-		word.Put64(dst, end+1, uint64(digits))
+		putShortNumber(dst, end, digits, scale)
 		end += number.ShortSize
 	}
 	if i := frame + keyOffset; len(key) < 8 {
@@ -101,10 +98,8 @@ func (s *stats) extract(dst []byte, r *abi.Record) ([]byte, error) {
 		}
 		word.Put64(dst, i+last, word.Get64(key, last))
 	}
-	word.Put32(dst, frame, uint32(end-frame-4))
-	word.Put8(dst, frame+kindOffset, byte(abi.KindEvent))
-	word.Put64(dst, frame+timeOffset, uint64(t))
-	word.Put32(dst, frame+keyLengthOffset, uint32(len(key)))
+	putEventHead(dst, frame, t, len(key))
 	word.Put64(dst, value-8, uint64(end-value)<<32)
+	word.Put32(dst, frame, uint32(end-frame-4))
 	return dst[:end], nil
 }

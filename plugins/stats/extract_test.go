@@ -254,15 +254,23 @@ func TestEnvelope(t *testing.T) {
 	}
 }
 
-// A filter that keeps everything sends each record the long way.
+// A where that keeps everything sends each record the long way, and a list of nulls then sends each field through its evaluator.
 func TestShortWayGivesTheSameBytes(t *testing.T) {
-	const config = `{"time":"t","key":"k","aggregates":{"n":"count","a":"sum(v)","b":"stddev(v)"}`
+	for _, key := range []string{`"k"`, `[]`, `["k","v"]`} {
+		compareWays(t, key)
+	}
+}
+
+func compareWays(t *testing.T, key string) {
+	config := `{"time":"t","key":` + key + `,"aggregates":{"n":"count","a":"sum(v)","b":"stddev(v)"}`
 	short, long := open(t, config+`}`, untimed), open(t, config+`,"where":"true"}`, untimed)
+	longest := open(t, config+`,"nulls":[""]}`, untimed)
 	for size := range 40 {
 		for _, v := range []string{"0", "-9223372036854775808", "1.50", `"-0.0"`, "1e2", `"1\u0030"`, "true", "null"} {
 			at := []string{fmt.Sprint(17 << (size + 16)), `"2026-03-01T10:00:00Z"`, "1772359200.5", `"1772359200"`, "true"}[size%5]
 			r := abi.Record{Payload: fmt.Appendf(nil, `{"t":%s,"k":"%.*s","v":%s}`, at, size, strings.Repeat("abcdefghijk", 4), v)}
-			if got, want := fmt.Sprint(short.Extract(r)), fmt.Sprint(long.Extract(r)); got != want {
+			got, want := fmt.Sprint(short.Extract(r)), fmt.Sprint(long.Extract(r))
+			if got != want || size > 0 && got != fmt.Sprint(longest.Extract(r)) {
 				t.Fatalf("%s: got %s, want %s", r.Payload, got, want)
 			}
 		}

@@ -33,6 +33,9 @@ func (o *operand) value() (*expr.Value, error) {
 // text returns a string, or a number or a boolean as it is written.
 func (o *operand) text() ([]byte, error) {
 	if o.column != nil {
+		if text, ok := o.column.Plain(); ok && !o.columns.nullsAreGiven {
+			return text, nil
+		}
 		text, err := o.column.Text()
 		if err != nil {
 			return nil, o.columns.explainMissing(o.column, err)

@@ -25,7 +25,7 @@ type plan struct {
 	// For each event:
 	where  expr.Evaluator // nil if there is none
 	key    []*operand
-	inputs []aggregate.Input
+	inputs []input
 
 	aggregates aggregate.List
 
@@ -36,6 +36,12 @@ type plan struct {
 
 	keyID        expr.ID
 	aggregateIDs []expr.ID
+}
+
+// input is what one aggregate takes from each event.
+type input struct {
+	aggregate.Input
+	number *column // set if that is no more than the number in this column, which extract then writes itself
 }
 
 // planner makes a plan. Unlike the plan, it is dropped after configure.

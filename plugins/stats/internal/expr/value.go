@@ -76,7 +76,11 @@ func (v *Value) SetJSON(from *field.Value) *Value {
 		}
 	case field.String:
 		v.Kind = Text
-		v.Text, _ = from.Text()
+		var plain bool
+		v.Text, plain = from.Plain()
+		if !plain {
+			v.Text, _ = from.Text()
+		}
 	case field.Bool:
 		v.Kind, v.Bool = Bool, from.JSON()[0] == 't'
 	case field.Missing, field.Null:
