@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"encoding/binary" // Go inlines its functions into the generic code of package raw only if this package imports it
 	"errors"
 	"slices"
 
@@ -124,8 +125,8 @@ func (s *stats) appendEvent(dst []byte, r *abi.Record) (_ []byte, err error) {
 		}
 		dst = in.Append(dst, &s.scope)
 	}
-	word.Put32(dst, value-4, uint32(len(dst)-value))
-	word.Put32(dst, frame, uint32(len(dst)-frame-4))
+	binary.LittleEndian.PutUint32(dst[value-4:], uint32(len(dst)-value))
+	binary.LittleEndian.PutUint32(dst[frame:], uint32(len(dst)-frame-4))
 	if s.watermark != nil {
 		return dst, s.noteWatermark(r)
 	}

@@ -137,43 +137,32 @@ func NewList(aggregates []Aggregate) *List {
 
 // Add appends the accumulator that stands for a group.
 func (l *List) Add(dst []byte, g *abi.Group) ([]byte, error) {
-	if out, ok := l.foldShort(dst, g.Accumulator, g.Values, true); ok {
-		return out, nil
-	}
-	return l.addToCells(dst, g)
-}
-
-func (l *List) addToCells(dst []byte, g *abi.Group) ([]byte, error) {
-	defer l.Reset()
-	ok := l.merge(g.Accumulator)
-	for rest := g.Values; ok && len(rest) > 0; {
-		var frame []byte
-		frame, rest, _ = abi.Next(rest)
-		ok = l.event.Decode(frame) && l.add(&l.event)
-	}
-	if !ok {
-		return nil, errMalformed
-	}
-	// If each of several large sets grew the reply in turn, the copies would fill the memory.
-	return l.store(slices.Grow(dst, len(g.Accumulator)+len(g.Values)))
+	return l.fold(dst, g.Accumulator, g.Values, true)
 }
 
 // Merge appends the one accumulator that stands for several.
 func (l *List) Merge(dst []byte, m *abi.Merge) ([]byte, error) {
-	if out, ok := l.foldShort(dst, nil, m.Accumulators, false); ok {
-		return out, nil
-	}
-	return l.mergeCells(dst, m)
+	return l.fold(dst, nil, m.Accumulators, false)
 }
 
-func (l *List) mergeCells(dst []byte, m *abi.Merge) ([]byte, error) {
+// foldCells appends what an accumulator and a list of events, or of more accumulators, give together.
+func (l *List) foldCells(dst, accumulator, list []byte, ofEvents bool) ([]byte, error) {
 	defer l.Reset()
-	for rest := m.Accumulators; len(rest) > 0; {
-		accumulator, after, ok := abi.Next(rest)
-		if !ok || !l.merge(accumulator) {
-			return nil, errMalformed
+	ok := l.merge(accumulator)
+	for rest := list; ok && len(rest) > 0; {
+		var frame []byte
+		frame, rest, ok = abi.Next(rest)
+		if ofEvents {
+			ok = ok && l.event.Decode(frame) && l.add(&l.event)
+		} else {
+			ok = ok && l.merge(frame)
 		}
-		rest = after
+	}
+	if !ok {
+		return nil, errMalformed
+	}
+	if ofEvents { // if each of several large sets grew the reply in turn, the copies would fill the memory
+		dst = slices.Grow(dst, len(accumulator)+len(list))
 	}
 	return l.store(dst)
 }

@@ -31,12 +31,12 @@ func slotsFor(aggregates []Aggregate) (slots []slot) {
 	return slots
 }
 
-// foldShort appends what an accumulator and a list of events, or of more accumulators, give together.
-func (l *List) foldShort(dst, accumulator, list []byte, ofEvents bool) (_ []byte, ok bool) {
+// fold is foldCells with the short path before it.
+func (l *List) fold(dst, accumulator, list []byte, ofEvents bool) ([]byte, error) {
 	const eventHeader = 8 + 8 + 4 // the time, the ordinal and the length of an abi.Value's bytes
 	slots, header := l.slots, 0
 	if slots == nil {
-		return nil, false
+		return l.foldCells(dst, accumulator, list, ofEvents)
 	}
 	if ofEvents {
 		header = eventHeader
@@ -62,12 +62,12 @@ func (l *List) foldShort(dst, accumulator, list []byte, ofEvents bool) (_ []byte
 					count, i = word.Get64(part, i+1), i+number.ShortSize
 				}
 				if i+number.ShortSize > end || word.Get8(part, i) < number.TagShort {
-					return nil, false
+					return l.foldCells(dst, accumulator, list, ofEvents)
 				}
 				tag, digits, i = word.Get8(part, i), int64(word.Get64(part, i+1)), i+number.ShortSize
 			}
 			s.count += count
-			ok = true
+			ok := true
 			switch {
 			case tag == s.tag:
 			case s.tag == tagNone:
@@ -85,17 +85,17 @@ func (l *List) foldShort(dst, accumulator, list []byte, ofEvents bool) (_ []byte
 				s.digits = digits
 			}
 			if !ok {
-				return nil, false
+				return l.foldCells(dst, accumulator, list, ofEvents)
 			}
 		}
 		if i != end {
-			return nil, false
+			return l.foldCells(dst, accumulator, list, ofEvents)
 		}
 		if next == len(list) {
 			break
 		}
 		if next+4+header > len(list) {
-			return nil, false
+			return l.foldCells(dst, accumulator, list, ofEvents)
 		}
 		part, i, isEvent = list, next+4+header, ofEvents
 		next += 4 + int(word.Get32(list, next))
@@ -104,7 +104,7 @@ func (l *List) foldShort(dst, accumulator, list []byte, ofEvents bool) (_ []byte
 			end = i + int(word.Get32(list, i-4))
 		}
 		if end > next || next > len(list) {
-			return nil, false
+			return l.foldCells(dst, accumulator, list, ofEvents)
 		}
 	}
 
@@ -131,7 +131,7 @@ func (l *List) foldShort(dst, accumulator, list []byte, ofEvents bool) (_ []byte
 		word.Put64(dst, i+1, uint64(digits))
 		i += number.ShortSize
 	}
-	return dst[:i], true
+	return dst[:i], nil
 }
 
 // AppendShortResult appends a JSON object of all the cells, if each is one whole number. Each of the members is the text that
