@@ -65,7 +65,7 @@ func aCSVFileIsReadByTheListedFields(o operator) {
 	o.does("replay p.yaml sales.csv").has(`"key":"1,5"`, `"value":{"n":3}`)
 	o.does("test p.yaml").has("1 test passed")
 	o.does("tune p.yaml sales.csv --json").has(`"events": 2`, `"partition_by": "plugin"`)
-	o.does("apply -f p.yaml")
+	o.piping(talkative(o.t, "scale: 1")).does("apply -f -")
 	o.does("publish ¤.a --create-stream ¤ -f sales.csv")
 	o.does("publish ¤.a", `{"at":20,"shop":"a","amount":1}`)
 	o.does("tail ¤ -n 1").has(`"key":"1,5"`, `"value":{"n":3}`)
