@@ -227,6 +227,9 @@ func (f *fixed[A]) expire(t int64) {
 		f.cells -= len(p.cells)
 		f.bytes -= paneBytes
 		f.release(&p.table)
+		if f.recent != nil && f.recent.lastEnd > t {
+			f.recent.reuseArrays(&p.index)
+		}
 		// No window that is left starts early enough to hold the whole block.
 		if b := p.block; b != nil && b.built {
 			f.release(&b.table)

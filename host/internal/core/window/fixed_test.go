@@ -22,7 +22,7 @@ func (counter) Merge(*int, []*int)   {}
 func (counter) Release(*int)         {}
 func (c counter) Fire(f Firing[int]) { c[f.Start] = append(c[f.Start], keyCount{f.Key, *f.Acc}) }
 
-// The largest window here has too many keys for the spare list, and is sorted in place.
+// The largest window here has too many keys for the spare list, and is sorted in place. Large windows hand their arrays on.
 func TestLargeWindowsFireEachKeyOnceAndInOrder(t *testing.T) {
 	const size = 10
 	r := rand.New(rand.NewPCG(1, 2))
@@ -40,7 +40,7 @@ func TestLargeWindowsFireEachKeyOnceAndInOrder(t *testing.T) {
 			want[start][string(key)]++
 		}
 	}
-	for i, events := range []int{2 * maxSpare, 25_000, 5} {
+	for i, events := range []int{2 * maxSpare, 3 * cachedCells, 5, 3 * cachedCells, 3 * cachedCells} {
 		start := int64(i * size)
 		add(start, events)
 		add(start+size, 1000)

@@ -67,6 +67,19 @@ func (x *index[A]) moveTo(empty []slot) {
 	}
 }
 
+// reuseArrays takes over the arrays of a large index that has expired, so that a steady load does not grow them again for each
+// window. Arrays that were mostly empty are left to the collector. docs/performance.md has what it gains.
+func (x *index[A]) reuseArrays(old *index[A]) {
+	if len(old.cells) <= max(cachedCells, len(old.slots)/4) || len(old.slots) <= len(x.slots) {
+		return
+	}
+	clear(old.cells)
+	clear(old.slots)
+	x.cells = append(old.cells[:0], x.cells...)
+	x.moveTo(old.slots)
+	*old = index[A]{}
+}
+
 func (x *index[A]) place(s slot) {
 	mask := uint32(len(x.slots) - 1)
 	i := s.hash & mask

@@ -1,7 +1,6 @@
 package replay
 
 import (
-	"bufio"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -88,13 +87,13 @@ func (s *Summary) noteRejection(out *engine.Output) {
 
 // Lines is a Destination that writes one JSON object a line.
 type Lines struct {
-	w   *bufio.Writer
+	w   *backgroundWriter
 	enc *json.Encoder
 }
 
 // NewLines returns a Destination that writes to w.
 func NewLines(w io.Writer) *Lines {
-	l := &Lines{w: bufio.NewWriterSize(w, 256<<10)}
+	l := &Lines{w: &backgroundWriter{w: w}}
 	l.enc = json.NewEncoder(l.w)
 	l.enc.SetEscapeHTML(false)
 	return l
