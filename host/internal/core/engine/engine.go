@@ -5,6 +5,9 @@
 // A [Batch] calls the plugin to extract events from records. The [Engine] takes those in order: package watermark
 // says how far event time has come, and package window says which windows fire. The evaluator batches the calls
 // to the plugin that this needs, and the outbox emits the outputs in order.
+//
+// The state has two parts. Time is the counts, the watermarks and the horizon. It is small, and a snapshot holds it whole.
+// Keyed state is the open windows. It is divided into key groups, is saved as it changes, and may spill to a disk.
 package engine
 
 import (
@@ -58,6 +61,11 @@ type Options struct {
 	// Begin, if set, runs parts of a large add, merge or finish request in parallel, while the engine prepares the
 	// next part. No call is in flight when a method of the engine returns.
 	Begin Begin
+
+	// Disk, if set, takes the keyed state that would use more than StateMemory bytes of memory. With 0 there is no limit.
+	// Neither changes an output.
+	Disk        window.Disk
+	StateMemory int64
 }
 
 // Engine runs one pipeline, on one goroutine at a time. Once the plugin
@@ -66,14 +74,18 @@ type Engine struct {
 	rules
 	plugin   Plugin
 	loadZone func(name string) (*time.Location, error)
+	disk     window.Disk
 
 	tracker *watermark.Tracker
-	store   window.Store[accumulator]
+	store   window.Store
 	eval    evaluator
 	out     outbox
 	counts  Counts
 
 	coverage coverage
+
+	memoryLimit int64
+	described   *keyedSummary // stands in for the keyed state in an engine that comes from Describe
 
 	applied   int64          // the watermark from which horizon was computed
 	horizon   window.Horizon // Expired is also the output watermark
@@ -146,11 +158,13 @@ func New(p *spec.Pipeline, plugin Plugin, o Options) (*Engine, error) {
 	if err := e.open(watermark.New(e.watermark), window.Horizon{Fired: watermark.None, Expired: watermark.None}); err != nil {
 		return nil, fmt.Errorf("start engine: %w", err)
 	}
+	e.store.SaveAllAgain()
 	return e, nil
 }
 
 func assemble(p *spec.Pipeline, plugin Plugin, o Options) *Engine {
 	e := &Engine{rules: rulesOf(p, o), plugin: plugin, loadZone: o.LoadZone, newest: watermark.None}
+	e.disk, e.memoryLimit = o.Disk, o.StateMemory
 	e.coverage = newCoverage(&e.rules, o)
 	e.out = outbox{emit: o.Emit, counts: &e.counts, coverage: &e.coverage, format: newFormatter(p.Name, o)}
 	e.eval = evaluator{plugin: plugin, begin: o.Begin, out: &e.out, splitsMerges: e.version > FirstRules}
@@ -165,10 +179,11 @@ func (e *Engine) open(t *watermark.Tracker, h window.Horizon) (err error) {
 	if e.version < FirstRules || e.version > NewestRules {
 		return fmt.Errorf("this host does not know version %d of the rules for outputs, so upgrade it", e.version)
 	}
-	e.store, err = e.newStore(window.Options[accumulator]{Evaluator: &e.eval, Horizon: h, Early: e.early > 0})
+	e.store, err = e.newStore(window.Options[accumulator]{Evaluator: &e.eval, Horizon: h, Early: e.early > 0, Disk: e.disk})
 	if err != nil {
 		return err
 	}
+	e.store.LimitMemory(e.memoryLimit)
 	e.tracker, e.applied, e.horizon = t, t.W, h
 	e.least, e.greatest = e.store.Range()
 	e.boundary = window.Never
@@ -178,7 +193,7 @@ func (e *Engine) open(t *watermark.Tracker, h window.Horizon) (err error) {
 	return nil
 }
 
-func (e *Engine) newStore(o window.Options[accumulator]) (window.Store[accumulator], error) {
+func (e *Engine) newStore(o window.Options[accumulator]) (window.Store, error) {
 	w := e.shape
 	calendars := map[spec.Unit]func(*time.Location) window.Grid{spec.Day: window.Days, spec.Week: window.Weeks, spec.Month: window.Months}
 	switch {
@@ -210,13 +225,14 @@ func (e *Engine) Process(b *Batch) error {
 	for i := 0; i < len(b.entries) && e.eval.err == nil; i++ {
 		en := &b.entries[i]
 		if i%window.PrefetchEvents == 0 && en.n > 0 {
-			window.Prefetch(e.store, b.hashes[en.first:])
+			e.store.Prefetch(b.hashes[en.first:])
 		}
 		switch {
 		case en.input < 0 || int(en.input) >= len(e.sources):
 			e.eval.err = e.noSuchInput(int(en.input))
 		case en.kind != upstreamWatermark:
 			e.record(b, en)
+			e.store.Spill()
 		case e.watermark.Upstream[en.input]:
 			e.advanceToArrival(en)
 			e.inheritPartial(b, en)
@@ -278,12 +294,3 @@ func (e *Engine) GreatestTime() (int64, bool) { return e.newest, e.newest != wat
 
 // Counts returns what the pipeline has done so far.
 func (e *Engine) Counts() Counts { return e.counts }
-
-// OpenWindows returns the number of windows that have events and have not
-// expired. For sliding windows it counts panes, which are what takes memory.
-func (e *Engine) OpenWindows() int { return e.store.Len() }
-
-// StateBytes estimates the memory that windows and partitions take.
-func (e *Engine) StateBytes() int64 {
-	return e.store.Bytes() + e.eval.heapBytes + int64(len(e.eval.values)) + e.tracker.Bytes()
-}

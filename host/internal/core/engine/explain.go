@@ -59,12 +59,12 @@ type DueWindow struct {
 
 // Explain describes the pipeline's time, with up to maxPartitions of its partitions.
 func (e *Engine) Explain(maxPartitions int) Explanation {
-	t := e.tracker
+	t, keyed := e.tracker, e.summary()
 	lines, total, idle := t.Report(max(maxPartitions, 1))
 	x := Explanation{
 		Watermark: timeOrZero(t.W), Finished: t.W == watermark.End, Clock: timeOrZero(t.Clock),
-		PartitionCount: total, IdleCount: idle, OpenWindows: e.store.Len(), Windows: e.someWindows(),
-		FailedCount: e.eval.failures.count(), Failed: e.eval.failures.first(),
+		PartitionCount: total, IdleCount: idle, OpenWindows: keyed.OpenWindows, Windows: openWindows(keyed.Nearest),
+		FailedCount: keyed.FailedCount, Failed: keyed.Failed,
 	}
 	if e.silent && t.W != watermark.None {
 		x.NextMessage = timeOrZero(e.boundary)
@@ -87,7 +87,7 @@ func (e *Engine) Explain(maxPartitions int) Explanation {
 		x.HeldBy, x.HeldSince = new(x.Partitions[0]), timeOrZero(t.Moved)
 	}
 	x.Partitions = append([]Partition{}, x.Partitions[:min(max(maxPartitions, 0), len(lines))]...)
-	if w, _ := e.store.Next(); w.End != window.Never {
+	if w := keyed.Next; w.End != window.Never {
 		x.Next = &DueWindow{Start: timeOrZero(w.Start), End: timeOrZero(w.End), Needs: timeOrZero(watermark.Later(w.End, e.fireDelay))}
 	}
 	return x

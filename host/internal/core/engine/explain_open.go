@@ -18,10 +18,31 @@ const shownFired, shownWaiting = 6, 24
 // ShownWindows is the most open windows that an [Explanation] lists.
 const ShownWindows = shownFired + shownWaiting
 
-// someWindows returns the open windows nearest to the watermark, in order of end.
-func (e *Engine) someWindows() (windows []OpenWindow) {
-	for _, w := range window.Open(e.store, shownFired, shownWaiting) {
+func openWindows(spans []window.Span) (windows []OpenWindow) {
+	for _, w := range spans {
 		windows = append(windows, OpenWindow{timeOrZero(w.Start), timeOrZero(w.End)})
 	}
 	return windows
+}
+
+// keyedSummary is what a status shows of the keyed state. A snapshot holds it as JSON, so that the status of a pipeline that does
+// not run needs no entries.
+type keyedSummary struct {
+	OpenWindows int            `json:"open_windows"`
+	Bytes       int64          `json:"bytes"`
+	Next        window.Span    `json:"next"`
+	Nearest     []window.Span  `json:"nearest"` // the open windows nearest to the watermark, in order of end
+	FailedCount int            `json:"failed_count"`
+	Failed      []FailedWindow `json:"failed"`
+}
+
+func (e *Engine) summary() *keyedSummary {
+	if e.described != nil {
+		return e.described
+	}
+	next, _ := e.store.Next()
+	return &keyedSummary{
+		OpenWindows: e.OpenWindows(), Bytes: e.StateBytes(), Next: next, Nearest: e.store.Nearest(shownFired, shownWaiting),
+		FailedCount: e.eval.failures.count() + e.store.Spilled().Failed, Failed: e.eval.failures.first(),
+	}
 }

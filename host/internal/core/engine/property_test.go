@@ -201,6 +201,7 @@ type outcome struct {
 	Lines    []string // the same, in the model's words
 	Counts   engine.Counts
 	Snapshot []byte // before Finish
+	Spilled  bool   // at that time
 }
 
 type result struct {
@@ -245,18 +246,18 @@ func (got *outcome) emit(p *spec.Pipeline, o *engine.Output) error {
 }
 
 // run feeds a scenario to an engine. Undisturbed, each input is a batch.
-// Otherwise batches, extracting goroutines, extra ticks and restarts are drawn.
+// Otherwise batches, extracting goroutines, extra ticks, the limit on memory, saving, compaction and restarts are drawn.
 func (s scenario) run(d drawer, disturbed bool) (got outcome) {
 	s.o.Emit = func(o *engine.Output) error { return got.emit(s.p, o) }
-	e, err := engine.New(s.p, tracer, s.o)
-	must(d, err)
 	var extractors errgroup.Group
 	sometimes := func(int, string) bool { return false }
 	size := 1
 	if disturbed {
+		s.o.StateMemory = d.memoryLimit()
 		sometimes, size = d.oneIn, pick(d, "batch", 100, 2, 5, 20)
 		extractors.SetLimit(pick(d, "goroutines", 1, 2, 8))
 	}
+	e := newSavedEngine(d, s.p, tracer, s.o)
 	var actions []func() error
 	var batch *engine.Batch
 	cut := func(next ...func() error) {
@@ -271,15 +272,8 @@ func (s scenario) run(d drawer, disturbed bool) (got outcome) {
 			early := in.Arrival - int64(d.duration("before", 0, 20))
 			cut(func() error { return e.Tick(early) })
 		}
-		if sometimes(25, "restart") {
-			cut(func() error {
-				e.Explain(2)
-				snapshot, err := e.Snapshot(nil)
-				if err == nil {
-					e, err = engine.Restore(s.p, tracer, s.o, snapshot)
-				}
-				return err
-			})
+		if sometimes(5, "disturb") {
+			cut(e.disturbance(d))
 		}
 		switch in.Kind {
 		case tickInput:
@@ -301,14 +295,16 @@ func (s scenario) run(d drawer, disturbed bool) (got outcome) {
 	for _, action := range actions {
 		must(d, action())
 	}
+	got.Spilled = e.MemoryBytes() < e.StateBytes()
+	var err error
 	got.Snapshot, err = e.Snapshot(nil)
 	must(d, err)
 	must(d, e.Finish())
 	if n := e.OpenWindows(); n != 0 {
 		d.Fatalf("%d windows are open after Finish", n)
 	}
-	if _, err := e.Snapshot(nil); err != nil || e.StateBytes() != 0 {
-		d.Fatalf("after Finish the state has %d bytes (%v)", e.StateBytes(), err)
+	if _, err := e.Snapshot(nil); err != nil || e.StateBytes() != 0 || e.SavedBytes() != 0 || e.disk.Len() > 0 {
+		d.Fatalf("after Finish the state has %d bytes and %d rows on the disk (%v)", e.StateBytes(), e.disk.Len(), err)
 	}
 	got.Counts = e.Counts()
 	return got

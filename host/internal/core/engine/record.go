@@ -110,6 +110,7 @@ func (e *Engine) add(b *Batch, it *item, hash uint32) bool {
 	e.counts.Events++
 	ev := &e.event
 	ev.Time, ev.Ordinal, ev.Bytes, ev.Key, ev.Hash = it.time, e.counts.Events, b.value(it), b.key(it), hash
+	ev.Group = groupOf(ev.Key)
 	switch e.store.Add(ev) {
 	case window.Refused:
 		e.counts.LateEvents++

@@ -4,26 +4,26 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"slices"
-	"unicode/utf8"
 
+	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/core/watermark"
 	"github.com/wasmark/wasmark/host/internal/core/window"
 )
 
-// A snapshot is the magic bytes, a version, the shape that it fits, counts,
-// watermarks, the horizon and the store's entries, then a CRC-32C of all that.
-// Every later release must open it, so testdata/snapshots keeps samples.
+// A snapshot is the magic bytes, a version, the shape that it fits, counts, watermarks, the horizon, the greatest event time and
+// the times for which records may be missing. Then comes either a summary of the keyed state or all its entries, and last a CRC-32C
+// of the whole. Every later release must open it, so testdata/snapshots keeps samples.
 //
-// Version 2 adds, after the horizon, the greatest event time and the times for
-// which records may be missing. FirstRules need neither, and write version 1.
+// Version 1 lacks the greatest event time and the missing times. It and version 2 always hold the keyed state, in the form that
+// snapshot_v1.go reads.
 const (
 	snapshotMagic   = "WMKE"
-	snapshotVersion = 2
+	snapshotVersion = 3
 	checksumBytes   = 4
 )
 
@@ -36,54 +36,126 @@ var (
 	ErrIncompatible = errors.New("the saved state does not fit the pipeline")
 )
 
-// Snapshot appends the engine's state to dst. It emits nothing but warnings, and
-// the same input gives the same bytes. It also frees the engine's buffers.
-func (e *Engine) Snapshot(dst []byte) ([]byte, error) {
-	e.eval.applyPending()
-	if e.eval.err != nil {
-		return nil, fmt.Errorf("snapshot: %w", e.eval.err)
+// SnapshotTime appends the engine's state without the entries of its keyed state. Call it right after SaveChanges has said
+// that none are left. It emits nothing but warnings. It also frees the engine's buffers.
+func (e *Engine) SnapshotTime(dst []byte) ([]byte, error) {
+	if err := e.eval.Flush(); err != nil {
+		return nil, fmt.Errorf("snapshot: %w", err)
 	}
+	e.freeBuffers()
+	summary, err := json.Marshal(e.summary())
+	if err != nil {
+		return nil, fmt.Errorf("snapshot: %w", err)
+	}
+	return e.appendSnapshot(dst, summary, nil), nil
+}
+
+// Snapshot is like SnapshotTime, but puts all entries into the snapshot. The same input gives the same bytes.
+func (e *Engine) Snapshot(dst []byte) ([]byte, error) {
+	entries, err := e.allEntries()
+	if err != nil {
+		return nil, err
+	}
+	e.SaveAllAgain() // the caller of SaveChanges has not got them
+	e.freeBuffers()
+	return e.appendSnapshot(dst, nil, sortedEntries(entries)), nil
+}
+
+func (e *Engine) freeBuffers() {
 	e.eval.shrink()
 	e.out.shrink()
 	e.event, e.partitions = window.Event{}, nil
+}
 
-	w := encoder(append(slices.Grow(dst, int(e.eval.heapBytes)+40*e.store.Len()), snapshotMagic...))
-	version := uint64(snapshotVersion)
-	if e.version == FirstRules {
-		version = 1
-	}
-	w.uint(version)
+func (e *Engine) appendSnapshot(dst, summary, entries []byte) []byte {
+	w := encoder(append(dst, snapshotMagic...))
+	w.uint(snapshotVersion)
 	e.saveShape(&w)
 	for _, n := range e.counts.all() {
 		w.uint(*n)
 	}
 	saveTracker(&w, e.tracker.Save())
-	w.ints(e.horizon.Fired, e.horizon.Expired)
-	if version >= 2 {
-		w.ints(e.newest)
-		e.coverage.save(&w)
-	}
-	e.saveWindows(&w)
-	return binary.LittleEndian.AppendUint32(w, crc32.Checksum(w[len(dst):], castagnoli)), nil
+	w.ints(e.horizon.Fired, e.horizon.Expired, e.newest)
+	e.coverage.save(&w)
+	w.bytes(summary)
+	w = append(w, entries...)
+	return binary.LittleEndian.AppendUint32(w, crc32.Checksum(w[len(dst):], castagnoli))
 }
 
-// Restore returns an engine that goes on from a snapshot. The pipeline must have
-// the same window, sources and partition_by, and the plugin must understand
-// the same accumulators. Whatever a change to other settings makes due happens
-// at the start of the next Process, Tick, EndInput or Finish.
+// Restore returns an engine that goes on from a snapshot. If that came from SnapshotTime, the saved entries have to be passed to
+// Load next. The pipeline must have the same window, sources and partition_by, and the plugin must understand the same
+// accumulators. Whatever a change to other settings makes due happens at the start of the next Process, Tick, EndInput or Finish.
 func Restore(p *spec.Pipeline, plugin Plugin, o Options, snapshot []byte) (*Engine, error) {
 	e := assemble(p, plugin, o)
-	if err := e.restore(snapshot); err != nil {
+	if _, err := e.restore(snapshot); err != nil {
 		return nil, fmt.Errorf("restore engine: %w", err)
 	}
 	return e, nil
 }
 
-func (e *Engine) restore(snapshot []byte) error {
+// Describe returns an engine that only says what the state was at a snapshot, without the saved entries. It cannot process input.
+func Describe(p *spec.Pipeline, o Options, snapshot []byte) (*Engine, error) {
+	o.Emit, o.Begin, o.Disk = func(*Output) error { return errDescribed }, nil, nil
+	e := assemble(p, noPlugin{}, o)
+	summary, err := e.restore(snapshot)
+	if err != nil {
+		return nil, fmt.Errorf("restore engine: %w", err)
+	}
+	e.described = summary
+	return e, nil
+}
+
+// SplitSnapshot turns a snapshot of any version into what SnapshotTime and SaveChanges would have given for it. There are no
+// entries if it came from SnapshotTime.
+func SplitSnapshot(p *spec.Pipeline, o Options, snapshot []byte) (time, entries []byte, err error) {
+	e, err := Describe(p, o, snapshot)
+	if err != nil || e.described != nil {
+		return snapshot, nil, err
+	}
+	entries, err = e.allEntries()
+	if err != nil {
+		return nil, nil, err
+	}
+	time, err = e.SnapshotTime(nil)
+	return time, entries, err
+}
+
+var errDescribed = errors.New("the engine only describes a snapshot")
+
+type noPlugin struct{}
+
+func (noPlugin) Call(abi.Op, []byte, []byte) ([]byte, error) { return nil, errDescribed }
+
+// restore returns the snapshot's summary, or nil if it has entries instead.
+func (e *Engine) restore(snapshot []byte) (*keyedSummary, error) {
 	r, version, err := openSnapshot(snapshot)
 	if err != nil {
-		return err
+		return nil, err
 	}
+	if err := e.restoreTime(r, version); err != nil {
+		return nil, err
+	}
+	if version < 3 {
+		return nil, e.loadOldWindows(r, version)
+	}
+	text := r.bytes()
+	switch {
+	case r.err != nil:
+		return nil, damaged(r.err)
+	case len(text) == 0:
+		err := e.Load(r.rest)
+		e.SaveAllAgain()
+		return nil, err
+	}
+	summary := new(keyedSummary)
+	if err := json.Unmarshal(text, summary); err != nil {
+		return nil, damaged(err)
+	}
+	return summary, nil
+}
+
+// restoreTime reads the part of a snapshot that comes before the keyed state, and opens the engine with an empty store.
+func (e *Engine) restoreTime(r *decoder, version uint64) error {
 	if err := e.checkShape(r); err != nil {
 		return err
 	}
@@ -110,13 +182,6 @@ func (e *Engine) restore(snapshot []byte) error {
 	}
 	if err := e.open(tracker, h); err != nil {
 		return err
-	}
-	latest := e.loadWindows(r)
-	if r.err != nil {
-		return damaged(r.err)
-	}
-	if version == 1 {
-		e.raiseNewest(max(latest, tracker.Latest()))
 	}
 	e.needsStep = tracker.Behind() || e.horizonAt(tracker.W) != h
 	return nil
@@ -199,70 +264,4 @@ func loadPartition(r *decoder, source int) *watermark.State {
 		p.Disorder.Buckets[i] = uint32(r.uint())
 	}
 	return p
-}
-
-// saveWindows writes entries up to the end of the snapshot. Each gives its span
-// only if that differs from the one before, and then as a difference.
-func (e *Engine) saveWindows(w *encoder) {
-	var span window.Span
-	e.store.Save(func(en *window.SavedState[accumulator]) {
-		moved, history := en.Span != span, en.Sent > 0 || len(en.Replaces) > 0
-		w.flags(moved, history, en.CountOnly, en.Changed, !en.CountOnly && en.Acc.failed)
-		if moved {
-			w.ints(en.Start-span.Start, en.End-en.Start)
-			span = en.Span
-		}
-		w.bytes(en.Key)
-		if history {
-			w.uint(en.Sent)
-			w.uint(uint64(len(en.Replaces)))
-			for _, s := range en.Replaces {
-				w.ints(s.Start, s.End)
-			}
-		}
-		if !en.CountOnly {
-			w.bytes(en.Acc.data())
-		}
-	})
-}
-
-// loadWindows fills the store. It returns a lower bound on the greatest event time in those windows.
-func (e *Engine) loadWindows(r *decoder) (latest int64) {
-	latest = watermark.None
-	var en window.SavedState[accumulator]
-	for len(r.rest) > 0 {
-		var moved, history, failed bool
-		r.flags(&moved, &history, &en.CountOnly, &en.Changed, &failed)
-		if moved {
-			var shift, length int64
-			r.ints(&shift, &length)
-			en.Span = window.Span{Start: en.Start + shift, End: en.Start + shift + length}
-		}
-		en.Key, en.Sent, en.Replaces = r.bytes(), 0, en.Replaces[:0]
-		if history {
-			en.Sent = r.uint()
-			for n := r.count(); n > 0 && r.err == nil; n-- {
-				var s window.Span
-				r.ints(&s.Start, &s.End)
-				en.Replaces = append(en.Replaces, s)
-			}
-		}
-		if !utf8.Valid(en.Key) {
-			r.fail(errGarbled)
-		}
-		if acc, err := e.store.Load(&en); err != nil {
-			r.fail(err)
-		} else if acc != nil {
-			e.eval.set(acc, r.bytes(), failed)
-			if failed {
-				e.eval.failures.add(placedAccumulator{acc, en.Place})
-			}
-			if e.shape.Type == spec.Session {
-				latest = max(latest, en.End-int64(e.shape.Gap))
-			} else {
-				latest = max(latest, en.Start)
-			}
-		}
-	}
-	return latest
 }

@@ -77,8 +77,11 @@ func TestStoredSnapshotsOpen(t *testing.T) {
 		for _, path := range paths {
 			stored, err := os.ReadFile(path)
 			must(t, err)
-			r, err := restoreRig(t, yaml, stored)
+			time, entries, err := engine.SplitSnapshot(pipeline(t, yaml), unbroken.options, stored)
 			must(t, err)
+			r, err := restoreRig(t, yaml, time)
+			must(t, err)
+			must(t, r.Load(entries))
 			if diff := cmp.Diff(want, append(r.feed(40, 60), r.finish()...)) + cmp.Diff(unbroken.Counts(), r.Counts()); diff != "" {
 				t.Errorf("%s: -unbroken +restored:\n%s", path, diff)
 			}
@@ -86,27 +89,8 @@ func TestStoredSnapshotsOpen(t *testing.T) {
 	}
 }
 
-// A released host can go on from a snapshot that was taken under its rules.
-func TestFirstRulesWriteTheFirstFormat(t *testing.T) {
-	for name, yaml := range samples {
-		r := newRig(t, yaml, tracer)
-		r.options.Rules = engine.FirstRules
-		var err error
-		r.Engine, err = engine.New(pipeline(t, yaml), tracer, r.options)
-		must(t, err)
-		r.feed(0, 40)
-		got, err := r.Snapshot(nil)
-		must(t, err)
-		want, err := os.ReadFile("testdata/snapshots/" + name + "-v1.bin")
-		must(t, err)
-		if !bytes.Equal(got, want) {
-			t.Errorf("the %s snapshot differs from the stored one", name)
-		}
-	}
-}
-
 func TestTheGreatestTimeSurvivesASnapshot(t *testing.T) {
-	for _, version := range []string{"v1", "v2"} {
+	for _, version := range []string{"v1", "v2", "v3"} {
 		stored, err := os.ReadFile("testdata/snapshots/session-" + version + ".bin")
 		must(t, err)
 		r, err := restoreRig(t, samples["session"], stored)

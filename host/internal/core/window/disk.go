@@ -1,5 +1,7 @@
 package window
 
+import "errors"
+
 // Disk is an ordered map in which a store keeps the state that does not fit into its memory. It starts empty, belongs to one
 // store, and need not outlast it. Every read sees the writes before it. No method keeps or changes its arguments.
 //
@@ -16,3 +18,5 @@ type Disk interface {
 	// DeleteRange deletes the rows with from ≤ key < to.
 	DeleteRange(from, to []byte) error
 }
+
+var errRowMissing = errors.New("something that was written is missing")

@@ -1,7 +1,7 @@
 package window
 
 import (
-	"math"
+	"iter"
 
 	"github.com/wasmark/wasmark/abi"
 )
@@ -14,21 +14,27 @@ import (
 //
 // Where windows do not overlap, a pane is a window and counts its own results. Where they overlap, resultCounts
 // holds the count for each window that gives more than one result.
+//
+// fixed_save.go saves and loads its entries, and fixed_disk.go spills them.
 type fixed[A any] struct {
-	Options[A]
+	spiller[A]
 	grid     Grid
 	overlaps bool
 
 	panes        timeline[pane[A]]
 	changed      timeline[pane[A]] // with Early: the panes that have changed cells
-	resultCounts timeline[table[A]]
+	resultCounts timeline[pane[A]]
 	recent       *pane[A]
+
+	unsavedPanes, unsavedCounts timeline[pane[A]] // those that may have unsaved cells in memory
 
 	fires   Span // what Next returns
 	expires int64
 
-	cells int
-	bytes int64
+	cells, countCells int   // of the panes and of the result counts, in memory or on the disk
+	paneCount         int   // with the result counts
+	spilledPanes      int   // those of them that have rows on the disk
+	tableBytes        int64 // of all tables, those of blocks too
 
 	sources []source[A] // scratch
 	parts   []*A
@@ -36,18 +42,24 @@ type fixed[A any] struct {
 	prefetched uint32 // the sum of what prefetch.go reads, which keeps the compiler from removing those reads
 }
 
+// pane holds the cells of a pane or, if countOnly is set, the result counts of a window.
 type pane[A any] struct {
 	table[A]
 	firstEnd, lastEnd int64 // of the windows that hold it
 	block             *block[A]
-	changed           []*cell[A]
+	changed           []*cell[A]  // after Load, it may also list cells that have not changed, or list one twice
+	disk              *paneOnDisk // nil unless it has spilled
+	unsaved           unsavedCells[A]
+
+	countOnly  bool
+	hasChanged bool // it is in fixed.changed
 }
 
-const paneBytes = 240
+const paneBytes = 290
 
 // NewFixed returns a store for the windows of a grid.
-func NewFixed[A any](g Grid, o Options[A]) Store[A] {
-	return &fixed[A]{Options: o, grid: g, overlaps: g.overlaps(), fires: Span{End: Never}, expires: Never}
+func NewFixed[A any](g Grid, o Options[A]) Store {
+	return &fixed[A]{spiller: spiller[A]{Options: o}, grid: g, overlaps: g.overlaps(), fires: Span{End: Never}, expires: Never}
 }
 
 func (f *fixed[A]) Range() (least, greatest int64)    { return safeRange(f.grid.longest()) }
@@ -56,9 +68,16 @@ func (f *fixed[A]) LastEnd(t int64) int64             { return f.grid.last(t).En
 func (f *fixed[A]) Next() (fires Span, expires int64) { return f.fires, f.expires }
 func (f *fixed[A]) Changed() bool                     { return f.changed.first() != nil }
 func (f *fixed[A]) Len() int                          { return f.cells }
-func (f *fixed[A]) Bytes() int64                      { return f.bytes }
+
+func (f *fixed[A]) Memory() int64 {
+	return int64(f.paneCount)*paneBytes + f.tableBytes + f.Evaluator.Bytes()
+}
 
 func (f *fixed[A]) Add(e *Event) Outcome {
+	h := f.horizonOf(e.Group)
+	if f.Ahead != nil && f.grid.last(e.Time).End <= h.Expired {
+		return Refused
+	}
 	p := f.recent
 	if p == nil || e.Time < p.Start || e.Time >= p.End {
 		p = f.paneAt(e.Time)
@@ -66,27 +85,28 @@ func (f *fixed[A]) Add(e *Event) Outcome {
 			return Refused
 		}
 	}
-	c := find(&p.index, e.Key, e.Hash)
+	c := lookUp(f, p, e.Key, e.Hash)
 	if c == nil {
-		c = addCell(f, &p.table, e.Key, e.Hash)
-		f.cells++
+		c = addNewCell(f, p, e.Key, e.Hash, e.Group)
 	}
 	e.Place = Place{c.key, &p.Span}
 	f.Evaluator.Add(&c.acc, e)
+	f.markUnsaved(p, c)
 	if !c.changed {
 		f.markChanged(p, c)
 	}
 	if p.block != nil && p.block.built {
-		f.cellIn(&p.block.table, c.key, e.Hash).changed = true
+		f.markStale(p.block, c)
 	}
-	if p.firstEnd > f.Horizon.Fired {
+	if p.firstEnd > h.Fired {
 		return Taken
 	}
-	last := min(p.lastEnd, f.Horizon.Fired)
-	for w := f.grid.first(max(e.Time, f.Horizon.Expired)); w.End <= last; w = f.grid.first(w.End) {
+	last := min(p.lastEnd, h.Fired)
+	for w := f.grid.first(max(e.Time, h.Expired)); w.End <= last; w = f.grid.first(w.End) {
+		f.fetchKey(w, c.key, c.hash)
 		f.fire(w, []*cell[A]{c}, abi.Late, false)
 	}
-	if p.firstEnd <= f.Horizon.Expired {
+	if p.firstEnd <= h.Expired {
 		return PartlyTaken
 	}
 	return Taken
@@ -103,25 +123,41 @@ func (f *fixed[A]) paneAt(t int64) *pane[A] {
 		p = &pane[A]{firstEnd: f.grid.first(t).End, lastEnd: lastEnd, block: f.blockAt(t)}
 		p.Span = f.grid.pane(t)
 		f.panes.insert(p.End, p)
-		f.bytes += paneBytes
+		f.paneCount++
 		f.updateNext()
 	}
 	f.recent = p
 	return p
 }
 
-func addCell[A any, K string | []byte](f *fixed[A], t *table[A], key K, hash uint32) *cell[A] {
-	before := t.bytes
-	c := insert(t, key, hash)
-	f.bytes += t.bytes - before
+// lookUp returns a key's cell in a pane, from the disk if need be. It returns nil if there is none.
+func lookUp[A any, K string | []byte](f *fixed[A], p *pane[A], key K, hash uint32) *cell[A] {
+	c := find(&p.index, key, hash)
+	if c == nil && p.disk != nil {
+		return f.fetch(p, string(key), hash)
+	}
 	return c
 }
 
-func (f *fixed[A]) cellIn(t *table[A], key string, hash uint32) *cell[A] {
-	if c := find(&t.index, key, hash); c != nil {
-		return c
+// addNewCell adds a cell for a key that the pane has neither in memory nor on the disk.
+func addNewCell[A any, K string | []byte](f *fixed[A], p *pane[A], key K, hash uint32, group uint16) *cell[A] {
+	*f.cellCount(p)++
+	f.queueForSaving(p)
+	return addCell(f, &p.table, key, hash, group)
+}
+
+func (f *fixed[A]) cellCount(p *pane[A]) *int {
+	if p.countOnly {
+		return &f.countCells
 	}
-	return addCell(f, t, key, hash)
+	return &f.cells
+}
+
+func addCell[A any, K string | []byte](f *fixed[A], t *table[A], key K, hash uint32, group uint16) *cell[A] {
+	before := t.bytes
+	c := insert(t, key, hash, group)
+	f.tableBytes += t.bytes - before
+	return c
 }
 
 func (f *fixed[A]) markChanged(p *pane[A], c *cell[A]) {
@@ -129,7 +165,8 @@ func (f *fixed[A]) markChanged(p *pane[A], c *cell[A]) {
 	if !f.Options.Early {
 		return
 	}
-	if p.changed == nil {
+	if !p.hasChanged {
+		p.hasChanged = true
 		f.changed.insert(p.End, p)
 	}
 	p.changed = append(p.changed, c)
@@ -165,39 +202,74 @@ func (f *fixed[A]) Advance(h Horizon) {
 		return
 	}
 	for w := f.fires; w.End <= h.Fired && w.End != Never; w = f.nextWindow(w.End, &f.panes) {
-		if final := w.End <= h.Expired; f.overlaps {
-			f.fireEveryKey(w, final)
+		if final := w.End <= h.Expired; f.needsDisk(w) {
+			f.fireFromDisk(w, final)
 		} else {
-			f.fire(w, f.panes.after(w.Start).cells, abi.OnTime, final)
+			f.fireFromMemory(w, final)
 		}
 		f.expire(min(w.End, h.Expired))
+		f.Spill()
 	}
 	f.expire(h.Expired)
 	f.updateNext()
 }
 
+// fireFromMemory gives a window's on-time results for the keys that are in memory.
+func (f *fixed[A]) fireFromMemory(w Span, final bool) {
+	if f.overlaps {
+		f.fireEveryKey(w, final)
+	} else {
+		f.fire(w, f.panes.after(w.Start).cells, abi.OnTime, final)
+	}
+}
+
 func (f *fixed[A]) Early() {
 	for w := f.nextWindow(f.Horizon.Fired, &f.changed); w.End != Never; w = f.nextWindow(w.End, &f.changed) {
-		var keys index[A]
-		for p := f.changed.after(w.Start); p != nil && p.End <= w.End; p = f.changed.after(p.End) {
-			keys.include(p.changed)
+		if f.earlyNeedsDisk(w) {
+			f.fireEarlyFromDisk(w)
+		} else {
+			var keys index[A]
+			for p := range within(&f.changed, w) {
+				keys.includeChanged(p.changed)
+			}
+			f.fire(w, keys.cells, abi.Early, false)
 		}
-		f.fire(w, keys.cells, abi.Early, false)
+		f.Spill()
 	}
 	for p := range f.changed.all {
-		for _, c := range p.changed {
-			c.changed = false
-		}
-		p.changed = nil
+		f.clearChanged(p)
+		f.clearChangedOnDisk(p)
+		p.hasChanged = false
 	}
 	f.changed = timeline[pane[A]]{}
 	f.updateNext()
 }
 
+// within yields the panes of a timeline that lie in w.
+func within[A any](panes *timeline[pane[A]], w Span) iter.Seq[*pane[A]] {
+	return func(yield func(*pane[A]) bool) {
+		for p := panes.after(w.Start); p != nil && p.End <= w.End && yield(p); {
+			p = panes.after(p.End)
+		}
+	}
+}
+
+// clearChanged notes that a pane's cells in memory have given their early results.
+func (f *fixed[A]) clearChanged(p *pane[A]) {
+	for _, c := range p.changed {
+		c.changed = false
+		f.markUnsaved(p, c)
+	}
+	p.changed = nil
+}
+
 // fire asks for the results of the keys of cells in w, in order of key.
 func (f *fixed[A]) fire(w Span, cells []*cell[A], timing abi.Timing, final bool) {
+	var p *pane[A] // the window's only pane
 	if f.overlaps {
 		f.collectSources(w)
+	} else {
+		p = f.panes.after(w.Start)
 	}
 	sorted := byKey(cells)
 	for i, r := range sorted {
@@ -205,15 +277,21 @@ func (f *fixed[A]) fire(w Span, cells []*cell[A], timing abi.Timing, final bool)
 			f.prefetchSorted(cells, sorted[i:])
 		}
 		c := cells[r.at]
+		if timing != abi.Late && f.firedAhead(w, c.group) {
+			continue
+		}
 		firing := Firing[A]{Span: w, Key: c.key, Acc: &c.acc, Timing: timing, Final: final, sent: &c.sent}
 		if final && c.sent == 0 && !f.Options.Early {
 			firing.sent = nil // This is the only firing, so the cell need not be read again to count it.
 		}
 		if f.overlaps {
-			f.fireMerged(firing, c.hash, f.partsOf(c))
-		} else {
-			f.Evaluator.Fire(firing)
+			f.fireMerged(firing, c.hash, c.group, f.partsOf(c))
+			continue
 		}
+		if !final {
+			f.markUnsaved(p, c)
+		}
+		f.Evaluator.Fire(firing)
 	}
 }
 
@@ -221,79 +299,37 @@ func (f *fixed[A]) fire(w Span, cells []*cell[A], timing abi.Timing, final bool)
 func (f *fixed[A]) expire(t int64) {
 	for p := f.panes.first(); p != nil && p.lastEnd <= t; p = f.panes.first() {
 		f.panes.remove(p.End)
-		if p.changed != nil {
-			f.changed.remove(p.End)
-		}
-		f.cells -= len(p.cells)
-		f.bytes -= paneBytes
-		f.release(&p.table)
+		f.drop(p)
 		if f.recent != nil && f.recent.lastEnd > t {
 			f.recent.reuseArrays(&p.index)
 		}
-		// No window that is left starts early enough to hold the whole block.
-		if b := p.block; b != nil && b.built {
-			f.release(&b.table)
-			*b = block[A]{table: table[A]{Span: b.Span}}
-		}
+		f.clearBlock(p.block) // no window that is left starts early enough to hold the whole block
 	}
-	for w := f.resultCounts.first(); w != nil && w.End <= t; w = f.resultCounts.first() {
-		f.resultCounts.remove(w.End)
-		f.bytes -= paneBytes + w.bytes
+	for counts := f.resultCounts.first(); counts != nil && counts.End <= t; counts = f.resultCounts.first() {
+		f.resultCounts.remove(counts.End)
+		f.drop(counts)
 	}
 	f.recent, f.sources, f.parts = nil, nil, nil
 }
 
+// drop forgets a pane that has left its timeline.
+func (f *fixed[A]) drop(p *pane[A]) {
+	if p.hasChanged {
+		f.changed.remove(p.End)
+	}
+	f.unqueue(p)
+	f.paneCount--
+	*f.cellCount(p) -= len(p.cells)
+	if p.disk != nil {
+		*f.cellCount(p) -= p.disk.Entries
+		f.removeFromDisk(p)
+	}
+	f.release(&p.table)
+}
+
 func (f *fixed[A]) release(t *table[A]) {
-	f.bytes -= t.bytes
+	f.tableBytes -= t.bytes
 	for _, c := range t.cells {
 		f.Evaluator.Release(&c.acc)
 	}
-}
-
-func (f *fixed[A]) Save(yield func(*SavedState[A])) {
-	var e SavedState[A]
-	for p := range f.panes.all {
-		for _, c := range p.cells {
-			e = SavedState[A]{Span: p.Span, Key: append(e.Key[:0], c.key...), Changed: c.changed, Sent: c.sent, Acc: &c.acc}
-			yield(&e)
-		}
-	}
-	for t := range f.resultCounts.all {
-		for _, c := range t.cells {
-			e = SavedState[A]{Span: t.Span, Key: append(e.Key[:0], c.key...), CountOnly: true, Sent: c.sent}
-			yield(&e)
-		}
-	}
-}
-
-func (f *fixed[A]) Load(e *SavedState[A]) (*A, error) {
-	if e.Start >= e.End || e.Start == math.MinInt64 || e.End == Never || len(e.Replaces) > 0 {
-		return nil, errMisplaced
-	}
-	hash := Hash(e.Key)
-	if e.CountOnly {
-		if !f.overlaps || f.grid.last(e.Start) != e.Span || e.End <= f.Horizon.Expired {
-			return nil, errMisplaced
-		}
-		*f.resultCount(e.Span, string(e.Key), hash, false) = e.Sent
-		return nil, nil
-	}
-	// The middle finds a calendar window again even if its zone's rules have been revised.
-	least, greatest := f.Range()
-	t := min(max(e.Start+int64(uint64(e.End-e.Start)/2), least), greatest)
-	if t < e.Start || t >= e.End {
-		return nil, errMisplaced
-	}
-	p := f.paneAt(t)
-	if p == nil || find(&p.index, e.Key, hash) != nil {
-		return nil, errMisplaced
-	}
-	c := addCell(f, &p.table, e.Key, hash)
-	f.cells++
-	c.sent = e.Sent
-	if e.Changed {
-		f.markChanged(p, c)
-	}
-	e.Place = Place{c.key, &p.Span}
-	return &c.acc, nil
 }

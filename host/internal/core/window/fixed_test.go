@@ -15,19 +15,23 @@ type keyCount struct {
 }
 
 // counter keeps what each window fires, by the window's start.
-type counter map[int64][]keyCount
+type counter struct {
+	noValues
+	fired map[int64][]keyCount
+}
 
 func (counter) Add(n *int, _ *Event) { *n++ }
-func (counter) Merge(*int, []*int)   {}
-func (counter) Release(*int)         {}
-func (c counter) Fire(f Firing[int]) { c[f.Start] = append(c[f.Start], keyCount{f.Key, *f.Acc}) }
+
+func (c counter) Fire(f Firing[int]) {
+	c.fired[f.Start] = append(c.fired[f.Start], keyCount{f.Key, *f.Acc})
+}
 
 // The largest window here has too many keys for the spare list, and is sorted in place. Large windows hand their arrays on.
 func TestLargeWindowsFireEachKeyOnceAndInOrder(t *testing.T) {
 	const size = 10
 	r := rand.New(rand.NewPCG(1, 2))
-	got, want := counter{}, map[int64]map[string]int{}
-	store := NewFixed(Regular(size, size, 0), Options[int]{Evaluator: got, Horizon: Horizon{math.MinInt64, math.MinInt64}})
+	got, want := map[int64][]keyCount{}, map[int64]map[string]int{}
+	store := NewFixed(Regular(size, size, 0), Options[int]{Evaluator: counter{fired: got}, Horizon: Horizon{math.MinInt64, math.MinInt64}})
 	add := func(start int64, events int) {
 		if want[start] == nil {
 			want[start] = map[string]int{}
@@ -57,7 +61,7 @@ func TestLargeWindowsFireEachKeyOnceAndInOrder(t *testing.T) {
 			t.Errorf("the window at %d fired %d results, which are not the %d expected", start, len(got[start]), len(sorted))
 		}
 	}
-	if store.Len() != 0 || store.Bytes() != 0 {
-		t.Errorf("%d cells and %d bytes are left", store.Len(), store.Bytes())
+	if store.Len() != 0 || store.Memory() != 0 {
+		t.Errorf("%d cells and %d bytes are left", store.Len(), store.Memory())
 	}
 }

@@ -5,7 +5,7 @@ package window
 // needs none of them. With a million keys, prefetching makes replay 1.33 times as fast.
 
 const (
-	// PrefetchEvents is the most events that one call of [Prefetch] covers.
+	// PrefetchEvents is the most events that one call of Store.Prefetch covers.
 	PrefetchEvents = 32
 	// prefetchFirings is how many cells are read ahead while a window fires.
 	prefetchFirings = 64
@@ -13,9 +13,10 @@ const (
 	cachedCells = 8 << 10
 )
 
-// Prefetch is a hint that events with these key hashes are about to be added to s. Only the store of [NewFixed] acts on it.
-func Prefetch[A any](s Store[A], hashes []uint32) {
-	if f, ok := s.(*fixed[A]); ok && f.recent != nil {
+func (s *sessions[A]) Prefetch([]uint32) {}
+
+func (f *fixed[A]) Prefetch(hashes []uint32) {
+	if f.recent != nil {
 		f.prefetched += f.recent.prefetch(hashes[:min(len(hashes), PrefetchEvents)])
 	}
 }

@@ -12,17 +12,24 @@ import (
 // sessions stores session windows.
 //
 // A key's sessions neither touch nor overlap, and each is at least gap long, so an event can join at most two. A
-// session is in the heap waiting if it ends after Horizon.Fired. Otherwise it is in the heap fired, until it
+// session is in the heap waiting until the horizon reaches its end. Then it is in the heap fired, until it
 // expires.
+//
+// session_save.go saves and loads its entries, and session_disk.go spills them.
 type sessions[A any] struct {
-	Options[A]
+	spiller[A]
 	gap int64
 
-	keys           map[string]*keySessions[A]
-	ring           keySessions[A] // links the keys in order of appearance, for Save
+	keys           map[string]*keySessions[A] // those in memory
 	waiting, fired byEnd[A]
 	changed        []*session[A] // with Early
 	keyBytes       int64
+
+	ring         keySessions[A]  // links the keys: first those that are saved, and then the rest
+	firstUnsaved *keySessions[A] // the ring itself if there is none
+	round        uint32          // counts the calls of SaveAllAgain
+
+	fireTimers, expiryTimers, earlyTimers timers // of the sessions on the disk
 
 	pair [2]*A // scratch
 }
@@ -31,6 +38,9 @@ type keySessions[A any] struct {
 	key        string
 	sessions   timeline[session[A]]
 	prev, next *keySessions[A]
+	round      uint32 // if it is not the store's, none of the sessions is saved
+	group      uint16
+	saved      bool // no session has changed since the key was saved
 }
 
 type session[A any] struct {
@@ -43,24 +53,32 @@ type session[A any] struct {
 
 	index   int32 // its place in its heap
 	changed int32 // its place in sessions.changed, counted from 1; without Early it is only a flag
+	fired   bool  // it is in the heap fired
+	saved   bool
 }
 
 // NewSessions returns a store for sessions that end after gap without an event.
-func NewSessions[A any](gap int64, o Options[A]) Store[A] {
-	s := &sessions[A]{Options: o, gap: gap, keys: map[string]*keySessions[A]{}}
-	s.ring.prev, s.ring.next = &s.ring, &s.ring
+func NewSessions[A any](gap int64, o Options[A]) Store {
+	s := &sessions[A]{spiller: spiller[A]{Options: o}, gap: gap, keys: map[string]*keySessions[A]{}}
+	s.ring.prev, s.ring.next, s.firstUnsaved = &s.ring, &s.ring, &s.ring
+	s.fireTimers.kind, s.expiryTimers.kind, s.earlyTimers.kind = fireRows, expiryRows, earlyRows
 	return s
 }
 
 func (s *sessions[A]) Range() (least, greatest int64) { return safeRange(s.gap) }
 func (s *sessions[A]) Boundary(t int64) int64         { return around(t, s.gap, 0).End }
 func (s *sessions[A]) LastEnd(t int64) int64          { return saturatingAdd(t, s.gap) }
-func (s *sessions[A]) Changed() bool                  { return len(s.changed) > 0 }
-func (s *sessions[A]) Len() int                       { return len(s.waiting) + len(s.fired) }
+func (s *sessions[A]) Changed() bool                  { return len(s.changed) > 0 || s.earlyTimers.count > 0 }
+func (s *sessions[A]) Len() int                       { return len(s.waiting) + len(s.fired) + s.spilled.Entries }
 
-func (s *sessions[A]) Bytes() int64 {
-	const perKey, perSession = 130, 40 // in maps, timelines and heaps
-	return s.keyBytes + int64(len(s.keys))*perKey + int64(s.Len())*(perSession+int64(unsafe.Sizeof(session[A]{})))
+// perKeyBytes is the memory that a key takes in the map, the ring and its timeline.
+const perKeyBytes = 146
+
+// sessionBytes returns the memory that a session takes, with its places in a timeline and a heap.
+func sessionBytes[A any]() int64 { return int64(unsafe.Sizeof(session[A]{})) + 32 }
+
+func (s *sessions[A]) Memory() int64 {
+	return s.keyBytes + int64(len(s.keys))*perKeyBytes + int64(len(s.waiting)+len(s.fired))*sessionBytes[A]() + s.Evaluator.Bytes()
 }
 
 func (s *sessions[A]) Next() (fires Span, expires int64) {
@@ -68,32 +86,51 @@ func (s *sessions[A]) Next() (fires Span, expires int64) {
 	if w := s.waiting.top(); w != nil {
 		fires = w.Span
 	}
+	if t := &s.fireTimers; t.count > 0 && t.first.End < fires.End {
+		fires = t.first.Span
+	}
 	if w := s.fired.top(); w != nil {
 		expires = w.End
+	}
+	if t := &s.expiryTimers; t.count > 0 {
+		expires = min(expires, t.first.End)
 	}
 	return fires, expires
 }
 
 func (s *sessions[A]) Add(e *Event) Outcome {
-	span := Span{e.Time, e.Time + s.gap}
-	k := s.keys[string(e.Key)]
+	span, h := Span{e.Time, e.Time + s.gap}, s.horizonOf(e.Group)
+	k := s.lookUp(e.Key)
 	w := k.firstTouching(span)
 	switch {
 	case w != nil:
-		s.extend(w, span)
-	case span.End <= s.Horizon.Expired:
+		s.extend(w, span, h)
+	case span.End <= h.Expired:
 		return Refused
 	default:
-		w = s.open(k, e.Key, span)
+		if k == nil {
+			k = s.addKey(string(e.Key), e.Group, false)
+		}
+		w = s.open(k, span, span.End <= h.Fired)
 	}
 	e.Place = Place{w.owner.key, &w.Span}
 	s.Evaluator.Add(&w.acc, e)
-	if w.End <= s.Horizon.Fired {
+	s.markUnsaved(w)
+	if w.fired {
 		s.fire(w, abi.Late, false)
 	} else {
 		s.markChanged(w)
 	}
 	return Taken
+}
+
+// lookUp returns a key's sessions, from the disk if need be. It returns nil if there are none.
+func (s *sessions[A]) lookUp(key []byte) *keySessions[A] {
+	k := s.keys[string(key)]
+	if k == nil && s.spilled.Entries > 0 {
+		return s.fetch(string(key))
+	}
+	return k
 }
 
 // firstTouching returns the first session that touches or overlaps span. k may be nil.
@@ -107,28 +144,36 @@ func (k *keySessions[A]) firstTouching(span Span) *session[A] {
 	return nil
 }
 
-func (s *sessions[A]) open(k *keySessions[A], key []byte, span Span) *session[A] {
-	if k == nil {
-		k = &keySessions[A]{key: string(key), prev: s.ring.prev, next: &s.ring}
-		k.prev.next, k.next.prev = k, k
-		s.keys[k.key] = k
-		s.keyBytes += int64(len(key))
-	}
-	w := &session[A]{Span: span, owner: k}
+func (s *sessions[A]) addKey(key string, group uint16, saved bool) *keySessions[A] {
+	k := &keySessions[A]{key: key, group: group, round: s.round, saved: saved}
+	s.link(k)
+	s.keys[key] = k
+	s.keyBytes += int64(len(key))
+	return k
+}
+
+func (s *sessions[A]) removeKey(k *keySessions[A]) {
+	s.unlink(k)
+	delete(s.keys, k.key)
+	s.keyBytes -= int64(len(k.key))
+}
+
+func (s *sessions[A]) open(k *keySessions[A], span Span, fired bool) *session[A] {
+	w := &session[A]{Span: span, owner: k, fired: fired}
 	k.sessions.insert(w.End, w)
 	heap.Push(s.heapOf(w), w)
 	return w
 }
 
 func (s *sessions[A]) heapOf(w *session[A]) *byEnd[A] {
-	if w.End <= s.Horizon.Fired {
+	if w.fired {
 		return &s.fired
 	}
 	return &s.waiting
 }
 
 // extend grows w to cover span, and absorbs the next session if it then meets it.
-func (s *sessions[A]) extend(w *session[A], span Span) {
+func (s *sessions[A]) extend(w *session[A], span Span, h Horizon) {
 	w.Start = min(w.Start, span.Start)
 	if span.End <= w.End {
 		return
@@ -150,11 +195,11 @@ func (s *sessions[A]) extend(w *session[A], span Span) {
 		s.drop(next)
 	}
 	k.sessions.move(w.End, span.End)
-	from := s.heapOf(w)
 	w.End = span.End
-	if to := s.heapOf(w); to != from {
-		heap.Remove(from, int(w.index))
-		heap.Push(to, w)
+	if w.fired && w.End > h.Fired {
+		heap.Remove(&s.fired, int(w.index))
+		w.fired = false
+		heap.Push(&s.waiting, w)
 	}
 }
 
@@ -165,10 +210,7 @@ func (s *sessions[A]) drop(w *session[A]) {
 	k := w.owner
 	k.sessions.remove(w.End)
 	if k.sessions.first() == nil {
-		k.prev.next, k.next.prev = k.next, k.prev
-		k.prev, k.next = nil, nil
-		delete(s.keys, k.key)
-		s.keyBytes -= int64(len(k.key))
+		s.removeKey(k)
 	}
 }
 
@@ -195,6 +237,7 @@ func (s *sessions[A]) unmark(w *session[A]) {
 
 func (s *sessions[A]) fire(w *session[A], timing abi.Timing, final bool) {
 	s.unmark(w)
+	s.markUnsaved(w)
 	firing := Firing[A]{Span: w.Span, Key: w.owner.key, Acc: &w.acc, Timing: timing, Final: final}
 	if past := w.history; past != nil && past.Span != w.Span {
 		w.history = &resultHistory{Span: w.Span, absorbed: []*resultHistory{past}}
@@ -207,73 +250,66 @@ func (s *sessions[A]) fire(w *session[A], timing abi.Timing, final bool) {
 	s.Evaluator.Fire(firing)
 }
 
-func inResultOrder[A any](a, b *session[A]) int {
-	if a.Span == b.Span {
-		return cmp.Compare(a.owner.key, b.owner.key)
-	}
-	return cmp.Or(cmp.Compare(a.End, b.End), cmp.Compare(a.Start, b.Start))
+// position is a session's place in the order of results.
+type position struct {
+	Span
+	key string
 }
+
+// afterAll is a position that every session comes before.
+var afterAll = position{Span: Span{Never, Never}}
+
+func (w *session[A]) position() position { return position{w.Span, w.owner.key} }
+
+func (p position) compare(other position) int {
+	if p.Span == other.Span {
+		return cmp.Compare(p.key, other.key)
+	}
+	return cmp.Or(cmp.Compare(p.End, other.End), cmp.Compare(p.Start, other.Start))
+}
+
+func inResultOrder[A any](a, b *session[A]) int { return a.position().compare(b.position()) }
 
 func (s *sessions[A]) Advance(h Horizon) {
 	s.Horizon = h
-	for s.fired.due(h.Expired) {
-		s.drop(heap.Pop(&s.fired).(*session[A]))
-	}
+	s.inPages(&s.expiryTimers, h.Expired, func(position) {
+		for s.fired.due(h.Expired) {
+			s.drop(heap.Pop(&s.fired).(*session[A]))
+		}
+	})
+	s.inPages(&s.fireTimers, h.Fired, s.fireBefore)
+}
+
+// fireBefore gives the on-time results of the sessions in memory that are due and come before a position.
+func (s *sessions[A]) fireBefore(limit position) {
 	var few [8]*session[A]
 	due := few[:0]
-	for s.waiting.due(h.Fired) {
+	for s.waiting.due(min(s.Horizon.Fired, limit.End)) {
 		due = append(due, heap.Pop(&s.waiting).(*session[A]))
 	}
 	slices.SortFunc(due, inResultOrder)
 	for _, w := range due {
-		final := w.End <= h.Expired
+		if w.position().compare(limit) >= 0 {
+			heap.Push(&s.waiting, w)
+			continue
+		}
+		final := w.End <= s.Horizon.Expired
 		s.fire(w, abi.OnTime, final)
 		if final {
 			s.drop(w)
 		} else {
+			w.fired = true
 			heap.Push(&s.fired, w)
 		}
 	}
 }
 
 func (s *sessions[A]) Early() {
-	due := slices.Clone(s.changed)
-	slices.SortFunc(due, inResultOrder)
-	for _, w := range due {
-		s.fire(w, abi.Early, false)
-	}
-}
-
-func (s *sessions[A]) Save(yield func(*SavedState[A])) {
-	var e SavedState[A]
-	for k := s.ring.next; k != &s.ring; k = k.next {
-		for w := range k.sessions.all {
-			e = SavedState[A]{Span: w.Span, Key: append(e.Key[:0], k.key...), Changed: w.changed != 0, Replaces: e.Replaces[:0],
-				Acc: &w.acc}
-			if l := w.history; l != nil && l.Span == w.Span && l.sent > 0 {
-				e.Sent = l.sent
-			} else if l != nil {
-				e.Replaces = appendSent(e.Replaces, []*resultHistory{l})
-			}
-			yield(&e)
+	s.inPages(&s.earlyTimers, Never, func(limit position) {
+		due := slices.DeleteFunc(slices.Clone(s.changed), func(w *session[A]) bool { return w.position().compare(limit) >= 0 })
+		slices.SortFunc(due, inResultOrder)
+		for _, w := range due {
+			s.fire(w, abi.Early, false)
 		}
-	}
-}
-
-func (s *sessions[A]) Load(e *SavedState[A]) (*A, error) {
-	least, greatest := s.Range()
-	k := s.keys[string(e.Key)]
-	if e.CountOnly || e.Start < least || e.Start > greatest || e.End < e.Start+s.gap || e.End > greatest+s.gap ||
-		e.End <= s.Horizon.Expired || k.firstTouching(e.Span) != nil {
-		return nil, errMisplaced
-	}
-	w := s.open(k, e.Key, e.Span)
-	if e.Sent > 0 || len(e.Replaces) > 0 {
-		w.history = &resultHistory{Span: w.Span, sent: e.Sent, absorbed: sentHistories(e.Replaces)}
-	}
-	if e.Changed && w.End > s.Horizon.Fired {
-		s.markChanged(w)
-	}
-	e.Place = Place{w.owner.key, &w.Span}
-	return &w.acc, nil
+	})
 }

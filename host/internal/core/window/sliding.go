@@ -10,8 +10,8 @@ import (
 //
 // Merging sixty panes for every slide would be slow, so consecutive panes are grouped in blocks, and each
 // block's merged value is kept. Blocks lie on a grid of their own, and a window uses exactly those that fit
-// inside it. The grouping therefore depends only on the window's bounds, and a block is only a cache, which Save
-// leaves out. Sliding aggregation with two stacks would do less work, but its grouping depends on when events
+// inside it. The grouping therefore depends only on the window's bounds, and a block is only a cache, which is
+// never saved or spilled. Sliding aggregation with two stacks would do less work, but its grouping depends on when events
 // came, and a late event breaks it.
 
 // block has, once it is built, a cell for each key in its panes.
@@ -56,10 +56,27 @@ func (f *fixed[A]) build(b *block[A]) {
 		return
 	}
 	b.built = true
-	for p := f.panes.after(b.Start); p != nil && p.End <= b.End; p = f.panes.after(p.End) {
+	for p := range within(&f.panes, b.Span) {
 		for _, c := range p.cells {
-			f.cellIn(&b.table, c.key, c.hash).changed = true
+			f.markStale(b, c)
 		}
+	}
+}
+
+// markStale notes that a block's value for the key of c has to be merged again.
+func (f *fixed[A]) markStale(b *block[A], c *cell[A]) {
+	merged := find(&b.index, c.key, c.hash)
+	if merged == nil {
+		merged = addCell(f, &b.table, c.key, c.hash, c.group)
+	}
+	merged.changed = true
+}
+
+// clearBlock forgets a block's merged values. The block may be nil.
+func (f *fixed[A]) clearBlock(b *block[A]) {
+	if b != nil && b.built {
+		f.release(&b.table)
+		*b = block[A]{table: table[A]{Span: b.Span}}
 	}
 }
 
@@ -81,7 +98,7 @@ func (f *fixed[A]) fireEveryKey(w Span, final bool) {
 		for _, c := range s.cells {
 			k := find(&keys.index, c.key, c.hash)
 			if k == nil {
-				k = insert(&keys, c.key, c.hash)
+				k = insert(&keys, c.key, c.hash, c.group)
 			}
 			links = append(links, link{f.valueOf(s, c), k.acc})
 			k.acc = len(links)
@@ -89,11 +106,14 @@ func (f *fixed[A]) fireEveryKey(w Span, final bool) {
 	}
 	for _, r := range byKey(keys.cells) {
 		k := keys.cells[r.at]
+		if f.firedAhead(w, k.group) {
+			continue
+		}
 		f.parts = f.parts[:0]
 		for i := k.acc; i != 0; i = links[i-1].next {
 			f.parts = append(f.parts, links[i-1].part)
 		}
-		f.fireMerged(Firing[A]{Span: w, Key: k.key, Timing: abi.OnTime, Final: final}, k.hash, f.parts)
+		f.fireMerged(Firing[A]{Span: w, Key: k.key, Timing: abi.OnTime, Final: final}, k.hash, k.group, f.parts)
 	}
 }
 
@@ -119,7 +139,7 @@ func (f *fixed[A]) valueOf(s source[A], c *cell[A]) *A {
 // refresh merges the panes of a block again for a cell that is out of date, and returns the cell's value.
 func (f *fixed[A]) refresh(b Span, c *cell[A]) *A {
 	from := len(f.parts)
-	for p := f.panes.after(b.Start); p != nil && p.End <= b.End; p = f.panes.after(p.End) {
+	for p := range within(&f.panes, b) {
 		if part := find(&p.index, c.key, c.hash); part != nil {
 			f.parts = append(f.parts, &part.acc)
 		}
@@ -135,8 +155,8 @@ func (f *fixed[A]) refresh(b Span, c *cell[A]) *A {
 }
 
 // fireMerged asks for the result of a key whose events lie in parts.
-func (f *fixed[A]) fireMerged(firing Firing[A], hash uint32, parts []*A) {
-	firing.Acc, firing.sent = parts[0], f.resultCount(firing.Span, firing.Key, hash, firing.Final)
+func (f *fixed[A]) fireMerged(firing Firing[A], hash uint32, group uint16, parts []*A) {
+	firing.Acc, firing.sent = parts[0], f.resultCount(&firing, hash, group)
 	if len(parts) > 1 {
 		firing.Acc = new(A)
 		f.Evaluator.Merge(firing.Acc, parts)
@@ -147,16 +167,26 @@ func (f *fixed[A]) fireMerged(firing Firing[A], hash uint32, parts []*A) {
 
 // resultCount returns the counter of a key's results in a sliding window. It returns nil if the window's first
 // result is also its final one.
-func (f *fixed[A]) resultCount(w Span, key string, hash uint32, final bool) *uint64 {
-	t := f.resultCounts.after(w.End - 1)
-	if t == nil || t.End != w.End {
-		if final {
+func (f *fixed[A]) resultCount(firing *Firing[A], hash uint32, group uint16) *uint64 {
+	counts := f.resultCounts.at(firing.End)
+	if counts == nil {
+		if firing.Final {
 			return nil
 		}
-		t = &table[A]{Span: w}
-		f.resultCounts.insert(w.End, t)
-		f.bytes += paneBytes
-		f.expires = min(f.expires, w.End)
+		counts = f.addResultCounts(firing.Span)
 	}
-	return &f.cellIn(t, key, hash).sent
+	c := lookUp(f, counts, firing.Key, hash)
+	if c == nil {
+		c = addNewCell(f, counts, firing.Key, hash, group)
+	}
+	f.markUnsaved(counts, c)
+	return &c.sent
+}
+
+func (f *fixed[A]) addResultCounts(w Span) *pane[A] {
+	counts := &pane[A]{table: table[A]{Span: w}, lastEnd: w.End, countOnly: true}
+	f.resultCounts.insert(w.End, counts)
+	f.paneCount++
+	f.expires = min(f.expires, w.End)
+	return counts
 }

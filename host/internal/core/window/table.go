@@ -18,10 +18,20 @@ func Hash(key []byte) uint32 { return uint32(maphash.Bytes(seed, key)) }
 type cell[A any] struct {
 	key     string
 	hash    uint32
-	changed bool // in a pane, since the last early results; in a block, since it was last merged
+	group   uint16
+	changed bool   // in a pane, since the last early results; in a block, since it was last merged
+	copies  copies // of a pane's cell
 	acc     A
 	sent    uint64 // the results sent for this key, if the table stands for a window
 }
+
+// copies says where there is a copy of a cell that is up to date.
+type copies uint8
+
+const (
+	saved copies = 1 << iota
+	onDisk
+)
 
 // index finds cells by key. Unlike a Go map it takes a hash that another
 // goroutine has computed, and keeps the order of insertion.
@@ -89,10 +99,10 @@ func (x *index[A]) place(s slot) {
 	x.slots[i] = s
 }
 
-// include adds those of cells whose keys are not there yet.
-func (x *index[A]) include(cells []*cell[A]) {
+// includeChanged adds those of cells that have changed, if their keys are not there yet.
+func (x *index[A]) includeChanged(cells []*cell[A]) {
 	for _, c := range cells {
-		if find(x, c.key, c.hash) == nil {
+		if c.changed && find(x, c.key, c.hash) == nil {
 			x.put(c)
 		}
 	}
@@ -114,7 +124,10 @@ const (
 	indexBytes = 28 // a cell's pointer, and its slots at the mean load
 )
 
-func insert[A any, K string | []byte](t *table[A], key K, hash uint32) *cell[A] {
+// cellBytes returns the memory that a cell takes in a table, apart from its key.
+func cellBytes[A any]() int64 { return int64(unsafe.Sizeof(cell[A]{})) + indexBytes }
+
+func insert[A any, K string | []byte](t *table[A], key K, hash uint32, group uint16) *cell[A] {
 	if len(t.spare) == 0 {
 		t.spare = make([]cell[A], min(len(t.cells)/2+1, chunkCells))
 	}
@@ -127,8 +140,8 @@ func insert[A any, K string | []byte](t *table[A], key K, hash uint32) *cell[A] 
 	}
 	from := t.keys.Len()
 	t.keys.WriteString(string(key))
-	c.key, c.hash = t.keys.String()[from:], hash
+	c.key, c.hash, c.group = t.keys.String()[from:], hash, group
 	t.put(c)
-	t.bytes += int64(unsafe.Sizeof(*c)) + indexBytes + int64(len(key))
+	t.bytes += cellBytes[A]() + int64(len(key))
 	return c
 }

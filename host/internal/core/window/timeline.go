@@ -53,6 +53,14 @@ func (l *timeline[T]) after(t int64) *T {
 	return nil
 }
 
+// at returns the value that ends at a time, or nil.
+func (l *timeline[T]) at(end int64) *T {
+	if r, _, i := l.seek(end); i < len(*r) && (*r)[i].end == end {
+		return (*r)[i].value
+	}
+	return nil
+}
+
 func (l *timeline[T]) first() *T {
 	switch {
 	case l.earlier != nil:

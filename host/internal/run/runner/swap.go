@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/wasmark/wasmark/abi"
@@ -83,9 +84,16 @@ func (r *Runner) migrate(plugin Plugin, c *stored.Checkpoint) ([]byte, error) {
 		return nil, err
 	}
 	options := engine.Options{Rules: c.Rules, Arrival: true, LoadZone: time.LoadLocation, Emit: noOutputs}
-	e, err := engine.Restore(r.desired.spec, plugin, options, c.Engine)
+	snapshot, entries, err := engine.SplitSnapshot(old, options, c.Engine)
 	if err == nil {
-		err = e.Migrate(c.Fingerprint, old.Plugin.Config)
+		entries, err = engine.Migrate(plugin, c.Fingerprint, old.Plugin.Config, entries, math.MinInt64)
+	}
+	var e *engine.Engine
+	if err == nil {
+		e, err = engine.Restore(r.desired.spec, plugin, options, snapshot)
+	}
+	if err == nil {
+		err = e.Load(entries)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the new plugin cannot take over the open windows: %w", err)

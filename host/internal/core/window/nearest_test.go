@@ -6,18 +6,20 @@ import (
 	"testing"
 )
 
-type noValues struct{}
+// noValues is the evaluator of a store that neither saves nor spills.
+type noValues struct{ Evaluator[int] }
 
 func (noValues) Add(*int, *Event)   {}
 func (noValues) Merge(*int, []*int) {}
 func (noValues) Fire(Firing[int])   {}
 func (noValues) Release(*int)       {}
+func (noValues) Bytes() int64       { return 0 }
 
-func TestOpenListsTheWindowsNearestTheHorizon(t *testing.T) {
+func TestNearestListsTheWindowsNearestTheHorizon(t *testing.T) {
 	o := Options[int]{Evaluator: noValues{}, Horizon: Horizon{math.MinInt64, math.MinInt64}}
 	for _, c := range []struct {
 		name  string
-		store Store[int]
+		store Store
 		times []int64
 		at    Horizon
 		want  string
@@ -36,7 +38,7 @@ func TestOpenListsTheWindowsNearestTheHorizon(t *testing.T) {
 			c.store.Add(&e)
 		}
 		c.store.Advance(c.at)
-		if got := fmt.Sprint(Open(c.store, 2, 3)); got != c.want {
+		if got := fmt.Sprint(c.store.Nearest(2, 3)); got != c.want {
 			t.Errorf("%s: got %s, want %s", c.name, got, c.want)
 		}
 	}

@@ -1,0 +1,32 @@
+package engine
+
+import "github.com/wasmark/wasmark/host/internal/core/window"
+
+// This file has the methods of the evaluator with which a store saves, spills and loads accumulators.
+
+func (v *evaluator) Flush() error {
+	v.applyPending()
+	return v.err
+}
+
+func (v *evaluator) Read(a *accumulator) (data []byte, failed bool) { return a.data(), a.failed }
+
+func (v *evaluator) Write(into *accumulator, p window.Place, data []byte, failed bool) {
+	if into.failed {
+		v.failures.remove(into)
+	}
+	v.set(into, data, failed)
+	if failed {
+		v.failures.add(placedAccumulator{into, p})
+	}
+}
+
+func (v *evaluator) Evict(a *accumulator) { v.Release(a) }
+
+func (v *evaluator) Bytes() int64 { return v.heapBytes + int64(len(v.values)) }
+
+func (v *evaluator) Fail(err error) {
+	if v.err == nil {
+		v.err = err
+	}
+}
