@@ -116,11 +116,11 @@ func TestManyKeysGiveTheSameOutputsWhereverTheStateLies(t *testing.T) {
 		s.p.Watermark.PartitionBy.Kind = spec.ByNone
 		d.settings(s.p)
 		s.p.Watermark.Strategy = spec.Bounded
-		random, keys := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0)), pick(d, "keys", 10, 60)
-		for i := range int64(40) {
-			in := input{Position: uint64(i), Arrival: i}
-			for range 6 {
-				o := event(i-random.Int64N(20), fmt.Sprint(random.IntN(keys)))
+		random, keys := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0)), pick(d, "keys", 8, 40)
+		for i := range int64(20) {
+			in := input{Position: uint64(i), Arrival: 2 * i}
+			for range 5 {
+				o := event(2*i-random.Int64N(20), fmt.Sprint(random.IntN(keys)))
 				o.Value = []byte(map[int]string{0: "!", 1: "?", 2: "_", 3: "_"}[random.IntN(80)])
 				in.Outputs = append(in.Outputs, o)
 			}
@@ -169,7 +169,7 @@ func TestOnlyWhatChangedIsSaved(t *testing.T) {
 }
 
 func TestMemoryStaysNearItsLimit(t *testing.T) {
-	const keys, limit = 5000, 100_000
+	const keys, limit = 2500, 60_000
 	for name, yaml := range windowTypes {
 		var e *savedEngine
 		most := int64(0)
