@@ -34,6 +34,7 @@ const (
 	OpFinish    Op = "wasmark_finish"
 	OpMigrate   Op = "wasmark_migrate"
 	OpDiff      Op = "wasmark_diff"
+	OpHold      Op = "wasmark_hold"
 )
 
 // Status says how one item of a request went.
@@ -41,9 +42,10 @@ type Status uint8
 
 // The statuses.
 const (
-	StatusOK     Status = 0 // the body is the answer
-	StatusFailed Status = 1 // the body is a message for a person
-	StatusNone   Status = 2 // finish only: the window gives no result
+	StatusOK      Status = 0 // the body is the answer
+	StatusFailed  Status = 1 // the body is a message for a person
+	StatusNone    Status = 2 // finish only: the window gives no result
+	StatusNotHeld Status = 3 // hold only: the instance does not have the accumulator
 )
 
 // Feature is a set of optional operations.
@@ -54,6 +56,18 @@ const (
 	FeatureMerge Feature = 1 << iota
 	FeatureMigrate
 	FeatureDiff
+	FeatureHold
+)
+
+// Step says what a [Hold] item does.
+type Step uint8
+
+// The steps. All but StepDrop add the item's values before they answer.
+const (
+	StepLoad   Step = 0 // decode the accumulator in Data and keep it; the answer is as for StepEncode
+	StepEncode Step = 1 // answer with the accumulator, as add does
+	StepFinish Step = 2 // answer with the result of the Window frame in Data, as finish does
+	StepDrop   Step = 3 // forget the accumulator
 )
 
 // Use is a set of ways in which a plugin reads a [Field].

@@ -352,3 +352,27 @@ func (m *Migration) Append(dst []byte) []byte {
 func (m *Migration) Decode(b []byte) bool {
 	return readFields(b, &m.Fingerprint, &m.Config, &m.Accumulator)
 }
+
+// Hold is an item of a hold request. It is one step on an accumulator that the instance keeps decoded between calls.
+type Hold struct {
+	Number uint64 // names the accumulator; the host takes a new one for each StepLoad
+	Step   Step
+	Values []byte // a list of Value frames, in order of ordinal
+	Data   []byte // as Step says
+}
+
+// Append adds h to dst as one frame.
+func (h *Hold) Append(dst []byte) []byte {
+	dst, mark := Begin(dst)
+	dst = append(le.AppendUint64(dst, h.Number), byte(h.Step))
+	return End(AppendFrame(AppendFrame(dst, h.Values), h.Data), mark)
+}
+
+// Decode reads h from a frame's contents.
+func (h *Hold) Decode(b []byte) bool {
+	if len(b) < 9 {
+		return false
+	}
+	h.Number, h.Step = le.Uint64(b), Step(b[8])
+	return readFields(b[9:], &h.Values, &h.Data)
+}

@@ -44,6 +44,9 @@ func (p Plugin[C, V, A]) toRaw() raw.Plugin[adapter[C, V, A]] {
 	if p.Diff != nil {
 		adapted.Diff = (*adapter[C, V, A]).diff
 	}
+	if p.Hold {
+		adapted.Hold = (*adapter[C, V, A]).hold
+	}
 	return adapted
 }
 
@@ -106,20 +109,27 @@ func (c *adapter[C, V, A]) add(dst []byte, g *abi.Group) ([]byte, error) {
 	if err := c.accs.load(g.Accumulator, &c.acc); err != nil {
 		return nil, err
 	}
-	for rest := g.Values; len(rest) > 0; {
+	if err := c.addValues(&c.acc, g.Values); err != nil {
+		return nil, err
+	}
+	return c.accs.store(dst, &c.acc)
+}
+
+func (c *adapter[C, V, A]) addValues(acc *A, values []byte) error {
+	for rest := values; len(rest) > 0; {
 		var frame []byte
 		var v abi.Value
 		frame, rest, _ = abi.Next(rest)
 		if !v.Decode(frame) {
-			return nil, errMalformedList
+			return errMalformedList
 		}
 		c.event = Event[V]{Time: v.Time, Ordinal: v.Ordinal}
 		if err := c.values.decode(v.Bytes, &c.event.Value); err != nil {
-			return nil, fmt.Errorf("read value: %w", err)
+			return fmt.Errorf("read value: %w", err)
 		}
-		c.Add(&c.config, &c.acc, c.event)
+		c.Add(&c.config, acc, c.event)
 	}
-	return c.accs.store(dst, &c.acc)
+	return nil
 }
 
 func (c *adapter[C, V, A]) merge(dst []byte, m *abi.Merge) ([]byte, error) {
@@ -157,7 +167,11 @@ func (c *adapter[C, V, A]) finish(dst []byte, w *abi.Window) ([]byte, error) {
 	if err := c.accs.load(w.Accumulator, &c.acc); err != nil {
 		return nil, err
 	}
-	result := c.Finish(&c.config, &c.acc, Window{string(w.Key), w.Start, w.End, w.Timing, w.Final})
+	return c.appendResult(dst, &c.acc, w)
+}
+
+func (c *adapter[C, V, A]) appendResult(dst []byte, acc *A, w *abi.Window) ([]byte, error) {
+	result := c.Finish(&c.config, acc, Window{string(w.Key), w.Start, w.End, w.Timing, w.Final})
 	if result == nil {
 		return dst, nil
 	}

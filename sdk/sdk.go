@@ -45,6 +45,11 @@ type Plugin[C, V, A any] struct {
 	// An error says why Migrate cannot keep them, and the host then refuses the change.
 	// The accumulator of old is empty. Diff may be nil.
 	Diff func(config *C, old *Old) (sentences []string, err error)
+
+	// Hold lets an instance keep a large accumulator decoded between calls, so that an early or a late
+	// result does not cost more as the accumulator grows. Setting it promises that Finish never changes the
+	// accumulator, and that storing the accumulator never fails and changes nothing that Add or Finish can see.
+	Hold bool
 }
 
 // Register makes p the plugin behind the module's exports. Call it from an

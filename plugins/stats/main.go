@@ -20,6 +20,7 @@ var plugin = raw.Plugin[stats]{
 	Finish:    (*stats).finish,
 	Migrate:   (*stats).migrate,
 	Diff:      (*stats).diff,
+	Hold:      (*stats).hold,
 }
 
 func init() { raw.Register(plugin) }

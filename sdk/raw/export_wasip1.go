@@ -76,3 +76,6 @@ func exportMigrate(handle, ptr, size uint32) uint64 { return serve(abi.OpMigrate
 
 //go:wasmexport wasmark_diff
 func exportDiff(handle, ptr, size uint32) uint64 { return serve(abi.OpDiff, handle, ptr, size) }
+
+//go:wasmexport wasmark_hold
+func exportHold(handle, ptr, size uint32) uint64 { return serve(abi.OpHold, handle, ptr, size) }

@@ -20,6 +20,7 @@ const okHeader = 4 + 1 + 4
 type instance[C any] struct {
 	plugin  Plugin[C]
 	configs map[uint32]*C
+	held    map[uint32]heldByNumber // by handle
 	reply   []byte
 
 	// Passing an item to the plugin's functions moves it to the heap, so one of each is allocated once, here.
@@ -44,6 +45,7 @@ const (
 	finish
 	migrate
 	diff
+	hold
 )
 
 func (in *instance[C]) call(op abi.Op, handle uint32, request []byte) []byte {
@@ -100,12 +102,15 @@ func (in *instance[C]) call(op abi.Op, handle uint32, request []byte) []byte {
 			if decoded {
 				out, err = p.Diff(c, dst, &in.migration)
 			}
+		case hold:
+			out, status, err = in.hold(dst, handle, item)
 		case describe:
 			out, err = in.describe(dst), nil
 		case configure:
 			out, err = in.configure(dst, handle, item)
 		case release:
 			delete(in.configs, handle)
+			delete(in.held, handle)
 			out, err = dst, nil
 		case refuse:
 			err = refusal
@@ -120,7 +125,7 @@ func (in *instance[C]) call(op abi.Op, handle uint32, request []byte) []byte {
 		le.PutUint32(header[5:], uint32(size))
 	}
 	// An item would keep the request's buffer alive after a larger one has replaced it.
-	*in = instance[C]{plugin: in.plugin, configs: in.configs, reply: dst}
+	*in = instance[C]{plugin: in.plugin, configs: in.configs, held: in.held, reply: dst}
 	return dst
 }
 
@@ -148,6 +153,8 @@ func (in *instance[C]) plan(op abi.Op, handle uint32) (action, error) {
 		s, offered = migrate, p.Migrate != nil
 	case abi.OpDiff:
 		s, offered = diff, p.Diff != nil
+	case abi.OpHold:
+		s, offered = hold, p.Hold != nil
 	}
 	if !offered {
 		return refuse, errors.New("plugin " + p.Name + " does not offer " + string(op))
@@ -169,6 +176,9 @@ func (in *instance[C]) describe(dst []byte) []byte {
 	if in.plugin.Diff != nil {
 		d.Features |= abi.FeatureDiff
 	}
+	if in.plugin.Hold != nil {
+		d.Features |= abi.FeatureHold
+	}
 	return d.Append(dst)
 }
 
@@ -182,6 +192,7 @@ func (in *instance[C]) configure(dst []byte, handle uint32, item []byte) ([]byte
 		return nil, err
 	}
 	in.configs[handle] = c
+	delete(in.held, handle)
 	return configured.Append(dst), nil
 }
 

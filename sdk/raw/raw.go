@@ -28,6 +28,22 @@ type Plugin[C any] struct {
 	// Diff appends a frame for each sentence on what Migrate would do to the open
 	// windows. An error says why Migrate cannot keep them. It may be nil.
 	Diff func(c *C, dst []byte, old *abi.Migration) ([]byte, error)
+	// Hold decodes an accumulator, which the instance then keeps between calls. It may be nil.
+	Hold func(c *C, accumulator []byte) (Held, error)
+}
+
+// Held is a decoded accumulator. It saves a large one from being decoded and encoded for every result.
+//
+// Its methods must give what the Plugin's Add and Finish would give for the same events, and fail wherever those
+// would. They may also fail for any other reason, because the host then calls those instead. A Held must not
+// refer to the slices that it was given.
+type Held interface {
+	// Add adds a list of [abi.Value] frames.
+	Add(values []byte) error
+	// Finish appends a JSON value, or nothing. It must leave the accumulator as it was. That of the window is empty.
+	Finish(dst []byte, window *abi.Window) ([]byte, error)
+	// Encode appends the accumulator.
+	Encode(dst []byte) ([]byte, error)
 }
 
 // ConfigError is an error from Configure that says which value is wrong, so
@@ -62,5 +78,5 @@ func Register[C any](p Plugin[C]) {
 
 // Instance returns a fresh instance of p that runs in this process.
 func (p Plugin[C]) Instance() Instance {
-	return (&instance[C]{plugin: p, configs: map[uint32]*C{}}).call
+	return (&instance[C]{plugin: p, configs: map[uint32]*C{}, held: map[uint32]heldByNumber{}}).call
 }

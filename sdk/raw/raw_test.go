@@ -110,9 +110,29 @@ func referenceWithOptions() Plugin[tally] {
 	return p
 }
 
+// heldTally is the reference plugin's accumulator, decoded.
+type heldTally struct{ sum int64 }
+
+func (h *heldTally) Add(values []byte) error {
+	added, err := reference.Add(nil, nil, &abi.Group{Values: values})
+	h.sum += amount(added)
+	return err
+}
+
+func (h *heldTally) Encode(dst []byte) ([]byte, error) {
+	return le.AppendUint64(dst, uint64(h.sum)), nil
+}
+
+func (h *heldTally) Finish(dst []byte, _ *abi.Window) ([]byte, error) {
+	return reference.Finish(nil, dst, &abi.Window{Accumulator: le.AppendUint64(nil, uint64(h.sum))})
+}
+
 func TestConversation(t *testing.T) {
 	checkConversation(t, "conversation.json", reference.Instance())
 	checkConversation(t, "conversation_optional.json", referenceWithOptions().Instance())
+	holding := reference
+	holding.Hold = func(_ *tally, accumulator []byte) (Held, error) { return &heldTally{amount(accumulator)}, nil }
+	checkConversation(t, "conversation_hold.json", holding.Instance())
 }
 
 func checkConversation(t *testing.T, file string, instance Instance) {

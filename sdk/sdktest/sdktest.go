@@ -21,6 +21,7 @@ type Host struct {
 
 	instance raw.Instance
 	ordinal  uint64
+	loads    uint64 // how many accumulators it has asked the instance to hold
 }
 
 // Open configures an instance. The settings of a pipeline that reads a file
@@ -90,15 +91,19 @@ func (h *Host) Extract(record abi.Record) ([]abi.Output, error) {
 
 // Add returns an accumulator with the events among outputs added. Each gets the next ordinal.
 func (h *Host) Add(accumulator []byte, outputs ...abi.Output) ([]byte, error) {
-	group := abi.Group{Accumulator: accumulator}
+	reply, err := h.call(abi.OpAdd, (&abi.Group{Accumulator: accumulator, Values: h.values(outputs...)}).Append(nil))
+	return reply.Body, err
+}
+
+// values returns the events among outputs as a list of values.
+func (h *Host) values(outputs ...abi.Output) (list []byte) {
 	for _, out := range outputs {
 		if out.Kind == abi.KindEvent {
 			h.ordinal++
-			group.Values = (&abi.Value{Time: out.Time, Ordinal: h.ordinal, Bytes: out.Value}).Append(group.Values)
+			list = (&abi.Value{Time: out.Time, Ordinal: h.ordinal, Bytes: out.Value}).Append(list)
 		}
 	}
-	reply, err := h.call(abi.OpAdd, group.Append(nil))
-	return reply.Body, err
+	return list
 }
 
 // Merge returns one accumulator for several, the earliest first.
@@ -134,7 +139,7 @@ func (h *Host) Diff(old abi.Migration) (sentences []string, err error) {
 
 // Results puts payloads into one window for each key, just wide enough for its
 // events, and returns the results by key. A rejection is an error, and so is
-// an accumulator that depends on how its events are split over calls.
+// an accumulator that depends on how its events are split over calls, or on whether it is held.
 func (h *Host) Results(payloads ...string) (map[string]string, error) {
 	events := map[string][]abi.Output{}
 	for i, payload := range payloads {
@@ -179,5 +184,10 @@ func (h *Host) result(events []abi.Output) (string, error) {
 	if !bytes.Equal(atOnce, w.Accumulator) {
 		return "", errors.New("adding events one by one gives another accumulator than adding them at once: keep all state in the accumulator")
 	}
+	h.ordinal = first
+	if err := h.checkHeld(w, events); err != nil {
+		return "", err
+	}
+	h.ordinal = first + uint64(len(events))
 	return h.Finish(w)
 }

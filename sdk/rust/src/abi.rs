@@ -5,11 +5,17 @@ pub const VERSION: u32 = 1;
 pub const OK: u8 = 0;
 pub const FAILED: u8 = 1;
 pub const NONE: u8 = 2;
+pub const NOT_HELD: u8 = 3;
 
 pub const EVENT: u8 = 0;
 pub const TIME: u8 = 1;
 pub const WATERMARK: u8 = 2;
 pub const WARNING: u8 = 3;
+
+pub const LOAD: u8 = 0;
+pub const ENCODE: u8 = 1;
+pub const FINISH: u8 = 2;
+pub const DROP: u8 = 3;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Op {
@@ -22,6 +28,7 @@ pub enum Op {
     Finish,
     Migrate,
     Diff,
+    Hold,
 }
 
 /// Splits the first frame off a list, unless the list is empty or ends inside it.
@@ -120,6 +127,7 @@ items! {
     Merge { accumulators: &'a [u8] }
     Window { start: i64, end: i64, timing: u8, flags: u8, key: &'a [u8], accumulator: &'a [u8] }
     Migration { fingerprint: &'a [u8], config: &'a [u8], accumulator: &'a [u8] }
+    Hold { number: u64, step: u8, values: &'a [u8], data: &'a [u8] }
 }
 
 /// Its last three fields are left off the wire when they are all empty.
@@ -177,9 +185,9 @@ impl<'a> Reply<'a> {
         });
     }
 
-    /// Appends an OK reply whose body is whatever `fill` appends, and also returns the body's length.
+    /// Appends an OK reply whose body is whatever `fill` appends.
     #[inline(always)]
-    pub fn append_ok<T>(dst: &mut Vec<u8>, fill: impl FnOnce(&mut Vec<u8>) -> T) -> (T, usize) {
+    pub fn append_ok<T>(dst: &mut Vec<u8>, fill: impl FnOnce(&mut Vec<u8>) -> T) -> T {
         // The frame's length, the status and the body's length.
         let mark = dst.len();
         dst.extend_from_slice(&[0, 0, 0, 0, OK, 0, 0, 0, 0]);
@@ -187,7 +195,7 @@ impl<'a> Reply<'a> {
         let (head, body) = dst[mark..].split_first_chunk_mut::<9>().expect("fill only appends");
         head[..4].copy_from_slice(&(body.len() as u32 + 5).to_le_bytes());
         head[5..].copy_from_slice(&(body.len() as u32).to_le_bytes());
-        (filled, body.len())
+        filled
     }
 
     pub fn decode(mut frame: &'a [u8]) -> Option<Self> {

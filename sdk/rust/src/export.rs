@@ -30,7 +30,7 @@ macro_rules! export {
             $crate::export! { @operations GUEST
                 wasmark_describe Describe, wasmark_configure Configure, wasmark_release Release,
                 wasmark_extract Extract, wasmark_add Add, wasmark_merge Merge,
-                wasmark_finish Finish, wasmark_migrate Migrate, wasmark_diff Diff
+                wasmark_finish Finish, wasmark_migrate Migrate, wasmark_diff Diff, wasmark_hold Hold
             }
         };
     };
@@ -43,12 +43,12 @@ pub use guest::Guest;
 mod guest {
     use crate::{Plugin, abi::Op, instance::Instance};
 
-    pub struct Guest<P> {
+    pub struct Guest<P: Plugin> {
         instance: Instance<P>,
         request: Vec<u8>,
     }
 
-    impl<P> Default for Guest<P> {
+    impl<P: Plugin> Default for Guest<P> {
         fn default() -> Self {
             std::panic::set_hook(Box::new(report));
             Guest { instance: Instance::default(), request: Vec::new() }

@@ -9,27 +9,33 @@ use crate::{Emitter, Event, Old, Plugin, Record, Result, Settings, Setup, Store,
 const MALFORMED: &str = "the request ends inside a frame or a field";
 
 /// Does what a module's exports do.
-pub struct Instance<P> {
+pub struct Instance<P: Plugin> {
     configs: BTreeMap<u32, P>,
+    /// The decoded accumulators of each handle, by number.
+    held: BTreeMap<u32, BTreeMap<u64, P::Accumulator>>,
     reply: Vec<u8>,
 }
 
-impl<P> Default for Instance<P> {
+impl<P: Plugin> Default for Instance<P> {
     fn default() -> Self {
-        Instance { configs: BTreeMap::new(), reply: Vec::new() }
+        Instance { configs: BTreeMap::new(), held: BTreeMap::new(), reply: Vec::new() }
     }
 }
 
 impl<P: Plugin> Instance<P> {
     /// Returns one reply for each item of the request.
     pub fn call(&mut self, op: Op, handle: u32, request: &[u8]) -> &[u8] {
-        let Instance { configs, reply } = self;
+        let Instance { configs, held, reply } = self;
         let batch = Batch { op, request, reply };
+        if matches!(op, Op::Configure | Op::Release) {
+            held.remove(&handle);
+        }
         match (op, configs.get(&handle)) {
             (Op::Describe, _) => batch.answer(|_, dst| {
                 let features = u32::from(P::MERGE.is_some())
                     | u32::from(P::MIGRATE.is_some()) << 1
-                    | u32::from(P::DIFF.is_some()) << 2;
+                    | u32::from(P::DIFF.is_some()) << 2
+                    | u32::from(holds::<P>()) << 3;
                 abi::Description { version: abi::VERSION, features, name: P::NAME.as_bytes() }.append(dst);
                 Ok(())
             }),
@@ -46,9 +52,13 @@ impl<P: Plugin> Instance<P> {
             (Op::Merge, Some(p)) => {
                 batch.answer(|item, dst| merge(p, item).map(|acc| acc.iter().for_each(|acc| acc.write(dst))))
             }
-            (Op::Finish, Some(p)) => batch.answer(|item, dst| finish(p, item, dst)),
+            (Op::Finish, Some(p)) => batch.answer_with_status(|item, dst| finish(p, item, dst)),
             (Op::Migrate, Some(p)) => batch.answer(|item, dst| migrate(p, item).map(|acc| acc.write(dst))),
             (Op::Diff, Some(p)) => batch.answer(|item, dst| diff(p, item, dst)),
+            (Op::Hold, Some(p)) => {
+                let held = held.entry(handle).or_default();
+                batch.answer_with_status(|item, dst| hold(p, held, item, dst))
+            }
         }
     }
 }
@@ -60,9 +70,14 @@ struct Batch<'a, 'r> {
 }
 
 impl<'r> Batch<'_, 'r> {
+    /// Answers an operation whose replies are either OK or failed.
+    fn answer(self, mut body: impl FnMut(&[u8], &mut Vec<u8>) -> Result<()>) -> &'r [u8] {
+        self.answer_with_status(|item, dst| body(item, dst).map(|()| abi::OK))
+    }
+
     /// Has `body` write each reply's body in place. A reply that is not OK is written again.
     #[inline(never)]
-    fn answer(self, mut body: impl FnMut(&[u8], &mut Vec<u8>) -> Result<()>) -> &'r [u8] {
+    fn answer_with_status(self, mut body: impl FnMut(&[u8], &mut Vec<u8>) -> Result<u8>) -> &'r [u8] {
         let Batch { op, mut request, reply } = self;
         reply.clear();
         while !request.is_empty() {
@@ -72,9 +87,9 @@ impl<'r> Batch<'_, 'r> {
             }
             let answer = abi::Reply::append_ok(reply, |dst| body(item.ok_or(MALFORMED)?, dst));
             let other = match &answer {
-                (Ok(()), 0) if op == Op::Finish => abi::Reply { status: abi::NONE, ..Default::default() },
-                (Ok(()), _) => continue,
-                (Err(error), _) => {
+                Ok(abi::OK) => continue,
+                Ok(status) => abi::Reply { status: *status, ..Default::default() },
+                Err(error) => {
                     let pointer = if op == Op::Configure { error.pointer.as_bytes() } else { &[] };
                     abi::Reply {
                         status: abi::FAILED,
@@ -141,14 +156,20 @@ fn extract<P: Plugin>(plugin: &P, item: &[u8], dst: &mut Vec<u8>) -> Result<()> 
 }
 
 fn add<P: Plugin>(plugin: &P, item: &[u8]) -> Result<P::Accumulator> {
-    let mut group = abi::Group::decode(item).ok_or(MALFORMED)?;
+    let group = abi::Group::decode(item).ok_or(MALFORMED)?;
     let mut acc = store::accumulator(group.accumulator)?;
-    while !group.values.is_empty() {
-        let abi::Value { time, ordinal, bytes } =
-            abi::next(&mut group.values).and_then(abi::Value::decode).ok_or(MALFORMED)?;
-        plugin.add(&mut acc, Event { time, ordinal, value: store::read_exactly(bytes, "value")? });
-    }
+    add_values(plugin, &mut acc, group.values)?;
     Ok(acc)
+}
+
+#[inline(always)]
+fn add_values<P: Plugin>(plugin: &P, acc: &mut P::Accumulator, mut values: &[u8]) -> Result<()> {
+    while !values.is_empty() {
+        let abi::Value { time, ordinal, bytes } =
+            abi::next(&mut values).and_then(abi::Value::decode).ok_or(MALFORMED)?;
+        plugin.add(acc, Event { time, ordinal, value: store::read_exactly(bytes, "value")? });
+    }
+    Ok(())
 }
 
 fn merge<P: Plugin>(plugin: &P, item: &[u8]) -> Result<Option<P::Accumulator>> {
@@ -165,18 +186,52 @@ fn merge<P: Plugin>(plugin: &P, item: &[u8]) -> Result<Option<P::Accumulator>> {
     Ok(merged)
 }
 
-fn finish<P: Plugin>(plugin: &P, item: &[u8], dst: &mut Vec<u8>) -> Result<()> {
+fn finish<P: Plugin>(plugin: &P, item: &[u8], dst: &mut Vec<u8>) -> Result<u8> {
     let w = abi::Window::decode(item).ok_or(MALFORMED)?;
+    append_result(plugin, &store::accumulator(w.accumulator)?, &w, dst)
+}
+
+/// Returns the status of the reply.
+#[inline(always)]
+fn append_result<P: Plugin>(plugin: &P, acc: &P::Accumulator, w: &abi::Window, dst: &mut Vec<u8>) -> Result<u8> {
     let timing = match w.timing {
         0 => Timing::Early,
         1 => Timing::OnTime,
         _ => Timing::Late,
     };
     let window = Window { key: str::from_utf8(w.key)?, start: w.start, end: w.end, timing, is_final: w.flags & 1 != 0 };
-    if let Some(result) = plugin.finish(&store::accumulator(w.accumulator)?, &window) {
-        dst.extend_from_slice(result.as_str().as_bytes());
-    }
-    Ok(())
+    let Some(result) = plugin.finish(acc, &window) else { return Ok(abi::NONE) };
+    dst.extend_from_slice(result.as_str().as_bytes());
+    Ok(abi::OK)
+}
+
+/// Reports whether the plugin offers `wasmark_hold`.
+fn holds<P: Plugin>() -> bool {
+    const DEEPEST_STRUCT: u32 = 32;
+    P::HOLD.unwrap_or_else(|| P::Accumulator::is_exact(DEEPEST_STRUCT))
+}
+
+/// Does one step on a held accumulator, and returns the status of the reply. A failure drops the accumulator.
+fn hold<P: Plugin>(plugin: &P, held: &mut BTreeMap<u64, P::Accumulator>, item: &[u8], dst: &mut Vec<u8>) -> Result<u8> {
+    let abi::Hold { number, step, values, data } = abi::Hold::decode(item).ok_or(MALFORMED)?;
+    let mut acc = match (step, held.remove(&number)) {
+        (abi::LOAD, _) if !holds::<P>() => return Err(format!("plugin {} does not offer wasmark_hold", P::NAME).into()),
+        (abi::LOAD, _) => store::accumulator(data)?,
+        (abi::DROP, _) => return Ok(abi::OK),
+        (abi::ENCODE | abi::FINISH, Some(acc)) => acc,
+        (abi::ENCODE | abi::FINISH, None) => return Ok(abi::NOT_HELD),
+        _ => return Err(format!("step {step} is unknown").into()),
+    };
+    add_values(plugin, &mut acc, values)?;
+    let status = if step == abi::FINISH {
+        let window = abi::frames(data).next().and_then(abi::Window::decode).ok_or(MALFORMED)?;
+        append_result(plugin, &acc, &window, dst)?
+    } else {
+        acc.write(dst);
+        abi::OK
+    };
+    held.insert(number, acc);
+    Ok(status)
 }
 
 fn migrate<P: Plugin>(plugin: &P, item: &[u8]) -> Result<P::Accumulator> {

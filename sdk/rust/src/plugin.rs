@@ -18,6 +18,11 @@ pub trait Plugin: Sized {
     const MIGRATE: Option<Migrate<Self>> = None;
     /// Without it, the host accepts any change that `MIGRATE` might carry out.
     const DIFF: Option<Diff<Self>> = None;
+    /// Whether an instance may keep a large accumulator decoded between calls, so that an early or a
+    /// late result does not cost more as the accumulator grows. `None` allows it unless the accumulator
+    /// has a part with a [`Store`] of your own. `Some(true)` promises that writing and reading such a
+    /// part changes nothing that `add` or `finish` can see, and that `finish` never changes it.
+    const HOLD: Option<bool> = None;
 
     /// Checks a config, which is a JSON object.
     fn configure(config: &json::Value, setup: &mut Setup) -> Result<Self>;

@@ -13,6 +13,12 @@ pub trait Store: Sized {
     fn read(src: &mut &[u8]) -> Option<Self>;
     /// Describes the layout. It goes into the fingerprint, so change it when the bytes change.
     fn shape() -> String;
+    /// Reports whether reading is known to give back exactly what was written. It looks `depth`
+    /// structs deep, because a type may contain itself.
+    #[doc(hidden)]
+    fn is_exact(_depth: u32) -> bool {
+        false
+    }
 }
 
 /// Implements [`Store`] for a struct, given all its fields.
@@ -41,6 +47,12 @@ macro_rules! store {
                 }
                 format!("{{{}}}", [$(format!("{}:{}", stringify!($field), of(|s| &s.$field))),+].join(","))
             }
+            fn is_exact(depth: u32) -> bool {
+                fn of<T: $crate::Store>(depth: u32, _: fn(&$type) -> &T) -> bool {
+                    T::is_exact(depth)
+                }
+                depth > 0 $(&& of(depth - 1, |s| &s.$field))+
+            }
         }
     };
 }
@@ -60,6 +72,9 @@ macro_rules! numbers {
             fn shape() -> String {
                 stringify!($type).into()
             }
+            fn is_exact(_: u32) -> bool {
+                true
+            }
         }
     )*};
 }
@@ -78,6 +93,9 @@ macro_rules! tuples {
             fn shape() -> String {
                 format!("({})", <[String]>::join(&[$($part::shape()),*], ","))
             }
+            fn is_exact(_depth: u32) -> bool {
+                true $(&& $part::is_exact(_depth))*
+            }
         }
     )*};
 }
@@ -94,6 +112,9 @@ impl Store for bool {
     fn shape() -> String {
         "bool".into()
     }
+    fn is_exact(_: u32) -> bool {
+        true
+    }
 }
 
 impl Store for String {
@@ -105,6 +126,9 @@ impl Store for String {
     }
     fn shape() -> String {
         "string".into()
+    }
+    fn is_exact(_: u32) -> bool {
+        true
     }
 }
 
@@ -118,6 +142,9 @@ impl<T: Store> Store for Option<T> {
     }
     fn shape() -> String {
         T::shape() + "?"
+    }
+    fn is_exact(depth: u32) -> bool {
+        T::is_exact(depth)
     }
 }
 
@@ -136,6 +163,9 @@ macro_rules! collections {
             }
             fn shape() -> String {
                 format!("{}<{}>", stringify!($type), <$entry>::shape())
+            }
+            fn is_exact(depth: u32) -> bool {
+                <$entry>::is_exact(depth)
             }
         }
     )*};

@@ -7,7 +7,7 @@ use crate::instance::Instance;
 use crate::{Error, Plugin, Result, Settings, Use};
 
 /// A configured plugin, in a pipeline that leaves event times to it.
-pub struct Host<P> {
+pub struct Host<P: Plugin> {
     pub fingerprint: String,
     /// The fields that the plugin reads, if it lists them.
     pub fields: Option<BTreeMap<String, Use>>,

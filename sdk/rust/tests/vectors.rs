@@ -84,14 +84,15 @@ fn items() {
             Merge { accumulators }
             Window { start end timing flags key accumulator }
             Migration { fingerprint config accumulator }
+            Hold { number step values data }
         }
     }
 }
 
 /// The reference plugin of the interface's specification, with or without its optional parts.
-struct Tally<const OPTIONS: bool>(i64);
+struct Tally<const OPTIONS: bool, const HOLDS: bool = false>(i64);
 
-impl<const OPTIONS: bool> Plugin for Tally<OPTIONS> {
+impl<const OPTIONS: bool, const HOLDS: bool> Plugin for Tally<OPTIONS, HOLDS> {
     const NAME: &str = "tally";
     type Value = i64;
     type Accumulator = i64;
@@ -100,6 +101,7 @@ impl<const OPTIONS: bool> Plugin for Tally<OPTIONS> {
     const MIGRATE: Option<Migrate<Self>> =
         Some(|tally, old| Ok(old.decode::<i64>()? / old.fingerprint.parse::<i64>()? * tally.0));
     const DIFF: Option<Diff<Self>> = if OPTIONS { Some(Self::diff) } else { None };
+    const HOLD: Option<bool> = if HOLDS { None } else { Some(false) };
 
     fn configure(config: &Value, setup: &mut Setup) -> Result<Self> {
         let [scale, field] = config.only(["scale", "field"])?;
@@ -139,7 +141,7 @@ impl<const OPTIONS: bool> Plugin for Tally<OPTIONS> {
     }
 }
 
-impl<const OPTIONS: bool> Tally<OPTIONS> {
+impl<const OPTIONS: bool, const HOLDS: bool> Tally<OPTIONS, HOLDS> {
     fn diff(&self, old: &wasmark::Old) -> Result<Vec<String>> {
         match old.fingerprint.parse::<i64>()? {
             scale if self.0 % scale != 0 => Err("the scale is not a multiple of the old one".into()),
@@ -153,6 +155,7 @@ impl<const OPTIONS: bool> Tally<OPTIONS> {
 fn conversation() {
     check_conversation::<Tally<false>>(include_str!("../../../abi/testdata/conversation.json"));
     check_conversation::<Tally<true>>(include_str!("../../../abi/testdata/conversation_optional.json"));
+    check_conversation::<Tally<false, true>>(include_str!("../../../abi/testdata/conversation_hold.json"));
 }
 
 #[test]
@@ -180,6 +183,7 @@ fn check_conversation<P: Plugin>(calls: &str) {
             "wasmark_finish" => Op::Finish,
             "wasmark_migrate" => Op::Migrate,
             "wasmark_diff" => Op::Diff,
+            "wasmark_hold" => Op::Hold,
             other => panic!("no operation is called {other}"),
         };
         let mut list = instance.call(op, Spelled::from(&handle), &bytes(&request));

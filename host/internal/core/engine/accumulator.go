@@ -13,12 +13,18 @@ type accumulator struct {
 	dirty, failed, released bool
 
 	// A state of a few numbers is kept in small, which saves an allocation and a cache miss.
-	size  uint8 // the number of bytes used in small
+	size  uint8 // the number of bytes used in small, or isHeld
 	small [24]byte
 	large *[]byte
 }
 
-// data returns the plugin's state or, if the accumulator has failed, the reason.
+// isHeld is the size of an accumulator that the plugin holds. It is large, so it has no other use for that field.
+const isHeld = 255
+
+func (a *accumulator) held() bool { return a.size == isHeld }
+
+// data returns the plugin's state or, if the accumulator has failed, the reason. That of a held accumulator lacks
+// the values since it was last encoded.
 func (a *accumulator) data() []byte {
 	if a.large != nil {
 		return *a.large

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"encoding/binary"
 	"fmt"
 	"slices"
 	"strings"
@@ -85,10 +84,7 @@ func (v *evaluator) appendAddItem(t *task) (again bool) {
 	request, group := abi.Begin(v.request)
 	request, list := abi.Begin(abi.AppendFrame(request, t.acc.data()))
 	for room := max(requestBytes, len(t.acc.data())); t.at != 0 && len(request)-list < room; {
-		link := v.values[t.at-1:]
-		frame := link[linkBytes:]
-		request = append(request, frame[:4+binary.LittleEndian.Uint32(frame)]...)
-		t.at = binary.LittleEndian.Uint32(link)
+		request, t.at = v.appendValue(request, t.at)
 	}
 	v.request = abi.End(abi.End(request, list), group)
 	return t.at != 0
@@ -131,6 +127,9 @@ func (v *evaluator) appendFinishItem(t *task) bool {
 			v.out.fail(p, string(w.Accumulator))
 			return false
 		}
+		if len(w.Accumulator) >= minNotedBytes {
+			v.sizes.note(p.Key, p.Span, len(w.Accumulator))
+		}
 	}
 	v.request = w.Append(v.request)
 	return false
@@ -158,6 +157,9 @@ func (v *evaluator) applyReplies(op abi.Op, taskIndexes []int32, rest []byte) (e
 }
 
 func (v *evaluator) set(a *accumulator, data []byte, failed bool) {
+	if max(len(data), len(a.data())) >= minNotedBytes {
+		v.sizes.changed = true
+	}
 	if grown := a.set(data, failed); !a.released {
 		v.heapBytes += int64(grown)
 	}

@@ -18,7 +18,7 @@ import (
 // tasks of one stage therefore do not depend on each other, and runTasks sends them in one call, or in a few if
 // they are large.
 //
-// Between calls to the engine there are no tasks, but values may be pending.
+// Between calls to the engine there are no tasks, but values may be pending, and accumulators held; see holding.go.
 type evaluator struct {
 	plugin Plugin
 	begin  Begin // may be nil
@@ -28,7 +28,7 @@ type evaluator struct {
 	splitsMerges bool // FirstRules sent all the parts of a merge at once
 
 	values     []byte              // for each pending value, a link to the next and then its frame
-	dirty      []placedAccumulator // the accumulators that have had a value since the last applyPending
+	dirty      []placedAccumulator // the accumulators that have had a value since the last addPending
 	dirtyBytes int                 // their total size when they became dirty
 	waiting    int                 // how many of them still have pending values
 
@@ -41,6 +41,8 @@ type evaluator struct {
 	inFlight []call // oldest first; the spare capacity holds buffers for reuse
 
 	failures failures
+	holding  holding
+	sizes    sizes
 
 	heapBytes  int64 // the memory that the store's accumulators point to
 	prefetched byte  // the sum of what prefetch reads, which keeps the compiler from removing those reads
@@ -83,6 +85,13 @@ const (
 )
 
 func (v *evaluator) Add(into *accumulator, e *window.Event) {
+	v.appendPending(into, e)
+	if len(v.values) > minPendingBytes && len(v.values) > min(v.dirtyBytes, maxPendingBytes) {
+		v.addPending()
+	}
+}
+
+func (v *evaluator) appendPending(into *accumulator, e *window.Event) {
 	at := uint32(len(v.values)) + 1
 	v.values = e.Append(append(v.values, 0, 0, 0, 0))
 	if into.head != 0 {
@@ -97,12 +106,9 @@ func (v *evaluator) Add(into *accumulator, e *window.Event) {
 		}
 	}
 	into.tail = at
-	if len(v.values) > minPendingBytes && len(v.values) > min(v.dirtyBytes, maxPendingBytes) {
-		v.applyPending()
-	}
 }
 
-// queueAdd turns the pending values of a into an add task.
+// queueAdd turns the pending values of a, which is not held, into an add task.
 func (v *evaluator) queueAdd(a *accumulator) {
 	if a.head == 0 {
 		return
@@ -113,6 +119,9 @@ func (v *evaluator) queueAdd(a *accumulator) {
 }
 
 func (v *evaluator) Merge(into *accumulator, parts []*accumulator) {
+	if v.holding.any() {
+		v.prepareMerge(into, parts)
+	}
 	var after uint16
 	for _, p := range parts {
 		v.queueAdd(p)
@@ -130,6 +139,11 @@ func (v *evaluator) Merge(into *accumulator, parts []*accumulator) {
 
 func (v *evaluator) Fire(f window.Firing[accumulator]) {
 	a := f.Acc
+	v.fired = true
+	if a.large != nil && len(*a.large) >= minHeldBytes && v.fireHeld(&f) {
+		v.runTasksIfFull()
+		return
+	}
 	v.queueAdd(a)
 	if a.wrote == 0 && a.large == nil && !a.failed {
 		// Copy a small accumulator while it is in the cache. When a million windows fire, it would be gone by the time
@@ -139,12 +153,14 @@ func (v *evaluator) Fire(f window.Firing[accumulator]) {
 		a.used = max(a.used, v.queue(task{acc: a, at: v.out.reserve(&f, nil)}, finishing, a.wrote))
 		v.load += len(a.data())
 	}
-	v.fired = true
 	v.runTasksIfFull()
 }
 
 func (v *evaluator) Release(a *accumulator) {
 	a.released = true
+	if a.held() {
+		v.forget(v.holding.of[a])
+	}
 	v.heapBytes -= int64(a.heapBytes())
 	if a.failed {
 		v.failures.remove(a)
@@ -179,9 +195,21 @@ func (v *evaluator) runTasksIfFull() {
 	}
 }
 
-// applyPending adds every pending value to its accumulator.
+// applyPending adds every value to its accumulator, after which the data of each is whole.
 func (v *evaluator) applyPending() {
+	v.addPending()
+	if v.holding.valueBytes > 0 {
+		v.encodeHeld()
+		v.addPending() // the values of those that could not be encoded
+	}
+}
+
+// addPending adds every pending value to its accumulator, or to the list of values that a held one has.
+func (v *evaluator) addPending() {
 	for _, a := range v.dirty {
+		if a.held() {
+			v.addToHeld(a)
+		}
 		a.dirty = false
 		v.queueAdd(a.accumulator)
 		v.runTasksIfFull()
@@ -189,6 +217,9 @@ func (v *evaluator) applyPending() {
 	v.runTasks()
 	if v.failures.hasNew {
 		v.reportFailures()
+	}
+	if v.sizes.changed {
+		v.noteDirtySizes()
 	}
 	clear(v.dirty)
 	v.values, v.dirty, v.dirtyBytes = v.values[:0], v.dirty[:0], 0
@@ -198,12 +229,17 @@ func (v *evaluator) applyPending() {
 func (v *evaluator) flush() error {
 	// The dirty list keeps expired windows in memory, so empty it when most of it has no pending values.
 	if len(v.dirty) > 2*v.waiting {
-		v.applyPending()
+		v.addPending()
 	} else {
 		v.runTasks()
 	}
 	if v.failures.hasNew {
-		v.applyPending()
+		v.addPending()
+	}
+	if v.sizes.warning != "" {
+		v.out.enqueue(&Output{Kind: Warning, Reason: v.sizes.warning})
+		v.sizes.warning = ""
+		v.runTasks()
 	}
 	return v.err
 }
@@ -212,6 +248,7 @@ func (v *evaluator) flush() error {
 func (v *evaluator) shrink() {
 	*v = evaluator{
 		plugin: v.plugin, begin: v.begin, out: v.out, err: v.err, splitsMerges: v.splitsMerges, failures: v.failures, heapBytes: v.heapBytes,
+		holding: v.holding, sizes: v.sizes,
 	}
 }
 

@@ -35,6 +35,8 @@ type Explanation struct {
 
 	FailedCount int            `json:"failed_count,omitempty"` // open windows that will give no result
 	Failed      []FailedWindow `json:"failed,omitempty"`       // the first of them
+
+	Largest *LargestAccumulator `json:"largest_accumulator,omitempty"` // nil while all are under 1 KiB
 }
 
 // Partition is one line of an [Explanation].
@@ -64,7 +66,7 @@ func (e *Engine) Explain(maxPartitions int) Explanation {
 	x := Explanation{
 		Watermark: timeOrZero(t.W), Finished: t.W == watermark.End, Clock: timeOrZero(t.Clock),
 		PartitionCount: total, IdleCount: idle, OpenWindows: keyed.OpenWindows, Windows: openWindows(keyed.Nearest),
-		FailedCount: keyed.FailedCount, Failed: keyed.Failed,
+		FailedCount: keyed.FailedCount, Failed: keyed.Failed, Largest: keyed.Largest,
 	}
 	if e.silent && t.W != watermark.None {
 		x.NextMessage = timeOrZero(e.boundary)

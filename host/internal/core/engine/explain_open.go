@@ -34,6 +34,8 @@ type keyedSummary struct {
 	Nearest     []window.Span  `json:"nearest"` // the open windows nearest to the watermark, in order of end
 	FailedCount int            `json:"failed_count"`
 	Failed      []FailedWindow `json:"failed"`
+
+	Largest *LargestAccumulator `json:"largest,omitempty"`
 }
 
 func (e *Engine) summary() *keyedSummary {
@@ -44,5 +46,6 @@ func (e *Engine) summary() *keyedSummary {
 	return &keyedSummary{
 		OpenWindows: e.OpenWindows(), Bytes: e.StateBytes(), Next: next, Nearest: e.store.Nearest(shownFired, shownWaiting),
 		FailedCount: e.eval.failures.count() + e.store.Spilled().Failed, Failed: e.eval.failures.first(),
+		Largest: e.eval.sizes.largest(),
 	}
 }

@@ -71,7 +71,7 @@ func (p placedAccumulator) describe() FailedWindow {
 	return FailedWindow{Key: p.Key, Start: timeOrZero(p.Span.Start), End: timeOrZero(p.Span.End), Reason: string(p.data())}
 }
 
-// reportFailures records the accumulators that have failed since the last applyPending, and warns of them. They
+// reportFailures records the accumulators that have failed since the last addPending, and warns of them. They
 // are all in the dirty list, because an add or a merge of two sessions always follows a new value.
 func (v *evaluator) reportFailures() {
 	v.failures.hasNew = false

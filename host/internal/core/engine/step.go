@@ -19,6 +19,7 @@ func (e *Engine) applyStep(early bool) {
 	if w := e.tracker.W; w != e.applied {
 		e.applied, e.horizon = w, e.horizonAt(w)
 		e.store.Advance(e.horizon)
+		e.eval.sizes.expired = e.horizon.Expired
 		crossed = e.sendWatermarks && e.horizon.Expired >= e.boundary
 		if crossed {
 			e.planMessage()

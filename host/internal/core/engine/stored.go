@@ -15,9 +15,13 @@ func (v *evaluator) Write(into *accumulator, p window.Place, data []byte, failed
 	if into.failed {
 		v.failures.remove(into)
 	}
+	noted := len(into.data()) >= minNotedBytes
 	v.set(into, data, failed)
 	if failed {
 		v.failures.add(placedAccumulator{into, p})
+	}
+	if noted || len(data) >= minNotedBytes {
+		v.sizes.noteAccumulator(placedAccumulator{into, p})
 	}
 }
 

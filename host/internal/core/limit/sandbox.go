@@ -50,6 +50,10 @@ const (
 	// divided by this number. With the default memory, that is about 200 small configs.
 	SharedConfigs = 256
 
+	// Holders bounds the instances of one host that hold accumulators. A pipeline has at most one, and each takes
+	// several MiB. Further pipelines give the same results without one, but more slowly.
+	Holders = 32
+
 	// ItemFuel is what one item may burn, besides FuelPerByte of its size. It
 	// ends an endless loop within about a second.
 	ItemFuel = 1 << 30

@@ -26,12 +26,17 @@ func (e *BrokenError) Unwrap() error { return e.Err }
 // request. An item that crashes a fresh instance on its own gets a failed reply.
 // After an error, reply is returned as it came. The error is a *BrokenError,
 // unless the Plugin is closed or the request is wrong.
+//
+// Any plugin may be asked for abi.OpHold; see hold.go.
 func (p *Plugin) Call(op abi.Op, request, reply []byte) ([]byte, error) {
+	if op == abi.OpHold {
+		return p.hold(request, reply)
+	}
 	health := p.healthOf(op)
 	if health == nil {
 		return reply, fmt.Errorf("call plugin: it does not offer %s", op)
 	}
-	l, err := p.borrow()
+	l, err := p.borrow(p.pool)
 	if err != nil {
 		return reply, fmt.Errorf("call plugin: %w", err)
 	}

@@ -147,7 +147,8 @@ func TestAPluginThatOftenCrashesGoesOn(t *testing.T) {
 }
 
 func TestRepliesAreBounded(t *testing.T) {
-	l, err := open(t, bad(t), Config{}).borrow()
+	p := open(t, bad(t), Config{})
+	l, err := p.borrow(p.pool)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -29,6 +29,7 @@ var operations = [...]struct {
 	{abi.OpDescribe, 0}, {abi.OpConfigure, 0}, {abi.OpRelease, 0},
 	{abi.OpExtract, 0}, {abi.OpAdd, 0}, {abi.OpFinish, 0},
 	{abi.OpMerge, abi.FeatureMerge}, {abi.OpMigrate, abi.FeatureMigrate}, {abi.OpDiff, abi.FeatureDiff},
+	{abi.OpHold, abi.FeatureHold},
 }
 
 // checkInterface refuses what can be refused before the slow step, compiling.

@@ -65,6 +65,10 @@ type instance struct {
 	free          []uint32 // released handles
 	closedPlugins uint64   // the pool's count when handles were last released
 	idleSince     time.Time
+
+	// Only an instance that holds accumulators has these.
+	held    map[uint64]int // the size at which each was last encoded
+	holders chan struct{}  // from which close takes a token
 }
 
 type instanceKey struct{}
@@ -115,6 +119,9 @@ func (in *instance) close() {
 		_ = in.module.Close(in.ctx) // it has no files that could fail to close
 	}
 	in.memory.release()
+	if in.holders != nil {
+		<-in.holders
+	}
 }
 
 func (in *instance) begin(from *caller, fuel int64) {
@@ -215,8 +222,7 @@ func checkReply(op abi.Op, list []byte, items int) error {
 	for len(list) > 0 {
 		var reply abi.Reply
 		frame, rest, ok := abi.Next(list)
-		if !ok || !reply.Decode(frame) ||
-			reply.Status > abi.StatusNone || reply.Status == abi.StatusNone && op != abi.OpFinish {
+		if !ok || !reply.Decode(frame) || reply.Status > lastStatus(op) {
 			return &crash{cause: "returned a malformed reply"}
 		}
 		list = rest
@@ -226,4 +232,15 @@ func checkReply(op abi.Op, list []byte, items int) error {
 		return &crash{cause: "did not return one reply for each item"}
 	}
 	return nil
+}
+
+// lastStatus returns the greatest status that a reply to op may have.
+func lastStatus(op abi.Op) abi.Status {
+	switch op {
+	case abi.OpHold:
+		return abi.StatusNotHeld
+	case abi.OpFinish:
+		return abi.StatusNone
+	}
+	return abi.StatusFailed
 }

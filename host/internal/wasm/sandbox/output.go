@@ -57,6 +57,8 @@ type output struct {
 	message      []byte
 	isPanic      bool // message reports a panic
 	panicFollows bool // the next line does
+
+	hidesCrash bool // the report of a crash stays out of the log
 }
 
 func (o *output) begin(log *guestLog) {
@@ -85,11 +87,14 @@ func (o *output) flush(fd uint32) {
 		o.log.print("stdout", line)
 		return
 	}
-	o.log.print("stderr", line)
 	if !o.isPanic {
 		o.message = append(o.message[:0], line...)
 		o.isPanic = o.panicFollows || bytes.HasPrefix(line, []byte("panic: ")) || bytes.HasPrefix(line, []byte("fatal error: "))
 		o.panicFollows = bytes.Contains(line, []byte("panicked at ")) && bytes.HasSuffix(line, []byte(":")) // Rust
+	}
+	reportsCrash := o.isPanic || o.panicFollows || bytes.HasPrefix(line, []byte("runtime: out of memory"))
+	if !o.hidesCrash || !reportsCrash {
+		o.log.print("stderr", line)
 	}
 }
 

@@ -51,6 +51,8 @@ type Plugin struct {
 	config []byte // the configure request
 	close  func()
 
+	holder *pool // for the one instance that holds accumulators; nil until it is needed, and under Runtime.mu
+
 	*description // Open sets it
 
 	health [len(operations)]health
@@ -82,11 +84,12 @@ func (m *Module) Open(ctx context.Context, c Config) (*Plugin, error) {
 		cancel(ErrClosed)
 		unwatch()
 		m.leave(p.pool, &c)
+		p.closeHolder()
 		p.share.Close()
 	})
 	context.AfterFunc(ctx, p.close)
 
-	l, err := p.borrow()
+	l, err := p.borrow(p.pool)
 	if err == nil {
 		_, err = l.prepare()
 		l.end()
@@ -112,18 +115,19 @@ func (p *Plugin) Close() { p.close() }
 type borrowed struct {
 	*Plugin
 	caller   caller // the Plugin's, with this call's place in the scheduler
+	pool     *pool  // the Plugin's own, or its holder
 	instance *instance
 	fresh    bool // the instance was made for this call, and has seen no item
 }
 
-func (p *Plugin) borrow() (borrowed, error) {
+func (p *Plugin) borrow(from *pool) (borrowed, error) {
 	if p.ctx.Err() != nil {
 		return borrowed{}, context.Cause(p.ctx)
 	}
 	if err := p.module.runtime.enter(); err != nil {
 		return borrowed{}, err
 	}
-	l := borrowed{Plugin: p, caller: p.caller}
+	l := borrowed{Plugin: p, caller: p.caller, pool: from}
 	l.caller.cpu = p.share.NewCall()
 	err := l.begin()
 	if err != nil {
@@ -141,7 +145,7 @@ func (l *borrowed) begin() (err error) {
 		return err
 	}
 	cpu := l.caller.cpu
-	if l.shared {
+	if l.shared && l.pool == l.Plugin.pool {
 		err = cpu.Start(l.ctx)
 		if err == nil {
 			l.instance, err = l.pool.acquire(l.ctx)

@@ -51,6 +51,7 @@ type Runtime struct {
 
 	scheduler *scheduler.Scheduler
 	hashed    atomic.Pointer[Source]
+	holders   chan struct{} // has a token for each instance that holds accumulators
 
 	mu      sync.Mutex
 	loads   map[string]*load
@@ -70,6 +71,7 @@ type load struct {
 func NewRuntime(o Options) (*Runtime, error) {
 	r := &Runtime{cache: cache(o.CacheDir), rewrite: rewrite.Rewrite, loads: map[string]*load{}, pools: map[*pool]struct{}{}}
 	r.scheduler = scheduler.New(runtime.GOMAXPROCS(0))
+	r.holders = make(chan struct{}, limit.Holders)
 	r.ctx, r.cancel = context.WithCancelCause(context.Background())
 	r.mu.Lock()
 	defer r.mu.Unlock()

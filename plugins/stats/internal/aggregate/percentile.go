@@ -73,6 +73,9 @@ func numberOfKey(key []byte) number.Number {
 
 // total returns how many numbers a set of keys has counted.
 func total(keys *set) (sum int64) {
+	if keys.held != nil {
+		return int64(keys.held.root.total)
+	}
 	for _, count := range keys.all() {
 		sum += int64(count)
 	}
@@ -81,6 +84,9 @@ func total(keys *set) (sum int64) {
 
 // numberAt returns the number at a place, counted from 0, among the sorted numbers. Past the end it is the last.
 func numberAt(keys *set, place int64) number.Number {
+	if keys.held != nil {
+		return numberOfKey(keys.held.keyAt(place))
+	}
 	var found []byte
 	for key, count := range keys.all() {
 		found, place = key, place-int64(count)

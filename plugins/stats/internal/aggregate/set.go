@@ -19,6 +19,8 @@ type set struct {
 	runs    []cursor
 	added   [][]byte // keys that are not in a run yet
 	size    int      // the number of keys, if there is only one run
+
+	held *tree // while it is set, it has all the keys, and runs and added are empty
 }
 
 // cursor is at an entry of a run.
@@ -43,19 +45,30 @@ func (c *cursor) advance(counted bool) bool {
 	return true
 }
 
-func (s *set) appendEntry(dst, key []byte, count uint64) []byte {
+func appendEntry(dst, key []byte, count uint64, counted bool) []byte {
 	dst = append(binary.AppendUvarint(dst, uint64(len(key))), key...)
-	if s.counted {
+	if counted {
 		dst = binary.AppendUvarint(dst, count)
 	}
 	return dst
 }
 
-func (s *set) add(key []byte) { s.added = append(s.added, key) }
+func (s *set) add(key []byte) {
+	if s.held != nil {
+		s.held.insert(key)
+		return
+	}
+	s.added = append(s.added, key)
+}
 
 func (s *set) merge(r *reader) {
 	r.expect(tagState)
 	s.size = r.count()
+	if s.held != nil {
+		s.held.load(r.frame())
+		s.size = s.held.keys
+		return
+	}
 	s.runs = append(s.runs, cursor{rest: r.frame()})
 }
 
@@ -68,7 +81,7 @@ func (s *set) sortAdded() {
 		for same < len(keys) && bytes.Equal(keys[same], keys[0]) {
 			same++
 		}
-		run, keys = s.appendEntry(run, keys[0], uint64(same)), keys[same:]
+		run, keys = appendEntry(run, keys[0], uint64(same), s.counted), keys[same:]
 	}
 	s.runs, s.added = append(s.runs, cursor{rest: run}), nil
 }
@@ -117,6 +130,9 @@ func siftDown(heap []*cursor) {
 
 // store appends the set, unless its run would be longer than most bytes.
 func (s *set) store(dst []byte, most int) (_ []byte, fits bool) {
+	if s.held != nil {
+		return s.held.store(dst), s.held.bytes <= most
+	}
 	entries, room := s.all(), 0
 	for _, c := range s.runs {
 		room += len(c.rest)
@@ -126,7 +142,7 @@ func (s *set) store(dst []byte, most int) (_ []byte, fits bool) {
 	dst, mark := abi.Begin(dst)
 	start, keys := len(dst), 0
 	for key, count := range entries {
-		dst, keys = s.appendEntry(dst, key, count), keys+1
+		dst, keys = appendEntry(dst, key, count, s.counted), keys+1
 		if len(dst)-start > most {
 			return nil, false
 		}
@@ -135,4 +151,4 @@ func (s *set) store(dst []byte, most int) (_ []byte, fits bool) {
 	return abi.End(dst, mark), true
 }
 
-func (s *set) reset() { *s = set{counted: s.counted} }
+func (s *set) reset() { *s = set{counted: s.counted, held: s.held} }

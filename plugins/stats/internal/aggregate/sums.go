@@ -23,6 +23,9 @@ func (c *sumCell) merge(r *reader) {
 }
 
 func (c *sumCell) store(dst []byte) ([]byte, error) {
+	if math.IsInf(c.total.Floats, 0) {
+		c.total.Lost = math.NaN() // as merge would make it, so that storing a cell twice gives the same bytes as storing it once
+	}
 	if c.total.HasFloats() {
 		dst = appendFloat(appendFloat(append(dst, tagFloats), c.total.Floats), c.total.Lost)
 	}

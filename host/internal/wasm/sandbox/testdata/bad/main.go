@@ -43,7 +43,7 @@ func answer(r abi.Reply) uint64 {
 
 //go:wasmexport wasmark_describe
 func describe(_, _, _ uint32) uint64 {
-	return answer(abi.Reply{Body: (&abi.Description{Version: abi.Version, Name: []byte("bad")}).Append(nil)})
+	return answer(abi.Reply{Body: (&abi.Description{Version: abi.Version, Features: abi.FeatureHold, Name: []byte("bad")}).Append(nil)})
 }
 
 //go:wasmexport wasmark_configure
@@ -89,6 +89,16 @@ func addGroup(handle uint32, item []byte) abi.Reply {
 		accumulator = fmt.Append(accumulator, value.Ordinal, ",")
 	}
 	return abi.Reply{Body: accumulator}
+}
+
+// hold runs the item's data as an order.
+//
+//go:wasmexport wasmark_hold
+func hold(handle, _, _ uint32) uint64 {
+	var item abi.Hold
+	frame, _, _ := abi.Next(request)
+	item.Decode(frame)
+	return answer(abi.Reply{Body: []byte(run(handle, string(item.Data)))})
 }
 
 //go:wasmexport wasmark_finish
