@@ -4,22 +4,16 @@
 package stored
 
 import (
-	"bytes"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"hash/crc32"
-
-	"github.com/klauspost/compress/s2"
 
 	"github.com/wasmark/wasmark/host/internal/core/engine"
-	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/nats/store"
 )
 
-// Checkpoint is all that a run needs to go on from one point, the spec and the
-// plugin that made the state included.
+// Checkpoint is the manifest of a checkpoint. With the segments that it names, it is all that a run needs to go on from one
+// point, the spec and the plugin that made the state included.
 type Checkpoint struct {
 	// These two say which pipeline the checkpoint belongs to. Version 1 lacks them.
 	Identity   string `json:"lineage,omitempty"`
@@ -44,7 +38,13 @@ type Checkpoint struct {
 	Pending  []Pending `json:"pending,omitempty"`
 	Redriven int64     `json:"redriven,omitempty"`
 
-	Engine []byte `json:"-"` // empty before the first record
+	// Engine is the engine's snapshot of time, which is empty before the first record. The keyed state is the entries of
+	// Segments, oldest first, and then those of Tail.
+	Engine   []byte    `json:"-"`
+	Segments []Segment `json:"segments,omitempty"`
+	Tail     []byte    `json:"-"`
+	// Whole says that the keyed state is inside Engine instead, as it is before version 3. Such a checkpoint is only read.
+	Whole bool `json:"-"`
 }
 
 // Pending is a record that is to be handled again.
@@ -57,58 +57,53 @@ type Pending struct {
 	Data    []byte      `json:"data"`
 }
 
-// The stored form is magic, a version of two bytes, an S2 block, and the
-// CRC-32C of all that. The block holds the length of the JSON head, the head,
-// and the engine's snapshot. Numbers are little-endian.
+// The stored form is a frame. It holds the JSON head and the engine's snapshot, each after its length in four bytes, and then
+// the tail. Before version 3 there is no tail, and the snapshot has no length.
 const (
-	magic = "WMCP"
+	checkpointMagic = "WMCP"
 	// CheckpointVersion is the format of the checkpoints that this release writes.
-	CheckpointVersion = 2
-)
-
-var (
-	le         = binary.LittleEndian
-	castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
-	// ErrDamaged marks a checkpoint that cannot be read.
-	ErrDamaged = errors.New("damaged")
+	CheckpointVersion = 3
 )
 
 // Encode returns the stored form of c.
 func (c *Checkpoint) Encode() ([]byte, error) {
-	head := store.Encode(c)
-	plain := make([]byte, 0, 4+len(head)+len(c.Engine))
-	plain = append(append(le.AppendUint32(plain, uint32(len(head))), head...), c.Engine...)
-	if s2.MaxEncodedLen(len(plain)) < 0 {
-		return nil, &fatal.Error{
-			Cause:  "the state is larger than the 4 GiB that a checkpoint holds",
-			Remedy: "split the pipeline by subject, and start the parts with `wasmark apply --reset -f FILE`",
-		}
+	if c.Whole {
+		return nil, errors.New("a checkpoint of an earlier format must be split before it is stored again")
 	}
-	out := append(le.AppendUint16([]byte(magic), CheckpointVersion), s2.Encode(nil, plain)...)
-	return le.AppendUint32(out, crc32.Checksum(out, castagnoli)), nil
+	head := store.Encode(c)
+	plain := make([]byte, 0, 8+len(head)+len(c.Engine)+len(c.Tail))
+	for _, part := range [][]byte{head, c.Engine} {
+		plain = append(le.AppendUint32(plain, uint32(len(part))), part...)
+	}
+	return encodeFrame(checkpointMagic, CheckpointVersion, append(plain, c.Tail...))
+}
+
+// cutPart splits data after the part whose length it starts with.
+func cutPart(data []byte) (part, rest []byte, ok bool) {
+	if len(data) < 4 || uint64(le.Uint32(data)) > uint64(len(data)-4) {
+		return nil, nil, false
+	}
+	end := 4 + int(le.Uint32(data))
+	return data[4:end], data[end:], true
 }
 
 // DecodeCheckpoint reads the stored form of a checkpoint.
 func DecodeCheckpoint(data []byte) (*Checkpoint, error) {
-	const start = len(magic) + 2
-	end := len(data) - 4
-	if end < start || !bytes.HasPrefix(data, []byte(magic)) || crc32.Checksum(data[:end], castagnoli) != le.Uint32(data[end:]) {
-		return nil, fmt.Errorf("%w: its checksum is wrong", ErrDamaged)
-	}
-	if version := int(le.Uint16(data[len(magic):])); version > CheckpointVersion {
-		return nil, store.Newer("the checkpoint", version, CheckpointVersion)
-	}
-	plain, err := s2.Decode(nil, data[start:end])
+	plain, version, err := decodeFrame("the checkpoint", checkpointMagic, CheckpointVersion, data)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
+		return nil, err
 	}
-	if len(plain) < 4 || uint64(le.Uint32(plain)) > uint64(len(plain)-4) {
-		return nil, fmt.Errorf("%w: its head is cut short", ErrDamaged)
+	c := &Checkpoint{Rules: engine.FirstRules} // version 1 does not name its rules
+	head, rest, ok := cutPart(plain)
+	if version < 3 {
+		c.Engine, c.Whole = rest, len(rest) > 0
+	} else if ok {
+		c.Engine, c.Tail, ok = cutPart(rest)
 	}
-	split := 4 + int(le.Uint32(plain))
-	c := &Checkpoint{Rules: engine.FirstRules, Engine: plain[split:]} // version 1 does not name its rules
-	if err := json.Unmarshal(plain[4:split], c); err != nil {
+	if !ok {
+		return nil, fmt.Errorf("%w: it is cut short", ErrDamaged)
+	}
+	if err := json.Unmarshal(head, c); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
 	if c.Rules > engine.NewestRules {

@@ -19,7 +19,8 @@ func sampleCheckpoint(tb testing.TB) (*Checkpoint, []byte) {
 	c := &Checkpoint{
 		Identity: "identity", Generation: 2, Rules: engine.NewestRules, Spec: "name: p", Bindings: []Binding{{Created: 1, Origin: 2}},
 		Position: InputPosition{Cursors: []Cursor{{Seq: 3, Count: 2, Time: 4}}, Clock: 5}, OutputDigest: OutputDigest{Outputs: 6, Hash: 7},
-		Pending: []Pending{{Subject: []byte("\xff"), Data: []byte{0}}}, Engine: []byte("snapshot"),
+		Pending: []Pending{{Subject: []byte("\xff"), Data: []byte{0}}}, Engine: []byte("snapshot"), Tail: []byte("tail"),
+		Segments: []Segment{{Object: store.Object{Name: "s", Chunks: 3, First: 8}, Blocks: []Block{{LastGroup: 9}}, Bytes: 10, Expires: 11}},
 	}
 	data, err := c.Encode()
 	if err != nil {
@@ -30,7 +31,7 @@ func sampleCheckpoint(tb testing.TB) (*Checkpoint, []byte) {
 
 // frame wraps a block in the stored form, with a correct checksum.
 func frame(version uint16, block []byte) []byte {
-	data := append(le.AppendUint16([]byte(magic), version), block...)
+	data := append(le.AppendUint16([]byte(checkpointMagic), version), block...)
 	return le.AppendUint32(data, crc32.Checksum(data, castagnoli))
 }
 
@@ -66,7 +67,7 @@ func TestACheckpointOfANewerReleaseIsFatal(t *testing.T) {
 // The input is tried as each layer of the stored form, because the fuzzer would never guess a checksum.
 func FuzzDecodeCheckpoint(f *testing.F) {
 	_, data := sampleCheckpoint(f)
-	block := data[len(magic)+2 : len(data)-4]
+	block := data[frameHeadBytes : len(data)-4]
 	plain, err := s2.Decode(nil, block)
 	if err != nil {
 		f.Fatal(err)
@@ -87,12 +88,16 @@ func FuzzDecodeCheckpoint(f *testing.F) {
 				}
 				continue
 			}
+			if c.Whole {
+				continue
+			}
 			encoded, err := c.Encode()
 			if err != nil {
 				t.Fatal(err)
 			}
 			again, err := DecodeCheckpoint(encoded)
-			if err != nil || !bytes.Equal(store.Encode(again), store.Encode(c)) || !bytes.Equal(again.Engine, c.Engine) {
+			if err != nil || !bytes.Equal(store.Encode(again), store.Encode(c)) || !bytes.Equal(again.Engine, c.Engine) ||
+				!bytes.Equal(again.Tail, c.Tail) {
 				t.Fatalf("%+v came back as %+v, %v", c, again, err)
 			}
 		}

@@ -7,8 +7,8 @@ import (
 )
 
 // StateVersion is the format of the state records that this release writes.
-// Version 2 only adds fields. It keeps the pipeline from hosts that could not read its checkpoints.
-const StateVersion = 2
+// Versions 2 and 3 only add fields. Each keeps the pipeline from hosts that could not read its checkpoints.
+const StateVersion = 3
 
 // StatePrefix starts the key of a pipeline's State.
 const StatePrefix = "state."
@@ -33,13 +33,15 @@ type State struct {
 	Stop *Stop `json:"stop,omitempty"`
 }
 
-// CheckpointRef points to a whole checkpoint.
+// CheckpointRef points to the manifest of a checkpoint that is stored in full.
 type CheckpointRef struct {
 	store.Object
 	Position     InputPosition            `json:"cut"` // its sequences advance while the pipeline is idle
 	OutputDigest                          // version 1 lacks the hash
 	Plugin       string                   `json:"plugin"`        // the digest of the plugin that it needs
 	Sink         jetstream.StreamPosition `json:"sink,omitzero"` // a position in the sink that follows its outputs
+	// SegmentsFrom is the lowest sequence of the segments that it names, or 0 if it names none.
+	SegmentsFrom uint64 `json:"segments_from,omitempty"`
 }
 
 // Stop is a fatal error that keeps the pipeline stopped, on every host, until someone resumes it.

@@ -112,7 +112,7 @@ func newHost(ctx context.Context, o Options, table store.Table, objects store.Ob
 		ID:          output.Token(o.Name) + "-" + strings.ToLower(rand.Text()[:6]),
 		Definitions: definitions.Store{Table: table},
 		Plugins:     pluginstore.Store{Table: table, Objects: objects},
-		States:      checkpoint.Store{Table: table, Objects: objects},
+		States:      checkpoint.Store{Table: table, Objects: objects, Slots: checkpoint.NewSlots()},
 		tasks:       newTasks(ctx, o.Log),
 	}
 	h.retrier.OnChange = func(step string, cause error) {

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,34 +33,57 @@ type Object struct {
 // chunkBytes is half of the default message limit, to suit servers set lower.
 const chunkBytes = 512 << 10
 
+// Extent is a run of an object's chunks.
+type Extent struct {
+	Chunk  int `json:"chunk"` // the index of the first
+	Chunks int `json:"chunks"`
+}
+
 // Put stores data. It may be repeated with the same name and data.
 func (o Objects) Put(ctx context.Context, name string, data []byte) (Object, error) {
+	object, _, err := o.PutParts(ctx, name, data)
+	return object, err
+}
+
+// PutParts is Put for an object whose parts can be read alone. It also returns where each part is.
+func (o Objects) PutParts(ctx context.Context, name string, parts ...[]byte) (Object, []Extent, error) {
 	size := chunkBytes
-	if len(data) > 1<<10 {
+	if slices.ContainsFunc(parts, func(part []byte) bool { return len(part) > 1<<10 }) {
 		info, err := o.Broker.Info(ctx, o.Stream)
 		if err != nil {
-			return Object{}, err
+			return Object{}, nil, err
 		}
 		size = max(min(size, info.MaxSize/2), 1)
 	}
-	object := Object{Name: name}
-	for chunk := range slices.Chunk(data, size) {
-		seq, err := o.Broker.Publish(ctx, o.Stream, jetstream.Message{Subject: o.subject(name, object.Chunks), Data: chunk})
-		if err != nil {
-			return Object{}, fmt.Errorf("store in %s: %w", o.Stream, err)
-		}
-		object.Chunks++
-		if object.Chunks == 1 {
-			object.First = seq
+	object, extents := Object{Name: name}, make([]Extent, len(parts))
+	var previous uint64
+	for i, part := range parts {
+		extents[i].Chunk = object.Chunks
+		for chunk := range slices.Chunk(part, size) {
+			seq, err := o.Broker.Publish(ctx, o.Stream, jetstream.Message{Subject: o.subject(name, object.Chunks), Data: chunk})
+			if err != nil {
+				return Object{}, nil, fmt.Errorf("store in %s: %w", o.Stream, err)
+			}
+			if seq <= previous {
+				return Object{}, nil, fmt.Errorf("store in %s: the stream has lost the chunks that were stored just before", o.Stream)
+			}
+			previous, object.First = seq, cmp.Or(object.First, seq)
+			object.Chunks++
+			extents[i].Chunks++
 		}
 	}
-	return object, nil
+	return object, extents, nil
 }
 
 // Get reads an object. A missing chunk is [jetstream.ErrNoMessage].
 func (o Objects) Get(ctx context.Context, object Object) ([]byte, error) {
+	return o.GetPart(ctx, object, Extent{Chunks: object.Chunks})
+}
+
+// GetPart is Get for one of the parts that were given to [Objects.PutParts].
+func (o Objects) GetPart(ctx context.Context, object Object, part Extent) ([]byte, error) {
 	var data []byte
-	for i := range object.Chunks {
+	for i := part.Chunk; i < part.Chunk+part.Chunks; i++ {
 		m, err := o.Broker.Last(ctx, o.Stream, o.subject(object.Name, i))
 		if errors.Is(err, jetstream.ErrNoMessage) {
 			return nil, fmt.Errorf("chunk %d of %d: %w", i+1, object.Chunks, err)
@@ -75,10 +99,19 @@ func (o Objects) Get(ctx context.Context, object Object) ([]byte, error) {
 // Remove deletes the objects whose names start with the tokens of prefix and
 // that were stored before a sequence.
 func (o Objects) Remove(ctx context.Context, prefix string, before uint64) error {
+	return o.purge(ctx, prefix+".>", before)
+}
+
+// RemoveListed is Remove for only those objects that [Objects.List] returns.
+func (o Objects) RemoveListed(ctx context.Context, prefix string, before uint64) error {
+	return o.purge(ctx, prefix+".*.*", before)
+}
+
+func (o Objects) purge(ctx context.Context, filter string, before uint64) error {
 	if before <= 1 { // JetStream would take that for a purge of everything
 		return nil
 	}
-	return o.Broker.Purge(ctx, o.Stream, jetstream.Private(o.Stream, prefix+".>"), before)
+	return o.Broker.Purge(ctx, o.Stream, jetstream.Private(o.Stream, filter), before)
 }
 
 func (o Objects) subject(name string, chunk int) string {

@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,11 +14,14 @@ import (
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
-// Load returns the newest checkpoint that can be read. It calls damaged with the reason for each newer one that it skips.
+const readStep = "read a checkpoint"
+
+// Load returns the newest checkpoint whose manifest can be read, and which names no segment that this run has found damaged.
+// It calls damaged with the reason for each newer one that it skips.
 func (h *StateHandle) Load(ctx context.Context, damaged func(error)) (*stored.Checkpoint, error) {
 	var causes []string
 	for i, ref := range h.State().Checkpoints {
-		c, err := h.read(ctx, ref.Object)
+		c, err := h.readUsable(ctx, ref.Object)
 		if errors.Is(err, stored.ErrDamaged) {
 			err = fmt.Errorf("%s is %w", ref.Name, err)
 			damaged(err)
@@ -48,41 +52,59 @@ func (h *StateHandle) Load(ctx context.Context, damaged func(error)) (*stored.Ch
 	}
 }
 
-// read fetches and decodes a checkpoint. One that is missing is [stored.ErrDamaged].
-func (h *StateHandle) read(ctx context.Context, object store.Object) (*stored.Checkpoint, error) {
+// readUsable is Read for one of the pipeline's own checkpoints. One that names a damaged segment is damaged too.
+func (h *StateHandle) readUsable(ctx context.Context, manifest store.Object) (*stored.Checkpoint, error) {
+	c, err := h.Read(ctx, manifest)
+	if err != nil {
+		return nil, err
+	}
+	for _, segment := range c.Segments {
+		if cause := h.inventory.damaged[segment.Name]; cause != nil {
+			return nil, cause
+		}
+	}
+	h.inventory.noteManifest(manifest.Name, c.Segments)
+	return c, nil
+}
+
+// Read fetches and decodes a manifest, which may be that of another pipeline or shard. One that is missing is [stored.ErrDamaged].
+func (h *StateHandle) Read(ctx context.Context, manifest store.Object) (*stored.Checkpoint, error) {
+	data, err := h.fetch(ctx, manifest, store.Extent{Chunks: manifest.Chunks})
+	if err != nil {
+		return nil, err
+	}
+	return stored.DecodeCheckpoint(data)
+}
+
+// fetch reads a part of an object. One that is missing is [stored.ErrDamaged].
+func (h *StateHandle) fetch(ctx context.Context, object store.Object, part store.Extent) ([]byte, error) {
 	var data []byte
 	var missing error
-	err := h.retrier.Do(ctx, "read a checkpoint", func() (err error) {
-		data, err = h.store.Objects.Get(ctx, object)
+	err := h.retrier.Do(ctx, readStep, func() (err error) {
+		data, err = h.store.Objects.GetPart(ctx, object, part)
 		if !errors.Is(err, jetstream.ErrNoMessage) {
 			return err
 		}
 		missing = fmt.Errorf("%w: %w", stored.ErrDamaged, err)
 		return h.Confirm(ctx) // a newer run may have swept it away
 	})
-	switch {
-	case err != nil:
-		return nil, err
-	case missing != nil:
-		return nil, missing
-	}
-	return stored.DecodeCheckpoint(data)
+	return data, cmp.Or(err, missing)
 }
 
-// adoptUnlisted makes the state name the whole checkpoints that are stored, and reports whether there are any.
+// adoptUnlisted makes the state name the usable checkpoints that are stored, and reports whether there are any.
 //
 // If the control stream or the object stream has lost its newest messages, the state names checkpoints that are gone,
 // while others are there. Any checkpoint of this generation will do, because the marker says what has been sent, and a
 // recovery goes on only if it produces the same outputs.
 func (h *StateHandle) adoptUnlisted(ctx context.Context) (bool, error) {
-	objects, err := h.list(ctx)
+	objects, err := h.list(ctx, h.prefix())
 	if err != nil {
 		return false, err
 	}
 	state := h.State()
 	var refs []stored.CheckpointRef
 	for _, object := range slices.Backward(objects) {
-		c, err := h.read(ctx, object)
+		c, err := h.readUsable(ctx, object)
 		if errors.Is(err, stored.ErrDamaged) {
 			continue
 		}
@@ -90,7 +112,7 @@ func (h *StateHandle) adoptUnlisted(ctx context.Context) (bool, error) {
 			return false, err
 		}
 		if c.Identity == state.Identity && c.Generation == state.Generation {
-			refs = append(refs, stored.CheckpointRef{Object: object, Position: c.Position, OutputDigest: c.OutputDigest, Plugin: c.Plugin})
+			refs = append(refs, refTo(object, c))
 		}
 	}
 	if len(refs) == 0 {

@@ -1,7 +1,6 @@
 package checkpoint
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -13,16 +12,28 @@ import (
 // CommitCheckpoint makes ref the newest checkpoint and drops all but the one before it.
 // Every output of progress must have been committed.
 func (h *StateHandle) CommitCheckpoint(ctx context.Context, ref stored.CheckpointRef, progress stored.CommitProgress) error {
-	err := h.change(ctx, func(s *stored.State) {
+	return h.commit(ctx, ref, func(s *stored.State) {
 		ref.Sink = progress.Sink
 		s.Checkpoints = append([]stored.CheckpointRef{ref}, s.Checkpoints[:min(len(s.Checkpoints), 1)]...)
 		s.Progress, s.Dirty = progress, h.maybeSent > progress.Outputs
 		s.Progress.Journal = stored.JournalSince(progress.Journal, s.Checkpoints[len(s.Checkpoints)-1].Position)
 	})
-	if err == nil {
-		h.sweep(ctx)
+}
+
+// commit makes an edit that names a new checkpoint, and then removes what is no longer kept.
+func (h *StateHandle) commit(ctx context.Context, ref stored.CheckpointRef, edit func(*stored.State)) error {
+	if ref.SegmentsFrom > 0 && !h.inventory.listed {
+		if err := h.listSegments(ctx); err != nil {
+			return err
+		}
 	}
-	return err
+	if err := h.change(ctx, edit); err != nil {
+		return err
+	}
+	clear(h.inventory.uncommitted)
+	h.trySweep(ctx)
+	h.keepReserve(ctx, ref)
+	return nil
 }
 
 // Advance moves the checkpoints' cursors forward to position, so that retention does not overtake an idle pipeline. No
@@ -47,21 +58,27 @@ type Base struct {
 // if there is room. It is how anything other than input changes a pipeline: its
 // start, a new spec or plugin, a redrive. No recovery then has to cross such a
 // change. Nothing beyond c may be on its way to the sink.
+//
+// It writes only manifests. It fails with [stored.ErrDamaged], and changes nothing,
+// if it finds a segment of c damaged. [StateHandle.Load] then skips that checkpoint.
 func (h *StateHandle) Rebase(ctx context.Context, c *stored.Checkpoint, base Base) error {
 	data, err := c.Encode()
 	if err != nil {
 		return err
 	}
+	if err := h.verifyUnshared(ctx, c); err != nil {
+		return err
+	}
 	var first stored.CheckpointRef
 	err = h.UntilRoom(ctx, func() (err error) {
-		first, err = h.putMakingRoom(ctx, c, data)
+		first, err = h.putManifestMakingRoom(ctx, c, data)
 		return err
 	})
 	if err != nil {
 		return err
 	}
 	refs := []stored.CheckpointRef{first}
-	if second, err := h.put(ctx, c, data); err == nil {
+	if second, err := h.putManifest(ctx, c, data); err == nil {
 		refs = []stored.CheckpointRef{second, first}
 	} else if !errors.Is(err, ErrNoRoom) {
 		return err
@@ -69,17 +86,13 @@ func (h *StateHandle) Rebase(ctx context.Context, c *stored.Checkpoint, base Bas
 	for i := range refs {
 		refs[i].Sink = base.Sink
 	}
-	err = h.change(ctx, func(s *stored.State) {
+	return h.commit(ctx, first, func(s *stored.State) {
 		h.maybeSent = c.Outputs
 		s.Generation, s.Revision, s.Checkpoints = c.Generation, c.Revision, refs
 		s.Progress = stored.CommitProgress{OutputDigest: c.OutputDigest, Sink: base.Sink}
 		s.Progress.Position = c.Position
 		s.Dirty, s.NewMarker, s.Stop = false, base.NewMarker, nil
 	})
-	if err == nil {
-		h.sweep(ctx)
-	}
-	return err
 }
 
 // StepBack drops the checkpoints that lie beyond what the sink has got, so that
@@ -113,18 +126,3 @@ func (h *StateHandle) Erase(ctx context.Context) error {
 	}
 	return h.Release(ctx)
 }
-
-// sweep removes the checkpoints that are no longer kept, and interrupted
-// uploads. If it fails, the next one makes up for it.
-func (h *StateHandle) sweep(ctx context.Context) {
-	// If the stream has gone back, the newer one can have the lower sequence.
-	first := slices.MinFunc(h.State().Checkpoints, func(a, b stored.CheckpointRef) int { return cmp.Compare(a.First, b.First) }).First
-	err := h.store.Objects.Remove(ctx, h.prefix(), first)
-	if err != nil && ctx.Err() == nil && h.retrier.OnChange != nil {
-		h.retrier.OnChange("remove old checkpoints", err)
-	}
-}
-
-func (h *StateHandle) prefix() string { return objectPrefix(h.pipeline) }
-
-func objectPrefix(pipeline string) string { return "checkpoint." + pipeline }

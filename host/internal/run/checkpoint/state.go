@@ -1,7 +1,10 @@
 // Package checkpoint stores and loads a pipeline's checkpoints, and changes the state record that points to them.
+//
+// A checkpoint is a manifest and the segments that it names. Consecutive checkpoints share most of their segments.
 package checkpoint
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"math"
@@ -21,6 +24,8 @@ import (
 type Store struct {
 	Table   store.Table
 	Objects store.Objects
+	Sizes   Sizes  // the zero value stands for the defaults
+	Slots   *Slots // nil if any number of segments may be handled at once
 }
 
 // Read returns a pipeline's state and its sequence in the control stream, which is 0 if it has never run.
@@ -42,8 +47,9 @@ type StateHandle struct {
 	writes    uint64
 	maybeSent uint64 // outputs up to this many may have been sent
 
+	// These need no lock, because a run loads or stores only one checkpoint at a time.
+	inventory inventory
 	// storageLimit is how much storage was in use at storageLimitAt, when an upload was refused because storage was full.
-	// These need no lock, because only one upload runs at a time.
 	storageLimit   int64
 	storageLimitAt time.Time
 
@@ -55,6 +61,7 @@ type StateHandle struct {
 // [fatal.ErrFenced] if a host other than that one or from holds it.
 func (s Store) Acquire(ctx context.Context, pipeline, host, from string, retrier *retry.Retrier) (*StateHandle, error) {
 	h := &StateHandle{store: s, pipeline: pipeline, retrier: retrier, writeLock: semaphore.NewWeighted(1)}
+	h.store.Sizes = cmp.Or(s.Sizes, defaultSizes)
 	nonce := rand.Text()
 	err := retrier.Do(ctx, "acquire", func() (err error) {
 		h.state, h.seq, err = s.Read(ctx, pipeline)

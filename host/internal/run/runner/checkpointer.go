@@ -16,9 +16,9 @@ import (
 // checkpointer decides when an execution takes a checkpoint, and stores it.
 //
 // Its methods are called between steps, on the goroutine that drives the engine.
-// Only the snapshot is taken there. The upload runs in the background, and at
-// most one is in flight. A checkpoint is committed only after all of its outputs
-// are in the sink, so a recovery from it never skips an output.
+// Only the engine's changes are gathered there: see gathering.go. Uploads run in the
+// background, and at most one is in flight. A checkpoint is committed only after all
+// of its outputs are in the sink, so a recovery from it never skips an output.
 //
 // It also keeps the journal: the input positions that a recovery must pass
 // through to read the records in the same order. Only a checkpoint shortens it.
@@ -37,19 +37,22 @@ type checkpointer struct {
 	journalLimit int
 
 	stale       bool // the state has changed without any new input
+	distrusted  bool // the broker may have lost segments, so the next checkpoint must name none of them
+	ending      bool // the input has stopped, so someone may be waiting and compaction is left to the next run
 	lastStarted time.Time
-	inFlight    chan struct{} // closed when the checkpoint in flight is stored; nil if there is none
-	// noRoom is the [checkpoint.ErrNoRoom] that the last checkpoint failed with, or nil.
-	// The background task sets it before it closes inFlight.
-	noRoom error
+	gathering   *gathering    // nil unless a checkpoint is taking the engine's changes
+	inFlight    chan struct{} // closed when the background task has ended; nil if there is none
+	// failure is why the last checkpoint was given up, or nil. It is [checkpoint.ErrNoRoom], or [stored.ErrDamaged]
+	// for a segment that the broker has lost. The background task sets it before it closes inFlight.
+	failure error
 
 	timer    *time.Timer
 	timerDue time.Time
 	timerSet bool
 }
 
-// minIntervalWithoutRoom spaces out the attempts of a pipeline whose checkpoints do not fit into storage.
-const minIntervalWithoutRoom = 5 * time.Second
+// minIntervalAfterFailure spaces out the attempts of a pipeline whose checkpoints cannot be stored.
+const minIntervalAfterFailure = 5 * time.Second
 
 // journalLimit returns how long the journal may grow. Every marker carries the
 // journal, so it must fit into half of the sink's largest message.
@@ -62,19 +65,35 @@ func journalLimit(maxMessageSize, sources int) int {
 // pipelines that start together would always take their checkpoints together.
 func (c *checkpointer) stagger() { c.lastStarted = c.lastStarted.Add(-rand.N(c.interval)) }
 
-// force makes a checkpoint due at once, even if nothing has changed.
-func (c *checkpointer) force() { c.stale, c.lastStarted = true, time.Time{} }
+// force makes a checkpoint of the whole state due at once, even if nothing has changed.
+func (c *checkpointer) force() { c.distrusted, c.lastStarted = true, time.Time{} }
+
+// alwaysDue is closed, so it is always ready to receive from.
+var alwaysDue = func() <-chan time.Time {
+	closed := make(chan time.Time)
+	close(closed)
+	return closed
+}()
 
 // due returns a channel that receives when saveIfDue should be called again.
 func (c *checkpointer) due() <-chan time.Time {
-	if !c.timerSet {
-		return nil
+	switch {
+	case c.canGather():
+		return alwaysDue
+	case c.timerSet:
+		return c.timer.C
 	}
-	return c.timer.C
+	return nil
 }
 
 // finished must be called once inFlight has been seen to be closed.
-func (c *checkpointer) finished() { c.inFlight = nil }
+func (c *checkpointer) finished() {
+	c.inFlight = nil
+	if c.failure != nil && c.gathering != nil {
+		c.gathering.end(c.failure)
+		c.gathering = nil
+	}
+}
 
 // extendPath returns the replay path from the oldest checkpoint to the end of a step.
 func (c *checkpointer) extendPath(step sourcereader.Step) *stored.ReplayPath {
@@ -96,19 +115,22 @@ func (c *checkpointer) trimJournal() {
 func (c *checkpointer) unsaved() (state, position bool) {
 	refs := c.handle.State().Checkpoints
 	oldest, now := &refs[len(refs)-1], c.state
-	state = c.stale || len(refs) < 2 || oldest.Outputs != now.digest.Outputs ||
+	state = c.stale || c.distrusted || len(refs) < 2 || oldest.Outputs != now.digest.Outputs ||
 		oldest.Position.Handled() != now.position.Handled() || len(stored.JournalSince(c.journal, oldest.Position)) > 0
 	return state, !slices.Equal(oldest.Position.Cursors, now.position.Cursors)
 }
 
-// saveIfDue starts a checkpoint if one is due, and otherwise sets the timer for the next.
+// saveIfDue goes on with a checkpoint, or starts one if it is due, and otherwise sets the timer for the next.
 func (c *checkpointer) saveIfDue(ctx context.Context, sources *sourcereader.Merge) error {
 	if err := c.shortenFullJournal(ctx); err != nil {
 		return err
 	}
 	c.timerSet = false
 	c.updateBindings(sources)
-	if state, position := c.unsaved(); c.inFlight != nil || !state && !position && c.noRoom == nil {
+	if c.canGather() {
+		return c.save(ctx)
+	}
+	if state, position := c.unsaved(); c.inFlight != nil || !state && !position && c.failure == nil {
 		return nil
 	}
 	due := c.lastStarted.Add(c.currentInterval(sources))
@@ -170,83 +192,133 @@ func (c *checkpointer) currentInterval(sources *sourcereader.Merge) time.Duratio
 			interval = 0
 		}
 	}
-	if c.noRoom != nil {
-		interval = max(interval, minIntervalWithoutRoom)
+	if c.failure != nil {
+		interval = max(interval, minIntervalAfterFailure)
 	}
 	return interval
 }
 
-// save starts to store whatever is unsaved.
+// save takes the next turn at storing whatever is unsaved. No background task may be in flight.
 func (c *checkpointer) save(ctx context.Context) error {
-	if c.noRoom != nil {
-		c.stale, c.noRoom = true, nil
-	}
-	var store func() error
-	switch state, position := c.unsaved(); {
-	case state:
-		snapshot, err := c.state.snapshot()
-		if err != nil {
-			return err
+	if c.gathering == nil {
+		switch state, position := c.unsaved(); {
+		case state || c.failure != nil:
+			c.beginGathering(ctx)
+		case position:
+			reached := c.state.position
+			c.lastStarted = time.Now()
+			c.inBackground(func() error { return c.handle.Advance(ctx, reached) })
+			return nil
+		default:
+			return nil
 		}
-		progress := stored.CommitProgress{
-			OutputDigest: snapshot.OutputDigest,
-			ReplayPath:   stored.ReplayPath{Position: snapshot.Position, Journal: c.journal},
-		}
-		store = func() error { return c.store(ctx, snapshot, progress) }
-		c.stale = false
-	case position:
-		reached := c.state.position
-		store = func() error { return c.handle.Advance(ctx, reached) }
-	default:
-		return nil
 	}
+	g := c.gathering
+	manifest, err := c.gather()
+	if manifest == nil {
+		return err
+	}
+	progress := stored.CommitProgress{
+		OutputDigest: manifest.OutputDigest,
+		ReplayPath:   stored.ReplayPath{Position: manifest.Position, Journal: c.journal},
+	}
+	c.inBackground(func() error {
+		err := c.store(g, manifest, progress)
+		g.end(err)
+		return err
+	})
+	return nil
+}
+
+// inBackground starts the one background task.
+func (c *checkpointer) inBackground(task func() error) {
 	done := make(chan struct{})
-	c.inFlight, c.lastStarted = done, time.Now()
+	c.inFlight = done
 	c.startTask(func() error {
 		// If storage is full, keep reading. That may close windows, which makes the next checkpoint smaller.
-		if err := store(); errors.Is(err, checkpoint.ErrNoRoom) {
-			c.noRoom = err
-		} else if err != nil {
+		switch err := task(); {
+		case errors.Is(err, checkpoint.ErrNoRoom):
+			c.failure = err
+		case errors.Is(err, stored.ErrDamaged):
+			c.log.Warn("the broker has lost a segment, so the whole state will be stored again", "cause", err)
+			c.failure = err
+		case err != nil:
 			return err
 		}
 		close(done)
 		return nil
 	})
-	return nil
 }
 
-// saveAndWait stores whatever is unsaved. If storage is full, it waits until there is room.
-func (c *checkpointer) saveAndWait(ctx context.Context) error {
-	return c.handle.UntilRoom(ctx, func() error {
-		if err := errors.Join(c.save(ctx), c.await(ctx)); err != nil {
+// untilStored repeats an attempt at a checkpoint until one is not given up. If storage is full, it waits until there is room.
+func (c *checkpointer) untilStored(ctx context.Context, attempt func() error) error {
+	for {
+		err := c.handle.UntilRoom(ctx, func() error {
+			if err := attempt(); err != nil {
+				return err
+			}
+			return c.failure
+		})
+		if !errors.Is(err, stored.ErrDamaged) {
 			return err
 		}
-		return c.noRoom
+	}
+}
+
+// saveAndWait stores whatever is unsaved. No background task may be in flight.
+func (c *checkpointer) saveAndWait(ctx context.Context) error {
+	return c.untilStored(ctx, func() error {
+		for {
+			if err := errors.Join(c.save(ctx), c.await(ctx)); err != nil || c.gathering == nil {
+				return err
+			}
+		}
 	})
 }
 
-// store uploads a snapshot, waits until its outputs are in the sink, and then makes it the newest checkpoint.
-func (c *checkpointer) store(ctx context.Context, snapshot *stored.Checkpoint, progress stored.CommitProgress) (err error) {
-	ctx, done := c.observer.startCheckpoint(ctx, len(snapshot.Engine))
-	defer func() { done(err) }()
-	ref, err := c.handle.Upload(ctx, snapshot)
+// snapshot stores the segments of the present state, and returns their manifest for a rebase to store. No background task may
+// be in flight.
+func (c *checkpointer) snapshot(ctx context.Context) (manifest *stored.Checkpoint, err error) {
+	err = c.untilStored(ctx, func() (err error) {
+		if c.gathering == nil {
+			c.beginGathering(ctx)
+		}
+		for g := c.gathering; c.gathering != nil && err == nil; {
+			manifest, err = c.gather()
+			if manifest != nil {
+				c.inBackground(func() error {
+					err := c.state.chain.Seal(g.ctx, manifest)
+					g.end(err)
+					return err
+				})
+			}
+			err = errors.Join(err, c.await(ctx))
+		}
+		return err
+	})
+	return manifest, err
+}
+
+// store uploads the rest of a checkpoint, waits until its outputs are in the sink, and then makes it the newest checkpoint.
+func (c *checkpointer) store(g *gathering, manifest *stored.Checkpoint, progress stored.CommitProgress) error {
+	ref, err := c.state.chain.Upload(g.ctx, manifest)
 	if err != nil {
 		return err
 	}
 	c.outbox.skipLinger()
-	progress.Sink, err = c.outbox.await(ctx, snapshot.Outputs)
+	progress.Sink, err = c.outbox.await(g.ctx, manifest.Outputs)
 	if err != nil {
 		return err
 	}
-	if err := c.handle.CommitCheckpoint(ctx, ref, progress); err != nil {
+	if err := c.handle.CommitCheckpoint(g.ctx, ref, progress); err != nil {
 		return err
 	}
-	c.log.DebugContext(ctx, "checkpoint stored",
-		"records", snapshot.Position.Handled(), "outputs", snapshot.Outputs, "bytes", len(snapshot.Engine))
+	c.log.DebugContext(g.ctx, "checkpoint stored", "records", manifest.Position.Handled(), "outputs", manifest.Outputs,
+		"bytes", g.written, "segments", len(manifest.Segments), "whole", g.whole)
 	return nil
 }
 
-// await waits for the checkpoint in flight, if there is one.
+// await waits for the background task, if there is one.
 func (c *checkpointer) await(ctx context.Context) error {
 	if c.inFlight == nil {
 		return nil

@@ -46,8 +46,14 @@ func (e *execution) awaitStep(ctx context.Context, jobs <-chan *job) (*job, erro
 			}
 		}
 		e.observer.publish(e.state)
+		input := jobs
+		if e.checkpointer.holdsInput() {
+			input = nil
+		} else if len(jobs) > 0 && e.checkpointer.canGather() {
+			return <-jobs, nil // a step waits for one turn of a checkpoint at most
+		}
 		select {
-		case j := <-jobs:
+		case j := <-input:
 			return j, nil
 		case reply := <-e.observer.explainRequests:
 			reply <- e.state.engine.Explain(explainedPartitions)
@@ -62,8 +68,8 @@ func (e *execution) awaitStep(ctx context.Context, jobs <-chan *job) (*job, erro
 	}
 }
 
-// betweenSteps sets the engine's next timer, checks the state limit and starts
-// a checkpoint if one is due. It is not called during a recovery.
+// betweenSteps sets the engine's next timer, checks the state limit and gives
+// a checkpoint its turn if one is due. It is not called during a recovery.
 func (e *execution) betweenSteps(ctx context.Context) error {
 	s := e.state
 	due, ok := s.engine.NextDue()

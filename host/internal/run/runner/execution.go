@@ -72,7 +72,10 @@ func (r *Runner) execute(ctx, stoppable context.Context, recoverOnly bool) (ende
 		return false, err
 	}
 	defer release()
-	e, err := r.newExecution(from, active)
+	e, err := r.newExecution(stoppable, from, active)
+	if errors.Is(err, stored.ErrDamaged) {
+		return false, nil // the next action loads the fallback
+	}
 	if err != nil {
 		return false, err
 	}
@@ -106,7 +109,7 @@ func (r *Runner) execute(ctx, stoppable context.Context, recoverOnly bool) (ende
 }
 
 // newExecution restores the engine from a checkpoint.
-func (r *Runner) newExecution(from *stored.Checkpoint, active program) (*execution, error) {
+func (r *Runner) newExecution(ctx context.Context, from *stored.Checkpoint, active program) (*execution, error) {
 	e := &execution{
 		def: r.def, log: r.log, observer: r.observer,
 		active: active, desired: r.desired.spec, steps: newStepTracer(r.observer.tracer, active.spec),
@@ -121,7 +124,7 @@ func (r *Runner) newExecution(from *stored.Checkpoint, active program) (*executi
 		begin = callsInOrder(plugin)
 	}
 	var err error
-	e.state, err = r.restore(from, active.spec, plugin, begin, e.emit)
+	e.state, err = r.restore(ctx, from, active.spec, plugin, begin, e.emit)
 	return e, err
 }
 
@@ -163,6 +166,7 @@ func (r *Runner) runExecution(ctx context.Context, e *execution) error {
 		abort(nil)
 		stopReading(nil)
 		tasks.Wait()
+		e.state.chain.Release()
 		e.driver.Wait()
 		e.merge.Close()
 		r.observer.queueDropped()
@@ -234,11 +238,12 @@ func (e *execution) furthestPosition() stored.InputPosition {
 
 // finish stores the state after the input has stopped. The reason is nil if the input came to its end.
 func (e *execution) finish(ctx context.Context, reason error) error {
+	e.checkpointer.ending = true
 	if err := e.checkpointer.await(ctx); err != nil {
 		return err
 	}
 	if reason == nil && e.recoversOnly() {
-		c, err := e.state.snapshot()
+		c, err := e.checkpointer.snapshot(ctx)
 		if err != nil {
 			return err
 		}

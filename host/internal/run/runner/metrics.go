@@ -103,10 +103,11 @@ func (o *observer) startCommit(ctx context.Context, sink string, entries int, li
 }
 
 // startCheckpoint starts to time and trace the storing of a snapshot. The caller passes the outcome to done.
-func (o *observer) startCheckpoint(ctx context.Context, size int) (_ context.Context, done func(error)) {
-	ctx, span := o.tracer.start(ctx, "checkpoint", trace.WithAttributes(attribute.Int("wasmark.checkpoint.size", size)))
+func (o *observer) startCheckpoint(ctx context.Context) (_ context.Context, done func(size int64, err error)) {
+	ctx, span := o.tracer.start(ctx, "checkpoint")
 	began := time.Now()
-	return ctx, func(err error) {
+	return ctx, func(size int64, err error) {
+		span.SetAttributes(attribute.Int64("wasmark.checkpoint.size", size))
 		o.checkpoints.add(began, o.instruments.CheckpointTime)
 		endSpan(span, err)
 	}

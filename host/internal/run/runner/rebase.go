@@ -2,8 +2,8 @@ package runner
 
 import (
 	"context"
+	"errors"
 	"slices"
-	"time"
 
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
@@ -20,20 +20,52 @@ func (r *Runner) base() checkpoint.Base {
 
 // rebase moves c to the desired program and the newest rules, adds any records to
 // redrive, and stores it as the checkpoint that all later runs start from.
+//
+// If a segment of c turns out to be damaged, it stores nothing and leaves no checkpoint
+// loaded. The run then loads the fallback, and comes to the change again.
 func (r *Runner) rebase(ctx context.Context, c *stored.Checkpoint, base checkpoint.Base) error {
+	r.loaded = c
+	err := r.prepareRebase(ctx, c, &base)
+	if err == nil {
+		err = r.handle.Rebase(ctx, c, base)
+	}
+	if errors.Is(err, stored.ErrDamaged) {
+		r.loaded = nil
+		return nil
+	}
+	return err
+}
+
+func (r *Runner) prepareRebase(ctx context.Context, c *stored.Checkpoint, base *checkpoint.Base) error {
 	c.Rules = engine.NewestRules
+	if c.Whole {
+		if err := r.split(ctx, c); err != nil {
+			return err
+		}
+	}
 	if r.changed(c) {
-		if err := r.change(ctx, c, &base); err != nil {
+		if err := r.change(ctx, c, base); err != nil {
 			return err
 		}
 	}
 	if len(c.Pending) == 0 && c.Redriven < r.def.Redrive {
-		if err := r.collectRejected(ctx, c); err != nil {
-			return err
-		}
+		return r.collectRejected(ctx, c)
 	}
-	r.loaded = c
-	return r.handle.Rebase(ctx, c, base)
+	return nil
+}
+
+// split moves the keyed state of a checkpoint of an earlier format out of its snapshot, into segments.
+func (r *Runner) split(ctx context.Context, c *stored.Checkpoint) error {
+	p, err := r.specOf(c)
+	if err != nil {
+		return err
+	}
+	snapshot, entries, err := engine.SplitSnapshot(p, r.engineOptions(c, p), c.Engine)
+	if err != nil {
+		return unrestorable(err)
+	}
+	c.Engine = snapshot
+	return r.handle.WriteEntries(ctx, c, func(yield func([]byte, error) bool) { yield(entries, nil) })
 }
 
 // change moves c to the desired program, and deals with a change of sink or of subjects.
@@ -80,10 +112,9 @@ func (r *Runner) markPartial(c *stored.Checkpoint, missingBefore int64) error {
 		if err != nil {
 			return err
 		}
-		options := engine.Options{Rules: c.Rules, Arrival: true, LoadZone: time.LoadLocation, Emit: noOutputs}
-		e, err := engine.Restore(p, nopPlugin{}, options, c.Engine)
+		e, err := r.describeEngine(c, p)
 		if err != nil {
-			return unrestorable(err)
+			return err
 		}
 		if greatest, ok := e.GreatestTime(); ok {
 			missingBefore = max(missingBefore, greatest+1)

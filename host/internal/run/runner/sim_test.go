@@ -18,6 +18,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstreamtest"
+	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
 	"github.com/wasmark/wasmark/host/internal/run/output"
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
@@ -37,6 +38,7 @@ type scenario struct {
 	specs []string
 	input []simRecord
 
+	sizes    checkpoint.Sizes
 	end      time.Duration
 	clockLag time.Duration     // how far the arrival clock may be behind at the end
 	anyOrder bool              // the outputs may come in any order
@@ -52,7 +54,7 @@ type simRecord struct {
 func newScenario(seed uint64, guarantee spec.Guarantee, stragglers bool) *scenario {
 	random := rand.New(rand.NewPCG(seed, 1))
 	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
-	s := &scenario{seed: seed, end: simEnd}
+	s := &scenario{seed: seed, end: simEnd, sizes: randomSizes(seed)}
 	for _, name := range []string{"p", "q"} {
 		until := pick("", ", until: 2000-01-01T00:00:05Z", ", until: 2000-01-01T00:00:02Z")
 		s.specs = append(s.specs, fmt.Sprintf(`name: %s
@@ -89,7 +91,7 @@ func (s *scenario) run(t *testing.T, plan func(step int) fault, meanwhile func(*
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		ended, end := context.WithCancel(t.Context())
-		sim = &simCluster{Server: jetstreamtest.NewServer(), ended: ended, random: rand.New(rand.NewPCG(s.seed, 2))}
+		sim = &simCluster{Server: jetstreamtest.NewServer(), ended: ended, random: rand.New(rand.NewPCG(s.seed, 2)), sizes: s.sizes}
 		sim.plan = func(step int) fault {
 			if time.Since(simEpoch) > simFaults {
 				return none

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -66,6 +67,7 @@ type simCluster struct {
 	plan  func(step int) fault // called under the lock
 	ended context.Context
 	tasks sync.WaitGroup
+	sizes checkpoint.Sizes
 
 	mu       sync.Mutex
 	random   *rand.Rand
@@ -87,7 +89,22 @@ type simHost struct {
 }
 
 func (sim *simCluster) states(b jetstream.Broker) checkpoint.Store {
-	return checkpoint.Store{Table: store.Table{Broker: b, Stream: simControl}, Objects: store.Objects{Broker: b, Stream: simObjects}}
+	return checkpoint.Store{
+		Table: store.Table{Broker: b, Stream: simControl}, Objects: store.Objects{Broker: b, Stream: simObjects}, Sizes: sim.sizes,
+	}
+}
+
+// randomSizes returns sizes at which a few windows need segments, or for one seed in four the defaults.
+func randomSizes(seed uint64) checkpoint.Sizes {
+	random := rand.New(rand.NewPCG(seed, 7))
+	if random.IntN(4) == 0 {
+		return checkpoint.Sizes{}
+	}
+	tail := random.IntN(80)
+	return checkpoint.Sizes{
+		Slice: 1 + random.IntN(100), Tail: tail, Block: 1 + random.IntN(100), Segment: tail + 1 + random.IntN(150),
+		SmallSegments: 1 + random.IntN(4),
+	}
 }
 
 // direct returns a client of the broker that meets no faults.
@@ -110,6 +127,7 @@ func (sim *simCluster) replace(old *simHost, first func()) {
 		},
 		Parse: parseOnce, CheckpointInterval: 700 * time.Millisecond, Log: slog.New(slog.DiscardHandler),
 	}
+	h.States.Slots = checkpoint.NewSlots()
 	h.SharedStreams.ShareFrom = 1 + sim.random.IntN(3) // with three, the two pipelines never share a consumer
 	for _, def := range sim.defs {
 		for _, key := range def.Keys() {
@@ -322,15 +340,38 @@ func (sim *simCluster) fill(why error, streams ...string) {
 	})
 }
 
+// damageCheckpoints damages each pipeline's newest checkpoint: a segment that the fallback lacks, or else the manifest.
 func (sim *simCluster) damageCheckpoints() {
 	for _, def := range sim.defs {
-		state := sim.state(def.Keys()[0])
+		refs := sim.state(def.Keys()[0]).Checkpoints
+		if len(refs) != 2 {
+			continue
+		}
+		name, shared := refs[0].Name, sim.segmentsOf(refs[1])
+		for _, segment := range sim.segmentsOf(refs[0]) {
+			if !slices.Contains(shared, segment) {
+				name = segment
+			}
+		}
 		sim.Alter(simObjects, func(st *jetstreamtest.Stream) {
 			for i, m := range st.Messages {
-				if len(state.Checkpoints) == 2 && strings.Contains(m.Subject, state.Checkpoints[0].Name) {
+				if strings.Contains(m.Subject, name) {
 					st.Messages[i].Data = m.Data[:len(m.Data)/2]
 				}
 			}
 		})
 	}
+}
+
+// segmentsOf returns the names of a checkpoint's segments, or none if its manifest cannot be read.
+func (sim *simCluster) segmentsOf(ref stored.CheckpointRef) (names []string) {
+	data, _ := sim.states(sim.direct()).Objects.Get(context.Background(), ref.Object)
+	c, err := stored.DecodeCheckpoint(data)
+	if err != nil {
+		return nil
+	}
+	for _, segment := range c.Segments {
+		names = append(names, segment.Name)
+	}
+	return names
 }

@@ -2,7 +2,6 @@ package runner
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -10,6 +9,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
@@ -18,33 +18,29 @@ import (
 type workingState struct {
 	base      *stored.Checkpoint // holds the parts that processing input does not change
 	engine    *engine.Engine
+	chain     *checkpoint.Chain    // the keyed state that the engine has saved
 	position  stored.InputPosition // the input that the engine has processed
 	digest    stored.OutputDigest  // the outputs that the engine has given for the sink
 	oversized uint64               // results that were rejected as too large for the sink
 }
 
-// snapshot returns the state as a checkpoint.
-func (s *workingState) snapshot() (*stored.Checkpoint, error) {
+// manifest returns the state as a checkpoint that has yet to get its keyed state.
+func (s *workingState) manifest() (*stored.Checkpoint, error) {
 	c := *s.base
 	c.Position, c.OutputDigest, c.Oversized = s.position, s.digest, s.oversized
 	var err error
-	c.Engine, err = s.engine.Snapshot(nil)
+	c.Engine, err = s.engine.SnapshotTime(nil)
 	return &c, err
 }
 
-// restore builds an engine from c, which was made under the spec p, and puts
-// its counts into the status. It takes the engine's snapshot out of c to free the memory.
-func (r *Runner) restore(
-	c *stored.Checkpoint, p *spec.Pipeline, plugin engine.Plugin, begin engine.Begin, emit func(*engine.Output) error,
-) (*workingState, error) {
+// engineOptions returns the options for an engine that goes on from c, which was made under the spec p.
+func (r *Runner) engineOptions(c *stored.Checkpoint, p *spec.Pipeline) engine.Options {
 	options := engine.Options{
 		Rules:          c.Rules,
 		Generation:     r.def.Generation,
 		Arrival:        true,
 		SendWatermarks: p.Sink.Guarantee == spec.ExactlyOnce,
 		LoadZone:       time.LoadLocation,
-		Emit:           emit,
-		Begin:          begin,
 	}
 	if r.def.Shard != nil {
 		// A shard that never gets a record must still send watermarks, or it would hold back downstream pipelines for ever.
@@ -56,7 +52,16 @@ func (r *Runner) restore(
 	if _, until := r.def.Bounds(p); !until.IsZero() {
 		options.Until, options.HasUntil = until.UnixNano(), true
 	}
+	return options
+}
 
+// restore builds an engine from c, which was made under the spec p, and puts its counts into the status. It takes the
+// engine's state out of c to free the memory. It fails with [stored.ErrDamaged] if a segment is damaged.
+func (r *Runner) restore(
+	ctx context.Context, c *stored.Checkpoint, p *spec.Pipeline, plugin engine.Plugin, begin engine.Begin, emit func(*engine.Output) error,
+) (*workingState, error) {
+	options := r.engineOptions(c, p)
+	options.Emit, options.Begin = emit, begin
 	s := &workingState{base: c, position: c.Position, digest: c.OutputDigest, oversized: c.Oversized}
 	var err error
 	if len(c.Engine) == 0 {
@@ -68,7 +73,22 @@ func (r *Runner) restore(
 		return nil, unrestorable(err)
 	}
 	c.Engine = nil
+	for entries, err := range r.handle.Entries(ctx, c, nil) {
+		if err != nil {
+			return nil, err
+		}
+		if err := s.engine.Load(entries); err != nil {
+			return nil, unrestorable(err)
+		}
+	}
+	s.chain = r.handle.ContinueChain(c)
+	r.reportRestored(s, p)
+	return s, nil
+}
 
+// reportRestored puts the counts of a state, which was made under the spec p, into the status.
+func (r *Runner) reportRestored(s *workingState, p *spec.Pipeline) {
+	c := s.base
 	revision := c.Revision
 	if !r.changed(c) && !r.swapFailed {
 		// After a change that was undone again, the checkpoint has the definition's program under an older revision.
@@ -79,7 +99,6 @@ func (r *Runner) restore(
 		streams = append(streams, source.Stream)
 	}
 	r.observer.restored(s, revision, streams, r.desired.spec.Freshness)
-	return s, nil
 }
 
 func unrestorable(err error) error {
@@ -89,16 +108,33 @@ func unrestorable(err error) error {
 	}
 }
 
-// restoreForStatus fills the status from a checkpoint. The engine that it returns cannot process input.
+// describeEngine returns an engine that only says what the state is at c. It reads no segment.
+func (r *Runner) describeEngine(c *stored.Checkpoint, p *spec.Pipeline) (e *engine.Engine, err error) {
+	options := r.engineOptions(c, p)
+	if len(c.Engine) == 0 {
+		options.Emit = func(*engine.Output) error { return nil }
+		e, err = engine.New(p, nopPlugin{}, options)
+	} else {
+		e, err = engine.Describe(p, options, c.Engine)
+	}
+	if err != nil {
+		return nil, unrestorable(err)
+	}
+	return e, nil
+}
+
+// restoreForStatus fills the status from a manifest. The engine that it returns cannot process input.
 func (r *Runner) restoreForStatus(c *stored.Checkpoint) (*workingState, error) {
 	p, err := r.specOf(c)
 	if err != nil {
 		return nil, err
 	}
-	s, err := r.restore(c, p, nopPlugin{}, nil, noOutputs)
+	e, err := r.describeEngine(c, p)
 	if err != nil {
 		return nil, err
 	}
+	s := &workingState{base: c, engine: e, position: c.Position, digest: c.OutputDigest, oversized: c.Oversized}
+	r.reportRestored(s, p)
 	r.observer.publishFinal(s)
 	return s, nil
 }
@@ -117,17 +153,9 @@ func (r *Runner) describe(ctx context.Context) {
 	}
 }
 
-// nopPlugin is the plugin of an engine that is restored only to be read.
+// nopPlugin is the plugin of an engine that is only described.
 type nopPlugin struct{}
 
 func (nopPlugin) Call(op abi.Op, _, _ []byte) ([]byte, error) {
 	return nil, fmt.Errorf("%s was called outside a run", op)
-}
-
-// noOutputs is the Emit function of an engine that is restored only to be read or migrated.
-func noOutputs(o *engine.Output) error {
-	if o.Kind == engine.Warning {
-		return nil
-	}
-	return errors.New("an output was given outside a run")
 }

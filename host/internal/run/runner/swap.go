@@ -2,12 +2,12 @@ package runner
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"math"
-	"time"
 
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/core/engine"
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
@@ -59,16 +59,14 @@ func (r *Runner) changed(c *stored.Checkpoint) bool {
 // unchanged, the status says why, and the pipeline goes on with its old program.
 func (r *Runner) swap(ctx context.Context, c *stored.Checkpoint) error {
 	plugin, err := r.desiredPlugin(ctx)
-	state := c.Engine
-	if err == nil && len(state) > 0 && !abi.Compatible(plugin.Fingerprint(), string(c.Fingerprint)) {
-		state, err = r.migrate(plugin, c)
+	if err == nil && len(c.Engine) > 0 && !abi.Compatible(plugin.Fingerprint(), string(c.Fingerprint)) {
+		err = r.migrate(ctx, plugin, c)
 	}
 	switch {
 	case err == nil:
-		c.Spec, c.Plugin, c.Fingerprint, c.Engine = r.def.Spec, r.def.Plugin, []byte(plugin.Fingerprint()), state
-		c.Revision = r.def.Revision
+		c.Spec, c.Plugin, c.Fingerprint, c.Revision = r.def.Spec, r.def.Plugin, []byte(plugin.Fingerprint()), r.def.Revision
 		return nil
-	case ctx.Err() != nil || c.Spec == "":
+	case ctx.Err() != nil, c.Spec == "", errors.Is(err, stored.ErrDamaged), errors.Is(err, fatal.ErrFenced):
 		return err
 	}
 	r.swapFailed = true
@@ -77,28 +75,29 @@ func (r *Runner) swap(ctx context.Context, c *stored.Checkpoint) error {
 	return nil
 }
 
-// migrate returns c's engine snapshot with its accumulators converted to the format of a new plugin.
-func (r *Runner) migrate(plugin Plugin, c *stored.Checkpoint) ([]byte, error) {
+// migrate gives c new segments, in which the accumulators have the format of a new plugin. It leaves c unchanged if it fails.
+func (r *Runner) migrate(ctx context.Context, plugin Plugin, c *stored.Checkpoint) error {
 	old, err := r.specOf(c)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	options := engine.Options{Rules: c.Rules, Arrival: true, LoadZone: time.LoadLocation, Emit: noOutputs}
-	snapshot, entries, err := engine.SplitSnapshot(old, options, c.Engine)
-	if err == nil {
-		entries, err = engine.Migrate(plugin, c.Fingerprint, old.Plugin.Config, entries, math.MinInt64)
-	}
-	var e *engine.Engine
-	if err == nil {
-		e, err = engine.Restore(r.desired.spec, plugin, options, snapshot)
-	}
-	if err == nil {
-		err = e.Load(entries)
-	}
+	e, err := r.describeEngine(c, old)
 	if err != nil {
-		return nil, fmt.Errorf("the new plugin cannot take over the open windows: %w", err)
+		return err
 	}
-	return e.Snapshot(nil)
+	return r.handle.WriteEntries(ctx, c, func(yield func([]byte, error) bool) {
+		for entries, err := range r.handle.Entries(ctx, c, nil) {
+			if err == nil {
+				entries, err = engine.Migrate(plugin, c.Fingerprint, old.Plugin.Config, entries, e.Expired())
+				if err != nil {
+					err = fmt.Errorf("the new plugin cannot take over the open windows: %w", err)
+				}
+			}
+			if !yield(entries, err) {
+				return
+			}
+		}
+	})
 }
 
 // specOf returns the spec that c was made under.
