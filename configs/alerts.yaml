@@ -46,6 +46,13 @@ groups:
         annotations:
           summary: "Some windows of {{ $labels.pipeline }} gave no result"
 
+      - alert: WasmarkAccumulatorNearLimit
+        expr: wasmark_accumulator_near_limit == 1
+        labels: {severity: ticket}
+        annotations:
+          summary: "An accumulator of {{ $labels.pipeline }} may soon need more than limits.memory"
+          description: "`wasmark status {{ $labels.pipeline }}` gives its key and its size."
+
       - alert: WasmarkPluginTrapping
         expr: increase(wasmark_plugin_traps_total[10m]) > 100
         labels: {severity: ticket}

@@ -100,6 +100,9 @@ func combineTimes(shards []*Report) *engine.Explanation {
 		x.Partitions, x.Windows = append(x.Partitions, line), append(x.Windows, own.Windows...)
 		x.Clock, x.OpenWindows = later(x.Clock, own.Clock), x.OpenWindows+own.OpenWindows
 		x.FailedCount, x.Failed = x.FailedCount+own.FailedCount, append(x.Failed, own.Failed...)
+		if own.Largest != nil && (x.Largest == nil || own.Largest.Bytes > x.Largest.Bytes) {
+			x.Largest = own.Largest
+		}
 		if own.Next != nil && (x.Next == nil || own.Next.Needs.Before(x.Next.Needs)) {
 			x.Next = own.Next
 		}

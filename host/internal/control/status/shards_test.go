@@ -32,3 +32,13 @@ func TestQueuedResultsAndFailedWindowsOfShardsAddUp(t *testing.T) {
 		t.Errorf("%d results are queued, and %d windows have failed", got.Queued, got.Time.FailedCount)
 	}
 }
+
+func TestTheLargestAccumulatorIsThatOfAnyShard(t *testing.T) {
+	shard := func(largest *engine.LargestAccumulator) *Report {
+		return &Report{Status: runner.Status{Time: &engine.Explanation{Largest: largest}}}
+	}
+	small, large := &engine.LargestAccumulator{Bytes: 2000}, &engine.LargestAccumulator{Bytes: 3000}
+	if got := Combine([]*Report{shard(nil), shard(small), shard(large), shard(small)}).Status.Time.Largest; got != large {
+		t.Errorf("the largest is %+v", got)
+	}
+}

@@ -111,9 +111,10 @@ func (s *sizes) nearLimit(bytes int) bool {
 // warn gives one warning for all the windows that overlap in time.
 func (s *sizes) warn(n *notedSize) {
 	if n.Start >= s.warnedUntil {
-		s.warning = fmt.Sprintf("the accumulator of key %q in [%s, %s) has grown to %.1f MiB. A plugin can need ten times that much memory, "+
+		s.warning = fmt.Sprintf("the accumulator of key %q in [%s, %s) has grown to %s. A plugin can need ten times that much memory, "+
 			"and its window gives no result if that passes limits.memory, which is %s. Raise that limit, or keep less for each key",
-			clip(n.key), appendTime(nil, n.Start), appendTime(nil, n.End), float64(n.bytes)/(1<<20), humanize.MemorySize(s.memory))
+			clip(n.key), appendTime(nil, n.Start), appendTime(nil, n.End),
+			humanize.RoundedSize(int64(n.bytes)), humanize.MemorySize(s.memory))
 	}
 	s.warnedUntil = max(s.warnedUntil, n.End)
 }

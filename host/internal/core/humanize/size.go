@@ -23,6 +23,14 @@ func Bytes(n int64) string {
 	return strconv.FormatInt(n, 10) + "B"
 }
 
+// RoundedSize formats a size that was measured, such as 27.3KiB or 4.1MiB.
+func RoundedSize(n int64) string {
+	if n < 1<<20 {
+		return fmt.Sprintf("%.1fKiB", float64(n)/(1<<10))
+	}
+	return fmt.Sprintf("%.1fMiB", float64(n)/(1<<20))
+}
+
 // MemorySize formats a plugin's memory in MiB, KiB or bytes. It never uses a larger unit, so 1GiB is 1024MiB.
 func MemorySize(n int64) string {
 	switch {

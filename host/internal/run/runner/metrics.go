@@ -28,6 +28,7 @@ type Metrics struct {
 	Watermark   int64
 	OpenWindows int
 	StateBytes  int64
+	Largest     *engine.LargestAccumulator // nil while all are small
 	// Positions has the sequence reached in each source stream. It is empty while
 	// the run is idle, because any later messages are then on subjects that it does not read.
 	Positions map[string]uint64
@@ -80,6 +81,7 @@ func (o *observer) metrics() Metrics {
 		Watermark: o.watermark, OpenWindows: status.OpenWindows, StateBytes: status.StateBytes,
 		Plugin: o.pluginCalls.load(), Commit: o.commits.load(), Checkpoint: o.checkpoints.load(), Traps: o.traps.Load(),
 	}
+	m.Largest = o.largest
 	if o.countsAtLive != nil {
 		m.Counts = status.Counts.Since(*o.countsAtLive)
 	}

@@ -46,6 +46,7 @@ type observer struct {
 	runID        uint64         // see [Metrics.Run]
 	countsAtLive *engine.Counts // the counts when the first recovery ended
 	watermark    int64
+	largest      *engine.LargestAccumulator
 	freshness    time.Duration
 	streams      []string // of each source
 	lastRecordAt time.Time
@@ -213,7 +214,7 @@ func (o *observer) copyCounts(s *workingState) {
 	for _, cursor := range s.position.Cursors {
 		status.Positions = append(status.Positions, cursor.Seq)
 	}
-	o.watermark = s.engine.Watermark()
+	o.watermark, o.largest = s.engine.Watermark(), s.engine.Largest()
 }
 
 // resultQueued counts a result that has been handed to the committer.

@@ -85,7 +85,7 @@ const (
 
 // Sentence is one statement about a pipeline. Its text may include text from users and records, so never treat it as markup.
 type Sentence struct {
-	Topic string `json:"topic" enum:"state,window,why,fix,watermark,sla,records,results"`
+	Topic string `json:"topic" enum:"state,window,why,fix,watermark,sla,records,results,largest"`
 	Text  string `json:"text"`
 }
 
@@ -99,6 +99,7 @@ const (
 	TopicSLA       = "sla"
 	TopicRecords   = "records"
 	TopicResults   = "results"
+	TopicLargest   = "largest"
 )
 
 // The values of [Pipeline.SLA].

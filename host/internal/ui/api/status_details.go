@@ -43,6 +43,8 @@ type EventTime struct {
 
 	FailedCount int            `json:"failed_count,omitempty"` // open windows that will give no result
 	Failed      []FailedWindow `json:"failed,omitempty"`       // the first few of them
+
+	Largest *LargestAccumulator `json:"largest_accumulator,omitempty"` // absent while all are under 1 KiB
 }
 
 // Partition is a part of the input that has a watermark of its own.
@@ -77,6 +79,16 @@ type FailedWindow struct {
 	Start  time.Time `json:"start"`
 	End    time.Time `json:"end"`
 	Reason string    `json:"reason"`
+}
+
+// LargestAccumulator is the largest accumulator of the open windows, as the plugin last encoded it.
+type LargestAccumulator struct {
+	Key         string    `json:"key"`
+	Start       time.Time `json:"start"`
+	End         time.Time `json:"end"`
+	Bytes       int64     `json:"bytes"`
+	MemoryLimit int64     `json:"memory_limit"`         // limits.memory
+	NearLimit   bool      `json:"near_limit,omitempty"` // the plugin may soon need more memory than that for it
 }
 
 // Backlog says how far a pipeline has read one source.

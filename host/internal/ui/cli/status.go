@@ -48,6 +48,7 @@ func printStatus(w io.Writer, s *api.Status) error {
 	labels := map[string]string{
 		api.TopicWindow: "Window", api.TopicWhy: "Why", api.TopicFix: "Way on",
 		api.TopicWatermark: "Watermark", api.TopicSLA: "SLA", api.TopicRecords: "Records", api.TopicResults: "Results",
+		api.TopicLargest: "Largest",
 	}
 	previous, inFigures := "", false
 	for _, sentence := range s.Explanation {

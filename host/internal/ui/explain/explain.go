@@ -34,6 +34,7 @@ func Status(chain ...*status.Report) []api.Sentence {
 	e := &explanation{Report: chain[0], upstream: chain[1:]}
 	e.state()
 	e.failedWindows()
+	e.nearMemoryLimit()
 	if e.Shards != nil {
 		e.sharded()
 	} else {
@@ -41,6 +42,7 @@ func Status(chain ...*status.Report) []api.Sentence {
 		e.why()
 	}
 	e.figures()
+	e.largestAccumulator()
 	return e.sentences
 }
 

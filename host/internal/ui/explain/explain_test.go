@@ -108,6 +108,12 @@ func TestEachObstacleGetsItsOwnRemedy(t *testing.T) {
 		"failed window": {silent(func(_ *report, x *times) {
 			x.FailedCount, x.Failed = 12, []engine.FailedWindow{{Key: "hot", Start: at(0), End: at(10), Reason: "add: out of memory"}}
 		}), []string{`10:00:10Z) of key "hot" has failed`, "add: out of memory.", "12 open windows have failed", "`--reset`"}},
+		"large accumulator": {silent(func(_ *report, x *times) {
+			x.Largest = &engine.LargestAccumulator{Key: "hot", Bytes: 28_000, MemoryLimit: 64 << 20}
+		}), []string{"!limits.memory"}},
+		"accumulator near the limit": {silent(func(_ *report, x *times) {
+			x.Largest = &engine.LargestAccumulator{Key: "hot\n", Bytes: 5 << 20, MemoryLimit: 64 << 20, NearLimit: true}
+		}), []string{`key "hot\n" has grown to 5.0MiB`, "`limits.memory`, which is 64MiB"}},
 		"max_wait": {
 			waitingOn(spec.Watermark{MaxWait: time.Minute}, active("", 3, 3)), []string{"closes the window in 50s", "!advance_on_silence"},
 		},

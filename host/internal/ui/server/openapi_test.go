@@ -21,7 +21,7 @@ import (
 const releasedSchemas = `
 Accepted Application Applied CatalogDeclared ConfigWarning Declaration DeclaredList DoctorFinding DoctorReport EngineCounts
 EngineDueWindow EngineExplanation EngineFailedWindow EngineOpenWindow EnginePartition ErrorDetail ErrorModel Examination
-Fields FleetBacklog History Inspection LineageAffected LineageDetail LineageFound LineageHit LineageImpact
+Fields FleetBacklog History Inspection LargestAccumulator LineageAffected LineageDetail LineageFound LineageHit LineageImpact
 LineageLiveEdge LineageLiveNode LineageMore LineageOwner LineageUse LineageView Measurement Message Module Nodes
 Pipeline PipelineList Plugin PluginList Publication Published Revision Rollback RunnerRedrive RunnerSample Sentence
 Shard Status Stored TailLine`

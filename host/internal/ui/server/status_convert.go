@@ -78,6 +78,9 @@ func eventTimeOf(x *engine.Explanation) *api.EventTime {
 		Partitions: convertAll(x.Partitions, partitionOf),
 		Windows:    convertAll(x.Windows, openWindowOf), Failed: convertAll(x.Failed, failedWindowOf),
 	}
+	if x.Largest != nil {
+		t.Largest = new(api.LargestAccumulator(*x.Largest))
+	}
 	if x.HeldBy != nil {
 		t.HeldBy = new(partitionOf(x.HeldBy))
 	}

@@ -1,6 +1,7 @@
 package telemetry
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"sync"
@@ -10,7 +11,9 @@ import (
 	"go.opentelemetry.io/otel/sdk/instrumentation"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
+	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
+	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
 )
 
@@ -78,6 +81,10 @@ var gauges = []struct {
 		func(r reading) (float64, bool) { return float64(r.OpenWindows), true }},
 	{instrument{"wasmark.state.size", "By", "The size of the state."},
 		func(r reading) (float64, bool) { return float64(r.StateBytes), true }},
+	{instrument{"wasmark.accumulator.largest", "By", "The size of the largest accumulator, or 0 while all are under 1 KiB."},
+		func(r reading) (float64, bool) {
+			return float64(cmp.Or(r.Largest, &engine.LargestAccumulator{}).Bytes), true
+		}},
 	{instrument{"wasmark.watermark.delay", "s", "How far the watermark trails the clock."},
 		func(r reading) (float64, bool) {
 			return time.Since(time.Unix(0, r.Watermark)).Seconds(), r.Watermark != math.MinInt64 && r.Watermark != math.MaxInt64
@@ -85,6 +92,22 @@ var gauges = []struct {
 	{instrument{"wasmark.sla.freshness", "s", "How far the watermark may trail the clock."},
 		func(r reading) (float64, bool) { return r.Freshness.Seconds(), r.Freshness > 0 }},
 	{instrument{"wasmark.backlog", "{message}", "Messages in the source streams beyond what has been read, on any subject."}, backlog},
+}
+
+var accumulatorNearLimit = instrument{
+	"wasmark.accumulator.near_limit", "{accumulator}", "1 while the plugin may soon need more than limits.memory for an accumulator.",
+}
+
+// keyLabelBytes is the most that a label shows of a key.
+const keyLabelBytes = 120
+
+// nearLimit has the key as a label only while the accumulator is near the limit. Few keys ever get there, whereas the largest
+// key may be another one at each collection, and each would start a series.
+func nearLimit(m *runner.Metrics, labels attribute.Set, now time.Time) point {
+	if m.Largest == nil || !m.Largest.NearLimit {
+		return point{Attributes: labels, Time: now}
+	}
+	return point{Attributes: labelsOf(m, attribute.String("key", humanize.Fit(m.Largest.Key, keyLabelBytes))), Time: now, Value: 1}
 }
 
 func backlog(r reading) (float64, bool) {
@@ -196,6 +219,7 @@ func gaugesOf(held []runner.Metrics, last func(stream string) (uint64, bool), no
 		state := point{Attributes: labelsOf(m, attribute.String("state", string(m.Phase))), Time: now, Value: 1}
 		points[pipelineState] = append(points[pipelineState], state)
 		labels := labelsOf(m)
+		points[accumulatorNearLimit] = append(points[accumulatorNearLimit], nearLimit(m, labels, now))
 		for _, gauge := range gauges {
 			if value, known := gauge.read(reading{m, last}); known {
 				points[gauge.instrument] = append(points[gauge.instrument], point{Attributes: labels, Time: now, Value: value})

@@ -30,6 +30,7 @@ var plugin = sdk.Plugin[config, string, users]{
 	Add:     func(_ *config, u *users, e sdk.Event[string]) { (*u)[e.Value] = true },
 	Merge:   func(_ *config, u, later *users) { maps.Copy(*u, *later) },
 	Finish:  func(_ *config, u *users, _ sdk.Window) any { return len(*u) },
+	Hold:    true, // Finish only reads, so a large set can stay decoded between early results
 }
 
 func init() { sdk.Register(plugin) }

@@ -25,6 +25,7 @@ const topics = {
   sla: "SLA",
   records: "Records",
   results: "Results",
+  largest: "Largest",
 };
 
 /** @type {import("./main.js").Page} */
