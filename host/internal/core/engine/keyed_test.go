@@ -196,14 +196,30 @@ func TestSlidingWindowsLeaveTheDiskOnceTheyFit(t *testing.T) {
 	o := engine.Options{Emit: discard, StateMemory: 100_000}
 	e := newSavedEngine(t, pipeline(t, "window: {type: sliding, size: 4h, slide: 1h}"), counter, o)
 	openWindows(t, e.Engine, 2000, 0)
-	for hour := range time.Duration(8) {
+	for hour := range 8 {
 		if hour == 1 && e.disk.Len() == 0 {
 			t.Fatal("nothing has spilled")
 		}
-		openWindows(t, e.Engine, 10, hour*time.Hour)
+		openWindows(t, e.Engine, 10, time.Duration(hour)*time.Hour)
 	}
 	if e.disk.Len() > 0 || e.MemoryBytes() != e.StateBytes() {
 		t.Errorf("%d rows are still on the disk", e.disk.Len())
+	}
+}
+
+func TestAnEventDoesNotReadAllSessionsOfItsKey(t *testing.T) {
+	const events = 3000
+	o := engine.Options{Emit: discard, StateMemory: 20_000}
+	e := newSavedEngine(t, pipeline(t, "window: {type: session, gap: 1s}\nwatermark: {lag: 1d}"), counter, o)
+	operations := 0
+	e.disk.Before = func() error { operations++; return nil }
+	var b engine.Batch
+	for i := range int64(events) {
+		b.Add(record(event(i*1e9, fmt.Sprint(i%3))))
+	}
+	must(t, errors.Join(e.Process(&b), e.Finish()))
+	if e.Counts().Results != events || operations < events || operations > 10*events {
+		t.Errorf("%d results took %d operations of the disk", e.Counts().Results, operations)
 	}
 }
 

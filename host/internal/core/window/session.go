@@ -36,7 +36,8 @@ type sessions[A any] struct {
 
 type keySessions[A any] struct {
 	key        string
-	sessions   timeline[session[A]]
+	sessions   timeline[session[A]] // those in memory
+	older      *olderSessions       // nil unless some are on the disk
 	prev, next *keySessions[A]
 	round      uint32 // if it is not the store's, none of the sessions is saved
 	group      uint16
@@ -101,6 +102,7 @@ func (s *sessions[A]) Next() (fires Span, expires int64) {
 func (s *sessions[A]) Add(e *Event) Outcome {
 	span, h := Span{e.Time, e.Time + s.gap}, s.horizonOf(e.Group)
 	k := s.lookUp(e.Key)
+	s.fetchTouching(k, span)
 	w := k.firstTouching(span)
 	switch {
 	case w != nil:
@@ -124,11 +126,11 @@ func (s *sessions[A]) Add(e *Event) Outcome {
 	return Taken
 }
 
-// lookUp returns a key's sessions, from the disk if need be. It returns nil if there are none.
+// lookUp returns a key, from the disk if need be. It returns nil if the key has no sessions.
 func (s *sessions[A]) lookUp(key []byte) *keySessions[A] {
 	k := s.keys[string(key)]
 	if k == nil && s.spilled.Entries > 0 {
-		return s.fetch(string(key))
+		return s.fetchKey(string(key))
 	}
 	return k
 }
@@ -209,7 +211,7 @@ func (s *sessions[A]) drop(w *session[A]) {
 	s.Evaluator.Release(&w.acc)
 	k := w.owner
 	k.sessions.remove(w.End)
-	if k.sessions.first() == nil {
+	if k.sessions.first() == nil && k.older == nil {
 		s.removeKey(k)
 	}
 }

@@ -7,153 +7,103 @@ import (
 
 // This file is the part of sessions that keeps keys on the disk.
 //
-// The sessions of a key are either all in memory or all on the disk. There they are one row, whose value is the number of them
-// that have fired, in four bytes, and then their entries in order. Each also has a timer, which is a row that sorts by when the
-// session fires or expires. It has a second timer if an early result is due. When a timer is due, its key comes back into memory.
+// A key spills all its sessions at once, and they come back one by one. The last of them goes into the key's head row, so that an
+// event in order needs one read however many sessions its key has. The others get rows of their own, in order of end. The head row
+// also says how many of those there are, and that count stays with the key while it is in memory.
 
-const (
-	firedCountBytes = 4
-	// maxPageKeys is the most timers that are read at once.
-	maxPageKeys = 256
-)
+// olderSessions describes the sessions of a key that are in rows of their own.
+type olderSessions struct {
+	count int
+	until int64 // none ends after this
+}
 
-func entriesOfRow(value []byte) []byte { return value[min(firedCountBytes, len(value)):] }
+// A row's key is entryRows, the session's key, and one of these bytes, which UTF-8 does not use. Then an older session has its end.
+const olderRow, headRow = 0xfe, 0xff
+
+func headRowKey(key string) []byte { return append(append([]byte{entryRows}, key...), headRow) }
+
+func olderRowKey(key string, end int64) []byte {
+	return appendTime(append(append([]byte{entryRows}, key...), olderRow), end)
+}
+
+// A row's value is a byte that is 1 if the session has fired, the size of a note, the note, and the session's entry. Only a head
+// row has a note, and only if there are older sessions. It holds their count, their until and the key group, and the entry may
+// then be missing.
+const olderNoteBytes = 4 + 8 + 2
+
+func entryOfRow(value []byte) []byte { return value[2+value[1]:] }
 
 // spilledSessionBytes returns about the memory that a session would take if it were the only one of its key.
 func spilledSessionBytes[A any]() int64 { return sessionBytes[A]() + perKeyBytes }
 
-// timers describes the timers of one kind.
-type timers struct {
-	kind  byte
-	count int
-	first position // no timer comes before it
-	exact bool     // there is a timer at first
-}
-
-func (t *timers) appendKey(dst []byte, p position) []byte {
-	return append(appendTime(appendTime(append(dst, t.kind), p.End), p.Start), p.key...)
-}
-
-func positionOf(timer []byte) position {
-	return position{Span{End: readTime(timer[1:]), Start: readTime(timer[9:])}, string(timer[17:])}
-}
-
-// timersOf returns the kinds of timer that a session has while it is on the disk.
-func (s *sessions[A]) timersOf(w *session[A]) []*timers {
-	switch {
-	case w.fired:
-		return []*timers{&s.expiryTimers}
-	case w.changed != 0 && s.Options.Early:
-		return []*timers{&s.fireTimers, &s.earlyTimers}
-	}
-	return []*timers{&s.fireTimers}
-}
-
-func (s *sessions[A]) setTimer(t *timers, p position) {
-	s.key = t.appendKey(s.key[:0], p)
-	s.set(s.key, present)
-	if t.count == 0 || p.compare(t.first) <= 0 {
-		t.first, t.exact = p, true
-	}
-	t.count++
-}
-
-func (s *sessions[A]) deleteTimer(t *timers, p position) {
-	s.key = t.appendKey(s.key[:0], p)
-	s.delete(s.key)
-	t.count--
-	t.exact = t.exact && p != t.first
-}
-
-// readTimers returns up to n timers, from the first on.
-func (s *sessions[A]) readTimers(t *timers, n int) (page []position) {
-	s.scan(t.appendKey(nil, t.first), []byte{t.kind + 1}, func(timer, _ []byte) bool {
-		page = append(page, positionOf(timer))
-		return len(page) < min(n, t.count)
-	})
-	if len(page) == 0 {
-		s.check(errRowMissing)
-	}
-	return page
-}
-
-// firstTimer returns the position of the first timer, if there is one.
-func (s *sessions[A]) firstTimer(t *timers) (position, bool) {
-	if t.count > 0 && !t.exact {
-		for _, p := range s.readTimers(t, 1) {
-			t.first, t.exact = p, true
-		}
-	}
-	return t.first, t.count > 0 && s.err == nil
-}
-
-// inPages has handle deal with all sessions whose timers of one kind end by a time, however many are on the disk. Before each call
-// it fetches as many of them as fit into memory. handle gets the first timer that is due and still on the disk, or afterAll.
-// It must deal with the due sessions in memory that come before that one.
-func (s *sessions[A]) inPages(t *timers, until int64, handle func(limit position)) {
-	for fetched := false; ; {
-		first, ok := s.firstTimer(t)
-		switch {
-		case !ok || first.End > until:
-			handle(afterAll)
-			return
-		case fetched && s.limit > 0 && s.Memory() > s.limit:
-			handle(first)
-			s.Spill()
-			fetched = false
-		default:
-			s.fetchFirst(t)
-			fetched = true
-		}
-	}
-}
-
-// fetchFirst fetches the keys of the first timers. Some of those may not be due yet, but they would be read soon anyway.
-func (s *sessions[A]) fetchFirst(t *timers) {
-	const limitPerKey = 64 << 10
-	n := maxPageKeys
-	if s.limit > 0 {
-		n = int(min(s.limit/limitPerKey+1, maxPageKeys))
-	}
-	for _, p := range s.readTimers(t, n) {
-		if s.keys[p.key] == nil && s.fetch(p.key) == nil {
-			s.check(errRowMissing)
-		}
-		t.first = p // the next scan need not step over the timers that have been deleted
-		if s.limit > 0 && s.Memory() > s.limit {
-			return
-		}
-	}
-}
-
-// fetch moves a key's sessions from the disk into memory. It returns nil if there are none.
-func (s *sessions[A]) fetch(key string) *keySessions[A] {
-	row := append([]byte{entryRows}, key...)
+// fetchKey brings a key and its last session from the disk into memory. It returns nil if the key has no sessions.
+func (s *sessions[A]) fetchKey(key string) *keySessions[A] {
+	row := headRowKey(key)
 	value := s.get(row)
-	if len(value) <= firedCountBytes {
+	if value == nil {
 		return nil
 	}
-	fired, saved := int(binary.LittleEndian.Uint32(value)), s.rowIsSaved(row)
-	var k *keySessions[A]
-	for list := entriesOfRow(value); len(list) > 0; fired-- {
-		var ok bool
-		list, ok = s.decode(list)
-		if !ok {
-			return k
-		}
-		if k == nil {
-			k = s.addKey(key, s.entry.Group, saved)
-		}
-		s.addEntry(k, &s.entry, fired > 0).saved = saved
-		s.spilled.count(&s.entry, spilledSessionBytes[A](), -1)
+	k := s.addKey(key, 0, true)
+	if note := value[2:][:value[1]]; len(note) == olderNoteBytes {
+		k.older = &olderSessions{count: int(binary.BigEndian.Uint32(note)), until: readTime(note[4:])}
+		k.group = binary.BigEndian.Uint16(note[12:])
 	}
-	s.delete(row)
-	for w := range k.sessions.all {
+	s.takeRow(k, row, value)
+	return k
+}
+
+// fetchOlder brings the older session that ends at a time into memory, and reports whether there is one.
+func (s *sessions[A]) fetchOlder(k *keySessions[A], end int64) bool {
+	row := olderRowKey(k.key, end)
+	value := s.get(row)
+	if value == nil || k.older == nil {
+		return false
+	}
+	s.takeRow(k, row, value)
+	k.older.count--
+	if k.older.count == 0 {
+		k.older = nil
+	}
+	return true
+}
+
+// fetchTouching brings the older sessions that touch or overlap a span into memory. k may be nil.
+func (s *sessions[A]) fetchTouching(k *keySessions[A], span Span) {
+	if k == nil || k.older == nil || span.Start > k.older.until {
+		return
+	}
+	var ends []int64
+	s.scan(olderRowKey(k.key, span.Start), headRowKey(k.key), func(_, value []byte) bool {
+		_, ok := s.decode(entryOfRow(value))
+		if !ok || s.entry.Start > span.End {
+			return false
+		}
+		ends = append(ends, s.entry.End)
+		return s.entry.End < span.End
+	})
+	for _, end := range ends {
+		s.fetchOlder(k, end)
+	}
+}
+
+// takeRow opens the session that a row holds, if any, and deletes the row and its timers.
+func (s *sessions[A]) takeRow(k *keySessions[A], row, value []byte) {
+	if entry := entryOfRow(value); len(entry) > 0 {
+		if _, ok := s.decode(entry); !ok {
+			return
+		}
+		k.group = s.entry.Group
+		s.spilled.count(&s.entry, spilledSessionBytes[A](), -1)
+		w := s.addEntry(k, &s.entry, value[0] == 1)
+		w.saved = true
+		if !s.rowIsSaved(row) {
+			s.markUnsaved(w)
+		}
 		for _, t := range s.timersOf(w) {
 			s.deleteTimer(t, w.position())
 		}
 	}
-	return k
+	s.delete(row)
 }
 
 func (s *sessions[A]) Spill() {
@@ -168,17 +118,35 @@ func (s *sessions[A]) Spill() {
 
 // evict moves a key's sessions to the disk. The evaluator must have been flushed.
 func (s *sessions[A]) evict(k *keySessions[A]) {
-	row, fired := append([]byte{entryRows}, k.key...), uint32(0)
-	s.value = append(s.value[:0], make([]byte, firedCountBytes)...)
+	var last *session[A]
 	for w := range k.sessions.all {
-		e, from := s.entryOf(w), len(s.value)
+		if last != nil {
+			s.spillSession(olderRowKey(k.key, last.End), nil, last)
+			if k.older == nil {
+				k.older = &olderSessions{until: last.End}
+			}
+			k.older.count, k.older.until = k.older.count+1, max(k.older.until, last.End)
+		}
+		last = w
+	}
+	var note []byte
+	if k.older != nil {
+		note = appendTime(binary.BigEndian.AppendUint32(note, uint32(k.older.count)), k.older.until)
+		note = binary.BigEndian.AppendUint16(note, k.group)
+	}
+	s.spillSession(headRowKey(k.key), note, last)
+	s.removeKey(k)
+}
+
+// spillSession writes a row with a note and a session, and takes the session out of memory. The session may be nil.
+func (s *sessions[A]) spillSession(row, note []byte, w *session[A]) {
+	s.value = append(append(s.value[:0], flag(w != nil && w.fired, 1), byte(len(note))), note...)
+	if w != nil {
+		e := s.entryOf(w)
 		s.value = e.Append(s.value)
 		s.spilled.count(e, spilledSessionBytes[A](), 1)
 		if !s.isSaved(w) {
-			s.keepUnsaved(row, s.value[from:])
-		}
-		if w.fired {
-			fired++
+			s.keepUnsaved(row, entryOfRow(s.value))
 		}
 		for _, t := range s.timersOf(w) {
 			s.setTimer(t, w.position())
@@ -187,7 +155,5 @@ func (s *sessions[A]) evict(k *keySessions[A]) {
 		heap.Remove(s.heapOf(w), int(w.index))
 		s.Evaluator.Evict(&w.acc)
 	}
-	binary.LittleEndian.PutUint32(s.value, fired)
 	s.set(row, s.value)
-	s.removeKey(k)
 }

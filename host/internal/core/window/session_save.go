@@ -45,7 +45,7 @@ func (s *sessions[A]) SaveChanges(dst []byte, bytes int) (entries []byte, more b
 		return dst, false
 	}
 	size := len(dst) + max(bytes, 1)
-	dst, done := s.saveSpilled(dst, size, entriesOfRow)
+	dst, done := s.saveSpilled(dst, size, entryOfRow)
 	if !done {
 		return dst, true
 	}
@@ -96,6 +96,7 @@ func (s *sessions[A]) Load(e *Entry) error {
 	if k != nil && k.group != e.Group {
 		return ErrTwoGroups
 	}
+	s.fetchTouching(k, e.Span)
 	for old := k.firstTouching(e.Span); old != nil; old = k.firstTouching(e.Span) {
 		if old.Start < e.Start || old.End > e.End {
 			return errMisplaced

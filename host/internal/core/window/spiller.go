@@ -8,7 +8,7 @@ import (
 
 // The first byte of a row's key on the disk says what the row is.
 const (
-	entryRows   = 'e' // the entry of a pane's key, or the entries of all sessions of a key
+	entryRows   = 'e' // the entry of a key in a pane, or of a session
 	unsavedRows = 'u' // a list of entries that were spilled before they were saved
 	earlyRows   = 'c' // says that an entry has changed since the last early results
 	fireRows    = 'f' // says that a session has yet to fire
@@ -134,17 +134,17 @@ func appendTime(dst []byte, t int64) []byte {
 
 func readTime(b []byte) int64 { return int64(binary.BigEndian.Uint64(b) ^ 1<<63) }
 
-// rowIsSaved reports whether the entries in a row have been saved, or are in the queue.
+// rowIsSaved reports whether the entry in a row has been saved, or is in the queue.
 func (s *spiller[A]) rowIsSaved(key []byte) bool {
 	return s.unsavedFrom == nil || bytes.Compare(key, s.unsavedFrom) < 0
 }
 
-// keepUnsaved sees to it that entries which are spilled to a row will be saved.
-func (s *spiller[A]) keepUnsaved(key, entries []byte) {
+// keepUnsaved sees to it that an entry which is spilled to a row will be saved.
+func (s *spiller[A]) keepUnsaved(key, entry []byte) {
 	if !s.rowIsSaved(key) {
 		return
 	}
-	s.queueTail = append(s.queueTail, entries...)
+	s.queueTail = append(s.queueTail, entry...)
 	if len(s.queueTail) >= min(unsavedRowBytes, int(s.limit/8)) {
 		s.set(queueKey(s.queue), s.queueTail)
 		s.queue, s.queueTail = s.queue+1, s.queueTail[:0]
@@ -162,8 +162,8 @@ func (s *spiller[A]) markRowsUnsaved() {
 }
 
 // saveSpilled is the spiller's part of SaveChanges. It stops when dst has grown to about a size, and reports whether it has
-// saved all. entriesOf returns the entries to save from a row's value.
-func (s *spiller[A]) saveSpilled(dst []byte, size int, entriesOf func(value []byte) []byte) (_ []byte, done bool) {
+// saved all. entryOf returns the entry to save from a row's value, if any.
+func (s *spiller[A]) saveSpilled(dst []byte, size int, entryOf func(value []byte) []byte) (_ []byte, done bool) {
 	for ; s.queueFrom < s.queue; s.queueFrom++ {
 		if len(dst) >= size {
 			return dst, false
@@ -186,7 +186,7 @@ func (s *spiller[A]) saveSpilled(dst []byte, size int, entriesOf func(value []by
 			s.unsavedFrom = bytes.Clone(key)
 			return false
 		}
-		dst, room = append(dst, entriesOf(value)...), room-len(value)
+		dst, room = append(dst, entryOf(value)...), room-len(value)
 		return true
 	})
 	return dst, s.unsavedFrom == nil
