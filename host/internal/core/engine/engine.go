@@ -168,6 +168,7 @@ func assemble(p *spec.Pipeline, plugin Plugin, o Options) *Engine {
 	e.coverage = newCoverage(&e.rules, o)
 	e.out = outbox{emit: o.Emit, counts: &e.counts, coverage: &e.coverage, format: newFormatter(p.Name, o)}
 	e.eval = evaluator{plugin: plugin, begin: o.Begin, out: &e.out, splitsMerges: e.version > FirstRules}
+	e.eval.setLimits(p)
 	return e
 }
 

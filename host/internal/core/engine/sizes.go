@@ -105,7 +105,7 @@ func (s *sizes) note(key string, span window.Span, bytes int) {
 }
 
 func (s *sizes) nearLimit(bytes int) bool {
-	return s.memory > 0 && int64(bytes) >= s.memory/warningShare
+	return int64(bytes) >= s.memory/warningShare
 }
 
 // warn gives one warning for all the windows that overlap in time.
