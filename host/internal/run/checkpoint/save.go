@@ -22,12 +22,11 @@ func (h *StateHandle) CommitCheckpoint(ctx context.Context, ref stored.Checkpoin
 
 // commit makes an edit that names a new checkpoint, and then removes what is no longer kept.
 func (h *StateHandle) commit(ctx context.Context, ref stored.CheckpointRef, edit func(*stored.State)) error {
+	change := h.change
 	if ref.SegmentsFrom > 0 && !h.inventory.listed {
-		if err := h.listSegments(ctx); err != nil {
-			return err
-		}
+		change = h.changeAfterListing
 	}
-	if err := h.change(ctx, edit); err != nil {
+	if err := change(ctx, edit); err != nil {
 		return err
 	}
 	clear(h.inventory.uncommitted)

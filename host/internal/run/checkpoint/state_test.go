@@ -25,6 +25,7 @@ type pipeline struct {
 	// loseReplies is how many of the next requests take effect but get no reply.
 	loseReplies int
 	stateBytes  int // the size of the next checkpoints
+	requests    int // counts the requests to the broker
 }
 
 // withPipeline runs a test on a pipeline whose first run has started at checkpoint 0.
@@ -37,6 +38,7 @@ func withPipeline(t *testing.T, test func(*pipeline, *StateHandle)) {
 			jetstream.Config{Name: "OBJECTS", PerSubject: 1},
 		)
 		b := p.Client(func(_ context.Context, call func(bool) error) error {
+			p.requests++
 			err := call(false)
 			if p.loseReplies > 0 {
 				p.loseReplies--

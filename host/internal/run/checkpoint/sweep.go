@@ -89,9 +89,12 @@ func (h *StateHandle) segmentsOf(ctx context.Context, refs []stored.CheckpointRe
 	return names, nil
 }
 
-// listSegments adds all stored segments to the inventory. A write to the state record must come between it and a sweep.
-func (h *StateHandle) listSegments(ctx context.Context) error {
+// changeAfterListing is change, and adds to the inventory all the segments that were stored before it.
+func (h *StateHandle) changeAfterListing(ctx context.Context, edit func(*stored.State)) error {
 	objects, err := h.list(ctx, segmentPrefix(h.pipeline))
+	if err == nil {
+		err = h.change(ctx, edit)
+	}
 	if err != nil {
 		return err
 	}
@@ -112,10 +115,7 @@ func (h *StateHandle) removeLeftovers(ctx context.Context) error {
 		return nil
 	}
 	h.inventory.leftoversRemoved = true
-	if err := h.listSegments(ctx); err != nil {
-		return err
-	}
-	if err := h.Confirm(ctx); err != nil {
+	if err := h.changeAfterListing(ctx, func(*stored.State) {}); err != nil {
 		return err
 	}
 	// If the stream has gone back, the segments that the state does not name may be all that can still be restored.
@@ -170,7 +170,8 @@ func (h *StateHandle) sweepSegments(ctx context.Context) error {
 			lowestNeeded = first
 		}
 	}
-	// One purge removes those that are older than all that are needed, as they are after a compaction.
+	// One purge removes those that are older than all that are needed, as they are after a compaction. It also takes the
+	// chunks that no listing finds, because a replaced run stored them after their segment's first chunk had been removed.
 	older := func(name string) bool { return v.known[name] < lowestNeeded }
 	if slices.ContainsFunc(unneeded, older) {
 		if err := h.store.Objects.Remove(ctx, segmentPrefix(h.pipeline), lowestNeeded); err != nil {

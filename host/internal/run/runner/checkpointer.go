@@ -115,9 +115,15 @@ func (c *checkpointer) trimJournal() {
 func (c *checkpointer) unsaved() (state, position bool) {
 	refs := c.handle.State().Checkpoints
 	oldest, now := &refs[len(refs)-1], c.state
-	state = c.stale || c.distrusted || len(refs) < 2 || oldest.Outputs != now.digest.Outputs ||
-		oldest.Position.Handled() != now.position.Handled() || len(stored.JournalSince(c.journal, oldest.Position)) > 0
+	// After a compaction, only another checkpoint frees the old segments.
+	state = c.stale || c.distrusted || len(refs) < 2 || oldest.SegmentsFrom != refs[0].SegmentsFrom || c.movedSince(oldest)
 	return state, !slices.Equal(oldest.Position.Cursors, now.position.Cursors)
+}
+
+// movedSince reports whether the engine has done anything that a checkpoint lacks.
+func (c *checkpointer) movedSince(ref *stored.CheckpointRef) bool {
+	return ref.Outputs != c.state.digest.Outputs || ref.Position.Handled() != c.state.position.Handled() ||
+		len(stored.JournalSince(c.journal, ref.Position)) > 0
 }
 
 // saveIfDue goes on with a checkpoint, or starts one if it is due, and otherwise sets the timer for the next.
@@ -314,7 +320,7 @@ func (c *checkpointer) store(g *gathering, manifest *stored.Checkpoint, progress
 		return err
 	}
 	c.log.DebugContext(g.ctx, "checkpoint stored", "records", manifest.Position.Handled(), "outputs", manifest.Outputs,
-		"bytes", g.written, "segments", len(manifest.Segments), "whole", g.whole)
+		"bytes", g.written, "segments", len(manifest.Segments))
 	return nil
 }
 

@@ -15,7 +15,6 @@ type gathering struct {
 	ctx  context.Context // holds the checkpoint's span
 	done func(size int64, err error)
 
-	whole     bool  // it takes the whole state, and needs no earlier segment
 	written   int64 // the bytes that it has taken
 	holdAfter int64 // past this many, it is not catching up with the input
 	lastTurn  time.Time
@@ -37,8 +36,12 @@ func (c *checkpointer) beginGathering(ctx context.Context) {
 	g := &gathering{holdAfter: max(holdAfterStates*live, holdAfterSegments*int64(chain.Sizes().Segment)), lastTurn: time.Now()}
 	g.ctx, g.done = c.observer.startCheckpoint(ctx)
 	chain.DropExpired(engine.Expired())
-	g.whole = c.distrusted || !chain.HasSegments() || !c.ending && chain.WorthCompacting(live)
-	if g.whole {
+	mayCompact := !c.ending && c.movedSince(&c.handle.State().Checkpoints[0])
+	compact := chain.HasSegments() && (c.distrusted || mayCompact && chain.WorthCompacting(live))
+	if compact {
+		c.log.DebugContext(g.ctx, "checkpoint compacting", "bytes", live)
+	}
+	if compact || !chain.HasSegments() {
 		chain.Restart(live)
 		engine.SaveAllAgain()
 	}

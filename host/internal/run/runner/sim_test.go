@@ -271,7 +271,7 @@ func forSeeds(n uint64, run func(seed uint64, label string)) {
 func TestEachFaultAtEveryStep(t *testing.T) {
 	t.Parallel()
 	s := newScenario(*firstSeed, spec.ExactlyOnce, false)
-	s.input = s.input[:min(len(s.input), 10)]
+	s.input, s.sizes = s.input[:min(len(s.input), 10)], tinySizes
 	steps := 0
 	s.check(t, s.run(t, func(step int) fault {
 		if time.Since(simEpoch) < simInput {

@@ -19,6 +19,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstreamtest"
 	"github.com/wasmark/wasmark/host/internal/nats/store"
+	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
@@ -49,12 +50,12 @@ type storedMessage struct {
 }
 
 // resume starts the pipeline from the stored broker, and returns the results that it sends.
-func (s *storedBroker) resume(t *testing.T) (results []string) {
+func (s *storedBroker) resume(t *testing.T, sizes checkpoint.Sizes) (results []string) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		time.Sleep(s.At)
 		ended, end := context.WithCancel(t.Context())
-		sim := &simCluster{Server: jetstreamtest.NewServer(), ended: ended, random: rand.New(rand.NewPCG(1, 1)), plan: noFaults}
+		sim := &simCluster{Server: jetstreamtest.NewServer(), ended: ended, random: rand.New(rand.NewPCG(1, 1)), plan: noFaults, sizes: sizes}
 		for name, from := range s.Streams {
 			st := jetstreamtest.Stream{Config: from.Config, Created: from.Created, History: make([]jetstream.Message, from.Last)}
 			for _, m := range from.Messages {
@@ -99,19 +100,23 @@ func TestWhatAnyReleaseStoredStillRecovers(t *testing.T) {
 		must(t, err)
 		var s storedBroker
 		must(t, json.Unmarshal(data, &s))
-		if diff := cmp.Diff(s.Rest, s.resume(t)); diff != "" || len(s.Rest) == 0 {
-			t.Errorf("%s (-want +got):\n%s", file, diff)
+		for _, sizes := range []checkpoint.Sizes{{}, tinySizes} {
+			if diff := cmp.Diff(s.Rest, s.resume(t, sizes)); diff != "" || len(s.Rest) == 0 {
+				t.Errorf("%s, with the sizes %+v (-want +got):\n%s", file, sizes, diff)
+			}
 		}
 	}
 }
 
-// writeStoredSample searches for a moment at which a recovery needs both the marker and its journal, and saves the broker as it is then.
+// writeStoredSample searches for a moment at which a recovery needs segments, the marker and its journal, and saves the broker
+// as it is then.
 func writeStoredSample(t *testing.T) {
 	t.Helper()
 	for seed := uint64(1); ; seed++ {
 		scenario := newScenario(seed, spec.ExactlyOnce, true)
 		s := storedBroker{At: 2600 * time.Millisecond, Streams: map[string]storedStream{}}
 		scenario.useOneTraceablePipeline()
+		scenario.sizes = tinySizes
 		p, err := parseOnce("p", scenario.specs[0])
 		must(t, err)
 		scenario.specs[0] = string(p.YAML())
@@ -121,7 +126,7 @@ func writeStoredSample(t *testing.T) {
 			state, _, err := sim.states(sim.direct()).Read(sim.ended, "p")
 			must(t, err)
 			marker, err := sim.direct().Last(sim.ended, simSink, "_wasmark.OUT.marker.p")
-			useful = err == nil && state.Dirty && strings.Contains(string(marker.Data), `"journal"`)
+			useful = err == nil && state.Dirty && state.Checkpoints[0].SegmentsFrom > 0 && strings.Contains(string(marker.Data), `"journal"`)
 			s.Definition = store.Encode(stored.Definition{
 				Version: stored.DefinitionVersion, Name: "p", Revision: 1, Generation: 1, Spec: scenario.specs[0],
 			})
@@ -131,7 +136,7 @@ func writeStoredSample(t *testing.T) {
 				})
 			}
 		})
-		s.Rest = s.resume(t)
+		s.Rest = s.resume(t, scenario.sizes)
 		if useful && len(s.Rest) > 2 {
 			data, err := json.MarshalIndent(s, "", " ")
 			must(t, err)
