@@ -28,6 +28,7 @@ var pure = []string{"core", "wasm/bytecode", "wasm/optimise", "wasm/rewrite", "l
 // adapters are the only importers of an outside system's libraries.
 var adapters = map[string]string{
 	"github.com/tetratelabs/wazero":      "wasm/sandbox",
+	"github.com/cockroachdb":             "run/statedisk",
 	"github.com/nats-io":                 "nats",
 	"github.com/synadia-io":              "nats",
 	"go.opentelemetry.io/otel/sdk":       "ui/telemetry",
