@@ -52,6 +52,7 @@ func TestOneMistakeGivesOneMessage(t *testing.T) {
 		{minimal + "sources: [{stream: S, subjects: 'a.{shard}'}]", `but the pipeline is not split; add "shards: N"`},
 		{minimal + "limits: {cpu_weight: 0}", "limits.cpu_weight: expected a whole number from 1 to 10000"},
 		{minimal + "limits: {cpu_weight: 10001}", `to 10000, not "10001"`},
+		{minimal + "limits: {state_memory: 0B}", "limits.state_memory: "},
 		{minimal + "limits: {cpu_max: 0.009}", "limits.cpu_max: expected a number of cores from 0.01 up"},
 		{minimal + "limits: {cpu_max: 500m}", `such as 0.5, or 0 for no cap, not "500m"`},
 		{minimal + "limits: {cpu_max: inf}", `not "inf"`},

@@ -67,7 +67,7 @@ func TestEveryKey(t *testing.T) {
 		Emit:     Emit{Early: 10 * time.Second},
 		Sink:     Sink{Stream: "RESULTS", Subject: "results.orders.{key}", Replicas: 3, MinReplicas: 2, Guarantee: AtLeastOnce},
 		Linger:   5 * time.Millisecond,
-		Limits:   Limits{Memory: 32 << 20, State: 2e9, CPUWeight: 100},
+		Limits:   Limits{Memory: 32 << 20, State: 2e9, StateMemory: 512 << 20, CPUWeight: 100},
 	}
 	f := parseOne(t, full(t))
 	if diff := cmp.Diff(want, f.Pipeline); diff != "" {
@@ -85,7 +85,7 @@ func TestDefaults(t *testing.T) {
 		Watermark: Watermark{Strategy: Bounded, PartitionBy: PartitionBy{Kind: ByNone}, MaxFuture: time.Hour},
 		Window:    Window{Type: Calendar, Unit: Week, TimeZone: "UTC"},
 		Sink:      Sink{Guarantee: ExactlyOnce},
-		Limits:    Limits{Memory: 64 << 20, State: 1 << 30, CPUWeight: 100},
+		Limits:    Limits{Memory: 64 << 20, State: 1 << 30, StateMemory: 512 << 20, CPUWeight: 100},
 	}
 	if diff := cmp.Diff(want, parseOne(t, head+"window: {type: calendar, unit: week}\nlate:\n").Pipeline); diff != "" {
 		t.Error(diff)

@@ -20,7 +20,7 @@ var knownKeys = strings.Fields(`
 	rejected.subject
 	emit.mode emit.early
 	batch.linger
-	limits.memory limits.state limits.cpu_weight limits.cpu_max`)
+	limits.memory limits.state limits.state_memory limits.cpu_weight limits.cpu_max`)
 
 // otherNames maps what other engines call a setting, and what builtin:stats takes, to our key.
 var otherNames = map[string]string{

@@ -199,8 +199,9 @@ type Sink struct {
 
 // Limits bounds what one pipeline may use.
 type Limits struct {
-	Memory    int64   // bytes of each plugin instance
-	State     int64   // bytes
-	CPUWeight int     // its share of the time in plugins, against the others' weights
-	CPUMax    float64 // cores; 0 is no cap
+	Memory      int64   // bytes of each plugin instance
+	State       int64   // bytes
+	StateMemory int64   // bytes of the state that stay in memory; the rest goes to disk
+	CPUWeight   int     // its share of the time in plugins, against the others' weights
+	CPUMax      float64 // cores; 0 is no cap
 }

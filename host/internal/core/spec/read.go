@@ -18,8 +18,9 @@ import (
 )
 
 const (
-	defaultMaxFuture = time.Hour
-	defaultState     = 1 << 30
+	defaultMaxFuture   = time.Hour
+	defaultState       = 1 << 30
+	defaultStateMemory = 512 << 20
 
 	wasmPage     = 64 << 10
 	mostReplicas = 5 // JetStream's bound
@@ -64,10 +65,11 @@ func readPipeline(r *yamlnode.Report, root *yamlnode.Node, p *Pipeline) {
 
 func readLimits(s section) Limits {
 	return Limits{
-		Memory:    s.size("memory", limit.DefaultGuestMemory, wasmPage, limit.GuestMemory),
-		State:     s.size("state", defaultState, 1<<10, 1<<50),
-		CPUWeight: cmp.Or(s.integer("cpu_weight", 1, limit.CPUWeight), limit.DefaultCPUWeight),
-		CPUMax:    readCPUMax(s),
+		Memory:      s.size("memory", limit.DefaultGuestMemory, wasmPage, limit.GuestMemory),
+		State:       s.size("state", defaultState, 1<<10, 1<<50),
+		StateMemory: s.size("state_memory", defaultStateMemory, 1<<10, 1<<50),
+		CPUWeight:   cmp.Or(s.integer("cpu_weight", 1, limit.CPUWeight), limit.DefaultCPUWeight),
+		CPUMax:      readCPUMax(s),
 	}
 }
 

@@ -25,7 +25,7 @@ rejected: {subject: results.rejected.orders}
 emit: {mode: updates, early: 10s}
 sink: {stream: RESULTS, subject: "results.orders.{key}", replicas: 3, min_replicas: 2, guarantee: exactly_once}
 batch: {linger: 0s}
-limits: {memory: 64MiB, state: 1GiB, cpu_weight: 100, cpu_max: 0.5}
+limits: {memory: 64MiB, state: 1GiB, state_memory: 256MiB, cpu_weight: 100, cpu_max: 0.5}
 placement: {zone: a}
 shards: 1
 `

@@ -13,8 +13,8 @@ import (
 
 // YAML returns the pipeline as canonical text, which [Parse] reads back to an
 // equal pipeline. Defaults other than zero are written out, so that a stored
-// pipeline keeps its meaning if they change. The CPU weight is the exception:
-// it only counts against other pipelines', and stored texts do not have it.
+// pipeline keeps its meaning if they change. The CPU weight and the state's
+// memory are exceptions: no result depends on them, and older hosts do not know them.
 func (p *Pipeline) YAML() []byte {
 	sources := &yamlnode.Node{Kind: yamlnode.List}
 	for _, s := range p.Sources {
@@ -55,6 +55,9 @@ func (p *Pipeline) YAML() []byte {
 
 func (l *Limits) mapping() mapBuilder {
 	n := newMap().size("memory", l.Memory).size("state", l.State)
+	if l.StateMemory != defaultStateMemory {
+		n.size("state_memory", l.StateMemory)
+	}
 	if l.CPUWeight != limit.DefaultCPUWeight {
 		n.integer("cpu_weight", l.CPUWeight)
 	}

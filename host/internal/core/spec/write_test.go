@@ -5,6 +5,7 @@ import (
 	"errors"
 	"flag"
 	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -148,5 +149,18 @@ plugin:
 			t.Errorf("%s gives\n%s, want\n%s", form, got, want)
 		}
 		data = files[0].YAML()
+	}
+}
+
+// A host of the first release refuses a stored spec that has this key.
+func TestStateMemoryIsStoredOnlyIfItIsNotTheDefault(t *testing.T) {
+	for limits, want := range map[string]bool{"{}": false, "{state_memory: 512MiB}": false, "{state_memory: 1GiB}": true} {
+		files, err := Parse("p.yaml", []byte(minimal+"limits: "+limits))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if text := string(files[0].YAML()); strings.Contains(text, "state_memory") != want {
+			t.Errorf("limits: %s is stored as\n%s", limits, text)
+		}
 	}
 }
