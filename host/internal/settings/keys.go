@@ -82,8 +82,11 @@ var keys = []key{
 	{"max-pipelines", hosting, "", "10000", "`number` of pipelines and shards at which this host takes no more; 0 is no limit",
 		into(parseCount, func(s *Settings) *int { return &s.MaxPipelines })},
 	{"max-memory", hosting, "", "",
-		"`size` of memory in use at which this host takes no more pipelines (default: 90% of the machine's or the container's)",
+		"`size` of memory that this host keeps below, by moving state to disk and taking no more pipelines " +
+			"(default: 90% of the machine's or the container's)",
 		into(parseSize, func(s *Settings) *int64 { return &s.MaxMemory })},
+	{"state-dir", hosting, "", "", "`folder` for the state that does not fit into memory (default: in the user's cache folder)",
+		into(parsePath, func(s *Settings) *string { return &s.StateDir })},
 	{"lease", hosting, "", "12s", "`duration` after which a silent host's pipelines move",
 		into(atLeast(limit.MinLease), func(s *Settings) *time.Duration { return &s.Lease })},
 	{"checkpoint-interval", hosting, "", "30s", "`duration` between checkpoints of a busy pipeline",

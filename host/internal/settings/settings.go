@@ -23,7 +23,8 @@ type Settings struct {
 	Name               string
 	Labels             map[string]string // what a pipeline's placement is matched against
 	MaxPipelines       int
-	MaxMemory          int64 // bytes; 0 is worked out from the machine
+	MaxMemory          int64  // bytes; 0 is worked out from the machine
+	StateDir           string // empty selects the default folders
 	Lease              time.Duration
 	CheckpointInterval time.Duration
 	Listen             string // the HTTP API's address; empty for none

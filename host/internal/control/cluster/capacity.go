@@ -15,7 +15,7 @@ import (
 // Capacity is the limits at which a host stops taking pipelines. It keeps those that it already has.
 type Capacity struct {
 	MaxPipelines int   // each shard counts as one; 0 is no limit
-	MaxMemory    int64 // the process's resident bytes; 0 selects defaultMaxMemory
+	MaxMemory    int64 // the process's resident bytes; 0 selects [hostmemory.DefaultMax]
 }
 
 // runLimit returns the number of runs that a MaxPipelines allows.

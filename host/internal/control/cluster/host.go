@@ -25,6 +25,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/nats/store"
 	"github.com/wasmark/wasmark/host/internal/retry"
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
+	"github.com/wasmark/wasmark/host/internal/run/hostmemory"
 	"github.com/wasmark/wasmark/host/internal/run/output"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
 	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
@@ -37,6 +38,8 @@ type Options struct {
 	Runtime     *sandbox.Runtime
 	Log         *slog.Logger
 	Instruments runner.Instruments
+	NewDisk     runner.NewDisk // nil keeps all state in memory
+	Memory      *hostmemory.Budget
 
 	Name     string
 	Labels   map[string]string // for placement
@@ -70,7 +73,7 @@ type Host struct {
 // Start joins the cluster. It returns once the host has read the control stream to its end.
 func Start(ctx context.Context, o Options) (*Host, error) {
 	if o.Capacity.MaxMemory == 0 {
-		o.Capacity.MaxMemory = defaultMaxMemory()
+		o.Capacity.MaxMemory = hostmemory.DefaultMax()
 	}
 	own := OwnStreams(o.Prefix, o.Replicas)
 	table := store.Table{Broker: o.Broker, Stream: own[0].Name}
@@ -138,6 +141,7 @@ func (h *Host) newSupervisor() *supervisor {
 		runHost: &runner.Host{
 			Instruments: h.Instruments, ID: h.ID, Broker: h.Broker, States: h.States, Sinks: &sinkwriter.Sinks{Broker: h.Broker},
 			Parse: h.shared.parse, Open: h.Modules.open, CheckpointInterval: h.CheckpointInterval, Log: h.Log,
+			NewDisk: h.NewDisk, Memory: h.Memory,
 		},
 	}
 }

@@ -2,13 +2,9 @@ package cluster
 
 import (
 	"log/slog"
-	"math"
 	"runtime/debug"
-	"runtime/metrics"
 
-	"github.com/KimMachineGun/automemlimit/memlimit"
-	"github.com/prometheus/procfs"
-
+	"github.com/wasmark/wasmark/host/internal/run/hostmemory"
 	"github.com/wasmark/wasmark/host/internal/wakeup"
 )
 
@@ -30,7 +26,7 @@ func (w *memoryWatch) check() {
 	if was && fewerRuns {
 		debug.FreeOSMemory() // otherwise the freed memory would show only minutes later
 	}
-	used := memoryInUse()
+	used := hostmemory.Resident()
 	out := used >= w.limit
 	if out == was {
 		return
@@ -46,27 +42,4 @@ func (w *memoryWatch) check() {
 	w.shared.outOfMemory = out
 	wakeup.Send(w.shared.heartbeatNow)
 	wakeup.Send(w.shared.changed)
-}
-
-// memoryInUse returns the resident size. Without /proc it is what Go holds, which leaves out mapped guest memory.
-func memoryInUse() int64 {
-	if self, err := procfs.Self(); err == nil {
-		if stat, err := self.Stat(); err == nil {
-			return int64(stat.ResidentMemory())
-		}
-	}
-	samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
-	metrics.Read(samples)
-	return int64(samples[0].Value.Uint64() - samples[1].Value.Uint64())
-}
-
-// defaultMaxMemory is 90% of what the machine has or the container may use, in whole MiB.
-func defaultMaxMemory() int64 {
-	least := uint64(math.MaxInt64)
-	for _, ask := range []memlimit.Provider{memlimit.FromSystem, memlimit.FromCgroup} {
-		if size, err := ask(); err == nil {
-			least = min(least, size)
-		}
-	}
-	return int64(least/10*9) >> 20 << 20
 }

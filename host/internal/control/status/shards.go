@@ -40,6 +40,7 @@ func Combine(shards []*Report) *Report {
 		}
 		s.Revision, s.Counts = min(s.Revision, own.Revision), s.Counts.Plus(own.Counts)
 		s.OpenWindows, s.StateBytes = s.OpenWindows+own.OpenWindows, s.StateBytes+own.StateBytes
+		s.StateInMemory, s.StateOnDisk = s.StateInMemory+own.StateInMemory, s.StateOnDisk+own.StateOnDisk
 		s.Queued += own.Queued
 		s.Late, s.Rejected = append(s.Late, own.Late...), append(s.Rejected, own.Rejected...)
 		a, b := &s.Redrive, own.Redrive

@@ -40,6 +40,9 @@ func (e *execution) drive(running, reading context.Context) error {
 // awaitStep returns the next step, or nil after the last. While it waits, it does all else that needs the engine.
 func (e *execution) awaitStep(ctx context.Context, jobs <-chan *job) (*job, error) {
 	for {
+		if err := e.state.memory.keep(e.state.engine); err != nil {
+			return nil, err
+		}
 		if !e.recovering {
 			if err := e.betweenSteps(ctx); err != nil {
 				return nil, err
@@ -57,6 +60,7 @@ func (e *execution) awaitStep(ctx context.Context, jobs <-chan *job) (*job, erro
 			return j, nil
 		case reply := <-e.observer.explainRequests:
 			reply <- e.state.engine.Explain(explainedPartitions)
+		case <-e.state.memory.exceeded():
 		case <-e.checkpointer.due():
 		case <-e.checkpointer.requests:
 			e.checkpointer.force()
@@ -83,6 +87,9 @@ func (e *execution) betweenSteps(ctx context.Context) error {
 			Remedy: "raise `limits.state` and apply the file; " +
 				"if windows are not closing, `wasmark status NAME` says what holds the watermark back",
 		}, errStateLimit)
+	}
+	if err := s.memory.check(s.engine); err != nil && !e.recoversOnly() {
+		return errors.Join(err, errStateLimit)
 	}
 	// The stream of an upstream pipeline never ends. That pipeline announces its end with a final watermark instead.
 	if s.engine.Watermark() == math.MaxInt64 && !s.position.Ended() && e.observer.currentStatus().Phase == Running {

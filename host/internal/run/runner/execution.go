@@ -72,7 +72,9 @@ func (r *Runner) execute(ctx, stoppable context.Context, recoverOnly bool) (ende
 		return false, err
 	}
 	defer release()
-	e, err := r.newExecution(stoppable, from, active)
+	memory, free := r.openStateMemory(ctx)
+	defer free()
+	e, err := r.newExecution(stoppable, from, active, memory)
 	if errors.Is(err, stored.ErrDamaged) {
 		return false, nil // the next action loads the fallback
 	}
@@ -109,7 +111,7 @@ func (r *Runner) execute(ctx, stoppable context.Context, recoverOnly bool) (ende
 }
 
 // newExecution restores the engine from a checkpoint.
-func (r *Runner) newExecution(ctx context.Context, from *stored.Checkpoint, active program) (*execution, error) {
+func (r *Runner) newExecution(ctx context.Context, from *stored.Checkpoint, active program, memory *stateMemory) (*execution, error) {
 	e := &execution{
 		def: r.def, log: r.log, observer: r.observer,
 		active: active, desired: r.desired.spec, steps: newStepTracer(r.observer.tracer, active.spec),
@@ -124,7 +126,7 @@ func (r *Runner) newExecution(ctx context.Context, from *stored.Checkpoint, acti
 		begin = callsInOrder(plugin)
 	}
 	var err error
-	e.state, err = r.restore(ctx, from, active.spec, plugin, begin, e.emit)
+	e.state, err = r.restore(ctx, from, active.spec, plugin, begin, e.emit, memory)
 	return e, err
 }
 

@@ -29,6 +29,8 @@ type Metrics struct {
 	OpenWindows int
 	StateBytes  int64
 	Largest     *engine.LargestAccumulator // nil while all are small
+
+	StateInMemory, StateOnDisk int64
 	// Positions has the sequence reached in each source stream. It is empty while
 	// the run is idle, because any later messages are then on subjects that it does not read.
 	Positions map[string]uint64
@@ -79,6 +81,7 @@ func (o *observer) metrics() Metrics {
 	m := Metrics{
 		Name: status.Name, Shard: status.Shard, Run: o.runID, Phase: phase, Freshness: o.freshness,
 		Watermark: o.watermark, OpenWindows: status.OpenWindows, StateBytes: status.StateBytes,
+		StateInMemory: status.StateInMemory, StateOnDisk: status.StateOnDisk,
 		Plugin: o.pluginCalls.load(), Commit: o.commits.load(), Checkpoint: o.checkpoints.load(), Traps: o.traps.Load(),
 	}
 	m.Largest = o.largest

@@ -191,6 +191,8 @@ func (o *observer) publish(s *workingState) {
 	defer o.mu.Unlock()
 	o.copyCounts(s)
 	o.executing = true
+	o.status.StateInMemory = s.engine.MemoryBytes()
+	o.status.StateOnDisk = o.status.StateBytes - o.status.StateInMemory
 }
 
 // publishFinal is publish for an engine that will answer no more requests. It keeps a last explanation.
@@ -198,7 +200,7 @@ func (o *observer) publishFinal(s *workingState) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.copyCounts(s)
-	o.executing = false
+	o.executing, o.status.StateInMemory, o.status.StateOnDisk = false, 0, 0
 	o.status.Time = new(s.engine.Explain(explainedPartitions))
 }
 

@@ -24,6 +24,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/retry"
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
+	"github.com/wasmark/wasmark/host/internal/run/hostmemory"
 	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
 	"github.com/wasmark/wasmark/host/internal/run/sourcereader"
 	"github.com/wasmark/wasmark/host/internal/stored"
@@ -67,6 +68,10 @@ type Host struct {
 	CheckpointInterval time.Duration
 	Log                *slog.Logger
 
+	// NewDisk, unless it is nil, lets state spill. Memory then divides the memory for state among the runs.
+	NewDisk NewDisk
+	Memory  *hostmemory.Budget
+
 	starts startLimiter
 }
 
@@ -103,7 +108,8 @@ type Runner struct {
 	skippedLost    bool                 // the input position has just been moved past lost records
 	forced         bool                 // the user has resumed the pipeline with --force
 	sinkWentBack   bool                 // the sink has lost results, so a recovery is needed even after a clean stop
-	startAllowance time.Duration        // see runLive
+	lostDisk       lostDisk
+	startAllowance time.Duration // see runLive
 }
 
 // New returns a Runner that has not started.
@@ -196,6 +202,9 @@ func (r *Runner) run(ctx context.Context, from string) (err error) {
 
 	for {
 		done, err := r.act(ctx, stoppable, nextAction(r.situation()))
+		if r.lostDisk.cause != nil {
+			done, err = false, r.pauseAfterLostDisk(stoppable)
+		}
 		if done || err != nil {
 			return err
 		}

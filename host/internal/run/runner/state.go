@@ -18,7 +18,8 @@ import (
 type workingState struct {
 	base      *stored.Checkpoint // holds the parts that processing input does not change
 	engine    *engine.Engine
-	chain     *checkpoint.Chain    // the keyed state that the engine has saved
+	chain     *checkpoint.Chain // the keyed state that the engine has saved
+	memory    *stateMemory
 	position  stored.InputPosition // the input that the engine has processed
 	digest    stored.OutputDigest  // the outputs that the engine has given for the sink
 	oversized uint64               // results that were rejected as too large for the sink
@@ -59,10 +60,12 @@ func (r *Runner) engineOptions(c *stored.Checkpoint, p *spec.Pipeline) engine.Op
 // engine's state out of c to free the memory. It fails with [stored.ErrDamaged] if a segment is damaged.
 func (r *Runner) restore(
 	ctx context.Context, c *stored.Checkpoint, p *spec.Pipeline, plugin engine.Plugin, begin engine.Begin, emit func(*engine.Output) error,
+	memory *stateMemory,
 ) (*workingState, error) {
 	options := r.engineOptions(c, p)
 	options.Emit, options.Begin = emit, begin
-	s := &workingState{base: c, position: c.Position, digest: c.OutputDigest, oversized: c.Oversized}
+	memory.configure(&options)
+	s := &workingState{base: c, memory: memory, position: c.Position, digest: c.OutputDigest, oversized: c.Oversized}
 	var err error
 	if len(c.Engine) == 0 {
 		s.engine, err = engine.New(p, plugin, options)
@@ -79,6 +82,9 @@ func (r *Runner) restore(
 		}
 		if err := s.engine.Load(entries); err != nil {
 			return nil, unrestorable(err)
+		}
+		if err := memory.keep(s.engine); err != nil {
+			return nil, err
 		}
 	}
 	s.chain = r.handle.ContinueChain(c)

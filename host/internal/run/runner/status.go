@@ -39,6 +39,10 @@ type Status struct {
 	StateBytes  int64         `json:"state_bytes"`
 	Positions   []uint64      `json:"positions"` // the sequence reached in each source
 
+	// These are the parts of StateBytes while the pipeline runs.
+	StateInMemory int64 `json:"state_memory_bytes,omitempty"`
+	StateOnDisk   int64 `json:"state_disk_bytes,omitempty"`
+
 	Redrive Redrive `json:"redrive,omitzero"`
 
 	Time     *engine.Explanation `json:"time,omitempty"`

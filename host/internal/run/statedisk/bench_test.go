@@ -44,3 +44,14 @@ func BenchmarkGet(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkSmallPanes expires one pane of four rows in each step, as a store does: it scans the pane, and deletes its range.
+func BenchmarkSmallPanes(b *testing.B) {
+	d := newTestStore(b).disk()
+	fill(b, d, 4*b.N)
+	for pane := range uint64(b.N) {
+		from, to := benchKey(nil, 8*pane), benchKey(nil, 8*pane+8)
+		must(b, d.Scan(from, to, func(_, _ []byte) bool { return true }))
+		must(b, d.DeleteRange(from, to))
+	}
+}

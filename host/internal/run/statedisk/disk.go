@@ -14,8 +14,12 @@ import (
 	"github.com/wasmark/wasmark/host/internal/retry"
 )
 
-// batchBytes of writes are committed together. More would gain little, and every idle disk keeps its batch.
-const batchBytes = 32 << 10
+const (
+	// batchBytes of writes are committed together. More would gain little, and every idle disk keeps its batch.
+	batchBytes = 32 << 10
+	// A range of up to fewRows is deleted row by row, because Pebble sorts all deleted ranges again at the read after each.
+	fewRows = 64
+)
 
 // Disk is one run's part of the database, and implements window.Disk. It is for one goroutine at a time.
 type Disk struct {
@@ -136,12 +140,36 @@ func (d *Disk) DeleteRange(from, to []byte) error {
 	if d.rows == nil || d.failure != nil || bytes.Compare(from, to) >= 0 {
 		return d.failure
 	}
+	if done, err := d.deleteIfFew(from, to); done || err != nil {
+		return err
+	}
 	keys := pebble.KeyRange{Start: slices.Concat(d.prefix, from), End: slices.Concat(d.prefix, to)}
 	if err := d.batch.DeleteRange(keys.Start, keys.End, nil); err != nil {
 		return err
 	}
 	return d.commit(&keys)
 }
+
+// deleteIfFew deletes a range row by row if it has at most fewRows, and reports whether it has.
+func (d *Disk) deleteIfFew(from, to []byte) (bool, error) {
+	var keys [][]byte
+	err := d.Scan(from, to, func(key, _ []byte) bool {
+		keys = append(keys, bytes.Clone(key))
+		return len(keys) <= fewRows
+	})
+	if err != nil || len(keys) > fewRows {
+		return false, err
+	}
+	for _, key := range keys {
+		if err := d.Delete(key); err != nil {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+// Err returns the error that has made the disk useless, or nil.
+func (d *Disk) Err() error { return d.failure }
 
 // Close removes the disk's rows. It does not wait for that.
 func (d *Disk) Close() {

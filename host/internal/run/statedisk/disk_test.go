@@ -135,7 +135,7 @@ func TestDisksAgreeWithMaps(t *testing.T) {
 	for step := range 150_000 {
 		which, n := random.IntN(2), random.IntN(1<<15)
 		d, model := disks[which], models[which]
-		from, to := key(n), key(n+random.IntN(200)-10)
+		from, to := key(n), key(n+random.IntN(400)-10)
 		outside := func(k string) bool { return k < string(from) || k >= string(to) }
 		switch roll := random.IntN(1000); {
 		case roll < 500:

@@ -19,9 +19,6 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// MemoryBytes is about how much memory an open database takes, whatever its size.
-const MemoryBytes = cacheBytes
-
 // ErrLost says that the database has been discarded. The state that it held has to be computed again.
 var ErrLost = errors.New("the state on disk was discarded")
 
@@ -38,8 +35,11 @@ type Store struct {
 	removals sync.WaitGroup // of the databases that have not been removed yet
 }
 
-// DefaultFolders lists where state goes unless the user names a folder, in order of preference. cacheDir may be empty.
-func DefaultFolders(cacheDir string) []string {
+// Folders lists where state may go, in order of preference. It is the folder that the user has chosen, unless that is empty.
+func Folders(chosen, cacheDir string) []string {
+	if chosen != "" {
+		return []string{chosen}
+	}
 	shared := "/var/tmp" // unlike /tmp, it is not kept in memory
 	if runtime.GOOS == "windows" {
 		shared = os.TempDir()

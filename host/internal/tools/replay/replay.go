@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"runtime"
 	"strings"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/run/driver"
+	"github.com/wasmark/wasmark/host/internal/run/statedisk"
 	"github.com/wasmark/wasmark/host/internal/tools/records"
 )
 
@@ -30,6 +32,9 @@ type Replay struct {
 	Late, Rejected Destination // if nil, these are only counted
 	Warn           func(message string)
 	Progress       func(engine.Counts) // after each batch; may be nil
+
+	// StateFolders are where the state past limits.state_memory may go. Without any, all state stays in memory.
+	StateFolders []string
 
 	// Workers is the number of cores to use, and BatchRecords makes batches smaller than the driver's limit. Neither
 	// changes a result, and zero means the default.
@@ -91,6 +96,11 @@ func (r *Replay) run(ctx context.Context, out *outputs) error {
 	if _, ok := r.Results.(*Backfill); ok {
 		options.Generation = BackfillGeneration
 	}
+	if len(r.StateFolders) > 0 {
+		disks := statedisk.NewStore(r.StateFolders, slog.New(slog.DiscardHandler))
+		defer disks.Close()
+		options.Disk, options.StateMemory = disks.NewDisk(ctx, giveUp), pipeline.Limits.StateMemory
+	}
 	eng, err = engine.New(&pipeline, plugin, options)
 	if err != nil {
 		return fmt.Errorf("start pipeline: %w", err)
@@ -105,6 +115,14 @@ func (r *Replay) run(ctx context.Context, out *outputs) error {
 		return err
 	}
 	return eng.Finish()
+}
+
+// giveUp ends a replay whose disk is full or failing. Unlike a host, it may have nobody who would see it wait.
+func giveUp(cause error) error {
+	if cause == nil {
+		return nil
+	}
+	return fmt.Errorf("write state to disk: %w; make room there, name another folder with --state-dir, or raise limits.state_memory", cause)
 }
 
 func (r *Replay) process(eng *engine.Engine, j *job, out *outputs) error {

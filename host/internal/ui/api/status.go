@@ -51,6 +51,9 @@ type Status struct {
 	Rejected    []Sample   `json:"rejected,omitempty"`
 	Redrive     Redrive    `json:"redrive,omitzero" doc:"What became of the records that this run has redriven"`
 	Shards      []Shard    `json:"shards,omitempty"`
+
+	StateMemoryBytes int64 `json:"state_memory_bytes" doc:"The part of state_bytes that is in memory, while the pipeline runs"`
+	StateDiskBytes   int64 `json:"state_disk_bytes" doc:"The part of state_bytes that is on disk, counted as it would be in memory"`
 }
 
 // Shard is one of a pipeline's shards.

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/control/loader"
 	"github.com/wasmark/wasmark/host/internal/core/engine"
+	"github.com/wasmark/wasmark/host/internal/run/statedisk"
 	"github.com/wasmark/wasmark/host/internal/settings"
 	"github.com/wasmark/wasmark/host/internal/tools/replay"
 	"github.com/wasmark/wasmark/host/internal/wasm/sandbox"
@@ -22,6 +24,7 @@ import (
 type replayFlags struct {
 	readingFlags
 	late, rejected string
+	stateDir       string
 	publish        bool
 }
 
@@ -58,6 +61,7 @@ one of a host on this machine.`,
 	set.StringVar(&flags.late, "late", "", "write late records to `FILE`")
 	set.StringVar(&flags.rejected, "rejected", "", "write rejected records to `FILE`")
 	flags.add(set)
+	set.StringVar(&flags.stateDir, "state-dir", "", "keep the state past limits.state_memory in `FOLDER` (default: in the user's cache folder)")
 	set.BoolVar(&flags.publish, "publish", false, "send the outputs to the pipeline's sink, as a backfill; the flags below say where")
 	settings.AddConnectionFlags(set)
 	return cmd
@@ -116,6 +120,8 @@ func (f *replayFlags) run(cmd *cobra.Command, pipelinePath, inputPath string) (e
 		File:    f.file(input, input.name, plugin.Fields()),
 		Results: replay.NewLines(status.shareTerminal(cmd.OutOrStdout())),
 		Warn:    status.warn, Progress: status.progress,
+
+		StateFolders: statedisk.Folders(cmp.Or(f.stateDir, os.Getenv("WASMARK_STATE_DIR")), cacheDir()),
 	}
 	var sink *replay.Backfill
 	if f.publish {

@@ -37,7 +37,6 @@ SIGINT or SIGTERM hands the pipelines over and stops the host.`,
 				return err
 			}
 			config.Reset = reset
-			limitMemory()
 			ctx := cmd.Context()
 			h, err := daemon.Start(ctx, config)
 			if err != nil {

@@ -3,6 +3,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,9 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/lineage/service"
 	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
+	"github.com/wasmark/wasmark/host/internal/run/hostmemory"
+	"github.com/wasmark/wasmark/host/internal/run/runner"
+	"github.com/wasmark/wasmark/host/internal/run/statedisk"
 	"github.com/wasmark/wasmark/host/internal/settings"
 	"github.com/wasmark/wasmark/host/internal/ui/server"
 	"github.com/wasmark/wasmark/host/internal/ui/telemetry"
@@ -27,7 +31,7 @@ type Config struct {
 	Settings settings.Settings
 	Log      *slog.Logger
 	Version  string
-	CacheDir string // the folder for compiled plugins, or "" for none
+	CacheDir string // the folder for compiled plugins and by default for state, or "" for none
 
 	// Systems and Pipelines are applied at the start. Each pipeline must come after those that it reads.
 	Systems   []*spec.System
@@ -48,11 +52,13 @@ type Daemon struct {
 	Catalog *service.Catalog
 	Server  *server.Server // nil with --listen off
 
-	log       *slog.Logger
-	telemetry *telemetry.Telemetry
-	runtime   *sandbox.Runtime
-	host      *cluster.Host
-	statuses  *status.Collector
+	log          *slog.Logger
+	telemetry    *telemetry.Telemetry
+	runtime      *sandbox.Runtime
+	disks        *statedisk.Store
+	stopLimiting context.CancelFunc
+	host         *cluster.Host
+	statuses     *status.Collector
 }
 
 // Start returns once the host has joined the cluster, applied the systems and pipelines, and begun to serve its API.
@@ -120,13 +126,22 @@ func (d *Daemon) joinCluster(ctx context.Context, c *Config) (err error) {
 		return err
 	}
 	d.Conn.FollowMajority(cluster.OwnStreams(s.Prefix, s.Replicas)[0].Name)
+	maxMemory, budget := cmp.Or(s.MaxMemory, hostmemory.DefaultMax()), &hostmemory.Budget{}
+	limiting, stop := context.WithCancel(context.WithoutCancel(ctx)) // the runs outlast ctx while they are handed over
+	d.stopLimiting = stop
+	go hostmemory.Limit(limiting, maxMemory, budget)
+	d.disks = statedisk.NewStore(statedisk.Folders(s.StateDir, c.CacheDir), d.log)
 	d.host, err = cluster.Start(ctx, cluster.Options{
-		Broker: d.Conn, Runtime: d.runtime, Log: d.log, Instruments: d.telemetry.Instruments,
+		Broker: d.Conn, Runtime: d.runtime, Log: d.log, Instruments: d.telemetry.Instruments, NewDisk: d.newDisk, Memory: budget,
 		Name: s.Name, Labels: s.Labels, Embedded: s.Embedded(), Prefix: s.Prefix, Replicas: s.Replicas,
-		Capacity: cluster.Capacity{MaxPipelines: s.MaxPipelines, MaxMemory: s.MaxMemory},
+		Capacity: cluster.Capacity{MaxPipelines: s.MaxPipelines, MaxMemory: maxMemory},
 		Lease:    s.Lease, CheckpointInterval: s.CheckpointInterval,
 	})
 	return err
+}
+
+func (d *Daemon) newDisk(ctx context.Context, waiting func(error) error) runner.Disk {
+	return d.disks.NewDisk(ctx, waiting)
 }
 
 func (d *Daemon) lastSequence(ctx context.Context, stream string) (uint64, error) {
@@ -179,6 +194,10 @@ func (d *Daemon) Close() (err error) {
 	}
 	if d.host != nil {
 		err = d.host.Close()
+	}
+	if d.disks != nil {
+		d.stopLimiting()
+		d.disks.Close()
 	}
 	if d.Catalog != nil {
 		d.Catalog.Close()

@@ -268,6 +268,10 @@ func (e *explanation) figures() {
 		text += fmt.Sprintf("; %s rejected, with no result", humanize.Count(c.RejectedWindows, "window"))
 	}
 	e.say(api.TopicResults, "%s.", text)
+	if s := e.Status; s.StateOnDisk > 0 {
+		e.say(api.TopicResults, "Their state takes %s in memory, and %s more is on disk.",
+			humanize.RoundedSize(s.StateInMemory), humanize.RoundedSize(s.StateOnDisk))
+	}
 	if queued := e.Status.Queued; queued > 0 && e.Status.Phase == runner.Waiting {
 		e.say(api.TopicResults, "Made, but not yet stored in the sink: %d more.", queued)
 	}

@@ -45,6 +45,7 @@ func statusOf(r *status.Report, explanation []api.Sentence) *api.Status {
 	out := &api.Status{
 		Pipeline: summaryOf(r), Explanation: explanation, Computes: r.Definition.Summary,
 		Time: eventTimeOf(s.Time), Sources: convertAll(r.Sources, backlogOf), StateBytes: s.StateBytes,
+		StateMemoryBytes: s.StateInMemory, StateDiskBytes: s.StateOnDisk,
 		Late: convertAll(s.Late, sampleOf), Rejected: convertAll(s.Rejected, sampleOf), Redrive: redriveOf(&s.Redrive),
 	}
 	for i, shard := range r.Shards {

@@ -85,6 +85,10 @@ var gauges = []struct {
 		func(r reading) (float64, bool) {
 			return float64(cmp.Or(r.Largest, &engine.LargestAccumulator{}).Bytes), true
 		}},
+	{instrument{"wasmark.state.memory", "By", "The part of the state that is in memory."},
+		func(r reading) (float64, bool) { return float64(r.StateInMemory), true }},
+	{instrument{"wasmark.state.disk", "By", "The part of the state that is on disk, counted as it would be in memory."},
+		func(r reading) (float64, bool) { return float64(r.StateOnDisk), true }},
 	{instrument{"wasmark.watermark.delay", "s", "How far the watermark trails the clock."},
 		func(r reading) (float64, bool) {
 			return time.Since(time.Unix(0, r.Watermark)).Seconds(), r.Watermark != math.MinInt64 && r.Watermark != math.MaxInt64

@@ -82,7 +82,7 @@ export function pipelinePage(root, life, name) {
         h(
           "section",
           { class: "card event-time" },
-          h("header", {}, h("h2", {}, "Event time"), h("small", {}, `${bytes(status.state_bytes)} of state · times in UTC`)),
+          h("header", {}, h("h2", {}, "Event time"), h("small", {}, `${stateSize(status)} · times in UTC`)),
           timeline(status),
           explanation(status),
         ),
@@ -166,4 +166,10 @@ function showSpec(root, path, life) {
     },
     (error) => render(root, notice("failing", error.message)),
   );
+}
+
+/** @param {Status} status */
+function stateSize(status) {
+  const total = `${bytes(status.state_bytes)} of state`;
+  return status.state_disk_bytes > 0 ? `${total}, ${bytes(status.state_disk_bytes)} of it on disk` : total;
 }

@@ -19,6 +19,7 @@
  * @typedef {{reason: string, source?: string, position?: number, subject?: string, payload?: string, key?: string, start?: string, end?: string}} Sample
  * @typedef {Pipeline & {
  *   explanation: {topic: string, text: string}[], computes?: string, time?: EventTime, state_bytes: number,
+ *   state_disk_bytes: number,
  *   late?: Sample[], rejected?: Sample[]
  * }} Status
  * @typedef {Sample & {sequence: number, timing?: string, revision?: number, partial?: boolean, value?: string}} OutputRow
