@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"slices"
 	"strings"
@@ -206,16 +205,11 @@ func TestAPipelineIsPausedAndDeletedWhileTheStorageIsFull(t *testing.T) {
 	host := harness.Serve(t, "--nats", server.URL(), "--name", "first")
 	o := newOperator(t, host, "p")
 	o.start(counting(), `{"t":1}`)
-	large, records := newOperator(t, host, "doomed"), make([]string, 5000)
-	for i := range records {
-		key := make([]byte, 120) // so that a checkpoint has more than one chunk, however it is compressed
-		rand.Read(key)
-		records[i] = fmt.Sprintf(`{"t":1,"k":"%x"}`, key)
-	}
+	large := newOperator(t, host, "doomed")
 	large.start(counting("time: t", "time: t, key: k"), `{"t":1,"k":"a"}`)
-	client.Publish("doomed.a", records...)
+	client.Publish("doomed.a", largeKeys(5000)...)
 	large.sees("status ¤", "5001 read")
-	large.piping(counting("time: t", "time: t, key: k", "", "owner: me")).does("apply -f - --wait") // which stores two checkpoints
+	large.piping(counting("time: t", "time: t, key: k", "", "owner: me")).does("apply -f - --wait") // which stores the state
 	fillStorage(t, client)
 	host.Await("host cannot renew its lease, and keeps its pipelines")
 	fillStorage(t, client)

@@ -34,11 +34,12 @@ var measurements = map[string]func(*bench){
 	"neighbours": measureNeighbours,
 	"shards":     measureShards,
 
-	"guarantee": measureGuarantee,
-	"writes":    measureWrites,
-	"takeover":  measureTakeover,
-	"handover":  measureHandover,
-	"restore":   measureRestore,
+	"guarantee":  measureGuarantee,
+	"writes":     measureWrites,
+	"takeover":   measureTakeover,
+	"handover":   measureHandover,
+	"restore":    measureRestore,
+	"checkpoint": measureCheckpoint,
 
 	"swap":    measureSwap,
 	"tracing": measureTracing,
@@ -54,7 +55,7 @@ func main() {
 	}
 	b := &bench{inputs: map[string]*input{}}
 	chosen := flag.String("measure", headline, "what to measure, with commas between; there are also guarantee, writes, takeover, "+
-		"handover, restore, swap, tracing and console")
+		"handover, restore, checkpoint, swap, tracing and console")
 	loads := flag.String("workloads", "tumbling,many-keys,sessions", "for replay and guarantee; there is also sliding")
 	replicas := flag.String("replicas", "1,3", "for writes: 1 for a single server, 3 for a cluster")
 	flag.IntVar(&b.events, "events", 3_000_000, "events in each workload")

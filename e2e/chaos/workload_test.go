@@ -64,15 +64,18 @@ func (g *traffic) record() string {
 		g.made, 1_700_000_000_000+50*g.made-g.random.Int64N(behind), g.random.IntN(20), 100*g.random.Float64())
 }
 
-// flow sends about a thousand records a second until stop is called. It asks for
-// no acknowledgements: the input is whatever the stream has stored.
-func (g *traffic) flow(nc *nats.Conn) (stop func()) {
+// flow sends about a thousand records a second until stop is called.
+func (g *traffic) flow(nc *nats.Conn) (stop func()) { return flow(nc, 10, g.record) }
+
+// flow sends so many records every 10 ms until stop is called. It asks for no
+// acknowledgements: the input is whatever the stream has stored.
+func flow(nc *nats.Conn, records int, record func() string) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var sender sync.WaitGroup
 	sender.Go(func() {
 		for ticks := time.Tick(10 * time.Millisecond); ctx.Err() == nil; <-ticks {
-			for range 10 {
-				_ = nc.Publish("in", []byte(g.record())) // the broker may be away
+			for range records {
+				_ = nc.Publish("in", []byte(record())) // the broker may be away
 			}
 		}
 	})
