@@ -24,7 +24,7 @@ func measureCheckpoint(b *bench) {
 	defer server.Kill()
 	defer client.NC.Close()
 	host := harness.Serve(b, "--nats", server.URL(), "--checkpoint-interval", "24h", "--lease", "3s")
-	defer host.Stop()
+	defer func() { host.Stop() }() // the second process
 	withoutCheckpoints := client.Backup(objectStream)
 	text := tumbling.pipeline() + "late: {allowed: 1h}\nlimits: {state: 100GiB}\n" +
 		"sources: [{stream: EVENTS}]\nsink: {stream: OUT, subject: \"OUT.{key}\"}\n"

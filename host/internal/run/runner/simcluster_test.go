@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
@@ -69,6 +70,9 @@ type simCluster struct {
 	tasks sync.WaitGroup
 	sizes checkpoint.Sizes
 
+	diskSteps  atomic.Int64 // counts the operations on all disks
+	loseDiskAt int64        // the one that fails, or 0
+
 	mu       sync.Mutex
 	random   *rand.Rand
 	steps    int
@@ -125,8 +129,9 @@ func (sim *simCluster) replace(old *simHost, first func()) {
 		Open: func(_ context.Context, digest string, _ *spec.Pipeline) (Plugin, error) {
 			return pluginNamed(digest), nil
 		},
-		Parse: parseOnce, CheckpointInterval: 700 * time.Millisecond, Log: slog.New(slog.DiscardHandler),
+		CheckpointInterval: 700 * time.Millisecond, Log: slog.New(slog.DiscardHandler),
 	}
+	sim.limitMemory(h)
 	h.States.Slots = checkpoint.NewSlots()
 	h.SharedStreams.ShareFrom = 1 + sim.random.IntN(3) // with three, the two pipelines never share a consumer
 	for _, def := range sim.defs {
