@@ -154,9 +154,9 @@ test-arm64: cross-linux-arm64
 	../shared/conformance/check $(CURDIR)/bin/linux-arm64/emulated
 
 # Scripts that reproduce reported faults, which are kept beside the checkout. Needs python3, iproute2 and nftables.
-# rig.py and lib.py are their libraries. state_memory_multiple.py asks for a bound on memory that the host does not have.
+# rig.py and lib.py are their libraries.
 REPRO_DIR  := ../shared/repro
-REPRO      ?= $(filter-out %/rig.py %/lib.py %/state_memory_multiple.py,$(wildcard $(REPRO_DIR)/*.py $(REPRO_DIR)/outside/*.py))
+REPRO      ?= $(filter-out %/rig.py %/lib.py,$(wildcard $(REPRO_DIR)/*.py $(REPRO_DIR)/outside/*.py))
 REPRO_JOBS ?= 4
 repro: export WASMARK_BIN = $(CURDIR)/bin/wasmark
 repro: build

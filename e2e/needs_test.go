@@ -11,6 +11,7 @@ var needs = map[string]harness.Feature{
 	"TestExactlyOnceRunsOnTheNextServer":                   harness.ExactlyOnce,
 	"TestServerTooOldForAtomicBatchesStopsExactlyOnce":     harness.ExactlyOnce,
 	"TestDoctorNamesEachPermissionThatIsTakenAway":         harness.ExactlyOnce,
+	"TestSpilledStateGivesTheSameResults":                  harness.ExactlyOnce,
 
 	// These apply files that the harness does not change.
 	"TestCommands/chain":                       harness.Chains,

@@ -41,6 +41,9 @@ var measurements = map[string]func(*bench){
 	"restore":    measureRestore,
 	"checkpoint": measureCheckpoint,
 
+	"spill":      measureSpill,
+	"spill-rate": measureSpillRate,
+
 	"swap":    measureSwap,
 	"tracing": measureTracing,
 	"console": measureConsole,
@@ -55,7 +58,11 @@ func main() {
 	}
 	b := &bench{inputs: map[string]*input{}}
 	chosen := flag.String("measure", headline, "what to measure, with commas between; there are also guarantee, writes, takeover, "+
+<<<<<<< HEAD
 		"handover, restore, checkpoint, swap, tracing and console")
+=======
+		"handover, restore, spill, spill-rate, swap, tracing and console")
+>>>>>>> a15d609 (Test and measure state on disk from outside)
 	loads := flag.String("workloads", "tumbling,many-keys,sessions", "for replay and guarantee; there is also sliding")
 	replicas := flag.String("replicas", "1,3", "for writes: 1 for a single server, 3 for a cluster")
 	flag.IntVar(&b.events, "events", 3_000_000, "events in each workload")
