@@ -34,6 +34,7 @@ var measurements = map[string]func(*bench){
 	"neighbours": measureNeighbours,
 	"shards":     measureShards,
 
+<<<<<<< HEAD
 	"guarantee":  measureGuarantee,
 	"writes":     measureWrites,
 	"takeover":   measureTakeover,
@@ -43,6 +44,7 @@ var measurements = map[string]func(*bench){
 
 	"spill":      measureSpill,
 	"spill-rate": measureSpillRate,
+	"accumulators": measureAccumulators,
 
 	"swap":    measureSwap,
 	"tracing": measureTracing,
@@ -50,7 +52,7 @@ var measurements = map[string]func(*bench){
 }
 
 // headline is the table of docs/performance.md.
-const headline = "replay,rust,sliding,serve,beside,latency,start,windows,scaling,density,uploaded,neighbours,shards"
+const headline = "replay,rust,sliding,serve,beside,latency,start,windows,scaling,density,uploaded,neighbours,shards,accumulators"
 
 func main() {
 	if report := os.Getenv(usageVariable); report != "" {

@@ -10,17 +10,10 @@ import (
 
 // measureRust replays the tumbling workload on a plugin that is written with the Rust SDK.
 func measureRust(b *bench) {
-	const target, work = "wasm32-unknown-unknown", "`replay`, tumbling, Rust plugin"
+	const work = "`replay`, tumbling, Rust plugin"
 	var speed figure
-	in, built := b.input(tumbling), b.TempDir()
-	cargo := exec.CommandContext(b.Context(), "cargo", "build", "--quiet", "--locked", "--release", "--target", target, "--target-dir",
-		built)
-	cargo.Dir, cargo.Stderr = filepath.Join(harness.Root(b), "e2e", "bench", "testdata", "rust"), os.Stderr
-	if cargo.Err != nil {
-		b.Logf("the Rust plugin needs cargo, with the target %s; going on without it", target)
-	} else {
-		harness.Must(b, "build the Rust plugin", cargo.Run())
-		plugin := module(filepath.Join(built, target, "release", "sum.wasm"))
+	in := b.input(tumbling)
+	if plugin := b.rustPlugin("sum.wasm"); plugin != "" {
 		if b.against != "" {
 			b.compareReplay(work, in, plugin, plugin)
 			return
@@ -29,4 +22,19 @@ func measureRust(b *bench) {
 	}
 	flinkSpeed, _ := b.flink(in)
 	b.add(work, speed, "warm Flink", flinkSpeed)
+}
+
+// rustPlugin builds a module of testdata/rust, and returns it as a value for the key `plugin`. Without cargo it returns "".
+func (b *bench) rustPlugin(file string, flags ...string) string {
+	const target = "wasm32-unknown-unknown"
+	built := b.TempDir()
+	cargo := exec.CommandContext(b.Context(), "cargo",
+		append([]string{"build", "--quiet", "--locked", "--release", "--target", target, "--target-dir", built}, flags...)...)
+	cargo.Dir, cargo.Stderr = filepath.Join(harness.Root(b), "e2e", "bench", "testdata", "rust"), os.Stderr
+	if cargo.Err != nil {
+		b.Logf("the Rust plugin needs cargo, with the target %s; going on without it", target)
+		return ""
+	}
+	harness.Must(b, "build the Rust plugin", cargo.Run())
+	return module(filepath.Join(built, target, "release", file))
 }

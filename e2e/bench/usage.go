@@ -15,6 +15,7 @@ import (
 // A usage is what a finished process took.
 type usage struct {
 	Wall    time.Duration
+	CPU     time.Duration
 	PeakRSS int64 // bytes; 0 where the system does not say
 	Code    int
 	Stderr  string
@@ -52,7 +53,7 @@ func runAndReport(report string, args []string) int {
 	began := time.Now()
 	err := cmd.Run()
 	if state := cmd.ProcessState; state != nil {
-		data, _ := json.Marshal(usage{time.Since(began), peakRSS(state), state.ExitCode(), stderr.String()})
+		data, _ := json.Marshal(usage{time.Since(began), state.UserTime() + state.SystemTime(), peakRSS(state), state.ExitCode(), stderr.String()})
 		err = os.WriteFile(report, data, 0o600)
 	}
 	if err != nil {
