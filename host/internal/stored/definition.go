@@ -11,8 +11,9 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 )
 
-// DefinitionVersion is the format of the definitions that this release writes.
-const DefinitionVersion = 1
+// DefinitionVersion is the newest format of definitions. Version 2 adds key groups, shards that the host splits, and
+// resharding. A definition that needs none of them is written as version 1, so that older hosts can still run it.
+const DefinitionVersion = 2
 
 // DefinitionPrefix starts the key of a pipeline's Definition.
 const DefinitionPrefix = "spec."
@@ -25,7 +26,7 @@ type Definition struct {
 	Revision   uint64    `json:"revision"` // counts the applies that changed something
 	Generation uint64    `json:"generation"`
 	Applied    time.Time `json:"applied"`
-	Began      time.Time `json:"began,omitzero"` // when this generation was applied, if it has shards
+	Began      time.Time `json:"began,omitzero"` // when this generation first had shards
 	From       time.Time `json:"from,omitzero"`  // where this generation starts; it overrides the sources' own `start`
 
 	Spec        string              `json:"spec"`
@@ -36,6 +37,10 @@ type Definition struct {
 	Shards      int                 `json:"shards,omitempty"`    // likewise
 	Upstreams   map[string]Upstream `json:"upstreams,omitempty"`
 
+	// Reshardings counts how often Shards has changed in this generation. FormerShards is what it was before the last time.
+	Reshardings  uint64 `json:"reshardings,omitempty"`
+	FormerShards int    `json:"former_shards,omitempty"`
+
 	Paused bool `json:"paused,omitempty"`
 	// A deleted definition stays, so that a new pipeline with the same name gets a new generation.
 	Deleted bool           `json:"deleted,omitempty"`
@@ -45,6 +50,8 @@ type Definition struct {
 
 	// Shard is set in what [Definition.For] returns for a shard.
 	Shard *int `json:"-"`
+	// Successors is set in what [Definition.For] returns for a former key. It has the keys that take the state over.
+	Successors []string `json:"-"`
 
 	parsed func() (*spec.Pipeline, error)
 }
@@ -57,6 +64,21 @@ type Upstream struct {
 	// From and Until bound the upstream's input, so that a downstream window that crosses them is marked as partial too.
 	From  time.Time `json:"from,omitzero"`
 	Until time.Time `json:"until,omitzero"`
+	// Resharded says that the upstream's number of shards had already changed when this pipeline began to read it.
+	Resharded bool `json:"resharded,omitempty"`
+}
+
+// LeastVersion returns the oldest format whose hosts can run the definition.
+func (d *Definition) LeastVersion() int {
+	p := d.PipelineOrStub()
+	newer := d.Reshardings > 0 || p.KeyGroups > 0 || p.Shards > 0 && !p.SplitBySource()
+	for _, u := range d.Upstreams {
+		newer = newer || u.Resharded
+	}
+	if newer {
+		return DefinitionVersion
+	}
+	return 1
 }
 
 // Bounds returns the latest time from which a source of p is read, and the

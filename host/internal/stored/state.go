@@ -31,6 +31,17 @@ type State struct {
 	NewMarker bool `json:"new_marker,omitempty"`
 
 	Stop *Stop `json:"stop,omitempty"`
+
+	// HandedOver is the generation in which a former shard has left its checkpoints to the shards that replace it. It then
+	// changes them no more.
+	HandedOver uint64 `json:"handed_over,omitempty"`
+	Halt       *Halt  `json:"halt,omitempty"`
+}
+
+// Halt is how far a shard had read when it heard of a revision that all shards have to take up at the same record.
+type Halt struct {
+	Revision uint64        `json:"revision"`
+	Position InputPosition `json:"cut"`
 }
 
 // CheckpointRef points to the manifest of a checkpoint that is stored in full.

@@ -29,7 +29,7 @@ func (s *Service) Delete(ctx context.Context, name string, expected *uint64) err
 		err = s.deleteInFullStorage(ctx, d, expected)
 	}
 	if err == nil {
-		s.host.Checkpoints.RemoveUnused(ctx, name, d.Keys())
+		s.host.Checkpoints.RemoveUnused(ctx, name, d.AllKeys())
 	}
 	return err
 }
@@ -39,7 +39,7 @@ func (s *Service) deleteInFullStorage(ctx context.Context, d *stored.Definition,
 	err := retryWhileFull(ctx, func() error {
 		objects, err := s.host.Broker.Info(ctx, s.host.States.Objects.Stream)
 		if err == nil {
-			err = s.host.Checkpoints.RemoveBefore(ctx, d.Keys(), objects.Last+1)
+			err = s.host.Checkpoints.RemoveBefore(ctx, d.AllKeys(), objects.Last+1)
 		}
 		if err == nil {
 			err = s.host.Definitions.ForgetHistory(ctx, d.Name)

@@ -32,7 +32,7 @@ func (s *Service) Resume(ctx context.Context, name string, force bool) (warnings
 	err = s.host.Definitions.Edit(ctx, name, func(d *stored.Definition) error {
 		stopped := map[string]uint64{}
 		warnings = nil
-		for _, key := range d.Keys() {
+		for _, key := range d.AllKeys() {
 			state, _, err := s.host.States.Read(ctx, key)
 			if err != nil {
 				return err

@@ -50,7 +50,7 @@ func (s *Service) checkCheckpoints(ctx context.Context, plugin pluginstore.Plugi
 		if p.Revision == 1 {
 			continue
 		}
-		for _, key := range p.Keys() {
+		for _, key := range p.AllKeys() {
 			state, _, err := s.host.States.Read(ctx, key)
 			if err != nil {
 				return fmt.Errorf("read the state of %s: %w", key, err)

@@ -23,6 +23,9 @@ func (s *Service) Redrive(ctx context.Context, name string) (through int64, err 
 		case d.Paused:
 			return refusal.Errorf("%s is paused: run `wasmark resume %[1]s` first", name)
 		}
+		if err := s.host.Definitions.CheckNotResharding(ctx, d, "redrive"); err != nil {
+			return err
+		}
 		sink, err := s.host.Broker.Info(ctx, p.Sink.Stream)
 		if errors.Is(err, jetstream.ErrNoStream) {
 			return refusal.Errorf("%s has rejected nothing: its sink stream %s does not exist yet", name, p.Sink.Stream)

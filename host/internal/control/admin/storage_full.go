@@ -30,7 +30,7 @@ func (s *Service) removeFallbacks(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	for _, key := range d.Keys() {
+	for _, key := range d.AllKeys() {
 		if err := s.host.States.RemoveFallback(ctx, key); err != nil {
 			return err
 		}

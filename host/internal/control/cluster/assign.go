@@ -13,7 +13,7 @@ type group struct {
 	hosts   string // their IDs, joined by spaces so that a group can be a map key
 	size    int    // the number of hosts
 	sharded string // a pipeline's shards are a group of their own, so that they spread
-	erasing bool   // these runs only erase the state of deleted pipelines, and need no capacity
+	erasing bool   // these runs only erase state or wait to, and need no capacity
 }
 
 // assignment says which of the hosts should hold each key. It leaves out the keys for which no host has capacity.
@@ -25,11 +25,11 @@ func (v *view) assignment(hosts []string) map[string]string {
 		// Skip a deleted pipeline once its state is erased and it is released.
 		// Until then it needs a run, to erase the state or to take it from a dead host.
 		released := u.host == "" || u.host == v.self.id && holder == ""
-		if u.def == nil || u.def.Deleted && !u.stored && released {
+		if u.def == nil || u.def.Deleted && !u.stored && released || u.awaitsHandover() {
 			continue
 		}
 		eligible := v.eligible(hosts, u)
-		g := group{hosts: strings.Join(eligible, " "), size: len(eligible), erasing: u.def.Deleted}
+		g := group{hosts: strings.Join(eligible, " "), size: len(eligible), erasing: u.def.Deleted || u.handedOver()}
 		if u.def.Shards > 0 {
 			g.sharded = u.def.Name
 		}

@@ -37,13 +37,19 @@ const shownHosts = 3
 func (v *view) placementBlockers(hosts []string, storageFull bool) func(*placementUnit) (cause, remedy string) {
 	held := map[string]int{}
 	for _, u := range v.runs {
-		held[v.holder(u)]++
+		if !u.handedOver() {
+			held[v.holder(u)]++
+		}
 	}
 	return func(u *placementUnit) (string, string) {
 		eligible := v.eligible(hosts, u)
 		if len(eligible) == 0 && storageFull {
 			return "find a host: " + jetstream.ErrStorageFull.Error() + ", so a host that has just started cannot store its lease",
 				store.StorageFullRemedy
+		}
+		reads := func(id string) bool { return u.def.Version <= v.peers[id].Definitions }
+		if len(hosts) > 0 && !slices.ContainsFunc(hosts, reads) {
+			return "find a host: all are of an older release, which cannot run its definition", "upgrade a host, or start a new one"
 		}
 		if len(eligible) == 0 && len(u.def.Placement) > 0 {
 			return fmt.Sprintf("find a host: none has the labels of its placement, %s", store.Encode(u.def.Placement)),

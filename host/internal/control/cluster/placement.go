@@ -39,7 +39,7 @@ func (sv *supervisor) reconcile() {
 			if u.def == nil || sv.shared.leaving {
 				continue
 			}
-			mayTake := holder == "" && assignment[key] == sv.runHost.ID && (u.def.Deleted || sv.hasCapacity())
+			mayTake := holder == "" && assignment[key] == sv.runHost.ID && (u.def.Deleted || u.handedOver() || sv.hasCapacity())
 			if holder == sv.runHost.ID || mayTake {
 				sv.start(key, u, sv.newSlot(u))
 			}
@@ -47,7 +47,7 @@ func (sv *supervisor) reconcile() {
 			s.send(abandon)
 		case sv.shared.leaving, u.def == nil, holder == sv.runHost.ID && assignment[key] != sv.runHost.ID:
 			s.send(release)
-		case u.of.position != s.definitionAt && !s.commanded:
+		case (u.of.position != s.definitionAt || u.def.Deleted != s.deleted) && !s.commanded:
 			s.next = sv.newSlot(u)
 			s.send(restart)
 		}
@@ -56,5 +56,13 @@ func (sv *supervisor) reconcile() {
 
 // hasCapacity counts the host's own slots, because the view may not show the runs that it has just started.
 func (sv *supervisor) hasCapacity() bool {
-	return !sv.shared.outOfMemory && len(sv.shared.slots) < runLimit(sv.maxPipelines)
+	held, most := len(sv.shared.slots), runLimit(sv.maxPipelines)
+	if held >= most {
+		for key := range sv.shared.slots {
+			if sv.shared.view.runs[key].handedOver() {
+				held--
+			}
+		}
+	}
+	return !sv.shared.outOfMemory && held < most
 }

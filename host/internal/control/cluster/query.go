@@ -47,8 +47,8 @@ func (h *Host) Metrics() []runner.Metrics {
 	h.shared.mu.Lock()
 	defer h.shared.mu.Unlock()
 	all := make([]runner.Metrics, 0, len(h.shared.slots))
-	for _, s := range h.shared.slots {
-		if !s.deleted && s.runner.Epoch() > 0 {
+	for key, s := range h.shared.slots {
+		if !s.deleted && s.runner.Epoch() > 0 && !h.shared.view.runs[key].handedOver() {
 			all = append(all, s.runner.Metrics())
 		}
 	}
@@ -87,10 +87,13 @@ type Placement struct {
 	DefinitionAt  jetstream.StreamPosition // where the control stream has the definition
 	Host          string                   // empty while no host holds it
 	Cause, Remedy string                   // why no host can take it, and what to do about that
+
+	Stage   stored.ReshardingStage // of the pipeline
+	Awaited bool                   // a resharding waits for it to hand over, or to take over
 }
 
 // Placements returns one list for each named pipeline that exists. The list has an element for each shard, or a single one
-// if the pipeline has no shards.
+// if the pipeline has no shards. During a resharding, those of the former shards come first.
 func (h *Host) Placements(names []string) (all [][]Placement) {
 	h.shared.mu.Lock()
 	defer h.shared.mu.Unlock()
@@ -103,9 +106,17 @@ func (h *Host) Placements(names []string) (all [][]Placement) {
 			continue
 		}
 		var runs []Placement
-		for _, key := range p.def.Keys() {
+		keys := p.def.Keys()
+		if p.stage != stored.NotResharding {
+			keys = append(p.def.FormerKeys(), keys...)
+		}
+		for _, key := range keys {
 			u := h.shared.view.runs[key]
-			run := Placement{Definition: u.def, DefinitionAt: p.position, Host: h.shared.view.holder(u)}
+			run := Placement{Definition: u.def, DefinitionAt: p.position, Host: h.shared.view.holder(u), Stage: p.stage}
+			run.Awaited = u.handover.Generation != p.def.Generation
+			if u.def.Successors != nil {
+				run.Awaited = u.handover.HandedOver != p.def.Generation
+			}
 			if run.Host == "" {
 				run.Cause, run.Remedy = placementBlockers()(u)
 			}

@@ -51,6 +51,7 @@ type pipeline struct {
 	def      *stored.Definition       // nil until it is read, or if it cannot be
 	position jetstream.StreamPosition // of the definition's message
 	keys     []string                 // of its units, those of earlier generations included
+	stage    stored.ReshardingStage
 
 	listed atomic.Pointer[fieldList] // the last answer of [Host.Fields]
 }
@@ -74,6 +75,7 @@ type ownership struct {
 	stored bool // it has state
 	format int  // the version of the state record
 
+	handover   stored.Handover
 	checkpoint store.Object // the newest, or zero
 }
 
@@ -87,12 +89,14 @@ func readOwnership(data []byte) (ownership, error) {
 		Version           int
 		Host              string
 		Epoch, Generation uint64
+		HandedOver        uint64 `json:"handed_over"`
 		Checkpoints       json.RawMessage
 	}
 	if err := json.Unmarshal(data, &state); err != nil {
 		return ownership{}, err
 	}
 	o := ownership{host: state.Host, epoch: state.Epoch, stored: state.Generation > 0, format: state.Version}
+	o.handover = stored.Handover{Generation: state.Generation, HandedOver: state.HandedOver}
 	var checkpoints []store.Object
 	if json.Unmarshal(state.Checkpoints, &checkpoints) == nil && len(checkpoints) > 0 {
 		o.checkpoint = checkpoints[0]
@@ -103,8 +107,11 @@ func readOwnership(data []byte) (ownership, error) {
 // readDefinition returns nil for a definition that no host could run.
 func readDefinition(name string, data []byte) (*stored.Definition, error) {
 	def := &stored.Definition{}
-	if err := json.Unmarshal(data, def); err != nil || def.Name != name || def.Shards < 0 || def.Shards > limit.Shards {
+	if err := json.Unmarshal(data, def); err != nil || def.Name != name {
 		return nil, err
+	}
+	if min(def.Shards, def.FormerShards) < 0 || max(def.Shards, def.FormerShards) > limit.Shards {
+		return nil, nil
 	}
 	return def, nil
 }
@@ -128,9 +135,7 @@ func (v *view) unit(key string) *placementUnit {
 		name, _ := stored.SplitKey(key)
 		u := &placementUnit{of: v.pipeline(name)}
 		u.of.keys = append(u.of.keys, key)
-		if u.of.def != nil {
-			u.def = u.of.def.For(key)
-		}
+		u.def = u.of.definitionFor(key)
 		v.runs[key] = u
 	}
 	return v.runs[key]
@@ -141,19 +146,10 @@ func (v *view) define(name string, def *stored.Definition, position jetstream.St
 	p := v.pipeline(name)
 	p.def, p.position = def, position
 	v.edition++
-	if def == nil {
-		for _, key := range p.keys {
-			v.runs[key].def = nil
-		}
-		return
+	if def != nil {
+		def.CacheParsedSpec()
 	}
-	def.CacheParsedSpec()
-	for _, key := range p.keys {
-		v.runs[key].def = def.For(key)
-	}
-	for _, key := range def.Keys() {
-		v.unit(key)
-	}
+	v.defineUnits(p)
 }
 
 // positionOf returns the position of the view's message for a definition's or a state's key. It is zero if there is none.

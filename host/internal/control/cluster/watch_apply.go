@@ -45,11 +45,12 @@ func (w *controlWatch) applyState(key string, m *jetstream.Message) (affectsPlac
 		}
 		u.ownership = state
 	}
-	if u.vacant() {
+	resharded := w.shared.view.followResharding(u.of)
+	if u.vacant() || resharded {
 		name, _ := stored.SplitKey(key)
 		w.shared.forgetDeleted(name)
 	}
-	return affectsPlacement, err
+	return affectsPlacement || resharded, err
 }
 
 // applyMissing removes from the view a definition or a state that the stream no longer has.
@@ -58,6 +59,7 @@ func (w *controlWatch) applyMissing(key string) {
 		w.shared.view.define(name, nil, jetstream.StreamPosition{})
 	} else if u := w.shared.view.runs[strings.TrimPrefix(key, stored.StatePrefix)]; u != nil {
 		u.ownership, u.position, u.releasedEpoch = ownership{}, jetstream.StreamPosition{}, 0
+		w.shared.view.followResharding(u.of)
 	}
 	w.shared.forgetDeleted(pipelineOf(key))
 }

@@ -78,7 +78,7 @@ func (s Store) Apply(ctx context.Context, c *Candidate, o ApplyOptions) (change 
 		return Change{}, err
 	}
 	err = s.update(ctx, c.Name, func(d *stored.Definition) (changed bool, err error) {
-		change, err = c.change(*d, upstreams, o)
+		change, err = s.plan(ctx, c, d, upstreams, o)
 		if err != nil || change.Outcome == Unchanged {
 			return false, err
 		}
@@ -102,7 +102,17 @@ func (s Store) Plan(ctx context.Context, c *Candidate, o ApplyOptions, pending [
 	if err != nil {
 		return Change{}, err
 	}
-	return c.change(*d, upstreams, o)
+	return s.plan(ctx, c, d, upstreams, o)
+}
+
+func (s Store) plan(
+	ctx context.Context, c *Candidate, d *stored.Definition, upstreams map[string]stored.Upstream, o ApplyOptions,
+) (Change, error) {
+	change, err := c.change(*d, upstreams, o)
+	if err != nil {
+		return change, err
+	}
+	return change, s.checkResharding(ctx, change, o.Readers)
 }
 
 func (c *Candidate) change(d stored.Definition, upstreams map[string]stored.Upstream, o ApplyOptions) (change Change, err error) {
@@ -138,8 +148,11 @@ func (c *Candidate) change(d stored.Definition, upstreams map[string]stored.Upst
 	}
 	d.Revision, d.Applied = d.Revision+1, time.Now().UTC()
 	d.Spec, d.Plugin, d.Fingerprint, d.Summary = text, c.Digest, []byte(c.Fingerprint), c.Summary
+	if change.Outcome == Configured && d.Shards != c.Shards {
+		d.Reshardings, d.FormerShards = d.Reshardings+1, d.Shards
+	}
 	d.Placement, d.Shards = c.Placement, c.Shards
-	if d.Shards > 0 && change.Outcome != Configured {
+	if d.Shards > 0 && d.Began.IsZero() {
 		d.Began = d.Applied
 	}
 	return change, err
@@ -151,15 +164,14 @@ func (c *Candidate) checkChange(d *stored.Definition, readers []string) error {
 		return err
 	}
 	switch old.Shape().Compare(c.Shape()) {
-	case spec.ShardsChanged:
-		return c.Errorf("/shards", "going from %d to %d shards moves keys between them, %w",
-			max(old.Shards, 1), max(c.Shards, 1), ErrNeedsReset)
+	case spec.KeyGroupsChanged:
+		return c.keyGroupsChanged(old)
 	case spec.WindowChanged:
 		return c.Errorf("/window", "the window has changed, %w", ErrNeedsReset)
 	case spec.SourcesChanged:
 		return c.Errorf("/sources", "the list of sources or an `until` has changed, %w", ErrNeedsReset)
 	case spec.ShardSubjectsChanged:
-		return c.Errorf("/sources", "other `subjects` can move keys between the shards, %w", ErrNeedsReset)
+		return c.Errorf("/sources", "other `subjects` can move keys between the key groups, %w", ErrNeedsReset)
 	case spec.PartitionByChanged:
 		return c.Errorf("/watermark/partition_by", "partition_by has changed, %w", ErrNeedsReset)
 	case spec.SameShape:

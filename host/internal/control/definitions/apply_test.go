@@ -61,7 +61,7 @@ func TestWhichChangesKeepTheState(t *testing.T) {
 		{"sources: [", "sources: [{stream: MORE}, ", "the list of sources"},
 		{"IN,", `IN, until: "2030-01-01T00:00:00Z",`, "an `until` has changed"},
 		{"lag: 1s", "lag: 1s, partition_by: subject", "partition_by has changed"},
-		{`"in.*"]}]`, `"in.{shard}"]}], shards: 2`, "going from 1 to 2 shards"},
+		{`"in.*"]}]`, `"in.{shard}"]}], shards: 2`, "can move keys between the key groups"},
 	} {
 		t.Run(c.new, func(t *testing.T) {
 			s := openStore(t)

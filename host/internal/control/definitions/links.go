@@ -137,7 +137,7 @@ func (s Store) upstreams(ctx context.Context, f *spec.File, skip []string) (map[
 		if readErr != nil {
 			return nil, readErr
 		}
-		u := stored.Upstream{Stream: p.Sink.Stream, Results: output.ResultFilter(p), Generation: d.Generation}
+		u := stored.Upstream{Stream: p.Sink.Stream, Results: output.ResultFilter(p), Generation: d.Generation, Resharded: d.Reshardings > 0}
 		u.From, u.Until = d.Bounds(p)
 		found[p.Name] = u
 	}

@@ -71,7 +71,7 @@ func (s Store) Overtake(ctx context.Context, name string, revision, generation u
 		raised = d.Revision > 0 && d.Revision < revision
 		d.Revision = revision + 1
 		if d.Generation < generation {
-			d.Generation = generation + 1
+			d.Generation, d.Reshardings, d.FormerShards = generation+1, 0, 0
 		}
 		return raised, nil
 	})
@@ -88,7 +88,7 @@ func (s Store) update(ctx context.Context, name string, edit func(*stored.Defini
 		if changed, err := edit(d); err != nil || !changed {
 			return err
 		}
-		d.Version = stored.DefinitionVersion
+		d.Version = d.LeastVersion()
 		_, err = s.Table.Swap(ctx, stored.DefinitionPrefix+name, revision, d)
 		if err == nil {
 			return nil

@@ -26,7 +26,7 @@ func (s Store) Warnings(ctx context.Context, c Change) []string {
 	}
 }
 
-// Effects says what a change that keeps the open windows does to the plugin and to those windows.
+// Effects says what a change that keeps the open windows does to the plugin, the shards and those windows.
 func (c *Change) Effects() (sentences []string) {
 	if c.Outcome != Configured {
 		return nil
@@ -35,6 +35,10 @@ func (c *Change) Effects() (sentences []string) {
 	ref := c.After.PipelineOrStub().Plugin.Ref
 	if strings.HasPrefix(ref, "builtin:") && c.Before.Plugin != c.After.Plugin && c.Before.PipelineOrStub().Plugin.Ref == ref {
 		sentences = append(sentences, fmt.Sprintf("The pipeline moves to another version of %s.", ref))
+	}
+	if c.Before.Shards != c.After.Shards {
+		sentences = append(sentences, fmt.Sprintf("The pipeline goes from %d to %d shards, and keeps its open windows.",
+			max(c.Before.Shards, 1), max(c.After.Shards, 1)))
 	}
 	if c.Migration != nil {
 		sentences = append(sentences, c.Migration.Effects...)
@@ -64,7 +68,7 @@ func changeWarnings(before, after *spec.Pipeline) (warnings []string) {
 			"which stay on %s in stream %s",
 			before.Rejected.Subject, before.Sink.Stream))
 	}
-	return warnings
+	return append(warnings, reshardingWarnings(before, after)...)
 }
 
 func sameSet(a, b []string) bool {

@@ -25,10 +25,8 @@ func (c *Collector) readBacklogs(ctx context.Context, r *Report) {
 	defer cancel()
 	broker := c.host.Broker
 	for i, source := range r.Pipeline.Sources[:min(len(r.Pipeline.Sources), len(r.Status.Positions))] {
-		b, filters := Backlog{Source: source.Name(), Stream: source.Stream, Position: r.Status.Positions[i], index: i}, source.Subjects
-		if shard := r.Status.Shard; shard != nil {
-			filters = source.SubjectsOf(*shard)
-		}
+		b := Backlog{Source: source.Name(), Stream: source.Stream, Position: r.Status.Positions[i], index: i}
+		filters := source.SubjectsOf(r.Definition.Groups(r.Pipeline))
 		if upstream, ok := r.Definition.Upstreams[source.Pipeline]; ok {
 			b.Stream, filters = upstream.Stream, []string{upstream.Results, output.WatermarkSubject(upstream.Stream, source.Pipeline)}
 		} else if len(filters) == 0 {

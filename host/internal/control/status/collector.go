@@ -188,16 +188,13 @@ func (c *Collector) collect(ctx context.Context, q request, names []string) []*R
 			}
 		}
 		asking.Wait()
-		reports[i] = parts[0]
-		if runs[0].Definition.Shards > 0 {
-			reports[i] = Combine(parts)
-		}
+		reports[i] = combineAll(parts, runs[0].Stage)
 	}
 	return reports
 }
 
 func (c *Collector) report(p cluster.Placement, answer *run, askErr error) *Report {
-	r := &Report{Definition: p.Definition, Pipeline: p.Definition.PipelineOrStub(), Now: time.Now()}
+	r := &Report{Definition: p.Definition, Pipeline: p.Definition.PipelineOrStub(), Now: time.Now(), awaited: p.Awaited}
 	r.Status = runner.Status{
 		Name: p.Definition.Name, Shard: p.Definition.Shard, Host: p.Host, Generation: p.Definition.Generation, Phase: runner.Starting,
 	}

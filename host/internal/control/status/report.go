@@ -23,6 +23,10 @@ type Report struct {
 	// Shards has a report on each shard, in order. The rest of this one then sums them up.
 	Shards   []*Report
 	Unrouted *UnroutedRecord // only in the report on one pipeline
+	// Resharding is set while the number of shards changes. The report is then on the former shards.
+	Resharding *Resharding
+
+	awaited bool // see [cluster.Placement]
 }
 
 // Freshness says whether the pipeline has an SLA that can be judged now, and whether it misses it.

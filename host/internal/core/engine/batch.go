@@ -26,7 +26,7 @@ type Batch struct {
 	reasons        []string
 	ready          bool // Extract has run since the last record was added
 
-	partialUntil []int64 // of the upstream watermark messages
+	watermarks []WatermarkMessage
 }
 
 type entryKind uint8
@@ -42,12 +42,11 @@ const (
 type batchEntry struct {
 	position uint64
 	arrival  int64
-	at       int64 // where the record's frame begins, or the upstream watermark
+	at       int64 // where the record's frame begins
 	input    int32
-	first, n int32 // its items; for a rejected record, first is its reason, and for a watermark its partialUntil
+	first, n int32 // its items; for a rejected record, first is its reason, and for a watermark its message
 
 	kind                           entryKind
-	shard, shards                  uint8 // of an upstream watermark
 	hasArrival, redriven, rejected bool
 }
 
@@ -110,7 +109,8 @@ type WatermarkMessage struct {
 	Input         int
 	Position      uint64
 	Arrival       int64
-	Shard, Shards uint8 // Shards is 0 or 1 if the pipeline has none
+	Shard, Shards uint8  // Shards is 0 or 1 if the pipeline has none
+	Resharding    uint64 // how often Shards has changed
 
 	Watermark       int64
 	PartialUntil    int64
@@ -124,9 +124,9 @@ func (b *Batch) AddWatermark(m WatermarkMessage) {
 	}
 	b.entries = append(b.entries, batchEntry{
 		kind: upstreamWatermark, input: int32(m.Input), position: m.Position, arrival: m.Arrival, hasArrival: true,
-		shard: m.Shard, shards: m.Shards, at: m.Watermark, first: int32(len(b.partialUntil)),
+		first: int32(len(b.watermarks)),
 	})
-	b.partialUntil = append(b.partialUntil, m.PartialUntil)
+	b.watermarks = append(b.watermarks, m)
 }
 
 // Len returns the number of records and watermark messages in the batch.
@@ -139,7 +139,7 @@ func (b *Batch) Bytes() int { return len(b.request) + len(b.rejectedFrames) }
 func (b *Batch) Reset() {
 	*b = Batch{
 		entries: b.entries[:0], request: b.request[:0], rejectedFrames: b.rejectedFrames[:0], reply: b.reply[:0],
-		items: b.items[:0], hashes: b.hashes[:0], partialUntil: b.partialUntil[:0],
+		items: b.items[:0], hashes: b.hashes[:0], watermarks: b.watermarks[:0],
 	}
 }
 

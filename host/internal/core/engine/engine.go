@@ -41,6 +41,9 @@ type Options struct {
 	Arrival        bool // records carry arrival times; false turns the options of the arrival clock off
 	SendWatermarks bool // emit outputs of kind WatermarkOutput
 
+	// The engine is one of a number of Shards, and handles only the key groups of that one. With 0 it handles all.
+	Shard, Shards int
+
 	// StartBy is an arrival time from which max_wait moves the watermark even if nothing has arrived, or 0.
 	StartBy int64
 
@@ -83,6 +86,7 @@ type Engine struct {
 	counts  Counts
 
 	coverage coverage
+	groups   keyGroups
 
 	memoryLimit int64
 	described   *keyedSummary // stands in for the keyed state in an engine that comes from Describe
@@ -155,7 +159,7 @@ func rulesOf(p *spec.Pipeline, o Options) rules {
 // New returns an engine that has read nothing. A pipeline without sources has one input.
 func New(p *spec.Pipeline, plugin Plugin, o Options) (*Engine, error) {
 	e := assemble(p, plugin, o)
-	if err := e.open(watermark.New(e.watermark), window.Horizon{Fired: watermark.None, Expired: watermark.None}); err != nil {
+	if err := e.open(watermark.New(e.watermark), noHorizon); err != nil {
 		return nil, fmt.Errorf("start engine: %w", err)
 	}
 	e.store.SaveAllAgain()
@@ -165,7 +169,7 @@ func New(p *spec.Pipeline, plugin Plugin, o Options) (*Engine, error) {
 func assemble(p *spec.Pipeline, plugin Plugin, o Options) *Engine {
 	e := &Engine{rules: rulesOf(p, o), plugin: plugin, loadZone: o.LoadZone, newest: watermark.None}
 	e.disk, e.memoryLimit = o.Disk, o.StateMemory
-	e.coverage = newCoverage(&e.rules, o)
+	e.coverage, e.groups = newCoverage(&e.rules, o), newKeyGroups(p, o)
 	e.out = outbox{emit: o.Emit, counts: &e.counts, coverage: &e.coverage, format: newFormatter(p.Name, o)}
 	e.eval = evaluator{plugin: plugin, begin: o.Begin, out: &e.out, splitsMerges: e.version > FirstRules}
 	e.eval.setLimits(p)
@@ -180,7 +184,9 @@ func (e *Engine) open(t *watermark.Tracker, h window.Horizon) (err error) {
 	if e.version < FirstRules || e.version > NewestRules {
 		return fmt.Errorf("this host does not know version %d of the rules for outputs, so upgrade it", e.version)
 	}
-	e.store, err = e.newStore(window.Options[accumulator]{Evaluator: &e.eval, Horizon: h, Early: e.early > 0, Disk: e.disk})
+	e.store, err = e.newStore(window.Options[accumulator]{
+		Evaluator: &e.eval, Horizon: h, Ahead: e.groups.horizons(), Early: e.early > 0, Disk: e.disk,
+	})
 	if err != nil {
 		return err
 	}
@@ -235,10 +241,7 @@ func (e *Engine) Process(b *Batch) error {
 			e.record(b, en)
 			e.store.Spill()
 		case e.watermark.Upstream[en.input]:
-			e.advanceToArrival(en)
-			e.inheritPartial(b, en)
-			e.tracker.InheritShard(int(en.input), int(en.shard), int(en.shards), en.at)
-			e.step(false)
+			e.inheritWatermark(b, en)
 		default:
 			e.eval.err = fmt.Errorf("input %d got a watermark message, but is not a pipeline", en.input)
 		}

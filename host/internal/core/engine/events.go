@@ -7,9 +7,10 @@ import (
 )
 
 // Events yields the key and time of each event that the i-th record of an extracted batch gave.
-func (b *Batch) Events(i int) iter.Seq2[[]byte, int64] {
+func (b *Batch) Events(i int) iter.Seq2[[]byte, int64] { return b.eventsOf(&b.entries[i]) }
+
+func (b *Batch) eventsOf(en *batchEntry) iter.Seq2[[]byte, int64] {
 	return func(yield func([]byte, int64) bool) {
-		en := &b.entries[i]
 		if en.kind != forPlugin || en.rejected {
 			return
 		}

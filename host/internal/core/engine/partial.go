@@ -144,12 +144,12 @@ func (e *Engine) markEndedInOldSnapshot(sources []watermark.SavedSource) {
 
 // inheritPartial takes in what an upstream watermark message says about the
 // results that its sender gave, or could not give, since its previous message.
-func (e *Engine) inheritPartial(b *Batch, en *batchEntry) {
-	until := b.partialUntil[en.first]
-	if en.at == watermark.End && e.hasUntil {
+func (e *Engine) inheritPartial(m *WatermarkMessage) {
+	until := m.PartialUntil
+	if m.Watermark == watermark.End && e.hasUntil {
 		until = watermark.End // a host that follows FirstRules does not say so itself
 	}
-	previous := e.tracker.Inherited(int(en.input), int(en.shard), int(en.shards))
+	previous := e.tracker.Inherited(m.Input, int(m.Shard), int(m.Shards))
 	e.markMissing(window.Span{Start: previous, End: until})
 }
 

@@ -21,32 +21,28 @@ const (
 
 // record handles one record. Either the whole record is rejected, or each of its events is added or found late.
 func (e *Engine) record(b *Batch, en *batchEntry) {
-	if e.advanceToArrival(en) {
-		e.counts.Stragglers++
-	}
+	r := currentRecord{Batch: b, entry: en, input: int(en.input)}
+	r.straggler = e.advanceToArrival(en)
 	e.tracker.Record()
-	e.counts.Records++
-	if en.redriven {
-		e.counts.Redriven++
-	}
+	e.groups.followClock(e.tracker.Clock)
 	if en.rejected {
-		e.reject(b, en, b.reasons[en.first], nil)
+		e.reject(&r, b.reasons[en.first], nil)
 		return
 	}
-	var r acceptedRecord
-	r.Batch, r.input, r.items = b, int(en.input), b.items[en.first:en.first+en.n]
-	r.follows = e.tracker.Follows(r.input)
+	r.items, r.follows = b.items[en.first:en.first+en.n], e.tracker.Follows(r.input)
 	if e.watermark.Partitioned && e.partitionBy.Kind != spec.ByPlugin {
 		r.named = e.recordPartition(b.record(en))
 	}
 	if reason, culprit := e.validate(&r); reason != "" {
-		e.reject(b, en, reason, culprit)
+		e.reject(&r, reason, culprit)
 		return
+	}
+	if e.groups.bySource {
+		r.group = e.groupOfSubject(b, en)
 	}
 
 	partial := e.watermark.Upstream[r.input] && isPartialResult(b.record(en).Payload)
 	var late *Output
-	events := 0
 	for i := range r.items {
 		it := &r.items[i]
 		if !e.timeMatters(it) {
@@ -59,45 +55,87 @@ func (e *Engine) record(b *Batch, en *batchEntry) {
 			if partial {
 				e.markMissing(window.Span{Start: it.time, End: it.time + 1})
 			}
-			if !e.add(b, it, b.hashes[int(en.first)+i]) {
+			if !e.add(&r, it, b.hashes[int(en.first)+i]) {
 				if late == nil {
 					late = e.late(b, en, it)
 				}
-				late.Events = append(late.Events, events)
+				late.Events = append(late.Events, r.events)
 			}
-			events++
+			r.events++
 		}
 		if r.follows {
-			p := e.partitions[i]
-			if p == nil {
-				p = e.tracker.Join(r.input, e.partitionOf(&r, it))
-			}
-			if it.kind == abi.KindWatermark {
-				e.tracker.Punctuate(p, it.time)
-			} else {
-				e.tracker.Observe(p, it.time, !en.redriven)
-			}
+			e.observe(&r, it, e.partitions[i])
 		}
 		e.step(false)
 	}
+	if r.events == 0 {
+		r.group = e.groupOfUnused(b, en)
+	}
 	switch {
+	case !e.countRecord(&r):
 	case late != nil:
 		e.counts.Late++
 		e.queueOutput(late)
-	case events > 0:
+	case r.events > 0:
 		e.counts.Aggregated++
 	default:
 		e.counts.Skipped++
 	}
 }
 
-// acceptedRecord is a record that the plugin has accepted.
-type acceptedRecord struct {
+// observe gives an item's time to its partition, which is nil if it was not known before this record.
+func (e *Engine) observe(r *currentRecord, it *item, p *watermark.Partition) {
+	if p == nil {
+		p = e.tracker.Join(r.input, e.partitionOf(r, it))
+	}
+	if e.groups.bySource && e.watermark.Partitioned {
+		p.NoteGroup(r.group)
+	}
+	if it.kind == abi.KindWatermark {
+		e.tracker.Punctuate(p, it.time)
+	} else {
+		e.tracker.Observe(p, it.time, !r.entry.redriven)
+	}
+}
+
+// countRecord counts a record if it is this engine's, and reports whether it is.
+func (e *Engine) countRecord(r *currentRecord) bool {
+	if !e.groups.handles(r.group, r.entry) {
+		return false
+	}
+	e.counts.Records++
+	if r.straggler {
+		e.counts.Stragglers++
+	}
+	if r.entry.redriven {
+		e.counts.Redriven++
+	}
+	return true
+}
+
+// inheritWatermark handles the watermark message of an upstream pipeline.
+func (e *Engine) inheritWatermark(b *Batch, en *batchEntry) {
+	m := &b.watermarks[en.first]
+	e.advanceToArrival(en)
+	e.tracker.Reshard(m.Input, m.Resharding)
+	e.inheritPartial(m)
+	e.tracker.InheritShard(m.Input, int(m.Shard), int(m.Shards), m.Watermark)
+	e.step(false)
+}
+
+// currentRecord is the record that is being handled.
+type currentRecord struct {
 	*Batch
-	input   int
-	items   []item
-	follows bool   // its times move its source's watermark
-	named   []byte // the partition that its subject or headers name
+	entry     *batchEntry
+	straggler bool
+	input     int
+	items     []item
+	follows   bool   // its times move its source's watermark
+	named     []byte // the partition that its subject or headers name
+
+	events int    // how many of its events have been handled
+	group  uint16 // whose owner counts and reports it
+	behind bool   // group is that of an event whose windows have expired
 }
 
 // timeMatters reports whether an item's time means anything to this pipeline.
@@ -105,12 +143,29 @@ func (e *Engine) timeMatters(it *item) bool {
 	return it.kind == abi.KindEvent || it.kind == abi.KindTime || it.kind == abi.KindWatermark && e.watermark.Punctuated
 }
 
-// add reports whether any window took the event.
-func (e *Engine) add(b *Batch, it *item, hash uint32) bool {
+// add reports whether any window took the event. For an event that another shard handles, it goes by the time alone. That is
+// exact for fixed windows. A session that is still open may take an event that is this far behind, so there it errs towards late.
+//
+// It also chooses the record's key group. That is the group of the first event that is this far behind, whose owner knows best
+// what became of it, or else of the first event. Shards get a redriven record at different times, so its group is always the
+// first event's.
+func (e *Engine) add(r *currentRecord, it *item, hash uint32) bool {
+	ev, group := &e.event, r.group
+	if !e.groups.bySource {
+		group = e.groups.ofKey(r.key(it))
+	}
+	if !e.groups.handlesAll() {
+		behind := it.time < e.horizon.Expired && e.store.LastEnd(it.time) <= e.horizon.Expired
+		if r.events == 0 || behind && !r.behind && !r.entry.redriven {
+			r.group, r.behind = group, behind
+		}
+		if !e.groups.handles(group, r.entry) {
+			e.groups.ordinal++
+			return !behind
+		}
+	}
 	e.counts.Events++
-	ev := &e.event
-	ev.Time, ev.Ordinal, ev.Bytes, ev.Key, ev.Hash = it.time, e.counts.Events, b.value(it), b.key(it), hash
-	ev.Group = groupOf(ev.Key)
+	ev.Time, ev.Ordinal, ev.Bytes, ev.Key, ev.Hash, ev.Group = it.time, e.groups.nextOrdinal(group), r.value(it), r.key(it), hash, group
 	switch e.store.Add(ev) {
 	case window.Refused:
 		e.counts.LateEvents++
@@ -124,7 +179,7 @@ func (e *Engine) add(b *Batch, it *item, hash uint32) bool {
 
 // validate returns the reason to reject a record, if there is one. It also emits the record's warnings, and
 // looks up its partitions into e.partitions. It changes no window and no watermark.
-func (e *Engine) validate(r *acceptedRecord) (reason string, culprit *item) {
+func (e *Engine) validate(r *currentRecord) (reason string, culprit *item) {
 	latest := e.greatest
 	if clock := e.tracker.Clock; r.follows && e.maxFuture > 0 && clock != watermark.None {
 		latest = min(latest, watermark.Later(clock, e.maxFuture))
@@ -183,7 +238,7 @@ func (e *Engine) timeRejection(it *item, latest int64) string {
 
 // exceedsPartitionLimit counts each new partition of a record only once. That is too slow for every record, so
 // it runs only near the limit.
-func (e *Engine) exceedsPartitionLimit(r *acceptedRecord) bool {
+func (e *Engine) exceedsPartitionLimit(r *currentRecord) bool {
 	unknown := map[string]bool{}
 	for i := range r.items {
 		if it := &r.items[i]; e.timeMatters(it) && e.partitions[i] == nil {
@@ -193,7 +248,7 @@ func (e *Engine) exceedsPartitionLimit(r *acceptedRecord) bool {
 	return e.tracker.Len()+len(unknown) > limit.Partitions
 }
 
-func (e *Engine) partitionOf(r *acceptedRecord, it *item) []byte {
+func (e *Engine) partitionOf(r *currentRecord, it *item) []byte {
 	if e.watermark.Partitioned && e.partitionBy.Kind == spec.ByPlugin {
 		return r.partition(it)
 	}
@@ -247,9 +302,13 @@ func (e *Engine) late(b *Batch, en *batchEntry, first *item) *Output {
 	return o
 }
 
-func (e *Engine) reject(b *Batch, en *batchEntry, reason string, culprit *item) {
+func (e *Engine) reject(r *currentRecord, reason string, culprit *item) {
+	r.group = e.groupOfUnused(r.Batch, r.entry)
+	if !e.countRecord(r) {
+		return
+	}
 	e.counts.Rejected++
-	o := e.recordOutput(b, en, culprit)
+	o := e.recordOutput(r.Batch, r.entry, culprit)
 	o.Kind, o.Reason = RejectedRecord, reason
 	e.queueOutput(o)
 }

@@ -15,12 +15,13 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/window"
 )
 
-// A snapshot is the magic bytes, a version, the shape that it fits, counts, watermarks, the horizon, the greatest event time and
-// the times for which records may be missing. Then comes either a summary of the keyed state or all its entries, and last a CRC-32C
-// of the whole. Every later release must open it, so testdata/snapshots keeps samples.
+// A snapshot is the magic bytes, a version, the shape that it fits, counts, watermarks, the horizon, the greatest event time,
+// the times for which records may be missing, and what shards need. Then comes either a summary of the keyed state or all its
+// entries, and last a CRC-32C of the whole.
+// Every later release must open it, so testdata/snapshots keeps samples.
 //
-// Version 1 lacks the greatest event time and the missing times. It and version 2 always hold the keyed state, in the form that
-// snapshot_v1.go reads.
+// Version 1 lacks the greatest event time and the missing times. It and version 2 lack what shards need, and always hold the
+// keyed state, in the form that snapshot_v1.go reads.
 const (
 	snapshotMagic   = "WMKE"
 	snapshotVersion = 3
@@ -74,9 +75,11 @@ func (e *Engine) appendSnapshot(dst, summary, entries []byte) []byte {
 	for _, n := range e.counts.all() {
 		w.uint(*n)
 	}
-	saveTracker(&w, e.tracker.Save())
+	tracker := e.tracker.Save()
+	saveTracker(&w, tracker)
 	w.ints(e.horizon.Fired, e.horizon.Expired, e.newest)
 	e.coverage.save(&w)
+	e.saveGroups(&w, &tracker)
 	w.bytes(summary)
 	w = append(w, entries...)
 	return binary.LittleEndian.AppendUint32(w, crc32.Checksum(w[len(dst):], castagnoli))
@@ -172,6 +175,10 @@ func (e *Engine) restoreTime(r *decoder, version uint64) error {
 		r.ints(&e.newest)
 		e.loadCoverage(r)
 	}
+	e.groups.ordinal = e.counts.Events
+	if version >= 3 {
+		e.loadGroups(r, &saved)
+	}
 	e.markEndedInOldSnapshot(saved.Sources)
 	tracker, err := watermark.Load(e.watermark, saved)
 	if err := cmp.Or(r.err, err); err != nil {
@@ -183,7 +190,7 @@ func (e *Engine) restoreTime(r *decoder, version uint64) error {
 	if err := e.open(tracker, h); err != nil {
 		return err
 	}
-	e.needsStep = tracker.Behind() || e.horizonAt(tracker.W) != h
+	e.needsStep = tracker.Behind() || e.horizonAt(tracker.W) != h || e.groups.announce
 	return nil
 }
 

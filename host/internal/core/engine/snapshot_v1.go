@@ -20,7 +20,7 @@ func (e *Engine) loadOldWindows(r *decoder, version uint64) error {
 			en.Span = window.Span{Start: en.Start + shift, End: en.Start + shift + length}
 		}
 		en.Key, en.Sent, en.Replaces, en.Accumulator = r.bytes(), 0, en.Replaces[:0], nil
-		en.Group = groupOf(en.Key)
+		en.Group = e.groups.ofOldEntry(en.Key)
 		if history {
 			en.Sent = r.uint()
 			for n := r.count(); n > 0 && r.err == nil; n-- {

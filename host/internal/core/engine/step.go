@@ -55,6 +55,11 @@ func (e *Engine) stepAfterRestore() {
 	e.needsStep = false
 	e.tracker.Reconsider()
 	e.applied = watermark.None
+	if e.groups.announce && e.sendWatermarks && e.tracker.W != watermark.None {
+		// A downstream pipeline waits for a message from each new shard, even from one whose watermark will not move again.
+		e.boundary = watermark.None
+	}
+	e.groups.announce = false
 	e.step(false)
 }
 

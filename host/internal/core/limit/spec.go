@@ -28,6 +28,10 @@ const (
 	// messages, which every reader of the results has to get through.
 	Shards = 64
 
+	// KeyGroups bounds the key groups of a pipeline. If the source splits the
+	// keys, a shard's consumer has a subject filter for each group that it owns.
+	KeyGroups = 1024
+
 	// Duration bounds every duration in a pipeline, so that the sum of a size
 	// and an allowed lateness still fits in int64 nanoseconds.
 	Duration = 36500 * 24 * time.Hour

@@ -8,7 +8,7 @@ import (
 
 // knownKeys lists every key of a pipeline, as dotted paths.
 var knownKeys = strings.Fields(`
-	name description owner labels sla sources plugin watermark window late rejected emit sink batch limits placement shards
+	name description owner labels sla sources plugin watermark window late rejected emit sink batch limits placement shards key_groups
 	sla.freshness
 	plugin.ref plugin.config
 	watermark.strategy watermark.lag watermark.completeness watermark.max_lag watermark.partition_by watermark.partitions

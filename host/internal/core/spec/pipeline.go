@@ -31,6 +31,7 @@ type Pipeline struct {
 	Limits    Limits
 	Placement map[string]string // labels that its host must have
 	Shards    int               // 0 for a pipeline that runs as one
+	KeyGroups int               // as written, or 0; see [Pipeline.Groups]
 }
 
 // Settings returns the facts against which the plugin checks its config.
@@ -63,7 +64,7 @@ func (p *Pipeline) Settings(arrival bool) abi.Setting {
 type Source struct {
 	Stream   string
 	Subjects []string // of all shards together: * stands where Sharded has {shard}
-	Sharded  []string // the subjects as written, in a pipeline that has shards
+	Sharded  []string // the subjects as written, in a pipeline that is split by its sources
 	Pipeline string
 
 	Latest bool      // start: latest

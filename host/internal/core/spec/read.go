@@ -49,7 +49,7 @@ func readPipeline(r *yamlnode.Report, root *yamlnode.Node, p *Pipeline) {
 	p.Description, p.Owner = top.prose("description"), top.prose("owner")
 	p.Labels = readLabels(top, "labels", "{tier: gold}")
 	p.Freshness = sections["sla"].timer("freshness", 0)
-	p.Shards = readShards(top)
+	p.Shards, p.KeyGroups = readShards(top)
 	p.Sources = readSources(top, p)
 	p.Plugin = readPlugin(sections["plugin"])
 	p.Watermark = readWatermark(sections["watermark"])
@@ -122,6 +122,7 @@ func readSources(top section, p *Pipeline) []Source {
 		top.fail("sources", `expected a list, not %s; start each source with a dash, as in "- stream: ORDERS"`, n.Describe())
 	}
 	var sources []Source
+	var sections []section
 	for _, item := range n.Items {
 		s := section{report: top.report, faulty: map[string]bool{}}.open("sources", item)
 		source := Source{
@@ -144,10 +145,10 @@ func readSources(top section, p *Pipeline) []Source {
 		if !source.Until.IsZero() && !source.Until.After(source.Start) {
 			s.fail("until", "must be after start")
 		}
-		if top.valid("shards") {
-			source.split(s, p.Shards)
-		}
-		sources = append(sources, source)
+		sources, sections = append(sources, source), append(sections, s)
+	}
+	if top.valid("shards", "key_groups") {
+		p.splitSources(sources, sections)
 	}
 	return sources
 }

@@ -13,14 +13,14 @@ type Shape struct {
 	Sources     []string // "stream NAME", "pipeline NAME" or "file"; snapshots store these words
 
 	// Snapshots do not store the rest, so only an apply can see it change.
-	Shards        int
+	KeyGroups     int
 	Until         []time.Time // of each source
 	ShardSubjects [][]string  // of each source, sorted
 }
 
 // Shape returns the shape of the pipeline's state.
 func (p *Pipeline) Shape() Shape {
-	shape := Shape{Window: p.Window, PartitionBy: p.Watermark.PartitionBy, Shards: p.Shards}
+	shape := Shape{Window: p.Window, PartitionBy: p.Watermark.PartitionBy, KeyGroups: p.Groups()}
 	for _, source := range p.Sources {
 		name := "file"
 		if source.Pipeline != "" {
@@ -41,25 +41,25 @@ type ShapeChange int
 // The parts of a shape, in the order in which [Shape.Compare] checks them.
 const (
 	SameShape ShapeChange = iota
-	ShardsChanged
 	WindowChanged
 	SourcesChanged // the list of sources, or an `until`
-	// ShardSubjectsChanged counts because only the publisher knows whether a key has the same shard under another pattern.
+	// ShardSubjectsChanged counts because only the publisher knows whether a key has the same group under another pattern.
 	ShardSubjectsChanged
+	KeyGroupsChanged
 	PartitionByChanged
 )
 
 // Compare returns the first part in which two shapes differ.
 func (s Shape) Compare(other Shape) ShapeChange {
 	switch {
-	case s.Shards != other.Shards:
-		return ShardsChanged
 	case s.Window != other.Window:
 		return WindowChanged
 	case !slices.Equal(s.Sources, other.Sources), !slices.EqualFunc(s.Until, other.Until, time.Time.Equal):
 		return SourcesChanged
 	case !slices.EqualFunc(s.ShardSubjects, other.ShardSubjects, slices.Equal):
 		return ShardSubjectsChanged
+	case s.KeyGroups != other.KeyGroups:
+		return KeyGroupsChanged
 	case s.PartitionBy != other.PartitionBy:
 		return PartitionByChanged
 	}

@@ -49,7 +49,7 @@ func (p *Pipeline) YAML() []byte {
 		nest("batch", newMap().duration("linger", p.Linger)).
 		nest("limits", p.Limits.mapping()).
 		labels("placement", p.Placement).
-		integer("shards", p.Shards)
+		integer("shards", p.Shards).integer("key_groups", p.KeyGroups)
 	return root.YAML()
 }
 

@@ -6,7 +6,7 @@ const forgetAfter = 10
 // Timed reports whether the arrival clock can move W.
 func (t *Tracker) Timed() bool {
 	c := &t.config
-	return c.IdleTimeout|c.Silence|c.MaxWait|c.Interval != 0
+	return c.IdleTimeout|c.Silence|c.MaxWait|c.Interval != 0 || t.Held
 }
 
 // FollowsClock reports whether W can go on rising with the arrival clock while nothing arrives.
@@ -27,7 +27,7 @@ func (t *Tracker) Start() {
 }
 
 // Record notes that a record of any kind has arrived, which ends a silence.
-func (t *Tracker) Record() { t.LastRecord = t.Clock }
+func (t *Tracker) Record() { t.LastRecord = max(t.LastRecord, t.Clock) }
 
 // Advance moves the clock to now, which must be before End and not beyond what Due returns.
 func (t *Tracker) Advance(now int64) {
@@ -52,6 +52,7 @@ func (t *Tracker) Advance(now int64) {
 	if moves {
 		t.raise(now)
 	}
+	t.Held = t.Held && now <= t.HeldUntil
 }
 
 // expire makes partitions idle, and forgets them, as the clock requires.
@@ -96,6 +97,9 @@ func (t *Tracker) Due(need int64) int64 {
 	}
 	if !t.Started {
 		return max(t.config.StartBy, Later(t.Clock, 1))
+	}
+	if t.Held {
+		return Later(max(t.HeldUntil, t.Clock), 1)
 	}
 	at := int64(End)
 	silence := t.silenceBegins()

@@ -20,6 +20,7 @@ type State struct {
 	Latest    int64 // the greatest event time, or punctuation
 	Arrival   int64 // the arrival time of its last event or, before its first, the time at which the wait for it began
 	Disorder  Histogram
+	Groups    []uint16 // in order, the key groups that it has had records of, if the source splits them
 }
 
 // byWatermark is a heap of the partitions that are not idle. Watermarks only rise, so a partition may keep an

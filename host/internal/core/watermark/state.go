@@ -16,6 +16,7 @@ type Saved struct {
 // SavedSource is what is kept of a source.
 type SavedSource struct {
 	Ended, Seen bool
+	Resharding  uint64 // see [Tracker.Reshard]
 	Whole       *State // set if the source itself stands in for a partition
 }
 
@@ -44,7 +45,7 @@ func byName(a, b *State) int {
 func (t *Tracker) Save() Saved {
 	saved := Saved{Times: t.Times, Sources: make([]SavedSource, len(t.sources)), Partitions: make([]*State, 0, t.count)}
 	for i, s := range t.sources {
-		saved.Sources[i] = SavedSource{Ended: s.ended, Seen: s.seen}
+		saved.Sources[i] = SavedSource{Ended: s.ended, Seen: s.seen, Resharding: s.resharding}
 		if s.whole != nil {
 			saved.Sources[i].Whole = &s.whole.State
 		}
@@ -61,13 +62,13 @@ var errImpossible = errors.New("its watermarks contradict each other")
 // Load returns a tracker that goes on from saved. The rules may have changed, except for the sources and how
 // they are partitioned. W stays as it was until Reconsider.
 func Load(c Config, saved Saved) (*Tracker, error) {
-	if len(saved.Sources) != len(c.Upstream) || saved.Clock == End || saved.LastRecord > saved.Clock {
+	if len(saved.Sources) != len(c.Upstream) || saved.Clock == End || saved.LastRecord > saved.Clock && !saved.Held {
 		return nil, errImpossible
 	}
 	t := newEmpty(c, saved.Times)
 	states := slices.Clone(saved.Partitions)
 	for i, s := range saved.Sources {
-		t.sources[i].ended, t.sources[i].seen = s.Ended, s.Seen
+		t.sources[i].ended, t.sources[i].seen, t.sources[i].resharding = s.Ended, s.Seen, s.Resharding
 		if s.Whole != nil && t.needsWhole(i) {
 			states = append(states, s.Whole)
 		}
@@ -104,7 +105,7 @@ func (t *Tracker) load(s State, whole, listed bool) error {
 	if !s.Listed && !s.Seen {
 		return nil
 	}
-	s.Disorder.Buckets = slices.Clone(s.Disorder.Buckets)
+	s.Disorder.Buckets, s.Groups = slices.Clone(s.Disorder.Buckets), slices.Clone(s.Groups)
 	if !t.config.Adaptive {
 		s.Disorder = Histogram{}
 	}

@@ -58,10 +58,15 @@ type Times struct {
 	Moved      int64 // the clock when the partitions last raised W
 	LastRecord int64 // the clock at the last record
 	Greatest   int64 // the greatest watermark that any partition has had
+
+	// If Held is set, W does not move until the clock has passed HeldUntil. See [Combine].
+	Held      bool
+	HeldUntil int64
 }
 
 type source struct {
 	ended, seen bool
+	resharding  uint64                // for an upstream pipeline, how often its number of shards has changed
 	partitions  map[string]*Partition // for an upstream pipeline, its shards that have not ended
 	// whole is the one partition that stands for the entire source. It is set for an upstream pipeline, for a stream
 	// that is not partitioned, and for a stream that has no partition yet.
@@ -322,6 +327,9 @@ func (t *Tracker) raise(at int64) {
 func (t *Tracker) target(at int64) int64 {
 	if t.open == 0 {
 		return End
+	}
+	if t.Held && at <= t.HeldUntil {
+		return t.W
 	}
 	return min(max(t.merged(), t.floor(at)), t.ceiling, End-1)
 }

@@ -15,6 +15,20 @@ func (t *Tracker) Inherit(source int, watermark int64) {
 	t.changed()
 }
 
+// Reshard notes how often the number of an upstream pipeline's shards has changed, which each of its messages says. After a
+// change its former shards have sent all that they will, so the new ones take their place. Each of those starts at the
+// pipeline's watermark, because no result that is still to come lies before that.
+func (t *Tracker) Reshard(source int, resharding uint64) {
+	s := &t.sources[source]
+	if resharding <= s.resharding {
+		return
+	}
+	s.resharding = resharding
+	for _, p := range s.partitions {
+		t.forget(p)
+	}
+}
+
 // InheritShard records the watermark of one shard of an upstream pipeline. The pipeline's watermark is the least
 // of its shards'. The first message says how many shards there are, so those that have sent nothing yet count
 // too.
@@ -23,7 +37,9 @@ func (t *Tracker) InheritShard(source, shard, shards int, watermark int64) {
 	if shards > 1 && !s.ended {
 		if len(s.partitions) == 0 {
 			for i := range shards {
-				t.register(t.newPartition(t.unseenState(source, strconv.Itoa(i), true)))
+				state := t.unseenState(source, strconv.Itoa(i), true)
+				state.Watermark = s.whole.Watermark
+				t.register(t.newPartition(state))
 			}
 		}
 		switch p := s.partitions[strconv.Itoa(shard)]; {

@@ -49,3 +49,35 @@ func TestMaxWaitStartsWithoutInputOnlyAtTheTimeGiven(t *testing.T) {
 		}
 	}
 }
+
+func TestADownstreamFollowsAChangeInTheNumberOfShards(t *testing.T) {
+	config := Config{Upstream: []bool{true}}
+	tracker := New(config)
+	for i, step := range []struct {
+		resharding      uint64
+		shard, shards   int
+		watermark, want int64
+	}{
+		{0, 0, 1, 10, 10},
+		{1, 1, 2, 30, 10},
+		{1, 0, 2, 20, 20},
+		{1, 1, 2, End, 20},
+		{3, 0, 2, 50, 20}, // shard 1 has not ended in this resharding
+		{3, 1, 2, 40, 40},
+		{4, 0, 3, 60, 40},
+		{4, 1, 3, 60, 40},
+		{4, 2, 3, 35, 40},
+		{5, 0, 1, 45, 45},
+	} {
+		tracker.Reshard(0, step.resharding)
+		tracker.InheritShard(0, step.shard, step.shards, step.watermark)
+		if tracker.W != step.want {
+			t.Fatalf("after step %d, W is %d; want %d", i, tracker.W, step.want)
+		}
+		var err error
+		tracker, err = Load(config, tracker.Save())
+		if err != nil {
+			t.Fatalf("after step %d: %v", i, err)
+		}
+	}
+}

@@ -48,9 +48,15 @@ func NewEncoder(p *spec.Pipeline, generation uint64, maxSize int) *Encoder {
 }
 
 // AsShard adds the number of a shard to every message.
-func (e *Encoder) AsShard(shard int) {
-	e.common = e.with(Shard, strconv.Itoa(shard), Shards, strconv.Itoa(e.p.Shards))
-	e.shardFields = fmt.Sprintf(`"shard":%d,"shards":%d,`, shard, e.p.Shards)
+func (e *Encoder) AsShard(shard, shards int) {
+	e.common = e.with(Shard, strconv.Itoa(shard), Shards, strconv.Itoa(shards))
+	e.shardFields += fmt.Sprintf(`"shard":%d,"shards":%d,`, shard, shards)
+}
+
+// AfterResharding adds to every message how often the number of shards has changed.
+func (e *Encoder) AfterResharding(resharding uint64) {
+	e.common = e.with(Resharding, strconv.FormatUint(resharding, 10))
+	e.shardFields += fmt.Sprintf(`"resharding":%d,`, resharding)
 }
 
 // Encode returns the message for o. It has no subject if the spec does not publish such outputs.
@@ -202,6 +208,7 @@ func (e *Encoder) watermark(o *engine.Output) jetstream.Message {
 func WatermarkOf(m *jetstream.Message, input int) engine.WatermarkMessage {
 	w := engine.WatermarkMessage{Input: input, Position: m.Seq, Arrival: m.Time}
 	w.Shard, w.Shards, _ = ShardOf(m)
+	w.Resharding, _ = strconv.ParseUint(m.Header.Get(Resharding), 10, 64)
 	w.Watermark, _ = TimeOf(m, Watermark)
 	w.PartialUntil, w.HasPartialUntil = TimeOf(m, PartialUntil)
 	return w

@@ -23,6 +23,7 @@ const (
 	Watermark  = Prefix + "Watermark"
 	Shard      = Prefix + "Shard"
 	Shards     = Prefix + "Shards"
+	Resharding = Prefix + "Resharding"
 
 	PartialUntil = Prefix + "Partial-Until"
 

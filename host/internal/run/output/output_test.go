@@ -27,7 +27,7 @@ func TestTokens(t *testing.T) {
 
 func TestAWatermarkMessageTellsItsReaderOfPartialWindows(t *testing.T) {
 	e := NewEncoder(&spec.Pipeline{Name: "p", Shards: 3, Sink: spec.Sink{Stream: "OUT"}}, 1, 1<<20)
-	e.AsShard(2)
+	e.AsShard(2, 3)
 	const opening = `{"version":1,"pipeline":"p","generation":1,"shard":2,"shards":3,"watermark":"1970-01-01T00:00:10Z"`
 	for body, o := range map[string]engine.Output{
 		opening + `}`: {Kind: engine.WatermarkOutput, Watermark: 10e9},

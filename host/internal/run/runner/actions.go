@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/core/engine"
@@ -23,6 +24,9 @@ func (r *Runner) situation() situation {
 		deleted:       r.def.Deleted,
 		paused:        r.def.Paused,
 		newGeneration: state.Generation != r.def.Generation,
+		former:        r.def.Successors != nil,
+		successor:     r.def.Reshardings > 0,
+		handedOver:    state.HandedOver == r.def.Generation,
 	}
 	if stop := state.Stop; stop != nil {
 		request := r.def.Resume
@@ -33,6 +37,7 @@ func (r *Runner) situation() situation {
 	if c := r.loaded; c != nil {
 		s.loaded, s.pending, s.ended = true, len(c.Pending) > 0, c.Position.Ended()
 		s.changed, s.redrive = r.changed(c) || c.Rules < engine.NewestRules, c.Redriven < r.def.Redrive
+		s.unaligned = r.mustAlign(c)
 		s.clean = !r.sinkWentBack && !state.Dirty && c.Outputs == state.Progress.Outputs && !c.Position.Before(state.Progress.Position)
 	}
 	return s
@@ -59,6 +64,17 @@ func (r *Runner) act(ctx, stoppable context.Context, a action) (done bool, err e
 		return true, nil
 	case actBegin:
 		return false, r.begin(stoppable)
+	case actBeginFormer:
+		return r.beginFormer(stoppable)
+	case actTakeOver:
+		return false, r.takeOver(stoppable)
+	case actHandOver:
+		return r.handOver(stoppable)
+	case actAwaitErase:
+		r.describe(stoppable)
+		return true, nil
+	case actAlign:
+		return false, r.align(ctx, stoppable)
 	case actForce:
 		return false, r.force(stoppable)
 	case actRetry:
@@ -88,6 +104,8 @@ func (r *Runner) begin(ctx context.Context) error {
 		start := sourcereader.Start{Latest: r.desired.spec.Sources[i].Latest, Time: r.desired.spec.Sources[i].Start}
 		if !r.def.From.IsZero() {
 			start = sourcereader.Start{Time: r.def.From}
+		} else if start.Latest && r.def.Shards > 0 && !r.desired.spec.SplitBySource() {
+			start = sourcereader.Start{Time: r.def.Began} // the shards start at different moments, but must read the same records
 		}
 		var cursor stored.Cursor
 		err := r.retrier.Do(ctx, "read "+source.Stream, func() (err error) {
@@ -182,15 +200,15 @@ func (r *Runner) load(ctx context.Context) (*stored.Checkpoint, error) {
 	return r.handle.Load(ctx, func(cause error) { r.log.Warn("falling back to an older checkpoint", "cause", cause) })
 }
 
-// loadAndCheck loads the newest checkpoint. If the next action is to rebase or to
-// complete, neither of which claims the marker, it also checks whether the sink
-// has lost results. After either action it would be too late to send them again.
+// loadAndCheck loads the newest checkpoint. If the next action may not claim the
+// marker, it also checks whether the sink has lost results. After that action
+// it would be too late to send them again.
 func (r *Runner) loadAndCheck(ctx context.Context) (err error) {
 	r.loaded, err = r.load(ctx)
 	if err != nil {
 		return err
 	}
-	if next := nextAction(r.situation()); next != actRebase && next != actComplete {
+	if next := nextAction(r.situation()); !slices.Contains([]action{actRebase, actComplete, actHandOver, actAlign}, next) {
 		return nil
 	}
 	p, err := r.specOf(r.loaded)
@@ -217,7 +235,7 @@ func (r *Runner) reportComplete() error {
 // recovery fails, the user can force the change without it.
 func (r *Runner) recoverForChange(ctx, stoppable context.Context) error {
 	changed := r.changed(r.loaded)
-	_, err := r.execute(ctx, stoppable, true)
+	_, err := r.execute(ctx, stoppable, &ending{rebase: r.rebase})
 	if err == nil || !changed || stoppable.Err() != nil || errors.Is(err, errStopped) || errors.Is(err, fatal.ErrFenced) {
 		return err
 	}
@@ -244,7 +262,7 @@ func changeBlocked(revision uint64, why string) *fatal.Error {
 // has removed the message before it was read. runLive then moves the start forward
 // and marks the affected windows as partial, and the run goes on.
 func (r *Runner) runLive(ctx, stoppable context.Context) (done bool, err error) {
-	done, err = r.execute(ctx, stoppable, false)
+	done, err = r.execute(ctx, stoppable, nil)
 	removed, ok := errors.AsType[*sourcereader.RemovedError](err)
 	if !ok {
 		return done, err

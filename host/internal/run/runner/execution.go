@@ -40,8 +40,7 @@ type execution struct {
 	active      program
 	desired     *spec.Pipeline // only its settings that cannot affect results are used
 	sourceNames [][]byte
-	// rebase is set if the execution is only to recover. It receives the recovered state.
-	rebase func(context.Context, *stored.Checkpoint, checkpoint.Base) error
+	ending      *ending // set if the execution is only to recover
 
 	merge     *sourcereader.Merge
 	reader    readerState
@@ -61,10 +60,17 @@ type execution struct {
 	enqueue func(sinkwriter.Entry, trace.SpanContext) error
 }
 
+// ending says how an execution ends that is only to recover.
+type ending struct {
+	readThrough *int64 // if set, it first reads the records that arrived up to this time
+	// rebase receives the recovered state.
+	rebase func(context.Context, *stored.Checkpoint, checkpoint.Base) error
+}
+
 // execute runs an execution from the loaded checkpoint, and reports whether it
-// reached the end of the input. With recoverOnly, it ends with a rebase as soon
+// reached the end of the input. With an ending, it ends with a rebase as soon
 // as it has recovered.
-func (r *Runner) execute(ctx, stoppable context.Context, recoverOnly bool) (ended bool, err error) {
+func (r *Runner) execute(ctx, stoppable context.Context, end *ending) (ended bool, err error) {
 	from := r.loaded
 	r.loaded = nil
 	active, release, err := r.openProgram(stoppable, from)
@@ -82,9 +88,7 @@ func (r *Runner) execute(ctx, stoppable context.Context, recoverOnly bool) (ende
 		return false, err
 	}
 	defer r.observer.publishFinal(e.state)
-	if recoverOnly {
-		e.rebase = r.rebase
-	}
+	e.ending = end
 
 	claimed, err := r.claimSink(stoppable, active.spec)
 	if err != nil {
@@ -107,7 +111,7 @@ func (r *Runner) execute(ctx, stoppable context.Context, recoverOnly bool) (ende
 		}
 		return false, err
 	}
-	return !recoverOnly, nil
+	return end == nil, nil
 }
 
 // newExecution restores the engine from a checkpoint.
@@ -137,7 +141,10 @@ func (r *Runner) attachSink(e *execution, claimed claimedSink) {
 	e.recovering = e.state.position.Before(e.sent.Position)
 	e.encoder = output.NewEncoder(e.active.spec, r.def.Generation, claimed.info.MaxSize)
 	if r.def.Shard != nil {
-		e.encoder.AsShard(*r.def.Shard)
+		e.encoder.AsShard(*r.def.Shard, r.def.Shards)
+	}
+	if r.def.Reshardings > 0 {
+		e.encoder.AfterResharding(r.def.Reshardings)
 	}
 	e.committer = &committer{
 		writer: claimed.writer, outbox: newOutbox(e.sent), handle: r.handle, observer: r.observer, log: r.log,
@@ -215,6 +222,9 @@ func (r *Runner) openSources(ctx context.Context, e *execution) *sourcereader.Me
 	if from.From != nil {
 		options.PartialBefore = *from.From
 	}
+	if e.recoversOnly() {
+		options.Through = e.ending.readThrough
+	}
 	r.skippedLost = false
 	return sourcereader.Open(ctx, r.sources(e.active.spec, from.Bindings), from.Position, path, options)
 }
@@ -228,7 +238,7 @@ func firstCause(ctx context.Context, err error) error {
 }
 
 // recoversOnly reports whether the execution ends once it has recovered.
-func (e *execution) recoversOnly() bool { return e.rebase != nil }
+func (e *execution) recoversOnly() bool { return e.ending != nil }
 
 // furthestPosition returns how far this execution or any earlier run has read.
 func (e *execution) furthestPosition() stored.InputPosition {
@@ -253,7 +263,7 @@ func (e *execution) finish(ctx context.Context, reason error) error {
 		if err != nil {
 			return err
 		}
-		return e.rebase(ctx, c, checkpoint.Base{Sink: sink})
+		return e.ending.rebase(ctx, c, checkpoint.Base{Sink: sink})
 	}
 	if err := e.checkpointer.saveAndWait(ctx); err != nil {
 		return err

@@ -36,7 +36,7 @@ type readerState struct {
 // read waits for the next step of the source reader.
 func (e *execution) read(j *job) error {
 	r := &e.reader
-	if !e.merge.Replaying() && (r.ended || e.recoversOnly()) {
+	if !e.merge.Replaying() && (r.ended || e.recoversOnly() && e.ending.readThrough == nil) {
 		return io.EOF
 	}
 	next, err := e.merge.Next(r.ctx, func(input int, m *jetstream.Message) bool {

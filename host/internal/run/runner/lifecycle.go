@@ -8,17 +8,23 @@ type situation struct {
 	paused        bool
 	newGeneration bool // the state is from an earlier generation, or there is none
 
+	// These concern a change in the number of shards.
+	former     bool // this shard is to be replaced
+	successor  bool // this shard replaces others, or did so once
+	handedOver bool // it has left its checkpoints to the shards that replace it
+
 	stopped bool // an earlier run stored a fatal error, which holds until the user resumes the pipeline
 	resumed bool // the user has resumed it
 	forced  bool // the user has resumed it with --force
 
 	// The rest describes the newest checkpoint, and is false until that has been loaded.
-	loaded  bool
-	clean   bool // the sink has the checkpoint's outputs, and no others
-	changed bool // it has to move to another spec or plugin, or to newer rules
-	redrive bool // the user has asked for rejected records to be processed again
-	pending bool // it carries rejected records that have yet to be processed again
-	ended   bool // it lies at the end of every source
+	loaded    bool
+	clean     bool // the sink has the checkpoint's outputs, and no others
+	changed   bool // it has to move to another spec or plugin, or to newer rules
+	redrive   bool // the user has asked for rejected records to be processed again
+	pending   bool // it carries rejected records that have yet to be processed again
+	ended     bool // it lies at the end of every source
+	unaligned bool // other shards have to make the change at the same record
 }
 
 // action is one stage of a run.
@@ -29,6 +35,11 @@ const (
 	actErase       action = "erase"        // remove the checkpoints, and end
 	actPause       action = "pause"        // report the checkpoint's counts, and end
 	actBegin       action = "begin"        // choose where to read from, and store a first checkpoint
+	actBeginFormer action = "begin former" // begin, unless the shard has been replaced already
+	actTakeOver    action = "take over"    // make a first checkpoint from those of the former shards
+	actHandOver    action = "hand over"    // make the checkpoint final, and end
+	actAwaitErase  action = "await erase"  // report the final checkpoint's counts, and end
+	actAlign       action = "align"        // read as far as the other shards under the checkpoint's program
 	actForce       action = "force"        // skip lost input, and rebase without a recovery
 	actRetry       action = "retry"        // clear the fatal error, unless input is still missing
 	actStayStopped action = "stay stopped" // end with the stored fatal error
@@ -55,15 +66,20 @@ var lifeCycle = []struct {
 	{func(s situation) bool { return s.superseded }, actYield},
 	{func(s situation) bool { return s.deleted }, actErase},
 	{func(s situation) bool { return s.paused }, actPause},
+	{func(s situation) bool { return s.newGeneration && s.former }, actBeginFormer},
+	{func(s situation) bool { return s.newGeneration && s.successor }, actTakeOver},
 	{func(s situation) bool { return s.newGeneration }, actBegin},
+	{func(s situation) bool { return s.handedOver }, actAwaitErase},
 	{func(s situation) bool { return s.stopped && s.forced }, actForce},
 	{func(s situation) bool { return s.stopped && s.resumed }, actRetry},
 	{func(s situation) bool { return s.stopped }, actStayStopped},
 	{func(s situation) bool { return !s.loaded }, actLoad},
+	{func(s situation) bool { return s.clean && s.unaligned }, actAlign},
 	{func(s situation) bool { return s.clean && s.changed }, actRebase},
 	{func(s situation) bool { return s.clean && s.redrive && !s.pending }, actRebase},
+	{func(s situation) bool { return s.clean && s.former && !s.pending }, actHandOver},
 	{func(s situation) bool { return s.clean && s.ended && !s.pending }, actComplete},
-	{func(s situation) bool { return s.changed || s.redrive }, actRecover},
+	{func(s situation) bool { return s.changed || s.redrive || s.former }, actRecover},
 }
 
 func nextAction(s situation) action {

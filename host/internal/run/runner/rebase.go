@@ -43,6 +43,9 @@ func (r *Runner) prepareRebase(ctx context.Context, c *stored.Checkpoint, base *
 			return err
 		}
 	}
+	if r.mustAlign(c) {
+		return nil
+	}
 	if r.changed(c) {
 		if err := r.change(ctx, c, base); err != nil {
 			return err

@@ -60,12 +60,16 @@ func (r *Runner) collectRejected(ctx context.Context, c *stored.Checkpoint) erro
 func (r *Runner) originalRecord(ctx context.Context, sources []sourcereader.Source, m *jetstream.Message) (stored.Pending, bool, error) {
 	input, inputErr := strconv.Atoi(m.Header.Get(output.Input))
 	seq, seqErr := strconv.ParseUint(m.Header.Get(output.Position), 10, 64)
-	shard, _, _ := output.ShardOf(m)
-	if r.def.Shard != nil && *r.def.Shard != int(shard) || inputErr != nil || seqErr != nil || input < 0 || input >= len(sources) ||
+	if inputErr != nil || seqErr != nil || input < 0 || input >= len(sources) ||
 		m.Header.Get(output.Pipeline) != r.def.Name || output.GenerationOf(m) != r.def.Generation {
-		return stored.Pending{}, false, nil //nolint:nilerr // a rejected window, or another pipeline's or shard's message
+		return stored.Pending{}, false, nil //nolint:nilerr // a rejected window, or another pipeline's message
 	}
 	subject, omitted := output.Unescape(m.Header.Get(output.Subject)), m.Header.Get(output.Omitted) != ""
+	// If the host splits the keys, every shard takes the record, because only the plugin can say whose keys it has.
+	p := r.desired.spec
+	if group, split := p.Sources[input].GroupOf([]byte(subject)); split && !r.def.Groups(p).Has(group) {
+		return stored.Pending{}, false, nil
+	}
 	source, err := r.host.Broker.Next(ctx, sources[input].Stream, ">", seq)
 	if err != nil && !errors.Is(err, jetstream.ErrNoMessage) {
 		return stored.Pending{}, false, err

@@ -106,6 +106,7 @@ type Runner struct {
 	reached        stored.InputPosition // how far the last failed execution, or an earlier run, had read
 	swapFailed     bool                 // the desired program cannot take over the state, so the old one stays active
 	skippedLost    bool                 // the input position has just been moved past lost records
+	aligned        bool                 // the shard has come to where all shards make the change, or need not
 	forced         bool                 // the user has resumed the pipeline with --force
 	sinkWentBack   bool                 // the sink has lost results, so a recovery is needed even after a clean stop
 	lostDisk       lostDisk

@@ -81,6 +81,7 @@ type simCluster struct {
 	hosts    []*simHost
 	current  *simHost
 	failures []error
+	leaveOut string // the key of a shard that no host runs
 }
 
 type simHost struct {
@@ -135,8 +136,8 @@ func (sim *simCluster) replace(old *simHost, first func()) {
 	h.States.Slots = checkpoint.NewSlots()
 	h.SharedStreams.ShareFrom = 1 + sim.random.IntN(3) // with three, the two pipelines never share a consumer
 	for _, def := range sim.defs {
-		for _, key := range def.Keys() {
-			h.runners = append(h.runners, New(&h.Host, def.For(key)))
+		for _, unit := range sim.units(def) {
+			h.runners = append(h.runners, New(&h.Host, unit))
 		}
 	}
 	sim.current = h

@@ -15,10 +15,7 @@ import (
 func (r *Runner) sources(p *spec.Pipeline, bindings []stored.Binding) []sourcereader.Source {
 	sources := make([]sourcereader.Source, len(p.Sources))
 	for i, s := range p.Sources {
-		sources[i] = sourcereader.Source{Stream: s.Stream, Filters: s.Subjects}
-		if r.def.Shard != nil {
-			sources[i].Filters = s.SubjectsOf(*r.def.Shard)
-		}
+		sources[i] = sourcereader.Source{Stream: s.Stream, Filters: s.SubjectsOf(r.def.Groups(p))}
 		if s.Pipeline != "" {
 			sources[i] = upstreamSource(s.Pipeline, r.def.Upstreams[s.Pipeline])
 		}

@@ -39,11 +39,13 @@ func (r *Runner) engineOptions(c *stored.Checkpoint, p *spec.Pipeline) engine.Op
 	options := engine.Options{
 		Rules:          c.Rules,
 		Generation:     r.def.Generation,
+		Shard:          r.def.ShardNumber(),
+		Shards:         r.def.Shards,
 		Arrival:        true,
 		SendWatermarks: p.Sink.Guarantee == spec.ExactlyOnce,
 		LoadZone:       time.LoadLocation,
 	}
-	if r.def.Shard != nil {
+	if r.def.Shard != nil && p.SplitBySource() {
 		// A shard that never gets a record must still send watermarks, or it would hold back downstream pipelines for ever.
 		options.StartBy = r.def.Began.UnixNano()
 	}

@@ -2,6 +2,7 @@ package sourcereader
 
 import (
 	"context"
+	"io"
 	"log/slog"
 	"math"
 	"sync"
@@ -30,6 +31,8 @@ type Options struct {
 	PartialBefore int64
 	// ProbeInterval is the longest that a silent source goes without a probe, which asks the broker what the stream holds.
 	ProbeInterval time.Duration
+	// Through, if set, makes Next return io.EOF once the replay path and all messages that arrived up to this time have been passed.
+	Through *int64
 }
 
 // Step is one advance of the merged input: the messages just handed over, a move of the clock, or the end of a source.
@@ -165,7 +168,9 @@ func (m *Merge) Next(ctx context.Context, take func(input int, msg *jetstream.Me
 			}
 		}
 		switch {
-		case ready && !c.outOfOrder && !c.ends:
+		case !taken && m.isThrough(c):
+			return Step{}, io.EOF
+		case ready && !c.outOfOrder && !c.ends && !m.isThrough(c):
 			taken = true
 			if more := m.deliver(c, take); !more {
 				return m.step(false), nil
@@ -187,6 +192,12 @@ func (m *Merge) Next(ctx context.Context, take func(input int, msg *jetstream.Me
 			}
 		}
 	}
+}
+
+// isThrough reports whether nothing that is still to come arrives by the time of Options.Through.
+func (m *Merge) isThrough(c choice) bool {
+	return m.Through != nil && !m.Replaying() && c.err == nil && c.at > *m.Through &&
+		(c.blocker < 0 || m.inputs[c.blocker].completeThrough >= *m.Through)
 }
 
 func (m *Merge) step(journal bool) Step {
@@ -367,6 +378,9 @@ func (m *Merge) idle(ctx context.Context, c choice) (stepped bool, err error) {
 			m.advanceClock(m.inputs[c.blocker].completeThrough)
 			return true, nil
 		}
+	}
+	if m.Through != nil && !m.Replaying() {
+		want = min(want, *m.Through)
 	}
 	if m.sequenceSum() != m.reportedSum {
 		return true, nil

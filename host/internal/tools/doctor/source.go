@@ -23,7 +23,7 @@ type source struct {
 	name    string
 	filters []string
 	added   int              // consumers that the pipelines which are not yet applied will add
-	sharded []*spec.Pipeline // the sharded pipelines that read it, each reduced to this one source
+	sharded []*spec.Pipeline // the pipelines that it splits, each reduced to this one source
 }
 
 func (e *examiner) sources(ctx context.Context) (sources []*source) {
@@ -132,7 +132,7 @@ func (e *examiner) checkFilters(s *source, d *natsclient.Details) {
 }
 
 func partitionTransform(p *spec.Pipeline) string {
-	return fmt.Sprintf("a subject transform that writes {{partition(%d,…)}} where %s has {shard}", p.Shards, p.Sources[0].Sharded[0])
+	return fmt.Sprintf("a subject transform that writes {{partition(%d,…)}} where %s has {shard}", p.Groups(), p.Sources[0].Sharded[0])
 }
 
 // checkShardSubjects looks for records that no shard reads. It examines the stored messages and not the stream's transform,
@@ -140,9 +140,9 @@ func partitionTransform(p *spec.Pipeline) string {
 func (e *examiner) checkShardSubjects(ctx context.Context, s *source) {
 	for _, p := range s.sharded {
 		if unrouted := status.FindUnroutedRecord(ctx, e.stored.Table.Broker, p, p.Sources[0].Start); unrouted != nil {
-			e.report(Problem, s.name, "set `shards` to the number of partitions, or give the stream "+partitionTransform(p),
-				"stream %s holds records that none of the %d shards of %s reads, such as one on %s",
-				s.name, p.Shards, p.Name, unrouted.Subject)
+			e.report(Problem, s.name, "set `key_groups` to the number of partitions, or give the stream "+partitionTransform(p),
+				"stream %s holds records that are in none of the %d key groups of %s, such as one on %s",
+				s.name, p.Groups(), p.Name, unrouted.Subject)
 		}
 	}
 }

@@ -9,17 +9,18 @@ import (
 
 // Pipeline is the summary of a pipeline that a list shows.
 type Pipeline struct {
-	Name        string            `json:"name"`
-	Description string            `json:"description,omitempty"`
-	Owner       string            `json:"owner,omitempty"`
-	Labels      map[string]string `json:"labels,omitempty"`
-	Upstreams   []string          `json:"upstreams,omitempty" doc:"The pipelines that it reads"`
-	Plugin      string            `json:"plugin" doc:"plugin.ref as it was written"`
-	Digest      string            `json:"digest" doc:"The module that it is pinned to"`
-	Revision    uint64            `json:"revision" doc:"Counts the applies that changed it"`
-	Generation  uint64            `json:"generation"`
-	ShardCount  int               `json:"shard_count,omitempty" doc:"With shards, the state is that of the one in most trouble, the watermark the least, and the figures sums"`
-	Applied     time.Time         `json:"applied"`
+	Name         string            `json:"name"`
+	Description  string            `json:"description,omitempty"`
+	Owner        string            `json:"owner,omitempty"`
+	Labels       map[string]string `json:"labels,omitempty"`
+	Upstreams    []string          `json:"upstreams,omitempty" doc:"The pipelines that it reads"`
+	Plugin       string            `json:"plugin" doc:"plugin.ref as it was written"`
+	Digest       string            `json:"digest" doc:"The module that it is pinned to"`
+	Revision     uint64            `json:"revision" doc:"Counts the applies that changed it"`
+	Generation   uint64            `json:"generation"`
+	ShardCount   int               `json:"shard_count,omitempty" doc:"With shards, the state is that of the one in most trouble, the watermark the least, and the figures sums"`
+	ReshardingTo int               `json:"resharding_to,omitempty" doc:"The number of shards that it is changing to. Until it has, shard_count and the figures are those of the former shards"`
+	Applied      time.Time         `json:"applied"`
 
 	State           State     `json:"state" enum:"starting,recovering,running,waiting,paused,stopped,complete,unknown"`
 	Settled         bool      `json:"settled" doc:"The state takes account of the latest apply, pause, resume or redrive"`

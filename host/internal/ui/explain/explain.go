@@ -35,9 +35,12 @@ func Status(chain ...*status.Report) []api.Sentence {
 	e.state()
 	e.failedWindows()
 	e.nearMemoryLimit()
-	if e.Shards != nil {
+	switch {
+	case e.Resharding != nil:
+		e.resharding()
+	case e.Shards != nil:
 		e.sharded()
-	} else {
+	default:
 		e.window()
 		e.why()
 	}
@@ -55,9 +58,11 @@ func (e *explanation) state() {
 	case runner.Stopped:
 		text = d.Name + " has stopped"
 	}
-	if e.Shards != nil {
+	switch {
+	case e.Resharding != nil:
+	case e.Shards != nil:
 		text += e.shardsAndHosts()
-	} else if s.Host != "" {
+	case s.Host != "":
 		text += " on host " + s.Host
 	}
 	if !s.Since.IsZero() && e.Now.Sub(s.Since) >= time.Second && s.Phase != runner.Waiting {
@@ -142,7 +147,7 @@ func (e *explanation) waiting() {
 		}
 		if missing(source.Stream) && source.Sharded != nil {
 			e.say(api.TopicFix, "Create stream %s with a subject transform that writes `{{partition(%d,…)}}` where its subjects have "+
-				"`{shard}`, and it goes on by itself.", source.Stream, e.Pipeline.Shards)
+				"`{shard}`, and it goes on by itself.", source.Stream, e.Pipeline.Groups())
 			return
 		}
 		if missing(source.Stream) {
@@ -177,7 +182,7 @@ func (e *explanation) input() bool {
 	}
 	c, x := &e.Status.Counts, e.Status.Time
 	switch {
-	case c.Records == 0 && e.Status.Shard != nil:
+	case c.Records == 0 && e.Status.Shard != nil && e.Pipeline.SplitBySource():
 		e.emptyShard()
 	case x != nil && (!x.Watermark.IsZero() || x.HeldBy != nil && x.HeldBy.Upstream), c.Events > 0:
 		return false
@@ -206,8 +211,8 @@ func (e *explanation) redriveHint() string {
 func (e *explanation) sourceNames() string {
 	var sources []string
 	for _, s := range e.Pipeline.Sources {
-		if shard := e.Status.Shard; shard != nil {
-			s.Subjects = s.SubjectsOf(*shard)
+		if groups := e.Definition.Groups(e.Pipeline); e.Status.Shard != nil && groups.Len() == 1 {
+			s.Subjects = s.SubjectsOf(groups)
 		}
 		sources = append(sources, s.Name())
 		if len(s.Subjects) > 0 {

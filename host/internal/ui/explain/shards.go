@@ -3,11 +3,13 @@ package explain
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/wasmark/wasmark/host/internal/control/status"
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
+	"github.com/wasmark/wasmark/host/internal/stored"
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
 
@@ -59,7 +61,7 @@ func (e *explanation) sharded() {
 	if unrouted := e.Unrouted; unrouted != nil {
 		e.say(api.TopicState, "Stream %s holds records that no shard reads, such as one on %s: "+
 			"`{shard}` must be a number from 0 to %d there, as `partition(%d,…)` in a subject transform makes it.",
-			unrouted.Stream, unrouted.Subject, e.Pipeline.Shards-1, e.Pipeline.Shards)
+			unrouted.Stream, unrouted.Subject, e.Pipeline.Groups()-1, e.Pipeline.Groups())
 	}
 	x, holder := e.Status.Time, e.holdingShard(nil)
 	var next *explanation
@@ -116,5 +118,25 @@ func (e *explanation) emptyShard() {
 		return
 	}
 	e.say(api.TopicFix, "Set `watermark.max_wait: 5m` to move its watermark with the clock. "+
-		"If it should have records, check that the stream's transform has `partition(%d,…)`.", e.Pipeline.Shards)
+		"If it should have records, check that the stream's transform has `partition(%d,…)`.", e.Pipeline.Groups())
+}
+
+// resharding says what a change in the number of shards waits for.
+func (e *explanation) resharding() {
+	r := e.Resharding
+	which, task := "former", "hand over"
+	if r.Stage == stored.TakingOver {
+		which, task = "new", "take over"
+	}
+	var numbers []string
+	for _, shard := range r.Awaited {
+		numbers = append(numbers, strconv.Itoa(shard))
+	}
+	noun := "shard"
+	if len(numbers) > 1 {
+		noun = "shards"
+	}
+	e.say(api.TopicState, "It is going from %d to %d shards, and waits for %s %s %s to %s the open windows. "+
+		"Until that is done, the figures are those of the former shards.", r.From, r.To, which, noun, strings.Join(numbers, ", "), task)
+	e.why()
 }

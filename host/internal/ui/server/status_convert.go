@@ -17,6 +17,9 @@ func summaryOf(r *status.Report) api.Pipeline {
 		State: api.State(s.Phase), Settled: r.Settled, Host: s.Host, Since: s.Since, Cause: s.Cause, Remedy: s.Remedy,
 		RunningRevision: s.Revision, SwapError: s.SwapError, OpenWindows: s.OpenWindows,
 	}
+	if r.Resharding != nil {
+		b.ReshardingTo = r.Resharding.To
+	}
 	for _, source := range p.Sources {
 		if source.Pipeline != "" {
 			b.Upstreams = append(b.Upstreams, source.Pipeline)
