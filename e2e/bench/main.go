@@ -34,7 +34,6 @@ var measurements = map[string]func(*bench){
 	"neighbours": measureNeighbours,
 	"shards":     measureShards,
 
-<<<<<<< HEAD
 	"guarantee":  measureGuarantee,
 	"writes":     measureWrites,
 	"takeover":   measureTakeover,
@@ -42,8 +41,8 @@ var measurements = map[string]func(*bench){
 	"restore":    measureRestore,
 	"checkpoint": measureCheckpoint,
 
-	"spill":      measureSpill,
-	"spill-rate": measureSpillRate,
+	"spill":        measureSpill,
+	"spill-rate":   measureSpillRate,
 	"accumulators": measureAccumulators,
 
 	"swap":    measureSwap,
@@ -60,11 +59,7 @@ func main() {
 	}
 	b := &bench{inputs: map[string]*input{}}
 	chosen := flag.String("measure", headline, "what to measure, with commas between; there are also guarantee, writes, takeover, "+
-<<<<<<< HEAD
-		"handover, restore, checkpoint, swap, tracing and console")
-=======
-		"handover, restore, spill, spill-rate, swap, tracing and console")
->>>>>>> a15d609 (Test and measure state on disk from outside)
+		"handover, restore, checkpoint, spill, spill-rate, swap, tracing and console")
 	loads := flag.String("workloads", "tumbling,many-keys,sessions", "for replay and guarantee; there is also sliding")
 	replicas := flag.String("replicas", "1,3", "for writes: 1 for a single server, 3 for a cluster")
 	flag.IntVar(&b.events, "events", 3_000_000, "events in each workload")
