@@ -159,10 +159,10 @@ func (c Client) Usage(ctx context.Context, name string) (jetstream.Usage, error)
 	})
 }
 
-// Publish sends the messages in two requests, so that a fault can leave only some of them stored.
+// Publish sends the messages in two requests or more, so that a fault can leave only some of them stored.
 func (c Client) Publish(ctx context.Context, name string, msgs ...jetstream.Message) (seq uint64, err error) {
-	for half := range slices.Chunk(msgs, max((len(msgs)+1)/2, 1)) {
-		last, err := c.PublishAtomic(ctx, name, half)
+	for part := range slices.Chunk(msgs, min(max((len(msgs)+1)/2, 1), MaxBatch)) {
+		last, err := c.PublishAtomic(ctx, name, part)
 		if err != nil {
 			return 0, err
 		}

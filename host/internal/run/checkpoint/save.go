@@ -106,7 +106,8 @@ func (h *StateHandle) StepBack(ctx context.Context, sent stored.CommitProgress) 
 }
 
 // Erase drops the checkpoints of a deleted pipeline and releases it. The record stays, so that the epochs of a new
-// pipeline with the same name go on from this one's.
+// pipeline with the same name go on from this one's. A former shard's record goes on saying that it has handed over, or a
+// host that has not heard of the resharding would start that shard afresh.
 func (h *StateHandle) Erase(ctx context.Context) error {
 	objects := h.store.Objects
 	var info jetstream.Info
@@ -115,7 +116,9 @@ func (h *StateHandle) Erase(ctx context.Context) error {
 		return err
 	})
 	if err == nil {
-		err = h.change(ctx, func(s *stored.State) { *s = stored.State{Version: stored.StateVersion, Owner: s.Owner} })
+		err = h.change(ctx, func(s *stored.State) {
+			*s = stored.State{Version: stored.StateVersion, Owner: s.Owner, HandedOver: s.HandedOver}
+		})
 	}
 	if err == nil {
 		err = h.retrier.Do(ctx, "remove checkpoints", func() error { return objects.Remove(ctx, h.prefix(), info.Last+1) })

@@ -65,7 +65,7 @@ func (r *Runner) act(ctx, stoppable context.Context, a action) (done bool, err e
 	case actBegin:
 		return false, r.begin(stoppable)
 	case actBeginFormer:
-		return r.beginFormer(stoppable)
+		return false, r.beginFormer(stoppable)
 	case actTakeOver:
 		return false, r.takeOver(stoppable)
 	case actHandOver:
@@ -262,6 +262,9 @@ func changeBlocked(revision uint64, why string) *fatal.Error {
 // has removed the message before it was read. runLive then moves the start forward
 // and marks the affected windows as partial, and the run goes on.
 func (r *Runner) runLive(ctx, stoppable context.Context) (done bool, err error) {
+	if err := r.awaitAllBegun(stoppable); err != nil {
+		return true, err
+	}
 	done, err = r.execute(ctx, stoppable, nil)
 	removed, ok := errors.AsType[*sourcereader.RemovedError](err)
 	if !ok {

@@ -19,6 +19,30 @@ import (
 // reported nor added, or both. So each shard records where it has halted, waits for the others to do so, and reads on under the
 // old program to the latest of those points. Only then does it make the change.
 
+// awaitAllBegun keeps a shard from reading its first record until all have a checkpoint. A shard that began after a change would
+// otherwise read, under the new program, what the others have read under the old.
+func (r *Runner) awaitAllBegun(ctx context.Context) error {
+	if r.def.Shards == 0 || r.def.Reshardings > 0 || r.desired.spec.SplitBySource() || r.loaded.Position.Handled() > 0 {
+		return nil
+	}
+	return r.retrier.Do(ctx, "begin with the other shards", func() error { return r.checkAllBegun(ctx) })
+}
+
+func (r *Runner) checkAllBegun(ctx context.Context) error {
+	for number, key := range r.def.Keys() {
+		state, _, err := r.host.States.Read(ctx, key)
+		switch {
+		case err != nil:
+			return err
+		case state.Revision > r.def.Revision, state.HandedOver == r.def.Generation:
+			return fatal.ErrFenced // this run's definition is out of date
+		case state.Generation != r.def.Generation:
+			return fmt.Errorf("all shards read the same records, and shard %d has not started yet", number)
+		}
+	}
+	return nil
+}
+
 // mustAlign reports whether c has yet to be brought to the point at which all shards make a change.
 func (r *Runner) mustAlign(c *stored.Checkpoint) bool {
 	if r.def.Shards == 0 || r.aligned || r.forced || c.Spec == "" {

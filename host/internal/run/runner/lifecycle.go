@@ -35,7 +35,7 @@ const (
 	actErase       action = "erase"        // remove the checkpoints, and end
 	actPause       action = "pause"        // report the checkpoint's counts, and end
 	actBegin       action = "begin"        // choose where to read from, and store a first checkpoint
-	actBeginFormer action = "begin former" // begin, unless the shard has been replaced already
+	actBeginFormer action = "begin former" // begin a shard that is to be replaced before it has ever run
 	actTakeOver    action = "take over"    // make a first checkpoint from those of the former shards
 	actHandOver    action = "hand over"    // make the checkpoint final, and end
 	actAwaitErase  action = "await erase"  // report the final checkpoint's counts, and end
@@ -65,6 +65,7 @@ var lifeCycle = []struct {
 }{
 	{func(s situation) bool { return s.superseded }, actYield},
 	{func(s situation) bool { return s.deleted }, actErase},
+	{func(s situation) bool { return s.newGeneration && s.handedOver }, actYield}, // it has been replaced and erased
 	{func(s situation) bool { return s.paused }, actPause},
 	{func(s situation) bool { return s.newGeneration && s.former }, actBeginFormer},
 	{func(s situation) bool { return s.newGeneration && s.successor }, actTakeOver},

@@ -26,6 +26,7 @@ func TestNextAction(t *testing.T) {
 		"redriven after a clean stop":        {situation{loaded: true, clean: true, redrive: true}, actRebase},
 		"redriven during an earlier one":     {situation{loaded: true, clean: true, redrive: true, pending: true}, actRecover},
 		"a new shard":                        {situation{newGeneration: true, successor: true}, actTakeOver},
+		"replaced and erased":                {situation{newGeneration: true, handedOver: true}, actYield},
 		"replaced after a crash":             {situation{former: true, loaded: true}, actRecover},
 		"replaced at the end":                {situation{former: true, loaded: true, clean: true, ended: true}, actHandOver},
 		"replaced during a redrive":          {situation{former: true, loaded: true, clean: true, pending: true}, actRecover},

@@ -42,21 +42,18 @@ func (r *Runner) handOver(ctx context.Context) (bool, error) {
 	return true, err
 }
 
-// beginFormer begins a former shard that has no state, and reports whether the run is over. Either it never ran, and hands over
-// an empty state, or it has been erased since this run was planned.
-func (r *Runner) beginFormer(ctx context.Context) (done bool, err error) {
+// beginFormer begins a former shard that has never run, so that it can hand over an empty state.
+func (r *Runner) beginFormer(ctx context.Context) error {
 	successors, err := r.readStates(ctx, r.def.Successors)
 	if err != nil {
-		return true, err
+		return err
 	}
-	waiting := slices.DeleteFunc(successors, func(s stored.State) bool { return s.Generation == r.def.Generation })
-	switch {
-	case len(waiting) == 0:
-		return true, r.handle.Erase(ctx)
-	case len(waiting) < len(r.def.Successors), r.def.Reshardings > 0:
-		return true, r.lostHandover("the state record of " + r.def.Key() + " is gone")
+	begun := func(s stored.State) bool { return s.Generation == r.def.Generation }
+	if r.def.Reshardings > 0 || slices.ContainsFunc(successors, begun) {
+		// A run that has been replaced may find the shard handed over by now.
+		return cmp.Or(r.handle.Confirm(ctx), r.lostHandover("the state record of "+r.def.Key()+" is gone"))
 	}
-	return false, r.begin(ctx)
+	return r.begin(ctx)
 }
 
 func (r *Runner) readStates(ctx context.Context, keys []string) ([]stored.State, error) {
@@ -138,7 +135,7 @@ func (r *Runner) loadFormerShards(ctx context.Context) (former []formerShard, er
 		states = states[:0]
 		for number, key := range r.def.FormerKeys() {
 			state, _, err := r.host.States.Read(ctx, key)
-			if err == nil && state.HandedOver != r.def.Generation {
+			if err == nil && (state.HandedOver != r.def.Generation || state.Generation != r.def.Generation) {
 				// This run may have been replaced by one that has finished the resharding, and erased the former shards.
 				err = cmp.Or(r.handle.Confirm(ctx), fmt.Errorf("former shard %d has not handed them over yet", number))
 			}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
@@ -120,7 +121,8 @@ func TestReshardingUnderFaultsGivesTheOutputsOfOneEngine(t *testing.T) {
 		if guarantee == spec.AtLeastOnce { // a new shard's message ids differ from those of the former one
 			got = slices.Compact(got)
 		}
-		if diff := cmp.Diff(want, got); diff != "" || len(sim.failures) > 0 || sim.stage(sim.defs[0]) != stored.NotResharding {
+		diff := cmp.Diff(want, got, cmpopts.EquateEmpty())
+		if diff != "" || len(sim.failures) > 0 || sim.stage(sim.defs[0]) != stored.NotResharding {
 			t.Fatalf("%s: fatal errors %v, faults %v\n%s-one engine +shards:\n%s", label, sim.failures, sim.injected, s.specs[0], diff)
 		}
 		reshardings += sim.defs[0].Reshardings
@@ -175,6 +177,26 @@ func TestAChangeAndARedriveHandleEachRecordOnceAcrossShards(t *testing.T) {
 		aggregated, late, _ := outcomes(t, sim, "p")
 		sameIDs(t, seed, sim, slices.Concat(aggregated, late), want)
 	})
+}
+
+func TestAShardThatStartsAfterAChangeHandlesNoRecordAgain(t *testing.T) {
+	t.Parallel()
+	s := singlePipeline(spec.ExactlyOnce)
+	want := s.useOneTraceablePipeline()
+	for i, key := range strings.Fields("a b c d e f g h") {
+		s.input, want = append(s.input, record(time.Duration(i+1)*time.Millisecond, "!"+key, key)), append(want, key)
+	}
+	s.prepare = func(sim *simCluster) { sim.leaveOut = "p/1" }
+	s.startSharded(2)
+	sim := s.run(t, noFaults, func(sim *simCluster) {
+		sleepUntil(4 * time.Second)
+		sim.mu.Lock()
+		sim.leaveOut = ""
+		sim.mu.Unlock()
+		sim.apply(func(d *stored.Definition) { d.Plugin = "lenient" })
+	})
+	aggregated, late, rejected := outcomes(t, sim, "p")
+	sameIDs(t, s.seed, sim, slices.Concat(aggregated, late, rejected), want)
 }
 
 func TestAReshardingWaitsForAPauseAndForAStoppedShard(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 func TestOpen(t *testing.T) {
 	m := bad(t)
 	p := open(t, m, Config{JSON: []byte("{}")})
-	if m.Name() != "bad" || m.Features() != 0 || p.Fingerprint() != "{}" || p.Summary() != "Misbehaves." {
+	if m.Name() != "bad" || m.Features() != abi.FeatureHold || p.Fingerprint() != "{}" || p.Summary() != "Misbehaves." {
 		t.Errorf("got %q, %d, %q, %q", m.Name(), m.Features(), p.Fingerprint(), p.Summary())
 	}
 
