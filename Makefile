@@ -67,7 +67,7 @@ compile-old-servers:
 		GOBIN=$(CURDIR)/bin/nats-$$version $(GO) install github.com/nats-io/nats-server/v2@$$version; done
 
 # The tests that depend most on the server.
-test-old-servers-short: OLD_SERVER_TESTS = -run 'AtLeastOnce|AtMostOnce|Restart|Redrive|StartAndUntil|LostInput|DeadHost|Checkpoint|ShardsNeeds'
+test-old-servers-short: OLD_SERVER_TESTS = -run 'AtLeastOnce|AtMostOnce|Restart|Redrive|StartAndUntil|LostInput|DeadHost|Checkpoint|GroupsNeeds'
 test-old-servers-short: test-old-servers
 
 # All the schedules. Under the race detector, only a sample runs.

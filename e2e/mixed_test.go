@@ -62,3 +62,25 @@ func TestReleasedAndTodaysHostsShareTheWork(t *testing.T) {
 	old.Stop()
 	awaitLoads(o, map[string]int{"second": 8})
 }
+
+func TestAReleasedHostLeavesANewerCheckpointAlone(t *testing.T) {
+	u := newUpgrade(t)
+	old := u.start(u.release.Binary, "old")
+	o := newOperator(t, old, "p")
+	o.start(counting(), `{"t":1}`)
+	old.Stop()
+
+	today := u.start(harness.Binary(t), "new")
+	o = newOperator(t, today, "p")
+	o.does("publish ¤.a", `{"t":2}`)
+	o.sees("status ¤", "2 read")
+	today.Stop()
+
+	old = u.start(u.release.Binary, "old")
+	newOperator(t, old, "p").does("status ¤").has("No host has taken it up yet")
+	old.Stop()
+
+	o = newOperator(t, u.start(harness.Binary(t), "new"), "p")
+	o.does("publish ¤.a", `{"t":11}`)
+	o.wantResults("¤", "[0,10)=2")
+}

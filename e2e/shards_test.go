@@ -106,7 +106,7 @@ func TestStatusNamesTheEmptyShardThatHoldsAReaderBack(t *testing.T) {
 	}
 }
 
-func TestAnotherNumberOfShardsNeedsAReset(t *testing.T) {
+func TestAnotherNumberOfKeyGroupsNeedsAReset(t *testing.T) {
 	r := splitRig(t, 4)
 	r.serve(chainFile(t, shardedStage("split", 2, "")))
 	for key := range 20 {
@@ -129,7 +129,7 @@ func TestAnotherNumberOfShardsNeedsAReset(t *testing.T) {
 	})
 }
 
-func TestBothWaysOfChangingTheNumberOfShards(t *testing.T) {
+func TestBothWaysOfChangingTheNumberOfKeyGroups(t *testing.T) {
 	const keys = 30
 	r := splitRig(t, 2)
 	r.serve(chainFile(t, shardedStage("split", 2, "")))

@@ -44,6 +44,7 @@ var measurements = map[string]func(*bench){
 	"spill":        measureSpill,
 	"spill-rate":   measureSpillRate,
 	"accumulators": measureAccumulators,
+	"reshard":      measureReshard,
 
 	"swap":    measureSwap,
 	"tracing": measureTracing,
@@ -51,7 +52,8 @@ var measurements = map[string]func(*bench){
 }
 
 // headline is the table of docs/performance.md.
-const headline = "replay,rust,sliding,serve,beside,latency,start,windows,scaling,density,uploaded,neighbours,shards,accumulators"
+const headline = "replay,rust,sliding,serve,beside,latency,start,windows,scaling,density,uploaded,neighbours,shards," +
+	"checkpoint,spill,spill-rate,accumulators,reshard"
 
 func main() {
 	if report := os.Getenv(usageVariable); report != "" {
@@ -59,7 +61,7 @@ func main() {
 	}
 	b := &bench{inputs: map[string]*input{}}
 	chosen := flag.String("measure", headline, "what to measure, with commas between; there are also guarantee, writes, takeover, "+
-		"handover, restore, checkpoint, spill, spill-rate, swap, tracing and console")
+		"handover, restore, swap, tracing and console")
 	loads := flag.String("workloads", "tumbling,many-keys,sessions", "for replay and guarantee; there is also sliding")
 	replicas := flag.String("replicas", "1,3", "for writes: 1 for a single server, 3 for a cluster")
 	flag.IntVar(&b.events, "events", 3_000_000, "events in each workload")

@@ -192,3 +192,20 @@ func (c *Client) Await(stream, filter string, n int) (msgs []Message) {
 	})
 	return msgs
 }
+
+// Count returns how many messages a stream holds on one subject, without reading them.
+func (c *Client) Count(stream, subject string) (n int) {
+	c.t.Helper()
+	c.retry("count the messages of stream "+stream, func(ctx context.Context) error {
+		s, err := c.JS.Stream(ctx, stream)
+		if err != nil {
+			return err
+		}
+		info, err := s.Info(ctx, jetstream.WithSubjectFilter(subject))
+		if err == nil {
+			n = int(info.State.Subjects[subject])
+		}
+		return err
+	})
+	return n
+}
