@@ -1,13 +1,14 @@
 # Clicks per user and minute, spread over up to four hosts. The stream splits them by user:
 #
 #   nats stream add CLICKS --defaults --subjects 'clicks.*' \
-#     --transform-source 'clicks.*' --transform-destination 'clicks.{{partition(4,1)}}.{{wildcard(1)}}'
+#     --transform-source 'clicks.*' --transform-destination 'clicks.{{partition(16,1)}}.{{wildcard(1)}}'
 #
-# A click published on clicks.ann is then stored on clicks.N.ann, with N from 0 to 3.
+# A click published on clicks.ann is then stored on clicks.N.ann, with N from 0 to 15.
 name: clicks-per-minute
 description: Clicks of each user, per minute
 
 shards: 4
+key_groups: 16 # `shards` can grow to this with the open windows kept
 sources:
   - stream: CLICKS
     subjects: ["clicks.{shard}.*"]
