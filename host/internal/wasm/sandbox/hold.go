@@ -20,7 +20,7 @@ import (
 func holderMemory(memory int64) int64 { return memory / 3 * 2 }
 
 // holdBudget returns the fuel for a step on an accumulator that was last encoded at that size.
-func holdBudget(size int) int64 { return budget(1, size) / 4 }
+func holdBudget(size int) int64 { return budget(1, size) / 2 }
 
 var errManyHolders = errors.New("too many pipelines of this host hold accumulators")
 

@@ -2,6 +2,8 @@ package sandbox
 
 import (
 	"bytes"
+	"encoding/binary"
+	"fmt"
 	"log/slog"
 	"strings"
 	"testing"
@@ -62,6 +64,22 @@ func TestTheHolderRunsOutOfMemoryFirst(t *testing.T) {
 	}
 	if leaks < memory>>20/3 || p.NewTraps() != 0 {
 		t.Errorf("the holder took %d MiB, and another instance must take half as much again", leaks)
+	}
+}
+
+// The Go SDK uses more fuel for a byte of a map than for most other work.
+func TestTheHolderHasFuelForALargeSetOfTheGoSDK(t *testing.T) {
+	const users = 200_000
+	set := binary.AppendUvarint(nil, users+1)
+	for i := range users {
+		set = fmt.Appendf(set, "\x0duser-%08d\x01", i)
+	}
+	m, err := loadGo("../../tools/scaffold/go")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if reply := holdStep(t, open(t, m, Config{}), 1, abi.StepLoad, string(set)); reply.Status != abi.StatusOK || len(reply.Body) != len(set) {
+		t.Errorf("status %d with %d bytes: %.100q", reply.Status, len(reply.Body), reply.Body)
 	}
 }
 
