@@ -21,6 +21,10 @@ const (
 	// Go's limit always leaves a quarter of the live heap, and at least minGarbage, for garbage. A host that cannot keep to
 	// its maximum then exceeds it, and does not spend its time collecting.
 	minGarbage = 64 << 20
+	// Go lets the heap grow by its live size between collections. State past largeState counts for only stateGarbagePercent of its
+	// size, because it is cheap to mark and would otherwise take twice the memory.
+	largeState          = 64 << 20
+	stateGarbagePercent = 35
 	// minState is what the runs may always keep in memory together. Spilling less would not pay for the database's cache.
 	minState = 32 << 20
 
@@ -31,27 +35,40 @@ const (
 )
 
 // Limit keeps the process below a number of bytes until ctx ends. It leaves Go's memory limit alone if GOMEMLIMIT is set, and
-// then keeps the state within that too.
+// then keeps the state within that too. It leaves GOGC alone if that is set.
 func Limit(ctx context.Context, maxBytes int64, budget *Budget) {
 	l := limiter{maxBytes: maxBytes}
 	budget.ceiling.Store(max(maxBytes, min(smallestHost, DefaultMax())) / 100 * ceilingPercent)
 	if os.Getenv("GOMEMLIMIT") != "" {
 		l.usersLimit = debug.SetMemoryLimit(-1)
 	}
-	for {
+	for percent := 100; ; {
 		var state int64
 		for _, size := range budget.sizes() {
 			state += size
 		}
-		goLimit, forState := l.plan(measure(), state)
+		u := measure()
+		goLimit, forState := l.plan(u, state)
 		if l.usersLimit == 0 {
 			debug.SetMemoryLimit(goLimit)
+		}
+		if next := gcPercent(u.live, state); next != percent && os.Getenv("GOGC") == "" {
+			debug.SetGCPercent(next)
+			percent = next
 		}
 		budget.Divide(forState)
 		if retry.Sleep(ctx, checkEvery) != nil {
 			return
 		}
 	}
+}
+
+// gcPercent returns the value for GOGC, given the live heap and the state in it. It moves in steps, because a change stops the world.
+func gcPercent(live, state int64) int {
+	if state < largeState {
+		return 100
+	}
+	return int(100-(100-stateGarbagePercent)*state/max(live, state)) / 5 * 5
 }
 
 // limiter works out the limits from successive measurements.
