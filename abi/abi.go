@@ -42,10 +42,11 @@ type Status uint8
 
 // The statuses.
 const (
-	StatusOK      Status = 0 // the body is the answer
-	StatusFailed  Status = 1 // the body is a message for a person
-	StatusNone    Status = 2 // finish only: the window gives no result
-	StatusNotHeld Status = 3 // hold only: the instance does not have the accumulator
+	StatusOK        Status = 0 // the body is the answer
+	StatusFailed    Status = 1 // the body is a message for a person
+	StatusNone      Status = 2 // finish only: the window gives no result
+	StatusNotHeld   Status = 3 // hold only: the instance does not have the accumulator
+	StatusNeedsRows Status = 4 // extract only: the body is a list of Lookup frames, whose rows the record lacks
 )
 
 // Feature is a set of optional operations.
@@ -92,6 +93,7 @@ const (
 	SettingArrival                        // records have an arrival time
 	SettingPartition                      // the host uses the partitions that events name
 	SettingPunctuated                     // the host uses the plugin's watermarks
+	SettingDedupe                         // the host uses the ids of events
 )
 
 // Kind says what an [Output] of extract is.
@@ -99,7 +101,7 @@ type Kind uint8
 
 // The kinds of output.
 const (
-	KindEvent     Kind = 0 // time, key, partition and value
+	KindEvent     Kind = 0 // time, key, partition, value and id
 	KindTime      Kind = 1 // time and partition: moves the watermark and joins no window
 	KindWatermark Kind = 2 // time and partition: no earlier event will follow there
 	KindWarning   Kind = 3 // key names the warning, value is its message

@@ -93,14 +93,16 @@ type Configured struct {
 	ListsFields bool   // Fields names every field of the payload that the plugin reads
 	Fields      []byte // a list of Field frames
 	Warnings    []byte // a list of Warning frames
+	GivesIDs    bool   // its events have ids
+	Tables      []byte // a list of Lookup frames: each table that it uses, with the payload's field that is the key, or none
 }
 
 // Append adds c to dst as one frame.
 func (c *Configured) Append(dst []byte) []byte {
 	dst, mark := Begin(dst)
 	dst = AppendFrame(AppendFrame(dst, c.Fingerprint), c.Summary)
-	if c.ListsFields || len(c.Fields) > 0 || len(c.Warnings) > 0 {
-		dst = AppendFrame(AppendFrame(append(dst, flag(c.ListsFields)), c.Fields), c.Warnings)
+	if flags := flag(c.ListsFields) | flag(c.GivesIDs)<<1; flags != 0 || len(c.Fields)+len(c.Warnings)+len(c.Tables) > 0 {
+		dst = appendOptional(AppendFrame(AppendFrame(append(dst, flags), c.Fields), c.Warnings), c.Tables)
 	}
 	return End(dst, mark)
 }
@@ -114,6 +116,8 @@ func (c *Configured) Decode(b []byte) bool {
 	var listed, warnings []byte
 	if rest := b[8+len(c.Fingerprint)+len(c.Summary):]; len(rest) > 0 && readFields(rest[1:], &listed, &warnings) {
 		c.ListsFields, c.Fields, c.Warnings = rest[0]&1 != 0, listed, warnings
+		c.GivesIDs = rest[0]&2 != 0
+		c.Tables, _, _ = Next(rest[9+len(listed)+len(warnings):])
 	}
 	return true
 }
@@ -166,6 +170,7 @@ type Record struct {
 	Subject    []byte
 	Headers    []byte // a list of Header frames
 	Payload    []byte
+	Rows       []byte // a list of Row frames; it is left off the wire when empty
 }
 
 // Append adds r to dst as one frame.
@@ -174,7 +179,7 @@ func (r *Record) Append(dst []byte) []byte {
 	dst = append(dst, flag(r.HasArrival)|flag(r.HasTime)<<1)
 	dst = le.AppendUint64(le.AppendUint64(dst, uint64(r.Arrival)), uint64(r.Time))
 	dst = AppendFrame(AppendFrame(dst, r.Source), r.Subject)
-	return End(AppendFrame(AppendFrame(dst, r.Headers), r.Payload), mark)
+	return End(appendOptional(AppendFrame(AppendFrame(dst, r.Headers), r.Payload), r.Rows), mark)
 }
 
 // Decode reads r from a frame's contents.
@@ -190,7 +195,18 @@ func (r *Record) Decode(b []byte) bool {
 	r.Arrival, r.Time = int64(le.Uint64(b[1:])), int64(le.Uint64(b[9:]))
 	r.Source, r.Subject = fieldContents(b, 17, source), fieldContents(b, source, subject)
 	r.Headers, r.Payload = fieldContents(b, subject, headers), fieldContents(b, headers, payload)
+	r.Rows = nil
+	if payload < int64(len(b)) {
+		r.Rows, _, _ = Next(b[payload:])
+	}
 	return true
+}
+
+func appendOptional(dst, field []byte) []byte {
+	if len(field) == 0 {
+		return dst
+	}
+	return AppendFrame(dst, field)
 }
 
 // Header is one header of a record. A name with several values appears once for each.
@@ -216,13 +232,14 @@ type Output struct {
 	Key       []byte
 	Partition []byte
 	Value     []byte
+	ID        []byte // tells an event from its duplicates; it is left off the wire when empty
 }
 
 // Append adds o to dst as one frame.
 func (o *Output) Append(dst []byte) []byte {
 	dst, mark := Begin(dst)
 	dst = le.AppendUint64(append(dst, byte(o.Kind)), uint64(o.Time))
-	return End(AppendFrame(AppendFrame(AppendFrame(dst, o.Key), o.Partition), o.Value), mark)
+	return End(appendOptional(AppendFrame(AppendFrame(AppendFrame(dst, o.Key), o.Partition), o.Value), o.ID), mark)
 }
 
 // Decode reads o from a frame's contents.
@@ -235,6 +252,10 @@ func (o *Output) Decode(b []byte) bool {
 	}
 	o.Kind, o.Time = Kind(b[0]), int64(le.Uint64(b[1:]))
 	o.Key, o.Partition, o.Value = fieldContents(b, 9, key), fieldContents(b, key, partition), fieldContents(b, partition, value)
+	o.ID = nil
+	if value < int64(len(b)) {
+		o.ID, _, _ = Next(b[value:])
+	}
 	return true
 }
 

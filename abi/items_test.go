@@ -21,7 +21,7 @@ func emptyItems() map[string]item {
 	items := map[string]item{}
 	for _, it := range []item{
 		&Reply{}, &Description{}, &Config{}, &Configured{}, &Record{}, &Header{},
-		&Output{}, &Group{}, &Value{}, &Merge{}, &Window{}, &Migration{}, &Field{}, &Warning{}, &Hold{},
+		&Output{}, &Group{}, &Value{}, &Merge{}, &Window{}, &Migration{}, &Field{}, &Warning{}, &Hold{}, &Lookup{}, &Row{},
 	} {
 		items[reflect.TypeOf(it).Elem().Name()] = it
 	}

@@ -80,6 +80,10 @@ func (p Plugin[C, V, A]) configure(config *abi.Config) (c *adapter[C, V, A], rep
 	}
 	reply = abi.Configured{
 		Fingerprint: []byte(fingerprint), Summary: []byte(setup.Summary), ListsFields: setup.Fields != nil, Warnings: setup.warnings,
+		GivesIDs: setup.GivesIDs,
+	}
+	for _, table := range setup.Tables {
+		reply.Tables = (&abi.Lookup{Table: []byte(table)}).Append(reply.Tables)
 	}
 	for _, name := range slices.Sorted(maps.Keys(setup.Fields)) {
 		reply.Fields = (&abi.Field{Uses: setup.Fields[name], Name: []byte(name)}).Append(reply.Fields)
@@ -88,8 +92,9 @@ func (p Plugin[C, V, A]) configure(config *abi.Config) (c *adapter[C, V, A], rep
 }
 
 func (c *adapter[C, V, A]) extract(dst []byte, r *abi.Record) ([]byte, error) {
-	c.out.Partition, c.out.dst, c.out.err = "", dst, nil
-	if err := c.Extract(&c.config, (*Record)(r), &c.out); err != nil {
+	c.out.Partition, c.out.ID, c.out.dst, c.out.err = "", "", dst, nil
+	c.out.lookups.Start(r)
+	if err := c.out.lookups.Finish(c.Extract(&c.config, (*Record)(r), &c.out)); err != nil {
 		return nil, err
 	}
 	if c.out.err != nil {

@@ -35,7 +35,7 @@ type Plugin[C, V, A any] struct {
 	// Add puts one event into a window.
 	Add func(config *C, acc *A, event Event[V])
 	// Merge puts a later accumulator into acc. Without it, the plugin serves
-	// neither sliding nor session windows.
+	// no sliding, cumulative or session windows.
 	Merge func(config *C, acc, later *A)
 	// Finish returns a window's result, for encoding/json, or nil for none.
 	Finish func(config *C, acc *A, window Window) any
@@ -75,6 +75,10 @@ type Setup struct {
 	// header would spell it. The host uses it to turn a CSV file into records.
 	// If it is nil, the host takes any string in the config for a possible field.
 	Fields map[string]abi.Use
+	// GivesIDs says that Extract sets [Emitter.ID]. A pipeline with dedupe is refused without it.
+	GivesIDs bool
+	// Tables names the tables that Extract looks in, so that a pipeline which lacks one is refused before it runs.
+	Tables []string
 
 	warnings []byte // a list of abi.Warning frames
 }

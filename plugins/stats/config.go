@@ -15,6 +15,7 @@ type stats struct {
 	plan
 	time, watermark *timeOperand
 	partition       *operand
+	id              []*operand
 	byArrival       bool
 	short           *shortExtract // nil unless the config has the shape for it
 	readsRecord     bool          // the payload has to be a JSON object
@@ -34,7 +35,7 @@ func configure(config *abi.Config) (*stats, abi.Configured, error) {
 		return nil, abi.Configured{}, err
 	}
 	for _, step := range []func(*planner) error{
-		(*planner).setNames, s.setTime, s.setPartition, s.setWatermark, s.setTimeFormat, (*planner).setComputation,
+		(*planner).setNames, s.setTime, s.setID, s.setPartition, s.setWatermark, s.setTimeFormat, (*planner).setComputation,
 	} {
 		if err := step(p); err != nil {
 			return nil, abi.Configured{}, err
@@ -54,6 +55,7 @@ func configure(config *abi.Config) (*stats, abi.Configured, error) {
 	s.short = shortExtractFor(s)
 	return s, abi.Configured{
 		Fingerprint: s.fingerprint(), Summary: []byte(p.summary()), ListsFields: true, Fields: s.listFields(), Warnings: p.warnings,
+		GivesIDs: s.id != nil, Tables: s.tables.listTables(),
 	}, nil
 }
 

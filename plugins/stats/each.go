@@ -69,7 +69,7 @@ func (s *stats) appendElements(dst []byte, r *abi.Record) (_ []byte, count int, 
 		}
 		err = s.readElement(element)
 		if err == nil {
-			dst, err = s.appendEvent(dst, r)
+			dst, err = s.appendElement(dst, r)
 		}
 		if err != nil {
 			return errors.New("element " + strings.TrimPrefix(s.each.path, wholePayload) + "[" + strconv.Itoa(count) + "]: " + err.Error())
@@ -88,6 +88,15 @@ func (s *stats) appendElements(dst []byte, r *abi.Record) (_ []byte, count int, 
 		}
 	}
 	return dst, count, err
+}
+
+// appendElement is appendEvent, but passes over a fault while rows are lacking. The host then learns at once what all elements need.
+func (s *stats) appendElement(dst []byte, r *abi.Record) ([]byte, error) {
+	longer, err := s.appendEvent(dst, r)
+	if s.tables.lookups.Incomplete() {
+		return dst, nil
+	}
+	return longer, err
 }
 
 // readElement points each column to its value in an element, or else in the record.

@@ -13,7 +13,8 @@ import (
 )
 
 var configKeys = []string{
-	"each", "nulls", "let", "time", "time_format", "time_zone", "key", "partition", "watermark", "where", "select", "having", "aggregates",
+	"each", "nulls", "let", "time", "time_format", "time_zone", "key", "id", "partition", "watermark", "where", "select", "having",
+	"aggregates",
 }
 
 // entry is a value of the config, with its place.

@@ -10,12 +10,20 @@ import (
 	"github.com/wasmark/wasmark/plugins/stats/internal/number"
 	"github.com/wasmark/wasmark/plugins/stats/internal/timecheck"
 	"github.com/wasmark/wasmark/plugins/stats/internal/word"
-	"github.com/wasmark/wasmark/sdk/field"
 )
 
-// extractAny appends the events of the record that was just read, then its warnings, and then its watermarks, which must not
-// make those events late.
-func (s *stats) extractAny(dst []byte, r *abi.Record) (_ []byte, err error) {
+// extractAny is extract for any record, which has just been read.
+func (s *stats) extractAny(dst []byte, r *abi.Record) ([]byte, error) {
+	if s.tables.uses == nil {
+		return s.appendOutputs(dst, r)
+	}
+	s.tables.lookups.Start(r)
+	dst, err := s.appendOutputs(dst, r)
+	return dst, s.tables.lookups.Finish(err)
+}
+
+// appendOutputs appends the record's events, then its warnings, and then its watermarks, which must not make those events late.
+func (s *stats) appendOutputs(dst []byte, r *abi.Record) (_ []byte, err error) {
 	if len(s.inEnvelope) > 0 {
 		err = s.readEnvelope(r)
 		if err != nil {
@@ -126,6 +134,12 @@ func (s *stats) appendEvent(dst []byte, r *abi.Record) (_ []byte, err error) {
 		dst = in.Append(dst, &s.scope)
 	}
 	binary.LittleEndian.PutUint32(dst[value-4:], uint32(len(dst)-value))
+	if s.id != nil {
+		dst, err = s.appendID(dst)
+		if err != nil {
+			return nil, err
+		}
+	}
 	binary.LittleEndian.PutUint32(dst[frame:], uint32(len(dst)-frame-4))
 	if s.watermark != nil {
 		return dst, s.noteWatermark(r)
@@ -159,9 +173,7 @@ func (s *stats) noteWatermark(r *abi.Record) (err error) {
 		return s.scope.Err
 	}
 	if s.watermark.isAbsent() {
-		if c := s.watermark.column; c != nil && c.Kind() == field.Missing {
-			s.warnOfMissing(c)
-		}
+		s.warnIfMissing(s.watermark.column)
 		return s.scope.Err
 	}
 	out := abi.Output{Kind: abi.KindWatermark}
@@ -228,13 +240,19 @@ func (s *stats) eventKey() ([]byte, error) {
 		if i > 0 {
 			key = append(key, '|')
 		}
-		for _, b := range text {
-			if b == '|' || b == '\\' {
-				key = append(key, '\\')
-			}
-			key = append(key, b)
-		}
+		key = appendEscaped(key, text)
 	}
 	s.joinedKey = key
 	return key, nil
+}
+
+// appendEscaped appends one of several parts that | divides.
+func appendEscaped(dst, text []byte) []byte {
+	for _, b := range text {
+		if b == '|' || b == '\\' {
+			dst = append(dst, '\\')
+		}
+		dst = append(dst, b)
+	}
+	return dst
 }

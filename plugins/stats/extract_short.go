@@ -17,6 +17,7 @@ import (
 type shortExtract struct {
 	time    *field.Value
 	key     *field.Value // nil unless the key is one field
+	id      *field.Value
 	parser  *eventtime.Parser
 	numbers []*field.Value // one for each input
 }
@@ -29,6 +30,12 @@ func shortExtractFor(s *stats) *shortExtract {
 	short := &shortExtract{time: s.timeColumn.Value, parser: s.time.parser}
 	if s.keyColumn != nil {
 		short.key = s.keyColumn.Value
+	}
+	if s.id != nil {
+		if len(s.id) > 1 || s.id[0].column == nil || s.nullsAreGiven {
+			return nil
+		}
+		short.id = s.id[0].column.Value
 	}
 	for _, in := range s.inputs {
 		if in.number == nil {
@@ -100,6 +107,14 @@ func (s *stats) extract(dst []byte, r *abi.Record) ([]byte, error) {
 	}
 	putEventHead(dst, frame, t, len(key))
 	word.Put64(dst, value-8, uint64(end-value)<<32)
+	if short.id != nil {
+		id, plain := short.id.Plain()
+		if !plain || len(id) == 0 {
+			return s.extractAny(dst, r)
+		}
+		dst = abi.AppendFrame(dst[:end], id)
+		end = len(dst)
+	}
 	word.Put32(dst, frame, uint32(end-frame-4))
 	return dst[:end], nil
 }

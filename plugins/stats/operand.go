@@ -25,7 +25,7 @@ type operand struct {
 func (o *operand) value() (*expr.Value, error) {
 	v := o.computed.Eval()
 	if o.scope.Err == nil && v.Kind == expr.Null {
-		return nil, errors.New("let." + o.name + " is null, since a field that it reads is missing or null: give it a value with coalesce")
+		return nil, errors.New("let." + o.name + " is null, since a field or a row that it reads is missing or null: give it a value with coalesce")
 	}
 	return v, o.scope.Err
 }

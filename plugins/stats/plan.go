@@ -20,7 +20,8 @@ const (
 // plan is what a config computes. Both select and aggregates compile to it.
 type plan struct {
 	columns
-	scope expr.Scope
+	scope  expr.Scope
+	tables tables
 
 	// For each event:
 	where  expr.Evaluator // nil if there is none

@@ -62,7 +62,8 @@ func (p *planner) lookUp(name string) (path string, computed *expr.Node, err err
 	case d.path != "":
 		return d.path + rest, nil, nil
 	case rest != "":
-		return "", nil, errors.New("looks inside " + strconv.Quote(first) + ", which let computes: name the field itself")
+		return "", nil, errors.New("looks inside " + strconv.Quote(first) + ", which let computes: name the field itself, or write the member " +
+			"right after a lookup, as in lookup('sectors', symbol).name")
 	default:
 		return "", d.Node, nil
 	}
@@ -73,6 +74,7 @@ func (p *planner) eventNames(e *entry, noAggregate string) expr.Names {
 	return expr.Names{
 		Aggregates: aggregateNames,
 		Warn:       p.warner(e),
+		Lookup:     p.lookup,
 		Aggregate: func(n *expr.Node) (*expr.Node, error) {
 			return nil, n.Fault(n.Text + " is an aggregate: " + noAggregate)
 		},

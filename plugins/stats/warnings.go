@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/wasmark/wasmark/abi"
+	"github.com/wasmark/wasmark/sdk/field"
 )
 
 // warnings collects those of the current record. The host logs the first of each name.
@@ -44,6 +45,13 @@ func (w *warnings) warnOfMissing(c *column) {
 		w.warn(appendWarning(nil, "spelling of "+c.path, err.Error()))
 	case c.absenceWarning != nil:
 		w.warn(c.absenceWarning)
+	}
+}
+
+// warnIfMissing is warnOfMissing for a column that may be nil, or null.
+func (w *warnings) warnIfMissing(c *column) {
+	if c != nil && c.Kind() == field.Missing {
+		w.warnOfMissing(c)
 	}
 }
 

@@ -197,6 +197,9 @@ func (in *instance[C]) configure(dst []byte, handle uint32, item []byte) ([]byte
 }
 
 func appendFailure(dst []byte, err error) []byte {
+	if missing, ok := err.(*missingRowsError); ok { //nolint:errorlint // it is never wrapped, and this runs for every record with a lookup
+		return (&abi.Reply{Status: abi.StatusNeedsRows, Body: missing.list}).Append(dst)
+	}
 	reply := abi.Reply{Status: abi.StatusFailed, Body: []byte(err.Error())}
 	if bad, ok := errors.AsType[*ConfigError](err); ok {
 		reply.Pointer = []byte(bad.Pointer)

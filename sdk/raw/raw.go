@@ -15,7 +15,7 @@ type Plugin[C any] struct {
 	Name      string
 	Configure func(config *abi.Config) (*C, abi.Configured, error)
 
-	// Extract appends any number of [abi.Output] frames.
+	// Extract appends any number of [abi.Output] frames. It finds the rows of tables through [Lookups].
 	Extract func(c *C, dst []byte, record *abi.Record) ([]byte, error)
 	// Add appends the group's new accumulator.
 	Add func(c *C, dst []byte, group *abi.Group) ([]byte, error)

@@ -133,6 +133,27 @@ func TestConversation(t *testing.T) {
 	holding := reference
 	holding.Hold = func(_ *tally, accumulator []byte) (Held, error) { return &heldTally{amount(accumulator)}, nil }
 	checkConversation(t, "conversation_hold.json", holding.Instance())
+	checkConversation(t, "conversation_rows.json", pricing().Instance())
+}
+
+// pricing is the reference plugin that looks up its amounts.
+func pricing() Plugin[tally] {
+	p := reference
+	p.Configure = func(*abi.Config) (*tally, abi.Configured, error) {
+		tables := (&abi.Lookup{Table: []byte("prices")}).Append(nil)
+		return &tally{}, abi.Configured{Fingerprint: []byte("1"), Summary: []byte("Adds prices."), GivesIDs: true, Tables: tables}, nil
+	}
+	p.Extract = func(_ *tally, dst []byte, r *abi.Record) ([]byte, error) {
+		var lookups Lookups
+		lookups.Start(r)
+		for word := range strings.FieldsSeq(string(r.Payload)) {
+			if price, err := strconv.ParseUint(string(lookups.Find("prices", []byte(word))), 10, 64); err == nil {
+				dst = (&abi.Output{Value: le.AppendUint64(nil, price), ID: []byte(word)}).Append(dst)
+			}
+		}
+		return dst, lookups.Finish(nil)
+	}
+	return p
 }
 
 func checkConversation(t *testing.T, file string, instance Instance) {

@@ -19,6 +19,9 @@ type Host struct {
 	Fields               map[string]abi.Use // nil unless the plugin lists the fields that it reads
 	Warnings             []string           // about the config
 
+	// Tables has the rows that the plugin can look up, as JSON by table and key. Set it before Extract.
+	Tables map[string]map[string]string
+
 	instance raw.Instance
 	ordinal  uint64
 	loads    uint64 // how many accumulators it has asked the instance to hold
@@ -76,6 +79,10 @@ func (h *Host) call(op abi.Op, request []byte) (reply abi.Reply, err error) {
 // Extract returns what a record turns into, or why it is rejected.
 func (h *Host) Extract(record abi.Record) ([]abi.Output, error) {
 	reply, err := h.call(abi.OpExtract, record.Append(nil))
+	for reply.Status == abi.StatusNeedsRows {
+		record.Rows = h.appendRows(slices.Clip(record.Rows), reply.Body)
+		reply, err = h.call(abi.OpExtract, record.Append(nil))
+	}
 	var outputs []abi.Output
 	for rest := reply.Body; len(rest) > 0; {
 		var frame []byte
@@ -87,6 +94,14 @@ func (h *Host) Extract(record abi.Record) ([]abi.Output, error) {
 		outputs = append(outputs, out)
 	}
 	return outputs, err
+}
+
+func (h *Host) appendRows(rows, lookups []byte) []byte {
+	var l abi.Lookup
+	for frame, rest, ok := abi.Next(lookups); ok && l.Decode(frame); frame, rest, ok = abi.Next(rest) {
+		rows = (&abi.Row{Table: l.Table, Key: l.Key, JSON: []byte(h.Tables[string(l.Table)][string(l.Key)])}).Append(rows)
+	}
+	return rows
 }
 
 // Add returns an accumulator with the events among outputs added. Each gets the next ordinal.

@@ -6,6 +6,7 @@ pub const OK: u8 = 0;
 pub const FAILED: u8 = 1;
 pub const NONE: u8 = 2;
 pub const NOT_HELD: u8 = 3;
+pub const NEEDS_ROWS: u8 = 4;
 
 pub const EVENT: u8 = 0;
 pub const TIME: u8 = 1;
@@ -96,19 +97,23 @@ macro_rules! integers {
 
 integers!(u8 u32 u64 i64);
 
+/// A field after a semicolon holds bytes, and is left off the wire when it is empty.
 macro_rules! items {
-    ($($item:ident { $($field:ident: $type:ty),* })*) => {$(
+    ($($item:ident { $($field:ident: $type:ty),* $(; $optional:ident)? })*) => {$(
         #[derive(Debug, Default, PartialEq, Eq)]
-        pub struct $item<'a> { $(pub $field: $type),* }
+        pub struct $item<'a> { $(pub $field: $type,)* $(pub $optional: &'a [u8])? }
 
         impl<'a> $item<'a> {
             #[inline(always)]
             pub fn append(&self, dst: &mut Vec<u8>) {
-                frame(dst, |dst| { $(self.$field.put(dst);)* });
+                frame(dst, |dst| {
+                    $(self.$field.put(dst);)*
+                    $(if !self.$optional.is_empty() { self.$optional.put(dst) })?
+                });
             }
             #[inline(always)]
             pub fn decode(mut frame: &'a [u8]) -> Option<Self> {
-                Some($item { $($field: Wire::take(&mut frame)?),* })
+                Some($item { $($field: Wire::take(&mut frame)?,)* $($optional: next(&mut frame).unwrap_or_default())? })
             }
         }
     )*};
@@ -119,18 +124,20 @@ items! {
     Config { settings: u32, json: &'a [u8] }
     Field { uses: u32, name: &'a [u8] }
     Warning { message: &'a [u8], pointer: &'a [u8] }
-    Record { flags: u8, arrival: i64, time: i64, source: &'a [u8], subject: &'a [u8], headers: &'a [u8], payload: &'a [u8] }
+    Record { flags: u8, arrival: i64, time: i64, source: &'a [u8], subject: &'a [u8], headers: &'a [u8], payload: &'a [u8]; rows }
     Header { name: &'a [u8], value: &'a [u8] }
-    Output { kind: u8, time: i64, key: &'a [u8], partition: &'a [u8], value: &'a [u8] }
+    Output { kind: u8, time: i64, key: &'a [u8], partition: &'a [u8], value: &'a [u8]; id }
     Group { accumulator: &'a [u8], values: &'a [u8] }
     Value { time: i64, ordinal: u64, bytes: &'a [u8] }
     Merge { accumulators: &'a [u8] }
     Window { start: i64, end: i64, timing: u8, flags: u8, key: &'a [u8], accumulator: &'a [u8] }
     Migration { fingerprint: &'a [u8], config: &'a [u8], accumulator: &'a [u8] }
     Hold { number: u64, step: u8, values: &'a [u8], data: &'a [u8] }
+    Lookup { table: &'a [u8], key: &'a [u8] }
+    Row { table: &'a [u8], key: &'a [u8], json: &'a [u8]; fault }
 }
 
-/// Its last three fields are left off the wire when they are all empty.
+/// Its last four fields are left off the wire when they are all empty.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Configured<'a> {
     pub fingerprint: &'a [u8],
@@ -138,6 +145,7 @@ pub struct Configured<'a> {
     pub flags: u8,
     pub fields: &'a [u8],
     pub warnings: &'a [u8],
+    pub tables: &'a [u8],
 }
 
 impl<'a> Configured<'a> {
@@ -145,10 +153,13 @@ impl<'a> Configured<'a> {
         frame(dst, |dst| {
             self.fingerprint.put(dst);
             self.summary.put(dst);
-            if self.flags != 0 || !self.fields.is_empty() || !self.warnings.is_empty() {
+            if self.flags != 0 || !self.fields.is_empty() || !self.warnings.is_empty() || !self.tables.is_empty() {
                 self.flags.put(dst);
                 self.fields.put(dst);
                 self.warnings.put(dst);
+            }
+            if !self.tables.is_empty() {
+                self.tables.put(dst);
             }
         });
     }
@@ -156,9 +167,9 @@ impl<'a> Configured<'a> {
     pub fn decode(mut frame: &'a [u8]) -> Option<Self> {
         let src = &mut frame;
         let (fingerprint, summary) = (next(src)?, next(src)?);
-        let mut optional = || Some((u8::take(src)?, next(src)?, next(src)?));
-        let (flags, fields, warnings) = optional().unwrap_or_default();
-        Some(Configured { fingerprint, summary, flags, fields, warnings })
+        let mut optional = || Some((u8::take(src)?, next(src)?, next(src)?, next(src).unwrap_or_default()));
+        let (flags, fields, warnings, tables) = optional().unwrap_or_default();
+        Some(Configured { fingerprint, summary, flags, fields, warnings, tables })
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::marker::PhantomData;
 
 use crate::abi::{self, Op};
+use crate::lookups::Lookups;
 use crate::{Emitter, Event, Old, Plugin, Record, Result, Settings, Setup, Store, Timing, Window, json, store};
 
 const MALFORMED: &str = "the request ends inside a frame or a field";
@@ -47,7 +48,7 @@ impl<P: Plugin> Instance<P> {
                 Ok(())
             }),
             (_, None) => batch.answer(|_, _| Err(format!("handle {handle} is not configured").into())),
-            (Op::Extract, Some(p)) => batch.answer(|item, dst| extract(p, item, dst)),
+            (Op::Extract, Some(p)) => batch.answer_with_status(|item, dst| extract(p, item, dst)),
             (Op::Add, Some(p)) => batch.answer(|item, dst| add(p, item).map(|acc| acc.write(dst))),
             (Op::Merge, Some(p)) => {
                 batch.answer(|item, dst| merge(p, item).map(|acc| acc.iter().for_each(|acc| acc.write(dst))))
@@ -75,7 +76,7 @@ impl<'r> Batch<'_, 'r> {
         self.answer_with_status(|item, dst| body(item, dst).map(|()| abi::OK))
     }
 
-    /// Has `body` write each reply's body in place. A reply that is not OK is written again.
+    /// Has `body` write each reply's body in place. A failure is written again.
     #[inline(never)]
     fn answer_with_status(self, mut body: impl FnMut(&[u8], &mut Vec<u8>) -> Result<u8>) -> &'r [u8] {
         let Batch { op, mut request, reply } = self;
@@ -87,8 +88,10 @@ impl<'r> Batch<'_, 'r> {
             }
             let answer = abi::Reply::append_ok(reply, |dst| body(item.ok_or(MALFORMED)?, dst));
             let other = match &answer {
-                Ok(abi::OK) => continue,
-                Ok(status) => abi::Reply { status: *status, ..Default::default() },
+                Ok(status) => {
+                    reply[mark + 4] = *status;
+                    continue;
+                }
                 Err(error) => {
                     let pointer = if op == Op::Configure { error.pointer.as_bytes() } else { &[] };
                     abi::Reply {
@@ -114,6 +117,8 @@ fn configure<P: Plugin>(item: &[u8], dst: &mut Vec<u8>) -> Result<P> {
         summary: format!("Runs the plugin {}.", P::NAME),
         fingerprint: store::hash(&canonical(&config)),
         shapes: true,
+        gives_ids: false,
+        tables: Vec::new(),
         fields: None,
         warnings: Vec::new(),
     };
@@ -122,16 +127,19 @@ fn configure<P: Plugin>(item: &[u8], dst: &mut Vec<u8>) -> Result<P> {
         let (value, acc) = (store::hash(&P::Value::shape()), store::hash(&P::Accumulator::shape()));
         setup.fingerprint.insert_str(0, &format!("{value}/{acc}/"));
     }
-    let (mut fields, mut warnings) = (Vec::new(), Vec::new());
+    let (mut fields, mut warnings, mut tables) = (Vec::new(), Vec::new(), Vec::new());
+    for table in &setup.tables {
+        abi::Lookup { table: table.as_bytes(), key: &[] }.append(&mut tables);
+    }
     for (name, uses) in setup.fields.iter().flatten() {
         abi::Field { uses: uses.0, name: name.as_bytes() }.append(&mut fields);
     }
     for doubt in &setup.warnings {
         abi::Warning { message: doubt.message.as_bytes(), pointer: doubt.pointer.as_bytes() }.append(&mut warnings);
     }
-    let (fingerprint, summary, flags) =
-        (setup.fingerprint.as_bytes(), setup.summary.as_bytes(), setup.fields.is_some().into());
-    abi::Configured { fingerprint, summary, flags, fields: &fields, warnings: &warnings }.append(dst);
+    let (fingerprint, summary) = (setup.fingerprint.as_bytes(), setup.summary.as_bytes());
+    let flags = u8::from(setup.fields.is_some()) | u8::from(setup.gives_ids) << 1;
+    abi::Configured { fingerprint, summary, flags, fields: &fields, warnings: &warnings, tables: &tables }.append(dst);
     Ok(plugin)
 }
 
@@ -147,12 +155,23 @@ fn canonical(value: &json::Value) -> String {
     }
 }
 
-fn extract<P: Plugin>(plugin: &P, item: &[u8], dst: &mut Vec<u8>) -> Result<()> {
-    let abi::Record { flags, arrival, time, source, subject, headers, payload } =
+/// Returns the status of the reply.
+fn extract<P: Plugin>(plugin: &P, item: &[u8], dst: &mut Vec<u8>) -> Result<u8> {
+    let abi::Record { flags, arrival, time, source, subject, headers, payload, rows } =
         abi::Record::decode(item).ok_or(MALFORMED)?;
     let (arrival, time) = ((flags & 1 != 0).then_some(arrival), (flags & 2 != 0).then_some(time));
-    let mut out = Emitter { partition: String::new(), dst, value: PhantomData };
-    plugin.extract(&Record { payload, subject, source, arrival, time, headers }, &mut out)
+    let (start, lookups) = (dst.len(), Lookups::new(rows));
+    let mut out = Emitter { partition: String::new(), id: String::new(), lookups, dst, value: PhantomData };
+    let outcome = plugin.extract(&Record { payload, subject, source, arrival, time, headers }, &mut out);
+    if !out.lookups.missing.is_empty() {
+        out.dst.truncate(start);
+        out.dst.extend_from_slice(&out.lookups.missing);
+        return Ok(abi::NEEDS_ROWS);
+    }
+    match out.lookups.fault {
+        Some(fault) => Err(String::from_utf8_lossy(fault).into_owned().into()),
+        None => outcome.map(|()| abi::OK),
+    }
 }
 
 fn add<P: Plugin>(plugin: &P, item: &[u8]) -> Result<P::Accumulator> {

@@ -13,6 +13,7 @@ pub mod export;
 #[doc(hidden)]
 pub mod instance;
 pub mod json;
+mod lookups;
 mod plugin;
 mod result;
 mod scan;

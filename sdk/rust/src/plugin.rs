@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
 
+use crate::lookups::Lookups;
 use crate::{Error, Json, Result, Store, abi, json, store};
 
 /// A plugin with one config. Times are nanoseconds since 1970.
@@ -12,7 +13,7 @@ pub trait Plugin: Sized {
     /// What a window keeps. It starts as its default.
     type Accumulator: Store + Default;
 
-    /// Without it, the plugin serves neither sliding nor session windows.
+    /// Without it, the plugin serves no sliding, cumulative or session windows.
     const MERGE: Option<Merge<Self>> = None;
     /// Without it, open windows outlive a change only if the fingerprint stays the same.
     const MIGRATE: Option<Migrate<Self>> = None;
@@ -60,6 +61,10 @@ pub struct Setup {
     /// Whether the shapes of `Value` and `Accumulator` count beside the fingerprint, as they do at
     /// first. Turn it off to take over the windows of a plugin in another language.
     pub shapes: bool,
+    /// Whether `extract` sets [`Emitter::id`]. A pipeline with `dedupe` is refused without it.
+    pub gives_ids: bool,
+    /// The tables that `extract` looks in, so that a pipeline which lacks one is refused before it runs.
+    pub tables: Vec<String>,
     pub(crate) fields: Option<BTreeMap<String, Use>>,
     pub(crate) warnings: Vec<Error>,
 }
@@ -121,6 +126,8 @@ impl Settings {
     pub const PARTITION: Self = Self(8);
     /// The host uses the plugin's watermarks.
     pub const PUNCTUATED: Self = Self(16);
+    /// The host uses the ids of events.
+    pub const DEDUPE: Self = Self(32);
 
     pub fn has(self, setting: Self) -> bool {
         self.0 & setting.0 == setting.0
@@ -132,7 +139,7 @@ impl Settings {
 pub struct Record<'a> {
     pub payload: &'a [u8],
     pub subject: &'a [u8],
-    /// The stream or pipeline that it came from.
+    /// The name of its source.
     pub source: &'a [u8],
     /// When the broker stored it.
     pub arrival: Option<i64>,
@@ -153,11 +160,24 @@ impl<'a> Record<'a> {
 pub struct Emitter<'a, V> {
     /// Goes with whatever is emitted next. The host uses it under `partition_by: plugin`.
     pub partition: String,
+    /// Goes with the next event only. With `dedupe`, the host drops an event that repeats the key and
+    /// the id of an earlier one. An event without an id is never a duplicate.
+    pub id: String,
+    pub(crate) lookups: Lookups<'a>,
     pub(crate) dst: &'a mut Vec<u8>,
     pub(crate) value: PhantomData<V>,
 }
 
-impl<V: Store> Emitter<'_, V> {
+impl<'a, V: Store> Emitter<'a, V> {
+    /// Returns the JSON of a row in one of the pipeline's tables, if there is such a row.
+    ///
+    /// The host hands over rows on request, so `extract` may first get `None` for a row that exists.
+    /// What it emits or returns then is ignored, and it is called again. A row that is not JSON
+    /// rejects the record.
+    pub fn lookup(&mut self, table: &str, key: &str) -> Option<&'a [u8]> {
+        self.lookups.find(table.as_bytes(), key.as_bytes())
+    }
+
     pub fn event(&mut self, time: i64, key: &str, value: &V) {
         self.emit(abi::EVENT, time, key, |dst| value.write(dst));
     }
@@ -193,6 +213,10 @@ impl<V: Store> Emitter<'_, V> {
             dst.extend_from_slice(self.partition.as_bytes());
         }
         abi::frame(dst, value);
+        if kind == abi::EVENT && !self.id.is_empty() {
+            abi::frame(dst, |dst| dst.extend_from_slice(self.id.as_bytes()));
+            self.id.clear();
+        }
         abi::close(dst, mark);
     }
 }

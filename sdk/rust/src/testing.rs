@@ -13,6 +13,8 @@ pub struct Host<P: Plugin> {
     pub fields: Option<BTreeMap<String, Use>>,
     /// The plugin's warnings about its config.
     pub warnings: Vec<String>,
+    /// The rows that the plugin can look up, as JSON by table and key.
+    pub rows: BTreeMap<(String, String), String>,
     instance: Instance<P>,
     ordinal: u64,
 }
@@ -24,6 +26,7 @@ pub struct Extracted {
     pub time: i64,
     pub key: String,
     pub partition: String,
+    pub id: String,
     ordinal: u64,
     value: Vec<u8>,
 }
@@ -38,6 +41,7 @@ impl<P: Plugin> Host<P> {
             fingerprint: String::new(),
             fields: None,
             warnings: Vec::new(),
+            rows: BTreeMap::new(),
             instance: Instance::default(),
             ordinal: 0,
         };
@@ -55,6 +59,10 @@ impl<P: Plugin> Host<P> {
     }
 
     fn call(&mut self, op: Op, item: impl FnOnce(&mut Vec<u8>)) -> Result<Vec<u8>> {
+        self.call_with_status(op, item).map(|(_, body)| body)
+    }
+
+    fn call_with_status(&mut self, op: Op, item: impl FnOnce(&mut Vec<u8>)) -> Result<(u8, Vec<u8>)> {
         let mut request = Vec::new();
         item(&mut request);
         let reply = abi::next(&mut self.instance.call(op, 1, &request)).and_then(abi::Reply::decode);
@@ -62,14 +70,24 @@ impl<P: Plugin> Host<P> {
             abi::Reply { status: abi::FAILED, body, pointer, position } => {
                 Err(Error { message: text(body), pointer: text(pointer), position: position as usize })
             }
-            reply => Ok(reply.body.to_vec()),
+            reply => Ok((reply.status, reply.body.to_vec())),
         }
     }
 
     /// Returns a record's events, or why it is rejected.
     pub fn extract(&mut self, payload: impl AsRef<[u8]>) -> Result<Vec<Extracted>> {
-        let body =
-            self.call(Op::Extract, |dst| abi::Record { payload: payload.as_ref(), ..Default::default() }.append(dst))?;
+        let mut rows = Vec::new();
+        let body = loop {
+            let record = abi::Record { payload: payload.as_ref(), rows: &rows, ..Default::default() };
+            let (status, body) = self.call_with_status(Op::Extract, |dst| record.append(dst))?;
+            if status != abi::NEEDS_ROWS {
+                break body;
+            }
+            for abi::Lookup { table, key } in abi::frames(&body).filter_map(abi::Lookup::decode) {
+                let json = self.rows.get(&(text(table), text(key))).map_or(&[][..], |json| json.as_bytes());
+                abi::Row { table, key, json, fault: &[] }.append(&mut rows);
+            }
+        };
         let (mut list, mut events) = (&body[..], Vec::new());
         while let Some(out) = abi::next(&mut list).and_then(abi::Output::decode) {
             if out.kind == abi::EVENT {
@@ -79,6 +97,7 @@ impl<P: Plugin> Host<P> {
                     time: out.time,
                     key,
                     partition,
+                    id: text(out.id),
                     ordinal: self.ordinal,
                     value: out.value.to_vec(),
                 });

@@ -156,7 +156,7 @@ fn a_record_brings_headers_and_times() {
     for (kind, time, key, value) in
         [(abi::WARNING, 0, "regional", "seen"), (abi::WATERMARK, 8, "", ""), (abi::EVENT, 5, "", "")]
     {
-        let want = abi::Output { kind, time, key: key.as_bytes(), partition: b"eu", value: value.as_bytes() };
+        let want = abi::Output { kind, time, key: key.as_bytes(), partition: b"eu", value: value.as_bytes(), id: &[] };
         assert_eq!(abi::next(&mut list).and_then(abi::Output::decode), Some(want));
     }
 }

@@ -7,7 +7,7 @@ use wasmark::{Diff, Emitter, Event, Json, Merge, Migrate, Plugin, Record, Result
 
 fn vectors(text: &str) -> Vec<Value<'_>> {
     let all = json::parse(text.as_bytes()).unwrap().all();
-    assert!(all.len() > 5);
+    assert!(all.len() > 3);
     all
 }
 
@@ -73,18 +73,20 @@ fn items() {
             Reply { status body pointer position }
             Description { version features name }
             Config { settings json }
-            Configured { fingerprint summary flags fields warnings }
+            Configured { fingerprint summary flags fields warnings tables }
             Field { uses name }
             Warning { message pointer }
-            Record { flags arrival time source subject headers payload }
+            Record { flags arrival time source subject headers payload rows }
             Header { name value }
-            Output { kind time key partition value }
+            Output { kind time key partition value id }
             Group { accumulator values }
             Value { time ordinal bytes }
             Merge { accumulators }
             Window { start end timing flags key accumulator }
             Migration { fingerprint config accumulator }
             Hold { number step values data }
+            Lookup { table key }
+            Row { table key json fault }
         }
     }
 }
@@ -151,8 +153,50 @@ impl<const OPTIONS: bool, const HOLDS: bool> Tally<OPTIONS, HOLDS> {
     }
 }
 
+/// The reference plugin that looks up its amounts.
+struct Prices;
+
+impl Plugin for Prices {
+    const NAME: &str = "tally";
+    type Value = i64;
+    type Accumulator = i64;
+
+    fn configure(_: &Value, setup: &mut Setup) -> Result<Self> {
+        (setup.fingerprint, setup.shapes, setup.summary) = ("1".into(), false, "Adds prices.".into());
+        (setup.gives_ids, setup.tables) = (true, vec!["prices".into()]);
+        Ok(Prices)
+    }
+
+    fn extract(&self, record: &Record, out: &mut Emitter<i64>) -> Result<()> {
+        for word in str::from_utf8(record.payload)?.split_whitespace() {
+            if let Some(row) = out.lookup("prices", word) {
+                out.id = word.into();
+                out.event(0, "", &json::parse(row)?.int()?);
+            }
+        }
+        Ok(())
+    }
+
+    fn add(&self, sum: &mut i64, event: Event<i64>) {
+        *sum += event.value;
+    }
+
+    fn finish(&self, &sum: &i64, _: &Window) -> Option<Json> {
+        Some(sum.into())
+    }
+}
+
+#[test]
+fn the_test_host_hands_over_rows() {
+    let mut host = wasmark::testing::Host::<Prices>::open("{}").unwrap();
+    host.rows.insert(("prices".into(), "x".into()), "7".into());
+    let ids: Vec<_> = host.extract("x y").unwrap().into_iter().map(|event| event.id).collect();
+    assert_eq!(ids, ["x"]);
+}
+
 #[test]
 fn conversation() {
+    check_conversation::<Prices>(include_str!("../../../abi/testdata/conversation_rows.json"));
     check_conversation::<Tally<false>>(include_str!("../../../abi/testdata/conversation.json"));
     check_conversation::<Tally<true>>(include_str!("../../../abi/testdata/conversation_optional.json"));
     check_conversation::<Tally<false, true>>(include_str!("../../../abi/testdata/conversation_hold.json"));

@@ -39,7 +39,7 @@ func (s *Scope) Compile(n *Node, need Need) Evaluator {
 		return e
 	}
 	e := s.convert(s.build(n, need), n, need.Type)
-	if n.Form == Call && n.uses > 1 {
+	if (n.Form == Call || n.isLookup) && n.uses > 1 {
 		e = &shared{scope: s, Evaluator: e}
 	}
 	if s.compiled == nil {

@@ -180,6 +180,15 @@ func (l *lexer) field() (tokenKind, string) {
 			path = "`" + path + "`"
 		}
 	}
+	path += l.members()
+	if l.i == start+len(word) {
+		return wordToken, path
+	}
+	return pathToken, path
+}
+
+// members reads the members and indexes that follow a name.
+func (l *lexer) members() (path string) {
 	for {
 		switch {
 		case l.take("."):
@@ -191,10 +200,8 @@ func (l *lexer) field() (tokenKind, string) {
 				l.fail(at, "an index is a whole number from 0: write a[0] for one element, or use each for all of them")
 			}
 			path += "[" + strconv.FormatUint(index, 10) + "]"
-		case l.i == start+len(word):
-			return wordToken, path
 		default:
-			return pathToken, path
+			return path
 		}
 	}
 }

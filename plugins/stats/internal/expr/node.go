@@ -41,6 +41,8 @@ type Node struct {
 	Position int    // of its first token, or of its operator
 	Hint     string // for a field: what else it may have been meant as, in case records do not have it
 
+	Member string // for a lookup: the path that follows it, or ""
+
 	// The parts of a call that only an aggregate may have.
 	Star, Distinct bool
 	Filter         *Node
@@ -50,6 +52,7 @@ type Node struct {
 	ID       ID
 	HasInput bool                 // it is not made of constants alone
 	open     func(Need) Evaluator // of an input
+	isLookup bool
 	depth    int
 	uses     int
 }

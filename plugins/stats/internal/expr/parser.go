@@ -336,6 +336,11 @@ func (p *parser) function(name string, start int) *Node {
 			args = append(args, p.expression(orLevel))
 		}
 	}
+	var member string
+	if name == "lookup" && p.keyword == ")" && strings.HasPrefix(p.rest(), ".") {
+		member = p.members()[1:]
+		p.token.end = p.i
+	}
 	p.expect(")")
 	var filter *Node
 	if p.accept("filter") {
@@ -348,7 +353,7 @@ func (p *parser) function(name string, start int) *Node {
 	if name == "nullif" && len(args) == 2 && !distinct {
 		n = p.call("case", start, start, p.call("=", start, start, args...), &Node{}, args[0])
 	}
-	n.Star, n.Distinct, n.Filter = star, distinct, filter
+	n.Star, n.Distinct, n.Filter, n.Member = star, distinct, filter, member
 	return n
 }
 

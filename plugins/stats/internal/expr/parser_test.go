@@ -90,7 +90,7 @@ var faults = map[string]string{
 	"case when a ^1 end":             `write "then"`,
 	"cast(a as ^int)":                "cast(x as number)",
 	"sum(a) filter (^a > 1)":         `write "where"`,
-	"1 + ^nothing(a)":                "use cast, abs",
+	"1 + ^nothing(a)":                "use cast, lookup, abs",
 	"^substr(a, 1)":                  `did you mean "substring"?`,
 	"^summ(a)":                       `did you mean "sum"?`,
 	"^if(a, 1, 2)":                   "case when",

@@ -13,8 +13,9 @@ import (
 type Names struct {
 	Field      func(*Node) (*Node, error)
 	Aggregate  func(*Node) (*Node, error)
-	Aggregates []string             // the names of those
-	Warn       func(problem string) // is told of what is valid but never meant
+	Lookup     func(n *Node, table string, key *Node) *Node // nil where there can be none
+	Aggregates []string                                     // the names of those
+	Warn       func(problem string)                         // is told of what is valid but never meant
 }
 
 type resolver struct {
@@ -49,6 +50,8 @@ func (r *resolver) resolve(n *Node) (resolved *Node, err error) {
 		resolved, err = r.Field(n)
 	case slices.Contains(r.Aggregates, n.Name):
 		resolved, err = r.Aggregate(n)
+	case n.Name == "lookup":
+		resolved, err = r.lookup(n)
 	default:
 		resolved, err = r.call(n)
 	}
@@ -109,6 +112,27 @@ func (r *resolver) call(n *Node) (*Node, error) {
 	return c, nil
 }
 
+func (r *resolver) lookup(n *Node) (*Node, error) {
+	switch {
+	case n.Star || n.Distinct || n.Filter != nil || len(n.Args) != 2:
+		return nil, n.Fault(n.Text + " has the wrong arguments: write lookup('table', key).member")
+	case n.Args[0].Form != Constant || n.Args[0].Value.Kind != Text:
+		return nil, n.Args[0].Fault("a lookup names its table in single quotes, as in lookup('sectors', symbol)")
+	case r.Lookup == nil:
+		return nil, n.Fault("a lookup is made for each event: put it into an aggregate, as in last(" + n.Text + ")")
+	}
+	key, err := r.resolve(n.Args[1])
+	if err != nil {
+		return nil, err
+	}
+	resolved := r.Lookup(n, string(n.Args[0].Value.Text), key)
+	resolved.isLookup, resolved.depth = true, key.depth+1
+	if resolved.depth > MaxDepth {
+		return nil, n.Fault(tooDeep)
+	}
+	return resolved, nil
+}
+
 func (r *resolver) suggestFunction(name string) string {
 	switch name {
 	case "if", "iif":
@@ -128,7 +152,7 @@ func (r *resolver) suggestFunction(name string) string {
 	case "now", "current_timestamp":
 		return "a result never depends on the clock, so use $arrival"
 	}
-	known := []string{"cast"}
+	known := []string{"cast", "lookup"}
 	for _, name := range slices.Sorted(maps.Keys(functions)) {
 		if strings.HasPrefix(functions[name].usage, name+"(") {
 			known = append(known, name)
