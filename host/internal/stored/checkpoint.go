@@ -35,8 +35,9 @@ type Checkpoint struct {
 
 	// Pending holds rejected records to handle again before any other input.
 	// Redriven is the time up to which rejected records have been taken for that.
-	Pending  []Pending `json:"pending,omitempty"`
-	Redriven int64     `json:"redriven,omitempty"`
+	Pending   []Pending `json:"pending,omitempty"`
+	Redriven  int64     `json:"redriven,omitempty"`
+	PendingAt int64     `json:"pending_at,omitempty"` // when the redrive was asked for; its records see the tables of that time
 
 	// Engine is the engine's snapshot of time, which is empty before the first record. The keyed state is the entries of
 	// Segments, oldest first, and then those of Tail.

@@ -11,8 +11,9 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 )
 
-// DefinitionVersion is the newest format of definitions. Version 2 adds key groups, shards that the host splits, and
-// resharding. A definition that needs none of them is written as version 1, so that older hosts can still run it.
+// DefinitionVersion is the newest format of definitions. Version 2 adds key groups, shards that the host splits, resharding,
+// and the keys that [spec.Pipeline.UsesNewerKeys] names. A definition that needs none of them is written as version 1, so that
+// older hosts can still run it.
 const DefinitionVersion = 2
 
 // DefinitionPrefix starts the key of a pipeline's Definition.
@@ -36,6 +37,8 @@ type Definition struct {
 	Placement   map[string]string   `json:"placement,omitempty"` // from the spec, for hosts that have not parsed it
 	Shards      int                 `json:"shards,omitempty"`    // likewise
 	Upstreams   map[string]Upstream `json:"upstreams,omitempty"`
+	// BucketsSince has the time from which this generation has used each bucket. It also has those that it no longer uses.
+	BucketsSince map[string]int64 `json:"buckets_since,omitempty"`
 
 	// Reshardings counts how often Shards has changed in this generation. FormerShards is what it was before the last time.
 	Reshardings  uint64 `json:"reshardings,omitempty"`
@@ -71,7 +74,7 @@ type Upstream struct {
 // LeastVersion returns the oldest format whose hosts can run the definition.
 func (d *Definition) LeastVersion() int {
 	p := d.PipelineOrStub()
-	newer := d.Reshardings > 0 || p.KeyGroups > 0 || p.Shards > 0 && !p.SplitBySource()
+	newer := d.Reshardings > 0 || p.UsesNewerKeys() || p.Shards > 0 && !p.SplitBySource()
 	for _, u := range d.Upstreams {
 		newer = newer || u.Resharded
 	}

@@ -31,6 +31,9 @@ func (c *Cursor) MoveTo(position jetstream.StreamPosition) {
 type InputPosition struct {
 	Cursors []Cursor `json:"cursors"`
 	Clock   int64    `json:"clock"`
+	// Buckets says how much of each bucket the records before it have seen, back to the previous position of a replay path.
+	// It is never changed, so copies may share it.
+	Buckets map[string]BucketView `json:"buckets,omitempty"`
 }
 
 // Handled returns how many messages and ends of sources lie before c.
@@ -57,7 +60,7 @@ func (c InputPosition) Ended() bool {
 	return !slices.ContainsFunc(c.Cursors, func(cursor Cursor) bool { return !cursor.Ended })
 }
 
-// Clone returns a copy that shares nothing with c.
+// Clone returns a copy that shares no cursor with c.
 func (c InputPosition) Clone() InputPosition {
 	c.Cursors = slices.Clone(c.Cursors)
 	return c

@@ -22,6 +22,8 @@ type ApplyOptions struct {
 	From     time.Time
 	Cascade  bool    // with Reset: the pipelines that read this one start over too
 	Expected *uint64 // the revision that the change is meant for; 0 for a new pipeline
+	// Tables has the stored form of each table that is a file, by name.
+	Tables map[string][]byte
 	// Check, if set, may refuse a change that would otherwise be stored.
 	Check   func(context.Context, *spec.File) error
 	DryRun  bool     // store nothing
@@ -41,6 +43,9 @@ type Applied struct {
 // the plugin is built in or already stored.
 func (s *Service) Apply(ctx context.Context, f *spec.File, wasm []byte, o ApplyOptions) (a Applied, err error) {
 	if err := errors.Join(f.CheckServe(), s.checkSink(f)); err != nil {
+		return a, err
+	}
+	if err := s.setDigests(ctx, f, o.Tables); err != nil {
 		return a, err
 	}
 	if wasm == nil {
@@ -87,6 +92,9 @@ func (s *Service) Apply(ctx context.Context, f *spec.File, wasm []byte, o ApplyO
 	if err := s.host.Modules.Store(ctx, c.Digest, wasm); err != nil {
 		return a, err
 	}
+	if err := s.storeTables(ctx, f.Name, o.Tables); err != nil {
+		return a, err
+	}
 	a.Change, err = s.host.Definitions.Apply(ctx, c, apply)
 	if err != nil {
 		return a, err
@@ -94,6 +102,12 @@ func (s *Service) Apply(ctx context.Context, f *spec.File, wasm []byte, o ApplyO
 	// Store the module again if someone deleted it just before the definition was written.
 	if err := s.host.Plugins.KeepModule(ctx, c.Digest, wasm); err != nil {
 		return a, err
+	}
+	if len(f.Tables) > 0 && a.Outcome != definitions.Unchanged {
+		s.removeUnusedTables(ctx, f.Name)
+		if err := s.storeTables(ctx, f.Name, o.Tables); err != nil { // another apply may have removed them as unused
+			return a, err
+		}
 	}
 	for _, name := range a.Cascaded {
 		if err := s.resetStored(ctx, name); err != nil {

@@ -30,6 +30,7 @@ func (s *Service) Delete(ctx context.Context, name string, expected *uint64) err
 	}
 	if err == nil {
 		s.host.Checkpoints.RemoveUnused(ctx, name, d.AllKeys())
+		s.removeUnusedTables(ctx, name)
 	}
 	return err
 }

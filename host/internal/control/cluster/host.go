@@ -6,6 +6,7 @@
 //     alive (peers.go) and which should hold each pipeline (assign.go). They do no I/O.
 //   - The supervisor (placement.go, supervise.go) starts and stops this host's runs.
 //   - The memoryWatch (memory.go) and the objectWatch (object_watch.go) check the memory in use and the object stream.
+//   - The historyKeeper (histories.go) removes old rows of buckets.
 //
 // Leases only decide which host tries to run a pipeline. Packages checkpoint and sinkwriter decide whose results count, so a
 // wrong guess here costs a recovery and never a result.
@@ -29,6 +30,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/run/output"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
 	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
+	"github.com/wasmark/wasmark/host/internal/run/tables"
 	"github.com/wasmark/wasmark/host/internal/wasm/sandbox"
 )
 
@@ -59,6 +61,7 @@ type Host struct {
 	Definitions definitions.Store
 	Plugins     pluginstore.Store
 	States      checkpoint.Store
+	Tables      *tables.Store
 
 	Modules     *Modules
 	Checkpoints CheckpointRemover
@@ -105,6 +108,9 @@ func Start(ctx context.Context, o Options) (*Host, error) {
 	h.tasks.startPeriodic("remove dead hosts", interval, h.lease.purgeDeadHosts)
 	watch := &objectWatch{shared: s, objects: objects, modules: h.Modules, log: o.Log, last: objectsInfo.End()}
 	h.tasks.startPeriodic("watch "+objects.Stream, interval, func() { watch.probe(h.tasks.ctx) })
+	every := tables.HistoryInterval(o.CheckpointInterval)
+	histories := &historyKeeper{definitions: h.PipelinesUnsorted, tables: h.Tables, states: h.States, log: o.Log, margin: every}
+	h.tasks.startPeriodic("remove old rows of buckets", every, func() { histories.trim(h.tasks.ctx) })
 	return h, nil
 }
 
@@ -116,6 +122,7 @@ func newHost(ctx context.Context, o Options, table store.Table, objects store.Ob
 		Definitions: definitions.Store{Table: table},
 		Plugins:     pluginstore.Store{Table: table, Objects: objects},
 		States:      checkpoint.Store{Table: table, Objects: objects, Slots: checkpoint.NewSlots()},
+		Tables:      &tables.Store{Objects: objects, Prefix: o.Prefix, Replicas: o.Replicas},
 		tasks:       newTasks(ctx, o.Log),
 	}
 	h.retrier.OnChange = func(step string, cause error) {
@@ -141,7 +148,7 @@ func (h *Host) newSupervisor() *supervisor {
 		runHost: &runner.Host{
 			Instruments: h.Instruments, ID: h.ID, Broker: h.Broker, States: h.States, Sinks: &sinkwriter.Sinks{Broker: h.Broker},
 			Parse: h.shared.parse, Open: h.Modules.open, CheckpointInterval: h.CheckpointInterval, Log: h.Log,
-			NewDisk: h.NewDisk, Memory: h.Memory,
+			NewDisk: h.NewDisk, Memory: h.Memory, Tables: h.Tables,
 		},
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/subject"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/retry"
+	"github.com/wasmark/wasmark/host/internal/run/tables"
 )
 
 // OwnStreams returns the streams in which hosts keep everything: the control
@@ -30,7 +31,8 @@ func OwnStreams(prefix string, replicas int) []jetstream.Config {
 
 // Owns reports whether a stream is one of the hosts' own.
 func (h *Host) Owns(stream string) bool {
-	return stream == h.Definitions.Table.Stream || stream == h.Plugins.Objects.Stream
+	return stream == h.Definitions.Table.Stream || stream == h.Plugins.Objects.Stream ||
+		strings.HasPrefix(stream, tables.HistoryStream(h.Prefix, ""))
 }
 
 // CheckOwn returns an error if a stream that an operator created for the hosts lacks a setting that they need.

@@ -3,6 +3,8 @@ package definitions
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -82,6 +84,9 @@ func (s Store) Apply(ctx context.Context, c *Candidate, o ApplyOptions) (change 
 		if err != nil || change.Outcome == Unchanged {
 			return false, err
 		}
+		if err := s.noteBuckets(ctx, c, &change); err != nil {
+			return false, err
+		}
 		*d = *change.After
 		if change.Before != nil {
 			err = s.addToHistory(ctx, change.Before)
@@ -89,6 +94,26 @@ func (s Store) Apply(ctx context.Context, c *Candidate, o ApplyOptions) (change 
 		return true, err
 	})
 	return change, err
+}
+
+// noteBuckets records the broker's time for each bucket that a change begins to use.
+func (s Store) noteBuckets(ctx context.Context, c *Candidate, change *Change) error {
+	added := c.Buckets()
+	if change.Outcome == Configured {
+		earlier := change.Before.PipelineOrStub().Buckets()
+		added = slices.DeleteFunc(added, func(bucket string) bool { return slices.Contains(earlier, bucket) })
+	}
+	if len(added) == 0 {
+		return nil
+	}
+	info, err := s.Table.Broker.Info(ctx, s.Table.Stream)
+	since := map[string]int64{}
+	maps.Copy(since, change.After.BucketsSince)
+	for _, bucket := range added {
+		since[bucket] = info.Now
+	}
+	change.After.BucketsSince = since
+	return err
 }
 
 // Plan returns what Apply would do. Even if it refuses the change, the Change has Before and After. pending names source
@@ -174,6 +199,8 @@ func (c *Candidate) checkChange(d *stored.Definition, readers []string) error {
 		return c.Errorf("/sources", "other `subjects` can move keys between the key groups, %w", ErrNeedsReset)
 	case spec.PartitionByChanged:
 		return c.Errorf("/watermark/partition_by", "partition_by has changed, %w", ErrNeedsReset)
+	case spec.ScopeChanged:
+		return c.Errorf("/watermark/scope", "watermark.scope has changed, %w", ErrNeedsReset)
 	case spec.SameShape:
 	}
 	switch {

@@ -40,6 +40,11 @@ func (c *Change) Effects() (sentences []string) {
 		sentences = append(sentences, fmt.Sprintf("The pipeline goes from %d to %d shards, and keeps its open windows.",
 			max(c.Before.Shards, 1), max(c.After.Shards, 1)))
 	}
+	for _, t := range c.After.PipelineOrStub().Tables {
+		if old := c.Before.PipelineOrStub().Table(t.Name); old != nil && (old.Digest != t.Digest || old.Bucket != t.Bucket) {
+			sentences = append(sentences, fmt.Sprintf("Table %s has other rows. Records that have been read keep what they looked up.", t.Name))
+		}
+	}
 	if c.Migration != nil {
 		sentences = append(sentences, c.Migration.Effects...)
 	}
@@ -67,6 +72,9 @@ func changeWarnings(before, after *spec.Pipeline) (warnings []string) {
 		warnings = append(warnings, fmt.Sprintf("`wasmark redrive` will no longer find the records rejected so far, "+
 			"which stay on %s in stream %s",
 			before.Rejected.Subject, before.Sink.Stream))
+	}
+	if after.Dedupe != nil && (before.Dedupe == nil || *before.Dedupe != *after.Dedupe) {
+		warnings = append(warnings, "`dedupe` starts without ids, so it does not notice a repeat of an event from before the change")
 	}
 	return append(warnings, reshardingWarnings(before, after)...)
 }

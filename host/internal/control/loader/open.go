@@ -41,9 +41,9 @@ func Open(ctx context.Context, rt *sandbox.Runtime, f *spec.File, o Options) (*s
 	if err != nil {
 		return nil, f.Errorf("/plugin/ref", "plugin.ref: load %s: %w", f.Plugin.Ref, err)
 	}
-	if kind := f.Window.Type; (kind == spec.Sliding || kind == spec.Session) && module.Features()&abi.FeatureMerge == 0 {
+	if f.Window.NeedsMerge() && module.Features()&abi.FeatureMerge == 0 {
 		return nil, f.Errorf("/window/type", "window.type: %s windows need a plugin that can merge accumulators, and %s cannot; "+
-			"add merge to it, or use tumbling windows", kind, f.Plugin.Ref)
+			"add merge to it, or use tumbling windows", f.Window.Type, f.Plugin.Ref)
 	}
 	plugin, err := module.Open(ctx, sandbox.Config{
 		JSON: f.Plugin.Config, Settings: f.Settings(o.Arrival), Log: o.Log, Shared: o.Builtin,
@@ -58,7 +58,26 @@ func Open(ctx context.Context, rt *sandbox.Runtime, f *spec.File, o Options) (*s
 		}
 		return nil, f.Errorf(pointer, "%s: %w", f.Plugin.Ref, err)
 	}
+	if err := checkNeeds(f, plugin); err != nil {
+		plugin.Close()
+		return nil, err
+	}
 	return plugin, nil
+}
+
+// checkNeeds checks that the pipeline and its plugin give each other what they need.
+func checkNeeds(f *spec.File, plugin *sandbox.Plugin) error {
+	if f.Dedupe != nil && !plugin.GivesIDs() {
+		return f.Errorf("/dedupe", "dedupe: needs a plugin that gives each event an id, and %s does not say that it does; "+
+			"add ids to it, or remove dedupe", f.Plugin.Ref)
+	}
+	for _, use := range plugin.Tables() {
+		if name := string(use.Table); f.Table(name) == nil {
+			return f.Errorf("/tables", "tables: the plugin looks in table %.128q, which is not listed; "+
+				"add it, as in \"tables: [{name: NAME, bucket: BUCKET}]\"", name)
+		}
+	}
+	return nil
 }
 
 const configPointer = "/plugin/config"

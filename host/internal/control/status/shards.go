@@ -42,6 +42,9 @@ func Combine(shards []*Report) *Report {
 		s.OpenWindows, s.StateBytes = s.OpenWindows+own.OpenWindows, s.StateBytes+own.StateBytes
 		s.StateInMemory, s.StateOnDisk = s.StateInMemory+own.StateInMemory, s.StateOnDisk+own.StateOnDisk
 		s.Queued += own.Queued
+		if own.Tables != nil {
+			s.Tables = own.Tables
+		}
 		s.Late, s.Rejected = append(s.Late, own.Late...), append(s.Rejected, own.Rejected...)
 		a, b := &s.Redrive, own.Redrive
 		a.Through, a.Records, a.Aggregated = min(a.Through, b.Through), a.Records+b.Records, a.Aggregated+b.Aggregated
@@ -101,6 +104,7 @@ func combineTimes(shards []*Report) *engine.Explanation {
 		x.Partitions, x.Windows = append(x.Partitions, line), append(x.Windows, own.Windows...)
 		x.Clock, x.OpenWindows = later(x.Clock, own.Clock), x.OpenWindows+own.OpenWindows
 		x.FailedCount, x.Failed = x.FailedCount+own.FailedCount, append(x.Failed, own.Failed...)
+		x.KeyCount, x.Keys = x.KeyCount+own.KeyCount, append(x.Keys, own.Keys...)
 		if own.Largest != nil && (x.Largest == nil || own.Largest.Bytes > x.Largest.Bytes) {
 			x.Largest = own.Largest
 		}
@@ -129,6 +133,8 @@ func combineTimes(shards []*Report) *engine.Explanation {
 	x.Windows = slices.CompactFunc(x.Windows, func(a, b engine.OpenWindow) bool { return a.End.Equal(b.End) && a.Start.Equal(b.Start) })
 	x.Windows = x.Windows[:min(len(x.Windows), engine.ShownWindows)]
 	x.Failed = x.Failed[:min(len(x.Failed), engine.ShownFailures)]
+	slices.SortStableFunc(x.Keys, func(a, b engine.KeyWatermark) int { return a.Watermark.Compare(b.Watermark) })
+	x.Keys = x.Keys[:min(len(x.Keys), engine.ShownKeys)]
 	least := x.Partitions[0]
 	x.Watermark, x.Finished = least.Watermark, ended(least)
 	if !x.Finished {

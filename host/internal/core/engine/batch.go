@@ -55,6 +55,7 @@ type item struct {
 	time                      int64
 	at                        int // where its key begins in the reply
 	keyLen, nameLen, valueLen uint32
+	idLen                     uint16
 	kind                      abi.Kind
 }
 
@@ -73,6 +74,10 @@ func (b *Batch) partition(it *item) []byte {
 
 func (b *Batch) value(it *item) []byte {
 	return b.reply[it.at+int(it.keyLen)+int(it.nameLen)+2*lengthBytes:][:it.valueLen]
+}
+
+func (b *Batch) id(it *item) []byte {
+	return b.reply[it.at+int(it.keyLen)+int(it.nameLen)+int(it.valueLen)+3*lengthBytes:][:it.idLen]
 }
 
 // Add copies a record into the batch.
@@ -206,6 +211,10 @@ func (b *Batch) decode(reply *abi.Reply, at int) (reason string) {
 			if len(o.Key) > limit.KeyBytes {
 				return fmt.Sprintf("the key has %d bytes and the limit is %d: use a shorter one", len(o.Key), limit.KeyBytes)
 			}
+			if len(o.ID) > limit.IDBytes {
+				return fmt.Sprintf("the id has %d bytes and the limit is %d: use a shorter one, or a hash", len(o.ID), limit.IDBytes)
+			}
+			it.idLen = uint16(len(o.ID))
 			if !utf8.Valid(o.Key) {
 				return "the key is not valid UTF-8, so a result could not hold it: encode it as text"
 			}
@@ -241,6 +250,9 @@ func nextReply(list []byte, into *abi.Reply) (rest []byte, err error) {
 
 // failure returns the reason for a reply that is not a success. It is never empty.
 func failure(reply *abi.Reply) string {
+	if reply.Status == abi.StatusNeedsRows {
+		return "the plugin looks up a row, but the pipeline has no tables: add them"
+	}
 	if reply.Status != abi.StatusFailed {
 		return fmt.Sprintf("the plugin answered with status %d, which this operation does not have", reply.Status)
 	}

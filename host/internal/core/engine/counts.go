@@ -5,13 +5,14 @@ package engine
 type Counts struct {
 	Records    uint64 `json:"records"`
 	Aggregated uint64 `json:"aggregated"` // gave events, and none was late
-	Skipped    uint64 `json:"skipped"`    // gave no event
+	Skipped    uint64 `json:"skipped"`    // gave no event, or only duplicates
 	Late       uint64 `json:"late"`       // gave an event that no window took
 	Rejected   uint64 `json:"rejected"`
 
 	Events           uint64 `json:"events"`
 	LateEvents       uint64 `json:"late_events"`
-	PartlyLateEvents uint64 `json:"partly_late_events"` // missed some of their sliding windows, not all
+	PartlyLateEvents uint64 `json:"partly_late_events"`   // missed some of their windows, not all
+	Duplicates       uint64 `json:"duplicates,omitempty"` // events that dedupe dropped
 
 	Results         uint64 `json:"results"`
 	RejectedWindows uint64 `json:"rejected_windows"`
@@ -28,10 +29,10 @@ func (c Counts) Since(earlier Counts) Counts {
 	return c
 }
 
-// all lists the counters in the order in which a snapshot holds them.
+// all lists the counters in the order in which a snapshot holds them. Before version 3 it lacks the last.
 func (c *Counts) all() []*uint64 {
 	return []*uint64{
 		&c.Records, &c.Aggregated, &c.Skipped, &c.Late, &c.Rejected, &c.Events, &c.LateEvents,
-		&c.PartlyLateEvents, &c.Results, &c.RejectedWindows, &c.Stragglers, &c.Redriven,
+		&c.PartlyLateEvents, &c.Results, &c.RejectedWindows, &c.Stragglers, &c.Redriven, &c.Duplicates,
 	}
 }

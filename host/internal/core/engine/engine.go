@@ -81,6 +81,8 @@ type Engine struct {
 
 	tracker *watermark.Tracker
 	store   window.Store
+	byKey   *window.ByKey[accumulator] // the part of store that has the windows, if storesByKey
+	ids     *window.WithIDs            // store, with dedupe
 	eval    evaluator
 	out     outbox
 	counts  Counts
@@ -115,8 +117,13 @@ type rules struct {
 
 	arrival, sendWatermarks, final bool
 	hasUntil, sharded              bool
-	maxFuture, early               int64
-	spacing, freshness             int64 // how far apart windows start, and sla.freshness
+	perKey, coalesces              bool
+	// storesByKey stays set when the settings that needed it are changed, because no other store can load its entries.
+	storesByKey        bool
+	dedupe             *spec.Dedupe
+	coalesce, empty    int64 // coalesce is 0 without an arrival clock
+	maxFuture, early   int64
+	spacing, freshness int64 // how far apart windows end, and sla.freshness
 	// These say how far the watermark must be past a window's end for the window to fire, and to expire.
 	fireDelay, expireDelay int64
 }
@@ -125,7 +132,9 @@ func rulesOf(p *spec.Pipeline, o Options) rules {
 	w := &p.Watermark
 	r := rules{sources: p.Sources, shape: p.Window, partitionBy: w.PartitionBy, arrival: o.Arrival, sendWatermarks: o.SendWatermarks}
 	r.version, r.hasUntil, r.sharded = cmp.Or(o.Rules, NewestRules), o.HasUntil, p.Shards > 1
-	r.spacing, r.freshness = windowSpacing(p.Window), int64(p.Freshness)
+	r.spacing, r.freshness = int64(p.Window.Spacing()), int64(p.Freshness)
+	r.perKey, r.coalesces, r.empty, r.dedupe = w.PerKey, p.Late.Coalesce > 0, int64(p.Emit.Empty), p.Dedupe
+	r.storesByKey = r.perKey || r.coalesces || r.empty > 0
 	if len(r.sources) == 0 {
 		r.sources = []spec.Source{{}}
 	}
@@ -144,7 +153,7 @@ func rulesOf(p *spec.Pipeline, o Options) rules {
 		r.watermark.IdleTimeout, r.watermark.Silence = int64(w.IdleTimeout), int64(w.AdvanceOnSilence)
 		r.watermark.MaxWait, r.watermark.Interval = int64(w.MaxWait), int64(w.Interval)
 		r.watermark.StartBy = o.StartBy
-		r.maxFuture, r.early = int64(w.MaxFuture), int64(p.Emit.Early)
+		r.maxFuture, r.early, r.coalesce = int64(w.MaxFuture), int64(p.Emit.Early), int64(p.Late.Coalesce)
 	}
 	if p.Window.Type == spec.Session {
 		r.fireDelay = 1 // an event exactly at the watermark could still join a session that ends there
@@ -177,20 +186,16 @@ func assemble(p *spec.Pipeline, plugin Plugin, o Options) *Engine {
 }
 
 // open gives the engine its tracker and an empty store.
-func (e *Engine) open(t *watermark.Tracker, h window.Horizon) (err error) {
+func (e *Engine) open(t *watermark.Tracker, h window.Horizon) error {
 	if e.plugin == nil || e.out.emit == nil {
 		return errors.New("it needs a plugin and an Emit function")
 	}
 	if e.version < FirstRules || e.version > NewestRules {
 		return fmt.Errorf("this host does not know version %d of the rules for outputs, so upgrade it", e.version)
 	}
-	e.store, err = e.newStore(window.Options[accumulator]{
-		Evaluator: &e.eval, Horizon: h, Ahead: e.groups.horizons(), Early: e.early > 0, Disk: e.disk,
-	})
-	if err != nil {
+	if err := e.openStore(h); err != nil {
 		return err
 	}
-	e.store.LimitMemory(e.memoryLimit)
 	e.tracker, e.applied, e.horizon = t, t.W, h
 	e.least, e.greatest = e.store.Range()
 	e.boundary = window.Never
@@ -200,36 +205,16 @@ func (e *Engine) open(t *watermark.Tracker, h window.Horizon) (err error) {
 	return nil
 }
 
-func (e *Engine) newStore(o window.Options[accumulator]) (window.Store, error) {
-	w := e.shape
-	calendars := map[spec.Unit]func(*time.Location) window.Grid{spec.Day: window.Days, spec.Week: window.Weeks, spec.Month: window.Months}
-	switch {
-	case w.Type == spec.Tumbling && w.Size > 0:
-		return window.NewFixed(window.Regular(int64(w.Size), int64(w.Size), int64(w.Offset)), o), nil
-	case w.Type == spec.Sliding && 0 < w.Slide && w.Slide <= w.Size:
-		return window.NewFixed(window.Regular(int64(w.Size), int64(w.Slide), int64(w.Offset)), o), nil
-	case w.Type == spec.Session && w.Gap > 0:
-		return window.NewSessions(int64(w.Gap), o), nil
-	case w.Type == spec.Calendar && calendars[w.Unit] != nil:
-		if e.loadZone == nil {
-			return nil, errors.New("calendar windows need a LoadZone function")
-		}
-		zone, err := e.loadZone(w.TimeZone)
-		if err != nil {
-			return nil, fmt.Errorf("window.time_zone: %w", err)
-		}
-		return window.NewFixed(calendars[w.Unit](zone), o), nil
-	}
-	return nil, fmt.Errorf("there are no such windows as %s", describeWindow(w))
-}
-
 // Process handles a batch. When it returns, all that the batch gave has been emitted.
-func (e *Engine) Process(b *Batch) error {
+func (e *Engine) Process(b *Batch) error { return e.ProcessPart(b, 0, b.Len()) }
+
+// ProcessPart is Process for the records of a batch from one index up to another.
+func (e *Engine) ProcessPart(b *Batch, from, to int) error {
 	if e.eval.err == nil && !b.ready {
 		e.eval.err = b.Extract(e.plugin)
 	}
 	e.stepAfterRestore()
-	for i := 0; i < len(b.entries) && e.eval.err == nil; i++ {
+	for i := from; i < to && e.eval.err == nil; i++ {
 		en := &b.entries[i]
 		if i%window.PrefetchEvents == 0 && en.n > 0 {
 			e.store.Prefetch(b.hashes[en.first:])
@@ -268,7 +253,7 @@ func (e *Engine) EndInput(i int) error {
 	e.stepAfterRestore()
 	e.markEndedByUntil()
 	e.tracker.EndSource(i)
-	e.step(false)
+	e.step()
 	return e.eval.flush()
 }
 
@@ -277,7 +262,7 @@ func (e *Engine) Finish() error {
 	e.stepAfterRestore()
 	e.markEndedByUntil()
 	e.tracker.EndAll()
-	e.step(false)
+	e.step()
 	return e.eval.flush()
 }
 

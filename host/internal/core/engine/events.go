@@ -2,6 +2,7 @@ package engine
 
 import (
 	"iter"
+	"math"
 
 	"github.com/wasmark/wasmark/abi"
 )
@@ -20,4 +21,25 @@ func (b *Batch) eventsOf(en *batchEntry) iter.Seq2[[]byte, int64] {
 			}
 		}
 	}
+}
+
+// LatestOf returns the greatest time that the i-th record of an extracted batch gave, or math.MinInt64.
+func (b *Batch) LatestOf(i int) int64 {
+	latest := int64(math.MinInt64)
+	if en := &b.entries[i]; en.kind == forPlugin && !en.rejected {
+		for _, it := range b.items[en.first : en.first+en.n] {
+			if it.kind != abi.KindWarning {
+				latest = max(latest, it.time)
+			}
+		}
+	}
+	return latest
+}
+
+// ArrivalOf returns the arrival time of the i-th record, or math.MinInt64 if it has none.
+func (b *Batch) ArrivalOf(i int) int64 {
+	if en := &b.entries[i]; en.hasArrival {
+		return en.arrival
+	}
+	return math.MinInt64
 }

@@ -29,6 +29,10 @@ type Explanation struct {
 	PartitionCount int         `json:"partition_count"`
 	IdleCount      int         `json:"idle_count"`
 
+	// With a watermark for each key, there are no partitions. Watermark is then the least that any key can have.
+	Keys     []KeyWatermark `json:"keys,omitempty"` // those furthest behind
+	KeyCount int            `json:"key_count,omitempty"`
+
 	OpenWindows int          `json:"open_windows"`
 	Next        *DueWindow   `json:"next,omitempty"`
 	Windows     []OpenWindow `json:"windows,omitempty"` // those nearest to the watermark
@@ -52,6 +56,12 @@ type Partition struct {
 	LastArrival time.Time     `json:"last_arrival,omitzero"`
 }
 
+// KeyWatermark is a key that has a watermark of its own.
+type KeyWatermark struct {
+	Key       string    `json:"key"`
+	Watermark time.Time `json:"watermark,omitzero"`
+}
+
 // DueWindow is the window that will give the next on-time result.
 type DueWindow struct {
 	Start time.Time `json:"start"`
@@ -63,10 +73,13 @@ type DueWindow struct {
 func (e *Engine) Explain(maxPartitions int) Explanation {
 	t, keyed := e.tracker, e.summary()
 	lines, total, idle := t.Report(max(maxPartitions, 1))
+	if e.perKey {
+		lines, total, idle = nil, 0, 0
+	}
 	x := Explanation{
 		Watermark: timeOrZero(t.W), Finished: t.W == watermark.End, Clock: timeOrZero(t.Clock),
 		PartitionCount: total, IdleCount: idle, OpenWindows: keyed.OpenWindows, Windows: openWindows(keyed.Nearest),
-		FailedCount: keyed.FailedCount, Failed: keyed.Failed, Largest: keyed.Largest,
+		FailedCount: keyed.FailedCount, Failed: keyed.Failed, Largest: keyed.Largest, Keys: keyed.Keys, KeyCount: keyed.KeyCount,
 	}
 	if e.silent && t.W != watermark.None {
 		x.NextMessage = timeOrZero(e.boundary)
@@ -74,7 +87,7 @@ func (e *Engine) Explain(maxPartitions int) Explanation {
 	for _, l := range lines {
 		source := &e.sources[l.Source]
 		x.Partitions = append(x.Partitions, Partition{
-			Source: source.Name(), Upstream: source.Pipeline != "", Name: l.Name, State: l.Status.String(),
+			Source: source.Origin(), Upstream: source.Pipeline != "", Name: l.Name, State: l.Status.String(),
 			Listed: l.Listed, Watermark: timeOrZero(l.Watermark), Lag: time.Duration(l.Lag),
 		})
 		p := &x.Partitions[len(x.Partitions)-1]

@@ -36,6 +36,33 @@ type keyedSummary struct {
 	Failed      []FailedWindow `json:"failed"`
 
 	Largest *LargestAccumulator `json:"largest,omitempty"`
+
+	Keys     []KeyWatermark `json:"keys,omitempty"`
+	KeyCount int            `json:"key_count,omitempty"`
+}
+
+// ShownKeys is the most keys that an [Explanation] lists.
+const ShownKeys = 10
+
+func (e *Engine) slowestKeys() (keys []KeyWatermark) {
+	if !e.perKey {
+		return nil
+	}
+	for _, k := range e.byKey.Slowest(ShownKeys) {
+		keys = append(keys, KeyWatermark{k.Key, timeOrZero(e.keyWatermark(k.Latest))})
+	}
+	return keys
+}
+
+// Keys returns the number of keys that have a watermark of their own.
+func (e *Engine) Keys() int {
+	switch {
+	case e.described != nil:
+		return e.described.KeyCount
+	case e.perKey:
+		return e.byKey.Keys()
+	}
+	return 0
 }
 
 func (e *Engine) summary() *keyedSummary {
@@ -46,6 +73,6 @@ func (e *Engine) summary() *keyedSummary {
 	return &keyedSummary{
 		OpenWindows: e.OpenWindows(), Bytes: e.StateBytes(), Next: next, Nearest: e.store.Nearest(shownFired, shownWaiting),
 		FailedCount: e.eval.failures.count() + e.store.Spilled().Failed, Failed: e.eval.failures.first(),
-		Largest: e.eval.sizes.largest(),
+		Largest: e.eval.sizes.largest(), Keys: e.slowestKeys(), KeyCount: e.Keys(),
 	}
 }

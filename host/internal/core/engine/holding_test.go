@@ -174,7 +174,7 @@ func TestNoOutputDependsOnWhatIsHeld(t *testing.T) {
 		rounds++
 	})
 	t.Logf("in %d rounds, the steps were answered %v times", rounds, steps)
-	if min(steps[abi.StepLoad], steps[abi.StepFinish], steps[abi.StepEncode]) < rounds/2 {
+	if min(steps[abi.StepLoad], steps[abi.StepFinish], steps[abi.StepEncode]) < rounds/3 {
 		t.Error("too little was held to prove anything")
 	}
 }

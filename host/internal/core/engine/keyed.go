@@ -49,7 +49,10 @@ func (e *Engine) Load(entries []byte) (err error) {
 }
 
 func (e *Engine) loadEntry(en *window.Entry) error {
-	if !utf8.Valid(en.Key) {
+	if en.Kind == window.IDEntry && e.ids == nil {
+		return nil // dedupe has been turned off
+	}
+	if en.Kind != window.IDEntry && !utf8.Valid(en.Key) {
 		return damaged(errGarbled)
 	}
 	err := e.store.Load(en)
@@ -102,7 +105,7 @@ func (e *Engine) LimitMemory(bytes int64) error {
 }
 
 // OpenWindows returns the number of windows that have events and have not
-// expired. For sliding windows it counts panes, which are what takes memory.
+// expired. For overlapping windows it counts panes, which are what takes memory.
 func (e *Engine) OpenWindows() int {
 	if e.described != nil {
 		return e.described.OpenWindows

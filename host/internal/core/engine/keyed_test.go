@@ -140,10 +140,11 @@ func TestManyKeysGiveTheSameOutputsWhereverTheStateLies(t *testing.T) {
 }
 
 var windowTypes = map[string]string{
-	"tumbling": "window: {type: tumbling, size: 1h}\n",
-	"sliding":  "window: {type: sliding, size: 2h, slide: 1h}\n",
-	"session":  "window: {type: session, gap: 1h}\n",
-	"calendar": "window: {type: calendar, unit: day}\n",
+	"tumbling":   "window: {type: tumbling, size: 1h}\n",
+	"sliding":    "window: {type: sliding, size: 2h, slide: 1h}\n",
+	"session":    "window: {type: session, gap: 1h}\n",
+	"calendar":   "window: {type: calendar, unit: day}\n",
+	"cumulative": "window: {type: cumulative, size: 1h, step: 1h}\n",
 }
 
 func TestOnlyWhatChangedIsSaved(t *testing.T) {
@@ -307,5 +308,31 @@ func TestMigrateConvertsWhatHasNotExpiredOrFailed(t *testing.T) {
 	}
 	if _, err := engine.Migrate(plugin, []byte("f"), []byte("c"), old, 4); err == nil || err.Error() != "migrate: fcodd" {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestKeysAndIDsAreForgottenOnAnEndlessStream(t *testing.T) {
+	p := pipeline(t, `sources: [{stream: S}]
+watermark: {scope: key, max_wait: 1m}
+window: {type: tumbling, size: 10s}
+late: {allowed: 10s, coalesce: 1s}
+emit: {empty: 30s}
+dedupe: {within: 20s}
+`)
+	e, err := engine.New(p, tracer, engine.Options{Emit: discard, Arrival: true})
+	must(t, err)
+	var sizes []int64
+	for i := range int64(3000) {
+		var b engine.Batch
+		r := record(abi.Output{Time: i * int64(time.Second), Key: fmt.Appendf(nil, "%05d", i), ID: fmt.Appendf(nil, "%05d", i)})
+		r.Arrival, r.HasArrival = i*int64(time.Second), true
+		b.Add(r)
+		must(t, e.Process(&b))
+		if i%1000 == 999 {
+			sizes = append(sizes, e.StateBytes())
+		}
+	}
+	if sizes[2] > sizes[0]*5/4 || e.Keys() > 120 {
+		t.Errorf("the state has grown through %d bytes, to %d keys", sizes, e.Keys())
 	}
 }

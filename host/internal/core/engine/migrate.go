@@ -42,7 +42,9 @@ func Migrate(plugin Plugin, fingerprint, config, entries []byte, expired int64) 
 }
 
 // holdsState reports whether an entry's accumulator is the plugin's own state.
-func holdsState(en *window.Entry) bool { return !en.CountOnly && !en.Failed }
+func holdsState(en *window.Entry) bool {
+	return en.Kind == window.WindowEntry && !en.CountOnly && !en.Failed
+}
 
 // appendMigrated appends entries, with the accumulators that the plugin's replies have for them.
 func appendMigrated(dst []byte, entries []window.Entry, replies []byte) (_ []byte, err error) {

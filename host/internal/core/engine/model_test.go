@@ -42,6 +42,9 @@ type model struct {
 	windows           []*modelWindow
 	sent              bool // in this step
 
+	latest map[string][]int64 // with scope: key, the greatest time of each key in each source
+	ids    []abi.Output       // the events whose ids have been noted
+
 	counts engine.Counts
 	lines  []string
 }
@@ -66,6 +69,7 @@ type modelWindow struct {
 	key            string
 	pieces         map[int64]*piece // by the start of their pane
 	fired, changed bool
+	corrected      bool // and late.coalesce holds that back
 	revision       uint64
 	replaces       []span
 }
@@ -85,7 +89,8 @@ func newModel(p *spec.Pipeline, o engine.Options, unit int64) *model {
 		w.IdleTimeout, w.AdvanceOnSilence, w.MaxWait, w.Interval = 0, 0, 0, 0
 	}
 	m := &model{
-		p: &own, o: o, unit: unit, newest: minusInfinity,
+		latest: map[string][]int64{},
+		p:      &own, o: o, unit: unit, newest: minusInfinity,
 		w: minusInfinity, output: minusInfinity, greatest: minusInfinity, lastRecord: minusInfinity,
 		ended: make([]bool, len(p.Sources)), partitions: map[partitionID]*modelPartition{},
 	}
@@ -130,20 +135,39 @@ func (m *model) allowedW() int64 {
 	return min(w, ceiling)
 }
 
-func (m *model) reached(t int64) bool {
-	return m.w > t || m.w == t && m.p.Window.Type != spec.Session
-}
-
-func (m *model) expired(end int64) bool { return m.reached(end + int64(m.p.Late.Allowed)) }
-
-func (m *model) due(end int64) bool {
-	if m.p.Emit.Final {
-		return m.expired(end)
+// watermark returns the watermark that a key's windows go by.
+func (m *model) watermark(key string) int64 {
+	if latest := m.latest[key]; latest != nil && slices.Min(latest) != minusInfinity {
+		return max(m.w, slices.Min(latest)-int64(m.p.Watermark.Lag))
 	}
-	return m.reached(end)
+	return m.w
 }
 
-func (m *model) step(move, early bool) {
+func (m *model) reached(key string, t int64) bool {
+	w := m.watermark(key)
+	return w > t || w == t && m.p.Window.Type != spec.Session
+}
+
+func (m *model) expired(key string, end int64) bool {
+	return m.reached(key, end+int64(m.p.Late.Allowed))
+}
+
+func (m *model) due(key string, end int64) bool {
+	if m.p.Emit.Final {
+		return m.expired(key, end)
+	}
+	return m.reached(key, end)
+}
+
+// greatestOf returns the time after which a key gets no empty window at the end of the input.
+func (m *model) greatestOf(key string) int64 {
+	if m.p.Watermark.PerKey {
+		return slices.Max(m.latest[key])
+	}
+	return m.newest
+}
+
+func (m *model) step(move, corrections, early bool) {
 	if move || !slices.Contains(m.ended, false) {
 		m.w = max(m.w, m.allowedW())
 	}
@@ -151,12 +175,22 @@ func (m *model) step(move, early bool) {
 		return cmp.Or(cmp.Compare(a.end, b.end), cmp.Compare(a.start, b.start), cmp.Compare(a.key, b.key))
 	})
 	for _, w := range m.windows {
-		if !w.fired && m.due(w.end) {
+		if w.corrected && m.expired(w.key, w.end) {
+			m.fire(w, abi.Late)
+		}
+	}
+	for _, w := range m.windows {
+		if !w.fired && m.due(w.key, w.end) && (m.w != infinity || len(w.pieces) > 0 || w.start <= m.greatestOf(w.key)) {
 			w.fired = true
 			m.fire(w, abi.OnTime)
 		}
 	}
-	m.windows = slices.DeleteFunc(m.windows, func(w *modelWindow) bool { return m.expired(w.end) })
+	m.windows = slices.DeleteFunc(m.windows, func(w *modelWindow) bool { return m.expired(w.key, w.end) })
+	for _, w := range m.windows {
+		if corrections && w.corrected {
+			m.fire(w, abi.Late)
+		}
+	}
 	for _, w := range m.windows {
 		if early && w.changed && !w.fired {
 			m.fire(w, abi.Early)
@@ -170,7 +204,7 @@ func (m *model) step(move, early bool) {
 			m.output--
 		}
 	}
-	if m.o.SendWatermarks && (m.sent || m.crosses(before, m.output)) {
+	if m.o.SendWatermarks && (m.sent && !m.p.Watermark.PerKey || m.crosses(before, m.output)) {
 		until, partial := m.partialUntil()
 		m.lines = append(m.lines, fmt.Sprint("progress ", m.output, partial, until))
 	}
@@ -201,7 +235,7 @@ func (m *model) isMessageTime(t int64) bool {
 	}
 	silence := time.Duration(infinity)
 	if m.newest != minusInfinity {
-		silence = time.Duration(t - m.lastEnd(m.newest))
+		silence = time.Duration(t - m.lastEnd(m.newest+int64(m.p.Emit.Empty)))
 	}
 	var period time.Duration
 	switch {
@@ -221,7 +255,7 @@ func (m *model) isMessageTime(t int64) bool {
 	if m.p.Shards > 0 {
 		period = min(period, time.Minute)
 	}
-	if w := m.p.Window; period <= cmp.Or(w.Slide, w.Size, w.Gap) {
+	if w := m.p.Window; period <= cmp.Or(w.Slide, w.Step, w.Size, w.Gap) {
 		return m.isBoundary(t)
 	}
 	return t%int64(period) == 0
@@ -292,6 +326,9 @@ func (m *model) isBoundary(t int64) bool {
 	if m.p.Window.Type == spec.Session {
 		return t%int64(m.p.Window.Gap) == 0
 	}
+	if w := m.p.Window; w.Type == spec.Cumulative {
+		return (t-int64(w.Offset))%int64(w.Step) == 0
+	}
 	return m.isStart(t) || m.isStart(t-int64(m.p.Window.Size))
 }
 
@@ -301,6 +338,9 @@ func (m *model) isStart(t int64) bool {
 }
 
 func merged(pieces ...*piece) *piece {
+	if len(pieces) == 0 {
+		return &piece{}
+	}
 	if len(pieces) == 1 {
 		return pieces[0]
 	}
@@ -316,12 +356,12 @@ func merged(pieces ...*piece) *piece {
 }
 
 func (m *model) fire(w *modelWindow, timing abi.Timing) {
-	w.changed = false
+	w.changed, w.corrected = false, false
 	var pieces []*piece
 	for _, start := range slices.Sorted(maps.Keys(w.pieces)) {
 		pieces = append(pieces, w.pieces[start])
 	}
-	whole, final := merged(pieces...), m.expired(w.end)
+	whole, final := merged(pieces...), m.expired(w.key, w.end)
 	value, status := tracer.finish(nil,
 		&abi.Window{Start: w.start, End: w.end, Timing: timing, Final: final, Key: []byte(w.key), Accumulator: whole.acc})
 	switch {
@@ -331,6 +371,9 @@ func (m *model) fire(w *modelWindow, timing abi.Timing) {
 	case status == abi.StatusOK:
 		partial := m.partial(w.span, final)
 		m.lines = append(m.lines, resultLine(m.p, w.key, w.span, timing.String(), w.revision, final, partial, w.replaces, value))
+		if len(pieces) == 0 {
+			m.lines[len(m.lines)-1] += " empty"
+		}
 		m.counts.Results++
 		w.revision++
 		w.replaces, m.sent = nil, true
@@ -340,7 +383,7 @@ func (m *model) fire(w *modelWindow, timing abi.Timing) {
 func resultLine(p *spec.Pipeline, key string, s span, timing string, revision uint64, final, partial bool, replaces []span,
 	value []byte) string {
 	text := string(value)
-	if p.Window.Type == spec.Sliding {
+	if p.Window.Overlaps() {
 		// How panes are grouped is the engine's choice, but their order is not.
 		text = strings.NewReplacer("(", "", ")", "").Replace(text)
 	}
@@ -360,7 +403,8 @@ func (m *model) tick(now int64) {
 		maps.DeleteFunc(m.partitions, func(_ partitionID, p *modelPartition) bool {
 			return !p.listed && rules.IdleTimeout > 0 && m.clock >= p.arrival+10*int64(rules.IdleTimeout)
 		})
-		m.step(rules.Interval == 0 || m.multiple(int64(rules.Interval)), m.multiple(int64(m.p.Emit.Early)))
+		m.step(rules.Interval == 0 || m.multiple(int64(rules.Interval)), m.multiple(int64(m.p.Late.Coalesce)),
+			m.multiple(int64(m.p.Emit.Early)))
 	}
 }
 
@@ -376,11 +420,11 @@ func (m *model) arrive(at int64) {
 	for m.p.Watermark.Interval > 0 && !m.multiple(int64(m.p.Watermark.Interval)) {
 		m.clock -= m.unit
 	}
-	m.step(true, false)
+	m.step(true, false, false)
 	m.clock = at
 }
 
-func (m *model) news() { m.step(m.p.Watermark.Interval == 0, false) }
+func (m *model) news() { m.step(m.p.Watermark.Interval == 0, false, false) }
 
 func (m *model) end(sources ...int) {
 	if m.o.HasUntil {
@@ -435,7 +479,7 @@ func (m *model) record(in input) {
 		m.lines = append(m.lines, fmt.Sprint("rejected ", in.Position))
 		return
 	}
-	var events int
+	var events, duplicates int
 	var late []int
 	var lateTime, lateW int64
 	for _, o := range outputs {
@@ -445,16 +489,21 @@ func (m *model) record(in input) {
 				m.missing = append(m.missing, span{o.Time, o.Time + 1})
 			}
 			m.counts.Events++
-			if !m.event(o) {
+			if m.isDuplicate(o) {
+				m.counts.Duplicates++
+				duplicates++
+			} else if !m.event(o) {
 				m.counts.LateEvents++
 				if late == nil {
-					lateTime, lateW = o.Time, m.w
+					lateTime, lateW = o.Time, m.watermark(string(o.Key))
 				}
 				late = append(late, events)
 			}
 			events++
 		}
-		if follows {
+		if rules.PerKey {
+			m.observeKey(in, o)
+		} else if follows {
 			m.observe(in, o)
 		}
 		m.news()
@@ -463,7 +512,7 @@ func (m *model) record(in input) {
 	case late != nil:
 		m.counts.Late++
 		m.lines = append(m.lines, fmt.Sprint("late ", in.Position, lateTime, lateW, late))
-	case events > 0:
+	case events > duplicates:
 		m.counts.Aggregated++
 	default:
 		m.counts.Skipped++
@@ -489,6 +538,54 @@ func (m *model) observe(in input, o abi.Output) {
 	}
 }
 
+func (m *model) observeKey(in input, o abi.Output) {
+	if o.Kind != abi.KindEvent {
+		return
+	}
+	key := string(o.Key)
+	if m.latest[key] == nil {
+		m.latest[key] = slices.Repeat([]int64{minusInfinity}, len(m.p.Sources))
+	}
+	m.latest[key][in.Source] = max(m.latest[key][in.Source], o.Time)
+}
+
+// isDuplicate compares an event with all earlier ones, unless no duplicate of it could join a window.
+func (m *model) isDuplicate(o abi.Output) bool {
+	if m.p.Dedupe == nil || len(o.ID) == 0 || m.expired(string(o.Key), m.lastEnd(o.Time+int64(m.p.Dedupe.Within))) {
+		return false
+	}
+	m.ids = append(m.ids, o)
+	return slices.ContainsFunc(m.ids[:len(m.ids)-1], func(earlier abi.Output) bool {
+		return bytes.Equal(earlier.Key, o.Key) && bytes.Equal(earlier.ID, o.ID) &&
+			max(earlier.Time-o.Time, o.Time-earlier.Time) <= int64(m.p.Dedupe.Within)
+	})
+}
+
+// startingAt returns the windows that start at a time.
+func (m *model) startingAt(start int64) (spans []span) {
+	w := m.p.Window
+	switch {
+	case m.calendar != nil && m.calendar(start).start == start:
+		return []span{m.calendar(start)}
+	case m.calendar != nil || !m.isStart(start):
+		return nil
+	}
+	for length := cmp.Or(w.Step, w.Size); length <= w.Size; length += cmp.Or(w.Step, w.Size) {
+		spans = append(spans, span{start, start + int64(length)})
+	}
+	return spans
+}
+
+// window returns a key's window, and whether it has just been opened.
+func (m *model) window(key string, s span) (w *modelWindow, opened bool) {
+	if i := slices.IndexFunc(m.windows, func(w *modelWindow) bool { return w.span == s && w.key == key }); i >= 0 {
+		return m.windows[i], false
+	}
+	w = &modelWindow{span: s, key: key, pieces: map[int64]*piece{}}
+	m.windows = append(m.windows, w)
+	return w, true
+}
+
 func (m *model) event(o abi.Output) (taken bool) {
 	if m.p.Window.Type == spec.Session {
 		return m.sessionEvent(o)
@@ -498,29 +595,30 @@ func (m *model) event(o abi.Output) (taken bool) {
 	if m.calendar != nil {
 		spans = []span{m.calendar(o.Time)}
 	} else {
-		size := int64(m.p.Window.Size)
-		for start := o.Time - size + m.unit; start <= o.Time; start += m.unit {
-			if m.isStart(start) {
-				spans = append(spans, span{start, start + size})
-			}
+		for start := o.Time - int64(m.p.Window.Size) + m.unit; start <= o.Time; start += m.unit {
+			spans = append(spans, slices.DeleteFunc(m.startingAt(start), func(s span) bool { return s.end <= o.Time })...)
 		}
 		for pane = o.Time; !m.isBoundary(pane); {
 			pane -= m.unit
 		}
 	}
+	key := string(o.Key)
 	for _, s := range spans {
-		if m.expired(s.end) {
-			continue
+		if !m.expired(key, s.end) {
+			w, _ := m.window(key, s)
+			m.add(w, pane, o)
+			taken = true
 		}
-		i := slices.IndexFunc(m.windows, func(w *modelWindow) bool { return w.span == s && w.key == string(o.Key) })
-		if i < 0 {
-			i, m.windows = len(m.windows), append(m.windows, &modelWindow{span: s, key: string(o.Key), pieces: map[int64]*piece{}})
-		}
-		m.add(m.windows[i], pane, o)
-		taken = true
 	}
-	if taken && m.expired(spans[0].end) {
+	if taken && m.expired(key, spans[0].end) {
 		m.counts.PartlyLateEvents++
+	}
+	for start := o.Time + m.unit; taken && start <= o.Time+int64(m.p.Emit.Empty); start += m.unit {
+		for _, s := range m.startingAt(start) {
+			if w, opened := m.window(key, s); opened {
+				m.change(w)
+			}
+		}
 	}
 	return taken
 }
@@ -541,7 +639,7 @@ func (m *model) sessionEvent(o abi.Output) bool {
 			pieces, met = append(pieces, w.pieces[0]), w
 		}
 	}
-	if m.expired(session.end) {
+	if m.expired(session.key, session.end) || m.p.Dedupe != nil && len(o.ID) > 0 && m.expired(session.key, own.end) {
 		return false
 	}
 	if met != nil && met.span == session.span {
@@ -561,8 +659,14 @@ func (m *model) add(w *modelWindow, pane int64, o abi.Output) {
 		p = &piece{acc, !ok}
 	}
 	w.pieces[pane], w.changed = p, true
-	w.fired = m.due(w.end)
-	if w.fired {
+	m.change(w)
+}
+
+// change corrects a window that is past its time to fire.
+func (m *model) change(w *modelWindow) {
+	w.fired = m.due(w.key, w.end)
+	w.corrected = w.fired
+	if w.fired && m.p.Late.Coalesce == 0 {
 		m.fire(w, abi.Late)
 	}
 }

@@ -4,7 +4,10 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
+	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -103,8 +106,11 @@ func pick[T any](d drawer, label string, from ...T) T {
 }
 
 func (d drawer) window() (w spec.Window) {
-	w.Type = pick(d, "type", spec.Tumbling, spec.Sliding, spec.Session)
+	w.Type = pick(d, "type", spec.Tumbling, spec.Sliding, spec.Session, spec.Cumulative)
 	switch w.Type {
+	case spec.Cumulative:
+		w.Step = d.duration("step", 1, 4)
+		w.Size, w.Offset = w.Step*time.Duration(d.number("steps", 1, 9)), d.duration("offset", -7, 7)
 	case spec.Session:
 		w.Gap = d.duration("gap", 1, 8)
 	case spec.Sliding:
@@ -120,7 +126,8 @@ func (d drawer) window() (w spec.Window) {
 func (d drawer) settings(p *spec.Pipeline) {
 	p.Watermark = spec.Watermark{
 		Strategy: pick(d, "strategy", spec.Bounded, spec.Bounded, spec.Punctuated), PartitionBy: p.Watermark.PartitionBy,
-		Lag: d.duration("lag", 0, 10), IdleTimeout: d.option("idle", 8), AdvanceOnSilence: d.option("silence", 10),
+		PerKey: p.Watermark.PerKey,
+		Lag:    d.duration("lag", 0, 10), IdleTimeout: d.option("idle", 8), AdvanceOnSilence: d.option("silence", 10),
 		MaxWait: d.option("max_wait", 30), Interval: d.option("interval", 7), MaxFuture: d.option("max_future", 20),
 	}
 	if p.Watermark.PartitionBy.Kind != spec.ByNone {
@@ -130,6 +137,22 @@ func (d drawer) settings(p *spec.Pipeline) {
 	p.Emit = spec.Emit{Final: d.oneIn(6, "final")}
 	if !p.Emit.Final {
 		p.Emit.Early = d.option("early", 9)
+	}
+	p.Late.Coalesce, p.Dedupe = 0, nil
+	if !p.Emit.Final && p.Late.Allowed > 0 {
+		p.Late.Coalesce = d.option("coalesce", 9)
+	}
+	if p.Window.Type != spec.Session {
+		p.Emit.Empty = d.option("empty", 25)
+	}
+	if d.oneIn(3, "dedupe") {
+		p.Dedupe = &spec.Dedupe{Within: pick(d, "within", 0, d.duration("short", 1, 4), d.duration("long", 5, 30))}
+	}
+	if w := p.Watermark; w.PerKey {
+		p.Watermark = spec.Watermark{
+			PerKey: true, Strategy: spec.Bounded, PartitionBy: spec.PartitionBy{Kind: spec.ByNone},
+			Lag: w.Lag, MaxFuture: w.MaxFuture, MaxWait: d.duration("max_wait", 1, 80),
+		}
 	}
 }
 
@@ -141,6 +164,7 @@ func (d drawer) scenario() scenario {
 	p.Watermark.PartitionBy = pick(d, "partition_by", spec.PartitionBy{Kind: spec.ByNone}, spec.PartitionBy{Kind: spec.ByPlugin},
 		spec.PartitionBy{Kind: spec.BySubject}, spec.PartitionBy{Kind: spec.ByToken, Token: 2},
 		spec.PartitionBy{Kind: spec.ByHeader, Header: "Zone"})
+	p.Watermark.PerKey = p.Sources[len(p.Sources)-1].Pipeline == "" && d.oneIn(3, "scope")
 	d.settings(p)
 	s := scenario{p: p, o: engine.Options{
 		LoadZone: time.LoadLocation, Generation: 1, Arrival: !d.oneIn(5, "no arrival"), SendWatermarks: d.oneIn(2, "progress"),
@@ -186,7 +210,7 @@ func (d drawer) record(in *input, faulty bool) {
 			Kind: pick(d, "kind",
 				abi.KindEvent, abi.KindEvent, abi.KindEvent, abi.KindEvent, abi.KindWatermark, abi.KindTime, abi.KindWarning, 9),
 			Time: in.Arrival + int64(d.duration("skew", -30, 8)), Key: []byte(pick(d, "key", "a", "b", "", "ab")),
-			Partition: []byte(pick(d, "partition", "x", "y", "z")),
+			Partition: []byte(pick(d, "partition", "x", "y", "z")), ID: []byte(pick(d, "id", "1", "2", "1", "")),
 		}
 		if faulty && d.oneIn(4, "fault") {
 			o.Value = []byte(pick(d, "value", "_", "_", "_", "!", "?", "#"))
@@ -208,7 +232,7 @@ type result struct {
 	Pipeline, Key, Timing string
 	Start, End            time.Time
 	Generation, Revision  uint64
-	Final, Partial        bool
+	Final, Partial, Empty bool
 	Replaces              []struct{ Start, End time.Time }
 	Value                 json.RawMessage
 }
@@ -231,6 +255,9 @@ func (got *outcome) emit(p *spec.Pipeline, o *engine.Output) error {
 			replaces = append(replaces, span{s.Start.UnixNano(), s.End.UnixNano()})
 		}
 		line = resultLine(p, r.Key, span{o.Window.Start, o.Window.End}, r.Timing, r.Revision, r.Final, r.Partial, replaces, r.Value)
+		if r.Empty {
+			line += " empty"
+		}
 	case engine.LateRecord:
 		line = fmt.Sprint("late ", o.Record.Position, o.Time, o.Watermark, o.Events)
 	case engine.RejectedRecord:
@@ -336,7 +363,9 @@ func TestLongSilencesMatchTheModel(t *testing.T) {
 		d.unit = int64(pick(d, "unit", 250*time.Millisecond, time.Second, 5*time.Second, time.Minute))
 		s := d.scenario()
 		s.o.Arrival, s.o.SendWatermarks = true, true
-		s.p.Watermark.AdvanceOnSilence = d.duration("silence", 1, 10)
+		if !s.p.Watermark.PerKey {
+			s.p.Watermark.AdvanceOnSilence = d.duration("silence", 1, 10)
+		}
 		s.judge(d, newModel(s.p, s.o, d.unit))
 	})
 }
@@ -366,11 +395,55 @@ func TestCalendarWindowsMatchTheModel(t *testing.T) {
 	})
 }
 
+// ordinals are the places of events in the whole input, which a key's own input cannot show.
+var ordinals = regexp.MustCompile(` \d+@`)
+
+func TestWithAWatermarkForEachKeyAKeyGivesWhatItWouldAlone(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		d := drawer{T: t, unit: 1}
+		s := d.scenario()
+		s.p.Sources, s.p.Watermark.PerKey = []spec.Source{{Stream: "S"}, {Stream: "T"}}[:len(s.p.Sources)], true
+		s.o.HasUntil = false
+		d.settings(s.p)
+		s.inputs = slices.DeleteFunc(s.inputs, func(in input) bool { return in.Kind != recordInput || len(in.Outputs) == 0 })
+		s.inputs = slices.Insert(s.inputs, 0, input{Arrival: -100}) // which starts the clock
+		for i := range s.inputs {
+			in := &s.inputs[i]
+			in.Partial = false
+			for j := range in.Outputs {
+				in.Outputs[j].Kind, in.Outputs[j].Key = abi.KindEvent, in.Outputs[0].Key
+			}
+		}
+		resultsOf := func(got outcome, key string) (lines []string) {
+			for _, line := range got.Lines {
+				if strings.HasPrefix(strings.TrimPrefix(line, "rejected window "), strconv.Quote(key)) {
+					lines = append(lines, ordinals.ReplaceAllString(line, " @"))
+				}
+			}
+			return lines
+		}
+		together := s.run(d, true)
+		for _, key := range []string{"a", "b", "", "ab"} {
+			// The key alone runs with one watermark for the pipeline. Of the other keys' records, only the passing of time is left.
+			alone, p := s, *s.p
+			alone.p, alone.inputs, p.Watermark.PerKey = &p, slices.Clone(s.inputs), false
+			for i, in := range alone.inputs {
+				if len(in.Outputs) > 0 && string(in.Outputs[0].Key) != key {
+					alone.inputs[i].Outputs = nil
+				}
+			}
+			if diff := cmp.Diff(resultsOf(alone.run(d, false), key), resultsOf(together, key)); diff != "" {
+				t.Fatalf("%+v\nkey %q, -alone +together:\n%s", *s.p, key, diff)
+			}
+		}
+	})
+}
+
 func TestBatchesTicksAndRestartsChangeNothing(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		d := drawer{T: t, unit: int64(time.Second)}
 		s := d.scenario()
-		if w := &s.p.Watermark; d.oneIn(3, "adaptive") {
+		if w := &s.p.Watermark; !w.PerKey && d.oneIn(3, "adaptive") {
 			w.Strategy, w.Completeness = spec.Adaptive, pick(d, "completeness", 0.1, 0.5, 0.9, 1)
 			w.MaxLag = w.Lag + d.duration("max_lag", 1, 30)
 		}

@@ -42,7 +42,6 @@ func (e *Engine) record(b *Batch, en *batchEntry) {
 	}
 
 	partial := e.watermark.Upstream[r.input] && isPartialResult(b.record(en).Payload)
-	var late *Output
 	for i := range r.items {
 		it := &r.items[i]
 		if !e.timeMatters(it) {
@@ -55,32 +54,18 @@ func (e *Engine) record(b *Batch, en *batchEntry) {
 			if partial {
 				e.markMissing(window.Span{Start: it.time, End: it.time + 1})
 			}
-			if !e.add(&r, it, b.hashes[int(en.first)+i]) {
-				if late == nil {
-					late = e.late(b, en, it)
-				}
-				late.Events = append(late.Events, r.events)
-			}
+			e.handleEvent(&r, it, b.hashes[int(en.first)+i])
 			r.events++
 		}
-		if r.follows {
+		if r.follows && !e.perKey {
 			e.observe(&r, it, e.partitions[i])
 		}
-		e.step(false)
+		e.step()
 	}
 	if r.events == 0 {
 		r.group = e.groupOfUnused(b, en)
 	}
-	switch {
-	case !e.countRecord(&r):
-	case late != nil:
-		e.counts.Late++
-		e.queueOutput(late)
-	case r.events > 0:
-		e.counts.Aggregated++
-	default:
-		e.counts.Skipped++
-	}
+	e.account(&r)
 }
 
 // observe gives an item's time to its partition, which is nil if it was not known before this record.
@@ -120,7 +105,7 @@ func (e *Engine) inheritWatermark(b *Batch, en *batchEntry) {
 	e.tracker.Reshard(m.Input, m.Resharding)
 	e.inheritPartial(m)
 	e.tracker.InheritShard(m.Input, int(m.Shard), int(m.Shards), m.Watermark)
-	e.step(false)
+	e.step()
 }
 
 // currentRecord is the record that is being handled.
@@ -133,48 +118,17 @@ type currentRecord struct {
 	follows   bool   // its times move its source's watermark
 	named     []byte // the partition that its subject or headers name
 
-	events int    // how many of its events have been handled
-	group  uint16 // whose owner counts and reports it
-	behind bool   // group is that of an event whose windows have expired
+	events     int     // how many of its events have been handled
+	duplicates int     // how many of those were duplicates
+	late       *Output // nil unless one of them was late
+	lateForKey []int   // those that only this shard knows to be late
+	group      uint16  // whose owner counts and reports it
+	behind     bool    // group is that of an event whose windows have expired
 }
 
 // timeMatters reports whether an item's time means anything to this pipeline.
 func (e *Engine) timeMatters(it *item) bool {
 	return it.kind == abi.KindEvent || it.kind == abi.KindTime || it.kind == abi.KindWatermark && e.watermark.Punctuated
-}
-
-// add reports whether any window took the event. For an event that another shard handles, it goes by the time alone. That is
-// exact for fixed windows. A session that is still open may take an event that is this far behind, so there it errs towards late.
-//
-// It also chooses the record's key group. That is the group of the first event that is this far behind, whose owner knows best
-// what became of it, or else of the first event. Shards get a redriven record at different times, so its group is always the
-// first event's.
-func (e *Engine) add(r *currentRecord, it *item, hash uint32) bool {
-	ev, group := &e.event, r.group
-	if !e.groups.bySource {
-		group = e.groups.ofKey(r.key(it))
-	}
-	if !e.groups.handlesAll() {
-		behind := it.time < e.horizon.Expired && e.store.LastEnd(it.time) <= e.horizon.Expired
-		if r.events == 0 || behind && !r.behind && !r.entry.redriven {
-			r.group, r.behind = group, behind
-		}
-		if !e.groups.handles(group, r.entry) {
-			e.groups.ordinal++
-			return !behind
-		}
-	}
-	e.counts.Events++
-	ev.Time, ev.Ordinal, ev.Bytes, ev.Key, ev.Hash, ev.Group = it.time, e.groups.nextOrdinal(group), r.value(it), r.key(it), hash, group
-	switch e.store.Add(ev) {
-	case window.Refused:
-		e.counts.LateEvents++
-		return false
-	case window.PartlyTaken:
-		e.counts.PartlyLateEvents++
-	case window.Taken:
-	}
-	return true
 }
 
 // validate returns the reason to reject a record, if there is one. It also emits the record's warnings, and
@@ -293,31 +247,22 @@ func header(list []byte, name string) (value []byte) {
 	}
 }
 
-func (e *Engine) late(b *Batch, en *batchEntry, first *item) *Output {
-	o := e.recordOutput(b, en, first)
-	o.Kind, o.Reason = LateRecord, lateReason
-	if e.shape.Type == spec.Session {
-		o.Reason = lateSessionReason
-	}
-	return o
-}
-
 func (e *Engine) reject(r *currentRecord, reason string, culprit *item) {
 	r.group = e.groupOfUnused(r.Batch, r.entry)
 	if !e.countRecord(r) {
 		return
 	}
 	e.counts.Rejected++
-	o := e.recordOutput(r.Batch, r.entry, culprit)
+	o := e.recordOutput(r.Batch, r.entry, culprit, e.tracker.W)
 	o.Kind, o.Reason = RejectedRecord, reason
 	e.queueOutput(o)
 }
 
 // recordOutput returns an output that holds a late or rejected record. The item may be nil.
-func (e *Engine) recordOutput(b *Batch, en *batchEntry, it *item) *Output {
+func (e *Engine) recordOutput(b *Batch, en *batchEntry, it *item, w int64) *Output {
 	o := e.out.newOutput()
 	o.Record = b.record(en)
-	if w := e.tracker.W; w != watermark.None {
+	if w != watermark.None {
 		o.Watermark, o.HasWatermark = w, true
 	}
 	if it != nil {

@@ -35,6 +35,7 @@ func TakeOver(p *spec.Pipeline, o Options, former []FormerShard) ([]byte, error)
 			return nil, err
 		}
 		e.takeGroups(from, f.Positions)
+		e.storesByKey = e.storesByKey || from.storesByKey
 		horizon = window.Horizon{Fired: min(horizon.Fired, from.horizon.Fired), Expired: min(horizon.Expired, from.horizon.Expired)}
 		switch shared := g.owned.Intersect(from.groups.owned); {
 		case g.bySource:

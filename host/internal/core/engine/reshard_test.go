@@ -169,8 +169,11 @@ func TestShardsThatTheHostSplitsGiveTheOutputsOfOneEngine(t *testing.T) {
 		for i := range s.inputs {
 			in := &s.inputs[i]
 			in.Redriven = false
+			if in.Kind == endInput && s.p.Emit.Empty > 0 { // the end goes by the greatest time, so no record may follow it
+				in.Kind = tickInput
+			}
 			for j := range in.Outputs {
-				if sessions { // otherwise a record may count as late although its sessions took it
+				if sessions || s.p.Watermark.PerKey || s.p.Dedupe != nil { // only the shard of an event knows what became of it
 					in.Outputs[j].Key = in.Outputs[0].Key
 				}
 			}
@@ -178,6 +181,7 @@ func TestShardsThatTheHostSplitsGiveTheOutputsOfOneEngine(t *testing.T) {
 		if sessions {
 			s.p.Emit.Early = 0 // one more early result would change which ones the next replaces
 		}
+		s.p.Late.Coalesce = 0 // see the next test
 		r := newShardedRun(d, s, d.shards(s.p))
 		r.wander(d)
 		want, got := newShardedRun(d, s, 0).finish(), r.finish()
@@ -190,6 +194,45 @@ func TestShardsThatTheHostSplitsGiveTheOutputsOfOneEngine(t *testing.T) {
 			t.Fatalf("%+v\n-one engine +shards:\n%s%s", *s.p, cmp.Diff(want.Exact, got.Exact), cmp.Diff(want.Counts, got.Counts))
 		}
 	})
+}
+
+var windowAndEvents = regexp.MustCompile(`^("\w*" \{.*?\}) .*(?:true|false):(.*?)" (?:empty )?\{`)
+
+// A correction that waits may go out sooner while its new shard catches up, so only the last result of each window is the same.
+func TestCoalescedCorrectionsSurviveResharding(t *testing.T) {
+	lastResults := func(got outcome) map[string]string {
+		last := map[string]string{}
+		for _, line := range got.Exact {
+			if m := windowAndEvents.FindStringSubmatch(line); m != nil && len(m[2]) >= len(last[m[1]]) {
+				last[m[1]] = m[2]
+			}
+		}
+		return last
+	}
+	compared := 0
+	rapid.Check(t, func(t *rapid.T) {
+		d := drawer{T: t, unit: 1}
+		s := d.scenario()
+		s.o.Arrival, s.o.Rules, s.p.KeyGroups = true, engine.NewestRules, pick(d, "key groups", 0, 2, 5)
+		s.p.Window, s.p.Emit = spec.Window{Type: spec.Tumbling, Size: d.duration("size", 1, 12)}, spec.Emit{}
+		s.p.Late = spec.Late{Allowed: d.duration("allowed", 1, 25), Coalesce: d.duration("coalesce", 1, 9)}
+		for i := range s.inputs {
+			s.inputs[i].Redriven = false
+			for j := range s.inputs[i].Outputs {
+				s.inputs[i].Outputs[j].Value = nil
+			}
+		}
+		r := newShardedRun(d, s, d.shards(s.p))
+		r.wander(d)
+		want := lastResults(newShardedRun(d, s, 0).finish())
+		if diff := cmp.Diff(want, lastResults(r.finish())); diff != "" {
+			t.Fatalf("%+v\n-one engine +shards:\n%s", *s.p, diff)
+		}
+		compared += len(want)
+	})
+	if compared == 0 {
+		t.Error("no result was compared")
+	}
 }
 
 func TestARecordWithLateSessionsInSeveralShardsIsReportedOnce(t *testing.T) {

@@ -30,6 +30,7 @@ type middle struct {
 	timing   abi.Timing
 	final    bool
 	partial  bool
+	empty    bool
 }
 
 func newFormatter(pipeline string, o Options) formatter {
@@ -41,7 +42,7 @@ func newFormatter(pipeline string, o Options) formatter {
 
 // result returns a line that is valid until the next call.
 func (f *formatter) result(w *queuedOutput, key []byte, revision uint64, replaces []window.Span, value []byte) []byte {
-	if m := (middle{w.Span, revision, w.Timing, w.Final, w.partial}); m != f.last {
+	if m := (middle{w.Span, revision, w.Timing, w.Final, w.partial, w.Empty}); m != f.last {
 		f.last, f.middle = m, f.appendMiddle(f.middle[:0], m)
 	}
 	b := append(appendString(append(f.line[:0], f.opening...), key), f.middle...)
@@ -63,6 +64,9 @@ func (f *formatter) appendMiddle(b []byte, m middle) []byte {
 	b = strconv.AppendBool(append(b, `,"final":`...), m.final)
 	if m.partial {
 		b = append(b, `,"partial":true`...)
+	}
+	if m.empty {
+		b = append(b, `,"empty":true`...)
 	}
 	return b
 }

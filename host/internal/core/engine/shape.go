@@ -11,7 +11,7 @@ import (
 
 // stateShape returns the settings that give saved state its meaning.
 func (r *rules) stateShape() spec.Shape {
-	p := spec.Pipeline{Window: r.shape, Sources: r.sources, Watermark: spec.Watermark{PartitionBy: r.partitionBy}}
+	p := spec.Pipeline{Window: r.shape, Sources: r.sources, Watermark: spec.Watermark{PartitionBy: r.partitionBy, PerKey: r.perKey}}
 	return p.Shape()
 }
 
@@ -26,10 +26,12 @@ func (e *Engine) saveShape(w *encoder) {
 	for _, source := range shape.Sources {
 		w.bytes([]byte(source))
 	}
+	w.ints(int64(s.Step))
+	w.flags(e.perKey, e.storesByKey)
 }
 
-// checkShape reads the shape of a snapshot, and refuses one that differs from the pipeline's.
-func (e *Engine) checkShape(r *decoder) error {
+// checkShape reads the shape of a snapshot, and refuses one that differs from the pipeline's. It also takes over storesByKey.
+func (e *Engine) checkShape(r *decoder, version uint64) error {
 	s := spec.Window{Type: spec.WindowType(r.bytes()), Unit: spec.Unit(r.bytes()), TimeZone: string(r.bytes())}
 	by := spec.PartitionBy{Kind: spec.PartitionKind(r.bytes()), Header: string(r.bytes())}
 	var token int64
@@ -41,6 +43,13 @@ func (e *Engine) checkShape(r *decoder) error {
 	for n := r.count(); n > 0 && r.err == nil; n-- {
 		saved.Sources = append(saved.Sources, string(r.bytes()))
 	}
+	var storedByKey bool
+	saved.PerKey = false
+	if version >= 3 {
+		r.ints((*int64)(&saved.Window.Step))
+		r.flags(&saved.PerKey, &storedByKey)
+	}
+	e.storesByKey = e.storesByKey || storedByKey
 	if r.err != nil {
 		return damaged(r.err)
 	}
@@ -49,6 +58,9 @@ func (e *Engine) checkShape(r *decoder) error {
 		return nil
 	case spec.WindowChanged:
 		return incompatible("window", describeWindow(saved.Window), describeWindow(current.Window))
+	case spec.ScopeChanged:
+		scopes := map[bool]string{false: "pipeline", true: "key"}
+		return incompatible("watermark.scope", scopes[saved.PerKey], scopes[current.PerKey])
 	case spec.PartitionByChanged:
 		return incompatible("watermark.partition_by", describePartitions(saved.PartitionBy), describePartitions(current.PartitionBy))
 	default:
@@ -66,7 +78,7 @@ func describeWindow(w spec.Window) string {
 	for _, d := range []struct {
 		name  string
 		value time.Duration
-	}{{"size", w.Size}, {"slide", w.Slide}, {"offset", w.Offset}, {"gap", w.Gap}} {
+	}{{"size", w.Size}, {"slide", w.Slide}, {"step", w.Step}, {"offset", w.Offset}, {"gap", w.Gap}} {
 		if d.value != 0 {
 			text += fmt.Sprintf(", %s %s", d.name, d.value)
 		}

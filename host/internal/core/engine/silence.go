@@ -1,10 +1,8 @@
 package engine
 
 import (
-	"cmp"
 	"time"
 
-	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/core/watermark"
 )
 
@@ -31,11 +29,6 @@ var silentPeriods = []struct{ after, every time.Duration }{
 // the results of the other shards downstream, and they may be busy.
 const longestShardPeriod = time.Minute
 
-// windowSpacing returns how far apart windows start, or for calendar windows a lower bound.
-func windowSpacing(w spec.Window) int64 {
-	return int64(cmp.Or(w.Slide, w.Size, w.Gap, 23*time.Hour))
-}
-
 // planMessage sets the output watermark at which the next watermark message is due.
 //
 // The times of messages form a set that depends only on the greatest event time,
@@ -61,11 +54,11 @@ func (e *Engine) planMessage() {
 	}
 }
 
-// silenceBegins returns the event time after which no window holds an event.
+// silenceBegins returns the event time after which no window gives a result.
 func (e *Engine) silenceBegins() int64 {
 	switch {
 	case e.newest != watermark.None:
-		return e.store.LastEnd(e.newest)
+		return e.store.LastEnd(watermark.Later(e.newest, e.empty))
 	case e.watermark.StartBy != 0:
 		return e.watermark.StartBy
 	}

@@ -28,7 +28,7 @@ type LargestAccumulator struct {
 // sizes keeps track of the largest accumulator. It refers to none, so it makes no difference whether that is in memory.
 type sizes struct {
 	memory      int64 // limits.memory
-	size, slide int64 // of sliding windows
+	size, slide int64 // of overlapping windows
 	expired     int64 // the horizon's
 
 	// noted has the largest, and then each that is the largest once those before it have expired.
@@ -59,8 +59,8 @@ func (v *evaluator) setLimits(p *spec.Pipeline) {
 	memory := cmp.Or(p.Limits.Memory, limit.DefaultGuestMemory)
 	v.holding.room = int(memory / heldShare)
 	v.sizes = sizes{memory: memory, expired: watermark.None, warnedUntil: watermark.None}
-	if p.Window.Type == spec.Sliding {
-		v.sizes.size, v.sizes.slide = int64(p.Window.Size), int64(p.Window.Slide)
+	if p.Window.Overlaps() {
+		v.sizes.size, v.sizes.slide = int64(p.Window.Size), int64(p.Window.Spacing())
 	}
 }
 

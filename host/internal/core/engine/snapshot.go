@@ -159,10 +159,14 @@ func (e *Engine) restore(snapshot []byte) (*keyedSummary, error) {
 
 // restoreTime reads the part of a snapshot that comes before the keyed state, and opens the engine with an empty store.
 func (e *Engine) restoreTime(r *decoder, version uint64) error {
-	if err := e.checkShape(r); err != nil {
+	if err := e.checkShape(r, version); err != nil {
 		return err
 	}
-	for _, n := range e.counts.all() {
+	counts := e.counts.all()
+	if version < 3 {
+		counts = counts[:len(counts)-1]
+	}
+	for _, n := range counts {
 		*n = r.uint()
 	}
 	saved := loadTracker(r, len(e.sources))

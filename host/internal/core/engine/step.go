@@ -5,16 +5,16 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/window"
 )
 
-// step runs after each change to the tracker. Windows fire and expire first, then early results go out, and then
+// step runs after each change to the tracker. Windows fire and expire first, then corrections and early results go out, and then
 // the watermark message. Most steps have nothing to do, so this check is kept small enough to be inlined.
-func (e *Engine) step(early bool) {
-	if early || e.tracker.W != e.applied || e.eval.fired {
-		e.applyStep(early)
+func (e *Engine) step() {
+	if e.tracker.W != e.applied || e.eval.fired {
+		e.applyStep(false, false)
 	}
 }
 
 // applyStep does the work of a step.
-func (e *Engine) applyStep(early bool) {
+func (e *Engine) applyStep(corrections, early bool) {
 	crossed := false
 	if w := e.tracker.W; w != e.applied {
 		e.applied, e.horizon = w, e.horizonAt(w)
@@ -25,10 +25,14 @@ func (e *Engine) applyStep(early bool) {
 			e.planMessage()
 		}
 	}
+	if corrections {
+		e.byKey.SendCorrections()
+	}
 	if early {
 		e.store.Early()
 	}
-	if e.sendWatermarks && (crossed || e.eval.fired) {
+	// A result that a key's own watermark causes says nothing new about the pipeline's.
+	if e.sendWatermarks && (crossed || e.eval.fired && !e.perKey) {
 		e.out.queueWatermark(e.horizon.Expired, e.partialUntil(e.horizon.Expired), crossed)
 		e.eval.runTasksIfFull()
 	}
@@ -60,7 +64,7 @@ func (e *Engine) stepAfterRestore() {
 		e.boundary = watermark.None
 	}
 	e.groups.announce = false
-	e.step(false)
+	e.step()
 }
 
 // advanceToArrival moves the arrival clock to an entry's arrival time, and reports whether that time was behind
@@ -77,7 +81,7 @@ func (e *Engine) advanceToArrival(en *batchEntry) (behind bool) {
 	}
 	if !e.tracker.Started && e.tracker.Clock != watermark.None {
 		e.tracker.Start()
-		e.step(false)
+		e.step()
 	}
 	return behind
 }
@@ -86,14 +90,19 @@ func (e *Engine) advanceToArrival(en *batchEntry) (behind bool) {
 // happens at the instants in between, which is why an extra tick changes no output.
 func (e *Engine) advanceClock(now int64) {
 	now = min(now, watermark.End-1)
-	if e.early == 0 && !e.tracker.Timed() {
+	if e.early == 0 && e.coalesce == 0 && !e.tracker.Timed() {
 		e.tracker.Advance(max(now, e.tracker.Clock))
 	}
 	for e.tracker.Clock < now && e.eval.err == nil {
 		at := min(e.due(), now)
 		e.tracker.Advance(at)
-		e.step(e.early > 0 && at%e.early == 0 && e.tracker.Started)
+		e.applyStep(e.isMultiple(e.coalesce), e.isMultiple(e.early))
 	}
+}
+
+// isMultiple reports whether the clock stands at a multiple of a period that is not 0.
+func (e *Engine) isMultiple(period int64) bool {
+	return period > 0 && e.tracker.Started && e.tracker.Clock%period == 0
 }
 
 // due returns the time of the next step on the arrival clock, or watermark.End.
@@ -108,6 +117,9 @@ func (e *Engine) due() int64 {
 	}
 	if e.early > 0 && e.tracker.Started && e.store.Changed() {
 		at = min(at, watermark.NextMultiple(e.tracker.Clock, e.early))
+	}
+	if e.coalesce > 0 && e.tracker.Started && e.byKey.HasCorrections() {
+		at = min(at, watermark.NextMultiple(e.tracker.Clock, e.coalesce))
 	}
 	return at
 }

@@ -8,17 +8,20 @@ import (
 
 // knownKeys lists every key of a pipeline, as dotted paths.
 var knownKeys = strings.Fields(`
-	name description owner labels sla sources plugin watermark window late rejected emit sink batch limits placement shards key_groups
+	name description owner labels sla sources tables plugin dedupe watermark window late rejected emit sink batch limits placement
+	shards key_groups
 	sla.freshness
 	plugin.ref plugin.config
-	watermark.strategy watermark.lag watermark.completeness watermark.max_lag watermark.partition_by watermark.partitions
+	dedupe.within
+	watermark.scope watermark.strategy watermark.lag watermark.completeness watermark.max_lag watermark.partition_by watermark.partitions
 	watermark.idle_timeout watermark.advance_on_silence watermark.max_wait watermark.interval watermark.max_future
-	window.type window.size window.slide window.offset window.gap window.unit window.time_zone
+	window.type window.size window.slide window.step window.offset window.gap window.unit window.time_zone
 	sink.stream sink.subject sink.replicas sink.min_replicas sink.guarantee
-	sources.stream sources.subjects sources.pipeline sources.start sources.until
-	late.allowed late.subject
+	sources.stream sources.subjects sources.pipeline sources.start sources.until sources.name
+	tables.name tables.bucket tables.file tables.key tables.digest
+	late.allowed late.coalesce late.subject
 	rejected.subject
-	emit.mode emit.early
+	emit.mode emit.early emit.empty
 	batch.linger
 	limits.memory limits.state limits.state_memory limits.cpu_weight limits.cpu_max`)
 
@@ -27,7 +30,7 @@ var otherNames = map[string]string{
 	"allowed_lateness": "late.allowed", "lateness": "late.allowed", "grace": "late.allowed",
 	"out_of_orderness": "watermark.lag", "max_out_of_orderness": "watermark.lag", "delay": "watermark.lag",
 	"idleness": "watermark.idle_timeout",
-	"duration": "window.size", "length": "window.size", "hop": "window.slide", "step": "window.slide", "tz": "window.time_zone",
+	"duration": "window.size", "length": "window.size", "hop": "window.slide", "tz": "window.time_zone",
 	"input": "sources", "output": "sink",
 	"time": "plugin.config.time", "key": "plugin.config.key", "aggregates": "plugin.config.aggregates",
 }

@@ -4,6 +4,7 @@
 package spec
 
 import (
+	"cmp"
 	"encoding/json"
 	"time"
 
@@ -20,7 +21,9 @@ type Pipeline struct {
 	Freshness   time.Duration // sla.freshness
 
 	Sources   []Source
+	Tables    []Table
 	Plugin    Plugin
+	Dedupe    *Dedupe // nil if it is off
 	Watermark Watermark
 	Window    Window
 	Late      Late
@@ -57,11 +60,15 @@ func (p *Pipeline) Settings(arrival bool) abi.Setting {
 	if p.Watermark.Strategy == Punctuated {
 		settings |= abi.SettingPunctuated
 	}
+	if p.Dedupe != nil {
+		settings |= abi.SettingDedupe
+	}
 	return settings
 }
 
 // Source is a stream or another pipeline's results.
 type Source struct {
+	Alias    string // its name, if that is given
 	Stream   string
 	Subjects []string // of all shards together: * stands where Sharded has {shard}
 	Sharded  []string // the subjects as written, in a pipeline that is split by its sources
@@ -72,13 +79,14 @@ type Source struct {
 	Until  time.Time // zero for never
 }
 
-// Name returns the stream or the pipeline that s reads.
-func (s *Source) Name() string {
-	if s.Pipeline != "" {
-		return s.Pipeline
-	}
-	return s.Stream
-}
+// Name returns the name by which the plugin knows s.
+func (s *Source) Name() string { return cmp.Or(s.Alias, s.Origin()) }
+
+// Origin returns the stream or the pipeline that s reads.
+func (s *Source) Origin() string { return cmp.Or(s.Pipeline, s.Stream) }
+
+// Dedupe says which events are duplicates: those with the key and the id of an earlier one, and a time within this of its time.
+type Dedupe struct{ Within time.Duration }
 
 // Plugin names a module and what to hand it.
 type Plugin struct {
@@ -117,6 +125,7 @@ type PartitionBy struct {
 
 // Watermark says how event time advances.
 type Watermark struct {
+	PerKey           bool // scope: key
 	Strategy         Strategy
 	Lag              time.Duration
 	Completeness     float64 // adaptive: a share between 0 and 1
@@ -135,10 +144,11 @@ type WindowType string
 
 // The window types.
 const (
-	Tumbling WindowType = "tumbling"
-	Sliding  WindowType = "sliding"
-	Session  WindowType = "session"
-	Calendar WindowType = "calendar"
+	Tumbling   WindowType = "tumbling"
+	Sliding    WindowType = "sliding"
+	Cumulative WindowType = "cumulative"
+	Session    WindowType = "session"
+	Calendar   WindowType = "calendar"
 )
 
 // Unit is the length of a calendar window.
@@ -156,6 +166,7 @@ type Window struct {
 	Type     WindowType
 	Size     time.Duration
 	Slide    time.Duration
+	Step     time.Duration
 	Offset   time.Duration
 	Gap      time.Duration
 	Unit     Unit
@@ -164,8 +175,9 @@ type Window struct {
 
 // Late says what happens behind the watermark.
 type Late struct {
-	Allowed time.Duration
-	Subject string
+	Allowed  time.Duration
+	Coalesce time.Duration
+	Subject  string
 }
 
 // Rejected says where rejected records go.
@@ -177,6 +189,7 @@ type Rejected struct {
 type Emit struct {
 	Final bool // mode: final
 	Early time.Duration
+	Empty time.Duration
 }
 
 // Guarantee is what a sink promises across failures.

@@ -38,29 +38,41 @@ func readPipeline(r *yamlnode.Report, root *yamlnode.Node, p *Pipeline) {
 	top := section{report: r, faulty: map[string]bool{}}.open("", root)
 	// Every section is opened first, so that a misplaced key is not also reported as missing.
 	sections := map[string]section{}
-	for _, name := range []string{"sla", "plugin", "watermark", "window", "late", "rejected", "emit", "sink", "batch", "limits"} {
+	for _, name := range []string{"sla", "plugin", "dedupe", "watermark", "window", "late", "rejected", "emit", "sink", "batch", "limits"} {
 		sections[name] = top.section(name)
 	}
 	top.require("name", "orders-per-5m")
 	top.require("plugin", "{ref: builtin:stats, config: …}")
 	top.require("window", "{type: tumbling, size: 5m}")
 
-	p.Name = readName(top, "name")
+	p.Name = readName(top, "name", "pipeline")
 	p.Description, p.Owner = top.prose("description"), top.prose("owner")
 	p.Labels = readLabels(top, "labels", "{tier: gold}")
 	p.Freshness = sections["sla"].timer("freshness", 0)
 	p.Shards, p.KeyGroups = readShards(top)
 	p.Sources = readSources(top, p)
+	p.Tables = readTables(top)
 	p.Plugin = readPlugin(sections["plugin"])
+	if top.has("dedupe") {
+		sections["dedupe"].require("within", "10m")
+		p.Dedupe = &Dedupe{Within: sections["dedupe"].duration("within")}
+	}
 	p.Watermark = readWatermark(sections["watermark"])
 	p.Window = readWindow(sections["window"])
-	p.Late = Late{Allowed: sections["late"].duration("allowed"), Subject: sections["late"].text("subject")}
+	p.Late = readLate(sections["late"])
 	p.Rejected.Subject = sections["rejected"].text("subject")
 	p.Emit = readEmit(sections["emit"])
 	p.Sink = readSink(sections["sink"])
 	p.Linger = sections["batch"].duration("linger")
 	p.Limits = readLimits(sections["limits"])
 	p.Placement = readLabels(top, "placement", "{zone: a}")
+	p.checkKeyScope(sections["watermark"])
+	p.checkCoalesce(sections["late"])
+	p.checkEmpty(sections["emit"])
+}
+
+func readLate(s section) Late {
+	return Late{Allowed: s.duration("allowed"), Coalesce: s.timer("coalesce", 0), Subject: s.text("subject")}
 }
 
 func readLimits(s section) Limits {
@@ -83,11 +95,11 @@ func readCPUMax(s section) float64 {
 	return cores
 }
 
-func readName(s section, key string) string {
+func readName(s section, key, of string) string {
 	name := s.text(key)
 	if name != "" && (!namePattern.MatchString(name) || len(name) > limit.NameBytes) {
-		s.fail(key, "%s cannot name a pipeline; use up to %d of A-Z, a-z, 0-9, - and _, starting with a letter or a digit",
-			quote(name), limit.NameBytes)
+		s.fail(key, "%s cannot name a %s; use up to %d of A-Z, a-z, 0-9, - and _, starting with a letter or a digit",
+			quote(name), of, limit.NameBytes)
 	}
 	return name
 }
@@ -126,8 +138,9 @@ func readSources(top section, p *Pipeline) []Source {
 	for _, item := range n.Items {
 		s := section{report: top.report, faulty: map[string]bool{}}.open("sources", item)
 		source := Source{
-			Stream: s.text("stream"), Subjects: s.list("subjects"), Pipeline: readName(s, "pipeline"),
-			Start: s.instant("start", "earliest", "latest"), Until: s.instant("until", "never"),
+			Alias: readName(s, "name", "source"), Stream: s.text("stream"), Subjects: s.list("subjects"),
+			Pipeline: readName(s, "pipeline", "pipeline"),
+			Start:    s.instant("start", "earliest", "latest"), Until: s.instant("until", "never"),
 		}
 		source.Latest = s.has("start") && item.Child("start").Text == "latest"
 		switch {
@@ -141,6 +154,10 @@ func readSources(top section, p *Pipeline) []Source {
 			s.fail("pipeline", "a pipeline cannot read its own results; name another")
 		case slices.ContainsFunc(sources, func(other Source) bool { return other.Pipeline == source.Pipeline }):
 			s.fail("pipeline", "%s is listed twice, so its results would count twice; remove one", source.Pipeline)
+		}
+		// Two sources on one stream may both go without a name.
+		if slices.ContainsFunc(sources, func(other Source) bool { return other.Name() == source.Name() && other.Alias+source.Alias != "" }) {
+			s.fail("name", "%s names two sources; give each its own", source.Name())
 		}
 		if !source.Until.IsZero() && !source.Until.After(source.Start) {
 			s.fail("until", "must be after start")
@@ -168,6 +185,7 @@ func readPlugin(s section) Plugin {
 
 func readWatermark(s section) Watermark {
 	w := Watermark{
+		PerKey:           choice(s, "scope", "pipeline", "key") == "key",
 		Strategy:         choice(s, "strategy", Bounded, Punctuated, Adaptive),
 		Lag:              s.duration("lag"),
 		PartitionBy:      readPartitionBy(s),
@@ -250,10 +268,11 @@ func readPartitionBy(s section) PartitionBy {
 }
 
 var windowKeys = map[WindowType][]string{
-	Tumbling: {"size", "offset"},
-	Sliding:  {"size", "slide", "offset"},
-	Session:  {"gap"},
-	Calendar: {"unit", "time_zone"},
+	Tumbling:   {"size", "offset"},
+	Sliding:    {"size", "slide", "offset"},
+	Cumulative: {"size", "step", "offset"},
+	Session:    {"gap"},
+	Calendar:   {"unit", "time_zone"},
 }
 
 func readWindow(s section) Window {
@@ -261,13 +280,15 @@ func readWindow(s section) Window {
 	switch {
 	case s.has("slide"):
 		likely = Sliding
+	case s.has("step"):
+		likely = Cumulative
 	case s.has("gap"):
 		likely = Session
 	case s.has("unit") || s.has("time_zone"):
 		likely = Calendar
 	}
 	s.require("type", string(likely))
-	w := Window{Type: choice(s, "type", Tumbling, Sliding, Session, Calendar)}
+	w := Window{Type: choice(s, "type", Tumbling, Sliding, Cumulative, Session, Calendar)}
 	if !s.has("type") || !s.valid("type") {
 		w.Type = likely
 	}
@@ -284,7 +305,7 @@ func readWindow(s section) Window {
 		return w
 	}
 	switch w.Type {
-	case Tumbling, Sliding:
+	case Tumbling, Sliding, Cumulative:
 		readGrid(s, &w)
 	case Session:
 		w.Gap = s.length("gap", "30m")
@@ -303,6 +324,9 @@ func readGrid(s section, w *Window) {
 	if w.Type == Sliding {
 		w.Slide = s.length("slide", "1m")
 	}
+	if w.Type == Cumulative {
+		w.Step = s.length("step", "1m")
+	}
 	if w.Size == 0 {
 		return
 	}
@@ -314,14 +338,20 @@ func readGrid(s section, w *Window) {
 		s.fail("slide", "is longer than size (%s), so events between windows would be lost; shorten it, or swap the two",
 			humanize.Duration(w.Size))
 	}
-	if least := (w.Size + limit.WindowsPerEvent - 1) / limit.WindowsPerEvent; w.Slide > 0 && w.Slide < least {
-		s.fail("slide", "puts each event in more than %d windows, the limit; use at least %s, or a shorter size",
-			limit.WindowsPerEvent, humanize.Duration(least))
+	if w.Step > 0 && w.Size%w.Step != 0 {
+		s.fail("step", "must divide size (%s), so that the last window ends with it", humanize.Duration(w.Size))
+	}
+	least := (w.Size + limit.WindowsPerEvent - 1) / limit.WindowsPerEvent
+	for key, spacing := range map[string]time.Duration{"slide": w.Slide, "step": w.Step} {
+		if spacing > 0 && spacing < least {
+			s.fail(key, "puts each event in more than %d windows, the limit; use at least %s, or a shorter size",
+				limit.WindowsPerEvent, humanize.Duration(least))
+		}
 	}
 }
 
 func readEmit(s section) Emit {
-	emit := Emit{Final: choice(s, "mode", "updates", "final") == "final", Early: s.timer("early", 0)}
+	emit := Emit{Final: choice(s, "mode", "updates", "final") == "final", Early: s.timer("early", 0), Empty: s.timer("empty", 0)}
 	if emit.Final && emit.Early > 0 {
 		s.fail("early", `"mode: final" gives one result for each window, so none can be early; remove early, or set "mode: updates"`)
 	}

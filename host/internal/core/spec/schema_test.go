@@ -122,6 +122,18 @@ func withValue(key, value string) string {
 		around[section] = map[string]string{"type": "calendar", "unit": "day"}
 	case key == "window.type" && value == "tumbling":
 		delete(around[section], "slide")
+	case key == "window.step", key == "window.type" && value == "cumulative":
+		around[section] = map[string]string{"type": "cumulative", "size": "1d", "step": "1h"}
+	case key == "emit.empty":
+		around[""]["window"] = "{type: tumbling, size: 1h}"
+	case key == "late.coalesce":
+		around[section] = map[string]string{"allowed": "1h"}
+	case key == "watermark.scope":
+		around[section] = map[string]string{"max_wait": "1h"}
+	case key == "tables.bucket":
+		around[section] = map[string]string{"name": "t"}
+	case section == "tables":
+		around[section] = map[string]string{"name": "t", "file": "f", "key": "k"}
 	case name == "completeness", name == "max_lag", name == "strategy" && value == "adaptive":
 		around[section] = map[string]string{"strategy": "adaptive", "completeness": "99%", "max_lag": "1m"}
 	}
@@ -138,7 +150,7 @@ func withValue(key, value string) string {
 	switch section {
 	case "":
 		return text
-	case "sources":
+	case "sources", "tables":
 		text = "[" + text + "]"
 	}
 	return flow("", section, text)

@@ -10,6 +10,7 @@ import (
 type Shape struct {
 	Window      Window
 	PartitionBy PartitionBy
+	PerKey      bool
 	Sources     []string // "stream NAME", "pipeline NAME" or "file"; snapshots store these words
 
 	// Snapshots do not store the rest, so only an apply can see it change.
@@ -20,7 +21,7 @@ type Shape struct {
 
 // Shape returns the shape of the pipeline's state.
 func (p *Pipeline) Shape() Shape {
-	shape := Shape{Window: p.Window, PartitionBy: p.Watermark.PartitionBy, KeyGroups: p.Groups()}
+	shape := Shape{Window: p.Window, PartitionBy: p.Watermark.PartitionBy, PerKey: p.Watermark.PerKey, KeyGroups: p.Groups()}
 	for _, source := range p.Sources {
 		name := "file"
 		if source.Pipeline != "" {
@@ -47,6 +48,7 @@ const (
 	ShardSubjectsChanged
 	KeyGroupsChanged
 	PartitionByChanged
+	ScopeChanged
 )
 
 // Compare returns the first part in which two shapes differ.
@@ -60,6 +62,8 @@ func (s Shape) Compare(other Shape) ShapeChange {
 		return ShardSubjectsChanged
 	case s.KeyGroups != other.KeyGroups:
 		return KeyGroupsChanged
+	case s.PerKey != other.PerKey:
+		return ScopeChanged
 	case s.PartitionBy != other.PartitionBy:
 		return PartitionByChanged
 	}

@@ -25,25 +25,30 @@ func (p *Pipeline) YAML() []byte {
 		if s.Sharded != nil {
 			s.Subjects = s.Sharded
 		}
-		sources.Items = append(sources.Items, newMap().str("stream", s.Stream).list("subjects", s.Subjects).
+		sources.Items = append(sources.Items, newMap().str("name", s.Alias).str("stream", s.Stream).list("subjects", s.Subjects).
 			str("pipeline", s.Pipeline).str("start", start).str("until", humanize.OptionalTime(s.Until)).Node)
 	}
 	mode := "updates"
 	if p.Emit.Final {
 		mode = "final"
 	}
+	dedupe := newMap()
+	if p.Dedupe != nil {
+		dedupe.str("within", humanize.Duration(p.Dedupe.Within))
+	}
 	w := &p.Window
 	root := newMap().str("name", p.Name).str("description", p.Description).str("owner", p.Owner).
 		labels("labels", p.Labels).
 		nest("sla", newMap().duration("freshness", p.Freshness)).
-		add("sources", sources).
+		add("sources", sources).add("tables", p.tablesNode()).
 		nest("plugin", newMap().str("ref", p.Plugin.Ref).add("config", yamlnode.FromJSON(p.Plugin.Config))).
+		nest("dedupe", dedupe).
 		nest("watermark", p.Watermark.mapping()).
-		nest("window", newMap().str("type", string(w.Type)).duration("size", w.Size).duration("slide", w.Slide).
+		nest("window", newMap().str("type", string(w.Type)).duration("size", w.Size).duration("slide", w.Slide).duration("step", w.Step).
 			duration("offset", w.Offset).duration("gap", w.Gap).str("unit", string(w.Unit)).str("time_zone", w.TimeZone)).
-		nest("late", newMap().duration("allowed", p.Late.Allowed).str("subject", p.Late.Subject)).
+		nest("late", newMap().duration("allowed", p.Late.Allowed).duration("coalesce", p.Late.Coalesce).str("subject", p.Late.Subject)).
 		nest("rejected", newMap().str("subject", p.Rejected.Subject)).
-		nest("emit", newMap().str("mode", mode).duration("early", p.Emit.Early)).
+		nest("emit", newMap().str("mode", mode).duration("early", p.Emit.Early).duration("empty", p.Emit.Empty)).
 		nest("sink", newMap().str("stream", p.Sink.Stream).str("subject", p.Sink.Subject).integer("replicas", p.Sink.Replicas).
 			integer("min_replicas", p.Sink.MinReplicas).str("guarantee", string(p.Sink.Guarantee))).
 		nest("batch", newMap().duration("linger", p.Linger)).
@@ -75,7 +80,11 @@ func (w *Watermark) mapping() mapBuilder {
 	case ByHeader:
 		by += ":" + w.PartitionBy.Header
 	}
-	n := newMap().str("strategy", string(w.Strategy)).duration("lag", w.Lag)
+	n := newMap()
+	if w.PerKey {
+		n.str("scope", "key")
+	}
+	n.str("strategy", string(w.Strategy)).duration("lag", w.Lag)
 	if w.Completeness > 0 {
 		n.put("completeness", yamlnode.Bare, strconv.FormatFloat(w.Completeness, 'f', -1, 64))
 	}

@@ -6,34 +6,50 @@ import (
 	"math"
 )
 
-// Entry is what a store keeps for one key in a pane, a session or a sliding window. Checkpoints and the disk hold keyed state
+// Entry is a piece of the state of one key, such as its accumulator in a pane or a session. Checkpoints and the disk hold keyed state
 // as lists of entries.
 //
-// In a list, a later entry replaces the earlier ones of its key whose spans it covers, if both are CountOnly or neither is.
-// A session only grows, so that also removes the sessions that it has absorbed. Nothing else removes an entry: it is ignored
-// once it has expired. So the entries that a store has saved, taken in order, always give its state.
+// In a list, a later entry replaces an earlier one of the same key and kind: a count or a pane that of the same window or pane, a
+// session or a reach those that it covers, and a key's time the one before. A session only grows, so that also removes the sessions that
+// it has absorbed. Nothing else removes an entry: it is ignored once it has expired, by the store's horizon or by its key's. So the
+// entries that a store has saved, taken in order, always give its state.
 type Entry struct {
+	Kind EntryKind
 	Span
 	Expires int64 // it has expired once Horizon.Expired is at least this
 	Group   uint16
 	Key     []byte
 
-	CountOnly bool // it only counts a sliding window's results, and has no accumulator
-	Changed   bool // an early result is due
-	Sent      uint64
-	Replaces  []Span
+	CountOnly  bool // it only counts a window's results, and has no accumulator
+	Changed    bool // an early result is due
+	Correction bool // a correction waits to be sent
+	Sent       uint64
+	Replaces   []Span
 
 	Failed      bool // Accumulator is the reason why the plugin failed
 	Accumulator []byte
 }
 
-// These are the bits of an entry's first byte.
+// EntryKind says what an [Entry] stands for.
+type EntryKind uint8
+
+// The kinds of entry.
+const (
+	WindowEntry  EntryKind = iota // a pane, a session or the count of a window's results
+	KeyTimeEntry                  // its span is the key's own horizon, and its accumulator has the key's latest time in each source
+	ReachEntry                    // the key's windows that start in its span fire even if they are empty
+	IDEntry                       // its key is made of a key, an id and a time, and is not UTF-8
+)
+
+// These are the bits of an entry's first byte. The two after them hold its kind.
 const (
 	entryCountOnly = 1 << iota
 	entryChanged
 	entryFailed
 	entryHasResults
-	entryFlags = 1<<iota - 1
+	entryCorrection
+	entryKindShift = iota
+	entryFlags     = 1<<(entryKindShift+2) - 1
 )
 
 // ErrGarbled says that a list of entries cannot be read.
@@ -45,7 +61,7 @@ var ErrGarbled = errors.New("an entry is garbled")
 func (e *Entry) Append(dst []byte) []byte {
 	hasResults := e.Sent > 0 || len(e.Replaces) > 0
 	dst = append(dst, flag(e.CountOnly, entryCountOnly)|flag(e.Changed, entryChanged)|flag(e.Failed, entryFailed)|
-		flag(hasResults, entryHasResults))
+		flag(hasResults, entryHasResults)|flag(e.Correction, entryCorrection)|byte(e.Kind)<<entryKindShift)
 	dst = binary.LittleEndian.AppendUint64(dst, uint64(e.Start))
 	dst = binary.AppendUvarint(dst, uint64(e.End-e.Start))
 	dst = binary.AppendUvarint(dst, uint64(e.Expires-e.End))
@@ -74,6 +90,7 @@ func (e *Entry) Decode(list []byte) (rest []byte, err error) {
 	}
 	flags, r := list[0], entryReader{rest: list[9:]}
 	e.CountOnly, e.Changed, e.Failed = flags&entryCountOnly != 0, flags&entryChanged != 0, flags&entryFailed != 0
+	e.Kind, e.Correction = EntryKind(flags>>entryKindShift), flags&entryCorrection != 0
 	e.Start = int64(binary.LittleEndian.Uint64(list[1:]))
 	e.End = e.Start + int64(r.number(math.MaxUint64))
 	e.Expires = e.End + int64(r.number(math.MaxUint64))

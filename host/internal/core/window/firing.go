@@ -12,6 +12,7 @@ type Firing[A any] struct {
 	Acc    *A
 	Timing abi.Timing
 	Final  bool
+	Empty  bool // the window holds no event of the key
 
 	sent    *uint64 // nil if this is the window's only firing
 	history *resultHistory
@@ -62,4 +63,46 @@ func sentHistories(spans []Span) (absorbed []*resultHistory) {
 		absorbed = append(absorbed, &resultHistory{Span: span, sent: 1})
 	}
 	return absorbed
+}
+
+// joinHistories returns the history of a session that has absorbed the next. Either may be nil.
+func joinHistories(own, next *resultHistory) *resultHistory {
+	switch {
+	case next == nil:
+		return own
+	case own == nil:
+		return next
+	}
+	return &resultHistory{absorbed: []*resultHistory{own, next}}
+}
+
+// continueHistory makes f the next firing of a session, and returns the history that the session has from then on.
+func (f *Firing[A]) continueHistory(past *resultHistory) *resultHistory {
+	f.history = past
+	if past != nil && past.Span != f.Span {
+		f.history = &resultHistory{Span: f.Span, absorbed: []*resultHistory{past}}
+	} else if past == nil && !f.Final {
+		f.history = &resultHistory{Span: f.Span}
+	}
+	if f.history != nil {
+		f.sent = &f.history.sent
+	}
+	return f.history
+}
+
+// setHistory puts a session's history, which may be nil, into its entry.
+func (e *Entry) setHistory(h *resultHistory) {
+	if h != nil && h.Span == e.Span && h.sent > 0 {
+		e.Sent = h.sent
+	} else if h != nil {
+		e.Replaces = appendSent(e.Replaces, []*resultHistory{h})
+	}
+}
+
+// history returns the history in a session's entry, or nil.
+func (e *Entry) history() *resultHistory {
+	if e.Sent == 0 && len(e.Replaces) == 0 {
+		return nil
+	}
+	return &resultHistory{Span: e.Span, sent: e.Sent, absorbed: sentHistories(e.Replaces)}
 }

@@ -20,6 +20,7 @@ type fixed[A any] struct {
 	spiller[A]
 	grid     Grid
 	overlaps bool
+	kind     EntryKind // of its entries
 
 	panes        timeline[pane[A]]
 	changed      timeline[pane[A]] // with Early: the panes that have changed cells
@@ -58,7 +59,9 @@ type pane[A any] struct {
 const paneBytes = 290
 
 // NewFixed returns a store for the windows of a grid.
-func NewFixed[A any](g Grid, o Options[A]) Store {
+func NewFixed[A any](g Grid, o Options[A]) Store { return newFixed(g, o) }
+
+func newFixed[A any](g Grid, o Options[A]) *fixed[A] {
 	return &fixed[A]{spiller: spiller[A]{Options: o}, grid: g, overlaps: g.overlaps(), fires: Span{End: Never}, expires: Never}
 }
 

@@ -136,7 +136,9 @@ func (f *fixed[A]) unlessInMemory(entry []byte) []byte {
 // entryOf returns a cell as an entry, which is valid until the next call.
 func (f *fixed[A]) entryOf(p *pane[A], c *cell[A]) *Entry {
 	f.key = append(f.key[:0], c.key...)
-	f.entry = Entry{Span: p.Span, Expires: p.lastEnd, Group: c.group, Key: f.key, CountOnly: p.countOnly, Changed: c.changed, Sent: c.sent}
+	f.entry = Entry{
+		Kind: f.kind, Span: p.Span, Expires: p.lastEnd, Group: c.group, Key: f.key, CountOnly: p.countOnly, Changed: c.changed, Sent: c.sent,
+	}
 	f.entry.Accumulator, f.entry.Failed = f.Evaluator.Read(&c.acc)
 	return &f.entry
 }
@@ -170,11 +172,11 @@ func (f *fixed[A]) Load(e *Entry) error {
 
 // paneFor returns the pane or the result counts that an entry belongs in, or nil if this store cannot have such an entry.
 func (f *fixed[A]) paneFor(e *Entry) *pane[A] {
-	if e.Start >= e.End || e.Start == math.MinInt64 || e.End == Never || len(e.Replaces) > 0 {
+	if e.Kind != f.kind || e.Start >= e.End || e.Start == math.MinInt64 || e.End == Never || len(e.Replaces) > 0 {
 		return nil
 	}
 	if e.CountOnly {
-		if !f.overlaps || f.grid.last(e.Start) != e.Span || e.End <= f.Horizon.Expired {
+		if !f.overlaps || f.grid.first(e.End-1) != e.Span || e.End <= f.Horizon.Expired {
 			return nil
 		}
 		if counts := f.resultCounts.at(e.End); counts != nil {
@@ -182,13 +184,18 @@ func (f *fixed[A]) paneFor(e *Entry) *pane[A] {
 		}
 		return f.addResultCounts(e.Span)
 	}
-	// The middle finds a calendar window again even if its zone's rules have been revised.
-	least, greatest := f.Range()
-	t := min(max(e.Start+int64(uint64(e.End-e.Start)/2), least), greatest)
-	if t < e.Start || t >= e.End {
-		return nil
+	if t, ok := middleOf(e, f.grid); ok {
+		return f.paneAt(t)
 	}
-	return f.paneAt(t)
+	return nil
+}
+
+// middleOf returns the middle of an entry's span, if an event can have a time in that. It finds a calendar window again even if the
+// rules of its zone have been revised.
+func middleOf(e *Entry, g Grid) (t int64, ok bool) {
+	least, greatest := safeRange(g.longest())
+	t = min(max(e.Start+int64(uint64(e.End-e.Start)/2), least), greatest)
+	return t, e.Start <= t && t < e.End
 }
 
 // fill sets a cell to what an entry holds.

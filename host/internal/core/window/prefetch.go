@@ -58,3 +58,62 @@ func (c *cell[A]) prefetch() uint32 {
 	}
 	return uint32(c.key[0]) + uint32(c.sent)
 }
+
+// Prefetch is as for a [Store].
+func (s *ByKey[A]) Prefetch(hashes []uint32) {
+	x := &s.keys
+	if x.count <= cachedCells {
+		return
+	}
+	hashes = hashes[:min(len(hashes), PrefetchEvents)]
+	var sum uint32
+	for _, hash := range hashes {
+		sum += x.slots[hash&x.mask()].hash
+	}
+	var buffer [PrefetchEvents]*keyState[A]
+	hits := buffer[:0]
+	for _, hash := range hashes {
+		i := hash & x.mask()
+		for x.slots[i].key != nil && x.slots[i].hash != hash {
+			i = (i + 1) & x.mask()
+		}
+		if k := x.slots[i].key; k != nil {
+			hits = append(hits, k)
+		}
+	}
+	s.prefetched += sum + prefetchKeys(hits)
+}
+
+// prefetchDue reads what is needed to remove the keys at the end of an agenda's list, which come up next.
+func (s *ByKey[A]) prefetchDue(l *keyList[A]) {
+	if s.keys.count <= cachedCells || len(l.keys)%prefetchFirings != 0 {
+		return
+	}
+	keys := l.keys[max(len(l.keys)-prefetchFirings, 0):]
+	var sum uint32
+	for _, k := range keys {
+		sum += s.keys.slots[k.hash&s.keys.mask()].hash
+	}
+	for _, k := range keys {
+		if k.link.next != nil {
+			sum += k.link.next.round + k.link.prev.round
+		}
+	}
+	s.prefetched += sum
+}
+
+// prefetchKeys reads keys, and their first and last parts.
+func prefetchKeys[A any](keys []*keyState[A]) (sum uint32) {
+	for _, k := range keys {
+		sum += uint32(len(k.key)) + uint32(k.own.Fired) + uint32(k.earlyTo) + k.hash + uint32(k.firstLatest[0])
+	}
+	for _, k := range keys {
+		if n := len(k.parts); n > 0 {
+			sum += uint32(k.parts[0].End) + uint32(k.parts[0].expires) + uint32(k.parts[n-1].End)
+		}
+		if k.key != "" {
+			sum += uint32(k.key[0])
+		}
+	}
+	return sum
+}

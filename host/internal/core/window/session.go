@@ -25,9 +25,7 @@ type sessions[A any] struct {
 	changed        []*session[A] // with Early
 	keyBytes       int64
 
-	ring         keySessions[A]  // links the keys: first those that are saved, and then the rest
-	firstUnsaved *keySessions[A] // the ring itself if there is none
-	round        uint32          // counts the calls of SaveAllAgain
+	order saveOrder[keySessions[A]]
 
 	fireTimers, expiryTimers, earlyTimers timers // of the sessions on the disk
 
@@ -35,13 +33,11 @@ type sessions[A any] struct {
 }
 
 type keySessions[A any] struct {
-	key        string
-	sessions   timeline[session[A]] // those in memory
-	older      *olderSessions       // nil unless some are on the disk
-	prev, next *keySessions[A]
-	round      uint32 // if it is not the store's, none of the sessions is saved
-	group      uint16
-	saved      bool // no session has changed since the key was saved
+	key      string
+	sessions timeline[session[A]] // those in memory
+	older    *olderSessions       // nil unless some are on the disk
+	link     saveLink[keySessions[A]]
+	group    uint16
 }
 
 type session[A any] struct {
@@ -61,7 +57,7 @@ type session[A any] struct {
 // NewSessions returns a store for sessions that end after gap without an event.
 func NewSessions[A any](gap int64, o Options[A]) Store {
 	s := &sessions[A]{spiller: spiller[A]{Options: o}, gap: gap, keys: map[string]*keySessions[A]{}}
-	s.ring.prev, s.ring.next, s.firstUnsaved = &s.ring, &s.ring, &s.ring
+	s.order.init()
 	s.fireTimers.kind, s.expiryTimers.kind, s.earlyTimers.kind = fireRows, expiryRows, earlyRows
 	return s
 }
@@ -73,7 +69,7 @@ func (s *sessions[A]) Changed() bool                  { return len(s.changed) > 
 func (s *sessions[A]) Len() int                       { return len(s.waiting) + len(s.fired) + s.spilled.Entries }
 
 // perKeyBytes is the memory that a key takes in the map, the ring and its timeline.
-const perKeyBytes = 146
+const perKeyBytes = 162
 
 // sessionBytes returns the memory that a session takes, with its places in a timeline and a heap.
 func sessionBytes[A any]() int64 { return int64(unsafe.Sizeof(session[A]{})) + 32 }
@@ -147,15 +143,15 @@ func (k *keySessions[A]) firstTouching(span Span) *session[A] {
 }
 
 func (s *sessions[A]) addKey(key string, group uint16, saved bool) *keySessions[A] {
-	k := &keySessions[A]{key: key, group: group, round: s.round, saved: saved}
-	s.link(k)
+	k := &keySessions[A]{key: key, group: group}
+	s.order.add(&k.link, k, saved)
 	s.keys[key] = k
 	s.keyBytes += int64(len(key))
 	return k
 }
 
 func (s *sessions[A]) removeKey(k *keySessions[A]) {
-	s.unlink(k)
+	s.order.remove(&k.link)
 	delete(s.keys, k.key)
 	s.keyBytes -= int64(len(k.key))
 }
@@ -186,13 +182,7 @@ func (s *sessions[A]) extend(w *session[A], span Span, h Horizon) {
 		s.pair = [2]*A{&w.acc, &next.acc}
 		s.Evaluator.Merge(&w.acc, s.pair[:])
 		s.pair = [2]*A{}
-		if next.history != nil {
-			both := &resultHistory{absorbed: []*resultHistory{w.history, next.history}}
-			if w.history == nil {
-				both = next.history
-			}
-			w.history = both
-		}
+		w.history = joinHistories(w.history, next.history)
 		heap.Remove(s.heapOf(next), int(next.index))
 		s.drop(next)
 	}
@@ -241,14 +231,7 @@ func (s *sessions[A]) fire(w *session[A], timing abi.Timing, final bool) {
 	s.unmark(w)
 	s.markUnsaved(w)
 	firing := Firing[A]{Span: w.Span, Key: w.owner.key, Acc: &w.acc, Timing: timing, Final: final}
-	if past := w.history; past != nil && past.Span != w.Span {
-		w.history = &resultHistory{Span: w.Span, absorbed: []*resultHistory{past}}
-	} else if past == nil && !final {
-		w.history = &resultHistory{Span: w.Span}
-	}
-	if w.history != nil {
-		firing.history, firing.sent = w.history, &w.history.sent
-	}
+	w.history = firing.continueHistory(w.history)
 	s.Evaluator.Fire(firing)
 }
 

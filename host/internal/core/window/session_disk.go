@@ -111,8 +111,8 @@ func (s *sessions[A]) Spill() {
 	if !s.spills() || s.Memory() <= s.limit || !s.flush() {
 		return
 	}
-	for s.ring.next != &s.ring && s.Memory() > s.limit/2 {
-		s.evict(s.ring.next)
+	for k := s.order.first(); k != nil && s.Memory() > s.limit/2; k = s.order.first() {
+		s.evict(k)
 	}
 }
 

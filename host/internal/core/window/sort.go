@@ -18,28 +18,33 @@ const maxSpare = 64 << 10
 
 // byKey returns the places of cells in bytewise order of their keys.
 func byKey[A any](cells []*cell[A]) []ranked {
-	if len(cells) == 0 {
+	return inOrder(len(cells), func(i int) string { return cells[i].key })
+}
+
+// inOrder returns the indexes of so many keys in their bytewise order.
+func inOrder(count int, keyAt func(int) string) []ranked {
+	if count == 0 {
 		return nil
 	}
-	shared := cells[0].key
-	for _, c := range cells {
-		n := 0
-		for n < len(shared) && n < len(c.key) && shared[n] == c.key[n] {
+	shared := keyAt(0)
+	for i := range count {
+		key, n := keyAt(i), 0
+		for n < len(shared) && n < len(key) && shared[n] == key[n] {
 			n++
 		}
 		shared = shared[:n]
 	}
-	list := make([]ranked, len(cells))
-	for i, c := range cells {
+	list := make([]ranked, count)
+	for i := range count {
 		var next [8]byte
-		copy(next[:], c.key[len(shared):])
+		copy(next[:], keyAt(i)[len(shared):])
 		list[i] = ranked{binary.BigEndian.Uint64(next[:]), i}
 	}
 	sortRanked(list, make([]ranked, min(len(list), maxSpare)), 56, func(a, b ranked) int {
 		if a.rank != b.rank {
 			return cmp.Compare(a.rank, b.rank)
 		}
-		return cmp.Compare(cells[a.at].key, cells[b.at].key)
+		return cmp.Compare(keyAt(a.at), keyAt(b.at))
 	})
 	return list
 }

@@ -8,11 +8,13 @@ import (
 
 // The first byte of a row's key on the disk says what the row is.
 const (
-	entryRows   = 'e' // the entry of a key in a pane, or of a session
-	unsavedRows = 'u' // a list of entries that were spilled before they were saved
-	earlyRows   = 'c' // says that an entry has changed since the last early results
-	fireRows    = 'f' // says that a session has yet to fire
-	expiryRows  = 'x' // says that a session has fired, and has yet to expire
+	entryRows      = 'e' // the entry of a key in a pane, of a session, or all those of a key
+	unsavedRows    = 'u' // a list of entries that were spilled before they were saved
+	earlyRows      = 'c' // says that an entry has changed since the last early results
+	fireRows       = 'f' // says that a window has yet to fire
+	expiryRows     = 'x' // says when a session, or something of a key, expires
+	correctionRows = 'r' // says that a correction waits to be sent
+	idRows         = 'i' // any of those, in the store of ids
 )
 
 // present is the value of a row whose key says it all.
@@ -64,6 +66,8 @@ type spiller[A any] struct {
 
 func (s *spiller[A]) LimitMemory(bytes int64) { s.limit = bytes }
 func (s *spiller[A]) Spilled() Spilled        { return s.spilled }
+
+func (s *spiller[A]) HorizonOf(e *Event) Horizon { return s.horizonOf(e.Group) }
 
 // spills reports whether the store has a disk and a limit.
 func (s *spiller[A]) spills() bool { return s.Disk != nil && s.limit > 0 && s.err == nil }

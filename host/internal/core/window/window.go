@@ -26,6 +26,10 @@ type Span struct{ Start, End int64 }
 // and Expired ≤ Fired.
 type Horizon struct{ Fired, Expired int64 }
 
+func (h Horizon) atLeast(other Horizon) Horizon {
+	return Horizon{max(h.Fired, other.Fired), max(h.Expired, other.Expired)}
+}
+
 // Event is one value on its way into the windows of a key.
 type Event struct {
 	abi.Value
@@ -86,6 +90,8 @@ type Store interface {
 	// LastEnd returns the end of the last window that a lone event at t would join.
 	LastEnd(t int64) int64
 
+	// HorizonOf returns the horizon that an event is judged by.
+	HorizonOf(*Event) Horizon
 	// Add puts an event into its windows. Its time must be within Range. Any of those windows that has already fired
 	// fires again.
 	Add(*Event) Outcome
@@ -96,7 +102,7 @@ type Store interface {
 	// Changed reports whether Early may have something to do.
 	Changed() bool
 	// Next returns the first window still to fire, and the first end at which
-	// something expires. An end is Never if there is none. If sessions have spilled, it may be too early.
+	// something expires. An end is Never if there is none. If sessions or keys have spilled, it may be too early.
 	Next() (fires Span, expires int64)
 	// Nearest returns the bounds of a few open windows, for people to look at: up to fired that have fired and not expired,
 	// and up to waiting that are still to fire, the first of those among them. Its cost does not grow with the store.
@@ -144,8 +150,7 @@ func (o *Options[A]) horizonOf(group uint16) Horizon {
 	if int(group) >= len(o.Ahead) {
 		return o.Horizon
 	}
-	ahead := o.Ahead[group]
-	return Horizon{max(o.Horizon.Fired, ahead.Fired), max(o.Horizon.Expired, ahead.Expired)}
+	return o.Horizon.atLeast(o.Ahead[group])
 }
 
 // firedAhead reports whether a window of a key group had fired before the group came to this store.

@@ -236,6 +236,25 @@ func (b *builder) pipeline(p Deployed) {
 			n.Subjects = slices.Concat(n.Subjects, source.Subjects)
 		}
 	}
+	for _, t := range p.Tables {
+		b.edge(Reads, b.table(p.Name, &t), n, nil).Properties = properties("table", t.Name)
+	}
+}
+
+// table returns the node of a pipeline's table. A bucket has one for all pipelines, which its stream feeds.
+func (b *builder) table(pipeline string, t *spec.Table) *Node {
+	if t.Bucket == "" {
+		return b.node(Table, "", pipeline+"/"+t.Name).fill(&Node{
+			Origin: FromWasmark, Logic: "Holds the rows of " + t.File + ", as they were when the pipeline was applied.",
+			Properties: properties("file", t.File, "key", t.Key, "digest", t.Digest),
+		})
+	}
+	n := b.node(Table, "", t.Bucket).fill(&Node{
+		Origin: FromWasmark, Cadence: "real_time", WriteMode: "upsert", Properties: properties("bucket", t.Bucket),
+		Logic: "A record sees this key-value bucket as it stood when the record arrived.",
+	})
+	b.edge(Reads, b.node(Stream, "", spec.BucketStream(t.Bucket)), n, nil)
+	return n
 }
 
 // found describes a stream or a consumer, whose metadata may say who owns it.

@@ -191,10 +191,11 @@ func (g *Graph) logic(node int) []string {
 func windowWords(p *spec.Pipeline) []string {
 	w, span := p.Window, humanize.Duration
 	shape := map[spec.WindowType]string{
-		spec.Tumbling: "windows of " + span(w.Size),
-		spec.Sliding:  "windows of " + span(w.Size) + " that start every " + span(w.Slide),
-		spec.Session:  "sessions that end after a gap of " + span(w.Gap),
-		spec.Calendar: "a window for each " + string(w.Unit) + " in " + w.TimeZone,
+		spec.Tumbling:   "windows of " + span(w.Size),
+		spec.Sliding:    "windows of " + span(w.Size) + " that start every " + span(w.Slide),
+		spec.Cumulative: "windows that start every " + span(w.Size) + " and grow in steps of " + span(w.Step),
+		spec.Session:    "sessions that end after a gap of " + span(w.Gap),
+		spec.Calendar:   "a window for each " + string(w.Unit) + " in " + w.TimeZone,
 	}[w.Type]
 	words := []string{"Groups events by their own time into " + shape + "."}
 	switch {
@@ -202,6 +203,15 @@ func windowWords(p *spec.Pipeline) []string {
 		words = append(words, "Waits up to "+span(p.Watermark.MaxLag)+" for events that are out of order.")
 	case p.Watermark.Lag > 0:
 		words = append(words, "Waits "+span(p.Watermark.Lag)+" for events that are out of order.")
+	}
+	if p.Watermark.PerKey {
+		words = append(words, "Keeps a watermark for each key, and waits up to "+span(p.Watermark.MaxWait)+" for a key that is silent.")
+	}
+	if p.Dedupe != nil {
+		words = append(words, "Drops an event that has the key and the id of an earlier one, within "+span(p.Dedupe.Within)+".")
+	}
+	if p.Emit.Empty > 0 {
+		words = append(words, "Sends empty windows for "+span(p.Emit.Empty)+" after a key's last event.")
 	}
 	if p.Emit.Final || p.Late.Allowed == 0 && p.Emit.Early == 0 {
 		return append(words, "Sends one result for each key and window, and never changes it.")

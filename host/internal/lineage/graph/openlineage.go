@@ -235,7 +235,7 @@ func (a *Announcement) Event() *Event {
 	dataset := func(name string) entity { return entity{Namespace: streamNamespace(a.Namespace), Name: name} }
 	for _, source := range p.Sources {
 		if len(source.Subjects) == 0 {
-			e.Inputs = append(e.Inputs, dataset(cmp.Or(a.Upstreams[source.Pipeline], source.Name())))
+			e.Inputs = append(e.Inputs, dataset(cmp.Or(a.Upstreams[source.Pipeline], source.Origin())))
 		}
 		for _, subject := range source.Subjects {
 			e.Inputs = append(e.Inputs, dataset(source.Stream+"/"+subject))

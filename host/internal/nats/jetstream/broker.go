@@ -16,6 +16,8 @@ type Broker interface {
 	// Update sets a stream's subjects and the features that commits
 	// need, and keeps the rest of its configuration.
 	Update(ctx context.Context, c Config) error
+	// Delete deletes a stream with all that it holds.
+	Delete(ctx context.Context, stream string) error
 
 	// Last returns the newest message on a subject.
 	Last(ctx context.Context, stream, subject string) (Message, error)
@@ -127,7 +129,9 @@ type Config struct {
 	Replicas    int  // in Create, 0 means three on a cluster and otherwise one
 	Atomic      bool // allows atomic batches and roll-ups
 	PerSubject  int64
-	Ours        bool // the host created it, and so may alter it
+	Ours        bool   // the host created it, and so may alter it
+	Note        string // the host's own, in the stream's metadata; only with Ours
+	MirrorOf    string // in Create, the stream that it mirrors
 }
 
 // Info describes a stream at one moment. Limits that are off are zero.

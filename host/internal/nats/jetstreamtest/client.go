@@ -111,6 +111,14 @@ func (c Client) Create(ctx context.Context, config jetstream.Config) error {
 	})
 }
 
+// Delete deletes a stream.
+func (c Client) Delete(ctx context.Context, name string) error {
+	return c.intercept(ctx, func(bool) error {
+		c.server.Delete(name)
+		return nil
+	})
+}
+
 // Update adds subjects and features to a stream.
 func (c Client) Update(ctx context.Context, config jetstream.Config) error {
 	return c.change(ctx, config.Name, func(st *Stream) {

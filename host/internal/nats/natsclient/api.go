@@ -56,6 +56,9 @@ const (
 // ownerKey marks, in a stream's metadata, that the host created it.
 const ownerKey = "wasmark.created"
 
+// noteKey holds [jetstream.Config.Note] there.
+const noteKey = "wasmark.note"
+
 // request calls the JetStream API and decodes its answer into reply.
 func (c *Conn) request(ctx context.Context, suffix string, body, reply any) error {
 	var data []byte
@@ -172,6 +175,7 @@ func (c *Conn) Info(ctx context.Context, name string) (jetstream.Info, error) {
 			Atomic:      config.AllowAtomicPublish && config.AllowRollup,
 			PerSubject:  max(config.MaxMsgsPerSubject, 0),
 			Ours:        config.Metadata[ownerKey] != "",
+			Note:        config.Metadata[noteKey],
 		},
 		Retention: map[natsjs.RetentionPolicy]string{
 			natsjs.LimitsPolicy: "limits", natsjs.InterestPolicy: "interest", natsjs.WorkQueuePolicy: "work-queue",
@@ -239,6 +243,12 @@ func (c *Conn) Create(ctx context.Context, in jetstream.Config) error {
 	}
 	if in.Ours {
 		config.Metadata = map[string]string{ownerKey: "true"}
+		if in.Note != "" {
+			config.Metadata[noteKey] = in.Note
+		}
+	}
+	if in.MirrorOf != "" {
+		config.Mirror = &natsjs.StreamSource{Name: in.MirrorOf}
 	}
 	account, err := c.Account(ctx)
 	if err != nil {
@@ -296,6 +306,11 @@ func (c *Conn) Update(ctx context.Context, in jetstream.Config) error {
 		info.Config["allow_atomic"], info.Config["allow_rollup_hdrs"] = store.Encode(true), store.Encode(true)
 	}
 	return c.nameOverlap(ctx, in, c.request(ctx, "STREAM.UPDATE."+in.Name, info.Config, nil))
+}
+
+// Delete implements [jetstream.Broker].
+func (c *Conn) Delete(ctx context.Context, name string) error {
+	return c.request(ctx, "STREAM.DELETE."+name, nil, nil)
 }
 
 // Purge implements [jetstream.Broker].

@@ -80,6 +80,19 @@ func (o Objects) Get(ctx context.Context, object Object) ([]byte, error) {
 	return o.GetPart(ctx, object, Extent{Chunks: object.Chunks})
 }
 
+// GetAll reads the chunks of an object up to the first that is missing. The caller has to check that this is the whole object.
+func (o Objects) GetAll(ctx context.Context, name string) (data []byte, err error) {
+	for i := 0; ; i++ {
+		m, err := o.Broker.Last(ctx, o.Stream, o.subject(name, i))
+		if errors.Is(err, jetstream.ErrNoMessage) {
+			return data, nil
+		} else if err != nil {
+			return nil, err
+		}
+		data = append(data, m.Data...)
+	}
+}
+
 // GetPart is Get for one of the parts that were given to [Objects.PutParts].
 func (o Objects) GetPart(ctx context.Context, object Object, part Extent) ([]byte, error) {
 	var data []byte

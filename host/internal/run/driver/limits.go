@@ -25,11 +25,15 @@ const (
 // Full reports whether a batch should take no more records.
 func Full(b *engine.Batch) bool { return b.Len() >= maxBatchRecords || b.Bytes() >= maxBatchBytes }
 
-// CheckState returns an error if the engine's state has grown past limits.state.
+// CheckState returns an error if the engine's state and so many bytes of tables have grown past limits.state.
 // Callers check after each batch, and add the advice that suits their command.
-func CheckState(e *engine.Engine, p *spec.Pipeline) error {
-	if e.StateBytes() <= p.Limits.State {
+func CheckState(e *engine.Engine, p *spec.Pipeline, tables int64) error {
+	switch {
+	case e.StateBytes()+tables <= p.Limits.State:
 		return nil
+	case tables > 0:
+		return fmt.Errorf("%d open windows and %s of tables take more than %s",
+			e.OpenWindows(), humanize.RoundedSize(tables), humanize.Bytes(p.Limits.State))
 	}
 	return fmt.Errorf("%d open windows take more than %s", e.OpenWindows(), humanize.Bytes(p.Limits.State))
 }

@@ -130,7 +130,7 @@ func (e *Encoder) record(subject string, o *engine.Output) jetstream.Message {
 	r := &o.Record
 	pairs := []string{
 		Reason, Escape(o.Reason),
-		Source, e.p.Sources[r.Input].Name(), Input, strconv.Itoa(r.Input),
+		Source, e.p.Sources[r.Input].Origin(), Input, strconv.Itoa(r.Input),
 		Position, strconv.FormatUint(r.Position, 10), Subject, Escape(string(r.Subject)),
 	}
 	if o.HasTime {

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
+	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
@@ -58,7 +59,8 @@ func (r *Runner) acceptsOtherRecords(c *stored.Checkpoint) bool {
 		return false // the change reports it
 	}
 	p := r.desired.spec
-	return c.Plugin != r.def.Plugin || !bytes.Equal(old.Plugin.Config, p.Plugin.Config) ||
+	return c.Plugin != r.def.Plugin || !bytes.Equal(old.Plugin.Config, p.Plugin.Config) || !slices.Equal(old.Tables, p.Tables) ||
+		!slices.EqualFunc(old.Sources, p.Sources, func(a, b spec.Source) bool { return a.Name() == b.Name() }) ||
 		old.Watermark.MaxFuture != p.Watermark.MaxFuture || !slices.EqualFunc(old.Sources, p.Sources, sameSubjects)
 }
 

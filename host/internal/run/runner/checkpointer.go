@@ -56,9 +56,9 @@ const minIntervalAfterFailure = 5 * time.Second
 
 // journalLimit returns how long the journal may grow. Every marker carries the
 // journal, so it must fit into half of the sink's largest message.
-func journalLimit(maxMessageSize, sources int) int {
-	const maxEntries, entryBytes, cursorBytes = 64, 50, 110
-	return max(min(maxMessageSize/2/(entryBytes+sources*cursorBytes), maxEntries), 1)
+func journalLimit(maxMessageSize, sources, buckets int) int {
+	const maxEntries, entryBytes, cursorBytes, bucketBytes = 64, 50, 110, 170
+	return max(min(maxMessageSize/2/(entryBytes+sources*cursorBytes+buckets*bucketBytes), maxEntries), 1)
 }
 
 // stagger brings the first checkpoint forward by a random time. Otherwise
@@ -96,7 +96,10 @@ func (c *checkpointer) finished() {
 }
 
 // extendPath returns the replay path from the oldest checkpoint to the end of a step.
-func (c *checkpointer) extendPath(step sourcereader.Step) *stored.ReplayPath {
+func (c *checkpointer) extendPath(step *step) *stored.ReplayPath {
+	if step.journalFirst != nil {
+		c.journal = append(slices.Clip(c.journal), *step.journalFirst)
+	}
 	if step.Journal {
 		c.journal = append(slices.Clip(c.journal), step.Position)
 	}
@@ -123,7 +126,7 @@ func (c *checkpointer) unsaved() (state, position bool) {
 // movedSince reports whether the engine has done anything that a checkpoint lacks.
 func (c *checkpointer) movedSince(ref *stored.CheckpointRef) bool {
 	return ref.Outputs != c.state.digest.Outputs || ref.Position.Handled() != c.state.position.Handled() ||
-		len(stored.JournalSince(c.journal, ref.Position)) > 0
+		len(stored.JournalSince(c.journal, ref.Position)) > 0 || c.state.tables.HasBuckets() && ref.Position.Clock < c.state.position.Clock
 }
 
 // saveIfDue goes on with a checkpoint, or starts one if it is due, and otherwise sets the timer for the next.

@@ -80,8 +80,8 @@ func (e *execution) betweenSteps(ctx context.Context) error {
 	if !ok {
 		due = math.MaxInt64
 	}
-	e.merge.SetDue(max(due, s.position.Clock+1))
-	if err := driver.CheckState(s.engine, e.desired); err != nil && !e.recoversOnly() {
+	e.merge.SetDue(max(min(due, e.nextHistoryTick()), s.position.Clock+1))
+	if err := driver.CheckState(s.engine, e.desired, s.tables.Bytes()); err != nil && !e.recoversOnly() {
 		return errors.Join(&fatal.Error{
 			Cause: fmt.Sprintf("the state has grown past limits.state: %v", err),
 			Remedy: "raise `limits.state` and apply the file; " +
@@ -106,6 +106,10 @@ func (e *execution) processRedriven() error {
 	var batch engine.Batch
 	s := e.state
 	before := s.engine.Counts()
+	set, err := e.redriveTables()
+	if err != nil {
+		return err
+	}
 	for i, p := range s.base.Pending {
 		m := jetstream.Message{Subject: string(p.Subject), Data: p.Data, Seq: p.Seq, Time: p.Arrival}
 		for _, f := range p.Header {
@@ -113,6 +117,9 @@ func (e *execution) processRedriven() error {
 		}
 		e.add(&batch, p.Input, &m, nil, true)
 		if driver.Full(&batch) || i == len(s.base.Pending)-1 {
+			if err := e.extractWith(set, &batch, &e.steps.ctx); err != nil {
+				return err
+			}
 			if err := s.engine.Process(&batch); err != nil {
 				return err
 			}
@@ -140,7 +147,7 @@ func (e *execution) process(j *job) (err error) {
 	}()
 	e.steps.rememberLinks(batch, next.traced, e.state.engine.Watermark())
 	if !e.recovering {
-		e.replayPath = e.checkpointer.extendPath(next.Step)
+		e.replayPath = e.checkpointer.extendPath(next)
 	}
 	if err := e.advance(next, batch); err != nil {
 		return err

@@ -11,6 +11,7 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
@@ -40,10 +41,12 @@ type execution struct {
 	active      program
 	desired     *spec.Pipeline // only its settings that cannot affect results are used
 	sourceNames [][]byte
+	tableUses   []abi.Lookup
 	ending      *ending // set if the execution is only to recover
 
 	merge     *sourcereader.Merge
 	reader    readerState
+	buckets   bucketReader
 	driver    *driver.Driver[step]
 	committer *committer
 
@@ -89,6 +92,10 @@ func (r *Runner) execute(ctx, stoppable context.Context, end *ending) (ended boo
 	}
 	defer r.observer.publishFinal(e.state)
 	e.ending = end
+	if err := r.openTables(stoppable, e); err != nil {
+		return false, err
+	}
+	defer e.state.tables.Close()
 
 	claimed, err := r.claimSink(stoppable, active.spec)
 	if err != nil {
@@ -153,7 +160,7 @@ func (r *Runner) attachSink(e *execution, claimed claimedSink) {
 	e.checkpointer = &checkpointer{
 		state: e.state, outbox: e.committer.outbox, handle: r.handle, observer: r.observer, log: r.log,
 		interval: r.host.CheckpointInterval, sinkMaxAge: claimed.info.MaxAge, requests: r.checkpointNow,
-		journal: slices.Clip(e.sent.Journal), journalLimit: journalLimit(claimed.info.MaxSize, len(e.sourceNames)),
+		journal: slices.Clip(e.sent.Journal), journalLimit: journalLimit(claimed.info.MaxSize, len(e.sourceNames), len(e.active.spec.Buckets())),
 		lastStarted: time.Now(),
 	}
 	if r.host.starts.hasWaiters() {

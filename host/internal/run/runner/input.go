@@ -8,10 +8,12 @@ import (
 
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/core/engine"
+	"github.com/wasmark/wasmark/host/internal/core/table"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/driver"
 	"github.com/wasmark/wasmark/host/internal/run/output"
 	"github.com/wasmark/wasmark/host/internal/run/sourcereader"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 // step is what the runner keeps with each of the driver's batches. A step
@@ -19,6 +21,9 @@ import (
 type step struct {
 	sourcereader.Step
 	moreToReplay bool // the recovery goes on after this step
+
+	tables       table.Set
+	journalFirst *stored.InputPosition // if set, the position before this step, which has to go into the journal
 
 	ctx    context.Context // holds the step's span
 	traced []tracedRecord
@@ -36,7 +41,8 @@ type readerState struct {
 // read waits for the next step of the source reader.
 func (e *execution) read(j *job) error {
 	r := &e.reader
-	if !e.merge.Replaying() && (r.ended || e.recoversOnly() && e.ending.readThrough == nil) {
+	replayed := e.merge.Replaying()
+	if !replayed && (r.ended || e.recoversOnly() && e.ending.readThrough == nil) {
 		return io.EOF
 	}
 	next, err := e.merge.Next(r.ctx, func(input int, m *jetstream.Message) bool {
@@ -54,12 +60,17 @@ func (e *execution) read(j *job) error {
 	}
 	r.ended = next.Position.Ended()
 	j.Data.Step, j.Data.moreToReplay = next, e.merge.Replaying()
+	if e.state.tables != nil {
+		if err := e.chooseTables(j, replayed); err != nil {
+			return err
+		}
+	}
 	j.Data.ctx = e.steps.startStep(j.Batch().Len(), j.Data.traced)
 	return nil
 }
 
 func (e *execution) extract(j *job) error {
-	err := j.Batch().Extract(e.observer.observePlugin(e.active.plugin, &j.Data.ctx))
+	err := e.extractWith(j.Data.tables, j.Batch(), &j.Data.ctx)
 	if err != nil {
 		endSpan(trace.SpanFromContext(j.Data.ctx), err) // the step will not be processed
 	}

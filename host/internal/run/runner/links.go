@@ -42,7 +42,7 @@ type link struct {
 
 func newWindowLinks(p *spec.Pipeline) windowLinks {
 	w := &p.Window
-	slotLength, length := max(w.Slide, w.Size/slotsPerResult), w.Size
+	slotLength, length := max(w.Slide, w.Step, w.Size/slotsPerResult), w.Size
 	switch w.Type {
 	case spec.Tumbling:
 		slotLength = w.Size
@@ -50,7 +50,7 @@ func newWindowLinks(p *spec.Pipeline) windowLinks {
 		slotLength, length = w.Gap, w.Gap
 	case spec.Calendar:
 		slotLength, length = 24*time.Hour, 32*24*time.Hour
-	case spec.Sliding:
+	case spec.Sliding, spec.Cumulative:
 	}
 	return windowLinks{slotLength: int64(slotLength), horizon: int64(length + p.Late.Allowed), swept: math.MinInt64}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/core/engine"
+	"github.com/wasmark/wasmark/host/internal/run/tables"
 )
 
 // Metrics is what a run has done and where it stands. Its counts start at 0 when
@@ -29,6 +30,9 @@ type Metrics struct {
 	OpenWindows int
 	StateBytes  int64
 	Largest     *engine.LargestAccumulator // nil while all are small
+
+	Keys   int // that have a watermark of their own
+	Tables []tables.Size
 
 	StateInMemory, StateOnDisk int64
 	// Positions has the sequence reached in each source stream. It is empty while
@@ -84,7 +88,7 @@ func (o *observer) metrics() Metrics {
 		StateInMemory: status.StateInMemory, StateOnDisk: status.StateOnDisk,
 		Plugin: o.pluginCalls.load(), Commit: o.commits.load(), Checkpoint: o.checkpoints.load(), Traps: o.traps.Load(),
 	}
-	m.Largest = o.largest
+	m.Largest, m.Keys, m.Tables = o.largest, o.keys, status.Tables
 	if o.countsAtLive != nil {
 		m.Counts = status.Counts.Since(*o.countsAtLive)
 	}

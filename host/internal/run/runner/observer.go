@@ -47,6 +47,7 @@ type observer struct {
 	countsAtLive *engine.Counts // the counts when the first recovery ended
 	watermark    int64
 	largest      *engine.LargestAccumulator
+	keys         int
 	freshness    time.Duration
 	streams      []string // of each source
 	lastRecordAt time.Time
@@ -216,7 +217,8 @@ func (o *observer) copyCounts(s *workingState) {
 	for _, cursor := range s.position.Cursors {
 		status.Positions = append(status.Positions, cursor.Seq)
 	}
-	o.watermark, o.largest = s.engine.Watermark(), s.engine.Largest()
+	status.Tables = s.tables.Sizes()
+	o.watermark, o.largest, o.keys = s.engine.Watermark(), s.engine.Largest(), s.engine.Keys()
 }
 
 // resultQueued counts a result that has been handed to the committer.

@@ -22,6 +22,9 @@ const redriveBytes = 16 << 20
 func (r *Runner) collectRejected(ctx context.Context, c *stored.Checkpoint) error {
 	sink, subject := r.desired.spec.Sink.Stream, r.desired.spec.Rejected.Subject
 	sources := r.sources(r.desired.spec, c.Bindings)
+	if len(r.desired.spec.Buckets()) > 0 {
+		c.PendingAt = r.def.Redrive
+	}
 	return r.retrier.Do(ctx, "read rejected records", func() error {
 		var pending []stored.Pending
 		bytes, through := 0, c.Redriven

@@ -27,6 +27,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/run/hostmemory"
 	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
 	"github.com/wasmark/wasmark/host/internal/run/sourcereader"
+	"github.com/wasmark/wasmark/host/internal/run/tables"
 	"github.com/wasmark/wasmark/host/internal/stored"
 	"github.com/wasmark/wasmark/host/internal/wakeup"
 )
@@ -60,6 +61,7 @@ type Host struct {
 	States        checkpoint.Store
 	Sinks         *sinkwriter.Sinks
 	SharedStreams sourcereader.SharedStreams
+	Tables        *tables.Store
 	// Parse reads a stored spec.
 	Parse func(name, text string) (*spec.Pipeline, error)
 	// Open opens the stored plugin that has a digest, for use by p. The plugin

@@ -10,6 +10,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
+	"github.com/wasmark/wasmark/host/internal/run/tables"
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
@@ -20,6 +21,7 @@ type workingState struct {
 	engine    *engine.Engine
 	chain     *checkpoint.Chain // the keyed state that the engine has saved
 	memory    *stateMemory
+	tables    *tables.Open         // nil without tables, and outside an execution
 	position  stored.InputPosition // the input that the engine has processed
 	digest    stored.OutputDigest  // the outputs that the engine has given for the sink
 	oversized uint64               // results that were rejected as too large for the sink

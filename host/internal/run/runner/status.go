@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/core/engine"
+	"github.com/wasmark/wasmark/host/internal/run/tables"
 )
 
 // Phase is what a pipeline is doing.
@@ -42,6 +43,8 @@ type Status struct {
 	// These are the parts of StateBytes while the pipeline runs.
 	StateInMemory int64 `json:"state_memory_bytes,omitempty"`
 	StateOnDisk   int64 `json:"state_disk_bytes,omitempty"`
+
+	Tables []tables.Size `json:"tables,omitempty"`
 
 	Redrive Redrive `json:"redrive,omitzero"`
 

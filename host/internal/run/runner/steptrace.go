@@ -45,7 +45,7 @@ func (t *stepTracer) startStep(records int, traced []tracedRecord) context.Conte
 	}
 	name, sources := "process", t.spec.Sources
 	if len(sources) == 1 {
-		name += " " + sources[0].Name()
+		name += " " + sources[0].Origin()
 	}
 	ctx, span := t.tracer.start(context.Background(), name, trace.WithSpanKind(trace.SpanKindConsumer))
 	if !span.IsRecording() {
@@ -61,7 +61,7 @@ func (t *stepTracer) startStep(records int, traced []tracedRecord) context.Conte
 		attribute.Int("messaging.batch.message_count", records),
 	)
 	if len(sources) == 1 {
-		span.SetAttributes(attribute.String("messaging.destination.name", sources[0].Name()))
+		span.SetAttributes(attribute.String("messaging.destination.name", sources[0].Origin()))
 	}
 	return ctx
 }

@@ -149,6 +149,9 @@ func (m *Merge) Next(ctx context.Context, take func(input int, msg *jetstream.Me
 	if err := m.probeSilent(ctx); err != nil {
 		return Step{}, err
 	}
+	if m.Replaying() {
+		m.position.Buckets = m.path[0].Buckets
+	}
 	for taken := false; ; {
 		if m.Replaying() && m.reachedWaypoint() {
 			if taken {
@@ -278,10 +281,13 @@ type choice struct {
 	err        error
 }
 
+func (c *choice) isMessage() bool { return c.input >= 0 && !c.ends }
+
 // pick finds the earliest message or end of a source, and whether a silent source could still come before it.
 func (m *Merge) pick() choice {
 	c := choice{input: -1, at: math.MaxInt64, blocker: -1}
 	completeThrough, leastComplete := int64(math.MaxInt64), -1
+	messagesThrough := int64(math.MaxInt64) // no silent source holds back a message that has arrived by this time
 	for i, in := range m.inputs {
 		if !m.takesPart(i) {
 			continue
@@ -306,9 +312,10 @@ func (m *Merge) pick() choice {
 			if m.position.Cursors[i].Seq >= m.path[0].Cursors[i].Seq {
 				return choice{input: -1, err: m.deletedError(i)}
 			}
-			completeThrough, leastComplete = never, i
+			completeThrough, messagesThrough, leastComplete = never, never, i
 			continue
 		case in.completeThrough < in.until:
+			messagesThrough = min(messagesThrough, in.completeThrough+int64(storeMargin-messageMargin), in.until)
 			if in.completeThrough <= completeThrough {
 				completeThrough, leastComplete = in.completeThrough, i
 			}
@@ -318,7 +325,7 @@ func (m *Merge) pick() choice {
 			c.input, c.at, c.ends = i, at, ends
 		}
 	}
-	if completeThrough < c.at {
+	if completeThrough < c.at && (!c.isMessage() || messagesThrough < c.at) {
 		c.blocker = leastComplete
 	}
 	return c
@@ -390,7 +397,11 @@ func (m *Merge) idle(ctx context.Context, c choice) (stepped bool, err error) {
 		if !m.takesPart(i) || len(in.messages) > 0 {
 			continue
 		}
-		if d := m.untilProbe(in, min(want, in.until)); d < wait {
+		d := m.untilProbe(in, min(want, in.until), storeMargin)
+		if c.isMessage() {
+			d = min(d, m.untilProbe(in, c.at, messageMargin))
+		}
+		if d < wait {
 			next, wait = i, d
 		}
 	}

@@ -16,6 +16,9 @@ const (
 	// storeMargin is how far the broker's clock may run ahead of a message that is still being stored. About 40 ms has
 	// been seen under load.
 	storeMargin = 100 * time.Millisecond
+	// messageMargin takes its place when a message waits for another source, which is silent. That happens to every message of a
+	// busy source. A message that took longer to store is handed over after the other, and the journal records that.
+	messageMargin = 10 * time.Millisecond
 	// probePause is the least time between two probes that found the reader behind or failed.
 	probePause = 100 * time.Millisecond
 	// sizeLimitedProbeInterval applies to a stream with a size limit, which can fill at any speed.
@@ -31,7 +34,7 @@ func (m *Merge) probeSilent(ctx context.Context) error {
 			continue
 		}
 		m.refill(i)
-		if len(in.messages) == 0 && in.err == nil && m.untilProbe(in, math.MaxInt64) <= 0 {
+		if len(in.messages) == 0 && in.err == nil && m.untilProbe(in, math.MaxInt64, storeMargin) <= 0 {
 			if err := m.probe(ctx, i); err != nil {
 				return err
 			}
@@ -40,12 +43,12 @@ func (m *Merge) probeSilent(ctx context.Context) error {
 	return nil
 }
 
-// untilProbe returns how long to wait before probing an input that should be complete through the time want. The host's
-// clock decides only when to ask. Results depend on the broker's reply alone.
-func (m *Merge) untilProbe(in *input, want int64) time.Duration {
+// untilProbe returns how long to wait before probing an input that should be complete through the time want, by a margin.
+// The host's clock decides only when to ask. Results depend on the broker's reply alone.
+func (m *Merge) untilProbe(in *input, want int64, margin time.Duration) time.Duration {
 	retention, subscription := in.shared.retention.Load(), in.subscription.Load()
 	interval := retention.probeInterval(m.ProbeInterval)
-	needless := m.Replaying() || want == math.MaxInt64 || in.completeThrough >= want
+	needless := m.Replaying() || want == math.MaxInt64 || in.completeThrough+int64(storeMargin-margin) >= want
 	switch {
 	case subscription != nil && (needless || !subscription.CaughtUp()):
 		return forever // the shared consumer watches the stream
@@ -54,10 +57,10 @@ func (m *Merge) untilProbe(in *input, want int64) time.Duration {
 	}
 	switch {
 	case needless:
-	case in.brokerAt == 0 || want <= in.brokerAt-int64(storeMargin):
+	case in.brokerAt == 0 || want <= in.brokerAt-int64(margin):
 		interval = 0
 	default:
-		interval = min(interval-storeMargin, time.Duration(want-in.brokerAt)) + storeMargin
+		interval = min(interval-margin, time.Duration(want-in.brokerAt)) + margin
 	}
 	return max(time.Until(in.probedAt.Add(interval)), time.Until(in.noProbeUntil))
 }

@@ -71,6 +71,11 @@ func Examine(ctx context.Context, inspector *natsclient.Inspector, h Host, pipel
 	for _, s := range e.sources(ctx) {
 		e.checkSource(ctx, s)
 	}
+	for _, p := range pipelines {
+		for _, bucket := range p.Buckets() {
+			e.checkBucket(ctx, p.Name, bucket)
+		}
+	}
 	if e.failure == nil {
 		e.failure = e.checkPermissions(ctx)
 	}

@@ -32,7 +32,7 @@ var (
 	channelKeys   = [channels]string{"results", "late", "rejected"}
 	channelNouns  = [channels]string{"result", "late record", "rejection"}
 	channelFields = [channels][]string{
-		{"key", "start", "end", "value", "timing", "revision", "final", "replaces"},
+		{"key", "start", "end", "value", "timing", "revision", "final", "replaces", "empty"},
 		{"position", "payload", "reason", "time", "watermark", "events"},
 		{"position", "payload", "reason", "time", "watermark", "key", "start", "end"},
 	}
@@ -165,6 +165,9 @@ func (p *pattern) differences(output map[string]any) []string {
 	got := maps.Clone(output)
 	if _, ok := got["replaces"]; !ok {
 		got["replaces"] = []any{}
+	}
+	if _, ok := got["empty"]; !ok {
+		got["empty"] = false
 	}
 	if payload, ok := got["payload"].(string); ok {
 		if _, isText := p.fields["payload"].(string); !isText {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/control/loader"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
+	"github.com/wasmark/wasmark/host/internal/tools/replay"
 	"github.com/wasmark/wasmark/host/internal/wasm/rewrite/wasmtest"
 	"github.com/wasmark/wasmark/host/internal/wasm/sandbox"
 )
@@ -35,6 +36,10 @@ func runFile(t *testing.T, path string) (report string) {
 		t.Fatal(err)
 	}
 	runner, err := NewRunner(t.Context(), shared, suite, nil, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	runner.Tables, _, err = replay.ReadTables(suite.Pipeline, nil, func(note string) { t.Log(note) })
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/core/table"
 	"github.com/wasmark/wasmark/host/internal/core/watermark"
 	"github.com/wasmark/wasmark/host/internal/run/driver"
 	"github.com/wasmark/wasmark/host/internal/tools/replay"
@@ -25,6 +26,7 @@ import (
 // Runner runs the tests of a suite.
 type Runner struct {
 	Warnings []*spec.Error // the plugin's, about its config
+	Tables   table.Set     // for the caller to set
 
 	suite   *Suite
 	runtime *sandbox.Runtime
@@ -52,7 +54,7 @@ func NewRunner(ctx context.Context, rt *sandbox.Runtime, s *Suite, fetch loader.
 		return nil, err
 	}
 	plugin.Close()
-	return &Runner{loader.Warnings(s.Pipeline, plugin), s, rt, fetch, log}, nil
+	return &Runner{Warnings: loader.Warnings(s.Pipeline, plugin), suite: s, runtime: rt, fetch: fetch, log: log}, nil
 }
 
 // mode is a way to run a script. A pure plugin gives the same outputs in every mode.
@@ -198,8 +200,9 @@ func (r *run) play() []Failure {
 		return []Failure{{Line: r.script.actions[0].line, Summary: err.Error()}}
 	}
 	// With one worker the plugin's calls come in a fixed order, so an impure plugin fails in the same way each time.
+	withTables := table.Attach(r, r.Tables, nil)
 	loop := driver.New(driver.Config[*action]{
-		Read: r.read, Extract: func(j *job) error { return j.Batch().Extract(r) }, Process: r.process, Workers: 1,
+		Read: r.read, Extract: func(j *job) error { return j.Batch().Extract(withTables) }, Process: r.process, Workers: 1,
 	})
 	defer loop.Wait()
 	if err := loop.Run(r.ctx); err != nil && !errors.Is(err, errFailed) {
@@ -291,12 +294,16 @@ func (r *run) hints() []string {
 	if p := x.HeldBy; p != nil && x.PartitionCount > 1 {
 		where += ", held by " + strings.TrimSpace(fmt.Sprintf("%s %s", p.Source, p.Name))
 	}
+	if len(x.Keys) > 0 {
+		where = fmt.Sprintf("each key has its own watermark, and %q is furthest behind, at %s", x.Keys[0].Key, humanize.Time(x.Keys[0].Watermark))
+	}
 	if x.Next != nil {
 		where += "; the next window fires at " + humanize.UnixNano(x.Next.Needs.UnixNano())
 	}
 	hints := []string{where}
 	p := r.suite.Pipeline
-	if w := &p.Watermark; r.engine.Clock() == watermark.None && w.IdleTimeout|w.AdvanceOnSilence|w.MaxWait|w.Interval|p.Emit.Early != 0 {
+	w := &p.Watermark
+	if r.engine.Clock() == watermark.None && w.IdleTimeout|w.AdvanceOnSilence|w.MaxWait|w.Interval|p.Emit.Early|p.Late.Coalesce != 0 {
 		hints = append(hints, "no step has set the clock, so the pipeline's timers rest; give the first record an arrival")
 	}
 	for _, warning := range append(r.warnings, r.script.notes...) {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/core/table"
 	"github.com/wasmark/wasmark/host/internal/run/driver"
 	"github.com/wasmark/wasmark/host/internal/run/statedisk"
 	"github.com/wasmark/wasmark/host/internal/tools/records"
@@ -27,6 +28,10 @@ type Replay struct {
 	Open func(arrival bool) (engine.Plugin, error)
 
 	File
+	// Sources, if set, has a file for each source by its index, in place of the one file.
+	Sources    map[int]File
+	Tables     table.Set
+	TableBytes int64
 
 	Results        Destination
 	Late, Rejected Destination // if nil, these are only counted
@@ -46,7 +51,11 @@ type Replay struct {
 // what was done.
 func (r *Replay) Run(ctx context.Context) (*Summary, error) {
 	out := &outputs{Replay: r}
-	err := r.run(ctx, out)
+	run := r.run
+	if r.Sources != nil {
+		run = r.runMerged
+	}
+	err := run(ctx, out)
 	if ctx.Err() != nil {
 		err = ctx.Err() // report the interrupt, and not the closed plugin that it caused
 	}
@@ -67,12 +76,10 @@ func (r *Replay) run(ctx context.Context, out *outputs) error {
 		return fmt.Errorf("read %s: %w", r.Name, err)
 	}
 	defer in.stop()
-	arrival := in.reader.HasArrival()
-	plugin, err := r.Open(arrival)
+	plugin, err := r.open(in.reader)
 	if err != nil {
 		return err
 	}
-	r.warnOfUnusedOptions(arrival, in.reader.records.Format())
 
 	var eng *engine.Engine
 	workers := cmp.Or(r.Workers, runtime.GOMAXPROCS(0))
@@ -92,20 +99,12 @@ func (r *Replay) run(ctx context.Context, out *outputs) error {
 	// A file is one source. Any other would never get a record, and so would hold the watermark back.
 	pipeline := r.Pipeline.Pipeline
 	pipeline.Sources = pipeline.Sources[:min(len(pipeline.Sources), 1)]
-	options := engine.Options{Generation: 1, Arrival: arrival, LoadZone: time.LoadLocation, Emit: out.emit, Begin: loop.Begin(plugin)}
-	if _, ok := r.Results.(*Backfill); ok {
-		options.Generation = BackfillGeneration
-	}
-	if len(r.StateFolders) > 0 {
-		disks := statedisk.NewStore(r.StateFolders, slog.New(slog.DiscardHandler))
-		defer disks.Close()
-		options.Disk, options.StateMemory = disks.NewDisk(ctx, giveUp), pipeline.Limits.StateMemory
-	}
-	eng, err = engine.New(&pipeline, plugin, options)
+	options := engine.Options{Arrival: in.reader.HasArrival(), Begin: loop.Begin(plugin)}
+	eng, closeEngine, err := r.newEngine(ctx, &pipeline, plugin, options, out)
 	if err != nil {
-		return fmt.Errorf("start pipeline: %w", err)
+		return err
 	}
-	defer func() { out.summary.Counts = eng.Counts() }()
+	defer closeEngine()
 
 	err = cmp.Or(loop.Run(ctx), ctx.Err())
 	if _, ok := errors.AsType[*driver.ReadError](err); ok {
@@ -115,6 +114,39 @@ func (r *Replay) run(ctx context.Context, out *outputs) error {
 		return err
 	}
 	return eng.Finish()
+}
+
+// open returns the plugin for the records of a reader, with its tables.
+func (r *Replay) open(reader *Reader) (engine.Plugin, error) {
+	plugin, err := r.Open(reader.HasArrival())
+	if err != nil {
+		return nil, err
+	}
+	r.warnOfUnusedOptions(reader.HasArrival(), reader.records.Format())
+	return table.Attach(plugin, r.Tables, table.UsesOf(plugin)), nil
+}
+
+// newEngine fills in the options that do not depend on the input. done puts the engine's counts into the summary, and frees its disk.
+func (r *Replay) newEngine(
+	ctx context.Context, p *spec.Pipeline, plugin engine.Plugin, o engine.Options, out *outputs,
+) (eng *engine.Engine, done func(), err error) {
+	o.Generation, o.LoadZone, o.Emit = 1, time.LoadLocation, out.emit
+	if _, ok := r.Results.(*Backfill); ok {
+		o.Generation = BackfillGeneration
+	}
+	disks := statedisk.NewStore(r.StateFolders, slog.New(slog.DiscardHandler))
+	if len(r.StateFolders) > 0 {
+		o.Disk, o.StateMemory = disks.NewDisk(ctx, giveUp), p.Limits.StateMemory
+	}
+	eng, err = engine.New(p, plugin, o)
+	if err != nil {
+		disks.Close()
+		return nil, nil, fmt.Errorf("start pipeline: %w", err)
+	}
+	return eng, func() {
+		out.summary.Counts = eng.Counts()
+		disks.Close()
+	}, nil
 }
 
 // giveUp ends a replay whose disk is full or failing. Unlike a host, it may have nobody who would see it wait.
@@ -132,10 +164,14 @@ func (r *Replay) process(eng *engine.Engine, j *job, out *outputs) error {
 	if err := eng.Process(j.Batch()); err != nil {
 		return err
 	}
+	return r.afterBatch(eng, out)
+}
+
+func (r *Replay) afterBatch(eng *engine.Engine, out *outputs) error {
 	if r.Progress != nil {
 		r.Progress(eng.Counts())
 	}
-	if err := driver.CheckState(eng, &r.Pipeline.Pipeline); err != nil {
+	if err := driver.CheckState(eng, &r.Pipeline.Pipeline, r.TableBytes); err != nil {
 		return r.Pipeline.Errorf("/limits/state",
 			"limits.state: after %d records, %w; raise it, or shorten the window, the lag or late.allowed", eng.Counts().Records, err)
 	}
@@ -161,6 +197,7 @@ func (r *Replay) warnOfUnusedOptions(arrival bool, format records.Format) {
 		{"max_wait", w.MaxWait > 0},
 		{"interval", w.Interval > 0},
 		{"max_future", w.MaxFuture > 0 && r.Pipeline.Has("/watermark/max_future")},
+		{"the timer of late.coalesce", r.Pipeline.Late.Coalesce > 0},
 		{"emit.early", r.Pipeline.Emit.Early > 0},
 	} {
 		if option.on {

@@ -2,6 +2,7 @@ package tune
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"runtime"
 	"slices"
@@ -157,13 +158,16 @@ type variant struct {
 func (s *study) prepare(ctx context.Context) (own setup, others []variant, err error) {
 	own = setup{s, *s.Pipeline, &sample{}}
 	own.pipeline.Sources, own.pipeline.Emit.Early = s.in.Sources, 0
+	own.pipeline.Emit.Empty = 0 // an empty window waits for nothing that a lag decides
 	own.sample.plugin, err = s.Open(s.Pipeline)
 	if err != nil {
 		return own, nil, err
 	}
 	samples := []*sample{own.sample}
 	partitionings := s.Partitionings
-	if len(partitionings) == 0 {
+	if s.Pipeline.Watermark.PerKey && len(partitionings) > 0 {
+		return own, nil, errors.New(`--partition-by does not go with "scope: key", because each key has a watermark of its own already`)
+	} else if len(partitionings) == 0 && !s.Pipeline.Watermark.PerKey {
 		partitionings = likelyPartitionings(s.Pipeline, s.Fields)
 	}
 	for _, partitioning := range partitionings {
@@ -261,7 +265,7 @@ func (e *extent) length() time.Duration { return since(e.least, e.greatest) }
 
 func (s *study) tryAdaptive(ctx context.Context, own setup) error {
 	w := &own.pipeline.Watermark
-	if w.Strategy == spec.Punctuated || s.Completeness == 1 || s.report.OutOfOrder == 0 {
+	if w.Strategy == spec.Punctuated || w.PerKey || s.Completeness == 1 || s.report.OutOfOrder == 0 {
 		return nil
 	}
 	if w.Strategy != spec.Adaptive {

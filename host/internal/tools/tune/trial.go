@@ -81,7 +81,7 @@ func (s setup) run(ctx context.Context, e *engine.Engine, process func(*engine.B
 		if err := process(b); err != nil {
 			return err
 		}
-		if err := driver.CheckState(e, &s.pipeline.Pipeline); err != nil {
+		if err := driver.CheckState(e, &s.pipeline.Pipeline, 0); err != nil {
 			return s.pipeline.Errorf("/limits/state", "limits.state: with a lag of %s, %w; raise it, or take a smaller --sample",
 				humanize.Duration(s.pipeline.Watermark.Lag), err)
 		}

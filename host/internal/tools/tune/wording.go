@@ -72,10 +72,10 @@ func (r *Report) table() [][]string {
 		{"lag", true, func(t row) string { return t.Label }},
 		{"late", true, func(t row) string { return number(t.LateEvents) }},
 		{"share", true, func(t row) string { return r.share(t.LateEvents) }},
-		{"partly late", p.Window.Type == spec.Sliding, func(t row) string { return r.share(t.PartlyLate) }},
+		{"partly late", p.Window.Overlaps(), func(t row) string { return r.share(t.PartlyLate) }},
 		{"corrections", p.Late.Allowed > 0 && !p.Emit.Final, func(t row) string { return number(t.Corrections) }},
-		{"behind", true, func(t row) string { return r.share(t.Behind) }},
-		{"mean lag", true, func(t row) string { return humanize.MeasuredDuration(t.MeanLag) }},
+		{"behind", !p.Watermark.PerKey, func(t row) string { return r.share(t.Behind) }},
+		{"mean lag", !p.Watermark.PerKey, func(t row) string { return humanize.MeasuredDuration(t.MeanLag) }},
 		{"mean wait", true, func(t row) string { return t.wait(t.MeanWait) }},
 		{"longest", true, func(t row) string { return t.wait(t.LongestWait) }},
 		{"open", true, func(t row) string { return strconv.Itoa(t.MostOpen) }},
@@ -156,7 +156,7 @@ func (r *Report) advice() []string {
 	for _, a := range r.Partitionings {
 		advice = append(advice, r.gain(a))
 	}
-	if len(r.Partitionings) == 0 {
+	if len(r.Partitionings) == 0 && !r.pipeline.Watermark.PerKey {
 		advice = append(advice, "If records come from senders that each keep their own order, "+
 			"see what a watermark for each would gain with --partition-by.")
 	}

@@ -20,11 +20,12 @@ type Restart struct {
 
 // Application is a request to apply a pipeline.
 type Application struct {
-	Spec    string   `json:"spec" doc:"One pipeline, as YAML"`
-	Wasm    []byte   `json:"wasm,omitempty" doc:"The module, if plugin.ref is a file"`
-	Digest  string   `json:"digest,omitempty" doc:"In place of wasm: the digest of a module that was sent before"`
-	DryRun  bool     `json:"dry_run,omitempty" doc:"Store nothing, and return both sides of the change"`
-	Pending []string `json:"pending,omitempty" doc:"In a dry run: the source pipelines that would be applied first"`
+	Spec    string            `json:"spec" doc:"One pipeline, as YAML"`
+	Wasm    []byte            `json:"wasm,omitempty" doc:"The module, if plugin.ref is a file"`
+	Digest  string            `json:"digest,omitempty" doc:"In place of wasm: the digest of a module that was sent before"`
+	DryRun  bool              `json:"dry_run,omitempty" doc:"Store nothing, and return both sides of the change"`
+	Pending []string          `json:"pending,omitempty" doc:"In a dry run: the source pipelines that would be applied first"`
+	Tables  map[string][]byte `json:"tables,omitempty" doc:"The content of each table's file, by the table's name"`
 	Restart
 }
 

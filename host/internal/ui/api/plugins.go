@@ -25,7 +25,7 @@ type PluginList struct {
 type Inspection struct {
 	Plugin
 	Name    string `json:"name" doc:"What the module calls itself"`
-	Merge   bool   `json:"merge" doc:"It can serve sliding and session windows"`
+	Merge   bool   `json:"merge" doc:"It can serve sliding, cumulative and session windows"`
 	Migrate bool   `json:"migrate" doc:"It can take over another version's open windows"`
 	Created bool   `json:"created,omitempty" doc:"Of a push: the registry did not have it"`
 }

@@ -52,6 +52,7 @@ type Status struct {
 	Rejected    []Sample   `json:"rejected,omitempty"`
 	Redrive     Redrive    `json:"redrive,omitzero" doc:"What became of the records that this run has redriven"`
 	Shards      []Shard    `json:"shards,omitempty"`
+	Tables      []Table    `json:"tables,omitempty" doc:"While they are open"`
 
 	StateMemoryBytes int64 `json:"state_memory_bytes" doc:"The part of state_bytes that is in memory, while the pipeline runs"`
 	StateDiskBytes   int64 `json:"state_disk_bytes" doc:"The part of state_bytes that is on disk, counted as it would be in memory"`
@@ -89,7 +90,7 @@ const (
 
 // Sentence is one statement about a pipeline. Its text may include text from users and records, so never treat it as markup.
 type Sentence struct {
-	Topic string `json:"topic" enum:"state,window,why,fix,watermark,sla,records,results,largest"`
+	Topic string `json:"topic" enum:"state,window,why,fix,watermark,sla,records,results,largest,tables"`
 	Text  string `json:"text"`
 }
 
@@ -104,6 +105,7 @@ const (
 	TopicRecords   = "records"
 	TopicResults   = "results"
 	TopicLargest   = "largest"
+	TopicTables    = "tables"
 )
 
 // The values of [Pipeline.SLA].

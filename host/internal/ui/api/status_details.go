@@ -12,7 +12,9 @@ type Counts struct {
 
 	Events           uint64 `json:"events"`
 	LateEvents       uint64 `json:"late_events"`
-	PartlyLateEvents uint64 `json:"partly_late_events"` // events that missed some of their sliding windows, but not all
+	PartlyLateEvents uint64 `json:"partly_late_events"` // events that missed some of their overlapping windows, but not all
+
+	Duplicates uint64 `json:"duplicates,omitempty"` // events that dedupe has dropped
 
 	Results         uint64 `json:"results"`
 	RejectedWindows uint64 `json:"rejected_windows"`
@@ -37,6 +39,10 @@ type EventTime struct {
 	PartitionCount int         `json:"partition_count"`
 	IdleCount      int         `json:"idle_count"`
 
+	// With watermark.scope: key there are no partitions, and Watermark is the least that any key can have.
+	Keys     []KeyWatermark `json:"keys,omitempty"` // those furthest behind
+	KeyCount int            `json:"key_count,omitempty"`
+
 	OpenWindows int          `json:"open_windows"`
 	Next        *DueWindow   `json:"next,omitempty"`
 	Windows     []OpenWindow `json:"windows,omitempty"` // the open windows nearest to the watermark
@@ -58,6 +64,21 @@ type Partition struct {
 	Watermark   time.Time     `json:"watermark,omitzero"`
 	Lag         time.Duration `json:"lag_ns"`
 	LastArrival time.Time     `json:"last_arrival,omitzero"`
+}
+
+// KeyWatermark is a key that has a watermark of its own.
+type KeyWatermark struct {
+	Key       string    `json:"key"`
+	Watermark time.Time `json:"watermark,omitzero"`
+}
+
+// Table is a table that a pipeline has in memory.
+type Table struct {
+	Name  string `json:"name"`
+	Rows  int    `json:"rows"` // for a bucket, also those that were removed lately
+	Bytes int64  `json:"bytes"`
+	// Missed counts the changes to a bucket that were overwritten before its history had them, since the host opened it.
+	Missed uint64 `json:"missed,omitempty"`
 }
 
 // DueWindow is the window that will give the next on-time result.

@@ -29,11 +29,12 @@ type changeSet struct {
 	restart api.Restart
 	files   []*spec.File // each after those that it reads
 	systems []*spec.System
-	modules map[string][]byte // by path
+	modules map[string][]byte            // by path
+	tables  map[string]map[string][]byte // by pipeline and table
 }
 
 func addChangeSetFlags(cmd *cobra.Command) *changeSet {
-	s := &changeSet{readRestart: addRestartFlags(cmd), modules: map[string][]byte{}}
+	s := &changeSet{readRestart: addRestartFlags(cmd), modules: map[string][]byte{}, tables: map[string]map[string][]byte{}}
 	flags := cmd.Flags()
 	flags.StringArrayVarP(&s.paths, "file", "f", nil, "a pipeline `FILE`, a folder of them, or - for standard input")
 	flags.BoolVar(&s.prune, "prune", false, "delete the pipelines that match --selector and are not in the files")
@@ -65,9 +66,9 @@ func (s *changeSet) load(cmd *cobra.Command, more []string) (err error) {
 		return usageErrorf("--if-revision is for one pipeline, but there are %d", len(s.files))
 	}
 	for _, f := range s.files {
-		err = errors.Join(err, f.CheckServe())
+		contents, _, fault := readTableFiles(f, func(string) {}) // the host gives the warnings
+		s.tables[f.Name], err = contents, errors.Join(err, f.CheckServe(), fault)
 		if path := modulePath(f); path != "" && s.modules[path] == nil {
-			var fault error
 			s.modules[path], fault = localModule(f)
 			err = errors.Join(err, fault)
 		}
@@ -132,7 +133,7 @@ func (s *changeSet) each(r *remote, dryRun bool, done func(*spec.File, *api.Appl
 			continue
 		}
 		path := modulePath(f)
-		a := api.Application{Digest: stored[path], DryRun: dryRun, Restart: s.restart}
+		a := api.Application{Digest: stored[path], DryRun: dryRun, Tables: s.tables[f.Name], Restart: s.restart}
 		if a.Digest == "" {
 			a.Wasm = s.modules[path]
 		}

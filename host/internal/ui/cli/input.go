@@ -47,11 +47,13 @@ func (f *formatFlags) check() error {
 type readingFlags struct {
 	formatFlags
 	arrival, name string
+	tables        tableFlag
 }
 
 func (f *readingFlags) add(set *pflag.FlagSet) {
 	set.StringVar(&f.arrival, "arrival", "", "take each record's arrival time from `FIELD`")
 	f.formatFlags.add(set)
+	f.tables.add(set)
 	set.StringVar(&f.name, "name", "", "use the pipeline called `NAME`, if PIPELINE holds several")
 }
 

@@ -35,10 +35,10 @@ by default, and builtin:NAME need no host.`,
 		if r.json {
 			return r.report(i, "")
 		}
-		windows := "tumbling and calendar; sliding and session need merge"
+		windows := "tumbling and calendar; sliding, cumulative and session need merge"
 		swaps := "keeps open windows only while its state fingerprint is the same; it has no migrate"
 		if i.Merge {
-			windows = "tumbling, calendar, sliding and session"
+			windows = "tumbling, calendar, sliding, cumulative and session"
 		}
 		if i.Migrate {
 			swaps = "can migrate another version's open windows"

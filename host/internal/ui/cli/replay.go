@@ -31,10 +31,11 @@ type replayFlags struct {
 func newReplayCommand() *cobra.Command {
 	var flags replayFlags
 	cmd := &cobra.Command{
-		Use:   "replay PIPELINE FILE",
+		Use:   "replay PIPELINE FILE | NAME=FILE...",
 		Short: "Run a pipeline over a file of records",
 		Long: `Run a pipeline over NDJSON, JSON, CSV or a capture, through the same engine and
 plugin as serve, and without a broker. FILE may be gzipped; - is standard input.
+For a join, give each source's name and its file.
 
 Results go to standard output, one JSON object a line, and a summary to standard
 error. The end of the file fires every open window.
@@ -43,18 +44,19 @@ With --publish, results go to the pipeline's sink instead, as generation 0, and
 late and rejected records to their subjects. The broker is --nats, or the embedded
 one of a host on this machine.`,
 		Example: "  wasmark replay orders.yaml orders.ndjson\n" +
-			"  wasmark replay trades.yaml trades.csv --late late.ndjson --arrival received_at",
+			"  wasmark replay trades.yaml trades.csv --late late.ndjson --arrival received_at\n" +
+			"  wasmark replay fills.yaml orders=orders.csv fills=fills.csv --table sectors=sectors.csv",
 		Args: func(cmd *cobra.Command, args []string) error {
 			if cmd.Flags().Changed("nats") && !flags.publish {
 				return errors.New("replay uses a broker only with --publish; add that, or leave out --nats")
 			}
-			if len(args) != 2 {
+			if len(args) < 2 {
 				return fmt.Errorf("replay needs a pipeline file and one file of records (- for standard input), but got %d argument(s)",
 					len(args))
 			}
 			return flags.check()
 		},
-		RunE: func(cmd *cobra.Command, args []string) error { return flags.run(cmd, args[0], args[1]) },
+		RunE: func(cmd *cobra.Command, args []string) error { return flags.run(cmd, args[0], args[1:]) },
 	}
 	set := cmd.Flags()
 	set.SortFlags = false
@@ -74,21 +76,21 @@ func (f *replayFlags) check() error {
 	return f.readingFlags.check()
 }
 
-func (f *replayFlags) run(cmd *cobra.Command, pipelinePath, inputPath string) (err error) {
+func (f *replayFlags) run(cmd *cobra.Command, pipelinePath string, inputPaths []string) (err error) {
 	ctx := cmd.Context()
-	pipeline, err := pickPipeline(cmd, pipelinePath, inputPath, f.name)
+	pipeline, err := pickPipeline(cmd, pipelinePath, inputPaths[0], f.name)
 	if err == nil && f.publish {
 		err = replay.CheckBackfill(pipeline)
 	}
 	if err != nil {
 		return err
 	}
-	input, err := openInput(inputPath)
+	inputs, err := openReplayInputs(pipeline, inputPaths)
+	defer inputs.close()
 	if err != nil {
 		return err
 	}
-	defer input.Close()
-	status := newReplayStatus(cmd.ErrOrStderr(), input)
+	status := newReplayStatus(cmd.ErrOrStderr(), inputs)
 
 	rt, err := sandbox.NewRuntime(sandbox.Options{CacheDir: cacheDir()})
 	if err != nil {
@@ -117,11 +119,21 @@ func (f *replayFlags) run(cmd *cobra.Command, pipelinePath, inputPath string) (e
 			}
 			return open(false)
 		},
-		File:    f.file(input, input.name, plugin.Fields()),
+		File:    f.file(inputs.files[0], inputs.name(), plugin.Fields()),
 		Results: replay.NewLines(status.shareTerminal(cmd.OutOrStdout())),
 		Warn:    status.warn, Progress: status.progress,
 
 		StateFolders: statedisk.Folders(cmp.Or(f.stateDir, os.Getenv("WASMARK_STATE_DIR")), cacheDir()),
+	}
+	for i, source := range inputs.sources {
+		if job.Sources == nil {
+			job.Sources = map[int]replay.File{}
+		}
+		job.Sources[source] = f.file(replay.Interruptible(ctx, inputs.files[i]), inputs.files[i].name, plugin.Fields())
+	}
+	job.Tables, job.TableBytes, err = f.tables.read(pipeline, status.warn)
+	if err != nil {
+		return err
 	}
 	var sink *replay.Backfill
 	if f.publish {
@@ -130,12 +142,12 @@ func (f *replayFlags) run(cmd *cobra.Command, pipelinePath, inputPath string) (e
 			return fmt.Errorf("--publish: %w", err)
 		}
 		defer conn.Close()
-		sink, err = replay.NewBackfill(ctx, conn, &pipeline.Pipeline, input.name)
+		sink, err = replay.NewBackfill(ctx, conn, &pipeline.Pipeline, inputs.name())
 		if err != nil {
 			return err
 		}
 	}
-	files, err := newReplayFiles(pipeline, input)
+	files, err := newReplayFiles(pipeline, inputs, f.tables)
 	if err != nil {
 		return err
 	}

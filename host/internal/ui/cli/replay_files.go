@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -23,10 +24,17 @@ type usedFile struct {
 	info fs.FileInfo
 }
 
-func newReplayFiles(pipeline *spec.File, input *inputFile) (*replayFiles, error) {
-	files := &replayFiles{used: []usedFile{{"the input", input.info}}}
+func newReplayFiles(pipeline *spec.File, inputs *replayInputs, tables tableFlag) (*replayFiles, error) {
+	files := &replayFiles{}
+	for _, input := range inputs.files {
+		files.used = append(files.used, usedFile{"the input", input.info})
+	}
 	module, _ := loader.LocalPath(pipeline.Plugin.Ref, filepath.Dir(pipeline.Path))
-	for role, path := range map[string]string{"the pipeline file": pipeline.Path, "the plugin": module} {
+	paths := map[string]string{"the pipeline file": pipeline.Path, "the plugin": module}
+	for _, t := range pipeline.Tables {
+		paths["table "+t.Name] = cmp.Or(tables[t.Name], replay.TablePath(pipeline, &t))
+	}
+	for role, path := range paths {
 		if info, err := os.Stat(path); err == nil {
 			files.used = append(files.used, usedFile{role, info})
 		}

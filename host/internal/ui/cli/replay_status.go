@@ -18,15 +18,15 @@ const progressEvery = 200 * time.Millisecond
 type replayStatus struct {
 	out      io.Writer
 	terminal bool
-	input    *inputFile
+	inputs   *replayInputs
 
 	mu    sync.Mutex // plugins log from any goroutine
 	drawn time.Time
 	width int // of the progress line, 0 if none is showing
 }
 
-func newReplayStatus(out io.Writer, input *inputFile) *replayStatus {
-	return &replayStatus{out: out, terminal: isTerminal(out), input: input, drawn: time.Now()}
+func newReplayStatus(out io.Writer, inputs *replayInputs) *replayStatus {
+	return &replayStatus{out: out, terminal: isTerminal(out), inputs: inputs, drawn: time.Now()}
 }
 
 func (s *replayStatus) progress(c engine.Counts) {
@@ -35,8 +35,8 @@ func (s *replayStatus) progress(c engine.Counts) {
 	}
 	line := fmt.Sprintf("%s, %d late, %d rejected, %s",
 		humanize.Count(c.Records, "record"), c.Late, c.Rejected, humanize.Count(c.Results, "result"))
-	if size := s.input.info.Size(); size > 0 && s.input.info.Mode().IsRegular() {
-		line = fmt.Sprintf("%d%%  %s", min(100*s.input.read.Load()/size, 100), line)
+	if percent, known := s.inputs.percentRead(); known {
+		line = fmt.Sprintf("%d%%  %s", percent, line)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -73,7 +73,7 @@ func (w clearingWriter) Write(p []byte) (int, error) {
 	return w.out.Write(p)
 }
 
-func (s *replayStatus) warn(message string) { fmt.Fprintln(s, "warning:", printable(message)) }
+func (s *replayStatus) warn(message string) { warnOn(s)(message) }
 
 func (s *replayStatus) summarize(name string, sum *replay.Summary, flags *replayFlags) {
 	s.clear()
@@ -95,7 +95,10 @@ func (s *replayStatus) summarize(name string, sum *replay.Summary, flags *replay
 			humanize.Duration(sum.MostLate), hint(flags.late, "; to see them, give --late FILE")))
 	}
 	if sum.PartlyLateEvents > 0 {
-		advice = append(advice, humanize.Count(sum.PartlyLateEvents, "event")+" came too late for some of their sliding windows")
+		advice = append(advice, humanize.Count(sum.PartlyLateEvents, "event")+" came too late for some of their overlapping windows")
+	}
+	if sum.Duplicates > 0 {
+		advice = append(advice, "dedupe dropped "+humanize.Count(sum.Duplicates, "duplicate"))
 	}
 	if sum.RejectedWindows > 0 {
 		advice = append(advice, humanize.Count(sum.RejectedWindows, "window")+" gave no result, because the plugin failed")

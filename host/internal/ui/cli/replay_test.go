@@ -145,7 +145,7 @@ func TestProgressIsWipedBeforeOtherText(t *testing.T) {
 	const line = "100%  7 records, 2 late, 0 rejected, 1 result"
 	for terminal, want := range map[bool]string{true: "\r" + line + "\r" + strings.Repeat(" ", len(line)) + "\r", false: ""} {
 		var out strings.Builder
-		status := newReplayStatus(&out, input)
+		status := newReplayStatus(&out, &replayInputs{files: []*inputFile{input}})
 		status.terminal, status.drawn = terminal, time.Time{}
 		status.progress(engine.Counts{Records: 7, Late: 2, Results: 1})
 		status.warn("a\x1b[2J\nb")

@@ -61,7 +61,7 @@ func loadForServe(paths []string) ([]*spec.File, []*spec.System, error) {
 	return definitions.InOrder(files), systems, errors.Join(err, definitions.CheckTogether(files))
 }
 
-// hostConfig reads the plugins of those pipelines whose plugin.ref is a file.
+// hostConfig reads the pipelines' plugins and tables that are files.
 func hostConfig(cmd *cobra.Command, s settings.Settings, files []*spec.File, systems []*spec.System) (daemon.Config, error) {
 	c := daemon.Config{Settings: s, Log: s.Logger(cmd.ErrOrStderr()), Version: version(), CacheDir: cacheDir(), Systems: systems}
 	modules := map[string][]byte{} // by path, since many pipelines may share one
@@ -74,7 +74,11 @@ func hostConfig(cmd *cobra.Command, s settings.Settings, files []*spec.File, sys
 			}
 			modules[path] = wasm
 		}
-		c.Pipelines = append(c.Pipelines, daemon.Pipeline{File: f, Wasm: modules[path]})
+		_, tables, err := readTableFiles(f, warnOn(cmd.ErrOrStderr()))
+		if err != nil {
+			return c, err
+		}
+		c.Pipelines = append(c.Pipelines, daemon.Pipeline{File: f, Wasm: modules[path], Tables: tables})
 	}
 	return c, nil
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -48,7 +49,7 @@ func printStatus(w io.Writer, s *api.Status) error {
 	labels := map[string]string{
 		api.TopicWindow: "Window", api.TopicWhy: "Why", api.TopicFix: "Way on",
 		api.TopicWatermark: "Watermark", api.TopicSLA: "SLA", api.TopicRecords: "Records", api.TopicResults: "Results",
-		api.TopicLargest: "Largest",
+		api.TopicLargest: "Largest", api.TopicTables: "Tables",
 	}
 	previous, inFigures := "", false
 	for _, sentence := range s.Explanation {
@@ -78,7 +79,7 @@ func printStatus(w io.Writer, s *api.Status) error {
 	if s.Shards != nil {
 		table = printShards
 	}
-	if err := table(w, s); err != nil {
+	if err := errors.Join(table(w, s), printKeys(w, s.Time)); err != nil {
 		return err
 	}
 	printSamples(w, "rejected", s.Rejected)
@@ -158,6 +159,22 @@ func printPartitions(w io.Writer, s *api.Status) error {
 	err := printRows(w, rows)
 	if more := x.PartitionCount - shownPartitions; more > 0 {
 		fmt.Fprintf(w, "and %d more (%d of all %d are idle)\n", more, x.IdleCount, x.PartitionCount)
+	}
+	return err
+}
+
+func printKeys(w io.Writer, x *api.EventTime) error {
+	if x == nil || len(x.Keys) == 0 {
+		return nil
+	}
+	rows := [][]string{{"KEY", "WATERMARK"}}
+	for _, k := range x.Keys[:min(len(x.Keys), shownPartitions)] {
+		rows = append(rows, []string{humanize.TruncateRunes(k.Key, 40), humanize.OptionalTime(k.Watermark)})
+	}
+	fmt.Fprintln(w)
+	err := printRows(w, rows)
+	if more := x.KeyCount - (len(rows) - 1); more > 0 {
+		fmt.Fprintf(w, "and %d more, which are not as far behind\n", more)
 	}
 	return err
 }

@@ -13,11 +13,13 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/tools/pipetest"
+	"github.com/wasmark/wasmark/host/internal/tools/replay"
 	"github.com/wasmark/wasmark/host/internal/wasm/sandbox"
 )
 
 func newTestCommand() *cobra.Command {
 	var only string
+	var tables tableFlag
 	cmd := &cobra.Command{
 		Use:   "test [PATH...]",
 		Short: "Run the tests that lie beside pipelines",
@@ -47,16 +49,18 @@ catch a plugin that is not pure.`,
 			if len(paths) == 0 {
 				paths = []string{"."}
 			}
-			t := testRun{only: pattern, out: cmd.OutOrStdout(), note: cmd.ErrOrStderr()}
+			t := testRun{only: pattern, tables: tables, out: cmd.OutOrStdout(), note: cmd.ErrOrStderr()}
 			return t.all(cmd.Context(), paths)
 		},
 	}
 	cmd.Flags().StringVar(&only, "run", "", "run only the tests whose name matches `REGEXP`")
+	tables.add(cmd.Flags())
 	return cmd
 }
 
 type testRun struct {
 	only      *regexp.Regexp
+	tables    tableFlag
 	out, note io.Writer
 
 	passed, failed uint64
@@ -103,6 +107,10 @@ func (t *testRun) file(ctx context.Context, rt *sandbox.Runtime, path string) er
 		return err
 	}
 	printConfigWarnings(t.note, runner.Warnings)
+	runner.Tables, _, err = replay.ReadTables(suite.Pipeline, t.tables, warnOn(t.note))
+	if err != nil {
+		return err
+	}
 	for _, test := range tests {
 		failures := runner.Run(ctx, test)
 		if err := ctx.Err(); err != nil {

@@ -18,6 +18,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/core/table"
 	"github.com/wasmark/wasmark/host/internal/settings"
 	"github.com/wasmark/wasmark/host/internal/tools/replay"
 	"github.com/wasmark/wasmark/host/internal/tools/tune"
@@ -155,6 +156,10 @@ func (f *tuneFlags) run(cmd *cobra.Command, pipelinePath, inputPath string) erro
 	plugin.Close() // it is opened again once it is known whether the records have arrival times
 	printConfigWarnings(stderr, loader.Warnings(pipeline, plugin))
 
+	tables, _, err := f.reading.tables.read(pipeline, warnOn(stderr))
+	if err != nil {
+		return err
+	}
 	var in *tune.Input
 	if inputPath == "" {
 		in, err = f.sample(cmd, pipeline)
@@ -165,9 +170,7 @@ func (f *tuneFlags) run(cmd *cobra.Command, pipelinePath, inputPath string) erro
 			return err
 		}
 		defer file.Close()
-		in, err = tune.FromFile(pipeline, f.reading.file(replay.Interruptible(ctx, file), file.name, plugin.Fields()), func(note string) {
-			fmt.Fprintln(stderr, "warning:", printable(note))
-		})
+		in, err = tune.FromFile(pipeline, f.reading.file(replay.Interruptible(ctx, file), file.name, plugin.Fields()), warnOn(stderr))
 	}
 	if err != nil {
 		return err
@@ -177,9 +180,13 @@ func (f *tuneFlags) run(cmd *cobra.Command, pipelinePath, inputPath string) erro
 	o.Pipeline, o.Completeness = pipeline, cmp.Or(o.Completeness, pipeline.Watermark.Completeness, defaultCompleteness)
 	o.Fields = plugin.Fields()
 	o.Open = func(p *spec.File) (engine.Plugin, error) {
-		return loader.Open(ctx, rt, p, loader.Options{
+		plugin, err := loader.Open(ctx, rt, p, loader.Options{
 			Fetch: fetchPlugin, Arrival: in.Arrival, Log: slog.New(slog.NewTextHandler(stderr, nil)),
 		})
+		if err != nil {
+			return nil, err
+		}
+		return table.Attach(plugin, tables, plugin.Tables()), nil
 	}
 	report, err := tune.Study(ctx, in, o)
 	if err != nil {

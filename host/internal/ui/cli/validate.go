@@ -49,7 +49,8 @@ func validate(cmd *cobra.Command, paths []string) error {
 			printConfigWarnings(cmd.ErrOrStderr(), loader.Warnings(f, plugin))
 			plugin.Close()
 		}
-		if err := errors.Join(f.CheckSubjects(), err); err != nil {
+		_, _, unreadable := readTableFiles(f, warnOn(cmd.ErrOrStderr()))
+		if err := errors.Join(f.CheckSubjects(), err, unreadable); err != nil {
 			faults = append(faults, err)
 			continue
 		}

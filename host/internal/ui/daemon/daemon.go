@@ -42,8 +42,9 @@ type Config struct {
 
 // Pipeline is a pipeline to apply.
 type Pipeline struct {
-	File *spec.File
-	Wasm []byte // the plugin's module, if plugin.ref is a file
+	File   *spec.File
+	Wasm   []byte            // the plugin's module, if plugin.ref is a file
+	Tables map[string][]byte // as for [admin.ApplyOptions]
 }
 
 // Daemon is a running host. The caller must end it with [Daemon.Run] or [Daemon.Close].
@@ -150,7 +151,7 @@ func (d *Daemon) lastSequence(ctx context.Context, stream string) (uint64, error
 }
 
 func (d *Daemon) apply(ctx context.Context, p Pipeline, reset bool) error {
-	options := admin.ApplyOptions{Check: d.Catalog.Check}
+	options := admin.ApplyOptions{Check: d.Catalog.Check, Tables: p.Tables}
 	applied, err := admin.New(d.host).Apply(ctx, p.File, p.Wasm, options)
 	if reset && errors.Is(err, definitions.ErrNeedsReset) {
 		options.Reset, options.Cascade = true, true

@@ -46,6 +46,7 @@ func Status(chain ...*status.Report) []api.Sentence {
 	}
 	e.figures()
 	e.largestAccumulator()
+	e.tables()
 	return e.sentences
 }
 
@@ -95,6 +96,11 @@ func (e *explanation) window() {
 		if x.Next.Needs.Sub(x.Next.End) > time.Nanosecond {
 			needs = humanize.Time(x.Next.Needs) + " (its end plus `late.allowed`, as `emit.mode` is final)"
 		}
+		if e.Pipeline.Watermark.PerKey {
+			e.say(api.TopicWindow, "[%s, %s) is still open for some key. It fires when that key's watermark reaches %s.",
+				humanize.Time(x.Next.Start), humanize.Time(x.Next.End), needs)
+			return
+		}
 		gap := "there is no watermark yet"
 		if !x.Watermark.IsZero() {
 			gap = "the watermark is " + humanize.RoundedDuration(x.Next.Needs.Sub(x.Watermark)) + " short"
@@ -115,7 +121,11 @@ func (e *explanation) why() {
 	case runner.Recovering:
 		e.say(api.TopicWhy, "%s is reading again what it had handled since its last checkpoint. It goes on by itself.", name)
 	case runner.Running:
-		if !e.input() && s.Time != nil {
+		switch {
+		case e.input() || s.Time == nil:
+		case e.Pipeline.Watermark.PerKey:
+			e.keyTime()
+		default:
 			e.eventTime()
 		}
 	case runner.Waiting:
@@ -214,7 +224,7 @@ func (e *explanation) sourceNames() string {
 		if groups := e.Definition.Groups(e.Pipeline); e.Status.Shard != nil && groups.Len() == 1 {
 			s.Subjects = s.SubjectsOf(groups)
 		}
-		sources = append(sources, s.Name())
+		sources = append(sources, s.Origin())
 		if len(s.Subjects) > 0 {
 			sources[len(sources)-1] += " under " + strings.Join(s.Subjects, ", ")
 		}
@@ -240,6 +250,9 @@ func (e *explanation) figures() {
 	default:
 		e.say(api.TopicWatermark, "%s, which is %s behind the clock.", humanize.Time(watermark), humanize.RoundedDuration(behind))
 	}
+	if e.Pipeline.Watermark.PerKey && !watermark.IsZero() {
+		e.say(api.TopicWatermark, "That is the least that any key can have, by `watermark.max_wait`.")
+	}
 	if x := e.Status.Time; x != nil && !x.NextMessage.IsZero() {
 		e.say(api.TopicWatermark, "The input is silent, so it moves in larger steps. The next watermark message is for %s.",
 			humanize.Time(x.NextMessage))
@@ -261,6 +274,9 @@ func (e *explanation) figures() {
 	}
 	e.say(api.TopicRecords, "%d read = %d aggregated + %d skipped + %d late + %d rejected.",
 		c.Records, c.Aggregated, c.Skipped, c.Late, c.Rejected)
+	if c.Duplicates > 0 {
+		e.say(api.TopicRecords, "`dedupe` has dropped %s.", humanize.Count(c.Duplicates, "duplicate"))
+	}
 	if c.Redriven > 0 {
 		e.say(api.TopicRecords, "Of those, %d were rejected records read again by a redrive.", c.Redriven)
 	}

@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
-	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
 
@@ -20,7 +19,7 @@ func (e *explanation) failedWindows() {
 	named := x.Failed[:min(len(x.Failed), namedFailures)]
 	for _, w := range named {
 		subject := fmt.Sprintf("Window [%s, %s) of key %.120q has", humanize.Time(w.Start), humanize.Time(w.End), w.Key)
-		if e.Pipeline.Window.Type == spec.Sliding {
+		if e.Pipeline.Window.Overlaps() {
 			subject = fmt.Sprintf("Every window of key %.120q that covers [%s, %s) has",
 				w.Key, humanize.Time(w.Start), humanize.Time(w.End))
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/control/definitions"
 	"github.com/wasmark/wasmark/host/internal/control/loader"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/tools/replay"
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
 
@@ -46,8 +47,14 @@ func (r *router) apply(ctx context.Context, in *applyInput) (*api.Applied, error
 	if err != nil {
 		return nil, err
 	}
+	var notes []string
+	o.Tables, err = replay.ParseTables(f, in.Body.Tables, func(note string) { notes = append(notes, note) })
+	if err != nil {
+		return nil, err
+	}
 	o.DryRun, o.Pending = in.Body.DryRun, in.Body.Pending
 	a, err := r.Admin.Apply(ctx, f, wasm, o)
+	a.Warnings = append(a.Warnings, notes...)
 	if !o.DryRun {
 		return r.applied(&a, err)
 	}

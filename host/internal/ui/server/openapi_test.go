@@ -21,10 +21,10 @@ import (
 const releasedSchemas = `
 Accepted Application Applied CatalogDeclared ConfigWarning Declaration DeclaredList DoctorFinding DoctorReport EngineCounts
 EngineDueWindow EngineExplanation EngineFailedWindow EngineOpenWindow EnginePartition ErrorDetail ErrorModel Examination
-Fields FleetBacklog History Inspection LargestAccumulator LineageAffected LineageDetail LineageFound LineageHit LineageImpact
+Fields FleetBacklog History Inspection KeyWatermark LargestAccumulator LineageAffected LineageDetail LineageFound LineageHit LineageImpact
 LineageLiveEdge LineageLiveNode LineageMore LineageOwner LineageUse LineageView Measurement Message Module Nodes
 Pipeline PipelineList Plugin PluginList Publication Published Revision Rollback RunnerRedrive RunnerSample Sentence
-Shard Status Stored TailLine`
+Shard Status Stored Table TailLine`
 
 func TestSchemaNamesStayAsReleased(t *testing.T) {
 	var s Server

@@ -4,6 +4,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/control/status"
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
+	"github.com/wasmark/wasmark/host/internal/run/tables"
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
 
@@ -48,7 +49,7 @@ func statusOf(r *status.Report, explanation []api.Sentence) *api.Status {
 	out := &api.Status{
 		Pipeline: summaryOf(r), Explanation: explanation, Computes: r.Definition.Summary,
 		Time: eventTimeOf(s.Time), Sources: convertAll(r.Sources, backlogOf), StateBytes: s.StateBytes,
-		StateMemoryBytes: s.StateInMemory, StateDiskBytes: s.StateOnDisk,
+		StateMemoryBytes: s.StateInMemory, StateDiskBytes: s.StateOnDisk, Tables: convertAll(s.Tables, tableOf),
 		Late: convertAll(s.Late, sampleOf), Rejected: convertAll(s.Rejected, sampleOf), Redrive: redriveOf(&s.Redrive),
 	}
 	for i, shard := range r.Shards {
@@ -79,8 +80,8 @@ func eventTimeOf(x *engine.Explanation) *api.EventTime {
 	t := &api.EventTime{
 		Watermark: x.Watermark, Finished: x.Finished, Clock: x.Clock, HeldSince: x.HeldSince, NextMessage: x.NextMessage,
 		PartitionCount: x.PartitionCount, IdleCount: x.IdleCount, OpenWindows: x.OpenWindows, FailedCount: x.FailedCount,
-		Partitions: convertAll(x.Partitions, partitionOf),
-		Windows:    convertAll(x.Windows, openWindowOf), Failed: convertAll(x.Failed, failedWindowOf),
+		Partitions: convertAll(x.Partitions, partitionOf), Keys: convertAll(x.Keys, keyOf), KeyCount: x.KeyCount,
+		Windows: convertAll(x.Windows, openWindowOf), Failed: convertAll(x.Failed, failedWindowOf),
 	}
 	if x.Largest != nil {
 		t.Largest = new(api.LargestAccumulator(*x.Largest))
@@ -98,7 +99,7 @@ func countsOf(c *engine.Counts) api.Counts {
 	return api.Counts{
 		Records: c.Records, Aggregated: c.Aggregated, Skipped: c.Skipped, Late: c.Late, Rejected: c.Rejected, Events: c.Events,
 		LateEvents: c.LateEvents, PartlyLateEvents: c.PartlyLateEvents, Results: c.Results, RejectedWindows: c.RejectedWindows,
-		Stragglers: c.Stragglers, Redriven: c.Redriven,
+		Stragglers: c.Stragglers, Redriven: c.Redriven, Duplicates: c.Duplicates,
 	}
 }
 
@@ -107,6 +108,14 @@ func partitionOf(p *engine.Partition) api.Partition {
 		Source: p.Source, Upstream: p.Upstream, Name: p.Name, Shard: p.Shard, State: p.State, Listed: p.Listed,
 		Watermark: p.Watermark, Lag: p.Lag, LastArrival: p.LastArrival,
 	}
+}
+
+func keyOf(k *engine.KeyWatermark) api.KeyWatermark {
+	return api.KeyWatermark{Key: k.Key, Watermark: k.Watermark}
+}
+
+func tableOf(t *tables.Size) api.Table {
+	return api.Table{Name: t.Name, Rows: t.Rows, Bytes: t.Bytes, Missed: t.Missed}
 }
 
 func openWindowOf(w *engine.OpenWindow) api.OpenWindow {

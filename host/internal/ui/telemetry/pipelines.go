@@ -43,6 +43,8 @@ var counterSeries = []struct {
 	{records, outcome("rejected"), func(m *runner.Metrics) float64 { return float64(m.Counts.Rejected) }},
 	{instrument{"wasmark.events", "{event}", "Events that records gave."}, nil,
 		func(m *runner.Metrics) float64 { return float64(m.Counts.Events) }},
+	{instrument{"wasmark.duplicates", "{event}", "Events that dedupe has dropped."}, nil,
+		func(m *runner.Metrics) float64 { return float64(m.Counts.Duplicates) }},
 	{instrument{"wasmark.results", "{result}", "Results stored in the sink."}, nil,
 		func(m *runner.Metrics) float64 { return float64(m.Counts.Results) }},
 	{instrument{"wasmark.rejected_windows", "{window}",
@@ -79,6 +81,8 @@ var gauges = []struct {
 }{
 	{instrument{"wasmark.open_windows", "{window}", "Windows that hold state."},
 		func(r reading) (float64, bool) { return float64(r.OpenWindows), true }},
+	{instrument{"wasmark.watermark.keys", "{key}", "Keys that have a watermark of their own, if there are any."},
+		func(r reading) (float64, bool) { return float64(r.Keys), r.Keys > 0 }},
 	{instrument{"wasmark.state.size", "By", "The size of the state."},
 		func(r reading) (float64, bool) { return float64(r.StateBytes), true }},
 	{instrument{"wasmark.accumulator.largest", "By", "The size of the largest accumulator, or 0 while all are under 1 KiB."},
@@ -97,6 +101,11 @@ var gauges = []struct {
 		func(r reading) (float64, bool) { return r.Freshness.Seconds(), r.Freshness > 0 }},
 	{instrument{"wasmark.backlog", "{message}", "Messages in the source streams beyond what has been read, on any subject."}, backlog},
 }
+
+var (
+	tableRows = instrument{"wasmark.table.rows", "{row}", "Rows of a table."}
+	tableSize = instrument{"wasmark.table.size", "By", "The memory that a table takes, with the old rows that are still needed."}
+)
 
 var accumulatorNearLimit = instrument{
 	"wasmark.accumulator.near_limit", "{accumulator}", "1 while the plugin may soon need more than limits.memory for an accumulator.",
@@ -224,6 +233,11 @@ func gaugesOf(held []runner.Metrics, last func(stream string) (uint64, bool), no
 		points[pipelineState] = append(points[pipelineState], state)
 		labels := labelsOf(m)
 		points[accumulatorNearLimit] = append(points[accumulatorNearLimit], nearLimit(m, labels, now))
+		for _, t := range m.Tables {
+			named := labelsOf(m, attribute.String("table", t.Name))
+			points[tableRows] = append(points[tableRows], point{Attributes: named, Time: now, Value: float64(t.Rows)})
+			points[tableSize] = append(points[tableSize], point{Attributes: named, Time: now, Value: float64(t.Bytes)})
+		}
 		for _, gauge := range gauges {
 			if value, known := gauge.read(reading{m, last}); known {
 				points[gauge.instrument] = append(points[gauge.instrument], point{Attributes: labels, Time: now, Value: value})

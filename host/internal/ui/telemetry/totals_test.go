@@ -18,7 +18,7 @@ func runAt(run, n uint64) runner.Metrics {
 	effort := runner.Effort{Count: n, Time: time.Duration(n) * time.Second}
 	return runner.Metrics{
 		Name: "p", Run: run, Plugin: effort, Commit: effort, Checkpoint: effort, Traps: n,
-		Counts: engine.Counts{Aggregated: n, Skipped: n, Late: n, Rejected: n, Events: n, Results: n, RejectedWindows: n, Stragglers: n},
+		Counts: engine.Counts{Aggregated: n, Skipped: n, Late: n, Rejected: n, Events: n, Results: n, RejectedWindows: n, Stragglers: n, Duplicates: n},
 	}
 }
 

@@ -14,6 +14,8 @@ type description struct {
 	fingerprint, summary string
 	fields               []abi.Field
 	warnings             []Warning
+	givesIDs             bool
+	tables               []abi.Lookup
 }
 
 // Warning is a plugin's doubt about a config that it accepts.
@@ -34,9 +36,19 @@ func (d *description) Fields() []abi.Field { return d.fields }
 // Warnings returns the plugin's doubts about its config.
 func (d *description) Warnings() []Warning { return d.warnings }
 
+// GivesIDs reports whether the plugin's events have ids.
+func (d *description) GivesIDs() bool { return d.givesIDs }
+
+// Tables returns the tables that the plugin says it uses. The key of each is the field of the payload that it looks up, or empty.
+func (d *description) Tables() []abi.Lookup { return d.tables }
+
 // newDescription copies what it needs of c, whose bytes lie in the guest's memory.
 func newDescription(c *abi.Configured) (d *description, err error) {
-	d = &description{fingerprint: string(c.Fingerprint), summary: printable(c.Summary)}
+	d = &description{fingerprint: string(c.Fingerprint), summary: printable(c.Summary), givesIDs: c.GivesIDs}
+	d.tables, err = readTables(c.Tables)
+	if err != nil {
+		return nil, err
+	}
 	if c.ListsFields {
 		d.fields, err = readFields(c.Fields)
 		if err != nil {
@@ -79,6 +91,19 @@ func readFields(list []byte) ([]abi.Field, error) {
 		return nil, errors.New("the list of fields is malformed")
 	}
 	return fields, nil
+}
+
+func readTables(list []byte) (tables []abi.Lookup, err error) {
+	frames, more, ok := firstFrames(bytes.Clone(list[:min(len(list), limit.PluginFieldBytes)]), limit.PluginFields)
+	for _, frame := range frames {
+		var l abi.Lookup
+		ok = ok && l.Decode(frame)
+		tables = append(tables, l)
+	}
+	if !ok || more > 0 {
+		return nil, errors.New("the list of tables is malformed, or too long")
+	}
+	return tables, nil
 }
 
 // firstFrames returns at most n frames of a list, and how many more it has. ok is false if the list ends inside a frame.

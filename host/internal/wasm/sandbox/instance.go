@@ -222,7 +222,7 @@ func checkReply(op abi.Op, list []byte, items int) error {
 	for len(list) > 0 {
 		var reply abi.Reply
 		frame, rest, ok := abi.Next(list)
-		if !ok || !reply.Decode(frame) || reply.Status > lastStatus(op) {
+		if !ok || !reply.Decode(frame) || !mayAnswer(op, reply.Status) {
 			return &crash{cause: "returned a malformed reply"}
 		}
 		list = rest
@@ -234,13 +234,14 @@ func checkReply(op abi.Op, list []byte, items int) error {
 	return nil
 }
 
-// lastStatus returns the greatest status that a reply to op may have.
-func lastStatus(op abi.Op) abi.Status {
-	switch op {
-	case abi.OpHold:
-		return abi.StatusNotHeld
-	case abi.OpFinish:
-		return abi.StatusNone
+func mayAnswer(op abi.Op, status abi.Status) bool {
+	switch status {
+	case abi.StatusNone:
+		return op == abi.OpFinish || op == abi.OpHold
+	case abi.StatusNotHeld:
+		return op == abi.OpHold
+	case abi.StatusNeedsRows:
+		return op == abi.OpExtract
 	}
-	return abi.StatusFailed
+	return status <= abi.StatusFailed
 }

@@ -26,6 +26,7 @@ const topics = {
   records: "Records",
   results: "Results",
   largest: "Largest",
+  tables: "Tables",
 };
 
 /** @type {import("./main.js").Page} */

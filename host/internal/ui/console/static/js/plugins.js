@@ -147,7 +147,7 @@ function describe(p) {
       ["Digest", h("code", {}, p.digest)],
       ["Size", bytes(p.bytes)],
       ["Uploaded", p.pushed && `${instant(p.pushed).slice(0, 19)} UTC`],
-      ["Windows", p.merge ? "Tumbling, calendar, sliding and session" : "Tumbling and calendar only, as it cannot merge"],
+      ["Windows", p.merge ? "Tumbling, calendar, sliding, cumulative and session" : "Tumbling and calendar only, as it cannot merge"],
       ["Upgrades", p.migrate ? "It can migrate another version's open windows" : "It cannot migrate another version's open windows"],
       ["Used by", users.length ? [h("div", { class: "row" }, links), more] : "No pipeline"],
       ["To use it", h("code", {}, `ref: ${p.ref === p.digest ? shortDigest(p) : p.ref}`)],

@@ -1,4 +1,4 @@
-// Event time on an axis: the open windows, each partition's watermark, and the pipeline's.
+// Event time on an axis: the open windows, the watermark of each partition or of the slowest keys, and the pipeline's.
 
 import { classes, h } from "./dom.js";
 import { clock, count, duration, instant } from "./format.js";
@@ -23,7 +23,8 @@ const steps = [
 const ms = (time) => Date.parse(time ?? "");
 
 /** @param {Status} status */
-export function timeline({ time, behind_ns: behind = 0 }) {
+export function timeline({ time: sent, behind_ns: behind = 0 }) {
+  const time = sent?.keys ? keysAsPartitions(sent, sent.keys) : sent;
   if (!time?.partitions.length)
     return empty("busy", "No event time yet", "The partitions appear here once the pipeline has read something.");
   const windows = placeWindows(time);
@@ -31,7 +32,7 @@ export function timeline({ time, behind_ns: behind = 0 }) {
   const now = watermark + behind / 1e6;
   // A partition that went idle long ago, or the clock during a backfill, would squeeze the rest into a corner.
   const active = time.partitions.filter((p) => p.state !== "idle").map((p) => ms(p.watermark));
-  const marks = [watermark, ...active, ...windows.flatMap((w) => [w.start, w.end])].filter(Number.isFinite);
+  const marks = [time.keys ? Number.NaN : watermark, ...active, ...windows.flatMap((w) => [w.start, w.end])].filter(Number.isFinite);
   if (!marks.length) marks.push(Date.now());
   const [first, last] = [Math.min(...marks), Math.max(...marks)];
   const showsNow = now >= first && now <= last + Math.max(last - first, 10 * second);
@@ -53,7 +54,7 @@ export function timeline({ time, behind_ns: behind = 0 }) {
       { class: "rules", "aria-hidden": "true" },
       ticks(from, to).map(({ t, text }) => rule("tick", t, text)),
       showsNow && rule("rule now", now, "Now"),
-      time.watermark && rule(classes("rule mark", axis(watermark) < 15 && "leftmost"), watermark, "Watermark"),
+      watermark >= from && rule(classes("rule mark", axis(watermark) < 15 && "leftmost"), watermark, "Watermark"),
     ),
     h(
       "div",
@@ -66,9 +67,18 @@ export function timeline({ time, behind_ns: behind = 0 }) {
       ),
       windows.length < (time.windows?.length ?? 0) && h("span", { class: "standing" }, "and more that overlap"),
     ),
-    h("ul", { "aria-label": "Partitions" }, partitionRows(time, axis)),
+    h("ul", { "aria-label": time.keys ? "Keys furthest behind" : "Partitions" }, partitionRows(time, axis)),
     unlisted > 0 && h("small", {}, `and ${count(unlisted)} more`),
   );
+}
+
+/**
+ * A key with a watermark of its own is drawn like a partition, but holds no other back.
+ * @param {EventTime} time @param {NonNullable<EventTime["keys"]>} keys @returns {EventTime}
+ */
+function keysAsPartitions(time, keys) {
+  const partitions = keys.map(({ key, watermark }) => ({ name: key, state: "active", watermark }));
+  return { ...time, partitions, partition_count: time.key_count ?? keys.length, held_by: undefined };
 }
 
 /** @param {number} from @param {number} to */

@@ -14,7 +14,8 @@
  * @typedef {{source?: string, upstream?: boolean, name: string, state: string, watermark?: string}} Partition
  * @typedef {{start: string, end: string}} Bounds
  * @typedef {{
- *   watermark?: string, held_by?: Partition, partitions: Partition[], partition_count: number, next?: Bounds, windows?: Bounds[]
+ *   watermark?: string, held_by?: Partition, partitions: Partition[], partition_count: number, next?: Bounds, windows?: Bounds[],
+ *   keys?: {key: string, watermark?: string}[], key_count?: number
  * }} EventTime
  * @typedef {{reason: string, source?: string, position?: number, subject?: string, payload?: string, key?: string, start?: string, end?: string}} Sample
  * @typedef {Pipeline & {
