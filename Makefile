@@ -129,12 +129,13 @@ conformance: build
 	../shared/conformance/check $(CURDIR)/bin/wasmark
 	CONFORMANCE_CASES=$(CURDIR)/../shared/conformance/cases $(GO) test -count=1 -run ServeAgreesWithReplay ./e2e
 
-# Compares the results of SQL expressions with Flink SQL's, on real data, which is kept beside the checkout. Needs python3.
+# Compares the results of whole jobs with Flink's, on real data, which is kept beside the checkout. Needs python3.
 jobs: build
 ifeq ($(wildcard ../shared/jobs),)
 	@echo "Skipped the jobs: there is no ../shared/jobs."
 else
-	../shared/jobs/check bin/wasmark select-
+	../shared/jobs/check bin/wasmark
+	JOB_CASES=$(CURDIR)/../shared/jobs/cases $(GO) test -count=1 -run JobsGiveTheSameResultsInServe ./e2e
 endif
 
 # Replays samples of input as users bring it, which are kept beside the checkout.

@@ -44,7 +44,7 @@ func TestFromInitToResultsOnJetStream(t *testing.T) {
 			o.dir = filepath.Join(o.dir, o.name)
 			o.tool(c.tool, "test").has(c.passed)
 			o.does("plugin build").has("plugin.wasm built")
-			o.does("plugin inspect").has("¤", "sliding and session")
+			o.does("plugin inspect").has("¤", "cumulative and session")
 			o.does("validate .")
 			o.does("test").has("2 tests passed")
 			o.does("plugin push").has("¤@0.1.0 pushed")

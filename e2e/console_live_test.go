@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/wasmark/wasmark/e2e/internal/browser"
+	"github.com/wasmark/wasmark/e2e/internal/harness"
 )
 
 // livePipeline counts the events under live.NAME in windows of 10 s. More is further lines of YAML.
@@ -119,6 +120,17 @@ func (c consoleTest) stalledPartition() {
 	// This one has had an open window for as long, but all its input is quiet.
 	c.Click(".tabs a", "Healthy")
 	c.See("tbody tr", "wide")
+}
+
+func (c consoleTest) keysAndTables() {
+	table := harness.File(c.T, "owners.csv", "id,name\na,ann\n")
+	c.apply(livePipeline("keyed", "watermark: {scope: key, max_wait: 36500d}", fmt.Sprintf("tables: [{name: owners, file: %q, key: id}]", table)))
+	c.client.Publish("live.keyed.x", `{"t":35,"k":"fast"}`, fmt.Sprintf(`{"t":12,"k":%q}`, markup))
+	c = c.newTab("pipelines/keyed")
+	c.See(`ul[aria-label="Keys furthest behind"] .lane`, markup, "−23")
+	c.See("[data-topic=why]", "Each key has a watermark of its own")
+	c.visit("lineage?node=pipeline:keyed")
+	c.See(".node", "keyed/owners")
 }
 
 // sevenTabs has one tab more than a browser opens connections to one host.

@@ -125,6 +125,7 @@ func TestConsole(t *testing.T) {
 		{"agrees on who uses a plugin", consoleTest.usedBy},
 		{"tells clusters apart", consoleTest.clusters},
 		{"lists a stalled partition as trouble", consoleTest.stalledPartition},
+		{"shows the slowest keys, and tables", consoleTest.keysAndTables},
 		{"keeps seven tabs live", consoleTest.sevenTabs},
 		{"warns of a frozen host on every page", consoleTest.frozenHost},
 		{"warns of a host without its broker", consoleTest.hostWithoutBroker},
@@ -287,7 +288,7 @@ func (c consoleTest) upload() {
 	c.chooseFile(filepath.Join(harness.Root(c.T), "plugins", "stats.wasm"))
 	c.Click("button", "Upload")
 	c.See("tbody tr[aria-current]", "stats@1.0.0")
-	c.See(".inspection", "stats@1.0.0", "sliding and session")
+	c.See(".inspection", "stats@1.0.0", "cumulative and session")
 }
 
 func (c consoleTest) chooseFile(path string) {

@@ -3,6 +3,7 @@ package e2e
 import (
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -105,16 +106,20 @@ func TestCookbookShowsItsFilesAndTheirResults(t *testing.T) {
 
 func TestCookbookGivesTheSameResultsOnABroker(t *testing.T) {
 	t.Parallel()
-	recipes := readRecipes(t)
+	// A broker gives the records other arrival times than a sample has.
+	recipes := slices.DeleteFunc(readRecipes(t), func(r recipe) bool { return strings.Contains(r.commands[0], "--arrival") })
 	host := "--host=http://" + harness.Serve(t).Listen
 	runInCookbook(t, "", "apply", host, "-f", ".")
 	for _, r := range recipes {
 		first := r.pipelines[0].name
-		stream := sourceStream.FindStringSubmatch(readText(t, cookbookPath(t, first+".yaml")))
-		if stream == nil {
+		streams := sourceStream.FindAllStringSubmatch(readText(t, cookbookPath(t, first+".yaml")), -1)
+		if streams == nil {
 			t.Fatalf("%s.yaml reads no stream", first)
 		}
-		runInCookbook(t, "", "publish", host, first+".all", "-f", r.sample, "--create-stream", stream[1])
+		for i, stream := range streams {
+			input := strings.Fields(r.commands[0])[2+i] // FILE or NAME=FILE
+			runInCookbook(t, "", "publish", host, stream[1]+".all", "-f", input[strings.Index(input, "=")+1:], "--create-stream", stream[1])
+		}
 	}
 	for _, r := range recipes {
 		last := r.pipelines[len(r.pipelines)-1].name

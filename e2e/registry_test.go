@@ -33,7 +33,7 @@ func TestPluginRegistry(t *testing.T) {
 	offline := o
 	offline.env = nil
 
-	o.does("plugin inspect").has("scaled", "sliding and session need merge", "can migrate")
+	o.does("plugin inspect").has("scaled", "cumulative and session need merge", "can migrate")
 	o.piping(scaledBy("scaled@1.10", "1")).exits(1, "apply -f -").has("standard input:4:8:", "wasmark plugin push")
 	o.does("plugin push").has("scaled@1.10 pushed")
 	o.does("plugin push plugin.wasm").has("scaled@1.10 unchanged")

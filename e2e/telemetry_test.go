@@ -211,7 +211,16 @@ func TestACollectorThatNeverAnswersHoldsNothingUp(t *testing.T) {
 
 func TestMetricsCountRecordsAndServeTheAlertRules(t *testing.T) {
 	t.Parallel()
-	host := harness.Serve(t, countJob(t, "sla: {freshness: 2m}"))
+	keyed := harness.File(t, "keyed.yaml", fmt.Sprintf(`name: keyed
+sources: [{stream: IN}]
+tables: [{name: owners, file: %q, key: id}]
+plugin: {ref: builtin:stats, config: {time: t, key: k, id: k, select: {n: count(*)}}}
+dedupe: {within: 1s}
+watermark: {scope: key, max_wait: 36500d}
+window: {type: tumbling, size: 1h}
+sink: {stream: KEYED, subject: keyed}
+`, harness.File(t, "owners.csv", "id,name\na,ann\n")))
+	host := harness.Serve(t, countJob(t, "sla: {freshness: 2m}"), keyed)
 	client := inputClient(t, host.NATS)
 	client.Publish("in.a", append(eventsAt(1, 2, 11, 3), "{")...)
 	wantWindows(t, client, "[0,10)=2")
@@ -221,6 +230,9 @@ func TestMetricsCountRecordsAndServeTheAlertRules(t *testing.T) {
 		`wasmark_records_total{outcome="rejected",pipeline="count"} 1`,
 		`wasmark_results_total{pipeline="count"} 1`,
 		`wasmark_open_windows{pipeline="count"} 1`,
+		`wasmark_duplicates_total{pipeline="keyed"} 2`,
+		`wasmark_watermark_keys{pipeline="keyed"} 1`,
+		`wasmark_table_rows{pipeline="keyed",table="owners"} 1`,
 		`wasmark_backlog{pipeline="count"} 0`,
 		`wasmark_sla_freshness_seconds{pipeline="count"} 120`,
 		`wasmark_pipeline_state{pipeline="count",state="running"} 1`,

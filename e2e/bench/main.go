@@ -23,6 +23,8 @@ var measurements = map[string]func(*bench){
 	"replay":     measureReplay,
 	"rust":       measureRust,
 	"sliding":    measureSliding,
+	"features":   measureFeatures,
+	"join":       measureJoin,
 	"serve":      measureServe,
 	"beside":     measureBeside,
 	"latency":    measureLatency,
@@ -53,7 +55,7 @@ var measurements = map[string]func(*bench){
 
 // headline is the table of docs/performance.md.
 const headline = "replay,rust,sliding,serve,beside,latency,start,windows,scaling,density,uploaded,neighbours,shards," +
-	"checkpoint,spill,spill-rate,accumulators,reshard"
+	"checkpoint,spill,spill-rate,accumulators,reshard,features,join"
 
 func main() {
 	if report := os.Getenv(usageVariable); report != "" {

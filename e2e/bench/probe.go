@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os/exec"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -25,6 +26,8 @@ type probe struct {
 	client *harness.Client
 	keys   int
 	rate   int // records a second
+	// silentStream, if set, is a second source, which gets no record.
+	silentStream string
 
 	sent, closed int // records and windows so far
 }
@@ -35,7 +38,12 @@ func (p *probe) start(host *harness.Host) {
 	_ = exec.CommandContext(p.Context(), "sync").Run()
 	p.client.CreateStream(jetstream.StreamConfig{Name: probeStream, Subjects: []string{probeSubject}})
 	w := workload{name: "orders", size: probeWindow.Milliseconds()}
-	p.apply(host, w.pipeline()+route(probeStream, probeSink, w.name))
+	pipeline := w.pipeline() + route(probeStream, probeSink, w.name)
+	if p.silentStream != "" {
+		p.client.CreateStream(jetstream.StreamConfig{Name: p.silentStream})
+		pipeline = strings.NewReplacer("}]", "}, {stream: "+p.silentStream+"}]", "{lag:", "{idle_timeout: 100ms, lag:").Replace(pipeline)
+	}
+	p.apply(host, pipeline)
 	for ; p.sent < p.closer(-1); p.sent++ {
 		harness.Must(p, "publish", p.client.NC.Publish(probeSubject, p.event(p.sent).json()))
 	}
