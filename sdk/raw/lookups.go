@@ -12,7 +12,7 @@ import (
 // again with them. Call Start at the beginning of Extract, and return through Finish.
 type Lookups struct {
 	rows    []byte
-	index   map[[2]string]abi.Row // of many rows
+	index   map[[2]string][]byte // of many rows: the fields after the key
 	missing missingRowsError
 	fault   error
 }
@@ -31,40 +31,42 @@ func (l *Lookups) Start(r *abi.Record) {
 	if len(l.rows) <= indexedRowBytes {
 		return
 	}
-	l.index = map[[2]string]abi.Row{}
-	var row abi.Row
-	for frame, rest, ok := abi.Next(l.rows); ok && row.Decode(frame); frame, rest, ok = abi.Next(rest) {
-		l.index[[2]string{string(row.Table), string(row.Key)}] = row
+	l.index = map[[2]string][]byte{}
+	for row, rest, ok := abi.Next(l.rows); ok; row, rest, ok = abi.Next(rest) {
+		table, fields, _ := abi.Next(row)
+		key, fields, _ := abi.Next(fields)
+		l.index[[2]string{string(table), string(key)}] = fields
 	}
 }
 
 // Find returns the JSON of a row, or nil if the table has no such row. It also returns nil for a row that the record lacks so far.
 // Go on all the same, so that the host learns of all such rows at once.
 func (l *Lookups) Find(table string, key []byte) []byte {
-	row, found := l.find(table, key)
-	switch {
+	json, rest, found := abi.Next(l.find(table, key))
+	switch fault, _, _ := abi.Next(rest); {
 	case !found:
 		list, mark := abi.Begin(l.missing.list)
 		l.missing.list = abi.End(abi.AppendFrame(abi.AppendFrame(list, table), key), mark)
-	case len(row.Fault) > 0 && l.fault == nil:
-		l.fault = errors.New(string(row.Fault))
-	case len(row.JSON) > 0:
-		return row.JSON
+	case len(fault) > 0 && l.fault == nil:
+		l.fault = errors.New(string(fault))
+	case len(json) > 0:
+		return json
 	}
 	return nil
 }
 
-func (l *Lookups) find(table string, key []byte) (row abi.Row, found bool) {
+// find returns the fields of an [abi.Row] that follow its key, or nil.
+func (l *Lookups) find(table string, key []byte) []byte {
 	if l.index != nil {
-		row, found = l.index[[2]string{table, string(key)}]
-		return row, found
+		return l.index[[2]string{table, string(key)}]
 	}
-	for frame, rest, ok := abi.Next(l.rows); ok && row.Decode(frame); frame, rest, ok = abi.Next(rest) {
-		if string(row.Key) == string(key) && string(row.Table) == table {
-			return row, true
+	for row, rest, ok := abi.Next(l.rows); ok; row, rest, ok = abi.Next(rest) {
+		rowTable, fields, _ := abi.Next(row)
+		if rowKey, fields, _ := abi.Next(fields); string(rowKey) == string(key) && string(rowTable) == table {
+			return fields
 		}
 	}
-	return row, false
+	return nil
 }
 
 // Incomplete reports whether the record lacks a row, so that whatever Extract gives for it is of no use.

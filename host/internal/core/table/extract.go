@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"sync"
 
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/core/engine"
@@ -50,42 +51,54 @@ func (p *Plugin) Call(op abi.Op, request, reply []byte) ([]byte, error) {
 	if op != abi.OpExtract {
 		return p.Plugin.Call(op, request, reply)
 	}
-	records := readRecords(request)
-	newPrefetcher(p.Tables, p.Uses).addRows(records)
-	waiting := make([]*pendingRecord, len(records))
-	for i := range records {
-		waiting[i] = &records[i]
+	b := buffers.Get().(*callBuffers)
+	defer b.recycle()
+	b.records = appendRecords(b.records, request)
+	b.rows = newPrefetcher(p.Tables, p.Uses).addRows(b.records, b.rows)
+	for i := range b.records {
+		b.waiting = append(b.waiting, &b.records[i])
 	}
-	buffer := make([]byte, 0, 2*len(request))
-	for round := 0; len(waiting) > 0; round++ {
-		buffer = buffer[:0]
+	for round, waiting := 0, b.waiting; len(waiting) > 0; round++ {
+		b.request = b.request[:0]
 		for _, r := range waiting {
 			var mark int
-			buffer, mark = abi.Begin(buffer)
-			buffer = abi.End(abi.AppendFrame(append(buffer, r.frame...), r.rows), mark)
+			b.request, mark = abi.Begin(b.request)
+			b.request = abi.End(abi.AppendFrame(append(b.request, r.frame...), r.rows), mark)
 		}
-		replies, err := p.Plugin.Call(op, buffer, make([]byte, 0, len(buffer)/2))
+		from := len(b.replies) // the records point into those of earlier rounds
+		var err error
+		b.replies, err = p.Plugin.Call(op, b.request, b.replies)
 		if err == nil {
-			waiting, err = p.takeReplies(waiting, replies, round)
+			waiting, err = p.takeReplies(waiting, b.replies[from:], round)
 		}
 		if err != nil {
 			return reply, err
 		}
 	}
-	for i := range records {
-		reply = abi.AppendFrame(reply, records[i].reply)
+	for i := range b.records {
+		reply = abi.AppendFrame(reply, b.records[i].reply)
 	}
 	return reply, nil
 }
 
-// readRecords splits a request. A record whose arrival is behind an earlier one's counts as arriving then, as it does in the engine.
-func readRecords(request []byte) (records []pendingRecord) {
+// callBuffers is the memory of one call.
+type callBuffers struct {
+	records                []pendingRecord
+	waiting                []*pendingRecord
+	rows, request, replies []byte
+}
+
+var buffers = sync.Pool{New: func() any { return new(callBuffers) }}
+
+func (b *callBuffers) recycle() {
+	clear(b.records)
+	*b = callBuffers{b.records[:0], b.waiting[:0], b.rows[:0], b.request[:0], b.replies[:0]}
+	buffers.Put(b)
+}
+
+// appendRecords splits a request. A record whose arrival is behind an earlier one's counts as arriving then, as it does in the engine.
+func appendRecords(records []pendingRecord, request []byte) []pendingRecord {
 	clock := int64(math.MinInt64)
-	count := 0
-	for _, rest, ok := abi.Next(request); ok; _, rest, ok = abi.Next(rest) {
-		count++
-	}
-	records = make([]pendingRecord, 0, count)
 	var r abi.Record
 	for frame, rest, ok := abi.Next(request); ok && r.Decode(frame); frame, rest, ok = abi.Next(rest) {
 		if r.HasArrival {

@@ -14,8 +14,7 @@ import (
 type prefetcher struct {
 	payload field.Reader
 	keys    []keyField
-	rows    []byte // of all records so far
-	touched byte   // keeps the compiler from dropping the reads
+	touched byte // keeps the compiler from dropping the reads
 }
 
 type keyField struct {
@@ -38,23 +37,24 @@ func newPrefetcher(tables Set, uses []abi.Lookup) *prefetcher {
 // prefetchRecords is how many records have their rows read from memory together.
 const prefetchRecords = 32
 
-// addRows gives each record the rows that it is likely to need.
-func (p *prefetcher) addRows(records []pendingRecord) {
+// addRows gives each record the rows that it is likely to need. It appends them all to a buffer, and returns that.
+func (p *prefetcher) addRows(records []pendingRecord, rows []byte) []byte {
 	if len(p.keys) == 0 {
-		return
+		return rows
 	}
 	for some := range slices.Chunk(records, prefetchRecords) {
 		p.readKeys(some)
 		for i := range some {
-			from := len(p.rows)
+			from := len(rows)
 			for j := range p.keys {
 				if k := &p.keys[j]; k.found[i] != nil {
-					p.rows = appendRow(p.rows, k.table, abi.Lookup{Table: k.name, Key: k.found[i]}, some[i].arrival)
+					rows = appendRow(rows, k.table, abi.Lookup{Table: k.name, Key: k.found[i]}, some[i].arrival)
 				}
 			}
-			some[i].rows = p.rows[from:len(p.rows):len(p.rows)]
+			some[i].rows = rows[from:len(rows):len(rows)]
 		}
 	}
+	return rows
 }
 
 func (p *prefetcher) readKeys(records []pendingRecord) {

@@ -54,23 +54,31 @@ func NewFile(stored []byte) (*File, error) {
 	if !strings.HasPrefix(f.stored, fileMagic) {
 		return nil, errors.New("the table is damaged, or from a newer Wasmark")
 	}
-	for at := len(fileMagic); at < len(stored); f.rows++ {
-		_, _, at = f.rowAt(at)
-		if at > len(stored) {
-			return nil, errors.New("the table is damaged")
-		}
-	}
-	f.slots = make([]slot, 2<<bits.Len(uint(f.rows)))
+	var rows []slot
 	for at := len(fileMagic); at < len(stored); {
 		key, _, next := f.rowAt(at)
-		hash := uint32(maphash.String(seed, key))
-		s, json := find(f, key, hash)
-		if json != "" {
-			return nil, fmt.Errorf("two rows have the key %.128q; remove one, or choose another key", key)
+		if next > len(stored) {
+			return nil, errors.New("the table is damaged")
 		}
-		*s, at = slot{hash, uint32(at)}, next
+		rows, at = append(rows, slot{uint32(maphash.String(seed, key)), uint32(at)}), next
+	}
+	f.rows, f.slots = len(rows), make([]slot, 2<<bits.Len(uint(len(rows))))
+	mask := uint32(len(f.slots) - 1)
+	for _, row := range rows {
+		i := row.hash & mask
+		for ; f.slots[i].row != 0; i = (i + 1) & mask {
+			if f.slots[i].hash == row.hash && f.keyOf(f.slots[i]) == f.keyOf(row) {
+				return nil, fmt.Errorf("two rows have the key %.128q; remove one, or choose another key", f.keyOf(row))
+			}
+		}
+		f.slots[i] = row
 	}
 	return f, nil
+}
+
+func (f *File) keyOf(s slot) string {
+	key, _, _ := f.rowAt(int(s.row))
+	return key
 }
 
 // rowAt returns the row at an offset, and the offset of the next. That lies past the end if the row is cut short.
@@ -86,25 +94,18 @@ func (f *File) rowAt(at int) (key, json string, next int) {
 	return fields[0], fields[1], at
 }
 
-// find returns the slot and the JSON of a key's row, or else the empty slot where it belongs.
-func find[K string | []byte](f *File, key K, hash uint32) (_ *slot, json string) {
-	mask := uint32(len(f.slots) - 1)
-	i := hash & mask
-	for ; f.slots[i].row != 0; i = (i + 1) & mask {
+// Row is as for a [Table].
+func (f *File) Row(key []byte, _ int64) Row {
+	hash, mask := uint32(maphash.Bytes(seed, key)), uint32(len(f.slots)-1)
+	for i := hash & mask; f.slots[i].row != 0; i = (i + 1) & mask {
 		if f.slots[i].hash != hash {
 			continue
 		}
 		if found, json, _ := f.rowAt(int(f.slots[i].row)); found == string(key) {
-			return &f.slots[i], json
+			return Row{JSON: json}
 		}
 	}
-	return &f.slots[i], ""
-}
-
-// Row is as for a [Table].
-func (f *File) Row(key []byte, _ int64) Row {
-	_, json := find(f, key, uint32(maphash.Bytes(seed, key)))
-	return Row{JSON: json}
+	return Row{}
 }
 
 // Len returns the number of rows.
