@@ -17,20 +17,23 @@ func measureFeatures(b *bench) {
 		fmt.Fprintf(&rows, `{"sensor":%q,"factor":1}`+"\n", keyName(key))
 	}
 	table := fmt.Sprintf("tables: [{name: sensors, key: sensor, file: %q}]\n", harness.File(b, "sensors.ndjson", rows.String()))
-	lookup := `{ref: "builtin:stats", config: {time: ts, key: key,
-  select: {n: count(*), total: "sum(value * lookup('sensors', key).factor)"}}}`
+	scaledBy := func(factor string) string {
+		return manyKeys.pipelineOn(strings.Replace(stats, "sum(value)", `"sum(value * `+factor+`)"`, 1))
+	}
+	withIDs := tumbling.pipelineOn(strings.Replace(stats, "time:", "id: id, time:", 1))
+	perKey := strings.Replace(manyKeys.pipeline(), "{lag:", "{scope: key, max_wait: 1d, lag:", 1)
 
 	for _, f := range []struct {
-		work     string
-		in       *input
-		pipeline string
+		work          string
+		in            *input
+		with, without string
 	}{
-		{"`scope: key` at 1,000,000 keys", manyKeys, strings.Replace(manyKeys.pipeline(), "{lag:", "{scope: key, max_wait: 1d, lag:", 1)},
-		{"`dedupe`", b.input(tumbling), tumbling.pipelineOn(strings.Replace(stats, "time:", "id: id, time:", 1)) + "dedupe: {within: 0s}\n"},
-		{"a lookup in 1,000,000 rows", manyKeys, manyKeys.pipelineOn(lookup) + table},
+		{"a lookup in 1,000,000 rows", manyKeys, scaledBy("lookup('sensors', key).factor") + table, scaledBy("1")},
+		{"`scope: key` at 1,000,000 keys", manyKeys, perKey, manyKeys.pipeline()},
+		{"`dedupe`", b.input(tumbling), withIDs + "dedupe: {within: 0s}\n", tumbling.pipeline()},
 	} {
-		runWith := b.replayer(harness.Binary(b), f.in, harness.File(b, "pipeline.yaml", f.pipeline))
-		runWithout := b.replayer(harness.Binary(b), f.in, harness.File(b, "pipeline.yaml", f.in.pipeline()))
+		runWith := b.replayer(harness.Binary(b), f.in, harness.File(b, "pipeline.yaml", f.with))
+		runWithout := b.replayer(harness.Binary(b), f.in, harness.File(b, "pipeline.yaml", f.without))
 		var with, without []figure
 		for range b.runs {
 			with = append(with, b.rateOf("with "+f.work, f.in.count, runWith().Wall))
