@@ -3,6 +3,7 @@ package harness
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"time"
@@ -141,15 +142,43 @@ type Message struct {
 func (c *Client) Read(stream, filter string) (msgs []Message) {
 	c.t.Helper()
 	c.retry("read stream "+stream, func(ctx context.Context) error {
+		last, err := c.lastAtLeader(ctx, stream, filter)
+		if err != nil {
+			return err
+		}
 		consumer, err := c.JS.CreateConsumer(ctx, stream, jetstream.ConsumerConfig{
 			FilterSubject: filter, AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1,
 		})
-		if err == nil {
-			msgs, err = c.drain(consumer)
+		if err != nil {
+			return err
+		}
+		msgs, err = c.drain(consumer)
+		if err == nil && last > 0 && (len(msgs) == 0 || msgs[len(msgs)-1].Sequence < last) {
+			return fmt.Errorf("the consumer is on a replica that lacks message %d", last)
 		}
 		return err
 	})
 	return msgs
+}
+
+// lastAtLeader returns the sequence of the filter's last message in a cluster's stream, and otherwise 0.
+// A consumer cannot tell it, since it may be placed on a replica that is still catching up.
+func (c *Client) lastAtLeader(ctx context.Context, stream, filter string) (uint64, error) {
+	if c.NC.ConnectedClusterName() == "" {
+		return 0, nil
+	}
+	s, err := c.JS.Stream(ctx, stream)
+	if err != nil || s.CachedInfo().Config.Replicas < 2 {
+		return 0, err
+	}
+	m, err := s.GetLastMsgForSubject(ctx, filter)
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return 0, nil
+	}
+	if err != nil {
+		return 0, err
+	}
+	return m.Sequence, nil
 }
 
 func (c *Client) drain(consumer jetstream.Consumer) ([]Message, error) {

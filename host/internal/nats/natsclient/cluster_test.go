@@ -2,6 +2,7 @@ package natsclient_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -72,9 +73,15 @@ func (c *cluster) setRoutePassword(i int, password string) {
 }
 
 // mustCreate tries again, since a new cluster may not yet know its servers' resources.
+// mustCreate returns once the stream listens. In a cluster, a server hears of its subjects only after it was created.
 func mustCreate(t *testing.T, c *natsclient.Conn, config jetstream.Config) {
 	t.Helper()
 	pollUntil(t, "stream "+config.Name+" is created", func() bool { return c.Create(t.Context(), config) == nil })
+	neverStored := jetstream.Message{Subject: strings.ReplaceAll(config.Subjects[0], ">", "x"), Swap: true, After: 1 << 60}
+	pollUntil(t, "stream "+config.Name+" listens", func() bool {
+		_, err := c.Publish(t.Context(), config.Name, neverStored)
+		return errors.Is(err, jetstream.ErrConflict)
+	})
 }
 
 func TestNewConsumersAnswerOnACluster(t *testing.T) {

@@ -261,9 +261,13 @@ func (c *Conn) openJetStream(ctx context.Context, o ConnectOptions) (err error) 
 	}, c.APISubject("INFO"))
 }
 
+// A server loads an account when it is first used. Until it is done, it may answer that the account has no JetStream.
+const accountLoadTime = 2 * time.Second
+
 func (c *Conn) awaitJetStream(ctx context.Context, timeout time.Duration) error {
 	const noLeader natsjs.ErrorCode = 10008
-	giveUp, arrived := time.Now().Add(electionTimeouts*timeout), time.Now()
+	began := time.Now()
+	giveUp, arrived := began.Add(electionTimeouts*timeout), began
 	pauses := retry.NewBackoff(firstReconnectWait, firstReconnectWait)
 	for first := true; ; first = false {
 		attempt, cancel := context.WithTimeout(ctx, timeout)
@@ -274,7 +278,9 @@ func (c *Conn) awaitJetStream(ctx context.Context, timeout time.Duration) error 
 			return nil
 		}
 		moving := !first && errors.Is(err, nats.ErrReconnectBufExceeded)
-		if !moving && !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, &natsjs.APIError{ErrorCode: noLeader}) {
+		loading := errors.Is(err, natsjs.ErrJetStreamNotEnabledForAccount) && c.NC.ConnectedClusterName() != "" &&
+			time.Since(began) < accountLoadTime
+		if !moving && !loading && !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, &natsjs.APIError{ErrorCode: noLeader}) {
 			return err
 		}
 		if time.Now().After(giveUp) {
