@@ -96,10 +96,10 @@ func (b *Batch) Reject(r *Record, reason string) {
 }
 
 func (b *Batch) push(frames []byte, r *Record, kind entryKind) []byte {
-	b.entries = append(b.entries, batchEntry{
-		position: r.Position, arrival: r.Arrival, at: int64(len(frames)), input: int32(r.Input),
-		kind: kind, hasArrival: r.HasArrival, redriven: r.Redriven,
-	})
+	b.entries = append(b.entries, batchEntry{})
+	en := &b.entries[len(b.entries)-1]
+	en.position, en.arrival, en.at, en.input = r.Position, r.Arrival, int64(len(frames)), int32(r.Input)
+	en.kind, en.hasArrival, en.redriven = kind, r.HasArrival, r.Redriven
 	b.ready = false
 	return r.Append(frames)
 }
@@ -202,26 +202,30 @@ func (b *Batch) decode(reply *abi.Reply, at int) (reason string) {
 		if !ok || len(frame) == 0 || abi.Kind(frame[0]) <= abi.KindWarning && !o.Decode(frame) {
 			return "the plugin's answer is malformed: an output is cut short"
 		}
-		it := item{
-			kind: abi.Kind(frame[0]), time: o.Time, at: at + keyOffset,
-			keyLen: uint32(len(o.Key)), nameLen: uint32(len(o.Partition)), valueLen: uint32(len(o.Value)),
+		if reason := checkEvent(&o); reason != "" {
+			return reason
+		}
+		if kind := abi.Kind(frame[0]); kind <= abi.KindWarning {
+			b.items = append(b.items, item{})
+			it := &b.items[len(b.items)-1]
+			it.kind, it.time, it.at, it.idLen = kind, o.Time, at+keyOffset, uint16(len(o.ID))
+			it.keyLen, it.nameLen, it.valueLen = uint32(len(o.Key)), uint32(len(o.Partition)), uint32(len(o.Value))
 		}
 		at, list = at+len(list)-len(rest), rest
-		if it.kind == abi.KindEvent {
-			if len(o.Key) > limit.KeyBytes {
-				return fmt.Sprintf("the key has %d bytes and the limit is %d: use a shorter one", len(o.Key), limit.KeyBytes)
-			}
-			if len(o.ID) > limit.IDBytes {
-				return fmt.Sprintf("the id has %d bytes and the limit is %d: use a shorter one, or a hash", len(o.ID), limit.IDBytes)
-			}
-			it.idLen = uint16(len(o.ID))
-			if !utf8.Valid(o.Key) {
-				return "the key is not valid UTF-8, so a result could not hold it: encode it as text"
-			}
-		}
-		if it.kind <= abi.KindWarning {
-			b.items = append(b.items, it)
-		}
+	}
+	return ""
+}
+
+// checkEvent returns why an output rejects its record, if it is an event that does.
+func checkEvent(o *abi.Output) (reason string) {
+	switch {
+	case o.Kind != abi.KindEvent:
+	case len(o.Key) > limit.KeyBytes:
+		return fmt.Sprintf("the key has %d bytes and the limit is %d: use a shorter one", len(o.Key), limit.KeyBytes)
+	case len(o.ID) > limit.IDBytes:
+		return fmt.Sprintf("the id has %d bytes and the limit is %d: use a shorter one, or a hash", len(o.ID), limit.IDBytes)
+	case !utf8.Valid(o.Key):
+		return "the key is not valid UTF-8, so a result could not hold it: encode it as text"
 	}
 	return ""
 }

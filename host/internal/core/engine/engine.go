@@ -205,6 +205,9 @@ func (e *Engine) open(t *watermark.Tracker, h window.Horizon) error {
 	return nil
 }
 
+// So few events add little to the state that the batch does not hold already.
+const eventsPerMemoryCheck = 16
+
 // Process handles a batch. When it returns, all that the batch gave has been emitted.
 func (e *Engine) Process(b *Batch) error { return e.ProcessPart(b, 0, b.Len()) }
 
@@ -214,7 +217,7 @@ func (e *Engine) ProcessPart(b *Batch, from, to int) error {
 		e.eval.err = b.Extract(e.plugin)
 	}
 	e.stepAfterRestore()
-	for i := from; i < to && e.eval.err == nil; i++ {
+	for i, unchecked := from, 0; i < to && e.eval.err == nil; i++ {
 		en := &b.entries[i]
 		if i%window.PrefetchEvents == 0 && en.n > 0 {
 			e.store.Prefetch(b.hashes[en.first:])
@@ -224,11 +227,15 @@ func (e *Engine) ProcessPart(b *Batch, from, to int) error {
 			e.eval.err = e.noSuchInput(int(en.input))
 		case en.kind != upstreamWatermark:
 			e.record(b, en)
-			e.store.Spill()
 		case e.watermark.Upstream[en.input]:
 			e.inheritWatermark(b, en)
 		default:
 			e.eval.err = fmt.Errorf("input %d got a watermark message, but is not a pipeline", en.input)
+		}
+		unchecked += int(en.n)
+		if unchecked >= eventsPerMemoryCheck || i == to-1 {
+			e.store.Spill()
+			unchecked = 0
 		}
 	}
 	return e.eval.flush()

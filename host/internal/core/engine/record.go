@@ -21,7 +21,8 @@ const (
 
 // record handles one record. Either the whole record is rejected, or each of its events is added or found late.
 func (e *Engine) record(b *Batch, en *batchEntry) {
-	r := currentRecord{Batch: b, entry: en, input: int(en.input)}
+	var r currentRecord
+	r.Batch, r.entry, r.input = b, en, int(en.input)
 	r.straggler = e.advanceToArrival(en)
 	e.tracker.Record()
 	e.groups.followClock(e.tracker.Clock)

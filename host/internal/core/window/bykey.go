@@ -21,7 +21,7 @@ type ByKey[A any] struct {
 	spiller[A]
 	KeyOptions
 
-	keys   keyIndex[A] // those in memory
+	keys   keyIndex[*keyState[A]] // those in memory
 	order  saveOrder[keyState[A]]
 	recent *keyState[A] // an event asks for its key several times
 
@@ -80,6 +80,8 @@ type keyState[A any] struct {
 	firstParts  [2]*part[A]
 	firstLatest [1]int64
 }
+
+func (k *keyState[A]) name() string { return k.key }
 
 // keyExtras is what only some keys need. Each list is in order of end.
 type keyExtras[A any] struct {
@@ -199,7 +201,7 @@ func (s *ByKey[A]) addKey(key string, group uint16, saved bool) *keyState[A] {
 	k.hash, k.parts = uint32(maphash.String(seed, key)), k.firstParts[:0]
 	k.unschedule()
 	s.order.add(&k.link, k, saved)
-	s.keys.add(k)
+	s.keys.add(k, k.hash)
 	s.recent = k
 	return k
 }
@@ -208,7 +210,7 @@ func (s *ByKey[A]) removeKey(k *keyState[A]) {
 	s.count(k, keySize{})
 	s.order.remove(&k.link)
 	k.unschedule()
-	s.keys.remove(k)
+	s.keys.remove(k, k.hash)
 	s.recent = nil
 }
 
@@ -301,6 +303,19 @@ func (s *ByKey[A]) markChanged(k *keyState[A], p *part[A]) {
 	s.schedule(k, earlyAgenda)
 }
 
+// partAfter returns the index of the key's first part that ends after t. It is firstEndingAfter without a call for each step.
+func (k *keyState[A]) partAfter(t int64) int {
+	i, end := 0, len(k.parts)
+	for i < end {
+		if middle := (i + end) / 2; k.parts[middle].End <= t {
+			i = middle + 1
+		} else {
+			end = middle
+		}
+	}
+	return i
+}
+
 // firstEndingAfter returns the index of the first item of a list, in order of end, that ends after t.
 func firstEndingAfter[T interface{ end() int64 }](list []T, t int64) int {
 	if n := len(list); n == 0 || list[n-1].end() <= t {
@@ -323,7 +338,7 @@ func (s *ByKey[A]) nextWindow(k *keyState[A], t int64, changed bool) Span {
 	if s.Grid != nil {
 		w = s.Grid.first(t)
 	}
-	for _, p := range k.parts[firstEndingAfter(k.parts, w.Start):] {
+	for _, p := range k.parts[k.partAfter(w.Start):] {
 		switch {
 		case changed && !p.changed:
 		case s.Grid == nil:

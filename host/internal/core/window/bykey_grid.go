@@ -42,7 +42,7 @@ func (s *ByKey[A]) addToPane(k *keyState[A], e *Event, h Horizon) Outcome {
 
 // paneAt returns the key's pane that holds t, or nil if all of its windows have expired.
 func (s *ByKey[A]) paneAt(k *keyState[A], t, expired int64) *part[A] {
-	i := firstEndingAfter(k.parts, t)
+	i := k.partAfter(t)
 	if i < len(k.parts) && k.parts[i].Start <= t {
 		return k.parts[i]
 	}
@@ -56,7 +56,7 @@ func (s *ByKey[A]) paneAt(k *keyState[A], t, expired int64) *part[A] {
 
 // panesIn returns the key's panes that lie in a window or a block.
 func (k *keyState[A]) panesIn(w Span) []*part[A] {
-	return k.parts[firstEndingAfter(k.parts, w.Start):firstEndingAfter(k.parts, w.End)]
+	return k.parts[k.partAfter(w.Start):k.partAfter(w.End)]
 }
 
 func (k *keyState[A]) findCount(w Span) (i int, found bool) {

@@ -170,7 +170,7 @@ func (s *ByKey[A]) takePane(k *keyState[A], e *Entry, saved bool) error {
 }
 
 func (s *ByKey[A]) takeSession(k *keyState[A], e *Entry, saved bool) error {
-	i := firstEndingAfter(k.parts, e.Start-1)
+	i := k.partAfter(e.Start - 1)
 	for i < len(k.parts) && k.parts[i].Start <= e.End {
 		if old := k.parts[i]; old.Start < e.Start || old.End > e.End {
 			return errMisplaced

@@ -6,7 +6,7 @@ import "slices"
 
 func (s *ByKey[A]) addToSession(k *keyState[A], e *Event, h Horizon) Outcome {
 	span := Span{e.Time, e.Time + s.Gap}
-	i := firstEndingAfter(k.parts, span.Start-1)
+	i := k.partAfter(span.Start - 1)
 	switch {
 	case i < len(k.parts) && k.parts[i].Start <= span.End:
 		s.extendSession(k, i, span)
@@ -47,7 +47,7 @@ func (s *ByKey[A]) dropSession(k *keyState[A], i int) {
 }
 
 func (s *ByKey[A]) fireSession(k *keyState[A], firing Firing[A]) {
-	w := k.parts[firstEndingAfter(k.parts, firing.End-1)]
+	w := k.parts[k.partAfter(firing.End-1)]
 	firing.Acc, w.changed = &w.acc, false
 	w.history = firing.continueHistory(w.history)
 	s.markUnsaved(k, &w.saved)

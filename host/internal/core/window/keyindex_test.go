@@ -8,7 +8,7 @@ import (
 
 func TestAKeyIndexFindsWhatAMapDoes(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
-	var x keyIndex[int]
+	var x keyIndex[*keyState[int]]
 	want := map[string]*keyState[int]{}
 	for i := range 40_000 {
 		n := random.IntN(500)
@@ -19,9 +19,9 @@ func TestAKeyIndexFindsWhatAMapDoes(t *testing.T) {
 		}
 		if growing := i/5000%2 == 0; k == nil && growing {
 			want[key] = &keyState[int]{key: key, hash: hash}
-			x.add(want[key])
+			x.add(want[key], hash)
 		} else if k != nil && (!growing || i%3 == 0) {
-			x.remove(k)
+			x.remove(k, hash)
 			delete(want, key)
 		}
 	}

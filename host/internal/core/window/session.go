@@ -2,7 +2,7 @@ package window
 
 import (
 	"cmp"
-	"container/heap"
+	"hash/maphash"
 	"slices"
 	"unsafe"
 
@@ -20,7 +20,7 @@ type sessions[A any] struct {
 	spiller[A]
 	gap int64
 
-	keys           map[string]*keySessions[A] // those in memory
+	keys           keyIndex[*keySessions[A]] // those in memory
 	waiting, fired byEnd[A]
 	changed        []*session[A] // with Early
 	keyBytes       int64
@@ -38,7 +38,10 @@ type keySessions[A any] struct {
 	older    *olderSessions       // nil unless some are on the disk
 	link     saveLink[keySessions[A]]
 	group    uint16
+	hash     uint32
 }
+
+func (k *keySessions[A]) name() string { return k.key }
 
 type session[A any] struct {
 	Span
@@ -56,7 +59,7 @@ type session[A any] struct {
 
 // NewSessions returns a store for sessions that end after gap without an event.
 func NewSessions[A any](gap int64, o Options[A]) Store {
-	s := &sessions[A]{spiller: spiller[A]{Options: o}, gap: gap, keys: map[string]*keySessions[A]{}}
+	s := &sessions[A]{spiller: spiller[A]{Options: o}, gap: gap}
 	s.order.init()
 	s.fireTimers.kind, s.expiryTimers.kind, s.earlyTimers.kind = fireRows, expiryRows, earlyRows
 	return s
@@ -68,14 +71,14 @@ func (s *sessions[A]) LastEnd(t int64) int64          { return saturatingAdd(t, 
 func (s *sessions[A]) Changed() bool                  { return len(s.changed) > 0 || s.earlyTimers.count > 0 }
 func (s *sessions[A]) Len() int                       { return len(s.waiting) + len(s.fired) + s.spilled.Entries }
 
-// perKeyBytes is the memory that a key takes in the map, the ring and its timeline.
+// perKeyBytes is the memory that a key takes in the index, the ring and its timeline.
 const perKeyBytes = 162
 
 // sessionBytes returns the memory that a session takes, with its places in a timeline and a heap.
 func sessionBytes[A any]() int64 { return int64(unsafe.Sizeof(session[A]{})) + 32 }
 
 func (s *sessions[A]) Memory() int64 {
-	return s.keyBytes + int64(len(s.keys))*perKeyBytes + int64(len(s.waiting)+len(s.fired))*sessionBytes[A]() + s.Evaluator.Bytes()
+	return s.keyBytes + int64(s.keys.count)*perKeyBytes + int64(len(s.waiting)+len(s.fired))*sessionBytes[A]() + s.Evaluator.Bytes()
 }
 
 func (s *sessions[A]) Next() (fires Span, expires int64) {
@@ -97,12 +100,18 @@ func (s *sessions[A]) Next() (fires Span, expires int64) {
 
 func (s *sessions[A]) Add(e *Event) Outcome {
 	span, h := Span{e.Time, e.Time + s.gap}, s.horizonOf(e.Group)
-	k := s.lookUp(e.Key)
+	k := s.lookUp(e.Key, e.Hash)
 	s.fetchTouching(k, span)
-	w := k.firstTouching(span)
+	var first *timed[session[A]]
+	var w, next *session[A]
+	if k != nil {
+		first, next = k.sessions.twoAfter(span.Start - 1)
+	}
 	switch {
-	case w != nil:
-		s.extend(w, span, h)
+	case first != nil && first.value.Start <= span.End:
+		w = first.value
+		s.extend(w, next, span, h)
+		first.end = w.End
 	case span.End <= h.Expired:
 		return Refused
 	default:
@@ -123,8 +132,8 @@ func (s *sessions[A]) Add(e *Event) Outcome {
 }
 
 // lookUp returns a key, from the disk if need be. It returns nil if the key has no sessions.
-func (s *sessions[A]) lookUp(key []byte) *keySessions[A] {
-	k := s.keys[string(key)]
+func (s *sessions[A]) lookUp(key []byte, hash uint32) *keySessions[A] {
+	k := s.keys.find(key, hash)
 	if k == nil && s.spilled.Entries > 0 {
 		return s.fetchKey(string(key))
 	}
@@ -143,23 +152,23 @@ func (k *keySessions[A]) firstTouching(span Span) *session[A] {
 }
 
 func (s *sessions[A]) addKey(key string, group uint16, saved bool) *keySessions[A] {
-	k := &keySessions[A]{key: key, group: group}
+	k := &keySessions[A]{key: key, group: group, hash: uint32(maphash.String(seed, key))}
 	s.order.add(&k.link, k, saved)
-	s.keys[key] = k
+	s.keys.add(k, k.hash)
 	s.keyBytes += int64(len(key))
 	return k
 }
 
 func (s *sessions[A]) removeKey(k *keySessions[A]) {
 	s.order.remove(&k.link)
-	delete(s.keys, k.key)
+	s.keys.remove(k, k.hash)
 	s.keyBytes -= int64(len(k.key))
 }
 
 func (s *sessions[A]) open(k *keySessions[A], span Span, fired bool) *session[A] {
 	w := &session[A]{Span: span, owner: k, fired: fired}
 	k.sessions.insert(w.End, w)
-	heap.Push(s.heapOf(w), w)
+	s.heapOf(w).push(w)
 	return w
 }
 
@@ -170,28 +179,27 @@ func (s *sessions[A]) heapOf(w *session[A]) *byEnd[A] {
 	return &s.waiting
 }
 
-// extend grows w to cover span, and absorbs the next session if it then meets it.
-func (s *sessions[A]) extend(w *session[A], span Span, h Horizon) {
+// extend grows w to cover span, and absorbs the next session, which may be nil, if it then meets it. The caller moves w's end in the
+// timeline.
+func (s *sessions[A]) extend(w, next *session[A], span Span, h Horizon) {
 	w.Start = min(w.Start, span.Start)
 	if span.End <= w.End {
 		return
 	}
-	k := w.owner
-	if next := k.firstTouching(Span{w.End + 1, span.End}); next != nil {
+	if next != nil && next.Start <= span.End {
 		span.End = next.End
 		s.pair = [2]*A{&w.acc, &next.acc}
 		s.Evaluator.Merge(&w.acc, s.pair[:])
 		s.pair = [2]*A{}
 		w.history = joinHistories(w.history, next.history)
-		heap.Remove(s.heapOf(next), int(next.index))
+		s.heapOf(next).remove(next)
 		s.drop(next)
 	}
-	k.sessions.move(w.End, span.End)
 	w.End = span.End
 	if w.fired && w.End > h.Fired {
-		heap.Remove(&s.fired, int(w.index))
+		s.fired.remove(w)
 		w.fired = false
-		heap.Push(&s.waiting, w)
+		s.waiting.push(w)
 	}
 }
 
@@ -259,7 +267,7 @@ func (s *sessions[A]) Advance(h Horizon) {
 	s.Horizon = h
 	s.inPages(&s.expiryTimers, h.Expired, func(position) {
 		for s.fired.due(h.Expired) {
-			s.drop(heap.Pop(&s.fired).(*session[A]))
+			s.drop(s.fired.pop())
 		}
 	})
 	s.inPages(&s.fireTimers, h.Fired, s.fireBefore)
@@ -270,12 +278,12 @@ func (s *sessions[A]) fireBefore(limit position) {
 	var few [8]*session[A]
 	due := few[:0]
 	for s.waiting.due(min(s.Horizon.Fired, limit.End)) {
-		due = append(due, heap.Pop(&s.waiting).(*session[A]))
+		due = append(due, s.waiting.pop())
 	}
 	slices.SortFunc(due, inResultOrder)
 	for _, w := range due {
 		if w.position().compare(limit) >= 0 {
-			heap.Push(&s.waiting, w)
+			s.waiting.push(w)
 			continue
 		}
 		final := w.End <= s.Horizon.Expired
@@ -284,7 +292,7 @@ func (s *sessions[A]) fireBefore(limit position) {
 			s.drop(w)
 		} else {
 			w.fired = true
-			heap.Push(&s.fired, w)
+			s.fired.push(w)
 		}
 	}
 }

@@ -1,7 +1,6 @@
 package window
 
 import (
-	"container/heap"
 	"encoding/binary"
 )
 
@@ -152,7 +151,7 @@ func (s *sessions[A]) spillSession(row, note []byte, w *session[A]) {
 			s.setTimer(t, w.position())
 		}
 		s.unmark(w)
-		heap.Remove(s.heapOf(w), int(w.index))
+		s.heapOf(w).remove(w)
 		s.Evaluator.Evict(&w.acc)
 	}
 	s.set(row, s.value)

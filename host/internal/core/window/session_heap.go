@@ -1,7 +1,5 @@
 package window
 
-import "container/heap"
-
 // byEnd is a heap of sessions, ordered by end. A session's end only grows, so its heap entry may keep an old end
 // until it reaches the top. Most events therefore do not touch the heap.
 type byEnd[A any] []timed[session[A]]
@@ -14,7 +12,7 @@ func (h *byEnd[A]) top() *session[A] {
 			return first.value
 		}
 		first.end = first.value.End
-		heap.Fix(h, 0)
+		h.settle(0, *first)
 	}
 	return nil
 }
@@ -24,23 +22,41 @@ func (h *byEnd[A]) due(t int64) bool {
 	return len(*h) > 0 && (*h)[0].end <= t && h.top().End <= t
 }
 
-func (h *byEnd[A]) Len() int           { return len(*h) }
-func (h *byEnd[A]) Less(i, j int) bool { return (*h)[i].end < (*h)[j].end }
-
-func (h *byEnd[A]) Swap(i, j int) {
-	a, b := &(*h)[i], &(*h)[j]
-	*a, *b = *b, *a
-	a.value.index, b.value.index = int32(i), int32(j)
+func (h *byEnd[A]) push(w *session[A]) {
+	*h = append(*h, timed[session[A]]{})
+	h.settle(len(*h)-1, timed[session[A]]{w.End, w})
 }
 
-func (h *byEnd[A]) Push(x any) {
-	w := x.(*session[A])
-	w.index = int32(len(*h))
-	*h = append(*h, timed[session[A]]{w.End, w})
+func (h *byEnd[A]) pop() *session[A] {
+	w := (*h)[0].value
+	h.remove(w)
+	return w
 }
 
-func (h *byEnd[A]) Pop() any {
+func (h *byEnd[A]) remove(w *session[A]) {
 	n := len(*h) - 1
-	defer func() { (*h)[n].value, *h = nil, (*h)[:n] }()
-	return (*h)[n].value
+	last := (*h)[n]
+	(*h)[n].value, *h = nil, (*h)[:n]
+	if int(w.index) < n {
+		h.settle(int(w.index), last)
+	}
 }
+
+// settle puts an entry into the free place i, or as far above or below it as the order needs.
+func (h byEnd[A]) settle(i int, entry timed[session[A]]) {
+	for ; i > 0 && entry.end < h[(i-1)/2].end; i = (i - 1) / 2 {
+		h.put(i, h[(i-1)/2])
+	}
+	for child := 2*i + 1; child < len(h); i, child = child, 2*child+1 {
+		if child+1 < len(h) && h[child+1].end < h[child].end {
+			child++
+		}
+		if entry.end <= h[child].end {
+			break
+		}
+		h.put(i, h[child])
+	}
+	h.put(i, entry)
+}
+
+func (h byEnd[A]) put(i int, entry timed[session[A]]) { h[i], entry.value.index = entry, int32(i) }

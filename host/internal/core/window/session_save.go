@@ -1,7 +1,5 @@
 package window
 
-import "container/heap"
-
 // markUnsaved notes that a session differs from its saved entry.
 func (s *sessions[A]) markUnsaved(w *session[A]) {
 	w.saved = false
@@ -39,7 +37,7 @@ func (s *sessions[A]) entryOf(w *session[A]) *Entry {
 
 func (s *sessions[A]) SavedBytes() int64 {
 	inMemory := int64(len(s.waiting) + len(s.fired))
-	keyBytes := s.keyBytes / int64(max(len(s.keys), 1)) * inMemory // each entry repeats its key
+	keyBytes := s.keyBytes / int64(max(s.keys.count, 1)) * inMemory // each entry repeats its key
 	spilled := s.spilled.Bytes - int64(s.spilled.Entries)*spilledSessionBytes[A]()
 	return keyBytes + s.Evaluator.Bytes() + spilled + int64(s.Len())*savedEntryBytes
 }
@@ -54,7 +52,7 @@ func (s *sessions[A]) Load(e *Entry) error {
 	if e.Kind != WindowEntry || e.CountOnly || outside || e.End < e.Start+s.gap {
 		return errMisplaced
 	}
-	k := s.lookUp(e.Key)
+	k := s.lookUp(e.Key, Hash(e.Key))
 	if k != nil && k.group != e.Group {
 		return ErrTwoGroups
 	}
@@ -63,10 +61,10 @@ func (s *sessions[A]) Load(e *Entry) error {
 		if old.Start < e.Start || old.End > e.End {
 			return errMisplaced
 		}
-		heap.Remove(s.heapOf(old), int(old.index))
+		s.heapOf(old).remove(old)
 		s.drop(old)
 	}
-	k = s.keys[string(e.Key)] // it has been removed if its only sessions were dropped
+	k = s.keys.find(e.Key, Hash(e.Key)) // it has been removed if its only sessions were dropped
 	if k == nil {
 		k = s.addKey(string(e.Key), e.Group, true)
 	}

@@ -46,7 +46,8 @@ func (s *sessions[A]) fetchFirst(t *timers) {
 		n = int(min(s.limit/limitPerTimer+1, maxPageTimers))
 	}
 	for _, p := range s.readTimers(t, n) {
-		k := s.lookUp([]byte(p.key))
+		key := []byte(p.key)
+		k := s.lookUp(key, Hash(key))
 		if k == nil || k.sessions.at(p.End) == nil && !s.fetchOlder(k, p.End) {
 			s.check(errRowMissing)
 		}

@@ -86,10 +86,19 @@ func (l *timeline[T]) insert(end int64, value *T) {
 	*l.earlier = slices.Insert(*l.earlier, number, slices.Clone(values[:half]))
 }
 
-// move changes an end, which must not pass another.
-func (l *timeline[T]) move(from, to int64) {
-	r, _, i := l.seek(from)
-	(*r)[i].end = to
+// twoAfter returns the first two values that end after t, or nil for those that are missing. The caller may change the first one's end,
+// as long as that passes no other. Removing the second does not move the first.
+func (l *timeline[T]) twoAfter(t int64) (first *timed[T], second *T) {
+	r, _, i := l.seek(t + 1)
+	switch {
+	case i == len(*r) || t == Never:
+		return nil, nil
+	case i+1 < len(*r):
+		return &(*r)[i], (*r)[i+1].value
+	case r == &l.last:
+		return &(*r)[i], nil
+	}
+	return &(*r)[i], l.after((*r)[i].end)
 }
 
 func (l *timeline[T]) remove(end int64) {

@@ -18,6 +18,11 @@ func TestTimelineIsASortedSet(t *testing.T) {
 		if got := line.after(at); (got == nil) != (i == len(want)) || got != nil && *got != want[i] {
 			t.Fatalf("wrong thing after %d", at)
 		}
+		first, second := line.twoAfter(at)
+		if (first == nil) != (i == len(want)) || (second == nil) != (i+1 >= len(want)) || first != nil && first.end != want[i] ||
+			second != nil && *second != want[i+1] {
+			t.Fatalf("wrong two things after %d", at)
+		}
 		if got := line.first(); (got == nil) != (len(want) == 0) || got != nil && *got != want[0] {
 			t.Fatal("wrong first thing")
 		}

@@ -57,7 +57,7 @@ func (c *cells) spansLines() bool { return c.first.start != c.last.start }
 // alone splits one of the row's lines by itself, and ignores a quote that the line does not close.
 func (c *cells) alone(in *lines, ln line) *cells {
 	row := &cells{separator: c.separator}
-	ln = in.line(bytes.TrimRight(in.buf[in.pos+ln.start:in.pos+ln.end], "\n"), ln.start, ln.end)
+	in.setLine(&ln, bytes.TrimRight(in.buf[in.pos+ln.start:in.pos+ln.end], "\n"), ln.start, ln.end)
 	row.first, row.last = ln, ln
 	row.addLine(ln.text)
 	if row.quoted {

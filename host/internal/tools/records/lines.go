@@ -94,36 +94,44 @@ func (l *lines) findEOL() {
 }
 
 // peek returns the line that starts offset bytes after pos.
-func (l *lines) peek(offset int) (line, error) {
+func (l *lines) peek(offset int) (ln line, err error) {
+	err = l.peekInto(&ln, offset)
+	return ln, err
+}
+
+func (l *lines) peekInto(ln *line, offset int) error {
 	if l.eol == 0 {
 		l.findEOL()
 	}
 	for searched := 0; ; {
 		rest := l.buf[l.pos+offset:]
 		if i := bytes.IndexByte(rest[searched:], l.eol); i >= 0 {
-			return l.line(rest[:searched+i], offset, offset+searched+i+1), nil
+			l.setLine(ln, rest[:searched+i], offset, offset+searched+i+1)
+			return nil
 		}
 		searched = len(rest)
 		if searched > l.longest+len(byteOrderMark+"\r") {
-			return line{text: rest, start: offset, end: offset + searched, long: true}, nil
+			*ln = line{text: rest, start: offset, end: offset + searched, long: true}
+			return nil
 		}
 		if !l.fill() {
 			if len(rest) == 0 || !errors.Is(l.err, io.EOF) {
-				return line{}, l.err
+				return l.err
 			}
-			return l.line(rest, offset, offset+len(rest)), nil
+			l.setLine(ln, rest, offset, offset+len(rest))
+			return nil
 		}
 	}
 }
 
-func (l *lines) line(text []byte, start, end int) line {
+func (l *lines) setLine(ln *line, text []byte, start, end int) {
 	for len(text) > 0 && text[len(text)-1] == '\r' {
 		text = text[:len(text)-1]
 	}
 	if len(text) > 0 && text[0] == byteOrderMark[0] {
 		text = bytes.TrimPrefix(text, []byte(byteOrderMark)) // any line may have one, if files were concatenated
 	}
-	return line{text, start, end, len(text) > l.longest}
+	ln.text, ln.start, ln.end, ln.long = text, start, end, len(text) > l.longest
 }
 
 // number returns the number, counted from 1, of the line that starts offset bytes after pos.
@@ -138,7 +146,7 @@ func (l *lines) skip(n int) {
 }
 
 // take moves past a line that peek returned, and past the unread rest of a long one.
-func (l *lines) take(ln line) {
+func (l *lines) take(ln *line) {
 	l.pos += ln.end
 	l.passed++
 	if !ln.long || l.buf[l.pos-1] == l.eol {
@@ -191,15 +199,15 @@ func (a *lookahead) Read(p []byte) (int, error) {
 // record takes the next line that is not blank as a record.
 func (l *lines) record(r *Record) error {
 	for {
-		ln, err := l.peek(0)
-		if err != nil {
+		var ln line
+		if err := l.peekInto(&ln, 0); err != nil {
 			return err
 		}
 		r.Payload = ln.text
 		if ln.long {
 			r.oversized(ln.text)
 		}
-		l.take(ln)
+		l.take(&ln)
 		if ln.long || !isBlank(ln.text) {
 			return nil
 		}

@@ -70,11 +70,11 @@ func (t *rows) record(r *Record) error {
 		}
 		if first.long {
 			r.oversized(first.text)
-			t.in.take(first)
+			t.in.take(&first)
 			return nil
 		}
 		if isBlank(first.text) || len(bytes.Trim(first.text, separators+" ")) == 0 || t.takeHint(first.text) {
-			t.in.take(first)
+			t.in.take(&first)
 			continue
 		}
 		if err := t.row.read(t.in, first); err != nil {
