@@ -7,7 +7,7 @@ import (
 
 // accumulator is the plugin's state for a pane or a session.
 type accumulator struct {
-	head, tail  uint32 // its first and last pending value: offsets in evaluator.values, plus 1
+	head, tail  uint32 // its first and last pending value: places in evaluator.links, counted from 1
 	wrote, used uint16 // the last stages that write and use it, counted from 1; 0 if no task does
 
 	dirty, failed, released bool

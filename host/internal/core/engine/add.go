@@ -8,7 +8,11 @@ import (
 // handleEvent adds an event to its windows, or finds it late or a duplicate.
 func (e *Engine) handleEvent(r *currentRecord, it *item, hash uint32) {
 	ev, group := &e.event, r.group
-	if !e.groups.bySource {
+	switch {
+	case e.groups.bySource:
+	case e.groups.handlesAll() && e.groups.ahead == nil:
+		group = window.GroupOfKey
+	default:
 		group = e.groups.ofKey(r.key(it))
 	}
 	behind := !e.groups.handlesAll() && e.chooseGroup(r, it, group)

@@ -1,8 +1,6 @@
 package engine
 
 import (
-	"encoding/binary"
-
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/core/window"
 )
@@ -27,7 +25,8 @@ type evaluator struct {
 
 	splitsMerges bool // FirstRules sent all the parts of a merge at once
 
-	values     []byte              // for each pending value, a link to the next and then its frame
+	values     []byte              // the frames of the pending values
+	links      []valueLink         // one for each of those
 	dirty      []placedAccumulator // the accumulators that have had a value since the last addPending
 	dirtyBytes int                 // their total size when they became dirty
 	waiting    int                 // how many of them still have pending values
@@ -47,6 +46,12 @@ type evaluator struct {
 	heapBytes  int64 // the memory that the store's accumulators point to
 	prefetched byte  // the sum of what prefetch reads, which keeps the compiler from removing those reads
 	fired      bool  // a window has fired in this step; the engine clears it
+}
+
+// valueLink lies apart from its value's frame, so that following a list of them does not wait for each frame to come from memory.
+type valueLink struct {
+	end  uint32 // of the frame in evaluator.values
+	next uint32 // the accumulator's next value, counted from 1; 0 after its last
 }
 
 // task is one item of an add, merge or finish request.
@@ -70,7 +75,6 @@ const (
 )
 
 const (
-	linkBytes = 4
 	// A request ends at the first item that takes it past this size.
 	requestBytes = 256 << 10
 	// A merge of more than two parts is split where it would pass this size.
@@ -92,10 +96,11 @@ func (v *evaluator) Add(into *accumulator, e *window.Event) {
 }
 
 func (v *evaluator) appendPending(into *accumulator, e *window.Event) {
-	at := uint32(len(v.values)) + 1
-	v.values = e.Append(append(v.values, 0, 0, 0, 0))
+	v.values = e.Append(v.values)
+	v.links = append(v.links, valueLink{end: uint32(len(v.values))})
+	at := uint32(len(v.links))
 	if into.head != 0 {
-		binary.LittleEndian.PutUint32(v.values[into.tail-1:], at)
+		v.links[into.tail-1].next = at
 	} else {
 		into.head = at
 		v.waiting++
@@ -106,6 +111,15 @@ func (v *evaluator) appendPending(into *accumulator, e *window.Event) {
 		}
 	}
 	into.tail = at
+}
+
+// appendValue appends the frame of a pending value, which is counted from 1, and returns the number of the next one.
+func (v *evaluator) appendValue(dst []byte, at uint32) (_ []byte, next uint32) {
+	link, start := v.links[at-1], uint32(0)
+	if at > 1 {
+		start = v.links[at-2].end
+	}
+	return append(dst, v.values[start:link.end]...), link.next
 }
 
 // queueAdd turns the pending values of a, which is not held, into an add task.
@@ -222,7 +236,7 @@ func (v *evaluator) addPending() {
 		v.noteDirtySizes()
 	}
 	clear(v.dirty)
-	v.values, v.dirty, v.dirtyBytes = v.values[:0], v.dirty[:0], 0
+	v.values, v.links, v.dirty, v.dirtyBytes = v.values[:0], v.links[:0], v.dirty[:0], 0
 }
 
 // flush runs all queued tasks and emits all queued outputs.

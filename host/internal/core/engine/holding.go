@@ -2,7 +2,6 @@ package engine
 
 import (
 	"container/list"
-	"encoding/binary"
 	"fmt"
 	"sync/atomic"
 
@@ -266,11 +265,4 @@ func (v *evaluator) forget(h *heldAccumulator) {
 	if h.large != nil {
 		h.size = 0
 	}
-}
-
-// appendValue appends the frame of the pending value at an offset, and returns the offset of the next one.
-func (v *evaluator) appendValue(dst []byte, at uint32) (_ []byte, next uint32) {
-	link := v.values[at-1:]
-	frame := link[linkBytes:]
-	return append(dst, frame[:4+binary.LittleEndian.Uint32(frame)]...), binary.LittleEndian.Uint32(link)
 }

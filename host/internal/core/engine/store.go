@@ -17,6 +17,7 @@ func (e *Engine) openStore(h window.Horizon) error {
 		return err
 	}
 	o := window.Options[accumulator]{Evaluator: &e.eval, Horizon: h, Ahead: e.groups.horizons(), Early: e.early > 0, Disk: e.disk}
+	o.GroupOf = e.groups.ofKey
 	switch {
 	case e.storesByKey:
 		e.byKey = window.NewByKey(e.keyOptions(grid), o)
@@ -28,7 +29,7 @@ func (e *Engine) openStore(h window.Horizon) error {
 	}
 	if e.dedupe != nil {
 		e.ids = window.NewWithIDs(e.store, window.IDOptions{
-			Within: int64(e.dedupe.Within), Spacing: e.spacing, Horizon: h, Ahead: o.Ahead, Disk: e.disk, Fail: e.eval.Fail,
+			Within: int64(e.dedupe.Within), Spacing: e.spacing, Horizon: h, Ahead: o.Ahead, GroupOf: o.GroupOf, Disk: e.disk, Fail: e.eval.Fail,
 		})
 		e.store = e.ids
 	}

@@ -1,6 +1,10 @@
 package engine
 
-import "github.com/wasmark/wasmark/host/internal/core/window"
+import (
+	"unsafe"
+
+	"github.com/wasmark/wasmark/host/internal/core/window"
+)
 
 // This file has the methods of the evaluator with which a store saves, spills and loads accumulators.
 
@@ -27,7 +31,9 @@ func (v *evaluator) Write(into *accumulator, p window.Place, data []byte, failed
 
 func (v *evaluator) Evict(a *accumulator) { v.Release(a) }
 
-func (v *evaluator) Bytes() int64 { return v.heapBytes + int64(len(v.values)) }
+func (v *evaluator) Bytes() int64 {
+	return v.heapBytes + int64(len(v.values)+len(v.links)*int(unsafe.Sizeof(valueLink{})))
+}
 
 func (v *evaluator) Fail(err error) {
 	if v.err == nil {

@@ -280,7 +280,7 @@ func (s *ByKey[A]) HorizonOf(e *Event) Horizon {
 func (s *ByKey[A]) Add(e *Event) (outcome Outcome) {
 	k, h := s.find(e.Key, e.Hash), s.horizonOf(e.Group)
 	if k == nil {
-		k = s.addKey(string(e.Key), e.Group, false)
+		k = s.addKey(string(e.Key), s.groupOf(e), false)
 	}
 	if s.Grid == nil {
 		outcome = s.addToSession(k, e, h.atLeast(k.own))

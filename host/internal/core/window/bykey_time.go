@@ -18,7 +18,7 @@ func (s *ByKey[A]) Observe(e *Event, source int) {
 		return
 	}
 	if k == nil {
-		k = s.addKey(string(e.Key), e.Group, false)
+		k = s.addKey(string(e.Key), s.groupOf(e), false)
 	}
 	if k.latest == nil {
 		k.latest, k.keptTo = k.firstLatest[:0], beforeAll

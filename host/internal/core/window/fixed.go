@@ -90,7 +90,7 @@ func (f *fixed[A]) Add(e *Event) Outcome {
 	}
 	c := lookUp(f, p, e.Key, e.Hash)
 	if c == nil {
-		c = addNewCell(f, p, e.Key, e.Hash, e.Group)
+		c = addNewCell(f, p, e.Key, e.Hash, f.groupOf(e))
 	}
 	e.Place = Place{c.key, &p.Span}
 	f.Evaluator.Add(&c.acc, e)

@@ -26,6 +26,7 @@ type IDOptions struct {
 	Spacing int64 // how far apart windows start
 	Horizon Horizon
 	Ahead   []Horizon
+	GroupOf func(key []byte) uint16
 	Disk    Disk
 	Fail    func(error) // as for an Evaluator
 }
@@ -36,7 +37,7 @@ func NewWithIDs(windows Store, o IDOptions) *WithIDs {
 	expires := func(lastSlot int64) int64 {
 		return windows.LastEnd(saturatingAdd(saturatingAdd(saturatingAdd(lastSlot, o.Within), o.Within), o.Within))
 	}
-	options := Options[idTimes]{Evaluator: &idEvaluator{fail: o.Fail}, Horizon: o.Horizon, Ahead: o.Ahead}
+	options := Options[idTimes]{Evaluator: &idEvaluator{fail: o.Fail}, Horizon: o.Horizon, Ahead: o.Ahead, GroupOf: o.GroupOf}
 	if o.Disk != nil {
 		options.Disk = &idDisk{disk: o.Disk}
 	}
@@ -102,7 +103,7 @@ func (s *WithIDs) note(e *Event, slot int64) (known bool) {
 	}
 	c := lookUp(s.ids, p, s.key, hash)
 	if c == nil {
-		addNewCell(s.ids, p, s.key, hash, e.Group).acc = idTimes{e.Time, e.Time}
+		addNewCell(s.ids, p, s.key, hash, s.ids.groupOf(e)).acc = idTimes{e.Time, e.Time}
 		return false
 	}
 	if times := (idTimes{min(c.acc.least, e.Time), max(c.acc.greatest, e.Time)}); times != c.acc {

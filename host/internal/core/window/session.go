@@ -116,7 +116,7 @@ func (s *sessions[A]) Add(e *Event) Outcome {
 		return Refused
 	default:
 		if k == nil {
-			k = s.addKey(string(e.Key), e.Group, false)
+			k = s.addKey(string(e.Key), s.groupOf(e), false)
 		}
 		w = s.open(k, span, span.End <= h.Fired)
 	}

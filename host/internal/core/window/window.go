@@ -35,10 +35,13 @@ type Event struct {
 	abi.Value
 	Key   []byte
 	Hash  uint32 // Hash(Key)
-	Group uint16 // the key group, which is the same for all events of a key
+	Group uint16 // the key group, which is the same for all events of a key; or GroupOfKey
 
 	Place Place // of the accumulator that takes it; the store sets this before it calls Evaluator.Add
 }
+
+// GroupOfKey stands for the key group that Options.GroupOf gives. Only a key that is new to the store needs it.
+const GroupOfKey = math.MaxUint16
 
 // Place says which key and which pane or session an accumulator belongs to.
 type Place struct {
@@ -143,6 +146,15 @@ type Options[A any] struct {
 	// Ahead has a horizon for each key group, or is nil. After a resharding, a group may come from a shard whose time was
 	// further on. Its windows go by the later of the two horizons, so that they neither fire again nor reopen.
 	Ahead []Horizon
+
+	GroupOf func(key []byte) uint16 // for events with GroupOfKey, which a store with Ahead never gets
+}
+
+func (o *Options[A]) groupOf(e *Event) uint16 {
+	if e.Group == GroupOfKey {
+		return o.GroupOf(e.Key)
+	}
+	return e.Group
 }
 
 // horizonOf returns the horizon that the windows of a key group go by.
