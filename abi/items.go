@@ -195,8 +195,7 @@ func (r *Record) Decode(b []byte) bool {
 	r.Arrival, r.Time = int64(le.Uint64(b[1:])), int64(le.Uint64(b[9:]))
 	r.Source, r.Subject = fieldContents(b, 17, source), fieldContents(b, source, subject)
 	r.Headers, r.Payload = fieldContents(b, subject, headers), fieldContents(b, headers, payload)
-	r.Rows = nil
-	if payload < int64(len(b)) {
+	if payload < int64(len(b)) || r.Rows != nil {
 		r.Rows, _, _ = Next(b[payload:])
 	}
 	return true

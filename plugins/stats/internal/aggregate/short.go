@@ -1,6 +1,7 @@
 package aggregate
 
 import (
+	"math"
 	"math/bits"
 	"slices"
 	"strconv"
@@ -52,6 +53,10 @@ func (l *List) fold(dst, accumulator, list []byte, ofEvents bool) ([]byte, error
 		}
 		for k := range present {
 			s := &present[k]
+			if isEvent && s.function == CountAll && s.tag == number.TagShort && s.digits < math.MaxInt64 {
+				s.digits++
+				continue
+			}
 			function, tag, digits, count := s.function, byte(number.TagShort), int64(1), uint64(1)
 			if function != CountAll || !isEvent {
 				if i < end && word.Get8(part, i) == tagNone {
