@@ -18,12 +18,15 @@ import (
 // Sinks holds a host's one Sink for each stream.
 type Sinks struct {
 	Broker jetstream.Broker
-	sinks  sync.Map
+	// Lock, if set, keeps other hosts from editing a stream. A single server that gets two edits at once can stay subscribed to a
+	// subject that the stream no longer lists. It then gets some messages twice, and refuses every batch that holds one.
+	Lock  func(ctx context.Context, stream string) (unlock func(), err error)
+	sinks sync.Map
 }
 
 // Get returns the Sink for a stream.
 func (s *Sinks) Get(name string) *Sink {
-	fresh := &Sink{broker: s.Broker, name: name, infoLock: semaphore.NewWeighted(1), batchLimit: BatchMessages}
+	fresh := &Sink{broker: s.Broker, lock: s.Lock, name: name, infoLock: semaphore.NewWeighted(1), batchLimit: BatchMessages}
 	sink, _ := s.sinks.LoadOrStore(name, fresh)
 	return sink.(*Sink)
 }
@@ -32,6 +35,7 @@ func (s *Sinks) Get(name string) *Sink {
 // known about it, and their commits share batches.
 type Sink struct {
 	broker jetstream.Broker
+	lock   func(context.Context, string) (func(), error)
 	name   string
 
 	infoLock *semaphore.Weighted // held while asking about or changing the stream, and guards the next five fields
@@ -165,13 +169,28 @@ func (s *Sink) check(ctx context.Context, required *Requirements, since time.Tim
 	case !s.info.Ours:
 		return s.info, fmt.Errorf("the host did not create the stream and leaves it as it is, but needs this change: %s", edit)
 	}
-	if config, edit := required.Edit(s.widenSubjects(ctx, required)); edit != "" {
-		if err := s.broker.Update(ctx, config); err != nil {
-			return s.info, fmt.Errorf("%s: %w", edit, err)
+	err := s.edit(ctx, required)
+	return s.info, err
+}
+
+// edit makes the stream meet the requirements. It is called under infoLock.
+func (s *Sink) edit(ctx context.Context, required *Requirements) error {
+	if s.lock != nil {
+		unlock, err := s.lock(ctx, s.name)
+		if err != nil {
+			return fmt.Errorf("wait for other hosts' edits: %w", err)
+		}
+		defer unlock()
+		if err := s.refresh(ctx); err != nil {
+			return err
 		}
 	}
-	err := s.refresh(ctx)
-	return s.info, err
+	if config, edit := required.Edit(s.widenSubjects(ctx, required)); edit != "" {
+		if err := s.broker.Update(ctx, config); err != nil {
+			return fmt.Errorf("%s: %w", edit, err)
+		}
+	}
+	return s.refresh(ctx)
 }
 
 // wildcardFrom is how many similar subjects a sink lists before a wildcard takes their place. A long list is slow, because
