@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"slices"
 	"strconv"
+	"strings"
 	"unsafe"
 )
 
@@ -87,7 +88,11 @@ func (p *planner) plan(t reflect.Type, path string) (*codec, error) {
 	case reflect.Slice, reflect.Pointer:
 		parts = []reflect.StructField{{Type: t.Elem()}}
 	case reflect.Chan, reflect.Func, reflect.Interface, reflect.UnsafePointer, reflect.Uintptr, reflect.Complex64, reflect.Complex128:
-		return nil, fmt.Errorf("type %s cannot be stored: use another, or give what holds it AppendBinary and UnmarshalBinary methods", t)
+		what := "type " + t.String()
+		if path != "" {
+			what = "field " + strings.TrimPrefix(path, ".") + ", of " + what + ","
+		}
+		return nil, fmt.Errorf("%s cannot be stored: use another type, or give what holds it AppendBinary and UnmarshalBinary methods", what)
 	}
 	c.hasReferences = c.kind == reflect.Pointer || c.kind == reflect.Slice || c.kind == reflect.Map
 	depth := len(p.open)

@@ -79,7 +79,7 @@ func TestOwnCodec(t *testing.T) {
 	if err := c.load(stored, &back); err != nil || back[0].text() != long || back[1].text() != "y" {
 		t.Errorf("%x: %v", stored, err)
 	}
-	if _, err := newCodec(reflect.TypeFor[struct{ x []any }]()); err == nil || !strings.Contains(err.Error(), "AppendBinary") {
+	if _, err := newCodec(reflect.TypeFor[struct{ x []any }]()); err == nil || !strings.Contains(err.Error(), "field x") {
 		t.Errorf("an interface: %v", err)
 	}
 }

@@ -132,7 +132,7 @@ func brokenRule(name, imported string) string {
 	}
 	own, other := internalPackage(path.Dir(name)), internalPackage(local)
 	for library, adapter := range adapters {
-		if under(imported, library) && !under(own, adapter) {
+		if under(imported, library) && !under(own, adapter) && !under(name, "configs") { // an example there is a program of its own
 			return "only " + adapter + " may"
 		}
 	}

@@ -97,6 +97,8 @@ var keys = []key{
 		into(parseAPIToken, func(s *Settings) *Secret { return &s.API.AdminToken })},
 	{"api-read-token", hosting, "", "", "`token` that may only look",
 		into(parseAPIToken, func(s *Settings) *Secret { return &s.API.ReadToken })},
+	{"api-tokens", hosting, "", "", "`file` of named tokens, each with a role and a scope; SIGHUP reads it again",
+		into(parseKeyFile, func(s *Settings) *string { return &s.API.TokensFile })},
 	{"api-cert", hosting, "", "", "certificate `file` with which the HTTP API uses TLS",
 		into(parseKeyFile, func(s *Settings) *string { return &s.API.Cert })},
 	{"api-key", hosting, "", "", "`file` that holds that certificate's key",

@@ -229,7 +229,7 @@ func (e rawValues) parse() (Settings, error) {
 		return Settings{}, e.errorf("listen", "%q can be reached from other machines, so the HTTP API needs a token: "+
 			"set WASMARK_API_ADMIN_TOKEN, or use 127.0.0.1:PORT", s.Listen)
 	}
-	if s.API.HasTokens() && s.API.ReadToken == s.API.AdminToken {
+	if s.API.ReadToken != "" && s.API.ReadToken == s.API.AdminToken {
 		return Settings{}, e.errorf("api-read-token", "is the same as api-admin-token, so it could change everything: give each its own")
 	}
 	if !s.Embedded() {

@@ -66,11 +66,12 @@ type Connection struct {
 type API struct {
 	AdminToken Secret
 	ReadToken  Secret
+	TokensFile string // of named tokens
 	Cert, Key  string // files
 }
 
 // HasTokens reports whether callers need a token.
-func (a API) HasTokens() bool { return a.AdminToken != "" || a.ReadToken != "" }
+func (a API) HasTokens() bool { return a.AdminToken != "" || a.ReadToken != "" || a.TokensFile != "" }
 
 // DefaultListen is where a host listens, and commands look for one, unless they are told otherwise.
 const DefaultListen = "127.0.0.1:8470"

@@ -27,8 +27,10 @@ type Definition struct {
 	Revision   uint64    `json:"revision"` // counts the applies that changed something
 	Generation uint64    `json:"generation"`
 	Applied    time.Time `json:"applied"`
-	Began      time.Time `json:"began,omitzero"` // when this generation first had shards
-	From       time.Time `json:"from,omitzero"`  // where this generation starts; it overrides the sources' own `start`
+	By         string    `json:"by,omitempty"`     // the name of the token that applied it
+	Created    time.Time `json:"created,omitzero"` // when a pipeline of this name was last created; the first release leaves it out
+	Began      time.Time `json:"began,omitzero"`   // when this generation first had shards
+	From       time.Time `json:"from,omitzero"`    // where this generation starts; it overrides the sources' own `start`
 
 	Spec        string              `json:"spec"`
 	Plugin      string              `json:"plugin"` // its digest
@@ -111,6 +113,11 @@ type ResumeRequest struct {
 // CacheParsedSpec has the spec parsed only once. Neither d nor what [Definition.Pipeline] returns may be changed afterwards.
 func (d *Definition) CacheParsedSpec() {
 	d.parsed = sync.OnceValues(func() (*spec.Pipeline, error) { return ParseStored(d.Name, d.Spec) })
+}
+
+// SetSpec sets the spec together with what it was written from, which may not be changed afterwards.
+func (d *Definition) SetSpec(text string, p *spec.Pipeline) {
+	d.Spec, d.parsed = text, func() (*spec.Pipeline, error) { return p, nil }
 }
 
 // Pipeline parses the definition's spec.

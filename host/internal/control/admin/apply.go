@@ -25,7 +25,7 @@ type ApplyOptions struct {
 	// Tables has the stored form of each table that is a file, by name.
 	Tables map[string][]byte
 	// Check, if set, may refuse a change that would otherwise be stored.
-	Check   func(context.Context, *spec.File) error
+	Check   func(*spec.File) error
 	DryRun  bool     // store nothing
 	Pending []string // with DryRun: the source pipelines that would be applied first
 }
@@ -41,81 +41,92 @@ type Applied struct {
 
 // Apply stores a pipeline and its plugin. One of the hosts then runs it. wasm is the module that plugin.ref names, or nil if
 // the plugin is built in or already stored.
-func (s *Service) Apply(ctx context.Context, f *spec.File, wasm []byte, o ApplyOptions) (a Applied, err error) {
-	if err := errors.Join(f.CheckServe(), s.checkSink(f)); err != nil {
-		return a, err
+func (b *Batch) Apply(ctx context.Context, f *spec.File, wasm []byte, o ApplyOptions) (a Applied, err error) {
+	if !o.DryRun {
+		o.Pending = nil
 	}
-	if err := s.setDigests(ctx, f, o.Tables); err != nil {
-		return a, err
-	}
-	if wasm == nil {
-		wasm, err = s.resolve(ctx, f)
-		if err != nil {
-			return a, err
-		}
-	}
-	plugin, err := loader.Open(ctx, s.host.Runtime, f, s.host.Modules.LoaderOptions(&f.Pipeline, wasm))
+	plugin, wasm, err := b.open(ctx, f, wasm, &o)
 	if err != nil {
 		return a, err
 	}
 	defer plugin.Close()
-	if err := s.host.CatchUp(ctx); err != nil {
+	if err := b.catchUp(ctx); err != nil {
 		return a, err
 	}
 	a.ConfigWarnings = loader.Warnings(f, plugin)
 	c := newCandidate(f, plugin)
 	apply := definitions.ApplyOptions{
-		Reset: o.Reset, From: o.From, Readers: s.host.Readers(f.Name), Cascade: o.Cascade, Expected: o.Expected,
+		Reset: o.Reset, From: o.From, Readers: b.shown(ctx, b.host.Readers(f.Name)), Cascade: o.Cascade, Expected: o.Expected,
 	}
 	// Plan first, so that the module of a refused change is not stored.
-	a.Change, err = s.host.Definitions.Plan(ctx, c, apply, o.Pending)
+	a.Change, err = b.host.Definitions.Plan(ctx, c, apply, o.Pending)
 	if a.Outcome == definitions.Configured {
-		if err := s.checkMigration(ctx, c, plugin, a.Before); err != nil {
+		if err := b.checkMigration(ctx, c, plugin, a.Before); err != nil {
 			return a, err
 		}
-		a.Change, err = s.host.Definitions.Plan(ctx, c, apply, o.Pending)
+		a.Change, err = b.host.Definitions.Plan(ctx, c, apply, o.Pending)
 	}
 	if err == nil && o.Check != nil && a.Outcome != definitions.Unchanged {
-		err = o.Check(ctx, f)
+		err = o.Check(f)
 	}
 	if err != nil {
 		return a, err
 	}
-	a.Warnings = s.host.Definitions.Warnings(ctx, a.Change)
+	a.Warnings = b.host.Definitions.Warnings(ctx, a.Change)
 	if a.Outcome == definitions.Reset {
-		a.Cascaded = s.downstream(f.Name)
-		a.Warnings = append(a.Warnings, s.cascadeWarnings(ctx, a.Cascaded)...)
+		a.Cascaded = b.Downstream(f.Name)
+		if err := b.checkCascade(ctx, a.Cascaded); err != nil {
+			return Applied{}, err
+		}
+		a.Warnings = append(a.Warnings, b.cascadeWarnings(ctx, a.Cascaded)...)
 	}
 	if o.DryRun {
 		return a, nil
 	}
-	if err := s.host.Modules.Store(ctx, c.Digest, wasm); err != nil {
+	if err := b.storeModule(ctx, c.Digest, wasm); err != nil {
 		return a, err
 	}
-	if err := s.storeTables(ctx, f.Name, o.Tables); err != nil {
+	if err := b.storeTables(ctx, f.Name, o.Tables); err != nil {
 		return a, err
 	}
-	a.Change, err = s.host.Definitions.Apply(ctx, c, apply)
+	a.Change, err = b.host.Definitions.Apply(ctx, c, apply)
 	if err != nil {
 		return a, err
 	}
-	// Store the module again if someone deleted it just before the definition was written.
-	if err := s.host.Plugins.KeepModule(ctx, c.Digest, wasm); err != nil {
-		return a, err
-	}
 	if len(f.Tables) > 0 && a.Outcome != definitions.Unchanged {
-		s.removeUnusedTables(ctx, f.Name)
-		if err := s.storeTables(ctx, f.Name, o.Tables); err != nil { // another apply may have removed them as unused
+		b.removeUnusedTables(ctx, f.Name)
+		if err := b.storeTables(ctx, f.Name, o.Tables); err != nil { // another apply may have removed them as unused
 			return a, err
 		}
 	}
 	for _, name := range a.Cascaded {
-		if err := s.resetStored(ctx, name); err != nil {
+		if err := b.resetStored(ctx, name); err != nil {
 			// Use only the error's text, because its line numbers do not refer to the caller's file.
 			return a, refusal.Errorf("%s was reset, but not %s, which is downstream: %s", f.Name, name, err.Error())
 		}
 	}
 	return a, nil
+}
+
+// open checks a pipeline by itself, and opens its plugin. It also returns the plugin's module.
+func (s *Service) open(ctx context.Context, f *spec.File, wasm []byte, o *ApplyOptions) (_ *sandbox.Plugin, _ []byte, err error) {
+	if err := errors.Join(f.CheckServe(), s.checkSink(f)); err != nil {
+		return nil, nil, err
+	}
+	if err := s.checkScope(ctx, f, o.Pending); err != nil {
+		return nil, nil, err
+	}
+	if err := s.setDigests(ctx, f, o.Tables); err != nil {
+		return nil, nil, err
+	}
+	if wasm == nil {
+		wasm, err = s.resolve(ctx, f)
+		if err != nil {
+			return nil, nil, err
+		}
+	}
+	plugin, err := loader.Open(ctx, s.host.Runtime, f, s.host.Modules.LoaderOptions(&f.Pipeline, wasm))
+	return plugin, wasm, err
 }
 
 // checkSink refuses a sink stream whose private subjects, _wasmark.STREAM.>, would overlap those of the hosts.

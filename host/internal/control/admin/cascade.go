@@ -9,8 +9,8 @@ import (
 	"github.com/wasmark/wasmark/host/internal/control/definitions"
 )
 
-// downstream returns the pipelines that read a pipeline, directly or indirectly. Each comes after those that it reads.
-func (s *Service) downstream(name string) []string {
+// Downstream returns the pipelines that read a pipeline, directly or indirectly. Each comes after those that it reads.
+func (s *Service) Downstream(name string) []string {
 	order := definitions.PostOrder([]string{name}, s.host.Readers)
 	slices.Reverse(order)
 	return order[1:]

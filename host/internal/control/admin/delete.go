@@ -18,7 +18,7 @@ func (s *Service) Delete(ctx context.Context, name string, expected *uint64) err
 	}
 	if readers := s.host.Readers(name); len(readers) > 0 {
 		return refusal.Errorf("%s cannot be deleted while it is read by %s: delete them first, or in the same command",
-			name, strings.Join(readers, ", "))
+			name, strings.Join(s.shown(ctx, readers), ", "))
 	}
 	d, err := s.host.Definitions.Get(ctx, name)
 	if err != nil {
@@ -31,6 +31,9 @@ func (s *Service) Delete(ctx context.Context, name string, expected *uint64) err
 	if err == nil {
 		s.host.Checkpoints.RemoveUnused(ctx, name, d.AllKeys())
 		s.removeUnusedTables(ctx, name)
+		if err := s.host.Definitions.Table.Remove(ctx, stored.RecomputePrefix+name); err != nil {
+			s.host.Log.Warn("the record of a recompute could not be removed", "pipeline", name, "cause", err)
+		}
 	}
 	return err
 }

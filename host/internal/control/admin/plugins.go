@@ -32,7 +32,7 @@ func (s *Service) DeletePlugin(ctx context.Context, ref string) error {
 		if err != nil {
 			return err
 		}
-		if names := users[p.Digest]; len(names) > 0 {
+		if names := s.shown(ctx, users[p.Digest]); len(names) > 0 {
 			const shown = 10
 			if len(names) > shown {
 				names = append(names[:shown], fmt.Sprintf("and %d more", len(names)-shown))
@@ -57,6 +57,9 @@ func (s *Service) checkCheckpoints(ctx context.Context, plugin pluginstore.Plugi
 			}
 			needs := func(ref stored.CheckpointRef) bool { return ref.Plugin == plugin.Digest }
 			if state.Generation == p.Generation && slices.ContainsFunc(state.Checkpoints, needs) {
+				if !s.Sees(ctx, p.Name) {
+					return refusal.Errorf("%s is in use by %s", plugin.Ref, hiddenPipelines)
+				}
 				return refusal.Errorf("%s is in use by the checkpoint of %s, which has not taken up revision %d yet: "+
 					"`wasmark status %[2]s` says why", plugin.Ref, p.Name, p.Revision)
 			}

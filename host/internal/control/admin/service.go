@@ -1,4 +1,4 @@
-// Package admin carries out what operators ask for: apply, rollback, pause, resume, redrive and delete.
+// Package admin carries out what operators ask for: apply, compare, rollback, pause, resume, redrive and delete.
 //
 // Each operation checks the request and changes the stored definition. Whichever host holds the pipeline then acts on
 // that change, so any host can serve any request.

@@ -20,14 +20,18 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/wasmark/wasmark/host/internal/control/definitions"
 	"github.com/wasmark/wasmark/host/internal/control/pluginstore"
+	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/nats/store"
 	"github.com/wasmark/wasmark/host/internal/retry"
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
 	"github.com/wasmark/wasmark/host/internal/run/hostmemory"
 	"github.com/wasmark/wasmark/host/internal/run/output"
+	"github.com/wasmark/wasmark/host/internal/run/pluginlog"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
 	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
 	"github.com/wasmark/wasmark/host/internal/run/tables"
@@ -63,6 +67,7 @@ type Host struct {
 	States      checkpoint.Store
 	Tables      *tables.Store
 
+	Runs        *runner.Host // what its runs share
 	Modules     *Modules
 	Checkpoints CheckpointRemover
 
@@ -132,12 +137,19 @@ func newHost(ctx context.Context, o Options, table store.Table, objects store.Ob
 			o.Log.Info("host resumed", "step", step)
 		}
 	}
-	h.Modules = &Modules{hostCtx: h.tasks.ctx, plugins: h.Plugins, runtime: o.Runtime, log: o.Log}
+	h.Modules = &Modules{hostCtx: h.tasks.ctx, plugins: h.Plugins, runtime: o.Runtime, log: o.Log, pluginLogs: &pluginlog.Logs{}}
 	h.Checkpoints = CheckpointRemover{definitions: h.Definitions, states: h.States, log: o.Log}
 	h.shared = newSharedState(h.tasks.ctx, identity{id: h.ID, embedded: o.Embedded, lease: o.Lease})
 	h.control = &controlWatch{shared: h.shared, tasks: h.tasks, table: table, retrier: &h.retrier, log: o.Log, stopScan: func() {}}
 	h.lease = &leaseKeeper{
 		shared: h.shared, tasks: h.tasks, control: h.control, table: table, retrier: &h.retrier, log: o.Log, id: h.ID, options: o,
+	}
+	lockSink := func(ctx context.Context, stream string) (func(), error) { return table.Lock(ctx, "edit."+stream) }
+	h.Runs = &runner.Host{
+		Instruments: o.Instruments, ID: h.ID, Broker: o.Broker, States: h.States, Sinks: &sinkwriter.Sinks{Broker: o.Broker, Lock: lockSink},
+		Parse: h.shared.parse, Open: h.Modules.open, CheckpointInterval: o.CheckpointInterval, Log: o.Log,
+		NewDisk: o.NewDisk, Memory: o.Memory, Tables: h.Tables,
+		KeyQueries: semaphore.NewWeighted(limit.KeyQueries), PluginLogs: h.Modules.pluginLogs,
 	}
 	return h
 }
@@ -145,13 +157,12 @@ func newHost(ctx context.Context, o Options, table store.Table, objects store.Ob
 func (h *Host) newSupervisor() *supervisor {
 	return &supervisor{
 		shared: h.shared, tasks: h.tasks, definitions: h.Definitions, checkpoints: h.Checkpoints, maxPipelines: h.Capacity.MaxPipelines,
-		runHost: &runner.Host{
-			Instruments: h.Instruments, ID: h.ID, Broker: h.Broker, States: h.States, Sinks: &sinkwriter.Sinks{Broker: h.Broker},
-			Parse: h.shared.parse, Open: h.Modules.open, CheckpointInterval: h.CheckpointInterval, Log: h.Log,
-			NewDisk: h.NewDisk, Memory: h.Memory, Tables: h.Tables,
-		},
+		runHost: h.Runs,
 	}
 }
+
+// Go runs a loop until the host stops, and starts it again after a panic. The loop must end with [Host.Context].
+func (h *Host) Go(task string, loop func()) { h.tasks.startLoop(task, loop) }
 
 // CatchUp waits until the view has every definition that any host has stored so far.
 func (h *Host) CatchUp(ctx context.Context) error { return h.control.catchUp(ctx) }

@@ -12,6 +12,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/control/pluginstore"
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/run/pluginlog"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
 	"github.com/wasmark/wasmark/host/internal/stored"
 	"github.com/wasmark/wasmark/host/internal/wasm/sandbox"
@@ -19,11 +20,12 @@ import (
 
 // Modules stores, fetches and opens plugin modules for a host, through its cache.
 type Modules struct {
-	hostCtx context.Context // ends when the host stops
-	plugins pluginstore.Store
-	runtime *sandbox.Runtime
-	log     *slog.Logger
-	cache   moduleCache
+	hostCtx    context.Context // ends when the host stops
+	plugins    pluginstore.Store
+	runtime    *sandbox.Runtime
+	log        *slog.Logger
+	pluginLogs *pluginlog.Logs
+	cache      moduleCache
 }
 
 // open opens the stored plugin that has a digest.
@@ -33,7 +35,7 @@ func (m *Modules) open(ctx context.Context, digest string, p *spec.Pipeline) (ru
 		return nil, err
 	}
 	o := m.LoaderOptions(p, wasm)
-	o.Digest = digest
+	o.Digest, o.Log = digest, m.pluginLogs.Tee(p.Name, o.Log)
 	plugin, err := loader.Open(m.hostCtx, m.runtime, &spec.File{Pipeline: *p, Path: p.Name}, o)
 	if err != nil {
 		return nil, errors.Join(context.Cause(m.hostCtx), &fatal.Error{

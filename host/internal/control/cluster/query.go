@@ -19,6 +19,9 @@ func (h *Host) PipelinesUnsorted() []*stored.Definition { return h.shared.defini
 func (h *Host) Readers(name string) []string {
 	h.shared.mu.Lock()
 	defer h.shared.mu.Unlock()
+	if !h.shared.view.pipelines[name].exists() {
+		return nil
+	}
 	var readers []string
 	for reader, p := range h.shared.view.pipelines {
 		if !p.exists() {
@@ -125,4 +128,30 @@ func (h *Host) Placements(names []string) (all [][]Placement) {
 		all = append(all, runs)
 	}
 	return all
+}
+
+// Definition returns a pipeline's definition as the view has it, or nil. It must not be changed.
+func (h *Host) Definition(name string) *stored.Definition {
+	h.shared.mu.Lock()
+	defer h.shared.mu.Unlock()
+	if p := h.shared.view.pipelines[name]; p.exists() {
+		return p.def
+	}
+	return nil
+}
+
+// Hosts returns the IDs of the hosts that are alive, and of those among them that are of an older release.
+func (h *Host) Hosts() (alive, older []string) {
+	h.shared.mu.Lock()
+	defer h.shared.mu.Unlock()
+	for id, p := range h.shared.view.peers {
+		if !h.shared.view.alive(id) {
+			continue
+		}
+		alive = append(alive, id)
+		if p.States < stored.StateVersion {
+			older = append(older, id)
+		}
+	}
+	return alive, older
 }

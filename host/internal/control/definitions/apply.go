@@ -10,6 +10,7 @@ import (
 
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/control/refusal"
+	"github.com/wasmark/wasmark/host/internal/core/access"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
@@ -29,6 +30,8 @@ type Candidate struct {
 	Checkpointed bool
 	// Migration is nil unless the open windows have another fingerprint, and the plugin has been asked about them.
 	Migration *Migration
+
+	text string // the spec as it is stored, once a plan has needed that
 }
 
 // Migration is what a plugin says about taking over the open windows.
@@ -133,21 +136,29 @@ func (s Store) Plan(ctx context.Context, c *Candidate, o ApplyOptions, pending [
 func (s Store) plan(
 	ctx context.Context, c *Candidate, d *stored.Definition, upstreams map[string]stored.Upstream, o ApplyOptions,
 ) (Change, error) {
-	change, err := c.change(*d, upstreams, o)
+	caller := access.Of(ctx)
+	if caller.Scope != nil && d.Exists() && !caller.Sees(d.PipelineOrStub().Labels) {
+		return Change{}, c.Errorf("/name", "%w", caller.Deny("the name %s", c.Name))
+	}
+	change, err := c.change(*d, upstreams, o, caller.Name)
 	if err != nil {
 		return change, err
 	}
 	return change, s.checkResharding(ctx, change, o.Readers)
 }
 
-func (c *Candidate) change(d stored.Definition, upstreams map[string]stored.Upstream, o ApplyOptions) (change Change, err error) {
+func (c *Candidate) change(
+	d stored.Definition, upstreams map[string]stored.Upstream, o ApplyOptions, by string,
+) (change Change, err error) {
 	if err := d.Expect(o.Expected); err != nil {
 		return Change{}, err
 	}
 	if d.Exists() {
 		change.Before = new(d)
 	}
-	text := string(c.YAML())
+	if c.text == "" {
+		c.text = string(c.YAML())
+	}
 	change.After = &d
 	switch {
 	case !d.Exists():
@@ -158,7 +169,7 @@ func (c *Candidate) change(d stored.Definition, upstreams map[string]stored.Upst
 			c.Name, strings.Join(o.Readers, ", "))
 	case o.Reset:
 		change.Outcome, err = Reset, c.checkReaders(o.Readers)
-	case d.Spec == text && d.Plugin == c.Digest:
+	case d.Spec == c.text && d.Plugin == c.Digest:
 		change.Outcome = Unchanged
 		return change, nil
 	default:
@@ -168,11 +179,15 @@ func (c *Candidate) change(d stored.Definition, upstreams map[string]stored.Upst
 	if change.Outcome != Configured {
 		d = stored.Definition{
 			Name: c.Name, Revision: d.Revision, Generation: d.Generation + 1, From: o.From, Upstreams: upstreams,
-			Paused: d.Paused && !d.Deleted,
+			Paused: d.Paused && !d.Deleted, Created: d.Created,
 		}
 	}
-	d.Revision, d.Applied = d.Revision+1, time.Now().UTC()
-	d.Spec, d.Plugin, d.Fingerprint, d.Summary = text, c.Digest, []byte(c.Fingerprint), c.Summary
+	d.Revision, d.Applied, d.By = d.Revision+1, time.Now().UTC(), by
+	if change.Outcome == Created {
+		d.Created = d.Applied
+	}
+	d.SetSpec(c.text, &c.Pipeline)
+	d.Plugin, d.Fingerprint, d.Summary = c.Digest, []byte(c.Fingerprint), c.Summary
 	if change.Outcome == Configured && d.Shards != c.Shards {
 		d.Reshardings, d.FormerShards = d.Reshardings+1, d.Shards
 	}

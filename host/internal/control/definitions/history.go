@@ -38,10 +38,16 @@ func (s Store) History(ctx context.Context, name string) ([]*stored.Definition, 
 	if err != nil {
 		return nil, err
 	}
-	kept, err := store.Scan[stored.Definition](ctx, s.Table, historyKey(name, "*"), stored.DefinitionVersion)
+	kept, err := s.Earlier(ctx, current)
+	return append(kept, current), err
+}
+
+// Earlier returns the kept revisions that came before a definition, oldest first.
+func (s Store) Earlier(ctx context.Context, current *stored.Definition) ([]*stored.Definition, error) {
+	kept, err := store.Scan[stored.Definition](ctx, s.Table, historyKey(current.Name, "*"), stored.DefinitionVersion)
 	kept = slices.DeleteFunc(kept, func(d *stored.Definition) bool { return d.Revision >= current.Revision })
 	slices.SortFunc(kept, func(a, b *stored.Definition) int { return cmp.Compare(a.Revision, b.Revision) })
-	return append(kept, current), err
+	return kept, err
 }
 
 // Revision returns one of the revisions that are kept.

@@ -107,6 +107,11 @@ func whyNotASource(p *spec.Pipeline) (pointer, fault string) {
 	return "", ""
 }
 
+// NoSourcePipeline returns the error for a source of f that names a pipeline which does not exist.
+func NoSourcePipeline(f *spec.File, source int) error {
+	return f.Errorf(linkPointer(source), "there is no pipeline named %s: apply it first, or in the same command", f.Sources[source].Pipeline)
+}
+
 // upstreams looks up the stored pipelines that f reads, except those in skip, and checks each link.
 func (s Store) upstreams(ctx context.Context, f *spec.File, skip []string) (map[string]stored.Upstream, error) {
 	var readErr error
@@ -122,7 +127,7 @@ func (s Store) upstreams(ctx context.Context, f *spec.File, skip []string) (map[
 		}
 		d, err := s.Get(ctx, source.Pipeline)
 		if errors.Is(err, ErrNoPipeline) {
-			return nil, f.Errorf(linkPointer(i), "there is no pipeline named %s: apply it first, or in the same command", source.Pipeline)
+			return nil, NoSourcePipeline(f, i)
 		}
 		if err != nil {
 			return nil, err

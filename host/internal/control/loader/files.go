@@ -15,9 +15,9 @@ import (
 
 // Load reads the pipelines in files and folders. In a folder it reads the files that end in .yaml or .yml, except tests
 // (*.test.yaml), hidden files and the plugin.yaml of a plugin's project. It does not search subfolders. Even with an error,
-// it returns the pipelines of the files that had no fault.
-func Load(paths ...string) ([]*spec.File, error) {
-	files, systems, err := LoadAll(paths...)
+// it returns the pipelines of the files that had no fault. values may be nil.
+func Load(values *spec.Values, paths ...string) ([]*spec.File, error) {
+	files, systems, err := LoadAll(values, paths...)
 	if err == nil && len(files) == 0 && len(systems) > 0 {
 		err = systems[0].Fault(errors.New("there are only outside systems here, and no pipeline"))
 	}
@@ -25,13 +25,13 @@ func Load(paths ...string) ([]*spec.File, error) {
 }
 
 // LoadAll is [Load] for files that may also, or only, declare outside systems.
-func LoadAll(paths ...string) (files []*spec.File, systems []*spec.System, faults error) {
+func LoadAll(values *spec.Values, paths ...string) (files []*spec.File, systems []*spec.System, faults error) {
 	seen := map[string]bool{}
 	for _, path := range paths {
 		names, err := pipelineFiles(path)
 		faults = errors.Join(faults, err)
 		for _, name := range names {
-			if seen[filepath.Clean(name)] {
+			if seen[filepath.Clean(name)] || values != nil && name != path && sameFile(name, values.Path) {
 				continue
 			}
 			seen[filepath.Clean(name)] = true
@@ -40,11 +40,26 @@ func LoadAll(paths ...string) (files []*spec.File, systems []*spec.System, fault
 				faults = errors.Join(faults, unreadable(name, err))
 				continue
 			}
-			pipelines, declared, err := spec.ParseAll(name, data)
+			pipelines, declared, err := values.ParseAll(name, data)
 			files, systems, faults = append(files, pipelines...), append(systems, declared...), errors.Join(faults, err)
 		}
 	}
 	return files, systems, errors.Join(faults, spec.CheckUnique(files), spec.CheckUniqueSystems(systems))
+}
+
+// LoadValues reads a file of values.
+func LoadValues(path string) (*spec.Values, error) {
+	data, err := ReadFile(path, limit.PipelineBytes)
+	if err != nil {
+		return nil, unreadable(path, err)
+	}
+	return spec.ParseValues(path, data)
+}
+
+func sameFile(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }
 
 func pipelineFiles(path string) ([]string, error) {

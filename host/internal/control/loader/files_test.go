@@ -18,7 +18,7 @@ func TestLoad(t *testing.T) {
 	}
 	wantFaults := func(path string, want ...string) {
 		t.Helper()
-		_, err := Load(path)
+		_, err := Load(nil, path)
 		for _, text := range want {
 			if err == nil || !strings.Contains(err.Error(), text) || strings.Count(err.Error(), "\n") != len(want)-1 {
 				t.Errorf("got %v, want %q", err, want)
@@ -36,7 +36,7 @@ func TestLoad(t *testing.T) {
 	for _, name := range []string{"a.test.yaml", ".#a.yaml", "notes.txt"} {
 		write(name, "not a pipeline")
 	}
-	files, err := Load(dir, first)
+	files, err := Load(nil, dir, first)
 	if err != nil || len(files) != 3 || files[1].Name != "b" || files[1].Path != first {
 		t.Fatalf("got %v, %v", files, err)
 	}

@@ -33,7 +33,9 @@ func (s Store) PutModule(ctx context.Context, wasm []byte) error {
 	if _, err := s.Module(ctx, digest); err == nil {
 		return nil
 	}
-	object, err := s.Objects.Put(ctx, moduleKey(digest), wasm)
+	// Every apply reads the last chunk, in HasModule, so that holds one byte.
+	last := max(len(wasm)-1, 0)
+	object, _, err := s.Objects.PutParts(ctx, moduleKey(digest), wasm[:last], wasm[last:])
 	if err == nil {
 		record := stored.Module{Version: stored.ModuleVersion, Object: object, Bytes: len(wasm), Stored: time.Now().UTC()}
 		err = s.Table.Put(ctx, moduleKey(digest), record)

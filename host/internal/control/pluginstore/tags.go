@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/control/refusal"
+	"github.com/wasmark/wasmark/host/internal/core/access"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
@@ -168,6 +169,9 @@ func (s Store) search(ctx context.Context, ref string) (Plugin, error) {
 				return Plugin{}, refusal.Errorf("several digests start with %s: give more of it", ref)
 			}
 			found = p
+		}
+		if !access.Of(ctx).HasPlugin(nameOf(p.Ref)) {
+			continue
 		}
 		refs = append(refs, p.Ref)
 		if nameOf(p.Ref) == nameOf(ref) && p.Ref != ref {

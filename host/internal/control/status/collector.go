@@ -17,6 +17,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/nats/store"
+	"github.com/wasmark/wasmark/host/internal/run/pluginlog"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
 )
 
@@ -41,6 +42,10 @@ type Collector struct {
 // exchange request and run as JSON, so their fields must stay compatible.
 type request struct {
 	Name string `json:"name,omitempty"`
+
+	// With one of these, it asks for that instead. An older host ignores them.
+	Key       *string    `json:"key,omitempty"`
+	LogsAfter *time.Time `json:"logs_after,omitempty"`
 }
 
 // run is a host's answer about one pipeline or shard.
@@ -48,6 +53,9 @@ type run struct {
 	runner.Status
 	DefinitionSeq  uint64 `json:"definition_seq"`
 	DefinitionTime int64  `json:"definition_time,omitempty"` // older releases do not send it
+
+	Key  *runner.KeyWindows `json:"key_windows,omitempty"`
+	Logs []pluginlog.Entry  `json:"logs,omitempty"`
 }
 
 // follows reports whether the run uses the definition at def, or a later one. A higher sequence with an earlier time dates
@@ -73,6 +81,12 @@ func NewCollector(h *cluster.Host, link Link) (c *Collector, err error) {
 func (c *Collector) Close() { c.stop() }
 
 func (c *Collector) local(ctx context.Context, q request) map[string]*run {
+	switch {
+	case q.Key != nil:
+		return c.localKey(ctx, q.Name, *q.Key)
+	case q.LogsAfter != nil:
+		return map[string]*run{q.Name: {Logs: c.host.Runs.PluginLogs.After(q.Name, *q.LogsAfter)}}
+	}
 	held, runs := c.host.LocalRuns(q.Name), map[string]*run{}
 
 	// Ask all runs at once, because the request to a run that waits for its sink has to time out.
@@ -119,7 +133,8 @@ func (c *Collector) ask(ctx context.Context, host string, q request) (runs map[s
 // brokerTimeout limits each wait for the broker. Reports are needed most when the broker is down.
 const brokerTimeout = time.Second
 
-func (c *Collector) catchUp(ctx context.Context) {
+// CatchUp waits briefly until the host knows every stored definition.
+func (c *Collector) CatchUp(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, brokerTimeout)
 	defer cancel()
 	_ = c.host.CatchUp(ctx) // on failure, report from the view as it is
@@ -127,14 +142,14 @@ func (c *Collector) catchUp(ctx context.Context) {
 
 // Edition returns a number that grows whenever any host changes a pipeline's definition.
 func (c *Collector) Edition(ctx context.Context) uint64 {
-	c.catchUp(ctx)
+	c.CatchUp(ctx)
 	return c.host.Edition()
 }
 
 // One reports on a pipeline in full.
 func (c *Collector) One(ctx context.Context, name string) (*Report, error) {
-	c.catchUp(ctx)
-	reports := c.collect(ctx, request{name}, []string{name})
+	c.CatchUp(ctx)
+	reports := c.collect(ctx, request{Name: name}, []string{name})
 	if len(reports) == 0 {
 		return nil, fmt.Errorf("%w: %s", definitions.ErrNoPipeline, name)
 	}
@@ -148,7 +163,7 @@ func (c *Collector) One(ctx context.Context, name string) (*Report, error) {
 
 // All reports on every pipeline in brief, by name.
 func (c *Collector) All(ctx context.Context) []*Report {
-	c.catchUp(ctx)
+	c.CatchUp(ctx)
 	var names []string
 	for _, d := range c.host.Pipelines() {
 		names = append(names, d.Name)

@@ -38,8 +38,9 @@ const (
 type Options struct {
 	Rules          Rules // 0 means NewestRules
 	Generation     uint64
-	Arrival        bool // records carry arrival times; false turns the options of the arrival clock off
-	SendWatermarks bool // emit outputs of kind WatermarkOutput
+	FirstRevision  uint64 // of each window
+	Arrival        bool   // records carry arrival times; false turns the options of the arrival clock off
+	SendWatermarks bool   // emit outputs of kind WatermarkOutput
 
 	// The engine is one of a number of Shards, and handles only the key groups of that one. With 0 it handles all.
 	Shard, Shards int
@@ -179,7 +180,7 @@ func assemble(p *spec.Pipeline, plugin Plugin, o Options) *Engine {
 	e := &Engine{rules: rulesOf(p, o), plugin: plugin, loadZone: o.LoadZone, newest: watermark.None}
 	e.disk, e.memoryLimit = o.Disk, o.StateMemory
 	e.coverage, e.groups = newCoverage(&e.rules, o), newKeyGroups(p, o)
-	e.out = outbox{emit: o.Emit, counts: &e.counts, coverage: &e.coverage, format: newFormatter(p.Name, o)}
+	e.out = outbox{emit: o.Emit, counts: &e.counts, coverage: &e.coverage, format: newFormatter(p.Name, o), firstRevision: o.FirstRevision}
 	e.eval = evaluator{plugin: plugin, begin: o.Begin, out: &e.out, splitsMerges: e.version > FirstRules}
 	e.eval.setLimits(p)
 	return e

@@ -51,6 +51,13 @@ func (g *keyGroups) ofKey(key []byte) uint16 {
 	return uint16(hash % uint64(g.count))
 }
 
+// MayHoldKey returns a function that reports whether a key group of a pipeline can hold a key.
+func MayHoldKey(p *spec.Pipeline, key string) func(group uint16) bool {
+	g := newKeyGroups(p, Options{})
+	own := g.ofKey([]byte(key))
+	return func(group uint16) bool { return g.bySource || group == own }
+}
+
 // ofOldEntry returns the key group of an entry that was stored without one. A shard of that time owned one group.
 func (g *keyGroups) ofOldEntry(key []byte) uint16 {
 	if g.bySource {

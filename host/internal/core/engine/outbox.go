@@ -17,6 +17,9 @@ type outbox struct {
 	coverage *coverage
 	format   formatter
 
+	firstRevision uint64
+	showsWithheld bool // a window for which the plugin has no result is emitted as a result without a body
+
 	queue []queuedOutput
 	done  int       // how many of queue have been delivered
 	text  []byte    // the keys, accumulators, values and reasons of the queued outputs
@@ -149,11 +152,15 @@ func (o *outbox) complete(p *queuedOutput) *Output {
 		o.counts.Results++
 		o.sent = true
 		out.Revision, o.replaces = p.Send(o.replaces[:0])
+		out.Revision += o.firstRevision
 		out.Kind, out.Body = Result, o.format.result(p, o.key(p), out.Revision, o.replaces, o.text[p.from:p.to])
 		return out
 	}
 	p.Withhold()
 	if p.state == withheld {
+		if o.showsWithheld {
+			return out
+		}
 		return nil
 	}
 	o.counts.RejectedWindows++
@@ -168,6 +175,6 @@ func (o *outbox) reset() {
 
 // shrink frees the buffers of an empty outbox.
 func (o *outbox) shrink() {
-	*o = outbox{emit: o.emit, counts: o.counts, coverage: o.coverage, format: o.format}
+	*o = outbox{emit: o.emit, counts: o.counts, coverage: o.coverage, format: o.format, firstRevision: o.firstRevision}
 	o.format.line = nil
 }

@@ -225,7 +225,8 @@ type outcome struct {
 	Lines    []string // the same, in the model's words
 	Counts   engine.Counts
 	Snapshot []byte // before Finish
-	Spilled  bool   // at that time
+	Results  []result
+	Spilled  bool // at that time
 }
 
 type result struct {
@@ -250,6 +251,7 @@ func (got *outcome) emit(p *spec.Pipeline, o *engine.Output) error {
 		if o.Window != (engine.Window{Key: r.Key, Start: r.Start.UnixNano(), End: r.End.UnixNano()}) || o.Revision != r.Revision {
 			return fmt.Errorf("%+v does not match its body", o)
 		}
+		got.Results = append(got.Results, r)
 		var replaces []span
 		for _, s := range r.Replaces {
 			replaces = append(replaces, span{s.Start.UnixNano(), s.End.UnixNano()})
@@ -302,6 +304,9 @@ func (s scenario) run(d drawer, disturbed bool) (got outcome) {
 		if sometimes(5, "disturb") {
 			cut(e.disturbance(d))
 		}
+		if len(in.Outputs) > 0 && sometimes(8, "copy a key") {
+			cut(func() error { _, err := e.CopyKey(string(in.Outputs[0].Key)); return err })
+		}
 		switch in.Kind {
 		case tickInput:
 			cut(func() error { return e.Tick(in.Arrival) })
@@ -326,7 +331,7 @@ func (s scenario) run(d drawer, disturbed bool) (got outcome) {
 	var err error
 	got.Snapshot, err = e.Snapshot(nil)
 	must(d, err)
-	must(d, e.Finish())
+	finishAndCompareCopy(d, e.Engine, s.inputs, &got)
 	if n := e.OpenWindows(); n != 0 {
 		d.Fatalf("%d windows are open after Finish", n)
 	}

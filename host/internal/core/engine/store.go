@@ -37,6 +37,15 @@ func (e *Engine) openStore(h window.Horizon) error {
 	return nil
 }
 
+// EarliestStart returns the start of the first window that ends after t. A session may start earlier.
+func EarliestStart(w spec.Window, loadZone func(name string) (*time.Location, error), t int64) (int64, error) {
+	grid, err := (&Engine{rules: rules{shape: w}, loadZone: loadZone}).newGrid()
+	if grid == nil {
+		return t - int64(w.Gap), err
+	}
+	return window.FirstStart(grid, t), nil
+}
+
 // newGrid returns nil for sessions.
 func (e *Engine) newGrid() (window.Grid, error) {
 	w := e.shape

@@ -15,6 +15,16 @@ func (v *evaluator) Flush() error {
 
 func (v *evaluator) Read(a *accumulator) (data []byte, failed bool) { return a.data(), a.failed }
 
+func (v *evaluator) Postponed(a *accumulator) (values []byte) {
+	if a.held() {
+		values = append(values, v.holding.of[a].values...)
+	}
+	for at := a.head; at != 0; {
+		values, at = v.appendValue(values, at)
+	}
+	return values
+}
+
 func (v *evaluator) Write(into *accumulator, p window.Place, data []byte, failed bool) {
 	if into.failed {
 		v.failures.remove(into)

@@ -60,6 +60,12 @@ func (p *Pipeline) checkEmpty(s section) {
 	}
 }
 
+func (p *Pipeline) checkSinkBucket(s section) {
+	if slices.Contains(p.Buckets(), p.Sink.Bucket) {
+		s.fail("bucket", "is also a table of this pipeline, so its results would depend on when it writes them; use another bucket")
+	}
+}
+
 // Spacing returns how far apart windows end, or for calendar windows a lower bound. For sessions it is the gap.
 func (w Window) Spacing() time.Duration { return cmp.Or(w.Slide, w.Step, w.Size, w.Gap, 23*time.Hour) }
 
@@ -72,5 +78,6 @@ func (w Window) Overlaps() bool { return w.Type == Sliding || w.Type == Cumulati
 // UsesNewerKeys reports whether the pipeline has a key that hosts of the first release do not know, and that changes its results.
 func (p *Pipeline) UsesNewerKeys() bool {
 	return p.KeyGroups > 0 || p.Tables != nil || p.Dedupe != nil || p.Watermark.PerKey || p.Window.Type == Cumulative ||
-		p.Late.Coalesce > 0 || p.Emit.Empty > 0 || slices.ContainsFunc(p.Sources, func(s Source) bool { return s.Alias != "" })
+		p.Late.Coalesce > 0 || p.Emit.Empty > 0 || p.Sink.Bucket != "" ||
+		slices.ContainsFunc(p.Sources, func(s Source) bool { return s.Alias != "" })
 }

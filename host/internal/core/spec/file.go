@@ -62,12 +62,21 @@ func Parse(filename string, data []byte) ([]*File, error) {
 // ParseAll is [Parse] for a file that may also, or only, declare systems.
 func ParseAll(filename string, data []byte) (files []*File, systems []*System, err error) {
 	r := &yamlnode.Report{Path: filename}
-	for _, root := range readDocuments(r, data) {
+	files, systems, err = readAll(r, readDocuments(r, data))
+	if err != nil {
+		return nil, nil, err
+	}
+	return unlessRepeated(files, systems)
+}
+
+// readAll reads each document as a pipeline or a system. It fails if r has any fault by then.
+func readAll(r *yamlnode.Report, roots []*yamlnode.Node) (files []*File, systems []*System, err error) {
+	for _, root := range roots {
 		if root.Child("system") != nil {
 			systems = append(systems, readSystem(r, root))
 			continue
 		}
-		f := &File{Path: filename, root: root}
+		f := &File{Path: r.Path, root: root}
 		readPipeline(r, root, &f.Pipeline)
 		files = append(files, f)
 	}
@@ -84,6 +93,10 @@ func ParseAll(filename string, data []byte) (files []*File, systems []*System, e
 				size, humanize.Bytes(limit.PipelineBytes))
 		}
 	}
+	return files, systems, nil
+}
+
+func unlessRepeated(files []*File, systems []*System) ([]*File, []*System, error) {
 	if err := errors.Join(CheckUnique(files), CheckUniqueSystems(systems)); err != nil {
 		return nil, nil, err
 	}
@@ -92,11 +105,17 @@ func ParseAll(filename string, data []byte) (files []*File, systems []*System, e
 
 // readDocuments reads the YAML of a pipeline file, or of a file that follows the same rules.
 func readDocuments(r *yamlnode.Report, data []byte) []*yamlnode.Node {
-	if len(data) > limit.PipelineBytes {
-		r.Addf(yamlnode.Position{}, "the file is larger than %s, the limit for a pipeline file", humanize.Bytes(limit.PipelineBytes))
+	if !fitsLimit(r, data) {
 		return nil
 	}
 	return yamlnode.Read(r, data, yamlnode.Strict)
+}
+
+func fitsLimit(r *yamlnode.Report, data []byte) bool {
+	if len(data) > limit.PipelineBytes {
+		r.Addf(yamlnode.Position{}, "the file is larger than %s, the limit for a pipeline file", humanize.Bytes(limit.PipelineBytes))
+	}
+	return len(data) <= limit.PipelineBytes
 }
 
 // quote shows a user's text in a message.
@@ -112,8 +131,11 @@ func CheckUnique(files []*File) error {
 			first[f.Name] = f
 			continue
 		}
-		faults = append(faults, f.Errorf("/name", "the name %q is already used at %s:%d; give each pipeline its own",
-			f.Name, other.Path, other.root.Child("name").At.Line))
+		at := other.root.Child("name").At
+		if other.Path == f.Path && at == f.root.Child("name").At {
+			return f.Errorf("/name", "two entries of --values give the name %q; put a ${NAME} into it that differs between them", f.Name)
+		}
+		faults = append(faults, f.Errorf("/name", "the name %q is already used at %s:%d; give each pipeline its own", f.Name, other.Path, at.Line))
 	}
 	return errors.Join(faults...)
 }

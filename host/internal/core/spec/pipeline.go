@@ -209,6 +209,7 @@ type Sink struct {
 	Replicas    int    // 0: one, or three on a cluster
 	MinReplicas int
 	Guarantee   Guarantee
+	Bucket      string // also keeps the result of each key's newest window
 }
 
 // Limits bounds what one pipeline may use.

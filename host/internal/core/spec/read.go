@@ -69,6 +69,7 @@ func readPipeline(r *yamlnode.Report, root *yamlnode.Node, p *Pipeline) {
 	p.checkKeyScope(sections["watermark"])
 	p.checkCoalesce(sections["late"])
 	p.checkEmpty(sections["emit"])
+	p.checkSinkBucket(sections["sink"])
 }
 
 func readLate(s section) Late {
@@ -365,6 +366,7 @@ func readSink(s section) Sink {
 		Replicas:    s.integer("replicas", 1, mostReplicas),
 		MinReplicas: s.integer("min_replicas", 1, mostReplicas),
 		Guarantee:   choice(s, "guarantee", ExactlyOnce, AtLeastOnce, AtMostOnce),
+		Bucket:      readBucket(s),
 	}
 	if sink.Replicas > 0 && sink.MinReplicas > sink.Replicas {
 		s.fail("min_replicas", "is more than replicas (%d), so nothing could ever be written; lower it", sink.Replicas)

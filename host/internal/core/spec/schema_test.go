@@ -51,7 +51,7 @@ type schemaNode struct {
 
 func schemaKeys(t *testing.T) map[string]schemaNode {
 	t.Helper()
-	var root schemaNode
+	var root struct{ Else schemaNode }
 	if err := json.Unmarshal([]byte(Schema), &root); err != nil {
 		t.Fatal(err)
 	}
@@ -66,7 +66,7 @@ func schemaKeys(t *testing.T) map[string]schemaNode {
 			walk(joinKey(path, name), child)
 		}
 	}
-	walk("", root)
+	walk("", root.Else)
 	return keys
 }
 
@@ -173,6 +173,27 @@ func TestSchemaAndParserAgreeOnValues(t *testing.T) {
 			case parsed != nil && checked == nil && key != "window.time_zone": // only the parser has the list of zones
 				t.Errorf("the schema takes what the parser refuses: %s\n%v", text, parsed)
 			}
+		}
+	}
+}
+
+func TestSchemaAndParserAgreeOnSystems(t *testing.T) {
+	check := schemaCheck(t)
+	example, err := os.ReadFile("../../../../configs/lineage/systems.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for text, valid := range map[string]bool{
+		string(example): true,
+		"{system: a, type: job, reads: {stream: S, subjects: s.>, consumer: c}, labels: {n: 1}}": true,
+		"{system: a}":                                             false,
+		"{system: a, type: castle}":                               false,
+		"{system: a, type: job, window: {size: 1s}}":              false,
+		"{system: a, type: job, reads: [{system: b, stream: S}]}": false,
+	} {
+		_, parsed := ParseSystems("f", []byte(text))
+		if checked := check(text); (parsed == nil) != valid || (checked == nil) != valid {
+			t.Errorf("%.80s: the parser says %v, and the schema %v", text, parsed, checked)
 		}
 	}
 }

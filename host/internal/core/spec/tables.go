@@ -42,6 +42,14 @@ func (p *Pipeline) Buckets() (buckets []string) {
 // bucketPattern is the rule of NATS.
 var bucketPattern = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
 
+func readBucket(s section) string {
+	bucket := s.text("bucket")
+	if bucket != "" && (!bucketPattern.MatchString(bucket) || len(bucket) > limit.NameBytes) {
+		s.fail("bucket", "%s cannot name a bucket; use up to %d of A-Z, a-z, 0-9, - and _", quote(bucket), limit.NameBytes)
+	}
+	return bucket
+}
+
 var digestPattern = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
 
 func readTables(top section) (tables []Table) {
@@ -68,7 +76,7 @@ func readTables(top section) (tables []Table) {
 
 func readTable(s section) Table {
 	s.require("name", "sectors")
-	t := Table{Name: readName(s, "name", "table"), Bucket: s.text("bucket"), File: s.text("file"), Key: s.text("key")}
+	t := Table{Name: readName(s, "name", "table"), Bucket: readBucket(s), File: s.text("file"), Key: s.text("key")}
 	t.Digest = s.text("digest")
 	switch {
 	case s.has("file") && s.has("bucket"):
@@ -80,9 +88,6 @@ func readTable(s section) Table {
 	}
 	if s.has("digest") && (!s.has("file") || !digestPattern.MatchString(t.Digest)) {
 		s.fail("digest", "is set by the host when it stores a file; remove it")
-	}
-	if t.Bucket != "" && (!bucketPattern.MatchString(t.Bucket) || len(t.Bucket) > limit.NameBytes) {
-		s.fail("bucket", "%s cannot name a bucket; use up to %d of A-Z, a-z, 0-9, - and _", quote(t.Bucket), limit.NameBytes)
 	}
 	return t
 }

@@ -101,3 +101,6 @@ func saturatingAdd(t, d int64) int64 {
 func safeRange(margin int64) (least, greatest int64) {
 	return math.MinInt64 + margin + 2, math.MaxInt64 - margin - 2
 }
+
+// FirstStart returns the start of the first window that ends after t.
+func FirstStart(g Grid, t int64) int64 { return g.first(t).Start }

@@ -232,3 +232,5 @@ func (d *idDisk) DeleteRange(from, to []byte) error {
 func (d *idDisk) Scan(from, to []byte, yield func(key, value []byte) bool) error {
 	return d.disk.Scan(asIDRow(&d.from, from), asIDRow(&d.to, to), func(key, value []byte) bool { return yield(key[1:], value) })
 }
+
+func (*idEvaluator) Postponed(*idTimes) []byte { return nil }

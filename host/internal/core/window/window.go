@@ -74,6 +74,8 @@ type Evaluator[A any] interface {
 	Flush() error
 	// Read returns an accumulator's bytes or, if it has failed, the reason.
 	Read(*A) (data []byte, failed bool)
+	// Postponed returns the frames of the values that have been added to an accumulator, and that Read lacks until the next Flush.
+	Postponed(*A) []byte
 	// Write sets an accumulator that has no postponed work to what Read gave.
 	Write(into *A, p Place, data []byte, failed bool)
 	// Evict is Release for an accumulator that has moved to the disk, and may come back through Write.
@@ -110,6 +112,8 @@ type Store interface {
 	// Nearest returns the bounds of a few open windows, for people to look at: up to fired that have fired and not expired,
 	// and up to waiting that are still to fire, the first of those among them. Its cost does not grow with the store.
 	Nearest(fired, waiting int) []Span
+	// CopyParts copies a key's panes or sessions. It has the evaluator do none of its postponed work.
+	CopyParts(key []byte) KeyParts
 	// Prefetch is a hint that events with these key hashes are about to be added. It may do nothing.
 	Prefetch(hashes []uint32)
 

@@ -228,6 +228,9 @@ func (b *builder) pipeline(p Deployed) {
 	module.Origin = FromWasmark
 	b.edge(Runs, module, n, nil).Properties = properties("digest", p.Digest)
 	b.edge(Writes, n, b.node(Stream, "", p.Sink.Stream), n.Subjects)
+	if p.Sink.Bucket != "" {
+		b.edge(Writes, n, b.node(Stream, "", spec.BucketStream(p.Sink.Bucket)), nil).Properties = properties("bucket", p.Sink.Bucket)
+	}
 	for _, source := range p.Sources {
 		if source.Pipeline != "" {
 			b.edge(Feeds, b.node(Pipeline, "", source.Pipeline), n, nil)

@@ -199,7 +199,7 @@ func TestLoop(t *testing.T) {
 		{"b", "A a.{key}"}:   "p,stream A,a,b,p",
 		{"B other", "A a.x"}: "", {"B", "A other"}: "", {"M other", "A a.x"}: "", {"FAR", "A a.x"}: "", {"N", "Z z"}: "",
 	} {
-		_, path := Loop(job("p", ends[0], ends[1]).Pipeline, others, copies)
+		_, path := NewLoops(others, copies).Add(job("p", ends[0], ends[1]).Pipeline)
 		same(t, fmt.Sprint(ends), strings.Join(path, ","), want)
 	}
 }

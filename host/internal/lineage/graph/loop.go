@@ -7,17 +7,46 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/subject"
 )
 
-// Loop finds a path by which p would read its own output, directly or indirectly. It returns the index of the source at
-// which the path ends, and the names along the path in the order in which data flows. The path is nil if there is no loop.
-// others may hold an older version of p. copies returns what a stream mirrors and sources.
-//
-// It builds no Graph, because it runs on every apply, and there may be thousands.
-func Loop(p *spec.Pipeline, others []*spec.Pipeline, copies func(stream string) []Copy) (source int, path []string) {
-	all := slices.DeleteFunc(slices.Clone(others), func(other *spec.Pipeline) bool { return other.Name == p.Name })
-	s := &loopSearch{goal: p, all: append(all, p), copies: copies, seen: map[[2]string]bool{}}
+// Loops finds loops among pipelines. It builds no Graph, because it runs on every apply, and there may be thousands.
+type Loops struct {
+	byName  map[string]*spec.Pipeline
+	writers map[string][]*spec.Pipeline // by sink stream
+	copies  func(stream string) []Copy
+}
+
+// NewLoops takes the pipelines that there are. copies returns what a stream mirrors and sources.
+func NewLoops(pipelines []*spec.Pipeline, copies func(stream string) []Copy) *Loops {
+	l := &Loops{byName: make(map[string]*spec.Pipeline, len(pipelines)), writers: map[string][]*spec.Pipeline{}, copies: copies}
+	for _, p := range pipelines {
+		l.set(p.Name, p)
+	}
+	return l
+}
+
+// set removes the pipeline with a name if p is nil.
+func (l *Loops) set(name string, p *spec.Pipeline) {
+	if old := l.byName[name]; old != nil {
+		l.writers[old.Sink.Stream] = slices.DeleteFunc(l.writers[old.Sink.Stream], func(w *spec.Pipeline) bool { return w == old })
+	}
+	l.byName[name] = p
+	if p != nil {
+		l.writers[p.Sink.Stream] = append(l.writers[p.Sink.Stream], p)
+	}
+}
+
+// Pipeline returns the pipeline with a name, or nil.
+func (l *Loops) Pipeline(name string) *spec.Pipeline { return l.byName[name] }
+
+// Add adds p in place of any older version, unless p would read its own output, directly or indirectly. It then returns the
+// names along that path in the order in which data flows, and the index of the source at which the path ends.
+func (l *Loops) Add(p *spec.Pipeline) (source int, path []string) {
+	older := l.byName[p.Name]
+	l.set(p.Name, p)
+	s := &loopSearch{Loops: l, goal: p, seen: map[[2]string]bool{}}
 	for i := range p.Sources {
 		path = s.source(&p.Sources[i])
 		if path != nil {
+			l.set(p.Name, older)
 			return i, append(path, p.Name)
 		}
 	}
@@ -26,10 +55,9 @@ func Loop(p *spec.Pipeline, others []*spec.Pipeline, copies func(stream string) 
 
 // loopSearch searches upstream. Each method returns the path from the goal to its argument, or nil.
 type loopSearch struct {
-	goal   *spec.Pipeline
-	copies func(string) []Copy
-	all    []*spec.Pipeline
-	seen   map[[2]string]bool // a stream and a filter, or a pipeline and ""
+	*Loops
+	goal *spec.Pipeline
+	seen map[[2]string]bool // a stream and a filter, or a pipeline and ""
 }
 
 func (s *loopSearch) first(name, filter string) bool {
@@ -55,11 +83,10 @@ func (s *loopSearch) pipeline(p *spec.Pipeline) []string {
 
 func (s *loopSearch) source(source *spec.Source) []string {
 	if source.Pipeline != "" {
-		i := slices.IndexFunc(s.all, func(p *spec.Pipeline) bool { return p.Name == source.Pipeline })
-		if i < 0 {
-			return nil
+		if p := s.byName[source.Pipeline]; p != nil {
+			return s.pipeline(p)
 		}
-		return s.pipeline(s.all[i])
+		return nil
 	}
 	return s.stream(source.Stream, source.Subjects, everything)
 }
@@ -75,8 +102,8 @@ func (s *loopSearch) stream(name string, subjects []string, within string) []str
 			continue
 		}
 		overlaps := func(written string) bool { return subject.Overlap(written, filter) }
-		for _, writer := range s.all {
-			if writer.Sink.Stream == name && slices.ContainsFunc(outputs(writer), overlaps) {
+		for _, writer := range s.writers[name] {
+			if slices.ContainsFunc(outputs(writer), overlaps) {
 				if path := s.pipeline(writer); path != nil {
 					return append(path, "stream "+name)
 				}

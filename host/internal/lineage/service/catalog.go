@@ -4,15 +4,13 @@ package service
 
 import (
 	"context"
-	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/control/cluster"
 	"github.com/wasmark/wasmark/host/internal/control/status"
-	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/core/access"
 	"github.com/wasmark/wasmark/host/internal/lineage/graph"
 )
 
@@ -33,7 +31,7 @@ type Catalog struct {
 	pipelines poller[pipelineFigures]
 
 	mu            sync.Mutex
-	graph         *graph.Graph
+	graphs        map[*access.Scope]*graph.Graph // that of the whole host is under nil
 	inputVersions inputVersions
 }
 
@@ -62,7 +60,7 @@ func (c *Catalog) Close() {
 // storeTimeout limits the wait for the stored records. After it, the graph is built from those already read.
 const storeTimeout = 5 * time.Second
 
-// Graph returns the graph, with every change that any host has stored.
+// Graph returns the part of the graph that is within the caller's scope, with every change that any host has stored.
 func (c *Catalog) Graph(ctx context.Context) *graph.Graph {
 	s := c.topology.get(ctx)
 	now := inputVersions{pipelines: c.collector.Edition(ctx), streams: s.edition}
@@ -76,8 +74,12 @@ func (c *Catalog) Graph(ctx context.Context) *graph.Graph {
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.graph != nil && now == c.inputVersions {
-		return c.graph
+	if c.graphs == nil || now != c.inputVersions {
+		c.graphs, c.inputVersions = map[*access.Scope]*graph.Graph{}, now
+	}
+	caller := access.Of(ctx)
+	if g := c.graphs[caller.Scope]; g != nil {
+		return g
 	}
 	facts := c.store.facts()
 	facts.Streams, facts.Notes = s.streams, slices.Concat(s.notes, facts.Notes)
@@ -89,28 +91,6 @@ func (c *Catalog) Graph(ctx context.Context) *graph.Graph {
 			Pipeline: p.PipelineOrStub(), Digest: p.Plugin, Summary: p.Summary, Revision: p.Revision, Generation: p.Generation,
 		})
 	}
-	c.graph, c.inputVersions = graph.Build(facts), now
-	return c.graph
-}
-
-// Check refuses a pipeline that would read its own output. It follows a stream's mirror and sources only if the host may read
-// that stream's info.
-func (c *Catalog) Check(ctx context.Context, f *spec.File) error {
-	var others []*spec.Pipeline
-	for _, p := range c.host.PipelinesUnsorted() {
-		others = append(others, p.PipelineOrStub())
-	}
-	known := map[string][]graph.Copy{}
-	source, path := graph.Loop(&f.Pipeline, others, func(stream string) []graph.Copy {
-		if _, ok := known[stream]; !ok {
-			origins, _ := c.broker.Origins(ctx, stream) // a stream that does not exist yet copies nothing
-			known[stream] = copiesOf(origins)
-		}
-		return known[stream]
-	})
-	if path == nil {
-		return nil
-	}
-	return f.Errorf(fmt.Sprint("/sources/", source), "this pipeline would feed itself: %s; narrow this source's subjects, "+
-		"or write to others", strings.Join(path, " → "))
+	c.graphs[caller.Scope] = graph.Build(withinScope(facts, caller))
+	return c.graphs[caller.Scope]
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/control/definitions"
 	"github.com/wasmark/wasmark/host/internal/control/refusal"
+	"github.com/wasmark/wasmark/host/internal/core/access"
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
@@ -34,7 +35,14 @@ func (c *Catalog) Declare(ctx context.Context, systems []*spec.System) error {
 
 // DeclareOne stores a system, or in a dry run only says what that would do.
 func (c *Catalog) DeclareOne(ctx context.Context, s *spec.System, dryRun bool) (d Declared, err error) {
+	caller := access.Of(ctx)
+	if !caller.Sees(s.Labels) {
+		return d, caller.Deny("a system without the labels %s", caller.Scope.Selector)
+	}
 	err = c.store.update(ctx, keyOf(systemKind, s.Title()), func(r *record) (bool, error) {
+		if r.System != nil && !caller.Sees(r.System.Labels) {
+			return false, caller.Deny("the name %s", s.Title())
+		}
 		d = Declared{System: s.Title(), Outcome: definitions.Created}
 		if r.System != nil {
 			d.Outcome = definitions.Configured
@@ -80,6 +88,9 @@ func outside(n *graph.Node) bool {
 // Forget removes a declared system, an OpenLineage job or dataset, or with dbt:PROJECT a dbt project.
 func (c *Catalog) Forget(ctx context.Context, name string) error {
 	if project, ok := strings.CutPrefix(name, graph.FromDBT+":"); ok {
+		if caller := access.Of(ctx); caller.Scope != nil {
+			return caller.Deny("a dbt project")
+		}
 		if err := c.store.replaceLarge(ctx, keyOf(graph.FromDBT, project), nil); err != nil {
 			return fmt.Errorf("forget the dbt project %q: %w", project, err)
 		}
@@ -88,6 +99,9 @@ func (c *Catalog) Forget(ctx context.Context, name string) error {
 	n, err := c.Graph(ctx).One(name, outside)
 	if err != nil {
 		return err
+	}
+	if caller := access.Of(ctx); caller.Scope != nil && n.Origin != graph.FromDeclaration {
+		return caller.Deny("%s", n.ID)
 	}
 	own := keyOf(graph.FromOpenLineage, n.ID)
 	if n.Origin == graph.FromDeclaration {
@@ -123,6 +137,9 @@ func (c *Catalog) Measure(ctx context.Context, m Measurement) error {
 	n, err := g.One(m.System, outside)
 	if err != nil {
 		return err
+	}
+	if caller := access.Of(ctx); caller.Scope != nil && n.Origin != graph.FromDeclaration {
+		return caller.Deny("%s", n.ID)
 	}
 	id := n.ID
 	if m.From != "" {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/control/status"
+	"github.com/wasmark/wasmark/host/internal/core/access"
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/lineage/graph"
 	"github.com/wasmark/wasmark/host/internal/run/runner"
@@ -91,6 +92,9 @@ func (c *Catalog) Live(ctx context.Context) (*graph.Graph, graph.Live) {
 	l := &live{store: &c.store, topology: c.topology.get(ctx), now: time.Now()}
 	if f := c.pipelines.get(limited); time.Since(f.at) < expiresAfter {
 		l.pipelines = f.byName
+	}
+	if caller := access.Of(ctx); caller.Scope != nil {
+		return g, scopedLive{l, caller}
 	}
 	return g, l
 }

@@ -132,6 +132,7 @@ type Config struct {
 	Ours        bool   // the host created it, and so may alter it
 	Note        string // the host's own, in the stream's metadata; only with Ours
 	MirrorOf    string // in Create, the stream that it mirrors
+	AsBucket    bool   // in Create, it gets the settings of a key-value bucket
 }
 
 // Info describes a stream at one moment. Limits that are off are zero.

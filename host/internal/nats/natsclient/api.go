@@ -247,6 +247,9 @@ func (c *Conn) Create(ctx context.Context, in jetstream.Config) error {
 			config.Metadata[noteKey] = in.Note
 		}
 	}
+	if in.AsBucket {
+		config.AllowRollup, config.DenyDelete, config.AllowDirect, config.Discard = true, true, true, natsjs.DiscardNew
+	}
 	if in.MirrorOf != "" {
 		config.Mirror = &natsjs.StreamSource{Name: in.MirrorOf}
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -28,8 +29,18 @@ func (c *Conn) Publish(ctx context.Context, name string, msgs ...jetstream.Messa
 		if jetstream.IsPrivate(m.Subject) {
 			m.Header.Set(natsjs.ExpectedStreamHeader, name)
 		}
+		m.Subject = c.PublishSubject(m.Subject)
 		return true
 	})
+}
+
+// PublishSubject returns where to publish a message so that it is stored under a subject. The subjects of buckets do not pass into
+// another domain or account, except under the prefix of its API.
+func (c *Conn) PublishSubject(subject string) string {
+	if strings.HasPrefix(subject, "$KV.") && c.apiPrefix != natsjs.DefaultAPIPrefix {
+		return c.apiPrefix + subject
+	}
+	return subject
 }
 
 // PublishAtomic implements [jetstream.Broker].
@@ -91,7 +102,7 @@ func (c *Conn) exchange(ctx context.Context, name string, msgs []jetstream.Messa
 	}
 	subjects := make([]string, len(msgs))
 	for i := range msgs {
-		subjects[i] = msgs[i].Subject
+		subjects[i] = c.PublishSubject(msgs[i].Subject)
 	}
 	err = c.within(ctx, writeTimeout, subjects, func(ctx context.Context) error {
 		out := nats.Msg{Header: nats.Header{}}

@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
@@ -56,4 +59,27 @@ func Scan[T any](ctx context.Context, table Table, keys string, version int) (do
 		}
 		documents, next = append(documents, document), m.Seq+1
 	}
+}
+
+// Keys returns the keys that match a filter, sorted. It ends even while the documents keep being written: one that is written
+// again moves to the end of the stream, so it reads on only for as long as it finds new keys there.
+func (t Table) Keys(ctx context.Context, filter string) ([]string, error) {
+	found := map[string]bool{}
+	for next, known := uint64(1), -1; len(found) > known; {
+		known = len(found)
+		info, err := t.Broker.Info(ctx, t.Stream)
+		if err != nil {
+			return nil, err
+		}
+		for next <= info.Last {
+			m, err := t.Broker.Next(ctx, t.Stream, t.Subject(filter), next)
+			if errors.Is(err, jetstream.ErrNoMessage) {
+				return slices.Sorted(maps.Keys(found)), nil
+			} else if err != nil {
+				return nil, err
+			}
+			found[strings.TrimPrefix(m.Subject, t.Subject(""))], next = true, m.Seq+1
+		}
+	}
+	return slices.Sorted(maps.Keys(found)), nil
 }

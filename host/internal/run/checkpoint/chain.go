@@ -3,7 +3,6 @@ package checkpoint
 import (
 	"bytes"
 	"context"
-	"crypto/rand"
 	"errors"
 	"iter"
 	"slices"
@@ -187,15 +186,11 @@ func (c *Chain) demand(next *stored.Segment) demand {
 
 // putSegment stores a segment under a new name, and fills in where it is.
 func (h *StateHandle) putSegment(ctx context.Context, segment *stored.Segment, blocks [][]byte, d demand) error {
-	mark := [][]byte{{0}}
-	object, extents, err := h.put(ctx, segmentPrefix(h.pipeline)+"."+rand.Text(), d, slices.Concat(mark, blocks, mark)...)
+	object, extents, err := h.put(ctx, newSegmentName(h.pipeline), d, partsOfSegment(blocks)...)
 	if err != nil {
 		return err
 	}
-	segment.Object = object
-	for i := range segment.Blocks {
-		segment.Blocks[i].Extent = extents[i+1]
-	}
+	placeSegment(segment, object, extents)
 	set(&h.inventory.known, object.Name, object.First)
 	set(&h.inventory.uncommitted, object.Name, true)
 	set(&h.inventory.sound, object.Name, true)

@@ -1,5 +1,7 @@
 package checkpoint
 
+import "crypto/rand"
+
 // All of a pipeline's objects share a prefix, so that one purge removes them. Below it, a manifest's name is one token, and
 // the others have two:
 //
@@ -11,3 +13,5 @@ func segmentPrefix(pipeline string) string { return objectPrefix(pipeline) + ".s
 func reserveName(pipeline string) string   { return objectPrefix(pipeline) + ".reserve.pause" }
 
 func (h *StateHandle) prefix() string { return objectPrefix(h.pipeline) }
+
+func newSegmentName(pipeline string) string { return segmentPrefix(pipeline) + "." + rand.Text() }

@@ -2,8 +2,10 @@ package checkpoint
 
 import (
 	"math"
+	"slices"
 
 	"github.com/wasmark/wasmark/host/internal/core/window"
+	"github.com/wasmark/wasmark/host/internal/nats/store"
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
@@ -77,16 +79,35 @@ func keepGroups(list []byte, wanted func(group uint16) bool) (kept []byte, err e
 	if wanted == nil {
 		return list, nil
 	}
+	return appendEntries(nil, list, func(e *window.Entry) bool { return wanted(e.Group) })
+}
+
+// appendEntries appends those entries of a list that are wanted.
+func appendEntries(dst, list []byte, wanted func(*window.Entry) bool) ([]byte, error) {
 	var entry window.Entry
 	for len(list) > 0 {
 		after, err := entry.Decode(list)
 		if err != nil {
 			return nil, err
 		}
-		if wanted(entry.Group) {
-			kept = append(kept, list[:len(list)-len(after)]...)
+		if wanted(&entry) {
+			dst = append(dst, list[:len(list)-len(after)]...)
 		}
 		list = after
 	}
-	return kept, nil
+	return dst, nil
+}
+
+// partsOfSegment returns the parts of a segment's object, as [stored.Segment] describes them.
+func partsOfSegment(blocks [][]byte) [][]byte {
+	mark := [][]byte{{0}}
+	return slices.Concat(mark, blocks, mark)
+}
+
+// placeSegment records where those parts have been stored.
+func placeSegment(segment *stored.Segment, object store.Object, parts []store.Extent) {
+	segment.Object = object
+	for i := range segment.Blocks {
+		segment.Blocks[i].Extent = parts[i+1]
+	}
 }

@@ -59,6 +59,11 @@ func (e *Encoder) AfterResharding(resharding uint64) {
 	e.shardFields += fmt.Sprintf(`"resharding":%d,`, resharding)
 }
 
+// AsRecompute adds the number of a recompute to every message.
+func (e *Encoder) AsRecompute(number uint64) {
+	e.common = e.with(Recompute, strconv.FormatUint(number, 10))
+}
+
 // Encode returns the message for o. It has no subject if the spec does not publish such outputs.
 // A result that is too large for the sink becomes a rejected window, and o is changed to match.
 func (e *Encoder) Encode(o *engine.Output) jetstream.Message {

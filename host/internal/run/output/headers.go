@@ -24,6 +24,8 @@ const (
 	Shard      = Prefix + "Shard"
 	Shards     = Prefix + "Shards"
 	Resharding = Prefix + "Resharding"
+	Recompute  = Prefix + "Recompute"
+	Revision   = Prefix + "Revision" // only in a bucket
 
 	PartialUntil = Prefix + "Partial-Until"
 

@@ -100,7 +100,7 @@ func (r *Runner) begin(ctx context.Context) error {
 	c := &stored.Checkpoint{Identity: r.handle.State().Identity, Generation: r.def.Generation}
 	c.Position.Clock = math.MinInt64
 	from, _ := r.def.Bounds(r.desired.spec)
-	for i, source := range r.sources(r.desired.spec, nil) {
+	for i, source := range Sources(r.def, r.desired.spec, nil) {
 		start := sourcereader.Start{Latest: r.desired.spec.Sources[i].Latest, Time: r.desired.spec.Sources[i].Start}
 		if !r.def.From.IsZero() {
 			start = sourcereader.Start{Time: r.def.From}
@@ -136,7 +136,7 @@ func (r *Runner) retry(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for i, source := range r.sources(r.desired.spec, c.Bindings) {
+	for i, source := range Sources(r.def, r.desired.spec, c.Bindings) {
 		if err := r.checkSource(ctx, &source, c.Position.Cursors[i]); err != nil {
 			r.describe(ctx)
 			return err
@@ -157,7 +157,7 @@ func (r *Runner) force(ctx context.Context) error {
 		return err
 	}
 	var missingBefore int64
-	for i, source := range r.sources(r.desired.spec, c.Bindings) {
+	for i, source := range Sources(r.def, r.desired.spec, c.Bindings) {
 		// If the pipeline stopped for another reason than lost input, the user has not
 		// accepted a gap in the input. Leave a source alone unless its check fails.
 		if stop.Err().Risk != fatal.RiskInput && r.checkSource(ctx, &source, c.Position.Cursors[i]) == nil {

@@ -6,6 +6,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/run/sinkbucket"
 	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
@@ -13,6 +14,7 @@ import (
 // claimedSink is a sink whose marker this run has taken over.
 type claimedSink struct {
 	writer *sinkwriter.Writer
+	bucket *sinkbucket.Writer
 	info   jetstream.Info
 	sent   stored.CommitProgress // what earlier runs have sent
 }
@@ -35,11 +37,14 @@ func (r *Runner) claimSink(ctx context.Context, active *spec.Pipeline) (claimedS
 		Confirm:      r.handle.Confirm,
 		Stored:       r.observer.entriesStored,
 	}
-	claimed := claimedSink{writer: w}
+	claimed := claimedSink{writer: w, bucket: sinkbucket.New(r.host.Broker, &r.retrier, r.desired.spec.Sink)}
 	err := r.retrier.Do(ctx, "prepare "+required.Stream, func() (err error) {
 		claimed.info, err = w.Sink.Prepare(ctx, &required)
 		return err
 	})
+	if err == nil {
+		err = claimed.bucket.Prepare(ctx)
+	}
 	if err != nil {
 		return claimedSink{}, err
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
+	"github.com/wasmark/wasmark/host/internal/run/sinkbucket"
 	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
 )
 
@@ -15,6 +16,7 @@ import (
 // goroutine of its own, so that the engine does not wait for the broker.
 type committer struct {
 	writer   *sinkwriter.Writer
+	bucket   *sinkbucket.Writer
 	outbox   *outbox
 	handle   *checkpoint.StateHandle
 	observer *observer
@@ -72,6 +74,9 @@ func (c *committer) commit(ctx context.Context) (err error) {
 		err = c.writer.Commit(ctx, entries)
 	}
 	done(err)
+	if err == nil {
+		err = c.bucket.Offer(ctx, entries) // a checkpoint waits for this, so that a recovery offers whatever is missing
+	}
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/driver"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 // errStateLimit marks the fatal error for too much state. Unlike other errors,
@@ -40,7 +41,7 @@ func (e *execution) drive(running, reading context.Context) error {
 // awaitStep returns the next step, or nil after the last. While it waits, it does all else that needs the engine.
 func (e *execution) awaitStep(ctx context.Context, jobs <-chan *job) (*job, error) {
 	for {
-		if err := e.state.memory.keep(e.state.engine); err != nil {
+		if err := e.state.memory.Keep(e.state.engine); err != nil {
 			return nil, err
 		}
 		if !e.recovering {
@@ -58,8 +59,8 @@ func (e *execution) awaitStep(ctx context.Context, jobs <-chan *job) (*job, erro
 		select {
 		case j := <-input:
 			return j, nil
-		case reply := <-e.observer.explainRequests:
-			reply <- e.state.engine.Explain(explainedPartitions)
+		case query := <-e.observer.queries:
+			query(e.state)
 		case <-e.state.memory.exceeded():
 		case <-e.checkpointer.due():
 		case <-e.checkpointer.requests:
@@ -115,7 +116,7 @@ func (e *execution) processRedriven() error {
 		for _, f := range p.Header {
 			m.Header = append(m.Header, jetstream.Field{Name: string(f[0]), Value: string(f[1])})
 		}
-		e.add(&batch, p.Input, &m, nil, true)
+		e.records.Add(&batch, p.Input, &m, true)
 		if driver.Full(&batch) || i == len(s.base.Pending)-1 {
 			if err := e.extractWith(set, &batch, &e.steps.ctx); err != nil {
 				return err
@@ -149,7 +150,7 @@ func (e *execution) process(j *job) (err error) {
 	if !e.recovering {
 		e.replayPath = e.checkpointer.extendPath(next)
 	}
-	if err := e.advance(next, batch); err != nil {
+	if err := Advance(e.state.engine, batch, e.state.position, next.Position); err != nil {
 		return err
 	}
 	e.state.position = next.Position
@@ -161,24 +162,24 @@ func (e *execution) process(j *job) (err error) {
 	return nil
 }
 
-// advance gives the engine a step's records or, if it has none, its clock and the sources that have ended.
-func (e *execution) advance(next *step, batch *engine.Batch) error {
-	s := e.state
+// Advance gives an engine the step from one input position to the next: its
+// records or, if it has none, its clock and the sources that have ended.
+func Advance(e *engine.Engine, batch *engine.Batch, from, to stored.InputPosition) error {
 	if batch.Len() > 0 {
-		return s.engine.Process(batch)
+		return e.Process(batch)
 	}
-	if next.Position.Clock > s.position.Clock {
-		if err := s.engine.Tick(next.Position.Clock); err != nil {
+	if to.Clock > from.Clock {
+		if err := e.Tick(to.Clock); err != nil {
 			return err
 		}
 	}
-	for i, cursor := range next.Position.Cursors {
+	for i, cursor := range to.Cursors {
 		switch {
-		case !cursor.Ended || s.position.Cursors[i].Ended:
-		case next.Position.Ended():
-			return s.engine.Finish()
+		case !cursor.Ended || from.Cursors[i].Ended:
+		case to.Ended():
+			return e.Finish()
 		default:
-			if err := s.engine.EndInput(i); err != nil {
+			if err := e.EndInput(i); err != nil {
 				return err
 			}
 		}

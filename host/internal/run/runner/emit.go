@@ -17,7 +17,7 @@ import (
 // that an earlier run has sent are dropped, and their digest is compared with the marker's.
 func (e *execution) emit(o *engine.Output) error {
 	if o.Kind == engine.Warning {
-		e.log.WarnContext(e.steps.ctx, "plugin warning", "message", o.Reason)
+		e.pluginLog.WarnContext(e.steps.ctx, "plugin warning", "message", o.Reason)
 		return nil
 	}
 	// Update the digest first. Encoding turns a result that is too large into a
@@ -32,7 +32,7 @@ func (e *execution) emit(o *engine.Output) error {
 	if o.Kind != kind {
 		e.state.oversized++
 	}
-	e.observer.sample(e.steps.ctx, o, e.sourceNames)
+	e.observer.sample(e.steps.ctx, o, e.records.names)
 
 	isResult := o.Kind == engine.Result
 	switch {
@@ -48,8 +48,19 @@ func (e *execution) emit(o *engine.Output) error {
 		return e.diverged("other outputs than were sent")
 	case isResult:
 		e.observer.countSent(1)
+		if e.committer.bucket != nil {
+			e.recovered = append(e.recovered, sinkwriter.Entry{Message: m, Result: true})
+		}
+	}
+	if len(e.recovered) >= sinkwriter.BatchMessages {
+		return e.offerRecovered()
 	}
 	return nil
+}
+
+func (e *execution) offerRecovered() error {
+	defer func() { e.recovered = nil }()
+	return e.committer.bucket.Offer(e.running, e.recovered)
 }
 
 // goesToSink reports whether the spec has outputs of a kind published.
@@ -68,6 +79,9 @@ func (e *execution) goesToSink(kind engine.OutputKind) bool {
 func (e *execution) endRecovery() error {
 	if outputs := e.state.digest.Outputs; outputs < e.sent.Outputs {
 		return e.diverged(fmt.Sprintf("%d outputs where %d had been sent", outputs, e.sent.Outputs))
+	}
+	if err := e.offerRecovered(); err != nil {
+		return err
 	}
 	e.observer.recovered(e.state)
 	return nil

@@ -34,15 +34,15 @@ import (
 // run left in the marker, and drops the outputs that the sink already has. Then
 // it processes new input or, if a change is waiting, ends with a rebase.
 type execution struct {
-	def      *stored.Definition
-	log      *slog.Logger
-	observer *observer
+	def       *stored.Definition
+	pluginLog *slog.Logger
+	observer  *observer
 
-	active      program
-	desired     *spec.Pipeline // only its settings that cannot affect results are used
-	sourceNames [][]byte
-	tableUses   []abi.Lookup
-	ending      *ending // set if the execution is only to recover
+	active    program
+	desired   *spec.Pipeline // only its settings that cannot affect results are used
+	records   *Records       // Add is for whichever goroutine reads
+	tableUses []abi.Lookup
+	ending    *ending // set if the execution is only to recover
 
 	merge     *sourcereader.Merge
 	reader    readerState
@@ -58,6 +58,7 @@ type execution struct {
 	encoder      *output.Encoder
 	sent         stored.CommitProgress // what earlier runs have sent
 	recovering   bool
+	recovered    []sinkwriter.Entry // results that earlier runs have sent, and that the sink's bucket may lack
 	replayPath   *stored.ReplayPath // leads to the end of the current step, and goes into the marker with its outputs
 	// enqueue hands an output to the committer, and waits while the committer's queue is full.
 	enqueue func(sinkwriter.Entry, trace.SpanContext) error
@@ -122,13 +123,10 @@ func (r *Runner) execute(ctx, stoppable context.Context, end *ending) (ended boo
 }
 
 // newExecution restores the engine from a checkpoint.
-func (r *Runner) newExecution(ctx context.Context, from *stored.Checkpoint, active program, memory *stateMemory) (*execution, error) {
+func (r *Runner) newExecution(ctx context.Context, from *stored.Checkpoint, active program, memory *StateMemory) (*execution, error) {
 	e := &execution{
-		def: r.def, log: r.log, observer: r.observer,
-		active: active, desired: r.desired.spec, steps: newStepTracer(r.observer.tracer, active.spec),
-	}
-	for _, source := range active.spec.Sources {
-		e.sourceNames = append(e.sourceNames, []byte(source.Name()))
+		def: r.def, pluginLog: r.host.PluginLogs.Tee(r.def.Name, r.log), observer: r.observer,
+		records: NewRecords(active.spec), active: active, desired: r.desired.spec, steps: newStepTracer(r.observer.tracer, active.spec),
 	}
 	e.driver = e.newDriver()
 	plugin := r.observer.observePlugin(active.plugin, &e.steps.ctx)
@@ -146,26 +144,32 @@ func (r *Runner) attachSink(e *execution, claimed claimedSink) {
 	e.sent = claimed.sent
 	e.replayPath = &e.sent.ReplayPath
 	e.recovering = e.state.position.Before(e.sent.Position)
-	e.encoder = output.NewEncoder(e.active.spec, r.def.Generation, claimed.info.MaxSize)
-	if r.def.Shard != nil {
-		e.encoder.AsShard(*r.def.Shard, r.def.Shards)
-	}
-	if r.def.Reshardings > 0 {
-		e.encoder.AfterResharding(r.def.Reshardings)
-	}
+	e.encoder = NewEncoder(r.def, e.active.spec, claimed.info.MaxSize)
 	e.committer = &committer{
-		writer: claimed.writer, outbox: newOutbox(e.sent), handle: r.handle, observer: r.observer, log: r.log,
+		writer: claimed.writer, bucket: claimed.bucket, outbox: newOutbox(e.sent), handle: r.handle, observer: r.observer, log: r.log,
 		linger: e.desired.Linger, verifyInterval: r.host.CheckpointInterval, stopping: r.stopping.Done(),
 	}
 	e.checkpointer = &checkpointer{
 		state: e.state, outbox: e.committer.outbox, handle: r.handle, observer: r.observer, log: r.log,
 		interval: r.host.CheckpointInterval, sinkMaxAge: claimed.info.MaxAge, requests: r.checkpointNow,
-		journal: slices.Clip(e.sent.Journal), journalLimit: journalLimit(claimed.info.MaxSize, len(e.sourceNames), len(e.active.spec.Buckets())),
+		journal: slices.Clip(e.sent.Journal), journalLimit: journalLimit(claimed.info.MaxSize, len(e.active.spec.Sources), len(e.active.spec.Buckets())),
 		lastStarted: time.Now(),
 	}
 	if r.host.starts.hasWaiters() {
 		e.checkpointer.stagger()
 	}
+}
+
+// NewEncoder returns the encoder for the outputs of a pipeline or a shard under the spec p.
+func NewEncoder(d *stored.Definition, p *spec.Pipeline, maxSize int) *output.Encoder {
+	encoder := output.NewEncoder(p, d.Generation, maxSize)
+	if d.Shard != nil {
+		encoder.AsShard(*d.Shard, d.Shards)
+	}
+	if d.Reshardings > 0 {
+		encoder.AfterResharding(d.Reshardings)
+	}
+	return encoder
 }
 
 // runExecution starts the goroutines of e and drives its engine until the input
@@ -233,7 +237,7 @@ func (r *Runner) openSources(ctx context.Context, e *execution) *sourcereader.Me
 		options.Through = e.ending.readThrough
 	}
 	r.skippedLost = false
-	return sourcereader.Open(ctx, r.sources(e.active.spec, from.Bindings), from.Position, path, options)
+	return sourcereader.Open(ctx, Sources(r.def, e.active.spec, from.Bindings), from.Position, path, options)
 }
 
 // firstCause returns the failure that ended ctx in place of err, which may only be a consequence of it.

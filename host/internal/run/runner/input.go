@@ -6,12 +6,9 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/wasmark/wasmark/abi"
-	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/table"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/driver"
-	"github.com/wasmark/wasmark/host/internal/run/output"
 	"github.com/wasmark/wasmark/host/internal/run/sourcereader"
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
@@ -33,9 +30,8 @@ type job = driver.Job[step]
 
 // readerState belongs to whichever of the driver's goroutines is in read.
 type readerState struct {
-	ctx     context.Context // ends when the reading should stop
-	ended   bool            // every source has reached its end
-	headers []byte          // a buffer for add
+	ctx   context.Context // ends when the reading should stop
+	ended bool            // every source has reached its end
 }
 
 // read waits for the next step of the source reader.
@@ -52,7 +48,7 @@ func (e *execution) read(j *job) error {
 				j.Data.traced = append(j.Data.traced, tracedRecord{batch.Len(), span})
 			}
 		}
-		r.headers = e.add(batch, input, m, r.headers[:0], false)
+		e.records.Add(batch, input, m, false)
 		return !driver.Full(batch)
 	})
 	if err != nil {
@@ -75,27 +71,4 @@ func (e *execution) extract(j *job) error {
 		endSpan(trace.SpanFromContext(j.Data.ctx), err) // the step will not be processed
 	}
 	return err
-}
-
-// add puts a message into a batch, and returns the buffer that it used for headers.
-func (e *execution) add(b *engine.Batch, input int, m *jetstream.Message, headers []byte, redriven bool) []byte {
-	for _, f := range m.Header {
-		headers = (&abi.Header{Name: []byte(f.Name), Value: []byte(f.Value)}).Append(headers)
-	}
-	encoded := len(headers)
-	headers = append(headers, m.Subject...)
-	r := engine.Record{Input: input, Position: m.Seq, Redriven: redriven}
-	r.Record = abi.Record{
-		HasArrival: true, Arrival: m.Time,
-		Source: e.sourceNames[input], Subject: headers[encoded:], Headers: headers[:encoded], Payload: m.Data,
-	}
-	if e.active.spec.Sources[input].Pipeline != "" {
-		r.Time, r.HasTime = output.TimeOf(m, output.Time)
-		if !r.HasTime {
-			b.AddWatermark(output.WatermarkOf(m, input))
-			return headers
-		}
-	}
-	b.Add(&r)
-	return headers
 }

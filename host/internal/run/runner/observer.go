@@ -21,8 +21,8 @@ const (
 	explainedPartitions = 50
 	maxSamples          = 10
 	maxSampleBytes      = 1 << 10
-	// An engine that does not answer within explainTimeout is probably waiting for its sink. The last explanation is then used.
-	explainTimeout = 500 * time.Millisecond
+	// An engine that does not answer within queryTimeout is probably waiting for its sink.
+	queryTimeout = 500 * time.Millisecond
 )
 
 // observer keeps what others can see of a run: its status, its metrics and its
@@ -33,8 +33,8 @@ type observer struct {
 	log         *slog.Logger
 	retrier     *retry.Retrier
 	tracer      tracer
-	// explainRequests is served between steps by the goroutine that drives the engine.
-	explainRequests chan chan engine.Explanation
+	// queries are called between steps by the goroutine that drives the engine. They must change nothing.
+	queries chan func(*workingState)
 
 	pluginCalls, commits, checkpoints effortCounter
 	traps                             atomic.Uint64
@@ -42,7 +42,7 @@ type observer struct {
 
 	mu           sync.Mutex
 	status       Status
-	executing    bool           // an execution is serving explainRequests
+	executing    bool           // an execution is serving queries
 	runID        uint64         // see [Metrics.Run]
 	countsAtLive *engine.Counts // the counts when the first recovery ended
 	watermark    int64
@@ -56,10 +56,10 @@ type observer struct {
 func newObserver(host *Host, def *stored.Definition, log *slog.Logger, retrier *retry.Retrier) *observer {
 	o := &observer{
 		instruments: &host.Instruments, name: def.Name, log: log, retrier: retrier,
-		tracer:          tracer{instruments: &host.Instruments, pipeline: def.Name, shard: def.Shard},
-		explainRequests: make(chan chan engine.Explanation),
-		status:          Status{Name: def.Name, Shard: def.Shard, Host: host.ID, Generation: def.Generation},
-		watermark:       math.MinInt64,
+		tracer:    tracer{instruments: &host.Instruments, pipeline: def.Name, shard: def.Shard},
+		queries:   make(chan func(*workingState)),
+		status:    Status{Name: def.Name, Shard: def.Shard, Host: host.ID, Generation: def.Generation},
+		watermark: math.MinInt64,
 	}
 	o.setPhase(Starting)
 	return o
@@ -102,22 +102,31 @@ func (o *observer) withName(text string) string {
 	return commandWithName.ReplaceAllString(text, "${1}"+o.name)
 }
 
-// refreshExplanation asks the engine, if one is running, to explain its event time.
-func (o *observer) refreshExplanation(ctx context.Context) {
+// query has the goroutine that drives the engine call do, and reports whether it did.
+func (o *observer) query(ctx context.Context, do func(*workingState)) bool {
 	o.mu.Lock()
 	executing := o.executing
 	o.mu.Unlock()
 	if !executing {
-		return
+		return false
 	}
-	reply := make(chan engine.Explanation, 1)
+	done := make(chan struct{})
 	select {
-	case o.explainRequests <- reply:
-		explanation := <-reply
-		o.update(func(s *Status) { s.Time = &explanation })
-	case <-time.After(explainTimeout):
+	case o.queries <- func(s *workingState) { defer close(done); do(s) }:
+		<-done
+		return true
+	case <-time.After(queryTimeout):
 	case <-ctx.Done():
 	}
+	return false
+}
+
+// refreshExplanation asks the engine, if one is running, to explain its event time.
+func (o *observer) refreshExplanation(ctx context.Context) {
+	o.query(ctx, func(state *workingState) {
+		explanation := state.engine.Explain(explainedPartitions)
+		o.update(func(s *Status) { s.Time = &explanation })
+	})
 }
 
 // update changes the status with the lock held.

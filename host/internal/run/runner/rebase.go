@@ -63,7 +63,7 @@ func (r *Runner) split(ctx context.Context, c *stored.Checkpoint) error {
 	if err != nil {
 		return err
 	}
-	snapshot, entries, err := engine.SplitSnapshot(p, r.engineOptions(c, p), c.Engine)
+	snapshot, entries, err := engine.SplitSnapshot(p, EngineOptions(r.def, c, p), c.Engine)
 	if err != nil {
 		return unrestorable(err)
 	}

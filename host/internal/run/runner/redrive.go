@@ -21,7 +21,7 @@ const redriveBytes = 16 << 20
 // published to the source again, where other readers would see them.
 func (r *Runner) collectRejected(ctx context.Context, c *stored.Checkpoint) error {
 	sink, subject := r.desired.spec.Sink.Stream, r.desired.spec.Rejected.Subject
-	sources := r.sources(r.desired.spec, c.Bindings)
+	sources := Sources(r.def, r.desired.spec, c.Bindings)
 	if len(r.desired.spec.Buckets()) > 0 {
 		c.PendingAt = r.def.Redrive
 	}

@@ -101,7 +101,7 @@ func (r *Runner) takeOver(ctx context.Context) error {
 		}
 		times = append(times, time)
 	}
-	c.Engine, err = engine.TakeOver(p, r.engineOptions(c, p), times)
+	c.Engine, err = engine.TakeOver(p, EngineOptions(r.def, c, p), times)
 	if err != nil {
 		return unrestorable(err)
 	}

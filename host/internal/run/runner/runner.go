@@ -17,6 +17,7 @@ import (
 
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
@@ -25,6 +26,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/retry"
 	"github.com/wasmark/wasmark/host/internal/run/checkpoint"
 	"github.com/wasmark/wasmark/host/internal/run/hostmemory"
+	"github.com/wasmark/wasmark/host/internal/run/pluginlog"
 	"github.com/wasmark/wasmark/host/internal/run/sinkwriter"
 	"github.com/wasmark/wasmark/host/internal/run/sourcereader"
 	"github.com/wasmark/wasmark/host/internal/run/tables"
@@ -73,6 +75,9 @@ type Host struct {
 	// NewDisk, unless it is nil, lets state spill. Memory then divides the memory for state among the runs.
 	NewDisk NewDisk
 	Memory  *hostmemory.Budget
+
+	KeyQueries *semaphore.Weighted // bounds the keys that are evaluated at once
+	PluginLogs *pluginlog.Logs     // may be nil
 
 	starts startLimiter
 }

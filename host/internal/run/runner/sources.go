@@ -11,13 +11,13 @@ import (
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
-// sources returns what p reads. The bindings are nil for a pipeline that has not read anything yet.
-func (r *Runner) sources(p *spec.Pipeline, bindings []stored.Binding) []sourcereader.Source {
+// Sources returns what the spec p of a definition reads. The bindings are nil for a pipeline that has not read anything yet.
+func Sources(d *stored.Definition, p *spec.Pipeline, bindings []stored.Binding) []sourcereader.Source {
 	sources := make([]sourcereader.Source, len(p.Sources))
 	for i, s := range p.Sources {
-		sources[i] = sourcereader.Source{Stream: s.Stream, Filters: s.SubjectsOf(r.def.Groups(p))}
+		sources[i] = sourcereader.Source{Stream: s.Stream, Filters: s.SubjectsOf(d.Groups(p))}
 		if s.Pipeline != "" {
-			sources[i] = upstreamSource(s.Pipeline, r.def.Upstreams[s.Pipeline])
+			sources[i] = upstreamSource(s.Pipeline, d.Upstreams[s.Pipeline])
 		}
 		sources[i].Until = s.Until
 		if bindings != nil {
@@ -34,7 +34,8 @@ func upstreamSource(name string, u stored.Upstream) sourcereader.Source {
 		Filters: []string{u.Results, output.WatermarkSubject(u.Stream, name)},
 		Accept: func(m *jetstream.Message) (bool, error) {
 			// The same subjects may carry other pipelines' outputs, and the upstream's late and rejected records.
-			if m.Header.Get(output.Pipeline) != name || m.Header.Get(output.Reason) != "" {
+			// A recomputed result would count its window twice.
+			if m.Header.Get(output.Pipeline) != name || m.Header.Get(output.Reason) != "" || m.Header.Get(output.Recompute) != "" {
 				return false, nil
 			}
 			generation := output.GenerationOf(m)

@@ -30,34 +30,45 @@ type NewDisk func(ctx context.Context, waiting func(cause error) error) Disk
 const diskRemedy = "make room on that disk or mend it, and the pipeline goes on by itself; " +
 	"or start the host with another --state-dir, or raise `limits.state_memory` and --max-memory until the state fits into memory"
 
-// stateMemory keeps an engine's state within limits.state_memory, and within its share of the host's memory. A nil stateMemory
+// StateMemory keeps an engine's state within limits.state_memory, and within its share of the host's memory. A nil StateMemory
 // leaves all state in memory.
-type stateMemory struct {
+type StateMemory struct {
 	disk    Disk
 	account *hostmemory.Account
 	most    int64 // limits.state_memory
 	limit   int64 // what the engine has been told
 }
 
-// openStateMemory returns the stateMemory for an execution, and a function that frees it. A wait for the disk ends with ctx.
-func (r *Runner) openStateMemory(ctx context.Context) (m *stateMemory, free func()) {
-	if r.host.NewDisk == nil {
-		return nil, func() {}
+// OpenStateMemory returns the StateMemory for an engine that may keep so many bytes in memory. waiting is as for [NewDisk].
+func (h *Host) OpenStateMemory(ctx context.Context, most int64, waiting func(cause error) error) *StateMemory {
+	if h.NewDisk == nil {
+		return nil
 	}
-	disk := r.host.NewDisk(ctx, func(cause error) error {
+	return &StateMemory{disk: h.NewDisk(ctx, waiting), account: h.Memory.Open(), most: most}
+}
+
+// Close frees the disk and the share of memory.
+func (m *StateMemory) Close() {
+	if m != nil {
+		m.disk.Close()
+		m.account.Close()
+	}
+}
+
+// openStateMemory returns the StateMemory for an execution, and a function that frees it. A wait for the disk ends with ctx.
+func (r *Runner) openStateMemory(ctx context.Context) (m *StateMemory, free func()) {
+	// No result depends on the limit, so a recovery under an older spec takes it from the new one.
+	m = r.host.OpenStateMemory(ctx, r.desired.spec.Limits.StateMemory, func(cause error) error {
 		if ctx.Err() == nil {
 			r.noteDisk("write state to disk", cause)
 		}
 		return nil
 	})
-	// No result depends on the limit, so a recovery under an older spec takes it from the new one.
-	m = &stateMemory{disk: disk, account: r.host.Memory.Open(), most: r.desired.spec.Limits.StateMemory}
 	return m, func() {
-		if errors.Is(disk.Err(), statedisk.ErrLost) {
-			r.lostDisk.cause = disk.Err()
+		if m != nil && errors.Is(m.disk.Err(), statedisk.ErrLost) {
+			r.lostDisk.cause = m.disk.Err()
 		}
-		disk.Close()
-		m.account.Close()
+		m.Close()
 	}
 }
 
@@ -71,16 +82,16 @@ func (r *Runner) noteDisk(step string, cause error) {
 	r.retrier.Note(step, cause)
 }
 
-// configure gives a new engine the disk and its first limit.
-func (m *stateMemory) configure(o *engine.Options) {
+// Configure gives a new engine the disk and its first limit.
+func (m *StateMemory) Configure(o *engine.Options) {
 	if m != nil {
 		m.limit = min(m.most, m.account.Share())
 		o.Disk, o.StateMemory = m.disk, m.limit
 	}
 }
 
-// keep tells the engine if its share has changed, and the host how much the engine holds. Call it between steps.
-func (m *stateMemory) keep(e *engine.Engine) (err error) {
+// Keep tells the engine if its share has changed, and the host how much the engine holds. Call it between steps.
+func (m *StateMemory) Keep(e *engine.Engine) (err error) {
 	if m == nil {
 		return nil
 	}
@@ -92,7 +103,7 @@ func (m *stateMemory) keep(e *engine.Engine) (err error) {
 }
 
 // check returns a fatal error if the state that cannot spill is about to take all the host's memory.
-func (m *stateMemory) check(e *engine.Engine) error {
+func (m *StateMemory) check(e *engine.Engine) error {
 	if m == nil || e.MemoryBytes() <= m.account.Ceiling() {
 		return nil
 	}
@@ -105,8 +116,8 @@ func (m *stateMemory) check(e *engine.Engine) error {
 	}
 }
 
-// exceeded returns a channel that asks an idle execution to call keep.
-func (m *stateMemory) exceeded() <-chan struct{} {
+// exceeded returns a channel that asks an idle execution to call Keep.
+func (m *StateMemory) exceeded() <-chan struct{} {
 	if m == nil {
 		return nil
 	}

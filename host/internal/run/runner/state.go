@@ -20,7 +20,7 @@ type workingState struct {
 	base      *stored.Checkpoint // holds the parts that processing input does not change
 	engine    *engine.Engine
 	chain     *checkpoint.Chain // the keyed state that the engine has saved
-	memory    *stateMemory
+	memory    *StateMemory
 	tables    *tables.Open         // nil without tables, and outside an execution
 	position  stored.InputPosition // the input that the engine has processed
 	digest    stored.OutputDigest  // the outputs that the engine has given for the sink
@@ -36,25 +36,25 @@ func (s *workingState) manifest() (*stored.Checkpoint, error) {
 	return &c, err
 }
 
-// engineOptions returns the options for an engine that goes on from c, which was made under the spec p.
-func (r *Runner) engineOptions(c *stored.Checkpoint, p *spec.Pipeline) engine.Options {
+// EngineOptions returns the options for an engine of a definition that goes on from c, which was made under the spec p.
+func EngineOptions(d *stored.Definition, c *stored.Checkpoint, p *spec.Pipeline) engine.Options {
 	options := engine.Options{
 		Rules:          c.Rules,
-		Generation:     r.def.Generation,
-		Shard:          r.def.ShardNumber(),
-		Shards:         r.def.Shards,
+		Generation:     d.Generation,
+		Shard:          d.ShardNumber(),
+		Shards:         d.Shards,
 		Arrival:        true,
 		SendWatermarks: p.Sink.Guarantee == spec.ExactlyOnce,
 		LoadZone:       time.LoadLocation,
 	}
-	if r.def.Shard != nil && p.SplitBySource() {
+	if d.Shard != nil && p.SplitBySource() {
 		// A shard that never gets a record must still send watermarks, or it would hold back downstream pipelines for ever.
-		options.StartBy = r.def.Began.UnixNano()
+		options.StartBy = d.Began.UnixNano()
 	}
 	if c.From != nil {
 		options.From, options.HasFrom = *c.From, true
 	}
-	if _, until := r.def.Bounds(p); !until.IsZero() {
+	if _, until := d.Bounds(p); !until.IsZero() {
 		options.Until, options.HasUntil = until.UnixNano(), true
 	}
 	return options
@@ -64,11 +64,11 @@ func (r *Runner) engineOptions(c *stored.Checkpoint, p *spec.Pipeline) engine.Op
 // engine's state out of c to free the memory. It fails with [stored.ErrDamaged] if a segment is damaged.
 func (r *Runner) restore(
 	ctx context.Context, c *stored.Checkpoint, p *spec.Pipeline, plugin engine.Plugin, begin engine.Begin, emit func(*engine.Output) error,
-	memory *stateMemory,
+	memory *StateMemory,
 ) (*workingState, error) {
-	options := r.engineOptions(c, p)
+	options := EngineOptions(r.def, c, p)
 	options.Emit, options.Begin = emit, begin
-	memory.configure(&options)
+	memory.Configure(&options)
 	s := &workingState{base: c, memory: memory, position: c.Position, digest: c.OutputDigest, oversized: c.Oversized}
 	var err error
 	if len(c.Engine) == 0 {
@@ -87,7 +87,7 @@ func (r *Runner) restore(
 		if err := s.engine.Load(entries); err != nil {
 			return nil, unrestorable(err)
 		}
-		if err := memory.keep(s.engine); err != nil {
+		if err := memory.Keep(s.engine); err != nil {
 			return nil, err
 		}
 	}
@@ -105,7 +105,7 @@ func (r *Runner) reportRestored(s *workingState, p *spec.Pipeline) {
 		revision = r.def.Revision
 	}
 	var streams []string
-	for _, source := range r.sources(p, nil) {
+	for _, source := range Sources(r.def, p, nil) {
 		streams = append(streams, source.Stream)
 	}
 	r.observer.restored(s, revision, streams, r.desired.spec.Freshness)
@@ -120,7 +120,7 @@ func unrestorable(err error) error {
 
 // describeEngine returns an engine that only says what the state is at c. It reads no segment.
 func (r *Runner) describeEngine(c *stored.Checkpoint, p *spec.Pipeline) (e *engine.Engine, err error) {
-	options := r.engineOptions(c, p)
+	options := EngineOptions(r.def, c, p)
 	if len(c.Engine) == 0 {
 		options.Emit = func(*engine.Output) error { return nil }
 		e, err = engine.New(p, nopPlugin{}, options)

@@ -72,6 +72,7 @@ func Examine(ctx context.Context, inspector *natsclient.Inspector, h Host, pipel
 		e.checkSource(ctx, s)
 	}
 	for _, p := range pipelines {
+		e.checkSinkBucket(p.Sink.Bucket)
 		for _, bucket := range p.Buckets() {
 			e.checkBucket(ctx, p.Name, bucket)
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/run/output"
 	"github.com/wasmark/wasmark/host/internal/run/tables"
 )
 
@@ -23,4 +24,15 @@ func (e *examiner) checkBucket(ctx context.Context, pipeline, bucket string) {
 		e.report(Problem, history, "rename that stream, or give the hosts another --prefix",
 			"the hosts need the name %s for the history of bucket %s, and another stream has it", history, bucket)
 	}
+}
+
+// checkSinkBucket requires the permissions for a pipeline's sink.bucket, if it has one.
+func (e *examiner) checkSinkBucket(bucket string) {
+	if bucket == "" {
+		return
+	}
+	stream := spec.BucketStream(bucket)
+	e.requireGet(Problem, stream, "compare results with those in bucket "+bucket)
+	e.requirePublish(e.inspector.PublishSubject(output.BucketFilter(bucket)), "write to bucket "+bucket)
+	e.requireAPI(Warning, "STREAM.CREATE."+stream, "create bucket "+bucket+" if it is missing")
 }

@@ -92,7 +92,7 @@ func TestEveryExampleHasTestsThatPass(t *testing.T) {
 			t.Errorf("%s:\n%s", path, report)
 		}
 	}
-	pipelines, err := loader.Load(filepath.Join(configs, "pipelines"))
+	pipelines, err := loader.Load(nil, filepath.Join(configs, "pipelines"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -256,5 +256,5 @@ func TestTheOutputsOfATestHaveALimit(t *testing.T) {
 }
 
 func load(t *testing.T, path string) (*Suite, error) {
-	return Load(path, ListedFields(t.Context(), shared, nil))
+	return Load(path, nil, ListedFields(t.Context(), shared, nil))
 }

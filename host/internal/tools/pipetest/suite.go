@@ -120,7 +120,7 @@ func find(root string) (files []string, err error) {
 
 // Load reads a test file and its pipeline. Its error joins a [*spec.Error] for every fault. If a test sends a file,
 // Load calls fieldsOf once for the fields that the pipeline's plugin lists.
-func Load(path string, fieldsOf func(*spec.File) []abi.Field) (*Suite, error) {
+func Load(path string, values *spec.Values, fieldsOf func(*spec.File) []abi.Field) (*Suite, error) {
 	data, err := loader.ReadFile(path, limit.PipelineBytes)
 	if err != nil {
 		return nil, err
@@ -135,7 +135,7 @@ func Load(path string, fieldsOf func(*spec.File) []abi.Field) (*Suite, error) {
 	for _, v := range list(root, fields, "tests", "name: …") {
 		s.add(v)
 	}
-	if err := s.loadPipeline(root, fields); s.Pipeline == nil {
+	if err := s.loadPipeline(root, fields, values); s.Pipeline == nil {
 		return nil, errors.Join(root.Err(), err)
 	}
 	// The scripts are made again for the run, so that only one at a time is in memory.
@@ -182,7 +182,7 @@ func list(parent spec.Value, fields map[string]spec.Value, key, example string) 
 	return items
 }
 
-func (s *Suite) loadPipeline(root spec.Value, fields map[string]spec.Value) error {
+func (s *Suite) loadPipeline(root spec.Value, fields map[string]spec.Value, values *spec.Values) error {
 	stem, _ := split(s.Path)
 	path, found := yamlFile(stem)
 	if v, ok := fields["pipeline"]; ok {
@@ -195,7 +195,7 @@ func (s *Suite) loadPipeline(root spec.Value, fields map[string]spec.Value) erro
 		root.Failf("there is no pipeline %s beside this file; rename one of them, or add \"pipeline: FILE\"", filepath.Base(path))
 		return nil
 	}
-	files, err := loader.Load(path)
+	files, err := loader.Load(values, path)
 	if err != nil {
 		return err
 	}

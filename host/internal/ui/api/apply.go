@@ -79,18 +79,27 @@ type ConfigWarning struct {
 func (c *Client) Apply(ctx context.Context, f *spec.File, a Application) (*Applied, error) {
 	a.Spec = string(f.YAML())
 	applied, err := Call[Applied](ctx, c, http.MethodPut, pipelinePath(f.Name, ""), a)
+	return inFile(f, applied, err)
+}
+
+func inFile(f *spec.File, applied *Applied, err error) (*Applied, error) {
 	if err == nil {
 		for _, w := range applied.ConfigWarnings {
 			applied.Warnings = append(applied.Warnings, f.Errorf(w.Location, "%s", w.Message).Error())
 		}
 	}
+	return applied, placeFaults(f, err)
+}
+
+// placeFaults gives the faults that a host has found in a spec their places in the file.
+func placeFaults(f *spec.File, err error) error {
 	p, ok := errors.AsType[*Problem](err)
 	if !ok || len(p.Errors) == 0 || slices.ContainsFunc(p.Errors, notInPipeline) {
-		return applied, err
+		return err
 	}
 	var faults []error
 	for _, fault := range p.Errors {
 		faults = append(faults, f.ErrorWithin(fault.Location, positionOf(fault), errors.New(fault.Message)))
 	}
-	return applied, errors.Join(faults...)
+	return errors.Join(faults...)
 }

@@ -70,12 +70,16 @@ func NewClient(host, token, caFile string) (*Client, error) {
 // Call sends a request to any route, and decodes the reply. It sends body as JSON or, if body is a []byte, as a Wasm module.
 // The pointer that it returns is never nil, even with an error.
 func Call[Out any](ctx context.Context, c *Client, method, path string, body any) (*Out, error) {
-	out := new(Out)
 	answer, err := c.send(ctx, method, path, body)
 	if err != nil {
-		return out, err
+		return new(Out), err
 	}
 	defer answer.Close()
+	return decode[Out](c, answer)
+}
+
+func decode[Out any](c *Client, answer io.Reader) (*Out, error) {
+	out := new(Out)
 	data, err := io.ReadAll(answer)
 	if err == nil {
 		err = json.Unmarshal(data, out)
@@ -86,32 +90,59 @@ func Call[Out any](ctx context.Context, c *Client, method, path string, body any
 	return out, nil
 }
 
+// readLines decodes a reply of JSON lines, until each says that it has had the last.
+func readLines[Line any](body io.Reader, each func(*Line) (last bool, err error)) error {
+	for lines := json.NewDecoder(body); ; {
+		var line Line
+		switch err := lines.Decode(&line); {
+		case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+			return errors.New("the host has closed the connection")
+		case err != nil:
+			return fmt.Errorf("read from the host: %w", err)
+		}
+		if last, err := each(&line); last || err != nil {
+			return err
+		}
+	}
+}
+
 func (c *Client) send(ctx context.Context, method, path string, body any) (_ io.ReadCloser, err error) {
 	data, isModule := body.([]byte)
-	contentType := "application/wasm"
-	if body != nil && !isModule {
+	contentType := ""
+	if isModule {
+		contentType = "application/wasm"
+	} else if body != nil {
 		contentType = "application/json"
 		data, err = json.Marshal(body)
 		if err != nil {
 			return nil, err
 		}
 	}
-	request, err := http.NewRequestWithContext(ctx, method, c.base+path, bytes.NewReader(data))
+	response, err := c.do(ctx, &c.http, method, path, contentType, bytes.NewReader(data))
 	if err != nil {
 		return nil, err
 	}
-	if body != nil {
+	return response.Body, nil
+}
+
+// do returns a response only if its status is 200.
+func (c *Client) do(ctx context.Context, client *http.Client, method, path, contentType string, body io.Reader) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, method, c.base+path, body)
+	if err != nil {
+		return nil, err
+	}
+	if contentType != "" {
 		request.Header.Set("Content-Type", contentType)
 	}
 	if c.token != "" {
 		request.Header.Set("Authorization", "Bearer "+c.token)
 	}
-	response, err := c.http.Do(request)
+	response, err := client.Do(request)
 	if err != nil {
 		return nil, c.unreachable(err)
 	}
 	if response.StatusCode == http.StatusOK {
-		return response.Body, nil
+		return response, nil
 	}
 	defer response.Body.Close()
 	return nil, c.refusal(response)
@@ -132,6 +163,8 @@ func (c *Client) unreachable(err error) error {
 	return fmt.Errorf("no host answers at %s (%w): %s", c.base, err, fix)
 }
 
+var errOtherServer = errors.New("and not as this version of Wasmark would")
+
 func (c *Client) refusal(response *http.Response) error {
 	data, _ := io.ReadAll(io.LimitReader(response.Body, 1<<20)) // a partial body is enough for the message
 	p := &Problem{}
@@ -139,7 +172,7 @@ func (c *Client) refusal(response *http.Response) error {
 		if bytes.Contains(data, []byte("to an HTTPS server")) {
 			return fmt.Errorf("the host at %s uses TLS, so write https://", c.base)
 		}
-		return fmt.Errorf("%s answers %s, and not as this version of Wasmark would: check --host", c.base, response.Status)
+		return fmt.Errorf("%s answers %s, %w: check --host", c.base, response.Status, errOtherServer)
 	}
 	for _, fault := range p.Errors {
 		if notInPipeline(fault) && !strings.Contains(p.Detail, fault.Message) {

@@ -11,6 +11,7 @@ type Revision struct {
 	Revision   uint64    `json:"revision"`
 	Generation uint64    `json:"generation"`
 	Applied    time.Time `json:"applied"`
+	By         string    `json:"by,omitempty" doc:"The name of the token that applied it"`
 	Plugin     string    `json:"plugin"`
 	Digest     string    `json:"digest"`
 	Spec       string    `json:"spec" doc:"As YAML, with the defaults filled in"`

@@ -2,10 +2,7 @@ package api
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
 	"net/http"
 	"strconv"
 )
@@ -39,21 +36,13 @@ func (c *Client) Tail(ctx context.Context, t Tail, begun func(), each func(*Stor
 	}
 	defer body.Close()
 	begun()
-	for lines := json.NewDecoder(body); ; {
-		var line TailLine
-		switch err := lines.Decode(&line); {
-		case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
-			return errors.New("the host has closed the connection")
-		case err != nil:
-			return fmt.Errorf("read from the host: %w", err)
+	return readLines(body, func(line *TailLine) (last bool, err error) {
+		switch {
 		case line.Error != "":
-			return errors.New(line.Error)
-		case line.End:
-			return nil
+			err = errors.New(line.Error)
 		case line.Message != nil:
-			if err := each(line.Message); err != nil {
-				return err
-			}
+			err = each(line.Message)
 		}
-	}
+		return line.End, err
+	})
 }

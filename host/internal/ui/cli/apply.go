@@ -46,6 +46,9 @@ every file can be read.`,
 				err = r.deleteAll(stale, "pruned")
 			}
 		}
+		if err == nil {
+			_, err = set.pruneSystems(r, false)
+		}
 		if err != nil {
 			return err
 		}
@@ -144,14 +147,14 @@ func addRestartFlags(cmd *cobra.Command) func() (api.Restart, error) {
 			o.IfRevision = revision
 		}
 		if *from != "" {
-			o.From, err = parseFrom(*from)
+			o.From, err = parseTime("--from", *from)
 		}
 		return o, err
 	}
 }
 
-// parseFrom reads a time, a date in UTC, or a duration to count back from now.
-func parseFrom(text string) (time.Time, error) {
+// parseTime reads a time, a date in UTC, or a duration to count back from now.
+func parseTime(flag, text string) (time.Time, error) {
 	for _, layout := range []string{time.RFC3339Nano, time.DateOnly} {
 		if t, err := time.Parse(layout, text); err == nil {
 			return t.UTC(), nil
@@ -160,6 +163,6 @@ func parseFrom(text string) (time.Time, error) {
 	if d, err := spec.ParseDuration(strings.TrimPrefix(text, "-")); err == nil {
 		return time.Now().Add(-d).UTC(), nil
 	}
-	return time.Time{}, usageErrorf("--from %q is not a time with its zone (2026-03-01T10:00:00Z), "+
-		"a date (2026-03-01) or a duration (2h)", text)
+	return time.Time{}, usageErrorf("%s %q is not a time with its zone (2026-03-01T10:00:00Z), "+
+		"a date (2026-03-01) or a duration (2h)", flag, text)
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -13,7 +12,6 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/control/definitions"
 	"github.com/wasmark/wasmark/host/internal/control/loader"
-	"github.com/wasmark/wasmark/host/internal/control/pluginstore"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/ui/api"
@@ -37,7 +35,7 @@ func addChangeSetFlags(cmd *cobra.Command) *changeSet {
 	s := &changeSet{readRestart: addRestartFlags(cmd), modules: map[string][]byte{}, tables: map[string]map[string][]byte{}}
 	flags := cmd.Flags()
 	flags.StringArrayVarP(&s.paths, "file", "f", nil, "a pipeline `FILE`, a folder of them, or - for standard input")
-	flags.BoolVar(&s.prune, "prune", false, "delete the pipelines that match --selector and are not in the files")
+	flags.BoolVar(&s.prune, "prune", false, "delete the pipelines and systems that match --selector and are not in the files")
 	flags.StringVarP(&s.selector, "selector", "l", "", "with --prune: the `labels` that mark the pipelines these files own")
 	return s
 }
@@ -50,7 +48,7 @@ func (s *changeSet) load(cmd *cobra.Command, more []string) (err error) {
 		return err
 	}
 	paths := slices.Concat(s.paths, more)
-	switch _, err := api.ParseSelector(s.selector); {
+	switch _, err := spec.ParseSelector(s.selector); {
 	case len(paths) == 0:
 		return usageErrorf("%s needs -f with a pipeline file, a folder of them, or - for standard input", cmd.Name())
 	case s.prune != (strings.TrimSpace(s.selector) != ""):
@@ -58,7 +56,7 @@ func (s *changeSet) load(cmd *cobra.Command, more []string) (err error) {
 	case err != nil:
 		return usageError{err}
 	}
-	s.files, s.systems, err = loadAllWithInput(paths, cmd.InOrStdin())
+	s.files, s.systems, err = loadAllWithInput(cmd, paths)
 	if err != nil {
 		return err
 	}
@@ -77,23 +75,22 @@ func (s *changeSet) load(cmd *cobra.Command, more []string) (err error) {
 	return errors.Join(err, definitions.CheckTogether(s.files))
 }
 
-// loadWithInput is like loadAllWithInput, but returns only the pipelines.
-func loadWithInput(paths []string, input io.Reader) ([]*spec.File, error) {
-	files, _, err := loadAllWithInput(paths, input)
-	return files, err
-}
-
-func loadAllWithInput(paths []string, input io.Reader) ([]*spec.File, []*spec.System, error) {
+// loadAllWithInput is loadAll for paths among which - stands for standard input.
+func loadAllWithInput(cmd *cobra.Command, paths []string) ([]*spec.File, []*spec.System, error) {
+	values, err := valuesOf(cmd)
+	if err != nil {
+		return nil, nil, err
+	}
 	named := slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return path == "-" })
-	files, systems, err := loader.LoadAll(named...)
+	files, systems, err := loader.LoadAll(values, named...)
 	if err != nil || len(named) == len(paths) {
 		return files, systems, err
 	}
-	text, err := io.ReadAll(io.LimitReader(input, limit.PipelineBytes+1))
+	text, err := io.ReadAll(io.LimitReader(cmd.InOrStdin(), limit.PipelineBytes+1))
 	if err != nil {
 		return nil, nil, fmt.Errorf("read standard input: %w", err)
 	}
-	piped, declared, err := spec.ParseAll("standard input", text)
+	piped, declared, err := values.ParseAll("standard input", text)
 	for _, f := range piped {
 		if i := slices.IndexFunc(files, func(other *spec.File) bool { return other.Name == f.Name }); i >= 0 {
 			return nil, nil, f.Errorf("/name", "the name %q is already used in %s; give each pipeline its own", f.Name, files[i].Path)
@@ -123,40 +120,6 @@ func localModule(f *spec.File) ([]byte, error) {
 	return wasm, nil
 }
 
-// each sends the pipelines in order. If one is refused, it skips the pipelines that read that one, and continues with the rest.
-func (s *changeSet) each(r *remote, dryRun bool, done func(*spec.File, *api.Applied) error) (faults error) {
-	stored, failed := map[string]string{}, map[string]bool{}
-	for _, f := range s.files {
-		if i := slices.IndexFunc(f.Sources, func(source spec.Source) bool { return failed[source.Pipeline] }); i >= 0 {
-			failed[f.Name] = true
-			faults = errors.Join(faults, f.Errorf("/sources", "%s is left as it is, since it reads %s", f.Name, f.Sources[i].Pipeline))
-			continue
-		}
-		path := modulePath(f)
-		a := api.Application{Digest: stored[path], DryRun: dryRun, Tables: s.tables[f.Name], Restart: s.restart}
-		if a.Digest == "" {
-			a.Wasm = s.modules[path]
-		}
-		for _, source := range f.Sources {
-			if _, given := failed[source.Pipeline]; given && dryRun {
-				a.Pending = append(a.Pending, source.Pipeline)
-			}
-		}
-		applied, err := r.Apply(r.ctx, f, a)
-		if err == nil {
-			err = done(f, applied)
-			if a.Wasm != nil && !dryRun {
-				stored[path] = pluginstore.Digest(a.Wasm)
-			}
-		}
-		faults, failed[f.Name] = errors.Join(faults, err), err != nil
-		if err != nil && !isRefusal(err) {
-			break
-		}
-	}
-	return faults
-}
-
 // stale returns the pipelines that --prune deletes.
 func (s *changeSet) stale(r *remote) ([]api.Pipeline, error) {
 	if !s.prune {
@@ -168,12 +131,4 @@ func (s *changeSet) stale(r *remote) ([]api.Pipeline, error) {
 	}
 	matching, err := r.List(r.ctx, s.selector)
 	return slices.DeleteFunc(matching, func(p api.Pipeline) bool { return given[p.Name] }), err
-}
-
-// isRefusal reports whether an error concerns only one pipeline, so that the others can still be sent.
-func isRefusal(err error) bool {
-	p, answered := errors.AsType[*api.Problem](err)
-	_, placed := errors.AsType[*spec.Error](err)
-	refusals := []int{http.StatusNotFound, http.StatusConflict, http.StatusPreconditionFailed, http.StatusUnprocessableEntity}
-	return placed || answered && slices.Contains(refusals, p.Status)
 }

@@ -11,14 +11,21 @@ import (
 
 func newDeleteCommand() *cobra.Command {
 	var revision uint64
-	cmd := takesPipelineNames(&cobra.Command{
-		Use:   "delete NAME...",
+	cmd := &cobra.Command{
+		Use:   "delete NAME... | -l LABELS",
 		Short: "Remove pipelines and their state",
 		Long: `Remove pipelines with their open windows and their history. Results that were sent
 stay in the sink. A pipeline that others read can go only together with them.`,
-	}, -1)
+	}
+	selected := takesSelection(cmd)
 	cmd.Flags().Uint64Var(&revision, "if-revision", 0, "refuse unless the pipeline is at revision `N`")
+	cmd.MarkFlagsMutuallyExclusive("selector", "if-revision")
 	return remoteCommand(cmd, func(r *remote, names []string) error {
+		if matching, err := selected(r); err != nil {
+			return err
+		} else if matching != nil {
+			return r.deleteAll(matching, "deleted")
+		}
 		targets := make([]api.Pipeline, len(names))
 		for i, name := range names {
 			targets[i] = api.Pipeline{Name: name, Revision: revision}

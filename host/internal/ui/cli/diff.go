@@ -23,14 +23,24 @@ func newDiffCommand() *cobra.Command {
 		Use:   "diff -f FILE_OR_DIR...",
 		Short: "Show what apply would change, and whether the open windows are kept",
 		Long: `Show what apply, given the same flags, would change, and whether the open windows
-are kept. The exit status is 0 if nothing differs, 1 if something does, and 2 on an error.`,
-		Example: "  wasmark diff -f pipelines/",
+are kept. The exit status is 0 if nothing differs, 1 if something does, and 2 on an error.
+
+--results runs the applied version and the file's over the stored input, and shows the
+windows whose results differ. It publishes nothing. Only results then count for the exit status.`,
+		Example: "  wasmark diff -f pipelines/\n  wasmark diff -f orders.yaml --results --last 1h",
 	}
 	set := addChangeSetFlags(cmd)
+	results := cmd.Flags().Bool("results", false, "compare the results, and not the specs")
+	last := cmd.Flags().String("last", "", "with --results: read only what arrived within this `DURATION`, such as 1h")
 	return remoteCommand(cmd, func(r *remote, paths []string) error {
+		if span, err := spec.ParseDuration(*last); *last != "" && (err != nil || span <= 0 || !*results) {
+			return usageErrorf("--last takes a duration, and goes with --results, as in --results --last 1h")
+		}
 		var differs bool
 		err := set.load(cmd, paths)
-		if err == nil {
+		if err == nil && *results {
+			differs, err = r.diffResults(set, *last)
+		} else if err == nil {
 			differs, err = r.diff(set)
 		}
 		switch _, usage := errors.AsType[usageError](err); {
@@ -70,6 +80,11 @@ func (r *remote) diff(set *changeSet) (differs bool, err error) {
 	if err != nil {
 		return differs, err
 	}
+	pruned, err := set.pruneSystems(r, true)
+	if err != nil {
+		return differs, err
+	}
+	systems = append(systems, pruned...)
 	stale, err := set.stale(r)
 	for _, p := range stale {
 		touched = append(touched, p.Name)

@@ -39,7 +39,7 @@ It asks a host, which judges its own credentials. Given --nats, --context or
 		if err != nil {
 			return err
 		}
-		files, err := loadWithInput(slices.Concat(*paths, more), cmd.InOrStdin())
+		files, _, err := loadAllWithInput(cmd, slices.Concat(*paths, more))
 		var pipelines []*spec.Pipeline
 		for _, f := range files {
 			pipelines, err = append(pipelines, &f.Pipeline), errors.Join(err, f.CheckServe())

@@ -44,6 +44,12 @@ func newHistoryCommand() *cobra.Command {
 				humanize.Time(v.Applied.Truncate(time.Second)), v.Plugin, shortDigest(v.Digest), changed,
 			})
 		}
+		if slices.ContainsFunc(h.Revisions, func(v *api.Revision) bool { return v.By != "" }) {
+			rows[0] = slices.Insert(rows[0], 3, "BY")
+			for i, v := range h.Revisions {
+				rows[i+1] = slices.Insert(rows[i+1], 3, v.By)
+			}
+		}
 		return printRows(r.out, rows)
 	})
 }

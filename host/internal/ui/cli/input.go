@@ -67,7 +67,11 @@ func pickPipeline(cmd *cobra.Command, path, inputPath, name string) (*spec.File,
 	if isYAML(inputPath) && !isYAML(path) {
 		return nil, usageErrorf("the pipeline comes first: %s %s %s", cmd.CommandPath(), inputPath, path)
 	}
-	files, err := loader.Load(path)
+	values, err := valuesOf(cmd)
+	if err != nil {
+		return nil, err
+	}
+	files, err := loader.Load(values, path)
 	if err != nil {
 		return nil, err
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/wasmark/wasmark/host/internal/core/spec"
@@ -37,6 +38,41 @@ func (r *remote) declare(systems []*spec.System, dryRun bool) (changed []string,
 		}
 	}
 	return changed, faults
+}
+
+// pruneSystems forgets the declared systems that --prune covers and the files lack, and returns their IDs.
+func (s *changeSet) pruneSystems(r *remote, dryRun bool) (pruned []string, err error) {
+	if !s.prune {
+		return nil, nil
+	}
+	selector, err := spec.ParseSelector(s.selector)
+	if err != nil {
+		return nil, err
+	}
+	all, err := r.Lineage(r.ctx, "", "")
+	if err != nil {
+		return nil, err
+	}
+	for _, n := range all.Nodes {
+		title := graph.Title(n.Cluster, n.Name)
+		given := slices.ContainsFunc(s.systems, func(system *spec.System) bool { return system.Title() == title })
+		if given || n.Origin != graph.FromDeclaration || !selector.Matches(n.Labels) {
+			continue
+		}
+		text := "System %s would be pruned."
+		if !dryRun {
+			text = "system %s pruned"
+			_, err = r.Forget(r.ctx, n.ID)
+		}
+		if err == nil {
+			err = r.report(map[string]string{"system": title, "outcome": "pruned"}, text, title)
+		}
+		if err != nil {
+			return pruned, err
+		}
+		pruned = append(pruned, n.ID)
+	}
+	return pruned, nil
 }
 
 func pipelineIDs(names ...string) (ids []string) {

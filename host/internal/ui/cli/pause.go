@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"errors"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -11,28 +10,28 @@ import (
 
 func newPauseCommand() *cobra.Command {
 	var timeout time.Duration
-	cmd := takesPipelineNames(&cobra.Command{
-		Use:   "pause NAME...",
+	cmd := &cobra.Command{
+		Use:   "pause NAME... | -l LABELS",
 		Short: "Stop pipelines from reading, and keep their state",
 		Long: `Have pipelines commit what they have read, take a checkpoint and read no further.
 They stay paused through restarts and applies. Records wait in the source, for as
 long as its retention keeps them.`,
-	}, -1)
+	}
+	selected := takesSelection(cmd)
 	addTimeoutFlag(cmd, &timeout)
-	return remoteCommand(cmd, func(r *remote, names []string) (faults error) {
+	return remoteCommand(cmd, func(r *remote, names []string) error {
 		var paused []string
-		for _, name := range names {
-			var s *api.Status
+		faults := r.changeEach(names, selected, func(name string) error {
 			_, err := r.Pause(r.ctx, name)
-			if err == nil {
-				s, err = r.awaitStatus(name, "paused", timeout, func(s *api.Status) bool { return s.State == api.Paused })
+			return err
+		}, func(name string) error {
+			s, err := r.awaitStatus(name, "paused", timeout, func(s *api.Status) bool { return s.State == api.Paused })
+			if err != nil {
+				return err
 			}
-			if err == nil {
-				paused = append(paused, name)
-				err = r.report(s.Pipeline, "%s paused", name)
-			}
-			faults = errors.Join(faults, err)
-		}
+			paused = append(paused, name)
+			return r.report(s.Pipeline, "%s paused", name)
+		})
 		r.lookUpAffected(pipelineIDs(paused...))()
 		return faults
 	})

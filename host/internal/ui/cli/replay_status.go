@@ -3,7 +3,6 @@ package cli
 import (
 	"fmt"
 	"io"
-	"sync"
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/core/engine"
@@ -16,17 +15,13 @@ const progressEvery = 200 * time.Millisecond
 // replayStatus is a replay's standard error. On a terminal its last line shows
 // progress, and is wiped before anything else is written.
 type replayStatus struct {
-	out      io.Writer
-	terminal bool
-	inputs   *replayInputs
-
-	mu    sync.Mutex // plugins log from any goroutine
-	drawn time.Time
-	width int // of the progress line, 0 if none is showing
+	*progressLine
+	inputs *replayInputs
+	drawn  time.Time
 }
 
 func newReplayStatus(out io.Writer, inputs *replayInputs) *replayStatus {
-	return &replayStatus{out: out, terminal: isTerminal(out), inputs: inputs, drawn: time.Now()}
+	return &replayStatus{progressLine: newProgressLine(out), inputs: inputs, drawn: time.Now()}
 }
 
 func (s *replayStatus) progress(c engine.Counts) {
@@ -38,19 +33,8 @@ func (s *replayStatus) progress(c engine.Counts) {
 	if percent, known := s.inputs.percentRead(); known {
 		line = fmt.Sprintf("%d%%  %s", percent, line)
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	fmt.Fprintf(s.out, "\r%-*s", s.width, line)
-	s.drawn, s.width = time.Now(), max(s.width, len(line))
-}
-
-func (s *replayStatus) clear() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.width > 0 {
-		fmt.Fprintf(s.out, "\r%*s\r", s.width, "")
-		s.width = 0
-	}
+	s.show(line)
+	s.drawn = time.Now()
 }
 
 func (s *replayStatus) Write(p []byte) (int, error) { return clearingWriter{s, s.out}.Write(p) }

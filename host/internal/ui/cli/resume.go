@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"time"
 
@@ -13,33 +12,32 @@ import (
 func newResumeCommand() *cobra.Command {
 	var force bool
 	var timeout time.Duration
-	cmd := takesPipelineNames(&cobra.Command{
-		Use:   "resume NAME...",
+	cmd := &cobra.Command{
+		Use:   "resume NAME... | -l LABELS",
 		Short: "Start paused or stopped pipelines",
 		Long: `Start paused or stopped pipelines from their last checkpoint.
 
 One that has stopped because input or results were lost stops again, unless --force
 accepts the loss. 'wasmark status NAME' says what that would cost. One that its plugin
 or config has stopped needs no resume: apply the fix, which goes on with the open windows.`,
-	}, -1)
+	}
+	selected := takesSelection(cmd)
 	cmd.Flags().BoolVar(&force, "force", false, "go on although records may be missing or results repeated")
 	addTimeoutFlag(cmd, &timeout)
-	return remoteCommand(cmd, func(r *remote, names []string) (faults error) {
-		for _, name := range names {
-			var s *api.Status
+	return remoteCommand(cmd, func(r *remote, names []string) error {
+		return r.changeEach(names, selected, func(name string) error {
 			accepted, err := r.Resume(r.ctx, name, force)
-			if err == nil {
-				r.printWarnings(name, accepted.Warnings)
-				s, err = r.awaitStatus(name, "resumed", timeout, func(s *api.Status) bool {
-					return isRunningOrComplete(&s.Pipeline) || s.State == api.Waiting
-				})
+			r.printWarnings(name, accepted.Warnings)
+			return err
+		}, func(name string) error {
+			s, err := r.awaitStatus(name, "resumed", timeout, func(s *api.Status) bool {
+				return isRunningOrComplete(&s.Pipeline) || s.State == api.Waiting
+			})
+			if err != nil {
+				return err
 			}
-			if err == nil {
-				err = r.report(s.Pipeline, "%s resumed%s", name, afterResume(&s.Pipeline))
-			}
-			faults = errors.Join(faults, err)
-		}
-		return faults
+			return r.report(s.Pipeline, "%s resumed%s", name, afterResume(&s.Pipeline))
+		})
 	})
 }
 

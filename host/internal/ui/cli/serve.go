@@ -6,7 +6,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wasmark/wasmark/host/internal/control/definitions"
-	"github.com/wasmark/wasmark/host/internal/control/loader"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/settings"
 	"github.com/wasmark/wasmark/host/internal/ui/daemon"
@@ -28,7 +27,7 @@ SIGINT or SIGTERM hands the pipelines over and stops the host.`,
 			if err != nil {
 				return err
 			}
-			files, systems, err := loadForServe(paths)
+			files, systems, err := loadForServe(cmd, paths)
 			if err != nil {
 				return err
 			}
@@ -53,8 +52,8 @@ SIGINT or SIGTERM hands the pipelines over and stops the host.`,
 	return cmd
 }
 
-func loadForServe(paths []string) ([]*spec.File, []*spec.System, error) {
-	files, systems, err := loader.LoadAll(paths...)
+func loadForServe(cmd *cobra.Command, paths []string) ([]*spec.File, []*spec.System, error) {
+	files, systems, err := loadAll(cmd, paths...)
 	for _, f := range files {
 		err = errors.Join(err, f.CheckServe())
 	}

@@ -70,7 +70,7 @@ replay, tune, test and publish read.`,
 
 func (r *remote) tail(t api.Tail, raw bool) error {
 	if t.From != "start" && t.From != "now" {
-		from, err := parseFrom(t.From)
+		from, err := parseTime("--from", t.From)
 		if err != nil {
 			return usageErrorf("%w, nor start or now", err)
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
+	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/tools/pipetest"
 	"github.com/wasmark/wasmark/host/internal/tools/replay"
 	"github.com/wasmark/wasmark/host/internal/wasm/sandbox"
@@ -49,7 +50,11 @@ catch a plugin that is not pure.`,
 			if len(paths) == 0 {
 				paths = []string{"."}
 			}
-			t := testRun{only: pattern, tables: tables, out: cmd.OutOrStdout(), note: cmd.ErrOrStderr()}
+			values, err := valuesOf(cmd)
+			if err != nil {
+				return err
+			}
+			t := testRun{only: pattern, values: values, tables: tables, out: cmd.OutOrStdout(), note: cmd.ErrOrStderr()}
 			return t.all(cmd.Context(), paths)
 		},
 	}
@@ -60,6 +65,7 @@ catch a plugin that is not pure.`,
 
 type testRun struct {
 	only      *regexp.Regexp
+	values    *spec.Values
 	tables    tableFlag
 	out, note io.Writer
 
@@ -94,7 +100,7 @@ func (t *testRun) all(ctx context.Context, paths []string) error {
 }
 
 func (t *testRun) file(ctx context.Context, rt *sandbox.Runtime, path string) error {
-	suite, err := pipetest.Load(path, pipetest.ListedFields(ctx, rt, fetchPlugin))
+	suite, err := pipetest.Load(path, t.values, pipetest.ListedFields(ctx, rt, fetchPlugin))
 	if err != nil {
 		return err
 	}

@@ -31,7 +31,7 @@ a line with its file, line and column, and makes the exit status 1.`,
 }
 
 func validate(cmd *cobra.Command, paths []string) error {
-	files, systems, err := loader.LoadAll(paths...)
+	files, systems, err := loadAll(cmd, paths...)
 	faults := []error{err, definitions.CheckTogether(files)}
 	rt, err := sandbox.NewRuntime(sandbox.Options{CacheDir: cacheDir()})
 	if err != nil {

@@ -8,11 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 
 	"github.com/wasmark/wasmark/host/internal/control/admin"
 	"github.com/wasmark/wasmark/host/internal/control/cluster"
-	"github.com/wasmark/wasmark/host/internal/control/definitions"
+	"github.com/wasmark/wasmark/host/internal/control/recompute"
 	"github.com/wasmark/wasmark/host/internal/control/status"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/lineage/service"
@@ -53,13 +52,14 @@ type Daemon struct {
 	Catalog *service.Catalog
 	Server  *server.Server // nil with --listen off
 
-	log          *slog.Logger
-	telemetry    *telemetry.Telemetry
-	runtime      *sandbox.Runtime
-	disks        *statedisk.Store
-	stopLimiting context.CancelFunc
-	host         *cluster.Host
-	statuses     *status.Collector
+	log           *slog.Logger
+	telemetry     *telemetry.Telemetry
+	runtime       *sandbox.Runtime
+	disks         *statedisk.Store
+	stopLimiting  context.CancelFunc
+	stopRereading func()
+	host          *cluster.Host
+	statuses      *status.Collector
 }
 
 // Start returns once the host has joined the cluster, applied the systems and pipelines, and begun to serve its API.
@@ -86,6 +86,9 @@ func (d *Daemon) start(ctx context.Context, c *Config) (err error) {
 		}
 		listen = d.Server.Address()
 	}
+	if d.Server != nil && s.API.TokensFile != "" {
+		d.stopRereading = d.rereadTokensOnHangup(s.API)
+	}
 	if err := d.joinCluster(ctx, c); err != nil {
 		return err
 	}
@@ -93,6 +96,7 @@ func (d *Daemon) start(ctx context.Context, c *Config) (err error) {
 	if err != nil {
 		return err
 	}
+	recomputes := recompute.Start(d.host, d.statuses)
 	d.telemetry.Observe(d.host.Metrics, d.lastSequence)
 	d.Catalog = service.New(d.host, d.statuses, d.Conn, s.OpenLineage.Namespace)
 	if s.OpenLineage.URL != "" {
@@ -101,15 +105,13 @@ func (d *Daemon) start(ctx context.Context, c *Config) (err error) {
 	if err := d.Catalog.Declare(ctx, c.Systems); err != nil {
 		return err
 	}
-	for _, p := range c.Pipelines {
-		if err := untilElected(ctx, func() error { return d.apply(ctx, p, c.Reset) }); err != nil {
-			return err
-		}
+	if err := d.applyAll(ctx, c); err != nil {
+		return err
 	}
 	if d.Server != nil {
 		d.Server.Attach(server.Backend{
 			Host: d.host, Admin: admin.New(d.host), Statuses: d.statuses, Catalog: d.Catalog, Conn: d.Conn,
-			Metrics: d.telemetry.Handler, Version: c.Version,
+			Recomputes: recomputes, Metrics: d.telemetry.Handler, Version: c.Version,
 		})
 	}
 	d.log.Info("host ready", "host", d.host.ID, "nats", d.Conn.URL(), "listen", listen)
@@ -150,27 +152,6 @@ func (d *Daemon) lastSequence(ctx context.Context, stream string) (uint64, error
 	return info.Last, err
 }
 
-func (d *Daemon) apply(ctx context.Context, p Pipeline, reset bool) error {
-	options := admin.ApplyOptions{Check: d.Catalog.Check, Tables: p.Tables}
-	applied, err := admin.New(d.host).Apply(ctx, p.File, p.Wasm, options)
-	if reset && errors.Is(err, definitions.ErrNeedsReset) {
-		options.Reset, options.Cascade = true, true
-		applied, err = admin.New(d.host).Apply(ctx, p.File, p.Wasm, options)
-	}
-	if err != nil {
-		return err
-	}
-	d.host.Log.Info("pipeline applied", "pipeline", p.File.Name, "outcome", applied.Outcome, "revision", applied.After.Revision)
-	warnings := slices.Concat(applied.Warnings, applied.Effects())
-	for _, warning := range applied.ConfigWarnings {
-		warnings = append(warnings, warning.Error())
-	}
-	for _, warning := range warnings {
-		d.host.Log.Warn("pipeline applied with a warning", "pipeline", p.File.Name, "warning", warning)
-	}
-	return nil
-}
-
 // Run waits until ctx ends or the host fails, and then closes the host.
 func (d *Daemon) Run(ctx context.Context) (err error) {
 	select {
@@ -190,6 +171,9 @@ func (d *Daemon) Run(ctx context.Context) (err error) {
 // Close hands the pipelines over to other hosts, and stops every part that has been started.
 // Telemetry stops after the pipelines, so that it exports their last figures.
 func (d *Daemon) Close() (err error) {
+	if d.stopRereading != nil {
+		defer d.stopRereading()
+	}
 	if d.Server != nil {
 		d.Server.Close()
 	}

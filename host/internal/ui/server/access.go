@@ -2,40 +2,36 @@ package server
 
 import (
 	"context"
-	"crypto/sha256"
-	"crypto/subtle"
 	"fmt"
 	"net"
 	"net/http"
 	"net/url"
 	"strings"
 
+	"github.com/wasmark/wasmark/host/internal/core/access"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/settings"
+	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
 
-// role is what a caller may do.
-type role int
+func isAdmin(ctx context.Context) bool { return access.Of(ctx).Admin }
 
-const (
-	anonymousRole role = iota
-	readerRole         // may read everything except plugins' configs and whole streams
-	adminRole
-)
+func onlyReads(r *http.Request) bool {
+	return r.Method == http.MethodGet || r.Method == http.MethodHead
+}
 
-type roleKey struct{}
+func needsToken(r *http.Request) bool {
+	return !onlyReads(r) || r.URL.Path != "/readyz" && r.URL.Path != "/healthz" && !inConsole(r.URL.Path)
+}
 
-func isAdmin(ctx context.Context) bool { return ctx.Value(roleKey{}) == adminRole }
+// stranger stands for the missing token of a request that needs none.
+var stranger = &access.Token{}
 
-// requiredRole returns the lowest role that may make a request.
-func requiredRole(r *http.Request) role {
-	switch {
-	case r.Method != http.MethodGet && r.Method != http.MethodHead:
-		return adminRole
-	case r.URL.Path == "/readyz", inConsole(r.URL.Path):
-		return anonymousRole
+func bodyLimit(r *http.Request) int64 {
+	if r.URL.Path == api.BackupPath {
+		return limit.BackupBytes
 	}
-	return readerRole
+	return limit.RequestBytes
 }
 
 // guard checks the origin, the token and the size of every request.
@@ -43,51 +39,37 @@ func requiredRole(r *http.Request) role {
 // Any web page that is open on the host's machine can send requests to loopback. The Origin and Sec-Fetch-Site
 // headers reveal such a request, and so does the Host header if the page has pointed its own name at 127.0.0.1.
 // When tokens are set, Host is not checked, because a browser never adds a token by itself.
-func guard(access settings.API, next http.Handler) http.Handler {
+func guard(tokens *tokenSet, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		w.Header().Set("Cache-Control", "no-store")
-		caller := adminRole
-		if access.HasTokens() {
-			caller = roleOf(r, access)
+		caller := tokens.of(r)
+		if caller == nil && !needsToken(r) {
+			caller = &validToken{Token: stranger, valid: context.Background()}
 		}
 		switch {
-		case !access.HasTokens() && !loopbackHost(r.Host):
+		case !tokens.required && !loopbackHost(r.Host):
 			writeProblem(w, http.StatusForbidden,
 				"without tokens, this host answers only to localhost and loopback addresses: use one of those, or set api-admin-token")
 		case isCrossOrigin(r):
 			writeProblem(w, http.StatusForbidden, "this request comes from a page of another origin")
-		case caller == anonymousRole && requiredRole(r) > caller:
+		case caller == nil:
 			w.Header().Set("WWW-Authenticate", "Bearer")
 			writeProblem(w, http.StatusUnauthorized,
 				"this host needs a valid token: set WASMARK_API_TOKEN, or send Authorization: Bearer TOKEN")
-		case requiredRole(r) > caller:
+		case !onlyReads(r) && !caller.Admin:
 			writeProblem(w, http.StatusForbidden, "the read token changes nothing: use the admin token")
-		case r.ContentLength > limit.RequestBytes:
+		case r.ContentLength > bodyLimit(r):
 			writeProblem(w, http.StatusRequestEntityTooLarge,
-				fmt.Sprintf("the request has %d bytes, and the limit is %d", r.ContentLength, limit.RequestBytes))
+				fmt.Sprintf("the request has %d bytes, and the limit is %d", r.ContentLength, bodyLimit(r)))
 		default:
-			r.Body = http.MaxBytesReader(w, r.Body, limit.RequestBytes)
-			next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), roleKey{}, caller)))
+			r.Body = http.MaxBytesReader(w, r.Body, bodyLimit(r))
+			ctx, cancel := context.WithCancelCause(access.With(r.Context(), caller.Token))
+			defer cancel(nil)
+			defer context.AfterFunc(caller.valid, func() { cancel(errRevoked) })()
+			next.ServeHTTP(w, r.WithContext(ctx))
 		}
 	})
-}
-
-func roleOf(r *http.Request, access settings.API) role {
-	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	// Compare hashes, which have a fixed length, so that the time taken does not reveal a token's length.
-	given := sha256.Sum256([]byte(token))
-	is := func(secret settings.Secret) bool {
-		want := sha256.Sum256([]byte(secret))
-		return secret != "" && strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare(given[:], want[:]) == 1
-	}
-	switch {
-	case is(access.AdminToken):
-		return adminRole
-	case is(access.ReadToken):
-		return readerRole
-	}
-	return anonymousRole
 }
 
 func loopbackHost(host string) bool {

@@ -11,6 +11,12 @@ import (
 	"github.com/wasmark/wasmark/host/internal/settings"
 )
 
+func tokensOf(access settings.API) *tokenSet {
+	s := &tokenSet{required: access.HasTokens()}
+	s.replace(must(access.Tokens()))
+	return s
+}
+
 func TestGuard(t *testing.T) {
 	open, locked := settings.API{}, settings.API{AdminToken: "admin-secret", ReadToken: "read-secret"}
 	for _, c := range []struct {
@@ -35,6 +41,8 @@ func TestGuard(t *testing.T) {
 		{open, "GET localhost:8470 /v1/x", "Sec-Fetch-Site=cross-site,Sec-Fetch-Dest=document", 200},
 
 		{locked, "GET host.test /readyz", "", 200},
+		{locked, "GET host.test /healthz", "", 200},
+		{locked, "POST host.test /healthz", "", 401},
 		{locked, "GET localhost /v1/x", "", 401},
 		{locked, "GET host.test /v1/x", "Authorization=Bearer admin-secre", 401},
 		{locked, "GET host.test /v1/x", "Authorization=Basic admin-secret", 401},
@@ -52,7 +60,7 @@ func TestGuard(t *testing.T) {
 			r.Header.Set(name, value)
 		}
 		reached := false
-		guard(c.access, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { reached = true })).ServeHTTP(w, r)
+		guard(tokensOf(c.access), http.HandlerFunc(func(http.ResponseWriter, *http.Request) { reached = true })).ServeHTTP(w, r)
 		if w.Code != c.want || reached != (c.want == 200) || strings.Contains(w.Body.String(), "secre") {
 			t.Errorf("%s with %q: got %d %s, want %d", c.request, c.headers, w.Code, w.Body, c.want)
 		}
@@ -68,7 +76,7 @@ func TestRequestSizeAtItsLimit(t *testing.T) {
 				r.ContentLength = -1
 			}
 			read := false
-			guard(settings.API{}, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			guard(&tokenSet{}, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 				_, err := io.Copy(io.Discard, r.Body)
 				read = err == nil
 			})).ServeHTTP(httptest.NewRecorder(), r)

@@ -1,62 +1,90 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
-	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/wasmark/wasmark/host/internal/control/admin"
 	"github.com/wasmark/wasmark/host/internal/control/definitions"
 	"github.com/wasmark/wasmark/host/internal/control/loader"
+	"github.com/wasmark/wasmark/host/internal/core/access"
+	"github.com/wasmark/wasmark/host/internal/core/fatal"
+	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/tools/replay"
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
 
-func (r *router) options(o *api.Restart) (admin.ApplyOptions, error) {
+func applyOptions(o *api.Restart, loopCheck func(*spec.File) error) (admin.ApplyOptions, error) {
 	if !o.Reset && (o.Cascade || !o.From.IsZero()) {
 		return admin.ApplyOptions{}, newProblem(http.StatusUnprocessableEntity, "from and cascade need reset")
 	}
-	if !o.From.IsZero() && !time.Unix(0, o.From.UnixNano()).Equal(o.From) {
+	if !o.From.IsZero() && !fitsNanoseconds(o.From) {
 		return admin.ApplyOptions{}, newProblem(http.StatusUnprocessableEntity, "from must lie between the years 1678 and 2261")
 	}
-	return admin.ApplyOptions{Reset: o.Reset, From: o.From, Cascade: o.Cascade, Expected: o.IfRevision, Check: r.Catalog.Check}, nil
+	return admin.ApplyOptions{Reset: o.Reset, From: o.From, Cascade: o.Cascade, Expected: o.IfRevision, Check: loopCheck}, nil
 }
 
 type applyInput struct {
-	PipelineParam
+	NameParam
 	Body api.Application
 }
 
 func (r *router) apply(ctx context.Context, in *applyInput) (*api.Applied, error) {
-	o, err := r.options(&in.Body.Restart)
+	batch := r.Admin.NewBatch()
+	applied, err := r.applyIn(ctx, batch, r.Catalog.LoopCheck(ctx), in.Name, &in.Body)
+	return applied, cmp.Or(err, batch.Finish(ctx))
+}
+
+// concurrentApplies is how many pipelines of one request are applied at once, so that their round trips to the broker overlap.
+const concurrentApplies = 32
+
+func (r *router) applyMany(ctx context.Context, in *struct{ Body api.Applications }) (*api.AppliedList, error) {
+	all := in.Body.Pipelines
+	if len(all) > limit.AppliedPipelines {
+		return nil, unprocessable(fmt.Errorf("the request has %d pipelines, and the limit is %d", len(all), limit.AppliedPipelines))
+	}
+	batch, loopCheck := r.Admin.NewBatch(), r.Catalog.LoopCheck(ctx)
+	list := &api.AppliedList{Pipelines: make([]api.AppliedOrRefused, len(all))}
+	var applying errgroup.Group
+	applying.SetLimit(concurrentApplies)
+	for i, item := range all {
+		applying.Go(func() error {
+			application := api.Application{Spec: item.Spec, Digest: item.Digest, DryRun: in.Body.DryRun, Pending: item.Pending}
+			err := fatal.Guard(func() (err error) {
+				list.Pipelines[i].Applied, err = r.applyIn(ctx, batch, loopCheck, item.Name, &application)
+				return err
+			})
+			if err != nil {
+				list.Pipelines[i] = api.AppliedOrRefused{Problem: problem(err)}
+			}
+			return nil
+		})
+	}
+	return list, cmp.Or(applying.Wait(), batch.Finish(ctx))
+}
+
+func (r *router) applyIn(
+	ctx context.Context, batch *admin.Batch, loopCheck func(*spec.File) error, name string, application *api.Application,
+) (*api.Applied, error) {
+	o, err := applyOptions(&application.Restart, loopCheck)
 	if err != nil {
 		return nil, err
 	}
-	files, err := spec.Parse("spec", []byte(in.Body.Spec))
+	v, err := r.readVersion(ctx, name, application)
 	if err != nil {
 		return nil, err
 	}
-	f := files[0]
-	if len(files) > 1 || f.Name != in.Name {
-		return nil, newProblem(http.StatusUnprocessableEntity, fmt.Sprintf("spec must hold one pipeline, named %s as in the path", in.Name))
-	}
-	wasm, err := r.moduleOf(ctx, f, &in.Body)
-	if err != nil {
-		return nil, err
-	}
-	var notes []string
-	o.Tables, err = replay.ParseTables(f, in.Body.Tables, func(note string) { notes = append(notes, note) })
-	if err != nil {
-		return nil, err
-	}
-	o.DryRun, o.Pending = in.Body.DryRun, in.Body.Pending
-	a, err := r.Admin.Apply(ctx, f, wasm, o)
-	a.Warnings = append(a.Warnings, notes...)
+	o.Tables, o.DryRun, o.Pending = v.tables, application.DryRun, application.Pending
+	a, err := batch.Apply(ctx, v.file, v.wasm, o)
+	a.Warnings = append(a.Warnings, v.notes...)
 	if !o.DryRun {
-		return r.applied(&a, err)
+		return r.applied(ctx, &a, err)
 	}
 	if err != nil && !errors.Is(err, definitions.ErrNeedsReset) {
 		return nil, err
@@ -72,6 +100,31 @@ func (r *router) apply(ctx context.Context, in *applyInput) (*api.Applied, error
 	return plan, nil
 }
 
+// version is a pipeline as a request has sent it.
+type version struct {
+	file   *spec.File
+	wasm   []byte
+	tables map[string][]byte // in their stored form
+	notes  []string          // on reading the tables
+}
+
+func (r *router) readVersion(ctx context.Context, name string, a *api.Application) (*version, error) {
+	files, err := spec.Parse("spec", []byte(a.Spec))
+	if err != nil {
+		return nil, err
+	}
+	v := &version{file: files[0]}
+	if len(files) > 1 || v.file.Name != name {
+		return nil, newProblem(http.StatusUnprocessableEntity, fmt.Sprintf("spec must hold one pipeline, named %s as in the path", name))
+	}
+	v.wasm, err = r.moduleOf(ctx, v.file, a)
+	if err != nil {
+		return nil, err
+	}
+	v.tables, err = replay.ParseTables(v.file, a.Tables, func(note string) { v.notes = append(v.notes, note) })
+	return v, err
+}
+
 // moduleOf returns the Wasm module that was sent with a pipeline. That is allowed only if plugin.ref is a file, so that uploaded
 // code cannot pose as a built-in or stored plugin.
 func (r *router) moduleOf(ctx context.Context, f *spec.File, a *api.Application) (wasm []byte, err error) {
@@ -82,20 +135,22 @@ func (r *router) moduleOf(ctx context.Context, f *spec.File, a *api.Application)
 		return nil, newProblem(http.StatusUnprocessableEntity, "wasm and digest are for a plugin.ref that is a file")
 	case a.Wasm != nil:
 		return a.Wasm, nil
+	case !isDigest(a.Digest) && !showsPlugin(ctx, a.Digest, nil):
+		return nil, access.Of(ctx).Deny("plugin %s", a.Digest)
 	}
 	_, wasm, err = r.Host.Modules.Find(ctx, a.Digest)
 	return wasm, err
 }
 
-func (r *router) applied(a *admin.Applied, err error) (*api.Applied, error) {
+func (r *router) applied(ctx context.Context, a *admin.Applied, err error) (*api.Applied, error) {
 	if err != nil {
 		return nil, err
 	}
 	if a.Outcome != definitions.Unchanged {
-		r.Host.Log.Info("pipeline applied", "pipeline", a.After.Name, "outcome", a.Outcome, "revision", a.After.Revision)
+		r.log(ctx).Info("pipeline applied", "pipeline", a.After.Name, "outcome", a.Outcome, "revision", a.After.Revision)
 	}
 	for _, warning := range a.Warnings {
-		r.Host.Log.Warn("pipeline applied with a warning", "pipeline", a.After.Name, "warning", warning)
+		r.log(ctx).Warn("pipeline applied with a warning", "pipeline", a.After.Name, "warning", warning)
 	}
 	return outcomeOf(a), nil
 }

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/wasmark/wasmark/host/internal/core/access"
 	"github.com/wasmark/wasmark/host/internal/ui/console"
 )
 
@@ -15,13 +16,23 @@ func inConsole(path string) bool { return path == "/" || strings.HasPrefix(path,
 // whoAmI tells the console which role its token has, and whether the host can reach JetStream.
 func (r *router) whoAmI(w http.ResponseWriter, req *http.Request) {
 	answer := map[string]any{"role": "stranger", "ready": r.reachesJetStream()}
-	switch req.Context().Value(roleKey{}) {
-	case adminRole:
-		answer["role"], answer["version"] = "admin", r.Version
-	case readerRole:
+	if caller := access.Of(req.Context()); caller != stranger {
 		answer["role"], answer["version"] = "reader", r.Version
+		if caller.Admin {
+			answer["role"] = "admin"
+		}
 	}
 	writeJSON(w, answer)
+}
+
+// writeReply writes the body of a route that is not documented, or else the error.
+func writeReply(w http.ResponseWriter, body any, err error) {
+	if err != nil {
+		p := problem(err)
+		writeProblem(w, p.Status, p.Detail)
+		return
+	}
+	writeJSON(w, body)
 }
 
 func writeJSON(w http.ResponseWriter, body any) {

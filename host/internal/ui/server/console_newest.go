@@ -63,12 +63,16 @@ func (s *newestSearch) after(ctx context.Context, position jetstream.StreamPosit
 		return nil, err
 	}
 	found.skipped, found.estimated = unread, unread > 0
-	return found, s.read(ctx, from, info.Last, func(m *jetstream.Message) {
+	return found, jetstream.ReadRange(ctx, s.conn, s.stream, s.filter, from, info.Last, func(m *jetstream.Message) error {
+		if !s.wants(m) {
+			return nil
+		}
 		if len(found.messages) == maxNewestMessages {
 			found.messages = found.messages[1:]
 			found.skipped++
 		}
 		found.messages = append(found.messages, *m)
+		return nil
 	})
 }
 
@@ -114,38 +118,4 @@ func (s *newestSearch) narrow(ctx context.Context, from uint64, info *jetstream.
 		}
 	}
 	return end - fits, total - min(matches, total-1), err
-}
-
-// read calls each for the wanted messages with sequences from from to last.
-func (s *newestSearch) read(ctx context.Context, from, last uint64, each func(*jetstream.Message)) error {
-	var consumer jetstream.Consumer
-	for from <= last {
-		// A consumer does not report the end of the stream, so check that another message exists before each blocking read.
-		next, err := s.conn.Find(ctx, s.stream, s.filter, from)
-		if errors.Is(err, jetstream.ErrNoMessage) || err == nil && next.Seq > last {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-		if consumer == nil {
-			consumer, err = s.conn.Consume(ctx, s.stream, []string{s.filter}, from)
-			if err != nil {
-				return err
-			}
-			defer consumer.Close()
-		}
-		messages, err := consumer.Read(ctx)
-		if err != nil {
-			return err
-		}
-		for i := range messages {
-			m := &messages[i]
-			from = m.Seq + 1
-			if m.Seq <= last && s.wants(m) {
-				each(m)
-			}
-		}
-	}
-	return nil
 }

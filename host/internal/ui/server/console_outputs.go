@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -15,6 +14,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/output"
+	"github.com/wasmark/wasmark/host/internal/stored"
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
 
@@ -25,7 +25,7 @@ const (
 	outputsTimeout = 20 * time.Second
 )
 
-// pipelineName repeats the pattern of [PipelineParam], because huma checks that only on the documented routes.
+// pipelineName repeats the pattern of [NameParam], because huma checks that only on the documented routes.
 var pipelineName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,127}$`)
 
 // outputPage holds a pipeline's newest results, late records or rejected records. The console polls for it and does not stream,
@@ -53,23 +53,20 @@ type outputGap struct {
 // outputRow is a sample, with a result's own fields if it is one.
 type outputRow struct {
 	api.Sample
-	Sequence uint64 `json:"sequence"`
-	Timing   string `json:"timing,omitempty"`
-	Revision uint64 `json:"revision,omitempty"`
-	Partial  bool   `json:"partial,omitempty"`
-	Value    string `json:"value,omitempty"` // JSON as text, since a browser would round large integers
+	Sequence   uint64 `json:"sequence"`
+	Timing     string `json:"timing,omitempty"`
+	Revision   uint64 `json:"revision,omitempty"`
+	Partial    bool   `json:"partial,omitempty"`
+	Recomputed bool   `json:"recomputed,omitempty"`
+	Deleted    bool   `json:"deleted,omitempty"`
+	Value      string `json:"value,omitempty"` // JSON as text, since a browser would round large integers
 }
 
 func (r *router) outputs(w http.ResponseWriter, req *http.Request) {
 	ctx, cancel := context.WithTimeout(req.Context(), outputsTimeout)
 	defer cancel()
 	page, err := r.outputPage(ctx, req.PathValue("name"), req.PathValue("output"), req.URL.Query().Get("after"))
-	if err != nil {
-		p := problem(err)
-		writeProblem(w, p.Status, p.Detail)
-		return
-	}
-	writeJSON(w, page)
+	writeReply(w, page, err)
 }
 
 func (r *router) outputPage(ctx context.Context, name, kind, after string) (*outputPage, error) {
@@ -80,12 +77,9 @@ func (r *router) outputPage(ctx context.Context, name, kind, after string) (*out
 	if err != nil {
 		return nil, err
 	}
-	if !pipelineName.MatchString(name) {
-		return nil, fmt.Errorf("%w: %q", definitions.ErrNoPipeline, name)
-	}
-	d, err := r.Host.Definitions.Get(ctx, name)
+	d, err := r.consoleDefinition(ctx, name)
 	if err != nil {
-		return nil, r.suggest(name, err)
+		return nil, err
 	}
 	p := d.PipelineOrStub()
 	page := &outputPage{Rows: []outputRow{}, Position: formatPosition(jetstream.StreamPosition{})}
@@ -94,10 +88,8 @@ func (r *router) outputPage(ctx context.Context, name, kind, after string) (*out
 		page.Unreadable = fmt.Sprintf("the pipeline has no `%s.subject` to keep them under", kind)
 		return page, nil
 	}
-	// Other pipelines may share the subject. Earlier generations are left out, because the counts beside the list restart at a reset.
-	search.wants = func(m *jetstream.Message) bool {
-		return m.Header.Get(output.Pipeline) == d.Name && output.GenerationOf(m) == d.Generation
-	}
+	// Earlier generations are left out, because the counts beside the list restart at a reset.
+	search.wants = func(m *jetstream.Message) bool { return isOutputOf(d, m) }
 
 	info, err := r.Conn.Info(ctx, search.stream)
 	switch {
@@ -134,6 +126,18 @@ func (r *router) outputPage(ctx context.Context, name, kind, after string) (*out
 	return page, nil
 }
 
+func (r *router) consoleDefinition(ctx context.Context, name string) (*stored.Definition, error) {
+	if !pipelineName.MatchString(name) {
+		return nil, fmt.Errorf("%w: %q", definitions.ErrNoPipeline, name)
+	}
+	return r.definition(ctx, name)
+}
+
+// isOutputOf reports whether a pipeline's present generation sent a message. Other pipelines may share its subject.
+func isOutputOf(d *stored.Definition, m *jetstream.Message) bool {
+	return m.Header.Get(output.Pipeline) == d.Name && output.GenerationOf(m) == d.Generation
+}
+
 func formatPosition(s jetstream.StreamPosition) string { return fmt.Sprintf("%d@%d", s.Seq, s.Time) }
 
 func parsePosition(text string) (s jetstream.StreamPosition, err error) {
@@ -147,20 +151,14 @@ func parsePosition(text string) (s jetstream.StreamPosition, err error) {
 }
 
 func resultRow(m *jetstream.Message) outputRow {
-	var result struct {
-		Key        string
-		Start, End time.Time
-		Timing     string
-		Revision   uint64
-		Partial    bool
-		Value      json.RawMessage
-	}
-	if json.Unmarshal(m.Data, &result) != nil {
+	result, ok := output.ReadResult(m.Data)
+	if !ok {
 		return outputRow{Sequence: m.Seq, Value: shorten(string(m.Data))}
 	}
 	return outputRow{
 		Sample:   api.Sample{Key: shorten(result.Key), Start: result.Start, End: result.End},
 		Sequence: m.Seq, Timing: result.Timing, Revision: result.Revision, Partial: result.Partial, Value: shorten(string(result.Value)),
+		Recomputed: m.Header.Get(output.Recompute) != "", Deleted: result.Deleted,
 	}
 }
 

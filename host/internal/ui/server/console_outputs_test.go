@@ -43,7 +43,7 @@ func TestOutputPagesAccountForEveryResult(t *testing.T) {
 				numbered++
 			}
 			header := jetstream.Header{{Name: output.Pipeline, Value: pipeline}, {Name: output.Generation, Value: generation}}
-			messages[i] = jetstream.Message{Subject: subject, Header: header, Data: fmt.Appendf(nil, `{"value":%d}`, numbered)}
+			messages[i] = jetstream.Message{Subject: subject, Header: header, Data: fmt.Appendf(nil, `{"timing":"late","value":%d}`, numbered)}
 		}
 		for batch := range slices.Chunk(messages, 500) {
 			must(conn.Publish(t.Context(), "OUT", batch...))
@@ -137,7 +137,7 @@ func TestOutputsThatTheHostMayNotReadAreNoOutage(t *testing.T) {
 
 func TestResultRowsKeepLargeIntegersAndBoundTheirSize(t *testing.T) {
 	row := resultRow(&jetstream.Message{
-		Data: fmt.Appendf(nil, `{"key":"x%s","value":{"n":9007199254740993}}`, strings.Repeat("é", shownBytes)),
+		Data: fmt.Appendf(nil, `{"key":"x%s","timing":"late","value":{"n":9007199254740993}}`, strings.Repeat("é", shownBytes)),
 	})
 	if want := "x" + strings.Repeat("é", shownBytes/2-1) + "…"; row.Key != want || row.Value != `{"n":9007199254740993}` {
 		t.Errorf("got key %q and value %s", row.Key, row.Value)

@@ -95,7 +95,7 @@ func pageOf(rows []overviewRow, text, group string, page int) overviewPage {
 
 func (r *router) overviewPage(w http.ResponseWriter, req *http.Request) {
 	var rows []overviewRow
-	for _, report := range r.Statuses.All(req.Context()) {
+	for _, report := range r.reports(req.Context()) {
 		rows = append(rows, classify(summaryOf(report), report.Stall()))
 	}
 	q := req.URL.Query()

@@ -7,16 +7,16 @@ import (
 )
 
 // accepted logs the request, so that the log explains why a pipeline changed state.
-func (r *router) accepted(name, event string, err error) (*api.Accepted, error) {
+func (r *router) accepted(ctx context.Context, name, event string, err error) (*api.Accepted, error) {
 	if err != nil {
-		return nil, r.suggest(name, err)
+		return nil, r.suggest(ctx, name, err)
 	}
-	r.Host.Log.Info(event, "pipeline", name)
+	r.log(ctx).Info(event, "pipeline", name)
 	return &api.Accepted{Name: name}, nil
 }
 
 func (r *router) pause(ctx context.Context, in *PipelineParam) (*api.Accepted, error) {
-	return r.accepted(in.Name, "pause requested", r.Admin.Pause(ctx, in.Name))
+	return r.accepted(ctx, in.Name, "pause requested", r.Admin.Pause(ctx, in.Name))
 }
 
 type resumeInput struct {
@@ -26,7 +26,7 @@ type resumeInput struct {
 
 func (r *router) resume(ctx context.Context, in *resumeInput) (*api.Accepted, error) {
 	warnings, err := r.Admin.Resume(ctx, in.Name, in.Force)
-	a, err := r.accepted(in.Name, "resume requested", err)
+	a, err := r.accepted(ctx, in.Name, "resume requested", err)
 	if err == nil {
 		a.Warnings = warnings
 	}
@@ -35,7 +35,7 @@ func (r *router) resume(ctx context.Context, in *resumeInput) (*api.Accepted, er
 
 func (r *router) redrive(ctx context.Context, in *PipelineParam) (*api.Accepted, error) {
 	through, err := r.Admin.Redrive(ctx, in.Name)
-	a, err := r.accepted(in.Name, "redrive requested", err)
+	a, err := r.accepted(ctx, in.Name, "redrive requested", err)
 	if err == nil {
 		a.Through = through
 	}
@@ -52,5 +52,5 @@ func (r *router) delete(ctx context.Context, in *deleteInput) (*api.Accepted, er
 	if in.IfRevision > 0 {
 		expected = &in.IfRevision
 	}
-	return r.accepted(in.Name, "pipeline deleted", r.Admin.Delete(ctx, in.Name, expected))
+	return r.accepted(ctx, in.Name, "pipeline deleted", r.Admin.Delete(ctx, in.Name, expected))
 }

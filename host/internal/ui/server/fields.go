@@ -22,7 +22,7 @@ func (r *router) fields(ctx context.Context, in *fieldsInput) (*api.Fields, erro
 	if err := spec.CheckPublish(in.Subject); err != nil {
 		return nil, newProblem(http.StatusUnprocessableEntity, err.Error())
 	}
-	names, err := r.Conn.StreamsOn(ctx, in.Subject)
+	names, err := r.streamsOn(ctx, in.Subject)
 	if err != nil {
 		return nil, err
 	}
@@ -31,7 +31,7 @@ func (r *router) fields(ctx context.Context, in *fieldsInput) (*api.Fields, erro
 		return s.Pipeline == "" && s.Stream == streamName && (len(s.Subjects) == 0 || covered(s.Subjects, in.Subject))
 	}
 	var readers []records.Plugin
-	for _, d := range r.Host.Pipelines() {
+	for _, d := range r.pipelines(ctx) {
 		p := d.PipelineOrStub()
 		if !slices.ContainsFunc(p.Sources, reads) {
 			continue

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/wasmark/wasmark/host/internal/core/access"
 	"github.com/wasmark/wasmark/host/internal/stored"
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
@@ -11,7 +12,9 @@ import (
 // revisionOf converts a definition for a reply. Every spec in a reply must go through it, because it hides plugin.config from the
 // read token: the config may hold a secret, such as a salt.
 func revisionOf(ctx context.Context, d *stored.Definition) *api.Revision {
-	r := &api.Revision{Revision: d.Revision, Generation: d.Generation, Applied: d.Applied, Digest: d.Plugin, Redacted: !isAdmin(ctx)}
+	r := &api.Revision{
+		Revision: d.Revision, Generation: d.Generation, Applied: d.Applied, By: d.By, Digest: d.Plugin, Redacted: !isAdmin(ctx),
+	}
 	if !r.Redacted {
 		r.Spec = d.Spec
 	}
@@ -29,9 +32,11 @@ func (r *router) history(ctx context.Context, in *PipelineParam) (*api.History, 
 	kept, err := r.Host.Definitions.History(ctx, in.Name)
 	h := &api.History{}
 	for _, d := range kept {
-		h.Revisions = append(h.Revisions, revisionOf(ctx, d))
+		if access.Of(ctx).Sees(d.PipelineOrStub().Labels) {
+			h.Revisions = append(h.Revisions, revisionOf(ctx, d))
+		}
 	}
-	return h, r.suggest(in.Name, err)
+	return h, r.suggest(ctx, in.Name, err)
 }
 
 type rollbackInput struct {
@@ -41,10 +46,10 @@ type rollbackInput struct {
 
 func (r *router) rollback(ctx context.Context, in *rollbackInput) (*api.Applied, error) {
 	in.Body = cmp.Or(in.Body, &api.Rollback{})
-	o, err := r.options(&in.Body.Restart)
+	o, err := applyOptions(&in.Body.Restart, r.Catalog.LoopCheck(ctx))
 	if err != nil {
 		return nil, err
 	}
 	a, err := r.Admin.Rollback(ctx, in.Name, in.Body.To, o)
-	return r.applied(&a, r.suggest(in.Name, err))
+	return r.applied(ctx, &a, r.suggest(ctx, in.Name, err))
 }

@@ -71,7 +71,7 @@ func (r *router) detail(ctx context.Context, id string,
 		return nil, err
 	}
 	if d.Node.Type == graph.Pipeline {
-		for _, p := range r.Host.Pipelines() {
+		for _, p := range r.pipelines(ctx) {
 			if p.Name == d.Node.Name {
 				d.Spec = revisionOf(ctx, p).Spec
 			}

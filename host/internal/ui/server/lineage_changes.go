@@ -3,12 +3,12 @@ package server
 import (
 	"compress/gzip"
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
 	"strings"
 
+	"github.com/wasmark/wasmark/host/internal/control/definitions"
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
@@ -30,13 +30,20 @@ func (r *router) declare(ctx context.Context, in *struct{ Body api.Declaration }
 		if err != nil {
 			return nil, err
 		}
+		if !in.Body.DryRun && d.Outcome != definitions.Unchanged {
+			r.log(ctx).Info("system declared", "system", d.System, "outcome", d.Outcome)
+		}
 		list.Systems[i] = api.Declared{System: d.System, Outcome: api.Outcome(d.Outcome), Before: d.Before}
 	}
 	return list, nil
 }
 
 func (r *router) forget(ctx context.Context, in *detailInput) (*api.Accepted, error) {
-	return &api.Accepted{Name: in.ID}, r.Catalog.Forget(ctx, in.ID)
+	if err := r.Catalog.Forget(ctx, in.ID); err != nil {
+		return nil, err
+	}
+	r.log(ctx).Info("lineage node forgotten", "node", in.ID)
+	return &api.Accepted{Name: in.ID}, nil
 }
 
 func (r *router) measure(ctx context.Context, in *struct{ Body api.Measurement }) (*api.Accepted, error) {
@@ -84,13 +91,7 @@ func rawRoute(handle func(context.Context, []byte) (any, error)) http.HandlerFun
 		ctx, cancel := context.WithTimeout(request.Context(), api.RequestTimeout)
 		defer cancel()
 		answer, err := handle(ctx, data)
-		if err != nil {
-			p := problem(err)
-			writeProblem(w, p.Status, p.Detail)
-			return
-		}
-		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(answer) // this fails only if the client has disconnected
+		writeReply(w, answer, err)
 	}
 }
 

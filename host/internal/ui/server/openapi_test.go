@@ -19,12 +19,13 @@ import (
 
 // A schema is named after its Go type, so renaming a type could rename it. Add new names here, and never change one.
 const releasedSchemas = `
-Accepted Application Applied CatalogDeclared ConfigWarning Declaration DeclaredList DoctorFinding DoctorReport EngineCounts
-EngineDueWindow EngineExplanation EngineFailedWindow EngineOpenWindow EnginePartition ErrorDetail ErrorModel Examination
-Fields FleetBacklog History Inspection KeyWatermark LargestAccumulator LineageAffected LineageDetail LineageFound LineageHit LineageImpact
-LineageLiveEdge LineageLiveNode LineageMore LineageOwner LineageUse LineageView Measurement Message Module Nodes
-Pipeline PipelineList Plugin PluginList Publication Published Revision Rollback RunnerRedrive RunnerSample Sentence
-Shard Status Stored Table TailLine`
+Accepted Application Applications Applied AppliedList AppliedOrRefused CatalogDeclared Comparison ComparisonLine ConfigWarning
+Declaration DeclaredList Difference Differences DoctorFinding DoctorReport EngineCounts EngineDueWindow EngineExplanation
+EngineFailedWindow EngineOpenWindow EnginePartition ErrorDetail ErrorModel Examination Fields FleetBacklog History Inspection Key
+KeyWatermark KeyWindow LargestAccumulator LineageAffected LineageDetail LineageFound LineageHit LineageImpact LineageLiveEdge
+LineageLiveNode LineageMore LineageOwner LineageUse LineageView LogEntry Logs Measurement Message Module NamedSpec Nodes Pipeline
+PipelineList Plugin PluginList Publication Published Recompute Restored Revision Rollback RunnerRedrive RunnerSample Sentence
+Shard Span Status Stored Table TailLine Trial`
 
 func TestSchemaNamesStayAsReleased(t *testing.T) {
 	var s Server
@@ -74,6 +75,7 @@ func TestNoRouteUsesAnInnerType(t *testing.T) {
 	// These are the replies of the routes that the OpenAPI document leaves out.
 	bodies := []reflect.Type{
 		reflect.TypeFor[api.Project](), reflect.TypeFor[batchReport](), reflect.TypeFor[overviewPage](), reflect.TypeFor[outputPage](),
+		reflect.TypeFor[keyPage](),
 	}
 	schemas := r.api.OpenAPI().Components.Schemas
 	for name := range schemas.Map() {

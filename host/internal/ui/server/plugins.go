@@ -10,6 +10,7 @@ import (
 
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/control/pluginstore"
+	"github.com/wasmark/wasmark/host/internal/core/access"
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 	"github.com/wasmark/wasmark/host/internal/wasm/sandbox"
 )
@@ -38,11 +39,46 @@ func (r *router) plugins(ctx context.Context, _ *struct{}) (*api.PluginList, err
 	users, err := r.Admin.Users(ctx)
 	list := &api.PluginList{Plugins: []api.Plugin{}}
 	for _, p := range stored {
-		list.Plugins = append(list.Plugins, api.Plugin{
-			Ref: p.Ref, Digest: p.Digest, Bytes: p.Bytes, Pushed: p.Pushed, UsedBy: users[p.Digest],
-		})
+		if usedBy := r.seen(ctx, users[p.Digest]); showsPlugin(ctx, p.Ref, usedBy) {
+			list.Plugins = append(list.Plugins, api.Plugin{Ref: p.Ref, Digest: p.Digest, Bytes: p.Bytes, Pushed: p.Pushed, UsedBy: usedBy})
+		}
 	}
 	return list, err
+}
+
+func pluginName(ref string) string {
+	name, _, _ := strings.Cut(ref, "@")
+	return name
+}
+
+func isDigest(ref string) bool { return strings.HasPrefix(ref, "sha256:") }
+
+// showsPlugin reports whether a plugin is within the caller's scope: by its name, or as a module that the caller's pipelines use.
+func showsPlugin(ctx context.Context, ref string, usedBy []string) bool {
+	caller := access.Of(ctx)
+	return caller.Scope == nil || isDigest(ref) && len(usedBy) > 0 || !isDigest(ref) && caller.HasPlugin(pluginName(ref))
+}
+
+// findPlugin returns a stored plugin within the caller's scope, and its module.
+func (r *router) findPlugin(ctx context.Context, ref string) (*api.Plugin, []byte, error) {
+	users, err := r.Admin.Users(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	p, wasm, err := r.Host.Modules.Find(ctx, ref)
+	usedBy := r.seen(ctx, users[p.Digest])
+	if !showsPlugin(ctx, ref, usedBy) {
+		return nil, nil, access.Of(ctx).Deny("plugin %s", ref)
+	}
+	return &api.Plugin{Ref: p.Ref, Digest: p.Digest, Bytes: len(wasm), Pushed: p.Pushed, UsedBy: usedBy}, wasm, err
+}
+
+// checkPluginName refuses a change to a plugin whose name is outside the caller's scope.
+func checkPluginName(ctx context.Context, ref string) error {
+	if !showsPlugin(ctx, ref, nil) {
+		return access.Of(ctx).Deny("plugin %s", ref)
+	}
+	return nil
 }
 
 type pushInput struct {
@@ -61,6 +97,9 @@ func (r *router) refuseEmptyModule(ctx huma.Context, next func(huma.Context)) {
 }
 
 func (r *router) push(ctx context.Context, in *pushInput) (*api.Inspection, error) {
+	if err := checkPluginName(ctx, in.Ref); err != nil {
+		return nil, err
+	}
 	name, version, _ := strings.Cut(in.Ref, "@")
 	if err := pluginstore.CheckTag(name, version); err != nil {
 		return nil, newProblem(http.StatusUnprocessableEntity, err.Error())
@@ -75,13 +114,13 @@ func (r *router) push(ctx context.Context, in *pushInput) (*api.Inspection, erro
 	i, err := r.inspect(ctx, &in.PluginParam)
 	if err == nil && created {
 		i.Created = true
-		r.Host.Log.Info("plugin pushed", "plugin", in.Ref, "digest", i.Digest)
+		r.log(ctx).Info("plugin pushed", "plugin", in.Ref, "digest", i.Digest)
 	}
 	return i, err
 }
 
 func (r *router) inspect(ctx context.Context, in *PluginParam) (*api.Inspection, error) {
-	p, wasm, err := r.Host.Modules.Find(ctx, in.Ref)
+	p, wasm, err := r.findPlugin(ctx, in.Ref)
 	if err != nil {
 		return nil, err
 	}
@@ -89,20 +128,25 @@ func (r *router) inspect(ctx context.Context, in *PluginParam) (*api.Inspection,
 	if err != nil {
 		return nil, err
 	}
-	users, err := r.Admin.Users(ctx)
-	i.Pushed, i.UsedBy = p.Pushed, users[p.Digest]
-	return i, err
+	i.Plugin = *p
+	return i, nil
 }
 
 func (r *router) module(ctx context.Context, in *PluginParam) (*api.Module, error) {
-	p, wasm, err := r.Host.Modules.Find(ctx, in.Ref)
-	return &api.Module{Digest: p.Digest, Wasm: wasm}, err
+	p, wasm, err := r.findPlugin(ctx, in.Ref)
+	if err != nil {
+		return nil, err
+	}
+	return &api.Module{Digest: p.Digest, Wasm: wasm}, nil
 }
 
 func (r *router) deletePlugin(ctx context.Context, in *PluginParam) (*api.Accepted, error) {
+	if err := checkPluginName(ctx, in.Ref); err != nil {
+		return nil, err
+	}
 	if err := r.Admin.DeletePlugin(ctx, in.Ref); err != nil {
 		return nil, err
 	}
-	r.Host.Log.Info("plugin deleted", "plugin", in.Ref)
+	r.log(ctx).Info("plugin deleted", "plugin", in.Ref)
 	return &api.Accepted{Name: in.Ref}, nil
 }

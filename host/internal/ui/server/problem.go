@@ -9,7 +9,9 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/control/definitions"
 	"github.com/wasmark/wasmark/host/internal/control/pluginstore"
+	"github.com/wasmark/wasmark/host/internal/control/recompute"
 	"github.com/wasmark/wasmark/host/internal/control/refusal"
+	"github.com/wasmark/wasmark/host/internal/core/access"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/lineage/graph"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
@@ -36,6 +38,8 @@ func problem(err error) *api.Problem {
 	faults := specErrorsOf(err)
 	status := http.StatusServiceUnavailable
 	switch _, refused := errors.AsType[refusal.Error](err); {
+	case errors.Is(err, access.ErrDenied):
+		status = http.StatusForbidden
 	case refused, errors.Is(err, definitions.ErrNeedsReset):
 		status = http.StatusConflict
 	case len(faults) > 0, errors.Is(err, graph.ErrSelector):
@@ -43,7 +47,7 @@ func problem(err error) *api.Problem {
 	case errors.Is(err, stored.ErrStale):
 		status = http.StatusPreconditionFailed
 	case errors.Is(err, definitions.ErrNoPipeline), errors.Is(err, pluginstore.ErrNoPlugin), errors.Is(err, definitions.ErrNoRevision),
-		errors.Is(err, jetstream.ErrNoStream), errors.Is(err, graph.ErrNotFound):
+		errors.Is(err, jetstream.ErrNoStream), errors.Is(err, graph.ErrNotFound), errors.Is(err, recompute.ErrNone):
 		status = http.StatusNotFound
 	}
 	p := newProblem(status, err.Error())

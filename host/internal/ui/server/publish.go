@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/wasmark/wasmark/host/internal/core/access"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/core/subject"
@@ -24,6 +25,9 @@ func (r *router) publish(ctx context.Context, in *publishInput) (*api.Published,
 	plain, err := checkPublication(&in.Body)
 	if err != nil {
 		return nil, newProblem(http.StatusUnprocessableEntity, err.Error())
+	}
+	if err := checkPublisher(access.Of(ctx), &in.Body); err != nil {
+		return nil, err
 	}
 	targets, unrouted, err := r.targets(ctx, plain)
 	out := &api.Published{Stored: map[string]int{}}
@@ -58,6 +62,18 @@ func (r *router) publish(ctx context.Context, in *publishInput) (*api.Published,
 		out.Stored[name] += end - start
 	}
 	return out, nil
+}
+
+func checkPublisher(caller *access.Token, p *api.Publication) error {
+	if p.CreateStream != "" && !caller.HasStream(p.CreateStream) {
+		return caller.Deny("stream %s", p.CreateStream)
+	}
+	for i := range p.Messages {
+		if subject := p.Messages[i].Subject; !caller.HasSubjects(subject) {
+			return caller.Deny("subject %s", subject)
+		}
+	}
+	return nil
 }
 
 // wireSize returns the size that the broker compares with its limit.
@@ -108,6 +124,9 @@ func (r *router) targets(ctx context.Context, messages []jetstream.Message) (tar
 				unrouted = append(unrouted, subject)
 				continue
 			}
+			if caller := access.Of(ctx); !caller.HasStream(names[0]) {
+				return nil, nil, caller.Deny("the stream that takes %s", subject)
+			}
 			info, err := r.Conn.Info(ctx, names[0])
 			if err != nil {
 				return nil, nil, fmt.Errorf("look up stream %s: %w", names[0], err)
@@ -126,9 +145,9 @@ func covered(filters []string, name string) bool {
 }
 
 // sourceFilters returns the subjects that the pipelines read, by stream.
-func (r *router) sourceFilters() map[string][]string {
+func (r *router) sourceFilters(ctx context.Context) map[string][]string {
 	filters := map[string][]string{}
-	for _, p := range r.Host.Pipelines() {
+	for _, p := range r.pipelines(ctx) {
 		for _, s := range p.PipelineOrStub().Sources {
 			if s.Stream != "" {
 				filters[s.Stream] = append(filters[s.Stream], s.Subjects...)
@@ -142,7 +161,7 @@ func (r *router) sourceFilters() map[string][]string {
 // and otherwise derives a name from the subject.
 func (r *router) likelyStream(ctx context.Context, subject string) string {
 	first, _, _ := strings.Cut(subject, ".")
-	best, filters := strings.ToUpper(first), r.sourceFilters()
+	best, filters := strings.ToUpper(first), r.sourceFilters(ctx)
 	_, named := filters[best]
 	for _, name := range slices.Sorted(maps.Keys(filters)) {
 		reads := covered(filters[name], subject)
@@ -167,7 +186,10 @@ func (r *router) createSource(ctx context.Context, name string, unrouted []strin
 			fmt.Sprintf("stream %s exists, and takes %s but not %s: publish under those, or add the subject with `nats stream edit %[1]s`",
 				name, strings.Join(info.Subjects, ", "), unrouted[0]))
 	}
-	subjects := slices.DeleteFunc(r.sourceFilters()[name], func(f string) bool { return strings.ContainsAny(f[:1], "*>$") })
+	caller := access.Of(ctx)
+	subjects := slices.DeleteFunc(r.sourceFilters(ctx)[name], func(f string) bool {
+		return strings.ContainsAny(f[:1], "*>$") || !caller.HasSubjects(f)
+	})
 	var sinks []string
 	for _, p := range r.Host.Pipelines() {
 		if p := p.PipelineOrStub(); p.Sink.Stream != name {
@@ -178,7 +200,7 @@ func (r *router) createSource(ctx context.Context, name string, unrouted []strin
 		if covered(subjects, subject) {
 			continue
 		}
-		if first, _, deeper := strings.Cut(subject, "."); deeper {
+		if first, _, deeper := strings.Cut(subject, "."); deeper && caller.HasSubjects(first+".>") {
 			taken, err := r.Conn.StreamsOn(ctx, first+".>")
 			if err == nil && len(taken) == 0 &&
 				!slices.ContainsFunc(sinks, func(s string) bool { return strings.HasPrefix(s, first+".") }) {
@@ -191,6 +213,6 @@ func (r *router) createSource(ctx context.Context, name string, unrouted []strin
 	if err := r.Conn.Create(ctx, jetstream.Config{Name: name, Subjects: subjects}); err != nil {
 		return nil, fmt.Errorf("create stream %s for %s: %w", name, strings.Join(subjects, ", "), err)
 	}
-	r.Host.Log.Info("stream created", "stream", name, "subjects", subjects)
+	r.log(ctx).Info("stream created", "stream", name, "subjects", subjects)
 	return subjects, nil
 }

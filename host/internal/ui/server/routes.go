@@ -3,12 +3,7 @@ package server
 import (
 	"context"
 	"encoding/json"
-	"strings"
-	"time"
 
-	"github.com/danielgtaylor/huma/v2"
-
-	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 	"github.com/wasmark/wasmark/host/internal/ui/console"
@@ -18,6 +13,7 @@ import (
 func (r *router) addRoutes() {
 	// Pipelines.
 	operation(r, "GET /v1/pipelines", "list-pipelines", "List the pipelines", r.list)
+	operation(r, "POST /v1/pipelines", "apply-many", "Apply several pipelines, none of which reads another", r.applyMany)
 	operation(r, "GET /v1/pipelines/{name}", "get-status", "Say how a pipeline is doing, and why its next window is still open", r.status)
 	operation(r, "PUT /v1/pipelines/{name}", "apply", "Create or change a pipeline, or see what that would do", r.apply)
 	operation(r, "POST /v1/pipelines/{name}/pause", "pause", "Have a pipeline take a checkpoint and read no further", r.pause)
@@ -27,6 +23,12 @@ func (r *router) addRoutes() {
 	operation(r, "GET /v1/pipelines/{name}/revisions", "list-revisions", "Return a pipeline's spec, and the earlier ones that are kept",
 		r.history)
 	operation(r, "POST /v1/pipelines/{name}/rollback", "rollback", "Apply an earlier revision again", r.rollback)
+	operation(r, "GET /v1/pipelines/{name}/key", "get-key", "Return a key's open windows and its newest result", r.key)
+	operation(r, "GET /v1/pipelines/{name}/logs", "get-logs", "Return what a pipeline's plugin has printed", r.logs)
+	linesOperation[api.ComparisonLine](r, "POST /v1/pipelines/{name}/compare", "compare",
+		"Run another version of a pipeline over its stored input, and say which results differ", r.compare)
+	operation(r, "POST /v1/pipelines/{name}/recompute", "recompute", "Compute a pipeline's old windows again", r.recompute)
+	operation(r, "GET /v1/pipelines/{name}/recompute", "get-recompute", "Say how far the latest recompute has come", r.latestRecompute)
 	operation(r, "POST /v1/doctor", "doctor", "Find the permissions and stream changes that pipelines need; change nothing", r.doctor)
 	operation(r, "GET /v1/schema", "get-schema", "Return the JSON Schema of a pipeline file", pipelineSchema)
 
@@ -40,7 +42,10 @@ func (r *router) addRoutes() {
 	// Messages.
 	operation(r, "POST /v1/messages", "publish", "Store messages in JetStream, in order", r.publish)
 	operation(r, "GET /v1/fields", "list-fields", "Name the fields that pipelines read on a subject", r.fields)
-	r.tailOperation("/v1/messages", "tail", "Follow a pipeline's outputs, a stream or a subject")
+	linesOperation[api.TailLine](r, "GET /v1/messages", "tail", "Follow a pipeline's outputs, a stream or a subject", r.tail)
+
+	// Backups.
+	r.backupOperations()
 
 	// Lineage.
 	operation(r, "GET /v1/lineage", "select-lineage", "Return the part of the lineage graph that the selectors pick", r.selectLineage)
@@ -64,40 +69,16 @@ func (r *router) addRoutes() {
 	r.mux.HandleFunc("GET "+console.Prefix+"session", r.whoAmI)
 	r.mux.HandleFunc("GET /v1/console/fleet", r.overviewPage)
 	r.mux.HandleFunc("GET /v1/console/pipelines/{name}/{output}", r.outputs)
+	r.mux.HandleFunc("GET /v1/console/pipelines/{name}/key", r.keyPage)
 
 	// Monitoring.
+	r.mux.HandleFunc("GET /healthz", alive)
 	r.mux.HandleFunc("GET /readyz", r.ready)
 	if r.Metrics != nil {
-		r.mux.Handle("GET /metrics", r.Metrics)
+		r.mux.HandleFunc("GET /metrics", r.metrics)
 	}
 }
 
 func pipelineSchema(context.Context, *struct{}) (*json.RawMessage, error) {
 	return new(json.RawMessage(spec.Schema)), nil
-}
-
-// uploadTimeout limits the time for reading a request's body.
-const uploadTimeout = 5 * time.Minute
-
-type reply[T any] struct{ Body *T }
-
-// operation registers a documented route, given as "METHOD /path". The handler returns the body of the reply,
-// or an error that [problem] turns into a status. The checks run before the request is read.
-func operation[In, Out any](r *router, route, id, summary string, handle func(context.Context, *In) (*Out, error),
-	checks ...func(huma.Context, func(huma.Context)),
-) {
-	method, path, _ := strings.Cut(route, " ")
-	op := huma.Operation{
-		OperationID: id, Method: method, Path: path, Summary: summary,
-		MaxBodyBytes: limit.RequestBytes, BodyReadTimeout: uploadTimeout, Middlewares: checks,
-	}
-	huma.Register(r.api, op, func(ctx context.Context, in *In) (*reply[Out], error) {
-		ctx, cancel := context.WithTimeout(ctx, api.RequestTimeout)
-		defer cancel()
-		out, err := handle(ctx, in)
-		if err != nil {
-			return nil, problem(err)
-		}
-		return &reply[Out]{out}, nil
-	})
 }

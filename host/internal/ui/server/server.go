@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -18,6 +19,7 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/control/admin"
 	"github.com/wasmark/wasmark/host/internal/control/cluster"
+	"github.com/wasmark/wasmark/host/internal/control/recompute"
 	"github.com/wasmark/wasmark/host/internal/control/status"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/lineage/service"
@@ -27,13 +29,15 @@ import (
 
 // Backend holds the parts of the host that the routes use.
 type Backend struct {
-	Host     *cluster.Host
-	Admin    *admin.Service
-	Statuses *status.Collector
-	Catalog  *service.Catalog
-	Conn     *natsclient.Conn
-	Metrics  http.Handler // optional
-	Version  string
+	Host       *cluster.Host
+	Admin      *admin.Service
+	Statuses   *status.Collector
+	Catalog    *service.Catalog
+	Conn       *natsclient.Conn
+	Recomputes *recompute.Service
+	// Metrics is optional. It serves the metrics of the wanted pipelines or, given nil, all metrics.
+	Metrics func(wanted func(pipeline string) bool) http.Handler
+	Version string
 }
 
 // router has a method for each route.
@@ -42,7 +46,8 @@ type router struct {
 	api huma.API
 	mux *http.ServeMux
 
-	tails atomic.Int64 // the number of tails being served
+	tails, comparisons atomic.Int64 // how many are being served
+	restoring          sync.Mutex
 }
 
 // Server listens for API requests. Until [Server.Attach] is called, it answers that the host is starting.
@@ -50,13 +55,17 @@ type Server struct {
 	http     http.Server
 	address  string
 	secure   bool
+	tokens   tokenSet
 	routes   atomic.Pointer[http.ServeMux]
 	endTails context.CancelFunc
 }
 
 // Listen binds the API's port and starts to accept requests.
 func Listen(address string, access settings.API, log *slog.Logger) (*Server, error) {
-	s := &Server{secure: access.Cert != ""}
+	s := &Server{secure: access.Cert != "", tokens: tokenSet{required: access.HasTokens()}}
+	if err := s.ReadTokens(access); err != nil {
+		return nil, err
+	}
 	if s.secure {
 		pair, err := tls.LoadX509KeyPair(access.Cert, access.Key)
 		if err != nil {
@@ -79,7 +88,7 @@ func Listen(address string, access settings.API, log *slog.Logger) (*Server, err
 	var serverContext context.Context
 	serverContext, s.endTails = context.WithCancel(context.Background())
 	s.address = listener.Addr().String()
-	s.http.Handler = guard(access, http.HandlerFunc(s.route))
+	s.http.Handler = guard(&s.tokens, http.HandlerFunc(s.route))
 	s.http.BaseContext = func(net.Listener) context.Context {
 		return context.WithValue(context.Background(), serverContextKey{}, serverContext)
 	}
@@ -97,14 +106,25 @@ func Listen(address string, access settings.API, log *slog.Logger) (*Server, err
 	return s, nil
 }
 
+// ReadTokens replaces the tokens. If it fails, the former ones stay.
+func (s *Server) ReadTokens(access settings.API) error {
+	tokens, err := access.Tokens()
+	if err == nil {
+		s.tokens.replace(tokens)
+	}
+	return err
+}
+
+var errStopping = errors.New("the host is stopping")
+
 type serverContextKey struct{}
 
 // untilClose returns a context that also ends when the server starts to close. It is for replies that could go on for ever, such
 // as a tail.
 func untilClose(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(ctx)
-	stop := context.AfterFunc(ctx.Value(serverContextKey{}).(context.Context), cancel)
-	return ctx, func() { stop(); cancel() }
+	ctx, cancel := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(ctx.Value(serverContextKey{}).(context.Context), func() { cancel(errStopping) })
+	return ctx, func() { stop(); cancel(nil) }
 }
 
 // Address is the HOST:PORT that the server listens on.
@@ -119,9 +139,12 @@ func (s *Server) URL() string {
 }
 
 func (s *Server) route(w http.ResponseWriter, r *http.Request) {
-	if mux := s.routes.Load(); mux != nil {
-		mux.ServeHTTP(w, r)
-	} else {
+	switch mux := s.routes.Load(); {
+	case mux != nil:
+		serveInScope(mux, w, r)
+	case r.URL.Path == "/healthz":
+		alive(w, r)
+	default:
 		writeProblem(w, http.StatusServiceUnavailable, "the host is starting")
 	}
 }
@@ -133,6 +156,9 @@ func (s *Server) Attach(b Backend) {
 	r.addRoutes()
 	s.routes.Store(r.mux)
 }
+
+// alive serves /healthz. It does not depend on the broker, because starting a host again does not bring that back.
+func alive(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "alive") }
 
 // ready serves /readyz. It does not say why the host is not ready, because it needs no token. The log gives the cause.
 func (r *router) ready(w http.ResponseWriter, _ *http.Request) {

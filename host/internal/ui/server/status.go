@@ -18,12 +18,12 @@ type listInput struct {
 }
 
 func (r *router) list(ctx context.Context, in *listInput) (*api.PipelineList, error) {
-	selector, err := api.ParseSelector(in.Selector)
+	selector, err := spec.ParseSelector(in.Selector)
 	if err != nil {
 		return nil, newProblem(http.StatusUnprocessableEntity, err.Error())
 	}
 	list := &api.PipelineList{Pipelines: []api.Pipeline{}}
-	for _, report := range r.Statuses.All(ctx) {
+	for _, report := range r.reports(ctx) {
 		if selector.Matches(report.Pipeline.Labels) {
 			list.Pipelines = append(list.Pipelines, summaryOf(report))
 		}
@@ -31,10 +31,15 @@ func (r *router) list(ctx context.Context, in *listInput) (*api.PipelineList, er
 	return list, nil
 }
 
-// PipelineParam is the part of a request that names a pipeline.
-type PipelineParam struct {
+// NameParam is the part of a request that has a pipeline's name.
+type NameParam struct {
 	Name string `path:"name" pattern:"^[A-Za-z0-9][A-Za-z0-9_-]*$" patternDescription:"a pipeline's name: letters, digits, - and _" maxLength:"128"`
 }
+
+// PipelineParam names a pipeline that must exist. [register] checks that it is within the caller's scope.
+type PipelineParam struct{ NameParam }
+
+func (p *PipelineParam) existingPipeline() string { return p.Name }
 
 // maxUpstreamDepth limits how many pipelines upstream a status looks for what holds the watermark back.
 const maxUpstreamDepth = 8
@@ -42,7 +47,7 @@ const maxUpstreamDepth = 8
 func (r *router) status(ctx context.Context, in *PipelineParam) (*api.Status, error) {
 	report, err := r.Statuses.One(ctx, in.Name)
 	if err != nil {
-		return nil, r.suggest(in.Name, err)
+		return nil, r.suggest(ctx, in.Name, err)
 	}
 	return statusOf(report, explain.Status(r.upstreamReports(ctx, report)...)), nil
 }
@@ -53,7 +58,7 @@ func (r *router) upstreamReports(ctx context.Context, report *status.Report) []*
 	chain := []*status.Report{report}
 	for x := report.Status.Time; x != nil && x.HeldBy != nil && x.HeldBy.Upstream && len(chain) <= maxUpstreamDepth; {
 		upstream, err := r.Statuses.One(ctx, x.HeldBy.Source)
-		if err != nil {
+		if err != nil || !r.Admin.Sees(ctx, x.HeldBy.Source) {
 			break
 		}
 		chain, x = append(chain, upstream), upstream.Status.Time
@@ -62,12 +67,12 @@ func (r *router) upstreamReports(ctx context.Context, report *status.Report) []*
 }
 
 // suggest adds a "did you mean" hint to the error for a pipeline that does not exist.
-func (r *router) suggest(name string, err error) error {
+func (r *router) suggest(ctx context.Context, name string, err error) error {
 	if !errors.Is(err, definitions.ErrNoPipeline) {
 		return err
 	}
 	var names []string
-	for _, p := range r.Host.Pipelines() {
+	for _, p := range r.pipelines(ctx) {
 		names = append(names, p.Name)
 	}
 	if meant := spec.Suggest(name, names); meant != "" && meant != name {

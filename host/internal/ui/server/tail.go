@@ -8,13 +8,11 @@ import (
 	"fmt"
 	"iter"
 	"net/http"
-	"reflect"
 	"strings"
 	"time"
 
-	"github.com/danielgtaylor/huma/v2"
-
 	"github.com/wasmark/wasmark/host/internal/control/refusal"
+	"github.com/wasmark/wasmark/host/internal/core/access"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
@@ -23,17 +21,6 @@ import (
 	"github.com/wasmark/wasmark/host/internal/tools/records"
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
-
-// tailOperation registers the one documented route whose reply is a stream of JSON lines.
-func (r *router) tailOperation(path, id, summary string) {
-	line := r.api.OpenAPI().Components.Schemas.Schema(reflect.TypeFor[api.TailLine](), true, "")
-	lines := &huma.Response{Description: "One object a line", Content: map[string]*huma.MediaType{ndjson: {Schema: line}}}
-	huma.Register(r.api, huma.Operation{
-		OperationID: id, Method: http.MethodGet, Path: path, Summary: summary, Responses: map[string]*huma.Response{"200": lines},
-	}, r.tail)
-}
-
-const ndjson = "application/x-ndjson"
 
 // follower reads one stream for one tail request.
 type follower struct {
@@ -46,35 +33,27 @@ type follower struct {
 	last    uint64 // the last sequence to send, if NoFollow is set
 }
 
-func (r *router) tail(ctx context.Context, in *api.Tail) (*huma.StreamResponse, error) {
+func (r *router) tail(ctx context.Context, in *api.Tail) (lineWriter, error) {
 	f, err := r.follower(ctx, in)
 	if err == nil {
 		err = f.seek(ctx, in)
 	}
 	if err != nil {
-		return nil, problem(err)
+		return nil, err
 	}
 	if r.tails.Add(1) > limit.Tails {
 		r.tails.Add(-1)
 		return nil, newProblem(http.StatusTooManyRequests,
 			fmt.Sprintf("this host serves %d tails already, which is the limit: end one, or ask another host", limit.Tails))
 	}
-	return &huma.StreamResponse{Body: func(hc huma.Context) {
+	return func(ctx context.Context, lines *json.Encoder, flush func()) {
 		defer r.tails.Add(-1)
-		ctx, cancel := untilClose(hc.Context())
-		defer cancel()
-		hc.SetHeader("Content-Type", ndjson)
-		w := hc.BodyWriter()
-		lines := json.NewEncoder(w)
-		lines.SetEscapeHTML(false)
-		end := api.TailLine{End: true}
-		if err := f.follow(ctx, in, lines, w.(http.Flusher).Flush); ctx.Err() != nil {
-			end.Error = "the host is stopping"
-		} else if err != nil {
+		end, err := api.TailLine{End: true}, f.follow(ctx, in, lines, flush)
+		if err := cmp.Or(context.Cause(ctx), err); err != nil {
 			end.Error = err.Error()
 		}
 		_ = lines.Encode(end) // this fails only if the client has disconnected
-	}}, nil
+	}, nil
 }
 
 func (r *router) follower(ctx context.Context, in *api.Tail) (*follower, error) {
@@ -91,8 +70,15 @@ func (r *router) follower(ctx context.Context, in *api.Tail) (*follower, error) 
 	if err := errors.Join(spec.CheckStream(f.stream), spec.CheckFilter(f.filter)); err != nil {
 		return nil, newProblem(http.StatusUnprocessableEntity, err.Error())
 	}
+	caller := access.Of(ctx)
+	if f.stream != "" && !caller.HasStream(f.stream) {
+		return nil, caller.Deny("stream %s", f.stream)
+	}
+	if !caller.HasSubjects(f.filter) {
+		return nil, caller.Deny("subject %s", f.filter)
+	}
 	if f.stream == "" {
-		switch names, err := r.Conn.StreamsOn(ctx, f.filter); {
+		switch names, err := r.streamsOn(ctx, f.filter); {
 		case err != nil:
 			return nil, err
 		case len(names) == 0:
@@ -108,15 +94,15 @@ func (r *router) follower(ctx context.Context, in *api.Tail) (*follower, error) 
 	}
 	const private = "_wasmark."
 	f.wants = func(m *jetstream.Message) bool {
-		return strings.HasPrefix(f.filter, private) || !strings.HasPrefix(m.Subject, private)
+		return caller.Scope == nil && strings.HasPrefix(f.filter, private) || !strings.HasPrefix(m.Subject, private)
 	}
 	return f, nil
 }
 
 func (r *router) pipelineFollower(ctx context.Context, in *api.Tail) (*follower, error) {
-	d, err := r.Host.Definitions.Get(ctx, in.Pipeline)
+	d, err := r.definition(ctx, in.Pipeline)
 	if err != nil {
-		return nil, r.suggest(in.Pipeline, err)
+		return nil, err
 	}
 	p := d.PipelineOrStub()
 	filter := outputFilter(p, in.Output)
@@ -124,8 +110,10 @@ func (r *router) pipelineFollower(ctx context.Context, in *api.Tail) (*follower,
 		return nil, refusal.Errorf("%s has no `%s.subject`, so those records are only counted: `wasmark status %[1]s` shows the newest",
 			d.Name, in.Output)
 	}
-	// Other pipelines may share the subject.
-	wants := func(m *jetstream.Message) bool { return m.Header.Get(output.Pipeline) == d.Name }
+	// Other pipelines may share the subject, and this one may leave the caller's scope.
+	wants := func(m *jetstream.Message) bool {
+		return m.Header.Get(output.Pipeline) == d.Name && r.Admin.Sees(ctx, d.Name)
+	}
 	return &follower{broker: r.Conn, stream: p.Sink.Stream, filter: filter, wants: wants}, nil
 }
 

@@ -25,7 +25,7 @@ func TestEveryOneOfThousandsOfPipelinesHasItsSeries(t *testing.T) {
 	})
 	scrape := func() map[string]bool {
 		page, lines := httptest.NewRecorder(), map[string]bool{}
-		telemetry.Handler.ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+		telemetry.Handler(nil).ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/metrics", nil))
 		for line := range strings.SplitSeq(page.Body.String(), "\n") {
 			lines[line] = true
 		}

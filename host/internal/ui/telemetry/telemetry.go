@@ -6,14 +6,12 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"net/http"
 	"strconv"
 	"time"
 
 	"github.com/go-logr/logr/funcr"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 	otelprom "go.opentelemetry.io/otel/exporters/prometheus"
@@ -34,9 +32,8 @@ const scope = "github.com/wasmark/wasmark"
 // Telemetry is a host's traces and metrics.
 type Telemetry struct {
 	runner.Instruments
-	// Handler serves the metrics in Prometheus's format.
-	Handler http.Handler
 
+	registry     *prometheus.Registry // nil if the SDK is disabled
 	totals       totals
 	lastSequence func(ctx context.Context, stream string) (uint64, error)
 
@@ -58,9 +55,6 @@ func Start(ctx context.Context, o Options) (*Telemetry, error) {
 		return nil, err
 	}
 	if variable("OTEL_SDK_DISABLED") == "true" {
-		t.Handler = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-			http.Error(w, "there are no metrics, as OTEL_SDK_DISABLED is set", http.StatusNotFound)
-		})
 		return t, nil
 	}
 	otel.SetLogger(funcr.New(func(_, line string) { o.Log.Warn("the OpenTelemetry SDK warns", "cause", line) },
@@ -106,14 +100,13 @@ func (t *Telemetry) startTraces(ctx context.Context, service *resource.Resource)
 
 func (t *Telemetry) startMetrics(ctx context.Context, service *resource.Resource) error {
 	t.startTotals()
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	scraped, err := otelprom.New(otelprom.WithRegisterer(registry), otelprom.WithoutScopeInfo(),
+	t.registry = prometheus.NewRegistry()
+	t.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	scraped, err := otelprom.New(otelprom.WithRegisterer(t.registry), otelprom.WithoutScopeInfo(),
 		otelprom.WithProducer(&producer{Telemetry: t, temporality: metricdata.CumulativeTemporality}))
 	if err != nil {
 		return err
 	}
-	t.Handler = promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 	options := []sdkmetric.Option{sdkmetric.WithResource(service), sdkmetric.WithReader(scraped)}
 	exporters, err := metricExporters(ctx, t.log)
 	if err != nil {

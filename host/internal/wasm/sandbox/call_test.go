@@ -30,7 +30,7 @@ func TestOnlyTheBadItemFails(t *testing.T) {
 		"sleep":          "sleep",
 		"hog":            noMemory,
 		"recurse":        noMemory,
-		"panic":          "failed: the plugin trapped (unreachable): panic: no good at 0x…",
+		"panic":          "failed: the plugin trapped (unreachable): panic: no good at 0x… (main.go:165)",
 		"exit":           "failed: the plugin exited with status 3: giving up",
 		"wild pointer":   wild,
 		"wild length":    wild,

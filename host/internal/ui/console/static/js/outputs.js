@@ -7,7 +7,8 @@ import { icon } from "./icons.js";
 import { badge, empty, notice, sentence } from "./parts.js";
 import { poll } from "./poll.js";
 
-/** @import { Gap, OutputPage, OutputRow, Sample, Status } from "./types.js" */
+/** @import { Child } from "./dom.js" */
+/** @import { Bounds, Gap, OutputPage, OutputRow, Sample, Status } from "./types.js" */
 /** @typedef {"results" | "late" | "rejected"} Kind */
 /** @typedef {OutputRow & {gapBefore?: Gap}} Entry a row, with what is missing between it and the next older one */
 
@@ -115,7 +116,11 @@ function joinGaps(gap, earlier) {
 function list(entries, openGap, kind) {
   const gap = (/** @type {Gap | undefined} */ g) => g && gapRow(g, kind);
   const rows = [gap(openGap), entries.map((e) => [kind === "results" ? resultRow(e) : sampleRow(e, e.sequence), gap(e.gapBefore)])];
-  if (kind !== "results") return h("ul", { class: "samples" }, rows);
+  return kind === "results" ? windowTable(rows) : h("ul", { class: "samples" }, rows);
+}
+
+/** @param {Child} rows */
+export function windowTable(rows) {
   const head = h("tr", {}, h("th", {}, "Window (UTC)"), h("th", {}, "Key"), h("th", {}, "Timing"), h("th", {}, "Value"));
   return h("div", { class: "rows", tabindex: 0 }, h("table", { class: "results" }, h("thead", {}, head), h("tbody", {}, rows)));
 }
@@ -160,17 +165,24 @@ function gapRow({ skipped, estimated, removed }, kind) {
 }
 
 /** @param {OutputRow} r */
-function resultRow(r) {
+export function resultRow(r) {
   if (!r.start || !r.end) return h("tr", { "data-key": r.sequence }, h("td", { colspan: 4, class: "mono" }, r.value));
-  const timing =
-    r.timing === "late"
-      ? badge("warning", `Corrected, rev. ${r.revision}`, "cycle")
-      : r.timing === "early"
-        ? badge("busy", "Early")
-        : badge("ok", "On time", "check");
+  return windowRow(r.sequence, { ...r, start: r.start, end: r.end }, timingBadge(r));
+}
+
+/** @param {OutputRow} r */
+function timingBadge(r) {
+  if (r.deleted) return badge("warning", "Deleted", "close");
+  if (r.recomputed) return badge("warning", "Recomputed", "cycle");
+  if (r.timing === "late") return badge("warning", `Corrected, rev. ${r.revision}`, "cycle");
+  return r.timing === "early" ? badge("busy", "Early") : badge("ok", "On time", "check");
+}
+
+/** @param {string | number} id @param {Bounds & {key?: string, partial?: boolean, value?: string}} r @param {Child} timing */
+export function windowRow(id, r, timing) {
   return h(
     "tr",
-    { "data-key": r.sequence },
+    { "data-key": id },
     h("td", { class: "when" }, `${clock(r.start)} – ${clock(r.end)}`),
     h("td", { class: "result-key" }, h("bdi", {}, r.key || "–")),
     h("td", {}, h("div", { class: "row" }, timing, r.partial && badge("warning", "Partial"))),

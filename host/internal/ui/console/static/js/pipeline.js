@@ -1,4 +1,4 @@
-// One pipeline's page. ?tab chooses its results, its late or rejected records, or its spec.
+// One pipeline's page. ?tab chooses its results, its late or rejected records, a key, its plugin's log, or its spec.
 
 import { get } from "./api.js";
 import { charts } from "./charts.js";
@@ -6,6 +6,8 @@ import { controlButton } from "./control.js";
 import { h, render } from "./dom.js";
 import { bytes, count } from "./format.js";
 import { icon } from "./icons.js";
+import { keySearch } from "./key.js";
+import { logList } from "./logs.js";
 import { outputCount, outputList } from "./outputs.js";
 import { empty, labelChips, notice, sentence, slaBadge, stateBadge, tab } from "./parts.js";
 import { loadOnce, poll } from "./poll.js";
@@ -56,6 +58,8 @@ export function pipelinePage(root, life, name) {
       tab(amended({ tab: null }), chosen === "results", "Results", tally("results")),
       tab(amended({ tab: "late" }), chosen === "late", "Late", tally("late")),
       tab(amended({ tab: "rejected" }), chosen === "rejected", "Rejected", tally("rejected")),
+      tab(amended({ tab: "key" }), chosen === "key", "Key"),
+      tab(amended({ tab: "logs" }), chosen === "logs", "Logs"),
       tab(amended({ tab: "spec" }), chosen === "spec", "Spec"),
     );
     const key = `${chosen} ${status.generation} ${status.revision}`;
@@ -65,6 +69,8 @@ export function pipelinePage(root, life, name) {
       output.replaceChildren();
       updateList = undefined;
       if (chosen === "spec") showSpec(output, path, shown.life.signal);
+      else if (chosen === "key") keySearch(output, name, shown.life.signal);
+      else if (chosen === "logs") logList(output, path, shown.life.signal);
       else if (chosen === "results" || chosen === "late" || chosen === "rejected")
         updateList = outputList(output, chosen, status, shown.life.signal);
     }

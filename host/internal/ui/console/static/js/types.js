@@ -23,7 +23,13 @@
  *   state_disk_bytes: number,
  *   late?: Sample[], rejected?: Sample[]
  * }} Status
- * @typedef {Sample & {sequence: number, timing?: string, revision?: number, partial?: boolean, value?: string}} OutputRow
+ * @typedef {Sample & {
+ *   sequence: number, timing?: string, revision?: number, partial?: boolean, recomputed?: boolean, deleted?: boolean, value?: string
+ * }} OutputRow
+ * @typedef {Bounds & {fired?: boolean, partial?: boolean, value?: string, failure?: string}} KeyWindow
+ * @typedef {{windows: KeyWindow[], more?: boolean, from_checkpoint?: boolean, newest?: OutputRow, newest_unknown?: string}} KeyPage
+ * @typedef {{time: string, host: string, kind: string, text: string, dropped?: number}} LogEntry
+ * @typedef {{entries: LogEntry[], position: string, silent?: string[]}} Logs
  * @typedef {{skipped: number, estimated?: boolean, removed?: boolean}} Gap
  * @typedef {{rows: OutputRow[], position: string, restarted?: boolean, gap?: Gap, per_subject?: number, unreadable?: string}} OutputPage
  *

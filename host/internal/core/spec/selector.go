@@ -1,4 +1,4 @@
-package api
+package spec
 
 import (
 	"fmt"
@@ -42,4 +42,20 @@ func (s Selector) Matches(labels map[string]string) bool {
 		value, has := labels[r.key]
 		return (has && (!r.valued || value == r.value)) == r.negated
 	})
+}
+
+// String returns the selector as it is written.
+func (s Selector) String() string {
+	terms := make([]string, len(s))
+	for i, r := range s {
+		not := ""
+		if r.negated {
+			not = "!"
+		}
+		terms[i] = not + r.key
+		if r.valued {
+			terms[i] = r.key + not + "=" + r.value
+		}
+	}
+	return strings.Join(terms, ",")
 }

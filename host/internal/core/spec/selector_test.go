@@ -1,4 +1,4 @@
-package api
+package spec
 
 import "testing"
 
