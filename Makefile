@@ -43,6 +43,7 @@ test: e2e-programs
 	$(if $(RACE),CGO_ENABLED=1) $(GO_TEST) $(if $(RACE),$(RACE_FLAGS)) -timeout 30m $(TESTFLAGS) ./...
 	@test -d "$$(rustc --print target-libdir --target wasm32-unknown-unknown 2>/dev/null)" || echo "Skipped the Rust tests: they need cargo and the target wasm32-unknown-unknown."
 	@command -v chromium chromium-browser google-chrome >/dev/null || echo "Skipped the browser tests: they need Chromium."
+	@for program in pg_ctlcluster prometheus systemd-analyze; do command -v $$program >/dev/null || echo "Skipped a test of configs/: it needs $$program."; done
 	@git cat-file -e f36e0ec 2>/dev/null || echo "Skipped the upgrade tests: they need the released commit in git's history."
 	@unshare --net --mount nft --version >/dev/null 2>&1 || echo "Skipped the partitions and full disks: they need Linux, root, iproute2 and nftables."
 

@@ -126,6 +126,8 @@ func TestConsole(t *testing.T) {
 		{"tells clusters apart", consoleTest.clusters},
 		{"lists a stalled partition as trouble", consoleTest.stalledPartition},
 		{"shows the slowest keys, and tables", consoleTest.keysAndTables},
+		{"looks up a key", consoleTest.keySearch},
+		{"shows what a plugin prints", consoleTest.pluginLog},
 		{"keeps seven tabs live", consoleTest.sevenTabs},
 		{"warns of a frozen host on every page", consoleTest.frozenHost},
 		{"warns of a host without its broker", consoleTest.hostWithoutBroker},

@@ -13,6 +13,14 @@ var needs = map[string]harness.Feature{
 	"TestDoctorNamesEachPermissionThatIsTakenAway":         harness.ExactlyOnce,
 	"TestSpilledStateGivesTheSameResults":                  harness.ExactlyOnce,
 
+	// These count on each result being sent once.
+	"TestTheSecondDay":                               harness.ExactlyOnce,
+	"TestRecompute":                                  harness.ExactlyOnce,
+	"TestARecomputeOutlivesItsHost":                  harness.ExactlyOnce,
+	"TestBackupAndRestore":                           harness.ExactlyOnce,
+	"TestThePostgresExampleOutlivesKills":            harness.ExactlyOnce,
+	"TestTheBucketHasEachKeysNewestWindowAfterKills": harness.AcknowledgedResults,
+
 	// These apply files that the harness does not change.
 	"TestCommands/chain":                       harness.Chains,
 	"TestCamerasExample":                       harness.ExactlyOnce,

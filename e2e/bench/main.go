@@ -48,6 +48,8 @@ var measurements = map[string]func(*bench){
 	"accumulators": measureAccumulators,
 	"reshard":      measureReshard,
 
+	"apply":   measureApply,
+	"get":     measureGet,
 	"swap":    measureSwap,
 	"tracing": measureTracing,
 	"console": measureConsole,
@@ -55,7 +57,7 @@ var measurements = map[string]func(*bench){
 
 // headline is the table of docs/performance.md.
 const headline = "replay,rust,sliding,serve,beside,latency,start,windows,scaling,density,uploaded,neighbours,shards," +
-	"checkpoint,spill,spill-rate,accumulators,reshard,features,join"
+	"checkpoint,spill,spill-rate,accumulators,reshard,features,join,apply,get"
 
 func main() {
 	if report := os.Getenv(usageVariable); report != "" {
