@@ -120,3 +120,15 @@ func TestBackupAndRestore(t *testing.T) {
 		o.sees("lineage --json", id)
 	}
 }
+
+// The sample is a backup of testdata/released/v1.zip, with both pipelines paused. Add one for each new version, and rewrite none.
+func TestABackupOfVersionOneIsRestored(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t, harness.Serve(t), "split")
+	o.does("restore testdata/backup-1.zip").has("2 pipelines restored")
+	o.does("history ¤").has("1         1 ", "2         1 ", "owner")
+	o.does("plugin list").has("sum@1.0.0  sha256:c7bce007664b", "split, whole")
+	o.does("lineage").has("raw.sums@warehouse (table, owner analytics", "export@airflow (job, failing)", "daily@shop")
+	o.does("get whole a").has(`{"n":2,"total":11}`)
+	o.does("get ¤ b").has(`{"n":1,"total":20}`)
+}
