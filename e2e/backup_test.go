@@ -84,6 +84,7 @@ func TestBackupAndRestore(t *testing.T) {
 			binaryFile(t, whole[:len(whole)-100]): "cut short", binaryFile(t, nil): "not a backup", binaryFile(t, flipped): "damaged",
 			inIndex(`"version":1`, `"version":2`):                   "the backup has format version 2",
 			inIndex(`"state":{"version":`, `"state":{"version":9`):  "its state has format version 9",
+			inIndex(`"segments":{"`, `"segments":{"other `):         "lacks a part of the checkpoint",
 			inIndex(`"key":"plugin.noisy.1"`, `"key":"spec.other"`): "is not a record",
 		} {
 			o.exits(1, "restore", bad).has(cause)
@@ -96,10 +97,7 @@ func TestBackupAndRestore(t *testing.T) {
 		// Other streams under the same names do not match the checkpoints.
 		o.does("delete ¤")
 		o.does("publish ¤.a --create-stream ¤", event(50, "a"))
-		harness.Eventually(t, func() error {
-			out := o.run("restore", file)
-			return said{o, out.Stdout + out.Stderr}.lacks("1 pipeline restored", "¤ is not running revision 2: it is stopped")
-		})
+		o.exits(1, "restore --timeout 2m", file).has("1 pipeline restored", "¤ is not running revision 2: it is stopped")
 	})
 
 	second := harness.Serve(t)
@@ -107,7 +105,9 @@ func TestBackupAndRestore(t *testing.T) {
 	copyStreams(t, client, next, "kept-out", "kept")
 	first.Kill()
 	o = newOperator(t, second, "kept")
-	o.does("restore", file).has("1 pipeline restored", "1 pipeline running")
+	o.does("restore --timeout 2m", file).has("1 pipeline restored", "1 pipeline running")
+	o.does("delete ¤")
+	o.does("restore --timeout 2m", file).has("1 pipeline restored", "1 pipeline running")
 	o.does("restore", file).has("0 pipelines restored", "the hosts had 1 already")
 	o.does("plugin inspect noisy@1")
 	o.does("rollback ¤ --wait")

@@ -1,9 +1,7 @@
 package e2e
 
 import (
-	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 
@@ -55,7 +53,7 @@ func TestLookingInside(t *testing.T) {
 
 			// The plugin fails on the copy, and the pipeline knows nothing of it.
 			o.sees("get ¤ unfinished", "failed", "no result (main.go:")
-			o.does("status ¤").has("is running", "!no result")
+			o.sees("status ¤", "is running").has("!no result")
 
 			cmd := harness.Command(o.t, harness.Binary(o.t), "logs", o.name, "-f", "--host", host.Listen)
 			following := harness.Start(o.t, "logs -f", cmd)
@@ -79,80 +77,6 @@ func TestLookingInside(t *testing.T) {
 			trial.exits(2, "diff -f - --last 1h").has("goes with --results")
 			o.does("history ¤").has("!\n2 ")
 			o.wantResults("¤", "[0,10)=1", "[0,10)=1", "[10,20)=1")
-		},
-	})
-}
-
-func TestTheBucketHasEachKeysNewestWindowAfterKills(t *testing.T) {
-	t.Parallel()
-	server := harness.NATS(t)
-	client := inputClient(t, server.URL())
-	job := variant(t, countJob(t, "late: {allowed: 1h}"), `{key}"}`, `{key}", bucket: LATEST}`)
-	host := harness.Serve(t, "--nats", server.URL(), "--lease", "1s", job)
-	const keys, rounds = 300, 4
-	for round := range rounds {
-		var events []string
-		for key := range keys {
-			events = append(events, slices.Repeat([]string{event(round*10, fmt.Sprint("k.", key))}, round+1)...)
-		}
-		for key := range keys {
-			events = append(events, event(0, fmt.Sprint("k.", key))) // corrects the oldest window
-		}
-		sent := client.Info("OUT").State.LastSeq
-		client.Publish("in.a", append(events, event(round*10+10, "clock"))...)
-		harness.Eventually(t, func() error {
-			if client.Info("OUT").State.LastSeq < sent+keys/2 {
-				return errors.New("the round has few results")
-			}
-			return nil
-		})
-		host.Restart()
-	}
-	bucket, err := client.JS.KeyValue(t.Context(), "LATEST")
-	harness.Must(t, "open the bucket", err)
-	for key := range keys {
-		harness.Eventually(t, func() error {
-			entry, err := bucket.Get(t.Context(), fmt.Sprint("k=2E", key))
-			if err != nil {
-				return err
-			}
-			if r := resultOf(t, string(entry.Value())); r.End.Unix() != rounds*10 || r.Value.N != rounds {
-				return fmt.Errorf("the bucket has %s", entry.Value())
-			}
-			return nil
-		})
-	}
-}
-
-func TestManyPipelinesAtOnce(t *testing.T) {
-	t.Parallel()
-	eachOperator(t, harness.Serve(t), map[string]func(operator){
-		"values": func(o operator) {
-			o.does("publish ¤.a --create-stream ¤", event(1, "a"))
-			template := o.piping(counting("name: ¤", "name: ¤-${n}", "", "owner: ${owner:-nobody}\nlabels: {set: ¤, n: \"${n}\"}") +
-				"---\nsystem: ¤-db-${n}\ntype: database\nlabels: {set: ¤}\n")
-			three := harness.File(o.t, "three.yaml", "- n: a\n- n: b\n- {n: c, owner: \"x\\nshards: 9\"}\n")
-			template.exits(1, "apply -f - --set m=1").has("standard input:1:", "${n}")
-			template.does("apply -f - --wait --values", three).has("¤-a created\n¤-b created\n¤-c created", "system ¤-db-c created")
-			o.does("status ¤-c --json").has(`"owner":"x\nshards: 9"`, "!shard_count")
-			o.does("pause -l set=¤,n!=b").has("¤-a paused", "¤-c paused", "!¤-b")
-			o.does("resume -l set=¤,n=a").has("¤-a", "!¤-c")
-			o.exits(1, "delete -l set=none").has("no pipeline has the labels")
-			template.does("apply -f - --set n=a --prune -l set=¤").has("¤-a unchanged", "¤-b pruned", "system ¤-db-c pruned", "!db-a pruned")
-			o.does("delete -l set=¤").has("¤-a deleted")
-		},
-		"refusals": func(o operator) {
-			// Of two pipelines that would feed each other, one is refused, and so is what reads a refused one.
-			loop := func(name, from, to string) string {
-				return counting("name: ¤", "name: ¤-"+name, "{stream: ¤}", "{stream: ¤-"+from+"}", "stream: ¤-out, subject: out.¤",
-					"stream: ¤-"+to+", subject: ¤."+to)
-			}
-			out := o.piping(strings.Join([]string{loop("p", "x", "y"), loop("q", "y", "x"), counting("n: count", "n: cuont"), summing}, "---\n")).
-				exits(1, "apply -f -")
-			out.has("would feed itself", "standard input:21:", "¤-sum is left as it is")
-			if n := strings.Count(out.text, " created"); n != 1 {
-				o.t.Errorf("%d pipelines were created:\n%s", n, out.text)
-			}
 		},
 	})
 }

@@ -17,7 +17,6 @@ var needs = map[string]harness.Feature{
 	"TestTheSecondDay":                               harness.ExactlyOnce,
 	"TestRecompute":                                  harness.ExactlyOnce,
 	"TestARecomputeOutlivesItsHost":                  harness.ExactlyOnce,
-	"TestBackupAndRestore":                           harness.ExactlyOnce,
 	"TestThePostgresExampleOutlivesKills":            harness.ExactlyOnce,
 	"TestTheBucketHasEachKeysNewestWindowAfterKills": harness.AcknowledgedResults,
 

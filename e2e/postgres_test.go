@@ -33,7 +33,7 @@ type postgres struct {
 func startPostgres(t *testing.T) *postgres {
 	installed(t, "pg_ctlcluster")
 	found, _ := filepath.Glob("/usr/lib/postgresql/*/bin") // the pattern is valid
-	data, err := os.MkdirTemp("", "postgres")              //nolint:usetesting // another user cannot enter the test's own folder
+	data, err := os.MkdirTemp("/tmp", "postgres")          //nolint:usetesting // another user cannot enter the test's own folder
 	harness.Must(t, "make a folder", err)
 	t.Cleanup(func() { _ = os.RemoveAll(data) })
 	p := &postgres{t: t, bin: found[len(found)-1], data: data, address: harness.FreeAddress(t)}

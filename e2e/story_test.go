@@ -34,7 +34,7 @@ const shops = 200
 // shopLoad sends each shop one sale in each round. A round is two hours of event time, and every seventh sale is late.
 type shopLoad struct{ rounds atomic.Int64 }
 
-var firstSale = time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
+var firstSale = time.Date(2025, 3, 1, 0, 0, 0, 0, time.UTC)
 
 func (l *shopLoad) now() time.Time {
 	return firstSale.Add(time.Duration(l.rounds.Load()) * 2 * time.Hour)
@@ -123,22 +123,22 @@ func TestTheSecondDay(t *testing.T) {
 	}
 	// The sale of round 12 has the price (12+7)%9+1.
 	for _, via := range []operator{viaA, viaB} {
-		via.sees("get ¤ till1", `2026-03-02T00:00:00Z  2026-03-02T06:00:00Z  open   {"cents":20}`, "Newest result, for 2026-03-01T18:00:00Z")
+		via.sees("get ¤ till1", `2025-03-02T00:00:00Z  2025-03-02T06:00:00Z  open   {"cents":20}`, "Newest result, for 2025-03-01T18:00:00Z")
 	}
 	stopLoad := load.start(t, client)
 
 	viaB.exits(1, "diff -f - --results --last 1h --values", fixed).has("shop-8 is unchanged", "0 added, 0 removed and 0 windows the same",
-		`changed "till1" from 2026-02-28T18:00:00Z to 2026-03-01T00:00:00Z`, `- {"cents":80}`, `+ {"cents":800}`)
+		`changed "till1" from 2025-02-28T18:00:00Z to 2025-03-01T00:00:00Z`, `- {"cents":80}`, `+ {"cents":800}`)
 	viaA.does("apply -f - --wait --timeout 2m --values", fixed).has("¤ configured", "shop-8 unchanged")
 
 	// The windows that were open at the fix are wrong too, so wait until they have closed.
 	to := load.now().Add(12 * time.Hour).Format(time.RFC3339)
 	harness.Eventually(t, func() error {
-		out := viaB.run("recompute ¤ --from 2026-02-28 --to", to)
+		out := viaB.run("recompute ¤ --from 2025-02-28 --to", to)
 		if out.Code != 0 && !strings.Contains(out.Stderr, "still open") {
 			t.Fatalf("recompute: %+v", out)
 		}
-		return said{viaB, out.Stdout + out.Stderr}.lacks("¤ recomputed from 2026-02-28T00:00:00Z to " + to)
+		return said{viaB, out.Stdout + out.Stderr}.lacks("¤ recomputed from 2025-02-28T00:00:00Z to " + to)
 	})
 
 	file := filepath.Join(t.TempDir(), "backup.zip")

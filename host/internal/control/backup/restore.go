@@ -45,15 +45,17 @@ type restorer struct {
 
 // plan returns the pipelines to restore.
 func (r *restorer) plan(ctx context.Context) (missing []*stored.BackupPipeline, err error) {
-	var taken []string
+	var taken, deleted []string
 	for i := range r.Index.Pipelines {
 		p := &r.Index.Pipelines[i]
 		d := p.Definition
 		switch present, err := r.host.Definitions.Record(ctx, d.Name); {
 		case err != nil:
 			return nil, err
-		case present.Revision == 0 || present.Deleted && d.Exists():
+		case present.Revision == 0:
 			missing = append(missing, p)
+		case present.Deleted && d.Exists():
+			missing, deleted = append(missing, p), append(deleted, d.Name)
 		case !d.Exists():
 		case present.Revision == d.Revision && present.Applied.Equal(d.Applied):
 			r.done.Present = append(r.done.Present, d.Name)
@@ -79,7 +81,7 @@ func (r *restorer) plan(ctx context.Context) (missing []*stored.BackupPipeline, 
 				"and a version never changes", tag.Ref)
 		}
 	}
-	return missing, nil
+	return missing, r.awaitErasure(ctx, deleted)
 }
 
 func (r *restorer) restore(ctx context.Context, pipelines []*stored.BackupPipeline) error {

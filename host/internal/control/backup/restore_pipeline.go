@@ -1,9 +1,15 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
+	"strings"
+	"time"
 
+	"github.com/wasmark/wasmark/host/internal/control/refusal"
+	"github.com/wasmark/wasmark/host/internal/nats/store"
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
@@ -13,11 +19,6 @@ const epochLead = 1_000_000
 // restorePipeline writes the definition last, because that is what starts a run.
 func (r *restorer) restorePipeline(ctx context.Context, p *stored.BackupPipeline) error {
 	d := p.Definition
-	for _, s := range p.States {
-		if _, _, err := r.unusedState(ctx, s.Key); err != nil {
-			return err
-		}
-	}
 	if err := r.host.Definitions.ForgetDeletion(ctx, d.Name); err != nil {
 		return err
 	}
@@ -48,24 +49,46 @@ func (r *restorer) restorePipeline(ctx context.Context, p *stored.BackupPipeline
 	return nil
 }
 
-// unusedState reads a state record, and fails if a host holds it or has yet to erase it.
-func (r *restorer) unusedState(ctx context.Context, key string) (state stored.State, seq uint64, err error) {
-	state, seq, err = r.host.States.Read(ctx, key)
+// erasureTimeout is how long a restore waits for the hosts to erase a pipeline that has just been deleted.
+const erasureTimeout = 30 * time.Second
+
+// awaitErasure waits until no host holds, or has yet to erase, a state of the deleted pipelines. Until then, a host would erase
+// the restored states too.
+func (r *restorer) awaitErasure(ctx context.Context, deleted []string) error {
+	if len(deleted) == 0 {
+		return nil
+	}
+	keys, err := r.table.Keys(ctx, stored.StatePrefix+"*")
 	if err != nil {
-		return state, seq, err
+		return err
 	}
-	name, _ := stored.SplitKey(key)
-	d, err := r.host.Definitions.Record(ctx, name)
-	if err == nil && (state.Host != "" || d.Revision > 0 && state.Generation > 0) {
-		err = errors.New("a pipeline of that name is still being deleted, or has just been applied")
+	deadline := time.Now().Add(erasureTimeout)
+	for _, key := range keys {
+		key = strings.TrimPrefix(key, stored.StatePrefix)
+		name, _ := stored.SplitKey(key)
+		for pauses := store.ConflictBackoff(); slices.Contains(deleted, name); {
+			state, _, err := r.host.States.Read(ctx, key)
+			if err == nil && state.Host == "" && state.Generation == 0 {
+				break
+			}
+			if time.Now().After(deadline) {
+				return refusal.Errorf("nothing is restored, because %s is still being deleted: try again", name)
+			}
+			if err := cmp.Or(err, pauses.Wait(ctx)); err != nil {
+				return err
+			}
+		}
 	}
-	return state, seq, err
+	return nil
 }
 
 func (r *restorer) restoreState(ctx context.Context, s *stored.BackupState) error {
-	present, seq, err := r.unusedState(ctx, s.Key)
+	present, seq, err := r.host.States.Read(ctx, s.Key)
 	if err != nil {
 		return err
+	}
+	if present.Host != "" {
+		return errors.New("a pipeline of that name has just been applied")
 	}
 	state := s.State
 	state.Host, state.Epoch = "", max(state.Epoch, present.Epoch)+epochLead
