@@ -51,7 +51,7 @@ type schemaNode struct {
 
 func schemaKeys(t *testing.T) map[string]schemaNode {
 	t.Helper()
-	var root struct{ Else schemaNode }
+	var root schemaNode
 	if err := json.Unmarshal([]byte(Schema), &root); err != nil {
 		t.Fatal(err)
 	}
@@ -66,7 +66,7 @@ func schemaKeys(t *testing.T) map[string]schemaNode {
 			walk(joinKey(path, name), child)
 		}
 	}
-	walk("", root.Else)
+	walk("", root)
 	return keys
 }
 
