@@ -102,6 +102,7 @@ func TestBackupAndRestore(t *testing.T) {
 
 	second := harness.Serve(t)
 	next := harness.Connect(t, second.NATS)
+	o.does("pause ¤")
 	copyStreams(t, client, next, "kept-out", "kept")
 	first.Kill()
 	o = newOperator(t, second, "kept")

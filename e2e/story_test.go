@@ -146,6 +146,7 @@ func TestTheSecondDay(t *testing.T) {
 	load.awaitRounds(t, 4)
 	moved := harness.NATS(t)
 	next := harness.Connect(t, moved.URL())
+	viaB.does("pause -l fleet=shops --timeout 2m") // the copy of a sink can lack a marker that is replaced meanwhile
 	copyStreams(t, client, next, "OUT")
 	load.awaitRounds(t, 2) // the copy of the sink lacks their results
 	stopLoad()

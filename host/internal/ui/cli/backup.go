@@ -28,8 +28,8 @@ func newBackupCommand() *cobra.Command {
 		Long: `Copy the pipelines, their history and tables, a checkpoint of each, the plugins and the
 lineage into one file. It holds every plugin's config, so only its owner may read it.
 
-It does not hold your source and sink streams. Copy those after it: first the sinks, and
-then the sources.`,
+It does not hold your source and sink streams. Copy those after it: first the sinks, while
+their pipelines are paused, and then the sources.`,
 		Example: "  wasmark backup wasmark-2026-03-01.zip",
 		Args:    takesBackupFile,
 	}
