@@ -67,7 +67,7 @@ func (h *Host) Start(args ...string) {
 		cmd.Env = append(cmd.Env, "WASMARK_NATS="+h.standIn.URL(), "WASMARK_LEASE=4s")
 	}
 	cmd.Env = append(cmd.Env, h.env...)
-	h.Process = start(h.t, "wasmark", cmd)
+	h.Process = Start(h.t, "wasmark", cmd)
 }
 
 func (h *Host) namesAServer() bool {

@@ -24,13 +24,8 @@ type Process struct {
 	lines []string
 }
 
-// Start runs another program, which is killed when the test ends.
+// Start runs a program, which is killed when the test ends.
 func Start(t T, name string, cmd *exec.Cmd) *Process {
-	t.Helper()
-	return start(t, name, cmd)
-}
-
-func start(t T, name string, cmd *exec.Cmd) *Process {
 	t.Helper()
 	r, w, err := os.Pipe()
 	Must(t, "make a pipe", err)

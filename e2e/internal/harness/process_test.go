@@ -25,7 +25,7 @@ func TestARaceReportFailsTheTest(t *testing.T) {
 		return
 	}
 	for name, run := range map[string]func(*recordingT, *exec.Cmd){
-		"a server":  func(r *recordingT, cmd *exec.Cmd) { start(r, "child", cmd).Wait(); r.cleanup() },
+		"a server":  func(r *recordingT, cmd *exec.Cmd) { Start(r, "child", cmd).Wait(); r.cleanup() },
 		"a command": func(r *recordingT, cmd *exec.Cmd) { Finish(r, cmd) },
 	} {
 		cmd := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")

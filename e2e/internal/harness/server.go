@@ -52,7 +52,7 @@ func (s *Server) Restart() {
 	}
 	cmd := s.Node.command(s.t, s.program(), "-c", s.config)
 	cmd.Dir = filepath.Dir(s.config)
-	s.Process = start(s.t, "nats-server "+s.Name, cmd)
+	s.Process = Start(s.t, "nats-server "+s.Name, cmd)
 	s.AwaitLine("that it listens", func(line string) bool { return strings.Contains(line, "Listening for client connections") })
 }
 

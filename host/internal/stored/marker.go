@@ -5,6 +5,9 @@ import "github.com/wasmark/wasmark/host/internal/nats/jetstream"
 // MarkerVersion is the format of the markers that this release writes.
 const MarkerVersion = 1
 
+// MarkerPrefix starts the key of a Marker, in a sink or in the control stream.
+const MarkerPrefix = "marker."
+
 // OutputDigest identifies a prefix of a pipeline's outputs.
 type OutputDigest struct {
 	Outputs uint64 `json:"outputs"`

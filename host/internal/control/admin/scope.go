@@ -36,12 +36,12 @@ func (s *Service) checkScope(ctx context.Context, f *spec.File, pending []string
 	if name, _, named := strings.Cut(f.Plugin.Ref, "@"); named && pluginstore.IsStored(f.Plugin.Ref) && !t.HasPlugin(name) {
 		return f.Errorf("/plugin/ref", "%w", t.Deny("plugin %s", name))
 	}
-	for i, source := range f.Sources {
-		if source.Pipeline != "" {
-			if err := s.host.CatchUp(ctx); err != nil {
-				return err
-			}
+	if slices.ContainsFunc(f.Sources, func(source spec.Source) bool { return source.Pipeline != "" }) {
+		if err := s.host.CatchUp(ctx); err != nil {
+			return err
 		}
+	}
+	for i, source := range f.Sources {
 		switch {
 		case s.host.Owns(source.Stream):
 			return f.Errorf(fmt.Sprint("/sources/", i), "%w", t.Deny("stream %s", source.Stream))
@@ -66,7 +66,7 @@ func (s *Service) shown(ctx context.Context, names []string) []string {
 
 // checkCascade refuses a reset that would reach a pipeline outside the caller's scope.
 func (s *Service) checkCascade(ctx context.Context, downstream []string) error {
-	if slices.Contains(s.shown(ctx, downstream), hiddenPipelines) {
+	if slices.ContainsFunc(downstream, func(name string) bool { return !s.Sees(ctx, name) }) {
 		return access.Of(ctx).Deny("a pipeline that would be reset with this one")
 	}
 	return nil

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
@@ -26,11 +27,8 @@ func damaged(format string, args ...any) error {
 	return fmt.Errorf("the backup is damaged: "+format, args...)
 }
 
-// Names and keys become parts of subjects.
-var (
-	pipelineName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]*$`)
-	recordKey    = regexp.MustCompile(`^([a-z]+\.)[^\s.*>]+\.[^\s.*>]+$`)
-)
+// A key becomes a part of a subject.
+var recordKey = regexp.MustCompile(`^([a-z]+\.)[^\s.*>]+\.[^\s.*>]+$`)
 
 func (a *Archive) check() error {
 	if err := checkVersion("the backup", a.Index.Version, stored.BackupVersion); err != nil {
@@ -81,7 +79,7 @@ func checkRecord(r stored.BackupRecord, prefix string, newest int, document any)
 
 func (a *Archive) checkPipeline(p *stored.BackupPipeline) error {
 	d := p.Definition
-	if d == nil || !pipelineName.MatchString(d.Name) {
+	if d == nil || !spec.IsName(d.Name) {
 		return damaged("a pipeline has no name")
 	}
 	for _, revision := range append([]*stored.Definition{d}, p.History...) {

@@ -107,7 +107,7 @@ func (r *restorer) restoreState(ctx context.Context, s *stored.BackupState) erro
 		state.Checkpoints = []stored.CheckpointRef{ref}
 	}
 	if s.Marker != nil {
-		if err := r.table.Put(ctx, markerKey(s.Key), s.Marker); err != nil {
+		if err := r.table.Put(ctx, stored.MarkerPrefix+s.Key, s.Marker); err != nil {
 			return err
 		}
 	}

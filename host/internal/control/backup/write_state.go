@@ -8,9 +8,6 @@ import (
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
-// markerKey is where the control stream has the marker of a pipeline that is not exactly_once.
-func markerKey(key string) string { return "marker." + key }
-
 // readPipeline reads a pipeline's records. It reads them twice, and fails with errChanged unless they agree on all that the
 // definition and the shards have to agree on.
 func (w *writer) readPipeline(ctx context.Context, name string, keys []string) (*stored.BackupPipeline, error) {
@@ -64,7 +61,7 @@ func (w *writer) readStates(ctx context.Context, name string, keys []string) (*s
 // readRest reads the history, the recompute and the markers. Those are read after the states, so that none is behind its checkpoint.
 func (w *writer) readRest(ctx context.Context, p *stored.BackupPipeline) (err error) {
 	for i := range p.States {
-		p.States[i].Marker, err = get[stored.Marker](ctx, w, markerKey(p.States[i].Key), stored.MarkerVersion)
+		p.States[i].Marker, err = get[stored.Marker](ctx, w, stored.MarkerPrefix+p.States[i].Key, stored.MarkerVersion)
 		if err != nil {
 			return err
 		}

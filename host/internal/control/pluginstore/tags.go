@@ -46,9 +46,12 @@ var (
 // IsFile reports whether a plugin.ref is the path of a module.
 func IsFile(ref string) bool { return strings.EqualFold(filepath.Ext(ref), ".wasm") }
 
+// IsDigest reports whether a plugin.ref is a digest, or the start of one.
+func IsDigest(ref string) bool { return strings.HasPrefix(ref, digestPrefix) }
+
 // IsStored reports whether a plugin.ref names a stored plugin, by name@version or by digest.
 func IsStored(ref string) bool {
-	return !IsFile(ref) && (strings.HasPrefix(ref, digestPrefix) || strings.Contains(ref, "@"))
+	return !IsFile(ref) && (IsDigest(ref) || strings.Contains(ref, "@"))
 }
 
 // CheckTag returns an error if name@version cannot name a plugin.
@@ -112,7 +115,7 @@ func (s Store) List(ctx context.Context) ([]Plugin, error) {
 	for _, t := range tags {
 		all, named[t.Digest] = append(all, Plugin{t.Ref, t.Digest, sizes[t.Digest], t.Pushed}), true
 	}
-	slices.SortStableFunc(all, func(a, b Plugin) int { return cmp.Compare(nameOf(a.Ref), nameOf(b.Ref)) })
+	slices.SortStableFunc(all, func(a, b Plugin) int { return cmp.Compare(NameOf(a.Ref), NameOf(b.Ref)) })
 	for _, m := range modules {
 		if !named[digestOf(m)] {
 			all = append(all, Plugin{digestOf(m), digestOf(m), m.Bytes, m.Stored})
@@ -121,7 +124,8 @@ func (s Store) List(ctx context.Context) ([]Plugin, error) {
 	return all, nil
 }
 
-func nameOf(ref string) string {
+// NameOf returns the name in name@version.
+func NameOf(ref string) string {
 	name, _, _ := strings.Cut(ref, "@")
 	return name
 }
@@ -170,11 +174,11 @@ func (s Store) search(ctx context.Context, ref string) (Plugin, error) {
 			}
 			found = p
 		}
-		if !access.Of(ctx).HasPlugin(nameOf(p.Ref)) {
+		if !access.Of(ctx).HasPlugin(NameOf(p.Ref)) {
 			continue
 		}
 		refs = append(refs, p.Ref)
-		if nameOf(p.Ref) == nameOf(ref) && p.Ref != ref {
+		if NameOf(p.Ref) == NameOf(ref) && p.Ref != ref {
 			versions = append(versions, p.Ref)
 		}
 	}

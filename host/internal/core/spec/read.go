@@ -29,6 +29,9 @@ const (
 // A name has to be one subject token and a key-value key.
 var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]*$`)
 
+// IsName reports whether a text can name a pipeline, a source or a table.
+func IsName(text string) bool { return namePattern.MatchString(text) && len(text) <= limit.NameBytes }
+
 func readPipeline(r *yamlnode.Report, root *yamlnode.Node, p *Pipeline) {
 	if root.Kind != yamlnode.Map {
 		r.Addf(root.At, "expected a pipeline, with the keys name, plugin and window, not %s; separate several pipelines with a line of ---",
@@ -98,7 +101,7 @@ func readCPUMax(s section) float64 {
 
 func readName(s section, key, of string) string {
 	name := s.text(key)
-	if name != "" && (!namePattern.MatchString(name) || len(name) > limit.NameBytes) {
+	if name != "" && !IsName(name) {
 		s.fail(key, "%s cannot name a %s; use up to %d of A-Z, a-z, 0-9, - and _, starting with a letter or a digit",
 			quote(name), of, limit.NameBytes)
 	}

@@ -5,11 +5,12 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
 // MarkerSubject returns the subject on which a stream keeps the marker of a pipeline or shard.
 func MarkerSubject(streamName, key string) string {
-	return jetstream.Private(streamName, "marker."+key)
+	return jetstream.Private(streamName, stored.MarkerPrefix+key)
 }
 
 // WatermarkSubject returns the subject of a pipeline's watermark messages. All its shards use the same one.

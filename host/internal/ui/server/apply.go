@@ -12,6 +12,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/control/admin"
 	"github.com/wasmark/wasmark/host/internal/control/definitions"
 	"github.com/wasmark/wasmark/host/internal/control/loader"
+	"github.com/wasmark/wasmark/host/internal/control/pluginstore"
 	"github.com/wasmark/wasmark/host/internal/core/access"
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
@@ -135,7 +136,7 @@ func (r *router) moduleOf(ctx context.Context, f *spec.File, a *api.Application)
 		return nil, newProblem(http.StatusUnprocessableEntity, "wasm and digest are for a plugin.ref that is a file")
 	case a.Wasm != nil:
 		return a.Wasm, nil
-	case !isDigest(a.Digest) && !showsPlugin(ctx, a.Digest, nil):
+	case !pluginstore.IsDigest(a.Digest) && !showsPlugin(ctx, a.Digest, nil):
 		return nil, access.Of(ctx).Deny("plugin %s", a.Digest)
 	}
 	_, wasm, err = r.Host.Modules.Find(ctx, a.Digest)

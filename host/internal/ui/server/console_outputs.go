@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"regexp"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/control/definitions"
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
+	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/run/output"
 	"github.com/wasmark/wasmark/host/internal/stored"
@@ -24,9 +24,6 @@ const (
 	// outputsTimeout is shorter than the console's own timeout, so that the console gets an error that it can show.
 	outputsTimeout = 20 * time.Second
 )
-
-// pipelineName repeats the pattern of [NameParam], because huma checks that only on the documented routes.
-var pipelineName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,127}$`)
 
 // outputPage holds a pipeline's newest results, late records or rejected records. The console polls for it and does not stream,
 // because a browser opens only six HTTP/1.1 connections to a host, and six streaming tabs would block all others.
@@ -98,10 +95,10 @@ func (r *router) outputPage(ctx context.Context, name, kind, after string) (*out
 		return page, nil
 	case err != nil:
 		return nil, fmt.Errorf("look up stream %s: %w", search.stream, err)
-	case info.Retention != "limits":
-		page.Unreadable = fmt.Sprintf("stream %s has %s retention, under which reading a message can remove it",
-			search.stream, info.Retention)
-		return page, nil
+	}
+	if err := checkRetention(&info); err != nil {
+		page.Unreadable = err.Error()
+		return page, nil //nolint:nilerr // the page says why
 	}
 	found, err := search.after(ctx, position, &info)
 	if errors.Is(err, jetstream.ErrDenied) {
@@ -127,7 +124,7 @@ func (r *router) outputPage(ctx context.Context, name, kind, after string) (*out
 }
 
 func (r *router) consoleDefinition(ctx context.Context, name string) (*stored.Definition, error) {
-	if !pipelineName.MatchString(name) {
+	if !spec.IsName(name) { // huma checks the name only on the documented routes
 		return nil, fmt.Errorf("%w: %q", definitions.ErrNoPipeline, name)
 	}
 	return r.definition(ctx, name)

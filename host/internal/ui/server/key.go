@@ -3,7 +3,6 @@ package server
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 
 	"github.com/wasmark/wasmark/host/internal/core/engine"
@@ -20,9 +19,9 @@ type keyInput struct {
 }
 
 func (r *router) key(ctx context.Context, in *keyInput) (*api.Key, error) {
-	d, err := r.definition(ctx, in.Name)
+	d, err := r.Host.Definitions.Get(ctx, in.Name)
 	if err != nil {
-		return nil, err
+		return nil, r.suggest(ctx, in.Name, err)
 	}
 	k, _, err := r.keyOf(ctx, d, in.Key)
 	return k, err
@@ -73,8 +72,8 @@ func (r *router) newestResult(ctx context.Context, d *stored.Definition, key str
 	if err != nil {
 		return nil, err
 	}
-	if info.Retention != "limits" {
-		return nil, fmt.Errorf("stream %s has %s retention, under which reading a message can remove it", stream, info.Retention)
+	if err := checkRetention(&info); err != nil {
+		return nil, err
 	}
 	search := newestSearch{conn: r.Conn, stream: stream, filter: subject, wants: isResult}
 	switch found, err := search.after(ctx, jetstream.StreamPosition{}, &info); {

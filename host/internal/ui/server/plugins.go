@@ -46,17 +46,13 @@ func (r *router) plugins(ctx context.Context, _ *struct{}) (*api.PluginList, err
 	return list, err
 }
 
-func pluginName(ref string) string {
-	name, _, _ := strings.Cut(ref, "@")
-	return name
-}
-
-func isDigest(ref string) bool { return strings.HasPrefix(ref, "sha256:") }
-
 // showsPlugin reports whether a plugin is within the caller's scope: by its name, or as a module that the caller's pipelines use.
 func showsPlugin(ctx context.Context, ref string, usedBy []string) bool {
 	caller := access.Of(ctx)
-	return caller.Scope == nil || isDigest(ref) && len(usedBy) > 0 || !isDigest(ref) && caller.HasPlugin(pluginName(ref))
+	if pluginstore.IsDigest(ref) {
+		return caller.Scope == nil || len(usedBy) > 0
+	}
+	return caller.HasPlugin(pluginstore.NameOf(ref))
 }
 
 // findPlugin returns a stored plugin within the caller's scope, and its module.

@@ -122,6 +122,14 @@ func outputFilter(p *spec.Pipeline, kind string) string {
 	return map[string]string{"results": output.ResultFilter(p), "late": p.Late.Subject, "rejected": p.Rejected.Subject}[kind]
 }
 
+// checkRetention refuses a stream that cannot be read without harm.
+func checkRetention(info *jetstream.Info) error {
+	if info.Retention != "limits" {
+		return refusal.Errorf("stream %s has %s retention, under which reading a message can remove it", info.Name, info.Retention)
+	}
+	return nil
+}
+
 // seek finds the first sequence to send and, with NoFollow, the last. It runs before the reply starts, so that a client which then
 // publishes cannot miss its own message.
 func (f *follower) seek(ctx context.Context, in *api.Tail) error {
@@ -137,8 +145,8 @@ func (f *follower) seek(ctx context.Context, in *api.Tail) error {
 	} else if err != nil {
 		return fmt.Errorf("look up stream %s: %w", f.stream, err)
 	}
-	if info.Retention != "limits" {
-		return refusal.Errorf("stream %s has %s retention, under which reading a message can remove it", f.stream, info.Retention)
+	if err := checkRetention(&info); err != nil {
+		return err
 	}
 	f.created = info.Created
 	if in.From != "start" {
