@@ -63,11 +63,11 @@ func (s *stats) appendElements(dst []byte, r *abi.Record) (_ []byte, count int, 
 			return nil, 0, errors.New(new(expr.Value).SetJSON(array.Value).Describe("") + ", not an array: each needs one")
 		}
 	}
-	err = field.Split(elements, func(element []byte) (err error) {
+	err = s.each.element.Split(elements, func(element []byte, isRead bool) (err error) {
 		if count == maxOutputs {
 			return errTooManyElements
 		}
-		err = s.readElement(element)
+		err = s.readElement(element, isRead)
 		if err == nil {
 			dst, err = s.appendElement(dst, r)
 		}
@@ -81,7 +81,7 @@ func (s *stats) appendElements(dst []byte, r *abi.Record) (_ []byte, count int, 
 		return nil
 	})
 	if err == nil && count == 0 {
-		err = s.readElement([]byte("{}"))
+		err = s.readElement([]byte("{}"), false)
 		if err == nil {
 			s.scope.Next()
 			dst, err = s.appendDropped(dst, r)
@@ -100,7 +100,7 @@ func (s *stats) appendElement(dst []byte, r *abi.Record) ([]byte, error) {
 }
 
 // readElement points each column to its value in an element, or else in the record.
-func (cs *columns) readElement(element []byte) error {
+func (cs *columns) readElement(element []byte, isRead bool) error {
 	e := cs.each
 	cs.current = element
 	isArray := element[0] == '['
@@ -110,8 +110,10 @@ func (cs *columns) readElement(element []byte) error {
 		e.wrapped = append(append(e.wrapped, element...), '}')
 		element = e.wrapped
 	}
-	if err := e.element.Read(element); err != nil {
-		return err
+	if !isRead {
+		if err := e.element.Read(element); err != nil {
+			return err
+		}
 	}
 	for _, c := range cs.inPayload {
 		places := c.places

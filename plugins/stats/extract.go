@@ -107,7 +107,7 @@ func (s *stats) appendEvent(dst []byte, r *abi.Record) (_ []byte, err error) {
 
 	frame := len(dst)
 	value := frame + keyOffset + len(key) + 4 + len(partition) + 4
-	if room := value - frame + len(s.inputs)*number.ShortSize; room > cap(dst)-frame {
+	if room := value - frame + len(s.inputs)*shortInputRoom; room > cap(dst)-frame {
 		dst = slices.Grow(dst, room)
 	}
 	dst = dst[:value]
@@ -117,21 +117,14 @@ func (s *stats) appendEvent(dst []byte, r *abi.Record) (_ []byte, err error) {
 	if len(partition) > 0 {
 		copy(dst[i+4:], partition)
 	}
-	for k := range s.inputs {
-		in, end := &s.inputs[k], len(dst)
-		if in.number != nil && end+number.ShortSize <= cap(dst) {
-			digits, ok := in.number.Int()
-			scale := 0
-			if text, plain := in.number.Plain(); !ok && plain {
-				digits, scale, ok = number.ParseShort(text)
-			}
-			if ok {
-				dst = dst[:end+number.ShortSize]
-				putShortNumber(dst, end, digits, scale)
-				continue
-			}
+	for inputs := s.inputs; len(inputs) > 0; {
+		if inputs[0].short.form != notShort {
+			end, written := putShortInputs(dst, len(dst), inputs)
+			dst, inputs = dst[:end], inputs[written:]
 		}
-		dst = in.Append(dst, &s.scope)
+		if len(inputs) > 0 {
+			dst, inputs = inputs[0].Append(dst, &s.scope), inputs[1:]
+		}
 	}
 	binary.LittleEndian.PutUint32(dst[value-4:], uint32(len(dst)-value))
 	if s.id != nil {

@@ -4,30 +4,31 @@ import (
 	"slices"
 
 	"github.com/wasmark/wasmark/abi"
-	"github.com/wasmark/wasmark/plugins/stats/internal/number"
 	"github.com/wasmark/wasmark/plugins/stats/internal/timecheck"
 	"github.com/wasmark/wasmark/plugins/stats/internal/word"
 	"github.com/wasmark/wasmark/sdk/eventtime"
 	"github.com/wasmark/wasmark/sdk/field"
 )
 
-// shortExtract is a short path for the commonest plan and record: a time and a key in fields, and aggregates of short numbers.
+// shortExtract is a short path for the commonest plan and record: a time and a key in fields, and aggregates of fields.
 // It writes the bytes that stats.appendEvent would, but makes fewer calls, which cost several times as much in Wasm as they do
 // natively. docs/performance.md has what it gains.
 type shortExtract struct {
-	time    *field.Value
-	key     *field.Value // nil unless the key is one field
-	id      *field.Value
-	parser  *eventtime.Parser
-	numbers []*field.Value // one for each input
+	time   *field.Value // nil if only a record that brings its own time can take this path
+	key    *field.Value // nil unless the key is one field
+	id     *field.Value
+	parser *eventtime.Parser
 }
 
 func shortExtractFor(s *stats) *shortExtract {
 	if s.where != nil || s.each != nil || s.partition != nil || s.watermark != nil || len(s.inEnvelope) > 0 ||
-		s.timeColumn == nil || slices.ContainsFunc(s.key, func(o *operand) bool { return o.column == nil }) {
+		slices.ContainsFunc(s.key, func(o *operand) bool { return o.column == nil }) {
 		return nil
 	}
-	short := &shortExtract{time: s.timeColumn.Value, parser: s.time.parser}
+	short := &shortExtract{}
+	if s.timeColumn != nil {
+		short.time, short.parser = s.timeColumn.Value, s.time.parser
+	}
 	if s.keyColumn != nil {
 		short.key = s.keyColumn.Value
 	}
@@ -37,11 +38,8 @@ func shortExtractFor(s *stats) *shortExtract {
 		}
 		short.id = s.id[0].column.Value
 	}
-	for _, in := range s.inputs {
-		if in.number == nil {
-			return nil
-		}
-		short.numbers = append(short.numbers, in.number.Value)
+	if slices.ContainsFunc(s.inputs, func(in input) bool { return in.short.form == notShort }) {
+		return nil
 	}
 	return short
 }
@@ -54,16 +52,19 @@ func (s *stats) extract(dst []byte, r *abi.Record) ([]byte, error) {
 		}
 	}
 	short := s.short
-	if short == nil || r.HasTime {
+	if short == nil || short.time == nil && !r.HasTime {
 		return s.extractAny(dst, r)
 	}
-	t, ok := short.time.Int()
-	if ok {
-		t, ok = short.parser.ParseInt(t)
-	} else if text, plain := short.time.Plain(); plain {
-		var err error
-		t, err = short.parser.Parse(text)
-		ok = err == nil
+	t, ok := r.Time, r.HasTime
+	if !ok {
+		t, ok = short.time.Int()
+		if ok {
+			t, ok = short.parser.ParseInt(t)
+		} else if text, plain := short.time.Plain(); plain {
+			var err error
+			t, err = short.parser.Parse(text)
+			ok = err == nil
+		}
 	}
 	var key []byte
 	plain := true
@@ -75,24 +76,18 @@ func (s *stats) extract(dst []byte, r *abi.Record) ([]byte, error) {
 		key, err = s.eventKey()
 		plain = err == nil
 	}
-	numbers, frame := short.numbers, len(dst)
+	frame := len(dst)
 	value := frame + keyOffset + len(key) + 4 + 4 // after an empty partition and the value's length
-	if !ok || timecheck.Doubtful(t, r.HasArrival) || !plain || value+len(numbers)*number.ShortSize > cap(dst) {
+	if !ok || timecheck.Doubtful(t, r.HasArrival) || !plain || value > cap(dst) {
 		return s.extractAny(dst, r)
 	}
 	end := value
-	for _, v := range numbers {
-		digits, ok := v.Int()
-		scale := 0
-		if !ok {
-			text, plain := v.Plain()
-			digits, scale, ok = number.ParseShort(text)
-			if !ok || !plain {
-				return s.extractAny(dst, r)
-			}
+	if len(s.inputs) > 0 {
+		var written int
+		end, written = putShortInputs(dst, value, s.inputs)
+		if written < len(s.inputs) {
+			return s.extractAny(dst, r)
 		}
-		putShortNumber(dst, end, digits, scale)
-		end += number.ShortSize
 	}
 	if i := frame + keyOffset; len(key) < 8 {
 		for k := range key {

@@ -42,7 +42,7 @@ type plan struct {
 // input is what one aggregate takes from each event.
 type input struct {
 	aggregate.Input
-	number *column // set if that is no more than the number in this column, which extract then writes itself
+	short shortInput
 }
 
 // planner makes a plan. Unlike the plan, it is dropped after configure.

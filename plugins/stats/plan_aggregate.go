@@ -221,18 +221,9 @@ func (p *planner) compileAggregates() {
 		if a.filter != nil {
 			in.Filter = p.scope.Compile(a.filter, expr.Need{Type: expr.BoolType})
 		}
-		p.inputs = append(p.inputs, input{in, p.numberColumnOf(a)})
+		p.inputs = append(p.inputs, input{in, p.shortInputOf(a, &in)})
 	}
 	p.aggregates = *aggregate.NewList(all)
-}
-
-func (p *planner) numberColumnOf(a *plannedAggregate) *column {
-	takesNumber := a.Function.Is(aggregate.Sum, aggregate.Avg, aggregate.Min, aggregate.Max, aggregate.Stddev)
-	i := slices.IndexFunc(p.inPayload, func(c *column) bool { return c.id() == a.of.ID })
-	if !takesNumber || a.filter != nil || p.nullsAreGiven || i < 0 {
-		return nil
-	}
-	return p.inPayload[i]
 }
 
 func (p *planner) argument(n *expr.Node, need expr.Need) aggregate.Argument {

@@ -1,6 +1,7 @@
 package field
 
 import (
+	"bytes"
 	"encoding/binary"
 	"slices"
 	"unsafe"
@@ -97,6 +98,9 @@ func (l *layouts) learn(doc []byte, values []*Value) {
 func (l *layouts) sketch(doc []byte, values []*Value) bool {
 	if slices.ContainsFunc(values, func(v *Value) bool { return v.Kind() >= Array }) {
 		return false
+	}
+	if bytes.Count(doc, []byte("{"))+bytes.Count(doc, []byte("[")) >= MaxDepth {
+		return false // as an element of an array, it could be too deep
 	}
 	l.draft = l.draft[:0]
 	from := 0

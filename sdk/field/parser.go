@@ -117,13 +117,13 @@ func elementOf(n *node, element int) *node {
 }
 
 // splitArray and yieldValue serve Split. Unlike the other methods, they return an error for a fault.
-func (p *parser) splitArray(i int, yield func([]byte) error) (end int, err error) {
+func (p *parser) splitArray(r *Reader, i int, yield func([]byte, bool) error) (end int, err error) {
 	i = skipSpace(p.doc, i+1)
 	if at(p.doc, i) == ']' {
 		return i + 1, nil
 	}
 	for {
-		i, err = p.yieldValue(i, 1, yield)
+		i, err = p.yieldValue(r, i, 1, yield)
 		if err != nil {
 			return 0, err
 		}
@@ -139,12 +139,20 @@ func (p *parser) splitArray(i int, yield func([]byte) error) (end int, err error
 	}
 }
 
-func (p *parser) yieldValue(start, depth int, yield func([]byte) error) (end int, err error) {
+func (p *parser) yieldValue(r *Reader, start, depth int, yield func([]byte, bool) error) (end int, err error) {
+	if at(p.doc, start) == '{' {
+		r.splitting = true
+		err = r.Read(p.doc[start:])
+		r.splitting = false
+		if err == nil {
+			return start + len(r.doc), yield(r.doc, true)
+		}
+	}
 	end = p.value(start, nil, depth)
 	if end < 0 {
 		return 0, p.explain(^end)
 	}
-	return end, yield(p.doc[start:end:end])
+	return end, yield(p.doc[start:end:end], false)
 }
 
 func (p *parser) lookUp(n *node, name []byte, escaped bool) *node {

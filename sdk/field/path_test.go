@@ -64,3 +64,38 @@ func TestSplit(t *testing.T) {
 		}
 	}
 }
+
+func TestAReaderSplitsAsTheParserDoes(t *testing.T) {
+	const object = `{"a":1,"b":"x"}`
+	deep := `{"a":1,"b":` + strings.Repeat("[", MaxDepth-1) + strings.Repeat("]", MaxDepth-1) + "}"
+	var r Reader
+	a, readInOnePass := r.Field("a"), 0
+	for _, text := range []string{
+		object, object + "\n" + `{"a":22,"b":""}` + "\r\n", "[" + object + `,{"b":"y"},` + object + "]", object + object + "}",
+		object + `{"a":1,"b":"x"`, object + `{"a":01,"b":"x"}`, "[" + object + object + "]", deep, deep, "[" + deep + "]",
+	} {
+		var got, want strings.Builder
+		fmt.Fprint(&got, r.Split([]byte(text), func(value []byte, isRead bool) (err error) {
+			if isRead {
+				readInOnePass++
+			} else {
+				err = r.Read(value)
+			}
+			fmt.Fprintf(&got, "%s has %s|", value, a.JSON())
+			return err
+		}))
+		fmt.Fprint(&want, Split([]byte(text), func(value []byte) error {
+			var fresh Reader
+			a := fresh.Field("a")
+			err := fresh.Read(value)
+			fmt.Fprintf(&want, "%s has %s|", value, a.JSON())
+			return err
+		}))
+		if got.String() != want.String() {
+			t.Errorf("%q: got %s, want %s", text, &got, &want)
+		}
+	}
+	if readInOnePass != 9 {
+		t.Errorf("%d objects were read in one pass, want 9", readInOnePass)
+	}
+}

@@ -7,7 +7,7 @@ import (
 )
 
 // overrun is more than Read ever looks past the end of an object. What it sees
-// there decides nothing, since a match must end exactly where the object does.
+// there decides nothing, since a match must end within the object.
 const overrun = 64
 
 // canOverrun reports whether the bytes after doc lie in the same page of Wasm
@@ -74,7 +74,10 @@ match:
 				continue
 			}
 			if i != size {
-				break
+				if !r.splitting || i > size || object[i-1] != '}' {
+					break
+				}
+				r.doc = object[:i:i]
 			}
 			if l := &r.layouts; l.current != s.ending {
 				l.current = s.ending

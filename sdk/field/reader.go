@@ -31,6 +31,8 @@ type Reader struct {
 	root    node
 	layouts layouts
 	padded  []byte // the object, where Read may not look past the original
+
+	splitting bool // Read is given more than the object, and only tries the layouts
 }
 
 // route lists the places where a path may end, the preferred one first.
@@ -106,8 +108,14 @@ func (r *Reader) Field(path string) *Value {
 	return v
 }
 
+var errNoLayout = errors.New("the object matches no layout")
+
 // parse is Read for an object that matches no layout.
 func (r *Reader) parse() error {
+	if r.splitting {
+		r.layouts.current = 0
+		return errNoLayout
+	}
 	r.layouts.current = 0
 	p := parser{doc: r.doc, scratch: r.decoded}
 	err := p.parse(&r.root)
@@ -185,13 +193,19 @@ func Parse(text []byte) (*Value, error) {
 // Split calls yield with each of the JSON values that follow one another in text. If one of them is an array, it passes the
 // elements in its place. Split stops at the first error, which may come after some values were passed.
 func Split(text []byte, yield func(value []byte) error) error {
+	return new(Reader).Split(text, func(value []byte, _ bool) error { return yield(value) })
+}
+
+// Split is like the function [Split], and faster if yield is going to Read the values. An object that is laid out like one that r has
+// read before is checked and read in one pass, and yield is told that it need not call Read.
+func (r *Reader) Split(text []byte, yield func(value []byte, isRead bool) error) error {
 	p := parser{doc: text}
 	for i := skipSpace(text, 0); ; {
 		var err error
 		if at(text, i) == '[' {
-			i, err = p.splitArray(i, yield)
+			i, err = p.splitArray(r, i, yield)
 		} else {
-			i, err = p.yieldValue(i, 0, yield)
+			i, err = p.yieldValue(r, i, 0, yield)
 		}
 		if err != nil {
 			return err

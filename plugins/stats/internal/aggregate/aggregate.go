@@ -68,6 +68,9 @@ const (
 	tagRegisters = 6
 )
 
+// These tags start an input that is null, and one that is a frame.
+const NoInput, TextInput = tagNone, tagText
+
 var errMalformed = errors.New("the accumulator or event was not written under this config")
 
 // Aggregate is one member of a [List].
@@ -122,7 +125,8 @@ type member struct {
 type List struct {
 	members []member
 	slots   []slot // nil unless every aggregate has the short path
-	reader  reader
+	reader  reader // of accumulators
+	inputs  reader // of events
 	event   abi.Value
 }
 
@@ -147,22 +151,19 @@ func (l *List) Merge(dst []byte, m *abi.Merge) ([]byte, error) {
 
 // foldCells appends what an accumulator and a list of events, or of more accumulators, give together.
 func (l *List) foldCells(dst, accumulator, list []byte, ofEvents bool) ([]byte, error) {
+	if ofEvents {
+		// If each of several large sets grew the reply in turn, the copies would fill the memory.
+		return l.addEvents(slices.Grow(dst, len(accumulator)+len(accumulator)/8), accumulator, list)
+	}
 	defer l.Reset()
 	ok := l.merge(accumulator)
 	for rest := list; ok && len(rest) > 0; {
 		var frame []byte
 		frame, rest, ok = abi.Next(rest)
-		if ofEvents {
-			ok = ok && l.event.Decode(frame) && l.add(&l.event)
-		} else {
-			ok = ok && l.merge(frame)
-		}
+		ok = ok && l.merge(frame)
 	}
 	if !ok {
 		return nil, errMalformed
-	}
-	if ofEvents { // if each of several large sets grew the reply in turn, the copies would fill the memory
-		dst = slices.Grow(dst, len(accumulator)+len(list))
 	}
 	return l.store(dst)
 }
@@ -187,23 +188,7 @@ func (l *List) Reset() {
 		}
 		m.filled, m.unknown = false, false
 	}
-	l.reader, l.event = reader{}, abi.Value{}
-}
-
-func (l *List) add(e *abi.Value) bool {
-	r := &l.reader
-	r.start(e.Bytes)
-	for i := range l.members {
-		m := &l.members[i]
-		if m.Function == CountAll {
-			m.filled = true
-			m.cell.(*sumCell).total.Add(number.Int(1))
-		} else if !r.take(tagNone) {
-			m.filled = true
-			m.cell.add(r, e)
-		}
-	}
-	return r.done()
+	l.reader, l.inputs = reader{}, reader{}
 }
 
 func (l *List) merge(accumulator []byte) bool {

@@ -17,7 +17,12 @@ const MaxSetBytes = 8 << 20
 
 // storeExact stores the values of an exact aggregate. instead is the approximate one that has no limit.
 func storeExact(dst []byte, values *set, text, instead string) ([]byte, error) {
-	dst, fits := values.store(dst, MaxSetBytes)
+	var fits bool
+	if !values.counted && values.held == nil && len(values.runs) <= 1 {
+		dst, fits = values.storeUnion(dst, MaxSetBytes)
+	} else {
+		dst, fits = values.store(dst, MaxSetBytes)
+	}
 	if !fits {
 		return nil, errors.New(text + " has more than " + strconv.Itoa(MaxSetBytes>>20) + " MiB of different values in one window: use " +
 			instead + ", or shorter windows")
@@ -30,7 +35,7 @@ type distinctCell struct {
 	values set
 }
 
-func (c *distinctCell) add(r *reader, _ *abi.Value) { c.values.add(r.text()) }
+func (c *distinctCell) add(r *reader, _ *abi.Value) { c.values.add(r, r.text()) }
 func (c *distinctCell) merge(r *reader)             { c.values.merge(r) }
 func (c *distinctCell) reset()                      { c.values.reset() }
 
@@ -74,7 +79,7 @@ func (c *approxDistinctCell) add(r *reader, _ *abi.Value) {
 	case c.registers != nil:
 		c.note(h)
 	default:
-		c.hashes.add(h)
+		c.hashes.add(r, h)
 	}
 }
 

@@ -102,7 +102,7 @@ type percentileCell struct {
 	values set
 }
 
-func (c *percentileCell) add(r *reader, _ *abi.Value) { c.values.add(r.text()) }
+func (c *percentileCell) add(r *reader, _ *abi.Value) { c.values.add(r, r.text()) }
 func (c *percentileCell) merge(r *reader)             { c.values.merge(r) }
 func (c *percentileCell) reset()                      { c.values.reset() }
 
@@ -139,7 +139,7 @@ func (c *approxPercentileCell) add(r *reader, _ *abi.Value) {
 	n := rank{number: r.number()}
 	c.least.offer(n, -1)
 	c.greatest.offer(n, 1)
-	c.rounded.add(r.frame())
+	c.rounded.add(r, r.frame())
 }
 
 func (c *approxPercentileCell) merge(r *reader) {

@@ -3,7 +3,6 @@ package aggregate
 import (
 	"bytes"
 	"cmp"
-	"slices"
 
 	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/plugins/stats/internal/expr"
@@ -41,6 +40,11 @@ func (a *rank) compare(b *rank) int {
 		return -1
 	}
 	return number.Order(a.number, b.number)
+}
+
+func (a *rank) whole() (n int64, ok bool) {
+	n, ok = a.number.Int64()
+	return n, ok && !a.isText
 }
 
 func (a *rank) value(out *expr.Value) *expr.Value {
@@ -151,22 +155,38 @@ func (c *picksCell) read(r *reader, time int64, ordinal uint64) {
 }
 
 func (c *picksCell) offer(p *pick) {
-	if len(c.picks) == c.keep && !c.beats(p, &c.picks[c.keep-1]) {
-		return
+	low, high := 0, len(c.picks)
+	if high > 0 && !c.beats(p, &c.picks[high-1]) {
+		low = high
+	} else {
+		high = max(high-1, 0)
 	}
-	low, high := 0, min(len(c.picks), c.keep-1)
-	for c.picks = c.picks[:high]; low < high; {
+	for low < high {
 		if middle := (low + high) / 2; c.beats(p, &c.picks[middle]) {
 			high = middle
 		} else {
 			low = middle + 1
 		}
 	}
-	c.picks = slices.Insert(c.picks, low, *p)
+	if low == c.keep {
+		return
+	}
+	if len(c.picks) < c.keep {
+		c.picks = append(c.picks, pick{})
+	}
+	if low+1 < len(c.picks) {
+		copy(c.picks[low+1:], c.picks[low:])
+	}
+	c.picks[low] = *p
 }
 
 func (c *picksCell) beats(p, other *pick) bool {
 	if c.ranked() {
+		a, aIsWhole := p.by.whole()
+		b, bIsWhole := other.by.whole()
+		if aIsWhole && bIsWhole && a != b {
+			return (a > b) == (c.function == Greatest)
+		}
 		if order := p.by.compare(&other.by); order != 0 {
 			return (order > 0) == (c.function == Greatest)
 		}

@@ -15,6 +15,8 @@ type reader struct {
 	bytes  []byte
 	i      int
 	failed bool
+
+	scratch *scratch // set if bytes is the start of its list of events
 }
 
 func (r *reader) start(bytes []byte) { r.bytes, r.i, r.failed = bytes, 0, false }

@@ -17,7 +17,7 @@ import (
 type set struct {
 	counted bool
 	runs    []cursor
-	added   [][]byte // keys that are not in a run yet
+	added   *scratch // if set, it has keys that are not in a run yet
 	size    int      // the number of keys, if there is only one run
 
 	held *tree // while it is set, it has all the keys, and runs and added are empty
@@ -53,12 +53,14 @@ func appendEntry(dst, key []byte, count uint64, counted bool) []byte {
 	return dst
 }
 
-func (s *set) add(key []byte) {
+// add takes the key that r has just read.
+func (s *set) add(r *reader, key []byte) {
 	if s.held != nil {
 		s.held.insert(key)
 		return
 	}
-	s.added = append(s.added, key)
+	s.added = r.scratch
+	s.added.keys = append(s.added.keys, addedKey{headAt(key), uint32(r.i - len(key)), uint32(len(key))})
 }
 
 func (s *set) merge(r *reader) {
@@ -72,24 +74,11 @@ func (s *set) merge(r *reader) {
 	s.runs = append(s.runs, cursor{rest: r.frame()})
 }
 
-// sortAdded turns the added keys into a run.
-func (s *set) sortAdded() {
-	slices.SortFunc(s.added, bytes.Compare)
-	var run []byte
-	for keys := s.added; len(keys) > 0; {
-		same := 1
-		for same < len(keys) && bytes.Equal(keys[same], keys[0]) {
-			same++
-		}
-		run, keys = appendEntry(run, keys[0], uint64(same), s.counted), keys[same:]
-	}
-	s.runs, s.added = append(s.runs, cursor{rest: run}), nil
-}
-
 // all yields each key once, in order, with its count.
 func (s *set) all() iter.Seq2[[]byte, uint64] {
-	if len(s.added) > 0 {
-		s.sortAdded()
+	if s.added != nil {
+		s.added.sortKeys(s.counted)
+		s.runs, s.added = append(s.runs, cursor{rest: s.added.appendRun(nil, s.counted)}), nil
 	}
 	return func(yield func([]byte, uint64) bool) {
 		heap := make([]*cursor, 0, len(s.runs))
@@ -151,4 +140,25 @@ func (s *set) store(dst []byte, most int) (_ []byte, fits bool) {
 	return abi.End(dst, mark), true
 }
 
-func (s *set) reset() { *s = set{counted: s.counted, held: s.held} }
+// storeUnion is store for a set that is not counted or held, and has at most one run.
+func (s *set) storeUnion(dst []byte, most int) (_ []byte, fits bool) {
+	var run []byte
+	if len(s.runs) > 0 {
+		run = s.runs[0].rest
+	}
+	dst, mark := abi.Begin(append(dst, tagState, 0, 0, 0, 0))
+	start, added := len(dst), 0
+	if s.added == nil {
+		dst = append(dst, run...)
+	} else {
+		s.added.sortKeys(false)
+		dst, added = s.added.appendUnion(dst, run)
+	}
+	le.PutUint32(dst[mark-4:], uint32(s.size+added))
+	return abi.End(dst, mark), len(dst)-start <= most
+}
+
+func (s *set) reset() {
+	clear(s.runs)
+	s.runs, s.added, s.size = s.runs[:0], nil, 0
+}

@@ -34,7 +34,6 @@ func slotsFor(aggregates []Aggregate) (slots []slot) {
 
 // fold is foldCells with the short path before it.
 func (l *List) fold(dst, accumulator, list []byte, ofEvents bool) ([]byte, error) {
-	const eventHeader = 8 + 8 + 4 // the time, the ordinal and the length of an abi.Value's bytes
 	slots, header := l.slots, 0
 	if slots == nil {
 		return l.foldCells(dst, accumulator, list, ofEvents)

@@ -135,6 +135,9 @@ func (n Number) Whole() (whole int, ok bool) {
 	return int(min(max(f, -math.MaxInt32), math.MaxInt32)), n.scale == 0 || n.IsFloat() && f == math.Trunc(f)
 }
 
+// Int64 returns a decimal that is whole and fits an int64.
+func (n Number) Int64() (whole int64, ok bool) { return n.short, n.scale == 0 && n.long == nil }
+
 // maxExactInFloat is the greatest integer up to which a float holds them all.
 const maxExactInFloat = 1 << 53
 
