@@ -25,7 +25,13 @@ func (f *function) appendMetered(dst, locals []byte, code []bytecode.Instr) []by
 		locals, s = addScratch(locals, f.params)
 	}
 	out := f.appendCheck(pay(append(f.encoded[:0], locals...)))
-	for i, in := range code {
+	for i := 0; i < len(code); i++ {
+		in := code[i]
+		if length, instructions := shortCopyAt(code[i:]); instructions > 0 {
+			i += instructions - 1
+			out = s.appendShortCopy(out, length, code[i].Arg == miscMemoryFill)
+			continue
+		}
 		if shift, bulk := bulkShift(in); bulk && !shortBulk(code, i) {
 			out = f.appendLengthCharge(out, shift)
 		}

@@ -20,6 +20,8 @@ const (
 	miscTableSize  = 16
 	miscTableFill  = 17
 
+	vectorLoad      = 0
+	vectorStore     = 11
 	vectorConst     = 12
 	vectorShuffle   = 13
 	vectorI32Splat  = 17

@@ -16,7 +16,7 @@ type function struct {
 	bytecode.Body
 	params       int
 	localTypes   []byte // with the parameters first
-	needsScratch bool   // the body has an instruction that appendReplacement replaces
+	needsScratch bool   // the body has an instruction that may be replaced as it is encoded
 
 	spare   []bytecode.Instr
 	totals  []int64
@@ -51,7 +51,7 @@ func (f *function) rewrite(section *reader, dst []byte) []byte {
 	}
 
 	f.typeSelects()
-	f.needsScratch = slices.ContainsFunc(f.Code, needsReplacing)
+	f.needsScratch = slices.ContainsFunc(f.Code, func(in bytecode.Instr) bool { return needsReplacing(in) || in.Op == bytecode.Misc })
 	f.Code, f.spare = separateAnds(f.spare[:0], f.Code), f.Code
 	if f.optimiser == nil {
 		return f.appendMetered(dst, declared, f.Code)

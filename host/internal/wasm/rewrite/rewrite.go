@@ -57,7 +57,7 @@ type Import struct {
 
 // Version identifies this rewriter's output in the compile cache. A test derives
 // it from the output for many modules, and fails when it must be changed.
-const Version = "caeb1b6a" + versionSuffix
+const Version = "bc2b0956" + versionSuffix
 
 const header = "\x00asm\x01\x00\x00\x00"
 
