@@ -3,8 +3,12 @@ package replay
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"iter"
+	"runtime"
 
+	"github.com/wasmark/wasmark/host/internal/core/engine"
 	"github.com/wasmark/wasmark/host/internal/run/driver"
 )
 
@@ -39,27 +43,44 @@ type input struct {
 	err      error // why the coroutine has ended
 }
 
-// openInput reads as much as it takes to tell the file's format. The caller ends ctx, and then calls stop.
-func openInput(ctx context.Context, r *Replay) (*input, error) {
-	in := &input{blocks: mayBlock(r.Input), maxRecords: r.BatchRecords}
-	file := r.File
+// openInput reads as much of a source's file as it takes to tell its format. The caller ends ctx, and then calls stop.
+func (r *Replay) openInput(ctx context.Context, source int, file File) (*input, error) {
+	in := &input{blocks: mayBlock(file.Input), maxRecords: r.BatchRecords}
 	if in.blocks {
 		file.Input = newAsyncReader(ctx, file.Input, in.beforeWait)
 	}
 	var err error
-	in.reader, err = NewReader(&r.Pipeline.Pipeline, 0, file, func(warning string) { in.warnings = append(in.warnings, warning) })
+	in.reader, err = NewReader(&r.Pipeline.Pipeline, source, file, func(warning string) { in.warnings = append(in.warnings, warning) })
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("read %s: %w", file.Name, err)
 	}
 	in.resume, in.stop = iter.Pull(in.fillBatches)
 	return in, nil
 }
 
-func (in *input) readAhead(workers int) int {
-	if in.blocks {
-		return aheadPerWorker * workers
+// newDriver returns the loop that extracts the input's batches, and hands them to process in order.
+func (in *input) newDriver(plugin engine.Plugin, workers int, process func(*job) error) *driver.Driver[[]string] {
+	workers = cmp.Or(workers, runtime.GOMAXPROCS(0))
+	ahead := aheadPerWorker * workers
+	if !in.blocks {
+		ahead = max(ahead, aheadInFile)
 	}
-	return max(aheadPerWorker*workers, aheadInFile)
+	return driver.New(driver.Config[[]string]{
+		Read:       in.read,
+		Extract:    func(j *job) error { return j.Batch().Extract(plugin) },
+		Process:    process,
+		ReadBlocks: in.blocks,
+		Workers:    workers,
+		ReadAhead:  ahead,
+	})
+}
+
+// nameReadError adds a file's name to the error of a driver, if reading has failed.
+func nameReadError(name string, err error) error {
+	if _, ok := errors.AsType[*driver.ReadError](err); ok {
+		return fmt.Errorf("read %s: %w", name, err)
+	}
+	return err
 }
 
 // read is the driver's Read. An error is returned by the next call, so that the records before it are processed.

@@ -5,7 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
+	"iter"
 	"math"
 	"slices"
 
@@ -14,51 +14,96 @@ import (
 )
 
 // This file replays a file for each of several sources. Which record comes next depends on the times that the plugin has found in
-// those before, so each file is extracted a batch ahead, and the engine takes the records one by one.
+// those before, so each file is extracted ahead by a driver of its own, and the engine takes the records one by one.
 
 // mergedFile is one of the files.
 type mergedFile struct {
-	*Reader
-	name   string
-	batch  engine.Batch
+	*input
+	name string
+
+	nextJob func() (*job, bool)
+	failure error // why nextJob has ended, unless the file has
+
+	batch  *engine.Batch
 	next   int   // the first record of batch that the engine has not had
 	latest int64 // the greatest time in the records before that
 }
 
-// openFiles starts to read r.Sources.
-func (r *Replay) openFiles() (files []*mergedFile, err error) {
+// openFiles starts to read r.Sources. It also returns the files that it has opened before an error.
+func (r *Replay) openFiles(ctx context.Context) (files []*mergedFile, err error) {
 	for i, source := range r.Pipeline.Sources {
 		file, given := r.Sources[i]
 		if !given {
 			r.Warn(fmt.Sprintf("source %s has no file, and so no records", source.Name()))
 			continue
 		}
-		reader, err := NewReader(&r.Pipeline.Pipeline, i, file, func(note string) { r.Warn(file.Name + ": " + note) })
+		in, err := r.openInput(ctx, i, file)
 		if err != nil {
-			return nil, fmt.Errorf("read %s: %w", file.Name, err)
+			return files, err
 		}
-		files = append(files, &mergedFile{Reader: reader, name: file.Name, latest: math.MinInt64})
-		if first := files[0]; reader.HasArrival() != first.HasArrival() {
-			return nil, fmt.Errorf("only one of %s and %s has arrival times; name a field that both have with --arrival", first.name, file.Name)
+		files = append(files, &mergedFile{input: in, name: file.Name, batch: &engine.Batch{}, latest: math.MinInt64})
+		if first := files[0]; in.reader.HasArrival() != first.reader.HasArrival() {
+			return files, fmt.Errorf("only one of %s and %s has arrival times; name a field that both have with --arrival", first.name, file.Name)
 		}
 	}
 	return files, nil
 }
 
+// start sets nextJob, and returns the file's driver. After ctx has ended, stop waits for that driver.
+func (f *mergedFile) start(ctx context.Context, plugin engine.Plugin, workers int) (loop *driver.Driver[[]string], stop func()) {
+	var yield func(*job) bool
+	loop = f.newDriver(plugin, workers, func(j *job) error {
+		if !yield(j) {
+			return context.Canceled
+		}
+		return nil
+	})
+	next, end := iter.Pull(func(y func(*job) bool) {
+		yield = y
+		f.failure = nameReadError(f.name, loop.Run(ctx))
+	})
+	f.nextJob = next
+	return loop, func() {
+		end()
+		loop.Wait()
+	}
+}
+
 func (r *Replay) runMerged(ctx context.Context, out *outputs) error {
-	files, err := r.openFiles()
+	ctx, cancel := context.WithCancel(ctx)
+	var stops []func()
+	defer func() {
+		cancel()
+		for _, stop := range slices.Backward(stops) {
+			stop()
+		}
+	}()
+	files, err := r.openFiles(ctx)
+	for _, f := range files {
+		stops = append(stops, f.stop)
+	}
 	if err != nil {
 		return err
 	}
-	plugin, err := r.open(files[0].Reader)
+	plugin, err := r.open(files[0].reader)
 	if err != nil {
 		return err
 	}
-	eng, closeEngine, err := r.newEngine(ctx, &r.Pipeline.Pipeline, plugin, engine.Options{Arrival: files[0].HasArrival()}, out)
+	options := engine.Options{Arrival: files[0].reader.HasArrival()}
+	for _, f := range files {
+		loop, stop := f.start(ctx, plugin, r.Workers)
+		options.Begin, stops = loop.Begin(plugin), append(stops, stop)
+	}
+	eng, closeEngine, err := r.newEngine(ctx, &r.Pipeline.Pipeline, plugin, options, out)
 	if err != nil {
 		return err
 	}
 	defer closeEngine()
+	return r.merge(eng, files, out)
+}
+
+// merge gives the engine the records of all files.
+func (r *Replay) merge(eng *engine.Engine, files []*mergedFile, out *outputs) (err error) {
 	for i := range r.Pipeline.Sources {
 		if _, given := r.Sources[i]; !given {
 			err = errors.Join(err, eng.EndInput(i))
@@ -66,40 +111,38 @@ func (r *Replay) runMerged(ctx context.Context, out *outputs) error {
 	}
 	for err == nil && len(files) > 0 {
 		if i := slices.IndexFunc(files, func(f *mergedFile) bool { return f.next == f.batch.Len() }); i >= 0 {
-			files, err = r.refill(eng, plugin, files, i)
-			err = errors.Join(err, ctx.Err(), r.afterBatch(eng, out))
+			files, err = r.refill(eng, files, i)
+			err = errors.Join(err, r.afterBatch(eng, out))
 			continue
 		}
 		f := slices.MinFunc(files, comesFirst)
 		f.latest, f.next = max(f.latest, f.batch.LatestOf(f.next)), f.next+1
-		err = eng.ProcessPart(&f.batch, f.next-1, f.next)
+		err = eng.ProcessPart(f.batch, f.next-1, f.next)
 	}
 	return err
 }
 
 // comesFirst orders files by their next arrival or, without that, by how far their event time has come.
 func comesFirst(a, b *mergedFile) int {
-	if a.HasArrival() {
+	if a.reader.HasArrival() {
 		return cmp.Compare(a.batch.ArrivalOf(a.next), b.batch.ArrivalOf(b.next))
 	}
 	return cmp.Compare(a.latest, b.latest)
 }
 
 // refill gives the file with an index its next batch. If it has ended, it ends its source and returns the other files.
-func (r *Replay) refill(eng *engine.Engine, plugin engine.Plugin, files []*mergedFile, i int) ([]*mergedFile, error) {
+func (r *Replay) refill(eng *engine.Engine, files []*mergedFile, i int) ([]*mergedFile, error) {
 	f := files[i]
-	f.batch.Reset()
-	for f.next = 0; !driver.Full(&f.batch) && (r.BatchRecords == 0 || f.batch.Len() < r.BatchRecords); {
-		record, err := f.Next()
-		if errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return nil, fmt.Errorf("read %s: %w", f.name, err)
-		}
-		AddTo(&f.batch, record)
+	j, more := f.nextJob()
+	if f.failure != nil {
+		return nil, f.failure
 	}
-	if f.batch.Len() == 0 {
-		return slices.Delete(files, i, i+1), eng.EndInput(f.source)
+	if !more {
+		return slices.Delete(files, i, i+1), eng.EndInput(f.reader.source)
 	}
-	return files, f.batch.Extract(plugin)
+	for _, warning := range j.Data {
+		r.Warn(f.name + ": " + warning)
+	}
+	f.batch, f.next = j.Batch(), 0
+	return files, nil
 }

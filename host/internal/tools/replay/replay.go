@@ -5,10 +5,8 @@ package replay
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
-	"runtime"
 	"strings"
 	"time"
 
@@ -71,9 +69,9 @@ func (r *Replay) Run(ctx context.Context) (*Summary, error) {
 func (r *Replay) run(ctx context.Context, out *outputs) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	in, err := openInput(ctx, r)
+	in, err := r.openInput(ctx, 0, r.File)
 	if err != nil {
-		return fmt.Errorf("read %s: %w", r.Name, err)
+		return err
 	}
 	defer in.stop()
 	plugin, err := r.open(in.reader)
@@ -82,15 +80,7 @@ func (r *Replay) run(ctx context.Context, out *outputs) error {
 	}
 
 	var eng *engine.Engine
-	workers := cmp.Or(r.Workers, runtime.GOMAXPROCS(0))
-	loop := driver.New(driver.Config[[]string]{
-		Read:       in.read,
-		Extract:    func(j *job) error { return j.Batch().Extract(plugin) },
-		Process:    func(j *job) error { return r.process(eng, j, out) },
-		ReadBlocks: in.blocks,
-		Workers:    workers,
-		ReadAhead:  in.readAhead(workers),
-	})
+	loop := in.newDriver(plugin, r.Workers, func(j *job) error { return r.process(eng, j, out) })
 	defer func() {
 		cancel()
 		loop.Wait()
@@ -106,12 +96,8 @@ func (r *Replay) run(ctx context.Context, out *outputs) error {
 	}
 	defer closeEngine()
 
-	err = cmp.Or(loop.Run(ctx), ctx.Err())
-	if _, ok := errors.AsType[*driver.ReadError](err); ok {
-		return fmt.Errorf("read %s: %w", r.Name, err)
-	}
-	if err != nil {
-		return err
+	if err := cmp.Or(loop.Run(ctx), ctx.Err()); err != nil {
+		return nameReadError(r.Name, err)
 	}
 	return eng.Finish()
 }
