@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	_ "embed"
@@ -55,11 +56,13 @@ func (t *table) store(ctx context.Context, messages []jetstream.Msg) error {
 		if m.Headers().Get("Wasmark-Reason") != "" || strings.HasPrefix(m.Subject(), "_wasmark.") {
 			continue // a late or rejected record, a watermark or a marker
 		}
-		var r result
-		if err := json.Unmarshal(m.Data(), &r); err != nil {
-			return fmt.Errorf("a message on %s is no result: %w", m.Subject(), err)
+		for line := range bytes.Lines(m.Data()) { // there are several under sink.pack
+			var r result
+			if err := json.Unmarshal(line, &r); err != nil {
+				return fmt.Errorf("a message on %s is no result: %w", m.Subject(), err)
+			}
+			r.queue(&statements)
 		}
-		r.queue(&statements)
 	}
 	err = pgx.BeginFunc(ctx, t.db, func(tx pgx.Tx) error {
 		moved, err := tx.Exec(ctx, `UPDATE wasmark_positions SET sequence = $4 WHERE (stream, subjects, sequence) = ($1, $2, $3)`,

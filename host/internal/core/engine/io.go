@@ -54,6 +54,8 @@ type Output struct {
 	Timing   abi.Timing
 	Revision uint64
 	Body     []byte
+	// StartsStep is set in the first result of each step.
+	StartsStep bool
 
 	Record Record
 	Reason string

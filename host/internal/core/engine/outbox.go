@@ -25,6 +25,8 @@ type outbox struct {
 	text  []byte    // the keys, accumulators, values and reasons of the queued outputs
 	spare []*Output // delivered outputs, for reuse
 
+	step, resultStep uint64 // the number of the step that is being queued, counted from 0, and 1 more than that of the last result
+
 	sent     bool // a result has gone out since the last watermark message
 	output   Output
 	replaces []window.Span
@@ -34,6 +36,7 @@ type outbox struct {
 type queuedOutput struct {
 	window.Firing[accumulator]
 	output   *Output
+	step     uint64
 	keyAt    int // in text
 	from, to int // in text: at first any copy of the accumulator, later the value or the reason
 	state    outputState
@@ -58,7 +61,7 @@ func (o *outbox) reserve(f *window.Firing[accumulator], acc []byte) uint32 {
 	o.queue = slices.Grow(o.queue, 1)[:n+1] // reset has cleared it
 	p := &o.queue[n]
 	p.Firing, p.keyAt, p.from, p.to = *f, at, at+len(f.Key), len(o.text)
-	p.partial = o.coverage.partial(f.Span, f.Final)
+	p.step, p.partial = o.step, o.coverage.partial(f.Span, f.Final)
 	return uint32(n)
 }
 
@@ -151,6 +154,7 @@ func (o *outbox) complete(p *queuedOutput) *Output {
 	if p.state == answered {
 		o.counts.Results++
 		o.sent = true
+		out.StartsStep, o.resultStep = p.step >= o.resultStep, p.step+1
 		out.Revision, o.replaces = p.Send(o.replaces[:0])
 		out.Revision += o.firstRevision
 		out.Kind, out.Body = Result, o.format.result(p, o.key(p), out.Revision, o.replaces, o.text[p.from:p.to])

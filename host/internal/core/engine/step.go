@@ -37,6 +37,7 @@ func (e *Engine) applyStep(corrections, early bool) {
 		e.eval.runTasksIfFull()
 	}
 	e.eval.fired = false
+	e.out.step++
 }
 
 // horizonAt never goes back, so raising late.allowed reopens no window.

@@ -14,6 +14,9 @@ const (
 	// for which it holds up the pipeline.
 	EventsPerRecord = 10_000
 
+	// PackedResults bounds sink.pack. A pipeline that reads such a message is held up as long as by one record.
+	PackedResults = EventsPerRecord
+
 	// Partitions bounds the partitions of one pipeline. Each is kept and
 	// checkpointed, and a field that is unique per record would grow them for ever.
 	Partitions = 250_000

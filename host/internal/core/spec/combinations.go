@@ -78,6 +78,6 @@ func (w Window) Overlaps() bool { return w.Type == Sliding || w.Type == Cumulati
 // UsesNewerKeys reports whether the pipeline has a key that hosts of the first release do not know, and that changes its results.
 func (p *Pipeline) UsesNewerKeys() bool {
 	return p.KeyGroups > 0 || p.Tables != nil || p.Dedupe != nil || p.Watermark.PerKey || p.Window.Type == Cumulative ||
-		p.Late.Coalesce > 0 || p.Emit.Empty > 0 || p.Sink.Bucket != "" ||
+		p.Late.Coalesce > 0 || p.Emit.Empty > 0 || p.Sink.Bucket != "" || p.Sink.Pack > 0 ||
 		slices.ContainsFunc(p.Sources, func(s Source) bool { return s.Alias != "" })
 }

@@ -16,7 +16,7 @@ var knownKeys = strings.Fields(`
 	watermark.scope watermark.strategy watermark.lag watermark.completeness watermark.max_lag watermark.partition_by watermark.partitions
 	watermark.idle_timeout watermark.advance_on_silence watermark.max_wait watermark.interval watermark.max_future
 	window.type window.size window.slide window.step window.offset window.gap window.unit window.time_zone
-	sink.stream sink.subject sink.replicas sink.min_replicas sink.guarantee sink.bucket
+	sink.stream sink.subject sink.replicas sink.min_replicas sink.guarantee sink.bucket sink.pack
 	sources.stream sources.subjects sources.pipeline sources.start sources.until sources.name
 	tables.name tables.bucket tables.file tables.key tables.digest
 	late.allowed late.coalesce late.subject

@@ -210,6 +210,7 @@ type Sink struct {
 	MinReplicas int
 	Guarantee   Guarantee
 	Bucket      string // also keeps the result of each key's newest window
+	Pack        int    // the most results in one message; 0 is the same as 1
 }
 
 // Limits bounds what one pipeline may use.

@@ -370,6 +370,10 @@ func readSink(s section) Sink {
 		MinReplicas: s.integer("min_replicas", 1, mostReplicas),
 		Guarantee:   choice(s, "guarantee", ExactlyOnce, AtLeastOnce, AtMostOnce),
 		Bucket:      readBucket(s),
+		Pack:        s.integer("pack", 1, limit.PackedResults),
+	}
+	if sink.Pack > 0 && strings.Contains(sink.Subject, "{key}") {
+		s.fail("pack", "puts the results of several keys into one message, which has only one subject; remove pack, or {key} from subject")
 	}
 	if sink.Replicas > 0 && sink.MinReplicas > sink.Replicas {
 		s.fail("min_replicas", "is more than replicas (%d), so nothing could ever be written; lower it", sink.Replicas)

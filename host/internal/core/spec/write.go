@@ -50,7 +50,8 @@ func (p *Pipeline) YAML() []byte {
 		nest("rejected", newMap().str("subject", p.Rejected.Subject)).
 		nest("emit", newMap().str("mode", mode).duration("early", p.Emit.Early).duration("empty", p.Emit.Empty)).
 		nest("sink", newMap().str("stream", p.Sink.Stream).str("subject", p.Sink.Subject).integer("replicas", p.Sink.Replicas).
-			integer("min_replicas", p.Sink.MinReplicas).str("guarantee", string(p.Sink.Guarantee)).str("bucket", p.Sink.Bucket)).
+			integer("min_replicas", p.Sink.MinReplicas).str("guarantee", string(p.Sink.Guarantee)).str("bucket", p.Sink.Bucket).
+			integer("pack", p.Sink.Pack)).
 		nest("batch", newMap().duration("linger", p.Linger)).
 		nest("limits", p.Limits.mapping()).
 		labels("placement", p.Placement).

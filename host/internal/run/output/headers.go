@@ -25,6 +25,7 @@ const (
 	Shards     = Prefix + "Shards"
 	Resharding = Prefix + "Resharding"
 	Recompute  = Prefix + "Recompute"
+	Packed     = Prefix + "Packed"
 	Revision   = Prefix + "Revision" // only in a bucket
 
 	PartialUntil = Prefix + "Partial-Until"

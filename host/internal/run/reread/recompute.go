@@ -201,27 +201,34 @@ func (r *Recomputer) findEarlier(ctx context.Context, since time.Time) error {
 	}
 	results := output.ResultFilter(r.spec)
 	return jetstream.ReadRange(ctx, broker, stream, results, first.Seq, r.Request.SinkLast, func(m *jetstream.Message) error {
-		t, _ := output.TimeOf(m, output.Time)
-		if m.Header.Get(output.Pipeline) != r.spec.Name || !r.wants(t+1) && !bytes.Contains(m.Data, []byte(`"replaces"`)) {
-			return nil
-		}
-		result, isResult := output.ReadResult(m.Data)
-		if !isResult || m.Header.Get(output.Reason) != "" {
-			return nil
-		}
-		for _, old := range result.Replaces {
-			delete(r.earlier, window{result.Key, old.Start.UnixNano(), old.End.UnixNano()})
-		}
-		if w := windowOf(&result); result.Deleted {
-			delete(r.earlier, w)
-		} else if r.wants(w.end) {
-			r.earlier[w] = true
+		for result := range output.Unpack(m) {
+			r.noteEarlier(result)
 		}
 		if len(r.earlier) > limit.RereadWindows {
 			return errTooManyWindows
 		}
 		return nil
 	})
+}
+
+// noteEarlier applies one of the sink's results to r.earlier.
+func (r *Recomputer) noteEarlier(m *jetstream.Message) {
+	t, _ := output.TimeOf(m, output.Time)
+	if m.Header.Get(output.Pipeline) != r.spec.Name || !r.wants(t+1) && !bytes.Contains(m.Data, []byte(`"replaces"`)) {
+		return
+	}
+	result, isResult := output.ReadResult(m.Data)
+	if !isResult || m.Header.Get(output.Reason) != "" {
+		return
+	}
+	for _, old := range result.Replaces {
+		delete(r.earlier, window{result.Key, old.Start.UnixNano(), old.End.UnixNano()})
+	}
+	if w := windowOf(&result); result.Deleted {
+		delete(r.earlier, w)
+	} else if r.wants(w.end) {
+		r.earlier[w] = true
+	}
 }
 
 func (r *Recomputer) newEncoder(d *stored.Definition) *output.Encoder {
@@ -286,7 +293,7 @@ func (r *Recomputer) send(ctx context.Context, m jetstream.Message) error {
 	if r.digest.Outputs == r.sent.Outputs && r.digest != r.sent {
 		return errOtherResults
 	}
-	r.batch = append(r.batch, sinkwriter.Entry{Message: m, Digest: r.digest, Path: &stored.ReplayPath{}, Result: true})
+	r.batch = append(r.batch, sinkwriter.Entry{Message: m, Digest: r.digest, Path: &stored.ReplayPath{}, Results: 1})
 	if len(r.batch) < sinkwriter.BatchMessages-1 {
 		return nil
 	}

@@ -1,6 +1,7 @@
 package reread
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -76,14 +77,21 @@ func (p *pass) takeRecomputedInput(ctx context.Context) (recomputedInput, error)
 
 type accept = func(*jetstream.Message) (bool, error)
 
+// unlessReplaced also takes the replaced results out of a pack.
 func unlessReplaced(accepts accept, recomputed map[window]*jetstream.Message) accept {
 	return func(m *jetstream.Message) (bool, error) {
-		accepted, err := accepts(m)
-		if r, isResult := output.ReadResult(m.Data); accepted && isResult {
-			_, replaced := recomputed[windowOf(&r)]
-			return !replaced, err
+		if accepted, err := accepts(m); !accepted || err != nil {
+			return false, err
 		}
-		return accepted, err
+		var kept [][]byte
+		for result := range output.Unpack(m) {
+			r, isResult := output.ReadResult(result.Data)
+			if _, replaced := recomputed[windowOf(&r)]; !isResult || !replaced {
+				kept = append(kept, result.Data)
+			}
+		}
+		m.Data = bytes.Join(kept, []byte("\n"))
+		return len(kept) > 0, nil
 	}
 }
 

@@ -131,7 +131,9 @@ func (e *execution) processRedriven() error {
 	e.observer.redriven(s.base.Redriven, s.engine.Counts().Since(before))
 	e.checkpointer.stale = len(s.base.Pending) > 0
 	s.base.Pending = nil
-	e.committer.outbox.flush()
+	if err := e.flushOutputs(); err != nil {
+		return err
+	}
 	if !e.recovering {
 		return e.endRecovery()
 	}
@@ -154,7 +156,9 @@ func (e *execution) process(j *job) (err error) {
 		return err
 	}
 	e.state.position = next.Position
-	e.committer.outbox.flush()
+	if err := e.flushOutputs(); err != nil {
+		return err
+	}
 	if e.recovering && !next.moreToReplay {
 		e.recovering = false
 		return e.endRecovery()

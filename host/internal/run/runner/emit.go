@@ -39,17 +39,18 @@ func (e *execution) emit(o *engine.Output) error {
 	case !forSink:
 	case digest.Outputs > e.sent.Outputs:
 		var span trace.SpanContext
+		entry := sinkwriter.Entry{Message: m, Digest: *digest, Path: e.replayPath}
 		if isResult {
-			span = e.steps.traceResult(o, &m, e.encoder)
+			entry.Results, span = 1, e.steps.traceResult(o, &entry.Message, e.encoder)
 			e.observer.resultQueued()
 		}
-		return e.enqueue(sinkwriter.Entry{Message: m, Digest: *digest, Path: e.replayPath, Result: isResult}, span)
+		return e.send(o, entry, span)
 	case digest.Outputs == e.sent.Outputs && digest.Hash != e.sent.Hash:
 		return e.diverged("other outputs than were sent")
 	case isResult:
 		e.observer.countSent(1)
 		if e.committer.bucket != nil {
-			e.recovered = append(e.recovered, sinkwriter.Entry{Message: m, Result: true})
+			e.recovered = append(e.recovered, sinkwriter.Entry{Message: m, Results: 1})
 		}
 	}
 	if len(e.recovered) >= sinkwriter.BatchMessages {

@@ -60,6 +60,7 @@ type execution struct {
 	recovering   bool
 	recovered    []sinkwriter.Entry // results that earlier runs have sent, and that the sink's bucket may lack
 	replayPath   *stored.ReplayPath // leads to the end of the current step, and goes into the marker with its outputs
+	pack         openPack
 	// enqueue hands an output to the committer, and waits while the committer's queue is full.
 	enqueue func(sinkwriter.Entry, trace.SpanContext) error
 }

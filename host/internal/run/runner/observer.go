@@ -245,9 +245,7 @@ func (o *observer) countSent(results int) {
 func (o *observer) entriesStored(entries []sinkwriter.Entry) {
 	results := 0
 	for i := range entries {
-		if entries[i].Result {
-			results++
-		}
+		results += entries[i].Results
 	}
 	o.countSent(results)
 	o.queued.Add(-int64(results))

@@ -24,8 +24,18 @@ func NewRecords(p *spec.Pipeline) *Records {
 	return r
 }
 
-// Add puts a message of one source into a batch.
+// Add puts a message of one source into a batch. Each packed result of an upstream pipeline is a record of its own.
 func (r *Records) Add(b *engine.Batch, input int, m *jetstream.Message, redriven bool) {
+	if r.sources[input].Pipeline == "" {
+		r.addOne(b, input, m, redriven)
+		return
+	}
+	for result := range output.Unpack(m) {
+		r.addOne(b, input, result, redriven)
+	}
+}
+
+func (r *Records) addOne(b *engine.Batch, input int, m *jetstream.Message, redriven bool) {
 	headers := r.buffer[:0]
 	for _, f := range m.Header {
 		headers = (&abi.Header{Name: []byte(f.Name), Value: []byte(f.Value)}).Append(headers)

@@ -77,9 +77,10 @@ func (r *Runner) originalRecord(ctx context.Context, sources []sourcereader.Sour
 	if err != nil && !errors.Is(err, jetstream.ErrNoMessage) {
 		return stored.Pending{}, false, err
 	}
-	if source.Seq != seq || source.Subject != subject || !omitted && string(source.Data) != string(m.Data) {
+	isOneOfPack := p.Sources[input].Pipeline != "" && output.IsPacked(&source)
+	if source.Seq != seq || source.Subject != subject || isOneOfPack || !omitted && string(source.Data) != string(m.Data) {
 		if omitted {
-			r.log.Warn("a rejected record is too big to have been kept and has left its source", "position", seq)
+			r.log.Warn("a rejected record is too big to have been kept, and is no longer a message of its source", "position", seq)
 			return stored.Pending{}, false, nil
 		}
 		source = jetstream.Message{Time: m.Time, Data: m.Data}

@@ -105,17 +105,18 @@ func (w *Writer) Offer(ctx context.Context, outputs []sinkwriter.Entry) error {
 	}
 	newest := map[string]jetstream.Message{}
 	for i := range outputs {
-		if !outputs[i].Result {
+		if outputs[i].Results == 0 {
 			continue
 		}
-		data := outputs[i].Message.Data
-		r, ok := output.ReadResult(data)
-		if !ok {
-			return fmt.Errorf("write to bucket %s: %.100q is no result", w.sink.Bucket, data)
-		}
-		m := w.entryOf(&r, data)
-		if old, has := newest[r.Key]; !has || rankOf(&m).replaces(rankOf(&old)) {
-			newest[r.Key] = m
+		for result := range output.Unpack(&outputs[i].Message) {
+			r, ok := output.ReadResult(result.Data)
+			if !ok {
+				return fmt.Errorf("write to bucket %s: %.100q is no result", w.sink.Bucket, result.Data)
+			}
+			m := w.entryOf(&r, result.Data)
+			if old, has := newest[r.Key]; !has || rankOf(&m).replaces(rankOf(&old)) {
+				newest[r.Key] = m
+			}
 		}
 	}
 	return w.retrier.Do(ctx, "write to bucket "+w.sink.Bucket, func() error {

@@ -18,12 +18,12 @@ import (
 	"github.com/wasmark/wasmark/host/internal/stored"
 )
 
-// Entry is an output on its way to the sink.
+// Entry is an output, or a pack of results, on its way to the sink.
 type Entry struct {
 	Message jetstream.Message   // with no subject, the output is only counted
 	Digest  stored.OutputDigest // of the outputs up to and including this one
 	Path    *stored.ReplayPath  // to the end of the step that gave it
-	Result  bool                // false for a late record, a rejection or a watermark
+	Results int                 // how many the message holds: 0 for a late record, a rejection or a watermark
 }
 
 // Writer commits for one run of one pipeline. It is not safe for concurrent use.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
+	"github.com/wasmark/wasmark/host/internal/run/output"
 )
 
 const (
@@ -17,7 +18,8 @@ const (
 	searchedMessages, searchedBytes = 2000, 8 << 20
 )
 
-// newestSearch finds the newest messages of one kind in a stream, which JetStream can only read forwards.
+// newestSearch finds the newest messages of one kind in a stream, which JetStream can only read forwards. Each packed result
+// counts as a message.
 type newestSearch struct {
 	conn           *natsclient.Conn
 	stream, filter string
@@ -62,18 +64,28 @@ func (s *newestSearch) after(ctx context.Context, position jetstream.StreamPosit
 	if err != nil {
 		return nil, err
 	}
-	found.skipped, found.estimated = unread, unread > 0
-	return found, jetstream.ReadRange(ctx, s.conn, s.stream, s.filter, from, info.Last, func(m *jetstream.Message) error {
-		if !s.wants(m) {
-			return nil
+	var messages, outputs uint64
+	err = jetstream.ReadRange(ctx, s.conn, s.stream, s.filter, from, info.Last, func(m *jetstream.Message) error {
+		messages++
+		for one := range output.Unpack(m) {
+			outputs++
+			if s.wants(one) {
+				found.add(one)
+			}
 		}
-		if len(found.messages) == maxNewestMessages {
-			found.messages = found.messages[1:]
-			found.skipped++
-		}
-		found.messages = append(found.messages, *m)
 		return nil
 	})
+	// The messages that were not read are taken to be packed like those that were.
+	found.skipped, found.estimated = found.skipped+unread*max(outputs, 1)/max(messages, 1), unread > 0
+	return found, err
+}
+
+func (n *newest) add(m *jetstream.Message) {
+	if len(n.messages) == maxNewestMessages {
+		n.messages = n.messages[1:]
+		n.skipped++
+	}
+	n.messages = append(n.messages, *m)
 }
 
 // positionIsLost reports whether the stream was recreated or lost its newest messages. The position's sequence number may then

@@ -51,6 +51,7 @@ type outputGap struct {
 type outputRow struct {
 	api.Sample
 	Sequence   uint64 `json:"sequence"`
+	Following  int    `json:"following,omitempty"` // how many results follow this one in its message
 	Timing     string `json:"timing,omitempty"`
 	Revision   uint64 `json:"revision,omitempty"`
 	Partial    bool   `json:"partial,omitempty"`
@@ -113,12 +114,15 @@ func (r *router) outputPage(ctx context.Context, name, kind, after string) (*out
 	if after != "" && !found.restarted {
 		page.Gap = outputGap{Skipped: found.skipped, Estimated: found.estimated, Removed: found.removed}
 	}
-	for _, m := range slices.Backward(found.messages) {
+	for i, m := range slices.Backward(found.messages) {
+		row := sampleRow(&m)
 		if kind == "results" {
-			page.Rows = append(page.Rows, resultRow(&m))
-		} else {
-			page.Rows = append(page.Rows, sampleRow(&m))
+			row = resultRow(&m)
 		}
+		if i+1 < len(found.messages) && found.messages[i+1].Seq == m.Seq {
+			row.Following = page.Rows[len(page.Rows)-1].Following + 1
+		}
+		page.Rows = append(page.Rows, row)
 	}
 	return page, nil
 }

@@ -62,7 +62,7 @@ func (r *router) newestResult(ctx context.Context, d *stored.Definition, key str
 	}
 	if m, err := r.Conn.Last(ctx, stream, subject); err != nil {
 		return nil, err
-	} else if isResult(&m) {
+	} else if !output.IsPacked(&m) && isResult(&m) {
 		return &m, nil
 	}
 	if stream != p.Sink.Stream {

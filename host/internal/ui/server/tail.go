@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"iter"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -27,6 +28,7 @@ type follower struct {
 	broker         jetstream.Broker
 	stream, filter string
 	wants          func(*jetstream.Message) bool
+	unpacks        bool // each packed result is sent as a message of its own
 
 	created int64 // 0 until the stream exists
 	next    uint64
@@ -114,7 +116,7 @@ func (r *router) pipelineFollower(ctx context.Context, in *api.Tail) (*follower,
 	wants := func(m *jetstream.Message) bool {
 		return m.Header.Get(output.Pipeline) == d.Name && r.Admin.Sees(ctx, d.Name)
 	}
-	return &follower{broker: r.Conn, stream: p.Sink.Stream, filter: filter, wants: wants}, nil
+	return &follower{broker: r.Conn, stream: p.Sink.Stream, filter: filter, wants: wants, unpacks: true}, nil
 }
 
 // outputFilter returns the subjects of a pipeline's results, late or rejected records. It is empty if they are not kept.
@@ -186,11 +188,14 @@ func (f *follower) follow(ctx context.Context, in *api.Tail, lines *json.Encoder
 		for i := range messages {
 			m := &messages[i]
 			f.next = m.Seq + 1
-			if f.wants(m) {
-				if err := lines.Encode(api.TailLine{Message: storedOf(f.stream, m)}); err != nil {
+			for one := range f.linesOf(m) {
+				if err := lines.Encode(api.TailLine{Message: storedOf(f.stream, one)}); err != nil {
 					return err
 				}
 				sent++
+				if sent == in.Count {
+					break
+				}
 			}
 			if done() {
 				return nil
@@ -199,6 +204,17 @@ func (f *follower) follow(ctx context.Context, in *api.Tail, lines *json.Encoder
 		flush()
 	}
 	return ctx.Err()
+}
+
+// linesOf yields what is sent for a message of the stream.
+func (f *follower) linesOf(m *jetstream.Message) iter.Seq[*jetstream.Message] {
+	switch {
+	case !f.wants(m):
+		return slices.Values([]*jetstream.Message{})
+	case f.unpacks:
+		return output.Unpack(m)
+	}
+	return slices.Values([]*jetstream.Message{m})
 }
 
 // batches yields the messages from f.next on. It reopens the consumer after a reconnection or a leader election.

@@ -166,8 +166,9 @@ function gapRow({ skipped, estimated, removed }, kind) {
 
 /** @param {OutputRow} r */
 export function resultRow(r) {
-  if (!r.start || !r.end) return h("tr", { "data-key": r.sequence }, h("td", { colspan: 4, class: "mono" }, r.value));
-  return windowRow(r.sequence, { ...r, start: r.start, end: r.end }, timingBadge(r));
+  const id = `${r.sequence}.${r.following ?? 0}`;
+  if (!r.start || !r.end) return h("tr", { "data-key": id }, h("td", { colspan: 4, class: "mono" }, r.value));
+  return windowRow(id, { ...r, start: r.start, end: r.end }, timingBadge(r));
 }
 
 /** @param {OutputRow} r */

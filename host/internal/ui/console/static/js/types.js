@@ -24,7 +24,8 @@
  *   late?: Sample[], rejected?: Sample[]
  * }} Status
  * @typedef {Sample & {
- *   sequence: number, timing?: string, revision?: number, partial?: boolean, recomputed?: boolean, deleted?: boolean, value?: string
+ *   sequence: number, following?: number, timing?: string, revision?: number, partial?: boolean, recomputed?: boolean,
+ *   deleted?: boolean, value?: string
  * }} OutputRow
  * @typedef {Bounds & {fired?: boolean, partial?: boolean, value?: string, failure?: string}} KeyWindow
  * @typedef {{windows: KeyWindow[], more?: boolean, from_checkpoint?: boolean, newest?: OutputRow, newest_unknown?: string}} KeyPage
