@@ -2,19 +2,13 @@ package e2e
 
 import (
 	"bytes"
-	"crypto/ed25519"
-	"crypto/rand"
-	"crypto/x509"
 	"encoding/json"
-	"encoding/pem"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/wasmark/wasmark/e2e/internal/harness"
 )
@@ -97,26 +91,10 @@ func TestTheAPIWithoutTokens(t *testing.T) {
 	want(503, "GET", "/readyz")
 }
 
-// selfSigned returns the files of a certificate for 127.0.0.1 and of its key.
-func selfSigned(t *testing.T) (cert, key string) {
-	t.Helper()
-	public, private, err := ed25519.GenerateKey(nil)
-	harness.Must(t, "make a key", err)
-	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
-	certDER, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	harness.Must(t, "make a certificate", err)
-	keyDER, err := x509.MarshalPKCS8PrivateKey(private)
-	harness.Must(t, "write the key", err)
-	file := func(kind string, der []byte) string {
-		return harness.File(t, "api.pem", string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})))
-	}
-	return file("CERTIFICATE", certDER), file("PRIVATE KEY", keyDER)
-}
-
 func TestTokensAndTLS(t *testing.T) {
 	t.Parallel()
 	const adminToken, readToken = "hunter2-may-change", "hunter2-may-look"
-	cert, key := selfSigned(t)
+	cert, key := harness.SelfSigned(t)
 	host := harness.NewHost(t, []string{"WASMARK_API_ADMIN_TOKEN=" + adminToken, "WASMARK_API_READ_TOKEN=" + readToken, "WASMARK_TOKEN=hunter2-for-nats"},
 		"--api-cert", cert, "--api-key", key, "--log-level", "debug")
 	host.Restart()

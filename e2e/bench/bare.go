@@ -4,50 +4,41 @@ import (
 	"context"
 	"fmt"
 	"runtime/debug"
+	"slices"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/wasmark/wasmark/e2e/internal/harness"
 )
 
 // A bareConsumer has the stream delivered, in order and without acks, to a
 // callback that only counts.
-type bareConsumer struct {
-	name  string
-	start func(ctx context.Context, c *harness.Client, count func()) error
+type bareConsumer func(ctx context.Context, c *harness.Client, count func()) error
+
+// consumeBare returns the time of the faster consumer.
+func (l *backlog) consumeBare(secure bool) time.Duration {
+	client := l.connect(secure)
+	defer client.NC.Close()
+	var times []time.Duration
+	for _, start := range []bareConsumer{consumePush, consumePull} {
+		times = append(times, l.readBare(client, start, func(int) {}))
+	}
+	return slices.Min(times)
 }
 
-// The fastest of these is the ceiling.
-var bareConsumers = []bareConsumer{{"push", consumePush}, {"pull", consumePull}}
-
-// consumeBare reads the stream as serve does: from a server in the same process,
-// over loopback TCP.
-func (b *bench) consumeBare(dataDir string, c bareConsumer) time.Duration {
+// readBare reads the bids, and calls progress with the count after each.
+func (l *backlog) readBare(client *harness.Client, start bareConsumer, progress func(read int)) time.Duration {
 	defer debug.SetGCPercent(debug.SetGCPercent(400)) // its live heap is small, so the default collects often
-	s, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, JetStream: true, StoreDir: dataDir,
-		NoSigs: true})
-	harness.Must(b, "make a server", err)
-	defer s.WaitForShutdown()
-	defer s.Shutdown()
-	s.Start()
-	if !s.ReadyForConnections(harness.Timeout) {
-		b.Fatalf("the server did not start")
-	}
-	client := harness.Connect(b, s.ClientURL())
-	defer client.NC.Close()
-	if stored := client.Info(eventStream).State.Msgs; stored != uint64(b.events) {
-		b.Fatalf("the stream holds %d events, want %d", stored, b.events)
-	}
-
-	ctx, cancel := context.WithTimeout(b.Context(), harness.Timeout)
+	ctx, cancel := context.WithTimeout(l.Context(), harness.Timeout)
 	defer cancel()
-	done, left, began := make(chan time.Duration, 1), b.events, time.Now()
-	harness.Must(b, "start a consumer", c.start(ctx, client, func() {
-		left--
-		if left == 0 {
+	done, read, began := make(chan time.Duration, 1), 0, time.Now()
+	harness.Must(l, "start a consumer", start(ctx, client, func() {
+		read++
+		progress(read)
+		if read == l.bids {
 			done <- time.Since(began)
 		}
 	}))
@@ -55,9 +46,32 @@ func (b *bench) consumeBare(dataDir string, c bareConsumer) time.Duration {
 	case took := <-done:
 		return took
 	case <-ctx.Done():
-		b.Fatalf("the bare %s consumer did not get every event: %v", c.name, ctx.Err())
+		l.Fatalf("a bare consumer did not get every event: %v", ctx.Err())
 		return 0
 	}
+}
+
+// copyBare reads the bids, and meanwhile writes so many messages in atomic batches. It sends a batch once it has read that batch's share.
+func (l *backlog) copyBare(messages int) time.Duration {
+	client := l.connect(false)
+	defer client.NC.Close()
+	w := l.newBareWriter(client)
+	defer w.deleteStream()
+	batches := (messages + defaultBatch - 1) / defaultBatch
+	due, queued := make(chan int, batches), 0
+	var writing errgroup.Group
+	began := time.Now()
+	writing.Go(func() error { return w.write(due, 1) })
+	l.readBare(client, consumePull, func(read int) {
+		for ; queued < batches && read*batches >= (queued+1)*l.bids; queued++ {
+			due <- min(defaultBatch, messages-queued*defaultBatch)
+		}
+	})
+	close(due)
+	harness.Must(l, "write batches", writing.Wait())
+	took := time.Since(began)
+	w.check(messages)
+	return took
 }
 
 func consumePush(ctx context.Context, c *harness.Client, count func()) error {
@@ -74,18 +88,18 @@ func consumePush(ctx context.Context, c *harness.Client, count func()) error {
 	}
 	config := bareConfig
 	config.DeliverSubject, config.FlowControl, config.IdleHeartbeat = inbox, true, 5*time.Second
-	_, err = c.JS.CreatePushConsumer(ctx, eventStream, config)
+	_, err = c.JS.CreatePushConsumer(ctx, bidStream, config)
 	return err
 }
 
 // consumePull keeps two batches asked for, so that the server never waits.
 func consumePull(ctx context.Context, c *harness.Client, count func()) error {
 	const batch = 25_000
-	consumer, err := c.JS.CreateConsumer(ctx, eventStream, bareConfig)
+	consumer, err := c.JS.CreateConsumer(ctx, bidStream, bareConfig)
 	if err != nil {
 		return err
 	}
-	inbox, next := c.NC.NewInbox(), "$JS.API.CONSUMER.MSG.NEXT."+eventStream+"."+consumer.CachedInfo().Name
+	inbox, next := c.NC.NewInbox(), "$JS.API.CONSUMER.MSG.NEXT."+bidStream+"."+consumer.CachedInfo().Name
 	ask := func(n int) error { return c.NC.PublishRequest(next, inbox, fmt.Appendf(nil, `{"batch":%d}`, n)) }
 	received := 0
 	err = subscribe(c.NC, inbox, func(m *nats.Msg) {

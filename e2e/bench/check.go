@@ -49,12 +49,19 @@ func fileLines(t harness.T, path string) iter.Seq[string] {
 	return strings.FieldsFuncSeq(string(data), func(r rune) bool { return r == '\n' })
 }
 
+// addLine takes a result as it is written.
+func (d *digest) addLine(_ harness.T, text string) { d.addRow(text) }
+
+// check fails unless a side's results are those of d.
+func (d *digest) check(t harness.T, side string, got digest) {
+	if got != *d {
+		t.Fatalf("%s: its %d results are not the expected %d (digest %x, want %x)", side, got.results, d.results, got.hash, d.hash)
+	}
+}
+
 // check holds every side to the same plain computation, and so to each other.
 func (in *input) check(t harness.T, side string, got digest) {
-	if got != in.want {
-		t.Fatalf("%s: the %d results of %s are not the expected %d (digest %x, want %x)",
-			in.name, got.results, side, in.want.results, got.hash, in.want.hash)
-	}
+	in.want.check(t, in.name+": "+side, got)
 }
 
 // expected computes the results in the plainest way, with all events in hand.

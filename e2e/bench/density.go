@@ -21,9 +21,27 @@ const (
 	// denseSpell is the default time between checkpoints, so that a spell of load holds one of each pipeline.
 	denseSpell = 30
 
+	fleetPipelines = 10_000
+	fleetPeriod    = 2  // seconds
+	fleetSpell     = 90 // seconds
+
 	uploadedPipelines = 500
 	uploadedSpell     = 61 // seconds
 )
+
+// measureFleet runs very many pipelines on a host whose broker has a process of its own.
+func measureFleet(b *bench) {
+	server := harness.NATS(b)
+	defer server.Kill()
+	d := b.startFleet(fleetPipelines, stats, "--nats", server.URL())
+	d.period = fleetPeriod
+	busy := b.cores(d.host, func() { d.feed(fleetSpell) })
+	d.check()
+	work := fmt.Sprintf("%s `builtin:stats` pipelines, a record every %d s each: ", thousands(fleetPipelines), fleetPeriod)
+	b.add(work+"peak memory", memory(d.host.Usage().Peak), "", figure{}).goal = "under 2,048 MiB"
+	b.add(work+"CPU", busy, "", figure{})
+	d.close()
+}
 
 // measureDensity runs thousands of small pipelines on one host with its embedded
 // broker: under load, through a crash and a clean restart, and in silence.
@@ -68,10 +86,11 @@ type denseFleet struct {
 	host      *harness.Host
 	client    *harness.Client
 	pipelines int
+	period    int // the seconds between two records of a pipeline
 	seconds   int // of records sent
 }
 
-func (b *bench) startFleet(pipelines int, plugin string) *denseFleet {
+func (b *bench) startFleet(pipelines int, plugin string, flags ...string) *denseFleet {
 	specs := b.TempDir()
 	for i := range pipelines {
 		spec := fmt.Appendf(nil, `name: p%d
@@ -82,11 +101,11 @@ sink: {stream: OUT, subject: out.p%[1]d}
 `, i, plugin, denseWindow)
 		harness.Must(b, "write a pipeline", os.WriteFile(filepath.Join(specs, fmt.Sprintf("p%d.yaml", i)), spec, 0o600))
 	}
-	host := harness.Serve(b)
-	d := &denseFleet{bench: b, host: host, client: harness.Connect(b, host.NATS), pipelines: pipelines}
+	host := harness.Serve(b, flags...)
+	d := &denseFleet{bench: b, host: host, client: harness.Connect(b, host.NATS), pipelines: pipelines, period: 1}
 	d.client.CreateStream(jetstream.StreamConfig{Name: "IN", Subjects: []string{"in.*"}})
 	host.Stop()
-	d.restart(specs)
+	d.restart(append(flags, specs)...)
 	return d
 }
 
@@ -134,16 +153,16 @@ func (d *denseFleet) restart(args ...string) time.Duration {
 
 func denseValue(pipeline, second int) int { return (pipeline*31 + second*17) % 1000 }
 
-// feed sends each pipeline a record a second, spread evenly over the second.
+// feed sends each pipeline a record in each period, spread evenly over it.
 func (d *denseFleet) feed(seconds int) {
 	const burst = 10
 	began := time.Now()
 	d.client.PublishAll(func(yield func(*nats.Msg) bool) {
-		for n := range seconds * d.pipelines {
+		for n := range seconds / d.period * d.pipelines {
 			if n%burst == 0 {
-				time.Sleep(time.Until(began.Add(time.Duration(n) * time.Second / time.Duration(d.pipelines))))
+				time.Sleep(time.Until(began.Add(time.Duration(n*d.period) * time.Second / time.Duration(d.pipelines))))
 			}
-			pipeline, second := n%d.pipelines, d.seconds+n/d.pipelines
+			pipeline, second := n%d.pipelines, d.seconds+n/d.pipelines*d.period
 			record := event{id: n, ts: firstTime + 1000*int64(second) + 1, value: int64(denseValue(pipeline, second))}.json()
 			if !yield(&nats.Msg{Subject: fmt.Sprint("in.p", pipeline), Data: record}) {
 				return
@@ -155,19 +174,20 @@ func (d *denseFleet) feed(seconds int) {
 
 // check fails unless every pipeline has sent each closed window once, in order and with the right values.
 func (d *denseFleet) check() {
-	windows, sent := (d.seconds-1)/denseWindow, make([]int, d.pipelines)
+	windows, sent := (d.seconds-d.period)/denseWindow, make([]int, d.pipelines)
 	for _, m := range d.client.Await("OUT", "out.*", windows*d.pipelines) {
 		var pipeline int
 		var got struct{ Value struct{ N, Total int } }
 		_, err := fmt.Sscanf(m.Subject, "out.p%d", &pipeline)
 		harness.Must(d, "read "+m.Subject, errors.Join(err, json.Unmarshal([]byte(m.Data), &got)))
 		total := 0
-		for second := range denseWindow {
+		for second := 0; second < denseWindow; second += d.period {
 			total += denseValue(pipeline, sent[pipeline]*denseWindow+second)
 		}
 		sent[pipeline]++
-		if got.Value.N != denseWindow || got.Value.Total != total || sent[pipeline] > windows {
-			d.Fatalf("result %d of p%d should have %d records and a total of %d: %s", sent[pipeline], pipeline, denseWindow, total, m.Data)
+		if got.Value.N != denseWindow/d.period || got.Value.Total != total || sent[pipeline] > windows {
+			d.Fatalf("result %d of p%d should have %d records and a total of %d: %s", sent[pipeline], pipeline, denseWindow/d.period,
+				total, m.Data)
 		}
 	}
 }

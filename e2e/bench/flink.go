@@ -30,7 +30,7 @@ func (b *bench) flink(in *input) (speed, peak figure) {
 
 func (b *bench) runFlink(in *input) (speed, peak figure) {
 	results := filepath.Join(b.TempDir(), "results.tsv")
-	args := []string{filepath.Join(harness.Root(b), "e2e", "bench", "flink", "run"), "--input", in.path, "--output", results, "--periodic"}
+	args := []string{b.path("flink", "run"), "Peer", "--input", in.path, "--output", results, "--periodic"}
 	for name, value := range map[string]int64{
 		"--runs": int64(max(b.runs, flinkLeastRuns)), "--lag": lag, "--size": in.size, "--slide": in.slide, "--gap": in.gap,
 	} {

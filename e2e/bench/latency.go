@@ -2,11 +2,7 @@ package main
 
 import (
 	"fmt"
-	"strconv"
 	"time"
-
-	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/wasmark/wasmark/e2e/internal/harness"
 )
@@ -14,48 +10,46 @@ import (
 const (
 	latencyRate    = 20_000
 	latencyKeys    = 100
-	latencyWindows = 1000
-	bareBatches    = 500
+	latencySamples = 500 // in each run
 )
 
 // measureLatency sets a pipeline's latency against that of the write it ends in.
 func measureLatency(b *bench) {
-	host := harness.Serve(b)
+	server := harness.NATS(b)
+	defer server.Kill()
+	host := harness.Serve(b, "--nats", server.URL())
 	defer host.Stop()
-	client := harness.Connect(b, host.NATS)
+	client := harness.Connect(b, server.URL())
 	defer client.NC.Close()
 	p := probe{bench: b, client: client, keys: latencyKeys, rate: latencyRate}
 	p.start(host)
-	ours := p.typical(latencyWindows)
-	bare := b.bareBatches(client, client.Read(probeSink, probeSink+".orders."+keyName(0))[0])
-	b.Logf("a window's results: %s\na bare atomic batch: %s", ours, bare)
-	b.add(fmt.Sprintf("From a window's closing record to its %d results, at %s records/s, p99", latencyKeys, thousands(latencyRate)),
-		ours.percentile(99), "bare atomic batch", bare.percentile(99))
+	var ours, theirs []figure
+	for range b.runs {
+		b.settle()
+		windows := p.run(latencySamples)
+		b.settle()
+		bare := b.bareLatencies(client)
+		b.Logf("a window's results: %s\na bare atomic batch: %s", windows, bare)
+		ours, theirs = append(ours, windows.percentile(99)), append(theirs, bare.percentile(99))
+	}
+	b.addPairs(fmt.Sprintf("From a window's closing record to its %d stored results, at %s records/s, p99", latencyKeys, thousands(latencyRate)),
+		ours, "bare atomic batch", theirs).goal = "2 or less"
 }
 
-// bareBatches writes as many copies of a result as a window has, again and
-// again, to a broker with nothing else to do. It returns the times from the
-// first being sent to the last being stored.
-func (b *bench) bareBatches(client *harness.Client, result harness.Message) (times latencies) {
-	const name = "BARE"
-	client.CreateStream(jetstream.StreamConfig{Name: name, Subjects: []string{name}, AllowAtomicPublish: true})
+// bareLatencies writes as many messages as a window has results, as often as windows close, to a broker with nothing else to do.
+// It returns the times from the first being sent to the last being stored.
+func (b *bench) bareLatencies(client *harness.Client) (times latencies) {
+	w := b.newBareWriter(client)
+	defer w.deleteStream()
 	var sent []time.Time
-	for batch := range bareBatches {
-		time.Sleep(samplePause)
+	for range latencySamples {
 		sent = append(sent, time.Now())
-		m := &nats.Msg{Subject: name, Header: result.Header, Data: []byte(result.Data)}
-		m.Header.Set("Nats-Batch-Id", strconv.Itoa(batch))
-		m.Header.Del("Nats-Batch-Commit")
-		for i := 1; i < latencyKeys; i++ {
-			m.Header.Set("Nats-Batch-Sequence", strconv.Itoa(i))
-			harness.Must(b, "send a batch", client.NC.PublishMsg(m))
-		}
-		m.Header.Set("Nats-Batch-Sequence", strconv.Itoa(latencyKeys))
-		m.Header.Set("Nats-Batch-Commit", "1")
-		_, err := client.JS.PublishMsg(b.Context(), m)
-		harness.Must(b, "commit a batch", err)
+		ack, err := w.send(latencyKeys)
+		harness.Must(b, "send a batch", err)
+		harness.Must(b, "commit a batch", awaitAck(ack))
+		time.Sleep(time.Until(sent[len(sent)-1].Add(probeWindow)))
 	}
-	stored := client.Await(name, name, bareBatches*latencyKeys)
+	stored := client.Await(bareStream, bareStream, latencySamples*latencyKeys)
 	for batch, at := range sent {
 		times = append(times, stored[(batch+1)*latencyKeys-1].Time.Sub(at))
 	}

@@ -9,7 +9,10 @@ import (
 	"io"
 	"maps"
 	"os"
+	"os/exec"
 	"os/signal"
+	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
@@ -20,14 +23,19 @@ import (
 
 // measurements each have a file of their own.
 var measurements = map[string]func(*bench){
+	"live":    measureLive,
+	"nexmark": measureNexmark,
+	"latency": measureLatency,
+	"fleet":   measureFleet,
+	"batches": measureBatches,
+	"publish": measurePublish,
+
 	"replay":     measureReplay,
 	"rust":       measureRust,
 	"sliding":    measureSliding,
 	"features":   measureFeatures,
 	"join":       measureJoin,
-	"serve":      measureServe,
 	"beside":     measureBeside,
-	"latency":    measureLatency,
 	"start":      measureStart,
 	"windows":    measureWindows,
 	"scaling":    measureScaling,
@@ -55,21 +63,20 @@ var measurements = map[string]func(*bench){
 	"console": measureConsole,
 }
 
-// headline is the table of docs/performance.md.
-const headline = "replay,rust,sliding,serve,beside,latency,start,windows,scaling,density,uploaded,neighbours,shards," +
-	"checkpoint,spill,spill-rate,accumulators,reshard,features,join,apply,get"
+// headline is the first table of docs/performance.md.
+const headline = "live,latency,fleet,nexmark"
 
 func main() {
 	if report := os.Getenv(usageVariable); report != "" {
 		os.Exit(runAndReport(report, os.Args[1:]))
 	}
 	b := &bench{inputs: map[string]*input{}}
-	chosen := flag.String("measure", headline, "what to measure, with commas between; there are also guarantee, writes, takeover, "+
-		"handover, restore, swap, tracing and console")
+	chosen := flag.String("measure", headline, "what to measure, with commas between: "+strings.Join(slices.Sorted(maps.Keys(measurements)), ", "))
+	questions := flag.String("questions", "q5,q7,q8,q11,q15,q16,q17,q19", "for nexmark")
 	loads := flag.String("workloads", "tumbling,many-keys,sessions", "for replay and guarantee; there is also sliding")
 	replicas := flag.String("replicas", "1,3", "for writes: 1 for a single server, 3 for a cluster")
 	flag.IntVar(&b.events, "events", 3_000_000, "events in each workload")
-	flag.IntVar(&b.runs, "runs", 3, "runs of each side, of which the best counts")
+	flag.IntVar(&b.runs, "runs", 5, "runs of each side")
 	flag.BoolVar(&b.withFlink, "flink", true, "run Flink beside replay")
 	flag.StringVar(&b.against, "against", "", "path of another wasmark binary, which replay and rust then alternate with in place of Flink")
 	flag.Parse()
@@ -82,6 +89,7 @@ func main() {
 				b.Fatalf("-events and -runs must be at least 1")
 			}
 			b.workloads = pick(b, workloads, *loads)
+			b.questions = pick(b, questionsByName(), *questions)
 			b.replicas = pick(b, map[string]int{"1": 1, "3": 3}, *replicas)
 			for _, measure := range pick(b, measurements, *chosen) {
 				measure(b)
@@ -102,10 +110,12 @@ type bench struct {
 
 	events, runs int
 	workloads    []workload
+	questions    []question
 	replicas     []int
 	withFlink    bool
 	against      string // the path of a binary to compare replay with, or empty
 	inputs       map[string]*input
+	auctionData  *auctionData // once it is written
 }
 
 func pick[T any](b *bench, known map[string]T, names string) (picked []T) {
@@ -124,11 +134,28 @@ func (b *bench) print(w io.Writer) {
 		return
 	}
 	b.table.print(w)
-	fmt.Fprintf(w, "\nRuns: %d, on %s. A rate is over %s events, and is the best run's unless its row says otherwise.\n", b.runs,
-		hardware(), thousands(float64(b.events)))
+	fmt.Fprintf(w, "\nRuns: %d, over %s events, on %s.\n", b.runs, thousands(float64(b.events)), hardware())
 }
 
-// rate logs one run, so that the spread behind the best can be seen.
+// path returns that of a file in this program's folder.
+func (b *bench) path(names ...string) string {
+	return filepath.Join(append([]string{harness.Root(b), "e2e", "bench"}, names...)...)
+}
+
+func (b *bench) text(names ...string) string {
+	data, err := os.ReadFile(b.path(names...))
+	harness.Must(b, "read a file", err)
+	return string(data)
+}
+
+// settle lets the disk and this process finish what earlier runs have left them. An atomic batch goes through files, and stalls
+// while the disk is busy.
+func (b *bench) settle() {
+	debug.FreeOSMemory()
+	_ = exec.CommandContext(b.Context(), "sync").Run() // not every system has it
+}
+
+// rate logs one run, so that the spread behind a row can be seen.
 func (b *bench) rate(what string, took time.Duration) figure { return b.rateOf(what, b.events, took) }
 
 func (b *bench) rateOf(what string, events int, took time.Duration) figure {

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"os/exec"
 	"slices"
 	"strings"
 	"time"
@@ -34,8 +33,7 @@ type probe struct {
 
 // start applies the pipeline, and returns once it has given results.
 func (p *probe) start(host *harness.Host) {
-	// An atomic batch goes through files, and stalls while the disk works off what was written before.
-	_ = exec.CommandContext(p.Context(), "sync").Run()
+	p.settle()
 	p.client.CreateStream(jetstream.StreamConfig{Name: probeStream, Subjects: []string{probeSubject}})
 	w := workload{name: "orders", size: probeWindow.Milliseconds()}
 	pipeline := w.pipeline() + route(probeStream, probeSink, w.name)

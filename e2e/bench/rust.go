@@ -30,7 +30,7 @@ func (b *bench) rustPlugin(file string, flags ...string) string {
 	built := b.TempDir()
 	cargo := exec.CommandContext(b.Context(), "cargo",
 		append([]string{"build", "--quiet", "--locked", "--release", "--target", target, "--target-dir", built}, flags...)...)
-	cargo.Dir, cargo.Stderr = filepath.Join(harness.Root(b), "e2e", "bench", "testdata", "rust"), os.Stderr
+	cargo.Dir, cargo.Stderr = b.path("testdata", "rust"), os.Stderr
 	if cargo.Err != nil {
 		b.Logf("the Rust plugin needs cargo, with the target %s; going on without it", target)
 		return ""

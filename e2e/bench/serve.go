@@ -11,23 +11,6 @@ import (
 
 const eventStream = "EVENTS"
 
-// measureServe sets a host that drains a backlog against a consumer that only
-// receives it. Every run of either has a newly started broker on the same files,
-// and they take turns, so that a slow spell of the machine hits both.
-func measureServe(b *bench) {
-	in := b.input(tumbling)
-	host := harness.Serve(b)
-	until := b.fill(host, tumbling)
-	var ours, ceiling figure
-	for run := range b.runs {
-		for _, c := range bareConsumers {
-			ceiling = faster(ceiling, b.rate("bare consumer, "+c.name, b.consumeBare(host.DataDir, c)))
-		}
-		ours = faster(ours, b.rate("serve", b.drain(host, in, "exactly_once", until, fmt.Sprint("run", run))))
-	}
-	b.add("`serve` draining a backlog, exactly-once", ours, "bare no-ack consumer", ceiling)
-}
-
 // fill stores the events and stops the host. It returns a time just after the last.
 func (b *bench) fill(host *harness.Host, w workload) time.Time {
 	b.Logf("%s: filling a stream", w.name)

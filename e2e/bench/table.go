@@ -53,7 +53,8 @@ type row struct {
 	ours     figure
 	baseline string
 	theirs   figure
-	ratio    float64 // 0 if a figure is missing
+	ratios   []float64 // one for each pair of runs, in order of size; none if a figure is missing
+	goal     string
 }
 
 type table struct{ rows []*row }
@@ -61,19 +62,24 @@ type table struct{ rows []*row }
 func (t *table) add(work string, ours figure, baseline string, theirs figure) *row {
 	r := &row{work: work, ours: ours, baseline: baseline, theirs: theirs}
 	if theirs.value > 0 {
-		r.ratio = ours.value / theirs.value
+		r.ratios = []float64{ours.value / theirs.value}
 	}
 	t.rows = append(t.rows, r)
 	return r
 }
 
-// addPairs adds a row for runs that were made in pairs. It shows the median of each side, and the median of the pairs' ratios.
-func (t *table) addPairs(work string, ours []figure, baseline string, theirs []figure) {
-	ratios := make([]figure, len(ours))
+// addPairs adds a row for runs that were made in pairs. It shows the median of each side, and the median and the range of the
+// pairs' ratios.
+func (t *table) addPairs(work string, ours []figure, baseline string, theirs []figure) *row {
+	r := t.add(work, median(ours), baseline, median(theirs))
+	r.ratios = nil
 	for i := range ours {
-		ratios[i].value = ours[i].value / theirs[i].value
+		if theirs[i].value > 0 {
+			r.ratios = append(r.ratios, ours[i].value/theirs[i].value)
+		}
 	}
-	t.add(work, median(ours), baseline, median(theirs)).ratio = median(ratios).value
+	slices.Sort(r.ratios)
+	return r
 }
 
 // median returns the middle figure, or the lower of the two in the middle.
@@ -83,17 +89,18 @@ func median(figures []figure) figure {
 }
 
 func (t *table) print(w io.Writer) {
-	fmt.Fprintln(w, "| Work | Wasmark | Baseline | Its figure | Ratio |\n| --- | ---: | --- | ---: | ---: |")
+	fmt.Fprintln(w, "| Work | Wasmark | Baseline | Its figure | Ratio | Goal |\n| --- | ---: | --- | ---: | ---: | --- |")
 	for _, r := range t.rows {
-		ratio := ""
-		if r.ratio > 0 {
-			ratio = fmt.Sprintf("%.2f", r.ratio)
+		ratio, theirs := "", ""
+		if n := len(r.ratios); n == 1 {
+			ratio = fmt.Sprintf("%.2f", r.ratios[0])
+		} else if n > 1 {
+			ratio = fmt.Sprintf("%.2f (%.2f to %.2f)", r.ratios[(n-1)/2], r.ratios[0], r.ratios[n-1])
 		}
-		theirs := ""
 		if r.baseline != "" {
 			theirs = r.theirs.String()
 		}
-		fmt.Fprintf(w, "| %s | %s | %s | %s | %s |\n", r.work, r.ours, r.baseline, theirs, ratio)
+		fmt.Fprintf(w, "| %s | %s | %s | %s | %s | %s |\n", r.work, r.ours, r.baseline, theirs, ratio, r.goal)
 	}
 }
 

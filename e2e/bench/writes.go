@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	latencySamples = 60
+	writeSamples = 60
 	// Between two samples, so that one does not queue behind the marker of the one before.
 	samplePause = 5 * time.Millisecond
 	burstKeys   = 5000
@@ -120,7 +120,7 @@ func (w *writer) fire(keys int) time.Duration {
 }
 
 func (w *writer) latency() (median, tail time.Duration) {
-	samples := make([]time.Duration, latencySamples)
+	samples := make([]time.Duration, writeSamples)
 	for i := range samples {
 		time.Sleep(samplePause)
 		samples[i] = w.fire(1)

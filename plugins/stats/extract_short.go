@@ -7,36 +7,32 @@ import (
 	"github.com/wasmark/wasmark/plugins/stats/internal/timecheck"
 	"github.com/wasmark/wasmark/plugins/stats/internal/word"
 	"github.com/wasmark/wasmark/sdk/eventtime"
-	"github.com/wasmark/wasmark/sdk/field"
 )
 
 // shortExtract is a short path for the commonest plan and record: a time and a key in fields, and aggregates of fields.
 // It writes the bytes that stats.appendEvent would, but makes fewer calls, which cost several times as much in Wasm as they do
 // natively. docs/performance.md has what it gains.
 type shortExtract struct {
-	time   *field.Value // nil if only a record that brings its own time can take this path
-	key    *field.Value // nil unless the key is one field
-	id     *field.Value
+	time   *column // nil if only a record that brings its own time can take this path
+	key    *column // nil unless the key is one field
+	id     *column
 	parser *eventtime.Parser
 }
 
 func shortExtractFor(s *stats) *shortExtract {
-	if s.where != nil || s.each != nil || s.partition != nil || s.watermark != nil || len(s.inEnvelope) > 0 ||
+	if s.where != nil || s.partition != nil || s.watermark != nil || len(s.inEnvelope) > 0 ||
 		slices.ContainsFunc(s.key, func(o *operand) bool { return o.column == nil }) {
 		return nil
 	}
-	short := &shortExtract{}
+	short := &shortExtract{time: s.timeColumn, key: s.keyColumn}
 	if s.timeColumn != nil {
-		short.time, short.parser = s.timeColumn.Value, s.time.parser
-	}
-	if s.keyColumn != nil {
-		short.key = s.keyColumn.Value
+		short.parser = s.time.parser
 	}
 	if s.id != nil {
 		if len(s.id) > 1 || s.id[0].column == nil || s.nullsAreGiven {
 			return nil
 		}
-		short.id = s.id[0].column.Value
+		short.id = s.id[0].column
 	}
 	if slices.ContainsFunc(s.inputs, func(in input) bool { return in.short.form == notShort }) {
 		return nil
@@ -44,16 +40,11 @@ func shortExtractFor(s *stats) *shortExtract {
 	return short
 }
 
-// extract takes the short path in place, and leaves any record that needs more to extractAny.
-func (s *stats) extract(dst []byte, r *abi.Record) ([]byte, error) {
-	if s.readsRecord {
-		if err := s.record.Read(r.Payload); err != nil {
-			return nil, explainPayload(r.Payload, err)
-		}
-	}
+// appendShort is appendEvent on the short path. It returns nil for an event that needs more.
+func (s *stats) appendShort(dst []byte, r *abi.Record) []byte {
 	short := s.short
-	if short == nil || short.time == nil && !r.HasTime {
-		return s.extractAny(dst, r)
+	if short.time == nil && !r.HasTime {
+		return nil
 	}
 	t, ok := r.Time, r.HasTime
 	if !ok {
@@ -72,21 +63,20 @@ func (s *stats) extract(dst []byte, r *abi.Record) ([]byte, error) {
 		key, plain = short.key.Plain()
 	} else if len(s.key) > 0 {
 		var err error
-		s.current = r.Payload
 		key, err = s.eventKey()
 		plain = err == nil
 	}
 	frame := len(dst)
 	value := frame + keyOffset + len(key) + 4 + 4 // after an empty partition and the value's length
 	if !ok || timecheck.Doubtful(t, r.HasArrival) || !plain || value > cap(dst) {
-		return s.extractAny(dst, r)
+		return nil
 	}
 	end := value
 	if len(s.inputs) > 0 {
 		var written int
 		end, written = putShortInputs(dst, value, s.inputs)
 		if written < len(s.inputs) {
-			return s.extractAny(dst, r)
+			return nil
 		}
 	}
 	if i := frame + keyOffset; len(key) < 8 {
@@ -105,11 +95,11 @@ func (s *stats) extract(dst []byte, r *abi.Record) ([]byte, error) {
 	if short.id != nil {
 		id, plain := short.id.Plain()
 		if !plain || len(id) == 0 {
-			return s.extractAny(dst, r)
+			return nil
 		}
 		dst = abi.AppendFrame(dst[:end], id)
 		end = len(dst)
 	}
 	word.Put32(dst, frame, uint32(end-frame-4))
-	return dst[:end], nil
+	return dst[:end]
 }

@@ -24,6 +24,9 @@ import (
 // readyTimeout is how long a started server may take to accept connections.
 const readyTimeout = 5 * time.Second
 
+// batchMessages is the most messages in an atomic batch. With the default of 1,000, a backlog of results is stored more slowly.
+const batchMessages = 10_000
+
 // Options configures the host's own broker.
 type Options struct {
 	DataDir string
@@ -147,6 +150,8 @@ func (o Options) serverOptions() (*server.Options, error) {
 		Username:      o.User,
 		Password:      string(o.Password),
 		Authorization: string(o.Token),
+
+		JetStreamLimits: server.JSLimitOpts{MaxBatchSize: batchMessages},
 	}, nil
 }
 

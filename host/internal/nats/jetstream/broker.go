@@ -36,6 +36,9 @@ type Broker interface {
 	Publish(ctx context.Context, stream string, msgs ...Message) (uint64, error)
 	// PublishAtomic stores all the messages at consecutive sequences, or none of them.
 	PublishAtomic(ctx context.Context, stream string, msgs []Message) (uint64, error)
+	// TakesBatch reports whether PublishAtomic could store so many messages at once. It stores nothing. The subject must be one
+	// of the stream's, and the stream must have taken a batch before.
+	TakesBatch(ctx context.Context, stream, subject string, messages int) bool
 	// Send hands messages to the broker and does not wait for them to be stored.
 	Send(ctx context.Context, msgs []Message) error
 	// Purge removes the messages that match filter and lie before a sequence. With 0, it removes all that match.

@@ -189,6 +189,11 @@ func (c Client) PublishAtomic(ctx context.Context, name string, msgs []jetstream
 	})
 }
 
+// TakesBatch reports whether a batch is within [MaxBatch].
+func (c Client) TakesBatch(_ context.Context, _, _ string, messages int) bool {
+	return messages <= MaxBatch
+}
+
 // Send stores each message in the stream that takes its subject, and drops it if none does.
 func (c Client) Send(ctx context.Context, msgs []jetstream.Message) error {
 	return c.intercept(ctx, func(bool) error {

@@ -178,7 +178,7 @@ func (pc *pullConsumer) take() ([]jetstream.Message, error) {
 // If the backlog is then removed, Read times out.
 func (pc *pullConsumer) pull(size int, backlog, filled bool) {
 	if backlog {
-		pc.conn.pulls.askedForBacklog()
+		pc.conn.pulls.askedForBacklog(pc, size)
 	}
 	request := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d`, pc.batch, size)
 	if !filled {

@@ -66,6 +66,18 @@ func (c *Conn) PublishAtomic(ctx context.Context, name string, msgs []jetstream.
 	return seq, err
 }
 
+// TakesBatch implements [jetstream.Broker].
+//
+// It sends the last message of such a batch alone. The server refuses that as too large if it is, and otherwise as incomplete.
+func (c *Conn) TakesBatch(ctx context.Context, name, subject string, messages int) bool {
+	_, err := c.exchange(ctx, name, []jetstream.Message{{Subject: subject}}, func(_ int, m *nats.Msg) bool {
+		m.Header.Set(batchIDHeader, rand.Text())
+		m.Header.Set(batchSequenceHeader, strconv.Itoa(messages))
+		return true
+	})
+	return hasCode(err, codeBatchIncomplete)
+}
+
 // sendBatch gives b a new id for each try.
 func (c *Conn) sendBatch(ctx context.Context, name string, b *sentBatch) (uint64, error) {
 	seq, err := c.tryBatch(ctx, name, b, false)

@@ -1,6 +1,7 @@
 package natsclient
 
 import (
+	"math"
 	"sync"
 	"time"
 )
@@ -19,6 +20,11 @@ const (
 	shrinkWithin = 5 * time.Second
 	// fullSpeed is about the most that one consumer reads, in bytes a second.
 	fullSpeed = 64 << 20
+	// The server is fastest with larger pulls still. So a consumer that has read about steadyBytes of a backlog in the last second,
+	// and is the only one with a backlog, gets an eighth of that at a time, up to steadyPullBytes. If that loses the connection, no
+	// consumer gets such pulls for steadyPause.
+	steadyBytes, steadyPullBytes = 32 << 20, 8 << 20
+	steadyPause                  = 24 * time.Hour
 	// liveFor is how long a consumer counts as live after it has received its stream's newest message.
 	liveFor = 5 * time.Second
 )
@@ -36,6 +42,10 @@ type pullSizer struct {
 	askedAt   time.Time
 	shrunkTo  int
 	shrunkAt  time.Time
+
+	asker      *pullConsumer // of the last pull from a backlog
+	askedBytes float64       // by that consumer since another has asked; they fade in about a second
+	pausedAt   time.Time
 }
 
 func (p *pullSizer) answered(after time.Duration) {
@@ -52,28 +62,51 @@ func (p *pullSizer) caughtUp(pc *pullConsumer) {
 	p.live, p.liveAt = pc, time.Now()
 }
 
-func (p *pullSizer) askedForBacklog() {
+func (p *pullSizer) askedForBacklog(pc *pullConsumer, size int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.askedAt = time.Now()
+	p.askedBytes = p.recentBytes(pc) + float64(size)
+	p.asker, p.askedAt = pc, time.Now()
+}
+
+// recentBytes needs the lock.
+func (p *pullSizer) recentBytes(pc *pullConsumer) float64 {
+	if pc != p.asker {
+		return 0
+	}
+	return p.askedBytes * math.Exp(-time.Since(p.askedAt).Seconds())
+}
+
+// isSteady needs the lock.
+func (p *pullSizer) isSteady(recentBytes float64) bool {
+	return recentBytes >= steadyBytes && time.Since(p.pausedAt) > steadyPause && time.Since(p.shrunkAt) > steadyPause
 }
 
 // disconnected shrinks pulls if one may have been too much for the server.
 func (p *pullSizer) disconnected() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if time.Since(p.askedAt) < shrinkWithin {
-		p.shrunkTo, p.shrunkAt, p.askedAt = max(p.ceiling()/4, minShrunkPullBytes), time.Now(), time.Time{}
+	switch {
+	case time.Since(p.askedAt) >= shrinkWithin:
+		return
+	case p.isSteady(p.askedBytes):
+		p.pausedAt = time.Now()
+	default:
+		p.shrunkTo, p.shrunkAt = max(p.ceiling()/4, minShrunkPullBytes), time.Now()
 	}
+	p.askedAt = time.Time{}
 }
 
 func (p *pullSizer) size(pc *pullConsumer) int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.live == pc || time.Since(p.liveAt) > liveFor {
-		return p.ceiling()
+	switch recent := p.recentBytes(pc); {
+	case p.live != pc && time.Since(p.liveAt) <= liveFor:
+		return min(max(int(2*fullSpeed*p.roundTrip.Seconds()), minPullBytes), p.ceiling())
+	case p.isSteady(recent):
+		return min(int(recent)/8, steadyPullBytes)
 	}
-	return min(max(int(2*fullSpeed*p.roundTrip.Seconds()), minPullBytes), p.ceiling())
+	return p.ceiling()
 }
 
 // ceiling needs the lock.

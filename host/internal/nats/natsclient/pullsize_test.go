@@ -38,12 +38,12 @@ func TestPullsShrinkAfterALostConnectionAndGrowAgain(t *testing.T) {
 				t.Errorf("%s: %d bytes, want %d", when, got, size)
 			}
 		}
-		p.askedForBacklog()
+		p.askedForBacklog(nil, initialPullBytes)
 		time.Sleep(shrinkWithin)
 		p.disconnected()
 		want("lost while idle", initialPullBytes)
 		for _, size := range []int{128 << 10, 32 << 10, minShrunkPullBytes, minShrunkPullBytes} {
-			p.askedForBacklog()
+			p.askedForBacklog(nil, initialPullBytes)
 			p.disconnected()
 			want("lost after a pull", size)
 		}
@@ -63,4 +63,34 @@ func TestPullsCoverTheRoundTripToADistantServer(t *testing.T) {
 			t.Errorf("%s away: %d bytes, want %d", roundTrip, got, want)
 		}
 	}
+}
+
+func TestOneSteadyBacklogGetsLargePulls(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, one, other := pullSizer{nearby: initialPullBytes}, &pullConsumer{}, &pullConsumer{}
+		read := func(bytesPerSecond int, consumers ...*pullConsumer) (size int) {
+			for began := time.Now(); time.Since(began) < 5*time.Second; {
+				for _, pc := range consumers {
+					size = p.size(pc)
+					p.askedForBacklog(pc, size)
+					time.Sleep(time.Duration(size) * time.Second / time.Duration(bytesPerSecond))
+				}
+			}
+			return size
+		}
+		want := func(when string, got, size int) {
+			t.Helper()
+			if got != size {
+				t.Errorf("%s: %d bytes, want %d", when, got, size)
+			}
+		}
+		want("slowly", read(20<<20, one), initialPullBytes)
+		want("beside another backlog", read(200<<20, one, other), initialPullBytes)
+		want("fast and alone", read(200<<20, one), steadyPullBytes)
+		want("another consumer meanwhile", p.size(other), initialPullBytes)
+		p.disconnected()
+		want("after a lost connection", read(200<<20, one), initialPullBytes)
+		time.Sleep(steadyPause)
+		want("much later", read(200<<20, one), steadyPullBytes)
+	})
 }

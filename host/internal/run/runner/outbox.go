@@ -14,7 +14,7 @@ import (
 
 // The outbox holds enough to fill the next batch while one is being committed.
 const (
-	outboxEntries = 2 * (sinkwriter.BatchMessages - 1)
+	outboxEntries = 2 * (sinkwriter.MostBatchMessages - 1)
 	outboxBytes   = 8 << 20
 )
 

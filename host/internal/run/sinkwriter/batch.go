@@ -3,6 +3,7 @@ package sinkwriter
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
@@ -11,6 +12,12 @@ import (
 const (
 	// BatchMessages is the most that a NATS server takes in one atomic batch by default.
 	BatchMessages = 1000
+	// MostBatchMessages is the most that is sent to a server that takes more. Each batch costs a stream with one replica a few
+	// milliseconds, whatever its size, and at this size that hardly counts.
+	MostBatchMessages = 8 * BatchMessages
+	// Batches grow only while they are stored within quickBatch, and shrink if they take slowBatch. The commits of other
+	// pipelines wait behind them, and the server drops a batch that takes too long.
+	quickBatch, slowBatch = 50 * time.Millisecond, 250 * time.Millisecond
 	// batchBytes keeps a batch far below what the server queues for one stream.
 	batchBytes = 8 << 20
 )
@@ -69,15 +76,39 @@ func (s *Sink) publishQueued(ctx context.Context) {
 	}
 }
 
-// publishBatch stores one batch, and learns from a refusal how large the server lets them be.
+// publishBatch stores one batch, and learns from it how large the next may be.
 func (s *Sink) publishBatch(ctx context.Context, msgs []jetstream.Message) (uint64, error) {
+	began := time.Now()
 	seq, err := s.broker.PublishAtomic(ctx, s.name, msgs)
-	if errors.Is(err, jetstream.ErrBatchTooLarge) {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.batchLimit = min(s.batchLimit, halved(len(msgs)))
+	took := time.Since(began)
+
+	s.mu.Lock()
+	size := s.batchLimit
+	grows := err == nil && took < quickBatch && len(msgs) >= size && 2*size <= s.serverLimit
+	switch {
+	case errors.Is(err, jetstream.ErrBatchTooLarge):
+		s.batchLimit = min(size, halved(len(msgs)))
+		s.serverLimit = s.batchLimit
+	case took > slowBatch && size > BatchMessages:
+		s.batchLimit = max(size/2, BatchMessages)
+	}
+	s.mu.Unlock()
+	if grows {
+		s.tryBatchLimit(ctx, msgs[len(msgs)-1].Subject, 2*size)
 	}
 	return seq, err
+}
+
+// tryBatchLimit raises the limit if the server allows it, and otherwise keeps it from being tried again.
+func (s *Sink) tryBatchLimit(ctx context.Context, subject string, messages int) {
+	takes := s.broker.TakesBatch(ctx, s.name, subject, messages)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if takes {
+		s.batchLimit = min(messages, s.serverLimit)
+	} else {
+		s.serverLimit = min(s.serverLimit, messages-1)
+	}
 }
 
 // halved returns the size to try after a batch was refused. The least is one output and the marker.

@@ -26,7 +26,10 @@ type Sinks struct {
 
 // Get returns the Sink for a stream.
 func (s *Sinks) Get(name string) *Sink {
-	fresh := &Sink{broker: s.Broker, lock: s.Lock, name: name, infoLock: semaphore.NewWeighted(1), batchLimit: BatchMessages}
+	fresh := &Sink{
+		broker: s.Broker, lock: s.Lock, name: name, infoLock: semaphore.NewWeighted(1),
+		batchLimit: BatchMessages, serverLimit: MostBatchMessages,
+	}
 	sink, _ := s.sinks.LoadOrStore(name, fresh)
 	return sink.(*Sink)
 }
@@ -52,7 +55,8 @@ type Sink struct {
 	mu           sync.Mutex
 	queue        []*request
 	sending      bool
-	batchLimit   int                      // messages, lowered if the server takes fewer than the default
+	batchLimit   int                      // the most messages in the next batch
+	serverLimit  int                      // the most that the server may take, for all that is known
 	newest       jetstream.StreamPosition // the furthest write of this host
 	brokerTime   int64                    // the broker's clock in the last info
 	brokerTimeAt time.Time                // when the host asked for that

@@ -106,7 +106,7 @@ func (w *Writer) Claim(
 		}
 		return w.writeMarker(ctx, seq)
 	})
-	w.batchLimit = BatchMessages
+	w.batchLimit = MostBatchMessages
 	return w.progress, err
 }
 
@@ -219,7 +219,7 @@ func (w *Writer) send(ctx context.Context, entries []Entry) error {
 	switch {
 	case err == nil:
 		w.seq, w.progress, w.unknownWrite = seq, next, nil
-		w.batchLimit = min(2*w.batchLimit, BatchMessages)
+		w.batchLimit = min(2*w.batchLimit, MostBatchMessages)
 		w.recordPosition()
 	case errors.Is(err, jetstream.ErrRefused):
 		if unshared { // a sink that is nearly full may have room for fewer

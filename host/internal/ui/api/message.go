@@ -5,7 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
+	"github.com/wasmark/wasmark/host/internal/tools/records"
 )
 
 // Message is a message to publish.
@@ -41,4 +43,32 @@ func (m *Message) JetStreamMessage() jetstream.Message {
 		}
 	}
 	return plain
+}
+
+// MessageOf is the reverse of [Message.JetStreamMessage].
+func MessageOf(m *jetstream.Message) Message {
+	headers := map[string][]string{}
+	for _, f := range m.Header {
+		headers[f.Name] = append(headers[f.Name], f.Value)
+	}
+	return Message{Subject: m.Subject, Headers: headers, Payload: Payload(records.NewPayload(m.Data))}
+}
+
+// RecordOf returns the subject, the headers and the payload of a message as a record.
+func RecordOf(m *jetstream.Message) abi.Record {
+	record := abi.Record{Subject: []byte(m.Subject), Payload: m.Data}
+	for _, f := range m.Header {
+		record.Headers = (&abi.Header{Name: []byte(f.Name), Value: []byte(f.Value)}).Append(record.Headers)
+	}
+	return record
+}
+
+// HeaderOf returns the headers of a record as those of a message.
+func HeaderOf(r *abi.Record) (header jetstream.Header) {
+	for frame, rest, ok := abi.Next(r.Headers); ok; frame, rest, ok = abi.Next(rest) {
+		if h := new(abi.Header); h.Decode(frame) {
+			header = append(header, jetstream.Field{Name: string(h.Name), Value: string(h.Value)})
+		}
+	}
+	return header
 }

@@ -13,10 +13,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/tools/records"
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
@@ -27,9 +27,11 @@ type publisher struct {
 	formatFlags
 	subject, file, create string
 	headerFlags           []string
+	pack                  int
 
-	headers map[string][]string
+	header  jetstream.Header // of every message
 	total   api.Published
+	records int // in the messages of total
 }
 
 func newPublishCommand() *cobra.Command {
@@ -44,6 +46,7 @@ The file is NDJSON, JSON, CSV (rows become JSON objects) or a capture from tail 
 A capture brings its own subjects and headers, so SUBJECT may be left out.`,
 		Example: `  wasmark publish orders.east '{"shop":"a","created_at":"2026-03-01T10:00:00Z"}' --create-stream ORDERS
   wasmark publish orders.east -f orders.csv
+  wasmark publish orders.east -f orders.ndjson --pack 100
   wasmark publish -f capture.ndjson`,
 		Args: func(_ *cobra.Command, args []string) error { return p.check(args) },
 	}
@@ -51,11 +54,17 @@ A capture brings its own subjects and headers, so SUBJECT may be left out.`,
 	flags.StringVarP(&p.file, "file", "f", "", "publish the records of `FILE`; - is standard input")
 	flags.StringArrayVarP(&p.headerFlags, "header", "H", nil, "add a header, `NAME:VALUE`, to every message")
 	flags.StringVar(&p.create, "create-stream", "", "if no stream takes the subject, create one called `NAME`")
+	flags.IntVar(&p.pack, "pack", 1, "put up to `N` records in a message, a line each, for pipelines with \"each: .\"")
 	p.add(flags)
 	return remoteCommand(cmd, func(r *remote, args []string) error {
 		p.remote, p.total.Stored = r, map[string]int{}
 		if len(args) > 1 {
-			return p.finish(p.publishPayloads(args[1:]))
+			return p.finish(p.publish(func(_ context.Context, out *packer) error {
+				for _, payload := range args[1:] {
+					out.add(p.subject, p.header, []byte(payload))
+				}
+				return nil
+			}))
 		}
 		return p.finish(p.publishFile())
 	})
@@ -66,6 +75,8 @@ func (p *publisher) check(args []string) error {
 		return err
 	}
 	switch {
+	case p.pack < 1 || p.pack > limit.EventsPerRecord:
+		return fmt.Errorf("--pack is %d, and must be from 1 to %d", p.pack, limit.EventsPerRecord)
 	case len(args) == 0 && p.file == "":
 		return errors.New("publish needs a subject with payloads, or -f with a file of records")
 	case len(args) > 1 && p.file != "":
@@ -77,13 +88,12 @@ func (p *publisher) check(args []string) error {
 			return fmt.Errorf("%s is a file: to publish its records, write -f %[1]s", args[1])
 		}
 	}
-	p.headers = map[string][]string{}
 	for _, header := range p.headerFlags {
 		name, value, ok := strings.Cut(header, ":")
 		if !ok {
 			return fmt.Errorf("--header %q is not NAME:VALUE", header)
 		}
-		p.headers[name] = append(p.headers[name], strings.TrimSpace(value))
+		p.header = append(p.header, jetstream.Field{Name: name, Value: strings.TrimSpace(value)})
 	}
 	if len(args) == 0 {
 		return nil
@@ -92,21 +102,6 @@ func (p *publisher) check(args []string) error {
 	return spec.CheckPublish(p.subject)
 }
 
-func (p *publisher) publishPayloads(payloads []string) error {
-	for payloads := range slices.Chunk(payloads, limit.PublishMessages) {
-		var batch []api.Message
-		for _, payload := range payloads {
-			batch = append(batch, api.Message{Subject: p.subject, Headers: p.headers, Payload: api.Payload(records.NewPayload([]byte(payload)))})
-		}
-		if err := p.send(batch); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// publishFile sends all records that have been read as soon as the previous request is answered. Records from a slow pipe
-// therefore never wait for a batch to fill.
 func (p *publisher) publishFile() error {
 	input, err := openInput(cmp.Or(p.file, "-"))
 	if err != nil {
@@ -116,10 +111,21 @@ func (p *publisher) publishFile() error {
 	if isTerminal(input.File) {
 		fmt.Fprintln(p.note, "Type a record on each line, and end with Ctrl-D.")
 	}
+	return p.publish(func(ctx context.Context, out *packer) error { return p.read(ctx, input, out) })
+}
+
+// publish sends all messages that read has given as soon as the previous request is answered. Records from a slow pipe therefore
+// never wait for a request to fill.
+func (p *publisher) publish(read func(context.Context, *packer) error) error {
 	ctx, cancel := context.WithCancel(p.ctx)
 	defer cancel()
 	q := newMessageQueue()
-	go func() { q.close(p.read(ctx, input, q)) }()
+	go func() {
+		out := &packer{most: p.pack, send: func(m queuedMessage) { q.add(ctx, m) }}
+		err := read(ctx, out)
+		out.flush()
+		q.close(err)
+	}()
 	for {
 		batch, err := q.take(ctx)
 		if len(batch) == 0 {
@@ -131,7 +137,7 @@ func (p *publisher) publishFile() error {
 	}
 }
 
-func (p *publisher) read(ctx context.Context, input *inputFile, q *messageQueue) (err error) {
+func (p *publisher) read(ctx context.Context, input *inputFile, out *packer) (err error) {
 	note := func(message string) { fmt.Fprintln(p.note, "warning:", escaped(message)) }
 	options := records.Options{Name: input.name, Format: records.Format(p.format), Decimal: decimalMarks[p.decimal], Note: note}
 	if p.subject != "" {
@@ -160,7 +166,7 @@ func (p *publisher) read(ctx context.Context, input *inputFile, q *messageQueue)
 		case err != nil:
 			return fmt.Errorf("%s: %w", input.name, err)
 		case record.Fault == "":
-			q.add(ctx, p.message(record), len(record.Payload)+len(record.Headers))
+			out.add(cmp.Or(p.subject, string(record.Subject)), p.headerOf(record), record.Payload)
 		default:
 			faults++
 			if faults <= shownFaults {
@@ -171,27 +177,26 @@ func (p *publisher) read(ctx context.Context, input *inputFile, q *messageQueue)
 	return ctx.Err()
 }
 
-// message converts a record. It drops a capture's Nats-* headers, because JetStream would act on them a second time.
-func (p *publisher) message(record *records.Record) api.Message {
-	m := api.Message{
-		Subject: cmp.Or(p.subject, string(record.Subject)), Headers: p.headers,
-		Payload: api.Payload(records.NewPayload(slices.Clone(record.Payload))),
-	}
+// headerOf adds those of the command to a capture's headers. It drops the Nats-* ones, because JetStream would act on them a second time.
+func (p *publisher) headerOf(record *records.Record) jetstream.Header {
 	if len(record.Headers) == 0 {
-		return m
+		return p.header
 	}
-	m.Headers = map[string][]string{}
-	for frame, rest, ok := abi.Next(record.Headers); ok; frame, rest, ok = abi.Next(rest) {
-		if h := new(abi.Header); h.Decode(frame) && !api.IsBrokerHeader(string(h.Name)) {
-			m.Headers[string(h.Name)] = append(m.Headers[string(h.Name)], string(h.Value))
-		}
-	}
-	maps.Copy(m.Headers, p.headers)
-	return m
+	own := slices.DeleteFunc(api.HeaderOf(&record.Record.Record), func(f jetstream.Field) bool {
+		return api.IsBrokerHeader(f.Name) || slices.ContainsFunc(p.header, func(given jetstream.Field) bool { return given.Name == f.Name })
+	})
+	return append(own, p.header...)
 }
 
-func (p *publisher) send(batch []api.Message) error {
-	published, err := p.Publish(p.ctx, api.Publication{Messages: batch, CreateStream: p.create})
+func (p *publisher) send(batch []queuedMessage) error {
+	messages, records := make([]jetstream.Message, len(batch)), 0
+	for i := range batch {
+		messages[i], records = batch[i].Message, records+batch[i].records
+	}
+	published, err := p.Publish(p.ctx, p.create, messages)
+	if err == nil {
+		p.records += records
+	}
 	for name, n := range published.Stored {
 		p.total.Stored[name] += n
 	}
@@ -212,6 +217,9 @@ func (p *publisher) finish(err error) error {
 	}
 	if len(parts) == 0 {
 		return err
+	}
+	if p.pack > 1 {
+		parts = append(parts, "with "+humanize.Count(p.records, "record"))
 	}
 	return errors.Join(err, p.report(p.total, "stored %s", strings.Join(parts, ", ")))
 }

@@ -6,7 +6,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/wasmark/wasmark/host/internal/core/limit"
-	"github.com/wasmark/wasmark/host/internal/ui/api"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 )
 
 // queuedBytes is small enough to keep a request below the host's limit, however much JSON escaping expands the payloads. A larger
@@ -21,8 +21,13 @@ type messageQueue struct {
 }
 
 type queuedMessage struct {
-	api.Message
-	size int64
+	jetstream.Message
+	records int
+}
+
+// weight has a minimum, so that the semaphore blocks before the channel is full.
+func (m *queuedMessage) weight() int64 {
+	return int64(min(max(m.Size(), queuedBytes/limit.PublishMessages+1), queuedBytes))
 }
 
 func newMessageQueue() *messageQueue {
@@ -30,11 +35,9 @@ func newMessageQueue() *messageQueue {
 }
 
 // add waits until the queue has capacity for m. It drops m if ctx ends first.
-func (q *messageQueue) add(ctx context.Context, m api.Message, size int) {
-	// Every message has a minimum weight, so that the semaphore blocks before the channel is full.
-	weight := int64(min(max(size, queuedBytes/limit.PublishMessages+1), queuedBytes))
-	if q.capacity.Acquire(ctx, weight) == nil {
-		q.messages <- queuedMessage{m, weight}
+func (q *messageQueue) add(ctx context.Context, m queuedMessage) {
+	if q.capacity.Acquire(ctx, m.weight()) == nil {
+		q.messages <- m
 	}
 }
 
@@ -45,7 +48,7 @@ func (q *messageQueue) close(err error) {
 
 // take waits for a message, and returns all that are queued. Once the queue is closed and empty, it returns no messages and the
 // error that it was closed with.
-func (q *messageQueue) take(ctx context.Context) (batch []api.Message, err error) {
+func (q *messageQueue) take(ctx context.Context) (batch []queuedMessage, err error) {
 	var taken int64
 	for len(batch) == 0 || len(q.messages) > 0 {
 		select {
@@ -53,7 +56,7 @@ func (q *messageQueue) take(ctx context.Context) (batch []api.Message, err error
 			if !open {
 				return nil, q.err
 			}
-			batch, taken = append(batch, m.Message), taken+m.size
+			batch, taken = append(batch, m), taken+m.weight()
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}

@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/wasmark/wasmark/abi"
 	"github.com/wasmark/wasmark/host/internal/core/humanize"
 	"github.com/wasmark/wasmark/host/internal/run/output"
 	"github.com/wasmark/wasmark/host/internal/tools/records"
@@ -96,10 +95,8 @@ func (r *remote) tail(t api.Tail, raw bool) error {
 
 func (r *remote) capture(s *api.Stored) error {
 	m := s.JetStreamMessage()
-	record := abi.Record{Subject: []byte(m.Subject), Arrival: s.Arrival.UnixNano(), Payload: m.Data}
-	for _, f := range m.Header {
-		record.Headers = (&abi.Header{Name: []byte(f.Name), Value: []byte(f.Value)}).Append(record.Headers)
-	}
+	record := api.RecordOf(&m)
+	record.Arrival = s.Arrival.UnixNano()
 	var line bytes.Buffer
 	if err := records.NewCaptureWriter(&line).Write(&record); err != nil {
 		return err

@@ -19,6 +19,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/core/limit"
 	"github.com/wasmark/wasmark/host/internal/core/spec"
 	"github.com/wasmark/wasmark/host/internal/lineage/service"
+	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/nats/natsclient"
 	"github.com/wasmark/wasmark/host/internal/retry"
 	"github.com/wasmark/wasmark/host/internal/settings"
@@ -81,9 +82,17 @@ func TestPublishStoresAllOrNothingOfWhatItCanCheck(t *testing.T) {
 	conn := startBroker(t)
 	_, client := startHost(t, conn)
 	publish := func(messages ...api.Message) error {
-		_, err := client.Publish(t.Context(), api.Publication{
-			Messages: append([]api.Message{message("in.a", "first")}, messages...), CreateStream: "IN",
-		})
+		all := api.Publication{Messages: append([]api.Message{message("in.a", "first")}, messages...), CreateStream: "IN"}
+		var plain []jetstream.Message
+		for _, m := range all.Messages {
+			plain = append(plain, m.JetStreamMessage())
+		}
+		_, err := client.Publish(t.Context(), "IN", plain)
+		if err != nil { // the body in JSON must be refused alike
+			if _, other := api.Call[api.Published](t.Context(), client, "POST", "/v1/messages", all); fmt.Sprint(other) != err.Error() {
+				t.Errorf("frames are refused with %q, and JSON with %q", err, other)
+			}
+		}
 		return err
 	}
 	if err := publish(); err != nil {
@@ -119,7 +128,7 @@ func TestPublishStoresAllOrNothingOfWhatItCanCheck(t *testing.T) {
 func TestTailsAtTheirLimit(t *testing.T) {
 	_, client := startHost(t, startBroker(t))
 	publish := func(payload string) {
-		must(client.Publish(t.Context(), api.Publication{Messages: []api.Message{message("in.a", payload)}, CreateStream: "IN"}))
+		must(client.Publish(t.Context(), "IN", []jetstream.Message{{Subject: "in.a", Data: []byte(payload)}}))
 	}
 	publish("old")
 	tail := func(t api.Tail, begun func()) (payloads string, err error) {

@@ -9,6 +9,10 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"github.com/wasmark/wasmark/host/internal/core/access"
 	"github.com/wasmark/wasmark/host/internal/core/limit"
@@ -20,19 +24,43 @@ import (
 
 type publishInput struct{ Body api.Publication }
 
-// publish checks every message before it stores any.
 func (r *router) publish(ctx context.Context, in *publishInput) (*api.Published, error) {
-	plain, err := checkPublication(&in.Body)
-	if err != nil {
+	plain := make([]jetstream.Message, len(in.Body.Messages))
+	for i := range plain {
+		plain[i] = in.Body.Messages[i].JetStreamMessage()
+	}
+	return r.store(ctx, in.Body.CreateStream, plain)
+}
+
+// takeFrames answers a request whose body is of [api.FramesType], and passes any other on.
+func (r *router) takeFrames(ctx huma.Context, next func(huma.Context)) {
+	if ctx.Header("Content-Type") != api.FramesType {
+		next(ctx)
+		return
+	}
+	_ = ctx.SetReadDeadline(time.Now().Add(uploadTimeout)) // huma ignores this error too
+	request, w := humago.Unwrap(ctx)
+	rawRoute(func(ctx context.Context, body []byte) (any, error) {
+		createStream, plain, ok := api.ReadFrames(body)
+		if !ok {
+			return nil, newProblem(http.StatusBadRequest, "the request's body ends inside a frame")
+		}
+		return r.store(ctx, createStream, plain)
+	})(w, request)
+}
+
+// store checks every message before it stores any.
+func (r *router) store(ctx context.Context, createStream string, plain []jetstream.Message) (*api.Published, error) {
+	if err := checkPublication(createStream, plain); err != nil {
 		return nil, newProblem(http.StatusUnprocessableEntity, err.Error())
 	}
-	if err := checkPublisher(access.Of(ctx), &in.Body); err != nil {
+	if err := checkPublisher(access.Of(ctx), createStream, plain); err != nil {
 		return nil, err
 	}
 	targets, unrouted, err := r.targets(ctx, plain)
 	out := &api.Published{Stored: map[string]int{}}
-	if err == nil && len(unrouted) > 0 && in.Body.CreateStream != "" {
-		out.Created, err = r.createSource(ctx, in.Body.CreateStream, unrouted)
+	if err == nil && len(unrouted) > 0 && createStream != "" {
+		out.Created, err = r.createSource(ctx, createStream, unrouted)
 		if err == nil {
 			targets, unrouted, err = r.targets(ctx, plain)
 		}
@@ -64,12 +92,12 @@ func (r *router) publish(ctx context.Context, in *publishInput) (*api.Published,
 	return out, nil
 }
 
-func checkPublisher(caller *access.Token, p *api.Publication) error {
-	if p.CreateStream != "" && !caller.HasStream(p.CreateStream) {
-		return caller.Deny("stream %s", p.CreateStream)
+func checkPublisher(caller *access.Token, createStream string, messages []jetstream.Message) error {
+	if createStream != "" && !caller.HasStream(createStream) {
+		return caller.Deny("stream %s", createStream)
 	}
-	for i := range p.Messages {
-		if subject := p.Messages[i].Subject; !caller.HasSubjects(subject) {
+	for i := range messages {
+		if subject := messages[i].Subject; !caller.HasSubjects(subject) {
 			return caller.Deny("subject %s", subject)
 		}
 	}
@@ -86,27 +114,25 @@ func wireSize(m *jetstream.Message) int {
 
 var headerName = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
 
-func checkPublication(p *api.Publication) ([]jetstream.Message, error) {
-	if len(p.Messages) > limit.PublishMessages {
-		return nil, fmt.Errorf("the request has %d messages, and the limit is %d", len(p.Messages), limit.PublishMessages)
+func checkPublication(createStream string, messages []jetstream.Message) error {
+	if len(messages) > limit.PublishMessages {
+		return fmt.Errorf("the request has more messages than the limit of %d", limit.PublishMessages)
 	}
-	plain := make([]jetstream.Message, len(p.Messages))
-	for i := range plain {
-		plain[i] = p.Messages[i].JetStreamMessage()
-		if err := spec.CheckPublish(plain[i].Subject); err != nil {
-			return nil, err
+	for i := range messages {
+		if err := spec.CheckPublish(messages[i].Subject); err != nil {
+			return err
 		}
-		for _, f := range plain[i].Header {
+		for _, f := range messages[i].Header {
 			switch {
 			case !headerName.MatchString(f.Name) || strings.ContainsAny(f.Value, "\r\n"):
-				return nil, fmt.Errorf("the header %q cannot be sent: its name must be one word, and its value one line", f.Name)
+				return fmt.Errorf("the header %q cannot be sent: its name must be one word, and its value one line", f.Name)
 			case api.IsBrokerHeader(f.Name):
-				return nil, fmt.Errorf("the header %s is an order to JetStream, which can remove messages or send them elsewhere: "+
+				return fmt.Errorf("the header %s is an order to JetStream, which can remove messages or send them elsewhere: "+
 					"use a NATS client for it", f.Name)
 			}
 		}
 	}
-	return plain, spec.CheckStream(p.CreateStream)
+	return spec.CheckStream(createStream)
 }
 
 // targets returns the stream that takes each message, and the subjects that none takes.

@@ -40,7 +40,7 @@ func (r *router) addRoutes() {
 	operation(r, "DELETE /v1/plugins/{ref}", "delete-plugin", "Remove a plugin that is not in use", r.deletePlugin)
 
 	// Messages.
-	operation(r, "POST /v1/messages", "publish", "Store messages in JetStream, in order", r.publish)
+	operation(r, "POST /v1/messages", "publish", "Store messages in JetStream, in order", r.publish, r.takeFrames)
 	operation(r, "GET /v1/fields", "list-fields", "Name the fields that pipelines read on a subject", r.fields)
 	linesOperation[api.TailLine](r, "GET /v1/messages", "tail", "Follow a pipeline's outputs, a stream or a subject", r.tail)
 

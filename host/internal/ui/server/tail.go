@@ -19,7 +19,6 @@ import (
 	"github.com/wasmark/wasmark/host/internal/nats/jetstream"
 	"github.com/wasmark/wasmark/host/internal/retry"
 	"github.com/wasmark/wasmark/host/internal/run/output"
-	"github.com/wasmark/wasmark/host/internal/tools/records"
 	"github.com/wasmark/wasmark/host/internal/ui/api"
 )
 
@@ -252,12 +251,5 @@ func (f *follower) open(ctx context.Context) (jetstream.Consumer, error) {
 }
 
 func storedOf(streamName string, m *jetstream.Message) *api.Stored {
-	s := &api.Stored{
-		Stream: streamName, Sequence: m.Seq, Arrival: time.Unix(0, m.Time).UTC(),
-		Message: api.Message{Subject: m.Subject, Headers: map[string][]string{}, Payload: api.Payload(records.NewPayload(m.Data))},
-	}
-	for _, f := range m.Header {
-		s.Headers[f.Name] = append(s.Headers[f.Name], f.Value)
-	}
-	return s
+	return &api.Stored{Stream: streamName, Sequence: m.Seq, Arrival: time.Unix(0, m.Time).UTC(), Message: api.MessageOf(m)}
 }
