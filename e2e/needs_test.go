@@ -15,6 +15,8 @@ var needs = map[string]harness.Feature{
 
 	// These count on each result being sent once.
 	"TestTheSecondDay":                               harness.ExactlyOnce,
+	"TestPackedResults":                              harness.ExactlyOnce,
+	"TestPacksAreTheSameAfterKills":                  harness.ExactlyOnce,
 	"TestRecompute":                                  harness.ExactlyOnce,
 	"TestARecomputeOutlivesItsHost":                  harness.ExactlyOnce,
 	"TestThePostgresExampleOutlivesKills":            harness.ExactlyOnce,

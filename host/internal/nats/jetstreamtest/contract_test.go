@@ -276,3 +276,14 @@ func TestObjectsAreListedAndRemovedByAge(t *testing.T) {
 		}
 	})
 }
+
+func TestAskingForABatchsSizeStoresNothing(t *testing.T) {
+	onBothBrokers(t, func(t *testing.T, b broker) {
+		if !b.TakesBatch(t.Context(), "S", "s.marker", jetstreamtest.MaxBatch) || b.TakesBatch(t.Context(), "S", "s.marker", 10_001) {
+			t.Error("a small batch is not taken, or a huge one is")
+		}
+		if seq := sure(b.PublishAtomic(t.Context(), "S", []jetstream.Message{{Subject: "s.result"}, marker(0)})); seq != 2 {
+			t.Errorf("the first batch ends at sequence %d", seq)
+		}
+	})
+}

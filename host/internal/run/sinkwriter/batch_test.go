@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/wasmark/wasmark/host/internal/core/fatal"
@@ -96,6 +97,59 @@ func TestAPanicInASharedBatchStopsItsWritersAndNotTheProcess(t *testing.T) {
 		h := newBusyHost(p, 2, func([]jetstream.Message) error { panic("a bug") })
 		if _, err := h.commitAll(); fatal.As(err) == nil || !strings.Contains(err.Error(), "internal error: a bug") {
 			p.t.Errorf("the commits ended with %v", err)
+		}
+	})
+}
+
+// sizedBroker takes batches of up to so many messages, and a time for each message.
+type sizedBroker struct {
+	jetstream.Broker
+	most, asked int
+	perMessage  time.Duration
+}
+
+func (b *sizedBroker) PublishAtomic(_ context.Context, _ string, msgs []jetstream.Message) (uint64, error) {
+	time.Sleep(time.Duration(len(msgs)) * b.perMessage)
+	if len(msgs) > b.most {
+		return 0, errors.Join(jetstream.ErrRefused, jetstream.ErrBatchTooLarge)
+	}
+	return uint64(len(msgs)), nil
+}
+
+func (b *sizedBroker) TakesBatch(_ context.Context, _, _ string, messages int) bool {
+	b.asked++
+	return messages <= b.most
+}
+
+func TestFullBatchesGrowWhileTheServerTakesThemQuickly(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for _, c := range []struct {
+			most        int
+			perMessage  time.Duration
+			want, asked int
+		}{
+			{1000, time.Microsecond, 1000, 1},
+			{5000, time.Microsecond, 4000, 3},
+			{100_000, time.Microsecond, MostBatchMessages, 3},
+			{100_000, 30 * time.Microsecond, 2000, 1},
+		} {
+			b := &sizedBroker{most: c.most, perMessage: c.perMessage}
+			s := (&Sinks{Broker: b}).Get("OUT")
+			fill := func() int {
+				for range 10 {
+					if _, err := s.publishBatch(t.Context(), make([]jetstream.Message, s.largestBatch())); err != nil {
+						t.Fatalf("%+v: %v", c, err)
+					}
+				}
+				return s.largestBatch()
+			}
+			if got := fill(); got != c.want || b.asked != c.asked {
+				t.Errorf("%+v: batches of %d, after %d questions", c, got, b.asked)
+			}
+			b.perMessage = time.Millisecond
+			if got := fill(); got != BatchMessages {
+				t.Errorf("%+v: batches of %d once the server is slow", c, got)
+			}
 		}
 	})
 }
