@@ -47,7 +47,7 @@ const (
 	GuestMemory = 2 << 30
 
 	// SharedConfigs bounds the total size of the configs of the pipelines that share an instance, to its memory
-	// divided by this number. With the default memory, that is about 200 small configs.
+	// divided by this number. With the default memory, that is about 800 small configs.
 	SharedConfigs = 256
 
 	// Holders bounds the instances of one host that hold accumulators. A pipeline has at most one, and each takes

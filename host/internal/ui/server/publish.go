@@ -116,7 +116,7 @@ var headerName = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
 
 func checkPublication(createStream string, messages []jetstream.Message) error {
 	if len(messages) > limit.PublishMessages {
-		return fmt.Errorf("the request has more messages than the limit of %d", limit.PublishMessages)
+		return fmt.Errorf("the request has too many messages: the limit is %d", limit.PublishMessages)
 	}
 	for i := range messages {
 		if err := spec.CheckPublish(messages[i].Subject); err != nil {

@@ -39,7 +39,7 @@ func (p *pool) admits(c *Config) bool {
 }
 
 // configCost is what a config counts for in a shared instance, which keeps more than the config's text.
-func (c *Config) configCost() int64 { return int64(len(c.JSON)) + 1<<10 }
+func (c *Config) configCost() int64 { return int64(len(c.JSON)) + 256 }
 
 // acquire takes a slot, and with it the instance that was used last, or nil.
 func (p *pool) acquire(ctx context.Context) (*instance, error) {
