@@ -67,17 +67,8 @@ func (s *stats) appendElements(dst []byte, r *abi.Record) (_ []byte, count int, 
 		if count == maxOutputs {
 			return errTooManyElements
 		}
-		s.current = element
-		if !isRead || s.each.array != nil { // otherwise each column has only one place, and its value is there
-			err = s.readElement(element, isRead)
-		}
-		var short []byte
-		if err == nil && s.short != nil {
-			short = s.appendShort(dst, r)
-		}
-		if short != nil {
-			dst = short
-		} else if err == nil {
+		err = s.readElement(element, isRead)
+		if err == nil {
 			dst, err = s.appendElement(dst, r)
 		}
 		if err != nil {

@@ -12,20 +12,6 @@ import (
 	"github.com/wasmark/wasmark/plugins/stats/internal/word"
 )
 
-func (s *stats) extract(dst []byte, r *abi.Record) ([]byte, error) {
-	if s.readsRecord {
-		if err := s.record.Read(r.Payload); err != nil {
-			return nil, explainPayload(r.Payload, err)
-		}
-	}
-	if s.short != nil && s.each == nil {
-		if out := s.appendShort(dst, r); out != nil {
-			return out, nil
-		}
-	}
-	return s.extractAny(dst, r)
-}
-
 // extractAny is extract for any record, which has just been read.
 func (s *stats) extractAny(dst []byte, r *abi.Record) ([]byte, error) {
 	if s.tables.uses == nil {

@@ -7,32 +7,36 @@ import (
 	"github.com/wasmark/wasmark/plugins/stats/internal/timecheck"
 	"github.com/wasmark/wasmark/plugins/stats/internal/word"
 	"github.com/wasmark/wasmark/sdk/eventtime"
+	"github.com/wasmark/wasmark/sdk/field"
 )
 
 // shortExtract is a short path for the commonest plan and record: a time and a key in fields, and aggregates of fields.
 // It writes the bytes that stats.appendEvent would, but makes fewer calls, which cost several times as much in Wasm as they do
 // natively. docs/performance.md has what it gains.
 type shortExtract struct {
-	time   *column // nil if only a record that brings its own time can take this path
-	key    *column // nil unless the key is one field
-	id     *column
+	time   *field.Value // nil if only a record that brings its own time can take this path
+	key    *field.Value // nil unless the key is one field
+	id     *field.Value
 	parser *eventtime.Parser
 }
 
 func shortExtractFor(s *stats) *shortExtract {
-	if s.where != nil || s.partition != nil || s.watermark != nil || len(s.inEnvelope) > 0 ||
+	if s.where != nil || s.each != nil || s.partition != nil || s.watermark != nil || len(s.inEnvelope) > 0 ||
 		slices.ContainsFunc(s.key, func(o *operand) bool { return o.column == nil }) {
 		return nil
 	}
-	short := &shortExtract{time: s.timeColumn, key: s.keyColumn}
+	short := &shortExtract{}
 	if s.timeColumn != nil {
-		short.parser = s.time.parser
+		short.time, short.parser = s.timeColumn.Value, s.time.parser
+	}
+	if s.keyColumn != nil {
+		short.key = s.keyColumn.Value
 	}
 	if s.id != nil {
 		if len(s.id) > 1 || s.id[0].column == nil || s.nullsAreGiven {
 			return nil
 		}
-		short.id = s.id[0].column
+		short.id = s.id[0].column.Value
 	}
 	if slices.ContainsFunc(s.inputs, func(in input) bool { return in.short.form == notShort }) {
 		return nil
@@ -40,11 +44,16 @@ func shortExtractFor(s *stats) *shortExtract {
 	return short
 }
 
-// appendShort is appendEvent on the short path. It returns nil for an event that needs more.
-func (s *stats) appendShort(dst []byte, r *abi.Record) []byte {
+// extract takes the short path in place, and leaves any record that needs more to extractAny.
+func (s *stats) extract(dst []byte, r *abi.Record) ([]byte, error) {
+	if s.readsRecord {
+		if err := s.record.Read(r.Payload); err != nil {
+			return nil, explainPayload(r.Payload, err)
+		}
+	}
 	short := s.short
-	if short.time == nil && !r.HasTime {
-		return nil
+	if short == nil || short.time == nil && !r.HasTime {
+		return s.extractAny(dst, r)
 	}
 	t, ok := r.Time, r.HasTime
 	if !ok {
@@ -63,20 +72,21 @@ func (s *stats) appendShort(dst []byte, r *abi.Record) []byte {
 		key, plain = short.key.Plain()
 	} else if len(s.key) > 0 {
 		var err error
+		s.current = r.Payload
 		key, err = s.eventKey()
 		plain = err == nil
 	}
 	frame := len(dst)
 	value := frame + keyOffset + len(key) + 4 + 4 // after an empty partition and the value's length
 	if !ok || timecheck.Doubtful(t, r.HasArrival) || !plain || value > cap(dst) {
-		return nil
+		return s.extractAny(dst, r)
 	}
 	end := value
 	if len(s.inputs) > 0 {
 		var written int
 		end, written = putShortInputs(dst, value, s.inputs)
 		if written < len(s.inputs) {
-			return nil
+			return s.extractAny(dst, r)
 		}
 	}
 	if i := frame + keyOffset; len(key) < 8 {
@@ -95,11 +105,11 @@ func (s *stats) appendShort(dst []byte, r *abi.Record) []byte {
 	if short.id != nil {
 		id, plain := short.id.Plain()
 		if !plain || len(id) == 0 {
-			return nil
+			return s.extractAny(dst, r)
 		}
 		dst = abi.AppendFrame(dst[:end], id)
 		end = len(dst)
 	}
 	word.Put32(dst, frame, uint32(end-frame-4))
-	return dst[:end]
+	return dst[:end], nil
 }

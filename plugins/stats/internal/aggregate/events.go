@@ -186,8 +186,9 @@ func (w *wholes) take(list []byte, events []event) (taken int) {
 
 // skipLosers passes over the inputs that are null, or whose whole number ranks behind that of the last pick.
 func (c *picksCell) skipLosers(list []byte, events []event) (taken int) {
-	bar, isWhole := c.picks[c.keep-1].by.whole()
-	if !isWhole {
+	last := &c.picks[c.keep-1].by
+	bar, isWhole := last.number.Int64()
+	if !isWhole || last.isText {
 		return 0
 	}
 	for greatest := c.function == Greatest; taken < len(events); taken++ {

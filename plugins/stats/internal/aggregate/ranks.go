@@ -42,11 +42,6 @@ func (a *rank) compare(b *rank) int {
 	return number.Order(a.number, b.number)
 }
 
-func (a *rank) whole() (n int64, ok bool) {
-	n, ok = a.number.Int64()
-	return n, ok && !a.isText
-}
-
 func (a *rank) value(out *expr.Value) *expr.Value {
 	if a.isText {
 		return out.SetText(a.text)
@@ -182,11 +177,6 @@ func (c *picksCell) offer(p *pick) {
 
 func (c *picksCell) beats(p, other *pick) bool {
 	if c.ranked() {
-		a, aIsWhole := p.by.whole()
-		b, bIsWhole := other.by.whole()
-		if aIsWhole && bIsWhole && a != b {
-			return (a > b) == (c.function == Greatest)
-		}
 		if order := p.by.compare(&other.by); order != 0 {
 			return (order > 0) == (c.function == Greatest)
 		}
