@@ -66,13 +66,7 @@ func Limit(ctx context.Context, maxBytes int64, budget *Budget) {
 // gcPercent returns the value for GOGC, given the live heap and the state in it. It moves in steps, because a change stops the world.
 func gcPercent(live, state int64) int {
 	if state < largeState {
-		// A small heap may grow by about minGarbage. Every byte that is read from the broker becomes garbage, so a host that
-		// holds little would otherwise collect many times a second.
-		percent := 100
-		for percent < 800 && live*int64(percent)/100 < minGarbage {
-			percent *= 2
-		}
-		return percent
+		return 100
 	}
 	return int(100-(100-stateGarbagePercent)*state/max(live, state)) / 5 * 5
 }

@@ -74,7 +74,7 @@ func TestSpilledStateIsNotTakenForOtherMemory(t *testing.T) {
 }
 
 func TestLargeStateLeavesLessRoomForGarbage(t *testing.T) {
-	for _, c := range [][3]int64{{1, 0, 800}, {20, 10, 400}, {64, 10, 100}, {400, 0, 100}, {400, 200, 65}, {400, 400, 35}, {0, 400, 35}} {
+	for _, c := range [][3]int64{{20, 10, 100}, {400, 0, 100}, {400, 200, 65}, {400, 400, 35}, {0, 400, 35}} {
 		if got := gcPercent(c[0]*mib, c[1]*mib); got != int(c[2]) {
 			t.Errorf("%d MiB with %d MiB of state: got %d, want %d", c[0], c[1], got, c[2])
 		}
