@@ -81,7 +81,8 @@ func (c *committer) commit(ctx context.Context) (err error) {
 		return err
 	}
 	sent, _ := c.writer.Sent()
-	c.outbox.markCommitted(sent)
+	// Only a pipeline that fills large batches gets room for them. Thousands of others may be waiting for the same sink.
+	c.outbox.markCommitted(sent, min(c.writer.Sink.LargestBatch(), 2*len(entries)))
 	return nil
 }
 

@@ -12,11 +12,7 @@ import (
 	"github.com/wasmark/wasmark/host/internal/wakeup"
 )
 
-// The outbox holds enough to fill the next batch while one is being committed.
-const (
-	outboxEntries = 2 * (sinkwriter.MostBatchMessages - 1)
-	outboxBytes   = 8 << 20
-)
+const outboxBytes = 8 << 20
 
 // outbox is the bounded queue of outputs between the engine and the committer.
 // It also tells those who wait how many outputs have been committed.
@@ -28,6 +24,7 @@ type outbox struct {
 	entries   []sinkwriter.Entry
 	links     []trace.Link // to some of the spans that produced the entries
 	bytes     int
+	batch     int // how many messages the next batch may have
 	committed uint64
 	sink      jetstream.StreamPosition // a position in the sink that follows the committed outputs
 	changed   chan struct{}            // closed and replaced when entries are taken or committed
@@ -36,7 +33,7 @@ type outbox struct {
 func newOutbox(sent stored.CommitProgress) *outbox {
 	return &outbox{
 		ready: make(chan struct{}, 1), urgent: make(chan struct{}, 1), changed: make(chan struct{}),
-		committed: sent.Outputs, sink: sent.Sink,
+		batch: sinkwriter.BatchMessages, committed: sent.Outputs, sink: sent.Sink,
 	}
 }
 
@@ -58,7 +55,8 @@ func (o *outbox) push(ctx context.Context, e sinkwriter.Entry, span trace.SpanCo
 	return o.waitUntil(ctx, func() bool { return !o.full() })
 }
 
-func (o *outbox) full() bool { return len(o.entries) >= outboxEntries || o.bytes >= outboxBytes }
+// full leaves room to fill the next batch while one is being committed.
+func (o *outbox) full() bool { return len(o.entries) >= 2*(o.batch-1) || o.bytes >= outboxBytes }
 
 // flush wakes the committer if there is anything to commit. It is called at the end of each step.
 func (o *outbox) flush() {
@@ -85,11 +83,11 @@ func (o *outbox) take() ([]sinkwriter.Entry, []trace.Link) {
 	return entries, links
 }
 
-// markCommitted records how far the sink has got.
-func (o *outbox) markCommitted(sent stored.CommitProgress) {
+// markCommitted records how far the sink has got, and how many messages the pipeline's next batch may have.
+func (o *outbox) markCommitted(sent stored.CommitProgress, batch int) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.committed, o.sink = sent.Outputs, sent.Sink
+	o.committed, o.sink, o.batch = sent.Outputs, sent.Sink, max(batch, sinkwriter.BatchMessages)
 	o.wakeWaiters()
 }
 

@@ -12,9 +12,9 @@ import (
 const (
 	// BatchMessages is the most that a NATS server takes in one atomic batch by default.
 	BatchMessages = 1000
-	// MostBatchMessages is the most that is sent to a server that takes more. Each batch costs a stream with one replica a few
+	// mostBatchMessages is the most that is sent to a server that takes more. Each batch costs a stream with one replica a few
 	// milliseconds, whatever its size, and at this size that hardly counts.
-	MostBatchMessages = 8 * BatchMessages
+	mostBatchMessages = 8 * BatchMessages
 	// Batches grow only while they are stored within quickBatch, and shrink if they take slowBatch. The commits of other
 	// pipelines wait behind them, and the server drops a batch that takes too long.
 	quickBatch, slowBatch = 50 * time.Millisecond, 250 * time.Millisecond
@@ -114,7 +114,8 @@ func (s *Sink) tryBatchLimit(ctx context.Context, subject string, messages int) 
 // halved returns the size to try after a batch was refused. The least is one output and the marker.
 func halved(messages int) int { return max(messages/2, 2) }
 
-func (s *Sink) largestBatch() int {
+// LargestBatch returns the most messages that the next batch may have.
+func (s *Sink) LargestBatch() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.batchLimit

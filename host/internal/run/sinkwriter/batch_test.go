@@ -130,18 +130,18 @@ func TestFullBatchesGrowWhileTheServerTakesThemQuickly(t *testing.T) {
 		}{
 			{1000, time.Microsecond, 1000, 1},
 			{5000, time.Microsecond, 4000, 3},
-			{100_000, time.Microsecond, MostBatchMessages, 3},
+			{100_000, time.Microsecond, mostBatchMessages, 3},
 			{100_000, 30 * time.Microsecond, 2000, 1},
 		} {
 			b := &sizedBroker{most: c.most, perMessage: c.perMessage}
 			s := (&Sinks{Broker: b}).Get("OUT")
 			fill := func() int {
 				for range 10 {
-					if _, err := s.publishBatch(t.Context(), make([]jetstream.Message, s.largestBatch())); err != nil {
+					if _, err := s.publishBatch(t.Context(), make([]jetstream.Message, s.LargestBatch())); err != nil {
 						t.Fatalf("%+v: %v", c, err)
 					}
 				}
-				return s.largestBatch()
+				return s.LargestBatch()
 			}
 			if got := fill(); got != c.want || b.asked != c.asked {
 				t.Errorf("%+v: batches of %d, after %d questions", c, got, b.asked)

@@ -28,7 +28,7 @@ type Sinks struct {
 func (s *Sinks) Get(name string) *Sink {
 	fresh := &Sink{
 		broker: s.Broker, lock: s.Lock, name: name, infoLock: semaphore.NewWeighted(1),
-		batchLimit: BatchMessages, serverLimit: MostBatchMessages,
+		batchLimit: BatchMessages, serverLimit: mostBatchMessages,
 	}
 	sink, _ := s.sinks.LoadOrStore(name, fresh)
 	return sink.(*Sink)

@@ -106,7 +106,7 @@ func (w *Writer) Claim(
 		}
 		return w.writeMarker(ctx, seq)
 	})
-	w.batchLimit = MostBatchMessages
+	w.batchLimit = mostBatchMessages
 	return w.progress, err
 }
 
@@ -172,7 +172,7 @@ func (w *Writer) Sent() (p stored.CommitProgress, sure bool) {
 
 // batchLength returns how many entries go into one batch with the marker.
 func (w *Writer) batchLength(entries []Entry) int {
-	bytes, batchLimit := 0, min(w.batchLimit, w.Sink.largestBatch())
+	bytes, batchLimit := 0, min(w.batchLimit, w.Sink.LargestBatch())
 	for i := range entries {
 		bytes += entries[i].Message.Size()
 		if i > 0 && (i+1 >= batchLimit || bytes > batchBytes) {
@@ -219,7 +219,7 @@ func (w *Writer) send(ctx context.Context, entries []Entry) error {
 	switch {
 	case err == nil:
 		w.seq, w.progress, w.unknownWrite = seq, next, nil
-		w.batchLimit = min(2*w.batchLimit, MostBatchMessages)
+		w.batchLimit = min(2*w.batchLimit, mostBatchMessages)
 		w.recordPosition()
 	case errors.Is(err, jetstream.ErrRefused):
 		if unshared { // a sink that is nearly full may have room for fewer
