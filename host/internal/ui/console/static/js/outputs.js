@@ -166,7 +166,7 @@ function gapRow({ skipped, estimated, removed }, kind) {
 
 /** @param {OutputRow} r */
 export function resultRow(r) {
-  const id = `${r.sequence}.${r.following ?? 0}`;
+  const id = r.following ? `${r.sequence}.${r.following}` : r.sequence;
   if (!r.start || !r.end) return h("tr", { "data-key": id }, h("td", { colspan: 4, class: "mono" }, r.value));
   return windowRow(id, { ...r, start: r.start, end: r.end }, timingBadge(r));
 }
