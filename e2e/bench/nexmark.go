@@ -53,9 +53,13 @@ func measureNexmark(b *bench) {
 		flink, stop := b.warmFlink(q, want)
 		var ours, theirs []figure
 		for range b.runs {
+			b.settle()
+			time.Sleep(time.Second) // the JVM goes on compiling after a run
 			took, got := b.replayQuestion(q, (*digest).addAsSQLRows)
 			want.check(b, q.name+": replay", got)
-			ours, theirs = append(ours, b.rateOf(q.name+": replay", records, took)), append(theirs, flink(records))
+			ours = append(ours, b.rateOf(q.name+": replay", records, took))
+			b.settle()
+			theirs = append(theirs, flink(records))
 		}
 		stop()
 		b.addPairs(fmt.Sprintf("`replay`, %s, %s", q.name, q.title), ours, "warm Flink SQL", theirs).goal = "3 or more"
