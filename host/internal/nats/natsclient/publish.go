@@ -128,17 +128,18 @@ func (c *Conn) exchange(ctx context.Context, name string, msgs []jetstream.Messa
 			return readAck(answer, name, &seq)
 		}
 
-		inbox := c.NC.NewInbox()
-		answers, err := c.NC.SubscribeSync(inbox)
+		// SubscribeSync would allocate half a MiB for its queue, which is more than all the rest of a small commit.
+		answers := make(chan *nats.Msg, len(msgs))
+		inbox, err := c.NC.ChanSubscribe(c.NC.NewInbox(), answers)
 		if err != nil {
 			return err
 		}
-		defer answers.Unsubscribe() //nolint:errcheck // fails only on a closed connection
+		defer inbox.Unsubscribe() //nolint:errcheck // fails only on a closed connection
 		asked := 0
 		for i := range msgs {
 			fill(&out, &msgs[i])
 			if prepare(i, &out) {
-				out.Reply = inbox
+				out.Reply = inbox.Subject
 				asked++
 			}
 			if err := c.NC.PublishMsg(&out); err != nil {
@@ -146,12 +147,13 @@ func (c *Conn) exchange(ctx context.Context, name string, msgs []jetstream.Messa
 			}
 		}
 		for range asked {
-			answer, err := answers.NextMsgWithContext(ctx)
-			if err == nil {
-				err = readAck(answer, name, &seq)
-			}
-			if err != nil {
-				return err
+			select {
+			case answer := <-answers:
+				if err := readAck(answer, name, &seq); err != nil {
+					return err
+				}
+			case <-ctx.Done():
+				return ctx.Err()
 			}
 		}
 		return nil
@@ -193,6 +195,9 @@ func fill(out *nats.Msg, m *jetstream.Message) {
 // readAck raises seq to the sequence in an answer. A message in the middle of a batch gets an empty one.
 func readAck(answer *nats.Msg, name string, seq *uint64) error {
 	if len(answer.Data) == 0 {
+		if answer.Header.Get("Status") == "503" {
+			return nats.ErrNoResponders
+		}
 		return nil
 	}
 	var ack natsjs.PubAck
