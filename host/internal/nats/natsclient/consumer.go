@@ -24,6 +24,8 @@ import (
 const (
 	pullExpiry = time.Minute
 	heartbeat  = 2 * time.Second
+	// After longestSilence without a message or a heartbeat, a consumer counts as lost.
+	longestSilence = 2*heartbeat + time.Second
 )
 
 // pullConsumer reads a stream through an ephemeral pull consumer without acknowledgements.
@@ -42,6 +44,7 @@ type pullConsumer struct {
 	private    bool // it reads the host's own subjects
 	reconnects uint64
 	wake       chan struct{}
+	silence    *time.Timer
 	needsWake  atomic.Bool // the queue has changed, and wake has not been signalled yet
 
 	mu           sync.Mutex
@@ -79,6 +82,7 @@ func (c *Conn) Consume(ctx context.Context, name string, filters []string, from 
 		private:    private,
 		reconnects: reconnects,
 		wake:       make(chan struct{}, 1),
+		silence:    time.NewTimer(longestSilence),
 		from:       from,
 	}
 	pc.sub, err = c.NC.Subscribe(pc.inbox, pc.receive)
@@ -122,19 +126,14 @@ func (pc *pullConsumer) firstPull(ctx context.Context) error {
 }
 
 func (pc *pullConsumer) Read(ctx context.Context) ([]jetstream.Message, error) {
-	const timeout = 2*heartbeat + time.Second
-	var silence *time.Timer
 	for {
 		if messages, err := pc.take(); len(messages) > 0 || err != nil {
 			return messages, err
 		}
-		if silence == nil {
-			silence = time.NewTimer(timeout)
-		}
+		pc.silence.Reset(longestSilence)
 		select {
 		case <-pc.wake:
-			silence.Reset(timeout)
-		case <-silence.C:
+		case <-pc.silence.C:
 			return nil, errors.New("the consumer sends no heartbeats")
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
