@@ -90,6 +90,7 @@ func (p *probe) runUntil(done func() bool) (times latencies) {
 		}
 		p.closed++
 	}
+	time.Sleep(probeWindow) // reading the sink would delay the last window's commit
 
 	results := p.client.Await(probeSink, probeSink+".orders.*", p.closed*p.keys)
 	if len(results) != p.closed*p.keys {
