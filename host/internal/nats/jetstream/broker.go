@@ -7,6 +7,8 @@ import (
 	"errors"
 	"strings"
 	"time"
+
+	"github.com/wasmark/wasmark/abi"
 )
 
 // Broker is JetStream. Every read is answered by the stream's leader.
@@ -38,7 +40,7 @@ type Broker interface {
 	PublishAtomic(ctx context.Context, stream string, msgs []Message) (uint64, error)
 	// TakesBatch reports whether PublishAtomic could store so many messages at once. It stores nothing. The subject must be one
 	// of the stream's, and the stream must have taken a batch before.
-	TakesBatch(ctx context.Context, stream, subject string, messages int) bool
+	TakesBatch(ctx context.Context, stream, subject string, messages int) (bool, error)
 	// Send hands messages to the broker and does not wait for them to be stored.
 	Send(ctx context.Context, msgs []Message) error
 	// Purge removes the messages that match filter and lie before a sequence. With 0, it removes all that match.
@@ -122,6 +124,14 @@ func (h Header) Get(name string) string {
 		}
 	}
 	return ""
+}
+
+// Append appends the fields in the form that a plugin's record has them.
+func (h Header) Append(dst []byte) []byte {
+	for _, f := range h {
+		dst = (&abi.Header{Name: []byte(f.Name), Value: []byte(f.Value)}).Append(dst)
+	}
+	return dst
 }
 
 // Config is the part of a stream's configuration that the host sets.

@@ -190,8 +190,8 @@ func (c Client) PublishAtomic(ctx context.Context, name string, msgs []jetstream
 }
 
 // TakesBatch reports whether a batch is within [MaxBatch].
-func (c Client) TakesBatch(_ context.Context, _, _ string, messages int) bool {
-	return messages <= MaxBatch
+func (c Client) TakesBatch(_ context.Context, _, _ string, messages int) (bool, error) {
+	return messages <= MaxBatch, nil
 }
 
 // Send stores each message in the stream that takes its subject, and drops it if none does.

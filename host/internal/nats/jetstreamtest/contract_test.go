@@ -279,7 +279,8 @@ func TestObjectsAreListedAndRemovedByAge(t *testing.T) {
 
 func TestAskingForABatchsSizeStoresNothing(t *testing.T) {
 	onBothBrokers(t, func(t *testing.T, b broker) {
-		if !b.TakesBatch(t.Context(), "S", "s.marker", jetstreamtest.MaxBatch) || b.TakesBatch(t.Context(), "S", "s.marker", 10_001) {
+		takes := func(messages int) bool { return sure(b.TakesBatch(t.Context(), "S", "s.marker", messages)) }
+		if !takes(jetstreamtest.MaxBatch) || takes(10_001) {
 			t.Error("a small batch is not taken, or a huge one is")
 		}
 		if seq := sure(b.PublishAtomic(t.Context(), "S", []jetstream.Message{{Subject: "s.result"}, marker(0)})); seq != 2 {

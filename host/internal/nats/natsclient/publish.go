@@ -69,13 +69,16 @@ func (c *Conn) PublishAtomic(ctx context.Context, name string, msgs []jetstream.
 // TakesBatch implements [jetstream.Broker].
 //
 // It sends the last message of such a batch alone. The server refuses that as too large if it is, and otherwise as incomplete.
-func (c *Conn) TakesBatch(ctx context.Context, name, subject string, messages int) bool {
+func (c *Conn) TakesBatch(ctx context.Context, name, subject string, messages int) (bool, error) {
 	_, err := c.exchange(ctx, name, []jetstream.Message{{Subject: subject}}, func(_ int, m *nats.Msg) bool {
 		m.Header.Set(batchIDHeader, rand.Text())
 		m.Header.Set(batchSequenceHeader, strconv.Itoa(messages))
 		return true
 	})
-	return hasCode(err, codeBatchIncomplete)
+	if takes := hasCode(err, codeBatchIncomplete); takes || hasCode(err, codeBatchTooLarge) {
+		return takes, nil
+	}
+	return false, err
 }
 
 // sendBatch gives b a new id for each try.

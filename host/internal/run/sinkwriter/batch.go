@@ -99,14 +99,16 @@ func (s *Sink) publishBatch(ctx context.Context, msgs []jetstream.Message) (uint
 	return seq, err
 }
 
-// tryBatchLimit raises the limit if the server allows it, and otherwise keeps it from being tried again.
+// tryBatchLimit raises the limit if the server allows it. If the server refuses, it is not asked again.
 func (s *Sink) tryBatchLimit(ctx context.Context, subject string, messages int) {
-	takes := s.broker.TakesBatch(ctx, s.name, subject, messages)
+	takes, err := s.broker.TakesBatch(ctx, s.name, subject, messages)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if takes {
+	switch {
+	case err != nil: // the next full batch asks again
+	case takes:
 		s.batchLimit = min(messages, s.serverLimit)
-	} else {
+	default:
 		s.serverLimit = min(s.serverLimit, messages-1)
 	}
 }

@@ -105,6 +105,7 @@ func TestAPanicInASharedBatchStopsItsWritersAndNotTheProcess(t *testing.T) {
 type sizedBroker struct {
 	jetstream.Broker
 	most, asked int
+	unanswered  int // so many of the first questions
 	perMessage  time.Duration
 }
 
@@ -116,24 +117,28 @@ func (b *sizedBroker) PublishAtomic(_ context.Context, _ string, msgs []jetstrea
 	return uint64(len(msgs)), nil
 }
 
-func (b *sizedBroker) TakesBatch(_ context.Context, _, _ string, messages int) bool {
+func (b *sizedBroker) TakesBatch(_ context.Context, _, _ string, messages int) (bool, error) {
 	b.asked++
-	return messages <= b.most
+	if b.asked <= b.unanswered {
+		return false, context.DeadlineExceeded
+	}
+	return messages <= b.most, nil
 }
 
 func TestFullBatchesGrowWhileTheServerTakesThemQuickly(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for _, c := range []struct {
-			most        int
-			perMessage  time.Duration
-			want, asked int
+			most, unanswered int
+			perMessage       time.Duration
+			want, asked      int
 		}{
-			{1000, time.Microsecond, 1000, 1},
-			{5000, time.Microsecond, 4000, 3},
-			{100_000, time.Microsecond, mostBatchMessages, 3},
-			{100_000, 30 * time.Microsecond, 2000, 1},
+			{1000, 0, time.Microsecond, 1000, 1},
+			{5000, 0, time.Microsecond, 4000, 3},
+			{5000, 2, time.Microsecond, 4000, 5},
+			{100_000, 0, time.Microsecond, mostBatchMessages, 3},
+			{100_000, 0, 30 * time.Microsecond, 2000, 1},
 		} {
-			b := &sizedBroker{most: c.most, perMessage: c.perMessage}
+			b := &sizedBroker{most: c.most, unanswered: c.unanswered, perMessage: c.perMessage}
 			s := (&Sinks{Broker: b}).Get("OUT")
 			fill := func() int {
 				for range 10 {
