@@ -54,8 +54,8 @@ func Unpack(m *jetstream.Message) iter.Seq[*jetstream.Message] {
 	}
 }
 
-// endOf returns the end of a result's window as it is written. Only the pipeline's name and the key come before it, and in a JSON
-// string no quote follows a comma directly.
+// endOf returns the end of a result's window as it is written. Only the pipeline's name, the key and the start come before it. None of
+// those can hold the text that it looks for, because a quote in a JSON string is escaped.
 func endOf(result []byte) []byte {
 	_, rest, _ := bytes.Cut(result, []byte(`,"end":"`))
 	end, _, _ := bytes.Cut(rest, []byte(`"`))

@@ -90,7 +90,9 @@ func unlessReplaced(accepts accept, recomputed map[window]*jetstream.Message) ac
 				kept = append(kept, result.Data)
 			}
 		}
-		m.Data = bytes.Join(kept, []byte("\n"))
+		if output.IsPacked(m) {
+			m.Data = bytes.Join(kept, []byte("\n"))
+		}
 		return len(kept) > 0, nil
 	}
 }

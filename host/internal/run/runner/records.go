@@ -36,10 +36,7 @@ func (r *Records) Add(b *engine.Batch, input int, m *jetstream.Message, redriven
 }
 
 func (r *Records) addOne(b *engine.Batch, input int, m *jetstream.Message, redriven bool) {
-	headers := r.buffer[:0]
-	for _, f := range m.Header {
-		headers = (&abi.Header{Name: []byte(f.Name), Value: []byte(f.Value)}).Append(headers)
-	}
+	headers := m.Header.Append(r.buffer[:0])
 	encoded := len(headers)
 	headers = append(headers, m.Subject...)
 	r.buffer = headers

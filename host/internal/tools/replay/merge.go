@@ -21,8 +21,10 @@ type mergedFile struct {
 	*input
 	name string
 
+	driver  *driver.Driver[[]string]
 	nextJob func() (*job, bool)
-	failure error // why nextJob has ended, unless the file has
+	yield   func(*job) bool // the other end of nextJob
+	failure error           // why nextJob has ended, unless the file has
 
 	batch  *engine.Batch
 	next   int   // the first record of batch that the engine has not had
@@ -49,24 +51,26 @@ func (r *Replay) openFiles(ctx context.Context) (files []*mergedFile, err error)
 	return files, nil
 }
 
-// start sets nextJob, and returns the file's driver. After ctx has ended, stop waits for that driver.
-func (f *mergedFile) start(ctx context.Context, plugin engine.Plugin, workers int) (loop *driver.Driver[[]string], stop func()) {
-	var yield func(*job) bool
-	loop = f.newDriver(plugin, workers, func(j *job) error {
-		if !yield(j) {
-			return context.Canceled
-		}
-		return nil
+// start makes the file's driver, which runs whenever nextJob is called. After ctx has ended, stopDriver waits for it.
+func (f *mergedFile) start(ctx context.Context, plugin engine.Plugin, workers int) (stopDriver func()) {
+	f.driver = f.newDriver(plugin, workers, f.process)
+	var end func()
+	f.nextJob, end = iter.Pull(func(yield func(*job) bool) {
+		f.yield = yield
+		f.failure = nameReadError(f.name, f.driver.Run(ctx))
 	})
-	next, end := iter.Pull(func(y func(*job) bool) {
-		yield = y
-		f.failure = nameReadError(f.name, loop.Run(ctx))
-	})
-	f.nextJob = next
-	return loop, func() {
+	return func() {
 		end()
-		loop.Wait()
+		f.driver.Wait()
 	}
+}
+
+// process is the driver's Process. It returns a job from nextJob, and waits until that is called again.
+func (f *mergedFile) process(j *job) error {
+	if !f.yield(j) {
+		return context.Canceled
+	}
+	return nil
 }
 
 func (r *Replay) runMerged(ctx context.Context, out *outputs) error {
@@ -91,9 +95,9 @@ func (r *Replay) runMerged(ctx context.Context, out *outputs) error {
 	}
 	options := engine.Options{Arrival: files[0].reader.HasArrival()}
 	for _, f := range files {
-		loop, stop := f.start(ctx, plugin, r.Workers)
-		options.Begin, stops = loop.Begin(plugin), append(stops, stop)
+		stops = append(stops, f.start(ctx, plugin, r.Workers))
 	}
+	options.Begin = files[len(files)-1].driver.Begin(plugin)
 	eng, closeEngine, err := r.newEngine(ctx, &r.Pipeline.Pipeline, plugin, options, out)
 	if err != nil {
 		return err

@@ -56,11 +56,7 @@ func MessageOf(m *jetstream.Message) Message {
 
 // RecordOf returns the subject, the headers and the payload of a message as a record.
 func RecordOf(m *jetstream.Message) abi.Record {
-	record := abi.Record{Subject: []byte(m.Subject), Payload: m.Data}
-	for _, f := range m.Header {
-		record.Headers = (&abi.Header{Name: []byte(f.Name), Value: []byte(f.Value)}).Append(record.Headers)
-	}
-	return record
+	return abi.Record{Subject: []byte(m.Subject), Headers: m.Header.Append(nil), Payload: m.Data}
 }
 
 // HeaderOf returns the headers of a record as those of a message.

@@ -114,11 +114,12 @@ func (r *router) outputPage(ctx context.Context, name, kind, after string) (*out
 	if after != "" && !found.restarted {
 		page.Gap = outputGap{Skipped: found.skipped, Estimated: found.estimated, Removed: found.removed}
 	}
+	rowOf := sampleRow
+	if kind == "results" {
+		rowOf = resultRow
+	}
 	for i, m := range slices.Backward(found.messages) {
-		row := sampleRow(&m)
-		if kind == "results" {
-			row = resultRow(&m)
-		}
+		row := rowOf(&m)
 		if i+1 < len(found.messages) && found.messages[i+1].Seq == m.Seq {
 			row.Following = page.Rows[len(page.Rows)-1].Following + 1
 		}
