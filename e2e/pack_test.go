@@ -50,6 +50,17 @@ func TestPackedResults(t *testing.T) {
 			o.does("tail ¤ -n 3").has(`"key":"c"`, `!"key":"d"`)
 			o.sees("status ¤ --json", `"results":7`)
 			o.sees("get ¤ d", `Newest result, for 1970-01-01T00:00:00Z to 1970-01-01T00:00:10Z: {"n":1}`)
+			bucket, err := harness.Connect(o.t, host.NATS).JS.KeyValue(o.t.Context(), o.own("¤"))
+			harness.Must(o.t, "open the bucket", err)
+			for key, want := range map[string]int{"a": 2, "b": 2, "c": 1, "d": 1, "e": 1} {
+				harness.Eventually(o.t, func() error {
+					entry, err := bucket.Get(o.t.Context(), key)
+					if err == nil && resultOf(o.t, string(entry.Value())).Value.N != want {
+						err = fmt.Errorf("for %s the bucket has %s", key, entry.Value())
+					}
+					return err
+				})
+			}
 			_, page := request(o.t, "GET", o.own("http://"+host.Listen+"/v1/console/pipelines/¤/results"), nil)
 			if rows := strings.Count(page, `"sequence"`); rows != 7 || strings.Count(page, `"following":1`) != 2 {
 				o.t.Errorf("the console has %d rows, want 7 of which two have another in their message: %s", rows, page)

@@ -228,7 +228,9 @@ func (s *scenario) compare(t *testing.T, sim *simCluster, label string, complete
 		p, want := s.expected(t, sim, text)
 		var got []string
 		for _, m := range sinkMessages(sim, p.Name) {
-			got = append(got, describe(m))
+			for one := range output.Unpack(&m) {
+				got = append(got, describe(*one))
+			}
 		}
 		if p.Sink.Guarantee == spec.AtMostOnce {
 			// Outputs may be missing but not repeated, and a frozen host's last batch may come late.
