@@ -13,7 +13,7 @@ tests:
           results:
             - {key: harbour, start: 2026-03-01T10:00:00Z, timing: on_time, value: {orders: 2, revenue: 24.5}}
 
-  - name: a straggler corrects the result for two minutes, and is late after that
+  - name: a delayed order corrects the result for two minutes, and is late after that
     steps:
       - send:
           - {shop: harbour, created_at: 2026-03-01T10:01:00Z, amount: 20}

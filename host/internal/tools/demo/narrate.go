@@ -15,8 +15,8 @@ import (
 
 // Intro says what a Narrator's lines will show.
 const Intro = `Orders from three shops arrive out of order. A pipeline sums them per shop in
-windows of 2s by the time they were placed. It waits 500ms for stragglers, and
-corrects a result for 4s more. An order later than that goes to a side output.
+windows of 2s by the time they were placed. It waits 500ms for delayed orders,
+and corrects a result for 4s more. An order later than that goes to a side output.
 `
 
 // Narrator writes what happens to the first pipeline, a line at a time.

@@ -1,5 +1,5 @@
 name: orders-per-shop
-description: Orders and revenue per shop, every two seconds, corrected as stragglers come in
+description: Orders and revenue per shop, every two seconds, corrected as delayed orders come in
 owner: storefront
 labels: {tier: gold}
 sla: {freshness: 8s}
