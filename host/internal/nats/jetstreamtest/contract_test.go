@@ -93,6 +93,18 @@ func TestABatchIsStoredOnlyIfItsMarkerIs(t *testing.T) {
 	})
 }
 
+func TestAWriteThatNoStreamTakesFails(t *testing.T) {
+	onBothBrokers(t, func(t *testing.T, b broker) {
+		msgs := []jetstream.Message{{Subject: "gone.result"}, {Subject: "gone.marker"}}
+		if _, err := b.Publish(t.Context(), "GONE", msgs...); err == nil {
+			t.Error("single messages count as stored")
+		}
+		if _, err := b.PublishAtomic(t.Context(), "GONE", msgs); err == nil {
+			t.Error("a batch counts as stored")
+		}
+	})
+}
+
 func TestARemovedMarkerCountsAsNone(t *testing.T) {
 	onBothBrokers(t, func(t *testing.T, b broker) {
 		ctx := t.Context()
